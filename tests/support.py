@@ -1,0 +1,149 @@
+"""Helpers for tests: projects on disk, stores in the default layout, and the real command line."""
+
+import gzip
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import textwrap
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+REPO = Path(__file__).parent.parent
+SHARED = REPO.parent / "shared"
+COLUMNS = ("position", "stream_id", "sequence", "type", "version", "data", "metadata", "recorded_at")
+
+
+def unavailable(reason):
+    """Skip, except in CI, where everything must be there."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def shared(path):
+    if not (SHARED / path).exists():
+        unavailable(f"needs the public data in ../shared/{path}")
+    return SHARED / path
+
+
+def write(root, files):
+    """Write text, dedented, or JSON."""
+    for name, content in files.items():
+        file = root / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        text = textwrap.dedent(content).lstrip("\n") if isinstance(content, str) else json.dumps(content, indent=1)
+        file.write_text(text, encoding="utf-8")
+    return root
+
+
+def closed(**properties):
+    """A schema that requires exactly these properties, each a type's name or a schema."""
+    return {
+        "type": "object",
+        "properties": {name: {"type": it} if isinstance(it, str) else it for name, it in properties.items()},
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def event(stream_id, kind, data, **columns):
+    """`kind` may lack its version. `data` is JSON text, or a value."""
+    type, dot, version = kind.rpartition(".v")
+    return {
+        "stream_id": stream_id,
+        "type": type if dot else kind,
+        "version": (int(version) if version.isdigit() else version) if dot else None,
+        "data": data if isinstance(data, str) else json.dumps(data),
+        "metadata": None,
+        "recorded_at": "2024-01-01T12:00:00+00:00",
+        **columns,
+    }
+
+
+def numbered(events):
+    """Rows of the default layout, with positions and sequences filled in."""
+    position, sequences = 0, {}
+    for each in events:
+        position = each.get("position", position + 1)
+        sequence = sequences[each["stream_id"]] = each.get("sequence", sequences.get(each["stream_id"], 0) + 1)
+        yield tuple({**each, "position": position, "sequence": sequence}[column] for column in COLUMNS)
+
+
+def make_store(location, events):
+    """Create a store in the default layout at a path or a PostgreSQL URL."""
+    location, rows = str(location), numbered(events)
+    if ".jsonl" in location:
+        with (gzip.open if location.endswith(".gz") else open)(location, "wt", encoding="utf-8") as file:
+            for row in rows:
+                texts = {
+                    key: value if key in ("data", "metadata") else json.dumps(value)
+                    for key, value in zip(COLUMNS, row, strict=True)
+                }
+                file.write("{" + ",".join(f'"{key}":{text or "null"}' for key, text in texts.items()) + "}\n")
+    elif "://" in location:
+        with connect(location) as connection, connection.cursor() as cursor:
+            cursor.execute(
+                "CREATE TABLE events (position bigserial PRIMARY KEY, stream_id text NOT NULL, "
+                "sequence integer NOT NULL, type text NOT NULL, version integer, data jsonb NOT NULL, "
+                "metadata jsonb, recorded_at timestamptz, UNIQUE (stream_id, sequence))"
+            )
+            with cursor.copy("COPY events FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+            cursor.execute("SELECT setval('events_position_seq', max(position)) FROM events")
+    else:
+        with closing(sqlite3.connect(location)) as connection, connection:
+            connection.execute(
+                "CREATE TABLE events (position INTEGER PRIMARY KEY, stream_id TEXT NOT NULL, "
+                "sequence INTEGER NOT NULL, type TEXT NOT NULL, version INTEGER, data TEXT NOT NULL, "
+                "metadata TEXT, recorded_at TEXT, UNIQUE (stream_id, sequence))"
+            )
+            connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    return location
+
+
+def connect(location):
+    """A driver's connection that commits each statement."""
+    if "://" in str(location):
+        import psycopg
+
+        return psycopg.connect(location, autocommit=True)
+    return sqlite3.connect(location, isolation_level=None, timeout=30)
+
+
+def sql(location, *statements):
+    """Run statements, and return the last one's rows."""
+    with closing(connect(location)) as connection:
+        for statement in statements:
+            cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+class Outcome:
+    def __init__(self, process):
+        self.status, self.out, self.err = process.returncode, process.stdout, process.stderr
+        self.text = self.out + self.err
+        assert "Traceback (most recent" not in self.text, self.text
+
+    @property
+    def report(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+    @property
+    def codes(self):
+        return sorted({finding["code"] for finding in self.report["findings"]})
+
+    def __repr__(self):
+        return f"exit {self.status}\n{self.text}"
+
+
+def wb(folder, *arguments, format="json", env=None):
+    """Run the real command in a folder."""
+    command = [sys.executable, "-m", "workbench", *map(str, arguments), *(["--format", format] if format else [])]
+    environment = {**os.environ, **(env or {})}
+    return Outcome(
+        subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    )

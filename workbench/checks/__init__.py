@@ -1,0 +1,1 @@
+"""The rules of `wb check-upcasters`, the lock file, and drafting new steps."""

@@ -1,0 +1,103 @@
+"""What all commands share: options that mean the same everywhere, printing, exit codes and asking first."""
+
+import functools
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from workbench import reports
+from workbench.config import find_config
+from workbench.errors import WorkbenchError, without_passwords
+from workbench.findings import Fault, Findings, Refusal, Report
+from workbench.project import Project
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+store = click.option("--store", metavar="URL", help="A database URL, or a path to SQLite, .jsonl or .jsonl.gz.")
+stream = click.option("--stream", "streams", metavar="ID", multiple=True, help="Only this stream. Repeatable.")
+workers = click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    envvar="WB_WORKERS",
+    metavar="N",
+    help="Processes to split the streams over. Default: as many as pay off.",
+)
+yes = click.option("--yes", is_flag=True, help="Do not ask first.")
+show_values = click.option(
+    "--show-values", is_flag=True, help="Show free text from events. Personal fields stay hidden."
+)
+
+
+def load_project(store: str | None = None) -> Project:
+    from workbench.replay.harness import load_guarded
+
+    return load_guarded(find_config(store=store))
+
+
+def confirmer(yes: bool) -> Callable[[str], None]:
+    """A function that asks before a change, and raises unless the answer is yes."""
+
+    def confirm(question: str) -> None:
+        if not yes and not click.confirm(question, err=True):
+            raise WorkbenchError("Nothing was changed.")
+
+    if not yes and not sys.stdin.isatty():
+        raise WorkbenchError("This command asks before it changes anything, and there is no terminal. Pass --yes.")
+    return confirm
+
+
+def command(name: str, example: str) -> Callable[[Callable[..., Report]], click.Command]:
+    """A command whose function returns a report."""
+
+    def decorate(function: Callable[..., Report]) -> click.Command:
+        @click.command(name, epilog=f"\b\nExample:\n  {example}")
+        @functools.wraps(function)
+        def run(format: str, output: Path | None, **options: Any) -> NoReturn:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+            try:
+                if output and not output.parent.is_dir():
+                    raise WorkbenchError(f"--output: the folder {output.parent} does not exist.")
+                report = _report_of(name, function, options)
+                _print(report, format, output)
+            except BrokenPipeError:
+                raise  # click ends quietly
+            except (WorkbenchError, OSError) as error:
+                _stop(2, f"Error: {error}", error)
+            except KeyboardInterrupt as error:
+                _stop(130, "Interrupted.", error)
+            sys.exit(0 if report.ok else 1)
+
+        formats = click.Choice(reports.FORMATS)
+        run.params += [
+            click.Option(["--format"], type=formats, default="text", envvar="WB_FORMAT", help="Default: text."),
+            click.Option(["--output"], type=FILE, help="Write the report to this file."),
+        ]
+        return run
+
+    return decorate
+
+
+def _report_of(name: str, function: Callable[..., Report], options: dict[str, Any]) -> Report:
+    try:
+        return function(**options)
+    except Refusal as refusal:
+        return Report(name, "Refused. Nothing was changed.", findings=refusal.findings)
+    except Fault as fault:
+        return Report(name, "Refused. Nothing was changed.", findings=Findings([fault]))
+
+
+def _print(report: Report, format: str, output: Path | None) -> None:
+    if output:
+        output.write_text(reports.render(report, format), encoding="utf-8")
+        click.echo(f"{'Passed' if report.ok else 'Failed'}. The report is in {output}.", err=True)
+    else:
+        click.echo(reports.render(report, format), nl=False)
+
+
+def _stop(status: int, message: str, error: BaseException) -> NoReturn:
+    click.echo(without_passwords("\n".join([message, *getattr(error, "__notes__", ())])), err=True)
+    sys.exit(status)

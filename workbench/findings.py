@@ -1,0 +1,153 @@
+"""What is wrong with a user's data or code, grouped by cause, and the report that carries it."""
+
+import os
+import sysconfig
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from workbench.codec import Path
+from workbench.events import Row
+
+EXAMPLES_KEPT = 3
+
+
+class Code(NamedTuple):
+    """A stable name for one cause. Define it as a module constant: the reference page is built from those."""
+
+    name: str
+    meaning: str
+    fix: str
+
+
+class Place(NamedTuple):
+    file: str
+    line: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.shown_file}:{self.line}"
+
+    @property
+    def shown_file(self) -> str:
+        return self.file.removeprefix(os.getcwd() + os.sep)
+
+
+class Fault(Exception):
+    """One occurrence of a finding.
+
+    The message holds no stored value, so equal causes have equal messages. What may hold one travels apart:
+    `path`, and the user's own exception as `__cause__`.
+    """
+
+    def __init__(
+        self, code: Code, message: str, place: Place | None = None, path: Path = (), row: Row | None = None
+    ) -> None:
+        super().__init__(code, message, place, path, row)
+        self.code, self.message, self.place, self.path, self.row = code, message, place, path, row
+
+    def __str__(self) -> str:
+        place = f"{self.place}: " if self.place else ""
+        event = f" (stream {self.row.stream_id}, position {self.row.position})" if self.row else ""
+        return f"{place}{self.message}{event} [{self.code.name}]"
+
+
+class Finding(msgspec.Struct, omit_defaults=True):
+    code: str
+    message: str
+    count: int
+    examples: list[dict[str, Any]]
+    fix: str
+    file: str | None = None
+    line: int | None = None
+
+
+class Findings:
+    """Findings by cause: a million bad events make one entry."""
+
+    def __init__(self, faults: Iterable[Fault] = ()) -> None:
+        self._by_cause: dict[tuple[str, str, str, int], Finding] = {}
+        for fault in faults:
+            self.add(fault.code, fault.message, fault.place)
+
+    def add(self, code: Code, message: str, place: Place | None = None, *, count: int = 1, **example: Any) -> None:
+        """Count one occurrence. Keywords make its example, and must already be safe to show."""
+        file, line = (place.shown_file, place.line) if place else (None, None)
+        example = {key: value for key, value in example.items() if value is not None}
+        self.extend([Finding(code.name, message, count, [example] if example else [], code.fix, file, line)])
+
+    def wants_example(self, code: Code, message: str, place: Place | None = None) -> bool:
+        """Whether one more example would be kept, for those that are costly to make."""
+        file, line = (place.shown_file, place.line) if place else ("", 0)
+        known = self._by_cause.get((code.name, message, file, line))
+        return known is None or len(known.examples) < EXAMPLES_KEPT
+
+    def extend(self, findings: Iterable[Finding]) -> None:
+        for new in findings:
+            cause = (new.code, new.message, new.file or "", new.line or 0)
+            if cause not in self._by_cause:
+                self._by_cause[cause] = msgspec.structs.replace(new, count=0, examples=[])
+            known = self._by_cause[cause]
+            known.count += new.count
+            known.examples += new.examples[: EXAMPLES_KEPT - len(known.examples)]
+
+    def __iter__(self) -> Iterator[Finding]:
+        return (self._by_cause[cause] for cause in sorted(self._by_cause))
+
+    def __len__(self) -> int:
+        return len(self._by_cause)
+
+
+class Refusal(Exception):
+    """Findings that stop a command before it starts, such as a broken chain."""
+
+    def __init__(self, findings: Findings) -> None:
+        super().__init__(findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return "\n".join(
+            (f"{each.file}:{each.line}: " if each.file else "") + f"{each.message} [{each.code}]"
+            for each in self.findings
+        )
+
+
+class Table(msgspec.Struct):
+    title: str
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+class Report(msgspec.Struct):
+    """What every command returns. All formats show all of it but `details`, which is for JSON and HTML."""
+
+    command: str
+    summary: str  # the verdict in a sentence, without "passed" or "failed"
+    counts: dict[str, int] = {}
+    findings: Findings = msgspec.field(default_factory=Findings)
+    tables: list[Table] = []
+    notes: list[str] = []
+    details: dict[str, Any] = {}
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+
+def is_users_file(file: str) -> bool:
+    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    return not file.startswith(("<", os.path.dirname(__file__) + os.sep, *libraries))
+
+
+def place_of(error: BaseException, otherwise: Place | None = None) -> Place | None:
+    """The innermost line of the user's own code that an exception passed through."""
+    place, traceback = otherwise, error.__traceback__
+    while traceback:
+        if is_users_file(file := traceback.tb_frame.f_code.co_filename):
+            place = Place(file, traceback.tb_lineno)
+        traceback = traceback.tb_next
+    return place
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

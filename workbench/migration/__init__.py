@@ -1,0 +1,1 @@
+"""Rehearsing, applying and undoing a rewrite of the log."""

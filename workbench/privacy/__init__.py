@@ -1,0 +1,1 @@
+"""Marked fields: hiding, anonymizing and encrypting them."""

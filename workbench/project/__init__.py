@@ -1,0 +1,79 @@
+"""A user's project: its configuration, schemas and code, each loaded when first needed."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+from workbench import codec
+from workbench.config import Config, find_config
+from workbench.errors import WorkbenchError
+from workbench.events import Event
+from workbench.findings import Fault, Findings, Refusal
+from workbench.project.modules import collect
+from workbench.projection import Projection
+from workbench.schemas.catalog import Catalog, load_catalog
+from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
+from workbench.upcasting.runtime import Lookup, upcast_events
+from workbench.upcasting.steps import Step
+
+
+class Project:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.schema_folder = config.root / (config.schemas or "schemas")
+        self.decode = codec.decode_with_forgotten if config.keys else codec.decode
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        if self.config.schemas and not self.schema_folder.is_dir():
+            raise WorkbenchError(f"The schema folder {self.schema_folder} does not exist. Check `schemas`.")
+        return load_catalog(self.schema_folder)
+
+    @cached_property
+    def chain(self) -> Chain:
+        """As written, perhaps broken: see `faults`."""
+        return Chain(self.catalog, collect(Step, self.config.root, "upcasters", self.config.upcasters))
+
+    @cached_property
+    def projections(self) -> list[Projection]:
+        found = collect(Projection, self.config.root, "projections", self.config.projections)
+        by_name: dict[str, Projection] = {}
+        for projection in found:
+            if (first := by_name.setdefault(projection.name, projection)) is not projection:
+                raise WorkbenchError(
+                    f"{projection.place}: the projection at {first.place} is also named {first.name}. Rename one."
+                )
+        return sorted(found, key=lambda projection: projection.name)
+
+    def faults(self) -> Iterator[Fault]:
+        """What keeps a replay from starting."""
+        yield from self.chain.faults()
+        for projection in self.projections:
+            for type, place in projection.places.items():
+                # A type with no schema passes through, so it may be handled.
+                if self.catalog.versions(type) and (problem := self.chain.why_not_current(type)):
+                    yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}, {problem}", place)
+
+    def upcast(self, events: Iterable[Event], earlier: Lookup | None = None) -> Iterator[Event]:
+        """Bring stored events to their current versions, lazily. Raises `Fault` where `wb` would report.
+
+        Given only a stream's tail, steps get their context from `earlier(stream_id, type)`.
+        """
+        return upcast_events(self.chain, events, earlier)
+
+
+def refuse(faults: Iterable[Fault]) -> None:
+    if findings := Findings(faults):
+        raise Refusal(findings)
+
+
+def load(folder: str | PathLike[str] = ".") -> Project:
+    """The project in or above a folder, with a sound chain."""
+    if not Path(folder).is_dir():
+        raise WorkbenchError(f"The project folder {folder} does not exist.")
+    project = Project(find_config(Path(folder)))
+    refuse(project.chain.faults())
+    if not project.catalog:  # else every old event would pass through as it is
+        raise WorkbenchError(f"There are no schemas in {project.schema_folder}.")
+    return project

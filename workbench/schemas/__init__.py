@@ -1,0 +1,1 @@
+"""Schema files: finding them, and validating payloads against them."""

@@ -1,0 +1,162 @@
+"""The schema folder: a folder per type, a file per version, and any other files for `$ref` to point at."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from workbench.codec import show_path
+from workbench.events import VERSION, Kind, family_of
+from workbench.findings import Code, Fault, Place
+from workbench.schemas.schema import Schema, draft_of
+
+INVALID_SCHEMA = Code(
+    "invalid-schema",
+    "A schema file cannot be read, is not a valid JSON Schema, or is a second file for one version.",
+    "Mend the file at the line given.",
+)
+DANGLING_REF = Code(
+    "dangling-ref",
+    "A `$ref` points at nothing in the schema folder.",
+    "Correct it, or copy its target into the schema folder: nothing is fetched from the network.",
+)
+_SUFFIXES = (".json", ".yaml", ".yml")
+_VERSION_FILE = re.compile(rf"v?({VERSION})(?:\.schema)?(?:\.json|\.ya?ml)?", re.IGNORECASE)
+
+
+class Catalog(Mapping[Kind, Schema]):
+    """Schemas by kind. A broken file is listed in `faults`, and accepts anything so that checks can go on."""
+
+    def __init__(self, schemas: Mapping[Kind, Schema], faults: Iterable[Fault] = ()) -> None:
+        self._schemas = {kind: schemas[kind] for kind in sorted(schemas)}
+        self.faults = list(faults)
+        self._versions: dict[str, list[Kind]] = {}
+        for kind in self._schemas:
+            self._versions.setdefault(kind.family, []).append(kind)
+
+    def versions(self, type: str) -> list[Kind]:
+        """Oldest first."""
+        return self._versions.get(family_of(type), [])
+
+    def __getitem__(self, kind: Kind) -> Schema:
+        return self._schemas[kind]
+
+    def __iter__(self) -> Iterator[Kind]:
+        return iter(self._schemas)
+
+    def __len__(self) -> int:
+        return len(self._schemas)
+
+
+def load_catalog(folder: Path) -> Catalog:
+    folder = folder.absolute()
+    documents: dict[Path, Any] = {}
+    schemas: dict[Kind, Schema] = {}
+    faults: list[Fault] = []
+    for file in _files(folder):
+        try:
+            documents[file] = read_document(file)
+        except Fault as fault:
+            faults.append(fault)
+            documents[file] = {}
+
+    def retrieve(uri: str) -> Any:
+        document = _find(uri, folder, documents)
+        return {**document, "$schema": draft_of(document)} if "$schema" in document else document
+
+    for file, document in documents.items():
+        place = Place(str(file))
+        if not (kind := _kind_of(file, folder)):
+            continue
+        if kind in schemas:
+            faults.append(Fault(INVALID_SCHEMA, f"{kind} is also defined by {schemas[kind].place}.", place))
+        try:
+            schemas[kind] = Schema(document, place, file.as_uri(), retrieve)
+        except ValueError as error:
+            faults.append(_explain(error, file))
+            schemas[kind] = Schema({}, place)
+    return Catalog(schemas, faults)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for file in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if file.name.startswith("."):
+            continue
+        if file.is_dir():
+            yield from _files(file)
+        elif file.suffix.lower() in _SUFFIXES or _VERSION_FILE.fullmatch(file.name):
+            yield file
+
+
+def _kind_of(file: Path, folder: Path) -> Kind | None:
+    names = file.parent.relative_to(folder).parts
+    names = names[:-1] if names[-1:] == ("jsonschema",) else names  # Iglu puts the format after the type
+    version = _VERSION_FILE.fullmatch(file.name)
+    # Percent escapes stand for what a folder's name cannot hold, such as ":" on Windows.
+    return Kind(unquote(".".join(names)), version[1]) if version and names else None
+
+
+def read_document(file: Path) -> Any:
+    try:
+        content = file.read_bytes()
+        document = _read_yaml(content) if file.suffix.lower() in (".yaml", ".yml") else json.loads(content)
+    except (OSError, ValueError, SyntaxError, RecursionError) as error:
+        place = Place(str(file), getattr(error, "lineno", 1))
+        raise Fault(INVALID_SCHEMA, f"The file cannot be read: {getattr(error, 'msg', error)}.", place) from None
+    if not isinstance(document, dict | bool):
+        raise Fault(INVALID_SCHEMA, "The file does not hold a schema object.", Place(str(file)))
+    return document
+
+
+def _read_yaml(content: bytes) -> Any:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """JSON's values only: `2024-01-01` and `NO` stay text."""
+
+    def boolean(loader: Any, node: Any) -> Any:
+        return {"true": True, "false": False}.get(node.value.lower(), node.value)
+
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+    Loader.add_constructor("tag:yaml.org,2002:bool", boolean)
+    try:
+        return json.loads(json.dumps(yaml.load(content, Loader)))
+    except yaml.YAMLError as error:
+        line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
+        raise SyntaxError(getattr(error, "problem", str(error)), (None, line, None, None)) from None
+
+
+def _find(uri: str, folder: Path, documents: Mapping[Path, Any]) -> Any:
+    """The local document for a URI: by its `$id`, or else the one whose path the URI ends with."""
+    for document in documents.values():
+        if isinstance(document, dict) and str(document.get("$id", document.get("id"))).rstrip("#") == uri:
+            return document
+    path = unquote(urlsplit(uri).path)
+    for file in sorted(documents, key=lambda file: -len(file.parts)):
+        name = file.as_posix() if path.startswith(folder.as_posix()) else f"/{file.relative_to(folder).as_posix()}"
+        if path.endswith(name):
+            return documents[file]
+    raise LookupError(uri)
+
+
+def _explain(error: ValueError, file: Path) -> Fault:
+    message, path = getattr(error, "message", str(error)), getattr(error, "instance_path", [])
+    if getattr(getattr(error, "kind", None), "name", "") in ("$ref", "referencing") or "Referencing" in repr(error):
+        target = re.search(r"'([^']*)'", message)
+        name = target[1] if target else ""
+        name = os.path.relpath(unquote(urlsplit(name).path), file.parent) if name.startswith("file:") else name
+        place = place_in(file, ["$ref", name.rpartition("/")[2]])
+        return Fault(DANGLING_REF, f"A `$ref` points at '{name}', which is not in the schema folder.", place)
+    return Fault(INVALID_SCHEMA, f"At '{show_path(path)}': {message}.", place_in(file, path))
+
+
+def place_in(file: Path, path: Iterable[str | int]) -> Place:
+    """The line of a key in a schema file, found by looking for each name of its path in turn."""
+    text, offset = file.read_text(errors="replace"), 0
+    for name in path:
+        if isinstance(name, str) and (found := re.compile(rf"(?<!\w){re.escape(name)}(?!\w)").search(text, offset)):
+            offset = found.start()
+    return Place(str(file), text.count("\n", 0, offset) + 1)

@@ -1,0 +1,125 @@
+"""One schema. jsonschema-rs decides what is valid; jsonschema only helps to explain why not."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from workbench import codec
+from workbench.findings import Place
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError
+    from referencing import Registry
+
+Retrieve = Callable[[str], Any]
+# Owners spell these with either scheme, with or without "#". Iglu's metaschema extends draft 4.
+_DRAFTS = {
+    "draft-04": "http://json-schema.org/draft-04/schema#",
+    "com.snowplowanalytics.self-desc": "http://json-schema.org/draft-04/schema#",
+    "draft-06": "http://json-schema.org/draft-06/schema#",
+    "draft-07": "http://json-schema.org/draft-07/schema#",
+    "2019-09": "https://json-schema.org/draft/2019-09/schema",
+}
+LATEST_DRAFT = "https://json-schema.org/draft/2020-12/schema"
+
+
+class Violation(NamedTuple):
+    path: codec.Path
+    rule: str  # from the schema alone: it holds nothing of the payload
+
+
+def draft_of(document: Any) -> str:
+    declared = str(document.get("$schema", "")) if isinstance(document, dict) else ""
+    return next((uri for name, uri in _DRAFTS.items() if name in declared), LATEST_DRAFT)
+
+
+def _nothing_to_retrieve(uri: str) -> Any:
+    raise LookupError(uri)
+
+
+@cache
+def _later_formats(draft: str) -> dict[str, Callable[[str], bool]]:
+    """Owners write `format: uuid` in any draft, and mean it, though only later ones define it."""
+    import jsonschema_rs
+
+    names = ("uuid", "date", "time", "duration") if draft != LATEST_DRAFT else ()
+    return {name: jsonschema_rs.validator_for({"format": name}, validate_formats=True).is_valid for name in names}
+
+
+class Schema:
+    def __init__(
+        self,
+        document: Any,
+        place: Place | None = None,
+        uri: str = "file:///schema.json",
+        retrieve: Retrieve = _nothing_to_retrieve,
+    ) -> None:
+        """Raises ValueError for an invalid schema. `retrieve` is the only way out: nothing is ever fetched."""
+        import jsonschema_rs
+
+        self.draft = draft_of(document)
+        self.document = {**document, "$schema": self.draft} if isinstance(document, dict) else document
+        self.place, self.uri, self.retrieve = place, uri, retrieve
+        self._validator = jsonschema_rs.JsonTextValidator(
+            self.document, formats=_later_formats(self.draft), validate_formats=True, retriever=retrieve, base_uri=uri
+        )
+        # Raises ValueError for text that is not JSON. When it says no, ask `violation`, which knows FORGOTTEN.
+        self.is_valid: Callable[[bytes], bool] = self._validator.is_valid
+
+    def violation(self, text: bytes) -> Violation | None:
+        error = next((each for each in self._validator.iter_errors(text) if not _only_forgotten(each)), None)
+        if error is None:
+            return None
+        path, keyword = tuple(error.instance_path), error.kind.name
+        if keyword == "required":
+            field = error.kind.as_dict()["property"]
+            return Violation((*path, str(field)), f"'{field}' is required")
+        if keyword in ("additionalProperties", "unevaluatedProperties"):
+            unexpected: Any = error.kind.as_dict()["unexpected"]
+            return Violation((*path, unexpected[0]), "it has a field that is not declared")
+        if keyword in ("anyOf", "oneOf") and (closer := self._inside_union(text)):
+            return closer
+        return Violation(path, _rule(error.evaluation_path))
+
+    def _inside_union(self, text: bytes) -> Violation | None:
+        import jsonschema
+
+        validator: Any = jsonschema.validators.validator_for(self.document)
+        try:
+            errors = validator({"$ref": self.uri}, registry=self.registry()).iter_errors(codec.decode(text))
+            best = jsonschema.exceptions.best_match(errors)
+        except re.error:  # a pattern that only the deciding validator can read
+            return None
+        return best and Violation(tuple(best.absolute_path), _rule(list(best.absolute_schema_path)))
+
+    def registry(self) -> "Registry[Any]":
+        """Holds this schema under `uri`, and follows its `$ref` across files."""
+        import referencing.jsonschema
+
+        dialect = referencing.jsonschema.specification_with(self.draft)
+
+        def retrieve(uri: str) -> referencing.Resource[Any]:
+            return referencing.Resource.from_contents(self.retrieve(uri), default_specification=dialect)
+
+        root = dialect.create_resource(self.document)
+        registry = referencing.Registry(retrieve=retrieve)  # type: ignore[call-arg]
+        return registry.with_resource(self.uri, root).crawl()
+
+
+def _rule(schema_path: list[str | int]) -> str:
+    fields = [str(name) for before, name in pairwise(schema_path) if before == "properties"]
+    subject = repr(".".join(fields)) if fields else "the payload"
+    return f"{subject} fails `{schema_path[-1] if schema_path else 'false'}`"
+
+
+def _only_forgotten(error: "ValidationError") -> bool:
+    """A forgotten value stands for any value."""
+    if error.instance == codec.FORGOTTEN_JSON:
+        return True
+    if error.kind.name == "uniqueItems" and isinstance(error.instance, list):
+        known = [text for item in error.instance if codec.FORGOTTEN_JSON.encode() not in (text := codec.encode(item))]
+        return len(known) < len(error.instance) and len(set(map(codec.canonical, known))) == len(known)
+    branches = getattr(error.kind, "context", ())
+    return any(branch and all(map(_only_forgotten, branch)) for branch in branches)

@@ -1,0 +1,1 @@
+"""Steps, the chain that they form, and running a stream through it."""

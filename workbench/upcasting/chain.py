@@ -1,0 +1,137 @@
+"""The graph of steps between kinds, and what can be wrong with it."""
+
+import graphlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.events import Kind, family_of
+from workbench.findings import Code, Fault
+from workbench.schemas.catalog import Catalog
+from workbench.upcasting.steps import Step
+
+MISSING_STEP = Code(
+    "missing-step",
+    "An old version has no step that leads on from it.",
+    "Add the step, or restore it if it was deleted. `wb new TYPE` drafts one.",
+)
+FORK = Code("fork", "Two steps leave the same kind.", "Keep one. To lead to several kinds, use `split`.")
+CYCLE = Code(
+    "cycle", "Steps lead back to a kind that they left.", "Make each step lead to a later version or another type."
+)
+MISSING_SCHEMA = Code(
+    "missing-schema",
+    "A step starts from or leads to a kind that has no schema file.",
+    "Add the schema file, or correct the kind's name in the step.",
+)
+UNKNOWN_TYPE = Code(
+    "unknown-type",
+    "`needs` or a projection names a type that does not exist or is no longer current.",
+    "Name the type that such events have after upcasting.",
+)
+
+
+class Scope(NamedTuple):
+    """The part of a chain that a migration writes: these steps, on events stored under these types."""
+
+    steps: frozenset[str]  # by name
+    families: frozenset[str] | None = None  # None: all
+
+    def covers(self, type: str) -> bool:
+        return self.families is None or family_of(type) in self.families
+
+
+class Chain:
+    def __init__(self, catalog: Catalog, steps: Iterable[Step]) -> None:
+        self.catalog = catalog
+        self.steps = sorted(steps, key=lambda step: (step.sources, step.place))
+        self.leaving = {source: step for step in reversed(self.steps) for source in step.sources}
+        self.needed = frozenset(family_of(type) for step in self.steps for type in step.needs)
+
+    def current(self, type: str) -> Kind | None:
+        """The kind that events of this type end up as; None if it has no schema or a step leads away from it."""
+        versions = self.catalog.versions(type)
+        return versions[-1] if versions and versions[-1] not in self.leaving else None
+
+    def steps_from(self, kind: Kind, scope: Scope | None = None) -> list[Step]:
+        """Every step that an event of this kind can pass, nearest first."""
+        found: dict[Step, None] = {}
+        kinds = [kind]
+        for each in kinds:
+            step = self.leaving.get(each)
+            if step and step not in found and (scope is None or step.name in scope.steps):
+                found[step] = None
+                kinds += step.targets
+        return list(found)
+
+    def outcome(self, kind: Kind, scope: Scope | None = None) -> str:
+        """What becomes of a stored event: unchanged, upcast, split, merged or dropped."""
+        steps = self.steps_from(kind, scope) if scope is None or scope.covers(kind.type) else []
+        action = next((step.action for step in steps if step.renumbers), "upcast" if steps else "unchanged")
+        return {"merge": "merged", "drop": "dropped"}.get(action, action)
+
+    def scope(self, only: Iterable[str]) -> Scope:
+        """The scope of `--only`: types, or kinds to stop at."""
+        families, stops = set(), []
+        for name in only:
+            if self.catalog.versions(name):
+                families.add(family_of(name))
+                continue
+            known = {str(kind): kind for kind in self.catalog} | {
+                f"{kind.type.replace('.', '/')}.v{kind.version}": kind for kind in self.catalog
+            }
+            if name not in known:
+                hint = did_you_mean(name, [*known, *(kind.type for kind in self.catalog)])
+                raise WorkbenchError(f"--only {name}: no schema has this type or kind.{hint}")
+            families.add(known[name].family)
+            stops.append(known[name])
+        allowed = frozenset(
+            step.name
+            for step in self.steps
+            if not any(kind.family == stop.family and not kind < stop for kind in step.sources for stop in stops)
+        )
+        chosen = [kind for kind in self.catalog if kind.family in families]
+        steps = {step for kind in chosen for step in self.steps_from(kind, Scope(allowed))}
+        scope = Scope(frozenset(step.name for step in steps), frozenset(families))
+        for kind in self.catalog:  # a merge must be written with all of its parts, or not at all
+            written = self.steps_from(kind, scope) if scope.covers(kind.type) else []
+            for step in self.steps_from(kind):
+                if step.action == "merge" and step in steps and step not in written:
+                    raise WorkbenchError(
+                        f"--only would run the merge {step.name} without {kind}. Add `--only {kind.type}`."
+                    )
+        return scope
+
+    def faults(self) -> Iterator[Fault]:
+        """What keeps the chain from running. No event is read while there is any."""
+        yield from self.catalog.faults
+        for step in self.steps:
+            for kind in dict.fromkeys(step.sources):
+                if (first := self.leaving[kind]) is not step:
+                    yield Fault(FORK, f"Two steps leave {kind}: this one and the one at {first.place}.", step.place)
+            for kind in step.sources + step.targets:
+                if kind not in self.catalog:
+                    hint = did_you_mean(str(kind), map(str, self.catalog))
+                    yield Fault(MISSING_SCHEMA, f"{kind} has no schema.{hint}", step.place)
+            for type in step.needs:
+                if problem := self.why_not_current(type):
+                    yield Fault(UNKNOWN_TYPE, f"{step.name} needs {type}, {problem}", step.place)
+        for kind, schema in self.catalog.items():
+            later = [other for other in self.catalog.versions(kind.type) if kind < other]
+            if later and kind not in self.leaving:
+                yield Fault(MISSING_STEP, f"No step leads from {kind} to {later[0]}.", schema.place)
+        try:
+            graphlib.TopologicalSorter({kind: step.targets for kind, step in self.leaving.items()}).prepare()
+        except graphlib.CycleError as error:
+            kinds = error.args[1][::-1]
+            message = f"These steps form a cycle: {' -> '.join(map(str, kinds))}."
+            yield Fault(CYCLE, message, self.leaving[kinds[0]].place)
+
+    def why_not_current(self, type: str) -> str | None:
+        """The end of a sentence on why no event has this type after upcasting."""
+        versions = self.catalog.versions(type)
+        if not versions:
+            return f"which has no schema.{did_you_mean(type, {kind.type for kind in self.catalog})}"
+        if versions[-1] in self.leaving:
+            return f"which is no longer current ({self.leaving[versions[-1]].name})."
+        return None

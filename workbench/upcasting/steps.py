@@ -1,0 +1,170 @@
+"""The five kinds of step. Each decorator returns a value; the loader collects those it finds."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from workbench.errors import WorkbenchError
+from workbench.events import Kind
+from workbench.findings import Place
+
+Function = Callable[..., Any]
+
+
+class Example(msgspec.Struct):
+    """An input and what a step must make of it.
+
+    A merge is given a list of payloads; a split gives a list of `(kind, payload)`.
+    `earlier` maps each type in `needs` to its payload.
+    """
+
+    given: Any
+    gives: Any
+    earlier: Mapping[str, Any] = {}
+
+
+class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
+    action: Literal["upcast", "rename", "split", "merge", "drop"]
+    sources: tuple[Kind, ...]
+    targets: tuple[Kind, ...]
+    place: Place
+    function: Function | None = None
+    takes_context: bool = False
+    needs: tuple[str, ...] = ()
+    discards: tuple[str, ...] = ()
+    assume: Callable[..., object] | None = None  # called with the step's payloads
+    examples: tuple[Example, ...] = ()
+    reason: str = ""
+
+    @property
+    def name(self) -> str:
+        """By its kinds, which stay the same when the code is moved or renamed."""
+        targets = " + ".join(map(str, self.targets)) or "dropped"
+        return f"{' + '.join(map(str, self.sources))} -> {targets}"
+
+    @property
+    def renumbers(self) -> bool:
+        return self.action in ("split", "merge", "drop")
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """A decorated function can still be called, as in a unit test."""
+        if self.function is None:
+            raise TypeError(f"a {self.action} has no function to call")
+        return self.function(*arguments, **keywords)
+
+    def __repr__(self) -> str:
+        return f"<{self.action} {self.name}>"
+
+
+def upcast(
+    source: str,
+    *,
+    to: str,
+    needs: Iterable[str] = (),
+    discards: Iterable[str] = (),
+    assume: Callable[..., object] | None = None,
+    examples: Iterable[Example] = (),
+) -> Callable[[Function], Step]:
+    """One payload in, one out."""
+    return _decorator("upcast", source, to, needs, discards, assume, examples)
+
+
+def split(
+    source: str,
+    *,
+    into: Iterable[str],
+    needs: Iterable[str] = (),
+    discards: Iterable[str] = (),
+    assume: Callable[..., object] | None = None,
+    examples: Iterable[Example] = (),
+) -> Callable[[Function], Step]:
+    """One payload in, a list of `(kind, payload)` out."""
+    return _decorator("split", source, into, needs, discards, assume, examples)
+
+
+def merge(
+    sources: Iterable[str],
+    *,
+    into: str,
+    needs: Iterable[str] = (),
+    discards: Iterable[str] = (),
+    assume: Callable[..., object] | None = None,
+    examples: Iterable[Example] = (),
+) -> Callable[[Function], Step]:
+    """The payloads of events that follow each other directly in, one out."""
+    return _decorator("merge", sources, into, needs, discards, assume, examples)
+
+
+def rename(source: str, *, to: str) -> Step:
+    """The same payload under another type or version."""
+    return Step(action="rename", sources=_kinds(source), targets=_kinds(to), place=_caller(2))
+
+
+def drop(source: str, *, reason: str) -> Step:
+    """Events that nothing needs any more."""
+    return Step(action="drop", sources=_kinds(source), targets=(), place=_caller(2), reason=reason)
+
+
+def _decorator(
+    action: Literal["upcast", "split", "merge"],
+    sources: str | Iterable[str],
+    targets: str | Iterable[str],
+    needs: Iterable[str],
+    discards: Iterable[str],
+    assume: Callable[..., object] | None,
+    examples: Iterable[Example],
+) -> Callable[[Function], Step]:
+    place, inputs, outputs = _caller(3), _kinds(sources), tuple(dict.fromkeys(_kinds(targets)))
+    if (len(inputs) > 1) != (action == "merge") or not inputs:
+        raise WorkbenchError("A merge takes a list of two or more kinds; every other step takes one kind.")
+    if not outputs or (len(outputs) > 1 and action != "split"):
+        raise WorkbenchError("A split leads to one or more kinds; an upcast or a merge to exactly one.")
+
+    def decorate(function: Function) -> Step:
+        from inspect import isgeneratorfunction
+
+        # A split that yields its parts must run, and fail, inside the call.
+        lazy = action == "split" and isgeneratorfunction(function)
+        return Step(
+            action=action,
+            sources=inputs,
+            targets=outputs,
+            place=place,
+            function=(lambda *arguments: list(function(*arguments))) if lazy else function,
+            takes_context=_takes_context(function, len(inputs)),
+            needs=_names(needs),
+            discards=_names(discards),
+            assume=assume,
+            examples=tuple(examples),
+        )
+
+    return decorate
+
+
+def _takes_context(function: Function, payloads: int) -> bool:
+    from inspect import Parameter, signature
+
+    try:
+        after_payloads = list(signature(function).parameters.values())[payloads:]
+    except ValueError:  # a built-in, such as `dict`
+        return False
+    return any(
+        each.kind in (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+        and (each.default is Parameter.empty or each.name == "context")
+        for each in after_payloads[:1]
+    )
+
+
+def _names(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _kinds(names: str | Iterable[str]) -> tuple[Kind, ...]:
+    return tuple(map(Kind.parse, _names(names)))
+
+
+def _caller(depth: int) -> Place:
+    frame = sys._getframe(depth)
+    return Place(frame.f_code.co_filename, frame.f_lineno)
