@@ -6,6 +6,7 @@ from workbench.events import Event
 from workbench.findings import Fault
 from workbench.project import load
 from workbench.projection import Projection
+from workbench.recording import record
 from workbench.upcasting.steps import Example, drop, merge, rename, split, upcast
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "drop",
     "load",
     "merge",
+    "record",
     "rename",
     "split",
     "upcast",

@@ -1,0 +1,128 @@
+"""Recording a function's answers in production, for a `recording` stub to give back in a replay."""
+
+import functools
+import json
+import os
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+from uuid import UUID
+
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.states import plain
+
+if TYPE_CHECKING:
+    from inspect import Signature
+
+F = TypeVar("F", bound=Callable[..., Any])
+FORMAT = 1
+
+# Results that JSON lacks are written as {"$decimal": "1.10"}, so that they come back as the same type.
+_TAGS: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    Decimal: ("$decimal", str, lambda text: Decimal(str(text))),
+    UUID: ("$uuid", str, UUID),
+    datetime: ("$datetime", datetime.isoformat, datetime.fromisoformat),
+    date: ("$date", date.isoformat, date.fromisoformat),
+    time: ("$time", time.isoformat, time.fromisoformat),
+    bytes: ("$bytes", bytes.hex, bytes.fromhex),
+    tuple: ("$tuple", list, tuple),
+    set: ("$set", list, set),
+    dict: ("$dict", lambda value: [list(pair) for pair in value.items()], dict),
+}
+_READERS = {tag: read for tag, _, read in _TAGS.values()}
+
+
+def record(file: str | os.PathLike[str], *, ignore: Iterable[str] = ()) -> Callable[[F], F]:
+    """Append each call of a function or coroutine, with its time and result, to a JSON Lines file.
+
+    `ignore` names parameters that do not decide the answer, such as a session or a key. They are never written.
+    A call that cannot be recorded is logged, and returns as usual.
+    """
+    from inspect import iscoroutinefunction, signature
+
+    if not isinstance(file, str | os.PathLike):
+        raise WorkbenchError('`record` takes a file, as in `@record("recordings/rates.jsonl")`.')
+    path = os.path.abspath(file)
+    ignored = [ignore] if isinstance(ignore, str) else sorted(ignore)
+
+    def decorate(function: F) -> F:
+        name, parameters = f"{function.__module__}:{function.__qualname__}", signature(function)
+        for each in ignored:
+            if each not in parameters.parameters:
+                raise WorkbenchError(f"{name} has no parameter '{each}'.{did_you_mean(each, parameters.parameters)}")
+
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[Any], Any]:
+            """Note the call before the function can change its arguments. Returns what takes the result."""
+            line: dict[str, Any] = {"format": FORMAT, "function": name, "at": datetime.now(UTC).isoformat()}
+            try:
+                line["arguments"] = plain(named_arguments(parameters, args, kwargs, ignored))
+            except Exception as error:
+                _warn(name, error)
+                return lambda result: result
+            return functools.partial(_append, path, line | {"ignored": ignored} if ignored else line)
+
+        def recorded(*args: Any, **kwargs: Any) -> Any:
+            finish = begin(args, kwargs)
+            return finish(function(*args, **kwargs))
+
+        async def recorded_coroutine(*args: Any, **kwargs: Any) -> Any:
+            finish = begin(args, kwargs)
+            return finish(await function(*args, **kwargs))
+
+        return cast(F, functools.wraps(function)(recorded_coroutine if iscoroutinefunction(function) else recorded))
+
+    return decorate
+
+
+def named_arguments(
+    signature: "Signature", args: tuple[Any, ...], kwargs: dict[str, Any], ignored: Iterable[str] = ()
+) -> dict[str, Any]:
+    """A call's arguments by name, defaults included, so that it matches however it was spelled."""
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    left_out = {"self", "cls", *ignored}
+    return {name: value for name, value in bound.arguments.items() if name not in left_out}
+
+
+def _append(path: str, line: dict[str, Any], result: Any) -> Any:
+    try:
+        text = json.dumps(line | {"result": _tagged(result)}, default=plain) + "\n"
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        # One unbuffered append per line, so that threads and processes can share the file.
+        with open(path, "ab", buffering=0, opener=functools.partial(os.open, mode=0o600)) as file:
+            file.write(text.encode())
+    except Exception as error:
+        _warn(line["function"], error)
+    return result
+
+
+def _warn(name: str, error: Exception) -> None:
+    import logging
+
+    logging.getLogger("workbench").warning("A call of %s was not recorded: %s", name, error)
+
+
+def _tagged(value: Any) -> Any:
+    kind = type(value)
+    if value is None or kind in (str, int, bool) or isinstance(value, float):
+        return value
+    if kind is list:
+        return [_tagged(item) for item in value]
+    if kind is dict and all(type(key) is str and key not in _READERS for key in value):
+        return {key: _tagged(item) for key, item in value.items()}
+    if kind not in _TAGS:
+        raise TypeError(f"its result holds a {kind.__name__}. Record a function that returns plain data.")
+    tag, write, _ = _TAGS[kind]
+    return {tag: _tagged(write(value))}
+
+
+def untagged(value: Any) -> Any:
+    """A recorded result as it was returned, in new objects each time."""
+    if isinstance(value, list):
+        return [untagged(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if len(value) == 1 and (tag := next(iter(value))) in _READERS:
+        return _READERS[tag](untagged(value[tag]))
+    return {key: untagged(item) for key, item in value.items()}

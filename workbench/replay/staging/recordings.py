@@ -1,0 +1,95 @@
+"""Reading what `workbench.record` wrote, and finding the answer that held at a given time."""
+
+import json
+from bisect import bisect_left, bisect_right
+from datetime import datetime, timedelta
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from workbench import codec
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.events import instant
+from workbench.recording import FORMAT, untagged
+from workbench.states import plain
+
+Answer = tuple[datetime, Any]
+_TIME = itemgetter(0)
+
+
+class _Line(msgspec.Struct, forbid_unknown_fields=True):
+    format: int
+    function: str
+    at: str
+    arguments: dict[str, Any]
+    result: Any
+    ignored: list[str] = []
+
+
+class Recording:
+    """The calls of one function, which the file may know by any of `names`."""
+
+    def __init__(self, file: Path, names: list[str]) -> None:
+        self.ignored: set[str] = set()
+        self._answers: dict[bytes, list[Answer]] = {}
+        calls, functions = [], set()
+        try:
+            with file.open(encoding="utf-8-sig") as lines:
+                for number, text in enumerate(lines, 1):
+                    if text.strip():
+                        line, at = _parse(text, f"{file}:{number}")
+                        functions.add(line.function)
+                        if line.function in names:
+                            calls.append((at, line))
+                            self.ignored.update(line.ignored)
+        except UnicodeDecodeError:
+            raise WorkbenchError(f"The recording {file} is not UTF-8 text. Save it as UTF-8.") from None
+        except OSError as error:
+            raise WorkbenchError(f"The recording {file} cannot be read: {error.strerror}.") from None
+        if not calls:
+            raise WorkbenchError(f"The recording {file} has no call of {names[0]}.{did_you_mean(names[0], functions)}")
+        for at, line in sorted(calls, key=_TIME):
+            self._answers.setdefault(self._key(line.arguments), []).append((at, line.result))
+
+    def answers(self, arguments: dict[str, Any]) -> list[Answer]:
+        """Oldest first."""
+        return self._answers.get(self._key(arguments), [])
+
+    def _key(self, arguments: dict[str, Any]) -> bytes:
+        deciding = {name: value for name, value in arguments.items() if name not in self.ignored}
+        return codec.canonical(json.dumps(plain(deciding)).encode())
+
+
+def answer_at(answers: list[Answer], moment: datetime, lag: timedelta) -> Answer | None:
+    """The first answer within `lag` after a moment, or else the last one up to it."""
+    after = bisect_left(answers, moment, key=_TIME)
+    if lag and after < len(answers) and answers[after][0] - moment <= lag:
+        return answers[after]
+    known = bisect_right(answers, moment, key=_TIME)
+    return answers[known - 1] if known else None
+
+
+def _parse(text: str, where: str) -> tuple[_Line, datetime]:
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError):
+        raise WorkbenchError(f"{where}: this line is not JSON. A recording has one call on each line.") from None
+    if isinstance(fields, dict) and type(version := fields.get("format")) is int and version != FORMAT:
+        raise WorkbenchError(f"{where}: this line has format {version}, and this wb reads format {FORMAT}. Upgrade wb.")
+    try:
+        line = msgspec.convert(fields, _Line)
+    except msgspec.ValidationError as error:
+        raise WorkbenchError(f"{where}: this is not a recorded call: {error}.") from None
+    try:
+        untagged(line.result)
+    except (ValueError, TypeError, ArithmeticError, AttributeError, RecursionError):
+        raise WorkbenchError(f"{where}: a value in `result` does not fit its tag, such as $decimal.") from None
+    try:
+        at = instant(line.at)
+    except (ValueError, OverflowError):
+        at = None
+    if at is None:
+        raise WorkbenchError(f"{where}: `at` is not a time such as 2024-01-31T12:00:00Z.")
+    return line, at
