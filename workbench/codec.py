@@ -27,7 +27,7 @@ class Number(float):
         return short if short == self.text or Decimal(short) == Decimal(self.text) else self.text
 
 
-def _number(text: str) -> Number:
+def exact_number(text: str) -> Number:
     number = Number(text)
     number.text = text
     return number
@@ -72,7 +72,7 @@ def _encode_ours(value: object) -> Any:
     raise TypeError(f"{type(value).__name__} is not JSON")
 
 
-decode: Decode = msgspec.json.Decoder(float_hook=_number).decode
+decode: Decode = msgspec.json.Decoder(float_hook=exact_number).decode
 # Lenient: it converts dates, sets and the like. `first_non_json` names what would not come back as it went in.
 encode: Callable[[Any], bytes] = msgspec.json.Encoder(enc_hook=_encode_ours).encode
 

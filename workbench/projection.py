@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from workbench.errors import WorkbenchError
-from workbench.events import Event
+from workbench.events import Event, Row
 from workbench.findings import Place
 
 Handler = Callable[[Any, Event], Any]
@@ -26,6 +26,7 @@ class Projection:
             raise WorkbenchError("`initial` must be a function that makes a new state, such as `lambda: {}`.")
         self.name, self.initial, self.key, self.result = name, initial, key, result
         self.place = _caller()
+        self.restore: Callable[[Row], Any] | None = None  # a stored snapshot to a state, where a framework knows how
         self.handlers: dict[str, Handler] = {}
         self.places: dict[str, Place] = {}
 

@@ -2,17 +2,18 @@
 
 import dataclasses
 import enum
+import math
 import types
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
 
-from workbench.codec import FORGOTTEN, Number, encode, number_by_value
+from workbench.codec import FORGOTTEN, Number, Path, canonical, decode, encode, exact_number, number_by_value
 
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
 
@@ -48,9 +49,13 @@ def fingerprint(value: Any) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A state as JSON values: objects become their attributes, sets sorted lists, Decimals and dates text."""
-    if type(value) in (str, int, bool, float, Number) or value is None or value is FORGOTTEN:
+    """A state as JSON values: objects become their attributes, sets sorted lists, Decimals exact numbers."""
+    if type(value) in (str, int, bool, Number) or value is None or value is FORGOTTEN:
         return value
+    if isinstance(value, float | Decimal):
+        return (
+            exact_number(str(value + 0 if isinstance(value, float) else value)) if math.isfinite(value) else str(value)
+        )
     if isinstance(value, enum.Enum):
         return plain(value.value)
     if isinstance(value, Mapping):
@@ -61,10 +66,10 @@ def plain(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, bytes | bytearray | timedelta):
         return msgspec.to_builtins(value)
-    if isinstance(value, str | Decimal | UUID | PurePath):
+    if isinstance(value, str | UUID | PurePath):
         return str(value)
-    if isinstance(value, int | float):
-        return value + 0
+    if isinstance(value, int):
+        return int(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, list | tuple):
@@ -86,3 +91,35 @@ def plain_key(key: Any) -> str:
         return "/".join(map(plain_key, key))
     key = plain(key)
     return key if isinstance(key, str) else encode(key).decode()
+
+
+ABSENT = "(absent)"
+
+
+class Change(NamedTuple):
+    path: Path
+    left: Any
+    right: Any
+
+
+def changes(left: Any, right: Any, path: Path = ()) -> Iterator[Change]:
+    """Where two JSON values differ. The canonical form decides that they do; DeepDiff only lines lists up."""
+    if canonical(encode(left)) == canonical(encode(right)):
+        return
+    if isinstance(left, dict) and isinstance(right, dict):
+        for key in {**left, **right}:
+            yield from changes(left.get(key, ABSENT), right.get(key, ABSENT), (*path, key))
+    elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+        for index, pair in enumerate(zip(left, right, strict=True)):
+            yield from changes(*pair, (*path, index))
+    elif isinstance(left, list) and isinstance(right, list):
+        from deepdiff import DeepDiff
+
+        texts = [[canonical(encode(item)).decode() for item in side] for side in (left, right)]
+        for levels in DeepDiff(texts[0], texts[1], view="tree").values():
+            for level in levels:
+                (index,) = level.path(output_format="list")
+                old, new = (decode(it.encode()) if isinstance(it, str) else ABSENT for it in (level.t1, level.t2))
+                yield Change((*path, index), old, new)
+    else:
+        yield Change(path, left, right)

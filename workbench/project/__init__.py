@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbench import codec
 from workbench.config import Config, find_config
@@ -16,6 +17,11 @@ from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
 from workbench.upcasting.runtime import Lookup, upcast_events
 from workbench.upcasting.steps import Step
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from workbench.stores.store import Store
 
 
 class Project:
@@ -45,6 +51,16 @@ class Project:
                     f"{projection.place}: the projection at {first.place} is also named {first.name}. Rename one."
                 )
         return sorted(found, key=lambda projection: projection.name)
+
+    @property
+    def holds_secrets(self) -> bool:
+        """Whether replayed values may have been decrypted, and so must stay in memory."""
+        return bool(self.config.keys)
+
+    def open_store(self, writable: bool = False) -> "AbstractContextManager[Store]":
+        from workbench.stores import open_store
+
+        return open_store(self.config.required_store(), self.config.layout, writable=writable)
 
     def faults(self) -> Iterator[Fault]:
         """What keeps a replay from starting."""

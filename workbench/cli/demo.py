@@ -1,0 +1,99 @@
+"""`wb demo`: the example bank, and a seeded history for it."""
+
+import json
+import random
+import shutil
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+
+EVENTS = 50_000
+_PARTS = ("schemas", "upcasters", "projections", "workbench.toml", "workbench.lock")
+_TABLES = """
+CREATE TABLE events (position INTEGER PRIMARY KEY, stream_id TEXT NOT NULL, sequence INTEGER NOT NULL,
+    type TEXT NOT NULL, version INTEGER, data TEXT NOT NULL, metadata TEXT, recorded_at TEXT,
+    UNIQUE (stream_id, sequence));
+CREATE TABLE balances (account_id TEXT PRIMARY KEY, cents INTEGER NOT NULL);
+"""
+
+
+def create_bank(folder: Path, events: int = EVENTS) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise WorkbenchError(f"{folder} is not empty, and the demo overwrites nothing. Name a new folder: wb demo DIR")
+    package = Path(__file__).parent.parent
+    source = package / "bank" if (package / "bank").is_dir() else package.parent  # a wheel, or a checkout
+    folder.mkdir(parents=True, exist_ok=True)
+    for part in (source / name for name in _PARTS):
+        if part.is_dir():
+            shutil.copytree(part, folder / part.name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copyfile(part, folder / part.name)
+    balances: Counter[str] = Counter()
+    sequences: Counter[str] = Counter()
+    rows = []
+    for number, (stream_id, kind, data) in enumerate(_history(events, balances)):
+        sequences[stream_id] += 1
+        type, _, version = kind.partition(".v")
+        time = datetime(2021, 1, 1, tzinfo=UTC) + timedelta(days=4 * 365) * (number / events)
+        rows.append((stream_id, sequences[stream_id], type, version, json.dumps(data), time.isoformat("T", "seconds")))
+    with closing(sqlite3.connect(folder / "events.db")) as db, db:
+        db.executescript(_TABLES)
+        db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, NULL, ?)", rows)
+        db.executemany("INSERT INTO balances VALUES (?, ?)", balances.items())
+
+
+def _history(events: int, balances: Counter[str]) -> Iterator[tuple[str, str, Any]]:
+    """Four years, each written by a later release. `balances` is kept as production would."""
+    chance, written = random.Random(2021), 0
+    accounts: list[tuple[str, str]] = []
+    while written < events:
+        year, roll, cents = 4 * written // events, chance.random(), chance.randrange(100, 50_000)
+        euros = f"{cents // 100}.{cents % 100:02}"
+        account, currency = chance.choice(accounts) if accounts else ("", "")
+        news: list[tuple[str, Any]]
+        if roll < 0.04 or not accounts:
+            account, currency = (
+                f"account-{len(accounts) + 1:04}",
+                chance.choice(["EUR", "CHF", "GBP"]) if year else "EUR",
+            )
+            accounts.append((account, currency))
+            owner = {"name": f"Holder {len(accounts)}", "email": f"holder{len(accounts)}@example.com"}
+            shapes = [
+                {**owner, "opening_euros": euros},
+                {**owner, "currency": currency},
+                {"owner": owner, "currency": currency},
+            ]
+            news = [(f"AccountOpened.v{min(year, 2) + 1}", shapes[min(year, 2)])]
+            balances[account] = 0 if year else cents
+        elif roll < 0.07:
+            account = f"loan-{written:05}"
+            contact = {"phone": f"+1 202 555 01{cents % 100:02}"} | ({"fax": "+1 202 555 0100"} if year < 2 else {})
+            loan = {"cents": cents * 150, "yearly_income_cents": chance.randrange(20, 120) * 100_000}
+            news = [(f"LoanRequested.v{1 if year < 2 else 2}", {**loan, "contacts": [contact]})]
+        elif roll < 0.09:
+            street, city = {"street": f"{cents % 90 + 1} Example Road"}, {"city": f"Town {cents % 40 + 1}"}
+            halves = [("StreetChanged.v1", street), ("CityChanged.v1", city)]
+            news = [*halves] if year < 2 else [("AddressChanged.v1", street | city)]
+        elif roll < 0.13 and year < 3:
+            news = [("AccountPinged.v1", {"millis": cents % 200})]
+        elif roll < 0.45 and balances[account] >= cents:
+            news = [("CashTaken.v1" if year < 1 else "MoneyWithdrawn.v1", {"cents": cents})]
+            balances[account] -= cents
+        else:
+            money = {"cents": cents, "currency": currency}
+            channel = chance.choice(["branch", "transfer", "app"])
+            news = [
+                (
+                    f"MoneyDeposited.v{year + 1}",
+                    [{"euros": euros}, {"cents": cents}, money, {**money, "channel": channel}][year],
+                )
+            ]
+            balances[account] += cents
+        written += len(news)
+        yield from ((account, kind, data) for kind, data in news)

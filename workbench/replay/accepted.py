@@ -1,0 +1,69 @@
+"""`workbench.accepted.json`: differences and bad events that someone has looked at. It holds digests, no payloads."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from workbench import codec
+from workbench.errors import WorkbenchError
+from workbench.events import Row, instant
+
+FILE = "workbench.accepted.json"
+FORMAT = 1
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+    code: str
+    digest: str  # binds the entry to that exact event or difference
+    about: str  # the event's kind, or the projection
+    stream_id: str | None = None  # None for a projection with keys of its own, which may be personal
+    fields: tuple[str, ...] = ()
+    reason: str = ""
+
+
+class Accepted(msgspec.Struct):
+    format: int = FORMAT
+    events: list[Entry] = []
+    differences: list[Entry] = []
+
+    @classmethod
+    def read(cls, root: Path) -> "Accepted":
+        file = root / FILE
+        if not file.exists():
+            return cls()
+        try:
+            text = file.read_text(encoding="utf-8-sig")
+            if msgspec.json.decode(text, type=_Header).format > FORMAT:
+                raise WorkbenchError(f"{file} was written by a later wb. Upgrade upcast-workbench.")
+            return msgspec.json.decode(text, type=cls)
+        except ValueError as error:
+            raise WorkbenchError(f"{file} cannot be read: {error}. Restore it from version control.") from None
+
+    def write(self, root: Path) -> None:
+        """An entry per line, in a stable order, for reviewers."""
+        parts = [f' "format": {FORMAT}']
+        for name, entries in (("events", self.events), ("differences", self.differences)):
+            ordered = sorted(entries, key=lambda entry: (entry.about, entry.stream_id or "", entry.digest))
+            lines = ",".join(f"\n  {msgspec.json.encode(entry).decode()}" for entry in ordered)
+            parts.append(f' "{name}": [{lines}\n ]')
+        draft = root / f"{FILE}.new"
+        draft.write_text("{\n" + ",\n".join(parts) + "\n}\n", encoding="utf-8")
+        draft.replace(root / FILE)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(codec.canonical(codec.encode(parts))).hexdigest()[:32]
+
+
+def event_digest(row: Row) -> str:
+    """The same wherever the event is copied to, and however it is renumbered."""
+    time = str(row.recorded_at)
+    with suppress(ValueError, TypeError, OverflowError):
+        time = str(instant(row.recorded_at))
+    return digest_of(row.stream_id, row.type, codec.canonical(row.data), time)

@@ -1,0 +1,158 @@
+"""Production's answers: `[oracles]` and `--against`, read from a query, JSON Lines or CSV."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from workbench import codec
+from workbench.config import locate
+from workbench.errors import WorkbenchError, did_you_mean, reject_unknown_keys
+from workbench.project import Project
+from workbench.states import plain, plain_key
+from workbench.stores.database import Database, connect
+from workbench.stores.jsonl import numbered_lines
+from workbench.stores.store import Store
+
+Answer = tuple[str, str, Any]  # projection, key, state
+
+
+class Oracle(msgspec.Struct, frozen=True):
+    projection: str | None = None  # None: each row names its own, unless there is only one
+    query: str | None = None
+    store: str | None = None  # where the query runs; default: the event store's database
+    file: str | None = None
+    snapshots: bool = False
+    checkpoint: str | int | None = None  # the last position that it has seen, or a query for that
+
+    @property
+    def columns(self) -> bool:
+        return self.file is None or self.file.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+
+    @property
+    def name(self) -> str:
+        return Path(self.file).name if self.file else f"the query of [oracles.{self.projection}]"
+
+
+def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
+    """`--against` takes the place of `[oracles]`."""
+    if against:
+        return [Oracle(file=str(against))]
+    found, root = [], project.config.root
+    for name, settings in project.config.oracles.items():
+        where = f"[oracles.{name}]"
+        _check_projection(project, name, where)
+        reject_unknown_keys(settings if isinstance(settings, dict) else (), Oracle.__struct_fields__[1:], where)
+        try:
+            oracle = msgspec.convert(settings, Oracle)
+        except ValueError as error:
+            raise WorkbenchError(f"{where}: {error}.") from None
+        if (oracle.query and oracle.file) or not (oracle.query or oracle.file or oracle.snapshots):
+            raise WorkbenchError(f"{where} needs one of `query` and `file`, or `snapshots = true`.")
+        paths = {"file": oracle.file and str(root / oracle.file), "store": oracle.store and locate(oracle.store, root)}
+        found.append(msgspec.structs.replace(oracle, projection=name, **paths))
+    return found
+
+
+def _check_projection(project: Project, name: str, where: str) -> None:
+    names = [projection.name for projection in project.projections]
+    if name not in names:
+        raise WorkbenchError(f"{where}: there is no projection '{name}'.{did_you_mean(name, names)}")
+
+
+class Reading:
+    """One oracle's checkpoint and answers, of one moment. Read it inside `store.db.moment()`."""
+
+    def __init__(self, project: Project, store: Store, oracle: Oracle) -> None:
+        self.project, self.store, self.oracle = project, store, oracle
+        self.checkpoint = oracle.checkpoint if isinstance(oracle.checkpoint, int) else None
+
+    def answers(self) -> Iterator[Answer]:
+        oracle = self.oracle
+        if oracle.checkpoint is not None and not self.store.layout.position:
+            raise WorkbenchError(f"[oracles.{oracle.projection}]: a `checkpoint` needs a store with positions.")
+        with connect(oracle.store) if oracle.store else nullcontext(self.store.db) as db:
+            with db.moment() if oracle.store else nullcontext():
+                if isinstance(oracle.checkpoint, str):
+                    self.checkpoint = self._checkpoint(db, oracle.checkpoint)
+                if oracle.query:
+                    yield from (self._answer(record, oracle.name) for record in self._records(db, oracle.query))
+            if oracle.file:
+                records = _csv_records(Path(oracle.file)) if oracle.columns else _json_records(Path(oracle.file))
+                yield from (self._answer(record, f"{oracle.file}:{line}") for line, record in records)
+
+    def _records(self, db: Database, query: str) -> Iterator[dict[str, Any]]:
+        try:
+            yield from db.records(query)
+        except WorkbenchError as error:
+            raise WorkbenchError(f"[oracles.{self.oracle.projection}]: {error}") from None
+
+    def _checkpoint(self, db: Database, query: str) -> int:
+        values = [value for record in self._records(db, query) for value in record.values()]
+        if len(values) != 1 or not str(values[0]).isdigit():
+            raise WorkbenchError(f"[oracles.{self.oracle.projection}]: `checkpoint` must give exactly one position.")
+        return int(values[0])
+
+    def _answer(self, record: dict[str, Any], where: str) -> Answer:
+        if record.get("key") in (None, "") or not (self.oracle.columns or "state" in record):
+            shape = "a column named `key`, with a value" if self.oracle.columns else '"key" and "state"'
+            raise WorkbenchError(f"{where}: each row needs {shape}.")
+        key, name = plain_key(record.pop("key")), record.pop("projection", None) or self.oracle.projection
+        if name is None:
+            if len(self.project.projections) != 1:
+                raise WorkbenchError(f"{where}: say which projection the row is for, in a field `projection`.")
+            name = self.project.projections[0].name
+        _check_projection(self.project, name, where)
+        if self.oracle.columns and not record:
+            raise WorkbenchError(f"{where}: there is nothing to compare besides `key`.")
+        return name, key, plain(record) if self.oracle.columns else record["state"]
+
+
+def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in numbered_lines(path):
+        try:
+            record = codec.decode(line.encode())
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise WorkbenchError(f"{path}:{number}: the line is not a JSON object. A CSV file must end in .csv.")
+        yield number, record
+
+
+def _csv_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The header is the first line with a `key` column, and shows the separator. Titles may stand above it."""
+    lines = numbered_lines(path, keep_blank=True)
+    try:
+        for start, line in lines:
+            for separator in ",;\t|":
+                header = [
+                    cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                ]
+                header = [cell.lower() if cell.lower() in ("key", "projection") else cell for cell in header]
+                if "key" in header:
+                    reader = csv.reader(
+                        (line for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True
+                    )
+                    yield from _under_header(path, header, ((start + reader.line_num, cells) for cells in reader))
+                    return
+    except csv.Error as error:
+        raise WorkbenchError(f"{path} is not valid CSV: {error}.") from None
+    raise WorkbenchError(f"{path} has no header line with a column named `key`.")
+
+
+def _under_header(
+    path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    named = [name for name in header if name]
+    if len(set(named)) < len(named):
+        raise WorkbenchError(f"{path}: two columns have the same name.")
+    for number, cells in rows:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise WorkbenchError(f"{path}:{number}: the row has more cells than the header.")
+        if any(cell.strip() for cell in cells):
+            cells += [""] * (len(header) - len(cells))
+            record = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            yield number, record | {"key": record["key"].strip()}

@@ -1,0 +1,75 @@
+"""The store's own snapshots as an oracle, each at its own sequence. A replay never starts from one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from workbench import codec
+from workbench.events import Row
+from workbench.findings import Fault
+from workbench.projection import Projection
+from workbench.replay.loop import Loop, Track
+from workbench.replay.verdicts import SNAPSHOT_AHEAD, SNAPSHOT_MISMATCH, Difference, mismatches
+from workbench.states import Change, plain
+from workbench.stores.store import Selection
+from workbench.upcasting.run import Run, Stream
+
+
+class SnapshotJudge:
+    def __init__(self, loop: Loop, selection: Selection, names: Sequence[str]) -> None:
+        self.loop = loop
+        self.projections = [projection for projection in loop.states if projection.name in names]
+        self.run = Run(loop.project.chain, loop.project.decode)  # a snapshot's type may have schemas and steps too
+        self.waiting: dict[str, dict[int, list[Row]]] = {}
+        for row in loop.store.snapshots(selection):
+            self.waiting.setdefault(row.stream_id, {}).setdefault(row.sequence, []).append(row)
+        self.differences: dict[tuple[str, str], Difference] = {}
+        self.compared: set[tuple[str, str]] = set()
+
+    def row(self, raw: Row) -> None:
+        for snapshot in self.waiting.get(raw.stream_id, {}).pop(raw.sequence, ()):
+            for projection in self.projections:
+                if raw.stream_id in self.loop.states[projection]:
+                    self._judge(projection, snapshot)
+
+    def _judge(self, projection: Projection, snapshot: Row) -> None:
+        counts, key = self.loop.tally.counts, (projection.name, snapshot.stream_id)
+        state = self.loop.result(projection, self.loop.states[projection][snapshot.stream_id])
+        state, expected = codec.decode(codec.encode(plain(state))), self._state_in(projection, snapshot)
+        if expected is None or (isinstance(state, dict) and not (expected and set(expected) <= set(state))):
+            counts["snapshots_of_another_shape"] += 1
+            return
+        counts["snapshots_compared"] += 1
+        self.compared.add(key)
+        if found := mismatches(state, expected):
+            first = Difference(SNAPSHOT_MISMATCH, *key, sequence=snapshot.sequence)
+            known = self.differences.setdefault(key, first)
+            # Later snapshots build on an earlier one's error, so only a further field or gap is news.
+            gaps = {(it.path, _gap(it)) for it in known.fields}
+            known.fields = known.fields + [it for it in found if (it.path, _gap(it)) not in gaps]
+
+    def _state_in(self, projection: Projection, snapshot: Row) -> Any:
+        try:
+            if projection.restore:
+                return codec.decode(codec.encode(plain(self.loop.result(projection, projection.restore(snapshot)))))
+            (row,) = Stream(self.run).push(self.loop.store.layout.decode_snapshot(snapshot))
+            return codec.decode(row.data)
+        except (Fault, ValueError):
+            return None
+
+    def stream(self, track: Track) -> None:
+        if track.aside:
+            self.waiting.pop(track.id, None)
+
+    def finish(self) -> list[Difference]:
+        self.loop.tally.counts["states_compared"] += len(self.compared)
+        ahead = [
+            Difference(SNAPSHOT_AHEAD, self.projections[0].name, stream_id, [Change(("sequence",), None, at)], at)
+            for stream_id, snapshots in self.waiting.items()
+            for at in snapshots
+        ]
+        return [*self.differences.values(), *ahead]
+
+
+def _gap(change: Change) -> Any:
+    both_numbers = all(type(it) is int for it in change[1:])
+    return change.left - change.right if both_numbers else codec.encode(change[1:])

@@ -1,0 +1,147 @@
+"""Holding a state against production's answer for it."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from workbench import codec
+from workbench.codec import FORGOTTEN_JSON, Path
+from workbench.errors import WorkbenchError
+from workbench.events import instant
+from workbench.findings import Code
+from workbench.replay.accepted import digest_of
+from workbench.states import ABSENT, Change
+
+ORACLE_MISMATCH = Code(
+    "oracle-mismatch",
+    "A replayed state differs from production's.",
+    "See `wb explain STREAM`. If production was wrong, record that with `wb accept --reason TEXT`.",
+)
+MISSING_IN_ORACLE = Code(
+    "missing-in-oracle",
+    "The replay has a state for a key that production does not know.",
+    "If the read model lags, name its `checkpoint`. If it is wrong, record that with `wb accept --reason TEXT`.",
+)
+MISSING_IN_REPLAY = Code(
+    "missing-in-replay",
+    "Production has a key for which the replay has no state.",
+    "Check that the projection handles that stream's events, and that keys are spelled alike.",
+)
+SNAPSHOT_MISMATCH = Code(
+    "snapshot-mismatch",
+    "A snapshot differs from the state that the events before it lead to.",
+    "See `wb explain STREAM`. If the snapshot is wrong, delete it, or record that with `wb accept --reason TEXT`.",
+)
+SNAPSHOT_AHEAD = Code(
+    "snapshot-ahead",
+    "A snapshot was taken at a sequence that its stream does not have.",
+    "Events may have been lost. If not, delete the snapshot.",
+)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_TRUTH = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
+
+
+class Difference(msgspec.Struct):
+    code: Code
+    projection: str
+    key: str
+    fields: list[Change] = []  # the replay on the left
+    sequence: int | None = None  # of a snapshot
+
+    @property
+    def digest(self) -> str:
+        fields = sorted([codec.show_path(it.path), _spelled(it.left), _spelled(it.right)] for it in self.fields)
+        return digest_of(self.code.name, self.projection, same_key(self.key), fields)
+
+
+def _spelled(value: Any) -> str:
+    """The same from SQL and from CSV."""
+    number = _as_number(value)
+    if number is None:
+        return codec.canonical(codec.encode(value)).decode()
+    return codec.number_by_value(str(number)).removesuffix(".0")
+
+
+def same_key(key: str) -> str:
+    """Databases print a UUID with or without hyphens."""
+    return key.replace("-", "").lower() if len(key) in (32, 36) and _UUID.fullmatch(key) else key
+
+
+def mismatches(state: Any, expected: Any, columns: bool = False) -> list[Change]:
+    """Compare the fields that `expected` has. With `columns` it is a row of SQL or CSV, which has fewer types."""
+    if (
+        columns
+        and len(expected) == 1
+        and (not isinstance(state, dict) or ("state" in expected and "state" not in state))
+    ):
+        (value,) = expected.values()  # the one column holds the whole state
+        return mismatches(state, _parsed(value)) if isinstance(state, dict) else list(_compare(state, value, (), True))
+    if not (isinstance(state, dict) and isinstance(expected, dict)) or not expected:
+        return list(_compare(state, expected, (), columns))
+    found: list[Change] = []
+    for name, theirs in expected.items():
+        path = (name,) if name in state or not columns else tuple(name.split("."))
+        ours: Any = state
+        for part in path:
+            ours = ours.get(part, ABSENT) if isinstance(ours, dict) else ABSENT
+        if ours is not ABSENT or not columns or theirs not in (None, ""):
+            found += _compare(ours, theirs, path, columns)
+    return found
+
+
+def _compare(ours: Any, theirs: Any, path: Path, columns: bool) -> Iterator[Change]:
+    if isinstance(ours, dict | list) and columns:
+        theirs, columns = _parsed(theirs), False
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in {**ours, **theirs}:
+            yield from _compare(ours.get(key, ABSENT), theirs.get(key, ABSENT), (*path, key), False)
+    elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        for index, pair in enumerate(zip(ours, theirs, strict=True)):
+            yield from _compare(*pair, (*path, index), False)
+    elif not _same(ours, theirs, path, columns):
+        number = _as_number(theirs) if not isinstance(ours, str) and isinstance(theirs, str) else None
+        yield Change(path, ours, theirs if number is None else codec.decode(format(number, "f").encode()))
+
+
+def _same(ours: Any, theirs: Any, path: Path, columns: bool) -> bool:
+    if ours == FORGOTTEN_JSON:  # there is nothing left to compare
+        return True
+    if ours is None:
+        return theirs is None or (columns and theirs == "")
+    if isinstance(ours, bool):
+        return ours is (_TRUTH.get(str(theirs).strip().lower()) if columns else theirs)
+    if isinstance(ours, str) and isinstance(theirs, str):
+        return same_key(ours) == same_key(theirs) or _same_instant(ours, theirs)
+    if isinstance(ours, int | float) and isinstance(theirs, str) and _as_number(theirs) is None:
+        if re.fullmatch(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}", theirs):
+            raise WorkbenchError(
+                f"The oracle writes a number under '{codec.show_path(path)}' with separators or a unit, which can be "
+                "read in several ways. Export plain numbers, such as 1234.50."
+            )
+        return False
+    number = _as_number(ours)
+    return number is not None and number == _as_number(theirs)
+
+
+def _as_number(value: Any) -> Decimal | None:
+    text = "" if isinstance(value, bool | dict | list) else str(value).strip().replace("\u2212", "-")
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def _same_instant(ours: str, theirs: str) -> bool:
+    try:
+        return all(re.match(r"\d{4}-\d\d-\d\d", it) for it in (ours, theirs)) and instant(ours) == instant(theirs)
+    except ValueError:
+        return False
+
+
+def _parsed(value: Any) -> Any:
+    """A column may hold an object or an array as JSON text."""
+    try:
+        return codec.decode(value.encode()) if isinstance(value, str) else value
+    except ValueError:
+        return value
