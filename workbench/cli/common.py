@@ -1,6 +1,7 @@
 """What all commands share: options that mean the same everywhere, printing, exit codes and asking first."""
 
 import functools
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -95,7 +96,8 @@ def _print(report: Report, format: str, output: Path | None) -> None:
         output.write_text(reports.render(report, format), encoding="utf-8")
         click.echo(f"{'Passed' if report.ok else 'Failed'}. The report is in {output}.", err=True)
     else:
-        click.echo(reports.render(report, format), nl=False)
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        click.echo(reports.render(report, format, colour=colour), nl=False)
 
 
 def _stop(status: int, message: str, error: BaseException) -> NoReturn:

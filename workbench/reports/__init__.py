@@ -1,4 +1,4 @@
-"""A report in each format. A format is a module here with `render(report) -> str`."""
+"""A report in each format. A format is a module here with `render(report) -> str`, imported when it is asked for."""
 
 from importlib import import_module
 
@@ -7,6 +7,8 @@ from workbench.findings import Report
 FORMATS = ("text", "json", "junit", "github", "html")
 
 
-def render(report: Report, format: str) -> str:
-    text: str = import_module(f"{__name__}.{format}").render(report)
+def render(report: Report, format: str, *, colour: bool = False) -> str:
+    """Only text has colours."""
+    module = import_module(f"{__name__}.{format}")
+    text: str = module.render(report, colour) if format == "text" else module.render(report)
     return text

@@ -1,11 +1,143 @@
-from workbench.findings import Report
+"""For a terminal: the verdict first, in 80 columns. A word too long for that overflows, so it can still be pasted."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+import click
+import rich.table
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from workbench.findings import Finding, Report, Table
+from workbench.reports.examples import Example, command_for, examples_of, place_of
+from workbench.reports.values import cells, numeric_columns, visible, visible_lines
+
+WIDTH = 80
+INDENT = GAP = "  "
+ROWS_IN_A_GRID = 500  # rich takes about a millisecond for each
+PROSE = ("error", "reason", "why", "hint")  # other facts of an example may be pasted, so they stay on one line
+_WORD = re.compile(r" *(?:`[^`]{1,60}`|\S)+")  # a `command` stays in one piece
 
 
-def render(report: Report) -> str:
-    lines = [f"{'PASSED' if report.ok else 'FAILED'}: {report.summary}"]
-    for finding in report.findings:
-        lines += [f"[{finding.code}] x{finding.count} {finding.file or ''}:{finding.line or ''} {finding.message}"]
-        lines += [f"  {example}" for example in finding.examples] + [f"  Fix: {finding.fix}"]
-    for table in report.tables:
-        lines += [table.title, *(f"  {row}" for row in [table.columns, *table.rows])]
-    return "\n".join([*lines, str(report.counts), *report.notes]) + "\n"
+def render(report: Report, colour: bool = False) -> str:
+    verdict = "PASSED" if report.ok else "FAILED"
+    head = "\n".join(_wrap(visible(report.summary), f"{verdict}: ", " " * 8))
+    blocks = [
+        head.replace(verdict, click.style(verdict, fg="green" if report.ok else "red", bold=True), 1),
+        *("\n".join(_finding(finding)) for finding in report.findings),
+        *("\n".join(_table(table)) for table in report.tables),
+        "\n".join(line for note in report.notes for line in _note(note)),
+    ]
+    text = "\n\n".join(filter(None, blocks)) + "\n"
+    return text if colour else click.unstyle(text)
+
+
+def describe(finding: Finding) -> str:
+    """One finding, for the formats that quote it."""
+    return click.unstyle("\n".join(_finding(finding)))
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    code = visible(finding.code)
+    count = f"({finding.count:,} times)" if finding.count > 1 else ""
+    head = "\n".join(_fill([f" {it}" for it in (code, count, place_of(finding)) if it], "", INDENT))
+    yield head.replace(code, click.style(code, fg="red", bold=True), 1)
+    yield from _wrap(visible(finding.message), INDENT, INDENT)
+    for example in examples_of(finding):
+        yield from _example(example)
+    if finding.fix:
+        yield from _wrap(visible(finding.fix), f"{INDENT}Fix: ", INDENT + " " * 5)
+    if command := command_for(finding):
+        yield f"{INDENT}See: {click.style(command, fg='cyan')}"
+
+
+def _example(example: Example) -> Iterator[str]:
+    margin = INDENT * 2
+    lines = _fill([f" {part}," for part in example.where], margin, margin)
+    lines = [*lines[:-1], lines[-1].removesuffix(",")] if example.where else []
+    for name, value in example.facts:
+        label = f"{margin}{name}: "
+        is_data = value.startswith(("{", "["))
+        lines += _wrap(value, label, margin + INDENT) if name in PROSE or is_data else [label + value]
+    if example.differences:
+        lines += _grid(["field", *example.sides], [list(it) for it in example.differences], [], margin)
+    for index, line in enumerate(lines):
+        yield line if index else f"{INDENT}- {line.removeprefix(margin)}"
+
+
+def _note(note: str) -> Iterator[str]:
+    for line in visible_lines(note).split("\n"):
+        yield from [line] if line.startswith(" ") else _wrap(line, "", "" if "\n" in note else INDENT)
+
+
+def _table(table: Table) -> Iterator[str]:
+    if table.title:
+        yield from (click.style(line, bold=True) for line in _wrap(visible(table.title), "", ""))
+    yield from _grid([visible(it) for it in table.columns], cells(table), numeric_columns(table), INDENT)
+
+
+def _grid(headings: list[str], rows: list[list[str]], numeric: list[bool], margin: str) -> list[str]:
+    widths = _widths([headings, *rows], WIDTH - len(margin)) if 0 < len(rows) <= ROWS_IN_A_GRID else None
+    if not widths:
+        return [line for row in rows for line in _record(headings, row, margin)]
+    grid = rich.table.Table.grid(padding=(0, len(GAP), 0, 0))
+    for _, right in zip_longest(widths, numeric):
+        grid.add_column(justify="right" if right else "left", no_wrap=True)
+    for row in [headings, ["-" * width for width in widths], *rows] if any(headings) else rows:
+        grid.add_row(*map(_cell, row, widths))
+    # No terminal, and room to spare: the environment must not change the layout.
+    page = io.StringIO()
+    Console(file=page, width=2 * WIDTH, height=1, color_system=None, legacy_windows=False).print(grid)
+    return [(margin + line).rstrip() for line in page.getvalue().splitlines()]
+
+
+def _widths(rows: list[list[str]], room: int) -> list[int] | None:
+    """Column widths that fit without cutting a word, if there are any."""
+    columns = ["\n".join(column) for column in zip_longest(*rows, fillvalue="")]
+    widths = [max(1, *map(cell_len, column.split("\n"))) for column in columns]
+    least = [max([1, *(cell_len(word) + len(INDENT) for word in _WORD.findall(column))]) for column in columns]
+    while sum(widths) + len(GAP) * (len(widths) - 1) > room:
+        loose = [index for index, width in enumerate(widths) if width > least[index]]
+        if not loose:
+            return None
+        widest = max(loose, key=widths.__getitem__)
+        widths[widest] = min(widths[widest] - 1, room)
+    return widths
+
+
+def _cell(text: str, width: int) -> Text:
+    return Text("\n".join(part for line in text.split("\n") for part in _wrap(line, "", INDENT, width)))
+
+
+def _record(headings: list[str], row: list[str], margin: str) -> Iterator[str]:
+    """A row of a table too long or too wide for a grid: on one line if it fits, and else a line for each cell."""
+    named = [f"{name}: {cell}" if name else cell for name, cell in zip_longest(headings, row) if cell]
+    whole = margin + GAP.join(named)
+    if cell_len(whole) <= WIDTH and "\n" not in whole:
+        yield whole
+        return
+    for index, cell in enumerate(named):
+        for number, line in enumerate(cell.split("\n")):
+            yield from _wrap(line, margin + INDENT * (bool(index) + bool(number)), margin + INDENT * 3)
+
+
+def _wrap(text: str, first: str, later: str, width: int = WIDTH) -> list[str]:
+    """Like `textwrap`, but wide characters count double."""
+    if cell_len(first + text) <= width:
+        return [(first + text).rstrip()]
+    indent = text[: len(text) - len(text.lstrip(" "))]
+    return _fill(_WORD.findall(text), first + indent, later + indent, width)
+
+
+def _fill(words: Iterable[str], first: str, later: str, width: int = WIDTH) -> list[str]:
+    """Lines of whole words, each of which brings the spaces before it."""
+    lines: list[str] = []
+    for word in words:
+        if lines and cell_len(lines[-1] + word) <= width:
+            lines[-1] += word
+        else:
+            lines.append((later if lines else first) + word.lstrip(" "))
+    return lines

@@ -1,0 +1,84 @@
+"""Any value as text that is safe to show: nothing in it can move a cursor, break XML or reorder a line."""
+
+import re
+import shlex
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+
+from workbench import codec
+from workbench.findings import Table
+
+# Controls, line separators, invisible and bidirectional marks, half surrogate pairs, and what XML forbids.
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+)
+# A number under such a heading names something, so it is searched for and pasted: it gets no separators.
+_NAMES_SOMETHING = re.compile(r"\b(positions?|sequences?|seq|versions?|ids?|key|line|stream|migration|run|year)\b|#")
+
+
+def visible(text: str) -> str:
+    """One line, with escapes as Python writes them."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def visible_lines(text: str) -> str:
+    return "\n".join(map(visible, text.split("\n")))
+
+
+def encodable(value: Any) -> Any:
+    """The value with half surrogate pairs, which UTF-8 cannot hold, spelt out."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {encodable(key): encodable(item) for key, item in value.items()}
+    return [encodable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def literal(value: Any) -> str:
+    """As JSON on one line, so that "1" and 1 look different."""
+    return visible(msgspec.json.format(codec.encode(encodable(value)), indent=0).decode())
+
+
+def shown(value: Any) -> str:
+    return visible(value) if isinstance(value, str) else literal(value)
+
+
+def cells(table: Table) -> list[list[str]]:
+    """A table's rows as text. A cell keeps its line breaks."""
+    headings = [*table.columns, *[""] * max(map(len, table.rows), default=0)]
+    return [[_cell(it, heading or row[0]) for it, heading in zip(row, headings, strict=False)] for row in table.rows]
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    return [any(map(_is_number, column)) for column in zip_longest(*table.rows)]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _cell(value: Any, heading: Any) -> str:
+    if isinstance(value, str):
+        return visible_lines(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}" if abs(value) > 999 and not _names_something(str(heading)) else str(value)
+    return "" if value is None else literal(value)
+
+
+def _names_something(heading: str) -> bool:
+    return bool(_NAMES_SOMETHING.search(heading.lower().replace("_", " ")))
+
+
+def explain_command(stream_id: str) -> str | None:
+    """The command that shows a stream, to paste into a shell. None for an id that no argument can hold."""
+    if re.search(r"[\x00\ud800-\udfff]", stream_id):
+        return None
+    quoted = shlex.quote(stream_id)
+    if _UNSAFE.search(stream_id):  # only $'...' can spell these out
+        escaped = stream_id.replace("\\", "\\\\").replace("'", "\\'")
+        quoted = "$'" + _UNSAFE.sub(lambda it: "".join(f"\\x{byte:02x}" for byte in it[0].encode()), escaped) + "'"
+    return f"wb explain {'-- ' if stream_id.startswith('-') else ''}{quoted}"
