@@ -1,7 +1,7 @@
 """Recording a function's answers in production, for a `recording` stub to give back in a replay."""
 
 import functools
-import json
+import math
 import os
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time
@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import UUID
 
+from workbench import codec
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.states import plain
 
@@ -21,6 +22,7 @@ FORMAT = 1
 # Results that JSON lacks are written as {"$decimal": "1.10"}, so that they come back as the same type.
 _TAGS: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     Decimal: ("$decimal", str, lambda text: Decimal(str(text))),
+    float: ("$float", str, float),  # NaN and infinity
     UUID: ("$uuid", str, UUID),
     datetime: ("$datetime", datetime.isoformat, datetime.fromisoformat),
     date: ("$date", date.isoformat, date.fromisoformat),
@@ -87,11 +89,11 @@ def named_arguments(
 
 def _append(path: str, line: dict[str, Any], result: Any) -> Any:
     try:
-        text = json.dumps(line | {"result": _tagged(result)}, default=plain) + "\n"
+        text = codec.encode(line | {"result": _tagged(result)}) + b"\n"
         os.makedirs(os.path.dirname(path), exist_ok=True)
         # One unbuffered append per line, so that threads and processes can share the file.
         with open(path, "ab", buffering=0, opener=functools.partial(os.open, mode=0o600)) as file:
-            file.write(text.encode())
+            file.write(text)
     except Exception as error:
         _warn(line["function"], error)
     return result
@@ -105,8 +107,12 @@ def _warn(name: str, error: Exception) -> None:
 
 def _tagged(value: Any) -> Any:
     kind = type(value)
-    if value is None or kind in (str, int, bool) or isinstance(value, float):
+    if value is None or kind in (str, int, bool):
         return value
+    if isinstance(value, float):
+        kind, value = float, float(value)
+        if math.isfinite(value):
+            return value
     if kind is list:
         return [_tagged(item) for item in value]
     if kind is dict and all(type(key) is str and key not in _READERS for key in value):
@@ -122,7 +128,7 @@ def untagged(value: Any) -> Any:
     if isinstance(value, list):
         return [untagged(item) for item in value]
     if not isinstance(value, dict):
-        return value
+        return float(value) if isinstance(value, float) else value
     if len(value) == 1 and (tag := next(iter(value))) in _READERS:
         return _READERS[tag](untagged(value[tag]))
     return {key: untagged(item) for key, item in value.items()}

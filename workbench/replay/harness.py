@@ -1,5 +1,6 @@
 """Where user code runs: behind the guard, with stubs, and with time and chance pinned."""
 
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ def staged(project: Project) -> Iterator[Scene]:
     """A scene. While it has a row, what this thread runs is guarded, stubbed and pinned."""
     stubs = _stubs[project] if project in _stubs else _load(project)
     scene = Scene()
-    with _guarded(scene, importing=False), clock.pinned(), Patches() as patches:
+    with _guarded(project.config, scene, importing=False), clock.pinned(), Patches() as patches:
         for stub in stubs:
             stub.install(patches, scene)
         yield scene
@@ -41,7 +42,7 @@ def staged(project: Project) -> Iterator[Scene]:
 def _load(project: Project) -> list[Stub]:
     scene = Scene()
     try:
-        with _guarded(scene, importing=True):
+        with _guarded(project.config, scene, importing=True):
             _ = project.chain, project.projections
             stubs = read_stubs(project.config)
     except Exception:
@@ -53,7 +54,9 @@ def _load(project: Project) -> list[Stub]:
 
 
 @contextmanager
-def _guarded(scene: Scene, *, importing: bool) -> Iterator[None]:
+def _guarded(config: Config, scene: Scene, *, importing: bool) -> Iterator[None]:
+    names = filter(None, (config.upcasters, config.projections, config.app))
+    packages = frozenset(re.split("[.:]", name)[0] for name in names)
     with _turn, ExitStack() as stack:
         if not _installed:
             _installed.append(patches := Patches())
@@ -61,7 +64,7 @@ def _guarded(scene: Scene, *, importing: bool) -> Iterator[None]:
                 part.install(patches)
         stack.callback(_uninstall)
         stack.enter_context(redirect_stdout(sys.stderr))  # standard output is the report's
-        stack.enter_context(watch.watching(scene, importing))
+        stack.enter_context(watch.watching(scene, importing, packages))
         yield
 
 

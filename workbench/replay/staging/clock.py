@@ -26,7 +26,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 @contextmanager
 def pinned() -> Iterator[None]:
-    time_machine = _import_time_machine()
+    time_machine = import_time_machine()
     real = time_machine.escape_hatch.time.time_ns
 
     def time_ns() -> int:
@@ -45,7 +45,7 @@ def pinned() -> Iterator[None]:
         yield
 
 
-def _import_time_machine() -> Any:
+def import_time_machine() -> Any:
     """Without pytest, which it imports for a fixture wherever that is installed, at a third of a second."""
     if "pytest" in sys.modules:
         return importlib.import_module("time_machine")

@@ -4,11 +4,11 @@ import functools
 import os
 import sqlite3
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from workbench.findings import Fault
-from workbench.replay.staging import guard
+from workbench.replay.staging import guard, watch
 from workbench.replay.staging.patching import Patches
 
 USE_SERVER, WRITE_SQLITE = "use a database server", "write to a SQLite database"
@@ -23,6 +23,7 @@ _SQLITE_READS = {
 }
 _PRAGMAS_THAT_WRITE = ("user_version", "application_id", "schema_version")
 _PRAGMAS_TO_SKIP = ("journal_mode", "query_only", "auto_vacuum")
+_Kept = Literal["on disk", "in memory", "in place of a new file"]
 
 
 def install(patches: Patches) -> None:
@@ -40,8 +41,11 @@ def _guard_psycopg(patches: Patches, psycopg: Any) -> None:
 
 def _wait(original: Callable[..., Any], connection: Any, exchange: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Every exchange of psycopg's passes here. With no statement let through, there is nothing to commit."""
-    if not getattr(exchange, "__name__", "").startswith(("_set_", "_commit", "_rollback")):
-        guard.block(USE_SERVER)
+    if (hold := watch.held()) and not getattr(exchange, "__name__", "").startswith(("_set_", "_commit", "_rollback")):
+        # SQLAlchemy asks a new connection for the server's version, as part of opening it.
+        opening = hold.importing and "sqlalchemy.pool.base" in map(watch.module_of, watch.callers())
+        if not opening:
+            guard.block(USE_SERVER)
     return original(connection, exchange, *args, **kwargs)
 
 
@@ -75,17 +79,18 @@ def _connect_sqlite(original: Callable[..., Any], /, database: Any, *args: Any, 
     if not guard.acting():
         return original(database, *args, **kwargs)
     file = _sqlite_file(os.fsdecode(database))
-    if file and not os.path.exists(file) and "mode=r" not in os.fsdecode(database):
-        database = ":memory:"  # as empty as the file that SQLite would create
+    kept: _Kept = "on disk" if file else "in memory"
+    if file and not os.path.exists(file) and "mode=ro" not in os.fsdecode(database):
+        database, kept = ":memory:", "in place of a new file"
     if len(args) < 5:  # the position of `factory`
         kwargs.setdefault("factory", _Connection)
     connection = original(database, *args, **kwargs)
-    if file:
+    if kept == "on disk":
         connection.execute("PRAGMA query_only = ON")  # also stops blobs and backups, which no authorizer sees
     denied: list[Fault] = []
     if isinstance(connection, _Connection):
         connection.denied = denied
-    connection.set_authorizer(functools.partial(_authorize, bool(file), denied))
+    connection.set_authorizer(functools.partial(_authorize, kept, denied))
     return connection
 
 
@@ -96,14 +101,15 @@ def _sqlite_file(database: str) -> str | None:
     return None if database in ("", ":memory:") else database
 
 
-def _authorize(on_disk: bool, denied: list[Fault], action: int, subject: str | None, value: str | None, *_: Any) -> int:
-    if not on_disk:
+def _authorize(kept: _Kept, denied: list[Fault], action: int, subject: str | None, value: str | None, *_: Any) -> int:
+    importing = (hold := watch.held()) and hold.importing
+    if kept == "in memory" or (kept == "in place of a new file" and importing):
         writes = action == sqlite3.SQLITE_ATTACH and (subject is None or _sqlite_file(subject) is not None)
     elif action == sqlite3.SQLITE_PRAGMA:
         if value and str(subject).lower() in _PRAGMAS_TO_SKIP:
             return sqlite3.SQLITE_IGNORE
         writes = bool(value) and str(subject).lower() in _PRAGMAS_THAT_WRITE
-    elif subject == "sqlite_master" and action == sqlite3.SQLITE_INSERT and (hold := guard.acting()) and hold.importing:
+    elif subject == "sqlite_master" and action == sqlite3.SQLITE_INSERT and importing:
         return sqlite3.SQLITE_IGNORE  # the usual CREATE TABLE IF NOT EXISTS
     else:
         # SQLite asks to update its schema table when a query first uses a table function, such as json_each.

@@ -43,12 +43,13 @@ _AUDITED = {
 }
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _CONSOLE = (1, 2, os.devnull, "/dev/stdout", "/dev/stderr")
-# What an event loop does to wake itself and to shut down, and how the interpreter caches bytecode.
+# What an event loop does to wake itself and to shut down, how bytecode is cached and the temporary folder found.
 _HOUSEKEEPING = {
     ("asyncio.selector_events", "_write_to_self"),
     ("asyncio.base_events", "shutdown_default_executor"),
     ("importlib._bootstrap_external", "set_data"),
     ("importlib._bootstrap_external", "_write_atomic"),
+    ("tempfile", "_get_default_tempdir"),
 }
 
 
@@ -70,13 +71,11 @@ def acting() -> watch.Hold | None:
         return None
     for depth, frame in enumerate(watch.callers()):
         module, function = watch.module_of(frame), frame.f_code.co_name
-        if watch.is_users(frame.f_code.co_filename):
+        if watch.is_users(frame.f_code.co_filename) or module.partition(".")[0] in hold.packages:
             break
         if function == "<module>" and frame.f_back and watch.module_of(frame.f_back) == "importlib._bootstrap":
             return None
         if depth == 0 and (module, function) in _HOUSEKEEPING:
-            return None
-        if hold.importing and module == "sqlalchemy.pool.base":  # it asks a new connection for the server's version
             return None
     return hold
 

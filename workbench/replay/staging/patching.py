@@ -83,14 +83,14 @@ class Patches(ExitStack):
             self.callback(_put_back, holder, new, old)
 
     def _replace_in_heap(self, old: Any, new: Any) -> None:
-        holders = gc.get_referrers(old)
+        holders = gc.get_referrers(old)  # no closure here may capture `old`, or its cell would be among them
         containers = [each for each in holders if type(each) in (dict, tuple)]
         for owner in gc.get_referrers(*containers):
             if issubclass(type(owner), type):  # a class caches its attributes, so its dict must not be written to
                 for name in _keys_of(dict(vars(owner)), old):
                     self.set(owner, name, new)
             elif type(owner) is FunctionType and _keys_of(owner.__defaults__ or (), old):
-                self._swap(owner, "__defaults__", tuple(new if it is old else it for it in owner.__defaults__ or ()))
+                self._swap(owner, "__defaults__", _with(owner.__defaults__ or (), old, new))
         for holder in holders:
             if type(holder) in (dict, list):
                 self._replace_in(holder, old, new)
@@ -107,6 +107,10 @@ class Patches(ExitStack):
 def _keys_of(holder: Any, value: Any) -> list[Any]:
     pairs = holder.copy().items() if isinstance(holder, dict) else enumerate(holder)
     return [key for key, item in pairs if item is value]
+
+
+def _with(items: tuple[Any, ...], old: Any, new: Any) -> tuple[Any, ...]:
+    return tuple(new if item is old else item for item in items)
 
 
 def _put_back(holder: Any, replacement: Any, original: Any) -> None:

@@ -1,6 +1,5 @@
 """Reading what `workbench.record` wrote, and finding the answer that held at a given time."""
 
-import json
 from bisect import bisect_left, bisect_right
 from datetime import datetime, timedelta
 from operator import itemgetter
@@ -59,7 +58,7 @@ class Recording:
 
     def _key(self, arguments: dict[str, Any]) -> bytes:
         deciding = {name: value for name, value in arguments.items() if name not in self.ignored}
-        return codec.canonical(json.dumps(plain(deciding)).encode())
+        return codec.canonical(codec.encode(plain(deciding)))
 
 
 def answer_at(answers: list[Answer], moment: datetime, lag: timedelta) -> Answer | None:
@@ -73,7 +72,7 @@ def answer_at(answers: list[Answer], moment: datetime, lag: timedelta) -> Answer
 
 def _parse(text: str, where: str) -> tuple[_Line, datetime]:
     try:
-        fields = json.loads(text)
+        fields = codec.decode(text.encode())
     except (ValueError, RecursionError):
         raise WorkbenchError(f"{where}: this line is not JSON. A recording has one call on each line.") from None
     if isinstance(fields, dict) and type(version := fields.get("format")) is int and version != FORMAT:

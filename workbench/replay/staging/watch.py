@@ -28,6 +28,7 @@ class Hold(NamedTuple):
     scene: Scene
     thread: int
     importing: bool  # or in a thread that an import started: no event is at hand, and connections may open
+    packages: frozenset[str] = frozenset()  # the user's own, even where they are installed like a library
 
 
 _holds: list[Hold] = []
@@ -35,8 +36,8 @@ users_threads: WeakSet[threading.Thread] = WeakSet()
 
 
 @contextmanager
-def watching(scene: Scene, importing: bool) -> Iterator[None]:
-    _holds.append(Hold(scene, threading.get_ident(), importing))
+def watching(scene: Scene, importing: bool, packages: frozenset[str]) -> Iterator[None]:
+    _holds.append(Hold(scene, threading.get_ident(), importing, packages))
     try:
         yield
     finally:
