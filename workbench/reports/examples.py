@@ -31,6 +31,10 @@ def place_of(finding: Finding) -> str:
     return visible(finding.file) + (f":{finding.line}" if finding.line else "") if finding.file else ""
 
 
+def times(finding: Finding) -> str:
+    return f"({finding.count:,} times)" if finding.count > 1 else ""
+
+
 def _take_apart(example: dict[str, Any]) -> Example:
     where = [label + shown(example.pop(key)) for key, label in WHERE.items() if key in example]
     sides = [shown(side) for side in example.pop("sides", ("left", "right"))]

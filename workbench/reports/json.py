@@ -1,16 +1,23 @@
-from workbench import codec
+"""For programs. report.schema.json, beside this file, describes it."""
+
+from msgspec.structs import asdict
+
 from workbench.findings import Report
+from workbench.reports.values import as_json
+
+FORMAT_VERSION = 1  # goes up when a key is removed or changes its meaning, not when one is added
 
 
 def render(report: Report) -> str:
     document = {
+        "format_version": FORMAT_VERSION,
         "command": report.command,
         "ok": report.ok,
         "summary": report.summary,
         "counts": report.counts,
-        "findings": list(report.findings),
-        "tables": report.tables,
+        "findings": [{key: it for key, it in asdict(finding).items() if it is not None} for finding in report.findings],
+        "tables": [asdict(table) for table in report.tables],
         "notes": report.notes,
         "details": report.details,
     }
-    return codec.encode(document).decode() + "\n"
+    return as_json(document) + "\n"

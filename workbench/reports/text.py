@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from workbench.findings import Finding, Report, Table
-from workbench.reports.examples import Example, command_for, examples_of, place_of
+from workbench.reports.examples import Example, command_for, examples_of, place_of, times
 from workbench.reports.values import cells, numeric_columns, visible, visible_lines
 
 WIDTH = 80
@@ -36,16 +36,19 @@ def render(report: Report, colour: bool = False) -> str:
 
 
 def describe(finding: Finding) -> str:
-    """One finding, for the formats that quote it."""
-    return click.unstyle("\n".join(_finding(finding)))
+    """A finding from its message on, for the formats that quote it under a heading of their own."""
+    return click.unstyle("\n".join([visible(finding.message), *_evidence(finding)]))
 
 
 def _finding(finding: Finding) -> Iterator[str]:
     code = visible(finding.code)
-    count = f"({finding.count:,} times)" if finding.count > 1 else ""
-    head = "\n".join(_fill([f" {it}" for it in (code, count, place_of(finding)) if it], "", INDENT))
+    head = "\n".join(_fill([f" {it}" for it in (code, times(finding), place_of(finding)) if it], "", INDENT))
     yield head.replace(code, click.style(code, fg="red", bold=True), 1)
     yield from _wrap(visible(finding.message), INDENT, INDENT)
+    yield from _evidence(finding)
+
+
+def _evidence(finding: Finding) -> Iterator[str]:
     for example in examples_of(finding):
         yield from _example(example)
     if finding.fix:

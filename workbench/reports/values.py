@@ -27,18 +27,26 @@ def visible_lines(text: str) -> str:
     return "\n".join(map(visible, text.split("\n")))
 
 
-def encodable(value: Any) -> Any:
-    """The value with half surrogate pairs, which UTF-8 cannot hold, spelt out."""
+def as_json(value: Any) -> str:
+    """JSON that any reader accepts. Escapes change no value, and keep it harmless in a terminal."""
+    try:
+        encoded = codec.encode(value)
+    except UnicodeEncodeError:
+        encoded = codec.encode(_without_surrogates(value))
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded.decode())
+
+
+def _without_surrogates(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return {encodable(key): encodable(item) for key, item in value.items()}
-    return [encodable(item) for item in value] if isinstance(value, list | tuple) else value
+        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
+    return [_without_surrogates(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def literal(value: Any) -> str:
-    """As JSON on one line, so that "1" and 1 look different."""
-    return visible(msgspec.json.format(codec.encode(encodable(value)), indent=0).decode())
+    """As JSON with spaces to wrap at, so that "1" and 1 look different."""
+    return msgspec.json.format(as_json(value), indent=0)
 
 
 def shown(value: Any) -> str:

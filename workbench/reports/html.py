@@ -1,0 +1,42 @@
+"""One page that needs no other file, no network and no script. Its template is in page/."""
+
+from statistics import median
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from workbench.findings import Report, counted
+from workbench.reports import examples, graph, timeline, values
+
+
+def render(report: Report) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("workbench.reports", "page"),
+        autoescape=True,
+        finalize=_without_controls,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"shown": values.shown, "literal": values.literal, "amount": _amount, "median": median}
+    chain = report.details.get("chain")
+    page = environment.get_template("report.html").render(
+        report=report,
+        graph=graph.lay_out(chain) if chain and chain["kinds"] else None,
+        timeline=timeline.lay_out(report.details.get("timeline") or []),
+        examples=examples,
+        values=values,
+        counted=counted,
+    )
+    # In ASCII, with references for the rest, it is right whatever encoding standard output has.
+    return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
+
+
+def _without_controls(value: Any) -> Any:
+    """Escaping stops markup, but not NUL or a mark that reverses the text after it."""
+    return values.visible_lines(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _amount(value: Any) -> str:
+    return f"{value:,}" if type(value) in (int, float) else values.shown(value)
