@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from workbench.codec import show_path
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
-from workbench.schemas.schema import Schema, draft_of
+from workbench.schemas.schema import Retrieve, Schema, draft_of, nothing_to_retrieve
 
 INVALID_SCHEMA = Code(
     "invalid-schema",
@@ -31,6 +31,8 @@ class Catalog(Mapping[Kind, Schema]):
     """Schemas by kind. A broken file is listed in `faults`, and accepts anything so that checks can go on."""
 
     def __init__(self, schemas: Mapping[Kind, Schema], faults: Iterable[Fault] = ()) -> None:
+        self.documents: dict[Path, Any] = {}  # as written: each version's file, and each that a `$ref` reaches
+        self.retrieve: Retrieve = nothing_to_retrieve
         self._schemas = {kind: schemas[kind] for kind in sorted(schemas)}
         self.faults = list(faults)
         self._versions: dict[str, list[Kind]] = {}
@@ -63,8 +65,11 @@ def load_catalog(folder: Path) -> Catalog:
             faults.append(fault)
             documents[file] = {}
 
+    reached: set[int] = set()
+
     def retrieve(uri: str) -> Any:
         document = _find(uri, folder, documents)
+        reached.add(id(document))
         return {**document, "$schema": draft_of(document)} if "$schema" in document else document
 
     for file, document in documents.items():
@@ -78,7 +83,10 @@ def load_catalog(folder: Path) -> Catalog:
         except ValueError as error:
             faults.append(_explain(error, file))
             schemas[kind] = Schema({}, place)
-    return Catalog(schemas, faults)
+    catalog = Catalog(schemas, faults)
+    catalog.documents = {file: it for file, it in documents.items() if id(it) in reached or _kind_of(file, folder)}
+    catalog.retrieve = retrieve
+    return catalog
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -35,12 +35,12 @@ def draft_of(document: Any) -> str:
     return next((uri for name, uri in _DRAFTS.items() if name in declared), LATEST_DRAFT)
 
 
-def _nothing_to_retrieve(uri: str) -> Any:
+def nothing_to_retrieve(uri: str) -> Any:
     raise LookupError(uri)
 
 
 @cache
-def _later_formats(draft: str) -> dict[str, Callable[[str], bool]]:
+def later_formats(draft: str) -> dict[str, Callable[[str], bool]]:
     """Owners write `format: uuid` in any draft, and mean it, though only later ones define it."""
     import jsonschema_rs
 
@@ -54,7 +54,7 @@ class Schema:
         document: Any,
         place: Place | None = None,
         uri: str = "file:///schema.json",
-        retrieve: Retrieve = _nothing_to_retrieve,
+        retrieve: Retrieve = nothing_to_retrieve,
     ) -> None:
         """Raises ValueError for an invalid schema. `retrieve` is the only way out: nothing is ever fetched."""
         import jsonschema_rs
@@ -63,7 +63,7 @@ class Schema:
         self.document = {**document, "$schema": self.draft} if isinstance(document, dict) else document
         self.place, self.uri, self.retrieve = place, uri, retrieve
         self._validator = jsonschema_rs.JsonTextValidator(
-            self.document, formats=_later_formats(self.draft), validate_formats=True, retriever=retrieve, base_uri=uri
+            self.document, formats=later_formats(self.draft), validate_formats=True, retriever=retrieve, base_uri=uri
         )
         # Raises ValueError for text that is not JSON. When it says no, ask `violation`, which knows FORGOTTEN.
         self.is_valid: Callable[[bytes], bool] = self._validator.is_valid
@@ -85,12 +85,13 @@ class Schema:
 
     def _inside_union(self, text: bytes) -> Violation | None:
         import jsonschema
+        from referencing.exceptions import Unresolvable
 
         validator: Any = jsonschema.validators.validator_for(self.document)
         try:
             errors = validator({"$ref": self.uri}, registry=self.registry()).iter_errors(codec.decode(text))
             best = jsonschema.exceptions.best_match(errors)
-        except re.error:  # a pattern that only the deciding validator can read
+        except (re.error, Unresolvable):  # a pattern or a reference that only the deciding validator can read
             return None
         return best and Violation(tuple(best.absolute_path), _rule(list(best.absolute_schema_path)))
 

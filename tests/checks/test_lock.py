@@ -1,0 +1,164 @@
+import json
+
+import pytest
+import yaml
+from support import REPO, closed, event, make_store, wb
+
+from workbench.checks.lock import lock, pins
+from workbench.errors import WorkbenchError
+from workbench.findings import Refusal
+
+OWNER = {"name": "A", "email": "a@example.com"}
+MIGRATED = [event("a", "AccountOpened.v3", {"owner": OWNER, "currency": "EUR"})]
+ACCOUNT_V4 = {
+    "schemas/AccountOpened/v4.json": closed(owner={"$ref": "../common.json#/$defs/owner"}, money="string"),
+    "upcasters/v4.py": """
+        from workbench import upcast
+        v4 = upcast("AccountOpened.v3", to="AccountOpened.v4")(
+            lambda data: {"owner": data["owner"], "money": data["currency"]}
+        )
+    """,
+}
+
+
+def refusal(function, *arguments):
+    with pytest.raises(Refusal) as raised:
+        function(*arguments)
+    return sorted({finding.code for finding in raised.value.findings})
+
+
+def test_locking_again_changes_no_byte(bank):
+    outcome = wb(bank.root, "lock")
+    assert (outcome.status, outcome.report["counts"]["steps_added"]) == (0, 0)
+    assert (bank.root / "workbench.lock").read_bytes() == (REPO / "workbench.lock").read_bytes()
+
+
+def test_reformatting_and_refactoring_pass(bank):
+    before = pins(bank.load())
+    file = bank.root / "schemas/MoneyDeposited/v3.json"
+    document = json.loads(file.read_text())
+    document |= {
+        "description": "New words",
+        "required": ["currency", "cents"],
+        "examples": [{"cents": 1, "currency": "EUR"}],
+    }
+    document["properties"]["cents"] = {"type": "integer", "exclusiveMinimum": -1, "title": "Cents", "x-personal": True}
+    file.unlink()
+    file.with_suffix(".yaml").write_text(yaml.safe_dump(document), newline="\r\n")
+    bank.edit("upcasters/money.py", 'int(Decimal(data["euros"]) * 100)', 'int(data["euros"].replace(".", ""))')
+    bank.edit(
+        "upcasters/money.py",
+        'rename("CashTaken.v1", to="MoneyWithdrawn.v1")',
+        'upcast("CashTaken.v1", to="MoneyWithdrawn.v1")(dict)',
+    )
+    (bank.root / "upcasters/money.py").rename(bank.root / "upcasters/cash.py")
+    assert bank.findings() == []
+    assert pins(bank.load()) == before
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "codes"),
+    [
+        ("schemas/AccountPinged/v1.json", '"minimum": 0', '"minimum": 1', ["changed-schema"]),
+        ("schemas/common.json", '"GBP"', '"GBP", "USD"', ["changed-schema"]),
+        ("upcasters/money.py", '"branch"', '"app"', ["changed-step"]),
+        (
+            "upcasters/accounts.py",
+            "{**street, **city}",
+            '{"street": city["city"], "city": street["street"]}',
+            ["changed-step"],
+        ),
+        ("upcasters/loans.py", "discards=", 'assume=lambda data: data["contacts"], discards=', ["changed-step"]),
+        ("upcasters/money.py", "withdrawn = ", "# ", ["deleted-release"]),
+    ],
+)
+def test_a_change_fails_and_is_never_blessed(bank, file, old, new, codes):
+    bank.edit(file, old, new)
+    assert refusal(lock, bank.load()) == refusal(pins, bank.load()) == codes
+    assert (bank.root / "workbench.lock").read_bytes() == (REPO / "workbench.lock").read_bytes()
+
+
+def test_a_changed_schema_is_shown_by_a_payload(bank):
+    bank.edit("schemas/AccountPinged/v1.json", '"minimum": 0', '"minimum": 1')
+    (finding,) = bank.findings()
+    assert finding.examples == [{"no_longer_valid": {"millis": 0}}]
+
+
+def test_a_version_deleted_with_its_step_is_named(bank):
+    (bank.root / "schemas/LoanRequested/v1.json").unlink()
+    (bank.root / "upcasters/loans.py").unlink()
+    assert [finding.message for finding in bank.findings()] == [
+        "The schema of LoanRequested.v1 is gone.",
+        "The step LoanRequested.v1 -> LoanRequested.v2 is gone.",
+    ]
+
+
+def test_a_branch_on_a_constant_is_locked(folder):
+    step = """
+        from workbench import upcast
+        step = upcast("A.v1", to="A.v2")(lambda data: {"s": "USA" if data["s"] == "US" else data["s"]})
+    """
+    folder.write(
+        {"schemas/A/v1.json": closed(s="string"), "schemas/A/v2.json": closed(s="string"), "upcasters/a.py": step}
+    )
+    assert refusal(pins, folder.load()) == ["not-locked"]
+    lock(folder.load())
+    folder.edit("upcasters/a.py", '"US"', '"UK"')
+    assert folder.codes() == ["changed-step"]
+
+
+def test_pins_outlive_new_versions_of_the_context_and_their_retirement(bank):
+    before = pins(bank.load())
+    bank.write(ACCOUNT_V4).edit("upcasters/money.py", '["currency"]', '["money"]')
+    bank.edit("schemas/AccountOpened/v4.json", '"type": "string"', '"$ref": "../common.json#/$defs/currency"')
+    assert refusal(pins, bank.load()) == ["not-locked"]
+    assert lock(bank.load()).counts["steps_added"] == 1
+    store = make_store(bank.root / "events.db", [event("a", "AccountOpened.v4", {"owner": OWNER, "money": "EUR"})])
+    lock(bank.load(store), [f"AccountOpened.v{number}" for number in (1, 2, 3)])
+    for number in (1, 2, 3):
+        (bank.root / f"schemas/AccountOpened/v{number}.json").unlink()
+    (bank.root / "upcasters/v4.py").unlink()
+    kept = (bank.root / "upcasters/accounts.py").read_text().partition("@merge")[2]
+    bank.write({"upcasters/accounts.py": f"from workbench import drop, merge\n@merge{kept}"})
+    assert before.items() < pins(bank.load()).items()
+
+
+def test_retiring_after_the_files_are_gone(bank):
+    (bank.root / "schemas/LoanRequested/v1.json").unlink()
+    (bank.root / "upcasters/loans.py").unlink()
+    make_store(bank.root / "events.db", MIGRATED)
+    assert wb(bank.root, "lock", "--retire", "LoanRequested.v1", "--store", "events.db").status == 0
+    assert bank.findings() == []
+    written = json.loads((bank.root / "workbench.lock").read_text())
+    assert written["steps"]["LoanRequested.v1 -> LoanRequested.v2"]["retired"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored"),
+    [
+        ("LoanRequested.v1", [event("a", "LoanRequested.v1", {})]),
+        ("LoanRequested.v1", [event("a", "LoanRequested", {})]),  # no version is the first
+        ("MoneyDeposited.v1", []),  # the split still leads to it
+        ("StreetChanged.v1", []),  # half of a merge
+    ],
+)
+def test_what_is_still_needed_is_not_retired(bank, kind, stored):
+    store = make_store(bank.root / "events.db", MIGRATED + stored)
+    assert refusal(lock, bank.load(store), [kind]) == ["still-needed"]
+
+
+def test_retiring_needs_a_known_kind_and_a_store_with_events(bank):
+    with pytest.raises(WorkbenchError, match=r"Did you mean 'CashTaken\.v1'"):
+        lock(bank.load(), ["CashTakn.v1"])
+    with pytest.raises(WorkbenchError, match="No store is named"):
+        lock(bank.load(), ["CashTaken.v1"])
+    with pytest.raises(WorkbenchError, match="proves nothing"):
+        lock(bank.load(make_store(bank.root / "events.db", [])), ["CashTaken.v1"])
+
+
+@pytest.mark.parametrize(
+    ("text", "says"), [("<<<<<<< ours", "merge conflict"), ('{"format": 2}', "Upgrade"), ("[]", "cannot be read")]
+)
+def test_an_unreadable_lock_is_an_error(bank, text, says):
+    with pytest.raises(WorkbenchError, match=says):
+        bank.write({"workbench.lock": text}).check()

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+from support import closed, wb
+
+from workbench import Event
+from workbench.checks.new import new
+from workbench.errors import WorkbenchError
+
+
+def drafted(folder, old, schema):
+    report = new(folder.write({"schemas/A/v1.json": old, "schemas/A/v2.json": schema}).load(), "A")
+    return report, (folder.root / "upcasters/a_v2.py").read_text()
+
+
+def upcast(folder, payload):
+    return next(folder.load().upcast([Event("s", "A", payload, 1)])).data
+
+
+def test_the_next_version_fails_the_check_until_it_is_filled_in(bank):
+    assert wb(bank.root, "new", "MoneyDeposited").status == 0
+    schemas = bank.root / "schemas/MoneyDeposited"
+    assert (schemas / "v5.json").read_text() == (schemas / "v4.json").read_text()
+    (finding,) = bank.findings()
+    assert "TODO" in finding.examples[0]["error"]
+    bank.edit("upcasters/money_deposited_v5.py", "raise ", "# ")
+    assert bank.findings() == []
+
+
+def test_added_removed_and_renamed_fields_are_drafted(folder):
+    def lines(**fields):
+        return {"type": ["array", "null"], "items": closed(**fields)}
+
+    old = {
+        **closed(customer_name="string", v={"const": 1}, lines=lines(qty="integer", fax="string"), gone="boolean"),
+        "required": ["v", "lines"],
+    }
+    fields = closed(
+        customerName="string",
+        v={"const": 2},
+        lines=lines(qty="number"),
+        tier={"type": "integer", "default": 3},
+        note="null",
+    )
+    report, code = drafted(folder, old, {**fields, "required": ["v", "lines", "tier"]})
+    assert report.counts == {"todo": 0}
+    assert 'discards=["lines[].fax", "gone"]' in code
+    assert folder.findings() == []
+    before = {"customer_name": "A", "v": 1, "lines": [{"qty": 2, "fax": "1"}], "gone": True}
+    assert upcast(folder, before) == {"customerName": "A", "v": 2, "lines": [{"qty": 2}], "tier": 3}
+
+
+def test_a_rename_when_old_events_are_valid(folder):
+    _, code = drafted(folder, closed(a="integer"), {**closed(a="number", b="string"), "required": ["a"]})
+    assert 'rename("A.v1", to="A.v2")' in code
+    assert folder.findings() == []
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        closed(fax="string", b="integer"),
+        closed(fax="integer"),
+        closed(email="string"),
+        closed(fax={"type": "string", "maxLength": 9000}),
+    ],
+    ids=["new field", "new type", "unlikely rename", "new limit"],
+)
+def test_what_it_cannot_know_is_marked_and_fails(folder, schema):
+    report, code = drafted(folder, closed(fax="string"), schema)
+    assert report.counts["todo"] == code.count("TODO") == 1
+    assert "step-crashed" in folder.codes()
+
+
+def test_odd_names_stay_text(folder):
+    name, type = "\"]\nraise SystemExit  # '\\ {x}", "9 com.acme/Order 'Placed': ü"
+    new(folder.load(), type)
+    (first,) = folder.root.glob("schemas/*/v1.json")
+    first.write_text(json.dumps(closed(**{name: "string"})))
+    first.with_name("v2.json").write_text(json.dumps(closed(**{f"{name}2": "string", "c": {"const": name}})))
+    new(folder.load(), type)
+    assert folder.findings() == []
+    (event,) = folder.load().upcast([Event("s", type, {name: "x"}, 1)])
+    assert event.data == {f"{name}2": "x", "c": name}
+
+
+def test_it_follows_the_owner_s_naming_and_overwrites_nothing(folder):
+    folder.write(
+        {"schemas/a/b/1.2.0.yaml": "$id: /a/b/1.2.0\ntype: object  # kept", "upcasters/a_b_v2_0_0.py": "# mine"}
+    )
+    new(folder.load(), "a/b")
+    assert (folder.root / "schemas/a/b/2.0.0.yaml").read_text() == "$id: /a/b/2.0.0\ntype: object  # kept"
+    assert (folder.root / "upcasters/a_b_v2_0_0.py").read_text() == "# mine"
+    assert [step.name for step in folder.load().chain.steps] == ["a.b.v1.2.0 -> a.b.v2.0.0"]
+
+
+@pytest.mark.parametrize(
+    ("type", "says"),
+    [
+        ("CashTaken", "no longer current"),
+        ("MoneyDeposited.v5", "without a version"),
+        ("../x", "cannot be"),
+        ("MoneyDeposted", "Did you mean"),
+    ],
+)
+def test_refusals(bank, type, says):
+    with pytest.raises(WorkbenchError, match=says):
+        new(bank.load(), type)

@@ -1,0 +1,99 @@
+"""Whether all events of one version are valid under another, with a payload as proof when they are not."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+import jsonschema_rs
+from jsonschema_rs.canonical import CanonicalizationError, Containment
+
+from workbench import codec
+from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, varied_payloads
+from workbench.checks.generation.samples import samples
+from workbench.checks.inline import REPEATED, inline
+from workbench.checks.keywords import subschemas
+from workbench.checks.shapes import shape_of
+from workbench.checks.shrinking import shrink
+from workbench.checks.spots import ABSENT, put, spots, undeclared
+from workbench.schemas.schema import Schema, later_formats
+
+
+class Verdict(NamedTuple):
+    answer: Literal["compatible", "not compatible", "undecided"]
+    proof: Any = None  # valid under the old schema, invalid under the new
+    reason: str = ""
+    # True if the proof uses a field that the old schema allows but does not declare, as no real event may do.
+    needs_undeclared_field: bool = False
+
+
+def compatibility(old: Schema, new: Schema) -> Verdict:
+    if verdict := _refute(old, new, chosen_payloads(old)) or _refute(old, new, varied_payloads(old)):
+        return verdict
+    pair = _canonical_pair(old, new)
+    if pair and pair[1].covers(pair[0]) is Containment.YES:
+        return Verdict("compatible")
+    return (
+        _refute(old, new, _difference(*pair) if pair else ())
+        or _refute(old, new, _with_new_fields(old, new))
+        or _refute(old, new, random_payloads(old, 50, 0))
+        or Verdict("undecided", reason="no proof was found either way")
+    )
+
+
+def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Verdict | None:
+    def proves(payload: Any) -> bool:
+        return not is_valid(new, payload) and is_valid(old, payload)
+
+    def strays(payload: Any) -> bool:
+        return any(undeclared(shape_of(old), payload))
+
+    proofs = [payload for payload in payloads if proves(payload)]
+    if not proofs:
+        return None
+    # A proof from declared fields alone says more, so it is worth a further look.
+    declared = (each for each in (*proofs, *varied_payloads(old)) if proves(each) and not strays(each))
+    proof = shrink(next(declared, proofs[0]), proves)
+    violation = new.violation(codec.encode(proof))
+    return Verdict("not compatible", proof, violation.rule if violation else "", strays(proof))
+
+
+def _canonical_pair(old: Schema, new: Schema) -> tuple[Any, Any] | None:
+    """Only schemas of one draft can be compared. Inlining gives that, but cuts recursion short."""
+    inlined = [inline(schema, keep=(REPEATED,)) for schema in (old, new)]
+    recursive = any(REPEATED in node for _, node in subschemas(inlined))
+    for schemas in [(old, new)] + ([] if recursive else [(Schema(inlined[0]), Schema(inlined[1]))]):
+        try:
+            before, after = (
+                jsonschema_rs.canonicalize(
+                    each.document,
+                    formats=later_formats(each.draft),
+                    validate_formats=True,
+                    retriever=each.retrieve,
+                    base_uri=each.uri,
+                )
+                for each in schemas
+            )
+            after.covers(before)
+        except (CanonicalizationError, ValueError):
+            continue
+        return before, after
+    return None
+
+
+def _difference(old: Any, new: Any) -> list[Any]:
+    try:
+        return chosen_payloads(Schema(old.subtract(new).to_json_schema()))
+    except (CanonicalizationError, ValueError):
+        return []
+
+
+def _with_new_fields(old: Schema, new: Schema) -> Iterator[Any]:
+    """An open schema lets old events hold anything under a name that the new one gives a meaning."""
+    done = set()
+    for payload in chosen_payloads(old):
+        for spot in spots(shape_of(new), payload):
+            if spot.value is ABSENT and spot.field not in done:
+                done.add(spot.field)
+                yield from (put(payload, spot.path, value) for value in (None, "text", 7))
+            elif isinstance(spot.value, dict) and len(spot.shape.objects) > 1:  # it may now fit two of a `oneOf`
+                others = (other for other in samples(spot.shape) if isinstance(other, dict))
+                yield from (put(payload, spot.path, other | spot.value) for other in others)

@@ -1,0 +1,79 @@
+"""The same inputs in other processes: another hash seed, time zone, clock and order of calls."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from workbench import codec
+from workbench.checks.runner import Case, Runner
+from workbench.findings import Code, Fault
+from workbench.project import Project
+from workbench.replay.harness import load_guarded, staged
+from workbench.replay.staging.clock import import_time_machine
+from workbench.replay.workers import Workers
+
+if TYPE_CHECKING:  # a worker has no use for Hypothesis, which is slow to import
+    from workbench.checks.trial import Failure, Trial
+
+NOT_REPEATABLE = Code(
+    "not-repeatable",
+    "A step gave two different outputs for one input.",
+    "Keep no state between calls, sort sets, name time zones, and use neither the clock nor random values.",
+)
+
+
+class Surroundings(NamedTuple):
+    hash_seed: str
+    time_zone: str
+    now: datetime
+    backwards: bool
+
+
+# Two, so that what is found does not hang on the hash seed or the time zone that `wb` itself happens to have.
+SURROUNDINGS = (
+    Surroundings("1", "EAST-13:45", datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
+    Surroundings("2", "WEST11", datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
+)
+Task = tuple[Surroundings, list[tuple[str, list[Case], list[bytes]]]]  # each step's name, cases and fingerprints
+
+
+@contextmanager
+def other_processes(project: Project) -> Iterator[list[Workers]]:
+    """Entered early, so that they start while inputs are generated."""
+    with ExitStack() as stack:
+        environments = [{"PYTHONHASHSEED": each.hash_seed, "TZ": each.time_zone} for each in SURROUNDINGS]
+        yield [stack.enter_context(Workers(project, 1, environment)) for environment in environments]
+
+
+def differences(processes: list[Workers], trials: list["Trial"]) -> Iterator[tuple["Trial", "Failure"]]:
+    steps = [
+        (trial.step.name, [case for case, _ in trial.results], [outcome.fingerprint for _, outcome in trial.results])
+        for trial in trials
+    ]
+    futures = [workers.submit(_differing, (each, steps)) for workers, each in zip(processes, SURROUNDINGS, strict=True)]
+    found = {name: smallest for future in futures for name, smallest in future.result().items()}
+    for trial in trials:
+        if trial.step.name in found:
+            index, output = found[trial.step.name]
+            message = f"{trial.step.name} gives another output under another hash seed, time zone, clock or order."
+            fault = Fault(NOT_REPEATABLE, message, trial.step.place)
+            yield trial, trial.failure(fault, *trial.results[index], other_output=output)
+
+
+def _differing(project: Project, task: Task) -> dict[str, tuple[int, Any]]:
+    """For each step that differs here, the index of the smallest such case, and its output."""
+    surroundings, steps = task
+    # The guard reports a step that reads the clock, but not a module that did so when it was imported.
+    with import_time_machine().travel(surroundings.now.timestamp()):
+        project = load_guarded(project.config)
+    by_name, found = {step.name: step for step in project.chain.steps}, {}
+    order = slice(None, None, -1 if surroundings.backwards else 1)
+    with staged(project) as scene:
+        for name, cases, fingerprints in steps[order]:
+            runner = Runner(project, scene, [by_name[name]])
+            outcomes = ((index, runner.run(cases[index])) for index in range(len(cases))[order])
+            if differing := [each for each in outcomes if each[1].fingerprint != fingerprints[each[0]]]:
+                index, outcome = min(differing, key=lambda each: len(codec.encode(cases[each[0]])))
+                found[name] = index, runner.output(outcome)
+    return found

@@ -1,0 +1,47 @@
+"""Taking values out of a Hypothesis strategy, the same ones for the same seed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import hypothesis
+from hypothesis import configuration, errors
+from hypothesis.strategies import SearchStrategy
+
+
+def draw(strategy: SearchStrategy[Any], count: int, seed: int = 0) -> list[Any]:
+    """Up to `count` values: fewer if the strategy runs out, or filters away most of what it makes."""
+    found: list[Any] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=max(count, 1),
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+        database=None,
+        deadline=None,
+        derandomize=False,
+    )
+    @hypothesis.given(strategy)
+    def keep(value: Any) -> None:
+        found.append(value)
+
+    if count:
+        with _caches_outside_the_project(), suppress(errors.Unsatisfiable, errors.InvalidArgument):
+            keep()
+    return found
+
+
+@contextmanager
+def _caches_outside_the_project() -> Iterator[None]:
+    """Even without a database, Hypothesis would write a `.hypothesis` folder where it is run."""
+    before = getattr(configuration, "__hypothesis_home_directory", None)
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    configuration.set_hypothesis_home_dir(Path(caches, "upcast-workbench", "hypothesis"))
+    try:
+        yield
+    finally:
+        configuration.set_hypothesis_home_dir(before)

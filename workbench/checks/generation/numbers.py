@@ -1,0 +1,69 @@
+"""Numbers for a form. Some may not fit: the caller keeps what the schema accepts."""
+
+import math
+from fractions import Fraction
+
+from hypothesis import strategies as st
+
+from workbench.checks.shapes import Form
+
+_INTEGERS = [7, 0, 1, -1, 1999, -250, 1_234_567]
+_FRACTIONS = [19.99, 0.07, 1.005, 2.5, -0.29]  # a float holds only one of these exactly
+_SPREAD = 10**9  # of random numbers: beyond it, correct code fails for reasons that no real event gives
+
+
+def chosen_numbers(form: Form) -> list[int | float]:
+    low, high, unit = _range(form)
+    plain = _INTEGERS if form.type == "integer" else _FRACTIONS + _INTEGERS
+    if unit:
+        inside = [round(Fraction(str(number)) / unit) * unit for number in plain] + [unit, 3 * unit]
+    else:
+        inside = [Fraction(str(number)) for number in plain]
+    step = unit or Fraction(1, 100)
+    near_bounds = [] if low is None else [low, low + step]
+    near_bounds += [] if high is None else [high, high - step]
+    if low is not None and high is not None:
+        near_bounds.append((low + high) / 2 // unit * unit if unit else (low + high) / 2)
+    return [_plain(number) for number in inside + near_bounds]
+
+
+def largest_numbers(form: Form) -> list[int | float]:
+    """Past 32 bits, and past what a float can count."""
+    unit = _range(form)[2] or Fraction(1)
+    sizes = [2**31, 2**53 + 1] if form.type == "integer" else [2**31]
+    return [_plain(math.ceil(size / unit) * unit) for size in sizes]
+
+
+def random_numbers(form: Form) -> st.SearchStrategy[int | float]:
+    low, high, unit = _range(form)
+    low = min(high or Fraction(), Fraction()) - _SPREAD if low is None else low
+    high = max(low, Fraction()) + _SPREAD if high is None else high
+
+    def multiples(step: Fraction) -> st.SearchStrategy[int | float]:
+        first, last = math.ceil(low / step), math.floor(high / step)
+        return st.integers(first, last).map(lambda count: _plain(count * step)) if first <= last else st.nothing()
+
+    return multiples(unit) if unit else multiples(Fraction(1, 100)) | multiples(Fraction(1, 10**6))
+
+
+def _range(form: Form) -> tuple[Fraction | None, Fraction | None, Fraction | None]:
+    """The bounds, and the unit that all values are multiples of. With a unit, the bounds are values."""
+
+    def exact(keyword: str) -> list[Fraction]:
+        return [Fraction(str(number)) for number in form.all(keyword) if abs(number) != math.inf]
+
+    low = max(exact("minimum") + exact("exclusiveMinimum"), default=None)
+    high = min(exact("maximum") + exact("exclusiveMaximum"), default=None)
+    units = exact("multipleOf") + [Fraction(1)] * (form.type == "integer")
+    if not units:
+        return low, high, None
+    unit = Fraction(math.lcm(*(each.numerator for each in units)), math.gcd(*(each.denominator for each in units)))
+    if low is not None:
+        low = (low // unit + 1 if low in exact("exclusiveMinimum") else math.ceil(low / unit)) * unit
+    if high is not None:
+        high = (math.ceil(high / unit) - 1 if high in exact("exclusiveMaximum") else high // unit) * unit
+    return low, high, unit
+
+
+def _plain(number: Fraction) -> int | float:
+    return int(number) if number.denominator == 1 or abs(number) > 2**53 else float(number)

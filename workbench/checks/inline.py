@@ -1,0 +1,99 @@
+"""A schema of any draft as one document in the words of 2020-12, with no `$ref` left in it."""
+
+from contextlib import suppress
+from typing import Any
+
+from workbench.checks.keywords import HOLDS_SCHEMAS, HOLDS_SCHEMAS_BY_NAME, REFERENCES, constraints
+from workbench.schemas.schema import Schema, draft_of
+
+RECURSION_DEPTH = 2  # how often a schema may turn up again inside itself
+REPEATED = "x-repeated"  # marks where it does
+_MAX_NODES = 5000
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def inline(schema: Schema, keep: tuple[str, ...] = ()) -> Any:
+    """Only what decides validity stays, and the annotations in `keep`. Recursion ends in `false`."""
+    import referencing.jsonschema
+
+    root = referencing.jsonschema.specification_with(schema.draft).create_resource(schema.document)
+    resolver = schema.registry().resolver(schema.uri).in_subresource(root)
+    # Many definitions that all refer to each other have too many routes to write out: follow shorter ones.
+    for max_references in (32, 8, 6, 4, 3, 2):
+        with suppress(_TooLarge):
+            inliner = _Inliner(keep, max_references, _MAX_NODES)
+            return inliner.schema(schema.document, resolver, schema.draft, (schema.document,))
+    return _Inliner(keep, 1, float("inf")).schema(schema.document, resolver, schema.draft, (schema.document,))
+
+
+class _Inliner:
+    def __init__(self, keep: tuple[str, ...], max_references: int, nodes_left: float) -> None:
+        self.keep, self.max_references, self.nodes_left = keep, max_references, nodes_left
+
+    def schema(self, node: Any, resolver: Any, draft: str, inside: tuple[Any, ...]) -> Any:
+        """`inside` holds the root and the target of each reference that led here."""
+        if isinstance(node, list):
+            return [self.schema(item, resolver, draft, inside) for item in node]
+        if not isinstance(node, dict):
+            return node
+        self.nodes_left -= len(inside) > 1
+        if self.nodes_left < 0:
+            raise _TooLarge
+        if node is not inside[-1] and ("$id" in node or "id" in node):
+            import referencing.jsonschema
+
+            resolver = resolver.in_subresource(referencing.jsonschema.specification_with(draft).create_resource(node))
+        known = constraints(draft)
+        targets = [self.follow(node[key], resolver, draft, inside) for key in REFERENCES if key in node.keys() & known]
+        if targets and "draft-0" in draft:  # before 2019, whatever stands beside a `$ref` is ignored
+            known = frozenset()
+        own: dict[str, Any] = {}
+        for keyword, value in node.items():
+            if keyword in self.keep:
+                own[keyword] = value
+            elif keyword not in known or keyword in REFERENCES:
+                continue
+            elif keyword in HOLDS_SCHEMAS:
+                own[keyword] = self.schema(value, resolver, draft, inside)
+            elif keyword in HOLDS_SCHEMAS_BY_NAME:
+                own[keyword] = {name: self.schema(item, resolver, draft, inside) for name, item in value.items()}
+            else:
+                own[keyword] = value
+        _modernize(own)
+        if len(targets) == 1 and own.keys() <= set(self.keep):
+            return {**targets[0], **own} if isinstance(targets[0], dict) else targets[0]
+        return {**own, "allOf": [*own.get("allOf", ()), *targets]} if targets else own
+
+    def follow(self, reference: str, resolver: Any, draft: str, inside: tuple[Any, ...]) -> Any:
+        from referencing.exceptions import Unresolvable
+
+        try:
+            found = resolver.lookup(reference)
+            file = resolver.lookup(reference.partition("#")[0]).contents
+        except Unresolvable:  # the validator resolved it, so it is a metaschema
+            return {}
+        inside = (*inside, found.contents)
+        route = [id(each) for each in inside]
+        if len(route) - len(set(route)) > RECURSION_DEPTH or len(route) - 1 > self.max_references:
+            return False
+        draft = draft_of(file) if isinstance(file, dict) and "$schema" in file else draft
+        target = self.schema(found.contents, found.resolver, draft, inside)
+        repeated = route[-1] in route[:-1] and REPEATED in self.keep
+        return {**target, REPEATED: True} if repeated and isinstance(target, dict) else target
+
+
+def _modernize(node: dict[str, Any]) -> None:
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
+            node[exclusive] = node.pop(bound)
+    further_items = node.pop("additionalItems", None)
+    if isinstance(node.get("items"), list):
+        node["prefixItems"] = node.pop("items")
+        if further_items is not None:
+            node["items"] = further_items
+    for name, dependency in node.pop("dependencies", {}).items():
+        keyword = "dependentRequired" if isinstance(dependency, list) else "dependentSchemas"
+        node.setdefault(keyword, {})[name] = dependency

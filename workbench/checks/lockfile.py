@@ -1,0 +1,99 @@
+"""The format of workbench.lock: JSON with a line for each schema and each recorded input, so that it diffs well."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from workbench import codec
+from workbench.errors import WorkbenchError
+from workbench.events import Kind
+from workbench.upcasting.steps import Step
+
+NAME = "workbench.lock"
+FORMAT = 1
+
+
+class LockedSchema(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    meaning: Any
+    retired: bool = False
+
+
+class Recording(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    given: list[Any]
+    gives: list[tuple[str, Any]]
+    recorded_at: str
+    earlier: dict[str, Any] = {}  # by kind, so that it can be upcast when that type has moved on
+    metadata: dict[str, Any] = {}
+    earlier_upcast: dict[str, Any] | None = None  # stands in for `earlier` once one of its kinds is retired
+
+
+class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    sources: list[str]
+    targets: list[str]
+    retired: bool = False
+    cases: list[Recording] = []
+
+    def is_of(self, step: Step) -> bool:
+        sources, targets = tuple(map(Kind.parse, self.sources)), set(map(Kind.parse, self.targets))
+        return sources == step.sources and targets == set(step.targets)
+
+    @property
+    def digest(self) -> str:
+        cases = [[each.given, each.earlier, each.recorded_at, each.metadata, each.gives] for each in self.cases]
+        return hashlib.sha256(codec.canonical(codec.encode([self.sources, self.targets, cases]))).hexdigest()
+
+
+class Lock(msgspec.Struct, forbid_unknown_fields=True):
+    format: int
+    schemas: dict[str, LockedSchema]
+    steps: dict[str, LockedStep]
+
+    def kinds(self) -> dict[Kind, LockedSchema]:
+        return {Kind.parse(name): locked for name, locked in self.schemas.items()}
+
+    def find(self, step: Step) -> LockedStep | None:
+        """By its kinds, however they are spelled."""
+        return self.steps.get(step.name) or next((each for each in self.steps.values() if each.is_of(step)), None)
+
+
+def read_lock(root: Path) -> Lock | None:
+    file = root / NAME
+    if not file.exists():
+        return None
+    try:
+        document = codec.decode(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        if isinstance(document, dict) and document.get("format", FORMAT) != FORMAT:
+            raise WorkbenchError(f"{file} has format {document['format']}, and this wb reads {FORMAT}. Upgrade wb.")
+        lock = msgspec.convert(document, Lock)
+        for name in (*lock.schemas, *(name for step in lock.steps.values() for name in step.sources + step.targets)):
+            Kind.parse(name)
+    except (ValueError, RecursionError) as error:
+        raise WorkbenchError(
+            f"{file} cannot be read: {error}. Restore it from version control. In a merge conflict, keep both sides."
+        ) from None
+    return lock
+
+
+def write_lock(root: Path, lock: Lock) -> None:
+    def line(value: Any) -> str:
+        return msgspec.json.format(codec.encode(value), indent=0).decode()
+
+    def block(lines: list[str], indent: str) -> str:
+        return ",".join(f"\n{indent}  {each}" for each in lines) + (f"\n{indent}" if lines else "")
+
+    def step_text(step: LockedStep) -> str:
+        head = line(msgspec.structs.replace(step, cases=[])).removesuffix("}")
+        return f'{head}, "cases": [{block([line(case) for case in step.cases], "    ")}]}}'
+
+    schemas = [f"{line(name)}: {line(lock.schemas[name])}" for name in sorted(lock.schemas, key=Kind.parse)]
+    steps = [f"{line(name)}: {step_text(lock.steps[name])}" for name in sorted(lock.steps)]
+    parts = [f'"format": {FORMAT}', f'"schemas": {{{block(schemas, "  ")}}}', f'"steps": {{{block(steps, "  ")}}}']
+    unfinished = root / f".{NAME}.{os.getpid()}"
+    try:
+        unfinished.write_text(f"{{{block(parts, '')}}}\n", encoding="utf-8", newline="\n")
+        unfinished.replace(root / NAME)
+    finally:
+        unfinished.unlink(missing_ok=True)

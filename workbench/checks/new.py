@@ -1,0 +1,147 @@
+"""`wb new TYPE`: the next version's schema and its step. Only ever creates files."""
+
+import importlib.util
+import re
+from difflib import get_close_matches
+from itertools import count, pairwise
+from pathlib import Path
+from urllib.parse import quote
+
+from workbench.checks.compatibility import compatibility
+from workbench.checks.draft import Draft, literal
+from workbench.checks.shapes import shape_of
+from workbench.errors import WorkbenchError
+from workbench.events import Kind
+from workbench.findings import Place, Report
+from workbench.project import Project, refuse
+from workbench.project.modules import importing
+from workbench.upcasting.chain import MISSING_STEP
+
+_FIRST_SCHEMA = """\
+{
+  "$schema": "https://json-schema.org/draft/2020-12/schema",
+  "type": "object",
+  "properties": {},
+  "required": [],
+  "additionalProperties": false
+}
+"""
+
+
+def new(project: Project, type: str) -> Report:
+    catalog, chain = project.catalog, project.chain
+    refuse(fault for fault in chain.faults() if fault.code is not MISSING_STEP)
+    versions = catalog.versions(type)
+    if not versions:
+        return _first_version(project, type)
+    if gaps := [(old, new) for old, new in pairwise(versions) if old not in chain.leaving]:
+        return _steps_for(project, gaps)
+    if step := chain.leaving.get(versions[-1]):
+        raise WorkbenchError(f"{type} is no longer current ({step.name}), so it takes no new version.")
+    return _next_version(project, versions[-1])
+
+
+def _first_version(project: Project, type: str) -> Report:
+    if re.fullmatch(r".+\.v\d[\d.-]*", type):
+        raise WorkbenchError(f"Name the type without a version: `wb new {type.rpartition('.v')[0]}`.")
+    if not type.strip() or type != type.strip() or not type.isprintable() or type.startswith((".", "/")):
+        raise WorkbenchError(f"{type!r} cannot be the name of a type.")
+    # A typing error must not start a new type. `Paid` beside `Unpaid` is far enough.
+    if nearest := get_close_matches(type, [kind.type for kind in project.catalog], 1, 0.9):
+        raise WorkbenchError(f"{type} has no schema. Did you mean '{nearest[0]}'? If not, create its v1.json by hand.")
+    folder = "".join(quote(each, safe="") if each in '<>:"/\\|?*%' else each for each in type)
+    file = _create(project.schema_folder / folder / "v1.json", _FIRST_SCHEMA)
+    notes = ["Declare its fields. A first version needs no step."]
+    return Report("new", f"Wrote {file}.", notes=notes, details={"files": [file]})
+
+
+def _next_version(project: Project, old: Kind) -> Report:
+    place = project.catalog[old].place
+    if place is None:
+        raise WorkbenchError(f"{old} has no schema file to start from. `wb init` writes one.")
+    major, *rest = re.split(r"([.-])", str(old.version))
+    version = str(int(major) + 1) + "".join(part if part in ".-" else "0" for part in rest)
+    kind, source = Kind(old.type, version), Path(place.file)
+    name = re.sub(r"\d+(?:[.-]\d+)*", version, source.name, count=1)
+    text = source.read_text(encoding="utf-8-sig")
+    question = f"edit {name}, then convert the payload here"
+    step_file = _step_file(project, kind)
+    files = [
+        _create(
+            source.with_name(name), _with_own_version(text, project.catalog[old].document, str(old.version), version)
+        ),
+        _create(step_file, _upcast(old, kind, [f"raise NotImplementedError({literal('TODO: ' + question)})"], [])),
+    ]
+    notes = [
+        f"Edit {files[0]}, then write the step. `wb check-upcasters` fails until its TODO is gone.",
+        f"To have the step drafted from your edit, delete {files[1]} and run this command again.",
+    ]
+    return Report("new", f"Wrote {files[0]} and {files[1]}.", notes=notes, details={"files": files})
+
+
+def _with_own_version(text: str, document: object, old: str, new: str) -> str:
+    """Two files with one `$id` would be one schema to a `$ref`. Iglu's files name their version in `self`."""
+    own = document if isinstance(document, dict) else {}
+    for name in (own.get("$id"), own.get("id")):
+        if isinstance(name, str):
+            text = text.replace(name, re.sub(rf"^(.*(?<![\d.])){re.escape(old)}(?!\d)", rf"\g<1>{new}", name), 1)
+    return re.sub(rf'("version"\s*:\s*"){re.escape(old)}"', rf'\g<1>{new}"', text, count=1) if "self" in own else text
+
+
+def _steps_for(project: Project, gaps: list[tuple[Kind, Kind]]) -> Report:
+    files, notes, questions = [], [], 0
+    for old, kind in gaps:
+        draft = Draft(shape_of(project.catalog[old]), shape_of(project.catalog[kind]))
+        verdict = compatibility(project.catalog[old], project.catalog[kind])
+        if not draft.lines and verdict.answer == "not compatible" and not verdict.needs_undeclared_field:
+            draft.lines.append(draft.ask(f"convert the payload: {verdict.reason}"))
+        code = _upcast(old, kind, draft.lines, draft.discards) if draft.lines else _rename(old, kind)
+        files.append(_create(_step_file(project, kind), code))
+        said = [*draft.decided, *(f"TODO: {each}." for each in draft.open)] or [f"Every {old} is valid as it is."]
+        notes += [f"{kind}: {each}" for each in said]
+        questions += len(draft.open)
+    notes.append("`wb check-upcasters` fails until each TODO is gone." if questions else "Next: `wb check-upcasters`.")
+    return Report("new", f"Drafted {', '.join(files)}.", {"todo": questions}, notes=notes, details={"files": files})
+
+
+def _upcast(old: Kind, kind: Kind, lines: list[str], discards: list[str]) -> str:
+    declared = f", discards=[{', '.join(map(literal, discards))}]" if discards else ""
+    body = "".join(f"    {line}\n" for line in [*lines, "return data"])
+    decorator = f"@upcast({literal(str(old))}, to={literal(str(kind))}{declared})"
+    return f"from workbench import upcast\n\n\n{decorator}\ndef {_identifier(kind)}(data):\n{body}"
+
+
+def _rename(old: Kind, kind: Kind) -> str:
+    return (
+        f"from workbench import rename\n\n{_identifier(kind)} = rename({literal(str(old))}, to={literal(str(kind))})\n"
+    )
+
+
+def _identifier(kind: Kind) -> str:
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", str(kind)).lower())
+    name = "_".join(words)[-100:]
+    return name if name[0].isalpha() else f"event_{name}"
+
+
+def _step_file(project: Project, kind: Kind) -> Path:
+    """A name that is free, in the folder that steps are loaded from."""
+    root, setting = project.config.root, project.config.upcasters
+    folder = root / (setting or "upcasters")
+    if setting and not folder.exists():
+        with importing(root):
+            spec = importlib.util.find_spec(setting)
+        folder = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))) if spec else folder
+    if not folder.is_dir() and (folder.exists() or folder.with_suffix(".py").exists()):
+        raise WorkbenchError(
+            f"The steps are in one file, {folder.with_suffix('.py')}, and `wb new` changes no file. "
+            "Move it into a folder, and set `upcasters` to that folder."
+        )
+    names = (f"{_identifier(kind)}{f'_{number}' if number > 1 else ''}.py" for number in count(1))
+    return next(folder / name for name in names if not (folder / name).exists())
+
+
+def _create(file: Path, text: str) -> str:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("x", encoding="utf-8") as opened:
+        opened.write(text)
+    return Place(str(file)).shown_file

@@ -1,0 +1,38 @@
+"""A limit on one call's processor time. A loop over a generated 2**53 would else take all time and memory."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from workbench.findings import Code
+
+SECONDS = 3.0
+STEP_TOO_SLOW = Code(
+    "step-too-slow",
+    f"A step took more than {SECONDS:g} seconds of processor time for one valid input.",
+    "Mend the loop, or bound the value that drives it, in the schema or with `assume`.",
+)
+
+
+class OutOfPatience(BaseException):
+    """Not an `Exception`, so that a step's own `except` lets it pass."""
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise OutOfPatience
+
+
+@contextmanager
+def patience() -> Iterator[None]:
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGVTALRM, _give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)

@@ -1,0 +1,29 @@
+"""The pytest plugin. Every pytest run beside `wb` imports it, so it loads nothing until a project is collected."""
+
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("workbench", "upcasters")
+    group.addoption("--wb", action="store_true", help="Add a test for each step of the project in this folder.")
+    group.addoption("--wb-examples", type=int, metavar="N", help="Random inputs for each step.")
+    group.addoption("--wb-seed", type=int, metavar="N", help="Other random inputs.")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name != "workbench.toml":
+        return None
+    from workbench.checks.pytest_items import ProjectFile
+
+    return ProjectFile.from_parent(parent, path=file_path)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -k and -m select among them
+def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
+    """`--wb` is for where `testpaths` leaves the configuration out, or where that is in pyproject.toml."""
+    if config.getoption("--wb"):
+        from workbench.checks.pytest_items import add_project
+
+        add_project(session, items)

@@ -1,0 +1,144 @@
+"""What must hold for every step. Each rule takes a trial and gives its failures; `RULES` lists them."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from workbench import codec
+from workbench.checks.compatibility import compatibility
+from workbench.checks.elsewhere import NOT_REPEATABLE
+from workbench.checks.losses import losses
+from workbench.checks.runner import Case, Outcome, showable
+from workbench.checks.shapes import shape_of
+from workbench.checks.spots import ENTRY, nodes, show_field, spots, undeclared
+from workbench.checks.trial import Failure, Trial
+from workbench.errors import WorkbenchError
+from workbench.events import Kind
+from workbench.findings import Code, Fault
+from workbench.upcasting.steps import Example
+
+NO_INPUTS = Code(
+    "no-inputs",
+    "No valid input could be generated for a step, so nothing was checked.",
+    "Give the step an entry in `examples=`, add `examples` to its schema, or loosen its `assume`.",
+)
+UNDECLARED_FIELD = Code(
+    "undeclared-field",
+    "A step's output has a field that the target schema does not declare, as when a rename was left out.",
+    "Move or remove the field in the step, or declare it in the target schema.",
+)
+LOST_FIELD = Code(
+    "lost-field",
+    "A declared field of a step's input never influences its output.",
+    "Carry the field over. If it is meant to go, name it in the step's `discards`.",
+)
+WRONG_EXAMPLE = Code(
+    "wrong-example", "A step does not give what one of its `examples` says.", "Mend the step, or the example."
+)
+
+
+def has_inputs(trial: Trial) -> Iterator[Failure]:
+    if not trial.results:
+        yield Failure(Fault(NO_INPUTS, f"No input could be generated for {trial.step.name}.", trial.step.place), {})
+
+
+def gives_valid_output(trial: Trial) -> Iterator[Failure]:
+    """No crash, nothing that the guard blocks, and JSON that is valid for the target."""
+    return trial.failures(lambda case, outcome: outcome.faults)
+
+
+def renames_only_what_fits(trial: Trial) -> Iterator[Failure]:
+    """A rename changes no payload, so the two schemas may prove it wrong where no generated input did."""
+    step, catalog = trial.step, trial.project.catalog
+    if step.action == "rename" and trial.results and not any(outcome.faults for _, outcome in trial.results):
+        verdict = compatibility(catalog[step.sources[0]], catalog[step.targets[0]])
+        plausible = not verdict.needs_undeclared_field and shape_of(trial.schemas[0]).accepts(verdict.proof)
+        if verdict.answer == "not compatible" and plausible:
+            case = Case([verdict.proof])
+            yield from trial.failures(lambda case, outcome: outcome.faults, [(case, trial.run(case))])
+
+
+def gives_only_declared_fields(trial: Trial) -> Iterator[Failure]:
+    def judge(case: Case, outcome: Outcome) -> Iterator[Fault]:
+        for kind, payload in outcome.parts:
+            for spot, name in undeclared(shape_of(trial.project.catalog[kind]), payload):
+                if name not in _undeclared_names(trial, case):
+                    field = show_field((*spot.field, name))
+                    message = f"{trial.step.name} gives '{field}', which {kind} does not declare."
+                    yield Fault(UNDECLARED_FIELD, message, trial.step.place, (*spot.path, name))
+                    break  # a step that turns values into keys would have a finding for each
+
+    return islice(trial.failures(judge), 5)
+
+
+def _undeclared_names(trial: Trial, case: Case) -> set[Any]:
+    """Every key of the input, at any depth, that its own schema does not name."""
+    names = set()
+    for slot in [*range(len(case.given)), *case.earlier]:
+        shape, payload = shape_of(trial.schemas[slot]), case.payload(slot)
+        named = {spot.path for spot in spots(shape, payload) if spot.field[-1:] != (ENTRY,)}
+        names |= {path[-1] for path, _ in nodes(payload) if path not in named}
+    return names
+
+
+def loses_nothing_unannounced(trial: Trial) -> Iterator[Failure]:
+    step = trial.step
+    for slot, source in enumerate(step.sources if step.function else ()):
+        for loss in losses(trial, slot):
+            field = show_field(loss.field)
+            message = f"{step.name} loses '{field}' of {source}: it never influences the output."
+            example = trial.failure(fault := Fault(LOST_FIELD, message, step.place), loss.case, loss.outcome).example
+            other = loss.other.given if step.action == "merge" else loss.other.given[0]
+            yield Failure(fault, example | {"path": field, "same_output_for": showable(other)})
+
+
+def keeps_no_state(trial: Trial) -> Iterator[Failure]:
+    """The same inputs again, last first. Other processes try other surroundings: see `elsewhere`."""
+    for case, outcome in reversed(trial.results):
+        if (again := trial.run(case)).fingerprint != outcome.fingerprint:
+            message = f"{trial.step.name} gives another output when it is called again."
+            fault = Fault(NOT_REPEATABLE, message, trial.step.place)
+            yield trial.failure(fault, case, outcome, other_output=trial.runner.output(again))
+            return
+
+
+def gives_its_examples(trial: Trial) -> Iterator[Failure]:
+    step = trial.step
+    for number, example in enumerate(step.examples, start=1):
+        subject = f"Example {number} of {step.name}"
+        if not isinstance(example, Example) or not (case := trial.case_of(example)):
+            given = f"a list of {len(step.sources)} JSON payloads" if step.action == "merge" else "a JSON payload"
+            message = f"{subject} must be `Example(given, gives=...)`, with {given} as `given`."
+            yield Failure(Fault(WRONG_EXAMPLE, message, step.place), {})
+            continue
+        outcome = trial.run(case)
+        if outcome.faults:
+            problem = f"fails: {outcome.faults[0].message}"
+        elif not trial.is_valid(case):
+            problem = "has an `earlier` event that is not in `needs`, or is not valid at its current version."
+        elif not _is_expected(outcome, example.gives, step.action == "split"):
+            problem = "gives something else." if example.gives is not ... else "still has `...` for what it gives."
+        else:
+            continue
+        fault = Fault(WRONG_EXAMPLE, f"{subject} {problem}", step.place)
+        yield trial.failure(fault, case, outcome, expected=showable(example.gives))
+
+
+def _is_expected(outcome: Outcome, gives: Any, split: bool) -> bool:
+    actual = [(kind, codec.canonical(codec.encode(payload))) for kind, payload in outcome.parts]
+    try:
+        parts = [(Kind.parse(name), payload) for name, payload in gives] if split else [(actual[0][0], gives)]
+        return actual == [(kind, codec.canonical(codec.encode(payload))) for kind, payload in parts]
+    except (TypeError, ValueError, WorkbenchError):
+        return False
+
+
+RULES: list[Callable[[Trial], Iterator[Failure]]] = [
+    has_inputs,
+    gives_valid_output,
+    renames_only_what_fits,
+    gives_only_declared_fields,
+    loses_nothing_unannounced,
+    keeps_no_state,
+    gives_its_examples,
+]

@@ -1,0 +1,125 @@
+"""Putting one input through one step, or through several, by the chain that everything else uses."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from workbench import codec
+from workbench.checks.patience import STEP_TOO_SLOW, OutOfPatience, patience
+from workbench.events import Kind, Row, family_of
+from workbench.findings import Fault, place_of
+from workbench.project import Project
+from workbench.replay.scene import Scene
+from workbench.upcasting import faults
+from workbench.upcasting.chain import Chain
+from workbench.upcasting.run import Run, Stream
+from workbench.upcasting.steps import Step
+
+STREAM_ID = "3f2b8c1e-7a4d-4e6f-9b05-c8d1e2f3a4b5"
+TIMES = ("2024-01-01T12:00:00+00:00", "2019-06-30T23:30:15.250000+00:00", "2012-02-29T00:00:00+00:00")
+
+Slot = int | str  # which payload of a case: an index into `given`, or a type in `earlier`
+
+
+class Case(msgspec.Struct, frozen=True):
+    """An input: a payload for each source of a step, and what its context holds."""
+
+    given: list[Any]
+    earlier: dict[str, Any] = {}
+    recorded_at: str = TIMES[0]
+    metadata: dict[str, Any] = {}
+
+    def payload(self, slot: Slot) -> Any:
+        return self.given[slot] if isinstance(slot, int) else self.earlier[slot]
+
+    def having(self, slot: Slot, payload: Any) -> "Case":
+        if isinstance(slot, int):
+            return replace(self, given=[*self.given[:slot], payload, *self.given[slot + 1 :]])
+        return replace(self, earlier={**self.earlier, slot: payload})
+
+
+class Outcome(NamedTuple):
+    rows: list[Row]
+    faults: list[Fault]
+    excluded: bool  # no such event is stored, by `assume` or `needs`: the faults say why, but are no findings
+    returned: Any  # by the last function that was called, valid or not
+
+    @property
+    def parts(self) -> list[tuple[Kind, Any]]:
+        return [(Kind(row.type, row.version), codec.decode(row.data)) for row in self.rows]
+
+    @property
+    def fingerprint(self) -> bytes:
+        """Equal for outcomes that would be stored alike."""
+        if self.faults:
+            return self.faults[0].code.name.encode()
+        return b"\n".join(row.kind.encode() + b" " + codec.canonical(row.data) for row in self.rows)
+
+
+class TooSlow(Fault):
+    """Raised, unlike other faults: more inputs for this step would only take as long again."""
+
+    given: Any = None
+
+
+class Runner:
+    """Runs cases from the sources of its first step. Use it inside `staged`, whose scene it is given."""
+
+    def __init__(self, project: Project, scene: Scene, steps: Sequence[Step]) -> None:
+        self.step, self.scene = steps[0], scene
+        self._needs = {type for step in steps for type in step.needs}
+        self._run = Run(Chain(project.catalog, map(self._watched, steps)), project.decode)
+        self._returned: Any = None
+
+    def _watched(self, step: Step) -> Step:
+        def function(*arguments: Any) -> Any:
+            self._returned = None
+            self._returned = step(*arguments)
+            return self._returned
+
+        return replace(step, function=function) if step.function else step
+
+    def run(self, case: Case) -> Outcome:
+        stream, scene, self._returned = Stream(self._run), self.scene, None
+        stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
+        metadata, out, found, excluded = codec.encode(case.metadata), [], [], False
+        try:
+            for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), start=2):
+                data = codec.encode(payload)
+                row = Row(STREAM_ID, kind.type, data, kind.version, number, number, metadata, case.recorded_at)
+                with patience():
+                    scene.row = row
+                    out += stream.push(row)
+        except OutOfPatience as error:
+            slow = TooSlow(STEP_TOO_SLOW, f"{self.step.name} did not finish.", place_of(error, self.step.place))
+            slow.given = case.given if self.step.action == "merge" else case.given[0]
+            raise slow from None
+        except Fault as fault:
+            found.append(fault)
+            # A later merge lacks its other parts here, and is tried with them on its own.
+            excluded = fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART) or (
+                fault.code is faults.MISSING_CONTEXT and not self._needs <= case.earlier.keys()
+            )
+        finally:
+            scene.row = None
+        if scene.faults:  # what the guard blocked is the cause of whatever followed
+            found, excluded = list(scene.faults), False
+            scene.faults.clear()
+        return Outcome(out, found, excluded, self._returned)
+
+    def output(self, outcome: Outcome) -> Any:
+        """As an `Example` would give it, and fit for a report."""
+        if outcome.faults:
+            return showable(outcome.returned)
+        parts = [[str(kind), showable(payload)] for kind, payload in outcome.parts]
+        return parts[0][1] if len(parts) == 1 and self.step.action != "split" else parts
+
+
+def showable(value: Any) -> Any:
+    """Plain JSON, or else the text that Python prints."""
+    if isinstance(value, list) and all(type(part) is tuple for part in value):  # a split's parts
+        value = [list(part) for part in value]
+    return repr(value)[:2000] if codec.first_non_json(value) else json.loads(codec.encode(value))

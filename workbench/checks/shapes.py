@@ -1,0 +1,232 @@
+"""What may stand at each place in a payload, with unions and conditions spelled out as alternatives."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any
+
+from workbench import codec
+from workbench.checks.inline import REPEATED, inline
+from workbench.schemas.schema import Schema
+
+_MAX_COMBINATIONS = 64
+_TYPES: dict[str, Any] = {
+    "object": dict,
+    "array": list,
+    "string": str,
+    "number": int | float,
+    "integer": int | float,
+    "boolean": bool,
+    "null": type(None),
+}
+_IMPLIED_BY = {
+    "object": ("properties", "required", "additionalProperties", "patternProperties", "minProperties"),
+    "array": ("items", "prefixItems", "contains", "minItems", "maxItems"),
+    "string": ("pattern", "format", "minLength", "maxLength"),
+    "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+}
+
+Parts = list[dict[str, Any]]  # schema objects that all hold
+
+
+class Shape:
+    """An inlined schema. Its forms may promise too much: `accepts` has the last word."""
+
+    def __init__(self, document: Any) -> None:
+        self.document = document
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return Schema(self.document)
+
+    def accepts(self, value: Any) -> bool:
+        return self._schema.is_valid(codec.encode(value))
+
+    @cached_property
+    def forms(self) -> list["Form"]:
+        forms = [Form(type, parts) for parts in _alternatives(self.document) for type in _types(parts)]
+        return sorted(forms, key=lambda form: form.type == "null")
+
+    @cached_property
+    def objects(self) -> list["Form"]:
+        return [form for form in self.forms if form.type == "object"]
+
+    @cached_property
+    def fields(self) -> dict[str, "Shape"]:
+        """What any of its forms declares."""
+        names = dict.fromkeys(name for form in self.objects for name in form.fields)
+        return {name: any_of(form.fields[name] for form in self.objects if name in form.fields) for name in names}
+
+    @cached_property
+    def items(self) -> "Shape":
+        """Of an array, at any index."""
+        arrays = [form for form in self.forms if form.type == "array"]
+        return any_of(item for form in arrays for item in (*form.prefix, form.items))
+
+    @cached_property
+    def entries(self) -> "Shape":
+        """Of an object that is used as a map."""
+        return any_of(shape for form in self.objects for shape in form.entries.values())
+
+    @property
+    def is_repeated(self) -> bool:
+        return any(form.all(REPEATED) for form in self.forms)
+
+    def objects_like(self, value: dict[str, Any]) -> list["Form"]:
+        """The branches of a union that a value belongs to."""
+        if len(self.objects) < 2:
+            return self.objects
+        return [form for form in self.objects if form.shape.accepts(value)] or self.objects
+
+
+class Form:
+    """One alternative of a shape, of one JSON type."""
+
+    def __init__(self, type: str, parts: Parts) -> None:
+        self.type, self.parts = type, parts
+
+    def all(self, keyword: str) -> list[Any]:
+        return [part[keyword] for part in self.parts if keyword in part]
+
+    def least(self, keyword: str) -> int:
+        return int(max(self.all(keyword), default=0))
+
+    def most(self, keyword: str, default: int) -> int:
+        return int(min(self.all(keyword), default=default))
+
+    @cached_property
+    def shape(self) -> Shape:
+        # Those two look at the keywords beside them, which are now in other parts.
+        parts = [{key: it for key, it in part.items() if not key.startswith("unevaluated")} for part in self.parts]
+        return all_of([*parts, {"type": self.type}])
+
+    @cached_property
+    def members(self) -> list[Any] | None:
+        """Its values, if they are listed."""
+        lists = [[value] for value in self.all("const")] + self.all("enum")
+        return [value for value in lists[0] if self.shape.accepts(value)] if lists else None
+
+    @cached_property
+    def required(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.all("required") for name in names))
+
+    @cached_property
+    def fields(self) -> dict[str, Shape]:
+        names = [name for properties in self.all("properties") for name in properties] + self.required
+        names += [name for needs in self.all("dependentRequired") for key in needs for name in (key, *needs[key])]
+        return {name: self.field(name) for name in dict.fromkeys(names)}
+
+    def field(self, name: str) -> Shape:
+        """The shape of the value under any key, declared or not."""
+        found = []
+        for part in self.parts:
+            own = [it for pattern, it in part.get("patternProperties", {}).items() if _matches(pattern, name)]
+            own += [part["properties"][name]] if name in part.get("properties", ()) else []
+            found += own or [part.get("additionalProperties", True)]
+        return all_of(found)
+
+    @cached_property
+    def entries(self) -> dict[str, Shape]:
+        """What it allows as a map, by the pattern of the keys."""
+        found = {pattern: it for patterns in self.all("patternProperties") for pattern, it in patterns.items()}
+        others = self.all("additionalProperties") or self.all("unevaluatedProperties")
+        if typed := [each for each in others if each and each is not True]:
+            found[""] = {"allOf": typed}
+        return {pattern: all_of([document]) for pattern, document in found.items()}
+
+    def declares(self, name: str) -> bool:
+        """An object that names no fields is free-form: any key belongs there."""
+        free_form = not self.all("properties") and not self.entries
+        return free_form or name in self.fields or any(_matches(pattern, name) for pattern in self.entries)
+
+    @cached_property
+    def prefix(self) -> list[Shape]:
+        def at(index: int, part: dict[str, Any]) -> Any:
+            listed = part.get("prefixItems", ())
+            return listed[index] if index < len(listed) else part.get("items", True)
+
+        length = max(map(len, self.all("prefixItems")), default=0)
+        return [all_of(at(index, part) for part in self.parts) for index in range(length)]
+
+    @cached_property
+    def items(self) -> Shape:
+        return all_of(self.all("items") or self.all("unevaluatedItems"))
+
+
+@lru_cache(maxsize=1024)
+def shape_of(schema: Schema) -> Shape:
+    document = inline(schema, keep=("examples", "default", "contentEncoding", REPEATED))
+    # A payload of which nothing is said is still an object.
+    shape = all_of([document])
+    untyped = shape.objects and not any(form.all("type") or form.members for form in shape.forms)
+    return all_of([document, {"type": "object"}]) if untyped else shape
+
+
+def all_of(documents: Iterable[Any]) -> Shape:
+    return _combined("allOf", [each for each in documents if each is not True and each != {}], True)
+
+
+def any_of(shapes: Iterable[Shape]) -> Shape:
+    return _combined("anyOf", [shape.document for shape in dict.fromkeys(shapes) if shape.document is not False], False)
+
+
+def _combined(keyword: str, documents: list[Any], empty: bool) -> Shape:
+    return _shared(json.dumps({keyword: documents} if len(documents) > 1 else documents[0] if documents else empty))
+
+
+@lru_cache(maxsize=16384)
+def _shared(text: str) -> Shape:
+    """Versions of a type are mostly alike, so what is worked out for one serves the others."""
+    return Shape(json.loads(text))
+
+
+def _alternatives(document: Any) -> list[Parts]:
+    if isinstance(document, bool):
+        return [[]] if document else []
+    choices = [[[document]], *map(_alternatives, document.get("allOf", ()))]
+    for keyword in ("anyOf", "oneOf"):
+        if keyword in document:
+            choices.append([parts for branch in document[keyword] for parts in _alternatives(branch)])
+    if "if" in document:
+        met = {"allOf": [document["if"], document.get("then", True)]}
+        choices.append(_alternatives(document.get("else", True)) + _alternatives(met))
+    for name, dependent in document.get("dependentSchemas", {}).items():
+        choices.append([[], *_alternatives({"allOf": [{"required": [name]}, dependent]})])
+    return [[part for parts in chosen for part in parts] for chosen in _combinations(choices)]
+
+
+def _combinations(choices: list[list[Parts]]) -> Iterator[Iterable[Parts]]:
+    """All of them, or where there are too many, each option at least once."""
+    if math.prod(map(len, choices)) <= _MAX_COMBINATIONS:
+        yield from product(*choices)
+        return
+    first = [options[0] for options in choices]
+    yield first
+    for index, options in enumerate(choices):
+        for option in options[1:]:
+            yield [*first[:index], option, *first[index + 1 :]]
+
+
+def _types(parts: Parts) -> list[str]:
+    keywords = {keyword for part in parts for keyword in part}
+    types = list(_TYPES)
+    if not keywords & {"type", "enum", "const"}:
+        # Who writes `properties` without `type` means an object, though a number would be valid too.
+        types = [type for type, signs in _IMPLIED_BY.items() if keywords.intersection(signs)] or types
+    for part in parts:
+        if "type" in part:
+            named = [part["type"]] if isinstance(part["type"], str) else part["type"]
+            types = [type for type in types if type in named or (type == "integer" and "number" in named)]
+        if (listed := [part["const"]] if "const" in part else part.get("enum")) is not None:
+            types = [type for type in types if any(isinstance(value, _TYPES[type]) for value in listed)]
+    return [type for type in types if type != "integer" or "number" not in types]
+
+
+def _matches(pattern: str, name: str) -> bool:
+    try:
+        return re.search(pattern, name, re.ASCII) is not None
+    except re.error:  # one that only the validator can read
+        return all_of([{"pattern": pattern}]).accepts(name)

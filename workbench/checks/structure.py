@@ -1,0 +1,99 @@
+"""What is wrong with a project before any step runs."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from workbench import codec
+from workbench.checks.keywords import ANNOTATIONS, FORMATS, constraints, subschemas
+from workbench.findings import Code, Fault
+from workbench.project import Project
+from workbench.schemas.catalog import place_in
+from workbench.schemas.schema import LATEST_DRAFT, Retrieve, Schema, draft_of
+from workbench.upcasting.chain import UNKNOWN_TYPE
+
+NO_SCHEMAS = Code(
+    "no-schemas",
+    "The project has no schemas, so nothing was checked.",
+    "Add a folder per event type with a file per version, such as schemas/Paid/v1.json. `wb init` infers them.",
+)
+MISSPELT_KEYWORD = Code(
+    "misspelt-keyword",
+    "A schema has a word that validators ignore, but that is nearly a keyword or a format.",
+    "Correct it. In a released schema, where that would change the meaning, delete it or put `x-` before it.",
+)
+INVALID_SCHEMA_EXAMPLE = Code(
+    "invalid-schema-example", "An entry in a schema's `examples` breaks that schema.", "Mend the example or the schema."
+)
+_KEYWORDS = sorted(constraints(LATEST_DRAFT) | ANNOTATIONS)
+_ABBREVIATIONS = {"min": "minimum", "max": "maximum", "regex": "pattern", "ref": "$ref", "personal": "x-personal"}
+
+
+def structure_faults(project: Project) -> Iterator[Fault]:
+    catalog = project.catalog
+    yield from project.faults()
+    if not catalog:
+        yield Fault(NO_SCHEMAS, f"There are no schemas in {project.schema_folder}.")
+    for projection in project.projections if catalog else ():
+        for type, place in projection.places.items():
+            if not catalog.versions(type):  # a replay lets this pass, but here it is most likely a typing error
+                problem = project.chain.why_not_current(type)
+                yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}, {problem}", place)
+    for file, document in catalog.documents.items():
+        for path, node in subschemas(document):
+            yield from _misspellings(file, path, node)
+            if isinstance(node.get("examples"), list):
+                yield from _invalid_examples(file, path, node["examples"], draft_of(document), catalog.retrieve)
+
+
+def ignored_keywords(project: Project) -> Iterator[str]:
+    """Notes on keywords that are neither known nor nearly so. They may well be another tool's."""
+    first: dict[str, str] = {}
+    for file, document in project.catalog.documents.items():
+        known = constraints(draft_of(document)) | ANNOTATIONS
+        for path, node in subschemas(document):
+            for word in node:
+                if word not in known and word not in first and not word.startswith("x-") and not _meant(word):
+                    first[word] = (
+                        f"{place_in(file, (*path, word))}: `{word}` means nothing in this draft and is ignored."
+                    )
+    yield from first.values()
+
+
+def _misspellings(file: Path, path: codec.Path, node: dict[str, Any]) -> Iterator[Fault]:
+    for word in node:
+        if meant := _meant(word):
+            message = f"`{word}` is not a keyword, and is ignored. Did you mean `{meant}`?"
+            yield Fault(MISSPELT_KEYWORD, message, place_in(file, (*path, word)))
+    name = node.get("format")
+    if isinstance(name, str) and name not in FORMATS and not name.startswith("x-"):
+        for meant in ["uri"] if name == "url" else get_close_matches(name.lower(), sorted(FORMATS), 1, 0.8):
+            message = f"'{name}' is not a format, and is not checked. Did you mean '{meant}'?"
+            yield Fault(MISSPELT_KEYWORD, message, place_in(file, (*path, "format")))
+
+
+@cache
+def _meant(word: str) -> str | None:
+    """The keyword that an unknown word is close to."""
+    if word in _KEYWORDS:
+        return None
+    by_lower_case = {each.lower(): each for each in (["x-personal"] if word.startswith("x-") else _KEYWORDS)}
+    nearest = get_close_matches(word.lower(), by_lower_case, 1, 0.85 if word.startswith("x-") else 0.75)
+    return _ABBREVIATIONS.get(word) or (by_lower_case[nearest[0]] if nearest else None)
+
+
+def _invalid_examples(
+    file: Path, path: codec.Path, examples: list[Any], draft: str, retrieve: Retrieve
+) -> Iterator[Fault]:
+    pointer = "".join("/" + quote(str(part).replace("~", "~0").replace("/", "~1")) for part in path)
+    try:
+        schema = Schema({"$schema": draft, "$ref": f"{file.as_uri()}#{pointer}"}, retrieve=retrieve)
+    except ValueError:  # the catalog reports it wherever it is used
+        return
+    for number, example in enumerate(examples, start=1):
+        if violation := schema.violation(codec.encode(example)):
+            message = f"Example {number} breaks its schema: {violation.rule}."
+            yield Fault(INVALID_SCHEMA_EXAMPLE, message, place_in(file, (*path, "examples")))

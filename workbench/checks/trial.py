@@ -1,0 +1,180 @@
+"""A step on trial: its inputs, what it made of them, and a small example for each way in which it failed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from workbench import codec
+from workbench.checks.generation.hints import hints, metadata_for
+from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, variants
+from workbench.checks.runner import TIMES, Case, Outcome, Runner, Slot, showable
+from workbench.checks.shrinking import shrink
+from workbench.findings import Fault
+from workbench.project import Project
+from workbench.replay.scene import Scene
+from workbench.schemas.schema import Schema
+from workbench.upcasting.steps import Example, Step
+
+
+class Effort(NamedTuple):
+    """Of the random inputs. The chosen ones are always tried."""
+
+    examples: int = 40
+    seed: int = 0
+
+
+USUAL_EFFORT = Effort()
+
+
+class Failure(NamedTuple):
+    fault: Fault
+    example: dict[str, Any]
+
+
+Judge = Callable[[Case, Outcome], Iterable[Fault]]
+
+
+class Trial:
+    """Of the first of `steps`. Any others take its output on towards the current version."""
+
+    def __init__(self, project: Project, scene: Scene, steps: Sequence[Step], effort: Effort = USUAL_EFFORT) -> None:
+        self.project, self.steps, self.step, self.effort = project, steps, steps[0], effort
+        self.runner = Runner(project, scene, steps)
+        self.run = self.runner.run
+        self.schemas: dict[Slot, Schema] = dict(enumerate(project.catalog[kind] for kind in self.step.sources))
+        for type in dict.fromkeys(type for step in steps for type in step.needs):
+            self.schemas[type] = project.catalog[project.catalog.versions(type)[-1]]
+        self.metadata = {key: value for step in steps for key, value in metadata_for(step).items()}
+
+    @cached_property
+    def hints(self) -> list[Any]:
+        return hints(self.step)
+
+    @cached_property
+    def chosen(self) -> list[tuple[Case, Outcome]]:
+        """The examples, and a few inputs that show every sample of every field."""
+        return self._admitted([*self._from_examples(), *self._zipped(chosen_payloads)])
+
+    @cached_property
+    def results(self) -> list[tuple[Case, Outcome]]:
+        """Of every input that the step's `assume` lets in, the chosen ones first."""
+        random = self._admitted(self._random(self.effort.examples))
+        if not self.chosen and not random:  # a narrow assumption: look harder
+            random = self._admitted([*self._varied(list(self._zipped(chosen_payloads))), *self._random(300)])[:40]
+        bases = [case for case, _ in self.chosen or random]
+        without_context = self._admitted(replace(case, earlier={}) for case in bases if case.earlier)
+        return self.chosen + without_context + random + self._admitted(self._varied(bases))
+
+    def spread(self, count: int) -> list[tuple[Case, Outcome]]:
+        """The chosen results, and about `count` from all over the others."""
+        others = self.results[len(self.chosen) :]
+        return self.chosen + others[:: len(others) // count + 1]
+
+    def results_for(self, cases: Iterable[Case]) -> list[tuple[Case, Outcome]]:
+        """Of another trial's inputs, with the context that later steps need."""
+        return self._admitted(
+            replace(self.with_context(case, turn), metadata=self.metadata) for turn, case in enumerate(cases)
+        )
+
+    def is_valid(self, case: Case) -> bool:
+        slots: list[Slot] = [*range(len(case.given)), *case.earlier]
+        return all(slot in self.schemas and is_valid(self.schemas[slot], case.payload(slot)) for slot in slots)
+
+    def case_of(self, example: Example) -> Case | None:
+        """None if it is not JSON, or not one payload for each source."""
+        given = list(example.given) if isinstance(example.given, tuple) else example.given
+        given = given if self.step.action == "merge" else [example.given]
+        if not isinstance(given, list) or len(given) != len(self.step.sources):
+            return None
+        earlier = dict(example.earlier)
+        return None if codec.first_non_json([given, earlier]) else Case(given, earlier, metadata=self.metadata)
+
+    def with_context(self, case: Case, turn: int = 0) -> Case:
+        """With an earlier event for each needed type that it lacks."""
+        needed = {slot: chosen_payloads(schema) for slot, schema in self.schemas.items() if isinstance(slot, str)}
+        typical = {type: found[turn % len(found)] for type, found in needed.items() if found}
+        return replace(case, earlier=typical | case.earlier)
+
+    def failures(self, judge: Judge, results: Iterable[tuple[Case, Outcome]] | None = None) -> Iterator[Failure]:
+        """For each distinct fault that `judge` finds, the smallest input that still has it."""
+        first: dict[object, tuple[Fault, Case, Outcome]] = {}
+        for case, outcome in self.results if results is None else results:
+            for fault in judge(case, outcome):
+                first.setdefault(cause_of(fault), (fault, case, outcome))
+        for fault, case, outcome in first.values():
+            yield self._shrunk(judge, fault, case, outcome)
+
+    def failure(self, fault: Fault, case: Case, outcome: Outcome, **more: Any) -> Failure:
+        given = showable(case.given if self.step.action == "merge" else case.given[0])
+        error = fault.__cause__
+        example = {
+            "input": given,
+            "earlier": showable(case.earlier) or None,
+            "recorded_at": case.recorded_at if case.recorded_at != TIMES[0] and self.step.takes_context else None,
+            "output": self.runner.output(outcome),
+            "path": codec.show_path(fault.path) or None,
+            "error": f"{type(error).__name__}: {error}" if error else None,
+            **more,
+        }
+        if len(self.steps) > 1:
+            example = {"stored_as": " + ".join(map(str, self.step.sources)), **example}
+        elif self.step.function and "expected" not in more:
+            earlier = f", earlier={showable(case.earlier)!r}" if case.earlier else ""
+            example["paste"] = f"examples=[Example({given!r}, gives=...{earlier})]"
+        return Failure(fault, example)
+
+    def _shrunk(self, judge: Judge, fault: Fault, case: Case, outcome: Outcome) -> Failure:
+        smallest = fault, case, outcome
+
+        def still_fails(payloads: list[Any]) -> bool:
+            nonlocal smallest
+            if len(payloads) != 2 or len(payloads[0]) != len(case.given) or payloads[1].keys() != case.earlier.keys():
+                return False
+            smaller = replace(case, given=payloads[0], earlier=payloads[1])
+            if not self.is_valid(smaller) or (result := self.run(smaller)).excluded:
+                return False
+            same = next((each for each in judge(smaller, result) if cause_of(each) == cause_of(fault)), None)
+            smallest = (same, smaller, result) if same else smallest
+            return same is not None
+
+        usual_time = replace(case, recorded_at=TIMES[0])
+        if any(cause_of(each) == cause_of(fault) for each in judge(usual_time, self.run(usual_time))):
+            case = usual_time
+            smallest = fault, case, self.run(case)
+        shrink([case.given, case.earlier], still_fails)
+        return self.failure(*smallest)
+
+    def _admitted(self, cases: Iterable[Case]) -> list[tuple[Case, Outcome]]:
+        different = {codec.encode(case): case for case in cases}.values()
+        return [(case, outcome) for case in different if not (outcome := self.run(case)).excluded]
+
+    def _from_examples(self) -> Iterator[Case]:
+        for example in self.step.examples:
+            if isinstance(example, Example) and (case := self.case_of(example)) and self.is_valid(case):
+                yield self.with_context(case)
+
+    def _zipped(self, payloads_of: Callable[[Schema], list[Any]]) -> Iterator[Case]:
+        # A schema with no file says nothing, so payloads made from it would be nothing like the real ones.
+        columns = {slot: payloads_of(schema) if schema.place else [] for slot, schema in self.schemas.items()}
+        if not all(columns.values()):
+            return
+        for turn in range(max(map(len, columns.values()))):
+            case = Case([None] * len(self.step.sources), {}, TIMES[turn % len(TIMES)], self.metadata)
+            for index, (slot, payloads) in enumerate(columns.items()):
+                case = case.having(slot, payloads[(turn + (index if turn else 0)) % len(payloads)])
+            yield case
+
+    def _random(self, count: int) -> Iterator[Case]:
+        return self._zipped(lambda schema: random_payloads(schema, count, self.effort.seed))
+
+    def _varied(self, cases: list[Case]) -> Iterator[Case]:
+        for slot, schema in self.schemas.items():
+            holding = [case for case in cases if isinstance(slot, int) or slot in case.earlier]
+            for index, payload in variants(schema, [case.payload(slot) for case in holding], self.hints):
+                yield holding[index].having(slot, payload)
+
+
+def cause_of(fault: Fault) -> object:
+    return fault.code, fault.message, fault.place

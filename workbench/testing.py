@@ -1,0 +1,143 @@
+"""For your own test suite: Hypothesis strategies for events, and the rules of `wb check-upcasters` as an assertion."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hypothesis import assume
+from hypothesis import strategies as st
+
+from workbench import codec
+from workbench.checks.check import describe, judge_steps, judge_structure, runnable_steps
+from workbench.checks.generation.payloads import chosen_payloads, payload_strategy
+from workbench.checks.lockfile import read_lock
+from workbench.checks.trial import USUAL_EFFORT, Effort, Failure
+from workbench.config import find_config
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.events import Event, Kind, Row, family_of
+from workbench.findings import Fault
+from workbench.project import Project, load
+from workbench.replay.harness import load_guarded
+from workbench.upcasting import faults
+from workbench.upcasting.chain import MISSING_STEP, Chain
+from workbench.upcasting.run import Run, Stream
+from workbench.upcasting.steps import Step
+
+__all__ = ["assert_sound", "payloads", "streams"]
+
+Where = Project | str | PathLike[str]
+_START = datetime(2024, 1, 1, 12, tzinfo=UTC)
+_NEVER_STORED = (faults.BROKEN_ASSUMPTION, faults.MISSING_CONTEXT, faults.UNPAIRED_PART)
+
+
+def payloads(kind: str, project: Where = ".") -> st.SearchStrategy[Any]:
+    """Valid payloads of a kind, such as `"Paid.v1"`. Each is yours to change."""
+    catalog = _project(project).catalog
+    if Kind.parse(kind) not in catalog:
+        raise WorkbenchError(f"{kind} has no schema.{did_you_mean(kind, map(str, catalog))}")
+    schema = catalog[Kind.parse(kind)]
+    chosen = st.sampled_from(chosen_payloads(schema)) if chosen_payloads(schema) else st.nothing()
+    return (payload_strategy(schema) | chosen).map(lambda payload: json.loads(codec.encode(payload)))
+
+
+def streams(
+    project: Where = ".", *, types: Sequence[str] | None = None, max_size: int = 10
+) -> st.SearchStrategy[list[Event]]:
+    """Streams of stored events in mixed versions, with up to `max_size` picks from `types`, or from all.
+
+    A stream could have been stored: what a step `needs` comes before it, the parts of a merge come together, and
+    every `assume` holds.
+    """
+    loaded = _project(project)
+    chain = loaded.chain
+    for type in types or ():
+        if not chain.catalog.versions(type):
+            raise WorkbenchError(f"{type} has no schema.{did_you_mean(type, {kind.type for kind in chain.catalog})}")
+    kinds = list(chain.catalog) if types is None else [kind for type in types for kind in chain.catalog.versions(type)]
+    payloads_of = cache(lambda kind: payloads(str(kind), loaded))
+
+    @st.composite
+    def stream(draw: st.DrawFn) -> list[Event]:
+        stream_id, events, upcasting = str(draw(st.uuids(version=4))), list[Event](), Stream(Run(chain))
+
+        def append(kind: Kind, waiting: frozenset[Kind]) -> None:
+            nonlocal upcasting
+            together = _with_merge_partners(chain, kind)
+            for type in [type for each in together for step in chain.steps_from(each) for type in step.needs]:
+                options = [each for each in chain.catalog.versions(type) if each not in waiting]
+                if options and family_of(type) not in upcasting.context:
+                    append(earlier := draw(st.sampled_from(options)), waiting | {earlier})
+            new = [
+                Event(
+                    stream_id,
+                    each.type,
+                    draw(payloads_of(each)),
+                    each.version,
+                    at,
+                    at,
+                    {},
+                    _START + timedelta(hours=at),
+                )
+                for at, each in enumerate(together, start=len(events) + 1)
+            ]
+            if after := _after(upcasting, new):
+                upcasting = after
+                events.extend(new)
+
+        for kind in draw(st.lists(st.sampled_from(kinds), min_size=1, max_size=max_size)):
+            append(kind, frozenset([kind]))
+        assume(events)
+        return events
+
+    return stream()
+
+
+def assert_sound(
+    *steps: Step, project: Where = ".", examples: int = USUAL_EFFORT.examples, seed: int = USUAL_EFFORT.seed
+) -> None:
+    """Run the rules of `wb check-upcasters` on some steps, or with none given, on the whole project."""
+    __tracebackhide__ = True
+    loaded = project if isinstance(project, Project) else load_guarded(find_config(Path(project)))
+    lock, effort = read_lock(loaded.config.root), Effort(examples, seed)
+    if not all(isinstance(step, Step) for step in steps):
+        raise WorkbenchError("`assert_sound` takes steps. Name a project as `project=`.")
+    if steps:
+        others = [step for step in loaded.chain.steps if not any(step.sources == each.sources for each in steps)]
+        broken = Chain(loaded.catalog, [*others, *steps]).faults()
+        failures = [Failure(fault, {}) for fault in broken if fault.code is not MISSING_STEP]
+        chosen = [] if failures else list(steps)
+    else:
+        failures, chosen = judge_structure(loaded, lock), runnable_steps(loaded)
+    failures += [each for found in judge_steps(loaded, chosen, effort, lock).failures.values() for each in found]
+    if failures:
+        raise AssertionError(describe(failures))
+
+
+def _project(where: Where) -> Project:
+    return where if isinstance(where, Project) else load(where)
+
+
+def _with_merge_partners(chain: Chain, kind: Kind) -> list[Kind]:
+    merge = next((step for step in chain.steps_from(kind) if step.action == "merge"), None)
+    if merge is None:
+        return [kind]
+    reached = [kind, *(target for step in chain.steps_from(kind) for target in step.targets)]
+    own = next(index for index, source in enumerate(merge.sources) if source in reached)
+    return [*merge.sources[:own], kind, *merge.sources[own + 1 :]]
+
+
+def _after(upcasting: Stream, events: list[Event]) -> Stream | None:
+    """None if no store would hold these events here. A step's own failure is left for the test to meet."""
+    upcasting = upcasting.fork()
+    try:
+        for event in events:
+            upcasting.push(Row.of(event))
+        upcasting.finish()
+    except Fault as fault:
+        upcasting.held = ()
+        return None if fault.code in _NEVER_STORED else upcasting
+    return upcasting
