@@ -43,11 +43,11 @@ def confirmer(yes: bool) -> Callable[[str], None]:
     """A function that asks before a change, and raises unless the answer is yes."""
 
     def confirm(question: str) -> None:
+        if not yes and not sys.stdin.isatty():
+            raise WorkbenchError(f"{question} There is no terminal to ask on, so nothing was changed. Pass --yes.")
         if not yes and not click.confirm(question, err=True):
             raise WorkbenchError("Nothing was changed.")
 
-    if not yes and not sys.stdin.isatty():
-        raise WorkbenchError("This command asks before it changes anything, and there is no terminal. Pass --yes.")
     return confirm
 
 

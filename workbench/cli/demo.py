@@ -14,6 +14,13 @@ from typing import Any
 from workbench.errors import WorkbenchError
 
 EVENTS = 50_000
+NEXT = """Try next:
+  cd {folder}
+  wb inspect                 what the store holds
+  wb check-upcasters         test every step on generated events
+  wb replay                  compare the balances with production's
+  wb explain account-0001    follow one stream
+  wb migrate --dry-run       see what rewriting the log would do"""
 _PARTS = ("schemas", "upcasters", "projections", "workbench.toml", "workbench.lock")
 _TABLES = """
 CREATE TABLE events (position INTEGER PRIMARY KEY, stream_id TEXT NOT NULL, sequence INTEGER NOT NULL,

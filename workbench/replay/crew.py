@@ -2,6 +2,7 @@
 
 import msgspec
 
+from workbench.errors import WorkbenchError
 from workbench.project import Project
 from workbench.replay.workers import Workers, default_count
 
@@ -9,6 +10,14 @@ from workbench.replay.workers import Workers, default_count
 class Crew(msgspec.Struct, frozen=True):
     workers: int | None = None  # None: as many as pay off. 0: this process, which cannot vary the hash seed
     scheduler: str | None = None
+
+    @property
+    def local(self) -> "Crew":
+        return Crew(self.workers)
+
+    def require_server(self, location: str | None, what: str) -> None:
+        if self.scheduler and "://" not in (location or ""):
+            raise WorkbenchError(f"A cluster's workers read the database themselves, so {what} must be on PostgreSQL.")
 
     def pool(self, project: Project, seed: int, count: int | None = None, path: list[str] | None = None) -> Workers:
         """Pools with different seeds order their sets differently. `count` is a lower ceiling for this one."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future
-from itertools import islice
+from copy import copy as shallow_copy
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from workbench.replay.jobs import Job, Result, work
 from workbench.replay.loop import Tally
 from workbench.replay.progress import progress
 from workbench.replay.workers import WorkerDied, Workers
-from workbench.stores.store import Selection, Store
+from workbench.stores.store import Selection, Store, View
 
 WORKER_DIED = Code(
     "worker-died",
@@ -28,6 +28,20 @@ class Parts:
     def __init__(self, store: Store, selection: Selection) -> None:
         self.selection, self.total = selection, store.count(selection)
         self.ranges = store.partitions(selection, self.total)
+
+    def in_copy(self, copy: Store) -> "Parts":
+        """The same ranges of a migrated copy."""
+        parts = shallow_copy(self)
+        parts.total = copy.count(self.selection)
+        return parts
+
+    def require_all_read(self, tally: Tally) -> None:
+        read = tally.counts["events_read"]
+        if read != self.total and self.selection.percent == 100 and not tally.findings:
+            raise WorkbenchError(
+                f"{read:,} events were read of {self.total:,}. The store was rewritten meanwhile, or it has no "
+                "positions to hold it at one moment while it is written. Run again, or on a copy."
+            )
 
 
 class Route:
@@ -55,25 +69,19 @@ class Route:
                 self.tally.add(Tally(calls=result.tally.calls, findings=result.tally.findings))
                 self.tally.counts.update(news, keyed_incomplete=bool(result.aside))
                 yield self.keyed_job, result
-        read = self.tally.counts["events_read"]
-        if read != self.parts.total and self.parts.selection.percent == 100 and not self.tally.findings:
-            raise WorkbenchError(
-                f"{read:,} events were read of {self.parts.total:,}. The store was rewritten meanwhile, or it has no "
-                "positions to hold it at one moment while it is written. Run again, or on a copy."
-            )
+        self.parts.require_all_read(self.tally)
 
     def _collect(self, job: Job, future: "Future[Result]") -> Result:
         try:
             result = future.result()
         except WorkerDied as death:
             result = Result()
-            result.tally.findings.add(WORKER_DIED, str(death), **streams_held(job))
+            result.tally.findings.add(WORKER_DIED, str(death), **streams_held(job.view, job.selection))
         self.seconds += result.seconds
         return result
 
 
-def streams_held(job: Job) -> dict[str, Any]:
-    with job.view.open() as store:
-        ids = iter(dict.fromkeys(row.stream_id for row in store.rows(job.selection)) if not job.keyed else ["(all)"])
-    first, rest = list(islice(ids, 10)), list(ids)
-    return {"streams": first, "more_streams": len(rest) or None, "last_stream": rest[-1] if rest else None}
+def streams_held(view: View, selection: Selection) -> dict[str, Any]:
+    with view.open() as store:
+        ids = list(dict.fromkeys(row.stream_id for row in store.rows(selection)))
+    return {"streams": ids[:10]} | ({"more_streams": len(ids) - 10, "last_stream": ids[-1]} if ids[10:] else {})

@@ -1,8 +1,8 @@
 """A connection, and what SQLite and PostgreSQL do alike. Their differences are in a file each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, NamedTuple, Self
 
 import sqlalchemy as sa
@@ -68,16 +68,17 @@ class Database(ABC):
         with self.errors():
             return self.run(sql, **parameters).scalar()
 
-    def batches(self, sql: str, /, **parameters: Any) -> Iterator[list[tuple[Any, ...]]]:
+    def batches(self, sql: str, /, **parameters: Any) -> Generator[list[tuple[Any, ...]], None, None]:
         """A result of any size in bounded memory, straight from the driver."""
         with self.errors(), self._cursor() as cursor:
             cursor.execute(str(sa.text(sql).compile(self.connection)), parameters)
             while batch := cursor.fetchmany(BATCH_ROWS):
                 yield batch
 
-    def each(self, sql: str, /, **parameters: Any) -> Iterator[tuple[Any, ...]]:
-        for batch in self.batches(sql, **parameters):
-            yield from batch
+    def each(self, sql: str, /, **parameters: Any) -> Generator[tuple[Any, ...], None, None]:
+        with closing(self.batches(sql, **parameters)) as batches:
+            for batch in batches:
+                yield from batch
 
     def records(self, users_query: str) -> Iterator[dict[str, Any]]:
         """The rows of a query that a user wrote, by column name."""
@@ -98,19 +99,21 @@ class Database(ABC):
                 self.driver.rollback()
             raise
 
-    @contextmanager
-    def moment(self) -> Iterator[None]:
-        """A reader's queries in this block see one moment. Keep it short: on SQLite it can hold up writers."""
-        yield
-
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""').replace(":", "\\:") + '"'
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''").replace(":", "\\:") + "'"
 
     def quoted(self, names: Iterable[str], alias: str = "") -> str:
         return ", ".join(f"{alias}.{self.quote(name)}" if alias else self.quote(name) for name in names)
 
     def table(self, name: str) -> str:
         return self.quote(name)
+
+    def tables_named(self, name: str) -> list[str]:
+        """In any schema."""
+        return [table for table in self.tables() if table.rpartition(".")[2] == name]
 
     def unique_keys(self, table: str) -> list[tuple[str, ...]]:
         """The primary key first."""
@@ -121,6 +124,10 @@ class Database(ABC):
 
     @abstractmethod
     def _begin(self) -> None: ...
+
+    @abstractmethod
+    def moment(self) -> Any:
+        """A context manager in which queries see one moment. Keep it short: on SQLite it can hold up writers."""
 
     @abstractmethod
     def _cursor(self) -> Any:
@@ -196,6 +203,15 @@ class Database(ABC):
     def advance_counter(self, table: str, column: str) -> None:  # noqa: B027 - SQLite's follows the rows
         """Put the column's counter past the last row."""
 
+    def can_read(self, table: str) -> bool:
+        return True
+
+    def make_private(self, table: str) -> None:  # noqa: B027 - SQLite has no grants
+        """Take back what default privileges granted on a new table, which may be more than the events' own allow."""
+
+    def flush_log(self) -> None:  # noqa: B027 - PostgreSQL's is not ours to touch
+        """Leave no deleted content in the write-ahead log."""
+
     def export_snapshot(self) -> str | None:
         """A name under which other connections see what this reader sees."""
         return None
@@ -203,6 +219,10 @@ class Database(ABC):
 
 class Busy(WorkbenchError):
     """A lock was not granted in time. Trying again may work."""
+
+
+class Rejected(WorkbenchError):
+    """A column or a constraint does not take a value."""
 
 
 def connect(location: str, *, writable: bool = False, snapshot: str | None = None, schema: str = "") -> Database:

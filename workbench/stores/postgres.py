@@ -4,14 +4,14 @@ import itertools
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.stores.database import Busy, Column, Database, Trigger
+from workbench.stores.database import Busy, Column, Database, Rejected, Trigger
 
 # Messages of these SQLSTATE classes speak of connections, names and resources. Others may quote a payload.
 _SAFE_CLASSES = ("08", "0A", "25", "28", "3D", "3F", "42", "53", "55", "57")
@@ -60,16 +60,24 @@ class Postgres(Database):
         names = [name for name in (error.diag.constraint_name, error.diag.column_name) if name]
         if "row-level security" in message:
             message += ". Some events would be hidden: use the table's owner, or a role with BYPASSRLS"
-        kind = Busy if state in ("55P03", "40P01") else WorkbenchError
+        kind = Busy if state in ("55P03", "40P01") else Rejected if str(state)[:2] in ("22", "23") else WorkbenchError
         return kind(f"{self.shown}: {message} ({', '.join([f'SQLSTATE {state}', *names])}).")
 
     def _begin(self) -> None:
         self.run("BEGIN ISOLATION LEVEL READ COMMITTED")
 
     @contextmanager
+    def moment(self) -> Iterator[None]:
+        if self.driver.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            yield
+            return
+        with self.transaction():
+            self.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield
+
+    @contextmanager
     def _cursor(self) -> Iterator[Any]:
-        idle = self.driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
-        with self.transaction() if idle else nullcontext(), self.driver.cursor(f"wb{next(self._cursors)}") as cursor:
+        with self.moment(), self.driver.cursor(f"wb{next(self._cursors)}") as cursor:
             yield cursor
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -228,6 +236,18 @@ class Postgres(Database):
             self.run(
                 f"SELECT setval(:counter, :last) FROM {counter} WHERE last_value <= :last", counter=counter, last=last
             )
+
+    def can_read(self, table: str) -> bool:
+        return not self.missing_privileges(table, ["SELECT"])
+
+    def make_private(self, table: str) -> None:
+        grantees = self._about(
+            table,
+            "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END "
+            "FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass(:table) AND grantee <> relowner",
+        )
+        for (grantee,) in grantees:
+            self.run(f"REVOKE ALL ON {self.table(table)} FROM {grantee}")
 
     def export_snapshot(self) -> str | None:
         return str(self.one("SELECT pg_export_snapshot()"))

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
-from workbench.stores.database import Busy, Column, Database, Trigger
+from workbench.stores.database import Busy, Column, Database, Rejected, Trigger
 
 _FIXES = {
     "SQLITE_NOTADB": "Name a SQLite file, or a log that ends in .jsonl or .jsonl.gz.",
@@ -42,6 +42,7 @@ class Sqlite(Database):
         options: dict[str, Any] = {"poolclass": sa.NullPool, "isolation_level": "AUTOCOMMIT", "paramstyle": "named"}
         super().__init__(location, sa.create_engine("sqlite://", creator=open_file, **options))
         self.run(f"PRAGMA query_only = {int(not writable)}")
+        self.run("PRAGMA secure_delete = ON")  # a rewrite may be meant to get rid of what it replaces
         self.run("PRAGMA cache_size = -65536")  # streams are scattered over the table
         if self.one("PRAGMA encoding") != "UTF-8":
             raise WorkbenchError(f"{location} is a UTF-16 database. Convert it with `sqlite3 OLD .dump | sqlite3 NEW`.")
@@ -53,7 +54,7 @@ class Sqlite(Database):
     def _explain(self, error: Any) -> WorkbenchError:
         name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         message = str(error).partition(" with text ")[0]  # which quotes the value
-        kind = Busy if name in ("SQLITE_BUSY", "SQLITE_LOCKED") else WorkbenchError
+        kind = {"SQLITE_BUSY": Busy, "SQLITE_LOCKED": Busy, "SQLITE_CONSTRAINT": Rejected}.get(name, WorkbenchError)
         return kind(f"{self.shown}: {message}. {_FIXES.get(name, '')}".strip())
 
     def _begin(self) -> None:
@@ -62,6 +63,7 @@ class Sqlite(Database):
     @contextmanager
     def moment(self) -> Iterator[None]:
         self.run("BEGIN")
+        self.one("SELECT count(*) FROM sqlite_master")  # the moment begins with the first read
         try:
             yield
         finally:
@@ -149,6 +151,9 @@ class Sqlite(Database):
 
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         return [] if os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK) else ["write access"]
+
+    def flush_log(self) -> None:
+        self.all("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def lock_timeout(self, seconds: float) -> None:
         self.run(f"PRAGMA busy_timeout = {int(seconds * 1000)}")

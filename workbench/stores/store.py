@@ -99,6 +99,22 @@ class Store:
         parts = [self.db.as_text(self.column(name, alias), columns[name]) for name in owner.stream_id]
         return self.layout.stream_label(self.db, owner.table, parts)
 
+    def owns(self, pointer: Pointer, alias: str = "e") -> str:
+        """SQL that is true for the rows of a pointer's table that are about this log."""
+        tests = [
+            f"lower(CAST({self.column(name, alias)} AS text)) = lower({self.db.literal(text)})"
+            for name, text in pointer.where
+        ]
+        return " AND ".join(tests) or "1 = 1"
+
+    def content_sql(self) -> str:
+        """The type, version, payload and metadata."""
+        layout = self.layout
+        type = self.db.as_text(self.column(layout.type), self.columns[layout.type])
+        version = self.value(layout.version) if layout.version else f"'{BY_SHAPE}'"
+        data = f"coalesce({self.payload(layout.data)}, CAST('' AS {self.db.BYTES}))"
+        return f"coalesce({type}, ''), {version}, {data}, {self.payload(layout.metadata)}"
+
     def row_sql(self, alias: str = "e") -> str:
         """The fields of a `Row`, as the columns hold them."""
         layout = self.layout
@@ -138,6 +154,18 @@ class Store:
         """Before any sampling."""
         where, parameters = self._where(selection)
         return int(self.db.one(f"SELECT count(*) FROM {self.table} e WHERE {where}", **parameters))
+
+    def extent(self) -> tuple[int, int]:
+        """The number of rows, whatever they are, and the highest position. Any append changes it."""
+        position = self.column(self.layout.position) if self.layout.position else "0"
+        pinned = "" if self.last_position is None else f"WHERE {position} <= {self.last_position}"
+        count, end = self.db.all(f"SELECT count(*), coalesce(max({position}), 0) FROM {self.table} e {pinned}")[0]
+        return count, end
+
+    def beside(self, name: str) -> str:
+        """The name for a table of ours, in the same schema as the events."""
+        schema, dot, _ = self.layout.table.rpartition(".")
+        return schema + dot + name if self.db.engine == "PostgreSQL" else name
 
     def count_left_out(self) -> int:
         left_out = self.layout.left_out(self.db, self.columns)
@@ -189,7 +217,7 @@ class Store:
 
     def _in_streams(self, selection: Selection, pointer: Pointer | None = None) -> tuple[str, dict[str, Any]]:
         names = (pointer or self.layout).stream_id
-        key, conditions = self.db.quoted(names, "e"), ["1 = 1"]
+        key, conditions = self.db.quoted(names, "e"), [self.owns(pointer) if pointer else "1 = 1"]
         if selection.low:
             conditions.append(f"({key}) >= ({_names('low', names)})")
         if selection.high:

@@ -1,0 +1,206 @@
+"""The one migration: applying a plan to a table, be it a copy's or the real one.
+
+Each original is saved in the transaction that changes it, and each change is read back before it commits.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+
+from workbench import codec
+from workbench.events import Kind
+from workbench.findings import Code, Fault
+from workbench.migration import numbering
+from workbench.migration.history import Author, History, Record
+from workbench.migration.plan import Plan
+from workbench.migration.undo import CONTENT, NUMBERS, Undo
+from workbench.replay.progress import progress
+from workbench.stores.database import Busy, Rejected
+from workbench.stores.store import Store
+
+STORE_CHANGED = Code(
+    "store-changed",
+    "Rows changed between the rehearsal and the real run, or events were appended during an offline migration.",
+    "Stop whatever changes them, and run again.",
+)
+COLUMN_CANNOT_HOLD = Code(
+    "column-cannot-hold",
+    "A column or a constraint would refuse or alter a value that a step gives.",
+    "Widen the column or the constraint, or have the step give another value.",
+)
+_OLD = "old_type, old_version, old_data, old_metadata"
+_NEW = ", ".join(f"coalesce({part}, old_{part})" for part in CONTENT)
+
+
+class Pace(msgspec.Struct, frozen=True):
+    batch_size: int = 1000
+    throttle: float = 0.0  # seconds to rest after each batch
+    lock_timeout: float = 5.0
+    shared: bool = True  # others may be waiting to write
+
+    def in_turns(self, store: Store, batches: Iterable[Callable[[], None]]) -> None:
+        """Run each batch in a transaction of its own, and leave the application room between them."""
+        db, rested = store.db, time.monotonic()
+        by_index = db.engine == "PostgreSQL" and store.key in db.unique_keys(store.layout.table)
+        for batch in batches:
+            for attempts_left in reversed(range(3)):
+                try:
+                    with db.transaction():
+                        if by_index:  # the undo tables have no statistics yet, and a guess may scan every event
+                            db.run("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
+                        batch()
+                    break
+                except Busy:
+                    if not attempts_left:
+                        raise
+            time.sleep(self.throttle)
+            # SQLite has no queue: a waiting writer polls, at first every 25 ms or less, and must find the lock free.
+            if self.shared and db.engine == "SQLite" and time.monotonic() - rested > 0.06:
+                time.sleep(0.03)
+                rested = time.monotonic()
+
+
+def apply(store: Store, plan: Plan, pace: Pace, author: Author, details: dict[str, Any]) -> Record:
+    """Returns the migration's record. One that renumbers is done; any other is running until `finish`."""
+    history = History(store)
+    record = history.latest_migration()
+    details = {**details, "key": list(plan.key), "renumbers": plan.renumbers}
+    try:
+        if plan.renumbers:
+            with store.db.transaction():
+                if record and record.state == "running":
+                    finish(store, record)
+                record = history.begin("migrate", author, details)
+                _renumber(plan, record, Undo(store, record.number, plan.key, True))
+            return record
+        if not record or record.state != "running":
+            with store.db.transaction():
+                record = history.begin("migrate", author, details)
+                Undo(store, record.number, plan.key, False).create()
+        pace.in_turns(store, _batches(plan, Undo(store, record.number, plan.key, False), pace.batch_size))
+    except Rejected as error:
+        raise Fault(COLUMN_CANNOT_HOLD, str(error).removeprefix(f"{store.db.shown}: ")) from None
+    return record
+
+
+def undo_of(store: Store, record: Record) -> Undo:
+    return Undo(store, record.number, record.details["key"], record.details["renumbers"])
+
+
+def finish(store: Store, record: Record, **details: Any) -> None:
+    rows = store.db.one(f"SELECT count(*) FROM {undo_of(store, record).before}")
+    History(store).update(record, "done", rows=rows, **details)
+
+
+def _batches(plan: Plan, undo: Undo, size: int) -> Iterator[Callable[[], None]]:
+    db, store = undo.db, undo.store
+    done = db.one(f"SELECT coalesce(max(wb_n), 0) FROM {undo.after}")  # by an interrupted run, or an earlier round
+    keys = [f"wb_key{index}" for index in range(len(plan.key))]
+    loaded = ["wb_n", "wb_part", *keys, *(f"wb_{part}" for part in CONTENT)]
+    changes = ", ".join(f"{db.quote(name)} = {undo.expected(name, 'e')}" for name in undo.content_columns)
+    source = f"SELECT n + {done}, 0, {', '.join([*plan.key_columns, *CONTENT])} FROM changes"
+    cursors = [plan.db.execute(query) for query in (source, f"SELECT {_OLD} FROM changes")]
+    with progress("Migrating", plan.rows) as advance:
+        while entries := cursors[0].fetchmany(size):
+
+            def batch(entries: list[Any] = entries, old: list[Any] = cursors[1].fetchmany(size)) -> None:  # noqa: B008
+                where = f"a.wb_n BETWEEN {entries[0][0]} AND {entries[-1][0]}"
+                db.load(undo.after_name, loaded, entries)
+                undo.save_originals(where)
+                _confirm(undo, undo.was, where, old, _changed_meanwhile)
+                db.run(f"UPDATE {store.table} AS e SET {changes} FROM {undo.after} a WHERE {undo.was} AND {where}")
+                new = [
+                    (t or was[0], was[1] if v is None else v, d or was[2], m or was[3])
+                    for (*_, t, v, d, m), was in zip(entries, old, strict=True)
+                ]
+                _confirm(undo, undo.became, where, new, _not_as_written)
+
+            yield batch
+            advance(len(entries))
+
+
+def _renumber(plan: Plan, record: Record, undo: Undo) -> None:
+    db, store, position = undo.db, undo.store, plan.key[0]
+    lock_everything(store)
+    if store.extent() != plan.extent:
+        raise Fault(STORE_CHANGED, "Events were appended since the rehearsal, so the writers are not stopped.")
+    undo.create()
+    names = ["n", "part", *NUMBERS, *CONTENT, "event_id"]
+    entries = plan.db.execute(f"SELECT {', '.join(names)}, old_position FROM changes")
+    db.load(undo.after_name, [*(f"wb_{name}" for name in names), "wb_key0"], entries)
+    if db.engine == "PostgreSQL":
+        db.run(f"ANALYZE {undo.after}")
+    if undo.save_originals() != plan.rows:
+        raise Fault(STORE_CHANGED, "Rows that were planned for are gone, or share a position.")
+    read = plan.db.execute(f"SELECT {_OLD} FROM changes WHERE stream IS NOT NULL AND part = 0")
+    _confirm(undo, undo.was, "a.wb_stream IS NOT NULL AND a.wb_part = 0", read, _changed_meanwhile)
+    with without_insert_triggers(store):
+        # Out and in again: updating in place would collide with the rows that have yet to move.
+        db.run(f"DELETE FROM {store.table} WHERE {db.quote(position)} IN (SELECT wb_key0 FROM {undo.after})")
+        values = ", ".join(map(undo.expected, undo.columns))
+        undo.insert(values, f"{undo.pairs} WHERE a.wb_parts > 0 ORDER BY a.wb_n, a.wb_part")
+    written = plan.db.execute(f"SELECT {_NEW} FROM changes WHERE stream IS NOT NULL AND parts > 0")
+    _confirm(undo, undo.became, "a.wb_stream IS NOT NULL AND a.wb_parts > 0", written, _not_as_written)
+    (count, old_end), (new_count, new_end) = plan.extent, store.extent()
+    gained = plan.one("SELECT sum(parts - 1) FROM changes WHERE part = 0")
+    if new_count != count + gained or db.one(f"{undo.disturbed()} LIMIT 1") is not None:
+        raise _not_as_written()
+    moved: Counter[str] = Counter()
+    if store.layout.other_tables:
+        with closing(numbering_of(plan, new_end)) as old_to_new:
+            moved = numbering.move_pointers(store, old_to_new)
+    db.advance_counter(store.layout.table, position)
+    finish(store, record, old_end=old_end, new_end=new_end, moved=moved)
+
+
+def numbering_of(plan: Plan, new_end: int) -> numbering.Numbering:
+    entries = plan.db.execute(f"SELECT {', '.join(numbering.COLUMNS)} FROM changes")
+    return numbering.Numbering(entries, plan.extent[1], new_end)
+
+
+def lock_everything(store: Store) -> None:
+    for table in (store.layout.table, *store.layout.other_tables):
+        store.db.lock_out_writers(table)
+
+
+@contextmanager
+def without_insert_triggers(store: Store) -> Iterator[None]:
+    """Renumbered rows are not new events, so nothing may react to them. If the block fails, so does the transaction."""
+    triggers = [trigger for trigger in store.db.triggers(store.layout.table) if "INSERT" in trigger.events]
+    for trigger in triggers:
+        store.db.run(trigger.suspend)
+    yield
+    for trigger in triggers:
+        store.db.run(trigger.resume)
+
+
+def _confirm(undo: Undo, join: str, where: str, wanted: Iterable[Sequence[Any]], fault: Callable[[], Fault]) -> None:
+    """The events that `a` points at hold these types, versions, payloads and metadata."""
+    store = undo.store
+    query = f"SELECT {store.content_sql()} FROM {undo.after} a JOIN {store.table} e ON {join} WHERE {where}"
+    with closing(undo.db.each(f"{query} ORDER BY a.wb_n, a.wb_part")) as rows:
+        for found, expected in zip_longest(rows, wanted):
+            if found != expected and (not found or not expected or _by_value(*found) != _by_value(*expected)):
+                raise fault()
+
+
+def _by_value(type: str, version: Any, data: bytes, metadata: bytes | None) -> tuple[Any, ...]:
+    """`jsonb` reorders keys, and a column may hold a version as text or as a number."""
+    try:
+        version = Kind(type, version)
+    except ValueError:
+        version = str(version)
+    return type, version, codec.canonical(data), metadata and codec.canonical(metadata)
+
+
+def _changed_meanwhile() -> Fault:
+    return Fault(STORE_CHANGED, "A row was changed or deleted since the rehearsal.")
+
+
+def _not_as_written() -> Fault:
+    return Fault(COLUMN_CANNOT_HOLD, "A row read back differs from what was written, so it was not committed.")
