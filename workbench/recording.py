@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 FORMAT = 1
+RECEIVERS = ("self", "cls")  # never recorded
 
 # Results that JSON lacks are written as {"$decimal": "1.10"}, so that they come back as the same type.
 _TAGS: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -83,7 +84,7 @@ def named_arguments(
     """A call's arguments by name, defaults included, so that it matches however it was spelled."""
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
-    left_out = {"self", "cls", *ignored}
+    left_out = {*RECEIVERS, *ignored}
     return {name: value for name, value in bound.arguments.items() if name not in left_out}
 
 

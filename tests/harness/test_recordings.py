@@ -136,8 +136,8 @@ def write_recording(folder, content):
     (folder / "calls/rates.jsonl").write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
 
 
-def test_a_recording_saved_on_windows_is_read(load, play, tmp_path):
-    line = json.dumps(LINE | {"ignored": ["api_key"]}, ensure_ascii=False)
+def test_a_recording_saved_on_windows_before_a_parameter_was_added_is_read(load, play, tmp_path):
+    line = json.dumps(LINE, ensure_ascii=False)
     write_recording(tmp_path, f"{line}\r\n\r\n".encode("utf-8-sig"))
     assert play(load(APP, STUB, services=SERVICES)).results == ["é"]
 
@@ -153,6 +153,8 @@ def test_a_recording_saved_on_windows_is_read(load, play, tmp_path):
         (LINE | {"function": "services:fetch_"}, "Did you mean 'services:fetch_'"),
         (LINE | {"at": "01/02/2020"}, "`at` is not a time"),
         (LINE | {"arguments": []}, "not a recorded call"),
+        (LINE | {"arguments": {"curency": "USD"}}, "rates.jsonl:1: .* Did you mean 'currency'"),
+        (LINE | {"arguments": {"base": "EUR"}}, "lacks 'currency'"),
         (LINE | {"result": {"$decimal": "1,5"}}, "does not fit its tag"),
     ],
 )

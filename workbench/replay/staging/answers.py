@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from datetime import timedelta
 from functools import cached_property
+from inspect import Signature
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -24,12 +25,12 @@ NOT_RECORDED = Code(
 
 
 class Recorded:
-    def __init__(self, names: list[str], file: Path, lag: timedelta) -> None:
-        self.names, self.file, self.lag = names, file, lag
+    def __init__(self, names: list[str], signature: Signature, file: Path, lag: timedelta) -> None:
+        self.names, self.signature, self.file, self.lag = names, signature, file, lag
 
     @cached_property
     def recording(self) -> Recording:
-        return Recording(self.file, self.names)
+        return Recording(self.file, self.names, self.signature)
 
     def answer(self, scene: Scene, arguments: dict[str, Any]) -> Any:
         name, answers = self.names[0], self.recording.answers(arguments)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from datetime import datetime, timedelta
+from inspect import Signature
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 import msgspec
 
 from workbench import codec
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError, did_you_mean, reject_unknown_keys
 from workbench.events import instant
-from workbench.recording import FORMAT, untagged
+from workbench.recording import FORMAT, RECEIVERS, untagged
 from workbench.states import plain
 
 Answer = tuple[datetime, Any]
@@ -30,7 +31,7 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True):
 class Recording:
     """The calls of one function, which the file may know by any of `names`."""
 
-    def __init__(self, file: Path, names: list[str]) -> None:
+    def __init__(self, file: Path, names: list[str], signature: Signature) -> None:
         self.ignored: set[str] = set()
         self._answers: dict[bytes, list[Answer]] = {}
         calls, functions = [], set()
@@ -41,7 +42,7 @@ class Recording:
                         line, at = _parse(text, f"{file}:{number}")
                         functions.add(line.function)
                         if line.function in names:
-                            calls.append((at, line))
+                            calls.append((at, line, f"{file}:{number}"))
                             self.ignored.update(line.ignored)
         except UnicodeDecodeError:
             raise WorkbenchError(f"The recording {file} is not UTF-8 text. Save it as UTF-8.") from None
@@ -49,12 +50,23 @@ class Recording:
             raise WorkbenchError(f"The recording {file} cannot be read: {error.strerror}.") from None
         if not calls:
             raise WorkbenchError(f"The recording {file} has no call of {names[0]}.{did_you_mean(names[0], functions)}")
-        for at, line in sorted(calls, key=_TIME):
-            self._answers.setdefault(self._key(line.arguments), []).append((at, line.result))
+        for at, line, where in sorted(calls, key=_TIME):
+            arguments = self._fitted(line.arguments, signature, where)
+            self._answers.setdefault(self._key(arguments), []).append((at, line.result))
 
     def answers(self, arguments: dict[str, Any]) -> list[Answer]:
         """Oldest first."""
         return self._answers.get(self._key(arguments), [])
+
+    def _fitted(self, arguments: dict[str, Any], signature: Signature, where: str) -> dict[str, Any]:
+        """A line that no call can match would silently leave an older answer in force."""
+        reject_unknown_keys(arguments.keys() - self.ignored, signature.parameters, f"{where}: `arguments`")
+        defaults = signature.bind_partial()  # for parameters that were added since
+        defaults.apply_defaults()
+        arguments = defaults.arguments | arguments
+        if missing := signature.parameters.keys() - {*arguments, *self.ignored, *RECEIVERS}:
+            raise WorkbenchError(f"{where}: `arguments` lacks '{min(missing)}'. Add it, or list it under `ignored`.")
+        return arguments
 
     def _key(self, arguments: dict[str, Any]) -> bytes:
         deciding = {name: value for name, value in arguments.items() if name not in self.ignored}

@@ -138,7 +138,7 @@ class Stub:
                 if type(lag) not in (int, float) or not 0 <= lag <= _LONGEST_LAG:
                     raise self._error("`lag` is a number of seconds, from 0 to a year's.")
                 names = [self.name, f"{module}:{getattr(function, '__qualname__', '')}"]
-                return Recorded(names, root / file, timedelta(seconds=lag))
+                return Recorded(names, self._signature, root / file, timedelta(seconds=lag))
         raise self._error(f"this is no kind of stub. {_KINDS}")
 
     def _error(self, problem: str) -> WorkbenchError:
