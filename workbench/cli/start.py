@@ -5,8 +5,11 @@ from pathlib import Path
 
 import click
 
+from workbench.cli import common
 from workbench.cli.common import command
 from workbench.findings import Report
+
+table = click.option("--table", metavar="NAME", help="The event table, where a database has several.")
 
 
 @command("demo", example="wb demo my-bank")
@@ -27,4 +30,27 @@ def demo(folder: Path) -> Report:
     return report
 
 
-COMMANDS = [demo]
+@command("inspect", example="wb inspect --store postgresql://reader@localhost/shop")
+@common.store
+@table
+def inspect(store: str | None, table: str | None) -> Report:
+    """Count what a store holds. Needs no project."""
+    from workbench.survey.inspection import inspect
+
+    return inspect(common.load_project(store), table)
+
+
+@command("init", example="wb init --store events.db --app bank.app:Bank")
+@common.store
+@table
+@click.option("--app", metavar="MODULE:NAME", help="An eventsourcing application or a Protean domain.")
+def init(store: str | None, table: str | None, app: str | None) -> Report:
+    """Write a configuration and schemas for a store."""
+    from workbench.config import find_config
+    from workbench.replay.harness import load_guarded
+    from workbench.survey.init import init
+
+    return init(load_guarded(find_config(store=store, app=app)), table)
+
+
+COMMANDS = [demo, inspect, init]

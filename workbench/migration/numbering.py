@@ -94,7 +94,7 @@ def moves(store: Store, numbering: Numbering, back: bool = False) -> Iterator[Mo
             label = store.label(pointer) if pointer.stream_id else "''"
             order = store.db.quoted(pointer.stream_id, "e") or "1"
             query = f"SELECT {label}, {', '.join(values)} FROM {store.db.table(pointer.table)} e"
-            rows = store.db.each(f"{query} WHERE {values[0]} IS NOT NULL ORDER BY {order}")
+            rows = store.db.each(f"{query} WHERE {values[0]} IS NOT NULL AND {store.owns(pointer)} ORDER BY {order}")
             for (stream, *key), group in groupby(rows, lambda row: (row[0], *row[2:])):
                 held = {int(row[1]): row[1] for row in group}
                 mapped = {
@@ -136,7 +136,8 @@ def move_pointers(store: Store, numbering: Numbering, back: bool = False) -> Cou
         table, column = db.table(pointer.table), db.quote(pointer.column)
         is_key = "IS" if db.engine == "SQLite" else "="
         matches = [f"{db.quote(name)} {is_key} :key{index}" for index, name in enumerate(pointer.stream_id)]
-        action = f"DELETE FROM {table}" if discard else f"UPDATE {table} SET {column} = :new"
+        matches.append(store.owns(pointer))
+        action = f"DELETE FROM {table} AS e" if discard else f"UPDATE {table} AS e SET {column} = :new"
         values = [{"old": it.old, "new": it.new} | {f"key{n}": part for n, part in enumerate(it.key)} for it in group]
         if db.run(f"{action} WHERE {' AND '.join([f'{column} = :old', *matches])}", values).rowcount < len(values):
             raise WorkbenchError(f"Some rows of {pointer.table} could not be moved. Is part of their key null?")

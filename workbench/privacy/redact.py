@@ -20,6 +20,7 @@ from workbench.errors import without_passwords
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import is_users_file
 from workbench.privacy.marks import MARK, Field
+from workbench.programs import ProgramOutput
 from workbench.project import Project
 from workbench.states import ABSENT
 
@@ -46,7 +47,7 @@ class Redactor:
 
     def knowing(self, rows: Iterable[Row], complete: bool = True) -> "Redactor":
         """A redactor for what was made from these events; `complete` if it was made from no others."""
-        _ = self._safe_texts, self._any_personal  # so that all copies share them
+        _ = self.safe_texts, self._any_personal  # so that all copies share them
         known = copy(self)
         known._personal, known._other, known._numbers, known._complete = set(), set(), set(), complete
         for row in rows:
@@ -114,7 +115,7 @@ class Redactor:
         text = str(value).casefold()
         if text in self._personal:
             return PERSONAL
-        if not isinstance(value, str) or value in self._safe_texts:
+        if not isinstance(value, str) or value in self.safe_texts:
             return value
         if not self.show_values:
             return HIDDEN
@@ -137,7 +138,7 @@ class Redactor:
 
     def _key(self, key: str) -> str:
         """Keys can be data too, as in a map by e-mail address."""
-        return key if key in self._safe_texts or self.value(key) == key else "*"
+        return key if key in self.safe_texts or self.value(key) == key else "*"
 
     def path(self, path: Path) -> str:
         return codec.show_path(part if isinstance(part, int) else self._key(part) for part in path)
@@ -148,6 +149,7 @@ class Redactor:
         except Exception:
             message = ""
         files = {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
+        files.update(error.sources if isinstance(error, ProgramOutput) else ())
         return f"{type(error).__name__}: {self.text(message, files)}".removesuffix(": ")
 
     def text(self, message: str, files: Iterable[str] = ()) -> str:
@@ -155,7 +157,7 @@ class Redactor:
         if self.show_values and not self._any_personal:
             return message[:2000]
         in_code = set(_WORD.findall(" ".join("".join(linecache.getlines(file)) for file in files).casefold()))
-        declared = set(_WORD.findall(" ".join([_ERROR_WORDS, *self._safe_texts]).casefold()))
+        declared = set(_WORD.findall(" ".join([_ERROR_WORDS, *self.safe_texts]).casefold()))
         safe = declared | self._numbers | (in_code | self._other if self.show_values else in_code - self._other)
         safe -= self._personal - set(_ERROR_WORDS.split())
         shown = _WORD.sub(lambda word: word[0] if word[0].casefold() in safe else "…", message[:2000])
@@ -178,7 +180,7 @@ class Redactor:
         ]
 
     @cached_property
-    def _safe_texts(self) -> set[str]:
+    def safe_texts(self) -> set[str]:
         """Declared names, enum members, and the names and literals of the project's own modules."""
         texts = {kind.type for kind in self.project.catalog}
         texts.update(text for document in self._documents() for text in _declared(document))

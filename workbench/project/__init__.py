@@ -1,5 +1,6 @@
 """A user's project: its configuration, schemas and code, each loaded when first needed."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from os import PathLike
@@ -9,11 +10,12 @@ from typing import TYPE_CHECKING
 from workbench import codec
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError
-from workbench.events import Event
-from workbench.findings import Fault, Findings, Refusal
+from workbench.events import Event, Kind
+from workbench.findings import Code, Fault, Findings, Refusal
 from workbench.project.modules import collect
 from workbench.projection import Projection
 from workbench.schemas.catalog import Catalog, load_catalog
+from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
 from workbench.upcasting.runtime import Lookup, upcast_events
 from workbench.upcasting.steps import Step
@@ -21,7 +23,14 @@ from workbench.upcasting.steps import Step
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
+    from workbench.project.apps.app import App
     from workbench.stores.store import Store
+
+UNKNOWN_CLASS = Code(
+    "unknown-class",
+    "Stored events end up with a type for which the application has no class, so it cannot load them.",
+    "Restore the class and import it in the application's module, or add a step that renames or drops the type.",
+)
 
 
 class Project:
@@ -31,19 +40,40 @@ class Project:
         self.decode = codec.decode_with_forgotten if config.keys else codec.decode
 
     @cached_property
+    def app(self) -> "App | None":
+        if not self.config.app:
+            return None
+        from workbench.project.apps import load_app
+
+        return load_app(self.config.app, self.config.root)
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        own = self.app.steps if self.app else []
+        return [*own, *collect(Step, self.config.root, "upcasters", self.config.upcasters)]
+
+    @cached_property
     def catalog(self) -> Catalog:
         if self.config.schemas and not self.schema_folder.is_dir():
             raise WorkbenchError(f"The schema folder {self.schema_folder} does not exist. Check `schemas`.")
-        return load_catalog(self.schema_folder)
+        files = load_catalog(self.schema_folder)
+        if not self.app:
+            return files
+        # The application's classes say which kinds there are, so schema files are optional.
+        kinds = [*self.app.kinds, *(kind for step in self._steps for kind in step.sources + step.targets)]
+        catalog = Catalog({**files, **{kind: Schema({}) for kind in kinds if kind not in files}}, files.faults)
+        catalog.documents, catalog.retrieve = files.documents, files.retrieve
+        return catalog
 
     @cached_property
     def chain(self) -> Chain:
         """As written, perhaps broken: see `faults`."""
-        return Chain(self.catalog, collect(Step, self.config.root, "upcasters", self.config.upcasters))
+        return Chain(self.catalog, self._steps)
 
     @cached_property
     def projections(self) -> list[Projection]:
-        found = collect(Projection, self.config.root, "projections", self.config.projections)
+        found = self.app.projections(self.chain) if self.app else []
+        found += collect(Projection, self.config.root, "projections", self.config.projections)
         by_name: dict[str, Projection] = {}
         for projection in found:
             if (first := by_name.setdefault(projection.name, projection)) is not projection:
@@ -55,12 +85,15 @@ class Project:
     @property
     def holds_secrets(self) -> bool:
         """Whether replayed values may have been decrypted, and so must stay in memory."""
-        return bool(self.config.keys)
+        from workbench.stores.packing import KEY_VARIABLE
+
+        return bool(self.config.keys or os.environ.get(KEY_VARIABLE) or (self.app and self.app.decrypts))
 
     def open_store(self, writable: bool = False) -> "AbstractContextManager[Store]":
         from workbench.stores import open_store
 
-        return open_store(self.config.required_store(), self.config.layout, writable=writable)
+        adopt = self.app.adopt if self.app else list
+        return open_store(self.config.required_store(), self.config.layout, writable=writable, adopt=adopt)
 
     def faults(self) -> Iterator[Fault]:
         """What keeps a replay from starting."""
@@ -70,6 +103,14 @@ class Project:
                 # A type with no schema passes through, so it may be handled.
                 if self.catalog.versions(type) and (problem := self.chain.why_not_current(type)):
                     yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}, {problem}", place)
+
+    def unloadable(self, stored: Iterable[Kind]) -> Iterator[Fault]:
+        """Where these stored kinds lead to a type that the application would fail on."""
+        for kind in stored if self.app else ():
+            reached = [kind, *(target for step in self.chain.steps_from(kind) for target in step.targets)]
+            for end in reached:
+                if end not in self.chain.leaving and self.app and self.app.cannot_load(end.type):
+                    yield Fault(UNKNOWN_CLASS, f"{self.config.app} has no class for {end.type}.")
 
     def upcast(self, events: Iterable[Event], earlier: Lookup | None = None) -> Iterator[Event]:
         """Bring stored events to their current versions, lazily. Raises `Fault` where `wb` would report.

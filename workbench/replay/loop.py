@@ -167,6 +167,8 @@ class Loop:
                             try:
                                 scene.event = event = row.event(decode)
                                 projection.apply(states, event)
+                            except Fault:
+                                raise
                             except (Exception, SystemExit) as error:
                                 raise self._crash(projection, row, error) from error
                             handled += 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.events import Kind
-from workbench.findings import Code, Report, Table, counted
+from workbench.findings import Code, Findings, Report, Table, counted
 from workbench.privacy.redact import Redactor
 from workbench.project import Project
 from workbench.replay.accepted import FILE, Accepted
@@ -65,6 +65,8 @@ def start_report(
     for kind, count in sorted(stored.items()):
         outcomes[outcome := chain.outcome(kind, scope)] += count
         rows.append([str(kind), count, outcome])
+    schemaless = [Kind(type, 1) for type, _ in tally.stored if not project.catalog.versions(type)]
+    report.findings.extend(Findings(project.unloadable([*stored, *schemaless])))
     report.counts["events_changed"] = outcomes.total() - outcomes["unchanged"]
     report.counts |= {f"events_{it}": outcomes[it] for it in ("unchanged", "upcast", "split", "merged", "dropped")}
     if rows or unknown:

@@ -9,13 +9,15 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.stores.database import connect
 from workbench.stores.jsonl import COLUMNS, index_log, is_log_file
-from workbench.stores.mapping import find_layout
+from workbench.stores.mapping import Adopt, find_layout
 from workbench.stores.markers import marker_for
 from workbench.stores.store import Store
 
 
 @contextmanager
-def open_store(location: str, layout: dict[str, Any] | None = None, *, writable: bool = False) -> Iterator[Store]:
+def open_store(
+    location: str, layout: dict[str, Any] | None = None, *, writable: bool = False, adopt: Adopt = list
+) -> Iterator[Store]:
     """`layout` is the configuration's table of that name."""
     settings = dict(layout or {})
     with ExitStack() as stack:
@@ -26,7 +28,7 @@ def open_store(location: str, layout: dict[str, Any] | None = None, *, writable:
             location = f"{stack.enter_context(private_folder())}/log.db"
             settings = _index(Path(log_file), Path(location), settings)
         db = stack.enter_context(connect(location, writable=writable))
-        store = Store(db, find_layout(db, settings))
+        store = Store(db, find_layout(db, settings, adopt))
         store.log_file = log_file
         yield store
 

@@ -12,6 +12,7 @@ import msgspec
 from workbench.codec import MAX_PAYLOAD_BYTES
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.stores.database import Database, connect
+from workbench.stores.mapping import UnknownLayout
 
 COLUMNS = ("position", "stream_id", "sequence", "type", "version", "data", "metadata", "recorded_at")
 _NULL = msgspec.Raw(b"null")
@@ -111,7 +112,8 @@ class _Indexer:
             missing = str(error).partition("required field `")[2].rstrip("`")
             hint = did_you_mean(missing, others) + " Map other keys under [layout]." if missing else ""
             fix = hint or " Each line must be one whole event, as a JSON object."
-            raise WorkbenchError(f"{self.path}:{number}: {error}.{fix}") from None
+            kind = UnknownLayout if missing and number == 1 else WorkbenchError
+            raise kind(f"{self.path}:{number}: {error}.{fix}") from None
 
     def _add_columns(self, others: dict[str, msgspec.Raw]) -> None:
         for key in [key for key in others if key not in self.extra]:

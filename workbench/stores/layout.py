@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from workbench.events import Row
+from msgspec.structs import replace
+
+from workbench.events import BY_SHAPE, Row
 from workbench.stores.database import Column, Database
 from workbench.stores.markers import Marker
 
@@ -18,6 +20,7 @@ class Pointer:
     stream_id: tuple[str, ...] = ()
     state: str | None = None  # of a snapshot: the column with its payload
     type: str | None = None  # and the one with its type
+    where: tuple[tuple[str, str], ...] = ()  # columns and their text, where the table also serves other logs
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Layout:
     recorded_at: str | None = "recorded_at"
     event_id: str | None = None
     archived: str | None = None  # true for rows that replays leave out
+    read_only: bool = False
     # What must move when events are renumbered. None: nobody has said, so they are not renumbered.
     heads: tuple[Pointer, ...] | None = ()
     snapshots: tuple[Pointer, ...] | None = ()
@@ -48,7 +52,10 @@ class Layout:
     def recognize(cls, db: Database) -> list[Self]:
         """A layout for each event table in the database that is of this kind."""
         layout = cls()
-        return [layout] if set(layout.columns) <= set(db.columns(layout.table)) else []
+        return [layout] if layout.fits(db) else []
+
+    def fits(self, db: Database) -> bool:
+        return set(self.columns) <= set(db.columns(self.table))
 
     @property
     def columns(self) -> list[str]:
@@ -95,8 +102,12 @@ class Layout:
 
     def decode_snapshot(self, row: Row) -> Row:
         """Like `decoder`, for a row of a snapshot table: the result's payload is the state."""
-        return row
+        if self.marker:
+            return self.marker.read(row)
+        return row if self.version else replace(row, version=BY_SHAPE)
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
         """A sentence on why `migrate` must leave this store alone."""
+        if self.read_only:
+            return f"{self.table} is mapped for reading only, since its owner relies on more than [layout] can say."
         return None

@@ -1,5 +1,6 @@
 """Choosing a database's layout: by recognizing its tables, and from `[layout]`."""
 
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -10,25 +11,38 @@ from workbench.stores.markers import marker_for
 
 POINTERS = ("heads", "snapshots", "checkpoints")
 _OPTIONAL = ("sequence", "position", "version", "metadata", "recorded_at")
+# Marten and Axon repeat an event's class outside the columns that a migration writes.
+_MARKS_OF_READ_ONLY = {"mt_dotnet_type", "payloadrevision", "payload_revision"}
+
+Adopt = Callable[[list[Layout]], list[Layout]]  # an application picks its own from those recognized, and completes it
 
 
 class UnknownLayout(WorkbenchError):
     """No table is recognized, and no `[layout]` maps one."""
 
 
-def find_layout(db: Database, settings: dict[str, Any]) -> Layout:
+def find_layout(db: Database, settings: dict[str, Any], adopt: Adopt = list) -> Layout:
     table = settings.get("table")
     found = [layout for layout in Layout.recognize(db) if table in (None, layout.table)]
     if not found:
         from workbench.stores.layouts import known_layouts
 
-        found = [each for kind in known_layouts() for each in kind.recognize(db) if table in (None, each.table)]
+        found = [each for kind in known_layouts() for each in kind.recognize(db) if _names_table(db, table, each)]
+        found = adopt(found)
     if len(found) > 1:
         tables = ", ".join(layout.table for layout in found)
-        raise WorkbenchError(f"{db.shown} has several event tables: {tables}. Choose one with `table` under [layout].")
+        raise WorkbenchError(
+            f"{db.shown} has several event tables: {tables}. "
+            "Choose one with `table` under [layout], or with --table for `wb inspect` and `wb init`."
+        )
     layout = _configured(found[0] if found else Layout(), settings)
     columns = db.columns(layout.table)
-    if not found and not settings and not {*layout.stream_id, layout.type, layout.data} <= set(columns):
+    if (
+        not found
+        and (columns or not settings)
+        and _unmapped(settings)
+        and not {"stream_id", "type", "data"} <= {*columns}
+    ):
         tables = ", ".join(db.tables()[:12]) or "none"
         raise UnknownLayout(
             f"No event table is recognized in {db.shown} (its tables: {tables}). "
@@ -43,12 +57,26 @@ def find_layout(db: Database, settings: dict[str, Any]) -> Layout:
     _check_columns(db, layout.table, layout.columns)
     for role in POINTERS:
         for pointer in getattr(layout, role) or ():
-            _check_columns(db, pointer.table, [pointer.column, *pointer.stream_id, pointer.state, pointer.type])
-    return replace(layout, event_id=layout.event_id or _event_id(db, layout))
+            names = [pointer.column, *pointer.stream_id, pointer.state, pointer.type, *dict(pointer.where)]
+            _check_columns(db, pointer.table, names)
+    read_only = settings.get("read_only", layout.read_only or bool(_MARKS_OF_READ_ONLY & {*map(str.lower, columns)}))
+    return replace(layout, event_id=layout.event_id or _event_id(db, layout), read_only=read_only)
+
+
+def _names_table(db: Database, table: Any, layout: Layout) -> bool:
+    """A table on PostgreSQL's search path is listed without its schema, but may be named with it."""
+    if table in (None, layout.table):
+        return True
+    same = "SELECT to_regclass(:named) = to_regclass(:found)"
+    return db.engine == "PostgreSQL" and bool(db.one(same, named=db.table(str(table)), found=db.table(layout.table)))
+
+
+def _unmapped(settings: dict[str, Any]) -> bool:
+    return settings.keys() <= {"table"}
 
 
 def _configured(layout: Layout, settings: dict[str, Any]) -> Layout:
-    reject_unknown_keys(settings, {field.name for field in fields(layout)} - {"marker"}, "[layout]")
+    reject_unknown_keys(settings, {field.name for field in fields(Layout)} - {"marker"}, "[layout]")
     changes: dict[str, Any] = {}
     for key, value in settings.items():
         if key in POINTERS:
@@ -56,6 +84,9 @@ def _configured(layout: Layout, settings: dict[str, Any]) -> Layout:
             changes[key] = tuple(_pointer(key, each) for each in listed)
         elif key in ("stream_id", "order"):
             changes[key] = _names(key, value)
+        elif key == "read_only":
+            if not isinstance(value, bool):
+                raise WorkbenchError("[layout]: `read_only` must be true or false.")
         elif not isinstance(value, str) or (not value and key in ("table", "type", "data")):
             raise WorkbenchError(f"[layout]: `{key}` must be a name in quotes.")
         elif key == "version":
@@ -74,16 +105,22 @@ def _names(key: str, value: Any) -> tuple[str, ...]:
 
 
 def _pointer(role: str, entry: Any) -> Pointer:
-    keys = set(entry) if isinstance(entry, dict) else set()
+    entry = dict(entry) if isinstance(entry, dict) else {}
+    where = entry.pop("where", {})
+    if not isinstance(where, dict) or not all(isinstance(text, str) for text in where.values()):
+        raise WorkbenchError(f'[layout] {role}: `where` gives columns their text, as in {{ source = "bank" }}.')
+    if not all(isinstance(value, str) for key, value in entry.items() if key != "stream_id"):
+        raise WorkbenchError(f"[layout] {role}: tables and columns are names in quotes.")
+    keys, only = set(entry), tuple(where.items())
     extra = {"state", "type"} if role == "snapshots" else {"position"} if role == "checkpoints" else set()
-    reject_unknown_keys(keys, {"table", "stream_id", "sequence", *extra}, f"[layout] {role}")
+    reject_unknown_keys(keys, {"table", "stream_id", "sequence", "where", *extra}, f"[layout] {role}")
     if keys == {"table", "position"}:
-        return Pointer(entry["table"], entry["position"])
+        return Pointer(entry["table"], entry["position"], where=only)
     if not keys >= {"table", "stream_id", "sequence"} or "position" in keys:
         alternative = ", or `table` and `position`" if role == "checkpoints" else ""
         raise WorkbenchError(f"[layout]: each of `{role}` needs `table`, `stream_id` and `sequence`{alternative}.")
     stream_id = _names("stream_id", entry["stream_id"])
-    return Pointer(entry["table"], entry["sequence"], stream_id, entry.get("state"), entry.get("type"))
+    return Pointer(entry["table"], entry["sequence"], stream_id, entry.get("state"), entry.get("type"), only)
 
 
 def _without_absent_columns(db: Database, layout: Layout, settings: dict[str, Any]) -> Layout:
@@ -103,14 +140,15 @@ def _without_absent_columns(db: Database, layout: Layout, settings: dict[str, An
             column.name for column in spare if "version" in column.name.lower() or "revision" in column.name.lower()
         ],
     }
+    error = UnknownLayout if _unmapped(settings) else WorkbenchError
     if not layout.position and not layout.order:
-        raise WorkbenchError(
+        raise error(
             f"[layout]: nothing orders {layout.table}. Set `position` to its integer key, "
             'or `order` to columns such as ["created_at", "id"].'
         )
     for key, names in lookalikes.items():
         if key in absent and names:
-            raise WorkbenchError(
+            raise error(
                 f"[layout]: {layout.table} has no column for `{key}`. "
                 f'Set `{key} = "{names[0]}"` if that is it, or `{key} = ""` if there is none.'
             )

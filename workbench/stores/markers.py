@@ -8,7 +8,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench import codec
+from workbench.errors import WorkbenchError
 from workbench.events import VERSION, Row
+from workbench.findings import Code, Fault
+
+NO_PLACE_FOR_VERSION = Code(
+    "no-place-for-version",
+    "The store keeps the version inside the payload or the metadata, and that is not a JSON object.",
+    "Make the step return an object, or correct `version` under [layout].",
+)
 
 
 @dataclass(frozen=True)
@@ -19,17 +27,19 @@ class InType:
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
-        parts = {"{type}": "(?P<type>.+?)", "{version}": f"(?P<version>{VERSION})", "[": "", "]": ""}
+        parts = {"{type}": "(?P<type>.+?)", "{version}": f"(?P<version>{VERSION})", "[": "(?:", "]": ")?"}
         pieces = re.split(r"(\{type}|\{version}|\[|])", self.pattern)
         return re.compile("".join(parts.get(piece, re.escape(piece)) for piece in pieces))
 
     def read(self, row: Row) -> Row:
-        match = self._regex.fullmatch(row.type)
-        return replace(row, type=match["type"], version=match["version"]) if match else replace(row, version=None)
+        if not (match := self._regex.fullmatch(row.type)):
+            return replace(row, version=None)
+        version = match["version"] or "1"
+        return replace(row, type=match["type"], version=int(version) if version.isdigit() else version)
 
     def write(self, row: Row, stored: Row) -> Row:
         pattern = re.sub(r"\[(.*)]", "" if row.version == 1 else r"\1", self.pattern)
-        return replace(row, type=pattern.format(type=row.type, version=row.version))
+        return replace(row, type=pattern.replace("{version}", str(row.version)).replace("{type}", row.type))
 
 
 @dataclass(frozen=True)
@@ -41,32 +51,45 @@ class InJson:
 
     def read(self, row: Row) -> Row:
         text = getattr(row, self.part)
-        document = parent = codec.decode(text) if text else None
-        for key in self.path[:-1]:
-            parent = parent.get(key) if isinstance(parent, dict) else None
-        if not isinstance(parent, dict) or self.path[-1] not in parent:
-            return replace(row, version=None)
-        version = parent.pop(self.path[-1])
-        _drop_empty(document, self.path[:-1])
-        rest = codec.encode(document) if document or self.part == "data" else None
-        return replace(row, version=version if isinstance(version, int | None) else str(version), **{self.part: rest})
+        try:
+            document = codec.decode(text) if text else None
+        except ValueError:
+            if self.part == "metadata":
+                raise
+            return replace(row, version=None)  # the chain says what is wrong with the payload
+        version = take(document, self.path)
+        row = replace(row, version=version if type(version) is int or version is None else str(version))
+        if self.part == "metadata":  # with or without a marker, metadata that holds nothing else is None
+            return replace(row, metadata=codec.encode(document) if document else None)
+        return replace(row, data=codec.encode(document)) if text else row
 
     def write(self, row: Row, stored: Row) -> Row:
         as_text = isinstance(self.read(stored).version, str)  # the owner may compare it with "2"
         text = getattr(row, self.part)
-        document = parent = (codec.decode(text) if text else None) or {}
-        for key in self.path[:-1]:
-            parent = parent.setdefault(key, {})
-        parent[self.path[-1]] = str(row.version) if as_text else row.version
+        document = codec.decode(text) if text else {}
+        put(document, self.path, str(row.version) if as_text else row.version)
         return replace(row, **{self.part: codec.encode(document)})
 
 
-def _drop_empty(document: Any, path: tuple[str, ...]) -> None:
-    """Objects that held nothing but the marker go with it, as `write` brings them back."""
-    if path:
-        _drop_empty(document[path[0]], path[1:])
-        if not document[path[0]]:
-            del document[path[0]]
+def take(document: Any, path: tuple[str, ...]) -> Any:
+    """Remove and return a value, or None. Objects on the way that hold nothing else go too, as `put` makes them."""
+    if not isinstance(document, dict) or path[0] not in document:
+        return None
+    if len(path) == 1:
+        return document.pop(path[0])
+    value = take(document[path[0]], path[1:])
+    if document[path[0]] in ({}, None):
+        del document[path[0]]
+    return value
+
+
+def put(document: Any, path: tuple[str, ...], value: Any) -> None:
+    if not isinstance(document, dict):
+        raise Fault(NO_PLACE_FOR_VERSION, f"The version belongs under '{path[0]}', in what is not a JSON object.")
+    if len(path) == 1:
+        document[path[0]] = value
+    else:
+        put(document.setdefault(path[0], {}), path[1:], value)
 
 
 Marker = InType | InJson
@@ -75,6 +98,10 @@ Marker = InType | InJson
 def marker_for(setting: str) -> Marker | None:
     """None if the `version` setting names a column."""
     if "{version}" in setting:
-        return InType(setting if "{type}" in setting else "{type}" + setting)
+        pattern = setting if "{type}" in setting else "{type}" + setting
+        once = pattern.count("{type}") == pattern.count("{version}") == 1
+        if not once or not re.fullmatch(r"[^][]*(\[[^][{]*\{version}[^][{]*][^][]*)?", pattern):
+            raise WorkbenchError('[layout]: write `version` like "{type}.v{version}" or "{type}[_v{version}]".')
+        return InType(pattern)
     part, *path = setting.split(".")
     return InJson(part, tuple(path)) if path and part in ("data", "metadata") else None

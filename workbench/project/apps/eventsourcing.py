@@ -1,0 +1,182 @@
+"""An application of the `eventsourcing` library."""
+
+import sys
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+from eventsourcing import domain, utils
+from eventsourcing.persistence import StoredEvent, find_id_convertor
+from eventsourcing.popo import POPOFactory
+
+from workbench import codec
+from workbench.errors import WorkbenchError, without_passwords
+from workbench.events import Event, Kind, Row
+from workbench.findings import place_of
+from workbench.project.apps.app import App, place_of_code
+from workbench.projection import Projection
+from workbench.stores.layout import Layout
+from workbench.stores.layouts.eventsourcing import BOOKKEEPING, Eventsourcing
+from workbench.stores.packing import Packing
+from workbench.upcasting.chain import Chain
+from workbench.upcasting.run import Context
+from workbench.upcasting.steps import Step
+
+
+class EventsourcingApp(App):
+    def __init__(self, application: Any) -> None:
+        self.application = application
+        mapper = _mapper_of(application)
+        self.packing = Packing(mapper.cipher, mapper.compressor)
+        self.decrypts = mapper.cipher is not None
+        self.mapper = copy(mapper)  # for payloads that the layout has unpacked
+        self.mapper.cipher = self.mapper.compressor = None
+        events = _subclasses(domain.HasOriginatorIDVersion, domain.DomainEvent)
+        self.classes = {utils.get_topic(it): it for it in events if not issubclass(it, domain.CanSnapshotAggregate)}
+        self.kinds = [Kind(topic, _version_of(cls)) for topic, cls in self.classes.items()]
+        self.steps = [step for topic, cls in self.classes.items() for step in self._steps_of(topic, cls)]
+
+    def _steps_of(self, topic: str, cls: Any) -> Iterator[Step]:
+        versions = [_version_of(cls)]
+        for version in range(1, _version_of(cls)):
+            if method := getattr(cls, f"upcast_v{version}_v{version + 1}", None):
+                versions.append(version)
+                yield Step(
+                    action="upcast",
+                    sources=(Kind(topic, version),),
+                    targets=(Kind(topic, version + 1),),
+                    place=place_of_code(method),
+                    function=partial(self._upcast, cls, method),
+                    takes_context=True,
+                    assume=self._decodes,
+                )
+        for alias in _aliases(topic):
+            for version in versions:
+                kinds = (Kind(alias, version),), (Kind(topic, version),)
+                yield Step(action="rename", sources=kinds[0], targets=kinds[1], place=place_of_code(cls))
+
+    def _upcast(self, cls: Any, method: Any, data: Any, context: Context) -> Any:
+        """The method gets what the library would give it: rich values, and the event's stream and sequence."""
+        event, transcoder = context.event, self.mapper.transcoder
+        try:
+            stream_id = find_id_convertor(cls, str)(event.stream_id)
+        except ValueError:  # a generated event
+            stream_id = uuid5(NAMESPACE_OID, event.stream_id)
+        envelope = {"originator_id": stream_id, "originator_version": event.sequence}
+        state = transcoder.decode(codec.encode(data)) | envelope
+        method(state)
+        return codec.decode(transcoder.encode({name: it for name, it in state.items() if name not in envelope}))
+
+    def _decodes(self, data: Any) -> bool:
+        """No schema can say all that a transcoding expects."""
+        try:
+            return isinstance(self.mapper.transcoder.decode(codec.encode(data)), dict)
+        except Exception:
+            return False
+
+    def projections(self, chain: Chain) -> list[Projection]:
+        topics = [it for it, cls in self.classes.items() if hasattr(cls, "mutate") and chain.current(it)]
+        renumbers = any(step.renumbers for step in chain.steps)
+        classes = _subclasses(domain.BaseAggregate)
+        names = [cls.__name__ for cls in classes]
+        return [
+            _Aggregates(name if names.count(name) == 1 else utils.get_topic(cls), cls, self, topics, renumbers)
+            for name, cls in zip(names, classes, strict=True)
+        ]
+
+    def cannot_load(self, type: str) -> bool:
+        # Resolving any other topic would import whatever module a stored row names.
+        return type not in self.classes and _resolved(type) is None
+
+    def adopt(self, layouts: list[Layout]) -> list[Layout]:
+        name, packer = self.application.name, partial(_packing_of, self.application)
+        ours = [replace(it.of(name), packer=packer) for it in layouts if isinstance(it, Eventsourcing)]
+        return [it for it in ours if it.application == name.lower()] or [*ours] or layouts
+
+
+class _Aggregates(Projection):
+    """Any event class may be triggered on any aggregate, so a stream's first event tells whose stream it is."""
+
+    def __init__(self, name: str, cls: Any, app: EventsourcingApp, topics: list[str], renumbers: bool) -> None:
+        super().__init__(name, initial=lambda: None, result=_attributes)
+        self.cls, self.app, self.renumbers = cls, app, renumbers
+        self.place, self.restore = place_of_code(cls), self._restore
+        self.handlers, self.places = dict.fromkeys(topics, self._mutate), dict.fromkeys(topics, self.place)
+        self._another_class: str | None = None  # the stream at hand, if it is another class's
+
+    def apply(self, states: dict[Any, Any], event: Event) -> None:
+        if event.stream_id == self._another_class:
+            return
+        creates = event.stream_id not in states and "originator_topic" in event.data
+        if creates and utils.resolve_topic(event.data["originator_topic"]) is not self.cls:
+            self._another_class = event.stream_id
+        else:
+            super().apply(states, event)
+
+    def _mutate(self, aggregate: Any, event: Event) -> Any:
+        # The library insists on sequences without repeats or holes, which only a migration gives back.
+        sequence = aggregate.version + 1 if aggregate is not None and self.renumbers else event.sequence
+        state = codec.encode({**event.data, "class_version": event.version} if event.version != 1 else event.data)
+        stored = StoredEvent(event.stream_id, sequence, event.type, state)
+        return self.app.mapper.to_domain_event(stored).mutate(aggregate)
+
+    def _restore(self, row: Row) -> Any:
+        stored = StoredEvent(row.stream_id, row.sequence, row.type, self.app.packing.unpack(row.data))
+        try:
+            return self.app.mapper.to_domain_event(stored).mutate(None)
+        except Exception as error:
+            raise ValueError("the application cannot load this snapshot") from error
+
+
+def _attributes(aggregate: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(aggregate).items() if name not in BOOKKEEPING}
+
+
+def _mapper_of(application: Any) -> Any:
+    """Without `__init__`, which would connect to the store and create its tables."""
+    app = object.__new__(application)
+    try:
+        app.env = app.construct_env(application.name)
+        app.factory = POPOFactory(app.env)
+        return app.construct_mapper()
+    except Exception as error:
+        place = place_of(error, place_of_code(application))
+        problem = f"{application.name} cannot construct its mapper: {type(error).__name__}: {error}"
+        raise WorkbenchError(without_passwords(f"{place}: {problem}. Give wb the application's environment.")) from None
+
+
+def _packing_of(application: Any) -> Packing:
+    mapper = _mapper_of(application)
+    return Packing(mapper.cipher, mapper.compressor)
+
+
+def _version_of(cls: Any) -> int:
+    return int(getattr(cls, "class_version", 1))
+
+
+def _subclasses(*bases: Any) -> list[Any]:
+    """Those that a topic can name, since the library replaces some classes while it defines them."""
+    found = list(bases)
+    for cls in found:
+        found += [each for each in type.__subclasses__(cls) if each not in found]
+    named = [cls for cls in found if _resolved(f"{cls.__module__}:{cls.__qualname__}") is cls]
+    return [cls for cls in named if not cls.__module__.startswith("eventsourcing.")]
+
+
+def _resolved(topic: str) -> Any:
+    module, _, path = topic.partition(":")
+    found: Any = sys.modules.get(module)
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _aliases(topic: str) -> Iterator[str]:
+    """Old topics of a class that was moved, or whose aggregate or module was, as `register_topic` declares them."""
+    for old, target in list(utils._topic_cache.items()):
+        new = utils.construct_topic(target) if hasattr(target, "__qualname__") else target.__name__
+        if old != new and (topic == new or topic.startswith((f"{new}.", f"{new}:"))):
+            yield old + topic.removeprefix(new)
