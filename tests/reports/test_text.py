@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from rich.cells import cell_len
-from support import closed, event, make_store, wb, write
+from support import closed, wb, write
 
 from workbench.findings import Code, Findings, Report, Table
 from workbench.reports import render
@@ -89,8 +89,7 @@ def test_a_shell_reads_the_explain_command_back_as_the_id(id):
 
 @pytest.fixture
 def project(tmp_path):
-    make_store(tmp_path / "events.db", [event("a", "Paid.v1", {"cents": "many"})])
-    return write(tmp_path, {"workbench.toml": 'store = "events.db"', "schemas/Paid/v1.json": closed(cents="integer")})
+    return write(tmp_path, {"workbench.toml": "", "schemas/Paid/v1.json": closed(cents="integer")})
 
 
 def on_a_terminal(folder, *arguments, **env):
@@ -103,11 +102,11 @@ def on_a_terminal(folder, *arguments, **env):
 
 
 def test_colour_is_only_for_a_terminal_that_wants_it(project):
-    assert "\x1b[1mFAILED" in on_a_terminal(project, "replay")
-    assert "FAILED: " in on_a_terminal(project, "replay", NO_COLOR="1")
-    assert wb(project, "replay", format="text").out.startswith("FAILED: ")
-    on_a_terminal(project, "replay", "--output", "report.txt")
-    assert (project / "report.txt").read_text().startswith("FAILED: ")
+    assert "\x1b[1mPASSED" in on_a_terminal(project, "lock")
+    assert "PASSED: " in on_a_terminal(project, "lock", NO_COLOR="1")
+    assert wb(project, "lock", format="text").out.startswith("PASSED: ")
+    on_a_terminal(project, "lock", "--output", "report.txt")
+    assert (project / "report.txt").read_text().startswith("PASSED: ")
 
 
 def test_importing_reports_loads_no_format():

@@ -24,7 +24,7 @@ def render(report: Report) -> str:
     page = environment.get_template("report.html").render(
         report=report,
         graph=graph.lay_out(chain) if chain and chain["kinds"] else None,
-        timeline=timeline.lay_out(report.details.get("timeline") or []),
+        timeline=timeline.lay_out(report.details.get("timeline") or [], chain),
         examples=examples,
         values=values,
         counted=counted,

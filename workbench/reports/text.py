@@ -116,15 +116,13 @@ def _cell(text: str, width: int) -> Text:
 
 
 def _record(headings: list[str], row: list[str], margin: str) -> Iterator[str]:
-    """A row of a table too long or too wide for a grid: on one line if it fits, and else a line for each cell."""
+    """A row of a table too long or too wide for a grid: its cells by name, as many to a line as fit."""
     named = [f"{name}: {cell}" if name else cell for name, cell in zip_longest(headings, row) if cell]
-    whole = margin + GAP.join(named)
-    if cell_len(whole) <= WIDTH and "\n" not in whole:
-        yield whole
-        return
-    for index, cell in enumerate(named):
-        for number, line in enumerate(cell.split("\n")):
-            yield from _wrap(line, margin + INDENT * (bool(index) + bool(number)), margin + INDENT * 3)
+    lines = [line for cell in named for line in cell.replace("\n", "\n" + INDENT).split("\n")]
+    if len(lines) == len(named):
+        lines = _fill([GAP + cell for cell in named], "", "", WIDTH - len(margin + INDENT))
+    for index, line in enumerate(lines):
+        yield from _wrap(line, margin + (INDENT if index else ""), margin + INDENT * 2)
 
 
 def _wrap(text: str, first: str, later: str, width: int = WIDTH) -> list[str]:

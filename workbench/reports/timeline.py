@@ -16,7 +16,7 @@ class Bar(NamedTuple):
 
 class Lane(NamedTuple):
     kind: str
-    newest: bool  # of its type's stored versions
+    old: bool
     bars: list[Bar]
 
 
@@ -27,7 +27,8 @@ class Timeline(NamedTuple):
     lanes: list[Lane]
 
 
-def lay_out(entries: list[dict[str, Any]]) -> Timeline | None:
+def lay_out(entries: list[dict[str, Any]], chain: dict[str, Any] | None) -> Timeline | None:
+    """Without the chain to say which kinds are old, it is those with a later version stored."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for entry in entries:
         if entry["count"] and re.fullmatch(r"\d{4}-\d\d", str(entry["month"])):
@@ -37,13 +38,14 @@ def lay_out(entries: list[dict[str, Any]]) -> Timeline | None:
         return None
     kinds, start = sorted(counts, key=_numbers_by_value), _number(months[0])
     newest = {type_of(kind): kind for kind in kinds}
+    old = {it["kind"] for it in chain["kinds"] if not it["current"]} if chain else set(kinds) - set(newest.values())
     peaks: Counter[str] = Counter()
     for kind in kinds:
         peaks |= Counter({type_of(kind): max(counts[kind].values())})
     lanes = [
         Lane(
             kind,
-            kind == newest[type_of(kind)],
+            kind in old,
             [Bar(it, count, _number(it) - start, count / peaks[type_of(kind)]) for it, count in counts[kind].items()],
         )
         for kind in kinds

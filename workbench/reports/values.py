@@ -16,6 +16,7 @@ _UNSAFE = re.compile(
 )
 # A number under such a heading names something, so it is searched for and pasted: it gets no separators.
 _NAMES_SOMETHING = re.compile(r"\b(positions?|sequences?|seq|versions?|ids?|key|line|stream|migration|run|year)\b|#")
+_FIGURE = re.compile(r"[-+]?[\d,.]*%?")
 
 
 def visible(text: str) -> str:
@@ -60,11 +61,8 @@ def cells(table: Table) -> list[list[str]]:
 
 
 def numeric_columns(table: Table) -> list[bool]:
-    return [any(map(_is_number, column)) for column in zip_longest(*table.rows)]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    """Which columns hold only figures, and so line up on the right."""
+    return [all(_FIGURE.fullmatch(str(it)) for it in column if it is not None) for column in zip_longest(*table.rows)]
 
 
 def _cell(value: Any, heading: Any) -> str:
