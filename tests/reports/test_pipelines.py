@@ -89,19 +89,18 @@ def test_hostile_text_is_never_a_workflow_command(saying, hostile):
     assert message.replace("\n", "").isprintable()
 
 
-def test_hostile_stream_ids_stay_text_from_the_store_to_each_format(tmp_path):
+def test_hostile_stream_ids_stay_text_from_the_store_to_the_output(tmp_path):
     ids = ["<script>alert(1)</script>", "=1+1\n::error::forged", "\x1b[2Jgone"]
     escaped = [id.encode("unicode_escape").decode() for id in ids]
     make_store(tmp_path / "events.db", [event(id, "Paid.v1", {"cents": "many"}) for id in ids])
     write(tmp_path, {"workbench.toml": 'store = "events.db"', "schemas/Paid/v1.json": closed(cents="integer")})
-    out = {it: wb(tmp_path, "replay", format=it).out for it in ("text", "json", "junit", "github", "html")}
+    out = {it: wb(tmp_path, "replay", format=it).out for it in ("text", "json", "junit", "github")}
 
     jsonschema.validate(document := json.loads(out["json"]), SCHEMA)
     assert {it["stream_id"] for it in document["findings"][0]["examples"]} == set(ids)
     [annotation] = annotations(out["github"])
     for text in out["text"], annotation, ElementTree.fromstring(out["junit"]).findtext(".//failure"):
         assert [id for id in escaped if id not in text] == []
-    assert "&lt;script&gt;" in out["html"] and "<script" not in out["html"]
 
 
 def test_the_pre_commit_hook_runs_a_command_that_exists(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from rich.cells import cell_len
 from support import closed, wb, write
 
+from workbench.codec import exact_number
 from workbench.findings import Code, Findings, Report, Table
 from workbench.reports import render
 from workbench.reports.values import explain_command
@@ -42,6 +43,17 @@ def test_counts_get_separators_and_positions_do_not(passing):
     assert ["Paid.v1", "12,000", "54321"] in [line.split() for line in render(passing, "text").splitlines()]
     text = text_of(Table("", ["", ""], [["events", 12000], ["last position", 54321]]))
     assert text.split()[2:] == ["events", "12,000", "last", "position", "54321"]
+
+
+def test_a_fraction_gets_separators_and_keeps_its_digits():
+    assert "-3,088,284.50000000000000001" in text_of(Table("", ["sum"], [[exact_number("-3088284.50000000000000001")]]))
+
+
+def test_json_without_spaces_wraps_between_its_keys():
+    payload = "{" + ",".join(f'"field{it}":"a,b"' for it in range(20)) + "}"
+    text = text_of(Table("", [""], [[payload]]))
+    assert widest(text) <= 80
+    assert "".join(text.split()[2:]) == payload
 
 
 def test_a_block_in_a_note_keeps_its_lines(passing):

@@ -19,7 +19,7 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shown": values.shown, "literal": values.literal, "amount": _amount, "median": median}
+    environment.filters |= {"shown": values.shown, "literal": values.literal, "amount": values.amount, "median": median}
     chain = report.details.get("chain")
     page = environment.get_template("report.html").render(
         report=report,
@@ -36,7 +36,3 @@ def render(report: Report) -> str:
 def _without_controls(value: Any) -> Any:
     """Escaping stops markup, but not NUL or a mark that reverses the text after it."""
     return values.visible_lines(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _amount(value: Any) -> str:
-    return f"{value:,}" if type(value) in (int, float) else values.shown(value)

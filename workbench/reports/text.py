@@ -19,7 +19,8 @@ WIDTH = 80
 INDENT = GAP = "  "
 ROWS_IN_A_GRID = 500  # rich takes about a millisecond for each
 PROSE = ("error", "reason", "why", "hint")  # other facts of an example may be pasted, so they stay on one line
-_WORD = re.compile(r" *(?:`[^`]{1,60}`|\S)+")  # a `command` stays in one piece
+_WORD = re.compile(r" *(?:`[^`]{1,60}`|\": |\S)+")  # a `command` stays in one piece, and a JSON key with its value
+_BEFORE_JSON_KEY = re.compile(r'(?<=,)(?="\w+":)')
 
 
 def render(report: Report, colour: bool = False) -> str:
@@ -101,13 +102,13 @@ def _widths(rows: list[list[str]], room: int) -> list[int] | None:
     """Column widths that fit without cutting a word, if there are any."""
     columns = ["\n".join(column) for column in zip_longest(*rows, fillvalue="")]
     widths = [max(1, *map(cell_len, column.split("\n"))) for column in columns]
-    least = [max([1, *(cell_len(word) + len(INDENT) for word in _WORD.findall(column))]) for column in columns]
+    least = [max(1, *map(cell_len, _cell(column, 1).plain.split("\n"))) for column in columns]
     while sum(widths) + len(GAP) * (len(widths) - 1) > room:
         loose = [index for index, width in enumerate(widths) if width > least[index]]
         if not loose:
             return None
         widest = max(loose, key=widths.__getitem__)
-        widths[widest] = min(widths[widest] - 1, room)
+        widths[widest] = max(least[widest], min(widths[widest] - 1, room))
     return widths
 
 
@@ -130,7 +131,8 @@ def _wrap(text: str, first: str, later: str, width: int = WIDTH) -> list[str]:
     if cell_len(first + text) <= width:
         return [(first + text).rstrip()]
     indent = text[: len(text) - len(text.lstrip(" "))]
-    return _fill(_WORD.findall(text), first + indent, later + indent, width)
+    words = [part for word in _WORD.findall(text) for part in _BEFORE_JSON_KEY.split(word)]
+    return _fill(words, first + indent, later + indent, width)
 
 
 def _fill(words: Iterable[str], first: str, later: str, width: int = WIDTH) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
 
@@ -54,6 +55,11 @@ def shown(value: Any) -> str:
     return visible(value) if isinstance(value, str) else literal(value)
 
 
+def amount(value: Any) -> str:
+    """A number with thousands separators, and all of its digits."""
+    return f"{Decimal(repr(value)):,}" if isinstance(value, int | float) else shown(value)
+
+
 def cells(table: Table) -> list[list[str]]:
     """A table's rows as text. A cell keeps its line breaks."""
     headings = [*table.columns, *[""] * max(map(len, table.rows), default=0)]
@@ -70,8 +76,8 @@ def _cell(value: Any, heading: Any) -> str:
         return visible_lines(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, int):
-        return f"{value:,}" if abs(value) > 999 and not _names_something(str(heading)) else str(value)
+    if isinstance(value, int | float):
+        return amount(value) if abs(value) > 999 and not _names_something(str(heading)) else repr(value)
     return "" if value is None else literal(value)
 
 
