@@ -9,7 +9,9 @@ import msgspec
 from workbench import codec
 from workbench.checks.compatibility import compatibility
 from workbench.checks.elsewhere import differences, other_processes
+from workbench.checks.forgotten import handlers_survive_forgetting
 from workbench.checks.lockfile import NAME, Lock, read_lock
+from workbench.checks.personal import mark_faults
 from workbench.checks.released import behaves_as_released, changed_or_deleted
 from workbench.checks.rules import RULES
 from workbench.checks.runner import TooSlow, showable
@@ -69,7 +71,8 @@ def runnable_steps(project: Project) -> list[Step]:
 
 def judge_structure(project: Project, lock: Lock | None) -> list[Failure]:
     return [
-        *(Failure(fault, {}) for fault in structure_faults(project)),
+        *(Failure(fault, {}) for fault in (*structure_faults(project), *mark_faults(project))),
+        *handlers_survive_forgetting(project),
         *(changed_or_deleted(project, lock) if lock else ()),
     ]
 

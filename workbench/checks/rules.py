@@ -7,7 +7,9 @@ from typing import Any
 from workbench import codec
 from workbench.checks.compatibility import compatibility
 from workbench.checks.elsewhere import NOT_REPEATABLE
+from workbench.checks.forgotten import survives_forgetting
 from workbench.checks.losses import losses
+from workbench.checks.personal import keeps_personal_data_marked
 from workbench.checks.runner import Case, Outcome, showable
 from workbench.checks.shapes import shape_of
 from workbench.checks.spots import ENTRY, nodes, show_field, spots, undeclared
@@ -139,6 +141,8 @@ RULES: list[Callable[[Trial], Iterator[Failure]]] = [
     renames_only_what_fits,
     gives_only_declared_fields,
     loses_nothing_unannounced,
+    keeps_personal_data_marked,
+    survives_forgetting,
     keeps_no_state,
     gives_its_examples,
 ]

@@ -7,6 +7,7 @@ import click
 from workbench.cli import common
 from workbench.cli.common import FILE, command, confirmer, load_project
 from workbench.config import find_config, locate
+from workbench.errors import WorkbenchError
 from workbench.findings import Report
 from workbench.project import Project
 
@@ -31,6 +32,7 @@ lock_timeout = click.option(
 
 @command("migrate", example="wb migrate --dry-run")
 @click.option("--dry-run", is_flag=True, help="Rehearse on a copy, and write nothing to the store.")
+@click.option("--encrypt", is_flag=True, help="Also encrypt every personal field, with a key per subject.")
 @only
 @offline
 @reason
@@ -44,6 +46,7 @@ lock_timeout = click.option(
 @common.show_values
 def migrate(
     dry_run: bool,
+    encrypt: bool,
     only: tuple[str, ...],
     offline: bool,
     reason: str,
@@ -66,6 +69,7 @@ def migrate(
     refuse(project.faults())
     options = Options(
         dry_run=dry_run,
+        encrypt=encrypt,
         offline=offline,
         scope=project.chain.scope(only) if only else None,
         reason=reason,
@@ -125,7 +129,7 @@ def prune(reason: str, store: str | None, yes: bool) -> Report:
 @reason
 def revision(only: tuple[str, ...], offline: bool, reason: str) -> Report:
     """Add an Alembic revision that runs the migration."""
-    from workbench.migration.alembic.revision import add_revision
+    from workbench.revisions.revision import add_revision
 
     return add_revision(load_project(), only, offline, reason)
 
@@ -133,12 +137,19 @@ def revision(only: tuple[str, ...], offline: bool, reason: str) -> Report:
 @command("copy", example="wb copy postgresql://localhost/bank --upcast")
 @click.argument("dest")
 @click.option("--upcast", is_flag=True, help="Write every event at its current version.")
+@click.option("--anonymize", is_flag=True, help="Replace personal and unmarked text. Keyed by WB_ANONYMIZE_SECRET.")
+@click.option("--stream-ids", is_flag=True, help="With --anonymize: replace stream ids too.")
 @common.store
 @common.show_values
-def copy(dest: str, upcast: bool, store: str | None, show_values: bool) -> Report:
+def copy(dest: str, upcast: bool, anonymize: bool, stream_ids: bool, store: str | None, show_values: bool) -> Report:
     """Copy the events into a new store."""
+    from workbench.migration.anonymize import anonymized_copy
     from workbench.migration.copying import copy
 
+    if anonymize:
+        return anonymized_copy(load_project(store), locate(dest, Path.cwd()), upcast=upcast, stream_ids=stream_ids)
+    if stream_ids:
+        raise WorkbenchError("--stream-ids goes with --anonymize. Nothing was copied.")
     project = load_project(store) if upcast else Project(find_config(store=store))
     return copy(project, locate(dest, Path.cwd()), upcast=upcast, show_values=show_values)
 

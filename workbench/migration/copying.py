@@ -15,6 +15,8 @@ from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Row, instant
 from workbench.findings import Fault, Report, counted
 from workbench.migration.planner import derived_id, require_rewritable
+from workbench.migration.sealing import Sealer, commit_keys
+from workbench.privacy.keys import NewKeys
 from workbench.project import Project, refuse
 from workbench.replay.loop import Loop, Track
 from workbench.replay.progress import progress
@@ -24,16 +26,19 @@ from workbench.stores.database import Database, connect
 from workbench.stores.destination import require_vacant, transfer
 from workbench.stores.jsonl import COLUMNS
 from workbench.stores.scratch import require_disk
-from workbench.stores.store import EVERYTHING, Store
+from workbench.stores.store import EVERYTHING, Store, View
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.run import Run
 
 
-def copy(project: Project, destination: str, *, upcast: bool = False, show_values: bool = False) -> Report:
+def copy(
+    project: Project, destination: str, *, upcast: bool = False, show_values: bool = False, view: View | None = None
+) -> Report:
+    """From `view`, or else from the project's store."""
     if upcast:
         refuse(project.faults())
     require_vacant(destination)
-    with project.open_store() as source, private_folder() as folder:
+    with view.open() if view else project.open_store() as source, private_folder() as folder:
         if source.layout.encrypted:
             raise WorkbenchError("This store is encrypted, and a copy in the default layout would be in the clear.")
         require_disk(tempfile.gettempdir(), source.db.size(source.layout.table))
@@ -67,11 +72,12 @@ def copy(project: Project, destination: str, *, upcast: bool = False, show_value
 class Staging:
     """Takes rows in the log's order, and numbers them."""
 
-    def __init__(self, store: Store, db: Database, renumber: bool) -> None:
+    def __init__(self, store: Store, db: Database, renumber: bool, further_columns: bool = True) -> None:
         layout, self.db, self.renumber = store.layout, db, renumber
         mapped = {layout.position, layout.sequence, layout.type, layout.version, layout.data, layout.metadata}
         mapped |= {layout.recorded_at, *(layout.stream_id if len(layout.stream_id) == 1 else ())}
-        self.extras = [name for name in store.columns if name not in mapped]
+        further = [name for name in store.columns if name not in mapped]
+        self.extras, self.left_out = (further, []) if further_columns else ([], further)
         self.extra_types = {
             f"source_{name}" if name in COLUMNS else name: (
                 "json"
@@ -120,15 +126,26 @@ def _upcast(project: Project, store: Store, staging: Staging, show_values: bool)
     loop = Loop(project, store, Run(project.chain, project.decode), show_values=show_values)
     loop.decoder = loop.decoder or replace  # a copy, so that the row stays as its columns hold it
 
+    new_keys = NewKeys()
+    sealer = Sealer(loop, new_keys) if project.config.keys else None
+
     def on_row(raw: Row, out: list[Row] | None, track: Track) -> None:
-        if out is None or (len(out) == 1 and out[0] is track.stored and raw.version != BY_SHAPE):
-            staging.add(raw, [_decoded(store, raw)])
+        if sealer and out is not None:
+            out = sealer.seal(raw, out, track)
+        if out is None or (len(out) == 1 and out[0] is track.stored):
+            row = _decoded(store, raw)  # and not decrypted
+            staging.add(raw, [replace(row, version=out[0].version) if out and raw.version == BY_SHAPE else row])
         else:
             require_rewritable(track.stored, out)
             staging.add(raw, out)
 
     loop.on_row = on_row
-    return start_report("copy", project, store, EVERYTHING, loop.play(EVERYTHING, log_order=True, also=staging.extras))
+    report = start_report(
+        "copy", project, store, EVERYTHING, loop.play(EVERYTHING, log_order=True, also=staging.extras)
+    )
+    if sealer and report.ok:
+        commit_keys(project, new_keys, sealer.keyring.new_subjects)
+    return report
 
 
 def _as_stored(store: Store, staging: Staging) -> Report:

@@ -19,6 +19,7 @@ from workbench.migration.audit import export_map
 from workbench.migration.history import Author, History, Record
 from workbench.migration.plan import make_plan
 from workbench.migration.preview import add_preview
+from workbench.migration.sealing import commit_keys, require_something_to_encrypt
 from workbench.migration.verify import Rehearsal, rehearse
 from workbench.privacy.redact import Redactor
 from workbench.project import Project, refuse
@@ -28,7 +29,7 @@ from workbench.upcasting.chain import Scope
 
 CHAIN_CHANGED = Code(
     "chain-changed",
-    "An interrupted migration was begun with other steps, schemas or `--only` than today's.",
+    "An interrupted migration was begun with other steps, schemas, `--only` or `--encrypt` than today's.",
     "Finish it with the code that began it, or undo it with `wb rollback`.",
 )
 NEEDS_OFFLINE = Code(
@@ -42,6 +43,7 @@ CATCH_UP_ROUNDS = 3
 class Options(msgspec.Struct, frozen=True, kw_only=True):
     dry_run: bool = False
     offline: bool = False
+    encrypt: bool = False
     scope: Scope | None = None
     reason: str = ""
     revision: str | None = None  # Alembic's
@@ -53,15 +55,19 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
 def migrate(project: Project, options: Options, confirm: Callable[[str], None]) -> Report:
     refuse(project.faults())
+    if options.encrypt:
+        require_something_to_encrypt(project)
     with (
         project.open_store(writable=not options.dry_run) as store,
         nullcontext() if options.dry_run else store.db.only_rewriter(),
     ):
         if store.log_file:
             raise WorkbenchError("A JSON Lines log is not rewritten in place. Use `wb copy DEST --upcast`.")
-        chain = _chain_digest(project, options.scope)
+        chain = _chain_digest(project, options.scope) + ("+encrypt" if options.encrypt else "")
         unfinished = _unfinished(store, chain, options.dry_run)
-        with rehearse(project, store, EVERYTHING, options.crew, options.scope, 1, options.show_values) as rehearsal:
+        with rehearse(
+            project, store, EVERYTHING, options.crew, options.scope, 1, options.show_values, options.encrypt
+        ) as rehearsal:
             report, plan = rehearsal.report, rehearsal.plan
             report.command, verdict = "migrate", report.summary
             missing = _judge(project, store, rehearsal, options) if report.ok and plan.rows else []
@@ -134,6 +140,7 @@ def _rewrite(project: Project, store: Store, rehearsal: Rehearsal, options: Opti
     advice = "The store is readable. Run `wb migrate` again to finish, or `wb rollback` to undo what was done."
     if rehearsal.plan.renumbers:
         advice = "This migration is one transaction, so nothing is half done. Run `wb migrate` again."
+    commit_keys(project, rehearsal.plan.new_keys, rehearsal.plan.survey.new_subjects)
     try:
         record = apply(store, rehearsal.plan, options.pace, author, details)
         if record.state == "running":
@@ -152,8 +159,12 @@ def _rewrite(project: Project, store: Store, rehearsal: Rehearsal, options: Opti
         export_map(store, record, options.map_file)
     if report.counts.get("events_pending"):
         pending_events = counted(report.counts["events_pending"], "event")
-        report.notes.append(f"Pending: {pending_events} arrived at an old version. Run `wb migrate` again later.")
+        report.notes.append(f"Pending: {pending_events} arrived in an old form. Run `wb migrate` again later.")
     report.notes.append("The original rows are kept: `wb rollback` restores them, and `wb prune` deletes them.")
+    if options.encrypt:
+        report.notes.append(
+            "Until then they hold the plaintext. Back up the key store: without it, the values are lost."
+        )
 
 
 def _catch_up(project: Project, store: Store, rehearsal: Rehearsal, options: Options, author: Author) -> int:
@@ -165,14 +176,18 @@ def _catch_up(project: Project, store: Store, rehearsal: Rehearsal, options: Opt
             now.pin()
             if (arrivals := _arrivals(now, known)) is None:
                 break
-            with make_plan(rehearsal.planners, now, arrivals, store.key, options.scope, options.show_values) as plan:
+            with make_plan(
+                rehearsal.planners, now, arrivals, store.key, options.scope, options.show_values, options.encrypt
+            ) as plan:
                 tally, known = plan.survey.tally, plan.extent
                 report.findings.extend(tally.findings)
                 if tally.findings or plan.renumbers or not rounds_left:
                     outcomes = {kind: project.chain.outcome(kind, options.scope) for kind in project.catalog}
                     old = {(kind.type, kind.version) for kind, outcome in outcomes.items() if outcome != "unchanged"}
                     pending = sum(count for kind, count in tally.stored.items() if kind in old)
+                    pending = max(pending, plan.rows) if options.encrypt else pending
                     break
+                commit_keys(project, plan.new_keys, plan.survey.new_subjects)
                 apply(store, plan, options.pace, author, {})
         if still_open:
             break

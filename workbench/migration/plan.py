@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from workbench.migration.planner import ENTRY, Survey, Task, key_columns, plan_part
+from workbench.privacy.keys import NewKeys
 from workbench.replay.progress import progress
 from workbench.replay.route import WORKER_DIED, Parts, streams_held
 from workbench.replay.workers import WorkerDied, Workers
@@ -19,8 +20,10 @@ from workbench.upcasting.chain import Scope
 class Plan:
     """The table `changes` has the planner's entries in the store's order, numbered `n` by stored row."""
 
-    def __init__(self, db: sqlite3.Connection, store: Store, key: tuple[str, ...], survey: Survey) -> None:
-        self.db, self.survey = db, survey
+    def __init__(
+        self, db: sqlite3.Connection, store: Store, key: tuple[str, ...], survey: Survey, new_keys: NewKeys
+    ) -> None:
+        self.db, self.survey, self.new_keys = db, survey, new_keys
         self.extent = store.extent()  # of the store that was planned for
         self.renumbers = bool(self.one("SELECT 1 FROM entries WHERE parts <> 1 LIMIT 1"))
         self.positioned = bool(store.layout.position)
@@ -66,14 +69,23 @@ class Plan:
 
 @contextmanager
 def make_plan(
-    workers: Workers, store: Store, selection: Selection, key: tuple[str, ...], scope: Scope | None, show_values: bool
+    workers: Workers,
+    store: Store,
+    selection: Selection,
+    key: tuple[str, ...],
+    scope: Scope | None,
+    show_values: bool,
+    encrypt: bool = False,
 ) -> Iterator[Plan]:
-    view, survey = store.pin(), Survey()
+    view, survey, new_keys = store.pin(), Survey(), NewKeys()
     parts = Parts(store, selection)
     with private_folder() as folder, closing(sqlite3.connect(f"{folder}/plan.db", isolation_level=None)) as db:
         db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768")
         db.execute(f"CREATE TABLE entries ({', '.join([*ENTRY, *key_columns(key)])})")
-        tasks = [Task(view, it, key, f"{folder}/{n}.db", scope, show_values) for n, it in enumerate(parts.ranges)]
+        tasks = [
+            Task(view, it, key, f"{folder}/{n}.db", scope, show_values, new_keys, encrypt)
+            for n, it in enumerate(parts.ranges)
+        ]
         with progress("Planning", parts.total) as advance:
             for task, future in zip(tasks, workers.futures(plan_part, tasks), strict=True):
                 try:
@@ -89,7 +101,7 @@ def make_plan(
         parts.require_all_read(survey.tally)
         started = perf_counter()
         db.execute("BEGIN")
-        plan = Plan(db, store, key, survey)
+        plan = Plan(db, store, key, survey, new_keys)
         db.execute("COMMIT")
         survey.seconds += perf_counter() - started
         yield plan

@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from workbench import codec
 from workbench.events import Row
 from workbench.findings import Code, Fault
+from workbench.migration.sealing import Sealer
+from workbench.privacy.keys import NewKeys
 from workbench.project import Project
 from workbench.replay.loop import Loop, Tally, Track
 from workbench.stores.store import Selection, Store, View
@@ -43,6 +45,8 @@ class Task(msgspec.Struct, frozen=True):
     file: str
     scope: Scope | None
     show_values: bool
+    new_keys: NewKeys
+    encrypt: bool
 
 
 class Survey(msgspec.Struct):
@@ -55,6 +59,7 @@ class Survey(msgspec.Struct):
     months: Counter[tuple[str, str]] = msgspec.field(default_factory=Counter)  # by month and kind
     latest: dict[str, Any] = {}  # by kind: the position, or else the time, of the last one written
     samples: dict[str, list[Any]] = {}  # by kind: a stream, a payload and what it becomes, fit to be shown
+    new_subjects: set[str] = set()  # for whom the plan has values under `new_keys`
 
     def add(self, other: "Survey") -> None:
         self.tally.add(other.tally)
@@ -64,6 +69,7 @@ class Survey(msgspec.Struct):
         self.months.update(other.months)
         self.latest |= {kind: max(at, self.latest.get(kind, at)) for kind, at in other.latest.items()}
         self.samples = other.samples | self.samples
+        self.new_subjects |= other.new_subjects
 
 
 def key_columns(key: tuple[str, ...]) -> list[str]:
@@ -89,6 +95,7 @@ class _Planner:
         self.loop = Loop(project, store, run, show_values=task.show_values)
         self.loop.decoder = self.loop.decoder or replace  # a copy, so that the row stays as its columns hold it
         self.loop.on_row, self.loop.on_stream = self._row, self._stream_ended
+        self.sealer = Sealer(self.loop, task.new_keys, task.encrypt) if project.config.keys else None
         self.entries: list[list[Any]] = []
         self.open: list[list[Any]] = []
         self.shift = 0
@@ -99,6 +106,7 @@ class _Planner:
         also = [*self.task.key, *filter(None, [self.layout.event_id])]
         survey = Survey(self.loop.play(self.task.selection, also=also))
         self._flush()
+        survey.new_subjects = self.sealer.keyring.new_subjects if self.sealer else set()
         for step, (calls, seconds) in self.hops.items():
             survey.step_calls[step.name], survey.step_seconds[step.name] = int(calls), seconds  # type: ignore[assignment]
         for (type, version, month), (count, latest) in self.seen.items():
@@ -128,11 +136,14 @@ class _Planner:
         else:
             stored = track.stored
             self._count(stored)
-            written = [raw if row is stored else self.layout.encode(row, raw) for row in out]
-            if len(out) != 1 or out[0] is not stored:
+            sealed = self.sealer.seal(raw, out, track) if self.sealer else out
+            written = [raw if row is stored else self.layout.encode(row, raw) for row in sealed]
+            if len(out) != 1 or sealed[0] is not stored:
                 if out and (stored.type, stored.version) not in self.samples:
                     self.samples[stored.type, stored.version] = stored, out
-                require_rewritable(stored, out)
+                require_rewritable(stored, sealed)
+                if len(out) == 1 and out[0] is stored:  # only encrypted, so it keeps the spelling of its kind
+                    written = [replace(written[0], type=raw.type, version=raw.version)]
         if len(written) != 1 or written[0] is not raw or self.shift:
             self._note(raw, written, track)
 
@@ -169,6 +180,8 @@ class _Planner:
 
     def _stream_ended(self, track: Track) -> None:
         self.shift, self.open = 0, []
+        if self.sealer:
+            self.sealer.stream_ended(track)
 
     def _flush(self) -> None:
         marks = ", ".join("?" * (len(ENTRY) + len(self.task.key)))

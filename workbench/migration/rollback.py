@@ -12,6 +12,7 @@ from workbench.migration.apply import Pace, lock_everything, undo_of, without_in
 from workbench.migration.history import Author, History, Record
 from workbench.migration.migrate import NEEDS_OFFLINE
 from workbench.migration.obstacles import table_obstacles
+from workbench.migration.scrub import scrub
 from workbench.migration.undo import Undo
 from workbench.project import Project, refuse
 from workbench.replay.progress import progress
@@ -181,4 +182,6 @@ def prune(project: Project, confirm: Callable[[str], None], reason: str) -> Repo
                 history.update(record, "pruned")
             history.update(own, "done")
         db.flush_log()
+        if project.config.keys or project.config.privacy:  # then the point is to be rid of them
+            scrub(db)
     return Report("prune", f"Deleted {counted(rows, 'saved original row')}.", {"rows_deleted": rows})

@@ -58,6 +58,7 @@ def rehearse(
     scope: Scope | None,
     repeat: int,
     show_values: bool,
+    encrypt: bool = False,
 ) -> Iterator[Rehearsal]:
     """Both routes read a copy, so they see one moment, on one engine, and the store is read only once."""
     scratch = project.config.scratch
@@ -73,7 +74,7 @@ def rehearse(
         with store.db.moment():
             before_view = stack.enter_context(scratch_copy(store, scratch, selection))
         before = stack.enter_context(before_view.open())
-        plan = stack.enter_context(make_plan(planners, before, EVERYTHING, store.key, scope, show_values))
+        plan = stack.enter_context(make_plan(planners, before, EVERYTHING, store.key, scope, show_values, encrypt))
         rehearsal = Rehearsal(Report("verify", ""), plan, planners, before.db.engine)
         findings, keyed = Findings(), any(projection.key for projection in project.projections)
         parts = Parts(before, EVERYTHING)
@@ -96,6 +97,7 @@ def rehearse(
         if after and report.ok:
             with after.open() as migrated:
                 job = Job(after, migrated=scope is None, digests="whole", show_values=show_values)
+                job = msgspec.structs.replace(job, new_keys=plan.new_keys)
                 routes.append(Route(pools[1], job, parts.in_copy(migrated), keyed))
             _compare(report, routes, digests, Parting(pools, SIDES, Shower(project, before, show_values)))
         if report.ok:

@@ -1,1 +1,1 @@
-"""Marked fields: hiding, anonymizing and encrypting them."""
+"""Marked fields: hiding, anonymizing and encrypting them. Applications use `workbench.privacy.vault`."""

@@ -17,9 +17,10 @@ from typing import Any
 from workbench import codec
 from workbench.codec import FORGOTTEN, FORGOTTEN_JSON, Path
 from workbench.errors import without_passwords
-from workbench.events import BY_SHAPE, Kind, Row
+from workbench.events import Row
 from workbench.findings import is_users_file
 from workbench.privacy.marks import MARK, Field
+from workbench.privacy.spots import UNDECLARED, marks_of
 from workbench.programs import ProgramOutput
 from workbench.project import Project
 from workbench.states import ABSENT
@@ -39,7 +40,7 @@ _ERROR_WORDS = """a an and are argument arguments assignment attribute base be b
 class Redactor:
     def __init__(self, project: Project, show_values: bool = False) -> None:
         self.project, self.show_values = project, show_values
-        self._roots: dict[Kind, Field] = {}
+        self._marks = marks_of(project)
         self._personal: set[str] = set()  # the known events' personal values, and their words
         self._other: set[str] = set()  # likewise their free text
         self._numbers: set[str] = set()
@@ -47,7 +48,7 @@ class Redactor:
 
     def knowing(self, rows: Iterable[Row], complete: bool = True) -> "Redactor":
         """A redactor for what was made from these events; `complete` if it was made from no others."""
-        _ = self.safe_texts, self._any_personal  # so that all copies share them
+        _ = self.safe_texts, self._any_personal, self._any_personal_number  # so that all copies share them
         known = copy(self)
         known._personal, known._other, known._numbers, known._complete = set(), set(), set(), complete
         for row in rows:
@@ -66,7 +67,7 @@ class Redactor:
         metadata = codec.decode(row.metadata) if row.metadata else None
         places += [
             (False, metadata),
-            *((True, _at(metadata, path)) for path in self.project.config.privacy.get("metadata", ())),
+            *((True, _at(metadata, path)) for path in self._marks.settings.metadata),
         ]
         for personal, value in places:
             for scalar in _scalars(value):
@@ -76,14 +77,8 @@ class Redactor:
 
     def _fields(self, row: Row) -> list[Field]:
         """The row's own schema, or all of its type's where that cannot be told."""
-        catalog = self.project.catalog
-        kinds = catalog.versions(row.type)
-        if row.version != BY_SHAPE:
-            kinds = [kind for kind in kinds if kind.version == row.version] or kinds
-        for kind in kinds:
-            if kind not in self._roots:
-                self._roots[kind] = Field.root(catalog[kind])
-        return [self._roots[kind] for kind in kinds] or [Field([])]
+        kinds = self._marks.kinds(row) or self.project.catalog.versions(row.type)
+        return [self._marks.of(kind) for kind in kinds] or [UNDECLARED]
 
     def payload(self, row: Row) -> Any:
         """A payload, with each marked field hidden whatever it holds."""
@@ -115,7 +110,9 @@ class Redactor:
         text = str(value).casefold()
         if text in self._personal:
             return PERSONAL
-        if not isinstance(value, str) or value in self.safe_texts:
+        if not isinstance(value, str):  # it may come from a marked field of an event that is not known here
+            return value if self._complete or text in self._numbers or not self._any_personal_number else HIDDEN
+        if value in self.safe_texts:
             return value
         if not self.show_values:
             return HIDDEN
@@ -165,9 +162,13 @@ class Redactor:
 
     @cached_property
     def _any_personal(self) -> bool:
-        texts = [codec.encode(document) for document in self._documents()]
-        marked = any(re.search(rb'"%b":(?!false)' % MARK.encode(), text) for text in texts)
-        return marked or bool(self.project.config.privacy.get("metadata"))
+        return self._marks.any_personal
+
+    @cached_property
+    def _any_personal_number(self) -> bool:
+        fields = [it for kind in self.project.catalog for it in self._marks.of(kind).declared()]
+        types = [it.get("type") for _, field, inside in fields if field.personal or inside for it in field.schemas]
+        return any(name in str(types) for name in ("integer", "number"))
 
     def _documents(self) -> list[Any]:
         """Each schema, and each file that they refer to."""

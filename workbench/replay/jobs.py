@@ -1,6 +1,7 @@
 """What a worker does with one part of a log. Only tallies, digests and asked-for states travel back."""
 
 import hashlib
+from contextlib import suppress
 from time import perf_counter
 from typing import Any, Literal
 
@@ -8,10 +9,11 @@ import msgspec
 
 from workbench import codec
 from workbench.events import Row
+from workbench.privacy.keys import NewKeys
 from workbench.project import Project
 from workbench.projection import Projection
 from workbench.replay.accepted import Entry
-from workbench.replay.loop import Loop, Tally, Track
+from workbench.replay.loop import Loop, Tally, Track, decoder_for
 from workbench.replay.snapshots import SnapshotJudge
 from workbench.replay.verdicts import Difference
 from workbench.states import fingerprint, plain, plain_key
@@ -19,6 +21,7 @@ from workbench.stores.store import EVERYTHING, Selection, Store, View
 from workbench.upcasting.run import Run
 
 EVENTS, NUMBERS = "(events)", "(numbers)"  # digests are by projection, and by these two
+CALLS = "(calls)"  # as if it were a projection
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -30,7 +33,9 @@ class Job(msgspec.Struct, frozen=True):
     digests: Literal["none", "whole", "each"] = "none"
     states: tuple[str, ...] | None = ()  # projections whose states to send back; None for all
     snapshots: tuple[str, ...] = ()  # projections to hold against the store's snapshots
+    calls: bool = False  # send back, as a state, a digest of each stream's calls to stubs
     show_values: bool = False
+    new_keys: NewKeys | None = None  # of a rehearsal: they are in no key store
 
 
 class Result(msgspec.Struct):
@@ -51,6 +56,8 @@ def loop_for(project: Project, store: Store, job: Job) -> Loop:
     ]
     loop = Loop(project, store, Run(project.chain, project.decode, migrated=job.migrated), projections, job.show_values)
     loop.steps_reported = job.keyed
+    if job.new_keys:
+        loop.decoder = decoder_for(project, store, job.new_keys)
     return loop
 
 
@@ -61,6 +68,9 @@ def work(project: Project, job: Job) -> Result:
         digests = Digests(loop, job) if job.digests != "none" else None
         judge = SnapshotJudge(loop, job.selection, job.snapshots) if job.snapshots and not job.keyed else None
 
+        calls: list[tuple[str, Any]] = []
+        loop.log = calls if job.calls and not job.keyed else None
+
         def on_state(projection: Projection, key: Any, state: Any) -> None:
             if digests:
                 digests.state(projection.name, plain_key(key), state)
@@ -70,6 +80,9 @@ def work(project: Project, job: Job) -> Result:
         def on_stream(track: Track) -> None:
             if track.aside:
                 result.aside.append(track.id)
+            if calls:
+                result.states.append((CALLS, track.id, _digest_of_calls(calls)))
+                calls.clear()
             if digests and not job.keyed:
                 digests.stream(track)
             if judge:
@@ -91,6 +104,15 @@ def work(project: Project, job: Job) -> Result:
         result.differences = judge.finish() if judge else []
     result.digests, result.bad_events = digests.finish() if digests else {}, loop.bad_events
     return result
+
+
+def _digest_of_calls(calls: list[tuple[str, Any]]) -> bytes:
+    digest = hashlib.sha256()
+    for name, arguments in calls:
+        digest.update(name.encode())
+        with suppress(TypeError, RecursionError):  # such as a client with a connection in it
+            digest.update(fingerprint(arguments).encode(errors="backslashreplace"))
+    return codec.encode(digest.hexdigest())
 
 
 _pack = msgspec.msgpack.Encoder().encode

@@ -9,6 +9,9 @@ import msgspec
 
 from workbench.events import Row
 from workbench.findings import Code, Fault, Findings, place_of
+from workbench.privacy.ciphertext import require_no_ciphertext
+from workbench.privacy.keyring import decrypting
+from workbench.privacy.keys import NewKeys
 from workbench.privacy.redact import Redactor
 from workbench.project import Project
 from workbench.projection import Projection
@@ -44,6 +47,7 @@ ACCEPTABLE = {
     faults.STEP_CRASHED,
     faults.INVALID_OUTPUT,
 }
+_NO_ROW = Row("", "", b"{}")
 
 
 class Tally(msgspec.Struct):
@@ -135,6 +139,8 @@ class Loop:
         read = streams = handled = 0
         for batch in batches:
             read += len(batch)
+            if not self.project.config.keys:
+                require_no_ciphertext(batch)
             for raw in batch:
                 if raw.stream_id != stream_id:
                     if stream_id is not None and not log_order:
@@ -202,14 +208,16 @@ class Loop:
             return False
         trial = track.fork()
         trial.run = Run(self.run.chain, self.run.decode, migrated=self.run.migrated)
-        with suppress(Fault):
+        mended = False
+        with suppress(Fault, ValueError, TypeError):
             self.scene.row = row = self._decode(msgspec.structs.replace(raw))
             trial.push(row)
             row.event()
-            if len(trial.held) <= len(track.held):
-                self.scene.row = None
-                return False
+            mended = len(trial.held) <= len(track.held)
         self.scene.row = None
+        self.scene.faults.clear()
+        if mended:
+            return False
         self.tally.skipped.add(digest)
         self.tally.counts["events_skipped"] += 1
         if self.on_row and not track.aside:
@@ -255,13 +263,25 @@ class Loop:
             self.tally.findings.add(STATE_NOT_COMPARABLE, message, projection.place, stream_id=track and track.id)
 
     def result(self, projection: Projection, state: Any) -> Any:
+        """What is compared of a state."""
+        return self.guarded(projection, projection.result, state) if projection.result else state
+
+    def guarded(self, projection: Projection, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Call a projection's code between events."""
+        scene = self.scene
         try:
-            return projection.result(state) if projection.result else state
+            scene.row = _NO_ROW
+            result = function(argument)
         except Fault:
             raise
         except Exception as error:
-            message = f"The `result` of {projection.name} raised {type(error).__name__}."
+            message = f"{projection.name} raised {type(error).__name__} on a state."
             raise Fault(HANDLER_CRASHED, message, place_of(error, projection.place)) from error
+        finally:
+            scene.row, blocked, scene.faults[:] = None, scene.faults[:1], []
+        if blocked:
+            raise blocked[0]
+        return result
 
     def _set_aside(self, track: Track, fault: Fault, raw: Row) -> None:
         scene = self.scene
@@ -303,9 +323,9 @@ class Loop:
         return self.redactor.knowing(readable_rows(self.store, self.decoder, stream_id), complete)
 
 
-def decoder_for(project: Project, store: Store) -> Callable[[Row], Row] | None:
+def decoder_for(project: Project, store: Store, new_keys: NewKeys | None = None) -> Callable[[Row], Row] | None:
     """From a row as its columns hold it to one that the chain can read. None where they are the same."""
-    return store.layout.decoder()
+    return decrypting(project, store.layout.decoder(), new_keys)
 
 
 def readable_rows(store: Store, decoder: Callable[[Row], Row] | None, stream_id: str) -> Iterator[Row]:

@@ -9,6 +9,7 @@ from workbench.findings import Fault, Findings, Report, Table, counted
 from workbench.project import Project
 from workbench.replay.showing import NOTHING_CHECKED
 from workbench.survey.census import Census, Shape, Stock
+from workbench.survey.personal import Suspects
 from workbench.survey.proposal import as_toml, open_or_guess
 from workbench.upcasting.run import Run
 
@@ -17,7 +18,9 @@ SHAPES_SHOWN, FIELDS_SHOWN = 6, 8
 
 def inspect(project: Project, table: str | None = None) -> Report:
     with open_or_guess(project, table) as (store, extra):
-        census = Census(project, store).take()
+        census, suspects = Census(project, store), Suspects(project)
+        census.on_row = suspects.note
+        census.take()
     stocks = {name_of(*key): census.events[key] for key in sorted(census.events, key=_order)}
     counts = {"events_read": 0, "streams": 0, **+census.counts, "kinds": len(stocks)}
     counts |= {"types": len({type for type, _ in census.events}), "snapshots": census.snapshots.total()}
@@ -41,6 +44,7 @@ def inspect(project: Project, table: str | None = None) -> Report:
     report.tables = [_kinds(stocks), _shapes(stocks), _snapshots(census)]
     if project.catalog:
         _add_upcasting(report, project, census)
+    suspects.add_to(report, census)
     report.tables = [table for table in report.tables if table.rows]
     report.notes += _notes(project, census)
     if guessed:

@@ -1,0 +1,81 @@
+"""The rules for marks: they make sense, personal values stay under them, and a project may forbid them."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from workbench import codec
+from workbench.checks.keywords import subschemas
+from workbench.checks.runner import Case, Outcome, Slot
+from workbench.checks.trial import Failure, Trial
+from workbench.events import Kind
+from workbench.findings import Code, Fault
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
+from workbench.privacy.marks import MARK, Field
+from workbench.privacy.spots import marks_of
+from workbench.privacy.standins import StandIns
+from workbench.project import Project
+from workbench.schemas.catalog import place_in
+
+PERSONAL_DATA_FORBIDDEN = Code(
+    "personal-data-forbidden",
+    "[privacy] sets `forbid`, and a current version has a personal field.",
+    "Add a version that holds a reference instead, and keep the data in an ordinary table.",
+)
+INVALID_MARK = Code(
+    "invalid-mark",
+    "`x-personal` has a value that means nothing.",
+    'Write `true`, `false`, or `{"subject": "name of a property"}`.',
+)
+_INPUTS_TRIED = 150
+
+
+def mark_faults(project: Project) -> Iterator[Fault]:
+    marks = marks_of(project)
+    for file, document in project.catalog.documents.items():
+        for path, node in subschemas(document):
+            mark = node.get(MARK, True)
+            names_subject = isinstance(mark, dict) and list(mark) == ["subject"] and isinstance(mark["subject"], str)
+            if not (isinstance(mark, bool) or names_subject):
+                yield Fault(INVALID_MARK, f"`{MARK}` is not a boolean or a subject.", place_in(file, (*path, MARK)))
+    for kind, schema in project.catalog.items() if marks.settings.forbid else ():
+        for name, field, inside in marks.of(kind).declared() if kind not in project.chain.leaving else ():
+            if field.personal and not inside:
+                yield Fault(PERSONAL_DATA_FORBIDDEN, f"'{name}' of {kind} is personal.", schema.place)
+
+
+def personal_inputs(trial: Trial, case: Case) -> dict[Slot, tuple[Field, bytes]]:
+    """Those of a case's payloads whose schemas have marks."""
+    marks, versions = marks_of(trial.project), trial.project.catalog.versions
+    kinds: list[tuple[Slot, Kind]] = [
+        *enumerate(trial.step.sources),
+        *((type, versions(type)[-1]) for type in case.earlier),
+    ]
+    return {
+        slot: (marks.of(kind), codec.encode(case.payload(slot)))
+        for slot, kind in kinds
+        if marks.of(kind).holds_personal
+    }
+
+
+def keeps_personal_data_marked(trial: Trial) -> Iterator[Failure]:
+    marks = marks_of(trial.project)
+    if not marks.any_personal:
+        return
+    stand_ins = StandIns(marks, b"")
+
+    def judge(case: Case, outcome: Outcome) -> Iterator[Fault]:
+        given, metadata = personal_inputs(trial, case), (marks.metadata, codec.encode(case.metadata))
+        other = replace(case, metadata=codec.decode(with_other_values(*metadata, stand_ins)))
+        for slot, payload in given.items():
+            other = other.having(slot, codec.decode(with_other_values(*payload, stand_ins)))
+        if outcome.faults or other == case:
+            return
+        twin = trial.run(other)
+        for row, spot in leaks(marks, [*given.values(), metadata], outcome.rows, None if twin.faults else twin.rows):
+            # A step may refuse the other values, as over a check digit. Then only a copy is proof.
+            if not twin.faults or (len(str(spot.value)) > 3 and str(spot.value).encode() in codec.encode(case)):
+                message = f"{trial.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
+                yield Fault(PERSONAL_DATA_UNMARKED, message, trial.step.place, spot.path)
+
+    yield from trial.failures(judge, trial.spread(_INPUTS_TRIED))

@@ -1,0 +1,111 @@
+"""Rows with nothing left in them that someone has not declared harmless."""
+
+import sqlite3
+from collections.abc import Container
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench import codec
+from workbench.events import BY_SHAPE, Row
+from workbench.findings import Code, Fault
+from workbench.privacy.marks import Field
+from workbench.privacy.spots import Marks, Spot, put, spots
+from workbench.privacy.standins import StandIns, is_replaceable, like, text_of
+
+NO_STAND_IN = Code(
+    "no-stand-in",
+    "No other value was found that is valid in a field and not yet taken.",
+    'Write a fixed set of values as `enum`, loosen the field\'s rules, or keep it with `"x-personal": false`.',
+)
+_TRIES, _TRIES_TO_DIFFER = 100_000, 30
+
+
+class Anonymizer:
+    def __init__(self, marks: Marks, secret: bytes, known_keys: Container[str], streams: Container[str]) -> None:
+        """`known_keys` stand in the schemas or the code. `streams` are the store's ids."""
+        self.marks, self._stand_ins = marks, StandIns(marks, secret)
+        self._known_keys, self._streams = known_keys, streams
+        self.replaces_stream_ids = False
+        self.text = lru_cache(10_000)(self._text)
+        # A nameless file, so that memory does not grow. It holds no original, only keyed digests.
+        self._taken = sqlite3.connect("")
+        self._taken.execute("CREATE TABLE taken (digest PRIMARY KEY, stand_in UNIQUE, fixed)")
+
+    def close(self) -> None:
+        self._taken.close()
+
+    def stream_id(self, id: str) -> str:
+        return self.text(id)[0] if self.replaces_stream_ids else id
+
+    def known(self, text: str) -> tuple[str, bool] | None:
+        """What `text` gave, if it was ever asked."""
+        query = "SELECT stand_in, fixed FROM taken WHERE digest = ?"
+        found: tuple[str, bool] | None = self._taken.execute(query, [self._stand_ins.digest(text)]).fetchone()
+        return found
+
+    def _text(self, text: str) -> tuple[str, bool]:
+        """Its stand-in, and whether the rules allow no other than the text itself."""
+        if found := self.known(text):
+            return found
+        digest, fixed = self._stand_ins.digest(text), True
+        for attempt, candidate in enumerate(islice(self._stand_ins.candidates(text), _TRIES)):
+            fixed &= candidate == text
+            if candidate == text and attempt < _TRIES_TO_DIFFER:  # the last of a small set may be left with itself
+                continue
+            if self._taken.execute("INSERT OR IGNORE INTO taken VALUES (?, ?, ?)", [digest, candidate, fixed]).rowcount:
+                return candidate, fixed
+        raise Fault(NO_STAND_IN, "There are more different values of one form than there are stand-ins.")
+
+    def row(self, row: Row) -> Row:
+        """Takes a decrypted row. An unreadable payload becomes `{}`, and unreadable metadata none."""
+        kinds = self.marks.kinds(row)
+        readable = not codec.why_unreadable(row.data)
+        fitting = [kind for kind in kinds if readable and not self.marks.catalog[kind].violation(row.data)]
+        # The marks of a schema that the payload breaks cannot vouch for it.
+        data = self._cleaned(row, row.data, self.marks.of(*fitting)) if readable else b"{}"
+        if fitting and (violation := self.marks.catalog[fitting[-1]].violation(data)):
+            message = f"An anonymized {fitting[-1]} would be invalid: {violation.rule}."
+            raise Fault(NO_STAND_IN, message, self.marks.catalog[fitting[-1]].place)
+        metadata = None
+        if row.metadata and not codec.why_unreadable(row.metadata):
+            metadata = self._cleaned(row, row.metadata, self.marks.metadata)
+        version = fitting[-1].version if fitting and row.version == BY_SHAPE else row.version
+        return replace(row, stream_id=self.stream_id(row.stream_id), data=data, metadata=metadata, version=version)
+
+    def _cleaned(self, row: Row, text: bytes, field: Field) -> bytes:
+        document = codec.decode(text)
+        for spot in reversed(list(spots(field, document))):  # innermost first, while paths still hold
+            if isinstance(spot.value, dict):
+                document = put(document, spot.path, {self._key(spot, key): it for key, it in spot.value.items()})
+            elif is_replaceable(spot):
+                document = put(document, spot.path, self._value(row, spot))
+        return codec.encode(document)
+
+    def _key(self, holder: Spot, key: str) -> str:
+        if key in holder.field.names or (key in self._known_keys and not holder.personal):
+            return key
+        if key in self._streams:
+            return self.stream_id(key)
+        return (
+            key
+            if holder.cleared or any(key in it.get("required", ()) for it in holder.field.schemas)
+            else self.text(key)[0]
+        )
+
+    def _value(self, row: Row, spot: Spot) -> Any:
+        value, field = spot.value, spot.field
+        if not spot.personal and value in field.members:
+            return value
+        if isinstance(value, bool):  # two values cannot hide behind each other
+            return value if spot.cleared or not spot.personal or field.members == [True] else False
+        if isinstance(value, str) and value in self._streams:  # so that references still lead to their stream
+            return self.stream_id(value)
+        if spot.cleared or (not spot.personal and not isinstance(value, str) and field.schemas):
+            return value
+        stand_in, fixed = self.text(text := text_of(value))
+        if fixed and spot.personal and not field.members and any(map(str.isalnum, text)):
+            raise Fault(NO_STAND_IN, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")
+        return like(value, stand_in)

@@ -1,0 +1,150 @@
+"""Encrypting and decrypting the marked fields of rows."""
+
+import os
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench import codec
+from workbench.codec import FORGOTTEN_JSON
+from workbench.events import Row
+from workbench.findings import Code, Fault
+from workbench.ownwork import ours
+from workbench.privacy import ciphertext
+from workbench.privacy.ciphertext import Key, is_ciphertext, may_hold_ciphertext
+from workbench.privacy.keys import KeyStore, NewKeys
+from workbench.privacy.marks import Field
+from workbench.privacy.spots import Marks, Spot, marks_of, put, spots
+from workbench.project import Project
+
+ALTERED_CIPHERTEXT = Code(
+    "altered-ciphertext",
+    "An encrypted value was changed after it was written, so it cannot be decrypted.",
+    f'Restore the row from a backup. To give the value up, put "{FORGOTTEN_JSON}" in its place.',
+)
+MISPLACED_CIPHERTEXT = Code(
+    "misplaced-ciphertext",
+    "An encrypted value lies in another subject's field, or in one that is not marked personal.",
+    "Restore the row from a backup, or the field's `x-personal` if that was changed.",
+)
+NO_SUBJECT = Code(
+    "no-subject",
+    "A personal field names a property as its subject, and the event has no usable value there.",
+    "Name a required property beside or above the field. It must hold text or an integer, and not be personal itself.",
+)
+_KEYS_CACHED = 10_000
+
+
+class Keyring:
+    """Remembers the keys that it has read, so use one for one job. It never writes the key store."""
+
+    def __init__(self, marks: Marks, store: KeyStore, new_keys: NewKeys | None = None) -> None:
+        self.marks, self.new_keys = marks, new_keys
+        self.new_subjects: set[str] = set()  # whose `new_keys` must be stored before what was encrypted is
+        self._find, self._keys_of = lru_cache(_KEYS_CACHED)(store.find), lru_cache(_KEYS_CACHED)(store.of)
+
+    @classmethod
+    def of(cls, project: Project, new_keys: NewKeys | None = None) -> "Keyring":
+        return cls(marks_of(project), KeyStore(project.config), new_keys)
+
+    def decrypt(self, row: Row) -> Row:
+        """Always a new row."""
+        row = replace(row)
+        if may_hold_ciphertext(row.data):
+            # Where the store records no version, the newest under whose marks all is well.
+            *newer, oldest = [self.marks.of(kind) for kind in reversed(self.marks.kinds(row))] or [self.marks.of()]
+            for field in newer:
+                try:
+                    row.data = self._decrypted(row, row.data, field)
+                    break
+                except Fault:
+                    continue
+            else:
+                row.data = self._decrypted(row, row.data, oldest)
+        if row.metadata and may_hold_ciphertext(row.metadata):
+            row.metadata = self._decrypted(row, row.metadata, self.marks.metadata)
+        return row
+
+    def _decrypted(self, row: Row, text: bytes, field: Field) -> bytes:
+        document = codec.decode(text)
+        while may_hold_ciphertext(text):  # one subject's value may hold another's
+            if not (found := [it for it in spots(field, document, row.stream_id) if is_ciphertext(it.value)]):
+                break
+            for spot in found:
+                document = put(document, spot.path, self._value(row, spot))
+            text = codec.encode(document)
+        return text
+
+    def _value(self, row: Row, spot: Spot) -> Any:
+        where = f"'{spot.name}' of a stored {row.kind}"
+        if id := ciphertext.key_id(spot.value):
+            new = self.new_keys.of(spot.subject) if self.new_keys and spot.subject is not None else None
+            key = new if new and new.id == id else self._find(id)
+            if key.subject != spot.subject:
+                problem = "was encrypted for another subject" if spot.personal else "is encrypted, but not marked"
+                raise Fault(MISPLACED_CIPHERTEXT, f"{where} {problem}.")
+            if key.secret is None:
+                return FORGOTTEN_JSON
+            if plaintext := ciphertext.decrypt(key, spot.value):
+                return codec.decode(plaintext)
+        raise Fault(ALTERED_CIPHERTEXT, f"{where} was altered after it was encrypted.")
+
+    def encrypt(self, row: Row) -> Row:
+        """Takes a decrypted row, and returns it itself if it holds nothing personal."""
+        changed = {}
+        for part, field in self.marks.parts(row):
+            if field.holds_personal:
+                document = codec.decode(getattr(row, part))
+                # Innermost first, since one subject's value may hold another's.
+                for spot in reversed([it for it in spots(field, document, row.stream_id) if is_plaintext(it)]):
+                    document = changed[part] = put(document, spot.path, self._ciphertext(row, spot))
+        return replace(row, **{part: codec.encode(it) for part, it in changed.items()}) if changed else row
+
+    def _ciphertext(self, row: Row, spot: Spot) -> str:
+        if spot.subject is None:
+            raise Fault(NO_SUBJECT, f"A {row.kind} does not say whose '{spot.name}' it holds.")
+        with ours():  # a replay pins chance, and a nonce must never repeat
+            nonce = os.urandom(ciphertext.NONCE_BYTES)
+        return ciphertext.encrypt(self._key_for(spot.subject), codec.encode(spot.value), nonce)
+
+    def _key_for(self, subject: str) -> Key:
+        if key := next((key for key in self._keys_of(subject) if key.secret), None):
+            return key
+        assert self.new_keys
+        self.new_subjects.add(subject)
+        return self.new_keys.of(subject)
+
+
+def is_plaintext(spot: Spot) -> bool:
+    return spot.whole and spot.value not in (None, FORGOTTEN_JSON) and not is_ciphertext(spot.value)
+
+
+def plaintext_in(marks: Marks, stored: Row, decrypted: Row) -> list[Spot]:
+    """The personal values that a row holds in the clear."""
+    return [
+        spot
+        for part, field in marks.parts(decrypted)
+        if field.holds_personal
+        for spot in spots(field, codec.decode(getattr(stored, part)), stored.stream_id)
+        if is_plaintext(spot)
+    ]
+
+
+def decrypting(
+    project: Project, decoder: Callable[[Row], Row] | None, new_keys: NewKeys | None = None
+) -> Callable[[Row], Row] | None:
+    """A layout's decoder, followed by decryption if the project has keys."""
+    if project.config.keys:
+        decrypt = Keyring.of(project, new_keys).decrypt
+        return (lambda raw: decrypt(decoder(raw))) if decoder else decrypt
+    if not decoder and not project.config.privacy.get("metadata"):
+        return None  # the loop searches whole batches instead
+
+    def plain(raw: Row) -> Row:
+        row = decoder(raw) if decoder else replace(raw)
+        ciphertext.require_plain(row.data + (row.metadata or b""))
+        return row
+
+    return plain

@@ -1,0 +1,152 @@
+"""The key store. A destroyed key leaves its row behind, so that "forgotten" is never guessed from an absence."""
+
+import hmac
+import os
+import secrets
+import sqlite3
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from workbench.config import Config
+from workbench.errors import WorkbenchError, without_passwords
+from workbench.privacy.ciphertext import Key
+
+FORMAT = 1
+_KEYS = sa.Table(
+    "wb_keys",
+    sa.MetaData(),
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("subject", sa.Text().with_variant(sa.String(512), "mysql", "mariadb", "mssql"), nullable=False),
+    sa.Column("secret", sa.LargeBinary),
+    sa.Column("created_at", sa.String(32), nullable=False),
+    sa.Column("forgotten_at", sa.String(32)),
+    sa.Index("wb_keys_subject", "subject"),
+)
+_SELECT = sa.select(_KEYS.c.format, _KEYS.c.id, _KEYS.c.subject, _KEYS.c.secret)
+_BY_ID = _SELECT.where(_KEYS.c.id == sa.bindparam("value"))
+_BY_SUBJECT = _SELECT.where(_KEYS.c.subject == sa.bindparam("value")).order_by(_KEYS.c.created_at, _KEYS.c.id)
+
+
+@dataclass(frozen=True)
+class NewKeys:
+    """Keys for subjects that have none yet. Every process that is handed this derives the same ones."""
+
+    seed: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
+
+    def of(self, subject: str) -> Key:
+        derived = hmac.digest(self.seed, subject.encode(), "sha512")
+        return Key(derived[:16].hex(), subject, derived[32:])
+
+
+class KeyStore:
+    def __init__(self, config: Config) -> None:
+        if not config.keys:
+            raise WorkbenchError('No key store is named. Set `keys = "keys.db"` in workbench.toml, or set WB_KEYS.')
+        if config.keys == config.store:
+            raise WorkbenchError("`keys` names the event store, so its backups would keep every key. Name another.")
+        self.location, self.shown = config.keys, without_passwords(config.keys)
+        self.file = None if "://" in config.keys else Path(config.keys)
+        self._exists = False
+
+    def exists(self) -> bool:
+        if not self._exists and (self.file is None or self.file.is_file()):
+            with self._transaction() as db:
+                self._exists = sa.inspect(db).has_table(_KEYS.name)
+        return self._exists
+
+    def require(self) -> None:
+        if not self.exists():
+            raise WorkbenchError(f"There is no key store at {self.shown}. Check `keys` in workbench.toml, or WB_KEYS.")
+
+    def create(self) -> None:
+        if not self.exists():
+            if self.file:
+                if not self.file.parent.is_dir():
+                    raise WorkbenchError(f"`keys`: the folder {self.file.parent} does not exist.")
+                os.close(os.open(self.file, os.O_CREAT | os.O_WRONLY, 0o600))
+            with self._transaction() as db:
+                _KEYS.create(db, checkfirst=True)
+
+    def find(self, id: str) -> Key:
+        self.require()
+        if found := self._select(_BY_ID, id):
+            return found[0]
+        raise WorkbenchError(
+            f"The key store {self.shown} has never held the key {id}, with which values are encrypted. "
+            "It belongs to another store, or is older than the events. Check `keys`."
+        )
+
+    def of(self, subject: str) -> list[Key]:
+        """Oldest first, destroyed ones too."""
+        found = self._select(_BY_SUBJECT, subject) if self.exists() else []
+        return [key for key in found if key.subject == subject]  # a collation may ignore case
+
+    def add(self, keys: Iterable[Key]) -> None:
+        """They are committed when this returns."""
+        common = {"format": FORMAT, "created_at": _now()}
+        rows = ({"id": key.id, "subject": key.subject, "secret": key.secret, **common} for key in keys)
+        with self._transaction() as db:
+            while batch := list(islice(rows, 1000)):
+                db.execute(_KEYS.insert(), batch)
+
+    def destroy(self, subject: str) -> str:
+        """Returns when that was done, be it now or earlier."""
+        own = _KEYS.c.id.in_([key.id for key in self.of(subject)])
+        with self._transaction() as db:
+            db.execute(_KEYS.update().where(own, _KEYS.c.secret.is_not(None)).values(secret=None, forgotten_at=_now()))
+            return str(db.scalar(sa.select(sa.func.max(_KEYS.c.forgotten_at)).where(own)))
+
+    def _select(self, query: Any, value: str) -> list[Key]:
+        with self._transaction() as db:
+            rows = db.execute(query, {"value": value}).all()
+        if any(format > FORMAT for format, *_ in rows):
+            raise WorkbenchError(f"{self.shown} was written by a later wb. Upgrade upcast-workbench.")
+        if any(secret is not None and len(secret) != 32 for *_, secret in rows):
+            raise WorkbenchError(f"A key in {self.shown} is not 32 bytes long. Restore the key store.")
+        return [Key(*row[1:]) for row in rows]
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.begin() as db:
+                yield db
+        except (sa.exc.SQLAlchemyError, ImportError) as error:
+            cause = getattr(error, "orig", error)  # a driver's message may quote a key or a password
+            reason = getattr(cause, "sqlite_errorname", None) or type(cause).__name__
+            reason = str(error) if isinstance(error, ImportError) else reason
+            raise WorkbenchError(f"The key store {self.shown} cannot be used ({reason}). Check `keys`.") from None
+
+    @cached_property
+    def _engine(self) -> sa.Engine:
+        if self.file:
+            uri = f"{self.file.resolve().as_uri()}?mode=rw"  # which creates nothing
+            engine = sa.create_engine("sqlite://", creator=lambda: _open_file(uri), poolclass=sa.QueuePool)
+        else:
+            scheme, _, rest = self.location.partition("://")
+            scheme = "postgresql+psycopg" if scheme in ("postgres", "postgresql") else scheme
+            try:
+                engine = sa.create_engine(f"{scheme}://{rest}", hide_parameters=True, pool_pre_ping=True)
+            except ValueError:
+                raise WorkbenchError(f"`keys`: {self.shown} is not a valid URL.") from None
+        weakref.finalize(self, engine.dispose)
+        return engine
+
+
+def _open_file(uri: str) -> sqlite3.Connection:
+    db = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
+    db.execute("PRAGMA secure_delete = ON")
+    return db
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,72 @@
+"""Whether a step lets personal values out of the marked fields.
+
+The step is run again with other personal values. What then changes in its output was made from them, however it was
+cut, joined or encoded.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from workbench import codec
+from workbench.codec import FORGOTTEN_JSON
+from workbench.events import Row
+from workbench.findings import Code
+from workbench.privacy.marks import Field
+from workbench.privacy.spots import Marks, Spot, put, spots
+from workbench.privacy.standins import StandIns, is_replaceable, text_of
+
+PERSONAL_DATA_UNMARKED = Code(
+    "personal-data-unmarked",
+    "A step puts a personal value, or something made from one, where it is not marked personal.",
+    'Mark the field `"x-personal": true`. For something derived that identifies nobody, mark it `false`.',
+)
+_Payload = tuple[Field, bytes]
+
+
+def with_other_values(field: Field, text: bytes, stand_ins: StandIns) -> bytes:
+    """The same payload about someone else. The text itself if it holds nothing personal."""
+    if not field.holds_personal:
+        return text
+    document = codec.decode(text)
+    found = [spot for spot in spots(field, document) if spot.personal]
+    for spot in reversed(found):
+        if isinstance(spot.value, dict):
+            for key in [key for key in spot.value if key not in spot.field.names and spot.field.child(key).schemas]:
+                spot.value[stand_ins.other(key)] = spot.value.pop(key)
+        elif is_replaceable(spot):
+            document = put(document, spot.path, stand_ins.other(spot.value))
+    return codec.encode(document) if found else text
+
+
+def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
+    """`out` was made from `given`, and `other` from `with_other_values` of it; None if that failed."""
+    for index, row in enumerate(out):
+        twin = other[index].data if other and index < len(other) else None
+        if twin == row.data:
+            continue
+        theirs = {it.path: it.value for it in spots(marks.payload(row), codec.decode(twin))} if twin else {}
+        known = [spot for field, text in given for spot in spots(field, codec.decode(text))]
+        personal = set(_texts(spot for spot in known if spot.personal and is_replaceable(spot))) - {""}
+        ordinary = set(_texts(spot for spot in known if not spot.personal))
+        ordinary |= {str(spot.path[-1]).casefold() for spot in known if spot.path and not spot.personal}
+        for spot in spots(marks.payload(row), codec.decode(row.data)):
+            if spot.personal:
+                continue
+            for text in _changed(spot, theirs):
+                if other is None and (text in ordinary or spot.value in spot.field.members):
+                    continue
+                if not spot.cleared or any(it == text or (len(it) > 3 and it in text) for it in personal):
+                    yield row, spot
+
+
+def _changed(spot: Spot, theirs: dict[codec.Path, Any]) -> Iterator[str]:
+    """Its value, or its undeclared keys, unless the other output has the same."""
+    if isinstance(spot.value, dict):
+        keys = (key for key in spot.value if key not in spot.field.names and (*spot.path, key) not in theirs)
+        yield from (key.casefold() for key in keys)
+    elif spot.value not in (None, FORGOTTEN_JSON) and spot.value != theirs.get(spot.path):
+        yield from _texts([spot])
+
+
+def _texts(found: Iterable[Spot]) -> Iterator[str]:
+    return (text_of(spot.value).casefold() for spot in found if not isinstance(spot.value, dict | list))

@@ -1,0 +1,61 @@
+"""What looks personal, by a field's name or by its content. These are hints: only a mark decides."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+_NAMES = re.compile(
+    r"""(^|_)(
+        (first|last|given|family|middle|maiden|full|sur|nick|user|display|legal|
+         customer|holder|owner|contact|payee|payer|recipient|sender|employee|patient)_?name
+        |e_?mail|(tele)?phone|mobile|fax|msisdn|address|street|city|zip(_?code)?|post(al)?_?code
+        |birth(day|date|place)?|dob|gender|nationality|religion|ssn|passport|(tax|national|social_security)_(id|number)
+        |iban|(card|account|licen[cs]e)_number|credit_card|ip|user_agent|latitude|longitude|password
+    )(e?s)?(_|$)|(^|(customer|holder|owner|contact|payee|user|person)s?_)name$""",
+    re.VERBOSE,
+)
+_REFERENCE = re.compile(r"_(id|ids|ref|count|type|kind|at)$")
+_EMAIL = re.compile(r"[\w.+-]@[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}")
+_IBAN = re.compile(r"\b[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30}")
+_CARD = re.compile(r"(?<![\w.-])[2-6][0-9]{3}(?:[ -]?[0-9]){9,15}(?![\w-])")
+_PHONE = re.compile(
+    r"""(?<![\w:.+/-])(
+        \+[1-9](?:[ ()./-]{0,2}[0-9]){7,14}
+        |\(?[2-9][0-9]{2}(?:\)[ ]?|[ .-])[0-9]{3}[ .-][0-9]{4}
+        |\(?0[1-9][0-9]{0,3}\)?[ /-](?![0-9]{2}[/-][0-9]{4}\b)(?:[ -]?[0-9]){6,9}
+    )(?![\w:-])""",
+    re.VERBOSE,
+)
+_DIGITS = re.compile("[0-9]{2}")
+
+
+@lru_cache(maxsize=4096)
+def name_looks_personal(path: str) -> bool:
+    """`path` is like `owner.homeAddress`. The name before the last counts too, as in `customer.name`."""
+    words = [re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", it)).strip("_") for it in path.split(".")]
+    last, both = words[-1].lower(), "_".join(words[-2:]).lower()
+    named = _NAMES.search(both if last == "name" else last)
+    return bool(named) and (not _REFERENCE.search(last) or last.endswith(("tax_id", "national_id")))
+
+
+def content_of(text: str) -> Iterator[str]:
+    """What is found anywhere in a text."""
+    if "@" in text and _EMAIL.search(text):
+        yield "e-mail address"
+    if len(text) >= 9 and _DIGITS.search(text):
+        if any(_starts_with_iban(match[0].replace(" ", "")) for match in _IBAN.finditer(text)):
+            yield "IBAN"
+        elif any(_passes_luhn(re.sub("[ -]", "", match[0])) for match in _CARD.finditer(text)):
+            yield "card number"
+        if _PHONE.search(text):
+            yield "phone number"
+
+
+def _starts_with_iban(text: str) -> bool:
+    """A word in capitals may follow it."""
+    ends = range(15, len(text) + 1)
+    return any(int("".join(str(int(it, 36)) for it in text[4:end] + text[:4])) % 97 == 1 for end in ends)
+
+
+def _passes_luhn(digits: str) -> bool:
+    return sum(sum(divmod(int(digit) * (1 + at % 2), 10)) for at, digit in enumerate(reversed(digits))) % 10 == 0

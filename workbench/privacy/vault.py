@@ -1,0 +1,66 @@
+"""Crypto-shredding inside an application: encrypt on append, decrypt on read."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from workbench import codec
+from workbench.errors import WorkbenchError
+from workbench.events import Event, Row
+from workbench.findings import Fault
+from workbench.ownwork import ours
+from workbench.privacy.ciphertext import PREFIX, is_ciphertext
+from workbench.privacy.keyring import MISPLACED_CIPHERTEXT, Keyring
+from workbench.privacy.keys import KeyStore, NewKeys
+from workbench.privacy.spots import UNDECLARED, marks_of, spots
+from workbench.project import Project
+from workbench.upcasting.faults import UNREADABLE_PAYLOAD
+from workbench.upcasting.run import Run, Stream
+
+
+class Vault:
+    """Keeps no key between calls, so `wb forget` takes effect at once. Threads may share one."""
+
+    def __init__(self, project: Project, *, create: bool = False) -> None:
+        """A missing key store is an error unless `create` is given, or a mistyped path would begin a second one."""
+        self._project, self._marks, self._keys = project, marks_of(project), KeyStore(project.config)
+        if create:
+            self._keys.create()
+        self._keys.require()
+
+    def encrypt(self, event: Event) -> Event:
+        """The event as it is to be stored. A new subject's key is committed before this returns."""
+        row = _row_of(event)
+        if not self._project.catalog.versions(event.type):
+            raise WorkbenchError(f"{event.type} has no schema, so nothing says which of its fields to encrypt.")
+        Stream(Run(self._project.chain)).admit(row)  # under another version's marks, values would stay in the clear
+        if any(is_ciphertext(spot.value) for spot in spots(UNDECLARED, [event.data, event.metadata])):
+            raise Fault(MISPLACED_CIPHERTEXT, f"A {row.kind} is already encrypted, or has text that begins {PREFIX}")
+        with ours():
+            new_keys = NewKeys()
+        keyring = Keyring(self._marks, self._keys, new_keys)
+        row = keyring.encrypt(row)
+        if keyring.new_subjects:
+            self._keys.add(map(new_keys.of, keyring.new_subjects))
+        return _with_content(event, row, codec.decode)
+
+    def decrypt(self, events: Iterable[Event]) -> Iterator[Event]:
+        """Stored events, lazily, with `FORGOTTEN` for each value whose key is destroyed."""
+        keyring = Keyring(self._marks, self._keys)
+        for event in events:
+            row = _row_of(event)
+            try:
+                yield _with_content(event, keyring.decrypt(row), codec.decode_with_forgotten)
+            except Fault as fault:
+                fault.row = row
+                raise
+
+
+def _row_of(event: Event) -> Row:
+    if found := codec.first_non_json(event.data):
+        raise Fault(UNREADABLE_PAYLOAD, f"The payload of {event.type} holds {found[1]}.", path=found[0])
+    return Row.of(replace(event, stream_id=str(event.stream_id)))
+
+
+def _with_content(event: Event, row: Row, decode: codec.Decode) -> Event:
+    return replace(event, data=decode(row.data), metadata=row.metadata and decode(row.metadata))
