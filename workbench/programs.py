@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from workbench import codec
 from workbench.errors import WorkbenchError, without_passwords
@@ -52,6 +52,7 @@ class Program:
         self._folder = Path(self.place.file).absolute().parent
         self._name = " ".join(os.path.basename(word) for word in self.command[:2])
         self._process: _Process | None = None
+        self._last_words: tuple[str, ProgramOutput | None] | None = None  # once it is not to be started again
         self._lives, self._requests, self._turn = _LIVES, 0, threading.Lock()
 
     def function(self, name: str) -> Callable[..., Any]:
@@ -84,31 +85,34 @@ class Program:
             try:
                 answer = self._exchange(process, request, wanted, "error")
             except _Broken as broken:
-                self._process, self._lives = None, 0 if broken.hung else self._lives - 1
                 output = self._output(process.stop() + broken.printed)
-                raise Fault(PROGRAM_FAILED, f"`{self._name}` {broken} in {name}.", self.place) from output
+                self._fail(f"{broken} in {name}.", output, for_good=broken.hung)
         if "error" in answer:
             message = f"`{self._name}` answered with an error in {name}."
             raise Fault(PROGRAM_ERROR, message, self.place) from self._output(str(answer["error"]))
         return answer[wanted]
 
     def _start(self) -> "_Process":
-        if not self._lives:
-            raise Fault(PROGRAM_FAILED, f"`{self._name}` was not started again after it had failed.", self.place)
+        if self._last_words:
+            self._fail(*self._last_words)
         try:
             process = _Process(self.command, self._folder)
         except OSError as error:
-            raise Fault(PROGRAM_FAILED, f"`{self._name}` cannot be run: {error.strerror}.", self.place) from None
+            self._fail(f"cannot be run: {error.strerror}.")
         try:
             self._exchange(process, {}, "id")
         except _Broken as broken:
-            self._lives = 0
             said = without_passwords(process.stop() + broken.printed).strip()  # it has seen no event yet
-            message = f"`{self._name}` {broken} when it started." + (f" It wrote: {said}" if said else "")
-            raise Fault(PROGRAM_FAILED, message, self.place) from None
+            self._fail(f"{broken} when it started." + (f" It wrote: {said}" if said else ""))
         self._process = process
         weakref.finalize(self, process.stop)
         return process
+
+    def _fail(self, problem: str, output: ProgramOutput | None = None, for_good: bool = True) -> NoReturn:
+        self._process, self._lives = None, self._lives - 1
+        if for_good or not self._lives:
+            self._last_words = problem, output
+        raise Fault(PROGRAM_FAILED, f"`{self._name}` {problem}", self.place) from output
 
     def _exchange(self, process: "_Process", request: dict[str, Any], *expected: str) -> dict[str, Any]:
         self._requests += 1

@@ -135,7 +135,9 @@ def move_pointers(store: Store, numbering: Numbering, back: bool = False) -> Cou
     for (pointer, discard), group in groupby(found, lambda move: (move.pointer, move.new is None)):
         table, column = db.table(pointer.table), db.quote(pointer.column)
         is_key = "IS" if db.engine == "SQLite" else "="
-        matches = [f"{db.quote(name)} {is_key} :key{index}" for index, name in enumerate(pointer.stream_id)]
+        parts = [db.columns(pointer.table)[name] for name in pointer.stream_id]  # a flag was read as a number
+        keys = [db.as_value(db.quote(it.name), it) if it.type == "boolean" else db.quote(it.name) for it in parts]
+        matches = [f"{key} {is_key} :key{index}" for index, key in enumerate(keys)]
         matches.append(store.owns(pointer))
         action = f"DELETE FROM {table} AS e" if discard else f"UPDATE {table} AS e SET {column} = :new"
         values = [{"old": it.old, "new": it.new} | {f"key{n}": part for n, part in enumerate(it.key)} for it in group]

@@ -64,6 +64,7 @@ def _tidy(copy: Store) -> None:
         db.run(f"DROP {type} {db.quote(name)}")
     for name in db.tables():
         if name.startswith(("wb_before_", "wb_after_")):
+            db.run(f"DROP INDEX IF EXISTS {db.quote(f'{name}_n')}")  # it would keep its name
             db.run(f"ALTER TABLE {db.quote(name)} RENAME TO {db.quote(f'earlier_{name}')}")
     _index(copy)
 

@@ -12,12 +12,13 @@ from workbench.findings import Report, Table, counted
 from workbench.project import Project
 from workbench.replay.loop import Loop
 from workbench.replay.showing import NOTHING_CHECKED
-from workbench.schemas.catalog import load_catalog
-from workbench.schemas.schema import LATEST_DRAFT
+from workbench.schemas.catalog import Catalog, load_catalog
+from workbench.schemas.schema import LATEST_DRAFT, Schema
 from workbench.stores.store import EVERYTHING, Store
 from workbench.survey.census import Census, Stock
 from workbench.survey.proposal import Settings, as_toml, open_or_guess
 from workbench.survey.shapes import Outline, skeleton
+from workbench.upcasting.chain import Chain
 from workbench.upcasting.faults import UNKNOWN_VERSION
 from workbench.upcasting.run import Run
 from workbench.upcasting.steps import Step
@@ -36,7 +37,7 @@ def init(project: Project, table: str | None = None) -> Report:
                 report.findings.add(NOTHING_CHECKED, f"There are no events in {store.shown} to infer schemas from.")
             report.summary = "No event could be read. Nothing was written."
             return report
-        outlines |= _outlines_of_outputs(project, store, outlines)
+        _learn_from_steps(project, store, outlines)
     written = _write_schemas(project, outlines)
     report.counts["schemas_written"] = len(written)
     report.tables = [Table("Schemas", ["file", "from events"], written)] if written else []
@@ -96,20 +97,29 @@ def _eras(stock: Stock) -> Iterator[Outline]:
     yield era.settled(like=stock.outline)
 
 
-def _outlines_of_outputs(project: Project, store: Store, stored: dict[Kind, Outline]) -> dict[Kind, Outline]:
-    """For an application's kinds that no event is stored as, such as a version that was only just added."""
-    wanted = {kind for step in project.chain.steps for kind in step.targets if kind not in stored}
-    outlines = {kind: Outline() for kind in wanted if kind in project.catalog and not project.catalog[kind].place}
-    if not outlines or any(project.chain.faults()):
-        return {}
+def _learn_from_steps(project: Project, store: Store, outlines: dict[Kind, Outline]) -> None:
+    """Steps that exist add two things: kinds that no event is stored as yet, and null for what old events lack.
+
+    Anything more would make the schemas agree with a wrong step.
+    """
+    filed = {kind for kind, schema in project.catalog.items() if schema.place}
+    lenient = {kind: Schema(outline.schema(nullable=True)) for kind, outline in outlines.items() if kind not in filed}
+    chain = Chain(Catalog({**project.catalog, **lenient}), project.chain.steps)
+    outputs = {kind: Outline() for step in chain.steps for kind in step.targets if kind not in filed}
+    if not outputs or any(chain.faults()):
+        return
 
     def watch(step: Step, rows: list[Row], seconds: float) -> None:
-        for row in rows if outlines.keys() & step.targets else ():
-            if outline := outlines.get(Kind(row.type, row.version)):
-                outline.add(skeleton(codec.decode(row.data)))
+        for row in rows:
+            if output := outputs.get(Kind(row.type, row.version)):
+                output.add(skeleton(codec.decode(row.data)))
 
-    Loop(project, store, Run(project.chain, project.decode, watch=watch)).play(EVERYTHING)
-    return {kind: outline.settled() for kind, outline in outlines.items() if outline.seen}
+    Loop(project, store, Run(chain, project.decode, watch=watch)).play(EVERYTHING)
+    for kind, output in outputs.items():
+        if kind in outlines:
+            outlines[kind].allow_nulls_of(output)
+        elif output.seen:
+            outlines[kind] = output.settled()
 
 
 def _write_schemas(project: Project, outlines: dict[Kind, Outline]) -> list[list[object]]:

@@ -26,7 +26,7 @@ _FORMS: dict[str, dict[str, str]] = {
 }
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def is_name(key: str) -> bool:
     """Whether a programmer would have written this key. In doubt it is data, which only makes a schema looser."""
     plain = re.sub(r"(?i)(sha|md|base|iso|int|utf|crc|rfc)[_-]?\d+", "", key)
@@ -164,15 +164,23 @@ class Outline:
             if key != ANY_KEY and key in self.fields:
                 yield from self.fields[key].paths(part, f"{path}.{key}")
 
-    def schema(self) -> dict[str, Any]:
-        """One that accepts all that was added, and no other field."""
+    def allow_nulls_of(self, other: "Outline") -> None:
+        self.scalars |= other.scalars & {"null"}
+        for key in self.fields.keys() & other.fields.keys():
+            self.fields[key].allow_nulls_of(other.fields[key])
+        if self.items and other.items:
+            self.items.allow_nulls_of(other.items)
+
+    def schema(self, nullable: bool = False) -> dict[str, Any]:
+        """One that accepts all that was added, and no other field. With `nullable`, also null anywhere."""
         scalars = self.scalars - {"integer"} if "number" in self.scalars else self.scalars
+        scalars = scalars | {"null"} if nullable else scalars
         forms = [] if "string" in scalars else sorted(scalars & _FORMS.keys())
         choices: list[dict[str, Any]] = [{"type": "string", **_FORMS[form]} for form in forms]
         if self.objects:
-            choices.append(self._object())
+            choices.append(self._object(nullable))
         if self.items:
-            choices.append({"type": "array", **({"items": self.items.schema()} if self.items.seen else {})})
+            choices.append({"type": "array", **({"items": self.items.schema(nullable)} if self.items.seen else {})})
         for tag, data in sorted(self.tags.items()):
             choices.append(_closed({"_type_": {"const": tag}, "_data_": data.schema()}, ["_type_", "_data_"]))
         if names := sorted(scalars - _FORMS.keys(), key=lambda name: (name == "null", name)):
@@ -181,10 +189,10 @@ class Outline:
             return {}  # nothing is known of what it holds when it is set
         return choices[0] if len(choices) == 1 else {"anyOf": choices}
 
-    def _object(self) -> dict[str, Any]:
+    def _object(self, nullable: bool) -> dict[str, Any]:
         named = {key: field for key, field in sorted(self.fields.items()) if key != ANY_KEY}
         required = [key for key, field in named.items() if field.seen == self.objects]
-        schema = _closed({key: field.schema() for key, field in named.items()}, required)
+        schema = _closed({key: field.schema(nullable) for key, field in named.items()}, required)
         if ANY_KEY in self.fields:
             schema["additionalProperties"] = self.fields[ANY_KEY].schema()
         return {keyword: it for keyword, it in schema.items() if it or keyword == "additionalProperties"}

@@ -177,6 +177,6 @@ def _resolved(topic: str) -> Any:
 def _aliases(topic: str) -> Iterator[str]:
     """Old topics of a class that was moved, or whose aggregate or module was, as `register_topic` declares them."""
     for old, target in list(utils._topic_cache.items()):
-        new = utils.construct_topic(target) if hasattr(target, "__qualname__") else target.__name__
+        new = utils.construct_topic(target) if isinstance(target, type) else getattr(target, "__name__", old)
         if old != new and (topic == new or topic.startswith((f"{new}.", f"{new}:"))):
             yield old + topic.removeprefix(new)

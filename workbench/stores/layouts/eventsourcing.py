@@ -38,7 +38,8 @@ class Eventsourcing(Layout):
     def _at(cls, db: Database, table: str, tracking: tuple[str, ...]) -> Self:
         columns, snapshots = db.columns(table), table.removesuffix("events") + "snapshots"
         sample = db.all(f"SELECT {db.as_bytes('state', columns['state'])} FROM {db.table(table)} LIMIT 20")
-        followed = any(db.one(f"SELECT 1 FROM {db.table(each)} LIMIT 1") for each in tracking)
+        others = "application_name <> '__migration__'"  # that row is the library's own note
+        followed = any(db.one(f"SELECT 1 FROM {db.table(each)} WHERE {others} LIMIT 1") for each in tracking)
         snapshot = Pointer(snapshots, "originator_version", ("originator_id",), "state", "topic")
         layout = cls(
             table=table,

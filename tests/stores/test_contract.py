@@ -1,0 +1,146 @@
+"""What every store must do, whatever its layout and engine."""
+
+import pickle
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+from stores import specimens
+from stores.helpers import HERE, codes, final_states, project
+from stores.specimens import HISTORY
+from support import sql, write
+
+from workbench import WorkbenchError, codec
+from workbench.events import BY_SHAPE, instant
+from workbench.findings import Fault, Findings, Refusal, Report
+from workbench.migration.apply import Pace
+from workbench.migration.migrate import Options, migrate
+from workbench.migration.rollback import rollback
+from workbench.migration.verify import verify
+from workbench.stores.store import Selection
+from workbench.survey.inspection import inspect
+
+PROJECT = {
+    "schemas/Paid/v1.json": {"required": ["euros"]},
+    "schemas/Paid/v2.json": {"required": ["cents"]},
+    "upcasters/cents.py": """
+        from workbench import upcast
+        in_cents = upcast("Paid.v1", to="Paid.v2")(lambda data: {"cents": data.pop("euros") * 100, **data})
+    """,
+    "projections/total.py": """
+        from workbench import Projection
+        total = Projection("total", initial=int)
+        total.on("Paid")(lambda state, event: state + event.data["cents"])
+    """,
+}
+SPLIT = """
+    from workbench import split
+
+    @split("Paid.v1", into=["Paid.v2"])
+    def halves(data):
+        return [("Paid.v2", {"cents": data.pop("euros") * 50, **data})] * 2
+"""
+STORES = [(build, engine) for build in specimens.BUILDERS for engine in ("sqlite", "postgres")]
+STORES += [(specimens.default, "jsonl"), (specimens.default, "jsonl.gz")]
+
+
+@pytest.fixture(params=STORES, ids=lambda it: f"{it[0].__name__}-{it[1]}")
+def specimen(request, tmp_path, monkeypatch):
+    build, engine = request.param
+    made = build(request.getfixturevalue("postgres") if engine == "postgres" else str(tmp_path / f"log.{engine}"))
+    if build is specimens.encrypted:
+        monkeypatch.setenv("CIPHER_KEY", specimens.ENVIRONMENT["CIPHER_KEY"])
+    write(tmp_path, {"workbench.toml": f'store = "{made.location}"\n[layout]\n{made.layout}', **PROJECT})
+    return made
+
+
+def contents(specimen):
+    if ".jsonl" in specimen.location:
+        return Path(specimen.location).read_bytes()
+    return sorted(map(repr, sql(specimen.location, f"SELECT * FROM {specimen.table}")))
+
+
+def decoded(store, rows):
+    return list(map(store.layout.decoder() or replace, rows))
+
+
+def test_reading(specimen, tmp_path):
+    before = contents(specimen)
+    with project(tmp_path).open_store() as store:
+        rows = decoded(store, store.rows(log_order=True))
+        for row, fact in zip(rows, HISTORY, strict=True):
+            assert (row.stream_id, row.type) == (specimen.stream_id.format(fact.stream), "Paid")
+            assert row.sequence == fact.sequence - 1 + specimen.first_sequence
+            assert row.version in (fact.version, BY_SHAPE)
+            assert codec.decode(row.data).items() >= codec.decode(fact.data.encode()).items()
+            assert instant(row.recorded_at) == datetime.fromisoformat(fact.time)
+        assert decoded(store, store.rows()) == sorted(rows, key=lambda row: (row.stream_id, row.sequence))
+        one = Selection(streams=(rows[0].stream_id,))
+        assert (store.count(), store.count(one)) == (5, 3)
+
+        sent = pickle.dumps(store.pin())
+        assert specimens.KEY not in sent and specimens.ENVIRONMENT["CIPHER_KEY"].encode() not in sent
+        with pickle.loads(sent).open() as elsewhere:
+            assert decoded(elsewhere, elsewhere.rows(one)) == [it for it in rows if it.stream_id == one.streams[0]]
+        with pytest.raises(WorkbenchError):
+            store.db.run(f"DELETE FROM {store.table}")
+
+    counts = inspect(project(tmp_path)).counts
+    assert [counts[it] for it in ("events_read", "streams", "kinds", "events_to_upcast")] == [5, 3, 2, 3]
+    assert contents(specimen) == before
+
+
+def test_encoding_reverses_decoding_and_ranges_cover_all(specimen, tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.stores.store.PARTITION_ROWS", 1)
+    with project(tmp_path).open_store() as store:
+        raws = list(store.rows())
+        for raw, row in zip(raws, decoded(store, raws), strict=True):
+            new = replace(row, type="Settled", version=3, data=codec.encode(codec.decode(row.data) | {"é": 0.5}))
+            (back,) = decoded(store, [store.layout.encode(replace(new), raw)])
+            assert (back.type, back.data, back.metadata, back.version) == (new.type, new.data, new.metadata, 3)
+        ranges = store.partitions(Selection(), len(raws))
+        assert len(ranges) > 1
+        assert [row for each in ranges for row in store.rows(each)] == raws
+
+
+@pytest.mark.parametrize("renumbers", [False, True], ids=["one-to-one", "split"])
+def test_migrating_and_rolling_back(specimen, tmp_path, renumbers):
+    write(tmp_path, {"upcasters/cents.py": SPLIT} if renumbers else {})
+    before, options = contents(specimen), Options(offline=renumbers, crew=HERE)
+    states = {specimen.stream_id.format(stream): cents for stream, cents in {"a": 603, "b": 2000, "c": 40}.items()}
+    assert final_states(tmp_path) == states
+
+    def migrated():
+        try:
+            return migrate(project(tmp_path), options, lambda question: None)
+        except (Fault, Refusal) as refusal:
+            return Report("migrate", "", findings=getattr(refusal, "findings", None) or Findings([refusal]))
+
+    if ".jsonl" in specimen.location:
+        assert verify(project(tmp_path), crew=HERE).ok
+        with pytest.raises(WorkbenchError, match="wb copy"):
+            migrated()
+    elif renumbers and not specimen.renumbers:
+        assert {"layout-not-rewritable", "no-position"} & set(codes(migrated()))
+    else:
+        assert codes(migrated()) == []
+        census = inspect(project(tmp_path))
+        assert census.ok  # so no sequence has a hole
+        assert (census.counts["events_read"], census.counts["events_to_upcast"]) == (8 if renumbers else 5, 0)
+        assert final_states(tmp_path) == states
+        with project(tmp_path).open_store() as store:
+            assert b"12345678901234567890" in decoded(store, store.rows())[0].data
+        assert rollback(project(tmp_path), lambda question: None, offline=True, reason="", pace=Pace()).ok
+    assert contents(specimen) == before
+
+
+def test_the_head_of_an_archived_stream_stays(database, tmp_path):
+    specimens.emmett(database)
+    write(tmp_path, {"workbench.toml": f'store = "{database}"', **PROJECT, "upcasters/cents.py": SPLIT})
+    report = migrate(project(tmp_path), Options(offline=True, crew=HERE), lambda question: None)
+    assert (report.ok, report.counts["events_left_out"]) == (True, 1)
+    heads = "SELECT stream_position FROM emt_streams WHERE stream_id = 'a' ORDER BY is_archived"
+    assert sql(database, heads) == [(5,), (1,)]
+    archived = "SELECT stream_position, CAST(message_data AS text) LIKE '%euros%' FROM emt_messages WHERE is_archived"
+    assert sql(database, archived) == [(1, True)]

@@ -1,0 +1,188 @@
+"""Mapping a table with `[layout]`, and what can be wrong with a store."""
+
+import re
+import time
+
+import pytest
+from stores import specimens
+from stores.helpers import HERE, codes, project
+from support import REPO, event, make_store, sql, wb, write
+
+from workbench import WorkbenchError
+from workbench.events import Row, instant
+from workbench.migration.obstacles import table_obstacles
+from workbench.replay.replay import replay
+from workbench.stores import open_store
+from workbench.stores.markers import marker_for
+from workbench.survey.inspection import inspect
+
+
+def documented(table):
+    blocks = re.findall(r"```toml\n(.*?)```", (REPO / "docs/stores.md").read_text(encoding="utf-8"), re.DOTALL)
+    (block,) = [block for block in blocks if f'table = "{table}"' in block]
+    return block
+
+
+def kinds(report):
+    return {kind["kind"]: kind["count"] for kind in report.details["kinds"]}
+
+
+def test_the_documented_layout_reads_marten(tmp_path, postgres):
+    columns = "seq_id bigint PRIMARY KEY, id uuid, stream_id uuid, version bigint, data jsonb, bdata bytea"
+    columns += (
+        ", type varchar(500), timestamp timestamptz, tenant_id varchar, mt_dotnet_type varchar, is_archived boolean"
+    )
+    id = specimens.HISTORY[0].id
+    rows = [
+        (it.position, it.id, id, it.sequence, it.data, None, ["paid", "paid_v2"][it.version - 1], it.time, it.stream)
+        for it in specimens.HISTORY
+    ]
+    specimens.create(postgres, "mt_events", columns, [(*row, "Bank.Paid, Bank", row[-1] == "b") for row in rows])
+    write(tmp_path, {"workbench.toml": documented("mt_events").replace("read_only = true", "")})
+    report = inspect(project(tmp_path, postgres))
+    assert (report.ok, report.counts["streams"], report.counts["events_left_out"]) == (True, 2, 1)
+    assert kinds(report) == {"paid.v1": 2, "paid.v2": 2}
+    with project(tmp_path, postgres).open_store() as store:  # even without the key that says so
+        assert [fault.code.name for fault in table_obstacles(store, False)] == ["layout-not-rewritable"]
+
+
+@pytest.mark.parametrize("blob", ["bytea", "oid"])
+def test_the_documented_layout_reads_axon(tmp_path, postgres, blob):
+    texts = ("aggregate_identifier", "type", "event_identifier", "payload_type", "payload_revision", "time_stamp")
+    columns = (
+        f"global_index bigint PRIMARY KEY, sequence_number bigint, {', '.join(f'{it} varchar(255)' for it in texts)}"
+    )
+    rows = [
+        (it.position, it.sequence - 1, it.stream, "Account", it.id, "bank.Paid", [None, "2.0"][it.version - 1], it.time)
+        for it in specimens.HISTORY
+    ]
+    specimens.create(postgres, "domain_event_entry", f"{columns}, payload {blob}, meta_data {blob}", rows)
+
+    def store(text):
+        value = f"lo_from_bytea(0, '{text}')" if blob == "oid" else f"'{text}'"
+        sql(postgres, f"UPDATE domain_event_entry SET payload = {value}")
+        return inspect(project(tmp_path, postgres))
+
+    write(tmp_path, {"workbench.toml": documented("domain_event_entry")})
+    report = store('{"cents": 1}')
+    assert (report.ok, kinds(report)) == (True, {"bank.Paid": 3, "bank.Paid.v2.0": 2})
+    for text in ("<bank.Paid><cents>1</cents></bank.Paid>", "---\ncents: 1"):
+        assert all("XML or YAML, and only JSON" in finding.message for finding in store(text).findings)
+        assert codes(store(text)) == ["unreadable-payload"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "stored", "type", "version"),
+    [
+        ("{type}.v{version}", Row("s", "a.b.v12", b"{}"), "a.b", 12),
+        ("{type}[V{version}]", Row("s", "PaidVat", b"{}"), "PaidVat", 1),
+        ("app.{type}[-{version}]", Row("s", "app.Paid", b"{}"), "Paid", 1),
+        ("data.v", Row("s", "Paid", b'{"x":0.10,"v":"2"}'), "Paid", "2"),
+        ("metadata.a.b", Row("s", "Paid", b"{}", metadata=b'{"a":{"b":3}}'), "Paid", 3),
+    ],
+)
+def test_a_marker_is_written_as_it_was_read(setting, stored, type, version):
+    marker = marker_for(setting)
+    row = marker.read(stored)
+    assert (row.type, row.version) == (type, version)
+    back = marker.write(row, stored)
+    assert (back.type, back.data, back.metadata) == (stored.type, stored.data, stored.metadata)
+
+
+@pytest.mark.parametrize("metadata", [None, b"null", b"{}", b'{"a":{}}', b'{"a":null,"by":1}'])
+def test_metadata_reads_the_same_once_it_has_a_marker(metadata):
+    marker, stored = marker_for("metadata.a.b"), Row("s", "Paid", b"{}", metadata=metadata)
+    row = marker.read(stored)
+    row.version = 2
+    assert marker.read(marker.write(row, stored)) == row
+
+
+@pytest.mark.parametrize(
+    ("layout", "says"),
+    [
+        ({"tabel": "events"}, "Did you mean 'table'"),
+        ({"table": "event"}, "Did you mean 'events'"),
+        ({"data": "payload"}, "has no column 'payload'"),
+        ({"data": 'x"; DROP TABLE events; --'}, "has no column"),
+        ({"stream_id": []}, "a list of them"),
+        ({"version": "{type}[{version}"}, "write `version` like"),
+        ({"read_only": "yes"}, "true or false"),
+        ({"heads": [{"table": "events"}]}, "needs `table`, `stream_id` and `sequence`"),
+        ({"checkpoints": [{"table": 1, "position": "p"}]}, "names in quotes"),
+        ({"checkpoints": [{"table": "events", "position": "position", "where": {"who": "x"}}]}, "no column 'who'"),
+    ],
+)
+def test_a_wrong_layout_is_explained(tmp_path, layout, says):
+    location = specimens.default(str(tmp_path / "events.db")).location
+    with pytest.raises(WorkbenchError, match=re.escape(says)), open_store(location, layout):
+        pass
+
+
+def test_stream_keys_that_join_to_the_same_text_stay_apart(database):
+    columns = "position bigint PRIMARY KEY, tenant text, stream_id text, type text, data jsonb"
+    specimens.create(database, "events", columns, [(1, "a/b", "c", "T", "{}"), (2, "a", "b/c", "T", "{}")])
+    with open_store(database, {"stream_id": ["tenant", "stream_id"]}) as store:
+        assert sorted(row.stream_id for row in store.rows()) == ["a%2Fb/c", "a/b/c"]
+
+
+def test_a_forgotten_tenant_is_a_finding(tmp_path, database):
+    layout = specimens.tenants(database).layout.replace('["tenant", "account"]', '"account"')
+    write(tmp_path, {"workbench.toml": f"[layout]\n{layout}", "schemas/Paid/v1.json": {}})
+    assert "duplicate-sequence" in codes(inspect(project(tmp_path, database)))
+    assert "duplicate-sequence" in codes(replay(project(tmp_path, database), crew=HERE))
+
+
+def test_rows_hidden_by_row_level_security_are_an_error(tmp_path, postgres):
+    specimens.default(postgres)
+    role = f"reader_{postgres[-12:]}"
+    sql(postgres, f"CREATE ROLE {role} LOGIN", f"GRANT SELECT ON events TO {role}")
+    reader = postgres.replace("//postgres@", f"//{role}@")
+    assert inspect(project(tmp_path, reader)).counts["events_read"] == 5
+    sql(postgres, "ALTER TABLE events ENABLE ROW LEVEL SECURITY", "CREATE POLICY own ON events USING (stream_id = 'a')")
+    with pytest.raises(WorkbenchError, match="row-level security"):
+        inspect(project(tmp_path, reader))
+
+
+@pytest.mark.parametrize("name", ["evnts.db", "a#b?.db", "evnts.jsonl"])
+def test_a_mistyped_path_makes_no_store(tmp_path, name):
+    with pytest.raises(WorkbenchError, match="There is no"):
+        inspect(project(tmp_path, tmp_path / name))
+    assert not list(tmp_path.iterdir())
+
+
+def test_instants_are_the_same_in_any_time_zone(database, monkeypatch):
+    times = ["2024-03-31T03:30:00+02:00", "2024-03-31T01:30:00+00:00", "2024-03-30T20:30:00-05:00"]
+    make_store(database, [event("s", "T.v1", {}, recorded_at=each) for each in times])
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "Pacific/Chatham")
+            patch.setenv("PGTZ", "America/St_Johns")
+            time.tzset()
+            with open_store(database) as store:
+                assert [instant(row.recorded_at).isoformat() for row in store.rows()] == [times[1]] * 3
+    finally:
+        time.tzset()
+
+
+def test_one_of_several_event_tables_is_chosen(tmp_path, postgres):
+    specimens.eventsourcing(postgres)
+    sql(postgres, "CREATE TABLE audit_events AS SELECT * FROM bank_events LIMIT 1")
+    with pytest.raises(WorkbenchError, match="several event tables: audit_events, bank_events"):
+        inspect(project(tmp_path, postgres))
+    assert inspect(project(tmp_path, postgres), "public.bank_events").counts["events_read"] == 5
+
+
+def test_a_package_adds_a_layout(tmp_path):
+    (code,) = re.findall(
+        r"```python\n(from dataclasses.*?)```", (REPO / "docs/stores.md").read_text("utf-8"), re.DOTALL
+    )
+    package = {
+        "acme_wb.py": code,
+        "acme_wb-1.dist-info/METADATA": "Name: acme-wb\nVersion: 1\n",
+        "acme_wb-1.dist-info/entry_points.txt": "[workbench.layouts]\nacme = acme_wb:Acme\n",
+    }
+    write(tmp_path / "site", package)
+    columns = "id bigint PRIMARY KEY, entity text, n int, name text, body text"
+    specimens.create(str(tmp_path / "acme.db"), "acme_journal", columns, [(1, "e", 1, "Paid", "{}")])
+    outcome = wb(tmp_path, "inspect", "--store", "acme.db", env={"PYTHONPATH": str(tmp_path / "site")})
+    assert (outcome.status, outcome.report["details"]["layout"]) == (0, "Acme")

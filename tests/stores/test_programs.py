@@ -1,0 +1,78 @@
+"""Steps and projections that are other programs."""
+
+import sys
+
+import pytest
+from stores.helpers import HERE, final_states, project
+from support import closed, event, make_store, write
+
+from workbench.replay.replay import replay
+
+PROGRAM = """
+import json, sys, time
+{start}
+for line in sys.stdin:
+    request = json.loads(line)
+    answer = {{"id": request["id"]}}
+    if "step" in request:
+        answer["result"] = {{"cents": request["payloads"][0]["euros"] * 100}}
+    if "projection" in request:
+        {fold}
+        answer["state"] = [*(request["state"] or []), sum(it["data"]["cents"] for it in request["events"])]
+    print(json.dumps(answer), flush=True)
+"""
+
+
+def set_up(folder, events, start="", fold="pass", command=(sys.executable, "program.py"), timeout=30):
+    code = f"""
+        from workbench import Program, upcast
+        program = Program({list(command)!r}, timeout={timeout})
+        in_cents = upcast("Paid.v1", to="Paid.v2")(program.function("in_cents"))
+        sums = program.projection("sums", on=["Paid"])
+    """
+    config = 'store = "events.db"\nupcasters = "both.py"\nprojections = "both.py"'
+    schemas = {"schemas/Paid/v1.json": closed(euros="integer"), "schemas/Paid/v2.json": {}}
+    write(
+        folder,
+        {"workbench.toml": config, "both.py": code, "program.py": PROGRAM.format(start=start, fold=fold), **schemas},
+    )
+    make_store(folder / "events.db", events)
+
+
+def test_events_travel_in_batches(tmp_path):
+    set_up(tmp_path, [*[event("a", "Paid.v2", {"cents": 1})] * 1100, event("b", "Paid.v1", {"euros": 2})])
+    assert final_states(tmp_path) == {"a": [500, 500, 100], "b": [200]}
+
+
+@pytest.mark.parametrize(
+    ("fold", "code", "says", "shown"),
+    [
+        ("sys.exit('out of coffee ' + line)", "program-failed", "ended with status 1", "out of coffee"),
+        ("print('debugging', line, flush=True)", "program-failed", "no answer", "debugging"),
+        ("print('{}', flush=True)", "program-failed", "no answer", "{}"),
+        ("print('stuck', file=sys.stderr); time.sleep(600)", "program-failed", "within 3 seconds", "stuck"),
+        ("answer['error'] = 'no such thing ' + line", "program-error", "with an error", "no such thing"),
+    ],
+)
+def test_a_failure_is_a_finding_without_stored_text(tmp_path, fold, code, says, shown):
+    events = [event(stream, "Paid.v2", {"cents": 1, "note": "canary"}) for stream in "abcdef"]
+    set_up(tmp_path, [*events[:1] * 500, *events], fold=fold, timeout=3 if "sleep" in fold else 30)
+    findings = list(replay(project(tmp_path), crew=HERE).findings)
+    assert {finding.code for finding in findings} == {code}
+    assert sum(finding.count for finding in findings) == 6
+    (first,) = [finding for finding in findings if says in finding.message]
+    assert shown in first.examples[0]["error"]
+    assert "canary" not in repr(findings)
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"start": "import missing_module"}, "No module named 'missing_module'"),
+        ({"command": ["./no-such-program"]}, "cannot be run"),
+    ],
+)
+def test_a_program_that_cannot_start_says_why(tmp_path, options, says):
+    set_up(tmp_path, [event("a", "Paid.v1", {"euros": 1})], **options)
+    (finding,) = replay(project(tmp_path), crew=HERE).findings
+    assert (finding.code, says in finding.message) == ("program-failed", True)
