@@ -4,7 +4,6 @@ Each original is saved in the transaction that changes it, and each change is re
 """
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import zip_longest
@@ -150,12 +149,15 @@ def _renumber(plan: Plan, record: Record, undo: Undo) -> None:
     gained = plan.one("SELECT sum(parts - 1) FROM changes WHERE part = 0")
     if new_count != count + gained or db.one(f"{undo.disturbed()} LIMIT 1") is not None:
         raise _not_as_written()
-    moved: Counter[str] = Counter()
+    moved: dict[str, Any] = {}
     if store.layout.other_tables:
         with closing(numbering_of(plan, new_end)) as old_to_new:
-            moved = numbering.move_pointers(store, old_to_new)
+            moved = {
+                "moved": numbering.move_pointers(store, old_to_new),
+                "checkpoints": [*old_to_new.came_from.items()],
+            }
     db.advance_counter(store.layout.table, position)
-    finish(store, record, old_end=old_end, new_end=new_end, moved=moved)
+    finish(store, record, old_end=old_end, new_end=new_end, **moved)
 
 
 def numbering_of(plan: Plan, new_end: int) -> numbering.Numbering:

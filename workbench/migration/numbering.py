@@ -28,6 +28,7 @@ class Numbering:
         """The ends are the highest positions just before and just after the migration."""
         self.old_end, self.new_end = old_end, new_end
         self.room = 0  # that a rollback must make, by pushing back the events appended since
+        self.came_from: dict[int, int] = {}  # checkpoints as they were moved, to put an idle one back exactly
         self._db = sqlite3.connect("")
         self._db.execute(f"CREATE TABLE map ({', '.join(COLUMNS)})")
         self._db.executemany(f"INSERT INTO map VALUES ({', '.join('?' * len(COLUMNS))})", entries)
@@ -64,9 +65,13 @@ class Numbering:
             return None
         (pushed_to,) = self._first("SELECT max(position) FROM map WHERE old_position <= ?", old)
         # Never past the end: SQLite gives the positions of dropped last rows to the next events.
-        return min(max(old, pushed_to or old), self.new_end)
+        new = min(max(old, pushed_to or old), self.new_end)
+        self.came_from[new] = old
+        return new
 
     def old_position(self, new: int) -> int | None:
+        if new in self.came_from:
+            return self.came_from[new]
         if new > self.new_end:
             return new + self.room
         unseen = self._first("SELECT old_position, part FROM map WHERE position > ? ORDER BY position", new)

@@ -128,6 +128,7 @@ def _renumber_back(undo: Undo, record: Record) -> Counter[str]:
     with closing(numbering.Numbering(entries, old_end, new_end)) as old_to_new, without_insert_triggers(store):
         next_position = db.one(f"SELECT min({position}) FROM {store.table} WHERE {position} > {new_end}")
         old_to_new.room = max(0, old_end + 1 - (next_position or old_end + 1))
+        old_to_new.came_from = dict(record.details.get("checkpoints", ()))
         kept = _set_appended_aside(undo, old_to_new)
         db.run(f"DELETE FROM {store.table} WHERE {position} IN (SELECT wb_position FROM {undo.after})")
         undo.insert(db.quoted(undo.columns), f"{undo.before} ORDER BY wb_n")

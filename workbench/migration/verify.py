@@ -1,5 +1,6 @@
 """`wb verify`: the real migration on a copy, and both routes replayed and compared."""
 
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -111,9 +112,12 @@ def migrate_copy(view: View, rehearsal: Rehearsal) -> None:
     plan = rehearsal.plan
     if plan.renumbers and not plan.positioned:
         raise Fault(NO_POSITION, f"{view.layout.table} has no position, and the chain splits, merges or drops events.")
-    with view.open(writable=True) as copy:
+    # What must move with the events is judged on the real store, and is no reason for the routes to differ.
+    layout = dataclasses.replace(view.layout, heads=(), snapshots=(), checkpoints=())
+    with msgspec.structs.replace(view, layout=layout).open(writable=True) as copy:
         if copy.db.engine == "SQLite":
             copy.db.run("PRAGMA synchronous = OFF")
+            copy.db.run("PRAGMA secure_delete = OFF")
         started = perf_counter()
         if plan.rows:
             apply(copy, plan, Pace(batch_size=5000, shared=False), Author("wb", "rehearsal", None), {})

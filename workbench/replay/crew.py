@@ -1,5 +1,7 @@
 """Who does the work: processes here, or a cluster."""
 
+from pathlib import Path
+
 import msgspec
 
 from workbench.errors import WorkbenchError
@@ -19,10 +21,21 @@ class Crew(msgspec.Struct, frozen=True):
         if self.scheduler and "://" not in (location or ""):
             raise WorkbenchError(f"A cluster's workers read the database themselves, so {what} must be on PostgreSQL.")
 
-    def pool(self, project: Project, seed: int, count: int | None = None, path: list[str] | None = None) -> Workers:
+    def pool(
+        self,
+        project: Project,
+        seed: int,
+        count: int | None = None,
+        path: list[str] | None = None,
+        cwd: Path | None = None,
+    ) -> Workers:
         """Pools with different seeds order their sets differently. `count` is a lower ceiling for this one."""
+        if self.scheduler:
+            from workbench.replay.cluster import Cluster
+
+            return Cluster(project, self.scheduler, seed)
         wanted = default_count() if self.workers is None else self.workers
-        return Workers(project, min(wanted, count or wanted), {"PYTHONHASHSEED": str(seed)}, path)
+        return Workers(project, min(wanted, count or wanted), {"PYTHONHASHSEED": str(seed)}, path, cwd)
 
 
 DEFAULT_CREW = Crew()

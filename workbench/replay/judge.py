@@ -94,7 +94,9 @@ class Judge:
                 elif ours != theirs and (found := mismatches(state, expected, oracle.columns)):
                     yield Difference(verdicts.ORACLE_MISMATCH, name, key, found)
 
-    def add_verdict(self, report: Report, shower: Shower, unaccepted: list[Entry] | None = None) -> set[str]:
+    def add_verdict(
+        self, report: Report, shower: Shower, unaccepted: list[tuple[Entry, Difference]] | None = None
+    ) -> set[str]:
         """Returns the digests of the accepted differences that were met."""
         accepted = Accepted.read(self.project.config.root).differences
         known, met, listed = {entry.digest for entry in accepted}, set(), list[str]()
@@ -113,9 +115,8 @@ class Judge:
             listed += [each.key] if not keyed and len(listed) < KEYS_LISTED else []
             if unaccepted is not None:
                 fields = tuple(filter(None, (shower.redactor.path(it.path) for it in each.fields)))
-                unaccepted.append(
-                    Entry(each.code.name, each.digest, each.projection, None if keyed else each.key, fields)
-                )
+                entry = Entry(each.code.name, each.digest, each.projection, None if keyed else each.key, fields)
+                unaccepted.append((entry, each))
         counts["states_compared"] += self.compared
         report.details["streams_different"] = listed
         for name in self.silent:

@@ -80,6 +80,9 @@ class Parting:
     def explain(self, left: Job, right: Job) -> None:
         left, right = (replace(job, digests="each", states=(), snapshots=()) for job in (left, right))
         first, second = self.pools
+        self.shower.redactor.safe_texts.update(
+            ("kind", "data", "metadata", "recorded_at"), map(str, first.project.catalog)
+        )
         futures = [first.submit(work, left), second.submit(work, right), second.submit(work, left)]
         ours, theirs, again = (future.result().digests for future in futures)
         differing = [key for key in {**ours, **theirs} if key[0] != NUMBERS and ours.get(key) != theirs.get(key)]

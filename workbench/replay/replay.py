@@ -22,6 +22,7 @@ from workbench.replay.oracles import configured_oracles
 from workbench.replay.parting import Parting
 from workbench.replay.route import Parts, Route
 from workbench.replay.showing import Shower, extent, start_report
+from workbench.replay.verdicts import Difference
 from workbench.replay.workers import Workers
 from workbench.stores.store import EVERYTHING, Selection
 
@@ -30,7 +31,7 @@ class Leftovers(msgspec.Struct):
     """For `accept`: what a replay found that could be accepted, and the digests of the entries that still apply."""
 
     events: list[Entry] = []
-    differences: list[Entry] = []
+    differences: list[tuple[Entry, Difference]] = []
     in_use: set[str] = set()
 
 
@@ -46,6 +47,7 @@ def replay(
     leftovers: Leftovers | None = None,
 ) -> Report:
     refuse(project.faults())
+    crew.require_server(project.config.store, "the store")
     oracles = configured_oracles(project, against) if projections else []
     with ExitStack() as stack:
         workers = stack.enter_context(crew.pool(project, seed=1))
@@ -141,12 +143,12 @@ def accept(project: Project, reason: str, selection: Selection, *, crew: Crew, a
             break
         accepted = replace(accepted, events=[*accepted.events, *events.values()])
         accepted.write(root)
-    acceptable = {code.name for code in ACCEPTABLE} | {entry.code for entry in found.differences}
+    acceptable = {code.name for code in ACCEPTABLE} | {entry.code for entry, _ in found.differences}
     remaining = [finding for finding in report.findings if finding.code not in acceptable or found.events]
     whole = not selection.partial and not remaining
     events_kept = [entry for entry in accepted.events if entry.digest in found.in_use or not whole]
     differences = [entry for entry in accepted.differences if entry.digest in found.in_use]
-    differences += [replace(entry, reason=reason) for entry in found.differences]
+    differences += [replace(entry, reason=reason) for entry, _ in found.differences]
     after = Accepted(events=events_kept, differences=differences)
     if after != before or accepted != before:
         after.write(root)

@@ -50,7 +50,8 @@ class SnapshotJudge:
     def _state_in(self, projection: Projection, snapshot: Row) -> Any:
         try:
             if projection.restore:
-                return codec.decode(codec.encode(plain(self.loop.result(projection, projection.restore(snapshot)))))
+                state = self.loop.guarded(projection, projection.restore, snapshot)
+                return codec.decode(codec.encode(plain(self.loop.result(projection, state))))
             (row,) = Stream(self.run).push(self.loop.store.layout.decode_snapshot(snapshot))
             return codec.decode(row.data)
         except (Fault, ValueError):

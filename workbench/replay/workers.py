@@ -19,6 +19,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from workbench.config import Config
@@ -50,10 +51,11 @@ class Workers:
         count: int | None = None,
         env: Mapping[str, str] | None = None,
         path: list[str] | None = None,
+        cwd: Path | None = None,
     ) -> None:
         self.project, self.count = project, default_count() if count is None else count
         self._env = {**os.environ, "PYTHONHASHSEED": "1", **(env or {})}
-        self._path = sys.path if path is None else path
+        self._path, self._cwd = [os.path.abspath(entry) for entry in (sys.path if path is None else path)], cwd
         self._threads, self._further = ThreadPoolExecutor(max(self.count, 1)), ThreadPoolExecutor(1)
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
         self._all: list[subprocess.Popen[bytes]] = []
@@ -101,7 +103,7 @@ class Workers:
             if self._closed:
                 raise WorkerDied("The run was stopped.")
             command = [sys.executable, "-P", "-c", _START, json.dumps(self._path)]
-            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self._cwd}
             # In its own session, so that Ctrl-C reaches only us.
             self._all.append(process := subprocess.Popen(command, env=self._env, start_new_session=True, **pipes))
         _send(process.stdin, self.project.config)

@@ -45,7 +45,8 @@ def scratch_copy(store: Store, scratch: str | None, selection: Selection = EVERY
         if isinstance(store.db, Sqlite) and paged:
             store.db.back_up(path)
         with connect(str(path), writable=True) as db:
-            db.run("PRAGMA journal_mode = DELETE")
+            for setting in ("journal_mode = DELETE", "synchronous = OFF", "secure_delete = OFF"):
+                db.run(f"PRAGMA {setting}")
             if paged:
                 _tidy(Store(db, store.layout))
             else:
@@ -65,7 +66,7 @@ def _tidy(copy: Store) -> None:
     for name in db.tables():
         if name.startswith(("wb_before_", "wb_after_")):
             db.run(f"DROP INDEX IF EXISTS {db.quote(f'{name}_n')}")  # it would keep its name
-            db.run(f"ALTER TABLE {db.quote(name)} RENAME TO {db.quote(f'earlier_{name}')}")
+            db.run(f"DROP TABLE {db.quote(name)}")
     _index(copy)
 
 

@@ -125,7 +125,7 @@ class Chain:
         except graphlib.CycleError as error:
             kinds = error.args[1][::-1]
             message = f"These steps form a cycle: {' -> '.join(map(str, kinds))}."
-            yield Fault(CYCLE, message, self.leaving[kinds[0]].place)
+            yield Fault(CYCLE, message, min(self.leaving[kind].place for kind in kinds))
 
     def why_not_current(self, type: str) -> str | None:
         """The end of a sentence on why no event has this type after upcasting."""

@@ -1,0 +1,79 @@
+"""A real Dask scheduler and two workers on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+
+import pytest
+import shop
+from shop import RENUMBERING, passed
+from support import event, unavailable
+
+from workbench.errors import WorkbenchError
+from workbench.replay.crew import Crew
+from workbench.stores import store as reading
+
+# The Dask workers' processes print this on their way through the log.
+STEP = RENUMBERING["upcasters/money.py"].replace(
+    'return {"cents": data', 'print("under way", flush=True); __import__("time").sleep(0.002); return {"cents": data'
+)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    try:
+        from distributed import Client
+    except ImportError:
+        unavailable("needs the `dask` extra")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address, folder = f"tcp://127.0.0.1:{port}", tmp_path / "elsewhere"
+    folder.mkdir()
+    with ExitStack() as stack:
+
+        def start(*arguments, stderr=subprocess.DEVNULL):
+            local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            command, env = [sys.executable, "-m", "dask", *arguments, *local], {**os.environ, "TMPDIR": str(folder)}
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder, env=env, stderr=stderr, text=True))
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", str(port))
+        worker = ["worker", address, "--nthreads", "1", "--no-nanny"]
+        start(*worker)
+        victim = start(*worker, stderr=subprocess.PIPE)
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, victim
+
+
+def comparable(report):
+    findings = [(it.code, it.count, it.examples, it.line) for it in report.findings]
+    return json.dumps([report.summary, report.counts, findings, report.tables[0].rows])
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_report_of_a_local_run(tmp_path, postgres, cluster, monkeypatch):
+    address, victim = cluster
+    monkeypatch.setattr(reading, "PARTITION_ROWS", 150)
+    (root := tmp_path / "project").mkdir()
+    events = [event(f"s{n % 300}", "Started.v1", {"currency": "EUR", "euros": n}) for n in range(900)]
+    shop.make(root, {**RENUMBERING, "upcasters/money.py": STEP}, events, postgres, f"scratch = '{postgres}'")
+    killer = threading.Thread(target=lambda: any("under way" in line for line in victim.stderr) and victim.kill())
+    killer.start()
+    on_cluster = passed(shop.verify(root, crew=Crew(1, address)))
+    assert victim.poll() == -9
+    killer.join()
+    assert comparable(on_cluster) == comparable(shop.verify(root))
+    shop.append(postgres, "s7", "Paid.v1", {"euros": "bad"})
+    assert comparable(shop.replay(root, crew=Crew(1, address))) == comparable(shop.replay(root))
+
+
+def test_a_cluster_cannot_read_a_local_file(tmp_path):
+    shop.make(tmp_path)
+    with pytest.raises(WorkbenchError, match="PostgreSQL"):
+        shop.replay(tmp_path, crew=Crew(1, "tcp://127.0.0.1:1"))

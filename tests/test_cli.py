@@ -1,0 +1,106 @@
+"""What a user sees when something is wrong, and the habits of a command line."""
+
+import os
+import pty
+import socket
+import subprocess
+import sys
+
+import pytest
+import shop
+from shop import ONE_TO_ONE
+from support import wb, write
+
+from workbench.config import find_config
+
+WB = [sys.executable, "-m", "workbench"]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"workbench.toml": ""}, ["No store is named", "--store"]),
+        ({"workbench.toml": "store = 'typo.db'"}, ["typo.db", "Check --store"]),
+        ({"workbench.toml": "store = 'typo.jsonl'"}, ["typo.jsonl", "Check its name"]),
+        ({"workbench.toml": "store = 'a.db'", "a.db": ""}, ["a.db", "No event table", "[layout]"]),
+        ({"workbench.toml": "store = 'a.db'", "a.db": "not a database, just text"}, ["a.db", "Name a SQLite file"]),
+        ({"workbench.toml": "store = 'a.jsonl'", "a.jsonl": ""}, ["no events in", "a.jsonl", "nothing-checked"]),
+        (
+            {"workbench.toml": "store = 'a.jsonl'", "a.jsonl": '{"stream_id": "a", "typ'},
+            ["a.jsonl:1", "one whole event"],
+        ),
+        ({"workbench.toml": "store = 'mysql://u:hunter2@localhost/x'"}, ["mysql:// is not supported"]),
+        ({"workbench.toml": "stor = 'events.db'"}, ["workbench.toml", "Did you mean 'store'"]),
+        ({"workbench.toml": "store = events.db"}, ["workbench.toml", "line 1"]),
+        ({"workbench.toml": "store = 'events.db'\nupcasters = 'typo'"}, ["neither a folder nor a module"]),
+        ({"workbench.toml": "store = 'events.db'\n[layout]\ndata = 'dta'"}, ["no column 'dta'", "Did you mean 'data'"]),
+        ({"schemas/Paid/v1.json": '{\n"type": }'}, ["schemas/Paid/v1.json:2", "Mend the file"]),
+        ({"schemas/Paid/v1.json": '{\n"type": "objet"}'}, ["schemas/Paid/v1.json:2", "invalid-schema"]),
+        ({"upcasters/more.py": "x = 1\ndef broken(:"}, ["upcasters/more.py:2", "SyntaxError"]),
+        ({"upcasters/more.py": "import workbench\nworkbench.drop('Paid', reason='')"}, ["more.py:2", "'Paid.v2'"]),
+    ],
+)
+def test_one_clear_message(tmp_path, files, expected):
+    shop.make(tmp_path)
+    outcome = wb(write(tmp_path, files), "verify", format="text")
+    assert outcome.status in (1, 2)
+    assert all(part in " ".join(outcome.text.split()) for part in expected), outcome
+    assert ("hunter2" in outcome.text, (tmp_path / "typo.db").exists()) == (False, False)
+
+
+@pytest.mark.parametrize(
+    "url", ["postgres://u:hunter2@{}/x", "postgresql://u@{}/x?password=hunter2", "postgresql://u:hunter2@hunter2@{}/x"]
+)
+def test_an_unreachable_server_shows_no_password(tmp_path, url):
+    with socket.socket() as unused:  # ours, and not listening
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        outcome = wb(write(tmp_path, ONE_TO_ONE), "replay", "--store", url.format(address))
+    assert (outcome.status, address in outcome.err, "hunter2" in outcome.text) == (2, True, False), outcome
+
+
+def test_options_win_over_variables_which_win_over_the_file(tmp_path, monkeypatch):
+    write(
+        tmp_path, {"pyproject.toml": "\ufeff[tool.workbench]\nstore = 'sqlite:///file.db'", "deep/pyproject.toml": ""}
+    )
+    monkeypatch.chdir(tmp_path / "deep")
+    assert find_config().store == str(tmp_path / "file.db")
+    monkeypatch.setenv("WB_STORE", "variable.db")
+    assert find_config().store == str(tmp_path / "deep/variable.db")
+    assert find_config(store="option.db").store == str(tmp_path / "deep/option.db")
+
+
+def test_the_demo_overwrites_nothing(tmp_path):
+    outcome = wb(write(tmp_path, {"wb-demo/workbench.toml": "mine"}), "demo")
+    assert (outcome.status, [it.read_text() for it in (tmp_path / "wb-demo").iterdir()]) == (2, ["mine"])
+
+
+def test_help_version_and_completion(tmp_path):
+    assert "Rewrite:\n  migrate" in wb(tmp_path, "--help", format=None).out
+    assert "version 0." in wb(tmp_path, "--version", format=None).out
+    completing = {"_WB_COMPLETE": "bash_complete", "COMP_WORDS": "wb ver", "COMP_CWORD": "1"}
+    assert "verify" in wb(tmp_path, format=None, env=completing).out
+
+
+def test_a_closed_pipe_is_quiet(tmp_path):
+    shop.make(tmp_path)
+    with subprocess.Popen([*WB, "replay"], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_progress_shows_only_on_a_terminal(tmp_path):
+    shop.make(tmp_path)
+    assert wb(tmp_path, "replay").err == ""
+    ours, theirs = pty.openpty()
+    subprocess.run(
+        [*WB, "replay"],
+        cwd=tmp_path,
+        stdout=subprocess.DEVNULL,
+        stderr=theirs,
+        env={**os.environ, "TERM": "xterm"},
+        check=True,
+    )
+    assert b"Replaying" in os.read(ours, 65536)
+    os.close(ours)
+    os.close(theirs)

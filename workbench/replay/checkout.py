@@ -1,0 +1,70 @@
+"""Another version of the project, in a folder of its own. The user's checkout and index are only read."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from workbench.config import Config, find_config
+from workbench.errors import WorkbenchError
+from workbench.findings import is_users_file
+from workbench.project import Project
+
+
+class Base(NamedTuple):
+    project: Project  # not loaded here: its modules have the same names as ours
+    path: list[str]  # for its workers to import from
+    instead_of: Path  # the working tree
+
+
+@contextmanager
+def base_of(config: Config, name: str) -> Iterator[Base]:
+    """`name` is a git ref, or else a folder."""
+    top = _git(config.root, "rev-parse", "--show-toplevel")
+    tree = top and _git(config.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{tree}}")
+    if not (top and tree):
+        if not Path(name).is_dir():
+            raise WorkbenchError(f"--base {name} is neither a git ref here nor a folder. In CI, fetch the ref first.")
+        yield _base(config, Path(name).resolve(), config.root.resolve(), Path())
+        return
+    with tempfile.TemporaryDirectory(prefix="wb-") as folder:
+        index = {"GIT_INDEX_FILE": f"{folder}/index"}
+        for command in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={folder}/base/"]):
+            if _git(Path(top), *command, **index) is None:
+                raise WorkbenchError(f"git could not check out {name}.")
+        working = Path(top).resolve()
+        yield _base(config, Path(folder, "base").resolve(), working, config.root.resolve().relative_to(working))
+
+
+def _base(config: Config, top: Path, working: Path, within: Path) -> Base:
+    root = top / within
+    if not root.is_dir():
+        raise WorkbenchError(f"The base has no folder {within}.")
+    own = find_config(root)
+    own = own if own.root == root else Config(root)
+    # The same history, whatever the base's configuration says. An editable install's path is turned to the base.
+    project = Project(replace(own, store=config.store, keys=config.keys, layout=config.layout))
+    paths = [Path(entry or ".").resolve() for entry in sys.path]
+    turned = [top / it.relative_to(working) for it in paths if it.is_relative_to(working) and is_users_file(f"{it}/x")]
+    return Base(project, [str(it) for it in (root, *turned, root / "src", *paths) if it.exists()], working)
+
+
+def strays(project: Project, working: Path) -> list[str]:
+    """In a base's worker: the modules that it took from the working tree all the same."""
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    paths = [Path(file) for file in files if isinstance(file, str) and is_users_file(file)]
+    return sorted(str(it) for it in paths if it.is_relative_to(working) and not it.is_relative_to(project.config.root))
+
+
+def _git(folder: Path, *arguments: str, **env: str) -> str | None:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, env=os.environ | env, capture_output=True, text=True)
+    except OSError:
+        return None
+    return None if done.returncode else done.stdout.strip()

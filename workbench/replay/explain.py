@@ -1,0 +1,143 @@
+"""`wb explain`: one stream's history, hop by hop and state by state."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from workbench import codec
+from workbench.errors import WorkbenchError
+from workbench.events import Row
+from workbench.findings import Fault, Report, Table
+from workbench.privacy.redact import Redactor
+from workbench.project import Project
+from workbench.replay.crew import Crew
+from workbench.replay.loop import Loop, Track, readable_rows
+from workbench.replay.replay import Leftovers, replay
+from workbench.replay.verdicts import Difference, mismatches
+from workbench.states import ABSENT, changes, plain
+from workbench.stores.store import Selection, Store
+from workbench.upcasting.run import Run
+from workbench.upcasting.steps import Step
+
+
+def explain(project: Project, stream_id: str, against: Path | None = None) -> Report:
+    selection, found = Selection(streams=(stream_id,)), Leftovers()
+    report = replay(project, selection, crew=Crew(1), against=against, show_values=True, leftovers=found)
+    if not report.counts["events_read"] and [it.code for it in report.findings] == ["nothing-checked"]:
+        raise WorkbenchError(f"The store has no stream {stream_id!r}.")
+    with project.open_store() as store:
+        story = _Story(project, store, stream_id, [difference for _, difference in found.differences])
+        died = any(finding.code == "worker-died" for finding in report.findings)
+        report.tables = [story.table(replayed=not died)]
+    report.command, report.notes = "explain", [*story.partings(), *report.notes]
+    report.summary = f"Stream {stream_id}: {report.summary.replace(' (partial: not the whole log)', '')}"
+    report.details.pop("chain")
+    return report
+
+
+class _Story:
+    def __init__(self, project: Project, store: Store, stream_id: str, differences: list[Difference]) -> None:
+        self.stream_id, self.differences = stream_id, differences
+        projections = [projection for projection in project.projections if not projection.key]
+        self.loop = Loop(project, store, Run(project.chain, project.decode, watch=self._hop), projections)
+        self.stored = list(readable_rows(store, self.loop.decoder, stream_id))
+        self.redactor = Redactor(project, show_values=True).knowing(self.stored)
+        self.lines: dict[tuple[Any, Any], list[str]] = defaultdict(list)  # by position and sequence
+        self.states: dict[str, Any] = {}
+        self.calls: list[tuple[str, Any]] = []
+        # For each field that ends up unlike the oracle's: the events after which it was like it, and ceased to be.
+        self.turns: dict[tuple[str, codec.Path], tuple[Row | None, Row]] = {}
+        self._agreed: dict[tuple[str, codec.Path], Row] = {}
+
+    def table(self, replayed: bool) -> Table:
+        self.loop.on_event, self.loop.log = self._event, self.calls
+        if replayed:
+            self.loop.play(Selection(streams=(self.stream_id,)))
+        rows = []
+        for row in self.stored:
+            lines = [f"{row.kind} {self._json(self.redactor.payload(row))}", *self.lines[row.position, row.sequence]]
+            rows.append([_name(row), "\n".join(lines)])
+        finals = [[name, self._json(self.redactor.value(state))] for name, state in self.states.items()]
+        return Table("History", ["", ""], rows + finals)
+
+    def _json(self, value: Any) -> str:
+        return codec.encode(value).decode()
+
+    def _hop(self, step: Step, out: list[Row], seconds: float) -> None:
+        # Only noted here: this runs among the steps, behind the guard.
+        stored, self.loop.scene.row = self.loop.scene.row, None
+        if stored:
+            lines = [f"-> {row.kind} {self._json(self.redactor.payload(row))}" for row in out]
+            self.lines[stored.position, stored.sequence] += lines or [f"-> dropped: {step.reason}"]
+        self.loop.scene.row = stored
+
+    def _event(self, row: Row, track: Track) -> None:
+        lines = self.lines[row.position, row.sequence]
+        for projection, states in self.loop.states.items():
+            if row.type not in projection.handlers or self.stream_id not in states:
+                continue
+            try:
+                state = codec.decode(codec.encode(plain(self.loop.result(projection, states[self.stream_id]))))
+            except (Fault, TypeError, RecursionError):
+                continue  # the replay has reported it
+            before = self.states.get(projection.name, {} if isinstance(state, dict) else ABSENT)
+            for path, *values in changes(before, state):
+                old, new = map(self._json, self.redactor.pair(*values))
+                lines.append(
+                    f"{projection.name}: {self.redactor.path(path) or 'state'} {old} => {new}".replace(
+                        f'"{ABSENT}"', ABSENT
+                    )
+                )
+            self._follow(projection.name, row, before, state)
+            self.states[projection.name] = state
+        lines += [
+            f"call: {name} {self._json(self.redactor.value(_shown(arguments)))}" for name, arguments in self.calls
+        ]
+        self.calls.clear()
+
+    def _follow(self, name: str, row: Row, before: Any, state: Any) -> None:
+        for difference in (it for it in self.differences if it.projection == name and it.sequence is None):
+            for path, _, theirs in difference.fields:
+                old, new = _at(before, path), _at(state, path)
+                if not mismatches([new], [theirs]):
+                    self._agreed[name, path] = row
+                    self.turns.pop((name, path), None)
+                elif old != new and ((name, path) not in self.turns or (name, path) not in self._agreed):
+                    self.turns[name, path] = self._agreed.get((name, path)), row
+
+    def partings(self) -> list[str]:
+        notes = [
+            f"{it.projection} first parts from the store's snapshots at sequence {it.sequence}."
+            for it in self.differences
+            if it.sequence is not None
+        ]
+        for (name, path), (agreed, row) in self.turns.items():
+            field = f"{name}: {self.redactor.path(path) or 'the state'}"
+            if agreed:
+                notes.append(
+                    f"{field} has production's value after {_name(agreed)}, and parts from it at {_name(row)}."
+                )
+            else:
+                notes.append(f"{field} never has production's value. The last event to change it is {_name(row)}.")
+        return notes
+
+
+def _name(row: Row) -> str:
+    sequence = "" if row.sequence is None else f"#{row.sequence}"
+    return f"{sequence} at {row.position}".strip() if row.position is not None else sequence
+
+
+def _at(value: Any, path: codec.Path) -> Any:
+    for part in path:
+        try:
+            value = value[part]
+        except (LookupError, TypeError):
+            return ABSENT
+    return value
+
+
+def _shown(arguments: Any) -> Any:
+    try:
+        return codec.decode(codec.encode(plain(arguments)))
+    except (TypeError, ValueError, RecursionError):
+        return "(not shown)"

@@ -1,0 +1,137 @@
+"""`wb revision`: adding a revision to the user's Alembic history, or starting one."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import chdir, redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.script import ScriptDirectory
+from alembic.util import CommandError, rev_id
+
+from workbench.checks.lock import pins
+from workbench.errors import WorkbenchError
+from workbench.findings import Report, counted
+from workbench.project import Project
+
+_INI = """[alembic]
+script_location = %(here)s/migrations
+
+[loggers]
+keys = root, alembic
+
+[handlers]
+keys = console
+
+[formatters]
+keys =
+
+[logger_root]
+handlers = console
+
+[logger_alembic]
+level = INFO
+handlers =
+qualname = alembic
+
+[handler_console]
+class = StreamHandler
+args = (sys.stderr,)
+"""
+_ENV = '''"""Runs revisions on the store that workbench.toml, or WB_STORE, names."""
+
+from logging.config import fileConfig
+from pathlib import Path
+
+from alembic import context
+
+from workbench.revisions import store_engine
+
+fileConfig(context.config.config_file_name)
+engine = store_engine(Path(__file__).parent)
+if context.is_offline_mode():
+    context.configure(dialect_name=engine.name)
+    context.run_migrations()
+else:
+    with engine.connect() as connection:
+        context.configure(connection=connection, transaction_per_migration=True)
+        with context.begin_transaction():
+            context.run_migrations()
+'''
+
+
+def add_revision(project: Project, only: Sequence[str], offline: bool, reason: str) -> Report:
+    locked, scope = pins(project), project.chain.scope(only) if only else None
+    steps = [step for step in project.chain.steps if scope is None or step.name in scope.steps]
+    if not steps:
+        raise WorkbenchError("There are no steps, so there is nothing for a revision to do.")
+    root, revision = project.config.root, rev_id()
+    targets = sorted({kind for step in steps for kind in step.targets if project.chain.leaving.get(kind) not in steps})
+    home, started = _alembic_home(root), False
+    try:
+        if home is None:
+            home, started = _start_history(root), True
+        with chdir(home), redirect_stdout(StringIO()):  # its locations may be relative to where it is run
+            ini = os.environ.get("ALEMBIC_CONFIG", "alembic.ini")
+            scripts = ScriptDirectory.from_config(Config(ini, toml_file="pyproject.toml"))
+            lines = ["revision,", "project=Path(__file__).parent / '@PROJECT@',"]
+            mode = f"offline={offline},  # True is your word that writers and followers are stopped"
+            pinned = ["steps={", *(f"    {step.name!r}: {locked[step.name]!r}," for step in steps), "},"]
+            pinned += [f"only={sorted(scope.families or ())!r},"] if scope else []
+            script = scripts.generate_revision(
+                revision,
+                "upcast events",
+                head="head",
+                imports="from pathlib import Path",
+                upgrades=_call("upcast_events", [*lines, *pinned, mode, f"reason={reason!r},"]),
+                downgrades=_call("restore_events", [*lines, mode]),
+            )
+            assert script
+            file = Path(script.path).resolve()
+    except CommandError as error:
+        raise WorkbenchError(f"Alembic: {error}") from None
+    _complete(file, root)
+    notes = [f"Started an Alembic history in {home}."] if started else []
+    if not offline and any(step.renumbers for step in steps):
+        notes.append("Its steps split, merge or drop events. If any such are stored, it needs `offline=True`.")
+    notes.append("Run it with `alembic upgrade head`.")
+    summary = f"Wrote {os.path.relpath(file)}: {counted(len(steps), 'step')}, up to {', '.join(map(str, targets))}."
+    return Report("revision", summary, {"steps": len(steps)}, notes=notes, details={"revision": revision})
+
+
+def _call(operation: str, arguments: list[str]) -> str:
+    return "\n        ".join([f"op.{operation}(", *arguments]) + "\n    )"
+
+
+def _complete(file: Path, root: Path) -> None:
+    """Only now is it known where Alembic has put the file."""
+    text = file.read_text(encoding="utf-8")
+    if text.count("@PROJECT@") < 2 or "import Path" not in text:
+        file.unlink()
+        raise WorkbenchError("Your script.py.mako leaves out ${imports}, ${upgrades} or ${downgrades}. Add them.")
+    way = Path(os.path.relpath(root.resolve(), file.parent)).as_posix()
+    file.write_text(re.sub("['\"]@PROJECT@['\"]", lambda _: repr(way), text), encoding="utf-8")
+
+
+def _alembic_home(root: Path) -> Path | None:
+    if "ALEMBIC_CONFIG" in os.environ:
+        return Path.cwd()
+    for folder in (Path.cwd(), root, *root.parents):
+        pyproject = folder / "pyproject.toml"
+        if (folder / "alembic.ini").is_file() or (pyproject.is_file() and b"[tool.alembic]" in pyproject.read_bytes()):
+            return folder
+        if folder != Path.cwd() and (folder / ".git").exists():
+            break
+    return None
+
+
+def _start_history(root: Path) -> Path:
+    with redirect_stdout(StringIO()):
+        command.init(Config(root / "alembic.ini"), str(root / "migrations"))  # which refuses a folder that is in use
+    (root / "alembic.ini").write_text(_INI)
+    (root / "migrations" / "env.py").write_text(_ENV)
+    (root / "migrations" / "README").unlink()
+    return root
