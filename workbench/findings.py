@@ -3,6 +3,7 @@
 import os
 import sysconfig
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -134,6 +135,7 @@ class Report(msgspec.Struct):
         return not self.findings
 
 
+@cache  # asked for each frame of each fault, and `get_path` is slow
 def is_users_file(file: str) -> bool:
     libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     return not file.startswith(("<", os.path.dirname(__file__) + os.sep, *libraries))
