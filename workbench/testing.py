@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -58,7 +57,7 @@ def streams(
         if not chain.catalog.versions(type):
             raise WorkbenchError(f"{type} has no schema.{did_you_mean(type, {kind.type for kind in chain.catalog})}")
     kinds = list(chain.catalog) if types is None else [kind for type in types for kind in chain.catalog.versions(type)]
-    payloads_of = cache(lambda kind: payloads(str(kind), loaded))
+    by_kind = {kind: payloads(str(kind), loaded) for kind in chain.catalog}
 
     @st.composite
     def stream(draw: st.DrawFn) -> list[Event]:
@@ -75,7 +74,7 @@ def streams(
                 Event(
                     stream_id,
                     each.type,
-                    draw(payloads_of(each)),
+                    draw(by_kind[each]),
                     each.version,
                     at,
                     at,

@@ -42,7 +42,7 @@ def test_reformatting_and_refactoring_pass(bank):
         "required": ["currency", "cents"],
         "examples": [{"cents": 1, "currency": "EUR"}],
     }
-    document["properties"]["cents"] = {"type": "integer", "exclusiveMinimum": -1, "title": "Cents", "x-personal": True}
+    document["properties"]["cents"] = {"type": "integer", "exclusiveMinimum": -1, "title": "Cents", "x-personal": False}
     file.unlink()
     file.with_suffix(".yaml").write_text(yaml.safe_dump(document), newline="\r\n")
     bank.edit("upcasters/money.py", 'int(Decimal(data["euros"]) * 100)', 'int(data["euros"].replace(".", ""))')

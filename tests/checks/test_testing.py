@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from hypothesis import find, given, settings
-from support import REPO
+from support import REPO, closed
 
 from workbench import WorkbenchError, load, upcast
 from workbench.testing import assert_sound, payloads, streams
@@ -59,3 +59,21 @@ def test_the_plugin_is_idle_unless_asked(bank):
     bank.write({"pyproject.toml": "[tool.workbench]", "test_idle.py": test})
     assert "1 passed" in pytest_in(bank.root)
     assert "1 passed, 10 deselected" in pytest_in(bank.root, "--wb", "-k", "CashTaken", "--wb-examples", "5")
+
+
+def test_strategies_pass_the_default_health_checks(bank):
+    test = """
+        from hypothesis import given, settings, strategies
+        from workbench.testing import payloads, streams
+
+        @settings(derandomize=True, deadline=None)
+        @given(streams())
+        def test_streams(events): assert events
+
+        @settings(derandomize=True, deadline=None, max_examples=5)
+        @given(strategies.data())
+        def test_made_inside_a_test(data): assert data.draw(payloads("A.v1", "other"))["a"].isdigit()
+    """
+    schema = closed(a={"type": "string", "pattern": "^[0-9]{3}$"})
+    bank.write({"test_it.py": test, "other/workbench.toml": "", "other/schemas/A/v1.json": schema})
+    assert "2 passed" in (printed := pytest_in(bank.root, "test_it.py")), printed

@@ -1,5 +1,6 @@
 """A limit on one call's processor time. A loop over a generated 2**53 would else take all time and memory."""
 
+import gc
 import signal
 import threading
 from collections.abc import Iterator
@@ -30,9 +31,13 @@ def patience() -> Iterator[None]:
         yield
         return
     before = signal.signal(signal.SIGVTALRM, _give_up)
+    collecting = gc.isenabled()
+    gc.disable()  # collecting the whole process's garbage is not the step's time
     signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
+        if collecting:
+            gc.enable()

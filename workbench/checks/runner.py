@@ -98,7 +98,9 @@ class Runner:
             slow.given = case.given if self.step.action == "merge" else case.given[0]
             raise slow from None
         except Fault as fault:
-            found.append(fault)
+            found.append(fault.with_traceback(None))  # it has its place, and frames would keep every payload alive
+            if fault.__cause__:
+                fault.__cause__.__traceback__ = None
             # A later merge lacks its other parts here, and is tried with them on its own.
             excluded = fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART) or (
                 fault.code is faults.MISSING_CONTEXT and not self._needs <= case.earlier.keys()

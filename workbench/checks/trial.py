@@ -21,7 +21,7 @@ from workbench.upcasting.steps import Example, Step
 class Effort(NamedTuple):
     """Of the random inputs. The chosen ones are always tried."""
 
-    examples: int = 40
+    examples: int = 25
     seed: int = 0
 
 

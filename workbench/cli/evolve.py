@@ -19,7 +19,7 @@ def new(type: str) -> Report:
 
 
 @common.command("check-upcasters", "wb check-upcasters --examples 500 --seed 7")
-@click.option("--examples", type=click.IntRange(min=0), metavar="N", help="Random inputs for each step. Default: 40.")
+@click.option("--examples", type=click.IntRange(min=0), metavar="N", help="Random inputs for each step. Default: 25.")
 @click.option("--seed", type=int, metavar="N", help="Try other random inputs. Default: 0.")
 @common.store
 @common.show_values
