@@ -106,6 +106,6 @@ class Anonymizer:
         if spot.cleared or (not spot.personal and not isinstance(value, str) and field.schemas):
             return value
         stand_in, fixed = self.text(text := text_of(value))
-        if fixed and spot.personal and not field.members and any(map(str.isalnum, text)):
+        if fixed and spot.personal and value not in field.members and any(map(str.isalnum, text)):
             raise Fault(NO_STAND_IN, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")
         return like(value, stand_in)

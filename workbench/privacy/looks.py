@@ -17,7 +17,7 @@ _NAMES = re.compile(
 _REFERENCE = re.compile(r"_(id|ids|ref|count|type|kind|at)$")
 _EMAIL = re.compile(r"[\w.+-]@[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}")
 _IBAN = re.compile(r"\b[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30}")
-_CARD = re.compile(r"(?<![\w.-])[2-6][0-9]{3}(?:[ -]?[0-9]){9,15}(?![\w-])")
+_CARD = re.compile(r"(?<![\w.+-])[2-6][0-9]{3}(?:[ -]?[0-9]){9,15}(?![\w-])")
 _PHONE = re.compile(
     r"""(?<![\w:.+/-])(
         \+[1-9](?:[ ()./-]{0,2}[0-9]){7,14}

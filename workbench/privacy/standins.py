@@ -24,21 +24,21 @@ from workbench.schemas.schema import Schema
 _FORMATS = ("date", "date-time", "time", "duration", "email", "ipv4", "ipv6", "uuid")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\.\d+$)")  # code relies on these, too
+_KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\d|\.\d+$)")  # code relies on these, too
 Rule = Callable[[str], bool]
 
 
 class StandIns:
     def __init__(self, marks: Marks, secret: bytes) -> None:
         self._secret = secret
-        self._enums: list[set[str]] = []
+        self._enums: set[frozenset[str]] = set()
         for_text: list[dict[str, Any]] = [{"format": name} for name in _FORMATS]
         for_numbers: list[dict[str, Any]] = [{"type": "integer"}]
         for kind in marks.catalog:
             draft = {"$schema": marks.catalog[kind].draft}
             for _, field, inside in marks.of(kind).declared():
                 if field.personal or inside:
-                    self._enums.append({text_of(it) for it in field.members if is_text_or_number(it)})
+                    self._enums.add(frozenset(text_of(it) for it in field.members if _is_text_or_number(it)))
                     for_numbers += [draft | {key: it[key] for key in _BOUNDS if key in it} for it in field.schemas]
                 for schema in () if field.cleared else field.schemas:
                     for_text += [{"pattern": pattern} for pattern in schema.get("patternProperties", ())]
@@ -46,6 +46,7 @@ class StandIns:
                         if isinstance(each, dict):
                             for_text.append(draft | {key: each[key] for key in ("pattern", "format") if key in each})
         self._rules = [_is_moment, *map(_text_rule, _distinct(for_text)), *map(_number_rule, _distinct(for_numbers))]
+        self._rules += [_is_number, *(members.__contains__ for members in self._enums if members)]
 
     def digest(self, text: str) -> bytes:
         return hmac.digest(self._secret, text.encode(), "sha256")
@@ -56,9 +57,13 @@ class StandIns:
 
     def candidates(self, text: str) -> Iterator[str]:
         """Without end. The first differs from the text wherever it can."""
-        enums = [members for members in self._enums if text in members]
-        members = sorted(it for it in set.intersection(*enums) if _is_number(it) == _is_number(text)) if enums else []
-        rules = [rule for rule in self._rules if rule(text)]
+        verdicts = [rule(text) for rule in self._rules]
+
+        def fits(candidate: str) -> bool:
+            # Breaking the same rules matters too: one value must not take a stand-in that another has few of.
+            return all(rule(candidate) == verdict for rule, verdict in zip(self._rules, verdicts, strict=True))
+
+        members = sorted(filter(fits, next((it for it in self._enums if text in it), ())))
         seed, alphabets = self.digest(text), _alphabets(text)
         for attempt in count():
             stream = hashlib.shake_256(seed + str(attempt).encode()).digest(4 * len(text) + 4)
@@ -68,10 +73,10 @@ class StandIns:
                 yield others[draws[0] % len(others)]
             else:
                 differing = [it.replace(own, "") or own for it, own in zip(alphabets, text, strict=True)]
-                yield _drawn(text, alphabets if attempt else differing, draws, rules)
+                yield _drawn(text, alphabets if attempt else differing, draws, fits)
 
 
-def is_text_or_number(value: Any) -> bool:
+def _is_text_or_number(value: Any) -> bool:
     return isinstance(value, str | int | float) and not isinstance(value, bool)
 
 
@@ -94,10 +99,7 @@ def like(value: Any, text: str) -> Any:
     return text if isinstance(value, str) else codec.decode(text.encode())
 
 
-def _drawn(text: str, alphabets: list[str], draws: list[int], rules: list[Rule]) -> str:
-    def fits(candidate: str) -> bool:
-        return all(rule(candidate) for rule in rules)
-
+def _drawn(text: str, alphabets: list[str], draws: list[int], fits: Rule) -> str:
     starts = [draw % len(alphabet) for alphabet, draw in zip(alphabets, draws, strict=False)]
     if fits(whole := "".join(alphabet[start] for alphabet, start in zip(alphabets, starts, strict=True))):
         return whole

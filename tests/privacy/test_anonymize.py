@@ -1,0 +1,152 @@
+import json
+from datetime import datetime
+
+import pytest
+from club import HISTORY, PERSONAL, Folder, codes
+from support import closed, event, sql
+
+from workbench import WorkbenchError
+from workbench.cli.demo import create_bank
+
+
+def anonymized(folder, schema, payloads, **options):
+    folder.write({"schemas/Seen/v1.json": schema}).fill([event("s", "Seen.v1", it) for it in payloads])
+    assert not codes(folder.anonymize(**options))
+    return folder.payloads(folder.root / "safe.db")
+
+
+def test_the_bank_keeps_its_balances(tmp_path):
+    create_bank(tmp_path, events=2000)
+    bank, safe = Folder(tmp_path), tmp_path / "safe.db"
+    report = bank.anonymize()
+    assert (report.ok, report.counts["states_different"]) == (True, 0)
+    assert report.counts["states_compared"] > 100
+    assert not any(it in safe.read_bytes() for it in (b"Holder", b"example.com", b"Example Road", b"202 555"))
+    assert bank.verify(safe).ok
+    bank.write({"workbench.toml": '[stubs]\n"projections.mail:send" = "mute"'})  # the oracle's table stays behind
+    assert {key: it["cents"] for key, it in bank.states("balance", safe).items()} == dict(
+        sql(bank.store, "SELECT * FROM balances")
+    )
+
+
+def test_an_encrypted_store_gives_a_copy_that_needs_no_keys(club, database, request):
+    club.store = database
+    safe = request.getfixturevalue("new_postgres")() if "://" in database else str(club.root / "safe.db")
+    report = club.fill().encrypt().anonymize(safe)
+    assert [(it["path"], it["states"]) for it in report.details["fields_different"]] == [("name", 2), ("payees[]", 2)]
+    ann, bob = club.write({"workbench.toml": ""}).states(store=safe).values()
+    assert (ann["payees"], bob["payees"]) == ([bob["name"]], [ann["name"]])
+    assert ann["name"] not in ("Annika Quist", bob["name"])
+
+
+def test_the_secret_decides(club, monkeypatch):
+    club.fill()
+    for name, secret in {"a.db": "s" * 16, "b.db": "s" * 16, "c.db": "t" * 16, "d.db": "", "e.db": ""}.items():
+        monkeypatch.setenv("WB_ANONYMIZE_SECRET", secret)
+        assert ("secret was random" in str(club.anonymize(name).notes)) == (not secret)
+    a, b, c, d, e = (str(club.payloads(club.root / f"{name}.db")) for name in "abcde")
+    assert a == b
+    assert len({a, c, d, e}) == 4
+    monkeypatch.setenv("WB_ANONYMIZE_SECRET", "1234")
+    with pytest.raises(WorkbenchError, match="could be guessed"):
+        club.anonymize()
+
+
+def test_references_follow_their_streams(club):
+    assert club.fill().anonymize(stream_ids=True, upcast=True).counts["states_compared"] == 2
+    ann, bob = (
+        id for (id,) in sql(club.root / "safe.db", "SELECT stream_id FROM events WHERE position < 3 ORDER BY position")
+    )
+    payloads = club.payloads(club.root / "safe.db")
+    assert [it.get("payee_id") for it in payloads] == [None, None, bob, ann]
+    assert not {ann, bob} & {"ann", "bob"}
+    assert "member" in payloads[0]
+
+
+@pytest.mark.parametrize("id", ["zed@example.com", "member-zedrick"])
+def test_personal_stream_ids_are_replaced_unasked(club, id):
+    report = club.fill([*HISTORY, event(id, "Joined.v1", {"name": "Zedrick", "plan": "gold"})]).anonymize()
+    assert "Stream ids were replaced" in str(report.notes)
+    assert id.encode() not in club.bytes("safe.db")
+
+
+@pytest.mark.parametrize(
+    ("rules", "values"),
+    [
+        ({"format": "email"}, ["a.b+c@example.com", "d@example.org"]),
+        ({"format": "uuid"}, ["3f2b8c1e-7a4d-4e6f-9b05-c8d1e2f3a4b5"]),
+        ({"format": "date"}, ["1984-02-29", "2001-12-31"]),
+        ({"format": "date-time"}, ["1984-02-29T23:59:59.5+05:30"]),
+        ({"format": "ipv4"}, ["192.0.2.255"]),
+        ({"format": "uri"}, ["https://example.com/a%20b?c=d"]),
+        ({"pattern": r"^DE\d{20}$"}, ["DE89370400440532013000"]),
+        ({"minLength": 2, "maxLength": 3}, ["山田", "Zoë", "Жук"]),
+        ({"minimum": 18, "maximum": 120}, [18, 64, 119]),
+        ({"multipleOf": 0.25}, [1234.75, -800.5]),
+        ({"enum": ["f", "m", "x", "none", None]}, ["f", "m"]),
+    ],
+)
+def test_stand_ins_are_valid_and_different(folder, rules, values):
+    copied = anonymized(folder, closed(it={**rules, "x-personal": True}), [{"it": it} for it in values])
+    assert all(new["it"] != old and type(new["it"]) is type(old) for new, old in zip(copied, values, strict=True))
+    assert folder.verify(folder.root / "safe.db").ok
+
+
+def test_a_full_set_of_values_stays_distinct(folder):
+    codes = [f"{number:02}" for number in range(100)]
+    copied = [it["code"] for it in anonymized(folder, closed(code=PERSONAL), [{"code": it} for it in codes * 2])]
+    assert copied[:100] == copied[100:] != codes
+    assert len(set(copied)) == 100
+
+
+def test_a_value_stays_valid_where_a_step_takes_it(folder):
+    step = """
+        from workbench import upcast
+
+        @upcast("Seen.v1", to="Seen.v2")
+        def strict(data):
+            return {**data, "zip": int(data["zip"])}
+    """
+    strict = closed(id={**PERSONAL, "pattern": "^cus_[a-f]+$"}, zip={"maximum": 20000, "x-personal": True}, at=PERSONAL)
+    values = {"id": "cus_abcdef", "zip": "10115", "at": "1990-01-31 23:10:00"}
+    folder.write(
+        {"schemas/Seen/v1.json": closed(id=PERSONAL, zip=PERSONAL, at=PERSONAL), "schemas/Seen/v2.json": strict}
+    )
+    folder.write({"upcasters/steps.py": step})
+    folder.fill([event("s", "Seen.v1", values), event("s", "Seen.v2", {**values, "zip": 10115})])
+    assert folder.anonymize(upcast=True).ok
+    old, new = folder.payloads(folder.root / "safe.db")
+    assert old == new
+    assert new["id"] != values["id"]
+    assert datetime.fromisoformat(new["at"]) != datetime(1990, 1, 31, 23, 10)
+
+
+def test_what_is_kept(folder):
+    cleared = {"type": "string", "x-personal": False}
+    either = {"anyOf": [closed(kind={"const": "sku"}, text=cleared), closed(kind={"const": "note"}, text="string")]}
+    kept = {"sku": "A-1", "maybe": "B-2", "plan": "gold", "price": 1.10, "paid": True}
+    fields = {"sku": cleared, "maybe": {"anyOf": [cleared, {"type": "null"}]}, "plan": {"enum": ["gold"]}}
+    schema = {
+        "properties": {**fields, "price": {"type": "number"}, "paid": {}, "either": either, "ill": {"x-personal": True}}
+    }
+    others = {"either": {"kind": "note", "text": "a remark"}, "ill": True, "undeclared": 4915112345678}
+    (copied,) = anonymized(folder, schema, [kept | others])
+    assert copied.items() >= {**kept, "ill": False}.items()
+    assert not any(it in json.dumps(copied) for it in ("a remark", "undeclared", "4915112345678"))
+
+
+def test_a_personal_value_with_no_stand_in_is_not_copied(folder):
+    folder.write({"schemas/Seen/v1.json": closed(faith={**PERSONAL, "pattern": "^(quaker|sikh)$"})})
+    assert codes(folder.fill([event("s", "Seen.v1", {"faith": "sikh"})]).anonymize()) == ["no-stand-in"]
+    assert not (folder.root / "safe.db").exists()
+
+
+def test_code_that_needs_a_replaced_field_is_a_finding(club):
+    club.write({"schemas/Rated/v1.json": closed(grade="string")}).fill([event("s", "Rated.v1", {"grade": "very good"})])
+    projection = """
+        from workbench import Projection
+
+        grades = Projection("grades")
+        grades.on("Rated")(lambda state, event: {"points": {"very good": 1}[event.data["grade"]]})
+    """
+    assert codes(club.write({"projections/grades.py": projection}).anonymize()) == ["handler-crashed"]

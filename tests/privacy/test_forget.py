@@ -1,0 +1,170 @@
+import json
+from contextlib import closing
+
+import pytest
+from club import HISTORY, Folder, codes
+from support import closed, connect, event, sql, wb
+
+from workbench import FORGOTTEN, Event
+from workbench.cli.demo import create_bank
+from workbench.migration.scrub import scrub
+from workbench.stores.database import connect as open_database
+
+GONE = "$wb:forgotten"
+SNAPSHOTS = '[layout]\nsnapshots = [{table = "snapshots", stream_id = "id", sequence = "at", state = "state"}]\n'
+OWNERS = """
+    from workbench import Projection
+
+    owners = Projection("owners")
+    owners.on("AccountOpened")(lambda state, event: event.data["owner"])
+"""
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_neither_plaintext_nor_key_is_left_in_the_banks_files(tmp_path, journal):
+    create_bank(tmp_path, events=1500)
+    bank = Folder(tmp_path)
+    bank.edit("workbench.toml", 'store = "events.db"', 'store = "events.db"\nkeys = "keys.db"')
+    bank.write({"projections/owners.py": OWNERS})
+    balances, owners = bank.states("balance"), bank.states("owners")
+    with closing(connect(bank.store)) as application, closing(connect(bank.keys)) as key_reader:
+        for db in (application, key_reader):  # open all along, so that no closing tidies the log away
+            db.executescript(
+                f"PRAGMA journal_mode = {journal}; PRAGMA secure_delete = OFF; SELECT * FROM sqlite_master"
+            )
+        application.executescript("CREATE TABLE old AS SELECT * FROM events; CREATE TABLE kept (a)")
+        application.executescript(
+            "INSERT INTO kept SELECT data FROM events LIMIT 1; DELETE FROM kept WHERE a LIKE '%@%'"
+        )
+        bank.migrate(encrypt=True, offline=True)
+        application.execute("DROP TABLE old")
+        bank.encrypt()
+        [(key,)] = key_reader.execute("SELECT secret FROM wb_keys WHERE subject = 'account-0001'").fetchall()
+        events = sql(bank.store, "SELECT * FROM events")
+
+        outcome = wb(tmp_path, "forget", "account-0001", "--yes")
+
+        assert (outcome.status, outcome.report["counts"]["keys_destroyed"]) == (0, 1)
+        content = bank.bytes()
+    assert not any(it in content for it in (b"Holder 1", b"holder1@example.com", b"Example Road", key))
+    assert sql(bank.store, "SELECT * FROM events") == events
+    assert bank.states("balance") == balances
+    assert bank.states("owners") == {**owners, "account-0001": {"name": GONE, "email": GONE}}
+    assert bank.verify().ok
+
+
+def test_a_subject_is_forgotten_in_other_peoples_streams_too(club, database, request):
+    club.store = database
+    if "://" in database:
+        club.edit("workbench.toml", "keys.db", request.getfixturevalue("new_postgres")())
+    report = club.fill().encrypt().forget("ann")
+    assert (report.counts["events"], report.counts["values"], report.details["receipt"]["subject"]) == (2, 3, "ann")
+    assert club.states() == {
+        "ann": {"name": GONE, "cents": 500, "payees": ["Roberto Vance"]},
+        "bob": {"name": "Roberto Vance", "cents": 70, "payees": [GONE]},
+    }
+    again = club.forget("ann")
+    assert (again.ok, again.counts["keys_destroyed"]) == (True, 0)
+    assert again.details["receipt"] == report.details["receipt"]
+
+
+def test_a_forgotten_subject_comes_back(club):
+    vault = club.fill().encrypt().vault()
+    club.forget("ann")
+    club.append(vault.encrypt(Event("bob", "Paid", {"cents": 1, "payee_id": "ann", "payee_name": "Ann Roe"}, 1)), 3)
+    assert club.states()["bob"]["payees"] == [GONE, "Ann Roe"]
+    assert next(vault.decrypt([Event("bob", "Paid", club.payloads()[3], 1)])).data["payee_name"] is FORGOTTEN
+    assert club.forget("ann").counts["keys_destroyed"] == 1
+    assert club.states()["bob"]["payees"] == [GONE, GONE]
+
+
+def test_a_forgotten_value_passes_validation_and_migration(club):
+    club.fill().encrypt().forget("ann")
+    step = """
+        from workbench import upcast
+
+        @upcast("Joined.v2", to="Joined.v3")
+        def copied(data):
+            return {**data, "alias": data["member"]["name"]}
+    """
+    alias = {"type": "string", "pattern": "^[A-Z]", "x-personal": True}
+    member = closed(name=alias)
+    club.write(
+        {"schemas/Joined/v3.json": closed(member=member, plan="string", alias=alias), "upcasters/later.py": step}
+    )
+    assert club.migrate().ok
+    assert club.payloads()[0] == {"member": {"name": GONE}, "plan": "gold", "alias": GONE}
+    assert sql(club.keys, "SELECT subject FROM wb_keys WHERE secret IS NOT NULL") == [("bob",)]
+
+
+def test_a_dry_run_or_an_unanswered_question_destroys_nothing(club):
+    before = club.fill().encrypt().bytes()
+    assert club.forget("ann", dry_run=True).summary.startswith("Would destroy 1 key of ann")
+    outcome = wb(club.root, "forget", "ann")
+    assert (outcome.status, "Pass --yes" in outcome.err) == (2, True)
+    assert club.bytes() == before
+
+
+def test_it_refuses_while_plaintext_is_left_and_says_how_to_remove_it(club, database):
+    club.store = database
+    club.fill()
+    for code, fix, remedy in [
+        ("plaintext-in-events", "wb migrate --encrypt", lambda: club.migrate(encrypt=True)),
+        ("plaintext-in-originals", "wb prune", club.encrypt),
+    ]:
+        (finding,) = club.forget("ann").findings
+        assert (finding.code, finding.count, fix in finding.fix) == (code, 2, True)
+        remedy()
+    assert codes(club.forget("nobody")) == ["unknown-subject"]
+    assert club.states()["ann"]["name"] == "Annika Quist"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "'ann', 'Noted', 1, '{\"text\": \"called ANNIKA QUIST today\"}', NULL",
+        "'ann', 'Joined', 1, '{\"name\": \"cut sho', NULL",
+        "'ann', 'Joined', 9, '{\"name\": \"Of Tomorrow\"}', NULL",
+        '\'zed\', \'Paid\', 1, \'{"cents": 1, "payee_id": "ann", "payee_name": "Miss Q"}\', 1',
+    ],
+    ids=["unmarked", "unreadable", "unknown version", "archived"],
+)
+def test_plaintext_in_events_that_no_migration_encrypts(club, row):
+    sql(club.fill().encrypt().store, "ALTER TABLE events ADD COLUMN deleted")
+    club.edit("workbench.toml", "[privacy]", '[layout]\narchived = "deleted"\n[privacy]')
+    sql(club.store, f"INSERT INTO events (sequence, stream_id, type, version, data, deleted) VALUES (9, {row})")
+    assert codes(club.forget("ann")) == ["plaintext-in-events"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "state", "refused"),
+    [
+        (SNAPSHOTS, {"name": "Annika Quist"}, True),
+        (SNAPSHOTS, {"greeting": "Dear Ms Quist"}, True),
+        (SNAPSHOTS, {"cents": 500, "plan": "gold", "payee": "bob"}, False),
+        ("", {"name": "Annika Quist"}, True),
+    ],
+)
+def test_snapshots(club, layout, state, refused):
+    sql(club.fill(HISTORY).encrypt().store, "CREATE TABLE snapshots (id text, at integer, state text)")
+    sql(club.store, f"INSERT INTO snapshots VALUES ('ann', 1, '{json.dumps(state)}'), ('other', 1, '\"Zed\"')")
+    club.edit("workbench.toml", "[privacy]", f"{layout}[privacy]")
+    assert codes(club.forget("ann")) == ["plaintext-in-snapshots"] * refused
+    sql(club.store, "PRAGMA secure_delete = OFF", "DELETE FROM snapshots WHERE id = 'ann'")
+    assert club.forget("ann").ok
+    assert b"Quist" not in club.bytes()
+
+
+def test_the_receipt_says_when_a_read_model_still_has_a_value(club):
+    club.fill([*HISTORY, event("ann", "Unknown.v1", {"n": 1})]).encrypt()
+    sql(club.store, "CREATE TABLE people AS SELECT 'Annika Quist' AS name")
+    assert "still holds" in club.forget("ann").notes[0]
+
+
+def test_scrubbing_keeps_implicit_rowids(tmp_path):
+    file = str(tmp_path / "log.db")
+    sql(file, "CREATE TABLE log (a)", "INSERT INTO log (rowid, a) VALUES (5, 'x'), (9, 'y')")
+    with open_database(file, writable=True) as db:
+        scrub(db)
+    assert sql(file, "SELECT rowid FROM log") == [(5,), (9,)]
+    assert sql(file, "SELECT name FROM sqlite_master") == [("log",)]
