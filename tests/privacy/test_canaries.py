@@ -167,6 +167,13 @@ def test_show_values_still_hides_marked_fields(aviary):
     assert_clean(aviary, report)
 
 
+def test_explain_hides_marked_fields_and_what_is_made_from_them(club):
+    club.edit("projections/members.py", 'event.data["member"]["name"]', 'event.data["member"]["name"].upper()[:9]')
+    outcome = wb(club.fill(EVENTS[:2]).encrypt().root, "explain", "ann")
+    assert (outcome.status, "(personal)" in outcome.out) == (0, True)
+    assert_clean(club, outcome.text)
+
+
 def test_a_database_error_that_quotes_the_row(club, postgres):
     club.store = postgres
     club.write({"schemas/Joined/v2.json": closed(member=closed(name=PERSONAL), plan="string")}).fill(EVENTS[:1])

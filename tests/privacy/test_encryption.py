@@ -12,7 +12,9 @@ from club import HISTORY, PAYEES, PERSONAL, codes
 from support import REPO, closed, event, sql
 
 from workbench import FORGOTTEN, Event, Fault, WorkbenchError
+from workbench.migration.apply import Pace
 from workbench.migration.copying import copy
+from workbench.migration.rollback import rollback
 from workbench.privacy import ciphertext
 from workbench.survey.inspection import inspect
 
@@ -287,3 +289,29 @@ def test_marks_count_at_any_depth_and_one_subjects_value_may_hold_anothers(club)
 def test_importing_workbench_loads_nothing_of_privacy():
     code = "import sys, workbench; print([it for it in sys.modules if 'privacy' in it or 'cryptography' in it])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    ("version", "statement"),
+    [
+        ("{type}.v{version}", "SET type = type || '.v' || version"),
+        ("metadata.v", "SET metadata = json_set(coalesce(metadata, '{}'), '$.v', version)"),
+        ("data.v", "SET data = json_set(data, '$.v', version)"),
+    ],
+)
+def test_versions_that_are_stored_elsewhere(club, version, statement):
+    before = club.fill().states()
+    sql(club.store, f"UPDATE events {statement}", "ALTER TABLE events DROP COLUMN version")
+    club.edit("workbench.toml", "[privacy]", f'[layout]\nversion = "{version}"\n[privacy]')
+    assert club.encrypt().states() == before
+    assert club.forget("ann").ok
+    assert club.anonymize().ok
+    assert not any(name in club.bytes() for name in NAMES)
+
+
+def test_a_rollback_restores_the_plaintext(club):
+    before = sql(club.fill().store, "SELECT * FROM events")
+    club.migrate(encrypt=True)
+    rollback(club.load(), lambda question: None, offline=False, reason="", pace=Pace())
+    assert sql(club.store, "SELECT * FROM events") == before
+    assert codes(club.forget("ann")) == ["plaintext-in-events"]

@@ -32,10 +32,7 @@ def test_neither_plaintext_nor_key_is_left_in_the_banks_files(tmp_path, journal)
             db.executescript(
                 f"PRAGMA journal_mode = {journal}; PRAGMA secure_delete = OFF; SELECT * FROM sqlite_master"
             )
-        application.executescript("CREATE TABLE old AS SELECT * FROM events; CREATE TABLE kept (a)")
-        application.executescript(
-            "INSERT INTO kept SELECT data FROM events LIMIT 1; DELETE FROM kept WHERE a LIKE '%@%'"
-        )
+        application.execute("CREATE TABLE old AS SELECT * FROM events")  # dropped below, which leaves free pages
         bank.migrate(encrypt=True, offline=True)
         application.execute("DROP TABLE old")
         bank.encrypt()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
+from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Report, Table, counted
 from workbench.migration.history import Author
@@ -21,6 +22,8 @@ UNKNOWN_SUBJECT = Code(
 
 
 def forget(project: Project, subject: str, confirm: Callable[[str], None], *, dry_run: bool = False) -> Report:
+    if codec.first_non_json(subject):
+        raise WorkbenchError("SUBJECT is not valid UTF-8.")
     refuse(project.catalog.faults)  # a broken schema has no marks
     keys = KeyStore(project.config)
     # A migration that is under way could write the subject's values again, under a new key.
