@@ -3,6 +3,10 @@
 import json
 
 from workbench.config import find_config
+from workbench.findings import Fault, Refusal
+from workbench.migration.apply import Pace
+from workbench.migration.migrate import Options, migrate
+from workbench.migration.rollback import rollback
 from workbench.replay.crew import Crew
 from workbench.replay.harness import load_guarded
 from workbench.replay.replay import replay
@@ -22,3 +26,19 @@ def final_states(folder):
     report = replay(project(folder), crew=HERE, states=folder / "states.jsonl")
     assert report.ok, list(report.findings)
     return {it["key"]: it["state"] for it in map(json.loads, (folder / "states.jsonl").read_text().splitlines())}
+
+
+def migrated(folder, offline=False, only=None):
+    """The codes of the findings that kept it from running, if any."""
+    loaded = project(folder)
+    options = Options(offline=offline, scope=only and loaded.chain.scope([only]), crew=HERE)
+    try:
+        return codes(migrate(loaded, options, lambda question: None))
+    except Refusal as refusal:
+        return codes(refusal)
+    except Fault as fault:
+        return [fault.code.name]
+
+
+def roll_back(folder):
+    assert rollback(project(folder), lambda question: None, offline=True, reason="", pace=Pace()).ok

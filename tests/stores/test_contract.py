@@ -7,16 +7,13 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 from stores import specimens
-from stores.helpers import HERE, codes, final_states, project
+from stores.helpers import HERE, final_states, migrated, project, roll_back
 from stores.specimens import HISTORY
 from support import sql, write
 
 from workbench import WorkbenchError, codec
 from workbench.events import BY_SHAPE, instant
-from workbench.findings import Fault, Findings, Refusal, Report
-from workbench.migration.apply import Pace
 from workbench.migration.migrate import Options, migrate
-from workbench.migration.rollback import rollback
 from workbench.migration.verify import verify
 from workbench.stores.store import Selection
 from workbench.survey.inspection import inspect
@@ -107,31 +104,25 @@ def test_encoding_reverses_decoding_and_ranges_cover_all(specimen, tmp_path, mon
 @pytest.mark.parametrize("renumbers", [False, True], ids=["one-to-one", "split"])
 def test_migrating_and_rolling_back(specimen, tmp_path, renumbers):
     write(tmp_path, {"upcasters/cents.py": SPLIT} if renumbers else {})
-    before, options = contents(specimen), Options(offline=renumbers, crew=HERE)
+    before = contents(specimen)
     states = {specimen.stream_id.format(stream): cents for stream, cents in {"a": 603, "b": 2000, "c": 40}.items()}
     assert final_states(tmp_path) == states
-
-    def migrated():
-        try:
-            return migrate(project(tmp_path), options, lambda question: None)
-        except (Fault, Refusal) as refusal:
-            return Report("migrate", "", findings=getattr(refusal, "findings", None) or Findings([refusal]))
 
     if ".jsonl" in specimen.location:
         assert verify(project(tmp_path), crew=HERE).ok
         with pytest.raises(WorkbenchError, match="wb copy"):
-            migrated()
+            migrated(tmp_path)
     elif renumbers and not specimen.renumbers:
-        assert {"layout-not-rewritable", "no-position"} & set(codes(migrated()))
+        assert {"layout-not-rewritable", "no-position"} & set(migrated(tmp_path, renumbers))
     else:
-        assert codes(migrated()) == []
+        assert migrated(tmp_path, renumbers) == []
         census = inspect(project(tmp_path))
         assert census.ok  # so no sequence has a hole
         assert (census.counts["events_read"], census.counts["events_to_upcast"]) == (8 if renumbers else 5, 0)
         assert final_states(tmp_path) == states
         with project(tmp_path).open_store() as store:
             assert b"12345678901234567890" in decoded(store, store.rows())[0].data
-        assert rollback(project(tmp_path), lambda question: None, offline=True, reason="", pace=Pace()).ok
+        roll_back(tmp_path)
     assert contents(specimen) == before
 
 

@@ -95,7 +95,7 @@ def test_an_unknown_table_gets_a_proposal_that_works(tmp_path, database):
     assert verify(project(tmp_path), crew=HERE).ok
     sql(database, "DROP TABLE history")
     (tmp_path / "workbench.toml").unlink()
-    with pytest.raises(WorkbenchError, match="None has columns"):
+    with pytest.raises(WorkbenchError, match="Nothing there looks like"):
         inspect(project(tmp_path, database))
 
 

@@ -155,5 +155,5 @@ def _notes(project: Project, census: Census) -> list[str]:
     if any(version == BY_SHAPE and stock.skeletons for (_, version), stock in census.events.items()):
         notes.append("This store records no versions, so a payload's version is that of the schema which it fits.")
     if unknown := {type for type, _ in census.events if not project.catalog.versions(type)}:
-        notes.append(f"`wb init` writes schemas for the {counted(len(unknown), 'type')} without one.")
+        notes.append(f"`wb init` writes the missing schemas, for {counted(len(unknown), 'type')}.")
     return notes

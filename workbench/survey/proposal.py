@@ -44,7 +44,7 @@ def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Store, 
             store = stack.enter_context(open_store(location, project.config.layout | extra, adopt=adopt))
         except UnknownLayout as unknown:
             if not (extra := propose(location, table or project.config.layout.get("table")) or {}):
-                advice = "None has columns that look like a stream, a type and a payload, so name those under [layout]."
+                advice = "Nothing there looks like a stream, a type and a payload, so name those under [layout]."
                 raise WorkbenchError(f"{str(unknown).partition(' Map ')[0]} {advice}") from None
             store = stack.enter_context(open_store(location, extra))
         yield store, extra

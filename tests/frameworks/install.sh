@@ -1,0 +1,29 @@
+#!/bin/sh
+# Installs what the tests in this folder need besides the dev group. Usage: install.sh [PYTHON]
+# Needs Node.js with npm, and a C++ compiler where npm has no ready build of sqlite3.
+set -eu
+here=$(cd "$(dirname "$0")" && pwd)
+python=${1:-$here/../../.venv/bin/python}
+
+install() {
+    "$python" -m pip --version >/dev/null 2>&1 || "$python" -m ensurepip
+    "$python" -m pip install --quiet --no-deps "$@"
+}
+
+# Protean's client for Message DB asks for psycopg2, which would overwrite the psycopg2-binary that is there.
+if ! "$python" -c "import message_db" 2>/dev/null; then
+    install "message-db-py>=0.3.4"
+fi
+
+# python-event-sourcery cannot be imported with SQLAlchemy 2.1, so its application gets 2.0 from a folder of its own.
+if [ ! -d "$here/.venv-sqlalchemy-2.0" ]; then
+    install --target "$here/.venv-sqlalchemy-2.0" "sqlalchemy>=2.0.36,<2.1"
+fi
+
+cd "$here"
+if ! cmp -s package-lock.json node_modules/.installed; then
+    npm ci --ignore-scripts
+    npm_config_build_from_source=true JOBS=max npm rebuild sqlite3
+    node -e "require('sqlite3')" --input-type=commonjs
+    cp package-lock.json node_modules/.installed
+fi

@@ -1,0 +1,54 @@
+"""The real Emmett writes, `wb` migrates, and Emmett reads on without upcasting."""
+
+from frameworks.helpers import HERE, dump, installed, need_node, run
+from stores.helpers import migrated, roll_back
+from support import closed, sql, write
+
+PROJECT = {
+    "schemas/ItemAdded/v1.json": closed(price="number"),
+    "schemas/ItemAdded/v2.json": closed(cents="integer"),
+    "schemas/BundleAdded/v1.json": closed(cents="array"),
+    "upcasters/carts.py": """
+        from workbench import split, upcast
+
+        in_cents = upcast("ItemAdded.v1", to="ItemAdded.v2")(lambda data: {"cents": round(data["price"] * 100)})
+
+        @split("BundleAdded.v1", into=["ItemAdded.v2"])
+        def apart(data):
+            return [("ItemAdded.v2", {"cents": cents}) for cents in data["cents"]]
+    """,
+}
+TABLES = ("emt_messages", "emt_streams", "emt_processors")
+
+
+def test_split_with_heads_and_a_processor(tmp_path, database):
+    need_node()
+    installed("node_modules/@event-driven-io/emmett")
+
+    def app(generation, action, *more):
+        return run(["node", HERE / "apps/carts.mjs", database, str(generation), action, *more], tmp_path)
+
+    def follow():
+        return app(2, "follow", str(sql(database, "SELECT max(global_position) FROM emt_messages")[0][0]))
+
+    write(tmp_path, {"workbench.toml": f'store = "{database}"', **PROJECT})
+    app(1, "open")
+    assert follow() == [29, 10, 20] * 2
+    assert app(2, "append") == {"cart-1": 159, "cart-2": 159}
+    before = dump(database, *TABLES)
+
+    assert migrated(tmp_path, only="ItemAdded") == []
+    assert migrated(tmp_path, offline=True) == []
+    assert app(3, "load") == {"cart-1": 159, "cart-2": 159}
+    assert sql(database, "SELECT last_processed_checkpoint FROM emt_processors") == [(f"{6:019}",)]
+    roll_back(tmp_path)
+    roll_back(tmp_path)
+    assert dump(database, *TABLES) == before
+
+    assert migrated(tmp_path, offline=True) == []
+    assert app(3, "append") == {"cart-1": 259, "cart-2": 259}
+    assert follow() == [100] * 4
+    roll_back(tmp_path)
+    assert app(2, "append") == {"cart-1": 359, "cart-2": 359}
+    # On SQLite the library does not save the checkpoint of a processor that resumed, so it sees those four again.
+    assert follow() == [100] * (2 if "://" in database else 6)
