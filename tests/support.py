@@ -1,19 +1,24 @@
 """Helpers for tests: projects on disk, stores in the default layout, and the real command line."""
 
+import glob
 import gzip
 import json
 import os
+import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import textwrap
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 REPO = Path(__file__).parent.parent
 SHARED = REPO.parent / "shared"
+FINES = "data/logs/road-fines/events.jsonl.gz"
 COLUMNS = ("position", "stream_id", "sequence", "type", "version", "data", "metadata", "recorded_at")
 
 
@@ -104,6 +109,14 @@ def make_store(location, events):
     return location
 
 
+def load_fines(location):
+    """The road fines as a store. Without `wb`, and with each payload's own spelling."""
+    with gzip.open(shared(FINES), "rt") as file:
+        lines = (line.rstrip()[:-1].partition(',"data":') for line in file)
+        heads = ((json.loads(head + "}"), data) for head, _, data in lines)
+        return make_store(location, (event(it.pop("stream_id"), it.pop("type"), data, **it) for it, data in heads))
+
+
 def connect(location):
     """A driver's connection that commits each statement."""
     if "://" in str(location):
@@ -119,6 +132,33 @@ def sql(location, *statements):
         for statement in statements:
             cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else []
+
+
+@contextmanager
+def throwaway_postgres(settings="-c fsync=off -c timezone=Asia/Kathmandu"):
+    """A server on loopback; the URL of its `postgres` database."""
+    initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    if not initdb:
+        unavailable("needs PostgreSQL's binaries: `apt-get install postgresql` or `brew install postgresql`")
+    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
+    with tempfile.TemporaryDirectory(prefix="pg-") as folder, socket.socket() as probe:
+        if user:
+            shutil.chown(folder, user)
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+
+        def run(program, *arguments):
+            command = [Path(initdb).with_name(program), "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync")
+        options = f"-p {port} -h 127.0.0.1 -k {folder} {settings}"
+        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
+        try:
+            yield f"postgresql://postgres@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
 
 
 class Outcome:

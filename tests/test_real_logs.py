@@ -1,28 +1,17 @@
 """The public logs in ../shared/data, through the real command."""
 
-import gzip
 import hashlib
 import json
 import shutil
 from contextlib import closing
 
 import pytest
-from support import REPO, connect, event, make_store, shared, sql, wb, write
-
-FINES = "data/logs/road-fines/events.jsonl.gz"
+from support import FINES, REPO, connect, load_fines, shared, sql, wb, write
 
 
 @pytest.fixture
 def fines(tmp_path):
     return shutil.copytree(REPO / "benchmarks/road_fines", tmp_path / "fines")
-
-
-def load_fines(location):
-    """Without `wb`, and with each payload's own spelling."""
-    with gzip.open(shared(FINES), "rt") as file:
-        lines = (line.rstrip()[:-1].partition(',"data":') for line in file)
-        heads = ((json.loads(head + "}"), data) for head, _, data in lines)
-        return make_store(location, (event(it.pop("stream_id"), it.pop("type"), data, **it) for it, data in heads))
 
 
 def proves_the_routes_agree(outcome):

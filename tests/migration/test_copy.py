@@ -20,7 +20,7 @@ def place(tmp_path, request):
     )
 
 
-@pytest.mark.parametrize(("source", "target"), itertools.product(["db", "postgres", "jsonl.gz"], repeat=2))
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(["db", "postgres", "jsonl.gz"], repeat=2)))
 def test_between_any_two_back_ends(tmp_path, place, source, target):
     log = [*MIXED_LOG, event("z", "Other.v1", DIGITS, position=40, metadata='{"by": "é"}')]
     shop.make(tmp_path, RENUMBERING, log, place(source))

@@ -43,7 +43,7 @@ def with_pointers(root, database, followers):
         "CREATE TABLE heads (stream text PRIMARY KEY, last integer)",
         "INSERT INTO heads VALUES ('a', 5), ('b', 3), ('c', 1)",
         "CREATE TABLE snapshots (stream text, at integer, state text, PRIMARY KEY (stream, at))",
-        "INSERT INTO snapshots VALUES ('a', 1, 'x'), ('a', 2, 'in the merge'), ('a', 4, 'y'), ('b', 1, 'p'), ('b', 2, 'q')",
+        "INSERT INTO snapshots VALUES ('a', 1, 'x'), ('a', 2, 'mid'), ('a', 4, 'y'), ('b', 1, 'p'), ('b', 2, 'q')",
         "CREATE TABLE followers (name text PRIMARY KEY, seen integer)",
         f"INSERT INTO followers VALUES {', '.join(f'({str(seen)!r}, {seen})' for seen in followers)}",
     )

@@ -246,7 +246,11 @@ def test_a_role_with_only_select_can_do_all_but_write(tmp_path, postgres):
 
 def test_findings_and_states_are_the_same_for_any_number_of_workers(tmp_path, monkeypatch, database):
     monkeypatch.setattr(reading, "PARTITION_ROWS", 20)
-    keyed = "from workbench import Projection\np = Projection('p', list, lambda it: 1)\np.on('Paid')(lambda s, it: [*s, it.position])"
+    keyed = """
+        from workbench import Projection
+        p = Projection("p", list, key=lambda event: 1)
+        p.on("Paid")(lambda state, event: [*state, event.position])
+    """
     events = [event(f"s{n % 40:02}", "Paid.v1", {"euros": "bad" if n % 50 == 7 else n}) for n in range(200)]
     shop.make(
         tmp_path, {**ONE_TO_ONE, "schemas/Paid/v1.json": closed(euros={}), "projections/p.py": keyed}, events, database

@@ -226,7 +226,7 @@ def test_accepted_bad_events_are_skipped_and_left_as_they_are(tmp_path, database
 
 
 def test_an_accepted_event_that_the_code_has_learnt_to_read_is_replayed(tmp_path):
-    shop.make(tmp_path, events=[event("a", "Took.v1", {"cents": 1.5})])
+    shop.make(tmp_path, events=[event("z", "Took.v1", {"cents": 1.5}), *PLAIN_LOG])
     passed(accepted(tmp_path))
     write(tmp_path, {"schemas/Took/v1.json": {}, "schemas/Refunded/v1.json": {}})
     assert ("-1.5" in shop.states(tmp_path), shop.replay(tmp_path).counts["accepted_stale"]) == (True, 1)

@@ -1,6 +1,6 @@
 """`wb lock`: record what is released. An entry is only ever added or marked as retired, never rewritten."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from workbench import codec
@@ -54,10 +54,10 @@ def lock(project: Project, retire: Sequence[str] = ()) -> Report:
     return Report("lock", " ".join([*done, f"Commit {NAME}."]), counts, notes=notes)
 
 
-def pins(project: Project) -> dict[str, str]:
+def pins(project: Project, names: Collection[str] | None = None) -> dict[str, str]:
     """The digest of each step's recorded inputs and outputs, by its name. Retired steps are included.
 
-    Raises `Refusal` unless every step is in the lock and the project meets it.
+    Raises `Refusal` unless every step, or each of those named, is in the lock and the project meets it.
     """
     refuse(project.chain.faults())
     locked = read_lock(project.config.root)
@@ -67,6 +67,8 @@ def pins(project: Project) -> dict[str, str]:
     failures = list(changed_or_deleted(project, locked))
     with staged(project) as scene:
         for step in project.chain.steps:
+            if names is not None and step.name not in names:
+                continue
             if found := locked.find(step):
                 digests[step.name] = found.digest
                 failures += behaves_as_released(Trial(project, scene, [step]), locked)

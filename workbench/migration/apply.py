@@ -4,20 +4,19 @@ Each original is saved in the transaction that changes it, and each change is re
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import zip_longest
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from workbench import codec
-from workbench.events import Kind
 from workbench.findings import Code, Fault
 from workbench.migration import numbering
+from workbench.migration.feed import Feed, attached
 from workbench.migration.history import Author, History, Record
 from workbench.migration.plan import Plan
-from workbench.migration.undo import CONTENT, NUMBERS, Undo
+from workbench.migration.undo import Undo
 from workbench.replay.progress import progress
 from workbench.stores.database import Busy, Rejected
 from workbench.stores.store import Store
@@ -32,8 +31,6 @@ COLUMN_CANNOT_HOLD = Code(
     "A column or a constraint would refuse or alter a value that a step gives.",
     "Widen the column or the constraint, or have the step give another value.",
 )
-_OLD = "old_type, old_version, old_data, old_metadata"
-_NEW = ", ".join(f"coalesce({part}, old_{part})" for part in CONTENT)
 
 
 class Pace(msgspec.Struct, frozen=True):
@@ -70,18 +67,19 @@ def apply(store: Store, plan: Plan, pace: Pace, author: Author, details: dict[st
     record = history.latest_migration()
     details = {**details, "key": list(plan.key), "renumbers": plan.renumbers}
     try:
-        if plan.renumbers:
-            with store.db.transaction():
-                if record and record.state == "running":
-                    finish(store, record)
-                record = history.begin("migrate", author, details)
-                _renumber(plan, record, Undo(store, record.number, plan.key, True))
-            return record
-        if not record or record.state != "running":
-            with store.db.transaction():
-                record = history.begin("migrate", author, details)
-                Undo(store, record.number, plan.key, False).create()
-        pace.in_turns(store, _batches(plan, Undo(store, record.number, plan.key, False), pace.batch_size))
+        with attached(store, plan):
+            if plan.renumbers:
+                with store.db.transaction():
+                    if record and record.state == "running":
+                        finish(store, record)
+                    record = history.begin("migrate", author, details)
+                    _renumber(Feed(plan, undo_of(store, record)), record)
+                return record
+            if not record or record.state != "running":
+                with store.db.transaction():
+                    record = history.begin("migrate", author, details)
+                    undo_of(store, record).create()
+            pace.in_turns(store, _batches(Feed(plan, undo_of(store, record)), pace.batch_size))
     except Rejected as error:
         raise Fault(COLUMN_CANNOT_HOLD, str(error).removeprefix(f"{store.db.shown}: ")) from None
     return record
@@ -96,58 +94,48 @@ def finish(store: Store, record: Record, **details: Any) -> None:
     History(store).update(record, "done", rows=rows, **details)
 
 
-def _batches(plan: Plan, undo: Undo, size: int) -> Iterator[Callable[[], None]]:
-    db, store = undo.db, undo.store
-    done = db.one(f"SELECT coalesce(max(wb_n), 0) FROM {undo.after}")  # by an interrupted run, or an earlier round
-    keys = [f"wb_key{index}" for index in range(len(plan.key))]
-    loaded = ["wb_n", "wb_part", *keys, *(f"wb_{part}" for part in CONTENT)]
+def _batches(feed: Feed, size: int) -> Iterator[Callable[[], None]]:
+    undo, rows = feed.undo, feed.plan.rows
+    db, table = undo.db, undo.store.table
     changes = ", ".join(f"{db.quote(name)} = {undo.expected(name, 'e')}" for name in undo.content_columns)
-    source = f"SELECT n + {done}, 0, {', '.join([*plan.key_columns, *CONTENT])} FROM changes"
-    cursors = [plan.db.execute(query) for query in (source, f"SELECT {_OLD} FROM changes")]
-    with progress("Migrating", plan.rows) as advance:
-        while entries := cursors[0].fetchmany(size):
 
-            def batch(entries: list[Any] = entries, old: list[Any] = cursors[1].fetchmany(size)) -> None:  # noqa: B008
-                where = f"a.wb_n BETWEEN {entries[0][0]} AND {entries[-1][0]}"
-                db.load(undo.after_name, loaded, entries)
-                undo.save_originals(where)
-                _confirm(undo, undo.was, where, old, _changed_meanwhile)
-                db.run(f"UPDATE {store.table} AS e SET {changes} FROM {undo.after} a WHERE {undo.was} AND {where}")
-                new = [
-                    (t or was[0], was[1] if v is None else v, d or was[2], m or was[3])
-                    for (*_, t, v, d, m), was in zip(entries, old, strict=True)
-                ]
-                _confirm(undo, undo.became, where, new, _not_as_written)
+    def batch(numbers: range) -> None:
+        where = feed.load(numbers)
+        undo.save_originals(where)
+        if not feed.finds_old(numbers):
+            raise _changed_meanwhile()
+        db.run(f"UPDATE {table} AS e SET {changes} FROM {undo.after} a WHERE {undo.was} AND {where}")
+        if not feed.finds_new(numbers):
+            raise _not_as_written()
 
-            yield batch
-            advance(len(entries))
+    with progress("Migrating", rows) as advance:
+        for first in range(1, rows + 1, size):
+            yield partial(batch, range(first, first + size))
+            advance(size)
 
 
-def _renumber(plan: Plan, record: Record, undo: Undo) -> None:
+def _renumber(feed: Feed, record: Record) -> None:
+    undo, plan = feed.undo, feed.plan
     db, store, position = undo.db, undo.store, plan.key[0]
     lock_everything(store)
     if store.extent() != plan.extent:
         raise Fault(STORE_CHANGED, "Events were appended since the rehearsal, so the writers are not stopped.")
     undo.create()
-    names = ["n", "part", *NUMBERS, *CONTENT, "event_id"]
-    entries = plan.db.execute(f"SELECT {', '.join(names)}, old_position FROM changes")
-    db.load(undo.after_name, [*(f"wb_{name}" for name in names), "wb_key0"], entries)
+    feed.load()
     if db.engine == "PostgreSQL":
         db.run(f"ANALYZE {undo.after}")
     if undo.save_originals() != plan.rows:
         raise Fault(STORE_CHANGED, "Rows that were planned for are gone, or share a position.")
-    read = plan.db.execute(f"SELECT {_OLD} FROM changes WHERE stream IS NOT NULL AND part = 0")
-    _confirm(undo, undo.was, "a.wb_stream IS NOT NULL AND a.wb_part = 0", read, _changed_meanwhile)
+    if not feed.finds_old():
+        raise _changed_meanwhile()
     with without_insert_triggers(store):
         # Out and in again: updating in place would collide with the rows that have yet to move.
         db.run(f"DELETE FROM {store.table} WHERE {db.quote(position)} IN (SELECT wb_key0 FROM {undo.after})")
         values = ", ".join(map(undo.expected, undo.columns))
         undo.insert(values, f"{undo.pairs} WHERE a.wb_parts > 0 ORDER BY a.wb_n, a.wb_part")
-    written = plan.db.execute(f"SELECT {_NEW} FROM changes WHERE stream IS NOT NULL AND parts > 0")
-    _confirm(undo, undo.became, "a.wb_stream IS NOT NULL AND a.wb_parts > 0", written, _not_as_written)
     (count, old_end), (new_count, new_end) = plan.extent, store.extent()
     gained = plan.one("SELECT sum(parts - 1) FROM changes WHERE part = 0")
-    if new_count != count + gained or db.one(f"{undo.disturbed()} LIMIT 1") is not None:
+    if new_count != count + gained or not feed.finds_new() or db.one(f"{undo.disturbed()} LIMIT 1") is not None:
         raise _not_as_written()
     moved: dict[str, Any] = {}
     if store.layout.other_tables:
@@ -179,25 +167,6 @@ def without_insert_triggers(store: Store) -> Iterator[None]:
     yield
     for trigger in triggers:
         store.db.run(trigger.resume)
-
-
-def _confirm(undo: Undo, join: str, where: str, wanted: Iterable[Sequence[Any]], fault: Callable[[], Fault]) -> None:
-    """The events that `a` points at hold these types, versions, payloads and metadata."""
-    store = undo.store
-    query = f"SELECT {store.content_sql()} FROM {undo.after} a JOIN {store.table} e ON {join} WHERE {where}"
-    with closing(undo.db.each(f"{query} ORDER BY a.wb_n, a.wb_part")) as rows:
-        for found, expected in zip_longest(rows, wanted):
-            if found != expected and (not found or not expected or _by_value(*found) != _by_value(*expected)):
-                raise fault()
-
-
-def _by_value(type: str, version: Any, data: bytes, metadata: bytes | None) -> tuple[Any, ...]:
-    """`jsonb` reorders keys, and a column may hold a version as text or as a number."""
-    try:
-        version = Kind(type, version)
-    except ValueError:
-        version = str(version)
-    return type, version, codec.canonical(data), metadata and codec.canonical(metadata)
 
 
 def _changed_meanwhile() -> Fault:

@@ -12,6 +12,7 @@ import msgspec
 
 from workbench import codec
 from workbench.errors import WorkbenchError
+from workbench.events import Kind
 from workbench.findings import Code, Fault, Findings, Report, counted, is_users_file
 from workbench.migration import obstacles
 from workbench.migration.apply import Pace, apply, finish
@@ -24,6 +25,7 @@ from workbench.migration.verify import Rehearsal, rehearse
 from workbench.privacy.redact import Redactor
 from workbench.project import Project, refuse
 from workbench.replay.crew import DEFAULT_CREW, Crew
+from workbench.replay.loop import Tally
 from workbench.stores.store import EVERYTHING, Selection, Store
 from workbench.upcasting.chain import Scope
 
@@ -86,10 +88,17 @@ def migrate(project: Project, options: Options, confirm: Callable[[str], None]) 
                 )
             else:
                 confirm(f"{verdict} Rewrite {counted(plan.rows, 'row')} of {store.layout.table} in {store.shown}?")
-                steps = [name for name, calls in plan.survey.step_calls.items() if calls]
+                steps = _steps_used(project, plan.survey.tally, options.scope)
                 details = {"chain": chain, "steps": steps, "verdict": verdict, "revision": options.revision}
                 _rewrite(project, store, rehearsal, options, {**details, "counts": dict(report.counts)})
             return report
+
+
+def _steps_used(project: Project, tally: Tally, scope: Scope | None) -> list[str]:
+    stored = [
+        Kind(*it) for it in tally.stored if project.catalog.versions(it[0]) and (not scope or scope.covers(it[0]))
+    ]
+    return sorted({step.name for kind in stored for step in project.chain.steps_from(kind, scope)})
 
 
 def _unfinished(store: Store, chain: str, dry_run: bool) -> Record | None:

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -24,13 +25,14 @@ class Plan:
         self, db: sqlite3.Connection, store: Store, key: tuple[str, ...], survey: Survey, new_keys: NewKeys
     ) -> None:
         self.db, self.survey, self.new_keys = db, survey, new_keys
+        self.file = Path(db.execute("PRAGMA database_list").fetchone()[2])
         self.extent = store.extent()  # of the store that was planned for
         self.renumbers = bool(self.one("SELECT 1 FROM entries WHERE parts <> 1 LIMIT 1"))
         self.positioned = bool(store.layout.position)
         # Renumbering finds rows by position; the key may hold the very sequence that changes.
         by_position = self.renumbers and store.layout.position
         self.key = (by_position,) if by_position else key
-        self.key_columns = ["old_position"] if by_position else key_columns(key)
+        self.key_columns = ["old_position"] if by_position else key_columns(store, key) or ["old_position"]
         db.execute("CREATE TABLE moves (old_position INTEGER PRIMARY KEY, first)")
         if by_position:
             db.executemany("INSERT INTO moves VALUES (?, ?)", self._moves(store, by_position))
@@ -39,11 +41,13 @@ class Plan:
                 "WHERE old_position NOT IN (SELECT old_position FROM entries)"
             )
         order = ", ".join(f"entries.{name}" for name in self.key_columns)
-        number = "entries.old_position" if by_position else f"row_number() OVER (ORDER BY {order})"
+        names = ", ".join([*ENTRY, *key_columns(store, key)])
+        # The parts of a split share a number. Elsewhere SQLite counts them off.
+        db.execute(f"CREATE TABLE changes (n {'' if by_position else 'INTEGER PRIMARY KEY'}, {names}, position)")
         db.execute(
-            f"CREATE TABLE changes AS SELECT {number} AS n, entries.*, "
-            "CASE WHEN parts THEN coalesce(first, entries.old_position) + part END AS position "
-            f"FROM entries LEFT JOIN moves USING (old_position) ORDER BY {'n, part' if by_position else order}"
+            f"INSERT INTO changes SELECT {'entries.old_position' if by_position else 'NULL'}, entries.*, "
+            "CASE WHEN parts THEN coalesce(first, entries.old_position) + part END "
+            f"FROM entries LEFT JOIN moves USING (old_position) ORDER BY {order}, part"
         )
         db.execute("DROP TABLE entries")
         self.rows = self.one("SELECT count(*) FROM changes WHERE part = 0")  # stored rows that are written or removed
@@ -81,7 +85,7 @@ def make_plan(
     parts = Parts(store, selection)
     with private_folder() as folder, closing(sqlite3.connect(f"{folder}/plan.db", isolation_level=None)) as db:
         db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768")
-        db.execute(f"CREATE TABLE entries ({', '.join([*ENTRY, *key_columns(key)])})")
+        db.execute(f"CREATE TABLE entries ({', '.join([*ENTRY, *key_columns(store, key)])})")
         tasks = [
             Task(view, it, key, f"{folder}/{n}.db", scope, show_values, new_keys, encrypt)
             for n, it in enumerate(parts.ranges)

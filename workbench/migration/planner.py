@@ -2,7 +2,7 @@
 
 import sqlite3
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from time import perf_counter
 from typing import Any
@@ -35,6 +35,7 @@ ENTRY = (
     *("type", "version", "data", "metadata", "event_id", "old_type", "old_version", "old_data", "old_metadata"),
 )
 _OPEN_UNTIL = ENTRY.index("open_until")
+_ALL_TIMED, _THEN_ONE_IN = 200, 16  # streams of a part: timing every hop would double its cost
 _DERIVED_IDS = uuid.UUID("0d9a2c1e-6f0b-4f6e-9d55-7762d5a1e7b3")
 
 
@@ -55,7 +56,6 @@ class Survey(msgspec.Struct):
     tally: Tally = msgspec.field(default_factory=Tally)
     seconds: float = 0.0
     step_seconds: Counter[str] = msgspec.field(default_factory=Counter)
-    step_calls: Counter[str] = msgspec.field(default_factory=Counter)
     months: Counter[tuple[str, str]] = msgspec.field(default_factory=Counter)  # by month and kind
     latest: dict[str, Any] = {}  # by kind: the position, or else the time, of the last one written
     samples: dict[str, list[Any]] = {}  # by kind: a stream, a payload and what it becomes, fit to be shown
@@ -65,22 +65,22 @@ class Survey(msgspec.Struct):
         self.tally.add(other.tally)
         self.seconds += other.seconds
         self.step_seconds.update(other.step_seconds)
-        self.step_calls.update(other.step_calls)
         self.months.update(other.months)
         self.latest |= {kind: max(at, self.latest.get(kind, at)) for kind, at in other.latest.items()}
         self.samples = other.samples | self.samples
         self.new_subjects |= other.new_subjects
 
 
-def key_columns(key: tuple[str, ...]) -> list[str]:
-    return [f"key{index}" for index in range(len(key))]
+def key_columns(store: Store, key: tuple[str, ...]) -> list[str]:
+    """Those that entries have besides `ENTRY`, which holds the position anyway."""
+    return [] if key == (store.layout.position,) else [f"key{index}" for index in range(len(key))]
 
 
 def plan_part(project: Project, task: Task) -> Survey:
     started = perf_counter()
     with task.view.open() as store, closing(sqlite3.connect(task.file)) as file:
         file.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-        file.execute(f"CREATE TABLE entries ({', '.join([*ENTRY, *key_columns(task.key)])})")
+        file.execute(f"CREATE TABLE entries ({', '.join([*ENTRY, *key_columns(store, task.key)])})")
         survey = _Planner(project, store, task, file).run()
         file.commit()
     survey.seconds = perf_counter() - started
@@ -90,7 +90,8 @@ def plan_part(project: Project, task: Task) -> Survey:
 class _Planner:
     def __init__(self, project: Project, store: Store, task: Task, file: sqlite3.Connection) -> None:
         self.task, self.file, self.layout = task, file, store.layout
-        self.hops: dict[Step, list[float]] = {step: [0, 0.0] for step in project.chain.steps}
+        self.key = task.key if key_columns(store, task.key) else ()
+        self.seconds: dict[str, float] = defaultdict(float)
         run = Run(project.chain, project.decode, scope=task.scope, watch=self._hop)
         self.loop = Loop(project, store, run, show_values=task.show_values)
         self.loop.decoder = self.loop.decoder or replace  # a copy, so that the row stays as its columns hold it
@@ -98,17 +99,16 @@ class _Planner:
         self.sealer = Sealer(self.loop, task.new_keys, task.encrypt) if project.config.keys else None
         self.entries: list[list[Any]] = []
         self.open: list[list[Any]] = []
-        self.shift = 0
+        self.shift, self.streams = 0, 0
         self.seen: dict[tuple[str, Any, Any], list[Any]] = {}
         self.samples: dict[tuple[str, Any], tuple[Row, list[Row]]] = {}
 
     def run(self) -> Survey:
-        also = [*self.task.key, *filter(None, [self.layout.event_id])]
+        also = [*self.key, *filter(None, [self.layout.event_id])]
         survey = Survey(self.loop.play(self.task.selection, also=also))
         self._flush()
         survey.new_subjects = self.sealer.keyring.new_subjects if self.sealer else set()
-        for step, (calls, seconds) in self.hops.items():
-            survey.step_calls[step.name], survey.step_seconds[step.name] = int(calls), seconds  # type: ignore[assignment]
+        survey.step_seconds.update(self.seconds)
         for (type, version, month), (count, latest) in self.seen.items():
             kind = f"{type}.v{version}"
             survey.latest[kind] = max(latest, survey.latest.get(kind, latest))
@@ -120,9 +120,7 @@ class _Planner:
         return survey
 
     def _hop(self, step: Step, out: list[Row], seconds: float) -> None:
-        totals = self.hops[step]
-        totals[0] += 1
-        totals[1] += seconds
+        self.seconds[step.name] += seconds * (1 if self.streams < _ALL_TIMED else _THEN_ONE_IN)
 
     def _row(self, raw: Row, out: list[Row] | None, track: Track) -> None:
         if self.open:
@@ -159,7 +157,7 @@ class _Planner:
                 seen[1] = at
 
     def _note(self, raw: Row, written: list[Row], track: Track) -> None:
-        layout, parts, key = self.layout, len(written), raw.id[: len(self.task.key)]
+        layout, parts, key = self.layout, len(written), raw.id[: len(self.key)] if self.key else ()
         before, self.shift = self.shift, self.shift + parts - 1
         for part, row in enumerate(written or [raw]):
             moved = parts and raw.sequence is not None and (before or part)
@@ -180,11 +178,13 @@ class _Planner:
 
     def _stream_ended(self, track: Track) -> None:
         self.shift, self.open = 0, []
+        self.streams += 1
+        self.loop.run.watch = self._hop if self.streams < _ALL_TIMED or self.streams % _THEN_ONE_IN == 0 else None
         if self.sealer:
             self.sealer.stream_ended(track)
 
     def _flush(self) -> None:
-        marks = ", ".join("?" * (len(ENTRY) + len(self.task.key)))
+        marks = ", ".join("?" * (len(ENTRY) + len(self.key)))
         self.file.executemany(f"INSERT INTO entries VALUES ({marks})", self.entries)
         self.entries = []
 

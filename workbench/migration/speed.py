@@ -25,8 +25,8 @@ def add_speed(report: Report, engine: str, times: list[list[float]], migration: 
     rows.append(["the migration", f"{migration:.2f}", round(events / migration)])
     report.tables.append(Table(f"Speed on {engine}", ["", "seconds", "events a second"], rows))
     if costs := [(name, seconds) for name, seconds in survey.step_seconds.most_common(5) if seconds]:
-        rows = [[name, survey.step_calls[name], f"{seconds:.3f}"] for name, seconds in costs]
-        report.tables.append(Table("Costliest steps", ["step", "calls", "seconds"], rows))
+        rows = [[name, f"{seconds:.3f}"] for name, seconds in costs]
+        report.tables.append(Table("Costliest steps", ["step", "seconds, estimated"], rows))
     report.details["speed"] = {
         "engine": engine,
         "routes": routes,

@@ -112,7 +112,7 @@ class Loop:
         return bool(self._accepted)
 
     def play(self, selection: Selection, *, log_order: bool = False, also: Sequence[str] = ()) -> Tally:
-        self._log_order = log_order
+        self._log_order, self._delivered = log_order, 0
         with staged(self.project) as self.scene:
             self.scene.log = self.log
             self._play(self.store.batches(selection, log_order=log_order, also=also))
@@ -193,7 +193,9 @@ class Loop:
                     self._set_aside(track, fault, raw)
         for each in tracks.values() if log_order or stream_id is None else [track]:
             self._end(each)
-        self.tally.counts.update(events_read=read, streams=streams, events_handled=handled)
+        self.tally.counts.update(
+            events_read=read, streams=streams, events_handled=handled, events_delivered=self._delivered
+        )
 
     def _decode(self, raw: Row) -> Row:
         try:
@@ -238,7 +240,7 @@ class Loop:
                 self._set_aside(track, fault, track.stored)
         if not self._log_order:
             self._hand_over_states(track)
-        self.tally.counts["events_delivered"] += track.index
+        self._delivered += track.index
         if self.on_stream:
             self.on_stream(track)
 

@@ -66,7 +66,7 @@ def _upgrade(
 ) -> Report | None:
     if not _has_events(project):
         return None
-    locked = pins(project)
+    locked = pins(project, steps)
     if changed := [name for name, digest in steps.items() if locked.get(name) != digest]:
         raise WorkbenchError(
             f"Revision {revision} is pinned to another behaviour of {changed[0]} than workbench.lock has."

@@ -105,8 +105,8 @@ class Schema:
             return referencing.Resource.from_contents(self.retrieve(uri), default_specification=dialect)
 
         root = dialect.create_resource(self.document)
-        registry = referencing.Registry(retrieve=retrieve)  # type: ignore[call-arg]
-        return registry.with_resource(self.uri, root).crawl()
+        registry: Registry[Any] = referencing.Registry(retrieve=retrieve).with_resource(self.uri, root).crawl()  # type: ignore[call-arg]
+        return registry
 
 
 def _rule(schema_path: list[str | int]) -> str:

@@ -107,30 +107,21 @@ class Store:
         ]
         return " AND ".join(tests) or "1 = 1"
 
-    def content_sql(self) -> str:
+    def content_sql(self, alias: str = "e") -> tuple[str, str, str, str]:
         """The type, version, payload and metadata."""
         layout = self.layout
-        type = self.db.as_text(self.column(layout.type), self.columns[layout.type])
-        version = self.value(layout.version) if layout.version else f"'{BY_SHAPE}'"
-        data = f"coalesce({self.payload(layout.data)}, CAST('' AS {self.db.BYTES}))"
-        return f"coalesce({type}, ''), {version}, {data}, {self.payload(layout.metadata)}"
+        type = self.db.as_text(self.column(layout.type, alias), self.columns[layout.type])
+        version = self.value(layout.version, alias) if layout.version else f"'{BY_SHAPE}'"
+        data = f"coalesce({self.payload(layout.data, alias)}, CAST('' AS {self.db.BYTES}))"
+        return f"coalesce({type}, '')", version, data, self.payload(layout.metadata, alias)
 
     def row_sql(self, alias: str = "e") -> str:
         """The fields of a `Row`, as the columns hold them."""
-        layout = self.layout
-        type = self.db.as_text(self.column(layout.type, alias), self.columns[layout.type])
-        return ", ".join(
-            [
-                self.label(alias=alias),
-                f"coalesce({type}, '')",
-                f"coalesce({self.payload(layout.data, alias)}, CAST('' AS {self.db.BYTES}))",
-                self.value(layout.version, alias) if layout.version else f"'{BY_SHAPE}'",
-                self.value(layout.sequence, alias),
-                self.value(layout.position, alias),
-                self.payload(layout.metadata, alias),
-                self.value(layout.recorded_at, alias),
-            ]
+        layout, (type, version, data, metadata) = self.layout, self.content_sql(alias)
+        sequence, position, time = (
+            self.value(it, alias) for it in (layout.sequence, layout.position, layout.recorded_at)
         )
+        return ", ".join([self.label(alias=alias), type, data, version, sequence, position, metadata, time])
 
     def batches(
         self, selection: Selection = EVERYTHING, *, log_order: bool = False, also: Sequence[str] = ()

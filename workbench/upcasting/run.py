@@ -7,7 +7,7 @@ steps ever share an object.
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from time import perf_counter
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
@@ -25,12 +25,11 @@ Watch = Callable[[Step, list[Row], float], None]  # after each hop: its step, it
 Earlier = Callable[[str], bytes | None]
 _NO_DEFAULT: Any = object()
 _UNDECODED: Any = object()
+_UNSTORABLE = (TypeError, ValueError, RecursionError, OverflowError)
 
 
 class Node:
     """A kind, with all that the per-event path needs looked up once."""
-
-    __slots__ = ("is_valid", "kind", "needed", "schema", "step", "stored", "targets", "type", "version", "written")
 
     def __init__(self, run: "Run", type: str, version: Any, kind: Kind | None) -> None:
         self.type, self.version, self.kind = type, version, kind
@@ -40,6 +39,7 @@ class Node:
         self.step = run.chain.leaving.get(kind) if kind else None
         self.written = self.step is None or run.scope is None or self.step.name in run.scope.steps
         self.targets: list[Node] = []
+        self.line: list[tuple[Step, Any, Node]] | None = None
         self.stored = 0  # how many stored rows had this kind
 
 
@@ -75,6 +75,14 @@ class Run:
                 raise Fault(faults.UNKNOWN_VERSION, message) from None
         shown = kind.version if kind else 1 if version in (None, "", BY_SHAPE) else version
         return self.nodes.setdefault((type, version), Node(self, type, shown, kind))
+
+    def line(self, node: Node) -> list[tuple[Step, Any, Node]]:
+        """Each hop to the current version, if all are upcasts that need nothing but the payload."""
+        steps = self.chain.steps_from(node.kind) if node.kind and not self.scope else []
+        plain = all(step.action == "upcast" and not step.takes_context and not step.assume for step in steps)
+        hops = [(it, it.function, self.node(it.targets[0].type, it.targets[0].version)) for it in steps if plain]
+        node.line = hops
+        return hops
 
     def targets(self, node: Node, step: Step) -> list[Node]:
         node.targets = [self.node(kind.type, kind.version) for kind in step.targets]
@@ -132,6 +140,8 @@ class Stream:
         run = self.run
         if node.step and run.migrated:
             raise Fault(faults.NOT_MIGRATED, f"{node.kind} is still stored after the migration.", row=row)
+        if (line := run.line(node) if node.line is None else node.line) and not self.held and not run.watch:
+            return [self._straight(line, row)]
         out: list[Row] = []
         if run.scope is None or run.scope.covers(row.type):
             self._advance(node, row, _UNDECODED, out)
@@ -152,7 +162,8 @@ class Stream:
         node.stored += 1
         row.version = node.version
         try:
-            if len(row.data) <= MAX_PAYLOAD_BYTES and node.is_valid(row.data):
+            # The validator would take a byte order mark, which nothing else does.
+            if 0 < len(text := row.data) <= MAX_PAYLOAD_BYTES and text[0] != 0xEF and node.is_valid(text):
                 return node
         except ValueError:
             pass
@@ -188,6 +199,37 @@ class Stream:
         except Fault as fault:
             return fault.message
         return len(trial.held), *((each.kind, codec.canonical(each.data)) for each in out)
+
+    def _straight(self, line: list[tuple[Step, Any, Node]], row: Row) -> Row:
+        """`_advance` for the commonest case, at half the cost. At any doubt about an output, `_output` decides."""
+        decode = self.run.decode
+        data = decode(row.data)
+        for step, function, node in line:
+            try:
+                result = function(data)
+            except (Exception, SystemExit) as error:
+                self._crashed(step, error)
+            try:
+                data = decode(text := encode(result))
+                if data == result and data is not None and len(text) <= MAX_PAYLOAD_BYTES and node.is_valid(text):
+                    continue
+            except _UNSTORABLE:
+                pass
+            checked, data = self._output(step, node, row, result)
+            text = checked.data
+        if node.needed:
+            self.context[family_of(node.type)] = text
+        return Row(
+            row.stream_id,
+            node.type,
+            text,
+            node.version,
+            row.sequence,
+            row.position,
+            row.metadata,
+            row.recorded_at,
+            row.id,
+        )
 
     def _advance(self, node: Node, row: Row, data: Any, out: list[Row] | None) -> None:
         """Take a row to the end of the chain. `out` is None once what follows is only needed for context."""
@@ -238,12 +280,15 @@ class Stream:
                 return function(decode(rows[0].data) if data is _UNDECODED else data)
             payloads = [decode(row.data) for row in rows]
             return function(*payloads, Context(self, step)) if step.takes_context else function(*payloads)
-        except Fault as fault:
-            fault.place, fault.row = fault.place or place_of(fault, step.place), self.stored
-            raise
         except (Exception, SystemExit) as error:
-            message = f"{step.name} raised {type(error).__name__}."
-            raise Fault(faults.STEP_CRASHED, message, place_of(error, step.place), row=self.stored) from error
+            self._crashed(step, error)
+
+    def _crashed(self, step: Step, error: BaseException) -> NoReturn:
+        if isinstance(error, Fault):
+            error.place, error.row = error.place or place_of(error, step.place), self.stored
+            raise error
+        message = f"{step.name} raised {type(error).__name__}."
+        raise Fault(faults.STEP_CRASHED, message, place_of(error, step.place), row=self.stored) from error
 
     def _output(self, step: Step, target: Node, row: Row, result: Any) -> tuple[Row, Any]:
         """A step's result as a row and as the next step's input, if it is valid and survives being stored."""
@@ -252,7 +297,7 @@ class Stream:
             stored = self.run.decode(text)
             survives = result is not None and stored == result and len(text) <= MAX_PAYLOAD_BYTES
             valid = survives and target.is_valid(text)
-        except (TypeError, ValueError, RecursionError, OverflowError):
+        except _UNSTORABLE:
             survives = False
         if not survives:
             nothing = "None" if result is None else "a payload past the limits"

@@ -1,0 +1,177 @@
+"""`wb` beside its baselines, as whole commands. Run: python benchmarks/run.py [SECTION...]"""
+
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "tests"))
+
+from support import FINES, SHARED, load_fines, make_store, sql, throwaway_postgres  # noqa: E402
+
+GENERATED, ROAD_FINES = HERE / "generated", HERE / "road_fines"
+OPEN_STREAMS = 10_000
+
+
+def generated(events, per_stream=10):
+    """Small events, of which 60% need two upcasts. Streams take turns, 10,000 at a time."""
+    chance, open_streams = random.Random(8), min(OPEN_STREAMS, events // per_stream)
+    for number in range(events):
+        stream = number // (open_streams * per_stream) * open_streams + number % open_streams
+        amount, old = chance.randrange(1, 1000), chance.random() < 0.6
+        money = f'"euros": {amount}' if old else f'"cents": {amount}, "currency": "EUR"'
+        yield {
+            "stream_id": f"account-{stream:07}",
+            "type": "Deposited",
+            "version": 1 if old else 3,
+            "data": f'{{{money}, "reference": "ref-{number}"}}',
+            "metadata": None,
+            "recorded_at": "2024-01-01T12:00:00+00:00",
+        }
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float  # of the command and its workers, not of a database server
+    megabytes: float  # of its largest process
+
+
+def measure(*command, folder=HERE):
+    started = time.perf_counter()
+    # Started by a small process, since a child's peak memory begins at its parent's.
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+    )
+    arguments = [sys.executable, "-S", "-c", launcher, sys.executable, *map(str, command)]
+    cpu, peak = map(float, subprocess.run(arguments, cwd=folder, stdout=subprocess.PIPE, check=True).stdout.split())
+    return Cost(time.perf_counter() - started, cpu, peak / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def show(name, events, run, repeat=1):
+    cost = Cost(*map(statistics.median, zip(*(run() for _ in range(repeat)), strict=True)))
+    each = f"{cost.seconds / events * 1e6:7.2f} us {cost.cpu / events * 1e6:7.2f} us CPU"
+    print(f"  {name:<44}{cost.seconds:8.2f} s {each} {cost.megabytes:6.0f} MB", flush=True)
+    return cost
+
+
+def ratio(name, value, aim):
+    print(f"  => {name}: {value:.2f} (aim: {aim})", flush=True)
+
+
+def wb(*arguments, folder=GENERATED):
+    return measure("-m", "workbench", *arguments, folder=folder)
+
+
+def baseline(name, store):
+    return measure("baselines.py", name, store)
+
+
+class Stores:
+    def __init__(self, stack):
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.server = stack.enter_context(throwaway_postgres(settings=""))
+
+    def new(self, engine, template=None):
+        name = f"s{uuid.uuid4().hex}"
+        if engine == "SQLite":
+            return str(shutil.copy(template, self.folder / name) if template else self.folder / name)
+        sql(self.server, f"CREATE DATABASE {name} TEMPLATE {template.rpartition('/')[2] if template else 'template1'}")
+        return f"{self.server.rpartition('/')[0]}/{name}"
+
+    def filled(self, engine, fill):
+        store = fill(self.new(engine))
+        if engine != "SQLite":
+            sql(store, "VACUUM ANALYZE")
+        return store
+
+    def generated(self, engine, events, per_stream=10):
+        print(f"\n{engine}, {events:,} generated events in {events // per_stream:,} streams")
+        return self.filled(engine, lambda store: make_store(store, generated(events, per_stream)))
+
+
+def replay(stores):
+    for engine, events in (("SQLite", 2_000_000), ("PostgreSQL", 1_000_000)):
+        store = stores.generated(engine, events)
+        floor = show("floor: driver, msgspec, upcasters, fold", events, lambda: baseline("floor", store), 3)
+        show("script with json", events, lambda: baseline("script", store))
+        one = show("wb replay --workers 1", events, lambda: wb("replay", "--store", store, "--workers", 1), 3)
+        two = show("wb replay --workers 2", events, lambda: wb("replay", "--store", store, "--workers", 2), 3)
+        ratio("wb's CPU time over the floor's", one.cpu / floor.cpu, "2.5 or less")
+        ratio("two workers' speed over one's", one.seconds / two.seconds, "1.5 or more")
+        if engine == "SQLite":
+            show("script validating with jsonschema", events, lambda: baseline("validating_script", store))
+            baseline("prepare_library", store)
+            library = show("the eventsourcing library", events, lambda: baseline("library", store))
+            ratio("the library's CPU time over wb's", library.cpu / one.cpu, "2.5 or more")
+
+
+def migrate(stores):
+    for engine, events in (("SQLite", 1_000_000), ("PostgreSQL", 300_000)):
+        store = stores.generated(engine, events)
+        by_row = show("rewrite, one UPDATE a row", events, lambda: baseline("rewrite", stores.new(engine, store)))
+        show("rewrite, executemany", events, lambda: baseline("rewrite_many", stores.new(engine, store)))
+        ours = show("wb migrate", events, lambda: wb("migrate", "--yes", "--store", stores.new(engine, store)))
+        ratio("wb's speed over one UPDATE a row", by_row.seconds / ours.seconds, "1.5 or more")
+
+
+def waits(stores):
+    for engine, journal in (("SQLite", "WAL"), ("SQLite", "DELETE"), ("PostgreSQL", None)):
+        store = stores.generated(engine, 500_000)
+        if journal:
+            sql(store, f"PRAGMA journal_mode = {journal}")
+        command = [sys.executable, HERE / "baselines.py", "append_until_told", store]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as appender:
+            wb("migrate", "--yes", "--store", store)
+            longest = float(appender.communicate()[0])
+        ratio(f"a writer's longest wait in ms{f', journal {journal}' if journal else ''}", longest * 1000, "under 250")
+
+
+def fines(stores):
+    if not (SHARED / FINES).exists():
+        print(f"\nRoad fines are skipped: ../shared/{FINES} is not there.")
+        return
+    for engine in ("JSON Lines", "SQLite", "PostgreSQL"):
+        print(f"\n{engine}, road fines")
+        store = SHARED / FINES if engine == "JSON Lines" else stores.filled(engine, load_fines)
+        rewrites = [] if engine == "JSON Lines" else [[it, "--offline", "--yes"] for it in ("migrate", "rollback")]
+        for command in (["replay"], ["verify"], *rewrites):
+            show(f"wb {command[0]}", 561_470, lambda: wb(*command, "--store", store, folder=ROAD_FINES))
+
+
+def scale(stores):
+    costs = []
+    for events, per_stream in ((1_000_000, 10), (10_000_000, 10), (1_000_000, 1_000_000)):
+        store = stores.generated("SQLite", events, per_stream)
+        costs.append(show("wb verify", events, lambda: wb("verify", "--store", store)))
+        os.remove(store)
+    ratio("ten times the events take", costs[1].seconds / costs[0].seconds, "12 times as long, or less")
+
+
+def start(stores):
+    print("\nStarting, beyond a bare interpreter (medians of 21)")
+    commands = {
+        "bare": ["-c", ""],
+        "import workbench": ["-c", "import workbench"],
+        "wb --help": ["-m", "workbench", "--help"],
+    }
+    bare, *others = (statistics.median(measure(*it).seconds for _ in range(21)) for it in commands.values())
+    for name, seconds, aim in zip(list(commands)[1:], others, (50, 150), strict=True):
+        ratio(f"{name}, in ms", (seconds - bare) * 1000, f"{aim} or less")
+
+
+SECTIONS = {section.__name__: section for section in (replay, migrate, waits, fines, scale, start)}
+
+if __name__ == "__main__":
+    for section in sys.argv[1:] or SECTIONS:
+        with ExitStack() as stack:
+            SECTIONS[section](Stores(stack))
