@@ -7,8 +7,8 @@ from support import closed, connect, event, make_store, sql, write
 
 from workbench.checks.check import check_upcasters
 from workbench.config import find_config
-from workbench.migration.anonymize import anonymized_copy
-from workbench.migration.forget import forget
+from workbench.erasure.anonymize import anonymized_copy
+from workbench.erasure.forget import forget
 from workbench.migration.migrate import Options, migrate
 from workbench.migration.rollback import prune
 from workbench.migration.verify import verify

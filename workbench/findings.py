@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from workbench.codec import Path
+from workbench.errors import WorkbenchError
 from workbench.events import Row
 
 EXAMPLES_KEPT = 3
@@ -99,7 +100,7 @@ class Findings:
         return len(self._by_cause)
 
 
-class Refusal(Exception):
+class Refusal(WorkbenchError):
     """Findings that stop a command before it starts, such as a broken chain."""
 
     def __init__(self, findings: Findings) -> None:

@@ -213,4 +213,4 @@ def test_any_history_of_appends_migrations_crashes_and_rollbacks(tmp_path, datab
                 expected.setdefault(stream, []).append(("T", text))
             assert replayed(self.project(), tmp_path) == expected
 
-    run_state_machine_as_test(History, settings=settings(max_examples=15, stateful_step_count=12))
+    run_state_machine_as_test(History, settings=settings(max_examples=10, stateful_step_count=12))

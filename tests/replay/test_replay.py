@@ -246,6 +246,9 @@ def test_explain_shows_each_hop_and_where_the_oracle_is_left(tmp_path):
         '-> Paid.v3 {"cents":100,"currency":"CHF"}',
         "total: cents (absent) => 100",
     ]
-    assert report.notes[0] == "total: cents has production's value after #2 at 3, and parts from it at #3 at 4."
+    assert (
+        report.notes[0] == "total: cents has production's value "
+        "after sequence 2, position 3, and parts from it at sequence 3, position 4."
+    )
     with pytest.raises(WorkbenchError, match="no stream"):
         explain(shop.load(tmp_path), "typo")

@@ -53,6 +53,8 @@ def check_upcasters(project: Project, effort: Effort = USUAL_EFFORT) -> Report:
         findings_of(judge_structure(project, lock) + verdicts.all_failures),
         notes=[*ignored_keywords(project), *verdicts.notes],
     )
+    if not report.ok:
+        report.summary = f"{counted(len(report.findings), 'finding')}. {report.summary}"
     if pairs := [] if project.catalog.faults else list(_compatibility(project, lock)):
         rows = [list({**pair, "proof": _as_text(pair["proof"])}.values()) for pair in pairs]
         report.tables.append(

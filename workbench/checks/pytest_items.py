@@ -12,7 +12,7 @@ from workbench.checks.lockfile import read_lock
 from workbench.checks.trial import Effort, Failure
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
-from workbench.findings import Place, Refusal
+from workbench.findings import Place
 from workbench.replay.harness import load_guarded
 from workbench.upcasting.steps import Step
 
@@ -22,7 +22,7 @@ class ProjectFile(pytest.File):
         try:
             self.project = load_guarded(find_config(self.path.parent))
             self.lock = read_lock(self.project.config.root)
-        except (WorkbenchError, Refusal) as error:
+        except WorkbenchError as error:
             raise self.CollectError(str(error)) from None
         structure = partial(judge_structure, self.project, self.lock)
         yield Check.from_parent(self, name="structure", judge=structure, place=Place(str(self.path)))

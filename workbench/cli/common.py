@@ -28,6 +28,8 @@ workers = click.option(
     help="Processes to split the streams over. Default: as many as pay off.",
 )
 yes = click.option("--yes", is_flag=True, help="Do not ask first.")
+# For commands that write but overwrite nothing, so that a script can pass --yes to every command that writes.
+never_asks = click.option("--yes", is_flag=True, hidden=True, expose_value=False)
 show_values = click.option(
     "--show-values", is_flag=True, help="Show free text from events. Personal fields stay hidden."
 )

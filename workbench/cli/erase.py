@@ -14,7 +14,7 @@ from workbench.findings import Report
 @common.yes
 def forget(subject: str, dry_run: bool, store: str | None, yes: bool) -> Report:
     """Destroy a subject's keys, so that their data is unreadable."""
-    from workbench.migration.forget import forget
+    from workbench.erasure.forget import forget
 
     return forget(load_project(store), subject, confirmer(yes), dry_run=dry_run)
 

@@ -117,6 +117,7 @@ def compare(
 @click.argument("stream")
 @common.store
 @against
+@click.option("--show-values", is_flag=True, hidden=True, expose_value=False)  # it always does
 def explain(stream: str, store: str | None, against: Path | None) -> Report:
     """Show one stream, hop by hop and state by state.
 
@@ -133,6 +134,7 @@ def explain(stream: str, store: str | None, against: Path | None) -> Report:
 @common.stream
 @against
 @common.workers
+@common.never_asks
 def accept(
     reason: str, store: str | None, streams: tuple[str, ...], against: Path | None, workers: int | None
 ) -> Report:

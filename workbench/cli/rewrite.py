@@ -140,10 +140,11 @@ def revision(only: tuple[str, ...], offline: bool, reason: str) -> Report:
 @click.option("--anonymize", is_flag=True, help="Replace personal and unmarked text. Keyed by WB_ANONYMIZE_SECRET.")
 @click.option("--stream-ids", is_flag=True, help="With --anonymize: replace stream ids too.")
 @common.store
+@common.never_asks
 @common.show_values
 def copy(dest: str, upcast: bool, anonymize: bool, stream_ids: bool, store: str | None, show_values: bool) -> Report:
     """Copy the events into a new store."""
-    from workbench.migration.anonymize import anonymized_copy
+    from workbench.erasure.anonymize import anonymized_copy
     from workbench.migration.copying import copy
 
     if anonymize:

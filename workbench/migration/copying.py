@@ -103,7 +103,7 @@ class Staging:
             self.shifts[raw.stream_id] = shift + len(rows) - (raw.sequence is not None)
         for part, row in enumerate(rows):
             keeps_position = raw.position is not None and not self.renumber
-            self.position = raw.position or 0 if keeps_position else max(raw.position or 0, self.position + 1)
+            self.position = (raw.position or 0) if keeps_position else max(raw.position or 0, self.position + 1)
             sequence = (1 if raw.sequence is None else raw.sequence) + shift + part
             time = instant(row.recorded_at) if self.respell_time else None
             extras = list(row.id or ())

@@ -68,7 +68,7 @@ def migrate(project: Project, options: Options, confirm: Callable[[str], None]) 
         chain = _chain_digest(project, options.scope) + ("+encrypt" if options.encrypt else "")
         unfinished = _unfinished(store, chain, options.dry_run)
         with rehearse(
-            project, store, EVERYTHING, options.crew, options.scope, 1, options.show_values, options.encrypt
+            project, store, options.crew, options.show_values, scope=options.scope, encrypt=options.encrypt
         ) as rehearsal:
             report, plan = rehearsal.report, rehearsal.plan
             report.command, verdict = "migrate", report.summary
@@ -76,7 +76,7 @@ def migrate(project: Project, options: Options, confirm: Callable[[str], None]) 
             if not report.ok:
                 report.summary = f"Refused, with {counted(len(report.findings), 'finding')}. Nothing was changed."
             elif not plan.rows:
-                report.summary, report.tables, report.notes = f"Nothing to migrate. {verdict}", [], []
+                report.summary, report.tables = f"Nothing to migrate. {verdict}", []
                 if unfinished and not options.dry_run:
                     finish(store, unfinished)
             elif options.dry_run:

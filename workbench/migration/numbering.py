@@ -45,15 +45,18 @@ class Numbering:
         shift, open_until = self._first(query, stream, old) or (0, None)
         return old + shift if open_until is None else None
 
-    def old_sequence(self, stream: str, new: int) -> int | None:
+    def old_sequence(self, stream: str, new: int, past_drops: bool) -> int | None:
+        """A head belongs after any dropped events that come back at its place, and a snapshot before them."""
         # A stored row becomes the sequences up to `old_sequence + shift`, `parts` of them.
         within = (
             "SELECT 1 FROM map WHERE stream = ?1 AND ?2 > old_sequence + shift - parts AND ?2 < old_sequence + shift"
         )
         if self._first(f"{within} + (open_until IS NOT NULL)", stream, new):
             return None
-        query = "SELECT shift FROM map WHERE stream = ? AND old_sequence + shift <= ? AND open_until IS NULL"
-        (shift,) = self._first(f"{query} ORDER BY old_sequence DESC", stream, new) or (0,)
+        query = "SELECT shift FROM map WHERE stream = ? AND old_sequence + shift <= ? - (NOT parts AND NOT ?)"
+        (shift,) = self._first(
+            f"{query} AND open_until IS NULL ORDER BY old_sequence DESC", stream, new, past_drops
+        ) or (0,)
         return int(new - shift)
 
     def final_shift(self, stream: str) -> int:
@@ -101,17 +104,24 @@ def moves(store: Store, numbering: Numbering, back: bool = False) -> Iterator[Mo
             query = f"SELECT {label}, {', '.join(values)} FROM {store.db.table(pointer.table)} e"
             rows = store.db.each(f"{query} WHERE {values[0]} IS NOT NULL AND {store.owns(pointer)} ORDER BY {order}")
             for (stream, *key), group in groupby(rows, lambda row: (row[0], *row[2:])):
-                held = {int(row[1]): row[1] for row in group}
+                held = {_number(pointer, row[1]): row[1] for row in group}
                 mapped = {
-                    old: _map(numbering, stream if pointer.stream_id else None, old, back) for old in sorted(held)
+                    old: _map(numbering, role, stream if pointer.stream_id else None, old, back) for old in sorted(held)
                 }
                 yield from _in_safe_order(role, pointer, tuple(key), held, mapped)
 
 
-def _map(numbering: Numbering, stream: str | None, value: int, back: bool) -> int | None:
+def _number(pointer: Pointer, value: Any) -> int:
+    try:
+        return int(value)
+    except (ValueError, TypeError):
+        raise WorkbenchError(f"{pointer.table}.{pointer.column} holds something other than a whole number.") from None
+
+
+def _map(numbering: Numbering, role: str, stream: str | None, value: int, back: bool) -> int | None:
     if stream is None:
         return numbering.old_position(value) if back else numbering.new_position(value)
-    return numbering.old_sequence(stream, value) if back else numbering.new_sequence(stream, value)
+    return numbering.old_sequence(stream, value, role != "snapshots") if back else numbering.new_sequence(stream, value)
 
 
 def _in_safe_order(

@@ -12,8 +12,6 @@ from workbench.upcasting.chain import Scope
 
 def add_preview(project: Project, store: Store, rehearsal: Rehearsal, scope: Scope | None, dry_run: bool) -> None:
     report, plan = rehearsal.report, rehearsal.plan
-    report.tables = report.tables[:1]  # the speed of replays is `verify`'s subject
-    report.notes = [note for note in report.notes if "pay" not in note.split() and "pays" not in note.split()]
     renumbered = "SELECT DISTINCT stream FROM changes WHERE parts <> 1"
     report.counts["streams_renumbered"] = plan.one(f"SELECT count(*) FROM ({renumbered})")
     report.details["needs_offline"] = plan.renumbers
@@ -25,9 +23,11 @@ def add_preview(project: Project, store: Store, rehearsal: Rehearsal, scope: Sco
         if name.endswith(("_moved", "_discarded"))
     ]
     if plan.renumbers:
-        report.notes.append(f"With the events: {', '.join([*moved, 'the position counter moved'])}.")
+        report.notes += [f"Along with the events: {', '.join(moved)}."] if moved else []
         if triggers := [it.name for it in store.db.triggers(store.layout.table) if "INSERT" in it.events]:
-            report.notes.append(f"Held back while renumbered rows are put in again: {', '.join(triggers)}.")
+            report.notes.append(
+                f"Renumbered rows are not new events, so these insert triggers do not see them: {', '.join(triggers)}."
+            )
     if dry_run:
         _add_forecast(report, store, rehearsal)
 
@@ -50,7 +50,9 @@ def _add_forecast(report: Report, store: Store, rehearsal: Rehearsal) -> None:
     report.details["disk_bytes"] = size
     report.notes.append(f"It needs about {max(size / 1e6, 0.1):,.1f} MB of disk in the database.")
     if rehearsal.engine == store.db.engine:
-        report.notes.append(f"Writing took {rehearsal.apply_seconds:.1f} s on the copy, which waits for nobody.")
+        report.notes.append(
+            f"Writing took {rehearsal.apply_seconds:.1f} s on the copy. A store in use takes somewhat longer."
+        )
     else:
         report.notes.append(f"For the time that it takes, rehearse on {store.db.engine}: set `scratch`.")
 

@@ -19,7 +19,7 @@ from workbench.replay.crew import DEFAULT_CREW, Crew
 from workbench.replay.jobs import Job
 from workbench.replay.parting import Parting
 from workbench.replay.route import Parts, Route
-from workbench.replay.showing import Shower, extent, start_report
+from workbench.replay.showing import Shower, start_report, verdict
 from workbench.replay.workers import Workers
 from workbench.stores.scratch import require_disk, scratch_copy
 from workbench.stores.store import EVERYTHING, Selection, Store, View
@@ -33,6 +33,7 @@ class Rehearsal(msgspec.Struct):
     plan: Plan
     planners: Workers
     engine: str
+    routes: list[Route] = []
     new_end: int = 0  # the highest position afterwards
     apply_seconds: float = 0.0
 
@@ -46,7 +47,10 @@ def verify(
     show_values: bool = False,
 ) -> Report:
     refuse(project.faults())
-    with project.open_store() as store, rehearse(project, store, selection, crew, None, repeat, show_values) as done:
+    with project.open_store() as store, rehearse(project, store, crew, show_values, selection=selection) as done:
+        if done.report.ok:
+            migration = done.plan.survey.seconds + done.apply_seconds
+            add_speed(done.report, done.engine, _times(done.routes, repeat), migration, done.plan.survey)
         return done.report
 
 
@@ -54,11 +58,11 @@ def verify(
 def rehearse(
     project: Project,
     store: Store,
-    selection: Selection,
     crew: Crew,
-    scope: Scope | None,
-    repeat: int,
     show_values: bool,
+    *,
+    selection: Selection = EVERYTHING,
+    scope: Scope | None = None,
     encrypt: bool = False,
 ) -> Iterator[Rehearsal]:
     """Both routes read a copy, so they see one moment, on one engine, and the store is read only once."""
@@ -79,7 +83,9 @@ def rehearse(
         rehearsal = Rehearsal(Report("verify", ""), plan, planners, before.db.engine)
         findings, keyed = Findings(), any(projection.key for projection in project.projections)
         parts = Parts(before, EVERYTHING)
-        routes = [Route(pools[0], Job(before_view, digests="whole", show_values=show_values), parts, keyed)]
+        routes = rehearsal.routes = [
+            Route(pools[0], Job(before_view, digests="whole", show_values=show_values), parts, keyed)
+        ]
         after = None
         if not plan.survey.tally.findings:
             after = stack.enter_context(scratch_copy(before, scratch))
@@ -101,9 +107,6 @@ def rehearse(
                 job = msgspec.structs.replace(job, new_keys=plan.new_keys)
                 routes.append(Route(pools[1], job, parts.in_copy(migrated), keyed))
             _compare(report, routes, digests, Parting(pools, SIDES, Shower(project, before, show_values)))
-        if report.ok:
-            migration = plan.survey.seconds + rehearsal.apply_seconds
-            add_speed(report, rehearsal.engine, _times(routes, repeat), migration, plan.survey)
         report.summary = _summary(report)
         yield rehearsal
 
@@ -155,10 +158,7 @@ def _times(routes: list[Route], repeat: int) -> list[list[float]]:
 def _summary(report: Report) -> str:
     counts = report.counts
     if report.ok:
-        return f"Both routes agree on {extent(report)} and {counted(counts['states_compared'], 'state')}."
-    if counts["states_different"] or counts.get("streams_different"):
-        differing = (
-            f"{counted(counts['streams_different'], 'stream')} and {counted(counts['states_different'], 'state')}"
-        )
-        return f"The routes differ in {differing}, over {extent(report)}."
-    return f"{counted(len(report.findings), 'finding')} in {extent(report)}."
+        return verdict(report, f"Both routes agree on {{log}} and {counted(counts['states_compared'], 'state')}.")
+    streams, states = counts.get("streams_different", 0), counts["states_different"]
+    differing = f"The routes differ in {counted(streams, 'stream')} and {counted(states, 'state')}, over {{log}}."
+    return verdict(report, differing if streams or states else None)

@@ -14,14 +14,14 @@ from msgspec.structs import replace
 
 from workbench import codec
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Refusal, Report, Table, counted
+from workbench.findings import Code, Report, Table, counted
 from workbench.privacy.redact import Redactor
 from workbench.project import Project, refuse
 from workbench.replay.checkout import base_of, strays
 from workbench.replay.crew import DEFAULT_CREW, Crew
 from workbench.replay.jobs import CALLS, Job
 from workbench.replay.route import Parts, Route
-from workbench.replay.showing import NOTHING_CHECKED, Shower, extent, start_report
+from workbench.replay.showing import NOTHING_CHECKED, Shower, start_report, verdict
 from workbench.replay.spool import Spool
 from workbench.replay.verdicts import same_key
 from workbench.states import ABSENT, Change, changes, plain
@@ -59,7 +59,7 @@ def compare(
         store, spool = stack.enter_context(project.open_store()), stack.enter_context(Spool(project))
         try:
             base_keyed, base_texts = theirs.submit(_describe, base.instead_of).result()
-        except (WorkbenchError, Refusal) as error:
+        except WorkbenchError as error:
             raise WorkbenchError(f"The base, {name}, cannot be replayed. {error}") from None
         job, parts = Job(store.pin(), states=None, calls=True, show_values=show_values), Parts(store, selection)
         keyed = {projection.name for projection in project.projections if projection.key}
@@ -94,7 +94,7 @@ def compare(
     if not counts["states_compared"] and not calls[0] and report.ok:
         report.findings.add(NOTHING_CHECKED, "Neither version has a projection with a state.")
     changed = f"{counts['states_different']:,} of {counted(counts['states_compared'], 'state')} changed"
-    report.summary = f"{changed} against {name}, over {extent(report)}."
+    report.summary = verdict(report, f"{changed} against {name}, over {{log}}.")
     return report
 
 
@@ -157,7 +157,7 @@ def _add_changes(
     stranger = shower.redactor.knowing([], complete=False)  # to read each changed stream again would take too long
     for name in sorted({*spool.projections("ours"), *spool.projections("theirs")}):
         code, message = (
-            (CALLS_CHANGED, "The calls to stubs changed.")
+            (CALLS_CHANGED, "The calls to stubs, or their arguments, changed.")
             if name == CALLS
             else (STATE_CHANGED, f"A state of {name} changed.")
         )
@@ -191,7 +191,7 @@ def _tables(found: list[dict[str, Any]]) -> list[Table]:
     sums = [[name, it["changed"], *it["numbers"].values()] for name, it in named if it["numbers"]]
     tables = [
         Table("Changed categories", ["field", "from", "to", "states"], moves),
-        Table("Changed numbers", ["field", "states", "sum before", "sum after", "least gain", "median", "most"], sums),
+        Table("Changed numbers", ["field", "states", "sum before", "sum after", "change from", "median", "to"], sums),
     ]
     return [table for table in tables if table.rows]
 

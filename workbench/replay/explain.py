@@ -30,7 +30,7 @@ def explain(project: Project, stream_id: str, against: Path | None = None) -> Re
         died = any(finding.code == "worker-died" for finding in report.findings)
         report.tables = [story.table(replayed=not died)]
     report.command, report.notes = "explain", [*story.partings(), *report.notes]
-    report.summary = f"Stream {stream_id}: {report.summary.replace(' (partial: not the whole log)', '')}"
+    report.summary = f"Stream {stream_id}. {report.summary.partition(' This verdict is partial')[0]}"
     report.details.pop("chain")
     return report
 
@@ -57,7 +57,7 @@ class _Story:
         for row in self.stored:
             lines = [f"{row.kind} {self._json(self.redactor.payload(row))}", *self.lines[row.position, row.sequence]]
             rows.append([_name(row), "\n".join(lines)])
-        finals = [[name, self._json(self.redactor.value(state))] for name, state in self.states.items()]
+        finals = [[f"final {name}", self._json(self.redactor.value(state))] for name, state in self.states.items()]
         return Table("History", ["", ""], rows + finals)
 
     def _json(self, value: Any) -> str:
@@ -123,8 +123,8 @@ class _Story:
 
 
 def _name(row: Row) -> str:
-    sequence = "" if row.sequence is None else f"#{row.sequence}"
-    return f"{sequence} at {row.position}".strip() if row.position is not None else sequence
+    numbers = {"sequence": row.sequence, "position": row.position}
+    return ", ".join(f"{name} {number}" for name, number in numbers.items() if number is not None)
 
 
 def _at(value: Any, path: codec.Path) -> Any:

@@ -39,6 +39,13 @@ def staged(project: Project) -> Iterator[Scene]:
         yield scene
 
 
+@contextmanager
+def kept_ready(config: Config) -> Iterator[None]:
+    """Leave the guard's patches in place between scenes. Setting them up takes as long as replaying 4,000 events."""
+    with _guarded(config, Scene(), importing=False):
+        yield
+
+
 def _load(project: Project) -> list[Stub]:
     scene = Scene()
     try:

@@ -21,7 +21,7 @@ from workbench.replay.loop import ACCEPTABLE
 from workbench.replay.oracles import configured_oracles
 from workbench.replay.parting import Parting
 from workbench.replay.route import Parts, Route
-from workbench.replay.showing import Shower, extent, start_report
+from workbench.replay.showing import Shower, start_report, verdict
 from workbench.replay.verdicts import Difference
 from workbench.replay.workers import Workers
 from workbench.stores.store import EVERYTHING, Selection
@@ -100,15 +100,11 @@ def _repeat_first_part(route: Route, second: Workers) -> "dict[bool, Future[Resu
 
 
 def _summary(report: Report) -> str:
-    counts = report.counts
-    if counts["states_different"]:
-        return (
-            f"{counts['states_different']:,} of {counted(counts['states_compared'], 'state')} differ from production."
-        )
-    if not report.ok:
-        return f"{counted(len(report.findings), 'finding')} in {extent(report)}."
-    matched = f" {counted(counts['states_compared'], 'state')} match production." if counts["states_compared"] else ""
-    return f"Replayed {extent(report)}.{matched}"
+    different, compared = report.counts["states_different"], counted(report.counts["states_compared"], "state")
+    if different:
+        return verdict(report, f"Production differs in {different:,} of {compared}.")
+    matched = f" Production agrees on {compared}." if report.counts["states_compared"] else ""
+    return verdict(report, f"Replayed {{log}}.{matched}" if report.ok else None)
 
 
 @contextmanager

@@ -123,7 +123,10 @@ def _notes(project: Project, counts: dict[str, int], tally: Tally, selection: Se
     return found
 
 
-def extent(report: Report) -> str:
-    """What a verdict is about."""
-    partial = " (partial: not the whole log)" if report.details.get("partial") else ""
-    return f"{counted(report.counts['events_read'], 'event')} in {counted(report.counts['streams'], 'stream')}{partial}"
+def verdict(report: Report, sentence: str | None = None) -> str:
+    """A summary, with `{log}` standing for what was read. Without a sentence, it counts the findings."""
+    counts, total = report.counts, sum(finding.count for finding in report.findings)
+    causes = f", from {counted(len(report.findings), 'cause')}," if total > len(report.findings) else ""
+    log = f"{counted(counts['events_read'], 'event')} in {counted(counts['streams'], 'stream')}"
+    partial = " This verdict is partial: it is not about the whole log." if report.details.get("partial") else ""
+    return (sentence or f"{counted(total, 'finding')}{causes} in {{log}}.").replace("{log}", log) + partial

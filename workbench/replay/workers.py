@@ -18,13 +18,13 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Refusal
+from workbench.findings import Fault
 from workbench.project import Project
 
 T = TypeVar("T")
@@ -140,9 +140,9 @@ def serve() -> None:
     os.dup2(2, 1)  # what user code prints goes to standard error
     faulthandler.enable()
     threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         config: Config = pickle.load(requests)
-        project, failure = _attempt(_load, config)
+        project, failure = _attempt(_load, config, stack)
         while True:
             function, task = pickle.load(requests)
             result, error = (None, failure) if failure else _attempt(function, project, task)
@@ -151,17 +151,19 @@ def serve() -> None:
     os._exit(0)
 
 
-def _load(config: Config) -> Project:
+def _load(config: Config, stack: ExitStack) -> Project:
     import workbench.stores  # noqa: F401 - the slowest import, done before the first task is there
-    from workbench.replay.harness import load_guarded
+    from workbench.replay.harness import kept_ready, load_guarded
 
-    return load_guarded(config)
+    project = load_guarded(config)
+    stack.enter_context(kept_ready(config))
+    return project
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception | None]:
     try:
         return function(*arguments), None
-    except (WorkbenchError, Refusal, Fault, OSError) as error:
+    except (WorkbenchError, Fault, OSError) as error:
         return None, error
     except Exception as error:  # a bug of ours; its message may quote a payload
         frames = "".join(traceback.format_tb(error.__traceback__))

@@ -1,12 +1,8 @@
-"""`op.upcast_events` and `op.restore_events`, and keeping autogenerate away from our tables."""
+"""`op.upcast_events` and `op.restore_events`."""
 
-import re
 from typing import Any
 
 from alembic.operations import MigrateOperation, Operations
-from alembic.util import PriorityDispatchResult
-
-_OUR_TABLES = re.compile(r"wb_(history|before_\d+|after_\d+|copy_unfinished)")
 
 
 @Operations.register_operation("upcast_events")
@@ -41,10 +37,3 @@ def _run(operations: Operations, operation: RewriteEvents) -> None:
     from workbench.revisions.running import run
 
     run(operations, operation.function, operation.arguments)
-
-
-def leave_our_tables(context: Any, upgrade_ops: Any, schemas: Any) -> PriorityDispatchResult:
-    upgrade_ops.ops[:] = [
-        op for op in upgrade_ops.ops if not _OUR_TABLES.fullmatch(getattr(op, "table_name", None) or "")
-    ]
-    return PriorityDispatchResult.CONTINUE

@@ -12,7 +12,7 @@ from workbench.checks.lock import pins
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import family_of
-from workbench.findings import Fault, Refusal, Report
+from workbench.findings import Fault, Report
 from workbench.migration.apply import Pace
 from workbench.migration.history import History
 from workbench.migration.migrate import Options, migrate
@@ -37,7 +37,7 @@ def run(operations: Operations, function: str, arguments: dict[str, Any]) -> Non
     with context.autocommit_block():
         try:
             report = {"upgrade": _upgrade, "downgrade": _downgrade}[function](load_guarded(config), **arguments)  # type: ignore[operator]
-        except (WorkbenchError, Refusal, Fault) as error:
+        except (WorkbenchError, Fault) as error:
             raise CommandError(without_passwords("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
     if report and not report.ok:
         raise CommandError(reports.render(report, "text"))

@@ -90,6 +90,8 @@ def _copy_tables(store: Store, target: Database, selection: Selection) -> None:
             )
             target.load(table, list(types), rows)
     copy = Store(target, layout)
+    if not selection.partial and copy.extent()[0] != store.extent()[0]:  # both routes would miss the same events
+        raise WorkbenchError(f"The copy of {store.shown} has another number of rows than the store.")
     if store.key != (layout.position,):
         unique = "UNIQUE" if store.key in source.unique_keys(layout.table) else ""
         target.run(f"CREATE {unique} INDEX wb_key ON {copy.table} ({target.quoted(store.key)})")

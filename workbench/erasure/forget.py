@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from workbench import codec
+from workbench.erasure.traces import Traces
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Report, Table, counted
 from workbench.migration.history import Author
 from workbench.migration.scrub import files_hold, scrub
-from workbench.migration.traces import Traces
 from workbench.privacy.keys import KeyStore
 from workbench.project import Project, refuse
 from workbench.stores.database import connect

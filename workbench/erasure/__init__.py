@@ -1,0 +1,1 @@
+"""Taking people out of a log: `wb forget`, and anonymized copies."""
