@@ -46,6 +46,8 @@ def init(project: Project, table: str | None = None) -> Report:
     if unreadable := census.counts["events_unreadable"]:
         report.findings.extend(census.findings)
         report.notes.append(f"No schema covers the {counted(unreadable, 'event')} that could not be read.")
+    if store.layout.name in ("eventsourcing", "Protean") and not project.app:
+        report.notes.append('To use the upcasters and aggregates that you have, set `app = "module:name"`.')
     report.notes.append("Next, `wb verify` checks the history, or names the steps that are missing.")
     return report
 

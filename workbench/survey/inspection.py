@@ -69,14 +69,14 @@ def _order(key: tuple[str, Any]) -> tuple[str, tuple[int, ...], str]:
         return key[0], (), str(key[1])
 
 
-def _time(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M}" if moment else ""
+def _day(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d}" if moment else ""
 
 
 def _kinds(stocks: dict[str, Stock]) -> Table:
     spans = {name: stock.span for name, stock in stocks.items()}
-    rows = [[name, it.count, stocks[name].bytes, _time(it.first)[:10], _time(it.last)] for name, it in spans.items()]
-    return Table("Stored events (times in UTC)", ["kind", "events", "bytes", "first", "last written"], rows)
+    rows = [[name, it.count, stocks[name].bytes, _day(it.first), _day(it.last)] for name, it in spans.items()]
+    return Table("Stored events (dates in UTC)", ["kind", "events", "bytes", "first", "last written"], rows)
 
 
 def _shapes(stocks: dict[str, Stock]) -> Table:
@@ -87,7 +87,7 @@ def _shapes(stocks: dict[str, Stock]) -> Table:
         shown = sorted(shapes, key=lambda shape: -shape.span.count)[:SHAPES_SHOWN]
         common = frozenset.intersection(*(shape.paths for shape in shapes))
         rows += [
-            [name, it.span.count, _time(it.span.last)[:10], _own_fields(it, common)] for it in shapes if it in shown
+            [name, it.span.count, _day(it.span.last), _own_fields(it, common)] for it in shapes if it in shown
         ]
         if others := sum(it.span.count for it in shapes if it not in shown) + stock.varied.count:
             rows.append([name, others, "", "(other shapes)"])
