@@ -4,8 +4,11 @@ import subprocess
 import sys
 
 import shop
-from shop import MIXED_LOG, ONE_TO_ONE, RENUMBERING, dump, outline
-from support import closed, sql, wb, write
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from shop import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING, dump, outline
+from support import closed, make_store, sql, wb, write
 
 OWN_REVISION = """
     import sqlalchemy as sa
@@ -84,3 +87,33 @@ def test_it_starts_a_history_that_holds_no_url(tmp_path, database):
     assert database not in (tmp_path / "alembic.ini").read_text()
     assert "rewrote 1 row" in alembic(tmp_path, "upgrade", "head")
     assert [row.split()[-1] for row in outline(database)[1:4]] == ["Paid.v1", "Paid.v1", "Refunded.v1"]
+
+
+def upgrade_in_process(folder, connection):
+    """As Alembic's cookbook does, with a connection whose transaction is the caller's."""
+    env = "from alembic import context as it\nit.configure(it.config.attributes['connection'])\nit.run_migrations()"
+    write(folder, {"migrations/env.py": env})
+    command.upgrade(Config(folder / "alembic.ini", attributes={"connection": connection}), "head")
+
+
+def test_an_env_that_holds_the_transaction_and_picks_the_schema(tmp_path, postgres, monkeypatch):
+    folder = tmp_path / "an odd name #1"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    store = shop.make(folder)
+    assert wb(folder, "lock").status == wb(folder, "revision", "--only", "Took").status == 0
+
+    engine = sa.create_engine(sa.URL.create("sqlite", database=store), poolclass=sa.NullPool)
+    sa.event.listen(engine, "connect", lambda driver, _: setattr(driver, "isolation_level", None))
+    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    with engine.begin() as connection:
+        upgrade_in_process(folder, connection)
+    assert (outline(store)[3], len(sql(store, "SELECT * FROM alembic_version"))) == ("4 a#3 Refunded.v1", 1)
+
+    make_store(postgres, PLAIN_LOG)
+    sql(postgres, 'CREATE SCHEMA "a tenant"', 'CREATE TABLE "a tenant".events AS SELECT * FROM events')
+    with sa.create_engine(postgres.replace("://", "+psycopg://"), poolclass=sa.NullPool).begin() as connection:
+        connection.exec_driver_sql('SET search_path = "a tenant", public')
+        upgrade_in_process(folder, connection)
+    types = [sql(postgres, f"SELECT type FROM {it}.events WHERE position = 4") for it in ('"a tenant"', "public")]
+    assert types == [[("Refunded",)], [("Took",)]]

@@ -1,5 +1,6 @@
 """`wb revision`: adding a revision to the user's Alembic history, or starting one."""
 
+import configparser
 import os
 import re
 from collections.abc import Sequence
@@ -91,7 +92,7 @@ def add_revision(project: Project, only: Sequence[str], offline: bool, reason: s
             )
             assert script
             file = Path(script.path).resolve()
-    except CommandError as error:
+    except (CommandError, configparser.Error) as error:
         raise WorkbenchError(f"Alembic: {error}") from None
     _complete(file, root)
     notes = [f"Started an Alembic history in {home}."] if started else []

@@ -1,11 +1,15 @@
 """What a revision does: the same `migrate` and `rollback` as the commands, on Alembic's database."""
 
 import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from alembic.operations import Operations
 from alembic.util import CommandError
+from sqlalchemy import Connection
 
 from workbench import reports
 from workbench.checks.lock import pins
@@ -19,6 +23,7 @@ from workbench.migration.migrate import Options, migrate
 from workbench.migration.rollback import rollback
 from workbench.project import Project
 from workbench.replay.harness import load_guarded
+from workbench.stores.database import connect
 from workbench.stores.mapping import UnknownLayout
 from workbench.upcasting.chain import Scope
 
@@ -26,16 +31,14 @@ log = logging.getLogger("alembic.workbench")
 
 
 def run(operations: Operations, function: str, arguments: dict[str, Any]) -> None:
-    context = operations.get_context()
-    if context.as_sql:
+    if operations.get_context().as_sql:
         raise CommandError("Events cannot be migrated with --sql: upcasters are code, and must read each row.")
-    url = operations.get_bind().engine.url
-    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
-        return  # made by this very run, so it has no history
-    config = find_config(Path(arguments.pop("folder")).resolve(), store=url.render_as_string(hide_password=False))
-    # We commit in batches on connections of our own, which must see, and not wait for, what Alembic has done so far.
-    with context.autocommit_block():
+    connection = operations.get_bind()
+    if not (store := _location(connection)):
+        return  # in memory, so made by this very run, and with no history
+    with _committed(connection):
         try:
+            config = find_config(Path(arguments.pop("folder")).resolve(), store=store)
             report = {"upgrade": _upgrade, "downgrade": _downgrade}[function](load_guarded(config), **arguments)  # type: ignore[operator]
         except (WorkbenchError, Fault) as error:
             raise CommandError(without_passwords("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
@@ -45,10 +48,38 @@ def run(operations: Operations, function: str, arguments: dict[str, Any]) -> Non
         log.info("%s", line)
 
 
+def _location(connection: Connection) -> str:
+    """Where this connection is, which its URL alone may not say: `env.py` can pick a schema or a role."""
+    url = connection.engine.url
+    if url.get_backend_name() == "sqlite":
+        return str(connection.exec_driver_sql("PRAGMA database_list").all()[0][2])
+    if url.get_backend_name() == "postgresql":
+        picked = connection.exec_driver_sql(
+            "SELECT name, setting FROM pg_settings WHERE name = 'search_path' AND source IN ('client', 'session') "
+            "UNION ALL SELECT 'role', current_user WHERE current_user <> session_user"
+        )
+        options = [re.sub(r"[\s\\]", r"\\\g<0>", f"-c{name}={setting}") for name, setting in picked]
+        if options:
+            url = url.update_query_dict({"options": " ".join([*url.normalized_query.get("options", ()), *options])})
+    return url.render_as_string(hide_password=False)
+
+
+@contextmanager
+def _committed(connection: Connection) -> Iterator[None]:
+    """We work on connections of our own, which must see, and not wait for, what Alembic has done so far.
+
+    The driver commits, so SQLAlchemy's transaction goes on. Alembic's `autocommit_block` fails if `env.py` owns that.
+    """
+    driver = connection.connection
+    begun_by_hand = getattr(driver, "in_transaction", False) and driver.isolation_level is None  # SQLite's
+    driver.commit()
+    yield
+    if begun_by_hand:
+        connection.exec_driver_sql("BEGIN")
+
+
 def _has_events(project: Project) -> bool:
     """A new database may not even have the table, if the application creates that itself."""
-    from workbench.stores.database import connect
-
     try:
         with project.open_store() as store:
             return bool(store.extent()[0])
