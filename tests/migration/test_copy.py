@@ -77,3 +77,26 @@ def test_an_interrupted_copy_goes_on_but_only_with_the_same_events(tmp_path, pla
     sql(store, "UPDATE events SET type = 'T' WHERE position = 1")
     passed(copy(project, there))
     assert (outline(there), shop.tables(there)) == (outline(store), ["events"])
+
+
+def test_neither_an_unfinished_copy_nor_the_source_is_taken_for_a_whole_one(tmp_path):
+    store = shop.make(tmp_path, config="[layout]\ntable = 'log'")
+    sql(store, "ALTER TABLE events RENAME TO log")
+    with pytest.raises(WorkbenchError, match="the store itself"):
+        copy(shop.load(tmp_path), store)
+    sql(store, "ALTER TABLE log RENAME TO events", "CREATE TABLE wb_copy_unfinished (format)")
+    write(tmp_path, {"workbench.toml": f"store = '{store}'"})
+    with pytest.raises(WorkbenchError, match="unfinished copy"):
+        shop.verify(tmp_path)
+
+
+def test_odd_further_columns_travel(tmp_path, new_postgres):
+    store, there = shop.make(tmp_path, store=new_postgres()), new_postgres()
+    sql(
+        store,
+        "CREATE TYPE internal_state AS ENUM ('ok')",
+        """ALTER TABLE events ADD "Type" internal_state DEFAULT 'ok', ADD "a:%b" int[] DEFAULT '{1,2}', """
+        "ADD flag boolean DEFAULT true, ADD wait interval DEFAULT '1 day', ADD raw bytea DEFAULT '\\x00ff'",
+    )
+    passed(copy(shop.load(tmp_path), there))
+    assert shop.dump(there) == shop.dump(store)

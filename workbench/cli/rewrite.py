@@ -65,6 +65,8 @@ def migrate(
     from workbench.project import refuse
     from workbench.replay.crew import Crew
 
+    if dry_run and map_file:
+        raise WorkbenchError("--map goes with the real run, since only that fixes the new numbers.")
     project = load_project(store)
     refuse(project.faults())
     options = Options(

@@ -104,7 +104,7 @@ def _batches(feed: Feed, size: int) -> Iterator[Callable[[], None]]:
         undo.save_originals(where)
         if not feed.finds_old(numbers):
             raise _changed_meanwhile()
-        db.run(f"UPDATE {table} AS e SET {changes} FROM {undo.after} a WHERE {undo.was} AND {where}")
+        db.run(f"UPDATE {db.OR_ABORT} {table} AS e SET {changes} FROM {undo.after} a WHERE {undo.was} AND {where}")
         if not feed.finds_new(numbers):
             raise _not_as_written()
 
@@ -131,7 +131,7 @@ def _renumber(feed: Feed, record: Record) -> None:
     with without_insert_triggers(store):
         # Out and in again: updating in place would collide with the rows that have yet to move.
         db.run(f"DELETE FROM {store.table} WHERE {db.quote(position)} IN (SELECT wb_key0 FROM {undo.after})")
-        values = ", ".join(map(undo.expected, undo.columns))
+        values = {name: undo.expected(name) for name in undo.columns}
         undo.insert(values, f"{undo.pairs} WHERE a.wb_parts > 0 ORDER BY a.wb_n, a.wb_part")
     (count, old_end), (new_count, new_end) = plan.extent, store.extent()
     gained = plan.one("SELECT sum(parts - 1) FROM changes WHERE part = 0")

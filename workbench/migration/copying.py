@@ -23,7 +23,7 @@ from workbench.replay.progress import progress
 from workbench.replay.showing import NOTHING_CHECKED, STANDARD_COUNTS, start_report
 from workbench.stores import private_folder
 from workbench.stores.database import Database, connect
-from workbench.stores.destination import require_vacant, transfer
+from workbench.stores.destination import is_same_store, require_vacant, transfer
 from workbench.stores.jsonl import COLUMNS
 from workbench.stores.scratch import require_disk
 from workbench.stores.store import EVERYTHING, Store, View
@@ -38,6 +38,8 @@ def copy(
     if upcast:
         refuse(project.faults())
     require_vacant(destination)
+    if not view and is_same_store(destination, project.config.required_store()):
+        raise WorkbenchError("The destination is the store itself. Name a new one.")
     with view.open() if view else project.open_store() as source, private_folder() as folder:
         if source.layout.encrypted:
             raise WorkbenchError("This store is encrypted, and a copy in the default layout would be in the clear.")
@@ -79,7 +81,7 @@ class Staging:
         further = [name for name in store.columns if name not in mapped]
         self.extras, self.left_out = (further, []) if further_columns else ([], further)
         self.extra_types = {
-            f"source_{name}" if name in COLUMNS else name: (
+            f"source_{name}" if name.lower() in COLUMNS else name: (
                 "json"
                 if store.columns[name].type == "jsontext"
                 else store.db.type_on_postgres(layout.table, store.columns[name])

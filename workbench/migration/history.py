@@ -58,8 +58,9 @@ def _git(root: Path, *arguments: str) -> str:
 
 class History:
     def __init__(self, store: Store) -> None:
-        self.db, self.name = store.db, store.beside("wb_history")
-        self.table, self.event_table = store.db.table(self.name), store.layout.table.rpartition(".")[2]
+        self.db, self.name = store.db, store.db.beside(store.layout.table, "wb_history")
+        self.table, self.events = store.db.table(self.name), store.layout.table
+        self.event_table = self.events.rpartition(".")[2]
 
     def records(self) -> list[Record]:
         """Oldest first."""
@@ -77,11 +78,14 @@ class History:
 
     def begin(self, action: str, author: Author, details: dict[str, Any]) -> Record:
         """Call it inside a transaction."""
-        self.db.run(
-            f"CREATE TABLE IF NOT EXISTS {self.table} (number integer PRIMARY KEY, format integer NOT NULL, "
-            "event_table text NOT NULL, action text NOT NULL, state text NOT NULL, started_at text NOT NULL, "
-            "finished_at text, operator text NOT NULL, reason text NOT NULL, git_commit text, details text NOT NULL)"
-        )
+        if not self.db.columns(self.name):
+            self.db.run(
+                f"CREATE TABLE {self.table} (number integer PRIMARY KEY, format integer NOT NULL, "
+                "event_table text NOT NULL, action text NOT NULL, state text NOT NULL, "
+                "started_at text NOT NULL, finished_at text, operator text NOT NULL, reason text NOT NULL, "
+                "git_commit text, details text NOT NULL)"
+            )
+            self.db.share(self.name, like=self.events)
         number = self.db.one(f"SELECT coalesce(max(number), 0) + 1 FROM {self.table}")
         record = Record(number, action, "running", _now(), None, *msgspec.structs.astuple(author), details)  # type: ignore[call-arg]
         marks = ", ".join(f":{name}" for name in _COLUMNS.split(", "))

@@ -165,7 +165,11 @@ def _rewrite(project: Project, store: Store, rehearsal: Rehearsal, options: Opti
     report.counts["rows_written"], report.details["migration"] = record.details["rows"], record.number
     report.summary = f"Migration {record.number} rewrote {counted(record.details['rows'], 'row')}, and read them back."
     if options.map_file:
-        export_map(store, record, options.map_file)
+        try:
+            export_map(store, record, options.map_file)
+        except BaseException as error:
+            error.add_note(f"{report.summary} Only the map is missing: `wb history --map FILE` writes it.")
+            raise
     if report.counts.get("events_pending"):
         pending_events = counted(report.counts["events_pending"], "event")
         report.notes.append(f"Pending: {pending_events} arrived in an old form. Run `wb migrate` again later.")

@@ -10,6 +10,7 @@ from typing import Any
 from workbench import codec
 from workbench.findings import Code, Fault, Findings
 from workbench.migration.apply import COLUMN_CANNOT_HOLD, numbering_of
+from workbench.migration.history import History
 from workbench.migration.numbering import count_moves, moves
 from workbench.migration.plan import Plan
 from workbench.migration.undo import CONTENT, Undo
@@ -70,6 +71,10 @@ def missing_privileges(store: Store, renumbers: bool) -> list[str]:
     if renumbers and any("INSERT" in trigger.events for trigger in db.triggers(layout.table)):
         wanted.append("OWNER")
     missing = db.missing_privileges(layout.table, wanted)
+    if db.columns(history := History(store).name):
+        missing += db.missing_privileges(history, ["SELECT", "INSERT", "UPDATE"])
+    if renumbers and layout.position:
+        missing += db.missing_for_counter(layout.table, layout.position)
     for role in POINTERS if renumbers else ():
         for pointer in getattr(layout, role) or ():
             missing += db.missing_privileges(pointer.table, ["UPDATE", *(["DELETE"] if role == "snapshots" else [])])
@@ -86,7 +91,7 @@ def pointer_moves(store: Store, plan: Plan, new_end: int) -> Counter[str]:
 
 def unfit_values(store: Store, plan: Plan, redactor: Redactor) -> Findings:
     """A rehearsal's table may be on another engine, and lacks PostgreSQL's constraints. SQLite's are in the copy."""
-    findings = Findings()
+    findings = Findings(_unknown_kinds(store, plan))
     if not isinstance(store.db, Postgres):
         return findings
     where = "SELECT stream, old_position, old_sequence, {0} FROM changes WHERE {0} IS NOT NULL AND {1}"
@@ -110,6 +115,20 @@ def unfit_values(store: Store, plan: Plan, redactor: Redactor) -> Findings:
     if not findings:
         findings.extend(Findings(_broken_constraints(store, store.db, plan)))
     return findings
+
+
+def _unknown_kinds(store: Store, plan: Plan) -> Iterator[Fault]:
+    """Types and versions may refer to a table that lists them. SQLite would not check that on our connection."""
+    db, parts = store.db, {store.layout.type: "type", store.layout.version: "version"}
+    for table, columns in db.references(store.layout.table):
+        if columns.keys() <= parts.keys() and db.can_read(table):
+            new = ", ".join(f"CAST(coalesce({parts[it]}, old_{parts[it]}) AS TEXT)" for it in columns)
+            known = ", ".join(f"CAST({db.quote(it)} AS text)" for it in columns.values())
+            written = plan.db.execute(f"SELECT DISTINCT {new} FROM changes WHERE parts AND stream IS NOT NULL")
+            for values in sorted(
+                {it for it in written if None not in it} - {*db.all(f"SELECT {known} FROM {db.table(table)}")}
+            ):
+                yield Fault(COLUMN_CANNOT_HOLD, f"A foreign key needs a row for {', '.join(values)} in {table}.")
 
 
 def _path_of_nul(value: Any, path: codec.Path = ()) -> codec.Path | None:

@@ -28,9 +28,9 @@ class Plan:
         self.file = Path(db.execute("PRAGMA database_list").fetchone()[2])
         self.extent = store.extent()  # of the store that was planned for
         self.renumbers = bool(self.one("SELECT 1 FROM entries WHERE parts <> 1 LIMIT 1"))
-        self.positioned = bool(store.layout.position)
+        self.positioned = self.renumbers and _has_unique_positions(store)
         # Renumbering finds rows by position; the key may hold the very sequence that changes.
-        by_position = self.renumbers and store.layout.position
+        by_position = self.positioned and store.layout.position
         self.key = (by_position,) if by_position else key
         self.key_columns = ["old_position"] if by_position else key_columns(store, key) or ["old_position"]
         db.execute("CREATE TABLE moves (old_position INTEGER PRIMARY KEY, first)")
@@ -56,7 +56,7 @@ class Plan:
         """Rows that a split pushes back, each with its new position. A gap takes up the push."""
         resized = self.db.execute("SELECT old_position, parts FROM entries WHERE parts <> 1 AND part = 0 ORDER BY 1")
         upcoming = next(resized)
-        last, position = upcoming[0] - 1, store.column(column)
+        last, position = upcoming[0] - 1, store.value(column)
         for (old,) in store.db.each(f"SELECT {position} FROM {store.table} e WHERE {position} > {last} ORDER BY 1"):
             parts = 1
             if old == upcoming[0]:
@@ -69,6 +69,13 @@ class Plan:
     def one(self, sql: str, *parameters: Any) -> Any:
         found = self.db.execute(sql, parameters).fetchone()
         return found and found[0]
+
+
+def _has_unique_positions(store: Store) -> bool:
+    if not (name := store.layout.position):
+        return False
+    repeats = f"SELECT count(*) > count(DISTINCT {store.column(name)}) FROM {store.table} e"
+    return (name,) in store.db.unique_keys(store.layout.table) or not store.db.one(repeats)
 
 
 @contextmanager

@@ -105,7 +105,7 @@ def _batches(undo: Undo, size: int, rows: int) -> Iterator[Callable[[], None]]:
         if db.engine == "PostgreSQL":
             db.run(f"SELECT 1 FROM {undo.after} a JOIN {store.table} e ON {undo.was} WHERE {where} FOR UPDATE OF e")
         _require_undisturbed(undo, where)
-        db.run(f"UPDATE {store.table} AS e SET {changes} FROM {undo.pairs} WHERE {undo.was} AND {where}")
+        db.run(f"UPDATE {db.OR_ABORT} {store.table} AS e SET {changes} FROM {undo.pairs} WHERE {undo.was} AND {where}")
         _require_restored(undo, where)
         db.run(f"DELETE FROM {undo.before} WHERE wb_n {numbers}")
         db.run(f"DELETE FROM {undo.after} WHERE wb_n {numbers}")
@@ -119,22 +119,21 @@ def _batches(undo: Undo, size: int, rows: int) -> Iterator[Callable[[], None]]:
 
 def _renumber_back(undo: Undo, record: Record) -> Counter[str]:
     db, store = undo.db, undo.store
-    position, old_end, new_end = db.quote(undo.key[0]), record.details["old_end"], record.details["new_end"]
+    position, old_end, new_end = store.value(undo.key[0]), record.details["old_end"], record.details["new_end"]
     lock_everything(store)
     _require_undisturbed(undo)
-    names = ["wb_key0", *(f"wb_{name}" for name in numbering.COLUMNS[1:])]
+    names = ["CAST(wb_key0 AS bigint)", *(f"wb_{name}" for name in numbering.COLUMNS[1:])]
     entries = db.each(f"SELECT {', '.join(names)} FROM {undo.after}")
     expected = store.extent()[0] - db.one(f"SELECT coalesce(sum(wb_parts - 1), 0) FROM {undo.after} WHERE wb_part = 0")
     with closing(numbering.Numbering(entries, old_end, new_end)) as old_to_new, without_insert_triggers(store):
-        next_position = db.one(f"SELECT min({position}) FROM {store.table} WHERE {position} > {new_end}")
+        next_position = db.one(f"SELECT min({position}) FROM {store.table} e WHERE {position} > {new_end}")
         old_to_new.room = max(0, old_end + 1 - (next_position or old_end + 1))
         old_to_new.came_from = dict(record.details.get("checkpoints", ()))
         kept = _set_appended_aside(undo, old_to_new)
-        db.run(f"DELETE FROM {store.table} WHERE {position} IN (SELECT wb_position FROM {undo.after})")
-        undo.insert(db.quoted(undo.columns), f"{undo.before} ORDER BY wb_n")
+        _put_originals_back(undo)
         moved = {undo.key[0]: f"m.position + {old_to_new.room}", store.layout.sequence: "m.sequence"}
-        values = ", ".join(moved.get(name, store.column(name, "b")) for name in undo.columns)
-        undo.insert(values, f"wb_appended b JOIN wb_moved m ON m.position = b.{position} ORDER BY m.position")
+        values = {name: moved.get(name, store.column(name)) for name in (*undo.columns, *undo.added)}
+        undo.insert(values, f"wb_appended e JOIN wb_moved m ON m.position = {position} ORDER BY m.position")
         counts = numbering.move_pointers(store, old_to_new, back=True)
     db.run("DROP TABLE wb_appended")
     db.run("DROP TABLE wb_moved")
@@ -145,24 +144,40 @@ def _renumber_back(undo: Undo, record: Record) -> Counter[str]:
     return counts + Counter(appended_events_renumbered=kept)
 
 
+def _put_originals_back(undo: Undo) -> None:
+    """A column that was added since keeps what it holds for the event, or for its first part."""
+    db, store = undo.db, undo.store
+    originals = {name: store.column(name, "b") for name in undo.columns}
+    if undo.added:
+        rows = f"{undo.after} a JOIN {store.table} e ON {undo.became} WHERE a.wb_part = 0"
+        db.run(f"CREATE TEMPORARY TABLE wb_added AS SELECT a.wb_n, {db.quoted(undo.added, 'e')} FROM {rows}")
+    db.run(f"DELETE FROM {store.table} WHERE {db.quote(undo.key[0])} IN (SELECT wb_position FROM {undo.after})")
+    if undo.added:
+        added = {name: store.column(name, "x") for name in undo.added}
+        undo.insert(originals | added, f"wb_added x JOIN {undo.before} b ON b.wb_n = x.wb_n ORDER BY x.wb_n")
+        undo.insert(originals, f"{undo.pairs} WHERE a.wb_parts = 0 ORDER BY a.wb_n")
+        db.run("DROP TABLE wb_added")
+    else:
+        undo.insert(originals, f"{undo.before} b ORDER BY b.wb_n")
+
+
 def _set_appended_aside(undo: Undo, old_to_new: numbering.Numbering) -> int:
     """Move events that came after the migration, and whose numbers are in the originals' way, to temporary tables."""
     db, store = undo.db, undo.store
-    position = db.quote(undo.key[0])
-    appended = f"SELECT e.{position}, {store.label()}, {store.value(store.layout.sequence)} FROM {store.table} e"
-    moved = []
-    for at, stream, sequence in db.each(f"{appended} WHERE e.{position} > {old_to_new.new_end}"):
-        old = None if sequence is None else sequence - old_to_new.final_shift(stream)
-        if old != sequence or old_to_new.room:
-            moved.append({"position": at, "sequence": old})
+    position, numbers = db.quote(undo.key[0]), ", ".join(map(store.value, (undo.key[0], store.layout.sequence)))
     db.run("CREATE TEMPORARY TABLE wb_moved (position bigint PRIMARY KEY, sequence bigint)")
-    if moved:
-        db.run("INSERT INTO wb_moved VALUES (:position, :sequence)", moved)
-    columns = ", ".join(f"{store.column(name)} AS {db.quote(name)}" for name in undo.columns)
+    appended = f"SELECT {store.label()}, {numbers} FROM {store.table} e WHERE e.{position} > {old_to_new.new_end}"
+    for batch in db.batches(appended):
+        moved = []
+        for stream, at, sequence in batch:
+            old = None if sequence is None else sequence - old_to_new.final_shift(stream)
+            if old != sequence or old_to_new.room:
+                moved.append((at, old))
+        db.load("wb_moved", ["position", "sequence"], moved)
+    columns = ", ".join(f"{store.column(name)} AS {db.quote(name)}" for name in (*undo.columns, *undo.added))
     chosen = f"{position} IN (SELECT m.position FROM wb_moved m)"
     db.run(f"CREATE TEMPORARY TABLE wb_appended AS SELECT {columns} FROM {store.table} e WHERE e.{chosen}")
-    db.run(f"DELETE FROM {store.table} WHERE {chosen}")
-    return len(moved)
+    return db.run(f"DELETE FROM {store.table} WHERE {chosen}").rowcount
 
 
 def prune(project: Project, confirm: Callable[[str], None], reason: str) -> Report:

@@ -15,11 +15,13 @@ CONTENT = ("type", "version", "data", "metadata")
 class Undo:
     def __init__(self, store: Store, number: int, key: Sequence[str], renumbers: bool) -> None:
         self.store, self.db, self.key, self.renumbers = store, store.db, key, renumbers
-        self.before_name, self.after_name = store.beside(f"wb_before_{number}"), store.beside(f"wb_after_{number}")
+        ours = self.db.beside(store.layout.table, "wb")
+        self.before_name, self.after_name = f"{ours}_before_{number}", f"{ours}_after_{number}"
         self.before, self.after = self.db.table(self.before_name), self.db.table(self.after_name)
         # A column that was added to the events since is not ours to compare or restore.
         saved = self.db.columns(self.before_name)
         self.columns = [name for name, it in store.columns.items() if not it.generated and (not saved or name in saved)]
+        self.added = [name for name, it in store.columns.items() if not it.generated and name not in self.columns]
         self.pairs = f"{self.after} a JOIN {self.before} b ON b.wb_n = a.wb_n"
         # Join conditions for the events `e`: as they were, and as they have become.
         self.was = " AND ".join(f"{store.column(name)} = a.wb_key{index}" for index, name in enumerate(key))
@@ -42,6 +44,8 @@ class Undo:
         for name in (self.before_name, self.after_name):
             db.run(f"CREATE INDEX {db.quote(name.rpartition('.')[2] + '_n')} ON {db.table(name)} (wb_n)")
             db.make_private(name)
+            if db.engine == "PostgreSQL":  # or a publication FOR ALL TABLES would forbid a rollback's deletes
+                db.run(f"ALTER TABLE {db.table(name)} REPLICA IDENTITY FULL")
 
     def drop(self) -> None:
         self.db.run(f"DROP TABLE IF EXISTS {self.before}")
@@ -72,11 +76,12 @@ class Undo:
             f"JOIN {self.store.table} e ON {self.was} WHERE a.wb_part = 0 AND {where} {lock}"
         ).rowcount
 
-    def insert(self, values: str, source: str) -> None:
-        """Put rows into the events' table, with the numbers that they bring."""
-        override = "OVERRIDING SYSTEM VALUE" if self.db.engine == "PostgreSQL" else ""
-        self.db.run(
-            f"INSERT INTO {self.store.table} ({self.db.quoted(self.columns)}) {override} SELECT {values} FROM {source}"
+    def insert(self, values: dict[str, str], source: str) -> None:
+        """Put rows into the events' table, with the numbers that they bring. `values` has SQL for each column."""
+        db, override = self.db, "OVERRIDING SYSTEM VALUE" if self.db.engine == "PostgreSQL" else ""
+        db.run(
+            f"INSERT {db.OR_ABORT} INTO {self.store.table} ({db.quoted(values)}) {override} "
+            f"SELECT {', '.join(values.values())} FROM {source}"
         )
 
     def disturbed(self, where: str = "1 = 1") -> str:

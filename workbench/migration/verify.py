@@ -114,7 +114,8 @@ def rehearse(
 def migrate_copy(view: View, rehearsal: Rehearsal) -> None:
     plan = rehearsal.plan
     if plan.renumbers and not plan.positioned:
-        raise Fault(NO_POSITION, f"{view.layout.table} has no position, and the chain splits, merges or drops events.")
+        message = f"{view.layout.table} has no unique position, and the chain splits, merges or drops events."
+        raise Fault(NO_POSITION, message)
     # What must move with the events is judged on the real store, and is no reason for the routes to differ.
     layout = dataclasses.replace(view.layout, heads=(), snapshots=(), checkpoints=())
     with msgspec.structs.replace(view, layout=layout).open(writable=True) as copy:

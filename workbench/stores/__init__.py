@@ -11,6 +11,7 @@ from workbench.stores.database import connect
 from workbench.stores.jsonl import COLUMNS, index_log, is_log_file
 from workbench.stores.mapping import Adopt, find_layout
 from workbench.stores.markers import marker_for
+from workbench.stores.soundness import require_sound
 from workbench.stores.store import Store
 
 
@@ -30,6 +31,7 @@ def open_store(
         db = stack.enter_context(connect(location, writable=writable))
         store = Store(db, find_layout(db, settings, adopt))
         store.log_file = log_file
+        require_sound(store)
         yield store
 
 

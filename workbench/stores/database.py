@@ -30,6 +30,7 @@ class Database(ABC):
 
     engine: ClassVar[str]
     BYTES: ClassVar[str]  # the column type
+    OR_ABORT: ClassVar[str] = ""  # after INSERT or UPDATE, so that no conflict is settled by losing a row
 
     def __init__(self, location: str, engine: sa.Engine) -> None:
         self.location = location
@@ -111,6 +112,10 @@ class Database(ABC):
     def table(self, name: str) -> str:
         return self.quote(name)
 
+    def beside(self, table: str, name: str) -> str:
+        """The name for a table of ours, in the same schema as this one."""
+        return name
+
     def tables_named(self, name: str) -> list[str]:
         """In any schema."""
         return [table for table in self.tables() if table.rpartition(".")[2] == name]
@@ -149,6 +154,13 @@ class Database(ABC):
         """The columns of each whole index, and whether it is unique. The primary key comes first."""
 
     @abstractmethod
+    def holds_whole_numbers(self, table: str, column: Column) -> bool: ...
+
+    @abstractmethod
+    def may_ignore_case(self, table: str) -> bool:
+        """Whether some column may take texts that differ as equal."""
+
+    @abstractmethod
     def as_value(self, sql: str, column: Column) -> str:
         """SQL for a column as a number, text or bytes that loses nothing and can be written back as it is."""
 
@@ -183,6 +195,10 @@ class Database(ABC):
         """Each table with a foreign key into this one, with the column here that it points at."""
 
     @abstractmethod
+    def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
+        """Each table that a foreign key of this one points at, with the column there for each column here."""
+
+    @abstractmethod
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         """Of UPDATE, INSERT, DELETE, OWNER and CREATE (of tables beside it)."""
 
@@ -203,8 +219,15 @@ class Database(ABC):
     def advance_counter(self, table: str, column: str) -> None:  # noqa: B027 - SQLite's follows the rows
         """Put the column's counter past the last row."""
 
+    def missing_for_counter(self, table: str, column: str) -> list[str]:
+        """The privileges that `advance_counter` lacks."""
+        return []
+
     def can_read(self, table: str) -> bool:
         return True
+
+    def share(self, table: str, like: str) -> None:  # noqa: B027 - SQLite has no grants
+        """Let those read a new table who can read another."""
 
     def make_private(self, table: str) -> None:  # noqa: B027 - SQLite has no grants
         """Take back what default privileges granted on a new table, which may be more than the events' own allow."""

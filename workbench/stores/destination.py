@@ -16,10 +16,15 @@ from workbench.stores import open_store
 from workbench.stores.database import Database, connect
 from workbench.stores.jsonl import COLUMNS, is_log_file
 from workbench.stores.layout import Layout
+from workbench.stores.soundness import UNFINISHED
 from workbench.stores.store import Store
 
-MARKER = "wb_copy_unfinished"  # a table that says that the events here are the beginning of a copy
 _PAYLOADS = ("data", "metadata")
+
+
+def is_same_store(one: str, other: str) -> bool:
+    """A table `events` beside a framework's own would from then on be taken for the store."""
+    return one == other if "://" in one else Path(one).resolve() == Path(other).resolve()
 
 
 def require_vacant(location: str) -> None:
@@ -33,7 +38,7 @@ def require_vacant(location: str) -> None:
         occupied = path.stat().st_size > 0
     else:
         with connect(location) as db:
-            finished = db.columns("events") and not db.columns(MARKER)
+            finished = db.columns("events") and not db.columns(UNFINISHED)
             occupied = bool(finished and db.one("SELECT 1 FROM events LIMIT 1"))
     if occupied:
         raise WorkbenchError(f"{location} already holds events, and nothing is copied over them. Name a new store.")
@@ -75,7 +80,7 @@ def _to_table(staged: Database, db: Database, types: dict[str, str], advance: Ca
     with db.transaction():
         columns = ", ".join(f"{db.quote(name)} {declared[name]}" for name in names)
         db.run(f"CREATE TABLE IF NOT EXISTS events ({columns}, UNIQUE (stream_id, sequence))")
-        db.run(f"CREATE TABLE IF NOT EXISTS {MARKER} (format integer)")
+        db.run(f"CREATE TABLE IF NOT EXISTS {UNFINISHED} (format integer)")
     if missing := [name for name in names if name not in db.columns("events")]:
         raise WorkbenchError(f"The table `events` in {db.shown} lacks the columns {', '.join(missing)}.")
     store = Store(db, Layout())
@@ -92,7 +97,7 @@ def _to_table(staged: Database, db: Database, types: dict[str, str], advance: Ca
         raise WorkbenchError(f"What was read back from {db.shown} differs from what was written. Do not use it.")
     with db.transaction():
         db.advance_counter("events", "position")
-        db.run(f"DROP TABLE {MARKER}")
+        db.run(f"DROP TABLE {UNFINISHED}")
 
 
 def _for_table(row: Sequence[Any], postgres: bool) -> tuple[Any, ...]:

@@ -16,6 +16,8 @@ from workbench.stores.database import Busy, Column, Database, Rejected, Trigger
 # Messages of these SQLSTATE classes speak of connections, names and resources. Others may quote a payload.
 _SAFE_CLASSES = ("08", "0A", "25", "28", "3D", "3F", "42", "53", "55", "57")
 _REWRITER_LOCK = 0x7762_7265_7772  # an advisory lock's number: "wbrewr"
+_INTEGERS = ("smallint", "integer", "bigint")
+_GRANTEE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END"
 _TABLE_AND_PARTITIONS = "(SELECT to_regclass(:table) UNION SELECT relid FROM pg_partition_tree(to_regclass(:table)))"
 
 
@@ -89,8 +91,16 @@ class Postgres(Database):
     def table(self, name: str) -> str:
         return ".".join(map(self.quote, (self.schema, name) if self.schema else name.split(".", 1)))
 
-    def _about(self, table: str, sql: str) -> list[tuple[Any, ...]]:
-        return self.all(sql, table=self.table(table).replace("\\:", ":"))
+    def _about(self, table: str, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self.all(sql, table=self.table(table).replace("\\:", ":"), **parameters)
+
+    def beside(self, table: str, name: str) -> str:
+        elsewhere = not self.schema and self._about(
+            table,
+            "SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE c.oid = to_regclass(:table) AND nspname IS DISTINCT FROM current_schema()",
+        )
+        return f"{elsewhere[0][0]}.{name}" if elsewhere else name
 
     def tables(self) -> list[str]:
         found = self.all(
@@ -119,8 +129,22 @@ class Postgres(Database):
         )
         return [(tuple(columns), unique) for columns, unique in found]
 
+    def holds_whole_numbers(self, table: str, column: Column) -> bool:
+        if column.type in _INTEGERS:
+            return True
+        numeric = self.one("SELECT typcategory = 'N' FROM pg_type WHERE oid = to_regtype(:type)", type=column.type)
+        fractions = f"{self.table(table)} WHERE {self.quote(column.name)} <> CAST({self.quote(column.name)} AS bigint)"
+        return bool(numeric) and not self.one(f"SELECT 1 FROM {fractions} LIMIT 1")
+
+    def may_ignore_case(self, table: str) -> bool:
+        query = (
+            "SELECT 1 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid JOIN pg_collation c ON c.oid = attcollation "
+            "WHERE attrelid = to_regclass(:table) AND (typname = 'citext' OR NOT collisdeterministic)"
+        )
+        return bool(self._about(table, query))
+
     def as_value(self, sql: str, column: Column) -> str:
-        if column.type in ("smallint", "integer", "bigint", "bytea", "double precision"):
+        if column.type in (*_INTEGERS, "bytea", "double precision"):
             return sql
         if column.type == "oid":
             return f"lo_get({sql})"
@@ -143,8 +167,11 @@ class Postgres(Database):
         return f"CAST({left} AS text) IS NOT DISTINCT FROM CAST({right} AS text)"
 
     def type_on_postgres(self, table: str, column: Column) -> str:
-        built_in = r"(small|big)?int|text|json|uuid|bytea|bool|time|date|numeric|real|double|character|xid"
-        return column.type if re.match(rf"({built_in})", column.type) else "bytea" if column.type == "oid" else "text"
+        built_in = [*_INTEGERS, "numeric", "real", "double", "boolean", "text", "character", "json", "jsonb", "uuid"]
+        built_in += ["bytea", "date", "time", "timestamp", "interval", "xid", "xid8"]
+        if re.split(r"[ (\[]", column.type)[0] in built_in:
+            return column.type
+        return "bytea" if column.type == "oid" else "text"
 
     def size(self, table: str) -> int:
         query = f"SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE oid IN {_TABLE_AND_PARTITIONS}"
@@ -165,6 +192,7 @@ class Postgres(Database):
                 name,
                 frozenset(event for event, bit in bits.items() if type & bit),
                 f"ALTER TABLE {owner} DISABLE {what} {self.quote(name)}",
+                "SET CONSTRAINTS ALL IMMEDIATE; "  # a table with deferred checks pending cannot be altered
                 f"ALTER TABLE {owner} ENABLE {'ALWAYS ' if enabled == 'A' else ''}{what} {self.quote(name)}",
             )
             for owner, name, what, type, enabled in triggers
@@ -179,6 +207,18 @@ class Postgres(Database):
             f"WHERE contype = 'f' AND confrelid IN {_TABLE_AND_PARTITIONS}",
         )
         return [(other, column) for other, column in found]
+
+    def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
+        found = self._about(
+            table,
+            "SELECT nspname || '.' || relname, (SELECT json_object_agg(h.attname, t.attname) "
+            "FROM unnest(conkey, confkey) k (here, there) "
+            "JOIN pg_attribute h ON h.attrelid = conrelid AND h.attnum = here "
+            "JOIN pg_attribute t ON t.attrelid = confrelid AND t.attnum = there) FROM pg_constraint "
+            "JOIN pg_class c ON c.oid = confrelid JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE contype = 'f' AND conparentid = 0 AND conrelid = to_regclass(:table)",
+        )
+        return [(other, columns) for other, columns in found]
 
     def checks(self, table: str) -> list[tuple[str, str]]:
         """The name and the condition of each CHECK constraint."""
@@ -222,31 +262,44 @@ class Postgres(Database):
             writers &= set(self._about(table, query))
         return len(writers)
 
-    def advance_counter(self, table: str, column: str) -> None:
-        counter = self.one(
+    def _counter(self, table: str, column: str) -> str | None:
+        found = self._about(
+            table,
             "SELECT coalesce(pg_get_serial_sequence(:table, attname), "
             "substring(pg_get_expr(adbin, adrelid) FROM 'nextval\\(''([^'']+)''')) "
             "FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum "
             "WHERE attrelid = to_regclass(:table) AND attname = :column",
-            table=self.table(table),
             column=column,
         )
-        last = self.one(f"SELECT max({self.quote(column)}) FROM {self.table(table)}")
+        return found[0][0] if found else None
+
+    def advance_counter(self, table: str, column: str) -> None:
+        counter = self._counter(table, column)
+        last = self.one(f"SELECT CAST(max({self.quote(column)}) AS bigint) FROM {self.table(table)}")
         if counter and last is not None:
             self.run(
                 f"SELECT setval(:counter, :last) FROM {counter} WHERE last_value <= :last", counter=counter, last=last
             )
 
+    def missing_for_counter(self, table: str, column: str) -> list[str]:
+        counter, query = self._counter(table, column), "SELECT has_sequence_privilege(:counter, :privilege)"
+        wanted = ("SELECT", "UPDATE") if counter else ()
+        return [f"{it} on {counter}" for it in wanted if not self.one(query, counter=counter, privilege=it)]
+
     def can_read(self, table: str) -> bool:
         return not self.missing_privileges(table, ["SELECT"])
 
+    def _grantees(self, table: str, condition: str) -> list[str]:
+        grants = "pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))"
+        query = f"SELECT DISTINCT {_GRANTEE} FROM {grants} WHERE oid = to_regclass(:table) AND {condition}"
+        return [grantee.replace(":", "\\:") for (grantee,) in self._about(table, query)]
+
+    def share(self, table: str, like: str) -> None:
+        for grantee in self._grantees(like, "privilege_type = 'SELECT'"):
+            self.run(f"GRANT SELECT ON {self.table(table)} TO {grantee}")
+
     def make_private(self, table: str) -> None:
-        grantees = self._about(
-            table,
-            "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END "
-            "FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass(:table) AND grantee <> relowner",
-        )
-        for (grantee,) in grantees:
+        for grantee in self._grantees(table, "grantee <> relowner"):
             self.run(f"REVOKE ALL ON {self.table(table)} FROM {grantee}")
 
     def export_snapshot(self) -> str | None:

@@ -76,9 +76,16 @@ def _copy_tables(store: Store, target: Database, selection: Selection) -> None:
         columns = list((store.columns if table == layout.table else source.columns(table)).values())
         # On SQLite a column without a type keeps every value as it is given.
         types = {it.name: source.type_on_postgres(table, it) if target.engine == "PostgreSQL" else "" for it in columns}
+        if table == layout.table and source.engine != target.engine == "SQLite":  # or "10" would come before "9"
+            types |= {
+                name: "NUMERIC" for name in layout.order if store.columns[name].type.startswith(("numeric", "xid"))
+            }
         if table == layout.table and layout.position and store.key == (layout.position,):
             types[layout.position] = "bigint PRIMARY KEY" if target.engine == "PostgreSQL" else "INTEGER PRIMARY KEY"
-        values = ", ".join(source.as_value(store.column(it.name), it) for it in columns)
+        values = ", ".join(
+            store.value(it.name) if table == layout.table else source.as_value(store.column(it.name), it)
+            for it in columns
+        )
         if table == layout.table and selection.partial:
             labelled = source.each(f"SELECT {store.label()}, {values} FROM {store.table} e")
             rows = (row[1:] for row in labelled if selection.has(row[0]))
@@ -92,9 +99,13 @@ def _copy_tables(store: Store, target: Database, selection: Selection) -> None:
     copy = Store(target, layout)
     if not selection.partial and copy.extent()[0] != store.extent()[0]:  # both routes would miss the same events
         raise WorkbenchError(f"The copy of {store.shown} has another number of rows than the store.")
-    if store.key != (layout.position,):
-        unique = "UNIQUE" if store.key in source.unique_keys(layout.table) else ""
-        target.run(f"CREATE {unique} INDEX wb_key ON {copy.table} ({target.quoted(store.key)})")
+    unique_keys = source.unique_keys(layout.table)
+    # The parts of a split get positions and ids of their own, but may collide in any other key.
+    at_risk = [key for key in unique_keys if {*key} <= store.columns.keys() - {layout.position, layout.event_id}]
+    for number, key in enumerate(dict.fromkeys([store.key, *at_risk])):
+        if key != (layout.position,):
+            unique = "UNIQUE" if key in unique_keys else ""
+            target.run(f"CREATE {unique} INDEX wb_key{number} ON {copy.table} ({target.quoted(key)})")
     for table in layout.other_tables:
         for number, key in enumerate(source.unique_keys(table)):
             index = target.quote(f"wb_{layout.other_tables.index(table)}_{number}")

@@ -24,6 +24,7 @@ _FIXES = {
 class Sqlite(Database):
     engine = "SQLite"
     BYTES = "BLOB"
+    OR_ABORT = "OR ABORT"
 
     def __init__(self, location: str, writable: bool) -> None:
         self.path = Path(location).resolve()
@@ -106,6 +107,14 @@ class Sqlite(Database):
         ]
         return [(tuple(name for (name,) in columns), unique) for columns, unique in found if columns]
 
+    def holds_whole_numbers(self, table: str, column: Column) -> bool:
+        others = f"{self.table(table)} WHERE typeof({self.quote(column.name)}) NOT IN ('integer', 'null')"
+        return "int" in column.type or not self.one(f"SELECT 1 FROM {others} LIMIT 1")
+
+    def may_ignore_case(self, table: str) -> bool:
+        query = "SELECT sql LIKE '%COLLATE%' FROM sqlite_master WHERE name = :table COLLATE NOCASE"
+        return bool(self.one(query, table=table))
+
     def as_value(self, sql: str, column: Column) -> str:
         return sql
 
@@ -148,6 +157,14 @@ class Sqlite(Database):
             table=table,
         )
         return [(other, column or self.unique_keys(table)[0][0]) for other, column in found]
+
+    def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
+        found: dict[int, tuple[str, dict[str, str]]] = {}
+        query = 'SELECT id, seq, "table", "from", "to" FROM pragma_foreign_key_list(:table)'
+        for number, place, other, here, there in self.all(query, table=table):
+            if keys := self.unique_keys(other):  # else SQLite cannot enforce it either
+                found.setdefault(number, (other, {}))[1][here] = there or keys[0][place]
+        return list(found.values())
 
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         return [] if os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK) else ["write access"]

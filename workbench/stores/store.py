@@ -69,8 +69,10 @@ class Store:
 
     @cached_property
     def key(self) -> tuple[str, ...]:
-        """The columns that find a row again."""
-        layout, unique = self.layout, self.db.unique_keys(self.layout.table)
+        """The columns that find a row again, also once its content is rewritten."""
+        layout = self.layout
+        lasting = self.columns.keys() - {layout.type, layout.version, layout.data, layout.metadata}
+        unique = [key for key in self.db.unique_keys(layout.table) if {*key} <= lasting]
         if layout.position == "rowid" or (layout.position,) in unique:
             return (str(layout.position),)
         fallback = [layout.position] if layout.position else [*layout.stream_id, layout.sequence, *layout.order]
@@ -87,6 +89,8 @@ class Store:
         return f"{alias}.{self.db.quote(name)}"
 
     def value(self, name: str | None, alias: str = "e") -> str:
+        if name and name in (self.layout.position, self.layout.sequence) and self.db.engine == "PostgreSQL":
+            return f"CAST({self.column(name, alias)} AS bigint)"  # a `numeric` or a domain would come as text
         return self.db.as_value(self.column(name, alias), self.columns[name]) if name else "NULL"
 
     def payload(self, name: str | None, alias: str = "e") -> str:
@@ -148,15 +152,10 @@ class Store:
 
     def extent(self) -> tuple[int, int]:
         """The number of rows, whatever they are, and the highest position. Any append changes it."""
-        position = self.column(self.layout.position) if self.layout.position else "0"
+        position = self.value(self.layout.position) if self.layout.position else "0"
         pinned = "" if self.last_position is None else f"WHERE {position} <= {self.last_position}"
         count, end = self.db.all(f"SELECT count(*), coalesce(max({position}), 0) FROM {self.table} e {pinned}")[0]
         return count, end
-
-    def beside(self, name: str) -> str:
-        """The name for a table of ours, in the same schema as the events."""
-        schema, dot, _ = self.layout.table.rpartition(".")
-        return schema + dot + name if self.db.engine == "PostgreSQL" else name
 
     def count_left_out(self) -> int:
         left_out = self.layout.left_out(self.db, self.columns)
