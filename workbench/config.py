@@ -56,8 +56,10 @@ def _read(file: Path) -> dict[str, Any] | None:
         raise WorkbenchError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
         raise WorkbenchError(f"{file} cannot be read: {error}.") from None
-    ours: dict[str, Any] | None = document.get("tool", {}).get("workbench")
-    return document if ours is None and file.name == "workbench.toml" else ours
+    match document:
+        case {"tool": {"workbench": dict(ours)}}:
+            return ours
+    return document if file.name == "workbench.toml" else None
 
 
 def _build(root: Path, file: Path | None, settings: dict[str, Any], options: dict[str, str | None]) -> Config:

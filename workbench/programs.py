@@ -4,7 +4,6 @@ import os
 import queue
 import signal
 import subprocess
-import sys
 import threading
 import weakref
 from collections import deque
@@ -17,7 +16,8 @@ from typing import Any, NoReturn
 from workbench import codec
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event
-from workbench.findings import Code, Fault, Place
+from workbench.findings import Code, Fault
+from workbench.made import caller
 from workbench.ownwork import ours
 from workbench.projection import Projection
 
@@ -48,7 +48,7 @@ class Program:
         if isinstance(command, str) or not command:
             raise WorkbenchError('A program is a list of words, such as `Program(["node", "carts.js"])`.')
         self.command, self.timeout = [os.fspath(word) for word in command], timeout
-        self.place = _caller()
+        self.place = caller()
         self._folder = Path(self.place.file).absolute().parent
         self._name = " ".join(os.path.basename(word) for word in self.command[:2])
         self._process: _Process | None = None
@@ -75,7 +75,7 @@ class Program:
 
         projection = Projection(name, _Batch, key, result=fold)
         projection.on(*([on] if isinstance(on, str) else on))(gather)
-        projection.place = _caller()
+        projection.place = caller()
         projection.places = dict.fromkeys(projection.places, projection.place)
         return projection
 
@@ -184,8 +184,3 @@ class _Process:
                 self._child.wait()
         self._listener.join(1)
         return b"".join(self._errors.copy()).decode(errors="replace")[-1500:]
-
-
-def _caller() -> Place:
-    frame = sys._getframe(2)
-    return Place(frame.f_code.co_filename, frame.f_lineno)

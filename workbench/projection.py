@@ -1,12 +1,12 @@
 """Projections: an initial state and a handler per event type, folded over events."""
 
-import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Row
 from workbench.findings import Place
+from workbench.made import announce, caller
 
 Handler = Callable[[Any, Event], Any]
 H = TypeVar("H", bound=Handler)
@@ -25,16 +25,17 @@ class Projection:
         if not callable(initial):
             raise WorkbenchError("`initial` must be a function that makes a new state, such as `lambda: {}`.")
         self.name, self.initial, self.key, self.result = name, initial, key, result
-        self.place = _caller()
+        self.place = caller()
         self.restore: Callable[[Row], Any] | None = None  # a stored snapshot to a state, where a framework knows how
         self.handlers: dict[str, Handler] = {}
         self.places: dict[str, Place] = {}
+        announce(self)
 
     def on(self, *types: str) -> Callable[[H], H]:
         """Handle these event types. A handler returns the new state, or changes it and returns nothing."""
         if not types or not all(isinstance(type, str) for type in types):
             raise WorkbenchError('`on` takes event types, as in `@balance.on("MoneyDeposited")`.')
-        place = _caller()
+        place = caller()
 
         def register(handler: H) -> H:
             from inspect import isasyncgenfunction, isgeneratorfunction
@@ -66,8 +67,3 @@ def _synchronous(handler: Handler) -> Handler:
     import asyncio
 
     return lambda state, event: asyncio.run(handler(state, event))
-
-
-def _caller() -> Place:
-    frame = sys._getframe(2)
-    return Place(frame.f_code.co_filename, frame.f_lineno)

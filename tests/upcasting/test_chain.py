@@ -207,3 +207,56 @@ def test_importing_the_package_loads_no_heavy_library():
         "import sys, workbench; print(*{'sqlalchemy', 'click', 'hypothesis', 'jsonschema', 'rich'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        'drop("A.v1", reason="")',
+        'step = drop("A.v1", reason="")\nstep = drop("B.v1", reason="")',
+        'steps = {"a": drop("A.v1", reason="")}',
+    ],
+)
+def test_a_step_that_the_loader_cannot_reach_is_an_error(tmp_path, steps):
+    with pytest.raises(WorkbenchError, match=r"steps\.py:2: .* top level"):
+        workbench.load(project_with(tmp_path, steps, "A.v1", "B.v1"))
+
+
+def test_a_projection_whose_name_is_taken_again_is_an_error(tmp_path):
+    code = "from workbench import Projection\np = Projection('a')\np = Projection('b')"
+    shop.make(tmp_path, {**ONE_TO_ONE, "projections/p.py": code})
+    with pytest.raises(WorkbenchError, match=r"p\.py:2: .* top level"):
+        shop.replay(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["A/v2 copy.json", "A/A.v2.json", "A.v2.json", "A/v2.json.txt", "A/v2.jsonc", "v2.json"]
+)
+def test_a_misnamed_schema_file_is_not_ignored(tmp_path, name):
+    project_with(write(tmp_path, {f"schemas/{name}": OPEN}), "", "A.v1")
+    with pytest.raises(Refusal, match=r"TYPE/v2\.json"):
+        workbench.load(tmp_path)
+
+
+def test_other_files_may_lie_among_the_schemas(tmp_path):
+    others = {"schemas/A/v1 copy.json": OPEN, "schemas/A/v1.json~": "", "schemas/money.v2.json": OPEN}
+    workbench.load(write(project_with(tmp_path, ""), {**others, "schemas/A/V1.JSON": {"$ref": "../money.v2.json"}}))
+
+
+def test_yaml_schemas_have_jsons_numbers(tmp_path):
+    text = "{enum: [12:30, 010, 1_000, 1e3, -2.5, 0x10, NO, 2024-01-01, true, null, =]}"
+    (schema,) = workbench.load(write(project_with(tmp_path, ""), {"schemas/A/v1.yaml": text})).catalog.values()
+    assert schema.document["enum"] == ["12:30", 10, "1_000", 1000, -2.5, 16, "NO", "2024-01-01", True, None, "="]
+
+
+@pytest.mark.parametrize("name", ["v1.json", "v1.yaml"])
+def test_a_keyword_twice_in_a_schema_is_not_dropped(tmp_path, name):
+    write(project_with(tmp_path, ""), {f"schemas/A/{name}": '{"required": ["a"], "required": ["b"]}'})
+    with pytest.raises(Refusal, match="'required' is there twice"):
+        workbench.load(tmp_path)
+
+
+def test_an_applications_metadata_need_not_be_json(chain):
+    metadata = {"span": object()}
+    (out,) = chain.upcast([Event("a", "Paid", {"euros": 1}, metadata=metadata)])
+    assert out.metadata is metadata

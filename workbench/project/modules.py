@@ -12,8 +12,11 @@ from typing import TypeVar
 
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Place, place_of
+from workbench.made import listening
+from workbench.projection import Projection
+from workbench.upcasting.steps import Step
 
-T = TypeVar("T")
+T = TypeVar("T", Step, Projection)
 
 
 def collect(wanted: type[T], root: Path, key: str, setting: str | None) -> list[T]:
@@ -21,13 +24,20 @@ def collect(wanted: type[T], root: Path, key: str, setting: str | None) -> list[
     path = root / (setting or key)
     if setting is None and not path.is_dir() and not (path := path.with_suffix(".py")).is_file():
         return []
-    with importing(root):
+    with importing(root), listening() as made:
         modules = _import_path(path, root) if path.exists() else _import_name(setting or key, key)
     found: dict[int, T] = {}
     for module in modules:
         for value in vars(module).values():
             items = value if type(value) in (list, tuple) else [value]
             found |= {id(item): item for item in items if issubclass(type(item), wanted)}
+    files = {vars(module).get("__file__") for module in modules}
+    for each in made:
+        if type(each) is wanted and id(each) not in found and each.place.file in files:
+            raise WorkbenchError(
+                f"{each.place}: this {wanted.__name__.lower()} would never run. "
+                "Give it a name of its own at the module's top level, or put it in a list there."
+            )
     return list(found.values())
 
 
@@ -55,15 +65,13 @@ def importing(root: Path) -> Iterator[None]:
 
 def _import_name(name: str, key: str) -> list[ModuleType]:
     try:
-        module = importlib.import_module(name)
+        module = None if name.startswith(".") else importlib.import_module(name)  # "./x" is a path
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
-        raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.") from None
-    except TypeError:  # a relative path that does not exist
-        if not name.startswith("."):
-            raise
-        raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.") from None
+        module = None
+    if module is None:
+        raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.")
     return _with_submodules(module)
 
 

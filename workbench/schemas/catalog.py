@@ -1,6 +1,5 @@
 """The schema folder: a folder per type, a file per version, and any other files for `$ref` to point at."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,11 +10,12 @@ from urllib.parse import unquote, urlsplit
 from workbench.codec import show_path
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
+from workbench.schemas.documents import parse
 from workbench.schemas.schema import Retrieve, Schema, draft_of, nothing_to_retrieve
 
 INVALID_SCHEMA = Code(
     "invalid-schema",
-    "A schema file cannot be read, is not a valid JSON Schema, or is a second file for one version.",
+    "A schema file cannot be read, is not a valid JSON Schema, is misnamed, or is a second file for one version.",
     "Mend the file at the line given.",
 )
 DANGLING_REF = Code(
@@ -25,6 +25,7 @@ DANGLING_REF = Code(
 )
 _SUFFIXES = (".json", ".yaml", ".yml")
 _VERSION_FILE = re.compile(rf"v?({VERSION})(?:\.schema)?(?:\.json|\.ya?ml)?", re.IGNORECASE)
+_NEAR_MISS = re.compile(rf"(?:(.*)[._ -])?v({VERSION})(?![^\W_]).*\.(?:json|ya?ml).*", re.IGNORECASE)
 
 
 class Catalog(Mapping[Kind, Schema]):
@@ -58,7 +59,8 @@ def load_catalog(folder: Path) -> Catalog:
     documents: dict[Path, Any] = {}
     schemas: dict[Kind, Schema] = {}
     faults: list[Fault] = []
-    for file in _files(folder):
+    files = list(_files(folder))
+    for file in (it for it in files if it.suffix.lower() in _SUFFIXES or _VERSION_FILE.fullmatch(it.name)):
         try:
             documents[file] = read_document(file)
         except Fault as fault:
@@ -86,6 +88,8 @@ def load_catalog(folder: Path) -> Catalog:
     catalog = Catalog(schemas, faults)
     catalog.documents = {file: it for file, it in documents.items() if id(it) in reached or _kind_of(file, folder)}
     catalog.retrieve = retrieve
+    if not faults:  # else some `$ref` may not have been followed
+        catalog.faults += filter(None, (_misnamed(file, folder, catalog) for file in files))
     return catalog
 
 
@@ -95,8 +99,17 @@ def _files(folder: Path) -> Iterator[Path]:
             continue
         if file.is_dir():
             yield from _files(file)
-        elif file.suffix.lower() in _SUFFIXES or _VERSION_FILE.fullmatch(file.name):
+        else:
             yield file
+
+
+def _misnamed(file: Path, folder: Path, catalog: Catalog) -> Fault | None:
+    """A file that nothing reads, though it is named like a version that the catalog lacks."""
+    if file in catalog.documents or not (match := _NEAR_MISS.fullmatch(file.name)):
+        return None
+    kind = _kind_of(file.with_name(f"v{match[2]}"), folder) or Kind(match[1] or "", match[2])
+    message = f"Nothing reads this file. If it is a version's schema, name it TYPE/v{match[2]}.json, or else remove it."
+    return None if kind in catalog else Fault(INVALID_SCHEMA, message, Place(str(file)))
 
 
 def _kind_of(file: Path, folder: Path) -> Kind | None:
@@ -109,32 +122,13 @@ def _kind_of(file: Path, folder: Path) -> Kind | None:
 
 def read_document(file: Path) -> Any:
     try:
-        content = file.read_bytes()
-        document = _read_yaml(content) if file.suffix.lower() in (".yaml", ".yml") else json.loads(content)
+        document = parse(file)
     except (OSError, ValueError, SyntaxError, RecursionError) as error:
         place = Place(str(file), getattr(error, "lineno", 1))
         raise Fault(INVALID_SCHEMA, f"The file cannot be read: {getattr(error, 'msg', error)}.", place) from None
     if not isinstance(document, dict | bool):
         raise Fault(INVALID_SCHEMA, "The file does not hold a schema object.", Place(str(file)))
     return document
-
-
-def _read_yaml(content: bytes) -> Any:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        """JSON's values only: `2024-01-01` and `NO` stay text."""
-
-    def boolean(loader: Any, node: Any) -> Any:
-        return {"true": True, "false": False}.get(node.value.lower(), node.value)
-
-    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
-    Loader.add_constructor("tag:yaml.org,2002:bool", boolean)
-    try:
-        return json.loads(json.dumps(yaml.load(content, Loader)))
-    except yaml.YAMLError as error:
-        line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
-        raise SyntaxError(getattr(error, "problem", str(error)), (None, line, None, None)) from None
 
 
 def _find(uri: str, folder: Path, documents: Mapping[Path, Any]) -> Any:

@@ -26,7 +26,7 @@ MISSING_SCHEMA = Code(
 )
 UNKNOWN_TYPE = Code(
     "unknown-type",
-    "`needs` or a projection names a type that does not exist or is no longer current.",
+    "`needs`, a projection or a schema folder names a type that does not exist or is no longer current.",
     "Name the type that such events have after upcasting.",
 )
 

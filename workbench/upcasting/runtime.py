@@ -1,8 +1,9 @@
 """The chain inside an application: from and to `Event`, lazily."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from workbench import codec
@@ -22,13 +23,25 @@ def upcast_events(chain: Chain, events: Iterable[Event], earlier: Lookup | None 
         stream = streams.pop(event.stream_id, None) or Stream(run, _before(chain, event, earlier))
         if found := codec.first_non_json(event.data):
             raise Fault(UNREADABLE_PAYLOAD, f"The payload of {event.type} holds {found[1]}.", path=found[0])
-        rows = stream.push(Row.of(event))
+        rows = stream.push(_row(event))
         if chain.needed or stream.held:
             streams[event.stream_id] = stream
         for row in rows:
             yield replace(event, type=row.type, version=row.version, data=run.decode(row.data))
     for stream in streams.values():
         stream.finish()
+
+
+def _row(event: Event) -> Row:
+    try:
+        return Row.of(event)
+    except TypeError:  # the caller gets its own metadata back; a step sees what JSON can hold of it
+        metadata = msgspec.to_builtins(event.metadata, enc_hook=_as_json, str_keys=True)
+        return Row.of(replace(event, metadata=metadata))
+
+
+def _as_json(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else str(value)
 
 
 def _before(chain: Chain, first: Event, earlier: Lookup | None) -> Earlier:

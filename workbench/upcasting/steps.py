@@ -1,6 +1,5 @@
 """The five kinds of step. Each decorator returns a value; the loader collects those it finds."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
@@ -9,6 +8,7 @@ import msgspec
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Place
+from workbench.made import announce, caller
 
 Function = Callable[..., Any]
 
@@ -37,6 +37,9 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     assume: Callable[..., object] | None = None  # called with the step's payloads
     examples: tuple[Example, ...] = ()
     reason: str = ""
+
+    def __post_init__(self) -> None:
+        announce(self)
 
     @property
     def name(self) -> str:
@@ -99,12 +102,12 @@ def merge(
 
 def rename(source: str, *, to: str) -> Step:
     """The same payload under another type or version."""
-    return Step(action="rename", sources=_kinds(source), targets=_kinds(to), place=_caller(2))
+    return Step(action="rename", sources=_kinds(source), targets=_kinds(to), place=caller())
 
 
 def drop(source: str, *, reason: str) -> Step:
     """Events that nothing needs any more."""
-    return Step(action="drop", sources=_kinds(source), targets=(), place=_caller(2), reason=reason)
+    return Step(action="drop", sources=_kinds(source), targets=(), place=caller(), reason=reason)
 
 
 def _decorator(
@@ -116,7 +119,7 @@ def _decorator(
     assume: Callable[..., object] | None,
     examples: Iterable[Example],
 ) -> Callable[[Function], Step]:
-    place, inputs, outputs = _caller(3), _kinds(sources), tuple(dict.fromkeys(_kinds(targets)))
+    place, inputs, outputs = caller(3), _kinds(sources), tuple(dict.fromkeys(_kinds(targets)))
     if (len(inputs) > 1) != (action == "merge") or not inputs:
         raise WorkbenchError("A merge takes a list of two or more kinds; every other step takes one kind.")
     if not outputs or (len(outputs) > 1 and action != "split"):
@@ -163,8 +166,3 @@ def _names(names: str | Iterable[str]) -> tuple[str, ...]:
 
 def _kinds(names: str | Iterable[str]) -> tuple[Kind, ...]:
     return tuple(map(Kind.parse, _names(names)))
-
-
-def _caller(depth: int) -> Place:
-    frame = sys._getframe(depth)
-    return Place(frame.f_code.co_filename, frame.f_lineno)
