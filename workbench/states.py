@@ -73,14 +73,20 @@ def plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    slots = [name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ()) if name[:2] != "__"]
-    names = [*getattr(value, "__dict__", ()), *(name for name in slots if hasattr(value, name))]
+        return plain(value._asdict()) if hasattr(value, "_asdict") else [plain(item) for item in value]
+    held = object.__getstate__(value)  # with slots, a pair whose second has those that are set
+    slots = [name for name in held[1] if name[:2] != "__"] if isinstance(held, tuple) else []
+    names = [*getattr(value, "__dict__", ()), *slots]
     if not names and isinstance(value, Iterable):
         return [plain(item) for item in value]
     if not names and not hasattr(value, "__dict__"):
         return str(value)
     return {name: plain(getattr(value, name)) for name in names}
+
+
+def as_json(value: Any) -> Any:
+    """`plain`, as it comes back from JSON text."""
+    return decode(encode(plain(value)))
 
 
 def plain_key(key: Any) -> str:

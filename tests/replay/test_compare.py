@@ -1,4 +1,5 @@
 import csv
+import shutil
 import subprocess
 
 import shop
@@ -66,3 +67,13 @@ def test_the_base_may_be_a_folder_but_never_borrows_our_modules(tmp_path):
     outcome = wb(root, "compare", "--base", "HEAD", env=env)
     assert (outcome.status, "from the working tree" in outcome.err) == (2, True)
     assert "neither a git ref" in wb(root, "compare", "--base=--help", env=env).err
+
+
+def test_another_checkout_runs_its_own_application_and_keyed_reactors_are_compared(tmp_path):
+    (top := tmp_path / "ours").mkdir()
+    root, env = repository(top)
+    reactor = DECIDE.replace('"decision"', '"mail", key=lambda event: 0').replace('"no"', "rule.TEXT")
+    write(top, {"events/projections/react.py": reactor, "src/app/rule.py": RULE + "\nTEXT = 'no'"})
+    other = shutil.copytree(top, tmp_path / "theirs")
+    write(top, {"src/app/rule.py": RULE + "\nTEXT = 'sorry'"})
+    assert wb(root, "compare", "--base", other / "events", env=env).codes == ["calls-changed"]

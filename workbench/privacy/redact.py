@@ -70,7 +70,8 @@ class Redactor:
             *((True, _at(metadata, path)) for path in self._marks.settings.metadata),
         ]
         for personal, value in places:
-            for scalar in _scalars(value):
+            keys = [key for key in _keys_in(value) if key not in self.safe_texts] if personal else []
+            for scalar in [*_scalars(value), *keys]:
                 text = str(scalar).casefold()
                 known = self._personal if personal else self._other if isinstance(scalar, str) else self._numbers
                 known.update([text, *_WORD.findall(text)])
@@ -214,6 +215,13 @@ def _scalars(value: Any) -> Iterator[Any]:
             yield from _scalars(item)
     elif value is not None and not isinstance(value, bool):
         yield value
+
+
+def _keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _keys_in(item)
 
 
 def _at(value: Any, path: str) -> Any:

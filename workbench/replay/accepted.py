@@ -22,6 +22,10 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     fields: tuple[str, ...] = ()
     reason: str = ""
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.code, self.digest
+
 
 class Accepted(msgspec.Struct):
     format: int = FORMAT

@@ -20,6 +20,7 @@ from workbench.project import Project
 class Base(NamedTuple):
     project: Project  # not loaded here: its modules have the same names as ours
     path: list[str]  # for its workers to import from
+    top: Path  # of its checkout
     instead_of: Path  # the working tree
 
 
@@ -28,18 +29,21 @@ def base_of(config: Config, name: str) -> Iterator[Base]:
     """`name` is a git ref, or else a folder."""
     top = _git(config.root, "rev-parse", "--show-toplevel")
     tree = top and _git(config.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{tree}}")
+    working = Path(top or config.root).resolve()
+    within = config.root.resolve().relative_to(working)
     if not (top and tree):
-        if not Path(name).is_dir():
+        if not (other := Path(name).resolve()).is_dir():
             raise WorkbenchError(f"--base {name} is neither a git ref here nor a folder. In CI, fetch the ref first.")
-        yield _base(config, Path(name).resolve(), config.root.resolve(), Path())
+        # It is the project inside a checkout, a checkout's top, or the project alone.
+        other_top = next((it for it in other.parents if it / within == other), other)
+        yield _base(config, other_top, working, within if (other_top / within).is_dir() else Path())
         return
     with tempfile.TemporaryDirectory(prefix="wb-") as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
         for command in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={folder}/base/"]):
             if _git(Path(top), *command, **index) is None:
                 raise WorkbenchError(f"git could not check out {name}.")
-        working = Path(top).resolve()
-        yield _base(config, Path(folder, "base").resolve(), working, config.root.resolve().relative_to(working))
+        yield _base(config, Path(folder, "base").resolve(), working, within)
 
 
 def _base(config: Config, top: Path, working: Path, within: Path) -> Base:
@@ -52,14 +56,14 @@ def _base(config: Config, top: Path, working: Path, within: Path) -> Base:
     project = Project(replace(own, store=config.store, keys=config.keys, layout=config.layout))
     paths = [Path(entry or ".").resolve() for entry in sys.path]
     turned = [top / it.relative_to(working) for it in paths if it.is_relative_to(working) and is_users_file(f"{it}/x")]
-    return Base(project, [str(it) for it in (root, *turned, root / "src", *paths) if it.exists()], working)
+    return Base(project, [str(it) for it in (root, *turned, root / "src", *paths) if it.exists()], top, working)
 
 
-def strays(project: Project, working: Path) -> list[str]:
+def strays(top: Path, working: Path) -> list[str]:
     """In a base's worker: the modules that it took from the working tree all the same."""
     files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
     paths = [Path(file) for file in files if isinstance(file, str) and is_users_file(file)]
-    return sorted(str(it) for it in paths if it.is_relative_to(working) and not it.is_relative_to(project.config.root))
+    return sorted(str(it) for it in paths if it.is_relative_to(working) and not it.is_relative_to(top))
 
 
 def _git(folder: Path, *arguments: str, **env: str) -> str | None:

@@ -24,7 +24,7 @@ from workbench.replay.route import Parts, Route
 from workbench.replay.showing import NOTHING_CHECKED, Shower, start_report, verdict
 from workbench.replay.spool import Spool
 from workbench.replay.verdicts import same_key
-from workbench.states import ABSENT, Change, changes, plain
+from workbench.states import ABSENT, Change, as_json, changes
 from workbench.stores.store import EVERYTHING, Selection
 
 STATE_CHANGED = Code(
@@ -58,7 +58,7 @@ def compare(
         theirs = stack.enter_context(crew.pool(base.project, seed=1, path=base.path, cwd=base.project.config.root))
         store, spool = stack.enter_context(project.open_store()), stack.enter_context(Spool(project))
         try:
-            base_keyed, base_texts = theirs.submit(_describe, base.instead_of).result()
+            base_keyed, base_texts = theirs.submit(_describe, (base.top, base.instead_of)).result()
         except WorkbenchError as error:
             raise WorkbenchError(f"The base, {name}, cannot be replayed. {error}") from None
         job, parts = Job(store.pin(), states=None, calls=True, show_values=show_values), Parts(store, selection)
@@ -98,10 +98,10 @@ def compare(
     return report
 
 
-def _describe(project: Project, working: Path) -> tuple[set[str], set[str]]:
+def _describe(project: Project, trees: tuple[Path, Path]) -> tuple[set[str], set[str]]:
     """In a base's worker: its keyed projections, and the texts of its code."""
     refuse(project.faults())
-    if found := strays(project, working):
+    if found := strays(*trees):
         raise WorkbenchError(f"It imports {found[0]} from the working tree. Commit that file, or use a whole folder.")
     return {projection.name for projection in project.projections if projection.key}, Redactor(project).safe_texts
 
@@ -135,7 +135,7 @@ class _Field:
         return {
             "changed": self.changed,
             "transitions": [{"from": codec.decode(a), "to": codec.decode(b), "count": n} for (a, b), n in moves],
-            "numbers": codec.decode(codec.encode(plain(numbers))) if numbers else None,
+            "numbers": as_json(numbers) if numbers else None,
         }
 
 

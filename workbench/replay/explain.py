@@ -7,14 +7,14 @@ from typing import Any
 from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import Row
-from workbench.findings import Fault, Report, Table
+from workbench.findings import Report, Table
 from workbench.privacy.redact import Redactor
 from workbench.project import Project
 from workbench.replay.crew import Crew
 from workbench.replay.loop import Loop, Track, readable_rows
 from workbench.replay.replay import Leftovers, replay
 from workbench.replay.verdicts import Difference, mismatches
-from workbench.states import ABSENT, changes, plain
+from workbench.states import ABSENT, as_json, changes
 from workbench.stores.store import Selection, Store
 from workbench.upcasting.run import Run
 from workbench.upcasting.steps import Step
@@ -77,8 +77,8 @@ class _Story:
             if row.type not in projection.handlers or self.stream_id not in states:
                 continue
             try:
-                state = codec.decode(codec.encode(plain(self.loop.result(projection, states[self.stream_id]))))
-            except (Fault, TypeError, RecursionError):
+                state = as_json(self.loop.result(projection, states[self.stream_id]))
+            except Exception:
                 continue  # the replay has reported it
             before = self.states.get(projection.name, {} if isinstance(state, dict) else ABSENT)
             for path, *values in changes(before, state):
@@ -138,6 +138,6 @@ def _at(value: Any, path: codec.Path) -> Any:
 
 def _shown(arguments: Any) -> Any:
     try:
-        return codec.decode(codec.encode(plain(arguments)))
+        return as_json(arguments)
     except (TypeError, ValueError, RecursionError):
         return "(not shown)"

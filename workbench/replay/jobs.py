@@ -1,7 +1,6 @@
 """What a worker does with one part of a log. Only tallies, digests and asked-for states travel back."""
 
 import hashlib
-from contextlib import suppress
 from time import perf_counter
 from typing import Any, Literal
 
@@ -30,6 +29,8 @@ class Job(msgspec.Struct, frozen=True):
     keyed: bool = False  # the pass in the log's order, for projections with keys of their own
     only: tuple[str, ...] | None = None  # projections; None for all
     migrated: bool = False  # run no step
+    cut_short: bool = False  # the view ends at a checkpoint
+    every_bad_event: bool = False  # not only each stream's first
     digests: Literal["none", "whole", "each"] = "none"
     states: tuple[str, ...] | None = ()  # projections whose states to send back; None for all
     snapshots: tuple[str, ...] = ()  # projections to hold against the store's snapshots
@@ -55,7 +56,8 @@ def loop_for(project: Project, store: Store, job: Job) -> Loop:
         if bool(each.key) == job.keyed and (job.only is None or each.name in job.only)
     ]
     loop = Loop(project, store, Run(project.chain, project.decode, migrated=job.migrated), projections, job.show_values)
-    loop.steps_reported = job.keyed
+    loop.steps_reported, loop.cut_short = job.keyed, job.cut_short
+    loop.every_bad_event = job.every_bad_event
     if job.new_keys:
         loop.decoder = decoder_for(project, store, job.new_keys)
     return loop
@@ -67,9 +69,7 @@ def work(project: Project, job: Job) -> Result:
         loop = loop_for(project, store, job)
         digests = Digests(loop, job) if job.digests != "none" else None
         judge = SnapshotJudge(loop, job.selection, job.snapshots) if job.snapshots and not job.keyed else None
-
-        calls: list[tuple[str, Any]] = []
-        loop.log = calls if job.calls and not job.keyed else None
+        loop.log = calls = _Calls() if job.calls else None
 
         def on_state(projection: Projection, key: Any, state: Any) -> None:
             if digests:
@@ -80,9 +80,8 @@ def work(project: Project, job: Job) -> Result:
         def on_stream(track: Track) -> None:
             if track.aside:
                 result.aside.append(track.id)
-            if calls:
-                result.states.append((CALLS, track.id, _digest_of_calls(calls)))
-                calls.clear()
+            if calls and not job.keyed:
+                result.states.extend(calls.take(track.id))
             if digests and not job.keyed:
                 digests.stream(track)
             if judge:
@@ -101,18 +100,34 @@ def work(project: Project, job: Job) -> Result:
         started = perf_counter()
         result.tally = loop.play(job.selection, log_order=job.keyed)
         result.seconds = perf_counter() - started
+        result.states.extend(calls.take("(across streams)") if calls else ())
         result.differences = judge.finish() if judge else []
     result.digests, result.bad_events = digests.finish() if digests else {}, loop.bad_events
     return result
 
 
-def _digest_of_calls(calls: list[tuple[str, Any]]) -> bytes:
-    digest = hashlib.sha256()
-    for name, arguments in calls:
-        digest.update(name.encode())
-        with suppress(TypeError, RecursionError):  # such as a client with a connection in it
-            digest.update(fingerprint(arguments).encode(errors="backslashreplace"))
-    return codec.encode(digest.hexdigest())
+class _Calls:
+    """A digest of calls to stubs, with their arguments as they were at the call."""
+
+    def __init__(self) -> None:
+        self._digest = b""
+
+    def append(self, call: tuple[str, Any]) -> None:
+        name, arguments = call
+        texts = [name, *map(_argument, arguments.items() if isinstance(arguments, dict) else [arguments])]
+        self._digest = hashlib.sha256(self._digest + ascii(sorted(texts)).encode()).digest()
+
+    def take(self, key: str) -> list[tuple[str, str, bytes]]:
+        """The calls since the last time, if any, as a state."""
+        digest, self._digest = self._digest, b""
+        return [(CALLS, key, codec.encode(digest.hex()))] if digest else []
+
+
+def _argument(value: Any) -> str:
+    try:
+        return fingerprint(value)
+    except Exception:  # such as a client with a connection in it; the other arguments still count
+        return ""
 
 
 _pack = msgspec.msgpack.Encoder().encode

@@ -14,7 +14,7 @@ from workbench.replay.jobs import Result
 from workbench.replay.oracles import Oracle, Reading
 from workbench.replay.showing import NOTHING_CHECKED, Shower
 from workbench.replay.spool import Spool
-from workbench.replay.verdicts import Difference, mismatches, same_key
+from workbench.replay.verdicts import Difference, mismatches, same_key, says_anything
 from workbench.states import ABSENT, Change
 from workbench.stores.store import Selection, Store
 
@@ -47,6 +47,8 @@ class Judge:
             if oracle.query or oracle.file:
                 self._read(Reading(project, store, oracle))
         self.compared = 0
+        self._asked_for = next((oracle.name for oracle in oracles if oracle.projection is None), None)  # --against
+        self._judged: dict[str, bool] = {}  # by projection: whether a row had anything to compare
         self._aside: set[str] = set()
         self._incomplete = selection.partial  # of keyed projections, which need every stream
         self._from_snapshots: list[Difference] = []
@@ -88,6 +90,10 @@ class Judge:
                     continue
                 self.compared += 1
                 state, expected = (ABSENT if it is None else codec.decode(it) for it in (ours, theirs))
+                if not self._judged.get(name):
+                    self._judged[name] = (
+                        ours is None or theirs is None or says_anything(state, expected, oracle.columns)
+                    )
                 if ours is None or theirs is None:
                     code = verdicts.MISSING_IN_REPLAY if ours is None else verdicts.MISSING_IN_ORACLE
                     yield Difference(code, name, key, [Change((), state, expected)])
@@ -96,14 +102,14 @@ class Judge:
 
     def add_verdict(
         self, report: Report, shower: Shower, unaccepted: list[tuple[Entry, Difference]] | None = None
-    ) -> set[str]:
-        """Returns the digests of the accepted differences that were met."""
+    ) -> set[tuple[str, str]]:
+        """Returns the identities of the accepted differences that are not known to be stale."""
         accepted = Accepted.read(self.project.config.root).differences
         known, met, listed = {entry.digest for entry in accepted}, set(), list[str]()
         places = {projection.name: projection.place for projection in self.project.projections}
         counts, complete = report.counts, not self.selection.partial and not report.findings
         for each in self.differences():
-            if each.digest in known:
+            if known and each.digest in known:
                 met.add(each.digest)
                 continue
             counts["states_different"] += 1
@@ -121,6 +127,11 @@ class Judge:
         report.details["streams_different"] = listed
         for name in self.silent:
             report.findings.add(NOTHING_CHECKED, f"There are no rows in {name}.")
+        for name in (name for name, judged in self._judged.items() if not judged):
+            message = f"Each column of {self.oracles[name].name} is empty, and is no field of {name}."
+            report.findings.add(NOTHING_CHECKED, message)
+        if self._asked_for and not self.compared and report.ok:
+            report.findings.add(NOTHING_CHECKED, f"No row of {self._asked_for} can be judged by the chosen streams.")
         if self.snapshots and not counts.get("snapshots_compared") and complete:
             report.findings.add(NOTHING_CHECKED, "No snapshot in the store has the shape of the projection's state.")
         if self._incomplete and self.keyed.intersection(self.oracles):
@@ -131,9 +142,11 @@ class Judge:
         if met:
             counts["differences_accepted"] = len(met)
             report.notes.append(f"{FILE} accepts {counted(len(met), 'difference')}.")
-        stale = [it for it in accepted if it.digest not in met and it.about in (*self.oracles, *self.snapshots)]
-        if stale and complete:
+        # An entry may be about the configured oracle, which `--against` has only set aside.
+        judged = {*self.oracles, *self.snapshots}.difference(self.project.config.oracles if self._asked_for else ())
+        stale = [it for it in accepted if complete and it.digest not in met and it.about in judged]
+        if stale:
             counts["accepted_stale"] = counts.get("accepted_stale", 0) + len(stale)
             report.details["stale"] = [it.stream_id or it.digest for it in stale[:KEYS_LISTED]]
             report.notes.append(f"{FILE} lists {counted(len(stale), 'stale difference')}. `wb accept` removes those.")
-        return met | {it.digest for it in accepted if not complete or it not in stale}
+        return {it.identity for it in accepted} - {it.identity for it in stale}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -17,6 +16,7 @@ from workbench.project import Project
 from workbench.projection import Projection
 from workbench.replay.accepted import Accepted, Entry, event_digest
 from workbench.replay.harness import staged
+from workbench.replay.scene import CallLog
 from workbench.stores.store import Selection, Store
 from workbench.upcasting import faults
 from workbench.upcasting.run import Run, Stream
@@ -57,7 +57,7 @@ class Tally(msgspec.Struct):
     stored: Counter[tuple[str, Any]] = msgspec.field(default_factory=Counter)  # by type and version
     calls: Counter[str] = msgspec.field(default_factory=Counter)
     findings: Findings = msgspec.field(default_factory=Findings)
-    skipped: set[str] = set()  # digests of accepted events that are still bad
+    skipped: set[tuple[str, str]] = set()  # the identities of accepted events that are still bad
 
     def add(self, other: "Tally") -> None:
         self.counts.update(other.counts)
@@ -101,11 +101,13 @@ class Loop:
         self.states: dict[Projection, dict[Any, Any]] = {projection: {} for projection in projections}
         self.tally = Tally()
         self.bad_events: list[Entry] = []
-        self.log: list[tuple[str, Any]] | None = None  # set it to hear of each stubbed call
+        self.log: CallLog | None = None  # set it to hear of each stubbed call
+        self.cut_short = False  # at a checkpoint, where a merge may still be waiting for a part
+        self.every_bad_event = False  # go on running the steps of a stream that is set aside
         self.steps_reported = False  # by another pass, so that this one reports only what its handlers do
-        self._accepted: dict[str | None, set[str]] = {}
+        self._accepted: dict[str | None, dict[str, set[str]]] = {}  # codes, by stream and digest
         for entry in Accepted.read(project.config.root).events:
-            self._accepted.setdefault(entry.stream_id, set()).add(entry.digest)
+            self._accepted.setdefault(entry.stream_id, {}).setdefault(entry.digest, set()).add(entry.code)
 
     @property
     def skips_any(self) -> bool:
@@ -161,7 +163,7 @@ class Loop:
                         continue
                     stored = raw if decoder is None else self._decode(raw)
                     if track.aside:
-                        track.admit(stored)  # it may show another cause
+                        self._probe(track, stored)
                         continue
                     scene.row = stored
                     out = track.push(stored)
@@ -173,9 +175,9 @@ class Loop:
                             try:
                                 scene.event = event = row.event(decode)
                                 projection.apply(states, event)
-                            except Fault:
+                            except (Fault, KeyboardInterrupt):
                                 raise
-                            except (Exception, SystemExit) as error:
+                            except BaseException as error:
                                 raise self._crash(projection, row, error) from error
                             handled += 1
                             if scene.faults:
@@ -197,6 +199,16 @@ class Loop:
             events_read=read, streams=streams, events_handled=handled, events_delivered=self._delivered
         )
 
+    def _probe(self, track: Track, stored: Row) -> None:
+        """A later row of a stream that is set aside may show another cause."""
+        if self.every_bad_event and not track.held:
+            self.scene.row = stored
+            track.push(stored)
+            self.scene.row = None
+            self.scene.faults.clear()
+        else:
+            track.admit(stored)
+
     def _decode(self, raw: Row) -> Row:
         try:
             return self.decoder(raw) if self.decoder else raw
@@ -204,27 +216,36 @@ class Loop:
             raise Fault(faults.UNREADABLE_PAYLOAD, f"A stored {raw.type} cannot be decoded.") from None
 
     def _skips(self, raw: Row, track: Track) -> bool:
-        """Whether this is an accepted event. One that the code has since learnt to read is not skipped."""
+        """Whether this is an accepted event that still fails, and for the accepted cause."""
         digest = event_digest(raw)
-        if digest not in self._accepted[raw.stream_id]:
+        codes = self._accepted[raw.stream_id].get(digest, set())
+        if not codes or not (cause := self._why_bad(raw, track)):
             return False
-        trial = track.fork()
-        trial.run = Run(self.run.chain, self.run.decode, migrated=self.run.migrated)
-        mended = False
-        with suppress(Fault, ValueError, TypeError):
-            self.scene.row = row = self._decode(msgspec.structs.replace(raw))
-            trial.push(row)
-            row.event()
-            mended = len(trial.held) <= len(track.held)
-        self.scene.row = None
-        self.scene.faults.clear()
-        if mended:
+        if cause.name not in codes and not self.run.migrated:  # there no step runs, so the cause is another
             return False
-        self.tally.skipped.add(digest)
+        self.tally.skipped.update((code, digest) for code in codes if code == cause.name or self.run.migrated)
         self.tally.counts["events_skipped"] += 1
         if self.on_row and not track.aside:
             self.on_row(raw, None, track)
         return True
+
+    def _why_bad(self, raw: Row, track: Track) -> Code | None:
+        trial = track.fork()
+        trial.run = Run(self.run.chain, self.run.decode, migrated=self.run.migrated)
+        try:
+            self.scene.row = row = self._decode(msgspec.structs.replace(raw))
+            trial.push(row)
+            if len(trial.held) > len(track.held):
+                return faults.UNPAIRED_PART
+            row.event()
+        except Fault as fault:
+            return fault.code
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            return faults.UNREADABLE_PAYLOAD
+        finally:
+            self.scene.row = None
+            self.scene.faults.clear()
+        return None
 
     def _crash(self, projection: Projection, row: Row, error: BaseException) -> Fault:
         if self.scene.event is None:
@@ -233,7 +254,7 @@ class Loop:
         return Fault(HANDLER_CRASHED, message, place_of(error, projection.places[row.type]))
 
     def _end(self, track: Track) -> None:
-        if track.held and not track.aside:
+        if track.held and not track.aside and not self.cut_short:
             try:
                 track.finish()
             except Fault as fault:
@@ -260,9 +281,9 @@ class Loop:
                 self.on_state(projection, key, state)
         except Fault as fault:
             self.report(fault, Row(track.id if track else "", "", b"{}"))
-        except (TypeError, RecursionError):
-            message = f"A state of {projection.name} cannot be compared."
-            self.tally.findings.add(STATE_NOT_COMPARABLE, message, projection.place, stream_id=track and track.id)
+        except Exception:  # whatever the state's own classes raise
+            found = not_comparable(projection)
+            self.tally.findings.add(found.code, found.message, found.place, stream_id=track and track.id)
 
     def result(self, projection: Projection, state: Any) -> Any:
         """What is compared of a state."""
@@ -274,9 +295,9 @@ class Loop:
         try:
             scene.row = _NO_ROW
             result = function(argument)
-        except Fault:
+        except (Fault, KeyboardInterrupt):
             raise
-        except Exception as error:
+        except BaseException as error:
             message = f"{projection.name} raised {type(error).__name__} on a state."
             raise Fault(HANDLER_CRASHED, message, place_of(error, projection.place)) from error
         finally:
@@ -323,6 +344,10 @@ class Loop:
     def redactor_for(self, stream_id: str) -> Redactor:
         complete = not any(projection.key for projection in self.states)
         return self.redactor.knowing(readable_rows(self.store, self.decoder, stream_id), complete)
+
+
+def not_comparable(projection: Projection) -> Fault:
+    return Fault(STATE_NOT_COMPARABLE, f"A state of {projection.name} cannot be compared.", projection.place)
 
 
 def decoder_for(project: Project, store: Store, new_keys: NewKeys | None = None) -> Callable[[Row], Row] | None:

@@ -68,15 +68,19 @@ class Reading:
 
     def __init__(self, project: Project, store: Store, oracle: Oracle) -> None:
         self.project, self.store, self.oracle = project, store, oracle
-        self.checkpoint = oracle.checkpoint if isinstance(oracle.checkpoint, int) else None
+        self.checkpoint = int(oracle.checkpoint or 0) if str(oracle.checkpoint).isdecimal() else None
 
     def answers(self) -> Iterator[Answer]:
+        """Under `[oracles.NAME]` only that projection's, since several may share a file."""
+        return (it for it in self._all_answers() if self.oracle.projection in (None, it[0]))
+
+    def _all_answers(self) -> Iterator[Answer]:
         oracle = self.oracle
         if oracle.checkpoint is not None and not self.store.layout.position:
             raise WorkbenchError(f"[oracles.{oracle.projection}]: a `checkpoint` needs a store with positions.")
         with connect(oracle.store) if oracle.store else nullcontext(self.store.db) as db:
             with db.moment() if oracle.store else nullcontext():
-                if isinstance(oracle.checkpoint, str):
+                if isinstance(oracle.checkpoint, str) and self.checkpoint is None:
                     self.checkpoint = self._checkpoint(db, oracle.checkpoint)
                 if oracle.query:
                     yield from (self._answer(record, oracle.name) for record in self._records(db, oracle.query))
@@ -105,7 +109,7 @@ class Reading:
             if len(self.project.projections) != 1:
                 raise WorkbenchError(f"{where}: say which projection the row is for, in a field `projection`.")
             name = self.project.projections[0].name
-        _check_projection(self.project, name, where)
+        _check_projection(self.project, str(name), where)
         if self.oracle.columns and not record:
             raise WorkbenchError(f"{where}: there is nothing to compare besides `key`.")
         return name, key, plain(record) if self.oracle.columns else record["state"]
@@ -125,6 +129,7 @@ def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 def _csv_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """The header is the first line with a `key` column, and shows the separator. Titles may stand above it."""
     lines = numbered_lines(path, keep_blank=True)
+    csv.field_size_limit(codec.MAX_PAYLOAD_BYTES)  # a cell may hold a whole state
     try:
         for start, line in lines:
             for separator in ",;\t|":
@@ -133,9 +138,9 @@ def _csv_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 ]
                 header = [cell.lower() if cell.lower() in ("key", "projection") else cell for cell in header]
                 if "key" in header:
-                    reader = csv.reader(
-                        (line for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True
-                    )
+                    padded = f"{separator} " in line  # or else a cell's leading space is data
+                    rest = (line for _, line in lines)
+                    reader = csv.reader(rest, delimiter=separator, skipinitialspace=padded, strict=True)
                     yield from _under_header(path, header, ((start + reader.line_num, cells) for cells in reader))
                     return
     except csv.Error as error:

@@ -14,7 +14,7 @@ from workbench.replay.jobs import EVENTS, NUMBERS, Digests, Job, loop_for, work
 from workbench.replay.loop import Track
 from workbench.replay.showing import Shower
 from workbench.replay.workers import Workers
-from workbench.states import ABSENT, changes, fingerprint, plain, plain_key
+from workbench.states import ABSENT, as_json, changes, fingerprint, plain, plain_key
 from workbench.stores.store import Selection
 
 EVENTS_DIFFER = Code(
@@ -60,7 +60,7 @@ def glimpse(project: Project, task: tuple[Job, str, str, int | None]) -> Glimpse
             if seen.count == until:
                 for projection, states in loop.states.items():
                     for state in [loop.result(projection, it) for each, it in states.items() if plain_key(each) == key]:
-                        seen.digest, seen.state = fingerprint(state), codec.decode(codec.encode(plain(state)))
+                        seen.digest, seen.state = fingerprint(state), as_json(state)
 
         loop.on_event = on_event
         loop.play(job.selection if job.keyed else Selection(streams=(key,)), log_order=job.keyed)

@@ -28,11 +28,11 @@ from workbench.stores.store import EVERYTHING, Selection
 
 
 class Leftovers(msgspec.Struct):
-    """For `accept`: what a replay found that could be accepted, and the digests of the entries that still apply."""
+    """For `accept`: what a replay found that could be accepted, and the identities of the entries that still apply."""
 
     events: list[Entry] = []
     differences: list[tuple[Entry, Difference]] = []
-    in_use: set[str] = set()
+    in_use: set[tuple[str, str]] = set()
 
 
 def replay(
@@ -45,6 +45,7 @@ def replay(
     against: Path | None = None,
     show_values: bool = False,
     leftovers: Leftovers | None = None,
+    every_bad_event: bool = False,
 ) -> Report:
     refuse(project.faults())
     crew.require_server(project.config.store, "the store")
@@ -58,7 +59,7 @@ def replay(
         parts, shower = Parts(store, selection), Shower(project, store, show_values)
         current = [name for name in judge.oracles if name not in judge.checkpoints]
         job = Job(view, only=None if projections else (), states=None if states else tuple(current))
-        job = replace(job, snapshots=judge.snapshots, show_values=show_values)
+        job = replace(job, snapshots=judge.snapshots, show_values=show_values, every_bad_event=every_bad_event)
         route = Route(workers, job, parts, keyed=projections and bool(judge.keyed))
         repeats = _repeat_first_part(route, second)
         parting = Parting((workers, second), ("first run", "second run"), shower)
@@ -68,7 +69,7 @@ def replay(
                 if file:
                     file.writelines(_state_line(*state) for state in result.states)
                 if leftovers is not None:
-                    leftovers.events = leftovers.events + result.bad_events
+                    leftovers.events += result.bad_events
                 if each.digests != "none" and not result.tally.findings:
                     again = repeats[each.keyed].result()
                     if again.digests != result.digests:
@@ -76,9 +77,8 @@ def replay(
         for name, position in judge.checkpoints.items():
             earlier = replace(view, last_position=min(position, view.last_position or position))
             with earlier.open() as past:
-                lagging = Route(
-                    workers, Job(earlier, only=(name,), states=(name,)), Parts(past, selection), name in judge.keyed
-                )
+                job = Job(earlier, only=(name,), states=(name,), cut_short=True)
+                lagging = Route(workers, job, Parts(past, selection), name in judge.keyed)
             for each, result in lagging.results(f"Replaying {name} to its checkpoint"):
                 judge.hear(result, [name], each.keyed)
         report = start_report("replay", project, store, selection, route.tally)
@@ -113,6 +113,10 @@ def _states_file(path: Path | None) -> Iterator[IO[bytes] | None]:
     if path is None:
         yield None
         return
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout, which must stay
+        with path.open("wb") as file:
+            yield file
+        return
     draft = path.with_name(f"{path.name}.partial")
     try:
         with draft.open("wb") as file:
@@ -132,9 +136,9 @@ def accept(project: Project, reason: str, selection: Selection, *, crew: Crew, a
     before = accepted = Accepted.read(root)
     while True:  # skipping a bad event lets the rest of its stream run, which may show more
         found = Leftovers()
-        report = replay(project, selection, crew=crew, against=against, leftovers=found)
-        known = {entry.digest for entry in accepted.events}
-        events = {entry.digest: replace(entry, reason=reason) for entry in found.events if entry.digest not in known}
+        report = replay(project, selection, crew=crew, against=against, leftovers=found, every_bad_event=True)
+        known = {entry.identity for entry in accepted.events}
+        events = {it.identity: replace(it, reason=reason) for it in found.events if it.identity not in known}
         if not events:
             break
         accepted = replace(accepted, events=[*accepted.events, *events.values()])
@@ -142,8 +146,8 @@ def accept(project: Project, reason: str, selection: Selection, *, crew: Crew, a
     acceptable = {code.name for code in ACCEPTABLE} | {entry.code for entry, _ in found.differences}
     remaining = [finding for finding in report.findings if finding.code not in acceptable or found.events]
     whole = not selection.partial and not remaining
-    events_kept = [entry for entry in accepted.events if entry.digest in found.in_use or not whole]
-    differences = [entry for entry in accepted.differences if entry.digest in found.in_use]
+    events_kept = [entry for entry in accepted.events if entry.identity in found.in_use or not whole]
+    differences = [entry for entry in accepted.differences if entry.identity in found.in_use]
     differences += [replace(entry, reason=reason) for entry, _ in found.differences]
     after = Accepted(events=events_kept, differences=differences)
     if after != before or accepted != before:

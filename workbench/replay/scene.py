@@ -1,10 +1,15 @@
 """What the replay loop is doing right now, for the guard, the stubs and the clock to look at."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Protocol
 
 from workbench.events import Event, Row
 from workbench.findings import Fault
+
+
+class CallLog(Protocol):
+    def append(self, call: tuple[str, Any], /) -> None:
+        """Takes a stub's name and the arguments."""
 
 
 class Scene:
@@ -18,4 +23,4 @@ class Scene:
         self.index = 0  # of `event` in its upcast stream
         self.faults: list[Fault] = []  # recorded where they happen, since user code may swallow exceptions
         self.calls: Counter[str] = Counter()  # calls that a stub answered, by the stub's name
-        self.log: list[tuple[str, Any]] | None = None  # for `explain`: each such call's name and arguments
+        self.log: CallLog | None = None  # hears of each such call

@@ -10,6 +10,7 @@ from workbench.privacy.redact import Redactor
 from workbench.project import Project
 from workbench.replay.accepted import FILE, Accepted
 from workbench.replay.loop import Tally, decoder_for, readable_rows
+from workbench.replay.spelling import misspelt_types
 from workbench.states import Change
 from workbench.stores.store import Selection, Store
 from workbench.upcasting.chain import Scope
@@ -87,6 +88,8 @@ def start_report(
     if left_out := store.count_left_out():
         report.counts["events_left_out"] = left_out
     _require_evidence(report, project, store, selection, bool(stored))
+    if report.ok and not selection.partial:
+        report.findings.extend(Findings(misspelt_types(project, {type for type, _ in tally.stored})))
     report.notes += _notes(project, report.counts, tally, selection)
     return report
 
@@ -116,7 +119,7 @@ def _notes(project: Project, counts: dict[str, int], tally: Tally, selection: Se
         "snapshots_of_another_shape": "Snapshots not compared, as they have an old or unreadable shape: {:,}.",
     }
     found = [note.format(counts[name]) for name, note in notes.items() if counts.get(name)]
-    stale = [it for it in Accepted.read(project.config.root).events if it.digest not in tally.skipped]
+    stale = [it for it in Accepted.read(project.config.root).events if it.identity not in tally.skipped]
     if stale and not selection.partial and not tally.findings:
         counts["accepted_stale"] = len(stale)
         found.append(f"{FILE} lists {counted(len(stale), 'stale event')}, mended or gone. `wb accept` removes those.")

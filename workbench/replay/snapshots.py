@@ -7,10 +7,10 @@ from workbench import codec
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.projection import Projection
-from workbench.replay.loop import Loop, Track
+from workbench.replay.loop import Loop, Track, not_comparable
 from workbench.replay.verdicts import SNAPSHOT_AHEAD, SNAPSHOT_MISMATCH, Difference, mismatches
-from workbench.states import Change, plain
-from workbench.stores.store import Selection
+from workbench.states import Change, as_json
+from workbench.stores.store import Selection, Store
 from workbench.upcasting.run import Run, Stream
 
 
@@ -34,7 +34,11 @@ class SnapshotJudge:
     def _judge(self, projection: Projection, snapshot: Row) -> None:
         counts, key = self.loop.tally.counts, (projection.name, snapshot.stream_id)
         state = self.loop.result(projection, self.loop.states[projection][snapshot.stream_id])
-        state, expected = codec.decode(codec.encode(plain(state))), self._state_in(projection, snapshot)
+        try:
+            state = as_json(state)
+        except Exception:  # whatever the state's own classes raise
+            raise not_comparable(projection) from None
+        expected = self._state_in(projection, snapshot)
         if expected is None or (isinstance(state, dict) and not (expected and set(expected) <= set(state))):
             counts["snapshots_of_another_shape"] += 1
             return
@@ -51,7 +55,7 @@ class SnapshotJudge:
         try:
             if projection.restore:
                 state = self.loop.guarded(projection, projection.restore, snapshot)
-                return codec.decode(codec.encode(plain(self.loop.result(projection, state))))
+                return as_json(self.loop.result(projection, state))
             (row,) = Stream(self.run).push(self.loop.store.layout.decode_snapshot(snapshot))
             return codec.decode(row.data)
         except (Fault, ValueError):
@@ -66,9 +70,15 @@ class SnapshotJudge:
         ahead = [
             Difference(SNAPSHOT_AHEAD, self.projections[0].name, stream_id, [Change(("sequence",), None, at)], at)
             for stream_id, snapshots in self.waiting.items()
-            for at in snapshots
+            if snapshots
+            for at in snapshots.keys() - self._sequences_now(stream_id)
         ]
-        return [*self.differences.values(), *ahead]
+        return [*self.differences.values(), *sorted(ahead, key=lambda it: (it.key, it.sequence))]
+
+    def _sequences_now(self, stream_id: str) -> set[int]:
+        """On SQLite only the events are held at one moment, so a snapshot may be of one that came since."""
+        now = Store(self.loop.store.db, self.loop.store.layout)
+        return {row.sequence for row in now.rows(Selection(streams=(stream_id,)))}
 
 
 def _gap(change: Change) -> Any:

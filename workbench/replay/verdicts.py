@@ -82,15 +82,32 @@ def mismatches(state: Any, expected: Any, columns: bool = False) -> list[Change]
         return mismatches(state, _parsed(value)) if isinstance(state, dict) else list(_compare(state, value, (), True))
     if not (isinstance(state, dict) and isinstance(expected, dict)) or not expected:
         return list(_compare(state, expected, (), columns))
-    found: list[Change] = []
+    fields = _fields(state, expected, columns)
+    return [it for path, ours, theirs in fields for it in _compare(ours, theirs, path, columns)]
+
+
+def says_anything(state: Any, expected: Any, columns: bool) -> bool:
+    """False for a row that would agree with any state of this shape."""
+    return not (columns and isinstance(state, dict)) or any(_fields(state, expected, columns))
+
+
+def _fields(state: dict[str, Any], expected: dict[str, Any], columns: bool) -> Iterator[Change]:
+    """Each of the oracle's fields beside ours. A table has an empty cell where a state has no such field."""
     for name, theirs in expected.items():
-        path = (name,) if name in state or not columns else tuple(name.split("."))
-        ours: Any = state
-        for part in path:
-            ours = ours.get(part, ABSENT) if isinstance(ours, dict) else ABSENT
+        path, ours = _column(state, name) if columns and name not in state else ((name,), state.get(name, ABSENT))
         if ours is not ABSENT or not columns or theirs not in (None, ""):
-            found += _compare(ours, theirs, path, columns)
-    return found
+            yield Change(path, ours, theirs)
+
+
+def _column(state: Any, name: str) -> tuple[Path, Any]:
+    """`owner.name` reaches into an object. Case does not count, since SQL changes it."""
+    path = []
+    for part in name.split("."):
+        fields = state if isinstance(state, dict) else {}
+        alike = [key for key in fields if key.casefold() == part.casefold()]
+        path.append(alike[0] if len(alike) == 1 else part)
+        state = fields.get(path[-1], ABSENT)
+    return tuple(path), state
 
 
 def _compare(ours: Any, theirs: Any, path: Path, columns: bool) -> Iterator[Change]:
@@ -135,7 +152,7 @@ def _as_number(value: Any) -> Decimal | None:
 def _same_instant(ours: str, theirs: str) -> bool:
     try:
         return all(re.match(r"\d{4}-\d\d-\d\d", it) for it in (ours, theirs)) and instant(ours) == instant(theirs)
-    except ValueError:
+    except (ValueError, OverflowError):
         return False
 
 

@@ -165,9 +165,12 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Except
         return function(*arguments), None
     except (WorkbenchError, Fault, OSError) as error:
         return None, error
-    except Exception as error:  # a bug of ours; its message may quote a payload
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        return None, RuntimeError(f"{type(error).__name__} in a worker:\n{frames}")
+    except BaseException as error:  # its message may quote a payload
+        account = f"{type(error).__name__} in a worker:\n{''.join(traceback.format_tb(error.__traceback__))}"
+        if isinstance(error, Exception):  # a bug of ours
+            return None, RuntimeError(account)
+        print(account, file=sys.stderr, flush=True)
+        os._exit(1)
 
 
 def _end_with_parent(parent: int) -> None:
