@@ -8,9 +8,11 @@ import sys
 
 import pytest
 import shop
+from click.testing import CliRunner
 from shop import ONE_TO_ONE
 from support import wb, write
 
+from workbench import cli
 from workbench.config import find_config
 
 WB = [sys.executable, "-m", "workbench"]
@@ -104,3 +106,30 @@ def test_progress_shows_only_on_a_terminal(tmp_path):
     assert b"Replaying" in os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "replay --states events.db",
+        "replay --output link",
+        "replay --states o.csv",
+        "replay --against mine.csv --output mine.csv",
+        "compare --base . --changes events.db",
+        "inspect --output workbench.toml",
+    ],
+)
+def test_no_output_overwrites_what_is_read(tmp_path, monkeypatch, arguments):
+    files = {**ONE_TO_ONE, "o.csv": "key,cents\na,1", "mine.csv": "key,cents\na,1"}
+    (tmp_path / "link").symlink_to(shop.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'"))
+    before = {file: file.read_bytes() for file in tmp_path.iterdir() if file.is_file()}
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(cli.wb, arguments.split())
+    assert (result.exit_code, "would overwrite" in result.output) == (2, True)
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_states_are_written_through_a_link(tmp_path):
+    shop.make(tmp_path)
+    (tmp_path / "states.jsonl").symlink_to(tmp_path / "elsewhere")  # as /dev/stdout is one
+    assert shop.states(tmp_path) == (tmp_path / "elsewhere").read_text()

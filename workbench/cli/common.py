@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from workbench import reports
-from workbench.config import find_config
+from workbench.config import find_config, locate
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Fault, Findings, Refusal, Report
 from workbench.project import Project
@@ -62,8 +62,7 @@ def command(name: str, example: str) -> Callable[[Callable[..., Report]], click.
         def run(format: str, output: Path | None, **options: Any) -> NoReturn:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
             try:
-                if output and not output.parent.is_dir():
-                    raise WorkbenchError(f"--output: the folder {output.parent} does not exist.")
+                _check_outputs({**options, "output": output})
                 report = _report_of(name, function, options)
                 _print(report, format, output)
             except BrokenPipeError:
@@ -82,6 +81,25 @@ def command(name: str, example: str) -> Callable[[Callable[..., Report]], click.
         return run
 
     return decorate
+
+
+def _check_outputs(options: dict[str, Any]) -> None:
+    """Before any work is done: each file can be written, and is none that a command reads."""
+    for name in ("output", "states", "changes"):
+        file = options.get(name)
+        if file and not file.parent.is_dir():
+            raise WorkbenchError(f"--{name}: the folder {file.parent} does not exist.")
+        if file and file.is_file() and any(os.path.exists(it) and file.samefile(it) for it in _inputs(options)):
+            raise WorkbenchError(f"--{name} would overwrite {file}, which wb reads. Name another file.")
+
+
+def _inputs(options: dict[str, Any]) -> list[str | Path]:
+    config = find_config(store=options.get("store"))
+    oracles = [it for it in config.oracles.values() if isinstance(it, dict)]
+    files = [locate(str(it[key]), config.root) for it in oracles for key in ("file", "store") if key in it]
+    # The configured store counts even where `--store` names another.
+    named = [config.store, find_config().store, config.keys, config.file, options.get("against")]
+    return [*files, *filter(None, named)]
 
 
 def _report_of(name: str, function: Callable[..., Report], options: dict[str, Any]) -> Report:
