@@ -150,3 +150,30 @@ def test_code_that_needs_a_replaced_field_is_a_finding(club):
         grades.on("Rated")(lambda state, event: {"points": {"very good": 1}[event.data["grade"]]})
     """
     assert codes(club.write({"projections/grades.py": projection}).anonymize()) == ["handler-crashed"]
+
+
+RENAME = {"upcasters/seen.py": 'from workbench import rename\nsame = rename("Seen.v1", to="Seen.v2")'}
+
+
+def test_a_number_that_only_a_later_version_marks_is_replaced(folder):
+    folder.write({"schemas/Seen/v2.json": closed(born={"type": "integer", "x-personal": True}), **RENAME})
+    assert anonymized(folder, closed(born="integer"), [{"born": 19840229}]) != [{"born": 19840229}]
+
+
+def test_the_one_enum_member_that_a_version_added_does_not_stay(folder):
+    for version, members in enumerate([["a", "b"], ["a", "b", "rare"]], start=1):
+        folder.write({f"schemas/Seen/v{version}.json": closed(faith={"enum": members, "x-personal": True}), **RENAME})
+    assert not codes(folder.fill([event("s", "Seen.v2", {"faith": "rare"})]).anonymize())
+    assert folder.payloads(folder.root / "safe.db") == [{"faith": "b"}]
+
+
+@pytest.mark.parametrize(("id", "value"), [("patient-47110", 47110), ("annika", {"annika": 1}), ("user-anna", "Anna")])
+def test_stream_ids_made_of_personal_numbers_keys_or_another_streams_values(folder, id, value):
+    folder.write({"schemas/Seen/v1.json": closed(it={"x-personal": True})})
+    assert not codes(folder.fill([event("s", "Seen.v1", {"it": value}), event(id, "Other", {})]).anonymize())
+    assert id.encode() not in folder.bytes("safe.db")
+
+
+def test_a_date_stays_in_its_century(folder):
+    schema = closed(born={"type": "string", "format": "date", "x-personal": True})
+    assert anonymized(folder, schema, [{"born": "1984-02-29"}])[0]["born"].startswith("19")

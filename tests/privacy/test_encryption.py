@@ -315,3 +315,10 @@ def test_a_rollback_restores_the_plaintext(club):
     rollback(club.load(), lambda question: None, offline=False, reason="", pace=Pace())
     assert sql(club.store, "SELECT * FROM events") == before
     assert codes(club.forget("ann")) == ["plaintext-in-events"]
+
+
+def test_ciphertext_in_metadata_alone_needs_keys_too(club):
+    club.fill([event("ann", "Unknown", {}, metadata=HISTORY[0]["metadata"]), event("ann", "Seen.v1", {})])
+    club.write({"schemas/Seen/v1.json": closed()}).encrypt().write({"workbench.toml": ""})
+    with pytest.raises(WorkbenchError, match="holds encrypted values"):
+        club.replay()

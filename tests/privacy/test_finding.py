@@ -117,3 +117,10 @@ def test_forbid_judges_only_current_versions(club):
 def test_a_mark_that_means_nothing(folder):
     folder.write({"schemas/Seen/v1.json": closed(name={"x-personal": {"subjekt": "id"}})})
     assert codes(folder.check()) == ["invalid-mark"]
+
+
+def test_a_subject_that_the_schema_lacks(folder):
+    name = {"type": "string", "x-personal": {"subject": "payee"}}
+    assert codes(folder.write({"schemas/Paid/v1.json": closed(payee_id="string", name=name)}).check()) == [
+        "invalid-mark"
+    ]

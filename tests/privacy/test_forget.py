@@ -2,7 +2,7 @@ import json
 from contextlib import closing
 
 import pytest
-from club import HISTORY, Folder, codes
+from club import HISTORY, PERSONAL, Folder, codes
 from support import closed, connect, event, sql, wb
 
 from workbench import FORGOTTEN, Event
@@ -165,3 +165,24 @@ def test_scrubbing_keeps_implicit_rowids(tmp_path):
         scrub(db)
     assert sql(file, "SELECT rowid FROM log") == [(5,), (9,)]
     assert sql(file, "SELECT name FROM sqlite_master") == [("log",)]
+
+
+@pytest.mark.parametrize(("old", "value"), [("name", "Annika Maiden"), ("name", "An"), ("called", "Annika Maiden")])
+def test_a_value_that_only_a_later_version_marks_is_plaintext_too(club, old, value):
+    step = f'upcast("Seen.v1", to="Seen.v2")(lambda data: {{"name": data["{old}"]}})'
+    club.write({"schemas/Seen/v1.json": closed(**{old: "string"}), "schemas/Seen/v2.json": closed(name=PERSONAL)})
+    club.write({"upcasters/seen.py": f"from workbench import upcast\nstep = {step}"}).fill().encrypt()
+    club.append(club.vault().encrypt(Event("ann", "Seen", {old: value}, 1)), 3)
+    assert codes(club.forget("ann")) == ["plaintext-in-events"]
+    assert not codes(club.encrypt().forget("ann"))
+
+
+def test_union_branches_that_name_different_subjects_are_not_guessed_between(club):
+    def branch(way, subject):
+        name = {"type": "string", "x-personal": {"subject": subject}}
+        return closed(way={"const": way}, payer="string", payee="string", name=name)
+
+    club.write({"schemas/Sent/v1.json": {"oneOf": [branch("in", "payer"), branch("out", "payee")]}}).fill().encrypt()
+    club.append(Event("till", "Sent", {"way": "out", "payer": "ann", "payee": "bob", "name": "R. Vance"}, 1), 1)
+    assert codes(club.migrate(encrypt=True)) == ["no-subject"]
+    assert codes(club.forget("bob")) == ["plaintext-in-events"]

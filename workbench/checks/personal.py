@@ -24,7 +24,7 @@ PERSONAL_DATA_FORBIDDEN = Code(
 )
 INVALID_MARK = Code(
     "invalid-mark",
-    "`x-personal` has a value that means nothing.",
+    "`x-personal` has a value that means nothing, or names a subject that the schema lacks.",
     'Write `true`, `false`, or `{"subject": "name of a property"}`.',
 )
 _INPUTS_TRIED = 150
@@ -38,10 +38,16 @@ def mark_faults(project: Project) -> Iterator[Fault]:
             names_subject = isinstance(mark, dict) and list(mark) == ["subject"] and isinstance(mark["subject"], str)
             if not (isinstance(mark, bool) or names_subject):
                 yield Fault(INVALID_MARK, f"`{MARK}` is not a boolean or a subject.", place_in(file, (*path, MARK)))
-    for kind, schema in project.catalog.items() if marks.settings.forbid else ():
-        for name, field, inside in marks.of(kind).declared() if kind not in project.chain.leaving else ():
-            if field.personal and not inside:
+    for kind, schema in () if project.catalog.faults else project.catalog.items():
+        fields = list(marks.of(kind).declared())
+        properties = {name for _, field, _ in fields for name in field.names}
+        for name, field, inside in fields:
+            if field.personal and not inside and marks.settings.forbid and kind not in project.chain.leaving:
                 yield Fault(PERSONAL_DATA_FORBIDDEN, f"'{name}' of {kind} is personal.", schema.place)
+            for subject in (mark.get("subject") for mark in field.marks if isinstance(mark, dict)):
+                if isinstance(subject, str) and subject.partition(".")[0] not in properties:
+                    message = f"The subject of '{name}' is '{subject}', which {kind} does not declare."
+                    yield Fault(INVALID_MARK, message, schema.place)
 
 
 def personal_inputs(trial: Trial, case: Case) -> dict[Slot, tuple[Field, bytes]]:

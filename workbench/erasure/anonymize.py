@@ -41,6 +41,7 @@ from workbench.stores.store import EVERYTHING, Store, View
 
 SECRET_VARIABLE = "WB_ANONYMIZE_SECRET"
 _SHORTEST_SECRET = 16
+_SHORTEST_ID = 10_000  # a smaller number, such as an age, turns up in ids by chance
 
 
 def anonymized_copy(
@@ -101,12 +102,24 @@ def _ids_are_personal(project: Project, store: Store, marks: Marks, streams: set
     """As when a stream is named after an e-mail address, or after a user name that its events mark."""
     if any(any(content_of(id)) for id in streams):
         return True
+    unprefixed = {re.split("[-_/:]", id, maxsplit=1)[-1].casefold() for id in streams}
     for row, _ in _decrypted(project, store):
         with suppress(ValueError, RecursionError):
-            for text in (it.value for it in marks.personal(row) if isinstance(it.value, str) and not it.field.members):
-                if text in streams or (len(text) > 3 and text.casefold() in row.stream_id.casefold()):
+            for text in _personal_texts(marks, row):
+                folded = text.casefold()
+                if text in streams or (len(text) > 3 and (folded in unprefixed or folded in row.stream_id.casefold())):
                     return True
     return False
+
+
+def _personal_texts(marks: Marks, row: Row) -> Iterator[str]:
+    for spot in (*marks.personal(row), *marks.marked_later(row).values()):
+        if isinstance(spot.value, dict):
+            yield from (key for key in spot.value if key not in spot.field.names)
+        elif not spot.field.members and (
+            isinstance(spot.value, str) or (type(spot.value) is int and spot.value >= _SHORTEST_ID)
+        ):
+            yield str(spot.value)
 
 
 def _clean(project: Project, source: Store, anonymizer: Anonymizer, file: str) -> Report:

@@ -3,8 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace as replace_fields
-from itertools import starmap
+from itertools import groupby, starmap
+from operator import attrgetter
 
 from workbench import codec
 from workbench.events import Row
@@ -17,8 +19,10 @@ from workbench.privacy.redact import Redactor
 from workbench.privacy.spots import UNDECLARED, Spot, spots
 from workbench.privacy.standins import is_replaceable, text_of
 from workbench.project import Project
+from workbench.replay.harness import staged
 from workbench.replay.progress import progress
 from workbench.stores.store import Selection, Store
+from workbench.upcasting.run import Run, Stream
 
 PLAINTEXT_IN_EVENTS = Code(
     "plaintext-in-events",
@@ -42,10 +46,11 @@ _TELLING = 4  # a shorter text turns up anywhere by chance
 
 class Traces:
     def __init__(self, project: Project, store: Store, subject: str) -> None:
-        self.subject, self.keyring = subject, Keyring.of(project)
+        self.project, self.subject, self.keyring = project, subject, Keyring.of(project)
         self.store = Store(store.db, replace_fields(store.layout, archived=None))
         self.findings, self.counts = Findings(), Counter[str]()
         self.streams = {subject}  # that hold anything of theirs
+        self._naming: set[str] = set()  # streams with an event that names them
         self._values: set[str] = set()
         self._ordinary: set[str] = set()  # the other values of those streams
         self._decoder, self._redactor = store.layout.decoder(), Redactor(project)
@@ -60,8 +65,9 @@ class Traces:
                 advance(len(batch))
         for raw in self._originals():
             self._marked_fields(raw, PLAINTEXT_IN_ORIGINALS)
+        self._marked_by_steps()
         self._telling = {it.casefold() for it in self._values if len(it) >= _TELLING}
-        for selection in self._selections():
+        for selection in _selections(self.streams):
             for raw in self.store.rows(selection):
                 self._unmarked_fields(raw, PLAINTEXT_IN_EVENTS)
         for raw in self._originals():
@@ -76,10 +82,6 @@ class Traces:
         texts = [it for it in self._values if len(it) >= 2 * _TELLING]
         return {json.dumps(it, ensure_ascii=escaped)[1:-1].encode() for it in texts for escaped in (False, True)}
 
-    def _selections(self) -> Iterator[Selection]:
-        streams = sorted(self.streams)
-        return (Selection(streams=tuple(streams[at : at + 500])) for at in range(0, len(streams), 500))
-
     def _originals(self) -> Iterator[Row]:
         for record in History(self.store).records():
             if record.keeps_originals:
@@ -92,6 +94,11 @@ class Traces:
             row = self.keyring.decrypt(stored := self._decoder(raw) if self._decoder else raw)
             own = [spot for spot in marks.personal(row) if self._is_theirs(spot, row)]
             plain = [spot for spot in plaintext_in(marks, stored, row) if self._is_theirs(spot, row)] if own else []
+            if later := marks.marked_later(row):
+                bare = [it for it in spots(marks.payload(row), codec.decode(row.data)) if not it.personal]
+                unmarked = [later[it.path] for it in bare if it.path in later and not it.cleared and is_replaceable(it)]
+                if spot := next((it for it in unmarked if self._is_theirs(it, row)), None):
+                    self._report(code, f"'{spot.name}' of {row.kind} is not marked, as it is in a later version.", raw)
             unknown = not marks.kinds(row) and marks.of(*marks.catalog.versions(row.type)).holds_personal
         except (Fault, ValueError, RecursionError):
             own, plain, unknown = [], [], True
@@ -99,18 +106,44 @@ class Traces:
             self._report(code, f"A {raw.kind} cannot be read or has no schema, and may hold their data.", raw)
         if plain:
             self._report(code, f"{_HOLDERS[code]} their personal values unencrypted.", raw, plain[0].name)
+        if self._mentions in raw.data:
+            self._naming.add(raw.stream_id)
+        self._note(raw, own)
+        if own and code is PLAINTEXT_IN_EVENTS:
+            self.counts.update(events=1, values=sum(spot.whole and spot.value is not None for spot in own))
+
+    def _marked_by_steps(self) -> None:
+        """What a step moves into a marked field is theirs too, though the stored version may not mark it."""
+        if not self.project.chain.steps or any(self.project.chain.faults()):
+            return
+        run, marks = Run(self.project.chain, self.project.decode), self.keyring.marks
+        rows = (raw for selection in _selections(self.streams | self._naming) for raw in self.store.rows(selection))
+        with staged(self.project) as scene:
+            for _, group in groupby(rows, attrgetter("stream_id")):
+                stream = Stream(run)
+                for raw in group:
+                    with suppress(Fault, ValueError, RecursionError):
+                        scene.row = self._decrypted(raw)
+                        for row in stream.push(scene.row):
+                            self._note(row, [spot for spot in marks.personal(row) if self._is_theirs(spot, row)])
+                    scene.row = None
+
+    def _note(self, row: Row, own: list[Spot]) -> None:
         if own:
-            self.streams.add(raw.stream_id)
-            self._values.update(text_of(it.value) for it in own if is_replaceable(it) and not it.field.members)
-            if code is PLAINTEXT_IN_EVENTS:
-                self.counts.update(events=1, values=sum(spot.whole and spot.value is not None for spot in own))
+            self.streams.add(row.stream_id)
+        self._values.update(text_of(it.value) for it in own if is_replaceable(it) and not it.field.members)
+
+    def _decrypted(self, raw: Row) -> Row:
+        return self.keyring.decrypt(self._decoder(raw) if self._decoder else raw)
 
     def _is_theirs(self, spot: Spot, row: Row) -> bool:
-        return (row.stream_id if spot.subject is None else spot.subject) == self.subject
+        if spot.subject is None:  # it may be anyone's whom the event names
+            return row.stream_id == self.subject or self._mentions in row.data
+        return spot.subject == self.subject
 
     def _unmarked_fields(self, raw: Row, code: Code) -> None:
         try:
-            row = self.keyring.decrypt(self._decoder(raw) if self._decoder else raw)
+            row = self._decrypted(raw)
             parts = self.keyring.marks.parts(row)
             found = [spot for part, field in parts for spot in spots(field, codec.decode(getattr(row, part)))]
         except (Fault, ValueError, RecursionError):
@@ -135,7 +168,7 @@ class Traces:
 
     def _snapshots(self) -> None:
         layout, db = self.store.layout, self.store.db
-        for selection in self._selections():
+        for selection in _selections(self.streams):
             for raw in self.store.snapshots(selection):
                 if not self._is_harmless(raw):
                     self._report(PLAINTEXT_IN_SNAPSHOTS, "A snapshot holds personal values, or free text.", raw)
@@ -179,6 +212,11 @@ class Traces:
         self.findings.add(
             code, message, stream_id=row.stream_id, position=row.position, sequence=row.sequence, path=path
         )
+
+
+def _selections(streams: set[str]) -> Iterator[Selection]:
+    ordered = sorted(streams)
+    return (Selection(streams=tuple(ordered[at : at + 500])) for at in range(0, len(ordered), 500))
 
 
 def _unescaped(text: str) -> str:

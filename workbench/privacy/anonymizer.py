@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench import codec
+from workbench.codec import Path
 from workbench.events import BY_SHAPE, Row
 from workbench.findings import Code, Fault
 from workbench.privacy.marks import Field
@@ -65,7 +66,8 @@ class Anonymizer:
         readable = not codec.why_unreadable(row.data)
         fitting = [kind for kind in kinds if readable and not self.marks.catalog[kind].violation(row.data)]
         # The marks of a schema that the payload breaks cannot vouch for it.
-        data = self._cleaned(row, row.data, self.marks.of(*fitting)) if readable else b"{}"
+        field = self.marks.of(*fitting)
+        data = self._cleaned(row, row.data, field, self.marks.marked_later(row)) if readable else b"{}"
         if fitting and (violation := self.marks.catalog[fitting[-1]].violation(data)):
             message = f"An anonymized {fitting[-1]} would be invalid: {violation.rule}."
             raise Fault(NO_STAND_IN, message, self.marks.catalog[fitting[-1]].place)
@@ -75,9 +77,11 @@ class Anonymizer:
         version = fitting[-1].version if fitting and row.version == BY_SHAPE else row.version
         return replace(row, stream_id=self.stream_id(row.stream_id), data=data, metadata=metadata, version=version)
 
-    def _cleaned(self, row: Row, text: bytes, field: Field) -> bytes:
+    def _cleaned(self, row: Row, text: bytes, field: Field, marked_later: Container[Path] = ()) -> bytes:
         document = codec.decode(text)
         for spot in reversed(list(spots(field, document))):  # innermost first, while paths still hold
+            if spot.path in marked_later and not spot.cleared:
+                spot = spot._replace(personal=True)
             if isinstance(spot.value, dict):
                 document = put(document, spot.path, {self._key(spot, key): it for key, it in spot.value.items()})
             elif is_replaceable(spot):
@@ -106,6 +110,10 @@ class Anonymizer:
         if spot.cleared or (not spot.personal and not isinstance(value, str) and field.schemas):
             return value
         stand_in, fixed = self.text(text := text_of(value))
-        if fixed and spot.personal and value not in field.members and any(map(str.isalnum, text)):
+        if fixed and spot.personal and value in field.members:
+            # The only member that one version added has none to trade places with, so it hides behind the first.
+            first = next(it for it in field.members if type(it) is type(value))
+            stand_in = self.text(text_of(first))[0]
+        elif fixed and spot.personal and any(map(str.isalnum, text)):
             raise Fault(NO_STAND_IN, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")
         return like(value, stand_in)

@@ -3,7 +3,7 @@
 import base64
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -16,7 +16,7 @@ FORMAT = 1
 NONCE_BYTES = 12
 _IN_JSON = f'"{PREFIX}'.encode()
 _FORM = re.compile(r"(\$wb:enc:(\d+):([^:\"]+):([^:\"]+)):([0-9a-f]{8})")
-_data = attrgetter("data")
+_data, _metadata = attrgetter("data"), attrgetter("metadata")
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,10 @@ def may_hold_ciphertext(text: bytes | None) -> bool:
     return text is not None and _IN_JSON in text
 
 
-def require_no_ciphertext(rows: Iterable[Row]) -> None:
+def require_no_ciphertext(rows: Sequence[Row]) -> None:
     """For projects without `keys`. One search over a whole batch costs next to nothing."""
     require_plain(b"".join(map(_data, rows)))
+    require_plain(b"".join(filter(None, map(_metadata, rows))))
 
 
 def require_plain(text: bytes) -> None:

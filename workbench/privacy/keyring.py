@@ -31,8 +31,9 @@ MISPLACED_CIPHERTEXT = Code(
 )
 NO_SUBJECT = Code(
     "no-subject",
-    "A personal field names a property as its subject, and the event has no usable value there.",
-    "Name a required property beside or above the field. It must hold text or an integer, and not be personal itself.",
+    "A personal field names a property as its subject, and the event has no usable value there, or several.",
+    "Name a required property beside or above the field, the same in every branch of a union. "
+    "It must hold text or an integer, and not be personal itself.",
 )
 _KEYS_CACHED = 10_000
 
@@ -139,12 +140,11 @@ def decrypting(
     if project.config.keys:
         decrypt = Keyring.of(project, new_keys).decrypt
         return (lambda raw: decrypt(decoder(raw))) if decoder else decrypt
-    if not decoder and not project.config.privacy.get("metadata"):
+    if not decoder:
         return None  # the loop searches whole batches instead
 
     def plain(raw: Row) -> Row:
-        row = decoder(raw) if decoder else replace(raw)
-        ciphertext.require_plain(row.data + (row.metadata or b""))
+        ciphertext.require_no_ciphertext([row := decoder(raw)])
         return row
 
     return plain

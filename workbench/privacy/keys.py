@@ -52,7 +52,7 @@ class KeyStore:
     def __init__(self, config: Config) -> None:
         if not config.keys:
             raise WorkbenchError('No key store is named. Set `keys = "keys.db"` in workbench.toml, or set WB_KEYS.')
-        if config.keys == config.store:
+        if config.store and os.path.realpath(config.keys) == os.path.realpath(config.store):
             raise WorkbenchError("`keys` names the event store, so its backups would keep every key. Name another.")
         self.location, self.shown = config.keys, without_passwords(config.keys)
         self.file = None if "://" in config.keys else Path(config.keys)

@@ -1,6 +1,7 @@
 """Walking an event beside its marks: which values are personal, and whose they are."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -48,17 +49,22 @@ def spots(field: Field, value: Any, stream_id: str = "") -> Iterator[Spot]:
 
 
 def _subject(field: Field, holders: tuple[Spot, ...], otherwise: str | None) -> str | None:
-    """The named property of the nearest object that has it. It must stay readable, so it cannot be personal."""
-    named = [mark for mark in field.marks if isinstance(mark, dict)]
-    for mark in named:
-        for holder in reversed(holders):
-            value, found, hidden = holder.value, holder.field, False
-            for key in str(mark.get("subject")).split("."):
-                value, found = value.get(key) if isinstance(value, dict) else None, found.child(key)
-                hidden |= found.personal and not holder.personal
-            if value is not None:
-                return str(value) if type(value) in (str, int) and not hidden else None
-    return otherwise if len(named) < len(field.marks) else None
+    """None if branches of a union name different people: under the wrong key, a value would outlive `forget`."""
+    names = [str(mark.get("subject")) for mark in field.marks if isinstance(mark, dict)]
+    if found := {subject for name in names for subject in islice(_values_named(name, holders), 1)}:
+        return found.pop() if len(found) == 1 else None
+    return otherwise if len(names) < len(field.marks) else None
+
+
+def _values_named(name: str, holders: tuple[Spot, ...]) -> Iterator[str | None]:
+    """Nearest first. None for one that cannot be a subject, which must stay readable."""
+    for holder in reversed(holders):
+        value, found, hidden = holder.value, holder.field, False
+        for key in name.split("."):
+            value, found = value.get(key) if isinstance(value, dict) else None, found.child(key)
+            hidden |= found.personal and not holder.personal
+        if value is not None:
+            yield str(value) if type(value) in (str, int) and not hidden else None
 
 
 def put(document: Any, path: Path, value: Any) -> Any:
@@ -115,6 +121,13 @@ class Marks:
         if len(kinds) > 1:
             kinds = [kind for kind in kinds if not self.catalog[kind].violation(row.data)] or kinds
         return self.of(*reversed(kinds))
+
+    def marked_later(self, row: Row) -> dict[Path, Spot]:
+        """What a later version of the row's type marks at the same path. An old version's mark is easily left out."""
+        kinds, versions = self.kinds(row), self.catalog.versions(row.type)
+        later = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
+        found = spots(later, codec.decode(row.data), row.stream_id) if later.holds_personal else ()
+        return {spot.path: spot for spot in found if spot.personal}
 
     def parts(self, row: Row) -> list[tuple[str, Field]]:
         """The names of the row's JSON texts, each with its marks."""

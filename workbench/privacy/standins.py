@@ -114,7 +114,7 @@ def _alphabets(text: str) -> list[str]:
     """What each character may become. No zero comes to lead or trail a number, which would then be a shorter one."""
     kept, number = match.end() if (match := _KEPT_START.match(text)) else 0, _is_number(text)
     alphabets = [it if at < kept or (number and it in "eE") else _like(it) for at, it in enumerate(text)]
-    if match := re.match(r"[-+]?[1-9][\d.]", text):
+    if not kept and (match := re.match(r"[-+]?[1-9][\d.]", text)):
         alphabets[match.end() - 2] = string.digits[1:]
     if number and "." in text and text[-1] != "0":
         alphabets[-1] = string.digits[1:]
