@@ -275,3 +275,15 @@ def test_our_own_work_is_not_held_back(load, play, tmp_path):
 def test_prints_go_to_standard_error(load, play, capsys):
     play(load(app("print('handler')", "print('import')")))
     assert capsys.readouterr() == ("", "import\nhandler\n")
+
+
+def test_log_lines_for_a_server_or_an_open_file_are_dropped_without_alarm(load, play, listener, folder):
+    prepare = (
+        "import logging.handlers; log = logging.Logger('app'); "
+        f"log.addHandler(logging.handlers.SocketHandler(*{listener.getsockname()})); "
+        "log.addHandler(logging.StreamHandler(open('d/kept.txt', 'a')))"
+    )
+    assert play(load(app("log.error('line')", prepare))).codes == []
+    listener.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        listener.accept()

@@ -27,8 +27,15 @@ def _open(original: Callable[..., Any], /, file: Any, mode: str = "r", *args: An
             file, mode = os.devnull, mode.replace("x", "w")
     opened = original(file, mode, *args, **kwargs)
     for name in ("write", "writelines", "truncate"):
-        setattr(opened, name, Diverted(getattr(opened, name), guard.blocking(guard.WRITE_FILE)))
+        setattr(opened, name, Diverted(getattr(opened, name), _write))
     return opened
+
+
+def _write(original: Callable[..., Any], /, *args: Any) -> Any:
+    if watch.held() and any(watch.module_of(frame).partition(".")[0] in watch.LOGGERS for frame in watch.callers()):
+        return 0  # see `_log`
+    guard.block(guard.WRITE_FILE)
+    return original(*args)
 
 
 def _write_to_descriptor(original: Callable[..., int], descriptor: int, data: bytes, /) -> int:
@@ -39,6 +46,7 @@ def _write_to_descriptor(original: Callable[..., int], descriptor: int, data: by
 
 def _log(original: Callable[..., Any], handler: logging.Handler, record: logging.LogRecord) -> Any:
     """Logging is no fault of a handler's, but years of replayed lines do not belong in the application's log."""
-    if isinstance(handler, logging.FileHandler) and watch.held():
+    to_console = isinstance(handler, logging.StreamHandler) and not isinstance(handler, logging.FileHandler)
+    if not to_console and watch.held():
         return False
     return original(handler, record)

@@ -19,7 +19,8 @@ from workbench.replay.scene import Scene
 _WORKBENCH = os.path.dirname(recording.__file__) + os.sep
 _STAND_INS = (os.path.dirname(__file__) + os.sep, recording.__file__)  # these run between frames of the user's
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<")
-_BOOKKEEPERS = frozenset({"logging", "warnings", "importlib", "_frozen_importlib", "structlog", "loguru"})
+LOGGERS = frozenset({"logging", "structlog", "loguru"})
+_BOOKKEEPERS = LOGGERS | {"warnings", "importlib", "_frozen_importlib"}
 
 
 class Hold(NamedTuple):
