@@ -2,7 +2,7 @@ import json
 
 import pytest
 import yaml
-from support import REPO, closed, event, make_store, wb
+from support import REPO, closed, event, make_store, sql, wb
 
 from workbench.checks.lock import lock, pins
 from workbench.errors import WorkbenchError
@@ -162,3 +162,10 @@ def test_retiring_needs_a_known_kind_and_a_store_with_events(bank):
 def test_an_unreadable_lock_is_an_error(bank, text, says):
     with pytest.raises(WorkbenchError, match=says):
         bank.write({"workbench.lock": text}).check()
+
+
+def test_an_archived_event_keeps_its_kind_from_retiring(bank):
+    store = make_store(bank.root / "events.db", [*MIGRATED, event("old", "LoanRequested.v1", {})])
+    sql(store, "ALTER TABLE events ADD gone", "UPDATE events SET gone = stream_id = 'old'")
+    bank.write({"workbench.toml": '[layout]\narchived = "gone"'})
+    assert refusal(lock, bank.load(store), ["LoanRequested.v1"]) == ["still-needed"]

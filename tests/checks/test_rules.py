@@ -88,6 +88,18 @@ CORRECT = {
         '{"n": len(data["s"])}',
     ),
     "metadata": (closed(), closed(by="string"), "", '{"by": context.event.metadata["user"]}'),
+    "nested and typed metadata": (
+        closed(),
+        closed(by={"type": "string", "format": "uuid"}, tenant="integer", via={"enum": ["web", "app"]}),
+        "",
+        '{"by": (it := context.event.metadata)["user"]["id"], "tenant": it["tenant"], "via": it["channel"]}',
+    ),
+    "a number in the stream id": (
+        closed(),
+        closed(n="integer"),
+        "",
+        '{"n": int(context.event.stream_id.removeprefix("account-"))}',
+    ),
     "logging and printing": (OPEN, OPEN, "", 'logging.getLogger("quiet").info("x") or print(end="") or data'),
     "lookahead with an example": (
         closed(s={"type": "string", "pattern": r"^(?=.*\d{9})(?=.*Z{5}).{14}$", "examples": ["123456789ZZZZZ"]}),

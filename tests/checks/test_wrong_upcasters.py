@@ -107,6 +107,13 @@ PAIRS = {
         '{"lines": [{"sku": it["sku"], "quantity": 1} for it in data["lines"]]}',
         '{"lines": [{"sku": it["sku"], "quantity": it["count"]} for it in data["lines"]]}',
     ),
+    "values of a map": Pair(
+        "lost-field",
+        closed(stock={"type": "object", "additionalProperties": {"type": "integer"}}),
+        closed(lines=array(closed(sku="string", count="integer"))),
+        '{"lines": [{"sku": sku, "count": 1} for sku in data["stock"]]}',
+        '{"lines": [{"sku": sku, "count": count} for sku, count in data["stock"].items()]}',
+    ),
     "default overwrites the value": Pair(
         "lost-field", optional(closed(currency="string"), "currency"), closed(currency="string"),
         '{**data, "currency": "EUR"}', '{"currency": "EUR", **data}',

@@ -102,4 +102,4 @@ def _with_hints(trial: Trial, results: list[tuple[Case, Outcome]]) -> list[tuple
 def _recording(trial: Trial, case: Case, outcome: Outcome) -> Recording:
     earlier = {str(trial.project.catalog.versions(type)[-1]): payload for type, payload in case.earlier.items()}
     gives = [(str(kind), payload) for kind, payload in outcome.parts]
-    return Recording(case.given, gives, case.recorded_at, earlier, case.metadata)
+    return Recording(case.given, gives, case.recorded_at, earlier, case.metadata, case.stream_id)

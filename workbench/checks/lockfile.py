@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from workbench import codec
+from workbench.checks.runner import STREAM_ID
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.upcasting.steps import Step
@@ -27,6 +28,7 @@ class Recording(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     recorded_at: str
     earlier: dict[str, Any] = {}  # by kind, so that it can be upcast when that type has moved on
     metadata: dict[str, Any] = {}
+    stream_id: str = STREAM_ID
     earlier_upcast: dict[str, Any] | None = None  # stands in for `earlier` once one of its kinds is retired
 
 

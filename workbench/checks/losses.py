@@ -78,7 +78,8 @@ def _leaves(shape: Shape, field: Field = (), repeated: bool = False) -> Iterator
     inner = [leaf for name, each in shape.fields.items() for leaf in _leaves(each, (*field, name), repeated)]
     for name, each in ((ITEM, shape.items), (ENTRY, shape.entries)):
         if isinstance(each.document, dict):
-            inner += [leaf for leaf in _leaves(each, (*field, name), repeated) if leaf[0] != (*field, name)]
+            is_map = name == ENTRY and not shape.fields  # its values can be lost while its keys are kept
+            inner += [leaf for leaf in _leaves(each, (*field, name), repeated) if is_map or leaf[0] != (*field, name)]
     yield from inner or ([(field, repeated)] if field and len(samples(shape)) > 0 else [])
 
 

@@ -55,7 +55,7 @@ def behaves_as_released(trial: Trial, lock: Lock) -> Iterator[Failure]:
     locked = lock.find(trial.step)
     for recording in locked.cases if locked else ():
         earlier = context_now(trial.project, trial.runner.scene, recording)
-        case = Case(recording.given, earlier, recording.recorded_at, recording.metadata)
+        case = Case(recording.given, earlier, recording.recorded_at, recording.metadata, recording.stream_id)
         outcome = trial.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
             outcome = trial.run(case := trial.with_context(case))

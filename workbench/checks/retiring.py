@@ -15,7 +15,8 @@ from workbench.schemas.catalog import Catalog
 STILL_NEEDED = Code(
     "still-needed",
     "A kind cannot be retired: the store holds such events, or a step that stays needs it.",
-    "Run `wb migrate` first, and retire the kinds that the message names along with it.",
+    "Run `wb migrate` first, and retire the kinds that the message names along with it. "
+    "Migrations leave archived rows alone: restore or delete those.",
 )
 
 
@@ -41,7 +42,7 @@ def retire_kinds(project: Project, lock: Lock, names: Sequence[str]) -> list[Kin
 def _refuse_if_stored(project: Project, lock: Lock, kinds: list[Kind]) -> None:
     # The files may be gone already. An event with no version is then still of the first version that was in use.
     in_use = {kind: released_schema(locked.meaning) for kind, locked in lock.kinds().items() if not locked.retired}
-    stored, findings = stored_kinds(project, Catalog(in_use | dict(project.catalog))), Findings()
+    stored, findings = stored_kinds(project, Catalog(in_use | dict(project.catalog)), archived_too=True), Findings()
     if not any(stored):
         raise WorkbenchError("The store holds no event of this project, so it proves nothing. Name the real one.")
     for kind in kinds:

@@ -31,6 +31,7 @@ class Case(msgspec.Struct, frozen=True):
     earlier: dict[str, Any] = {}
     recorded_at: str = TIMES[0]
     metadata: dict[str, Any] = {}
+    stream_id: str = STREAM_ID
 
     def payload(self, slot: Slot) -> Any:
         return self.given[slot] if isinstance(slot, int) else self.earlier[slot]
@@ -89,7 +90,7 @@ class Runner:
         try:
             for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), start=2):
                 data = codec.encode(payload)
-                row = Row(STREAM_ID, kind.type, data, kind.version, number, number, metadata, case.recorded_at)
+                row = Row(case.stream_id, kind.type, data, kind.version, number, number, metadata, case.recorded_at)
                 with patience():
                     scene.row = row
                     out += stream.push(row)

@@ -1,11 +1,13 @@
 """The real data: which kinds a store holds, and whether each of its events gets through the chain."""
 
 from collections import Counter
+from dataclasses import replace
 
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Code, Fault, Report, counted
 from workbench.project import Project
 from workbench.schemas.catalog import Catalog
+from workbench.stores.store import Store
 from workbench.upcasting.faults import UNKNOWN_VERSION
 
 STRANDED_KIND = Code(
@@ -36,12 +38,12 @@ def add_stored_events(project: Project, report: Report, show_values: bool = Fals
                 report.findings.add(STRANDED_KIND, message, count=count)
 
 
-def stored_kinds(project: Project, catalog: Catalog) -> Counter[Kind | None]:
+def stored_kinds(project: Project, catalog: Catalog, archived_too: bool = False) -> Counter[Kind | None]:
     """None counts the events whose type is not in the catalog, or whose version cannot be read."""
     kinds: Counter[Kind | None] = Counter()
     with project.open_store() as store:
         decode = store.layout.decoder()
-        for row in store.rows():
+        for row in (Store(store.db, replace(store.layout, archived=None)) if archived_too else store).rows():
             try:
                 kinds[_kind_of(decode(row) if decode else row, catalog)] += 1
             except (Fault, ValueError):

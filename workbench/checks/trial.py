@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from workbench import codec
-from workbench.checks.generation.hints import hints, metadata_for
+from workbench.checks.envelope import fitting_envelope
+from workbench.checks.generation.hints import hints
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, variants
 from workbench.checks.runner import TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
@@ -46,7 +48,21 @@ class Trial:
         self.schemas: dict[Slot, Schema] = dict(enumerate(project.catalog[kind] for kind in self.step.sources))
         for type in dict.fromkeys(type for step in steps for type in step.needs):
             self.schemas[type] = project.catalog[project.catalog.versions(type)[-1]]
-        self.metadata = {key: value for step in steps for key, value in metadata_for(step).items()}
+
+    @cached_property
+    def _envelope(self) -> Case:
+        """Its metadata and stream id are those of every input."""
+        if not any(step.takes_context for step in self.steps):
+            return Case([])
+        cases = chain(self._from_examples(), self._zipped(chosen_payloads))
+        typical = next((case for case in cases if not self.run(case).excluded), None)
+        outputs = [
+            it for step in self.steps for to in step.targets for it in chosen_payloads(self.project.catalog[to])[:1]
+        ]
+        return fitting_envelope(self.steps, typical, self.run, outputs) if typical else Case([])
+
+    def _enveloped(self, case: Case) -> Case:
+        return replace(case, metadata=self._envelope.metadata, stream_id=self._envelope.stream_id)
 
     @cached_property
     def hints(self) -> list[Any]:
@@ -74,9 +90,7 @@ class Trial:
 
     def results_for(self, cases: Iterable[Case]) -> list[tuple[Case, Outcome]]:
         """Of another trial's inputs, with the context that later steps need."""
-        return self._admitted(
-            replace(self.with_context(case, turn), metadata=self.metadata) for turn, case in enumerate(cases)
-        )
+        return self._admitted(self.with_context(case, turn) for turn, case in enumerate(cases))
 
     def is_valid(self, case: Case) -> bool:
         slots: list[Slot] = [*range(len(case.given)), *case.earlier]
@@ -84,12 +98,15 @@ class Trial:
 
     def case_of(self, example: Example) -> Case | None:
         """None if it is not JSON, or not one payload for each source."""
+        return (case := self._bare_case(example)) and self._enveloped(case)
+
+    def _bare_case(self, example: Example) -> Case | None:
         given = list(example.given) if isinstance(example.given, tuple) else example.given
         given = given if self.step.action == "merge" else [example.given]
         if not isinstance(given, list) or len(given) != len(self.step.sources):
             return None
         earlier = dict(example.earlier)
-        return None if codec.first_non_json([given, earlier]) else Case(given, earlier, metadata=self.metadata)
+        return None if codec.first_non_json([given, earlier]) else Case(given, earlier)
 
     def with_context(self, case: Case, turn: int = 0) -> Case:
         """With an earlier event for each needed type that it lacks."""
@@ -113,6 +130,7 @@ class Trial:
             "input": given,
             "earlier": showable(case.earlier) or None,
             "recorded_at": case.recorded_at if case.recorded_at != TIMES[0] and self.step.takes_context else None,
+            "metadata": showable(case.metadata) or None,
             "output": self.runner.output(outcome),
             "path": codec.show_path(fault.path) or None,
             "error": f"{type(error).__name__}: {error}" if error else None,
@@ -147,12 +165,12 @@ class Trial:
         return self.failure(*smallest)
 
     def _admitted(self, cases: Iterable[Case]) -> list[tuple[Case, Outcome]]:
-        different = {codec.encode(case): case for case in cases}.values()
+        different = {codec.encode(case): case for case in map(self._enveloped, cases)}.values()
         return [(case, outcome) for case in different if not (outcome := self.run(case)).excluded]
 
     def _from_examples(self) -> Iterator[Case]:
         for example in self.step.examples:
-            if isinstance(example, Example) and (case := self.case_of(example)) and self.is_valid(case):
+            if isinstance(example, Example) and (case := self._bare_case(example)) and self.is_valid(case):
                 yield self.with_context(case)
 
     def _zipped(self, payloads_of: Callable[[Schema], list[Any]]) -> Iterator[Case]:
@@ -161,7 +179,7 @@ class Trial:
         if not all(columns.values()):
             return
         for turn in range(max(map(len, columns.values()))):
-            case = Case([None] * len(self.step.sources), {}, TIMES[turn % len(TIMES)], self.metadata)
+            case = Case([None] * len(self.step.sources), {}, TIMES[turn % len(TIMES)])
             for index, (slot, payloads) in enumerate(columns.items()):
                 case = case.having(slot, payloads[(turn + (index if turn else 0)) % len(payloads)])
             yield case

@@ -23,11 +23,10 @@ def hints(step: Step) -> list[Any]:
     return distinct(found)[:_MAX_HINTS]
 
 
-def metadata_for(step: Step) -> dict[str, str]:
-    """No schema describes metadata. For a step that reads it, each name in its code is a key."""
+def reads(step: Step, attribute: str) -> bool:
+    """Whether its code names that part of `context.event`."""
     found = _reachable([step.function], set(), 0) if step.takes_context else ()
-    reads = any(isinstance(code, CodeType) and "metadata" in code.co_names for code in found)
-    return {hint: "1" for hint in hints(step) if isinstance(hint, str)} if reads else {}
+    return any(isinstance(code, CodeType) and attribute in code.co_names for code in found)
 
 
 def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:

@@ -1,0 +1,49 @@
+"""Metadata and a stream id for a step that reads them.
+
+No schema describes either, so a step that fails on a made-up one may well be right. We look for one that it accepts.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.checks.generation.hints import hints, reads
+from workbench.checks.generation.samples import distinct
+from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome
+from workbench.checks.spots import nodes, put
+from workbench.upcasting.steps import Step
+
+_VALUES = ["1", 1, STREAM_ID, TIMES[0], "a@example.com", True, ["1"]]
+_MAX_RUNS, _MAX_DEPTH = 5000, 3
+
+
+def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Outcome], outputs: list[Any]) -> Case:
+    """`case`, with an envelope that the steps accept if one is found. `outputs` are payloads that they might give."""
+    names = list(dict.fromkeys(it for step in steps if reads(step, "metadata") for it in _texts(step)))
+    affixes = [it for step in steps if reads(step, "stream_id") for it in _texts(step)]
+    ids = [id for it in affixes for core in ("1", STREAM_ID) for id in (core, it + core, f"a{it}{core}", core + it)]
+    values = distinct([*_VALUES, *(it for path, it in nodes(outputs) if len(path) > 1), *names])
+    first = replace(case, metadata=dict.fromkeys(names, "1"))
+    # One change at a time. A change that gives a new fault may have mended the old one, so it is followed up.
+    rounds, seen = [iter([first])], set()
+    for tried in islice(chain.from_iterable(rounds), _MAX_RUNS if names or ids else 0):
+        if not (faults := run(tried).faults):
+            return tried
+        if (sign := (faults[0].message, faults[0].place, repr(faults[0].__cause__))) not in seen:
+            seen.add(sign)
+            rounds.append(_changed(tried, names, values, ids))
+    return first
+
+
+def _changed(case: Case, names: list[str], values: list[Any], ids: list[str]) -> Iterator[Case]:
+    yield from (replace(case, stream_id=id) for id in dict.fromkeys(ids))
+    for path, old in nodes(case.metadata):
+        if path and old == "1":
+            for value in [dict.fromkeys(names, "1")] * (len(path) < _MAX_DEPTH) + values[1:]:
+                yield replace(case, metadata=put(case.metadata, path, value))
+
+
+def _texts(step: Step) -> list[str]:
+    return [hint for hint in hints(step) if isinstance(hint, str)]
