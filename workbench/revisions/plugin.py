@@ -1,10 +1,8 @@
 """Alembic loads this while it is itself being imported, so everything else is imported only when it is called."""
 
 import re
-import sys
 from typing import Any
 
-MODULES = [sys.modules[__name__]]  # before 1.20, Alembic takes only a list from an entry point
 _OUR_TABLES = re.compile(r"wb_(history|before_\d+|after_\d+|copy_unfinished)")
 
 
