@@ -106,3 +106,13 @@ def test_it_follows_the_owner_s_naming_and_overwrites_nothing(folder):
 def test_refusals(bank, type, says):
     with pytest.raises(WorkbenchError, match=says):
         new(bank.load(), type)
+
+
+def test_a_field_that_a_todo_may_need_is_still_there_and_not_discarded(folder):
+    _, code = drafted(folder, closed(amount="string"), closed(amount_cents="integer"))
+    assert ("discards" in code, code.index("TODO") < code.index("pop")) == (False, True)
+
+
+def test_the_short_name_of_a_namespaced_type_starts_no_new_one(folder):
+    with pytest.raises(WorkbenchError, match=r"Did you mean 'bank:Account\.Paid'"):
+        new(folder.write({"schemas/bank%3AAccount.Paid/v1.json": {}}).load(), "Paid")

@@ -61,9 +61,6 @@ class Draft:
         for name, shape in old.fields.items():
             key, shown = literal(name), show_field((*field, name))
             if name in removed and name not in renamed:
-                self.discards.append(shown)
-                self.decided.append(f"'{shown}' is removed.")
-                yield f"{code}.pop({key}, None)"
                 continue
             now = renamed.get(name, name)
             lines = []
@@ -76,9 +73,15 @@ class Draft:
             yield from lines if name in was_required else _only_if(f"{key} in {code}", lines)
             if now in is_required and name not in was_required:
                 yield from _only_if(f"{literal(now)} not in {code}", [self._fill(new.fields[now], code, (*field, now))])
+        asked = len(self.open)
         for name in added:
             if name in is_required and name not in renamed.values():
                 yield self._fill(new.fields[name], code, (*field, name))
+        for name in (name for name in removed if name not in renamed):
+            # The answer to a TODO above may be made from it. Left undeclared, its loss is then the check's to find.
+            self.discards += [show_field((*field, name))] if len(self.open) == asked else []
+            self.decided.append(f"'{show_field((*field, name))}' is removed.")
+            yield f"{code}.pop({literal(name)}, None)"
         # An open object may hold anything, and a closed one nothing but its fields.
         if _is_closed(new) and not _is_closed(old):
             subject = f"'{show_field(field)}'" if field else "the payload"

@@ -47,7 +47,8 @@ def _first_version(project: Project, type: str) -> Report:
     if not type.strip() or type != type.strip() or not type.isprintable() or type.startswith((".", "/")):
         raise WorkbenchError(f"{type!r} cannot be the name of a type.")
     # A typing error must not start a new type. `Paid` beside `Unpaid` is far enough.
-    if nearest := get_close_matches(type, [kind.type for kind in project.catalog], 1, 0.9):
+    known = [kind.type for kind in project.catalog]
+    if nearest := [it for it in known if re.split("[.:/]", it)[-1] == type] or get_close_matches(type, known, 1, 0.9):
         raise WorkbenchError(f"{type} has no schema. Did you mean '{nearest[0]}'? If not, create its v1.json by hand.")
     folder = "".join(quote(each, safe="") if each in '<>:"/\\|?*%' else each for each in type)
     file = _create(project.schema_folder / folder / "v1.json", _FIRST_SCHEMA)
