@@ -30,9 +30,11 @@ class Numbering:
         self.room = 0  # that a rollback must make, by pushing back the events appended since
         self.came_from: dict[int, int] = {}  # checkpoints as they were moved, to put an idle one back exactly
         self._db = sqlite3.connect("")
-        self._db.execute(f"CREATE TABLE map ({', '.join(COLUMNS)})")
+        # A stored row becomes the sequences up to `last`, `parts` of them.
+        self._db.execute(f"CREATE TABLE map ({', '.join(COLUMNS)}, last AS (old_sequence + shift))")
         self._db.executemany(f"INSERT INTO map VALUES ({', '.join('?' * len(COLUMNS))})", entries)
         self._db.execute("CREATE INDEX by_stream ON map (stream, old_sequence) WHERE stream IS NOT NULL")
+        self._db.execute("CREATE INDEX by_last ON map (stream, last, old_sequence) WHERE stream IS NOT NULL")
 
     def close(self) -> None:
         self._db.close()
@@ -47,16 +49,14 @@ class Numbering:
 
     def old_sequence(self, stream: str, new: int, past_drops: bool) -> int | None:
         """A head belongs after any dropped events that come back at its place, and a snapshot before them."""
-        # A stored row becomes the sequences up to `old_sequence + shift`, `parts` of them.
-        within = (
-            "SELECT 1 FROM map WHERE stream = ?1 AND ?2 > old_sequence + shift - parts AND ?2 < old_sequence + shift"
-        )
-        if self._first(f"{within} + (open_until IS NOT NULL)", stream, new):
+        rows = "FROM map WHERE stream = ?1"
+        near = f"last BETWEEN ?2 AND coalesce((SELECT min(last) {rows} AND last > ?2), ?2)"
+        within = "?2 > last - parts AND ?2 < last + (open_until IS NOT NULL)"
+        if self._first(f"SELECT 1 {rows} AND {near} AND {within}", stream, new):
             return None
-        query = "SELECT shift FROM map WHERE stream = ? AND old_sequence + shift <= ? - (NOT parts AND NOT ?)"
-        (shift,) = self._first(
-            f"{query} AND open_until IS NULL ORDER BY old_sequence DESC", stream, new, past_drops
-        ) or (0,)
+        passed = "last <= ?2 AND (last < ?2 OR parts OR ?3) AND open_until IS NULL"
+        query = f"SELECT shift {rows} AND {passed} ORDER BY last DESC, old_sequence DESC"
+        (shift,) = self._first(query, stream, new, past_drops) or (0,)
         return int(new - shift)
 
     def final_shift(self, stream: str) -> int:
