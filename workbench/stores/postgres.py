@@ -21,6 +21,11 @@ _GRANTEE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole)
 _TABLE_AND_PARTITIONS = "(SELECT to_regclass(:table) UNION SELECT relid FROM pg_partition_tree(to_regclass(:table)))"
 
 
+def _verbatim(sql: str) -> str:
+    """SQL from the server's catalog, in which a colon starts no parameter."""
+    return sql.replace(":", "\\:")
+
+
 class Postgres(Database):
     engine = "PostgreSQL"
     BYTES = "bytea"
@@ -191,9 +196,9 @@ class Postgres(Database):
             Trigger(
                 name,
                 frozenset(event for event, bit in bits.items() if type & bit),
-                f"ALTER TABLE {owner} DISABLE {what} {self.quote(name)}",
+                f"ALTER TABLE {_verbatim(owner)} DISABLE {what} {self.quote(name)}",
                 "SET CONSTRAINTS ALL IMMEDIATE; "  # a table with deferred checks pending cannot be altered
-                f"ALTER TABLE {owner} ENABLE {'ALWAYS ' if enabled == 'A' else ''}{what} {self.quote(name)}",
+                f"ALTER TABLE {_verbatim(owner)} ENABLE {'ALWAYS' * (enabled == 'A')} {what} {self.quote(name)}",
             )
             for owner, name, what, type, enabled in triggers
         ]
@@ -223,7 +228,7 @@ class Postgres(Database):
     def checks(self, table: str) -> list[tuple[str, str]]:
         """The name and the condition of each CHECK constraint."""
         query = "SELECT conname, pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = to_regclass(:table)"
-        return [(name, sql.replace(":", "\\:")) for name, sql in self._about(table, f"{query} AND contype = 'c'")]
+        return [(name, _verbatim(sql)) for name, sql in self._about(table, f"{query} AND contype = 'c'")]
 
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         tests = {"OWNER": "pg_has_role(relowner, 'USAGE')", "CREATE": "has_schema_privilege(relnamespace, 'CREATE')"}
@@ -277,9 +282,8 @@ class Postgres(Database):
         counter = self._counter(table, column)
         last = self.one(f"SELECT CAST(max({self.quote(column)}) AS bigint) FROM {self.table(table)}")
         if counter and last is not None:
-            self.run(
-                f"SELECT setval(:counter, :last) FROM {counter} WHERE last_value <= :last", counter=counter, last=last
-            )
+            behind = f"{_verbatim(counter)} WHERE last_value <= :last"
+            self.run(f"SELECT setval(:counter, :last) FROM {behind}", counter=counter, last=last)
 
     def missing_for_counter(self, table: str, column: str) -> list[str]:
         counter, query = self._counter(table, column), "SELECT has_sequence_privilege(:counter, :privilege)"
@@ -292,7 +296,7 @@ class Postgres(Database):
     def _grantees(self, table: str, condition: str) -> list[str]:
         grants = "pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))"
         query = f"SELECT DISTINCT {_GRANTEE} FROM {grants} WHERE oid = to_regclass(:table) AND {condition}"
-        return [grantee.replace(":", "\\:") for (grantee,) in self._about(table, query)]
+        return [_verbatim(grantee) for (grantee,) in self._about(table, query)]
 
     def share(self, table: str, like: str) -> None:
         for grantee in self._grantees(like, "privilege_type = 'SELECT'"):
