@@ -436,3 +436,11 @@ def test_saved_originals_are_not_opened_up_by_default_privileges(tmp_path, postg
     sql(postgres, "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC")
     passed(shop.migrate(tmp_path))
     assert sql(postgres, "SELECT has_table_privilege('public', 'wb_before_1', 'SELECT')") == [(False,)]
+
+
+@pytest.mark.parametrize("arguments", ["history --export events.db", "migrate --yes --map missing/map.jsonl"])
+def test_a_file_that_must_not_or_cannot_be_written_stops_the_command_first(tmp_path, arguments):
+    store = shop.make(tmp_path)
+    passed(shop.migrate(tmp_path, only=["Took"]))
+    before = dump(store)
+    assert (wb(tmp_path, *arguments.split()).status, dump(store)) == (2, before)

@@ -85,8 +85,8 @@ def command(name: str, example: str) -> Callable[[Callable[..., Report]], click.
 
 def _check_outputs(options: dict[str, Any]) -> None:
     """Before any work is done: each file can be written, and is none that a command reads."""
-    for name in ("output", "states", "changes"):
-        file = options.get(name)
+    for key in ("output", "states", "changes", "export", "map_file"):
+        name, file = key.removesuffix("_file"), options.get(key)
         if file and not file.parent.is_dir():
             raise WorkbenchError(f"--{name}: the folder {file.parent} does not exist.")
         if file and file.is_file() and any(os.path.exists(it) and file.samefile(it) for it in _inputs(options)):
@@ -117,7 +117,8 @@ def _print(report: Report, format: str, output: Path | None) -> None:
         click.echo(f"{'Passed' if report.ok else 'Failed'}. The report is in {output}.", err=True)
     else:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        click.echo(reports.render(report, format, colour=colour), nl=False)
+        encoding = sys.stdout.encoding if format == "text" else "utf-8"  # which may lack a stream id's letters
+        click.echo(reports.render(report, format, colour=colour).encode(encoding, "backslashreplace"), nl=False)
 
 
 def _stop(status: int, message: str, error: BaseException) -> NoReturn:
