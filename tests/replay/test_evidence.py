@@ -77,6 +77,14 @@ def test_a_snapshot_taken_during_the_replay_is_not_ahead(tmp_path, monkeypatch):
     passed(shop.replay(tmp_path))
 
 
+def test_each_projection_needs_snapshots_of_its_own_shape(tmp_path):
+    pointer = '{ table = "snaps", stream_id = "id", sequence = "at", state = "state" }'
+    config = f"[oracles]\ntotal.snapshots = true\np.snapshots = true\n[layout]\nsnapshots = [{pointer}]"
+    store = shop.make(tmp_path, handling("return {'other': 1}"), config=config)
+    sql(store, """CREATE TABLE snaps AS SELECT 'b' id, 1 at, '{"cents": 200}' state""")
+    assert only_finding(shop.replay(tmp_path)).message.endswith("a state of p.")
+
+
 @pytest.mark.parametrize("type", ["Payd", "paid", "Paid.v3"])
 def test_a_handler_for_a_misspelt_type_is_a_finding(tmp_path, type):
     shop.make(tmp_path, {**ONE_TO_ONE, "projections/total.py": TOTAL.replace('"Paid"', repr(type))})

@@ -47,6 +47,7 @@ class Result(msgspec.Struct):
     aside: list[str] = []
     bad_events: list[Entry] = []
     differences: list[Difference] = []
+    met_snapshots: set[str] = set()  # the projections that were compared with any
 
 
 def loop_for(project: Project, store: Store, job: Job) -> Loop:
@@ -101,7 +102,8 @@ def work(project: Project, job: Job) -> Result:
         result.tally = loop.play(job.selection, log_order=job.keyed)
         result.seconds = perf_counter() - started
         result.states.extend(calls.take("(across streams)") if calls else ())
-        result.differences = judge.finish() if judge else []
+        if judge:
+            result.differences, result.met_snapshots = judge.finish(), {name for name, _ in judge.compared}
     result.digests, result.bad_events = digests.finish() if digests else {}, loop.bad_events
     return result
 

@@ -52,6 +52,7 @@ class Judge:
         self._aside: set[str] = set()
         self._incomplete = selection.partial  # of keyed projections, which need every stream
         self._from_snapshots: list[Difference] = []
+        self._without_snapshot = set(self.snapshots)
 
     def _read(self, reading: Reading) -> None:
         oracle, names = reading.oracle, set()
@@ -77,6 +78,7 @@ class Judge:
         self._aside.update(map(same_key, result.aside))
         self._incomplete |= keyed and bool(result.aside)
         self._from_snapshots += result.differences
+        self._without_snapshot -= result.met_snapshots
 
     def differences(self) -> Iterator[Difference]:
         yield from self._from_snapshots
@@ -132,8 +134,8 @@ class Judge:
             report.findings.add(NOTHING_CHECKED, message)
         if self._asked_for and not self.compared and report.ok:
             report.findings.add(NOTHING_CHECKED, f"No row of {self._asked_for} can be judged by the chosen streams.")
-        if self.snapshots and not counts.get("snapshots_compared") and complete:
-            report.findings.add(NOTHING_CHECKED, "No snapshot in the store has the shape of the projection's state.")
+        for name in self._without_snapshot if complete else ():
+            report.findings.add(NOTHING_CHECKED, f"No snapshot in the store has the shape of a state of {name}.")
         if self._incomplete and self.keyed.intersection(self.oracles):
             report.notes.append("Projections with keys of their own were not judged: that takes every stream.")
         report.notes += [
