@@ -129,6 +129,14 @@ def test_no_output_overwrites_what_is_read(tmp_path, monkeypatch, arguments):
     assert {file: file.read_bytes() for file in before} == before
 
 
+def test_a_report_is_printed_in_any_locale(tmp_path):
+    shop.make(tmp_path)
+    outcome = wb(
+        tmp_path, "replay", "--stream", "a", "--stream", "漢", format="text", env={"PYTHONIOENCODING": "cp1252"}
+    )
+    assert (outcome.status, "\\u6f22" in outcome.out) == (1, True)
+
+
 def test_states_are_written_through_a_link(tmp_path):
     shop.make(tmp_path)
     (tmp_path / "states.jsonl").symlink_to(tmp_path / "elsewhere")  # as /dev/stdout is one
