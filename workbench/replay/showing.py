@@ -32,8 +32,9 @@ class Shower:
         self.decoder = decoder_for(project, store)
 
     def about(self, key: str, keyed: bool) -> Redactor:
-        rows = list(readable_rows(self.store, self.decoder, key)) if not keyed else []
-        return self.redactor.knowing(rows, complete=bool(rows))
+        if keyed or not self.store.count(Selection(streams=(key,))):
+            return self.redactor.knowing([], complete=False)
+        return self.redactor.knowing(readable_rows(self.store, self.decoder, key))
 
     def example(
         self, key: str, keyed: bool, found: Sequence[Change], sides: Sequence[str], **where: Any
