@@ -444,3 +444,11 @@ def test_a_file_that_must_not_or_cannot_be_written_stops_the_command_first(tmp_p
     passed(shop.migrate(tmp_path, only=["Took"]))
     before = dump(store)
     assert (wb(tmp_path, *arguments.split()).status, dump(store)) == (2, before)
+
+
+def test_a_rollback_that_is_stopped_half_way_says_so(tmp_path, monkeypatch):
+    store = shop.make(tmp_path)
+    passed(shop.migrate(tmp_path))
+    monkeypatch.setattr("time.sleep", lambda _: sql(store, "UPDATE events SET metadata = '{}' WHERE position = 6"))
+    report = shop.rollback(tmp_path, batch_size=1)
+    assert (codes(report), "wb rollback" in report.summary) == (["changed-since-migration"], True)

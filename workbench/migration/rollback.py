@@ -43,7 +43,7 @@ def rollback(project: Project, confirm: Callable[[str], None], *, offline: bool,
             f"Undo migration {record.number} of {record.started_at}, restoring {counted(rows, 'row')} in {store.shown}?"
         )
         store.db.lock_timeout(pace.lock_timeout)
-        counts = {"events_changed": rows}
+        counts, advice = {"events_changed": rows}, "The store is readable. Run `wb rollback` again to finish."
         try:
             if undo.renumbers:
                 with store.db.transaction():
@@ -56,8 +56,10 @@ def rollback(project: Project, confirm: Callable[[str], None], *, offline: bool,
                 pace.in_turns(store, _batches(undo, pace.batch_size, rows))
                 with store.db.transaction():
                     _end(history, record, own, undo, {})
+        except Refusal as refusal:  # earlier batches are committed
+            return Report("rollback", f"Stopped. {advice}", findings=refusal.findings)
         except BaseException as error:
-            error.add_note("The store is readable. Run `wb rollback` again to finish.")
+            error.add_note(advice)
             raise
     moved = [f"{name.replace('_', ' ').capitalize()}: {count:,}." for name, count in counts.items() if count]
     summary = f"Rolled back migration {record.number}: {counted(rows, 'original row')} restored."

@@ -121,4 +121,6 @@ def _downgrade(project: Project, revision: str, offline: bool) -> Report | None:
             raise WorkbenchError(f"Migration {latest.number} was made after revision {revision}. Roll that back first.")
         reason = f"downgrade of revision {revision}"
         report = rollback(project, lambda question: None, offline=offline, reason=reason, pace=Pace(shared=not offline))
+        if not report.ok:
+            break
     return report
