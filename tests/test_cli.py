@@ -77,6 +77,12 @@ def test_the_demo_overwrites_nothing(tmp_path):
     assert (outcome.status, [it.read_text() for it in (tmp_path / "wb-demo").iterdir()]) == (2, ["mine"])
 
 
+def test_a_check_leaves_nothing_in_the_project(tmp_path):
+    before = sorted(write(root := tmp_path / "project", ONE_TO_ONE).rglob("*"))
+    assert wb(root, "check-upcasters", env={"XDG_CACHE_HOME": str(tmp_path / "cache")}).status == 0
+    assert sorted(root.rglob("*")) == before
+
+
 def test_help_version_and_completion(tmp_path):
     assert "Rewrite:\n  migrate" in wb(tmp_path, "--help", format=None).out
     assert "version 0." in wb(tmp_path, "--version", format=None).out

@@ -3,6 +3,8 @@
 Commands import what they call inside their bodies, so that `wb --help` starts at once.
 """
 
+import os
+
 import click
 
 from workbench.cli import erase, evolve, replay, rewrite, start
@@ -29,4 +31,7 @@ def wb() -> None:
 
 
 def main() -> None:
+    # Even without a database, Hypothesis would leave a `.hypothesis` folder in the user's project.
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(caches, "upcast-workbench", "hypothesis"))
     wb(prog_name="wb")

@@ -13,7 +13,7 @@ import click
 from workbench import reports
 from workbench.config import find_config, locate
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.findings import Fault, Findings, Refusal, Report
+from workbench.findings import Fault, Findings, Refusal, Report, counted
 from workbench.project import Project
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -46,7 +46,9 @@ def confirmer(yes: bool) -> Callable[[str], None]:
 
     def confirm(question: str) -> None:
         if not yes and not sys.stdin.isatty():
-            raise WorkbenchError(f"{question} There is no terminal to ask on, so nothing was changed. Pass --yes.")
+            raise WorkbenchError(
+                f"Nothing was changed: there is no terminal to ask on. Pass --yes to answer:\n{question}"
+            )
         if not yes and not click.confirm(question, err=True):
             raise WorkbenchError("Nothing was changed.")
 
@@ -106,9 +108,10 @@ def _report_of(name: str, function: Callable[..., Report], options: dict[str, An
     try:
         return function(**options)
     except Refusal as refusal:
-        return Report(name, "Refused. Nothing was changed.", findings=refusal.findings)
+        findings = refusal.findings
     except Fault as fault:
-        return Report(name, "Refused. Nothing was changed.", findings=Findings([fault]))
+        findings = Findings([fault])
+    return Report(name, f"Stopped by {counted(len(findings), 'finding')}. Nothing was changed.", findings=findings)
 
 
 def _print(report: Report, format: str, output: Path | None) -> None:

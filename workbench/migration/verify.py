@@ -159,7 +159,8 @@ def _times(routes: list[Route], repeat: int) -> list[list[float]]:
 def _summary(report: Report) -> str:
     counts = report.counts
     if report.ok:
-        return verdict(report, f"Both routes agree on {{log}} and {counted(counts['states_compared'], 'state')}.")
+        compared = f" and {counted(counts['states_compared'], 'state')}" if counts["states_compared"] else ""
+        return verdict(report, f"Both routes agree on {{log}}{compared}.")
     streams, states = counts.get("streams_different", 0), counts["states_different"]
     differing = f"The routes differ in {counted(streams, 'stream')} and {counted(states, 'state')}, over {{log}}."
     return verdict(report, differing if streams or states else None)

@@ -156,7 +156,8 @@ def accept(project: Project, reason: str, selection: Selection, *, crew: Crew, a
     added = Counter((entry.code, entry.about) for entry in new - old)
     findings = Findings()
     findings.extend(remaining)
-    summary = f"Accepted {added.total():,} and removed {len(old - new):,} stale, in {FILE}."
+    summary = f"Accepted {counted(added.total(), 'finding')}." if added else "Nothing to accept."
+    summary += f" Stale entries removed: {len(old - new):,}." if old - new else ""
     counts = {**report.counts, "accepted": added.total(), "removed": len(old - new)}
     table = Table("Newly accepted", ["finding", "of", "count"], [[*key, count] for key, count in sorted(added.items())])
     notes = [f"Review {FILE} and commit it."] if old != new else []

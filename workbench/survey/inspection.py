@@ -86,9 +86,7 @@ def _shapes(stocks: dict[str, Stock]) -> Table:
             continue
         shown = sorted(shapes, key=lambda shape: -shape.span.count)[:SHAPES_SHOWN]
         common = frozenset.intersection(*(shape.paths for shape in shapes))
-        rows += [
-            [name, it.span.count, _day(it.span.last), _own_fields(it, common)] for it in shapes if it in shown
-        ]
+        rows += [[name, it.span.count, _day(it.span.last), _own_fields(it, common)] for it in shapes if it in shown]
         if others := sum(it.span.count for it in shapes if it not in shown) + stock.varied.count:
             rows.append([name, others, "", "(other shapes)"])
     return Table("Several shapes under one version", ["kind", "events", "last written", "fields not in all"], rows)

@@ -1,14 +1,11 @@
 """Taking values out of a Hypothesis strategy, the same ones for the same seed."""
 
-import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import hypothesis
-from hypothesis import configuration, errors
+from hypothesis import errors
 from hypothesis.strategies import SearchStrategy
 
 
@@ -34,18 +31,6 @@ def draw(strategy: SearchStrategy[Any], count: int, seed: int = 0) -> list[Any]:
         found.append(value)
 
     if count:
-        with _caches_outside_the_project(), suppress(errors.Unsatisfiable, errors.InvalidArgument):
+        with suppress(errors.Unsatisfiable, errors.InvalidArgument):
             keep()
     return found
-
-
-@contextmanager
-def _caches_outside_the_project() -> Iterator[None]:
-    """Even without a database, Hypothesis would write a `.hypothesis` folder where it is run."""
-    before = getattr(configuration, "__hypothesis_home_directory", None)
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    configuration.set_hypothesis_home_dir(Path(caches, "upcast-workbench", "hypothesis"))
-    try:
-        yield
-    finally:
-        configuration.set_hypothesis_home_dir(before)

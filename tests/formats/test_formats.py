@@ -1,0 +1,31 @@
+"""What an earlier release stored still opens. Each numbered folder is a project as that release left it: its lock,
+accepted and recording files, and dumps of its store, with saved originals, and of its throw-away key store."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import shop
+from shop import passed
+
+from workbench.checks.check import check_upcasters
+
+
+@pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda it: it.name)
+def test_it_opens_whole(tmp_path, sample):
+    root = shutil.copytree(sample, tmp_path / "project")
+    for name in ("events", "keys"):
+        with closing(sqlite3.connect(root / f"{name}.db")) as db:
+            db.executescript((root / f"{name}.sql").read_text())
+    states = (sample / "states.jsonl").read_text()
+    assert shop.states(root) == states
+    counts = shop.replay(root).counts
+    assert (counts["events_skipped"], counts["differences_accepted"]) == (1, 1)
+    assert not passed(check_upcasters(shop.load(root))).notes  # so nothing is missing from the lock
+    for _ in range(2):
+        passed(shop.rollback(root, offline=True))
+    kinds = [f"{it['type']}.v{it['version']}" for it in shop.MIXED_LOG]
+    assert [row.split()[-1] for row in shop.outline(str(root / "events.db"))][: len(kinds)] == kinds
+    assert shop.states(root) == states
