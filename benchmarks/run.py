@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -115,6 +116,29 @@ def replay(stores):
             ratio("the library's CPU time over wb's", library.cpu / one.cpu, "2.5 or more")
 
 
+def stages(stores):
+    """Where a replay's time goes, in this process: each line adds one stage to the line before."""
+    import baselines
+
+    from workbench.config import find_config
+    from workbench.replay.harness import load_guarded
+    from workbench.replay.jobs import Job, work
+    from workbench.replay.route import Parts
+    from workbench.stores.store import EVERYTHING
+
+    location = stores.generated("SQLite", 500_000)
+    project = load_guarded(find_config(GENERATED, store=location))
+    with project.open_store() as store:
+        view, ranges = store.pin(), Parts(store, EVERYTHING).ranges
+        for name, run in {
+            "the floor, for comparison": lambda: baselines.floor(location),
+            "reading every column, by stream": lambda: [len(batch) for it in ranges for batch in store.batches(it)],
+            "and the chain, validating every hop": lambda: [work(project, Job(view, it, only=())) for it in ranges],
+            "and the projection": lambda: [work(project, Job(view, it)) for it in ranges],
+        }.items():
+            print(f"  {name:<44}{min(timeit.repeat(run, timer=time.process_time, number=1, repeat=5)) * 2:8.2f} us CPU")
+
+
 def migrate(stores):
     for engine, events in (("SQLite", 1_000_000), ("PostgreSQL", 300_000)):
         store = stores.generated(engine, events)
@@ -169,7 +193,7 @@ def start(stores):
         ratio(f"{name}, in ms", (seconds - bare) * 1000, f"{aim} or less")
 
 
-SECTIONS = {section.__name__: section for section in (replay, migrate, waits, fines, scale, start)}
+SECTIONS = {section.__name__: section for section in (replay, stages, migrate, waits, fines, scale, start)}
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:

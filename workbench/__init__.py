@@ -1,26 +1,27 @@
 """Upcasters and projections for event logs. Applications import this at run time, so it stays light."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from workbench.codec import FORGOTTEN
 from workbench.errors import WorkbenchError
 from workbench.events import Event
 from workbench.findings import Fault
-from workbench.project import load
 from workbench.projection import Projection
-from workbench.recording import record
 from workbench.upcasting.steps import Example, drop, merge, rename, split, upcast
 
 if TYPE_CHECKING:
     from workbench.programs import Program
+    from workbench.project import load
+    from workbench.recording import record
 else:
+    # Imported when first used: a module that only defines steps needs none of them.
+    _HOMES = {"Program": "programs", "load": "project", "record": "recording"}
 
-    def __getattr__(name: str) -> type:
-        if name != "Program":
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
             raise AttributeError(f"module 'workbench' has no attribute {name!r}")
-        from workbench.programs import Program  # only now, as it brings subprocess and queue
-
-        return Program
+        return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
 
 
 __all__ = [
