@@ -1,0 +1,11 @@
+import pytest
+
+from workbench.config import Config
+from workbench.replay.harness import kept_ready
+
+
+@pytest.fixture(autouse=True)
+def guard_kept_ready(tmp_path):
+    """As in a worker. These tests replay thousands of tiny logs, and setting the guard up would be most of that."""
+    with kept_ready(Config(tmp_path)):
+        yield
