@@ -20,7 +20,7 @@ from workbench.privacy.keys import NewKeys
 from workbench.project import Project, refuse
 from workbench.replay.loop import Loop, Track
 from workbench.replay.progress import progress
-from workbench.replay.showing import NOTHING_CHECKED, STANDARD_COUNTS, start_report
+from workbench.replay.showing import LEFT_OUT, NOTHING_CHECKED, STANDARD_COUNTS, start_report
 from workbench.stores import private_folder
 from workbench.stores.database import Database, connect
 from workbench.stores.destination import is_same_store, require_vacant, transfer
@@ -161,7 +161,7 @@ def _as_stored(store: Store, staging: Staging) -> Report:
         report.findings.add(NOTHING_CHECKED, f"There are no events in {store.shown}.")
     if left_out := store.count_left_out():
         report.counts["events_left_out"] = left_out
-        report.notes.append(f"Rows left out as archived, deleted or not events: {left_out:,}.")
+        report.notes.append(LEFT_OUT.format(left_out))
     return report
 
 

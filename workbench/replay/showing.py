@@ -22,6 +22,7 @@ NOTHING_CHECKED = Code(
 )
 STANDARD_COUNTS = ("events_read", "events_changed", "streams", "states_compared", "states_different")
 FIELDS_SHOWN = 8
+LEFT_OUT = "Rows left out as archived, deleted or not events: {:,}."
 
 
 class Shower:
@@ -115,7 +116,7 @@ def _notes(project: Project, counts: dict[str, int], tally: Tally, selection: Se
         "streams_set_aside": "Streams set aside after a finding: {:,}. Their states were not judged.",
         "keyed_incomplete": "Projections with keys of their own are incomplete, since streams were set aside.",
         "events_skipped": f"Events skipped as known to be bad, by {FILE}: {{:,}}.",
-        "events_left_out": "Rows left out as archived, deleted or not events: {:,}.",
+        "events_left_out": LEFT_OUT,
         "events_without_version": "Events stored without a version, and read as their type's first: {:,}.",
         "snapshots_of_another_shape": "Snapshots not compared, as they have an old or unreadable shape: {:,}.",
     }

@@ -7,7 +7,7 @@ from typing import Any
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Fault, Findings, Report, Table, counted
 from workbench.project import Project
-from workbench.replay.showing import NOTHING_CHECKED
+from workbench.replay.showing import LEFT_OUT, NOTHING_CHECKED
 from workbench.survey.census import Census, Shape, Stock
 from workbench.survey.personal import Suspects
 from workbench.survey.proposal import as_toml, open_or_guess
@@ -149,7 +149,7 @@ def _add_upcasting(report: Report, project: Project, census: Census) -> None:
 def _notes(project: Project, census: Census) -> list[str]:
     notes = []
     if left_out := census.counts["events_left_out"]:
-        notes.append(f"Rows left out as archived, deleted or not events: {left_out:,}.")
+        notes.append(LEFT_OUT.format(left_out))
     if any(version == BY_SHAPE and stock.skeletons for (_, version), stock in census.events.items()):
         notes.append("This store records no versions, so a payload's version is that of the schema which it fits.")
     if unknown := {type for type, _ in census.events if not project.catalog.versions(type)}:
