@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -276,3 +277,20 @@ def test_a_worker_that_dies_is_reported_with_its_streams(tmp_path, monkeypatch, 
     assert (finding.code, "SIGSEGV" in finding.message) == ("worker-died", True)
     assert "s4" in finding.examples[0]["streams"]
     assert report.counts["events_read"] == 8 - len(finding.examples[0]["streams"])
+
+
+def test_reading_holds_no_more_of_a_long_log_than_of_a_short_one(tmp_path, database):
+    def peak(events):
+        shop.reset(database, (event(f"s{n // 10}", "Paid.v1", {"euros": n}) for n in range(events)))
+        tracemalloc.start()
+        try:
+            assert passed(shop.replay(project)).counts["events_read"] == events
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    shop.make(tmp_path, store=database)
+    project = shop.load(tmp_path)
+    passed(shop.replay(project))  # so that imports do not count
+    short, long = peak(2000), peak(20_000)
+    assert long < short + 500_000  # to keep the further rows would take ten times that
