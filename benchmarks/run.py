@@ -121,7 +121,7 @@ def stages(stores):
     import baselines
 
     from workbench.config import find_config
-    from workbench.replay.harness import load_guarded
+    from workbench.project import load_guarded
     from workbench.replay.jobs import Job, work
     from workbench.replay.route import Parts
     from workbench.stores.store import EVERYTHING

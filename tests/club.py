@@ -13,11 +13,11 @@ from workbench.migration.migrate import Options, migrate
 from workbench.migration.rollback import prune
 from workbench.migration.verify import verify
 from workbench.privacy.vault import Vault
-from workbench.replay.crew import Crew
-from workbench.replay.harness import load_guarded
+from workbench.project import load_guarded
 from workbench.replay.replay import replay
+from workbench.workers.options import PoolOptions
 
-HERE = Crew(0)
+HERE = PoolOptions(0)
 PERSONAL = {"type": "string", "x-personal": True}
 PAYEES = {"type": "string", "x-personal": {"subject": "payee_id"}}
 CLUB = {
@@ -78,7 +78,7 @@ class Folder:
         return load_guarded(find_config(self.root, store=str(store or self.store)))
 
     def migrate(self, confirm=lambda question: None, **options):
-        return migrate(self.load(), Options(crew=HERE, **options), confirm)
+        return migrate(self.load(), Options(pool=HERE, **options), confirm)
 
     def encrypt(self, **options):
         assert not codes(self.migrate(encrypt=True, **options))
@@ -89,16 +89,16 @@ class Folder:
         return forget(self.load(), subject, lambda question: None, **options)
 
     def verify(self, store=None, **options):
-        return verify(self.load(store), crew=HERE, **options)
+        return verify(self.load(store), pool=HERE, **options)
 
     def replay(self, store=None, **options):
-        return replay(self.load(store), crew=HERE, **options)
+        return replay(self.load(store), pool=HERE, **options)
 
     def check(self):
         return check_upcasters(self.load())
 
     def anonymize(self, name="safe.db", **options):
-        return anonymized_copy(self.load(), name if "://" in name else str(self.root / name), crew=HERE, **options)
+        return anonymized_copy(self.load(), name if "://" in name else str(self.root / name), pool=HERE, **options)
 
     def vault(self, **options):
         return Vault(self.load(), **options)

@@ -6,20 +6,20 @@ from support import closed, event, make_store, sql, write
 
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, Refusal, Report
+from workbench.findings import Fault, Findings, Refusal
 from workbench.migration import migrate as migrating
 from workbench.migration import rollback as undoing
 from workbench.migration import verify as verifying
-from workbench.migration.apply import Pace
-from workbench.project import Project
+from workbench.migration.apply import BatchOptions
+from workbench.project import Project, load_guarded
 from workbench.replay import replay as replaying
-from workbench.replay.crew import Crew
-from workbench.replay.harness import load_guarded
+from workbench.report import Report
 from workbench.stores.database import connect
 from workbench.stores.postgres import Postgres
 from workbench.stores.sqlite import Sqlite
+from workbench.workers.options import PoolOptions
 
-HERE = Crew(0)
+HERE = PoolOptions(0)
 ONE_TO_ONE = {
     "schemas/Opened/v1.json": closed(currency="string"),
     "schemas/Paid/v1.json": closed(euros="integer"),
@@ -121,23 +121,23 @@ def reported(function):
 
 @reported
 def replay(project, *arguments, **options):
-    return replaying.replay(project, *arguments, **{"crew": HERE, **options})
+    return replaying.replay(project, *arguments, **{"pool": HERE, **options})
 
 
 @reported
 def verify(project, *arguments, **options):
-    return verifying.verify(project, *arguments, **{"crew": HERE, **options})
+    return verifying.verify(project, *arguments, **{"pool": HERE, **options})
 
 
 @reported
 def migrate(project, only=(), batch_size=1000, lock_timeout=5, **options):
-    pace, scope = Pace(batch_size, 0, lock_timeout, shared=False), project.chain.scope(only) if only else None
-    return migrating.migrate(project, migrating.Options(crew=HERE, pace=pace, scope=scope, **options), print)
+    pace, scope = BatchOptions(batch_size, 0, lock_timeout, shared=False), project.chain.scope(only) if only else None
+    return migrating.migrate(project, migrating.Options(pool=HERE, pace=pace, scope=scope, **options), print)
 
 
 @reported
 def rollback(project, offline=False, batch_size=1000):
-    return undoing.rollback(project, print, offline=offline, reason="", pace=Pace(batch_size, shared=False))
+    return undoing.rollback(project, print, offline=offline, reason="", pace=BatchOptions(batch_size, shared=False))
 
 
 @reported

@@ -12,7 +12,7 @@ from support import REPO, unavailable
 import workbench
 from workbench.cli import wb
 from workbench.cli.demo import create_bank
-from workbench.config import Config
+from workbench.settings import Settings
 
 DOCS = REPO / "docs"
 # The tutorial is run from the wheel, in test_packaging.py.
@@ -47,7 +47,7 @@ def test_a_code_has_one_meaning():
 def test_every_public_name_and_setting_is_documented():
     api, configuration = ((DOCS / name).read_text() for name in ("api.md", "configuration.md"))
     assert [name for name in workbench.__all__ if not re.search(rf"[`@ \[]{name}[`(]", api)] == []
-    assert [key for key in Config.__struct_fields__[2:] if not re.search(rf"`\[?{key}\b", configuration)] == []
+    assert [key for key in Settings.__struct_fields__ if not re.search(rf"`\[?{key}\b", configuration)] == []
 
 
 def test_every_link_leads_somewhere():

@@ -3,20 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from workbench.codec import FORGOTTEN
 from workbench.errors import WorkbenchError
 from workbench.events import Event
 from workbench.findings import Fault
-from workbench.projection import Projection
+from workbench.json_values.codec import FORGOTTEN
+from workbench.projections.projection import Projection
 from workbench.upcasting.steps import Example, drop, merge, rename, split, upcast
 
 if TYPE_CHECKING:
-    from workbench.programs import Program
     from workbench.project import load
+    from workbench.projections.programs import Program
     from workbench.recording import record
 else:
     # Imported when first used: a module that only defines steps needs none of them.
-    _HOMES = {"Program": "programs", "load": "project", "record": "recording"}
+    _HOMES = {"Program": "projections.programs", "load": "project", "record": "recording"}
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

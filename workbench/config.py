@@ -4,31 +4,25 @@ import os
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict, replace
 
-from workbench.errors import WorkbenchError, reject_unknown_keys, without_passwords
+from workbench.errors import WorkbenchError
+from workbench.settings import Settings, parse
+from workbench.stores.locations import locate
 
+ACCEPTED_FILE = "workbench.accepted.json"
 _LOCATIONS = ("store", "scratch", "keys")  # a URL, or a path
-_SETTINGS = (*_LOCATIONS, "schemas", "upcasters", "projections", "app")
-_TABLES = ("layout", "oracles", "stubs", "privacy")  # each is checked by the code that uses it
+_OVERRIDABLE = (*_LOCATIONS, "schemas", "upcasters", "projections", "app")
 
 
-class Config(msgspec.Struct, frozen=True):
+class Config(Settings, frozen=True):
+    """A project's settings, with the locations of its stores made absolute."""
+
     root: Path  # the project's folder
     file: Path | None = None
-    store: str | None = None
-    scratch: str | None = None
-    keys: str | None = None
-    schemas: str | None = None  # None: the default folder, which may be missing
-    upcasters: str | None = None
-    projections: str | None = None
-    app: str | None = None
-    layout: dict[str, Any] = {}
-    oracles: dict[str, Any] = {}
-    stubs: dict[str, Any] = {}
-    privacy: dict[str, Any] = {}
 
     def required_store(self) -> str:
+        """Return the store's location, or raise an error that says how to name one."""
         if not self.store:
             raise WorkbenchError(
                 "No store is named. Pass --store, set WB_STORE, or set `store` in workbench.toml. "
@@ -38,13 +32,13 @@ class Config(msgspec.Struct, frozen=True):
 
 
 def find_config(start: Path | None = None, **options: str | None) -> Config:
-    """The configuration in or above `start`. Without any, `start` is a project with the default folders."""
+    """Read the configuration in or above `start`. Without any, `start` is a project with the default folders."""
     start = (start or Path.cwd()).absolute()
     for folder in (start, *start.parents):
         for file in (folder / "workbench.toml", folder / "pyproject.toml"):
-            if file.is_file() and (settings := _read(file)) is not None:
-                return _build(folder, file, settings, options)
-    return _build(start, None, {}, options)
+            if file.is_file() and (table := _read(file)) is not None:
+                return _overridden(Config(folder, file, **asdict(parse(table, Settings, file))), options)
+    return _overridden(Config(start), options)
 
 
 def _read(file: Path) -> dict[str, Any] | None:
@@ -62,26 +56,10 @@ def _read(file: Path) -> dict[str, Any] | None:
     return document if file.name == "workbench.toml" else None
 
 
-def _build(root: Path, file: Path | None, settings: dict[str, Any], options: dict[str, str | None]) -> Config:
-    reject_unknown_keys(settings, _SETTINGS + _TABLES, str(file))
-    for key, value in settings.items():
-        if not isinstance(value, dict if key in _TABLES else str):
-            expected = f"a table, [{key}]" if key in _TABLES else "text in quotes"
-            raise WorkbenchError(f"{file}: `{key}` must be {expected}.")
-    for key in _SETTINGS:
+def _overridden(config: Config, options: dict[str, str | None]) -> Config:
+    changes = {}
+    for key in _OVERRIDABLE:
         override = options.get(key) or os.environ.get(f"WB_{key.upper()}")
-        if value := override or settings.get(key):
-            settings[key] = locate(value, Path.cwd() if override else root) if key in _LOCATIONS else value
-    return Config(root, file, **settings)
-
-
-def locate(location: str, base: Path) -> str:
-    """A server's URL as it is; a path, or a SQLite URL, as an absolute path."""
-    scheme, separator, rest = location.strip().partition("://")
-    if not separator:
-        if without_passwords(location) != location:
-            raise WorkbenchError("A database is named by a URL, such as postgresql://user@host/name.")
-        return str(base / Path(location).expanduser())
-    if scheme.partition("+")[0] == "sqlite":
-        return str(base / rest.removeprefix("/").partition("?")[0])
-    return location.strip()
+        if value := override or getattr(config, key):
+            changes[key] = locate(value, Path.cwd() if override else config.root) if key in _LOCATIONS else value
+    return replace(config, **changes)

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
 from workbench.errors import WorkbenchError
+from workbench.json_values import codec
 
 Version = int | str
 VERSION = r"\d+(?:[.-]\d+)*"

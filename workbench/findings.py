@@ -1,4 +1,4 @@
-"""What is wrong with a user's data or code, grouped by cause, and the report that carries it."""
+"""What is wrong with a user's data or code, grouped by cause."""
 
 import os
 import sysconfig
@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from workbench.codec import Path
 from workbench.errors import WorkbenchError
 from workbench.events import Row
+from workbench.json_values.paths import Path
 
 EXAMPLES_KEPT = 3
 
@@ -93,6 +93,14 @@ class Findings:
             known.count += new.count
             known.examples += new.examples[: EXAMPLES_KEPT - len(known.examples)]
 
+    @classmethod
+    def join(cls, *groups: Iterable[Finding]) -> "Findings":
+        """Return the findings of several groups together."""
+        joined = cls()
+        for group in groups:
+            joined.extend(group)
+        return joined
+
     def __iter__(self) -> Iterator[Finding]:
         return (self._by_cause[cause] for cause in sorted(self._by_cause))
 
@@ -114,26 +122,10 @@ class Refusal(WorkbenchError):
         )
 
 
-class Table(msgspec.Struct):
-    title: str
-    columns: list[str]
-    rows: list[list[Any]]
-
-
-class Report(msgspec.Struct):
-    """What every command returns. All formats show all of it but `details`, which is for JSON and HTML."""
-
-    command: str
-    summary: str  # the verdict in a sentence, without "passed" or "failed"
-    counts: dict[str, int] = {}
-    findings: Findings = msgspec.field(default_factory=Findings)
-    tables: list[Table] = []
-    notes: list[str] = []
-    details: dict[str, Any] = {}
-
-    @property
-    def ok(self) -> bool:
-        return not self.findings
+def refuse(faults: Iterable[Fault]) -> None:
+    """Raise `Refusal` if there are any faults."""
+    if findings := Findings(faults):
+        raise Refusal(findings)
 
 
 @cache  # asked for each frame of each fault, and `get_path` is slow

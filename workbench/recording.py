@@ -9,8 +9,8 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import UUID
 
-from workbench import codec
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.json_values import codec
 from workbench.states import plain
 
 if TYPE_CHECKING:

@@ -4,16 +4,16 @@ import dataclasses
 import enum
 import math
 import types
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import msgspec
 
-from workbench.codec import FORGOTTEN, Number, Path, canonical, decode, encode, exact_number, number_by_value
+from workbench.json_values.codec import FORGOTTEN, Number, decode, encode, exact_number, number_by_value
 
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
 
@@ -97,35 +97,3 @@ def plain_key(key: Any) -> str:
         return "/".join(map(plain_key, key))
     key = plain(key)
     return key if isinstance(key, str) else encode(key).decode()
-
-
-ABSENT = "(absent)"
-
-
-class Change(NamedTuple):
-    path: Path
-    left: Any
-    right: Any
-
-
-def changes(left: Any, right: Any, path: Path = ()) -> Iterator[Change]:
-    """Where two JSON values differ. The canonical form decides that they do; DeepDiff only lines lists up."""
-    if canonical(encode(left)) == canonical(encode(right)):
-        return
-    if isinstance(left, dict) and isinstance(right, dict):
-        for key in {**left, **right}:
-            yield from changes(left.get(key, ABSENT), right.get(key, ABSENT), (*path, key))
-    elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
-        for index, pair in enumerate(zip(left, right, strict=True)):
-            yield from changes(*pair, (*path, index))
-    elif isinstance(left, list) and isinstance(right, list):
-        from deepdiff import DeepDiff
-
-        texts = [[canonical(encode(item)).decode() for item in side] for side in (left, right)]
-        for levels in DeepDiff(texts[0], texts[1], view="tree").values():
-            for level in levels:
-                (index,) = level.path(output_format="list")
-                old, new = (decode(it.encode()) if isinstance(it, str) else ABSENT for it in (level.t1, level.t2))
-                yield Change((*path, index), old, new)
-    else:
-        yield Change(path, left, right)

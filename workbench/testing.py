@@ -10,7 +10,6 @@ from typing import Any
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from workbench import codec
 from workbench.checks.check import describe, judge_steps, judge_structure, runnable_steps
 from workbench.checks.generation.payloads import chosen_payloads, payload_strategy
 from workbench.checks.lockfile import read_lock
@@ -19,8 +18,8 @@ from workbench.config import find_config
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind, Row, family_of
 from workbench.findings import Fault
-from workbench.project import Project, load
-from workbench.replay.harness import load_guarded
+from workbench.json_values import codec
+from workbench.project import Project, load, load_guarded
 from workbench.upcasting import faults
 from workbench.upcasting.chain import MISSING_STEP, Chain
 from workbench.upcasting.run import Run, Stream

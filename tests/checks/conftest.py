@@ -5,7 +5,7 @@ from support import REPO, write
 
 from workbench.checks.check import check_upcasters
 from workbench.config import find_config
-from workbench.replay.harness import load_guarded
+from workbench.project import load_guarded
 
 
 class Folder:

@@ -4,7 +4,7 @@ from frameworks.helpers import dump, installed, python, with_apps
 from stores.helpers import migrated, project, roll_back
 from support import sql, write
 
-from workbench.survey.init import init
+from workbench.inspection.init import init
 
 STEPS = """
 from workbench import split, upcast

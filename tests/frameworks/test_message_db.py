@@ -8,7 +8,7 @@ from frameworks.helpers import dump, install_message_db, python, states_in, with
 from stores.helpers import migrated, project, roll_back
 from support import closed, sql, unavailable, wb, write
 
-from workbench.survey.inspection import inspect
+from workbench.inspection.inspection import inspect
 
 PLAIN = {
     "schemas/Deposited/v1.json": closed(euros="integer"),

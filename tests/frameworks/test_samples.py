@@ -8,9 +8,9 @@ from frameworks.helpers import need_node, sample, states_in, with_apps, without_
 from stores.helpers import HERE, project
 from support import REPO, shared, sql, wb, write
 
+from workbench.inspection.init import init
+from workbench.inspection.inspection import inspect
 from workbench.replay.replay import replay
-from workbench.survey.init import init
-from workbench.survey.inspection import inspect
 
 KEY = {"CIPHER_KEY": "dGhyb3ctYXdheS1maXh0dXJlLWtleS0zMi1ieXRlcyE="}
 SEALED = {**KEY, "COMPRESSOR_TOPIC": "eventsourcing.compressor:ZlibCompressor"}
@@ -200,6 +200,6 @@ def test_the_stock_replays_with_versions_in_its_names(tmp_path):
     snapshots = {f"schemas/stock.ItemSnapshot/v{version}.json": {} for version in (1, 2)}
     write(tmp_path, {"workbench.toml": config, "stock.py": STOCK_CODE, **snapshots})
     assert init(project(tmp_path)).ok
-    report = replay(project(tmp_path), crew=HERE, states=tmp_path / "states.jsonl")
+    report = replay(project(tmp_path), pool=HERE, states=tmp_path / "states.jsonl")
     assert (report.ok, report.counts["snapshots_compared"]) == (True, 84)
     assert states_in(tmp_path / "states.jsonl") == without_version(expected["streams"])

@@ -3,11 +3,11 @@ import sys
 import pytest
 from support import write
 
-from workbench import codec
 from workbench.config import find_config
 from workbench.events import Row
 from workbench.findings import Fault
-from workbench.replay.harness import load_guarded, staged
+from workbench.json_values import codec
+from workbench.project import load_guarded
 
 PROJECTION = """
 from workbench import Projection
@@ -27,7 +27,7 @@ class Played:
     def __init__(self, project, rows, as_step):
         self.results, self.raised = [], []
         handler = project.projections[0].handlers["Happened"]
-        with staged(project) as scene:
+        with project.guarded() as scene:
             scene.log = []
             for index, row in enumerate(rows):
                 event = row.event()

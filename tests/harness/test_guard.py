@@ -7,7 +7,6 @@ import pytest
 from support import sql
 
 from workbench.findings import Refusal
-from workbench.replay.harness import staged
 
 IMPORTS = "import asyncio, csv, multiprocessing, os, pathlib, shutil, socket, sqlite3, subprocess, sys, threading"
 
@@ -254,13 +253,13 @@ def test_a_thread_started_on_import_stays_guarded_after_the_replay(load, play, l
 def test_our_own_work_is_not_held_back(load, play, tmp_path):
     project = load("""
         import pathlib
-        from workbench.ownwork import ours
+        from workbench.guard.bypass import bypass
         def run(event):
-            with ours():
+            with bypass():
                 pathlib.Path("marked").write_text("x")
     """)
     assert play(project).faults == []
-    with staged(project) as scene:
+    with project.guarded() as scene:
         (tmp_path / "between rows").write_text("x")
         go = threading.Event()
         other = threading.Thread(target=lambda: go.wait() and os.mkdir("other thread"))

@@ -4,7 +4,6 @@ from uuid import UUID
 import pytest
 
 from workbench import WorkbenchError
-from workbench.replay.harness import staged
 
 SERVICES = """
 import functools
@@ -117,7 +116,7 @@ def test_a_c_function_is_muted_wherever_it_is_held(load, play, tmp_path):
     played = play(project)
     assert (played.faults, played.calls) == ([], {"os:mkdir": 10})
     assert not (tmp_path / "new").exists()
-    with staged(project):
+    with project.guarded():
         (tmp_path / "ours").mkdir()
     assert (tmp_path / "ours").is_dir()
     module = sys.modules["app"]
@@ -137,7 +136,7 @@ def test_each_project_keeps_its_own_stubs(load, play):
     app = "import services\ndef run(event):\n    services.send('ann')"
     muted, plain = load(app, '"services:send" = "mute"', services=SERVICES), load(app, services=SERVICES)
     assert [play(project).calls.total() for project in (muted, plain, muted)] == [1, 0, 1]
-    with staged(muted):
+    with muted.guarded():
         assert play(muted).calls.total() == 1
 
 
@@ -173,7 +172,7 @@ def test_from_event_is_no_help_to_a_step(load, play):
         ('"services:send" = "muted"', "Did you mean 'mute'"),
         ('"services:send" = true', "no kind of stub"),
         ('"services:send" = { recordng = "x" }', "Did you mean 'recording'"),
-        ('"services:send" = { recording = 1 }', "no kind of stub"),
+        ('"services:send" = { recording = 1 }', "`recording` must be text"),
         ('"services:send" = { recording = "x", from_event = "data.x" }', "no kind of stub"),
         ('"services:send" = { recording = "x", lag = "5s" }', "number of seconds"),
         ('"services:send" = { from_event = "ids" }', "path into data or metadata"),

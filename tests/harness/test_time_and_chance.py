@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import pytest
 
 from workbench.events import Row
-from workbench.replay.harness import staged
 
 MOMENT = datetime(2020, 2, 3, 4, 5, 6, 789012, UTC)
 IMPORTS = """
@@ -101,7 +100,7 @@ def test_logging_warnings_imports_and_event_loops_raise_no_alarm(load, play, as_
 
 def test_between_rows_time_and_chance_are_real(load):
     before = time.time()
-    with staged(load(IMPORTS + "1")) as scene:
+    with load(IMPORTS + "1").guarded() as scene:
         scene.event = Row("a", "Happened", b"{}", recorded_at=MOMENT).event()
         assert time.time() >= before
         assert uuid.uuid4() != uuid.uuid4()

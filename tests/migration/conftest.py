@@ -1,7 +1,7 @@
 import pytest
 
 from workbench.config import Config
-from workbench.replay.harness import kept_ready
+from workbench.guard.entry import kept_ready
 
 
 @pytest.fixture(autouse=True)

@@ -356,7 +356,7 @@ def test_a_store_that_changed_since_the_rehearsal_is_not_overwritten(tmp_path, d
         sql(database, change)
         changed.extend(dump(database))
 
-    report = migrating.migrate(shop.load(tmp_path), migrating.Options(offline=True, crew=shop.HERE), while_asking)
+    report = migrating.migrate(shop.load(tmp_path), migrating.Options(offline=True, pool=shop.HERE), while_asking)
     assert (codes(report), dump(database)) == (["store-changed"], changed)
 
 
@@ -367,7 +367,7 @@ def test_two_runs_at_once(tmp_path, database):
         with pytest.raises(WorkbenchError, match="Another wb"):
             shop.migrate(tmp_path)
 
-    passed(migrating.migrate(shop.load(tmp_path), migrating.Options(crew=shop.HERE), while_asking))
+    passed(migrating.migrate(shop.load(tmp_path), migrating.Options(pool=shop.HERE), while_asking))
 
 
 def test_an_interrupted_run_is_not_finished_by_another_chain(tmp_path, database, monkeypatch):

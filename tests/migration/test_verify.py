@@ -17,10 +17,10 @@ from support import closed, event, sql, wb, write
 
 from workbench.errors import WorkbenchError
 from workbench.migration import verify as verifying
-from workbench.replay.crew import Crew
 from workbench.stores import store as reading
 from workbench.stores.scratch import require_disk
 from workbench.stores.store import Selection
+from workbench.workers.options import PoolOptions
 
 FLAGS = {
     "schemas/Set/v1.json": {"type": "object", "properties": {"n": {}}},
@@ -129,7 +129,7 @@ def test_set_order_is_a_finding(tmp_path, command, where):
     step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {order}')
     files = {"upcasters/set.py": step} if where == "step" else {"projections/p.py": projection}
     shop.make(tmp_path, FLAGS | files, [event("a", "Set.v1", {})])
-    finding = only_finding(command(tmp_path, crew=Crew(1)))
+    finding = only_finding(command(tmp_path, pool=PoolOptions(1)))
     assert (finding.code, finding.examples[0]["position"]) == ("unrepeatable", 1)
 
 
@@ -258,7 +258,7 @@ def test_findings_and_states_are_the_same_for_any_number_of_workers(tmp_path, mo
     )
     outcomes = []
     for workers in (0, 1, 3):
-        report = shop.replay(tmp_path, crew=Crew(workers), states=tmp_path / "states.jsonl")
+        report = shop.replay(tmp_path, pool=PoolOptions(workers), states=tmp_path / "states.jsonl")
         outcomes.append((list(report.findings), report.counts, report.notes, (tmp_path / "states.jsonl").read_text()))
     assert outcomes[0] == outcomes[1] == outcomes[2]
     assert (report.counts["streams_set_aside"], report.counts["keyed_incomplete"]) == (4, 1)
@@ -272,7 +272,7 @@ def test_a_worker_that_dies_is_reported_with_its_streams(tmp_path, monkeypatch, 
     crash = "__import__('faulthandler')._sigsegv() if data['n'] == 4 else None; return {"
     step = FLAGS["upcasters/set.py"].replace("return {", crash)
     shop.make(tmp_path, {**FLAGS, "upcasters/set.py": step}, [event(f"s{n}", "Set.v1", {"n": n}) for n in range(8)])
-    report = command(tmp_path, crew=Crew(2))
+    report = command(tmp_path, pool=PoolOptions(2))
     finding = only_finding(report)
     assert (finding.code, "SIGSEGV" in finding.message) == ("worker-died", True)
     assert "s4" in finding.examples[0]["streams"]

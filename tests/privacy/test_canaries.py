@@ -8,12 +8,12 @@ from club import HERE, PERSONAL, codes
 from support import closed, event, sql, wb
 
 from workbench import reports
-from workbench.findings import Report
+from workbench.inspection.init import init
+from workbench.inspection.inspection import inspect
 from workbench.migration.audit import history
 from workbench.replay.replay import accept
+from workbench.report import Report
 from workbench.stores.store import EVERYTHING
-from workbench.survey.init import init
-from workbench.survey.inspection import inspect
 
 SALARY = 918273645
 SETTINGS = """
@@ -126,7 +126,7 @@ def test_bad_events_and_states_that_differ(aviary):
     add_bad_events(aviary)
     written += [aviary.verify(), inspect(aviary.load()), aviary.migrate()]
     assert codes(written[2]) == ["invalid-event", "unknown-version", "unreadable-payload"]
-    written += [accept(aviary.load(), "known", EVERYTHING, crew=HERE, against=against), aviary.anonymize()]
+    written += [accept(aviary.load(), "known", EVERYTHING, pool=HERE, against=against), aviary.anonymize()]
     assert (aviary.root / "workbench.accepted.json").exists()
     assert_clean(aviary, *written)
 

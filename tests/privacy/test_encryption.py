@@ -12,11 +12,11 @@ from club import HISTORY, PAYEES, PERSONAL, codes
 from support import REPO, closed, event, sql
 
 from workbench import FORGOTTEN, Event, Fault, WorkbenchError
-from workbench.migration.apply import Pace
+from workbench.inspection.inspection import inspect
+from workbench.migration.apply import BatchOptions
 from workbench.migration.copying import copy
 from workbench.migration.rollback import rollback
 from workbench.privacy import ciphertext
-from workbench.survey.inspection import inspect
 
 NAMES = (b"Annika", b"Roberto", b"192.0.2.77")
 JOINED_V1 = Event("cat", "Joined", {"name": "Catriona Webb", "plan": "gold"}, 1)
@@ -312,7 +312,7 @@ def test_versions_that_are_stored_elsewhere(club, version, statement):
 def test_a_rollback_restores_the_plaintext(club):
     before = sql(club.fill().store, "SELECT * FROM events")
     club.migrate(encrypt=True)
-    rollback(club.load(), lambda question: None, offline=False, reason="", pace=Pace())
+    rollback(club.load(), lambda question: None, offline=False, reason="", pace=BatchOptions())
     assert sql(club.store, "SELECT * FROM events") == before
     assert codes(club.forget("ann")) == ["plaintext-in-events"]
 

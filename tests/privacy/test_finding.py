@@ -3,8 +3,8 @@ from club import PERSONAL, codes
 from support import closed, event
 
 from workbench import reports
-from workbench.privacy.looks import content_of, name_looks_personal
-from workbench.survey.inspection import inspect
+from workbench.inspection.inspection import inspect
+from workbench.privacy.detect import content_of, name_looks_personal
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from shop import RENUMBERING, passed
 from support import event, unavailable
 
 from workbench.errors import WorkbenchError
-from workbench.replay.crew import Crew
 from workbench.stores import store as reading
+from workbench.workers.options import PoolOptions
 
 # The Dask workers' processes print this on their way through the log.
 STEP = RENUMBERING["upcasters/money.py"].replace(
@@ -65,15 +65,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_report_of_a_local_run(tmp_path,
     shop.make(root, {**RENUMBERING, "upcasters/money.py": STEP}, events, postgres, f"scratch = '{postgres}'")
     killer = threading.Thread(target=lambda: any("under way" in line for line in victim.stderr) and victim.kill())
     killer.start()
-    on_cluster = passed(shop.verify(root, crew=Crew(1, address)))
+    on_cluster = passed(shop.verify(root, pool=PoolOptions(1, address)))
     assert victim.poll() == -9
     killer.join()
     assert comparable(on_cluster) == comparable(shop.verify(root))
     shop.append(postgres, "s7", "Paid.v1", {"euros": "bad"})
-    assert comparable(shop.replay(root, crew=Crew(1, address))) == comparable(shop.replay(root))
+    assert comparable(shop.replay(root, pool=PoolOptions(1, address))) == comparable(shop.replay(root))
 
 
 def test_a_cluster_cannot_read_a_local_file(tmp_path):
     shop.make(tmp_path)
     with pytest.raises(WorkbenchError, match="PostgreSQL"):
-        shop.replay(tmp_path, crew=Crew(1, "tcp://127.0.0.1:1"))
+        shop.replay(tmp_path, pool=PoolOptions(1, "tcp://127.0.0.1:1"))

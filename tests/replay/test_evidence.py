@@ -107,11 +107,11 @@ def test_an_accepted_event_is_skipped_only_for_the_accepted_cause(tmp_path):
     steps = ONE_TO_ONE["upcasters/money.py"]
     files = {**ONE_TO_ONE, "upcasters/money.py": steps.replace('data["euros"] * 100', '100 // data["euros"]')}
     shop.make(tmp_path, files, [*PLAIN_LOG, event("z", "Paid.v1", {"euros": 0})])
-    assert accept(shop.load(tmp_path), "known", EVERYTHING, crew=HERE, against=None).counts["accepted"] == 1
+    assert accept(shop.load(tmp_path), "known", EVERYTHING, pool=HERE, against=None).counts["accepted"] == 1
     passed(shop.verify(tmp_path))
     write(tmp_path, {"upcasters/money.py": steps.replace("* 100", "or None")})
     assert codes(shop.replay(tmp_path)) == ["invalid-output"]
-    counts = passed(accept(shop.load(tmp_path), "again", EVERYTHING, crew=HERE, against=None)).counts
+    counts = passed(accept(shop.load(tmp_path), "again", EVERYTHING, pool=HERE, against=None)).counts
     assert (counts["accepted"], counts["removed"]) == (1, 1)
 
 
@@ -119,7 +119,7 @@ def test_many_bad_events_of_one_stream_are_accepted_without_a_replay_for_each(tm
     steps = ONE_TO_ONE["upcasters/money.py"].replace('data["euros"] * 100', "print('called') + 1")
     events = [event("z", "Paid.v1", {"euros": n}) for n in range(50)]
     shop.make(tmp_path, {**ONE_TO_ONE, "upcasters/money.py": steps}, [PLAIN_LOG[0], *events])
-    assert passed(accept(shop.load(tmp_path), "known", EVERYTHING, crew=HERE, against=None)).counts["accepted"] == 50
+    assert passed(accept(shop.load(tmp_path), "known", EVERYTHING, pool=HERE, against=None)).counts["accepted"] == 50
     assert capsys.readouterr().err.count("called") <= 4 * 50
 
 
@@ -127,7 +127,7 @@ def test_accepting_against_a_file_keeps_what_was_accepted_of_the_oracle(tmp_path
     files = {**ONE_TO_ONE, "o.csv": "key,cents\na,1\nb,205", "other.csv": "key,cents\na,77\nb,2"}
     shop.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'")
     for file in (None, tmp_path / "other.csv"):
-        passed(accept(shop.load(tmp_path), "known", EVERYTHING, crew=HERE, against=file))
+        passed(accept(shop.load(tmp_path), "known", EVERYTHING, pool=HERE, against=file))
     passed(shop.replay(tmp_path))
 
 
@@ -152,7 +152,7 @@ def test_a_base_exception_in_a_step_shows_no_stored_text(tmp_path, capfd):
         {**ONE_TO_ONE, "upcasters/money.py": steps},
         [event("a", "Paid.v2", {"cents": 1}, metadata='"canary"')],
     )
-    assert codes(shop.replay(tmp_path, crew=shop.Crew(1))) == ["worker-died"]
+    assert codes(shop.replay(tmp_path, pool=shop.PoolOptions(1))) == ["worker-died"]
     printed = capfd.readouterr().err
     assert ("money.py" in printed, "canary" in printed) == (True, False)
 

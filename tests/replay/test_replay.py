@@ -11,12 +11,13 @@ import shop
 from shop import HERE, MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING, codes, only_finding, passed
 from support import event, make_store, sql, write
 
-from workbench import codec
 from workbench.errors import WorkbenchError
+from workbench.json_values import codec
+from workbench.json_values.diff import explain_diff
 from workbench.replay.accepted import FILE
 from workbench.replay.explain import explain
 from workbench.replay.replay import accept
-from workbench.states import changes, fingerprint, plain
+from workbench.states import fingerprint, plain
 from workbench.stores.store import EVERYTHING, Selection
 
 TOTALS = {"a": 77, "b": 205}
@@ -32,7 +33,7 @@ def with_totals(root, database, totals, oracle="", column="integer"):
 
 
 def accepted(root, against=None):
-    return accept(shop.load(root), "known", EVERYTHING, crew=HERE, against=against)
+    return accept(shop.load(root), "known", EVERYTHING, pool=HERE, against=against)
 
 
 def test_one_run_shows_every_cause_with_the_users_line(tmp_path):
@@ -95,7 +96,7 @@ def test_states_are_compared_by_type_and_value():
     assert fingerprint({"a": {3, 8}, "b": Point(1.5)}) == fingerprint({"b": Point(codec.decode(b"1.50")), "a": {8, 3}})
     state = {"p": Point({2, 10}), (1, "k"): Slotted(Decimal("0.10")), "on": date(2020, 1, 1)}
     assert codec.encode(plain(state)) == b'{"p":{"x":[2,10]},"1/k":{"x":0.10},"on":"2020-01-01"}'
-    assert list(changes({"a": [1, 2, 3]}, {"a": [1, 3]})) == [(("a", 1), 2, "(absent)")]
+    assert list(explain_diff({"a": [1, 2, 3]}, {"a": [1, 3]})) == [(("a", 1), 2, "(absent)")]
 
 
 def test_a_state_without_a_value_is_a_finding(tmp_path):

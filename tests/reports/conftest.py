@@ -1,7 +1,8 @@
 import pytest
 
-from workbench.codec import exact_number
-from workbench.findings import Code, Findings, Place, Report, Table
+from workbench.findings import Code, Findings, Place
+from workbench.json_values.codec import exact_number
+from workbench.report import Report, Table
 
 HOSTILE = {
     "script": "<script>alert(1)</script>",

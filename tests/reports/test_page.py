@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import unavailable
 
-from workbench.findings import Report
+from workbench.report import Report
 from workbench.reports import render
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]

@@ -7,8 +7,9 @@ import pytest
 from rich.cells import cell_len
 from support import closed, wb, write
 
-from workbench.codec import exact_number
-from workbench.findings import Code, Findings, Report, Table
+from workbench.findings import Code, Findings
+from workbench.json_values.codec import exact_number
+from workbench.report import Report, Table
 from workbench.reports import render
 from workbench.reports.values import explain_command
 

@@ -4,14 +4,14 @@ import json
 
 from workbench.config import find_config
 from workbench.findings import Fault, Refusal
-from workbench.migration.apply import Pace
+from workbench.migration.apply import BatchOptions
 from workbench.migration.migrate import Options, migrate
 from workbench.migration.rollback import rollback
-from workbench.replay.crew import Crew
-from workbench.replay.harness import load_guarded
+from workbench.project import load_guarded
 from workbench.replay.replay import replay
+from workbench.workers.options import PoolOptions
 
-HERE = Crew(0)
+HERE = PoolOptions(0)
 
 
 def project(folder, store=None):
@@ -23,7 +23,7 @@ def codes(report):
 
 
 def final_states(folder):
-    report = replay(project(folder), crew=HERE, states=folder / "states.jsonl")
+    report = replay(project(folder), pool=HERE, states=folder / "states.jsonl")
     assert report.ok, list(report.findings)
     return {it["key"]: it["state"] for it in map(json.loads, (folder / "states.jsonl").read_text().splitlines())}
 
@@ -31,7 +31,7 @@ def final_states(folder):
 def migrated(folder, offline=False, only=None):
     """The codes of the findings that kept it from running, if any."""
     loaded = project(folder)
-    options = Options(offline=offline, scope=only and loaded.chain.scope([only]), crew=HERE)
+    options = Options(offline=offline, scope=only and loaded.chain.scope([only]), pool=HERE)
     try:
         return codes(migrate(loaded, options, lambda question: None))
     except Refusal as refusal:
@@ -41,4 +41,4 @@ def migrated(folder, offline=False, only=None):
 
 
 def roll_back(folder):
-    assert rollback(project(folder), lambda question: None, offline=True, reason="", pace=Pace()).ok
+    assert rollback(project(folder), lambda question: None, offline=True, reason="", pace=BatchOptions()).ok

@@ -11,12 +11,13 @@ from stores.helpers import HERE, final_states, migrated, project, roll_back
 from stores.specimens import HISTORY
 from support import sql, write
 
-from workbench import WorkbenchError, codec
+from workbench import WorkbenchError
 from workbench.events import BY_SHAPE, instant
+from workbench.inspection.inspection import inspect
+from workbench.json_values import codec
 from workbench.migration.migrate import Options, migrate
 from workbench.migration.verify import verify
 from workbench.stores.store import Selection
-from workbench.survey.inspection import inspect
 
 PROJECT = {
     "schemas/Paid/v1.json": {"required": ["euros"]},
@@ -109,7 +110,7 @@ def test_migrating_and_rolling_back(specimen, tmp_path, renumbers):
     assert final_states(tmp_path) == states
 
     if ".jsonl" in specimen.location:
-        assert verify(project(tmp_path), crew=HERE).ok
+        assert verify(project(tmp_path), pool=HERE).ok
         with pytest.raises(WorkbenchError, match="wb copy"):
             migrated(tmp_path)
     elif renumbers and not specimen.renumbers:
@@ -129,7 +130,7 @@ def test_migrating_and_rolling_back(specimen, tmp_path, renumbers):
 def test_the_head_of_an_archived_stream_stays(database, tmp_path):
     specimens.emmett(database)
     write(tmp_path, {"workbench.toml": f'store = "{database}"', **PROJECT, "upcasters/cents.py": SPLIT})
-    report = migrate(project(tmp_path), Options(offline=True, crew=HERE), lambda question: None)
+    report = migrate(project(tmp_path), Options(offline=True, pool=HERE), lambda question: None)
     assert (report.ok, report.counts["events_left_out"]) == (True, 1)
     heads = "SELECT stream_position FROM emt_streams WHERE stream_id = 'a' ORDER BY is_archived"
     assert sql(database, heads) == [(5,), (1,)]

@@ -10,11 +10,11 @@ from support import REPO, event, make_store, sql, wb, write
 
 from workbench import WorkbenchError
 from workbench.events import Row, instant
+from workbench.inspection.inspection import inspect
 from workbench.migration.obstacles import table_obstacles
 from workbench.replay.replay import replay
-from workbench.stores import open_store
 from workbench.stores.markers import marker_for
-from workbench.survey.inspection import inspect
+from workbench.stores.opening import open_store
 
 
 def documented(table):
@@ -129,7 +129,7 @@ def test_a_forgotten_tenant_is_a_finding(tmp_path, database):
     layout = specimens.tenants(database).layout.replace('["tenant", "account"]', '"account"')
     write(tmp_path, {"workbench.toml": f"[layout]\n{layout}", "schemas/Paid/v1.json": {}})
     assert "duplicate-sequence" in codes(inspect(project(tmp_path, database)))
-    assert "duplicate-sequence" in codes(replay(project(tmp_path, database), crew=HERE))
+    assert "duplicate-sequence" in codes(replay(project(tmp_path, database), pool=HERE))
 
 
 def test_rows_hidden_by_row_level_security_are_an_error(tmp_path, postgres):

@@ -11,14 +11,15 @@ from stores import specimens
 from stores.helpers import HERE, codes, project
 from support import closed, event, make_store, sql, wb, write
 
-from workbench import WorkbenchError, codec
+from workbench import WorkbenchError
+from workbench.inspection.init import init
+from workbench.inspection.inspection import inspect
+from workbench.json_values import codec
 from workbench.migration.verify import verify
 from workbench.replay.replay import replay
 from workbench.reports import render
+from workbench.schemas.inference import Outline, skeleton
 from workbench.schemas.schema import Schema
-from workbench.survey.init import init
-from workbench.survey.inspection import inspect
-from workbench.survey.shapes import Outline, skeleton
 
 
 def stored(folder, events):
@@ -70,7 +71,7 @@ def test_a_payload_that_fits_two_versions_is_a_finding(tmp_path):
     schemas = {f"schemas/T/v{version}.json": closed(n="integer") for version in (1, 2)}
     write(tmp_path, {"workbench.toml": 'layout.version = ""', "upcasters/t.py": step, **schemas})
     shapeless = stored(tmp_path, [event("s", "T", {"n": 0}), event("t", "T", {"n": 1})])
-    for report in (inspect(shapeless), replay(shapeless, crew=HERE)):
+    for report in (inspect(shapeless), replay(shapeless, pool=HERE)):
         assert [(it.code, it.count) for it in report.findings] == [("ambiguous-version", 1)]
 
 
@@ -92,7 +93,7 @@ def test_an_unknown_table_gets_a_proposal_that_works(tmp_path, database):
 
     assert init(project(tmp_path, database)).ok
     assert project(tmp_path).config.layout == layout
-    assert verify(project(tmp_path), crew=HERE).ok
+    assert verify(project(tmp_path), pool=HERE).ok
     sql(database, "DROP TABLE history")
     (tmp_path / "workbench.toml").unlink()
     with pytest.raises(WorkbenchError, match="Nothing there looks like"):
@@ -103,7 +104,7 @@ def test_a_log_with_other_keys_gets_a_proposal(tmp_path):
     (tmp_path / "log.jsonl").write_text('{"aggregateId": "a", "eventType": "Paid", "payload": {"n": 1}}\n')
     assert init(project(tmp_path, tmp_path / "log.jsonl")).ok
     assert project(tmp_path).config.layout == {"data": "payload", "type": "eventType", "stream_id": "aggregateId"}
-    assert replay(project(tmp_path), crew=HERE).ok
+    assert replay(project(tmp_path), pool=HERE).ok
 
 
 NAMES = ["alice", "bob", "carol", "dave", "erin", "frank"]
@@ -126,7 +127,7 @@ def test_no_stored_value_reaches_a_schema_or_a_report(tmp_path, payload):
     text = "".join(render(report, "json") for report in (inspect(events), init(events)))
     text += "".join(schema_texts(tmp_path).values())
     assert "canary" not in text.lower() and "987654" not in text
-    assert replay(project(tmp_path), crew=HERE).ok
+    assert replay(project(tmp_path), pool=HERE).ok
 
 
 KEYS = st.sampled_from(["a", "b", "c", "d", "x@y.z", "12", "*", "", "_type_", "_data_"])
@@ -169,7 +170,7 @@ def test_a_step_may_add_null_to_a_schema_but_no_field(tmp_path):
     step = "from workbench import upcast\nstep = upcast('T.v1', to='T.v2')(lambda data: {'mail': None, **data})"
     write(tmp_path, {"upcasters/t.py": step})
     init(stored(tmp_path, [event("a", "T.v1", {}), event("b", "T.v1", {"fax": 1}), event("c", "T.v2", {"mail": ""})]))
-    (finding,) = replay(project(tmp_path), crew=HERE).findings
+    (finding,) = replay(project(tmp_path), pool=HERE).findings
     assert (finding.code, [it["stream_id"] for it in finding.examples]) == ("invalid-output", ["b"])
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
 from workbench.checks.compatibility import compatibility
 from workbench.checks.elsewhere import differences, other_processes
 from workbench.checks.forgotten import handlers_survive_forgetting
@@ -17,10 +16,11 @@ from workbench.checks.rules import RULES
 from workbench.checks.runner import TooSlow, showable
 from workbench.checks.structure import ignored_keywords, structure_faults
 from workbench.checks.trial import USUAL_EFFORT, Effort, Failure, Trial, cause_of
-from workbench.findings import Findings, Report, Table, counted
+from workbench.findings import Findings, counted
+from workbench.guard.context import GuardContext
+from workbench.json_values import codec
 from workbench.project import Project
-from workbench.replay.harness import staged
-from workbench.replay.scene import Scene
+from workbench.report import Report, Table
 from workbench.upcasting.chain import MISSING_STEP
 from workbench.upcasting.steps import Step
 
@@ -86,7 +86,7 @@ def judge_steps(project: Project, steps: Sequence[Step], effort: Effort, lock: L
     with ExitStack() as stack:
         portable = [step for step in steps if (step.name, step.place) in own]
         processes = stack.enter_context(other_processes(project)) if portable else []
-        with staged(project) as scene:
+        with project.guarded() as scene:
             for step in steps:
                 if step.action != "drop":  # it runs no code and has no output
                     _judge_step(Trial(project, scene, [step], effort), lock, verdicts)
@@ -107,7 +107,7 @@ def _judge_step(trial: Trial, lock: Lock | None, verdicts: Verdicts) -> None:
         failures.append(Failure(slow, {"input": showable(slow.given)}))
 
 
-def _judge_paths(scene: Scene, verdicts: Verdicts) -> None:
+def _judge_paths(scene: GuardContext, verdicts: Verdicts) -> None:
     """A fault is reported once, however many paths lead to it."""
     known = {cause_of(failure.fault) for failure in verdicts.all_failures}
     for trial in verdicts.trials:
@@ -117,7 +117,7 @@ def _judge_paths(scene: Scene, verdicts: Verdicts) -> None:
                 verdicts.failures[trial.step].append(failure)
 
 
-def _whole_path(trial: Trial, scene: Scene, verdicts: Verdicts) -> Iterator[Failure]:
+def _whole_path(trial: Trial, scene: GuardContext, verdicts: Verdicts) -> Iterator[Failure]:
     """What one step writes may be just what generated inputs of the next never held."""
     project, step = trial.project, trial.step
     later = dict.fromkeys(each for kind in step.targets for each in project.chain.steps_from(kind))

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 import jsonschema_rs
 from jsonschema_rs.canonical import CanonicalizationError, Containment
 
-from workbench import codec
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, varied_payloads
 from workbench.checks.generation.samples import samples
 from workbench.checks.inline import REPEATED, inline
@@ -14,6 +13,7 @@ from workbench.checks.keywords import subschemas
 from workbench.checks.shapes import shape_of
 from workbench.checks.shrinking import shrink
 from workbench.checks.spots import ABSENT, put, spots, undeclared
+from workbench.json_values import codec
 from workbench.schemas.schema import Schema, later_formats
 
 

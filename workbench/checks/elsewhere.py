@@ -5,13 +5,12 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench import codec
 from workbench.checks.runner import Case, Runner
 from workbench.findings import Code, Fault
-from workbench.project import Project
-from workbench.replay.harness import load_guarded, staged
-from workbench.replay.staging.clock import import_time_machine
-from workbench.replay.workers import Workers
+from workbench.guard.clock import import_time_machine
+from workbench.json_values import codec
+from workbench.project import Project, load_guarded
+from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:  # a worker has no use for Hypothesis, which is slow to import
     from workbench.checks.trial import Failure, Trial
@@ -69,7 +68,7 @@ def _differing(project: Project, task: Task) -> dict[str, tuple[int, Any]]:
         project = load_guarded(project.config)
     by_name, found = {step.name: step for step in project.chain.steps}, {}
     order = slice(None, None, -1 if surroundings.backwards else 1)
-    with staged(project) as scene:
+    with project.guarded() as scene:
         for name, cases, fingerprints in steps[order]:
             runner = Runner(project, scene, [by_name[name]])
             outcomes = ((index, runner.run(cases[index])) for index in range(len(cases))[order])

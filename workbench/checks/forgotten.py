@@ -3,22 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workbench import codec
 from workbench.checks.generation.payloads import chosen_payloads
 from workbench.checks.patience import OutOfPatience, patience
 from workbench.checks.personal import personal_inputs
 from workbench.checks.runner import STREAM_ID, TIMES, showable
 from workbench.checks.spots import put
 from workbench.checks.trial import Failure, Trial
-from workbench.codec import FORGOTTEN_JSON
 from workbench.events import Kind, Row
 from workbench.findings import Code, Fault, place_of
+from workbench.guard.context import GuardContext
+from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.privacy.marks import Field
-from workbench.privacy.spots import marks_of, spots
+from workbench.privacy.walk import marks_of, spots
 from workbench.project import Project
-from workbench.projection import Projection
-from workbench.replay.harness import staged
-from workbench.replay.scene import Scene
+from workbench.projections.projection import Projection
 
 USES_FORGOTTEN_VALUE = Code(
     "uses-forgotten-value",
@@ -48,12 +47,12 @@ def survives_forgetting(trial: Trial) -> Iterator[Failure]:
 def handlers_survive_forgetting(project: Project) -> Iterator[Failure]:
     if not project.config.keys or any(project.faults()):
         return
-    with staged(project) as scene:
+    with project.guarded() as scene:
         failures = [it for projection in project.projections for it in _handler_failures(project, scene, projection)]
     yield from failures
 
 
-def _handler_failures(project: Project, scene: Scene, projection: Projection) -> Iterator[Failure]:
+def _handler_failures(project: Project, scene: GuardContext, projection: Projection) -> Iterator[Failure]:
     """One event of every type that it handles, twice over, since a value may be kept now and used later."""
     marks = marks_of(project)
     kinds = [kind for type in projection.handlers if (kind := project.chain.current(type))]
@@ -74,7 +73,7 @@ def _handler_failures(project: Project, scene: Scene, projection: Projection) ->
 
 
 def _errors(
-    project: Project, scene: Scene, projection: Projection, events: dict[Kind, Any]
+    project: Project, scene: GuardContext, projection: Projection, events: dict[Kind, Any]
 ) -> dict[int, BaseException]:
     states: dict[Any, Any] = {}
     errors: dict[int, BaseException] = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from workbench.codec import Path
+from workbench.json_values.paths import Path
 
 HOLDS_SCHEMAS_BY_NAME = {
     *("properties", "patternProperties", "dependencies", "dependentSchemas", "definitions", "$defs"),

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from workbench import codec
 from workbench.checks.check import findings_of, judge_steps, judge_structure, runnable_steps
 from workbench.checks.lockfile import FORMAT, NAME, Lock, LockedSchema, LockedStep, Recording, read_lock, write_lock
 from workbench.checks.meaning import meaning
@@ -12,9 +11,10 @@ from workbench.checks.retiring import retire_kinds
 from workbench.checks.runner import Case, Outcome
 from workbench.checks.spots import nodes
 from workbench.checks.trial import USUAL_EFFORT, Failure, Trial
-from workbench.findings import Code, Fault, Refusal, Report, counted
-from workbench.project import Project, refuse
-from workbench.replay.harness import staged
+from workbench.findings import Code, Fault, Refusal, counted, refuse
+from workbench.json_values import codec
+from workbench.project import Project
+from workbench.report import Report
 
 NOT_LOCKED = Code(
     "not-locked",
@@ -65,7 +65,7 @@ def pins(project: Project, names: Collection[str] | None = None) -> dict[str, st
         raise Refusal(findings_of([Failure(Fault(NOT_LOCKED, f"There is no {NAME} in {project.config.root}."), {})]))
     digests = {name: step.digest for name, step in locked.steps.items() if step.retired}
     failures = list(changed_or_deleted(project, locked))
-    with staged(project) as scene:
+    with project.guarded() as scene:
         for step in project.chain.steps:
             if names is not None and step.name not in names:
                 continue

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
 from workbench.checks.runner import STREAM_ID
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
+from workbench.json_values import codec
 from workbench.upcasting.steps import Step
 
 NAME = "workbench.lock"

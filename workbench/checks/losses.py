@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from workbench import codec
 from workbench.checks.generation.payloads import is_valid
 from workbench.checks.generation.samples import extremes, samples
 from workbench.checks.runner import Case, Outcome
 from workbench.checks.shapes import Shape, shape_of
 from workbench.checks.spots import ABSENT, ENTRY, ITEM, Field, Spot, put, show_field, spots
 from workbench.checks.trial import Trial
+from workbench.json_values import codec
 
 _THOROUGH_TRIES = 30  # after this many inputs, each further one tries only a few other values
 _MAX_TRIES = 1000

@@ -5,9 +5,9 @@ from typing import Any
 
 import jsonschema_rs
 
-from workbench import codec
 from workbench.checks.inline import inline
 from workbench.checks.keywords import subschemas
+from workbench.json_values import codec
 from workbench.schemas.schema import Schema
 
 _UNORDERED = ("required", "enum", "type", "allOf", "anyOf", "oneOf")

@@ -12,9 +12,10 @@ from workbench.checks.draft import Draft, literal
 from workbench.checks.shapes import shape_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Place, Report
-from workbench.project import Project, refuse
-from workbench.project.modules import importing
+from workbench.findings import Place, refuse
+from workbench.modules import importing
+from workbench.project import Project
+from workbench.report import Report
 from workbench.upcasting.chain import MISSING_STEP
 
 _FIRST_SCHEMA = """\

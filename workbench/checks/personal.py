@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.checks.keywords import subschemas
 from workbench.checks.runner import Case, Outcome, Slot
 from workbench.checks.trial import Failure, Trial
 from workbench.events import Kind
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
 from workbench.privacy.marks import MARK, Field
-from workbench.privacy.spots import marks_of
-from workbench.privacy.standins import StandIns
+from workbench.privacy.pseudonyms import Pseudonyms
+from workbench.privacy.walk import marks_of
 from workbench.project import Project
 from workbench.schemas.catalog import place_in
 
@@ -68,7 +68,7 @@ def keeps_personal_data_marked(trial: Trial) -> Iterator[Failure]:
     marks = marks_of(trial.project)
     if not marks.any_personal:
         return
-    stand_ins = StandIns(marks, b"")
+    stand_ins = Pseudonyms(marks, b"")
 
     def judge(case: Case, outcome: Outcome) -> Iterator[Fault]:
         given, metadata = personal_inputs(trial, case), (marks.metadata, codec.encode(case.metadata))

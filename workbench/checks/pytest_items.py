@@ -13,7 +13,7 @@ from workbench.checks.trial import Effort, Failure
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
 from workbench.findings import Place
-from workbench.replay.harness import load_guarded
+from workbench.project import load_guarded
 from workbench.upcasting.steps import Step
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workbench import codec
 from workbench.checks.compatibility import compatibility
 from workbench.checks.lockfile import NAME, Lock, Recording
 from workbench.checks.meaning import has_meaning
@@ -12,8 +11,9 @@ from workbench.checks.trial import Failure, Trial
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Code, Fault, Place
+from workbench.guard.context import GuardContext
+from workbench.json_values import codec
 from workbench.project import Project
-from workbench.replay.scene import Scene
 from workbench.schemas.catalog import place_in
 from workbench.schemas.schema import Schema
 
@@ -67,7 +67,7 @@ def behaves_as_released(trial: Trial, lock: Lock) -> Iterator[Failure]:
             return
 
 
-def context_now(project: Project, scene: Scene, recording: Recording) -> dict[str, Any]:
+def context_now(project: Project, scene: GuardContext, recording: Recording) -> dict[str, Any]:
     """The recorded earlier events at today's versions, by type, as the step would meet them."""
     recorded = recording.earlier if recording.earlier_upcast is None else recording.earlier_upcast
     payloads = {Kind.parse(name): payload for name, payload in recorded.items()}

@@ -7,9 +7,8 @@ from workbench.checks.released import context_now, released_schema
 from workbench.checks.stored import stored_kinds
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind
-from workbench.findings import Code, Fault, Findings, Refusal, counted
-from workbench.project import Project, refuse
-from workbench.replay.harness import staged
+from workbench.findings import Code, Fault, Findings, Refusal, counted, refuse
+from workbench.project import Project
 from workbench.schemas.catalog import Catalog
 
 STILL_NEEDED = Code(
@@ -63,7 +62,7 @@ def _steps_that_need(lock: Lock, kinds: list[Kind]) -> Iterator[Fault]:
 
 def _upcast_recorded_context(project: Project, lock: Lock, kinds: list[Kind]) -> None:
     """Other steps were recorded with such events as context. This is the last chance to upcast those."""
-    with staged(project) as scene:
+    with project.guarded() as scene:
         for name, step in lock.steps.items():
             for recording in () if step.retired else step.cases:
                 recorded = recording.earlier if recording.earlier_upcast is None else recording.earlier_upcast

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from workbench import codec
 from workbench.checks.compatibility import compatibility
 from workbench.checks.elsewhere import NOT_REPEATABLE
 from workbench.checks.forgotten import survives_forgetting
@@ -17,6 +16,7 @@ from workbench.checks.trial import Failure, Trial
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
 from workbench.upcasting.steps import Example
 
 NO_INPUTS = Code(

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.checks.patience import STEP_TOO_SLOW, OutOfPatience, patience
 from workbench.events import Kind, Row, family_of
 from workbench.findings import Fault, place_of
+from workbench.guard.context import GuardContext
+from workbench.json_values import codec
 from workbench.project import Project
-from workbench.replay.scene import Scene
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.run import Run, Stream
@@ -69,7 +69,7 @@ class TooSlow(Fault):
 class Runner:
     """Runs cases from the sources of its first step. Use it inside `staged`, whose scene it is given."""
 
-    def __init__(self, project: Project, scene: Scene, steps: Sequence[Step]) -> None:
+    def __init__(self, project: Project, scene: GuardContext, steps: Sequence[Step]) -> None:
         self.step, self.scene = steps[0], scene
         self._needs = {type for step in steps for type in step.needs}
         self._run = Run(Chain(project.catalog, map(self._watched, steps)), project.decode)

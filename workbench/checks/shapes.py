@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
-from workbench import codec
 from workbench.checks.inline import REPEATED, inline
+from workbench.json_values import codec
 from workbench.schemas.schema import Schema
 
 _MAX_COMBINATIONS = 64

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from workbench import codec
 from workbench.checks.spots import ABSENT, nodes, put
+from workbench.json_values import codec
 
 _MAX_ATTEMPTS = 3000
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from workbench.checks.shapes import Shape
-from workbench.codec import Path
+from workbench.json_values.paths import Path
 
 ABSENT: Any = object()
 ITEM, ENTRY = "[]", "*"  # in a field's name: any item of an array, any entry of a map

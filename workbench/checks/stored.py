@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import replace
 
 from workbench.events import BY_SHAPE, Kind, Row
-from workbench.findings import Code, Fault, Report, counted
+from workbench.findings import Code, Fault, counted
 from workbench.project import Project
+from workbench.report import Report
 from workbench.schemas.catalog import Catalog
 from workbench.stores.store import Store
 from workbench.upcasting.faults import UNKNOWN_VERSION

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from workbench import codec
 from workbench.checks.keywords import ANNOTATIONS, FORMATS, constraints, subschemas
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
+from workbench.json_values.paths import Path as JsonPath
 from workbench.project import Project
 from workbench.schemas.catalog import place_in
 from workbench.schemas.schema import LATEST_DRAFT, Retrieve, Schema, draft_of
@@ -63,7 +64,7 @@ def ignored_keywords(project: Project) -> Iterator[str]:
     yield from first.values()
 
 
-def _misspellings(file: Path, path: codec.Path, node: dict[str, Any]) -> Iterator[Fault]:
+def _misspellings(file: Path, path: JsonPath, node: dict[str, Any]) -> Iterator[Fault]:
     for word in node:
         if meant := _meant(word):
             message = f"`{word}` is not a keyword, and is ignored. Did you mean `{meant}`?"
@@ -86,7 +87,7 @@ def _meant(word: str) -> str | None:
 
 
 def _invalid_examples(
-    file: Path, path: codec.Path, examples: list[Any], draft: str, retrieve: Retrieve
+    file: Path, path: JsonPath, examples: list[Any], draft: str, retrieve: Retrieve
 ) -> Iterator[Fault]:
     pointer = "".join("/" + quote(str(part).replace("~", "~0").replace("/", "~1")) for part in path)
     try:

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.checks.envelope import fitting_envelope
 from workbench.checks.generation.hints import hints
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, variants
 from workbench.checks.runner import TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
 from workbench.findings import Fault
+from workbench.guard.context import GuardContext
+from workbench.json_values import codec
+from workbench.json_values.paths import show_path
 from workbench.project import Project
-from workbench.replay.scene import Scene
 from workbench.schemas.schema import Schema
 from workbench.upcasting.steps import Example, Step
 
@@ -41,7 +42,9 @@ Judge = Callable[[Case, Outcome], Iterable[Fault]]
 class Trial:
     """Of the first of `steps`. Any others take its output on towards the current version."""
 
-    def __init__(self, project: Project, scene: Scene, steps: Sequence[Step], effort: Effort = USUAL_EFFORT) -> None:
+    def __init__(
+        self, project: Project, scene: GuardContext, steps: Sequence[Step], effort: Effort = USUAL_EFFORT
+    ) -> None:
         self.project, self.steps, self.step, self.effort = project, steps, steps[0], effort
         self.runner = Runner(project, scene, steps)
         self.run = self.runner.run
@@ -132,7 +135,7 @@ class Trial:
             "recorded_at": case.recorded_at if case.recorded_at != TIMES[0] and self.step.takes_context else None,
             "metadata": showable(case.metadata) or None,
             "output": self.runner.output(outcome),
-            "path": codec.show_path(fault.path) or None,
+            "path": show_path(fault.path) or None,
             "error": f"{type(error).__name__}: {error}" if error else None,
             **more,
         }

@@ -11,10 +11,12 @@ from typing import Any, NoReturn
 import click
 
 from workbench import reports
-from workbench.config import find_config, locate
+from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.findings import Fault, Findings, Refusal, Report, counted
+from workbench.findings import Fault, Findings, Refusal, counted
 from workbench.project import Project
+from workbench.report import Report
+from workbench.stores.locations import locate
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -36,7 +38,7 @@ show_values = click.option(
 
 
 def load_project(store: str | None = None) -> Project:
-    from workbench.replay.harness import load_guarded
+    from workbench.project import load_guarded
 
     return load_guarded(find_config(store=store))
 
@@ -97,8 +99,7 @@ def _check_outputs(options: dict[str, Any]) -> None:
 
 def _inputs(options: dict[str, Any]) -> list[str | Path]:
     config = find_config(store=options.get("store"))
-    oracles = [it for it in config.oracles.values() if isinstance(it, dict)]
-    files = [locate(str(it[key]), config.root) for it in oracles for key in ("file", "store") if key in it]
+    files = [locate(it, config.root) for oracle in config.oracles.values() for it in (oracle.file, oracle.store) if it]
     # The configured store counts even where `--store` names another.
     named = [config.store, find_config().store, config.keys, config.file, options.get("against")]
     return [*files, *filter(None, named)]

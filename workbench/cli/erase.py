@@ -4,7 +4,7 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import command, confirmer, load_project
-from workbench.findings import Report
+from workbench.report import Report
 
 
 @command("forget", example="wb forget account-0001 --dry-run")

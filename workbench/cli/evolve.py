@@ -3,7 +3,7 @@
 import click
 
 from workbench.cli import common
-from workbench.findings import Report
+from workbench.report import Report
 
 
 @common.command("new", "wb new MoneyDeposited")

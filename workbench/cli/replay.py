@@ -7,7 +7,7 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import FILE, command, load_project
-from workbench.findings import Report
+from workbench.report import Report
 
 if TYPE_CHECKING:
     from workbench.stores.store import Selection
@@ -49,12 +49,12 @@ def replay(
     show_values: bool,
 ) -> Report:
     """Replay the log and compare the states with production."""
-    from workbench.replay.crew import Crew
     from workbench.replay.replay import replay
+    from workbench.workers.options import PoolOptions
 
-    project, crew = load_project(store), Crew(workers, scheduler)
+    project, pool = load_project(store), PoolOptions(workers, scheduler)
     return replay(
-        project, _selection(streams, sample), crew=crew, states=states, against=against, show_values=show_values
+        project, _selection(streams, sample), pool=pool, states=states, against=against, show_values=show_values
     )
 
 
@@ -80,10 +80,10 @@ def verify(
     Replays the log twice: upcasting on the fly, and from a private copy that is migrated in place.
     """
     from workbench.migration.verify import verify
-    from workbench.replay.crew import Crew
+    from workbench.workers.options import PoolOptions
 
-    project, crew = load_project(store), Crew(workers, scheduler)
-    return verify(project, _selection(streams, sample), crew=crew, repeat=repeat, show_values=show_values)
+    project, pool = load_project(store), PoolOptions(workers, scheduler)
+    return verify(project, _selection(streams, sample), pool=pool, repeat=repeat, show_values=show_values)
 
 
 @command("compare", example="wb compare --base main --changes changed.csv")
@@ -107,10 +107,10 @@ def compare(
 ) -> Report:
     """Show what the working tree would have decided otherwise."""
     from workbench.replay.compare import compare
-    from workbench.replay.crew import Crew
+    from workbench.workers.options import PoolOptions
 
-    project, crew = load_project(store), Crew(workers, scheduler)
-    return compare(project, base, _selection(streams, sample), crew=crew, export=changes, show_values=show_values)
+    project, pool = load_project(store), PoolOptions(workers, scheduler)
+    return compare(project, base, _selection(streams, sample), pool=pool, export=changes, show_values=show_values)
 
 
 @command("explain", example="wb explain account-0007")
@@ -139,12 +139,12 @@ def accept(
     reason: str, store: str | None, streams: tuple[str, ...], against: Path | None, workers: int | None
 ) -> Report:
     """Record today's differences and bad events as known."""
-    from workbench.replay.crew import Crew
     from workbench.replay.replay import accept
+    from workbench.workers.options import PoolOptions
 
     if not reason.strip():
         raise click.BadParameter("it must not be empty.", param_hint="--reason")
-    return accept(load_project(store), reason, _selection(streams), crew=Crew(workers), against=against)
+    return accept(load_project(store), reason, _selection(streams), pool=PoolOptions(workers), against=against)
 
 
 COMMANDS = [replay, verify, compare, explain, accept]

@@ -6,10 +6,11 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import FILE, command, confirmer, load_project
-from workbench.config import find_config, locate
+from workbench.config import find_config
 from workbench.errors import WorkbenchError
-from workbench.findings import Report
 from workbench.project import Project
+from workbench.report import Report
+from workbench.stores.locations import locate
 
 offline = click.option("--offline", is_flag=True, help="Your word that writers and followers are stopped.")
 reason = click.option("--reason", default="", metavar="TEXT", help="Why, for `wb history`.")
@@ -60,10 +61,10 @@ def migrate(
     show_values: bool,
 ) -> Report:
     """Verify, then rewrite old events in place."""
-    from workbench.migration.apply import Pace
+    from workbench.findings import refuse
+    from workbench.migration.apply import BatchOptions
     from workbench.migration.migrate import Options, migrate
-    from workbench.project import refuse
-    from workbench.replay.crew import Crew
+    from workbench.workers.options import PoolOptions
 
     if dry_run and map_file:
         raise WorkbenchError("--map goes with the real run, since only that fixes the new numbers.")
@@ -75,8 +76,8 @@ def migrate(
         offline=offline,
         scope=project.chain.scope(only) if only else None,
         reason=reason,
-        pace=Pace(batch_size, throttle, lock_timeout, shared=not offline),
-        crew=Crew(workers),
+        pace=BatchOptions(batch_size, throttle, lock_timeout, shared=not offline),
+        pool=PoolOptions(workers),
         map_file=map_file,
         show_values=show_values,
     )
@@ -107,10 +108,10 @@ def rollback(
     offline: bool, reason: str, batch_size: int, throttle: float, lock_timeout: float, store: str | None, yes: bool
 ) -> Report:
     """Undo the latest migration, keeping newer events."""
-    from workbench.migration.apply import Pace
+    from workbench.migration.apply import BatchOptions
     from workbench.migration.rollback import rollback
 
-    pace = Pace(batch_size, throttle, lock_timeout, shared=not offline)
+    pace = BatchOptions(batch_size, throttle, lock_timeout, shared=not offline)
     return rollback(Project(find_config(store=store)), confirmer(yes), offline=offline, reason=reason, pace=pace)
 
 

@@ -7,7 +7,7 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import command
-from workbench.findings import Report
+from workbench.report import Report
 
 table = click.option("--table", metavar="NAME", help="The event table, where a database has several.")
 
@@ -19,12 +19,12 @@ def demo(folder: Path) -> Report:
     from workbench.cli.demo import NEXT, create_bank
     from workbench.config import Config, find_config
     from workbench.migration.verify import verify
-    from workbench.replay.harness import load_guarded
+    from workbench.project import load_guarded
 
     create_bank(folder)
     stubs = find_config(folder).stubs  # and nothing of `WB_*`, which may name a real store
     root = folder.absolute()
-    report = verify(load_guarded(Config(root, root / "workbench.toml", str(root / "events.db"), stubs=stubs)))
+    report = verify(load_guarded(Config(root, root / "workbench.toml", store=str(root / "events.db"), stubs=stubs)))
     report.command = "demo"
     report.notes.append(NEXT.format(folder=shlex.quote(str(folder))))
     return report
@@ -35,7 +35,7 @@ def demo(folder: Path) -> Report:
 @table
 def inspect(store: str | None, table: str | None) -> Report:
     """Count what a store holds. Needs no project."""
-    from workbench.survey.inspection import inspect
+    from workbench.inspection.inspection import inspect
 
     return inspect(common.load_project(store), table)
 
@@ -47,8 +47,8 @@ def inspect(store: str | None, table: str | None) -> Report:
 def init(store: str | None, table: str | None, app: str | None) -> Report:
     """Write a configuration and schemas for a store."""
     from workbench.config import find_config
-    from workbench.replay.harness import load_guarded
-    from workbench.survey.init import init
+    from workbench.inspection.init import init
+    from workbench.project import load_guarded
 
     return init(load_guarded(find_config(store=store, app=app)), table)
 

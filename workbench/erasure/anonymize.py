@@ -12,32 +12,33 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import Row
-from workbench.findings import Fault, Findings, Report, Table, counted
+from workbench.findings import Fault, Findings, counted, refuse
+from workbench.json_values import codec
+from workbench.json_values.diff import explain_diff
 from workbench.migration.copying import Staging, copy
 from workbench.privacy.anonymizer import Anonymizer
 from workbench.privacy.ciphertext import require_no_ciphertext
-from workbench.privacy.looks import content_of
-from workbench.privacy.redact import Redactor
-from workbench.privacy.spots import Marks, marks_of
-from workbench.project import Project, refuse
+from workbench.privacy.detect import content_of
+from workbench.privacy.redaction import Redactor
+from workbench.privacy.walk import Marks, marks_of
+from workbench.project import Project
 from workbench.replay.accepted import FILE, Accepted, event_digest
-from workbench.replay.crew import DEFAULT_CREW, Crew
 from workbench.replay.jobs import Job
 from workbench.replay.loop import decoder_for
-from workbench.replay.progress import progress
 from workbench.replay.route import Parts, Route
 from workbench.replay.showing import NOTHING_CHECKED
 from workbench.replay.spool import Spool
-from workbench.states import changes
-from workbench.stores import private_folder
+from workbench.report import Report, Table
 from workbench.stores.database import connect
 from workbench.stores.destination import require_vacant
 from workbench.stores.layout import Layout
+from workbench.stores.opening import private_folder
 from workbench.stores.scratch import require_disk
 from workbench.stores.store import EVERYTHING, Store, View
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
+from workbench.workers.progress import progress
 
 SECRET_VARIABLE = "WB_ANONYMIZE_SECRET"
 _SHORTEST_SECRET = 16
@@ -45,7 +46,12 @@ _SHORTEST_ID = 10_000  # a smaller number, such as an age, turns up in ids by ch
 
 
 def anonymized_copy(
-    project: Project, destination: str, *, upcast: bool = False, stream_ids: bool = False, crew: Crew = DEFAULT_CREW
+    project: Project,
+    destination: str,
+    *,
+    upcast: bool = False,
+    stream_ids: bool = False,
+    pool: PoolOptions = DEFAULT_POOL,
 ) -> Report:
     refuse(project.faults())
     require_vacant(destination)
@@ -68,7 +74,7 @@ def anonymized_copy(
             notes, report = report.notes + notes, copy(project, destination, upcast=upcast, view=cleaned)
             if report.ok:
                 report.summary = report.summary.replace("Copied", "Anonymized and copied", 1)
-                _compare(project, report, crew, [original, cleaned], anonymizer, redactor)
+                _compare(project, report, pool, [original, cleaned], anonymizer, redactor)
     report.notes += notes
     return report
 
@@ -157,11 +163,11 @@ def _clean(project: Project, source: Store, anonymizer: Anonymizer, file: str) -
 
 
 def _compare(
-    project: Project, report: Report, crew: Crew, views: list[View], anonymizer: Anonymizer, redactor: Redactor
+    project: Project, report: Report, pool: PoolOptions, views: list[View], anonymizer: Anonymizer, redactor: Redactor
 ) -> None:
     keyed = {projection.name for projection in project.projections if projection.key}
     findings: list[Findings] = []
-    with Spool(project) as spool, crew.pool(project, seed=1) as workers:
+    with Spool(project) as spool, pool.start(project, seed=1) as workers:
         for side, label, view in zip(("ours", "theirs"), ("the original", "the copy"), views, strict=True):
             with view.open() as store:
                 route = Route(workers, Job(view, states=None), Parts(store, EVERYTHING), bool(keyed))
@@ -195,5 +201,5 @@ def _compare(
 def _differing(ours: bytes | None, theirs: bytes | None, redactor: Redactor) -> set[str]:
     if ours is None or theirs is None:
         return {"(key)"}
-    found = changes(codec.decode(ours), codec.decode(theirs)) if ours != theirs else ()
+    found = explain_diff(codec.decode(ours), codec.decode(theirs)) if ours != theirs else ()
     return {re.sub(r"\[\d+]", "[]", redactor.path(change.path)) or "(whole state)" for change in found}

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
-from workbench import codec
-from workbench.erasure.traces import Traces
+from workbench.erasure.residual_data import Traces
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Report, Table, counted
+from workbench.findings import Code, counted, refuse
+from workbench.json_values import codec
 from workbench.migration.history import Author
 from workbench.migration.scrub import files_hold, scrub
 from workbench.privacy.keys import KeyStore
-from workbench.project import Project, refuse
+from workbench.project import Project
+from workbench.report import Report, Table
 from workbench.stores.database import connect
 
 UNKNOWN_SUBJECT = Code(

@@ -17,9 +17,9 @@ from workbench.migration.feed import Feed, attached
 from workbench.migration.history import Author, History, Record
 from workbench.migration.plan import Plan
 from workbench.migration.undo import Undo
-from workbench.replay.progress import progress
 from workbench.stores.database import Busy, Rejected
 from workbench.stores.store import Store
+from workbench.workers.progress import progress
 
 STORE_CHANGED = Code(
     "store-changed",
@@ -33,7 +33,7 @@ COLUMN_CANNOT_HOLD = Code(
 )
 
 
-class Pace(msgspec.Struct, frozen=True):
+class BatchOptions(msgspec.Struct, frozen=True):
     batch_size: int = 1000
     throttle: float = 0.0  # seconds to rest after each batch
     lock_timeout: float = 5.0
@@ -61,7 +61,7 @@ class Pace(msgspec.Struct, frozen=True):
                 rested = time.monotonic()
 
 
-def apply(store: Store, plan: Plan, pace: Pace, author: Author, details: dict[str, Any]) -> Record:
+def apply(store: Store, plan: Plan, pace: BatchOptions, author: Author, details: dict[str, Any]) -> Record:
     """Returns the migration's record. One that renumbers is done; any other is running until `finish`."""
     history = History(store)
     record = history.latest_migration()

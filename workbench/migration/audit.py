@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Row
-from workbench.findings import Report, Table, counted
+from workbench.findings import counted
+from workbench.json_values import codec
 from workbench.migration.apply import undo_of
 from workbench.migration.history import History, Record
 from workbench.project import Project
+from workbench.report import Report, Table
 from workbench.stores.store import Store
 
 

@@ -13,22 +13,23 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Row, instant
-from workbench.findings import Fault, Report, counted
+from workbench.findings import Fault, counted, refuse
 from workbench.migration.planner import derived_id, require_rewritable
 from workbench.migration.sealing import Sealer, commit_keys
 from workbench.privacy.keys import NewKeys
-from workbench.project import Project, refuse
+from workbench.project import Project
 from workbench.replay.loop import Loop, Track
-from workbench.replay.progress import progress
 from workbench.replay.showing import LEFT_OUT, NOTHING_CHECKED, STANDARD_COUNTS, start_report
-from workbench.stores import private_folder
+from workbench.report import Report
 from workbench.stores.database import Database, connect
 from workbench.stores.destination import is_same_store, require_vacant, transfer
 from workbench.stores.jsonl import COLUMNS
+from workbench.stores.opening import private_folder
 from workbench.stores.scratch import require_disk
 from workbench.stores.store import EVERYTHING, Store, View
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.run import Run
+from workbench.workers.progress import progress
 
 
 def copy(

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager, suppress
 from itertools import zip_longest
 from typing import Any
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
+from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.undo import CONTENT, NUMBERS, Undo
 from workbench.stores.store import Store

@@ -10,24 +10,25 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Code, Fault, Findings, Report, counted, is_users_file
+from workbench.findings import Code, Fault, Findings, counted, is_users_file, refuse
+from workbench.json_values import codec
 from workbench.migration import obstacles
-from workbench.migration.apply import Pace, apply, finish
+from workbench.migration.apply import BatchOptions, apply, finish
 from workbench.migration.audit import export_map
 from workbench.migration.history import Author, History, Record
 from workbench.migration.plan import make_plan
 from workbench.migration.preview import add_preview
 from workbench.migration.sealing import commit_keys, require_something_to_encrypt
 from workbench.migration.verify import Rehearsal, rehearse
-from workbench.privacy.redact import Redactor
-from workbench.project import Project, refuse
-from workbench.replay.crew import DEFAULT_CREW, Crew
-from workbench.replay.loop import Tally
+from workbench.privacy.redaction import Redactor
+from workbench.project import Project
+from workbench.replay.loop import ReplayStats
+from workbench.report import Report
 from workbench.stores.store import EVERYTHING, Selection, Store
 from workbench.upcasting.chain import Scope
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
 CHAIN_CHANGED = Code(
     "chain-changed",
@@ -49,8 +50,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     scope: Scope | None = None
     reason: str = ""
     revision: str | None = None  # Alembic's
-    pace: Pace = Pace()
-    crew: Crew = DEFAULT_CREW
+    pace: BatchOptions = BatchOptions()
+    pool: PoolOptions = DEFAULT_POOL
     map_file: Path | None = None
     show_values: bool = False
 
@@ -68,7 +69,7 @@ def migrate(project: Project, options: Options, confirm: Callable[[str], None]) 
         chain = _chain_digest(project, options.scope) + ("+encrypt" if options.encrypt else "")
         unfinished = _unfinished(store, chain, options.dry_run)
         with rehearse(
-            project, store, options.crew, options.show_values, scope=options.scope, encrypt=options.encrypt
+            project, store, options.pool, options.show_values, scope=options.scope, encrypt=options.encrypt
         ) as rehearsal:
             report, plan = rehearsal.report, rehearsal.plan
             report.command, verdict = "migrate", report.summary
@@ -94,7 +95,7 @@ def migrate(project: Project, options: Options, confirm: Callable[[str], None]) 
             return report
 
 
-def _steps_used(project: Project, tally: Tally, scope: Scope | None) -> list[str]:
+def _steps_used(project: Project, tally: ReplayStats, scope: Scope | None) -> list[str]:
     stored = [
         Kind(*it) for it in tally.stored if project.catalog.versions(it[0]) and (not scope or scope.covers(it[0]))
     ]

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from workbench import codec
 from workbench.findings import Code, Fault, Findings
+from workbench.json_values import codec
+from workbench.json_values.paths import Path
 from workbench.migration.apply import COLUMN_CANNOT_HOLD, numbering_of
 from workbench.migration.history import History
 from workbench.migration.numbering import count_moves, moves
 from workbench.migration.plan import Plan
 from workbench.migration.undo import CONTENT, Undo
-from workbench.privacy.redact import Redactor
+from workbench.privacy.redaction import Redactor
 from workbench.stores.database import Rejected, connect
 from workbench.stores.mapping import POINTERS
 from workbench.stores.postgres import Postgres
@@ -131,7 +132,7 @@ def _unknown_kinds(store: Store, plan: Plan) -> Iterator[Fault]:
                 yield Fault(COLUMN_CANNOT_HOLD, f"A foreign key needs a row for {', '.join(values)} in {table}.")
 
 
-def _path_of_nul(value: Any, path: codec.Path = ()) -> codec.Path | None:
+def _path_of_nul(value: Any, path: Path = ()) -> Path | None:
     if isinstance(value, str):
         return path if "\0" in value else None
     items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()

@@ -10,12 +10,12 @@ from typing import Any
 
 from workbench.migration.planner import ENTRY, Survey, Task, key_columns, plan_part
 from workbench.privacy.keys import NewKeys
-from workbench.replay.progress import progress
 from workbench.replay.route import WORKER_DIED, Parts, streams_held
-from workbench.replay.workers import WorkerDied, Workers
-from workbench.stores import private_folder
+from workbench.stores.opening import private_folder
 from workbench.stores.store import Selection, Store
 from workbench.upcasting.chain import Scope
+from workbench.workers.pool import WorkerDied, Workers
+from workbench.workers.progress import progress
 
 
 class Plan:

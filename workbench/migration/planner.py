@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.events import Row
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
 from workbench.migration.sealing import Sealer
 from workbench.privacy.keys import NewKeys
 from workbench.project import Project
-from workbench.replay.loop import Loop, Tally, Track
+from workbench.replay.loop import Loop, ReplayStats, Track
 from workbench.stores.store import Selection, Store, View
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.run import Run
@@ -53,7 +53,7 @@ class Task(msgspec.Struct, frozen=True):
 class Survey(msgspec.Struct):
     """What planning learns of a log on the way."""
 
-    tally: Tally = msgspec.field(default_factory=Tally)
+    tally: ReplayStats = msgspec.field(default_factory=ReplayStats)
     seconds: float = 0.0
     step_seconds: Counter[str] = msgspec.field(default_factory=Counter)
     months: Counter[tuple[str, str]] = msgspec.field(default_factory=Counter)  # by month and kind

@@ -1,11 +1,12 @@
 """What a migration would change, for its report."""
 
-from workbench import codec
 from workbench.events import Kind
-from workbench.findings import Report, Table, counted
+from workbench.findings import counted
+from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.verify import Rehearsal
 from workbench.project import Project
+from workbench.report import Report, Table
 from workbench.stores.store import Store
 from workbench.upcasting.chain import Scope
 

@@ -6,16 +6,18 @@ from contextlib import closing
 from functools import partial
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault, Findings, Refusal, Report, counted
+from workbench.findings import Code, Fault, Findings, Refusal, counted, refuse
 from workbench.migration import numbering
-from workbench.migration.apply import Pace, lock_everything, undo_of, without_insert_triggers
+from workbench.migration.apply import BatchOptions, lock_everything, undo_of, without_insert_triggers
 from workbench.migration.history import Author, History, Record
 from workbench.migration.migrate import NEEDS_OFFLINE
 from workbench.migration.obstacles import table_obstacles
 from workbench.migration.scrub import scrub
 from workbench.migration.undo import Undo
-from workbench.project import Project, refuse
-from workbench.replay.progress import progress
+from workbench.project import Project
+from workbench.report import Report
+from workbench.settings import PrivacySettings
+from workbench.workers.progress import progress
 
 CHANGED_SINCE = Code(
     "changed-since-migration",
@@ -24,7 +26,9 @@ CHANGED_SINCE = Code(
 )
 
 
-def rollback(project: Project, confirm: Callable[[str], None], *, offline: bool, reason: str, pace: Pace) -> Report:
+def rollback(
+    project: Project, confirm: Callable[[str], None], *, offline: bool, reason: str, pace: BatchOptions
+) -> Report:
     with project.open_store(writable=True) as store, store.db.only_rewriter():
         history = History(store)
         record = history.latest_migration()
@@ -200,6 +204,6 @@ def prune(project: Project, confirm: Callable[[str], None], reason: str) -> Repo
                 history.update(record, "pruned")
             history.update(own, "done")
         db.flush_log()
-        if project.config.keys or project.config.privacy:  # then the point is to be rid of them
+        if project.config.keys or project.config.privacy != PrivacySettings():  # then the point is to be rid of them
             scrub(db)
     return Report("prune", f"Deleted {counted(rows, 'saved original row')}.", {"rows_deleted": rows})

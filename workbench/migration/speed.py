@@ -3,8 +3,9 @@
 import math
 from statistics import median
 
-from workbench.findings import Report, Table, counted
+from workbench.findings import counted
 from workbench.migration.planner import Survey
+from workbench.report import Report, Table
 
 SIDES = ("on the fly", "migrated")
 NOISE = 0.05  # two runs of one route differ by about this much even on a quiet machine

@@ -8,22 +8,23 @@ from time import perf_counter
 
 import msgspec
 
-from workbench.findings import Fault, Findings, Report, counted
-from workbench.migration.apply import Pace, apply
+from workbench.findings import Fault, Findings, counted, refuse
+from workbench.migration.apply import BatchOptions, apply
 from workbench.migration.history import Author
 from workbench.migration.obstacles import NO_POSITION
 from workbench.migration.plan import Plan, make_plan
 from workbench.migration.speed import SIDES, add_speed
-from workbench.project import Project, refuse
-from workbench.replay.crew import DEFAULT_CREW, Crew
+from workbench.project import Project
 from workbench.replay.jobs import Job
 from workbench.replay.parting import Parting
 from workbench.replay.route import Parts, Route
-from workbench.replay.showing import Shower, start_report, verdict
-from workbench.replay.workers import Workers
+from workbench.replay.showing import ExampleBuilder, start_report, verdict
+from workbench.report import Report
 from workbench.stores.scratch import require_disk, scratch_copy
 from workbench.stores.store import EVERYTHING, Selection, Store, View
 from workbench.upcasting.chain import Scope
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
+from workbench.workers.pool import Workers
 
 DISK_FACTOR = 7  # times the store: two copies, the plan while it is sorted, the undo tables and a journal
 
@@ -42,12 +43,12 @@ def verify(
     project: Project,
     selection: Selection = EVERYTHING,
     *,
-    crew: Crew = DEFAULT_CREW,
+    pool: PoolOptions = DEFAULT_POOL,
     repeat: int = 1,
     show_values: bool = False,
 ) -> Report:
     refuse(project.faults())
-    with project.open_store() as store, rehearse(project, store, crew, show_values, selection=selection) as done:
+    with project.open_store() as store, rehearse(project, store, pool, show_values, selection=selection) as done:
         if done.report.ok:
             migration = done.plan.survey.seconds + done.apply_seconds
             add_speed(done.report, done.engine, _times(done.routes, repeat), migration, done.plan.survey)
@@ -58,7 +59,7 @@ def verify(
 def rehearse(
     project: Project,
     store: Store,
-    crew: Crew,
+    pool: PoolOptions,
     show_values: bool,
     *,
     selection: Selection = EVERYTHING,
@@ -67,15 +68,15 @@ def rehearse(
 ) -> Iterator[Rehearsal]:
     """Both routes read a copy, so they see one moment, on one engine, and the store is read only once."""
     scratch = project.config.scratch
-    crew.require_server(scratch, "`scratch`")
+    pool.require_server(scratch, "`scratch`")
     share = 0 if selection.streams else selection.percent / 100
     require_disk(
         tempfile.gettempdir(), int(store.db.size(store.layout.table) * share * (3 if scratch else DISK_FACTOR))
     )
     with ExitStack() as stack:
         # The copy is planned and replayed under another hash seed than route one's, so set order shows.
-        pools = stack.enter_context(crew.pool(project, seed=1)), stack.enter_context(crew.pool(project, seed=2))
-        planners = stack.enter_context(crew.local.pool(project, seed=2)) if crew.scheduler else pools[1]
+        pools = stack.enter_context(pool.start(project, seed=1)), stack.enter_context(pool.start(project, seed=2))
+        planners = stack.enter_context(pool.local.start(project, seed=2)) if pool.scheduler else pools[1]
         with store.db.moment():
             before_view = stack.enter_context(scratch_copy(store, scratch, selection))
         before = stack.enter_context(before_view.open())
@@ -106,7 +107,7 @@ def rehearse(
                 job = Job(after, migrated=scope is None, digests="whole", show_values=show_values)
                 job = msgspec.structs.replace(job, new_keys=plan.new_keys)
                 routes.append(Route(pools[1], job, parts.in_copy(migrated), keyed))
-            _compare(report, routes, digests, Parting(pools, SIDES, Shower(project, before, show_values)))
+            _compare(report, routes, digests, Parting(pools, SIDES, ExampleBuilder(project, before, show_values)))
         report.summary = _summary(report)
         yield rehearsal
 
@@ -124,7 +125,7 @@ def migrate_copy(view: View, rehearsal: Rehearsal) -> None:
             copy.db.run("PRAGMA secure_delete = OFF")
         started = perf_counter()
         if plan.rows:
-            apply(copy, plan, Pace(batch_size=5000, shared=False), Author("wb", "rehearsal", None), {})
+            apply(copy, plan, BatchOptions(batch_size=5000, shared=False), Author("wb", "rehearsal", None), {})
         rehearsal.apply_seconds, rehearsal.new_end = perf_counter() - started, copy.extent()[1]
         if copy.db.engine == "PostgreSQL":  # or the migrated route would pay for the rows that the rewrite left dead
             copy.db.run(f"VACUUM ANALYZE {copy.table}")

@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench import codec
-from workbench.codec import Path
 from workbench.events import BY_SHAPE, Row
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
+from workbench.json_values.paths import Path
 from workbench.privacy.marks import Field
-from workbench.privacy.spots import Marks, Spot, put, spots
-from workbench.privacy.standins import StandIns, is_replaceable, like, text_of
+from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, like, text_of
+from workbench.privacy.walk import Marks, Spot, put, spots
 
 NO_STAND_IN = Code(
     "no-stand-in",
@@ -27,7 +27,7 @@ _TRIES, _TRIES_TO_DIFFER = 100_000, 30
 class Anonymizer:
     def __init__(self, marks: Marks, secret: bytes, known_keys: Container[str], streams: Container[str]) -> None:
         """`known_keys` stand in the schemas or the code. `streams` are the store's ids."""
-        self.marks, self._stand_ins = marks, StandIns(marks, secret)
+        self.marks, self._stand_ins = marks, Pseudonyms(marks, secret)
         self._known_keys, self._streams = known_keys, streams
         self.replaces_stream_ids = False
         self.text = lru_cache(10_000)(self._text)

@@ -7,16 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench import codec
-from workbench.codec import FORGOTTEN_JSON
 from workbench.events import Row
 from workbench.findings import Code, Fault
-from workbench.ownwork import ours
+from workbench.guard.bypass import bypass
+from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.privacy import ciphertext
 from workbench.privacy.ciphertext import Key, is_ciphertext, may_hold_ciphertext
 from workbench.privacy.keys import KeyStore, NewKeys
 from workbench.privacy.marks import Field
-from workbench.privacy.spots import Marks, Spot, marks_of, put, spots
+from workbench.privacy.walk import Marks, Spot, marks_of, put, spots
 from workbench.project import Project
 
 ALTERED_CIPHERTEXT = Code(
@@ -106,7 +106,7 @@ class Keyring:
     def _ciphertext(self, row: Row, spot: Spot) -> str:
         if spot.subject is None:
             raise Fault(NO_SUBJECT, f"A {row.kind} does not say whose '{spot.name}' it holds.")
-        with ours():  # a replay pins chance, and a nonce must never repeat
+        with bypass():  # a replay pins chance, and a nonce must never repeat
             nonce = os.urandom(ciphertext.NONCE_BYTES)
         return ciphertext.encrypt(self._key_for(spot.subject), codec.encode(spot.value), nonce)
 

@@ -7,13 +7,14 @@ cut, joined or encoded.
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from workbench import codec
-from workbench.codec import FORGOTTEN_JSON
 from workbench.events import Row
 from workbench.findings import Code
+from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.paths import Path
 from workbench.privacy.marks import Field
-from workbench.privacy.spots import Marks, Spot, put, spots
-from workbench.privacy.standins import StandIns, is_replaceable, text_of
+from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, text_of
+from workbench.privacy.walk import Marks, Spot, put, spots
 
 PERSONAL_DATA_UNMARKED = Code(
     "personal-data-unmarked",
@@ -23,7 +24,7 @@ PERSONAL_DATA_UNMARKED = Code(
 _Payload = tuple[Field, bytes]
 
 
-def with_other_values(field: Field, text: bytes, stand_ins: StandIns) -> bytes:
+def with_other_values(field: Field, text: bytes, stand_ins: Pseudonyms) -> bytes:
     """The same payload about someone else. The text itself if it holds nothing personal."""
     if not field.holds_personal:
         return text
@@ -59,7 +60,7 @@ def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] 
                     yield row, spot
 
 
-def _changed(spot: Spot, theirs: dict[codec.Path, Any]) -> Iterator[str]:
+def _changed(spot: Spot, theirs: dict[Path, Any]) -> Iterator[str]:
     """Its value, or its undeclared keys, unless the other output has the same."""
     if isinstance(spot.value, dict):
         keys = (key for key in spot.value if key not in spot.field.names and (*spot.path, key) not in theirs)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from workbench.codec import Path
+from workbench.json_values.paths import Path
 from workbench.schemas.schema import Schema
 
 MARK = "x-personal"

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Row
 from workbench.findings import Fault
-from workbench.ownwork import ours
+from workbench.guard.bypass import bypass
+from workbench.json_values import codec
 from workbench.privacy.ciphertext import PREFIX, is_ciphertext
 from workbench.privacy.keyring import MISPLACED_CIPHERTEXT, Keyring
 from workbench.privacy.keys import KeyStore, NewKeys
-from workbench.privacy.spots import UNDECLARED, marks_of, spots
+from workbench.privacy.walk import UNDECLARED, marks_of, spots
 from workbench.project import Project
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.run import Run, Stream
@@ -36,7 +36,7 @@ class Vault:
         Stream(Run(self._project.chain)).admit(row)  # under another version's marks, values would stay in the clear
         if any(is_ciphertext(spot.value) for spot in spots(UNDECLARED, [event.data, event.metadata])):
             raise Fault(MISPLACED_CIPHERTEXT, f"A {row.kind} is already encrypted, or has text that begins {PREFIX}")
-        with ours():
+        with bypass():
             new_keys = NewKeys()
         keyring = Keyring(self._marks, self._keys, new_keys)
         row = keyring.encrypt(row)

@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench import codec
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Kind
-from workbench.findings import Code, Fault, Findings, Refusal
-from workbench.project.modules import collect
-from workbench.projection import Projection
+from workbench.findings import Code, Fault, refuse
+from workbench.json_values import codec
+from workbench.modules import collect
+from workbench.projections.projection import Projection
 from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
@@ -23,6 +23,8 @@ from workbench.upcasting.steps import Step
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
+    from workbench.guard.context import GuardContext
+    from workbench.guard.stubs import Stub
     from workbench.project.apps.app import App
     from workbench.stores.store import Store
 
@@ -37,6 +39,7 @@ class Project:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.schema_folder = config.root / (config.schemas or "schemas")
+        self._stubs: list[Stub] | None = None
         self.decode = codec.decode_with_forgotten if config.keys else codec.decode
 
     @cached_property
@@ -90,10 +93,27 @@ class Project:
         return bool(self.config.keys or os.environ.get(KEY_VARIABLE) or (self.app and self.app.decrypts))
 
     def open_store(self, writable: bool = False) -> "AbstractContextManager[Store]":
-        from workbench.stores import open_store
+        from workbench.stores.opening import open_store
 
         adopt = self.app.adopt if self.app else list
-        return open_store(self.config.required_store(), self.config.layout, writable=writable, adopt=adopt)
+        return open_store(self.config.required_store(), self.config.layout.given, writable=writable, adopt=adopt)
+
+    def import_guarded(self) -> "list[Stub]":
+        """Import the steps, the projections and what `[stubs]` names, behind the guard. Returns the stubs."""
+        from workbench.guard.entry import guarded_import
+        from workbench.guard.stubs import read_stubs
+
+        if self._stubs is None:  # found now, since the next project may have modules of the same names
+            with guarded_import(self.config):
+                _ = self.chain, self.projections
+                self._stubs = read_stubs(self.config)
+        return self._stubs
+
+    def guarded(self) -> "AbstractContextManager[GuardContext]":
+        """Enter the guard. Every command runs the user's code inside this."""
+        from workbench.guard.entry import guarded
+
+        return guarded(self.config, self.import_guarded())
 
     def faults(self) -> Iterator[Fault]:
         """What keeps a replay from starting."""
@@ -120,9 +140,11 @@ class Project:
         return upcast_events(self.chain, events, earlier)
 
 
-def refuse(faults: Iterable[Fault]) -> None:
-    if findings := Findings(faults):
-        raise Refusal(findings)
+def load_guarded(config: Config) -> Project:
+    """Return the project, with its modules imported behind the guard. Raises `Refusal` if an import tries to act."""
+    project = Project(config)
+    project.import_guarded()
+    return project
 
 
 def load(folder: str | PathLike[str] = ".") -> Project:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import Row, instant
+from workbench.json_values import codec
 
 FILE = "workbench.accepted.json"
 FORMAT = 1

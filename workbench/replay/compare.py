@@ -12,20 +12,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Report, Table, counted
-from workbench.privacy.redact import Redactor
-from workbench.project import Project, refuse
+from workbench.findings import Code, counted, refuse
+from workbench.json_values import codec
+from workbench.json_values.diff import FieldDiff, explain_diff
+from workbench.json_values.paths import ABSENT
+from workbench.privacy.redaction import Redactor
+from workbench.project import Project
 from workbench.replay.checkout import base_of, strays
-from workbench.replay.crew import DEFAULT_CREW, Crew
 from workbench.replay.jobs import CALLS, Job
 from workbench.replay.route import Parts, Route
-from workbench.replay.showing import NOTHING_CHECKED, Shower, start_report, verdict
+from workbench.replay.showing import NOTHING_CHECKED, ExampleBuilder, start_report, verdict
 from workbench.replay.spool import Spool
 from workbench.replay.verdicts import same_key
-from workbench.states import ABSENT, Change, as_json, changes
+from workbench.report import Report, Table
+from workbench.states import as_json
 from workbench.stores.store import EVERYTHING, Selection
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
 STATE_CHANGED = Code(
     "state-changed",
@@ -46,16 +49,16 @@ def compare(
     name: str,
     selection: Selection = EVERYTHING,
     *,
-    crew: Crew = DEFAULT_CREW,
+    pool: PoolOptions = DEFAULT_POOL,
     export: Path | None = None,
     show_values: bool = False,
 ) -> Report:
     refuse(project.faults())
-    crew.require_server(project.config.store, "the store")
+    pool.require_server(project.config.store, "the store")
     with ExitStack() as stack:
         base = stack.enter_context(base_of(project.config, name))
-        ours = stack.enter_context(crew.pool(project, seed=1))
-        theirs = stack.enter_context(crew.pool(base.project, seed=1, path=base.path, cwd=base.project.config.root))
+        ours = stack.enter_context(pool.start(project, seed=1))
+        theirs = stack.enter_context(pool.start(base.project, seed=1, path=base.path, cwd=base.project.config.root))
         store, spool = stack.enter_context(project.open_store()), stack.enter_context(Spool(project))
         try:
             base_keyed, base_texts = theirs.submit(_describe, (base.top, base.instead_of)).result()
@@ -79,7 +82,7 @@ def compare(
             )
             for it in routes["theirs"].tally.findings
         )
-        shower = Shower(project, store, show_values)
+        shower = ExampleBuilder(project, store, show_values)
         shower.redactor.safe_texts.update(base_texts)
         with _exporter(export) as write:
             _add_changes(report, project, spool, shower, keyed | base_keyed, aside, write)
@@ -147,7 +150,7 @@ def _add_changes(
     report: Report,
     project: Project,
     spool: Spool,
-    shower: Shower,
+    shower: ExampleBuilder,
     keyed: set[str],
     aside: set[str],
     write: Callable[..., None],
@@ -166,14 +169,14 @@ def _add_changes(
                 continue
             report.counts["states_compared"] += name != CALLS
             before, after = (ABSENT if it is None else codec.decode(it) for it in (old, new))
-            if old == new or not (found := list(changes(before, after))):
+            if old == new or not (found := list(explain_diff(before, after))):
                 continue
             example = {}
             if report.findings.wants_example(code, message, places.get(name)):
                 example = shower.example(key, name in keyed, found if name != CALLS else [], SIDES)
             report.findings.add(code, message, places.get(name), **example)
             report.counts["states_different"] += name != CALLS
-            for path, *values in found if name != CALLS else [Change((), "", "")]:
+            for path, *values in found if name != CALLS else [FieldDiff((), "", "")]:
                 shown = stranger.pair(*values)
                 write(name, key, stranger.path(path), *shown)
                 if name != CALLS:

@@ -4,25 +4,28 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import Row
-from workbench.findings import Report, Table
-from workbench.privacy.redact import Redactor
+from workbench.json_values import codec
+from workbench.json_values.diff import explain_diff
+from workbench.json_values.paths import ABSENT
+from workbench.json_values.paths import Path as JsonPath
+from workbench.privacy.redaction import Redactor
 from workbench.project import Project
-from workbench.replay.crew import Crew
 from workbench.replay.loop import Loop, Track, readable_rows
 from workbench.replay.replay import Leftovers, replay
 from workbench.replay.verdicts import Difference, mismatches
-from workbench.states import ABSENT, as_json, changes
+from workbench.report import Report, Table
+from workbench.states import as_json
 from workbench.stores.store import Selection, Store
 from workbench.upcasting.run import Run
 from workbench.upcasting.steps import Step
+from workbench.workers.options import PoolOptions
 
 
 def explain(project: Project, stream_id: str, against: Path | None = None) -> Report:
     selection, found = Selection(streams=(stream_id,)), Leftovers()
-    report = replay(project, selection, crew=Crew(1), against=against, show_values=True, leftovers=found)
+    report = replay(project, selection, pool=PoolOptions(1), against=against, show_values=True, leftovers=found)
     if not report.counts["events_read"] and [it.code for it in report.findings] == ["nothing-checked"]:
         raise WorkbenchError(f"The store has no stream {stream_id!r}.")
     with project.open_store() as store:
@@ -46,8 +49,8 @@ class _Story:
         self.states: dict[str, Any] = {}
         self.calls: list[tuple[str, Any]] = []
         # For each field that ends up unlike the oracle's: the events after which it was like it, and ceased to be.
-        self.turns: dict[tuple[str, codec.Path], tuple[Row | None, Row]] = {}
-        self._agreed: dict[tuple[str, codec.Path], Row] = {}
+        self.turns: dict[tuple[str, JsonPath], tuple[Row | None, Row]] = {}
+        self._agreed: dict[tuple[str, JsonPath], Row] = {}
 
     def table(self, replayed: bool) -> Table:
         self.loop.on_event, self.loop.log = self._event, self.calls
@@ -81,11 +84,11 @@ class _Story:
             except Exception:
                 continue  # the replay has reported it
             before = self.states.get(projection.name, {} if isinstance(state, dict) else ABSENT)
-            for path, *values in changes(before, state):
+            for path, *values in explain_diff(before, state):
                 old, new = map(self._json, self.redactor.pair(*values))
                 lines.append(
                     f"{projection.name}: {self.redactor.path(path) or 'state'} {old} => {new}".replace(
-                        f'"{ABSENT}"', ABSENT
+                        f'"{ABSENT.value}"', ABSENT.value
                     )
                 )
             self._follow(projection.name, row, before, state)
@@ -127,7 +130,7 @@ def _name(row: Row) -> str:
     return ", ".join(f"{name} {number}" for name, number in numbers.items() if number is not None)
 
 
-def _at(value: Any, path: codec.Path) -> Any:
+def _at(value: Any, path: JsonPath) -> Any:
     for part in path:
         try:
             value = value[part]

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import msgspec
 
-from workbench import codec
 from workbench.events import Row
+from workbench.json_values import codec
 from workbench.privacy.keys import NewKeys
 from workbench.project import Project
-from workbench.projection import Projection
+from workbench.projections.projection import Projection
 from workbench.replay.accepted import Entry
-from workbench.replay.loop import Loop, Tally, Track, decoder_for
+from workbench.replay.loop import Loop, ReplayStats, Track, decoder_for
 from workbench.replay.snapshots import SnapshotJudge
 from workbench.replay.verdicts import Difference
 from workbench.states import fingerprint, plain, plain_key
@@ -40,7 +40,7 @@ class Job(msgspec.Struct, frozen=True):
 
 
 class Result(msgspec.Struct):
-    tally: Tally = msgspec.field(default_factory=Tally)
+    tally: ReplayStats = msgspec.field(default_factory=ReplayStats)
     seconds: float = 0.0
     digests: dict[tuple[str, str], bytes] = {}  # by what, and by stream or key; by "" for the whole part
     states: list[tuple[str, str, bytes]] = []  # projection, key, JSON

@@ -4,18 +4,20 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from workbench import codec
 from workbench.errors import WorkbenchError
-from workbench.findings import Report, counted
+from workbench.findings import counted
+from workbench.json_values import codec
+from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import ABSENT
 from workbench.project import Project
 from workbench.replay import verdicts
 from workbench.replay.accepted import FILE, Accepted, Entry
 from workbench.replay.jobs import Result
 from workbench.replay.oracles import Oracle, Reading
-from workbench.replay.showing import NOTHING_CHECKED, Shower
+from workbench.replay.showing import NOTHING_CHECKED, ExampleBuilder
 from workbench.replay.spool import Spool
 from workbench.replay.verdicts import Difference, mismatches, same_key, says_anything
-from workbench.states import ABSENT, Change
+from workbench.report import Report
 from workbench.stores.store import Selection, Store
 
 KEYS_LISTED = 1000
@@ -98,12 +100,12 @@ class Judge:
                     )
                 if ours is None or theirs is None:
                     code = verdicts.MISSING_IN_REPLAY if ours is None else verdicts.MISSING_IN_ORACLE
-                    yield Difference(code, name, key, [Change((), state, expected)])
+                    yield Difference(code, name, key, [FieldDiff((), state, expected)])
                 elif ours != theirs and (found := mismatches(state, expected, oracle.columns)):
                     yield Difference(verdicts.ORACLE_MISMATCH, name, key, found)
 
     def add_verdict(
-        self, report: Report, shower: Shower, unaccepted: list[tuple[Entry, Difference]] | None = None
+        self, report: Report, shower: ExampleBuilder, unaccepted: list[tuple[Entry, Difference]] | None = None
     ) -> set[tuple[str, str]]:
         """Returns the identities of the accepted differences that are not known to be stale."""
         accepted = Accepted.read(self.project.config.root).differences

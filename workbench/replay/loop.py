@@ -8,15 +8,14 @@ import msgspec
 
 from workbench.events import Row
 from workbench.findings import Code, Fault, Findings, place_of
+from workbench.guard.context import CallLog
 from workbench.privacy.ciphertext import require_no_ciphertext
 from workbench.privacy.keyring import decrypting
 from workbench.privacy.keys import NewKeys
-from workbench.privacy.redact import Redactor
+from workbench.privacy.redaction import Redactor
 from workbench.project import Project
-from workbench.projection import Projection
+from workbench.projections.projection import Projection
 from workbench.replay.accepted import Accepted, Entry, event_digest
-from workbench.replay.harness import staged
-from workbench.replay.scene import CallLog
 from workbench.stores.store import Selection, Store
 from workbench.upcasting import faults
 from workbench.upcasting.run import Run, Stream
@@ -50,7 +49,7 @@ ACCEPTABLE = {
 _NO_ROW = Row("", "", b"{}")
 
 
-class Tally(msgspec.Struct):
+class ReplayStats(msgspec.Struct):
     """What a replay, or any part of one, has seen. Parts add up."""
 
     counts: Counter[str] = msgspec.field(default_factory=Counter)
@@ -59,7 +58,7 @@ class Tally(msgspec.Struct):
     findings: Findings = msgspec.field(default_factory=Findings)
     skipped: set[tuple[str, str]] = set()  # the identities of accepted events that are still bad
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "ReplayStats") -> None:
         self.counts.update(other.counts)
         self.stored.update(other.stored)
         self.calls.update(other.calls)
@@ -99,7 +98,7 @@ class Loop:
         self.redactor = Redactor(project, show_values)
         self.decoder = decoder_for(project, store)
         self.states: dict[Projection, dict[Any, Any]] = {projection: {} for projection in projections}
-        self.tally = Tally()
+        self.tally = ReplayStats()
         self.bad_events: list[Entry] = []
         self.log: CallLog | None = None  # set it to hear of each stubbed call
         self.cut_short = False  # at a checkpoint, where a merge may still be waiting for a part
@@ -113,9 +112,9 @@ class Loop:
     def skips_any(self) -> bool:
         return bool(self._accepted)
 
-    def play(self, selection: Selection, *, log_order: bool = False, also: Sequence[str] = ()) -> Tally:
+    def play(self, selection: Selection, *, log_order: bool = False, also: Sequence[str] = ()) -> ReplayStats:
         self._log_order, self._delivered = log_order, 0
-        with staged(self.project) as self.scene:
+        with self.project.guarded() as self.scene:
             self.scene.log = self.log
             self._play(self.store.batches(selection, log_order=log_order, also=also))
             if log_order:

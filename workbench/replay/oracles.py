@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
-from workbench.config import locate
-from workbench.errors import WorkbenchError, did_you_mean, reject_unknown_keys
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.json_values import codec
 from workbench.project import Project
 from workbench.states import plain, plain_key
 from workbench.stores.database import Database, connect
 from workbench.stores.jsonl import numbered_lines
+from workbench.stores.locations import locate
 from workbench.stores.store import Store
 
 Answer = tuple[str, str, Any]  # projection, key, state
@@ -45,11 +45,7 @@ def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
     for name, settings in project.config.oracles.items():
         where = f"[oracles.{name}]"
         _check_projection(project, name, where)
-        reject_unknown_keys(settings if isinstance(settings, dict) else (), Oracle.__struct_fields__[1:], where)
-        try:
-            oracle = msgspec.convert(settings, Oracle)
-        except ValueError as error:
-            raise WorkbenchError(f"{where}: {error}.") from None
+        oracle = Oracle(**msgspec.structs.asdict(settings))
         if (oracle.query and oracle.file) or not (oracle.query or oracle.file or oracle.snapshots):
             raise WorkbenchError(f"{where} needs one of `query` and `file`, or `snapshots = true`.")
         paths = {"file": oracle.file and str(root / oracle.file), "store": oracle.store and locate(oracle.store, root)}

@@ -6,16 +6,18 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.events import Row
 from workbench.findings import Code, Findings, Place
+from workbench.json_values import codec
+from workbench.json_values.diff import explain_diff
+from workbench.json_values.paths import ABSENT
 from workbench.project import Project
 from workbench.replay.jobs import EVENTS, NUMBERS, Digests, Job, loop_for, work
 from workbench.replay.loop import Track
-from workbench.replay.showing import Shower
-from workbench.replay.workers import Workers
-from workbench.states import ABSENT, as_json, changes, fingerprint, plain, plain_key
+from workbench.replay.showing import ExampleBuilder
+from workbench.states import as_json, fingerprint, plain, plain_key
 from workbench.stores.store import Selection
+from workbench.workers.pool import Workers
 
 EVENTS_DIFFER = Code(
     "events-differ",
@@ -72,7 +74,7 @@ def glimpse(project: Project, task: tuple[Job, str, str, int | None]) -> Glimpse
 class Parting:
     """Explains, part by part, why `left` on one pool and `right` on another, with another hash seed, differ."""
 
-    def __init__(self, pools: tuple[Workers, Workers], sides: tuple[str, str], shower: Shower) -> None:
+    def __init__(self, pools: tuple[Workers, Workers], sides: tuple[str, str], shower: ExampleBuilder) -> None:
         self.pools, self.sides, self.shower = pools, sides, shower
         self.findings = Findings()
         self.states_different = self.streams_different = 0
@@ -130,10 +132,10 @@ class Parting:
         )
         ours, theirs = look(until)
         if what == EVENTS:
-            found = list(changes(*(_content(each.row) for each in (ours, theirs))))
+            found = list(explain_diff(*(_content(each.row) for each in (ours, theirs))))
             found = [it._replace(path=it.path[1:]) if it.path[:1] == ("data",) and it.path[1:] else it for it in found]
         else:
-            found = list(changes(ours.state, theirs.state))
+            found = list(explain_diff(ours.state, theirs.state))
         row = None if left.keyed else ours.row or theirs.row
         where = {"position": row.position, "sequence": row.sequence, "kind": row.kind} if row else {}
         sides = self.sides if right is not left else ("first run", "second run")

@@ -10,21 +10,22 @@ from typing import IO
 import msgspec
 from msgspec.structs import replace
 
-from workbench import codec
-from workbench.findings import Findings, Report, Table, counted
-from workbench.project import Project, refuse
+from workbench.findings import Findings, counted, refuse
+from workbench.json_values import codec
+from workbench.project import Project
 from workbench.replay.accepted import FILE, Accepted, Entry
-from workbench.replay.crew import DEFAULT_CREW, Crew
 from workbench.replay.jobs import Job, Result, work
 from workbench.replay.judge import Judge
 from workbench.replay.loop import ACCEPTABLE
 from workbench.replay.oracles import configured_oracles
 from workbench.replay.parting import Parting
 from workbench.replay.route import Parts, Route
-from workbench.replay.showing import Shower, start_report, verdict
+from workbench.replay.showing import ExampleBuilder, start_report, verdict
 from workbench.replay.verdicts import Difference
-from workbench.replay.workers import Workers
+from workbench.report import Report, Table
 from workbench.stores.store import EVERYTHING, Selection
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
+from workbench.workers.pool import Workers
 
 
 class Leftovers(msgspec.Struct):
@@ -39,7 +40,7 @@ def replay(
     project: Project,
     selection: Selection = EVERYTHING,
     *,
-    crew: Crew = DEFAULT_CREW,
+    pool: PoolOptions = DEFAULT_POOL,
     projections: bool = True,
     states: Path | None = None,
     against: Path | None = None,
@@ -48,15 +49,15 @@ def replay(
     every_bad_event: bool = False,
 ) -> Report:
     refuse(project.faults())
-    crew.require_server(project.config.store, "the store")
+    pool.require_server(project.config.store, "the store")
     oracles = configured_oracles(project, against) if projections else []
     with ExitStack() as stack:
-        workers = stack.enter_context(crew.pool(project, seed=1))
-        second = stack.enter_context(crew.pool(project, seed=2, count=1))
+        workers = stack.enter_context(pool.start(project, seed=1))
+        second = stack.enter_context(pool.start(project, seed=2, count=1))
         store = stack.enter_context(project.open_store())
         with store.db.moment():
             view, judge = store.pin(), Judge(project, store, selection, oracles, stack)
-        parts, shower = Parts(store, selection), Shower(project, store, show_values)
+        parts, shower = Parts(store, selection), ExampleBuilder(project, store, show_values)
         current = [name for name in judge.oracles if name not in judge.checkpoints]
         job = Job(view, only=None if projections else (), states=None if states else tuple(current))
         job = replace(job, snapshots=judge.snapshots, show_values=show_values, every_bad_event=every_bad_event)
@@ -130,13 +131,13 @@ def _state_line(projection: str, key: str, state: bytes) -> bytes:
     return codec.encode({"projection": projection, "key": key, "state": msgspec.Raw(state)}) + b"\n"
 
 
-def accept(project: Project, reason: str, selection: Selection, *, crew: Crew, against: Path | None) -> Report:
+def accept(project: Project, reason: str, selection: Selection, *, pool: PoolOptions, against: Path | None) -> Report:
     """Record every bad event and difference that a replay finds now, and remove stale entries."""
     root = project.config.root
     before = accepted = Accepted.read(root)
     while True:  # skipping a bad event lets the rest of its stream run, which may show more
         found = Leftovers()
-        report = replay(project, selection, crew=crew, against=against, leftovers=found, every_bad_event=True)
+        report = replay(project, selection, pool=pool, against=against, leftovers=found, every_bad_event=True)
         known = {entry.identity for entry in accepted.events}
         events = {it.identity: replace(it, reason=reason) for it in found.events if it.identity not in known}
         if not events:

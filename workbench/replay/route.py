@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from workbench.errors import WorkbenchError
 from workbench.findings import Code
 from workbench.replay.jobs import Job, Result, work
-from workbench.replay.loop import Tally
-from workbench.replay.progress import progress
-from workbench.replay.workers import WorkerDied, Workers
+from workbench.replay.loop import ReplayStats
 from workbench.stores.store import Selection, Store, View
+from workbench.workers.pool import WorkerDied, Workers
+from workbench.workers.progress import progress
 
 WORKER_DIED = Code(
     "worker-died",
@@ -35,7 +35,7 @@ class Parts:
         parts.total = copy.count(self.selection)
         return parts
 
-    def require_all_read(self, tally: Tally) -> None:
+    def require_all_read(self, tally: ReplayStats) -> None:
         read = tally.counts["events_read"]
         if read != self.total and self.selection.percent == 100 and not tally.findings:
             raise WorkbenchError(
@@ -50,11 +50,11 @@ class Route:
         self.workers, self.job, self.parts = workers, replace(job, selection=parts.selection), parts
         self.jobs = [replace(job, selection=each) for each in parts.ranges]
         self.keyed_job = replace(self.job, keyed=True) if keyed else None
-        self.tally, self.seconds = Tally(), 0.0
+        self.tally, self.seconds = ReplayStats(), 0.0
 
     def results(self, label: str) -> Iterator[tuple[Job, Result]]:
         """Each part's result in order, and the keyed pass's last. `tally` and `seconds` are complete after that."""
-        self.tally, self.seconds = Tally(), 0.0
+        self.tally, self.seconds = ReplayStats(), 0.0
         with progress(label, self.parts.total) as advance:
             further = self.keyed_job and self.workers.submit(work, self.keyed_job, apart=True)
             for job, future in zip(self.jobs, self.workers.futures(work, self.jobs), strict=True):
@@ -66,7 +66,7 @@ class Route:
                 result = self._collect(self.keyed_job, further)
                 # It read the same events again, so only what its handlers did is news.
                 news = {name: result.tally.counts[name] for name in ("events_handled", "states")}
-                self.tally.add(Tally(calls=result.tally.calls, findings=result.tally.findings))
+                self.tally.add(ReplayStats(calls=result.tally.calls, findings=result.tally.findings))
                 self.tally.counts.update(news, keyed_incomplete=bool(result.aside))
                 yield self.keyed_job, result
         self.parts.require_all_read(self.tally)

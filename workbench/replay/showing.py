@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.events import Kind
-from workbench.findings import Code, Findings, Report, Table, counted
-from workbench.privacy.redact import Redactor
+from workbench.findings import Code, Findings, counted
+from workbench.json_values.diff import FieldDiff
+from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.replay.accepted import FILE, Accepted
-from workbench.replay.loop import Tally, decoder_for, readable_rows
+from workbench.replay.loop import ReplayStats, decoder_for, readable_rows
 from workbench.replay.spelling import misspelt_types
-from workbench.states import Change
+from workbench.report import Report, Table
 from workbench.stores.store import Selection, Store
 from workbench.upcasting.chain import Scope
 
@@ -25,7 +26,7 @@ FIELDS_SHOWN = 8
 LEFT_OUT = "Rows left out as archived, deleted or not events: {:,}."
 
 
-class Shower:
+class ExampleBuilder:
     """Makes examples of differences, with what is private hidden."""
 
     def __init__(self, project: Project, store: Store, show_values: bool) -> None:
@@ -38,7 +39,7 @@ class Shower:
         return self.redactor.knowing(readable_rows(self.store, self.decoder, key))
 
     def example(
-        self, key: str, keyed: bool, found: Sequence[Change], sides: Sequence[str], **where: Any
+        self, key: str, keyed: bool, found: Sequence[FieldDiff], sides: Sequence[str], **where: Any
     ) -> dict[str, Any]:
         redactor = self.about(key, keyed)
         example = {"key": redactor.value(key)} if keyed else {"stream_id": key}
@@ -51,7 +52,7 @@ class Shower:
 
 
 def start_report(
-    command: str, project: Project, store: Store, selection: Selection, tally: Tally, scope: Scope | None = None
+    command: str, project: Project, store: Store, selection: Selection, tally: ReplayStats, scope: Scope | None = None
 ) -> Report:
     """The counts, the accounting and the notes of any run over a store. The caller adds the summary."""
     report = Report(command, "", dict.fromkeys(STANDARD_COUNTS, 0))
@@ -111,7 +112,7 @@ def _require_evidence(report: Report, project: Project, store: Store, selection:
             report.findings.add(NOTHING_CHECKED, f"A chosen stream is not in {store.shown}.", stream_id=stream_id)
 
 
-def _notes(project: Project, counts: dict[str, int], tally: Tally, selection: Selection) -> list[str]:
+def _notes(project: Project, counts: dict[str, int], tally: ReplayStats, selection: Selection) -> list[str]:
     notes = {
         "streams_set_aside": "Streams set aside after a finding: {:,}. Their states were not judged.",
         "keyed_incomplete": "Projections with keys of their own are incomplete, since streams were set aside.",

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from workbench import codec
 from workbench.events import Row
 from workbench.findings import Fault
-from workbench.projection import Projection
+from workbench.json_values import codec
+from workbench.json_values.diff import FieldDiff
+from workbench.projections.projection import Projection
 from workbench.replay.loop import Loop, Track, not_comparable
 from workbench.replay.verdicts import SNAPSHOT_AHEAD, SNAPSHOT_MISMATCH, Difference, mismatches
-from workbench.states import Change, as_json
+from workbench.states import as_json
 from workbench.stores.store import Selection, Store
 from workbench.upcasting.run import Run, Stream
 
@@ -68,7 +69,7 @@ class SnapshotJudge:
     def finish(self) -> list[Difference]:
         self.loop.tally.counts["states_compared"] += len(self.compared)
         ahead = [
-            Difference(SNAPSHOT_AHEAD, self.projections[0].name, stream_id, [Change(("sequence",), None, at)], at)
+            Difference(SNAPSHOT_AHEAD, self.projections[0].name, stream_id, [FieldDiff(("sequence",), None, at)], at)
             for stream_id, snapshots in self.waiting.items()
             if snapshots
             for at in snapshots.keys() - self._sequences_now(stream_id)
@@ -81,6 +82,6 @@ class SnapshotJudge:
         return {row.sequence for row in now.rows(Selection(streams=(stream_id,)))}
 
 
-def _gap(change: Change) -> Any:
+def _gap(change: FieldDiff) -> Any:
     both_numbers = all(type(it) is int for it in change[1:])
     return change.left - change.right if both_numbers else codec.encode(change[1:])

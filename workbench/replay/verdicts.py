@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
-from workbench.codec import FORGOTTEN_JSON, Path
 from workbench.errors import WorkbenchError
 from workbench.events import instant
 from workbench.findings import Code
+from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import ABSENT, Path, show_path
 from workbench.replay.accepted import digest_of
-from workbench.states import ABSENT, Change
 
 ORACLE_MISMATCH = Code(
     "oracle-mismatch",
@@ -49,12 +50,12 @@ class Difference(msgspec.Struct):
     code: Code
     projection: str
     key: str
-    fields: list[Change] = []  # the replay on the left
+    fields: list[FieldDiff] = []  # the replay on the left
     sequence: int | None = None  # of a snapshot
 
     @property
     def digest(self) -> str:
-        fields = sorted([codec.show_path(it.path), _spelled(it.left), _spelled(it.right)] for it in self.fields)
+        fields = sorted([show_path(it.path), _spelled(it.left), _spelled(it.right)] for it in self.fields)
         return digest_of(self.code.name, self.projection, same_key(self.key), fields)
 
 
@@ -71,7 +72,7 @@ def same_key(key: str) -> str:
     return key.replace("-", "").lower() if len(key) in (32, 36) and _UUID.fullmatch(key) else key
 
 
-def mismatches(state: Any, expected: Any, columns: bool = False) -> list[Change]:
+def mismatches(state: Any, expected: Any, columns: bool = False) -> list[FieldDiff]:
     """Compare the fields that `expected` has. With `columns` it is a row of SQL or CSV, which has fewer types."""
     if (
         columns
@@ -91,12 +92,12 @@ def says_anything(state: Any, expected: Any, columns: bool) -> bool:
     return not (columns and isinstance(state, dict)) or any(_fields(state, expected, columns))
 
 
-def _fields(state: dict[str, Any], expected: dict[str, Any], columns: bool) -> Iterator[Change]:
+def _fields(state: dict[str, Any], expected: dict[str, Any], columns: bool) -> Iterator[FieldDiff]:
     """Each of the oracle's fields beside ours. A table has an empty cell where a state has no such field."""
     for name, theirs in expected.items():
         path, ours = _column(state, name) if columns and name not in state else ((name,), state.get(name, ABSENT))
         if ours is not ABSENT or not columns or theirs not in (None, ""):
-            yield Change(path, ours, theirs)
+            yield FieldDiff(path, ours, theirs)
 
 
 def _column(state: Any, name: str) -> tuple[Path, Any]:
@@ -110,7 +111,7 @@ def _column(state: Any, name: str) -> tuple[Path, Any]:
     return tuple(path), state
 
 
-def _compare(ours: Any, theirs: Any, path: Path, columns: bool) -> Iterator[Change]:
+def _compare(ours: Any, theirs: Any, path: Path, columns: bool) -> Iterator[FieldDiff]:
     if isinstance(ours, dict | list) and columns:
         theirs, columns = _parsed(theirs), False
     if isinstance(ours, dict) and isinstance(theirs, dict):
@@ -121,7 +122,7 @@ def _compare(ours: Any, theirs: Any, path: Path, columns: bool) -> Iterator[Chan
             yield from _compare(*pair, (*path, index), False)
     elif not _same(ours, theirs, path, columns):
         number = _as_number(theirs) if not isinstance(ours, str) and isinstance(theirs, str) else None
-        yield Change(path, ours, theirs if number is None else codec.decode(format(number, "f").encode()))
+        yield FieldDiff(path, ours, theirs if number is None else codec.decode(format(number, "f").encode()))
 
 
 def _same(ours: Any, theirs: Any, path: Path, columns: bool) -> bool:
@@ -136,7 +137,7 @@ def _same(ours: Any, theirs: Any, path: Path, columns: bool) -> bool:
     if isinstance(ours, int | float) and isinstance(theirs, str) and _as_number(theirs) is None:
         if re.fullmatch(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}", theirs):
             raise WorkbenchError(
-                f"The oracle writes a number under '{codec.show_path(path)}' with separators or a unit, which can be "
+                f"The oracle writes a number under '{show_path(path)}' with separators or a unit, which can be "
                 "read in several ways. Export plain numbers, such as 1234.50."
             )
         return False

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from workbench.findings import Report
+from workbench.report import Report
 
 FORMATS = ("text", "json", "junit", "github", "html")
 

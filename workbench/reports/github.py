@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from workbench.findings import Finding, Report
+from workbench.findings import Finding
+from workbench.report import Report
 from workbench.reports import text
 from workbench.reports.examples import times
 from workbench.reports.values import visible

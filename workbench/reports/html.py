@@ -6,7 +6,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from workbench.findings import Report, counted
+from workbench.findings import counted
+from workbench.report import Report
 from workbench.reports import examples, graph, timeline, values
 
 

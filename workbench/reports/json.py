@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from workbench.findings import Report
+from workbench.report import Report
 from workbench.reports.values import as_json
 
 FORMAT_VERSION = 1  # goes up when a key is removed or changes its meaning, not when one is added

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from workbench.findings import Report
+from workbench.report import Report
 from workbench.reports import text
 from workbench.reports.examples import place_of, times
 from workbench.reports.values import visible

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
-from workbench.findings import Table
+from workbench.json_values import codec
+from workbench.report import Table
 
 # Controls, line separators, invisible and bidirectional marks, half surrogate pairs, and what XML forbids.
 _UNSAFE = re.compile(

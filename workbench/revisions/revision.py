@@ -15,8 +15,9 @@ from alembic.util import CommandError, rev_id
 
 from workbench.checks.lock import pins
 from workbench.errors import WorkbenchError
-from workbench.findings import Report, counted
+from workbench.findings import counted
 from workbench.project import Project
+from workbench.report import Report
 
 _INI = """[alembic]
 script_location = %(here)s/migrations

@@ -16,13 +16,13 @@ from workbench.checks.lock import pins
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import family_of
-from workbench.findings import Fault, Report
-from workbench.migration.apply import Pace
+from workbench.findings import Fault
+from workbench.migration.apply import BatchOptions
 from workbench.migration.history import History
 from workbench.migration.migrate import Options, migrate
 from workbench.migration.rollback import rollback
-from workbench.project import Project
-from workbench.replay.harness import load_guarded
+from workbench.project import Project, load_guarded
+from workbench.report import Report
 from workbench.stores.database import connect
 from workbench.stores.mapping import UnknownLayout
 from workbench.upcasting.chain import Scope
@@ -86,7 +86,9 @@ def _has_events(project: Project) -> bool:
     except WorkbenchError as error:
         with connect(project.config.required_store()) as db:
             others = [name for name in db.tables() if not name.endswith("alembic_version")]
-            absent = isinstance(error, UnknownLayout) or not db.columns(project.config.layout.get("table", "events"))
+            absent = isinstance(error, UnknownLayout) or not db.columns(
+                project.config.layout.given.get("table", "events")
+            )
             if absent and not any(db.one(f"SELECT 1 FROM {db.table(name)} LIMIT 1") for name in others):
                 return False
         raise
@@ -103,7 +105,9 @@ def _upgrade(
             f"Revision {revision} is pinned to another behaviour of {changed[0]} than workbench.lock has."
         )
     scope = Scope(frozenset(steps), frozenset(map(family_of, only)) if only else None)
-    options = Options(offline=offline, scope=scope, reason=reason, revision=revision, pace=Pace(shared=not offline))
+    options = Options(
+        offline=offline, scope=scope, reason=reason, revision=revision, pace=BatchOptions(shared=not offline)
+    )
     return migrate(project, options, confirm=lambda question: None)
 
 
@@ -120,7 +124,9 @@ def _downgrade(project: Project, revision: str, offline: bool) -> Report | None:
         if (latest := in_effect.pop()).details.get("revision") != revision:
             raise WorkbenchError(f"Migration {latest.number} was made after revision {revision}. Roll that back first.")
         reason = f"downgrade of revision {revision}"
-        report = rollback(project, lambda question: None, offline=offline, reason=reason, pace=Pace(shared=not offline))
+        report = rollback(
+            project, lambda question: None, offline=offline, reason=reason, pace=BatchOptions(shared=not offline)
+        )
         if not report.ok:
             break
     return report

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from workbench.codec import show_path
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
+from workbench.json_values.paths import show_path
 from workbench.schemas.documents import parse
 from workbench.schemas.schema import Retrieve, Schema, draft_of, nothing_to_retrieve
 

@@ -6,8 +6,9 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench import codec
 from workbench.findings import Place
+from workbench.json_values import codec
+from workbench.json_values.paths import Path
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError
@@ -26,7 +27,7 @@ LATEST_DRAFT = "https://json-schema.org/draft/2020-12/schema"
 
 
 class Violation(NamedTuple):
-    path: codec.Path
+    path: Path
     rule: str  # from the schema alone: it holds nothing of the payload
 
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import instant
-from workbench.stores import open_store
+from workbench.json_values import codec
 from workbench.stores.database import Database, connect
 from workbench.stores.jsonl import COLUMNS, is_log_file
 from workbench.stores.layout import Layout
+from workbench.stores.opening import open_store
 from workbench.stores.soundness import UNFINISHED
 from workbench.stores.store import Store
 

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 import msgspec
 
-from workbench.codec import MAX_PAYLOAD_BYTES
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.stores.database import Database, connect
 from workbench.stores.mapping import UnknownLayout
 

@@ -99,12 +99,14 @@ def _configured(layout: Layout, settings: dict[str, Any]) -> Layout:
 
 def _names(key: str, value: Any) -> tuple[str, ...]:
     names = [value] if isinstance(value, str) else value
-    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
         raise WorkbenchError(f"[layout]: `{key}` must be a column's name, or a list of them.")
     return tuple(names)
 
 
 def _pointer(role: str, entry: Any) -> Pointer:
+    if hasattr(entry, "__struct_fields__"):
+        entry = {key: getattr(entry, key) for key in entry.__struct_fields__ if getattr(entry, key)}
     entry = dict(entry) if isinstance(entry, dict) else {}
     where = entry.pop("where", {})
     if not isinstance(where, dict) or not all(isinstance(text, str) for text in where.values()):

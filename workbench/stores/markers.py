@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.errors import WorkbenchError
 from workbench.events import VERSION, Row
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
 
 NO_PLACE_FOR_VERSION = Code(
     "no-place-for-version",

@@ -6,9 +6,9 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from workbench.codec import MAX_PAYLOAD_BYTES
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Fault
+from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 
 ENCRYPTED_PAYLOAD = Code(
     "encrypted-payload",

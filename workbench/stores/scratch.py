@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.stores import private_folder
 from workbench.stores.database import Database, connect
+from workbench.stores.opening import private_folder
 from workbench.stores.sqlite import Sqlite
 from workbench.stores.store import EVERYTHING, Selection, Store, View
 

@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from workbench import codec
-from workbench.codec import MAX_PAYLOAD_BYTES, encode
 from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Event, Kind, Row, family_of
 from workbench.findings import Code, Fault, place_of
+from workbench.json_values import codec
+from workbench.json_values.codec import MAX_PAYLOAD_BYTES, encode
 from workbench.schemas.schema import Schema
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain, Scope

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.events import Event, Row
 from workbench.findings import Fault
+from workbench.json_values import codec
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.faults import MISSING_CONTEXT, UNREADABLE_PAYLOAD
 from workbench.upcasting.run import Earlier, Run, Stream

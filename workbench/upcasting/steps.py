@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from workbench.definitions import announce, caller
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Place
-from workbench.made import announce, caller
 
 Function = Callable[..., Any]
 

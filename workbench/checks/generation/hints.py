@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from workbench import codec
 from workbench.checks.generation.samples import distinct
 from workbench.findings import is_users_file
+from workbench.json_values import codec
 from workbench.upcasting.steps import Step
 
 _MAX_HINTS = 100

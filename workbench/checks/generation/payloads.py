@@ -6,13 +6,13 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from workbench import codec
 from workbench.checks.generation.drawing import draw
 from workbench.checks.generation.numbers import random_numbers
 from workbench.checks.generation.samples import distinct, extremes, map_keys, samples
 from workbench.checks.generation.text import random_text
 from workbench.checks.shapes import Form, Shape, shape_of
 from workbench.checks.spots import ABSENT, put, spots
+from workbench.json_values import codec
 from workbench.schemas.schema import Schema
 
 

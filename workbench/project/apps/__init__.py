@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.modules import importing
 from workbench.project.apps.app import App
-from workbench.project.modules import importing
 
 
 def load_app(name: str, root: Path) -> App:

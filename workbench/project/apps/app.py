@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.events import Kind
 from workbench.findings import Place
-from workbench.projection import Projection
+from workbench.projections.projection import Projection
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.steps import Step
 

@@ -12,12 +12,12 @@ from eventsourcing import domain, utils
 from eventsourcing.persistence import StoredEvent, find_id_convertor
 from eventsourcing.popo import POPOFactory
 
-from workbench import codec
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event, Kind, Row
 from workbench.findings import place_of
+from workbench.json_values import codec
 from workbench.project.apps.app import App, place_of_code
-from workbench.projection import Projection
+from workbench.projections.projection import Projection
 from workbench.stores.layout import Layout
 from workbench.stores.layouts.eventsourcing import BOOKKEEPING, Eventsourcing
 from workbench.stores.packing import Packing

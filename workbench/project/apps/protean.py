@@ -12,7 +12,7 @@ from protean.utils.eventing import Message
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Kind
 from workbench.project.apps.app import App, place_of_code
-from workbench.projection import Projection
+from workbench.projections.projection import Projection
 from workbench.stores.layouts.protean import TYPE, VERSION
 from workbench.stores.markers import put
 from workbench.upcasting.chain import Chain

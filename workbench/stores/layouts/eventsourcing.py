@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.events import Row
+from workbench.json_values import codec
 from workbench.stores.database import Database
 from workbench.stores.layout import Layout, Pointer
 from workbench.stores.markers import put, take

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from workbench import codec
 from workbench.events import Row
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
 from workbench.stores.database import Column, Database
 from workbench.stores.layouts.message_db import MessageDb, in_metadata
 from workbench.stores.markers import InType, put, take

@@ -1,0 +1,107 @@
+"""Guessing the `[layout]` of a store that is not recognized, from the names and keys of its columns."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.project import Project
+from workbench.stores.database import Database, connect
+from workbench.stores.jsonl import is_log_file, numbered_lines
+from workbench.stores.mapping import UnknownLayout
+from workbench.stores.opening import open_store
+from workbench.stores.store import Store
+
+Settings = dict[str, Any]
+# Likeliest first, in lower case and without underscores. Each column takes the first part that wants it.
+_NAMES = {
+    "data": "data payload eventdata eventpayload messagedata body content state event",
+    "type": "eventtype payloadtype messagetype eventname type event name kind topic",
+    "stream_id": "streamid aggregateid aggregateidentifier aggregateuuid aggregaterootid aggregateidentity "
+    "entityid persistenceid originatorid streamname stream aggregate",
+    "position": "position globalposition globalindex globalsequence seqid ordering offset id eventid",
+    "sequence": "sequence sequencenumber sequencenr seq seqno streamversion streamposition aggregateversion "
+    "aggregaterootversion eventnumber playhead version revision",
+    "version": "schemaversion eventversion typeversion payloadversion payloadrevision version revision",
+    "metadata": "metadata meta eventmetadata headers customheaders",
+    "recorded_at": "recordedat recordedon createdat occurredat occurredon insertedat timestamp created time ts at",
+    "archived": "isarchived archived isdeleted deleted deletedat",
+}
+_INTEGERS = ("position", "sequence")
+_TENANTS = ("tenantid", "tenant")
+
+
+@contextmanager
+def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Store, Settings]]:
+    """The store, and the settings beyond the project's own that opened it."""
+    location, extra = project.config.required_store(), {"table": table} if table else {}
+    adopt = project.app.adopt if project.app else list
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(open_store(location, project.config.layout.given | extra, adopt=adopt))
+        except UnknownLayout as unknown:
+            if not (extra := propose(location, table or project.config.layout.given.get("table")) or {}):
+                advice = "Nothing there looks like a stream, a type and a payload, so name those under [layout]."
+                raise WorkbenchError(f"{str(unknown).partition(' Map ')[0]} {advice}") from None
+            store = stack.enter_context(open_store(location, extra))
+        yield store, extra
+
+
+def propose(location: str, table: str | None = None) -> Settings | None:
+    if is_log_file(location):
+        _, line = next(numbered_lines(Path(location)))
+        first = json.loads(line)
+        found = _match({key: type(value) is int for key, value in first.items()}, [])
+        return found and {part: key for part, key in found.items() if part != key and part != "archived"}
+    with connect(location) as db:
+        tables = (
+            [table] if table else [it for it in db.tables() if not re.search(r"(^|\.)wb_|snapshot|outbox", it.lower())]
+        )
+        proposals = [proposal for each in tables if (proposal := _for_table(db, each))]
+    return max(proposals, key=lambda it: ("event" in it["table"].lower(), len(it)), default=None)
+
+
+def _for_table(db: Database, table: str) -> Settings | None:
+    columns, keys = db.columns(table), db.unique_keys(table)
+    integers = {name: bool(re.search("int|serial", column.type)) for name, column in columns.items()}
+    if not (found := _match(integers, keys)):
+        return None
+    stream = found["stream_id"] if isinstance(found["stream_id"], list) else [found["stream_id"]]
+    if tenants := [name for name in columns if _plain(name) in _TENANTS and name not in stream]:
+        found["stream_id"] = [*tenants, *stream]
+    if "position" not in found:
+        order = [found.get("recorded_at"), *(keys[0] if keys else [*stream, found.get("sequence")])]
+        found["order"] = [name for name in dict.fromkeys(order) if name]
+    return {"table": table, **found, **{part: "" for part in ("sequence", "version") if part not in found}}
+
+
+def _match(integers: dict[str, bool], keys: list[tuple[str, ...]]) -> Settings | None:
+    """`integers` has every column, and says whether it holds one."""
+    found: Settings = {}
+    free = {_plain(name): name for name in integers}
+    for key in keys:  # a stream and a sequence are unique together
+        counters = [name for name in key if integers.get(name) and not _plain(name).endswith("id")]
+        if len(key) > 1 and len(counters) == 1 and all(key) and not found:
+            stream = [name for name in key if name not in counters and _plain(name) not in _NAMES["archived"].split()]
+            found = {"stream_id": stream[0] if len(stream) == 1 else stream, "sequence": counters[0]}
+            free = {plain: name for plain, name in free.items() if name not in (*stream, *counters)}
+    for part, names in _NAMES.items():
+        fitting = [it for it in names.split() if it in free and (integers[free[it]] or part not in _INTEGERS)]
+        if fitting and part not in found:
+            found[part] = free.pop(fitting[0])
+    return (
+        {part: found[part] for part in _NAMES if part in found} if {"stream_id", "type", "data"} <= {*found} else None
+    )
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
+
+
+def as_toml(settings: Settings) -> str:
+    """JSON's strings and lists are TOML's too, but for the DEL character."""
+    values = {key: json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f") for key, value in settings.items()}
+    return "".join(f"{key} = {value}\n" for key, value in values.items())

@@ -1,0 +1,166 @@
+"""JSON text to values and back, without changing a digit."""
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any, NoReturn
+
+import msgspec
+
+from workbench.json_values.paths import Path
+
+MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
+MAX_NESTING = 127  # the validator's parser goes no deeper
+
+Decode = Callable[[bytes], Any]
+
+
+class Number(float):
+    """A float that remembers how it was written, so that it is written back the same way."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __repr__(self) -> str:
+        # Print as the application's own floats do, unless that would lose digits.
+        short = float.__repr__(self)
+        return short if short == self.text or Decimal(short) == Decimal(self.text) else self.text
+
+
+def exact_number(text: str) -> Number:
+    number = Number(text)
+    number.text = text
+    return number
+
+
+class ForgottenError(TypeError):
+    """Code computed with a value whose key was destroyed."""
+
+
+class _Forgotten:
+    __slots__ = ()
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise ForgottenError("this value was forgotten: move it, or test for it with `is FORGOTTEN`")
+
+    __str__ = __format__ = __bool__ = __hash__ = __eq__ = __ne__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __len__ = __iter__ = __contains__ = __getitem__ = _refuse
+    __int__ = __float__ = __index__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):  # copy, pickle and debuggers probe for hooks
+            raise AttributeError(name)
+        self._refuse()
+
+    def __repr__(self) -> str:
+        return "FORGOTTEN"
+
+    def __reduce__(self) -> str:
+        return "FORGOTTEN"
+
+
+FORGOTTEN: Any = _Forgotten()
+FORGOTTEN_JSON = "$wb:forgotten"  # the string that stands for it in JSON text
+_FORGOTTEN_BYTES = FORGOTTEN_JSON.encode()
+
+
+def _encode_ours(value: object) -> Any:
+    if type(value) is Number:
+        return msgspec.Raw(value.text)
+    if value is FORGOTTEN:
+        return FORGOTTEN_JSON
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+decode: Decode = msgspec.json.Decoder(float_hook=exact_number).decode
+# Lenient: it converts dates, sets and the like. `first_non_json` names what would not come back as it went in.
+encode: Callable[[Any], bytes] = msgspec.json.Encoder(enc_hook=_encode_ours).encode
+
+
+def decode_with_forgotten(text: bytes) -> Any:
+    """`decode` for projects that have a key store."""
+    return _restore_forgotten(decode(text)) if _FORGOTTEN_BYTES in text else decode(text)
+
+
+def _restore_forgotten(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _restore_forgotten(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_restore_forgotten(item) for item in value]
+    return FORGOTTEN if value == FORGOTTEN_JSON else value
+
+
+def why_unreadable(text: bytes) -> str | None:
+    """The end of a sentence on why a stored payload cannot be used."""
+    if len(text) > MAX_PAYLOAD_BYTES:
+        return f"is larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MiB"
+    try:
+        too_deep = first_non_json(decode(text))
+    except RecursionError:
+        too_deep = ((), "")
+    except ValueError:
+        if text.lstrip().startswith((b"<", b"---")):
+            return "is XML or YAML, and only JSON is supported"
+        return "is not JSON" if text.strip() else "is empty"
+    return f"is nested deeper than the limit of {MAX_NESTING} levels" if too_deep else None
+
+
+def first_non_json(value: Any, path: Path = ()) -> tuple[Path, str] | None:
+    """Where a value holds something that JSON cannot, and what that is."""
+    if len(path) >= MAX_NESTING and isinstance(value, dict | list):
+        return path[:1], f"more than {MAX_NESTING} levels of nesting, or a cycle"
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(value, dict):
+        if not all(isinstance(key, str) and _is_unicode(key) for key in value):
+            return path, "a key that is not text"
+        items = value.items()
+    elif isinstance(value, list):
+        items = enumerate(value)
+    elif type(value) is str:
+        return None if _is_unicode(value) else (path, "half a surrogate pair")
+    elif type(value) is float:
+        return None if math.isfinite(value) else (path, "NaN or infinity")
+    elif value is None or value is FORGOTTEN or type(value) in (bool, int, Number):
+        return None
+    else:
+        return path, f"a {type(value).__name__}"
+    return next(filter(None, (first_non_json(item, (*path, key)) for key, item in items)), None)
+
+
+def _is_unicode(text: str) -> bool:
+    return not any("\ud800" <= character <= "\udfff" for character in text)
+
+
+def number_by_value(text: str) -> str:
+    """One spelling per value, as `jsonb` reads them: 1.50 is 1.5 and 1e2 is 100, but 1.0 is not 1."""
+    if "e" in text or "E" in text:
+        number = Decimal(text)
+        if abs(number.adjusted()) > 1000:
+            return text
+        text = format(number, "f")
+    if text[-1] == "0" and "." in text:
+        text = text.rstrip("0")
+        return text + "0" if text[-1] == "." else text
+    return text
+
+
+_decode_by_value = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(number_by_value(text))).decode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+def canonical(text: bytes) -> bytes:
+    """Equal for JSON texts that differ only in key order, spacing and spelling. Other text stays as it is."""
+    try:
+        return _encode_sorted(_decode_by_value(text))
+    except (ValueError, RecursionError):
+        return text
+
+
+def has_duplicate_keys(text: bytes) -> bool:
+    """Decoding keeps only the last of two equal keys, so a rewrite would lose the other."""
+    if text.count(b'"') == encode(decode(text)).count(b'"') and b"\\u0022" not in text:
+        return False
+    found = []
+    json.loads(text, object_pairs_hook=lambda pairs: found.append(len(dict(pairs)) < len(pairs)))
+    return any(found)

@@ -1,0 +1,112 @@
+"""Importing a user's modules, and collecting the steps or projections that they define."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from workbench.definitions import listening
+from workbench.errors import WorkbenchError, without_passwords
+from workbench.findings import Place, place_of
+
+T = TypeVar("T", bound=Any)
+
+
+def collect(wanted: type[T], root: Path, key: str, setting: str | None) -> list[T]:
+    """The values of a type, alone or in a list, at the top level of a folder, a file or an import path."""
+    path = root / (setting or key)
+    if setting is None and not path.is_dir() and not (path := path.with_suffix(".py")).is_file():
+        return []
+    with importing(root), listening() as made:
+        modules = _import_path(path, root) if path.exists() else _import_name(setting or key, key)
+    found: dict[int, T] = {}
+    for module in modules:
+        for value in vars(module).values():
+            items = value if type(value) in (list, tuple) else [value]
+            found |= {id(item): item for item in items if issubclass(type(item), wanted)}
+    files = {vars(module).get("__file__") for module in modules}
+    for each in made:
+        if type(each) is wanted and id(each) not in found and each.place.file in files:
+            raise WorkbenchError(
+                f"{each.place}: this {wanted.__name__.lower()} would never run. "
+                "Give it a name of its own at the module's top level, or put it in a list there."
+            )
+    return list(found.values())
+
+
+@contextmanager
+def importing(root: Path) -> Iterator[None]:
+    """Import from the project's folder, and turn a failure into an error with the user's file and line."""
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    importlib.invalidate_caches()
+    # Cached bytecode can outlive an edit made within the same second, and would then be tested in its place.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    except SyntaxError as error:
+        place = Place(error.filename or "?", error.lineno or 1)
+        raise WorkbenchError(f"{place}: {type(error).__name__}: {error.msg}. Mend that line.") from None
+    except (Exception, SystemExit) as error:
+        if not (where := place_of(error)):
+            raise
+        problem = error if isinstance(error, WorkbenchError) else f"{type(error).__name__} on import: {error}"
+        raise WorkbenchError(without_passwords(f"{where}: {problem}")) from error
+    finally:
+        sys.dont_write_bytecode = before
+
+
+def _import_name(name: str, key: str) -> list[ModuleType]:
+    try:
+        module = None if name.startswith(".") else importlib.import_module(name)  # "./x" is a path
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        module = None
+    if module is None:
+        raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.")
+    return _with_submodules(module)
+
+
+def _import_path(path: Path, root: Path) -> list[ModuleType]:
+    """Import under the name that the user's other modules know it by, whatever else has had that name."""
+    path, root = path.resolve(), root.resolve()
+    if path.parent != root and path.is_relative_to(root):
+        parts = path.relative_to(root).with_suffix("").parts
+        if (root / parts[0] / "__init__.py").is_file():  # part of the application's own package
+            return _with_submodules(importlib.import_module(".".join(parts)))
+    name = path.stem
+    displaced = {each: sys.modules.pop(each) for each in list(sys.modules) if each.partition(".")[0] == name}
+    file = path / "__init__.py" if path.is_dir() else path
+    spec = importlib.util.spec_from_file_location(name, file) if file.is_file() else None
+    if spec is None:
+        spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+        spec.submodule_search_locations = [str(path)]
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module.__dict__["_loaded_by_workbench"] = True
+    try:
+        if file.is_file() and spec.loader:
+            spec.loader.exec_module(module)
+        return _with_submodules(module)
+    finally:
+        if not hasattr(displaced.get(name), "_loaded_by_workbench"):
+            sys.modules.update(displaced)  # the application's own stay its own
+
+
+def _with_submodules(module: ModuleType) -> list[ModuleType]:
+    modules = [module]
+    for folder in map(Path, getattr(module, "__path__", ())):
+        for file in sorted(folder.rglob("*.py")):
+            parts = file.relative_to(folder).with_suffix("").parts
+            if any(part.startswith(".") for part in parts) or parts[-1] in ("__main__", "conftest"):
+                continue
+            if any("." in part for part in parts):
+                raise WorkbenchError(f"{file} cannot be imported, because of the dot in its name. Rename it.")
+            name = ".".join((module.__name__, *parts)).removesuffix(".__init__")
+            modules.append(importlib.import_module(name))
+    return modules

@@ -1,0 +1,157 @@
+"""Stand-ins: other values of the same form, drawn with a secret.
+
+A stand-in obeys every rule, from any schema, that its original obeys. So it depends on the value alone, is the same
+in every type and version, and is still valid wherever a step moves it. Numbers are handled as their text, since a
+step may turn "123" into 123.
+"""
+
+import hashlib
+import hmac
+import re
+import string
+import unicodedata
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cache
+from itertools import count
+from typing import Any
+
+from workbench.json_values import codec
+from workbench.privacy.walk import Marks, Spot
+from workbench.schemas.schema import Schema
+
+# Code parses these whether or not a schema declares them.
+_FORMATS = ("date", "date-time", "time", "duration", "email", "ipv4", "ipv6", "uuid")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\d|\.\d+$)")  # code relies on these, too
+Rule = Callable[[str], bool]
+
+
+class Pseudonyms:
+    def __init__(self, marks: Marks, secret: bytes) -> None:
+        self._secret = secret
+        self._enums: set[frozenset[str]] = set()
+        for_text: list[dict[str, Any]] = [{"format": name} for name in _FORMATS]
+        for_numbers: list[dict[str, Any]] = [{"type": "integer"}]
+        for kind in marks.catalog:
+            draft = {"$schema": marks.catalog[kind].draft}
+            for _, field, inside in marks.of(kind).declared():
+                if field.personal or inside:
+                    self._enums.add(frozenset(text_of(it) for it in field.members if _is_text_or_number(it)))
+                    for_numbers += [draft | {key: it[key] for key in _BOUNDS if key in it} for it in field.schemas]
+                for schema in () if field.cleared else field.schemas:
+                    for_text += [{"pattern": pattern} for pattern in schema.get("patternProperties", ())]
+                    for each in (schema, schema.get("propertyNames")):
+                        if isinstance(each, dict):
+                            for_text.append(draft | {key: each[key] for key in ("pattern", "format") if key in each})
+        self._rules = [_is_moment, *map(_text_rule, _distinct(for_text)), *map(_number_rule, _distinct(for_numbers))]
+        self._rules += [_is_number, *(members.__contains__ for members in self._enums if members)]
+
+    def digest(self, text: str) -> bytes:
+        return hmac.digest(self._secret, text.encode(), "sha256")
+
+    def other(self, value: Any) -> Any:
+        """A different scalar, if there can be one."""
+        return not value if isinstance(value, bool) else like(value, next(self.candidates(text_of(value))))
+
+    def candidates(self, text: str) -> Iterator[str]:
+        """Without end. The first differs from the text wherever it can."""
+        verdicts = [rule(text) for rule in self._rules]
+
+        def fits(candidate: str) -> bool:
+            # Breaking the same rules matters too: one value must not take a stand-in that another has few of.
+            return all(rule(candidate) == verdict for rule, verdict in zip(self._rules, verdicts, strict=True))
+
+        members = sorted(filter(fits, next((it for it in self._enums if text in it), ())))
+        seed, alphabets = self.digest(text), _alphabets(text)
+        for attempt in count():
+            stream = hashlib.shake_256(seed + str(attempt).encode()).digest(4 * len(text) + 4)
+            draws = [int.from_bytes(stream[at : at + 4]) for at in range(0, len(stream), 4)]
+            if members:
+                others = [it for it in members if attempt or it != text] or members
+                yield others[draws[0] % len(others)]
+            else:
+                differing = [it.replace(own, "") or own for it, own in zip(alphabets, text, strict=True)]
+                yield _drawn(text, alphabets if attempt else differing, draws, fits)
+
+
+def _is_text_or_number(value: Any) -> bool:
+    return isinstance(value, str | int | float) and not isinstance(value, bool)
+
+
+def is_replaceable(spot: Spot) -> bool:
+    """A constant that is not itself marked tells an object's form, such as which branch of a union it takes."""
+    if spot.value in (None, codec.FORGOTTEN_JSON) or isinstance(spot.value, dict | list):
+        return False
+    return spot.field.personal or not any(it.get("const") == spot.value for it in spot.field.schemas)
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    text = codec.encode(value).decode()
+    return codec.number_by_value(text) if isinstance(value, float) else text
+
+
+def like(value: Any, text: str) -> Any:
+    """The reverse of `text_of`."""
+    return text if isinstance(value, str) else codec.decode(text.encode())
+
+
+def _drawn(text: str, alphabets: list[str], draws: list[int], fits: Rule) -> str:
+    starts = [draw % len(alphabet) for alphabet, draw in zip(alphabets, draws, strict=False)]
+    if fits(whole := "".join(alphabet[start] for alphabet, start in zip(alphabets, starts, strict=True))):
+        return whole
+    # A character at a time, so that what a pattern fixes stays. Twice, since one change may open the way for another.
+    for at in [*range(len(text))] * 2:
+        turned = alphabets[at][starts[at] :] + alphabets[at][: starts[at]]
+        text = next(filter(fits, (text[:at] + it + text[at + 1 :] for it in turned)), text)
+    return text
+
+
+def _alphabets(text: str) -> list[str]:
+    """What each character may become. No zero comes to lead or trail a number, which would then be a shorter one."""
+    kept, number = match.end() if (match := _KEPT_START.match(text)) else 0, _is_number(text)
+    alphabets = [it if at < kept or (number and it in "eE") else _like(it) for at, it in enumerate(text)]
+    if not kept and (match := re.match(r"[-+]?[1-9][\d.]", text)):
+        alphabets[match.end() - 2] = string.digits[1:]
+    if number and "." in text and text[-1] != "0":
+        alphabets[-1] = string.digits[1:]
+    return alphabets
+
+
+@cache
+def _like(character: str) -> str:
+    """The characters of the same sort and script."""
+    if character.isascii():
+        classes = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
+        return next((it for it in classes if character in it), character)
+    first, category = ord(character) & ~0xFF, unicodedata.category(character)
+    return "".join(it for it in map(chr, range(max(first, 128), first + 256)) if unicodedata.category(it) == category)
+
+
+def _distinct(rules: list[dict[str, Any]]) -> list[Schema]:
+    return [Schema(rule) for rule in {repr(it): it for it in rules if it.keys() != {"$schema"}}.values()]
+
+
+def _text_rule(schema: Schema) -> Rule:
+    return lambda text: schema.is_valid(codec.encode(text))
+
+
+def _number_rule(schema: Schema) -> Rule:
+    return lambda text: (
+        len(text) < 100 and "e" not in text.lower() and _is_number(text) and schema.is_valid(text.encode())
+    )
+
+
+def _is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
+def _is_moment(text: str) -> bool:
+    """Also without an offset, which `date-time` requires."""
+    try:
+        return text[4:5] == "-" and bool(datetime.fromisoformat(text))
+    except ValueError:
+        return False

@@ -1,0 +1,1 @@
+"""Projections, written in Python or as programs in other languages."""

@@ -1,0 +1,69 @@
+"""Projections: an initial state and a handler per event type, folded over events."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from workbench.definitions import announce, caller
+from workbench.errors import WorkbenchError
+from workbench.events import Event, Row
+from workbench.findings import Place
+
+Handler = Callable[[Any, Event], Any]
+H = TypeVar("H", bound=Handler)
+
+
+class Projection:
+    """A state per stream, or per `key(event)`. `result` maps a final state to what is compared and reported."""
+
+    def __init__(
+        self,
+        name: str,
+        initial: Callable[[], Any] = dict,
+        key: Callable[[Event], Hashable] | None = None,
+        result: Callable[[Any], Any] | None = None,
+    ) -> None:
+        if not callable(initial):
+            raise WorkbenchError("`initial` must be a function that makes a new state, such as `lambda: {}`.")
+        self.name, self.initial, self.key, self.result = name, initial, key, result
+        self.place = caller()
+        self.restore: Callable[[Row], Any] | None = None  # a stored snapshot to a state, where a framework knows how
+        self.handlers: dict[str, Handler] = {}
+        self.places: dict[str, Place] = {}
+        announce(self)
+
+    def on(self, *types: str) -> Callable[[H], H]:
+        """Handle these event types. A handler returns the new state, or changes it and returns nothing."""
+        if not types or not all(isinstance(type, str) for type in types):
+            raise WorkbenchError('`on` takes event types, as in `@balance.on("MoneyDeposited")`.')
+        place = caller()
+
+        def register(handler: H) -> H:
+            from inspect import isasyncgenfunction, isgeneratorfunction
+
+            if isgeneratorfunction(handler) or isasyncgenfunction(handler):
+                raise WorkbenchError("A handler that yields would never run. Return the new state instead.")
+            for type in types:
+                if type in self.handlers:
+                    raise WorkbenchError(f"{self.name} already handles {type}, at {self.places[type]}.")
+                self.handlers[type] = _synchronous(handler)
+                self.places[type] = place
+            return handler
+
+        return register
+
+    def apply(self, states: dict[Any, Any], event: Event) -> None:
+        """Fold one event of a handled type into `states`."""
+        key = event.stream_id if self.key is None else self.key(event)
+        state = states[key] if key in states else self.initial()
+        new = self.handlers[event.type](state, event)
+        states[key] = state if new is None else new
+
+
+def _synchronous(handler: Handler) -> Handler:
+    from inspect import iscoroutinefunction
+
+    if not iscoroutinefunction(handler):
+        return handler
+    import asyncio
+
+    return lambda state, event: asyncio.run(handler(state, event))

@@ -1,1 +1,0 @@
-"""The parts of the harness: the guard, the stubs, the clock and chance."""

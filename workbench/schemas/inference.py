@@ -1,0 +1,207 @@
+"""The structure of payloads, without their values. Keys can be values too, as in a map by e-mail address."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from workbench.json_values import codec
+
+# A type's name, or (OBJECT, pairs of key and skeleton), (ARRAY, skeletons) or (TAGGED, pairs like an object's).
+Skeleton = str | tuple[str, frozenset[Any]]
+OBJECT, ARRAY, TAGGED = "object", "array", "tagged"
+ANY_KEY = "*"
+MAX_FIELDS = 250  # an object with more is a map
+
+_SCALARS = {str: "string", int: "integer", codec.Number: "number", bool: "boolean", type(None): "null"}
+_CLOCK = r"^[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?$"
+# Text that a transcoding has to parse. Without these, generated inputs could not be decoded.
+_FORMS: dict[str, dict[str, str]] = {
+    "hex uuid": {"pattern": "^[0-9a-f]{32}$"},
+    "decimal": {"pattern": r"^-?[0-9]{1,15}(\.[0-9]{1,12})?$"},
+    "date-time": {"format": "date-time"},
+    "local time": {"pattern": _CLOCK},
+    "date": {"format": "date"},
+    "uuid": {"format": "uuid"},
+}
+
+
+@lru_cache(maxsize=1024)
+def is_name(key: str) -> bool:
+    """Whether a programmer would have written this key. In doubt it is data, which only makes a schema looser."""
+    plain = re.sub(r"(?i)(sha|md|base|iso|int|utf|crc|rfc)[_-]?\d+", "", key)
+    return bool(re.fullmatch(r"[_$@#]*[^\W\d][\w:-]{0,63}|", plain)) and sum(map(str.isdigit, plain)) < 2 and bool(key)
+
+
+def skeleton(value: Any) -> Skeleton:
+    kind = type(value)
+    if kind is list:
+        return ARRAY, frozenset(map(skeleton, value))
+    if kind is not dict:
+        return _SCALARS[kind]
+    if len(value) == 2 and "_data_" in value and type(tag := value.get("_type_")) is str and is_name(tag):
+        data = value["_data_"]  # a rich value of the `eventsourcing` library: its tag is a name in the code
+        return TAGGED, frozenset([(tag, _form(data) if type(data) is str else skeleton(data))])
+    return OBJECT, frozenset(
+        [(key if is_name(key) else ANY_KEY, _SCALARS.get(type(it)) or skeleton(it)) for key, it in value.items()]
+    )
+
+
+def _form(text: str) -> str:
+    return next((name for name, fits in _form_tests() if fits(text)), "string")
+
+
+@cache
+def _form_tests() -> list[tuple[str, Any]]:
+    from jsonschema_rs import validator_for
+
+    return [(name, validator_for(rule, validate_formats=True).is_valid) for name, rule in _FORMS.items()]
+
+
+class Outline:
+    """All that was seen at one place of a kind's payloads."""
+
+    def __init__(self) -> None:
+        self.seen = self.objects = self.filled = 0  # values; those that were objects; those of them with any key
+        self.scalars: set[str] = set()
+        self.fields: dict[str, Outline] = {}
+        self.tags: dict[str, Outline] = {}
+        self.items: Outline | None = None
+        self.is_map = False
+
+    def add(self, shape: Skeleton, count: int = 1) -> None:
+        self.seen += count
+        if isinstance(shape, str):
+            self.scalars.add(shape)
+            return
+        container, parts = shape
+        if container == ARRAY:
+            self.items = self.items or Outline()
+            for item in parts:
+                self.items.add(item, count)
+            return
+        self.objects += count * (container == OBJECT)
+        self.filled += count * (container == OBJECT and bool(parts))
+        for key, part in parts:
+            children, key = (self.tags, key) if container == TAGGED else (self.fields, ANY_KEY if self.is_map else key)
+            children.setdefault(key, Outline()).add(part, count)
+        if len(self.fields) > MAX_FIELDS:
+            self._fold(list(self.fields))
+            self.is_map = True
+
+    @classmethod
+    def of(cls, parts: Iterable["Outline"]) -> "Outline":
+        whole = cls()
+        for part in parts:
+            whole._absorb(part)
+        return whole.settled()
+
+    def settled(self, like: "Outline | None" = None, top: bool = True) -> "Outline":
+        """Once all is added: forget the keys of what turns out to be a map, or is one in a wider outline."""
+        if like and ANY_KEY in like.fields and (unnamed := [key for key in self.fields if key not in like.fields]):
+            self._fold(unnamed)
+        rare = [key for key, field in self.fields.items() if field.seen * 2 <= self.filled]
+        alike = len({field.types for field in self.fields.values()} - {frozenset()}) == 1
+        # Versions of one payload can look scattered too, so it takes more to call a whole payload a map.
+        scattered = alike and len(rare) > (12 if top else 1) and len(rare) * 4 >= len(self.fields) * 3
+        if scattered:
+            self._fold(list(self.fields))
+        elif ANY_KEY in self.fields:  # the keys that look like names may be data as well
+            self._fold([key for key, field in self.fields.items() if field.seen < max(self.filled, 1 if top else 2)])
+        for key, field in self.fields.items():
+            field.settled(like and like.fields.get(key), top=False)
+        for tag, data in self.tags.items():
+            data.settled(like and like.tags.get(tag), top=False)
+        if self.items:
+            self.items.settled(like and like.items, top=False)
+        return self
+
+    def _fold(self, keys: list[str]) -> None:
+        values = Outline()
+        for key in {*keys, ANY_KEY} & self.fields.keys():
+            values._absorb(self.fields.pop(key))
+        self.fields[ANY_KEY] = values
+
+    def _absorb(self, other: "Outline") -> None:
+        self.seen += other.seen
+        self.objects += other.objects
+        self.filled += other.filled
+        self.scalars |= other.scalars
+        for mine, theirs in ((self.fields, other.fields), (self.tags, other.tags)):
+            for key, child in theirs.items():
+                mine.setdefault(key, Outline())._absorb(child)
+        if other.items:
+            self.items = self.items or Outline()
+            self.items._absorb(other.items)
+        if other.is_map or self.is_map:
+            self._fold(list(self.fields))
+            self.is_map = True
+
+    @property
+    def types(self) -> frozenset[str]:
+        """Apart from null."""
+        containers = {OBJECT: self.objects, ARRAY: self.items, TAGGED: self.tags}
+        return frozenset([*map(_family, self.scalars - {"null"}), *(it for it in containers if containers[it])])
+
+    def paths(self, shape: Skeleton | None, path: str = "") -> Iterator[str]:
+        """What tells one payload's shape from another's. A null, an empty list and a map's contents do not."""
+        if shape is None or shape == "null":  # stands for what every other payload has here
+            for key, field in self.fields.items():
+                if key != ANY_KEY and field.seen == self.objects:
+                    yield from field.paths(None, f"{path}.{key}")
+            if self.items:
+                yield from self.items.paths(None, f"{path}[]")
+            yield path
+            return
+        container, parts = (_family(shape), frozenset()) if isinstance(shape, str) else shape
+        yield path
+        if len(self.types) > 1:
+            yield f"{path} ({container})"
+        if container == ARRAY and self.items:
+            for item in parts or [None]:
+                yield from self.items.paths(item, f"{path}[]")
+        for key, part in parts if container == OBJECT else ():
+            if key != ANY_KEY and key in self.fields:
+                yield from self.fields[key].paths(part, f"{path}.{key}")
+
+    def allow_nulls_of(self, other: "Outline") -> None:
+        self.scalars |= other.scalars & {"null"}
+        for key in self.fields.keys() & other.fields.keys():
+            self.fields[key].allow_nulls_of(other.fields[key])
+        if self.items and other.items:
+            self.items.allow_nulls_of(other.items)
+
+    def schema(self, nullable: bool = False) -> dict[str, Any]:
+        """One that accepts all that was added, and no other field. With `nullable`, also null anywhere."""
+        scalars = self.scalars - {"integer"} if "number" in self.scalars else self.scalars
+        scalars = scalars | {"null"} if nullable else scalars
+        forms = [] if "string" in scalars else sorted(scalars & _FORMS.keys())
+        choices: list[dict[str, Any]] = [{"type": "string", **_FORMS[form]} for form in forms]
+        if self.objects:
+            choices.append(self._object(nullable))
+        if self.items:
+            choices.append({"type": "array", **({"items": self.items.schema(nullable)} if self.items.seen else {})})
+        for tag, data in sorted(self.tags.items()):
+            choices.append(_closed({"_type_": {"const": tag}, "_data_": data.schema()}, ["_type_", "_data_"]))
+        if names := sorted(scalars - _FORMS.keys(), key=lambda name: (name == "null", name)):
+            choices.append({"type": names[0] if len(names) == 1 else names})
+        if scalars == {"null"} and len(choices) == 1:
+            return {}  # nothing is known of what it holds when it is set
+        return choices[0] if len(choices) == 1 else {"anyOf": choices}
+
+    def _object(self, nullable: bool) -> dict[str, Any]:
+        named = {key: field for key, field in sorted(self.fields.items()) if key != ANY_KEY}
+        required = [key for key, field in named.items() if field.seen == self.objects]
+        schema = _closed({key: field.schema(nullable) for key, field in named.items()}, required)
+        if ANY_KEY in self.fields:
+            schema["additionalProperties"] = self.fields[ANY_KEY].schema()
+        return {keyword: it for keyword, it in schema.items() if it or keyword == "additionalProperties"}
+
+
+def _family(scalar: str) -> str:
+    """Whole prices are written as integers, which makes no other shape."""
+    return "number" if scalar == "integer" else "string" if scalar in _FORMS else scalar
+
+
+def _closed(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}

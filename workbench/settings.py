@@ -1,0 +1,151 @@
+"""Every setting as a typed struct, and the one parser that reads them from TOML tables."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from workbench.errors import WorkbenchError, did_you_mean, reject_unknown_keys
+
+T = TypeVar("T", bound=Struct)
+
+# A description ends the sentence "`key` must be ...".
+Text = Annotated[str | None, Meta(description="text in quotes")]
+Name = Annotated[Annotated[str, Meta(min_length=1)] | None, Meta(description="a name in quotes")]
+Names = Annotated[
+    str | Annotated[tuple[str, ...], Meta(min_length=1)] | None, Meta(description="a column's name, or a list of them")
+]
+Flag = Annotated[bool | None, Meta(description="true or false")]
+MetadataPaths = Annotated[
+    tuple[Annotated[str, Meta(pattern=r"^[^.]+(\.[^.]+)*$")], ...],
+    Meta(description='a list of paths in the metadata, such as ["user.ip"]'),
+]
+
+
+class PointerSettings(Struct, frozen=True):
+    """One entry of `heads`, `snapshots` or `checkpoints` under `[layout]`."""
+
+    table: Name = None
+    stream_id: Names = None
+    sequence: Name = None
+    position: Name = None
+    state: Name = None
+    type: Name = None
+    where: Annotated[dict[str, str], Meta(description='columns with their text, as in { source = "bank" }')] = {}
+
+
+class LayoutSettings(Struct, frozen=True, omit_defaults=True):
+    """`[layout]`. None means that a key is not given, and "" that the table has no such column."""
+
+    table: Name = None
+    stream_id: Names = None
+    sequence: Text = None
+    position: Text = None
+    order: Names = None
+    type: Name = None
+    version: Text = None
+    data: Name = None
+    metadata: Text = None
+    recorded_at: Text = None
+    event_id: Text = None
+    archived: Text = None
+    read_only: Flag = None
+    heads: list[PointerSettings] | None = None
+    snapshots: list[PointerSettings] | None = None
+    checkpoints: list[PointerSettings] | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The keys that are given, with their values."""
+        return {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
+
+
+class OracleSettings(Struct, frozen=True):
+    """`[oracles.NAME]`."""
+
+    query: Text = None
+    store: Text = None  # where the query runs; by default, in the event store's database
+    file: Text = None
+    snapshots: Flag = None
+    checkpoint: Annotated[str | int | None, Meta(description="a position, or a query for one")] = None
+
+
+class StubSettings(Struct, frozen=True):
+    """An entry of `[stubs]` that gives answers."""
+
+    recording: Text = None
+    lag: Annotated[float, Meta(ge=0, le=366 * 86_400, description="a number of seconds, from 0 to a year's")] = 0
+    from_event: Annotated[
+        Annotated[str, Meta(pattern=r"^(data|metadata)(\.[^.]+)+$")] | None,
+        Meta(description='a path into data or metadata, such as "metadata.ids"'),
+    ] = None
+
+
+class PrivacySettings(Struct, frozen=True):
+    """`[privacy]`."""
+
+    metadata: MetadataPaths = ()  # these count as `"x-personal": true`
+    keep_metadata: MetadataPaths = ()  # and these as `false`
+    forbid: Flag = None
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The keys of workbench.toml. A folder that is None is the default one, which may be missing."""
+
+    store: Text = None
+    scratch: Text = None
+    keys: Text = None
+    schemas: Text = None
+    upcasters: Text = None
+    projections: Text = None
+    app: Text = None
+    layout: LayoutSettings = LayoutSettings()
+    oracles: dict[str, OracleSettings] = {}
+    stubs: dict[str, StubSettings | Literal["mute"]] = {}
+    privacy: PrivacySettings = PrivacySettings()
+
+
+def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T:
+    """Read a TOML table as a struct. An error names the table, the key, and what the key takes."""
+    if not isinstance(table, dict):
+        raise WorkbenchError(f"{where} must be a table, with the keys {', '.join(struct.__struct_fields__)}.")
+    reject_unknown_keys(table, struct.__struct_fields__, str(where))
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        wanted, inner = struct.__annotations__[key], f"{prefix} {key}" if prefix else f"[{key}]"
+        if hasattr(wanted, "__metadata__"):  # a plain value, with its description
+            try:
+                values[key] = msgspec.convert(value, wanted)
+            except msgspec.ValidationError:
+                raise WorkbenchError(f"{where}: `{key}` must be {wanted.__metadata__[-1].description}.") from None
+        elif wanted == list[PointerSettings] | None:
+            values[key] = [parse(it, PointerSettings, inner) for it in (value if isinstance(value, list) else [value])]
+        elif not isinstance(value, dict):
+            raise WorkbenchError(f"{where}: `{key}` must be a table, [{key}].")
+        elif key == "oracles":
+            values[key] = {name: parse(it, OracleSettings, f"[oracles.{name}]") for name, it in value.items()}
+        elif key == "stubs":
+            values[key] = {name: _stub(name, it) for name, it in value.items()}
+        else:
+            values[key] = parse(value, wanted, inner, inner)
+    return struct(**values)
+
+
+def _stub(name: str, value: Any) -> StubSettings | str:
+    where = f'[stubs] "{name}"'
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
+        meant = ":".join(name.rsplit(".", 1))
+        hint = f" Did you mean '{meant}'?" if ":" in meant and ":" not in name else ""
+        raise WorkbenchError(f'{where}: a name is a module and a function in quotes, such as "bank.mail:send".{hint}')
+    if value == "mute":
+        return "mute"
+    if isinstance(value, dict):
+        stub = parse(value, StubSettings, where)
+        if value.keys() in ({"recording"}, {"recording", "lag"}, {"from_event"}):
+            return stub
+    raise WorkbenchError(
+        f"{where}: this is no kind of stub.{did_you_mean(str(value), ['mute'])} "
+        'Write "mute", { recording = "FILE" } or { from_event = "metadata.KEY" }.'
+    )

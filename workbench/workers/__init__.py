@@ -1,0 +1,1 @@
+"""Running tasks in worker processes, here or on a Dask cluster."""

@@ -1,0 +1,124 @@
+"""The same tasks on a Dask cluster. Each Dask worker runs them in processes of ours, on a shipped copy of the code."""
+
+import io
+import os
+import secrets
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from msgspec.structs import replace
+
+from workbench.config import ACCEPTED_FILE, Config
+from workbench.errors import WorkbenchError
+from workbench.project import Project
+from workbench.workers.pool import WorkerDied, Workers
+
+T = TypeVar("T")
+R = TypeVar("R")
+_CODE = (".py", ".js", ".mjs", ".cjs")
+
+
+class Cluster(Workers):
+    """Dask runs a lost worker's task again, and gives us one result for it."""
+
+    def __init__(self, project: Project, address: str, seed: int) -> None:
+        super().__init__(project, 1)
+        self._address, self._seed, self._token = address, seed, secrets.token_hex(8)
+
+    def __enter__(self) -> Self:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise WorkbenchError("--scheduler needs Dask. Install upcast-workbench with its `dask` extra.") from None
+        self._shipment = _pack(self.project)
+        try:
+            self._client = Client(self._address, timeout=10, set_as_default=False)
+        except (OSError, ValueError):
+            raise WorkbenchError(f"No Dask scheduler answers at {self._address}. Check --scheduler.") from None
+        try:
+            self._client.wait_for_workers(1, timeout=30)
+        except TimeoutError:
+            self._client.close()
+            raise WorkbenchError(f"The Dask scheduler at {self._address} has no workers.") from None
+        self.count = sum(self._client.nthreads().values())
+        self._executor = self._client.get_executor(pure=False)  # or two runs of one task would share a result
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._executor.shutdown(wait=False)
+        with suppress(OSError):
+            self._client.run(_release, self._token, on_error="ignore")
+        self._client.close()
+
+    def submit(self, function: Callable[[Project, T], R], task: T, apart: bool = False) -> "Future[R]":
+        from distributed import KilledWorker
+
+        order = _Order(self._token, self._shipment, self.project.config, self._seed, function, task)
+        result: Future[R] = Future()
+
+        def relay(remote: "Future[R]") -> None:
+            error = WorkerDied("The task was cancelled.") if remote.cancelled() else remote.exception()
+            if isinstance(error, KilledWorker):
+                error = WorkerDied("Every Dask worker that took this task was lost.")
+            result.set_exception(error) if error else result.set_result(remote.result())
+
+        self._executor.submit(_carry_out, order).add_done_callback(relay)
+        return result
+
+
+class _Order:
+    """A plain object, so that Dask does not look inside it for keys."""
+
+    def __init__(self, token: str, shipment: bytes, config: Config, seed: int, function: Any, task: Any) -> None:
+        self.token, self.shipment, self.config, self.seed = token, shipment, config, seed
+        self.function, self.task = function, task
+
+
+def _pack(project: Project) -> bytes:
+    """Code, schemas, accepted entries and recordings. No other file of the project leaves this machine."""
+    root, stubs = project.config.root, project.config.stubs.values()
+    recordings = [root / stub.recording for stub in stubs if not isinstance(stub, str) and stub.recording]
+    files = {*_code_under(root), *project.schema_folder.rglob("*"), root / ACCEPTED_FILE, *recordings}
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
+        for file in filter(Path.is_file, files):
+            if (name := os.path.relpath(file, root)).startswith(".."):
+                raise WorkbenchError(f"{file} lies outside {root}, so it cannot be shipped to a cluster.")
+            bundle.write(file, name)
+    return archive.getvalue()
+
+
+def _code_under(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.is_dir():
+            if not (path.name.startswith(".") or path.name == "node_modules" or (path / "pyvenv.cfg").exists()):
+                yield from _code_under(path)
+        elif path.suffix in _CODE:
+            yield path
+
+
+# On a Dask worker: the unpacked project and its processes, for each run that uses it now.
+_guests: dict[str, tuple[ExitStack, Workers]] = {}
+_guests_lock = threading.Lock()
+
+
+def _carry_out(order: _Order) -> Any:
+    with _guests_lock:
+        if order.token not in _guests:
+            stack = ExitStack()
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wb-")))
+            zipfile.ZipFile(io.BytesIO(order.shipment)).extractall(root)
+            project, env = Project(replace(order.config, root=root)), {"PYTHONHASHSEED": str(order.seed)}
+            _guests[order.token] = stack, stack.enter_context(Workers(project, env=env, cwd=root))
+    return _guests[order.token][1].submit(order.function, order.task).result()
+
+
+def _release(token: str) -> None:
+    if guest := _guests.pop(token, None):
+        guest[0].close()

@@ -1,0 +1,180 @@
+"""A pool of processes for user code.
+
+Each starts afresh, so it has its own hash seed and none of our connections, and each task's death is told apart:
+the standard pools offer neither, and import the caller's main script again.
+"""
+
+import faulthandler
+import json
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from workbench.config import Config
+from workbench.errors import WorkbenchError
+from workbench.findings import Fault
+from workbench.project import Project
+
+T = TypeVar("T")
+R = TypeVar("R")
+_START = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from workbench.workers.pool import serve; serve()"
+
+
+class WorkerDied(WorkbenchError):
+    pass
+
+
+def default_count() -> int:
+    """Workers start only when there are tasks for them, so this is a ceiling."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 16)
+
+
+class Workers:
+    """Calls `function(project, task)` in up to `count` processes, or in this one if `count` is 0."""
+
+    def __init__(
+        self,
+        project: Project,
+        count: int | None = None,
+        env: Mapping[str, str] | None = None,
+        path: list[str] | None = None,
+        cwd: Path | None = None,
+    ) -> None:
+        self.project, self.count = project, default_count() if count is None else count
+        self._env = {**os.environ, "PYTHONHASHSEED": "1", **(env or {})}
+        self._path, self._cwd = [os.path.abspath(entry) for entry in (sys.path if path is None else path)], cwd
+        self._threads, self._further = ThreadPoolExecutor(max(self.count, 1)), ThreadPoolExecutor(1)
+        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+        self._all: list[subprocess.Popen[bytes]] = []
+        self._lock, self._closed = threading.Lock(), False
+
+    def __enter__(self) -> Self:
+        if self.count:
+            self._idle.put(self._start())  # it loads the project while the caller opens the store
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._closed = True
+        for process in self._all:
+            process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        self._further.shutdown(cancel_futures=True)
+        for process in self._all:
+            with suppress(OSError), process:
+                pass
+
+    def submit(self, function: Callable[[Project, T], R], task: T, apart: bool = False) -> "Future[R]":
+        """The future raises what the function raised, or `WorkerDied`. `apart` takes one further process."""
+        if self.count:
+            return (self._further if apart else self._threads).submit(self._call, function, task)
+        done: Future[R] = Future()
+        done.set_result(function(self.project, task))
+        return done
+
+    def futures(self, function: Callable[[Project, T], R], tasks: Iterable[T]) -> Iterator["Future[R]"]:
+        """In the tasks' order, and never far ahead of the caller, so that results do not pile up."""
+        ahead: deque[Future[R]] = deque()
+        for task in tasks:
+            ahead.append(self.submit(function, task))
+            if len(ahead) > 2 * self.count:
+                yield ahead.popleft()
+        while ahead:
+            yield ahead.popleft()
+
+    def map(self, function: Callable[[Project, T], R], tasks: Iterable[T]) -> Iterator[R]:
+        return (future.result() for future in self.futures(function, tasks))
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._closed:
+                raise WorkerDied("The run was stopped.")
+            command = [sys.executable, "-P", "-c", _START, json.dumps(self._path)]
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self._cwd}
+            # In its own session, so that Ctrl-C reaches only us.
+            self._all.append(process := subprocess.Popen(command, env=self._env, start_new_session=True, **pipes))
+        _send(process.stdin, self.project.config)
+        return process
+
+    def _call(self, function: Callable[[Project, T], R], task: T) -> R:
+        try:
+            process = self._idle.get_nowait()
+        except queue.Empty:
+            process = self._start()
+        assert process.stdout
+        try:
+            _send(process.stdin, (function, task))
+            error, result = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            status = process.wait()
+            how = f"was ended by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+            raise WorkerDied(f"A worker process {how}.") from None
+        self._idle.put(process)
+        if error:
+            raise error
+        return result  # type: ignore[no-any-return]
+
+
+def _send(pipe: Any, message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def serve() -> None:
+    """A worker's life."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what user code prints goes to standard error
+    faulthandler.enable()
+    threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
+    with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
+        config: Config = pickle.load(requests)
+        project, failure = _attempt(_load, config, stack)
+        while True:
+            function, task = pickle.load(requests)
+            result, error = (None, failure) if failure else _attempt(function, project, task)
+            sys.stdout.flush()
+            _send(answers, (error, result))
+    os._exit(0)
+
+
+def _load(config: Config, stack: ExitStack) -> Project:
+    import workbench.stores.opening  # noqa: F401 - the slowest import, done before the first task is there
+    from workbench.guard.entry import kept_ready
+    from workbench.project import load_guarded
+
+    project = load_guarded(config)
+    stack.enter_context(kept_ready(config))
+    return project
+
+
+def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception | None]:
+    try:
+        return function(*arguments), None
+    except (WorkbenchError, Fault, OSError) as error:
+        return None, error
+    except BaseException as error:  # its message may quote a payload
+        account = f"{type(error).__name__} in a worker:\n{''.join(traceback.format_tb(error.__traceback__))}"
+        if isinstance(error, Exception):  # a bug of ours
+            return None, RuntimeError(account)
+        print(account, file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
