@@ -1,7 +1,9 @@
 import uuid
 
 import pytest
+from builder import ProjectFolder
 from hypothesis import HealthCheck, settings
+from samples import MEMBERS
 from support import sql, throwaway_postgres
 
 settings.register_profile(
@@ -40,3 +42,25 @@ def postgres(new_postgres):
 def database(request, tmp_path):
     """Where a store can be made, on each engine."""
     return request.getfixturevalue("postgres") if request.param == "postgres" else str(tmp_path / "events.db")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty project."""
+    return ProjectFolder(tmp_path).write({"workbench.toml": ""})
+
+
+@pytest.fixture
+def members(tmp_path):
+    """The sample project with personal data. Its store is not yet filled."""
+    return ProjectFolder(tmp_path, tmp_path / "events.db").write(MEMBERS)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow whatever starts PostgreSQL, runs the manual or installs the package."""
+    for item in items:
+        needs_postgres = "postgres_server" in getattr(item, "fixturenames", ())
+        on_postgres = hasattr(item, "callspec") and "postgres" in item.callspec.id
+        if needs_postgres or on_postgres or item.path.name in ("test_docs.py", "test_packaging.py"):
+            item.add_marker(pytest.mark.slow)

@@ -1,4 +1,4 @@
-"""Helpers for tests: projects on disk, stores in the default layout, and the real command line."""
+"""Helpers for tests: files, stores in the default layout, reports, and the real command line."""
 
 import glob
 import gzip
@@ -134,6 +134,66 @@ def sql(location, *statements):
         return cursor.fetchall() if cursor.description else []
 
 
+def dump(store, table="events"):
+    """Every column of every row, exactly."""
+    if "://" in store:
+        return [row for (row,) in sql(store, f"SELECT CAST(e AS text) FROM {table} e ORDER BY e")]
+    return [tuple((value, type(value)) for value in row) for row in sql(store, f"SELECT * FROM {table} ORDER BY 1, 2")]
+
+
+def outline(store):
+    """Describe each stored event in one line, without its payload."""
+    rows = sql(store, "SELECT position, stream_id, sequence, type, version FROM events ORDER BY position")
+    return [f"{position} {stream}#{sequence} {type}.v{version}" for position, stream, sequence, type, version in rows]
+
+
+def append(store, stream_id, kind, data):
+    """As an application does: the database gives the position, and the stream's last event the sequence."""
+    row = event(stream_id, kind, data)
+    sql(
+        store,
+        "INSERT INTO events (stream_id, sequence, type, version, data) VALUES "
+        f"('{stream_id}', (SELECT coalesce(max(sequence), 0) + 1 FROM events WHERE stream_id = '{stream_id}'), "
+        f"'{row['type']}', {row['version']}, '{row['data']}')",
+    )
+
+
+def tables(store):
+    """List the names of a store's tables."""
+    if "://" in store:
+        query = "SELECT tablename FROM pg_tables WHERE schemaname NOT IN ('pg_catalog', 'information_schema')"
+    else:
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
+    return sorted(name for (name,) in sql(store, query))
+
+
+def reset(store, events):
+    """Drop every table of a store, and fill it again."""
+    if "://" in store or Path(store).exists():
+        sql(store, "SELECT 1", *(f"DROP TABLE {name}" for name in tables(store)))
+    make_store(store, events)
+
+
+def states_in(file, projection=None):
+    """Read a file of states into a dict by key."""
+    lines = map(json.loads, file.read_text(encoding="utf-8").splitlines())
+    return {line["key"]: line["state"] for line in lines if projection is None or line["projection"] == projection}
+
+
+def codes(report):
+    return sorted({finding.code for finding in report.findings})
+
+
+def only_finding(report):
+    (finding,) = report.findings
+    return finding
+
+
+def passed(report):
+    assert report.ok, list(report.findings)
+    return report
+
+
 @contextmanager
 def throwaway_postgres(settings="-c fsync=off -c timezone=Asia/Kathmandu"):
     """A server on loopback; the URL of its `postgres` database."""
@@ -184,6 +244,8 @@ def wb(folder, *arguments, format="json", env=None):
     """Run the real command in a folder."""
     command = [sys.executable, "-m", "workbench", *map(str, arguments), *(["--format", format] if format else [])]
     environment = {**os.environ, **(env or {})}
+    if env and "PYTHONPATH" in env and "PYTHONPATH" in os.environ:  # it may be how this checkout is found
+        environment["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
     return Outcome(
         subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     )

@@ -8,6 +8,8 @@ from contextlib import closing
 import pytest
 from support import FINES, REPO, connect, load_fines, shared, sql, wb, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def fines(tmp_path):

@@ -3,10 +3,13 @@
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 
 import workbench
 from workbench.testing import streams
+
+pytestmark = pytest.mark.slow
 
 bank = workbench.load(Path(__file__).parents[2])
 

@@ -79,7 +79,9 @@ def test_a_version_is_judged_against_every_earlier_one(folder):
             "schemas/A/v3.json": closed(n="number"),
         }
     )
-    verdicts = [(pair["old"], pair["verdict"], pair["proof"]) for pair in folder.check().details["compatibility"]]
+    verdicts = [
+        (pair["old"], pair["verdict"], pair["proof"]) for pair in folder.check_upcasters().details["compatibility"]
+    ]
     assert verdicts == [("A.v1", "not compatible", {"n": ""}), ("A.v2", "compatible", None)]
 
 

@@ -1,10 +1,11 @@
 import json
 
+import builder
 import pytest
 import yaml
 from support import REPO, closed, event, make_store, sql, wb
 
-from workbench.checks.lock import lock, pins
+from workbench.checks.lock import pins
 from workbench.errors import WorkbenchError
 from workbench.findings import Refusal
 
@@ -27,12 +28,14 @@ def refusal(function, *arguments):
     return sorted({finding.code for finding in raised.value.findings})
 
 
+@pytest.mark.slow
 def test_locking_again_changes_no_byte(bank):
     outcome = wb(bank.root, "lock")
     assert (outcome.status, outcome.report["counts"]["steps_added"]) == (0, 0)
     assert (bank.root / "workbench.lock").read_bytes() == (REPO / "workbench.lock").read_bytes()
 
 
+@pytest.mark.slow
 def test_reformatting_and_refactoring_pass(bank):
     before = pins(bank.load())
     file = bank.root / "schemas/MoneyDeposited/v3.json"
@@ -56,6 +59,7 @@ def test_reformatting_and_refactoring_pass(bank):
     assert pins(bank.load()) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "codes"),
     [
@@ -74,16 +78,18 @@ def test_reformatting_and_refactoring_pass(bank):
 )
 def test_a_change_fails_and_is_never_blessed(bank, file, old, new, codes):
     bank.edit(file, old, new)
-    assert refusal(lock, bank.load()) == refusal(pins, bank.load()) == codes
+    assert refusal(builder.lock, bank.load()) == refusal(pins, bank.load()) == codes
     assert (bank.root / "workbench.lock").read_bytes() == (REPO / "workbench.lock").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_changed_schema_is_shown_by_a_payload(bank):
     bank.edit("schemas/AccountPinged/v1.json", '"minimum": 0', '"minimum": 1')
     (finding,) = bank.findings()
     assert finding.examples == [{"no_longer_valid": {"millis": 0}}]
 
 
+@pytest.mark.slow
 def test_a_version_deleted_with_its_step_is_named(bank):
     (bank.root / "schemas/LoanRequested/v1.json").unlink()
     (bank.root / "upcasters/loans.py").unlink()
@@ -93,6 +99,7 @@ def test_a_version_deleted_with_its_step_is_named(bank):
     ]
 
 
+@pytest.mark.slow
 def test_a_branch_on_a_constant_is_locked(folder):
     step = """
         from workbench import upcast
@@ -102,19 +109,20 @@ def test_a_branch_on_a_constant_is_locked(folder):
         {"schemas/A/v1.json": closed(s="string"), "schemas/A/v2.json": closed(s="string"), "upcasters/a.py": step}
     )
     assert refusal(pins, folder.load()) == ["not-locked"]
-    lock(folder.load())
+    builder.lock(folder)
     folder.edit("upcasters/a.py", '"US"', '"UK"')
     assert folder.codes() == ["changed-step"]
 
 
+@pytest.mark.slow
 def test_pins_outlive_new_versions_of_the_context_and_their_retirement(bank):
     before = pins(bank.load())
     bank.write(ACCOUNT_V4).edit("upcasters/money.py", '["currency"]', '["money"]')
     bank.edit("schemas/AccountOpened/v4.json", '"type": "string"', '"$ref": "../common.json#/$defs/currency"')
     assert refusal(pins, bank.load()) == ["not-locked"]
-    assert lock(bank.load()).counts["steps_added"] == 1
+    assert builder.lock(bank).counts["steps_added"] == 1
     store = make_store(bank.root / "events.db", [event("a", "AccountOpened.v4", {"owner": OWNER, "money": "EUR"})])
-    lock(bank.load(store), [f"AccountOpened.v{number}" for number in (1, 2, 3)])
+    builder.lock(bank.load(store), [f"AccountOpened.v{number}" for number in (1, 2, 3)])
     for number in (1, 2, 3):
         (bank.root / f"schemas/AccountOpened/v{number}.json").unlink()
     (bank.root / "upcasters/v4.py").unlink()
@@ -123,6 +131,7 @@ def test_pins_outlive_new_versions_of_the_context_and_their_retirement(bank):
     assert before.items() < pins(bank.load()).items()
 
 
+@pytest.mark.slow
 def test_retiring_after_the_files_are_gone(bank):
     (bank.root / "schemas/LoanRequested/v1.json").unlink()
     (bank.root / "upcasters/loans.py").unlink()
@@ -144,16 +153,16 @@ def test_retiring_after_the_files_are_gone(bank):
 )
 def test_what_is_still_needed_is_not_retired(bank, kind, stored):
     store = make_store(bank.root / "events.db", MIGRATED + stored)
-    assert refusal(lock, bank.load(store), [kind]) == ["still-needed"]
+    assert refusal(builder.lock, bank.load(store), [kind]) == ["still-needed"]
 
 
 def test_retiring_needs_a_known_kind_and_a_store_with_events(bank):
     with pytest.raises(WorkbenchError, match=r"Did you mean 'CashTaken\.v1'"):
-        lock(bank.load(), ["CashTakn.v1"])
+        builder.lock(bank, ["CashTakn.v1"])
     with pytest.raises(WorkbenchError, match="No store is named"):
-        lock(bank.load(), ["CashTaken.v1"])
+        builder.lock(bank, ["CashTaken.v1"])
     with pytest.raises(WorkbenchError, match="proves nothing"):
-        lock(bank.load(make_store(bank.root / "events.db", [])), ["CashTaken.v1"])
+        builder.lock(bank.load(make_store(bank.root / "events.db", [])), ["CashTaken.v1"])
 
 
 @pytest.mark.parametrize(
@@ -161,11 +170,11 @@ def test_retiring_needs_a_known_kind_and_a_store_with_events(bank):
 )
 def test_an_unreadable_lock_is_an_error(bank, text, says):
     with pytest.raises(WorkbenchError, match=says):
-        bank.write({"workbench.lock": text}).check()
+        bank.write({"workbench.lock": text}).check_upcasters()
 
 
 def test_an_archived_event_keeps_its_kind_from_retiring(bank):
     store = make_store(bank.root / "events.db", [*MIGRATED, event("old", "LoanRequested.v1", {})])
     sql(store, "ALTER TABLE events ADD gone", "UPDATE events SET gone = stream_id = 'old'")
     bank.write({"workbench.toml": '[layout]\narchived = "gone"'})
-    assert refusal(lock, bank.load(store), ["LoanRequested.v1"]) == ["still-needed"]
+    assert refusal(builder.lock, bank.load(store), ["LoanRequested.v1"]) == ["still-needed"]

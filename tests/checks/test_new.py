@@ -1,15 +1,15 @@
 import json
 
+import builder
 import pytest
 from support import closed, wb
 
 from workbench import Event
-from workbench.checks.new import new
 from workbench.errors import WorkbenchError
 
 
 def drafted(folder, old, schema):
-    report = new(folder.write({"schemas/A/v1.json": old, "schemas/A/v2.json": schema}).load(), "A")
+    report = builder.new(folder.write({"schemas/A/v1.json": old, "schemas/A/v2.json": schema}).load(), "A")
     return report, (folder.root / "upcasters/a_v2.py").read_text()
 
 
@@ -17,6 +17,7 @@ def upcast(folder, payload):
     return next(folder.load().upcast([Event("s", "A", payload, 1)])).data
 
 
+@pytest.mark.slow
 def test_the_next_version_fails_the_check_until_it_is_filled_in(bank):
     assert wb(bank.root, "new", "MoneyDeposited").status == 0
     schemas = bank.root / "schemas/MoneyDeposited"
@@ -27,6 +28,7 @@ def test_the_next_version_fails_the_check_until_it_is_filled_in(bank):
     assert bank.findings() == []
 
 
+@pytest.mark.slow
 def test_added_removed_and_renamed_fields_are_drafted(folder):
     def lines(**fields):
         return {"type": ["array", "null"], "items": closed(**fields)}
@@ -56,6 +58,7 @@ def test_a_rename_when_old_events_are_valid(folder):
     assert folder.findings() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "schema",
     [
@@ -72,13 +75,14 @@ def test_what_it_cannot_know_is_marked_and_fails(folder, schema):
     assert "step-crashed" in folder.codes()
 
 
+@pytest.mark.slow
 def test_odd_names_stay_text(folder):
     name, type = "\"]\nraise SystemExit  # '\\ {x}", "9 com.acme/Order 'Placed': ü"
-    new(folder.load(), type)
+    builder.new(folder, type)
     (first,) = folder.root.glob("schemas/*/v1.json")
     first.write_text(json.dumps(closed(**{name: "string"})))
     first.with_name("v2.json").write_text(json.dumps(closed(**{f"{name}2": "string", "c": {"const": name}})))
-    new(folder.load(), type)
+    builder.new(folder, type)
     assert folder.findings() == []
     (event,) = folder.load().upcast([Event("s", type, {name: "x"}, 1)])
     assert event.data == {f"{name}2": "x", "c": name}
@@ -88,7 +92,7 @@ def test_it_follows_the_owner_s_naming_and_overwrites_nothing(folder):
     folder.write(
         {"schemas/a/b/1.2.0.yaml": "$id: /a/b/1.2.0\ntype: object  # kept", "upcasters/a_b_v2_0_0.py": "# mine"}
     )
-    new(folder.load(), "a/b")
+    builder.new(folder, "a/b")
     assert (folder.root / "schemas/a/b/2.0.0.yaml").read_text() == "$id: /a/b/2.0.0\ntype: object  # kept"
     assert (folder.root / "upcasters/a_b_v2_0_0.py").read_text() == "# mine"
     assert [step.name for step in folder.load().chain.steps] == ["a.b.v1.2.0 -> a.b.v2.0.0"]
@@ -105,7 +109,7 @@ def test_it_follows_the_owner_s_naming_and_overwrites_nothing(folder):
 )
 def test_refusals(bank, type, says):
     with pytest.raises(WorkbenchError, match=says):
-        new(bank.load(), type)
+        builder.new(bank, type)
 
 
 def test_a_field_that_a_todo_may_need_is_still_there_and_not_discarded(folder):
@@ -115,4 +119,4 @@ def test_a_field_that_a_todo_may_need_is_still_there_and_not_discarded(folder):
 
 def test_the_short_name_of_a_namespaced_type_starts_no_new_one(folder):
     with pytest.raises(WorkbenchError, match=r"Did you mean 'bank:Account\.Paid'"):
-        new(folder.write({"schemas/bank%3AAccount.Paid/v1.json": {}}).load(), "Paid")
+        builder.new(folder.write({"schemas/bank%3AAccount.Paid/v1.json": {}}).load(), "Paid")

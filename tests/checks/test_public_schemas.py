@@ -16,6 +16,8 @@ from workbench.config import Config
 from workbench.project import Project
 from workbench.schemas.schema import Schema
 
+pytestmark = pytest.mark.slow
+
 HISTORIES = {"eiffel/schemas": (222, 198), "iglu/schemas": (215, 141), "wikimedia/jsonschema": (83, 30)}
 DRAFTS = {
     "draft4": "http://json-schema.org/draft-04/schema#",

@@ -2,11 +2,11 @@
 
 import json
 
+import builder
 import pytest
 from support import closed, wb
 
 from workbench import reports
-from workbench.checks.check import check_upcasters
 from workbench.checks.trial import Effort
 
 IMPORTS = "import logging\nfrom workbench import *\n"
@@ -122,11 +122,13 @@ def correct(new_folder):
     return new_folder(files).findings()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "name"), list(enumerate(CORRECT)))
 def test_no_false_alarm(correct, number, name):
     assert [finding for finding in correct if finding.file.endswith(f"/t{number}.py")] == []
 
 
+@pytest.mark.slow
 def test_the_bank_passes_and_leaves_nothing_behind(bank):
     before = set(bank.root.rglob("*"))
     outcome = wb(bank.root, "check-upcasters")
@@ -135,6 +137,7 @@ def test_the_bank_passes_and_leaves_nothing_behind(bank):
     assert set(bank.root.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_merges_and_splits_lose_nothing(bank):
     (bank.root / "workbench.lock").unlink()
     bank.edit("upcasters/accounts.py", "{**street, **city}", '{**street, "city": "?"}')
@@ -147,6 +150,7 @@ def test_merges_and_splits_lose_nothing(bank):
     assert "Example([{'street'" in lost["city"].examples[0]["paste"]
 
 
+@pytest.mark.slow
 def test_a_fault_that_only_the_whole_path_shows(folder):
     schemas = {
         "schemas/A/v1.json": closed(),
@@ -162,6 +166,7 @@ def test_a_fault_that_only_the_whole_path_shows(folder):
     assert (finding.code, finding.line, finding.examples[0]["stored_as"]) == ("step-crashed", 3, "A.v1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "options"),
     [
@@ -188,6 +193,7 @@ def test_a_rename_is_judged_by_its_schemas(folder):
     assert folder.codes() == ["invalid-output", "undeclared-field"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "says"),
     [
@@ -207,6 +213,7 @@ def test_bad_examples(folder, example, says):
     assert says in finding.message
 
 
+@pytest.mark.slow
 def test_what_the_guard_blocks_is_a_finding_even_if_swallowed(folder):
     step = f"""
         import contextlib
@@ -222,14 +229,16 @@ def test_what_the_guard_blocks_is_a_finding_even_if_swallowed(folder):
     assert not (folder.root / "log").exists()
 
 
+@pytest.mark.slow
 def test_runs_repeat_and_can_be_widened(bank):
     bank.edit("upcasters/loans.py", 'contact["phone"]', 'contact["fax"]')
-    first, second, wider = (check_upcasters(bank.load(), effort) for effort in (Effort(), Effort(), Effort(100, 1)))
+    first, second, wider = (builder.check_upcasters(bank, effort) for effort in (Effort(), Effort(), Effort(100, 1)))
     assert reports.render(first, "json") == reports.render(second, "json")
     assert not json.loads(reports.render(first, "json"))["ok"]
     assert wider.counts["inputs"] > first.counts["inputs"]
 
 
+@pytest.mark.slow
 def test_a_step_that_never_ends_is_a_finding(folder, monkeypatch):
     monkeypatch.setattr("workbench.checks.patience.SECONDS", 0.3)
     step = f'{IMPORTS}@upcast("A.v1", to="A.v2")\ndef step(data):\n    while not data["n"]: pass\n    return data'

@@ -1,4 +1,7 @@
+import pytest
 from support import event, make_store, wb
+
+pytestmark = pytest.mark.slow
 
 OPENED = event("a", "AccountOpened.v1", {"name": "A", "email": "a@example.com", "opening_euros": "1.00"})
 

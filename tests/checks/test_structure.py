@@ -64,7 +64,7 @@ def test_no_schemas_is_not_a_pass(folder):
 
 def test_other_tools_keywords_and_fields_named_like_keywords_are_no_findings(folder):
     schema = {**closed(requried="string"), "x-owner": "payments", "javaType": "Paid", "default": {"tpye": 1}}
-    report = folder.write({"schemas/A/v1.json": schema, "schemas/notes.json": {"tpye": 1}}).check()
+    report = folder.write({"schemas/A/v1.json": schema, "schemas/notes.json": {"tpye": 1}}).check_upcasters()
     assert report.ok
     assert "`javaType`" in report.notes[0]
 
@@ -84,5 +84,5 @@ def test_schemas_as_owners_keep_them(folder):
             """,
         }
     )
-    report = folder.check()
+    report = folder.check_upcasters()
     assert (list(report.findings), report.counts["steps"], report.counts["paths"]) == ([], 2, 1)

@@ -33,6 +33,7 @@ def test_an_unknown_kind_is_an_error():
         payloads("MoneyDeposted.v1", BANK)
 
 
+@pytest.mark.slow
 def test_the_assertion_on_a_chain_and_on_a_step(bank):
     assert_sound(project=bank.root, examples=5)
     wrong = upcast("MoneyDeposited.v3", to="MoneyDeposited.v4")(lambda data: data)
@@ -45,6 +46,7 @@ def pytest_in(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
 
 
+@pytest.mark.slow
 def test_the_plugin_makes_each_step_a_test(bank):
     bank.edit("upcasters/loans.py", ', discards=["contacts[].fax"]', "")
     printed = pytest_in(bank.root)
@@ -53,6 +55,7 @@ def test_the_plugin_makes_each_step_a_test(bank):
     assert "loses 'contacts[].fax'" in printed
 
 
+@pytest.mark.slow
 def test_the_plugin_is_idle_unless_asked(bank):
     (bank.root / "workbench.toml").unlink()
     test = "import sys\ndef test(): assert 'workbench.checks.check' not in sys.modules"
@@ -61,6 +64,7 @@ def test_the_plugin_is_idle_unless_asked(bank):
     assert "1 passed, 10 deselected" in pytest_in(bank.root, "--wb", "-k", "CashTaken", "--wb-examples", "5")
 
 
+@pytest.mark.slow
 def test_strategies_pass_the_default_health_checks(bank):
     test = """
         from hypothesis import given, settings, strategies

@@ -6,10 +6,10 @@ import socket
 import subprocess
 import sys
 
+import builder
 import pytest
-import shop
 from click.testing import CliRunner
-from shop import ONE_TO_ONE
+from samples import ONE_TO_ONE
 from support import wb, write
 
 from workbench import cli
@@ -18,6 +18,7 @@ from workbench.config import find_config
 WB = [sys.executable, "-m", "workbench"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
@@ -43,7 +44,7 @@ WB = [sys.executable, "-m", "workbench"]
     ],
 )
 def test_one_clear_message(tmp_path, files, expected):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     outcome = wb(write(tmp_path, files), "verify", format="text")
     assert outcome.status in (1, 2)
     assert all(part in " ".join(outcome.text.split()) for part in expected), outcome
@@ -72,11 +73,13 @@ def test_options_win_over_variables_which_win_over_the_file(tmp_path, monkeypatc
     assert find_config(store="option.db").store == str(tmp_path / "deep/option.db")
 
 
+@pytest.mark.slow
 def test_the_demo_overwrites_nothing(tmp_path):
     outcome = wb(write(tmp_path, {"wb-demo/workbench.toml": "mine"}), "demo")
     assert (outcome.status, [it.read_text() for it in (tmp_path / "wb-demo").iterdir()]) == (2, ["mine"])
 
 
+@pytest.mark.slow
 def test_a_check_leaves_nothing_in_the_project(tmp_path):
     before = sorted(write(root := tmp_path / "project", ONE_TO_ONE).rglob("*"))
     assert wb(root, "check-upcasters", env={"XDG_CACHE_HOME": str(tmp_path / "cache")}).status == 0
@@ -90,15 +93,17 @@ def test_help_version_and_completion(tmp_path):
     assert "verify" in wb(tmp_path, format=None, env=completing).out
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet(tmp_path):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     with subprocess.Popen([*WB, "replay"], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
 
 
+@pytest.mark.slow
 def test_progress_shows_only_on_a_terminal(tmp_path):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     assert wb(tmp_path, "replay").err == ""
     ours, theirs = pty.openpty()
     subprocess.run(
@@ -127,7 +132,7 @@ def test_progress_shows_only_on_a_terminal(tmp_path):
 )
 def test_no_output_overwrites_what_is_read(tmp_path, monkeypatch, arguments):
     files = {**ONE_TO_ONE, "o.csv": "key,cents\na,1", "mine.csv": "key,cents\na,1"}
-    (tmp_path / "link").symlink_to(shop.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'"))
+    (tmp_path / "link").symlink_to(builder.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'"))
     before = {file: file.read_bytes() for file in tmp_path.iterdir() if file.is_file()}
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(cli.wb, arguments.split())
@@ -135,8 +140,9 @@ def test_no_output_overwrites_what_is_read(tmp_path, monkeypatch, arguments):
     assert {file: file.read_bytes() for file in before} == before
 
 
+@pytest.mark.slow
 def test_a_report_is_printed_in_any_locale(tmp_path):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     outcome = wb(
         tmp_path, "replay", "--stream", "a", "--stream", "漢", format="text", env={"PYTHONIOENCODING": "cp1252"}
     )
@@ -144,6 +150,6 @@ def test_a_report_is_printed_in_any_locale(tmp_path):
 
 
 def test_states_are_written_through_a_link(tmp_path):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     (tmp_path / "states.jsonl").symlink_to(tmp_path / "elsewhere")  # as /dev/stdout is one
-    assert shop.states(tmp_path) == (tmp_path / "elsewhere").read_text()
+    assert builder.states(tmp_path) == (tmp_path / "elsewhere").read_text()

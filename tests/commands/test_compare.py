@@ -2,9 +2,12 @@ import csv
 import shutil
 import subprocess
 
-import shop
-from shop import ONE_TO_ONE
+import builder
+import pytest
+from samples import ONE_TO_ONE
 from support import event, wb, write
+
+pytestmark = pytest.mark.slow
 
 RULE = "LIMIT = 150\ndef mail(text):\n    raise RuntimeError"
 DECIDE = """
@@ -33,7 +36,9 @@ def repository(top):
     root = top / "events"
     root.mkdir()
     events = [event(id, "Paid.v1", {"euros": 1}) for id in HOSTILE] + [event("big", "Paid.v1", {"euros": 2})]
-    shop.make(root, {**ONE_TO_ONE, "projections/decide.py": DECIDE}, events, config='[stubs]\n"app.rule:mail" = "mute"')
+    builder.make(
+        root, {**ONE_TO_ONE, "projections/decide.py": DECIDE}, events, config='[stubs]\n"app.rule:mail" = "mute"'
+    )
     write(top, {"src/app/__init__.py": "", "src/app/rule.py": RULE})
     for command in (["init"], ["add", "."], ["commit", "-m", "base"]):
         git(top, *command)

@@ -1,13 +1,13 @@
 import itertools
 import json
 
+import builder
 import pytest
-import shop
-from shop import MIXED_LOG, RENUMBERING, Saboteur, codes, outline, passed
-from support import event, sql, write
+from failing_statements import FailingStatements
+from samples import MIXED_LOG, RENUMBERING
+from support import append, codes, dump, event, outline, passed, sql, tables, write
 
 from workbench.errors import WorkbenchError
-from workbench.migration.copying import copy
 
 DIGITS = '{"n": 12345678901234567890123, "x": 0.123456789012345678901234567890}'
 
@@ -23,80 +23,81 @@ def place(tmp_path, request):
 @pytest.mark.parametrize(("source", "target"), list(itertools.product(["db", "postgres", "jsonl.gz"], repeat=2)))
 def test_between_any_two_back_ends(tmp_path, place, source, target):
     log = [*MIXED_LOG, event("z", "Other.v1", DIGITS, position=40, metadata='{"by": "é"}')]
-    shop.make(tmp_path, RENUMBERING, log, place(source))
-    states, there, back = shop.states(tmp_path), place(target), place("db")
-    assert passed(copy(shop.load(tmp_path), there)).counts["events_written"] == 10
+    builder.make(tmp_path, RENUMBERING, log, place(source))
+    states, there, back = builder.states(tmp_path), place(target), place("db")
+    assert passed(builder.copy(tmp_path, there)).counts["events_written"] == 10
     with pytest.raises(WorkbenchError, match="already holds events"):
-        copy(shop.load(tmp_path), there)
+        builder.copy(tmp_path, there)
     write(tmp_path, {"workbench.toml": f"store = '{there}'"})
-    assert shop.states(tmp_path) == states
-    passed(copy(shop.load(tmp_path), back))
+    assert builder.states(tmp_path) == states
+    passed(builder.copy(tmp_path, back))
     assert sql(back, "SELECT * FROM events WHERE position = 40") == [
         (40, "z", 1, "Other", 1, DIGITS, '{"by": "é"}', "2024-01-01T12:00:00+00:00")
     ]
     if target != "jsonl.gz":
-        shop.append(there, "z", "Ping.v1", {})
+        append(there, "z", "Ping.v1", {})
         assert outline(there)[-1] == "41 z#2 Ping.v1"
 
 
 def test_upcasting_into_a_copy_gives_what_migrating_in_place_does(tmp_path, place, database):
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG, database)
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
     sql(database, "ALTER TABLE events ADD event_id text", "UPDATE events SET event_id = 'e' || position")
-    passed(copy(shop.load(tmp_path), there := place("db"), upcast=True))
-    passed(shop.migrate(tmp_path, offline=True))
+    passed(builder.copy(tmp_path, there := place("db"), upcast=True))
+    passed(builder.migrate(tmp_path, offline=True))
     query = "SELECT position, stream_id, sequence, type, version, event_id, CAST(data AS text) FROM events ORDER BY 1"
     copied, migrated = ([(*row[:-1], json.loads(row[-1])) for row in sql(it, query)] for it in (there, database))
     assert copied == migrated
 
 
 def test_a_finding_leaves_the_destination_untouched(tmp_path):
-    shop.make(tmp_path, events=[event("a", "Paid.v1", {"euros": 1}), event("b", "Paid.v1", {})])
-    assert codes(copy(shop.load(tmp_path), str(tmp_path / "new.db"), upcast=True)) == ["invalid-event"]
+    builder.make(tmp_path, events=[event("a", "Paid.v1", {"euros": 1}), event("b", "Paid.v1", {})])
+    assert codes(builder.copy(tmp_path, str(tmp_path / "new.db"), upcast=True)) == ["invalid-event"]
     assert not (tmp_path / "new.db").exists()
 
 
 def test_other_keys_of_a_log_file_travel(tmp_path):
     line = {"stream_id": "a", "type": "T", "data": {}, "id": "x", "tags": [1, {"a": None}]}
     write(tmp_path, {"a.jsonl": json.dumps(line), "workbench.toml": "store = 'a.jsonl'"})
-    passed(copy(shop.load(tmp_path), str(tmp_path / "b.jsonl")))
+    passed(builder.copy(tmp_path, str(tmp_path / "b.jsonl")))
     assert json.loads((tmp_path / "b.jsonl").read_text()) == {**line, "position": 1, "sequence": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["db", "postgres"])
 def test_an_interrupted_copy_goes_on_but_only_with_the_same_events(tmp_path, place, monkeypatch, target):
-    store = shop.make(tmp_path, {}, [event(f"s{n}", "T.v1", {}) for n in range(5001)])
-    project, there = shop.load(tmp_path), place(target)
-    saboteur = Saboteur(there, monkeypatch)
+    store = builder.make(tmp_path, {}, [event(f"s{n}", "T.v1", {}) for n in range(5001)])
+    project, there = builder.load(tmp_path), place(target)
+    statements = FailingStatements(there, monkeypatch)
     for statement in itertools.count(8):
-        assert saboteur.fails(statement, lambda: copy(project, there))
-        if "events" in shop.tables(there) and sql(there, "SELECT count(*) FROM events") == [(5000,)]:
+        assert statements.fails(statement, lambda: builder.copy(project, there))
+        if "events" in tables(there) and sql(there, "SELECT count(*) FROM events") == [(5000,)]:
             break
     sql(store, "UPDATE events SET type = 'U' WHERE position = 1")
     with pytest.raises(WorkbenchError, match="another copy"):
-        copy(project, there)
+        builder.copy(project, there)
     sql(store, "UPDATE events SET type = 'T' WHERE position = 1")
-    passed(copy(project, there))
-    assert (outline(there), shop.tables(there)) == (outline(store), ["events"])
+    passed(builder.copy(project, there))
+    assert (outline(there), tables(there)) == (outline(store), ["events"])
 
 
 def test_neither_an_unfinished_copy_nor_the_source_is_taken_for_a_whole_one(tmp_path):
-    store = shop.make(tmp_path, config="[layout]\ntable = 'log'")
+    store = builder.make(tmp_path, config="[layout]\ntable = 'log'")
     sql(store, "ALTER TABLE events RENAME TO log")
     with pytest.raises(WorkbenchError, match="the store itself"):
-        copy(shop.load(tmp_path), store)
+        builder.copy(tmp_path, store)
     sql(store, "ALTER TABLE log RENAME TO events", "CREATE TABLE wb_copy_unfinished (format)")
     write(tmp_path, {"workbench.toml": f"store = '{store}'"})
     with pytest.raises(WorkbenchError, match="unfinished copy"):
-        shop.verify(tmp_path)
+        builder.verify(tmp_path)
 
 
 def test_odd_further_columns_travel(tmp_path, new_postgres):
-    store, there = shop.make(tmp_path, store=new_postgres()), new_postgres()
+    store, there = builder.make(tmp_path, store=new_postgres()), new_postgres()
     sql(
         store,
         "CREATE TYPE internal_state AS ENUM ('ok')",
         """ALTER TABLE events ADD "Type" internal_state DEFAULT 'ok', ADD "a:%b" int[] DEFAULT '{1,2}', """
         "ADD flag boolean DEFAULT true, ADD wait interval DEFAULT '1 day', ADD raw bytea DEFAULT '\\x00ff'",
     )
-    passed(copy(shop.load(tmp_path), there))
-    assert shop.dump(there) == shop.dump(store)
+    passed(builder.copy(tmp_path, there))
+    assert dump(there) == dump(store)

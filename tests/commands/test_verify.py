@@ -10,29 +10,15 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import builder
 import pytest
-import shop
-from shop import MIXED_LOG, ONE_TO_ONE, RENUMBERING, codes, only_finding, passed
-from support import closed, event, sql, wb, write
+from samples import FLAGS, MIXED_LOG, ONE_TO_ONE, RENUMBERING
+from support import append, codes, event, only_finding, passed, reset, sql, wb, write
 
 from workbench.errors import WorkbenchError
 from workbench.migration import verify as verifying
-from workbench.stores import store as reading
 from workbench.stores.scratch import require_disk
 from workbench.stores.store import Selection
-from workbench.workers.options import PoolOptions
-
-FLAGS = {
-    "schemas/Set/v1.json": {"type": "object", "properties": {"n": {}}},
-    "schemas/Set/v2.json": {"type": "object"},
-    "upcasters/set.py": """
-        from workbench import upcast
-
-        @upcast("Set.v1", to="Set.v2")
-        def add(data):
-            return {**data, "added": 1}
-    """,
-}
 
 
 def after_migrating_the_copy(monkeypatch, action):
@@ -46,8 +32,8 @@ def after_migrating_the_copy(monkeypatch, action):
 
 
 def test_it_accounts_for_every_stored_event(tmp_path, database):
-    shop.make(tmp_path, RENUMBERING, [*MIXED_LOG, event("c", "Other.v1", {})], database)
-    report = passed(shop.verify(tmp_path, repeat=2))
+    builder.make(tmp_path, RENUMBERING, [*MIXED_LOG, event("c", "Other.v1", {})], database)
+    report = passed(builder.verify(tmp_path, repeat=2))
     expected = {
         "read": 10,
         "changed": 8,
@@ -66,8 +52,8 @@ def test_it_accounts_for_every_stored_event(tmp_path, database):
 
 def test_copies_can_be_rehearsed_on_postgres_and_are_gone_afterwards(tmp_path, database, new_postgres):
     scratch = new_postgres()
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG, database, f"scratch = '{scratch}'")
-    assert passed(shop.verify(tmp_path)).details["speed"]["engine"] == "PostgreSQL"
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, database, f"scratch = '{scratch}'")
+    assert passed(builder.verify(tmp_path)).details["speed"]["engine"] == "PostgreSQL"
     assert not sql(scratch, "SELECT 1 FROM pg_namespace WHERE nspname LIKE 'wb%'")
 
 
@@ -87,9 +73,9 @@ def test_copies_can_be_rehearsed_on_postgres_and_are_gone_afterwards(tmp_path, d
     ],
 )
 def test_a_damaged_copy_is_caught_at_the_event(tmp_path, monkeypatch, damage, position, path):
-    shop.make(tmp_path, FLAGS, [event(stream, "Set.v1", {"n": n}) for n, stream in enumerate("abaaa")])
+    builder.make(tmp_path, FLAGS, [event(stream, "Set.v1", {"n": n}) for n, stream in enumerate("abaaa")])
     after_migrating_the_copy(monkeypatch, lambda copy: sql(copy, damage))
-    finding = only_finding(shop.verify(tmp_path))
+    finding = only_finding(builder.verify(tmp_path))
     assert (finding.code, finding.examples[0]["position"], finding.examples[0]["path"]) == (
         "events-differ",
         position,
@@ -98,15 +84,15 @@ def test_a_damaged_copy_is_caught_at_the_event(tmp_path, monkeypatch, damage, po
 
 
 def test_an_old_version_left_in_the_copy_is_caught(tmp_path, monkeypatch):
-    shop.make(tmp_path, FLAGS, [event("a", "Set.v1", {})])
+    builder.make(tmp_path, FLAGS, [event("a", "Set.v1", {})])
     after_migrating_the_copy(monkeypatch, lambda copy: sql(copy, "UPDATE events SET version = 1"))
-    assert "not-migrated" in codes(shop.verify(tmp_path))
+    assert "not-migrated" in codes(builder.verify(tmp_path))
 
 
 def test_both_routes_see_one_moment_of_a_store_that_is_being_written(tmp_path, monkeypatch, database):
-    shop.make(tmp_path, store=database)
-    after_migrating_the_copy(monkeypatch, lambda copy: shop.append(database, "a", "Paid.v1", {"euros": 1}))
-    assert passed(shop.verify(tmp_path)).counts["events_read"] == 6
+    builder.make(tmp_path, store=database)
+    after_migrating_the_copy(monkeypatch, lambda copy: append(database, "a", "Paid.v1", {"euros": 1}))
+    assert passed(builder.verify(tmp_path)).counts["events_read"] == 6
 
 
 @pytest.mark.parametrize("key", ["None", "lambda event: event.type"])
@@ -116,73 +102,80 @@ def test_a_state_made_from_sequences_is_blamed_on_them(tmp_path, key):
         last = Projection("last", key={key})
         last.on("Paid")(lambda state, event: {{"sequence": event.sequence}})
     """
-    shop.make(tmp_path, {**RENUMBERING, "projections/last.py": projection}, MIXED_LOG)
-    finding = only_finding(shop.verify(tmp_path))
+    builder.make(tmp_path, {**RENUMBERING, "projections/last.py": projection}, MIXED_LOG)
+    finding = only_finding(builder.verify(tmp_path))
     assert (finding.code, finding.examples[0]["path"]) == ("depends-on-numbering", "sequence")
 
 
-@pytest.mark.parametrize("command", [shop.replay, shop.verify])
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [builder.replay, builder.verify])
 @pytest.mark.parametrize("where", ["step", "handler"])
 def test_set_order_is_a_finding(tmp_path, command, where):
     order = 'list(set("abcdefghij"))'
     projection = f"from workbench import Projection\np = Projection('p')\np.on('Set')(lambda state, event: {order})"
     step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {order}')
     files = {"upcasters/set.py": step} if where == "step" else {"projections/p.py": projection}
-    shop.make(tmp_path, FLAGS | files, [event("a", "Set.v1", {})])
-    finding = only_finding(command(tmp_path, pool=PoolOptions(1)))
+    builder.make(tmp_path, FLAGS | files, [event("a", "Set.v1", {})])
+    finding = only_finding(command(tmp_path, workers=1))
     assert (finding.code, finding.examples[0]["position"]) == ("unrepeatable", 1)
 
 
 def test_not_one_digit_changes_beside_a_changed_field(tmp_path, database):
     digits = ["12345678901234567890123", "0.123456789012345678901234567890", "1.50", "-7.0"]
-    shop.make(tmp_path, FLAGS, [event("a", "Set.v1", f'{{"z": [{", ".join(digits)}], "a": 1e2}}')], database)
-    passed(shop.migrate(tmp_path))  # also where jsonb reorders the keys and respells the exponent
+    builder.make(tmp_path, FLAGS, [event("a", "Set.v1", f'{{"z": [{", ".join(digits)}], "a": 1e2}}')], database)
+    passed(builder.migrate(tmp_path))  # also where jsonb reorders the keys and respells the exponent
     ((text,),) = sql(database, "SELECT CAST(data AS text) FROM events")
     stored = json.loads(text, parse_float=str, parse_int=str)
     assert (stored["z"], stored["added"], float(stored["a"])) == (digits, "1", 100)
 
 
 def test_a_key_stored_twice_is_not_rewritten(tmp_path):
-    shop.make(tmp_path, FLAGS, [event("a", "Set.v1", '{"a": "x", "a": "y"}'), event("b", "Set.v1", '{"a": "\\u0022"}')])
-    finding = only_finding(shop.verify(tmp_path))
+    builder.make(
+        tmp_path, FLAGS, [event("a", "Set.v1", '{"a": "x", "a": "y"}'), event("b", "Set.v1", '{"a": "\\u0022"}')]
+    )
+    finding = only_finding(builder.verify(tmp_path))
     assert (finding.code, finding.count) == ("duplicate-keys", 1)
 
 
 def test_metadata_stays_as_it_was(tmp_path):
     values = [None, "", "null", "{}", '{ "a" : 1.50 }']
-    store = shop.make(tmp_path, FLAGS, [event("a", "Set.v1", {}, metadata=value) for value in values])
-    passed(shop.migrate(tmp_path))
+    store = builder.make(tmp_path, FLAGS, [event("a", "Set.v1", {}, metadata=value) for value in values])
+    passed(builder.migrate(tmp_path))
     assert [value for (value,) in sql(store, "SELECT metadata FROM events ORDER BY position")] == values
 
 
 @pytest.mark.parametrize("payload", ["", "{", "<a/>", "[" * 200 + "]" * 200, "[" * 100_000])
 def test_a_bad_payload_is_a_finding_with_its_position(tmp_path, payload):
-    shop.make(tmp_path, FLAGS, [event("a", "Set.v1", {}), event("b", "Set.v1", payload), event("c", "Other", payload)])
-    findings = list(shop.verify(tmp_path).findings)
+    builder.make(
+        tmp_path, FLAGS, [event("a", "Set.v1", {}), event("b", "Set.v1", payload), event("c", "Other", payload)]
+    )
+    findings = list(builder.verify(tmp_path).findings)
     assert sorted((it.code, it.examples[0]["position"]) for it in findings) == [
         ("unreadable-payload", n) for n in (2, 3)
     ]
 
 
+@pytest.mark.slow
 def test_a_payload_past_the_size_limit_is_refused(tmp_path):
-    shop.make(tmp_path, FLAGS, [event("a", "Set.v1", {"x": "x" * (32 << 20)})])
-    assert "limit of 32 MiB" in only_finding(shop.replay(tmp_path)).message
+    builder.make(tmp_path, FLAGS, [event("a", "Set.v1", {"x": "x" * (32 << 20)})])
+    assert "limit of 32 MiB" in only_finding(builder.replay(tmp_path)).message
 
 
+@pytest.mark.slow
 def test_instants_stay_the_same_in_any_time_zone(tmp_path, database):
     projection = (
         "from workbench import Projection\np = Projection('p')\np.on('Set')(lambda _, event: [event.recorded_at])"
     )
     events = [event("a", "Set.v1", {}, recorded_at="2024-03-31T02:30:00+05:45")]
-    shop.make(tmp_path, {**FLAGS, "projections/p.py": projection}, events, database)
+    builder.make(tmp_path, {**FLAGS, "projections/p.py": projection}, events, database)
     zone = {"TZ": "America/St_Johns", "PGTZ": "Pacific/Chatham"}
     assert wb(tmp_path, "migrate", "--yes", env=zone).status == 0
-    assert "2024-03-30T20:45:00+00:00" in shop.states(tmp_path)
+    assert "2024-03-30T20:45:00+00:00" in builder.states(tmp_path)
 
 
 def test_a_sample_takes_whole_streams_repeatably_and_says_so(tmp_path, database):
-    shop.make(tmp_path, events=[event(f"s{n % 200}", "Paid.v1", {"euros": n}) for n in range(600)], store=database)
-    first, second = (passed(command(tmp_path, Selection(percent=25))) for command in (shop.verify, shop.replay))
+    builder.make(tmp_path, events=[event(f"s{n % 200}", "Paid.v1", {"euros": n}) for n in range(600)], store=database)
+    first, second = (passed(command(tmp_path, Selection(percent=25))) for command in (builder.verify, builder.replay))
     assert 30 < first.counts["streams"] < 70
     assert first.counts["events_read"] == second.counts["events_read"] == 3 * first.counts["streams"]
     assert "partial" in first.summary
@@ -191,9 +184,9 @@ def test_a_sample_takes_whole_streams_repeatably_and_says_so(tmp_path, database)
 @pytest.mark.parametrize(
     ("files", "events"), [(ONE_TO_ONE, []), (ONE_TO_ONE, [event("a", "Other", {})]), ({}, [event("a", "Other", {})])]
 )
-@pytest.mark.parametrize("command", [shop.replay, shop.verify, shop.migrate])
+@pytest.mark.parametrize("command", [builder.replay, builder.verify, builder.migrate])
 def test_nothing_checked_is_not_a_pass(tmp_path, files, events, command):
-    shop.make(tmp_path, files, events)
+    builder.make(tmp_path, files, events)
     assert codes(command(tmp_path)) == ["nothing-checked"]
 
 
@@ -202,10 +195,11 @@ def test_a_lack_of_disk_is_reported_before_copying(tmp_path):
         require_disk(str(tmp_path), 10**18)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("journal", ["DELETE", "WAL"])
 def test_the_store_keeps_its_bytes_and_no_copy_is_left(tmp_path, journal):
     (temporary := tmp_path / "tmp").mkdir()
-    store = Path(shop.make(tmp_path, RENUMBERING, MIXED_LOG, tmp_path / "a#b?c d.db"))
+    store = Path(builder.make(tmp_path, RENUMBERING, MIXED_LOG, tmp_path / "a#b?c d.db"))
     sql(store, f"PRAGMA journal_mode = {journal}")
     before = hashlib.sha256(store.read_bytes()).digest(), sorted(tmp_path.rglob("*"))
     for command in (["replay"], ["verify"], ["migrate", "--dry-run"]):
@@ -213,13 +207,14 @@ def test_the_store_keeps_its_bytes_and_no_copy_is_left(tmp_path, journal):
     assert (hashlib.sha256(store.read_bytes()).digest(), sorted(tmp_path.rglob("*"))) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_copy(tmp_path, how):
     (temporary := tmp_path / "tmp").mkdir()
     stuck = FLAGS["upcasters/set.py"].replace(
         "return {", "print('stuck', flush=True); __import__('time').sleep(60); return {"
     )
-    shop.make(tmp_path, {**FLAGS, "upcasters/set.py": stuck}, [event("a", "Set.v1", {})])
+    builder.make(tmp_path, {**FLAGS, "upcasters/set.py": stuck}, [event("a", "Set.v1", {})])
     command, env = [sys.executable, "-m", "workbench", "verify"], {**os.environ, "TMPDIR": str(temporary)}
     default = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # a background job ignores it
     with subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True, **default) as process:
@@ -232,65 +227,32 @@ def test_an_interrupt_leaves_no_copy(tmp_path, how):
 
 
 def test_a_role_with_only_select_can_do_all_but_write(tmp_path, postgres):
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
     role = f"reader_{postgres.rpartition('_')[2]}"
     sql(postgres, f"CREATE ROLE {role} LOGIN", f"GRANT SELECT ON events TO {role}")
     write(tmp_path, {"workbench.toml": f"store = '{postgres.replace('postgresql://postgres', f'postgres://{role}')}'"})
-    passed(shop.replay(tmp_path))
-    passed(shop.verify(tmp_path))
+    passed(builder.replay(tmp_path))
+    passed(builder.verify(tmp_path))
     assert "UPDATE on events, INSERT on events, DELETE on events" in " ".join(
-        passed(shop.migrate(tmp_path, dry_run=True)).notes
+        passed(builder.migrate(tmp_path, dry_run=True)).notes
     )
     with pytest.raises(WorkbenchError, match="this role lacks"):
-        shop.migrate(tmp_path, offline=True)
+        builder.migrate(tmp_path, offline=True)
 
 
-def test_findings_and_states_are_the_same_for_any_number_of_workers(tmp_path, monkeypatch, database):
-    monkeypatch.setattr(reading, "PARTITION_ROWS", 20)
-    keyed = """
-        from workbench import Projection
-        p = Projection("p", list, key=lambda event: 1)
-        p.on("Paid")(lambda state, event: [*state, event.position])
-    """
-    events = [event(f"s{n % 40:02}", "Paid.v1", {"euros": "bad" if n % 50 == 7 else n}) for n in range(200)]
-    shop.make(
-        tmp_path, {**ONE_TO_ONE, "schemas/Paid/v1.json": closed(euros={}), "projections/p.py": keyed}, events, database
-    )
-    outcomes = []
-    for workers in (0, 1, 3):
-        report = shop.replay(tmp_path, pool=PoolOptions(workers), states=tmp_path / "states.jsonl")
-        outcomes.append((list(report.findings), report.counts, report.notes, (tmp_path / "states.jsonl").read_text()))
-    assert outcomes[0] == outcomes[1] == outcomes[2]
-    assert (report.counts["streams_set_aside"], report.counts["keyed_incomplete"]) == (4, 1)
-    positions = json.loads(outcomes[0][3].splitlines()[-1])["state"]
-    assert positions == sorted(positions)
-
-
-@pytest.mark.parametrize("command", [shop.replay, shop.verify])
-def test_a_worker_that_dies_is_reported_with_its_streams(tmp_path, monkeypatch, command):
-    monkeypatch.setattr(reading, "PARTITION_ROWS", 2)
-    crash = "__import__('faulthandler')._sigsegv() if data['n'] == 4 else None; return {"
-    step = FLAGS["upcasters/set.py"].replace("return {", crash)
-    shop.make(tmp_path, {**FLAGS, "upcasters/set.py": step}, [event(f"s{n}", "Set.v1", {"n": n}) for n in range(8)])
-    report = command(tmp_path, pool=PoolOptions(2))
-    finding = only_finding(report)
-    assert (finding.code, "SIGSEGV" in finding.message) == ("worker-died", True)
-    assert "s4" in finding.examples[0]["streams"]
-    assert report.counts["events_read"] == 8 - len(finding.examples[0]["streams"])
-
-
+@pytest.mark.slow
 def test_reading_holds_no_more_of_a_long_log_than_of_a_short_one(tmp_path, database):
     def peak(events):
-        shop.reset(database, (event(f"s{n // 10}", "Paid.v1", {"euros": n}) for n in range(events)))
+        reset(database, (event(f"s{n // 10}", "Paid.v1", {"euros": n}) for n in range(events)))
         tracemalloc.start()
         try:
-            assert passed(shop.replay(project)).counts["events_read"] == events
+            assert passed(builder.replay(project)).counts["events_read"] == events
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    shop.make(tmp_path, store=database)
-    project = shop.load(tmp_path)
-    passed(shop.replay(project))  # so that imports do not count
+    builder.make(tmp_path, store=database)
+    project = builder.load(tmp_path)
+    passed(builder.replay(project))  # so that imports do not count
     short, long = peak(2000), peak(20_000)
     assert long < short + 500_000  # to keep the further rows would take ten times that

@@ -1,9 +1,10 @@
 import json
 from datetime import datetime
 
+import builder
 import pytest
-from club import HISTORY, PERSONAL, Folder, codes
-from support import closed, event, sql
+from samples import MEMBERS_LOG, PERSONAL
+from support import closed, codes, event, sql
 
 from workbench import WorkbenchError
 from workbench.cli.demo import create_bank
@@ -15,61 +16,66 @@ def anonymized(folder, schema, payloads, **options):
     return folder.payloads(folder.root / "safe.db")
 
 
+@pytest.mark.slow
 def test_the_bank_keeps_its_balances(tmp_path):
     create_bank(tmp_path, events=2000)
-    bank, safe = Folder(tmp_path), tmp_path / "safe.db"
+    bank, safe = builder.ProjectFolder(tmp_path, tmp_path / "events.db"), tmp_path / "safe.db"
     report = bank.anonymize()
     assert (report.ok, report.counts["states_different"]) == (True, 0)
     assert report.counts["states_compared"] > 100
     assert not any(it in safe.read_bytes() for it in (b"Holder", b"example.com", b"Example Road", b"202 555"))
-    assert bank.verify(safe).ok
+    assert builder.verify(bank.load(safe)).ok
     bank.write({"workbench.toml": '[stubs]\n"projections.mail:send" = "mute"'})  # the oracle's table stays behind
-    assert {key: it["cents"] for key, it in bank.states("balance", safe).items()} == dict(
+    assert {key: it["cents"] for key, it in bank.states_by_key("balance", safe).items()} == dict(
         sql(bank.store, "SELECT * FROM balances")
     )
 
 
-def test_an_encrypted_store_gives_a_copy_that_needs_no_keys(club, database, request):
-    club.store = database
-    safe = request.getfixturevalue("new_postgres")() if "://" in database else str(club.root / "safe.db")
-    report = club.fill().encrypt().anonymize(safe)
+@pytest.mark.slow
+def test_an_encrypted_store_gives_a_copy_that_needs_no_keys(members, database, request):
+    members.store = database
+    safe = request.getfixturevalue("new_postgres")() if "://" in database else str(members.root / "safe.db")
+    report = members.fill(MEMBERS_LOG).encrypt().anonymize(safe)
     assert [(it["path"], it["states"]) for it in report.details["fields_different"]] == [("name", 2), ("payees[]", 2)]
-    ann, bob = club.write({"workbench.toml": ""}).states(store=safe).values()
+    ann, bob = members.write({"workbench.toml": ""}).states_by_key(store=safe).values()
     assert (ann["payees"], bob["payees"]) == ([bob["name"]], [ann["name"]])
     assert ann["name"] not in ("Annika Quist", bob["name"])
 
 
-def test_the_secret_decides(club, monkeypatch):
-    club.fill()
+@pytest.mark.slow
+def test_the_secret_decides(members, monkeypatch):
+    members.fill(MEMBERS_LOG)
     for name, secret in {"a.db": "s" * 16, "b.db": "s" * 16, "c.db": "t" * 16, "d.db": "", "e.db": ""}.items():
         monkeypatch.setenv("WB_ANONYMIZE_SECRET", secret)
-        assert ("secret was random" in str(club.anonymize(name).notes)) == (not secret)
-    a, b, c, d, e = (str(club.payloads(club.root / f"{name}.db")) for name in "abcde")
+        assert ("secret was random" in str(members.anonymize(name).notes)) == (not secret)
+    a, b, c, d, e = (str(members.payloads(members.root / f"{name}.db")) for name in "abcde")
     assert a == b
     assert len({a, c, d, e}) == 4
     monkeypatch.setenv("WB_ANONYMIZE_SECRET", "1234")
     with pytest.raises(WorkbenchError, match="could be guessed"):
-        club.anonymize()
+        members.anonymize()
 
 
-def test_references_follow_their_streams(club):
-    assert club.fill().anonymize(stream_ids=True, upcast=True).counts["states_compared"] == 2
+def test_references_follow_their_streams(members):
+    assert members.fill(MEMBERS_LOG).anonymize(stream_ids=True, upcast=True).counts["states_compared"] == 2
     ann, bob = (
-        id for (id,) in sql(club.root / "safe.db", "SELECT stream_id FROM events WHERE position < 3 ORDER BY position")
+        id
+        for (id,) in sql(members.root / "safe.db", "SELECT stream_id FROM events WHERE position < 3 ORDER BY position")
     )
-    payloads = club.payloads(club.root / "safe.db")
+    payloads = members.payloads(members.root / "safe.db")
     assert [it.get("payee_id") for it in payloads] == [None, None, bob, ann]
     assert not {ann, bob} & {"ann", "bob"}
     assert "member" in payloads[0]
 
 
 @pytest.mark.parametrize("id", ["zed@example.com", "member-zedrick"])
-def test_personal_stream_ids_are_replaced_unasked(club, id):
-    report = club.fill([*HISTORY, event(id, "Joined.v1", {"name": "Zedrick", "plan": "gold"})]).anonymize()
+def test_personal_stream_ids_are_replaced_unasked(members, id):
+    report = members.fill([*MEMBERS_LOG, event(id, "Joined.v1", {"name": "Zedrick", "plan": "gold"})]).anonymize()
     assert "Stream ids were replaced" in str(report.notes)
-    assert id.encode() not in club.bytes("safe.db")
+    assert id.encode() not in members.bytes("safe.db")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rules", "values"),
     [
@@ -89,7 +95,7 @@ def test_personal_stream_ids_are_replaced_unasked(club, id):
 def test_stand_ins_are_valid_and_different(folder, rules, values):
     copied = anonymized(folder, closed(it={**rules, "x-personal": True}), [{"it": it} for it in values])
     assert all(new["it"] != old and type(new["it"]) is type(old) for new, old in zip(copied, values, strict=True))
-    assert folder.verify(folder.root / "safe.db").ok
+    assert builder.verify(folder.load(folder.root / "safe.db")).ok
 
 
 def test_a_full_set_of_values_stays_distinct(folder):
@@ -141,15 +147,17 @@ def test_a_personal_value_with_no_stand_in_is_not_copied(folder):
     assert not (folder.root / "safe.db").exists()
 
 
-def test_code_that_needs_a_replaced_field_is_a_finding(club):
-    club.write({"schemas/Rated/v1.json": closed(grade="string")}).fill([event("s", "Rated.v1", {"grade": "very good"})])
+def test_code_that_needs_a_replaced_field_is_a_finding(members):
+    members.write({"schemas/Rated/v1.json": closed(grade="string")}).fill(
+        [event("s", "Rated.v1", {"grade": "very good"})]
+    )
     projection = """
         from workbench import Projection
 
         grades = Projection("grades")
         grades.on("Rated")(lambda state, event: {"points": {"very good": 1}[event.data["grade"]]})
     """
-    assert codes(club.write({"projections/grades.py": projection}).anonymize()) == ["handler-crashed"]
+    assert codes(members.write({"projections/grades.py": projection}).anonymize()) == ["handler-crashed"]
 
 
 RENAME = {"upcasters/seen.py": 'from workbench import rename\nsame = rename("Seen.v1", to="Seen.v2")'}

@@ -1,9 +1,10 @@
 import json
 from contextlib import closing
 
+import builder
 import pytest
-from club import HISTORY, PERSONAL, Folder, codes
-from support import closed, connect, event, sql, wb
+from samples import MEMBERS_LOG, PERSONAL
+from support import closed, codes, connect, event, passed, sql, wb
 
 from workbench import FORGOTTEN, Event
 from workbench.cli.demo import create_bank
@@ -20,20 +21,21 @@ OWNERS = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_neither_plaintext_nor_key_is_left_in_the_banks_files(tmp_path, journal):
     create_bank(tmp_path, events=1500)
-    bank = Folder(tmp_path)
+    bank = builder.ProjectFolder(tmp_path, tmp_path / "events.db")
     bank.edit("workbench.toml", 'store = "events.db"', 'store = "events.db"\nkeys = "keys.db"')
     bank.write({"projections/owners.py": OWNERS})
-    balances, owners = bank.states("balance"), bank.states("owners")
+    balances, owners = bank.states_by_key("balance"), bank.states_by_key("owners")
     with closing(connect(bank.store)) as application, closing(connect(bank.keys)) as key_reader:
         for db in (application, key_reader):  # open all along, so that no closing tidies the log away
             db.executescript(
                 f"PRAGMA journal_mode = {journal}; PRAGMA secure_delete = OFF; SELECT * FROM sqlite_master"
             )
         application.execute("CREATE TABLE old AS SELECT * FROM events")  # dropped below, which leaves free pages
-        bank.migrate(encrypt=True, offline=True)
+        passed(bank.migrate(encrypt=True, offline=True))
         application.execute("DROP TABLE old")
         bank.encrypt()
         [(key,)] = key_reader.execute("SELECT secret FROM wb_keys WHERE subject = 'account-0001'").fetchall()
@@ -45,38 +47,39 @@ def test_neither_plaintext_nor_key_is_left_in_the_banks_files(tmp_path, journal)
         content = bank.bytes()
     assert not any(it in content for it in (b"Holder 1", b"holder1@example.com", b"Example Road", key))
     assert sql(bank.store, "SELECT * FROM events") == events
-    assert bank.states("balance") == balances
-    assert bank.states("owners") == {**owners, "account-0001": {"name": GONE, "email": GONE}}
+    assert bank.states_by_key("balance") == balances
+    assert bank.states_by_key("owners") == {**owners, "account-0001": {"name": GONE, "email": GONE}}
     assert bank.verify().ok
 
 
-def test_a_subject_is_forgotten_in_other_peoples_streams_too(club, database, request):
-    club.store = database
+@pytest.mark.slow
+def test_a_subject_is_forgotten_in_other_peoples_streams_too(members, database, request):
+    members.store = database
     if "://" in database:
-        club.edit("workbench.toml", "keys.db", request.getfixturevalue("new_postgres")())
-    report = club.fill().encrypt().forget("ann")
+        members.edit("workbench.toml", "keys.db", request.getfixturevalue("new_postgres")())
+    report = members.fill(MEMBERS_LOG).encrypt().forget("ann")
     assert (report.counts["events"], report.counts["values"], report.details["receipt"]["subject"]) == (2, 3, "ann")
-    assert club.states() == {
+    assert members.states_by_key() == {
         "ann": {"name": GONE, "cents": 500, "payees": ["Roberto Vance"]},
         "bob": {"name": "Roberto Vance", "cents": 70, "payees": [GONE]},
     }
-    again = club.forget("ann")
+    again = members.forget("ann")
     assert (again.ok, again.counts["keys_destroyed"]) == (True, 0)
     assert again.details["receipt"] == report.details["receipt"]
 
 
-def test_a_forgotten_subject_comes_back(club):
-    vault = club.fill().encrypt().vault()
-    club.forget("ann")
-    club.append(vault.encrypt(Event("bob", "Paid", {"cents": 1, "payee_id": "ann", "payee_name": "Ann Roe"}, 1)), 3)
-    assert club.states()["bob"]["payees"] == [GONE, "Ann Roe"]
-    assert next(vault.decrypt([Event("bob", "Paid", club.payloads()[3], 1)])).data["payee_name"] is FORGOTTEN
-    assert club.forget("ann").counts["keys_destroyed"] == 1
-    assert club.states()["bob"]["payees"] == [GONE, GONE]
+def test_a_forgotten_subject_comes_back(members):
+    vault = members.fill(MEMBERS_LOG).encrypt().vault()
+    members.forget("ann")
+    members.append(vault.encrypt(Event("bob", "Paid", {"cents": 1, "payee_id": "ann", "payee_name": "Ann Roe"}, 1)), 3)
+    assert members.states_by_key()["bob"]["payees"] == [GONE, "Ann Roe"]
+    assert next(vault.decrypt([Event("bob", "Paid", members.payloads()[3], 1)])).data["payee_name"] is FORGOTTEN
+    assert members.forget("ann").counts["keys_destroyed"] == 1
+    assert members.states_by_key()["bob"]["payees"] == [GONE, GONE]
 
 
-def test_a_forgotten_value_passes_validation_and_migration(club):
-    club.fill().encrypt().forget("ann")
+def test_a_forgotten_value_passes_validation_and_migration(members):
+    members.fill(MEMBERS_LOG).encrypt().forget("ann")
     step = """
         from workbench import upcast
 
@@ -86,36 +89,39 @@ def test_a_forgotten_value_passes_validation_and_migration(club):
     """
     alias = {"type": "string", "pattern": "^[A-Z]", "x-personal": True}
     member = closed(name=alias)
-    club.write(
+    members.write(
         {"schemas/Joined/v3.json": closed(member=member, plan="string", alias=alias), "upcasters/later.py": step}
     )
-    assert club.migrate().ok
-    assert club.payloads()[0] == {"member": {"name": GONE}, "plan": "gold", "alias": GONE}
-    assert sql(club.keys, "SELECT subject FROM wb_keys WHERE secret IS NOT NULL") == [("bob",)]
+    assert members.migrate().ok
+    assert members.payloads()[0] == {"member": {"name": GONE}, "plan": "gold", "alias": GONE}
+    assert sql(members.keys, "SELECT subject FROM wb_keys WHERE secret IS NOT NULL") == [("bob",)]
 
 
-def test_a_dry_run_or_an_unanswered_question_destroys_nothing(club):
-    before = club.fill().encrypt().bytes()
-    assert club.forget("ann", dry_run=True).summary.startswith("Would destroy 1 key of ann")
-    outcome = wb(club.root, "forget", "ann")
+@pytest.mark.slow
+def test_a_dry_run_or_an_unanswered_question_destroys_nothing(members):
+    before = members.fill(MEMBERS_LOG).encrypt().bytes()
+    assert members.forget("ann", dry_run=True).summary.startswith("Would destroy 1 key of ann")
+    outcome = wb(members.root, "forget", "ann")
     assert (outcome.status, "Pass --yes" in outcome.err) == (2, True)
-    assert club.bytes() == before
+    assert members.bytes() == before
 
 
-def test_it_refuses_while_plaintext_is_left_and_says_how_to_remove_it(club, database):
-    club.store = database
-    club.fill()
+@pytest.mark.slow
+def test_it_refuses_while_plaintext_is_left_and_says_how_to_remove_it(members, database):
+    members.store = database
+    members.fill(MEMBERS_LOG)
     for code, fix, remedy in [
-        ("plaintext-in-events", "wb migrate --encrypt", lambda: club.migrate(encrypt=True)),
-        ("plaintext-in-originals", "wb prune", club.encrypt),
+        ("plaintext-in-events", "wb migrate --encrypt", lambda: members.migrate(encrypt=True)),
+        ("plaintext-in-originals", "wb prune", members.encrypt),
     ]:
-        (finding,) = club.forget("ann").findings
+        (finding,) = members.forget("ann").findings
         assert (finding.code, finding.count, fix in finding.fix) == (code, 2, True)
         remedy()
-    assert codes(club.forget("nobody")) == ["unknown-subject"]
-    assert club.states()["ann"]["name"] == "Annika Quist"
+    assert codes(members.forget("nobody")) == ["unknown-subject"]
+    assert members.states_by_key()["ann"]["name"] == "Annika Quist"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "row",
     [
@@ -126,13 +132,14 @@ def test_it_refuses_while_plaintext_is_left_and_says_how_to_remove_it(club, data
     ],
     ids=["unmarked", "unreadable", "unknown version", "archived"],
 )
-def test_plaintext_in_events_that_no_migration_encrypts(club, row):
-    sql(club.fill().encrypt().store, "ALTER TABLE events ADD COLUMN deleted")
-    club.edit("workbench.toml", "[privacy]", '[layout]\narchived = "deleted"\n[privacy]')
-    sql(club.store, f"INSERT INTO events (sequence, stream_id, type, version, data, deleted) VALUES (9, {row})")
-    assert codes(club.forget("ann")) == ["plaintext-in-events"]
+def test_plaintext_in_events_that_no_migration_encrypts(members, row):
+    sql(members.fill(MEMBERS_LOG).encrypt().store, "ALTER TABLE events ADD COLUMN deleted")
+    members.edit("workbench.toml", "[privacy]", '[layout]\narchived = "deleted"\n[privacy]')
+    sql(members.store, f"INSERT INTO events (sequence, stream_id, type, version, data, deleted) VALUES (9, {row})")
+    assert codes(members.forget("ann")) == ["plaintext-in-events"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "state", "refused"),
     [
@@ -142,20 +149,20 @@ def test_plaintext_in_events_that_no_migration_encrypts(club, row):
         ("", {"name": "Annika Quist"}, True),
     ],
 )
-def test_snapshots(club, layout, state, refused):
-    sql(club.fill(HISTORY).encrypt().store, "CREATE TABLE snapshots (id text, at integer, state text)")
-    sql(club.store, f"INSERT INTO snapshots VALUES ('ann', 1, '{json.dumps(state)}'), ('other', 1, '\"Zed\"')")
-    club.edit("workbench.toml", "[privacy]", f"{layout}[privacy]")
-    assert codes(club.forget("ann")) == ["plaintext-in-snapshots"] * refused
-    sql(club.store, "PRAGMA secure_delete = OFF", "DELETE FROM snapshots WHERE id = 'ann'")
-    assert club.forget("ann").ok
-    assert b"Quist" not in club.bytes()
+def test_snapshots(members, layout, state, refused):
+    sql(members.fill(MEMBERS_LOG).encrypt().store, "CREATE TABLE snapshots (id text, at integer, state text)")
+    sql(members.store, f"INSERT INTO snapshots VALUES ('ann', 1, '{json.dumps(state)}'), ('other', 1, '\"Zed\"')")
+    members.edit("workbench.toml", "[privacy]", f"{layout}[privacy]")
+    assert codes(members.forget("ann")) == ["plaintext-in-snapshots"] * refused
+    sql(members.store, "PRAGMA secure_delete = OFF", "DELETE FROM snapshots WHERE id = 'ann'")
+    assert members.forget("ann").ok
+    assert b"Quist" not in members.bytes()
 
 
-def test_the_receipt_says_when_a_read_model_still_has_a_value(club):
-    club.fill([*HISTORY, event("ann", "Unknown.v1", {"n": 1})]).encrypt()
-    sql(club.store, "CREATE TABLE people AS SELECT 'Annika Quist' AS name")
-    assert "still holds" in club.forget("ann").notes[0]
+def test_the_receipt_says_when_a_read_model_still_has_a_value(members):
+    members.fill([*MEMBERS_LOG, event("ann", "Unknown.v1", {"n": 1})]).encrypt()
+    sql(members.store, "CREATE TABLE people AS SELECT 'Annika Quist' AS name")
+    assert "still holds" in members.forget("ann").notes[0]
 
 
 def test_scrubbing_keeps_implicit_rowids(tmp_path):
@@ -167,22 +174,25 @@ def test_scrubbing_keeps_implicit_rowids(tmp_path):
     assert sql(file, "SELECT name FROM sqlite_master") == [("log",)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("old", "value"), [("name", "Annika Maiden"), ("name", "An"), ("called", "Annika Maiden")])
-def test_a_value_that_only_a_later_version_marks_is_plaintext_too(club, old, value):
+def test_a_value_that_only_a_later_version_marks_is_plaintext_too(members, old, value):
     step = f'upcast("Seen.v1", to="Seen.v2")(lambda data: {{"name": data["{old}"]}})'
-    club.write({"schemas/Seen/v1.json": closed(**{old: "string"}), "schemas/Seen/v2.json": closed(name=PERSONAL)})
-    club.write({"upcasters/seen.py": f"from workbench import upcast\nstep = {step}"}).fill().encrypt()
-    club.append(club.vault().encrypt(Event("ann", "Seen", {old: value}, 1)), 3)
-    assert codes(club.forget("ann")) == ["plaintext-in-events"]
-    assert not codes(club.encrypt().forget("ann"))
+    members.write({"schemas/Seen/v1.json": closed(**{old: "string"}), "schemas/Seen/v2.json": closed(name=PERSONAL)})
+    members.write({"upcasters/seen.py": f"from workbench import upcast\nstep = {step}"}).fill(MEMBERS_LOG).encrypt()
+    members.append(members.vault().encrypt(Event("ann", "Seen", {old: value}, 1)), 3)
+    assert codes(members.forget("ann")) == ["plaintext-in-events"]
+    assert not codes(members.encrypt().forget("ann"))
 
 
-def test_union_branches_that_name_different_subjects_are_not_guessed_between(club):
+def test_union_branches_that_name_different_subjects_are_not_guessed_between(members):
     def branch(way, subject):
         name = {"type": "string", "x-personal": {"subject": subject}}
         return closed(way={"const": way}, payer="string", payee="string", name=name)
 
-    club.write({"schemas/Sent/v1.json": {"oneOf": [branch("in", "payer"), branch("out", "payee")]}}).fill().encrypt()
-    club.append(Event("till", "Sent", {"way": "out", "payer": "ann", "payee": "bob", "name": "R. Vance"}, 1), 1)
-    assert codes(club.migrate(encrypt=True)) == ["no-subject"]
-    assert codes(club.forget("bob")) == ["plaintext-in-events"]
+    members.write({"schemas/Sent/v1.json": {"oneOf": [branch("in", "payer"), branch("out", "payee")]}}).fill(
+        MEMBERS_LOG
+    ).encrypt()
+    members.append(Event("till", "Sent", {"way": "out", "payer": "ann", "payee": "bob", "name": "R. Vance"}, 1), 1)
+    assert codes(members.migrate(encrypt=True)) == ["no-subject"]
+    assert codes(members.forget("bob")) == ["plaintext-in-events"]

@@ -6,11 +6,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import builder
 import pytest
-import shop
-from shop import passed
-
-from workbench.checks.check import check_upcasters
+from samples import MIXED_LOG
+from support import outline, passed
 
 
 @pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda it: it.name)
@@ -20,12 +19,12 @@ def test_it_opens_whole(tmp_path, sample):
         with closing(sqlite3.connect(root / f"{name}.db")) as db:
             db.executescript((root / f"{name}.sql").read_text())
     states = (sample / "states.jsonl").read_text()
-    assert shop.states(root) == states
-    counts = shop.replay(root).counts
+    assert builder.states(root) == states
+    counts = builder.replay(root).counts
     assert (counts["events_skipped"], counts["differences_accepted"]) == (1, 1)
-    assert not passed(check_upcasters(shop.load(root))).notes  # so nothing is missing from the lock
+    assert not passed(builder.check_upcasters(root)).notes  # so nothing is missing from the lock
     for _ in range(2):
-        passed(shop.rollback(root, offline=True))
-    kinds = [f"{it['type']}.v{it['version']}" for it in shop.MIXED_LOG]
-    assert [row.split()[-1] for row in shop.outline(str(root / "events.db"))][: len(kinds)] == kinds
-    assert shop.states(root) == states
+        passed(builder.rollback(root, offline=True))
+    kinds = [f"{it['type']}.v{it['version']}" for it in MIXED_LOG]
+    assert [row.split()[-1] for row in outline(str(root / "events.db"))][: len(kinds)] == kinds
+    assert builder.states(root) == states

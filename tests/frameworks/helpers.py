@@ -24,11 +24,6 @@ def with_apps(folder, *names):
         shutil.copy(HERE / "apps" / name, folder)
 
 
-def states_in(file):
-    lines = map(json.loads, file.read_text(encoding="utf-8").splitlines())
-    return {line["key"]: line["state"] for line in lines}
-
-
 def without_version(streams):
     return {key: {name: it for name, it in state.items() if name != "version"} for key, state in streams.items()}
 
@@ -67,5 +62,5 @@ def install_message_db(url):
     return url.replace(f"//{parts.username}@", "//message_store@")
 
 
-def dump(location, *tables):
+def dump_tables(location, *tables):
     return {table: sorted(map(repr, sql(location, f"SELECT * FROM {table}"))) for table in tables}

@@ -1,8 +1,11 @@
 """The real Emmett writes, `wb` migrates, and Emmett reads on without upcasting."""
 
-from frameworks.helpers import HERE, dump, installed, need_node, run
-from stores.helpers import migrated, roll_back
-from support import closed, sql, write
+import builder
+import pytest
+from frameworks.helpers import HERE, dump_tables, installed, need_node, run
+from support import closed, codes, passed, sql, write
+
+pytestmark = pytest.mark.slow
 
 PROJECT = {
     "schemas/ItemAdded/v1.json": closed(price="number"),
@@ -35,20 +38,20 @@ def test_split_with_heads_and_a_processor(tmp_path, database):
     app(1, "open")
     assert follow() == [29, 10, 20] * 2
     assert app(2, "append") == {"cart-1": 159, "cart-2": 159}
-    before = dump(database, *TABLES)
+    before = dump_tables(database, *TABLES)
 
-    assert migrated(tmp_path, only="ItemAdded") == []
-    assert migrated(tmp_path, offline=True) == []
+    assert codes(builder.migrate(tmp_path, only=["ItemAdded"])) == []
+    assert codes(builder.migrate(tmp_path, offline=True)) == []
     assert app(3, "load") == {"cart-1": 159, "cart-2": 159}
     assert sql(database, "SELECT last_processed_checkpoint FROM emt_processors") == [(f"{6:019}",)]
-    roll_back(tmp_path)
-    roll_back(tmp_path)
-    assert dump(database, *TABLES) == before
+    passed(builder.rollback(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path, offline=True))
+    assert dump_tables(database, *TABLES) == before
 
-    assert migrated(tmp_path, offline=True) == []
+    assert codes(builder.migrate(tmp_path, offline=True)) == []
     assert app(3, "append") == {"cart-1": 259, "cart-2": 259}
     assert follow() == [100] * 4
-    roll_back(tmp_path)
+    passed(builder.rollback(tmp_path, offline=True))
     assert app(2, "append") == {"cart-1": 359, "cart-2": 359}
     # On SQLite the library does not save the checkpoint of a processor that resumed, so it sees those four again.
     assert follow() == [100] * (2 if "://" in database else 6)

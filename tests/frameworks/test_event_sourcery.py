@@ -1,10 +1,11 @@
 """The real python-event-sourcery writes, `wb` migrates, and the library reads on without its old classes."""
 
-from frameworks.helpers import dump, installed, python, with_apps
-from stores.helpers import migrated, project, roll_back
-from support import sql, write
+import builder
+import pytest
+from frameworks.helpers import dump_tables, installed, python, with_apps
+from support import codes, passed, sql, write
 
-from workbench.inspection.init import init
+pytestmark = pytest.mark.slow
 
 STEPS = """
 from workbench import split, upcast
@@ -29,21 +30,21 @@ def test_split_with_heads_snapshots_and_cursors(tmp_path, database):
     write(tmp_path, {"workbench.toml": config, "upcasters/stock.py": STEPS})
     app(1, "open")
     states = app(2, "append")["states"]
-    assert init(project(tmp_path)).ok
-    before = dump(database, *TABLES)
+    assert builder.init(tmp_path).ok
+    before = dump_tables(database, *TABLES)
 
-    assert migrated(tmp_path, offline=True) == []
+    assert codes(builder.migrate(tmp_path, offline=True)) == []
     assert sql(database, "SELECT version FROM event_sourcery_streams ORDER BY id") == [(5,), (5,), (None,)]
     assert app(3, "load")["states"] == states
-    roll_back(tmp_path)
-    assert dump(database, *TABLES) == before
+    passed(builder.rollback(tmp_path, offline=True))
+    assert dump_tables(database, *TABLES) == before
 
-    assert migrated(tmp_path, offline=True) == []
+    assert codes(builder.migrate(tmp_path, offline=True)) == []
     # The projector of the two versioned streams gets their new events, and no other.
     assert app(3, "append") == {"states": {key: it + 100 for key, it in states.items()}, "projected": 200}
-    roll_back(tmp_path)
+    passed(builder.rollback(tmp_path, offline=True))
     assert app(2, "append") == {"states": {key: it + 200 for key, it in states.items()}, "projected": 200}
 
     columns = "created_at, data, position, tries_left"
     sql(database, f"INSERT INTO event_sourcery_outbox_entries ({columns}) VALUES ('2024-01-01', '{{}}', 1, 3)")
-    assert migrated(tmp_path, offline=True) == ["layout-not-rewritable"]
+    assert codes(builder.migrate(tmp_path, offline=True)) == ["layout-not-rewritable"]

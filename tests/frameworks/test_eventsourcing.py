@@ -3,8 +3,10 @@
 from urllib.parse import urlsplit
 
 import pytest
-from frameworks.helpers import dump, python, states_in, with_apps
-from support import sql, wb, write
+from frameworks.helpers import dump_tables, python, with_apps
+from support import sql, states_in, wb, write
+
+pytestmark = pytest.mark.slow
 
 SPLIT = """
 from workbench import split
@@ -53,7 +55,7 @@ def test_encrypted_split_with_snapshots_and_a_follower(tmp_path, database):
     states = wallets.app(2, "append")  # three events that the follower has yet to see
     events, snapshots, tracking = wallets.tables
     sql(database, f"INSERT INTO {tracking} VALUES ('Upstream', 12)")
-    before = dump(database, *wallets.tables)
+    before = dump_tables(database, *wallets.tables)
 
     wallets.wb("migrate", "--yes", "--offline")
     assert sql(database, f"SELECT count(*) FROM {events}") == [(22 + 6,)]
@@ -63,7 +65,7 @@ def test_encrypted_split_with_snapshots_and_a_follower(tmp_path, database):
     assert not any(b"cents" in bytes(state) for (state,) in sql(database, f"SELECT state FROM {events}"))
 
     wallets.wb("rollback", "--yes", "--offline")
-    assert dump(database, *wallets.tables) == before
+    assert dump_tables(database, *wallets.tables) == before
 
     wallets.wb("migrate", "--yes", "--offline")
     states = paid_again(states, "2024-03-01")

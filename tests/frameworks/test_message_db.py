@@ -3,12 +3,12 @@
 import importlib.util
 import json
 
+import builder
 import pytest
-from frameworks.helpers import dump, install_message_db, python, states_in, with_apps
-from stores.helpers import migrated, project, roll_back
-from support import closed, sql, unavailable, wb, write
+from frameworks.helpers import dump_tables, install_message_db, python, with_apps
+from support import closed, codes, passed, sql, states_in, unavailable, wb, write
 
-from workbench.inspection.inspection import inspect
+pytestmark = pytest.mark.slow
 
 PLAIN = {
     "schemas/Deposited/v1.json": closed(euros="integer"),
@@ -43,26 +43,26 @@ def test_a_plain_client_reads_and_appends_after_a_migration(tmp_path, postgres, 
     append(client, "account:position-mailer", "Recorded", {"position": 1})
     append(client, "account-1", "DepositedTwice", {"cents": 5})
     append(client, "account-2:position", "Deposited", {"cents": 9})
-    before = dump(postgres, "message_store.messages")
+    before = dump_tables(postgres, "message_store.messages")
 
-    counts = inspect(project(tmp_path, client)).counts
+    counts = builder.inspect(builder.load(tmp_path, client)).counts
     assert [counts[it] for it in ("events_read", "streams", "events_left_out", "events_to_upcast")] == [3, 2, 1, 2]
-    assert "layout-not-rewritable" in migrated(tmp_path, offline=True)
+    assert "layout-not-rewritable" in codes(builder.migrate(tmp_path, offline=True))
     refused = wb(tmp_path, "migrate", "--yes", "--only", "Deposited", "--store", client)
     assert (refused.status, "UPDATE on messages" in refused.text) == (2, True)
-    assert dump(postgres, "message_store.messages") == before
+    assert dump_tables(postgres, "message_store.messages") == before
 
-    assert migrated(tmp_path, only="Deposited") == []
+    assert codes(builder.migrate(tmp_path, only=["Deposited"])) == []
     assert read(client, "account-1") == [(0, "Deposited", {"cents": 200}), (1, "DepositedTwice", {"cents": 5})]
-    roll_back(tmp_path)
-    assert dump(postgres, "message_store.messages") == before
+    passed(builder.rollback(tmp_path, offline=True))
+    assert dump_tables(postgres, "message_store.messages") == before
 
     write(tmp_path, {"workbench.toml": f'store = "{postgres}"\n[layout]\nsnapshots = []\ncheckpoints = []'})
-    assert migrated(tmp_path, offline=True) == []
+    assert codes(builder.migrate(tmp_path, offline=True)) == []
     append(client, "account-1", "Deposited", {"cents": 1}, expected=2)
     append(client, "account-2:position", "Deposited", {"cents": 1}, expected=0)
     assert read(client, "account-1") == [(at, "Deposited", {"cents": it}) for at, it in enumerate([200, 5, 5, 1])]
-    roll_back(tmp_path)
+    passed(builder.rollback(tmp_path, offline=True))
     append(client, "account-1", "Deposited", {"cents": 1}, expected=2)
     assert [data for _, _, data in read(client, "account-1")] == [
         {"euros": 2},

@@ -3,14 +3,10 @@
 import re
 import shutil
 
+import builder
 import pytest
-from frameworks.helpers import need_node, sample, states_in, with_apps, without_version
-from stores.helpers import HERE, project
-from support import REPO, shared, sql, wb, write
-
-from workbench.inspection.init import init
-from workbench.inspection.inspection import inspect
-from workbench.replay.replay import replay
+from frameworks.helpers import need_node, sample, with_apps, without_version
+from support import REPO, shared, sql, states_in, wb, write
 
 KEY = {"CIPHER_KEY": "dGhyb3ctYXdheS1maXh0dXJlLWtleS0zMi1ieXRlcyE="}
 SEALED = {**KEY, "COMPRESSOR_TOPIC": "eventsourcing.compressor:ZlibCompressor"}
@@ -43,7 +39,7 @@ def accounts(streams):
 def test_census(tmp_path, monkeypatch, name, extent, shapes):
     sample(name, tmp_path)
     monkeypatch.setenv("CIPHER_KEY", KEY["CIPHER_KEY"])
-    report = inspect(project(tmp_path, tmp_path / "events.db"))
+    report = builder.inspect(builder.load(tmp_path, tmp_path / "events.db"))
     assert report.ok
     assert tuple(report.counts[it] for it in ("events_read", "streams", "snapshots")) == extent
     found = {}
@@ -54,6 +50,7 @@ def test_census(tmp_path, monkeypatch, name, extent, shapes):
     assert [file.name for file in tmp_path.iterdir()] == ["events.db"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("key", "says"), [("", "CIPHER_KEY is not set"), ("A" * 43 + "=", "does not open")])
 def test_the_encrypted_store_says_what_it_needs(tmp_path, key, says):
     sample("eventsourcing-encrypted", tmp_path)
@@ -63,6 +60,7 @@ def test_the_encrypted_store_says_what_it_needs(tmp_path, key, says):
     assert (outcome.report["counts"]["events_read"], outcome.report["counts"]["streams"]) == (1800, 90)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "missing"),
     [
@@ -79,6 +77,7 @@ def test_init_then_verify_names_the_missing_steps(tmp_path, name, missing):
     assert [re.search(r"(\w+\.v\d) to", it["message"])[1] for it in outcome.report["findings"]] == missing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("log", "events", "types"), [("loans", 262_200, 24), ("road-fines", 561_470, 11)])
 def test_init_then_verify_on_a_public_log(tmp_path, log, events, types):
     counts = passed(wb(tmp_path, "init", "--store", shared(f"data/logs/{log}/events.jsonl.gz")))["counts"]
@@ -86,6 +85,7 @@ def test_init_then_verify_on_a_public_log(tmp_path, log, events, types):
     assert passed(wb(tmp_path, "verify"))["counts"]["events_read"] == events
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "env"), [("eventsourcing", {}), ("eventsourcing-encrypted", SEALED)])
 def test_the_bank_replays_with_its_own_code(tmp_path, name, env):
     expected = sample(name, tmp_path)
@@ -134,6 +134,7 @@ def accrued(state, event):
 """
 
 
+@pytest.mark.slow
 def test_a_projection_written_by_hand_finds_the_same_snapshots(tmp_path):
     expected = sample("eventsourcing", tmp_path)
     config = 'store = "events.db"\nupcasters = "own.py"\nprojections = "own.py"\n[oracles.balance]\nsnapshots = true'
@@ -145,6 +146,7 @@ def test_a_projection_written_by_hand_finds_the_same_snapshots(tmp_path):
     assert_wrong_snapshots(tmp_path, wb(tmp_path, "replay"), expected)
 
 
+@pytest.mark.slow
 def test_the_carts_replay_through_javascript(tmp_path):
     need_node()
     shutil.copytree(REPO / "examples/node", tmp_path, dirs_exist_ok=True)
@@ -199,7 +201,7 @@ def test_the_stock_replays_with_versions_in_its_names(tmp_path):
     """
     snapshots = {f"schemas/stock.ItemSnapshot/v{version}.json": {} for version in (1, 2)}
     write(tmp_path, {"workbench.toml": config, "stock.py": STOCK_CODE, **snapshots})
-    assert init(project(tmp_path)).ok
-    report = replay(project(tmp_path), pool=HERE, states=tmp_path / "states.jsonl")
+    assert builder.init(tmp_path).ok
+    report = builder.replay(tmp_path, states=tmp_path / "states.jsonl")
     assert (report.ok, report.counts["snapshots_compared"]) == (True, 84)
     assert states_in(tmp_path / "states.jsonl") == without_version(expected["streams"])

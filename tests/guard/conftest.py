@@ -1,13 +1,12 @@
 import sys
 
+import builder
 import pytest
 from support import write
 
-from workbench.config import find_config
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.json_values import codec
-from workbench.project import load_guarded
 
 PROJECTION = """
 from workbench import Projection
@@ -57,7 +56,7 @@ def load(tmp_path, monkeypatch):
         forget_modules()
         files = {f"{name}.py": text for name, text in files.items()}
         write(tmp_path, {"app.py": app, "projections.py": PROJECTION, "workbench.toml": f"[stubs]\n{stubs}", **files})
-        return load_guarded(find_config(tmp_path))
+        return builder.load(tmp_path)
 
     yield load
     forget_modules()

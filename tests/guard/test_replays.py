@@ -125,6 +125,7 @@ def test_other_effects_are_blocked_and_reported_even_if_swallowed(tmp_path, shop
     assert places == [("services.py", 9), ("services.py", 14), ("services.py", 17)]
 
 
+@pytest.mark.slow
 def test_a_reactors_command_never_becomes_an_event(tmp_path):
     reactor = """
         import sqlite3
@@ -140,6 +141,7 @@ def test_a_reactors_command_never_becomes_an_event(tmp_path):
     assert sql(tmp_path / "events.db", "SELECT count(*) FROM events") == [(4,)]
 
 
+@pytest.mark.slow
 def test_an_application_installed_like_a_library_is_guarded_on_import(tmp_path):
     venv.create(tmp_path / "env")
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
@@ -171,6 +173,7 @@ def states(folder, *options):
     return {line["key"]: line["state"] for line in map(json.loads, (folder / "states.jsonl").read_text().splitlines())}
 
 
+@pytest.mark.slow
 def test_a_handler_gets_the_events_time_and_a_finding_if_it_has_none(tmp_path):
     events = [event("a", "Paid.v1", {"cents": 5}), event("b", "Paid.v1", {"cents": 5}, recorded_at=None)]
     project(tmp_path, noting("datetime.datetime.now(datetime.UTC)"), events)
@@ -180,6 +183,7 @@ def test_a_handler_gets_the_events_time_and_a_finding_if_it_has_none(tmp_path):
     assert outcome.report["findings"][0]["examples"][0]["stream_id"] == "b"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["replay", "check-upcasters"])
 def test_an_upcaster_that_reads_the_clock_or_draws_is_a_finding(tmp_path, command):
     step = """
@@ -196,6 +200,7 @@ def test_an_upcaster_that_reads_the_clock_or_draws_is_a_finding(tmp_path, comman
     assert found >= {("chance-in-step", 5), ("clock-in-step", 5)}
 
 
+@pytest.mark.slow
 def test_one_more_draw_for_one_event_leaves_the_others_as_they_were(tmp_path):
     project(tmp_path, noting("(random.random(), uuid.uuid4())"))
     before = states(tmp_path, "--workers", 1)

@@ -1,17 +1,22 @@
 """A run may stop anywhere. The store must then replay to the same states, and running again must finish the job."""
 
 import itertools
+import os
 import random
 import resource
 import subprocess
 import sys
 import time
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
+import builder
 import pytest
-import shop
-from shop import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING, Saboteur, dump, passed
-from support import event, sql
+from failing_statements import FailingStatements
+from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
+from support import REPO, connect, dump, event, passed, reset, sql, tables
 
+pytestmark = pytest.mark.slow
 CHAINS = {"one-to-one": (ONE_TO_ONE, PLAIN_LOG), "renumbering": (RENUMBERING, MIXED_LOG)}
 
 
@@ -19,34 +24,34 @@ CHAINS = {"one-to-one": (ONE_TO_ONE, PLAIN_LOG), "renumbering": (RENUMBERING, MI
 @pytest.mark.parametrize("direction", ["migrate", "rollback"])
 def test_failing_every_statement_in_turn(tmp_path, database, monkeypatch, chain, direction):
     files, log = CHAINS[chain]
-    shop.make(tmp_path, files, log, database)
-    project, states, original = shop.load(tmp_path), shop.states(tmp_path), dump(database)
+    builder.make(tmp_path, files, log, database)
+    project, states, original = builder.load(tmp_path), builder.states(tmp_path), dump(database)
     commands = {
-        "migrate": lambda: shop.migrate(project, offline=True, batch_size=3),
-        "rollback": lambda: shop.rollback(project, offline=True, batch_size=3),
+        "migrate": lambda: builder.migrate(project, offline=True, batch_size=3),
+        "rollback": lambda: builder.rollback(project, offline=True, batch_size=3),
     }
     passed(commands["migrate"]())
     finished = {"migrate": dump(database), "rollback": original}[direction]
-    saboteur, seen = Saboteur(database, monkeypatch), set()
+    statements, seen = FailingStatements(database, monkeypatch), set()
 
     def everything():
-        tables = [name for name in shop.tables(database) if name != "events"]
-        counts = [sql(database, f"SELECT count(*) FROM {name}")[0] for name in tables]
-        return str((dump(database), counts, tables and sql(database, "SELECT state FROM wb_history ORDER BY number")))
+        others = [name for name in tables(database) if name != "events"]
+        counts = [sql(database, f"SELECT count(*) FROM {name}")[0] for name in others]
+        return str((dump(database), counts, others and sql(database, "SELECT state FROM wb_history ORDER BY number")))
 
     def start():
-        shop.reset(database, log)
+        reset(database, log)
         if direction == "rollback":
             passed(commands["migrate"]())
         return everything()
 
     untouched = start()
     for statement in itertools.count():
-        failed = saboteur.fails(statement, commands[direction])
+        failed = statements.fails(statement, commands[direction])
         left_behind = everything()
         if left_behind != untouched:  # else the next round is itself the second run, from the same start
             seen.add(left_behind)
-            assert shop.states(project, tmp_path) == states
+            assert builder.states(project, tmp_path) == states
             passed(commands[direction]())
             assert dump(database) == finished
             untouched = start()
@@ -64,7 +69,7 @@ def start_wb(folder, *arguments, **options):
     """Run a command up to its question, so that what follows is the part that writes."""
     script = "import sys; sys.stdin.isatty = lambda: True; from workbench.cli import main; main()"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    environment = {"TMPDIR": str(folder), "PATH": ""}  # a killed run cannot remove its copies
+    environment = {**os.environ, "TMPDIR": str(folder)}  # a killed run cannot remove its copies
     process = subprocess.Popen(
         [sys.executable, "-c", script, *arguments], cwd=folder, env=environment, **pipes, **options
     )
@@ -79,46 +84,134 @@ def say_yes(process):
     process.stdin.flush()
 
 
+def wait_until(condition, what):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, f"Waited in vain for {what}."
+        time.sleep(0.02)
+
+
+def kill_when(process, condition, what):
+    """Let a command write, and kill it once the condition holds. Fail if it ends by itself."""
+    try:
+        say_yes(process)
+        wait_until(lambda: process.poll() is not None or condition(), what)
+    finally:
+        process.kill()
+    assert process.wait() == -9, process.stderr.read()
+
+
+def wait_for_disconnect(store):
+    """Wait until PostgreSQL has noticed that a client was killed, and has released its locks."""
+    others = (
+        "SELECT 1 FROM pg_stat_activity "
+        "WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
+    )
+    if "://" in store:
+        wait_until(lambda: not sql(store, others), "the killed run's connections to end")
+
+
+def kill_between_batches(folder, store, command):
+    """Kill a command in the hour that it rests after its first batch."""
+    before = dump(store)
+    with start_wb(folder, command, "--batch-size=20", "--throttle=3600") as process:
+        kill_when(process, lambda: dump(store) != before, "a committed batch")
+
+
+@contextmanager
+def commit_blocked_on_sqlite(store):
+    """Block commits with a reader. Yield a test of whether an open transaction has changed events."""
+    journal = Path(f"{store}-journal")  # holds the old content of each page that the transaction has changed
+
+    def events_are_written():
+        with suppress(FileNotFoundError):
+            return b"GBP" in journal.read_bytes()
+
+    with closing(connect(store)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM events").fetchall()
+        assert not events_are_written()
+        yield events_are_written
+
+
+@contextmanager
+def commit_blocked_on_postgres(store):
+    """Lock a row that events refer to. Yield a test of whether an open transaction has changed events."""
+    with closing(connect(store)) as holder:
+        holder.execute("BEGIN")
+        holder.execute("SELECT 1 FROM streams WHERE id = 'a300' FOR UPDATE")
+        # The server checks a foreign key after it has written the row, so whoever waits for us has written one.
+        waiting = f"SELECT 1 FROM pg_stat_activity WHERE {holder.info.backend_pid} = ANY(pg_blocking_pids(pid))"
+        yield lambda: sql(store, waiting)
+
+
+def kill_inside_the_transaction(folder, store, command):
+    """Kill a command that has written events, and cannot commit them."""
+    commit_blocked = commit_blocked_on_postgres if "://" in store else commit_blocked_on_sqlite
+    with (
+        start_wb(folder, command, "--offline", "--lock-timeout=600") as process,
+        commit_blocked(store) as events_are_written,
+    ):
+        kill_when(process, events_are_written, "uncommitted writes to the events")
+
+
 @pytest.mark.parametrize("chain", CHAINS)
-def test_kill_9_at_random_moments(tmp_path, database, chain):
-    shop.make(tmp_path, CHAINS[chain][0], long_log(chain, 600), database)
-    project, chance = shop.load(tmp_path), random.Random(9)
-    states, original = shop.states(tmp_path), dump(database)
-    passed(shop.migrate(project, offline=True))
+def test_kill_9_halfway_and_at_random_moments(tmp_path, database, chain):
+    builder.make(tmp_path, CHAINS[chain][0], long_log(chain, 600), database)
+    if "://" in database:
+        sql(
+            database,
+            "CREATE TABLE streams (id text PRIMARY KEY)",
+            "INSERT INTO streams SELECT DISTINCT stream_id FROM events",
+            "ALTER TABLE events ADD FOREIGN KEY (stream_id) REFERENCES streams",
+        )
+    project, delays = builder.load(tmp_path), random.Random(9)
+    states, original = builder.states(tmp_path), dump(database)
+    passed(builder.migrate(project, offline=True))
     migrated = dump(database)
-    passed(shop.rollback(project, offline=True))
+    passed(builder.rollback(project, offline=True))
     for command, finished in (("migrate", migrated), ("rollback", original)):
+        before = dump(database)
+        if chain == "renumbering":
+            kill_inside_the_transaction(tmp_path, database, command)
+            assert dump(database) == before
+        else:
+            kill_between_batches(tmp_path, database, command)
+            assert dump(database) not in (before, finished)
+        wait_for_disconnect(database)
+        assert builder.states(project, tmp_path) == states
         for _ in range(3):
             with start_wb(tmp_path, command, "--offline", "--batch-size=20") as process:
                 if process.poll() is None and dump(database) != finished:
                     say_yes(process)
-                    time.sleep(chance.uniform(0, 0.15))
+                    time.sleep(delays.uniform(0, 0.15))
                 process.kill()
-            assert shop.states(project, tmp_path) == states
-        passed(getattr(shop, command)(project, offline=True))
+            wait_for_disconnect(database)
+            assert builder.states(project, tmp_path) == states
+        passed(getattr(builder, command)(project, offline=True))
         assert dump(database) == finished
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit a running process")
 @pytest.mark.parametrize("chain", CHAINS)
 def test_a_full_disk_on_sqlite(tmp_path, chain):
-    store = shop.make(tmp_path, CHAINS[chain][0], long_log(chain, 300))
-    project, states, original = shop.load(tmp_path), shop.states(tmp_path), dump(store)
+    store = builder.make(tmp_path, CHAINS[chain][0], long_log(chain, 300))
+    project, states, original = builder.load(tmp_path), builder.states(tmp_path), dump(store)
     with start_wb(tmp_path, "migrate", "--offline", "--batch-size=100") as process:
         room = (tmp_path / "events.db").stat().st_size + 60_000  # no file can grow past this
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
         message = process.communicate(b"y\n")[1].decode()
     assert (process.returncode, "Run `wb migrate` again" in message, "Traceback" in message) == (2, True, False)
-    assert shop.states(project, tmp_path) == states
-    passed(shop.migrate(project, offline=True))
-    assert shop.states(project, tmp_path) == states
-    passed(shop.rollback(project, offline=True))
+    assert builder.states(project, tmp_path) == states
+    passed(builder.migrate(project, offline=True))
+    assert builder.states(project, tmp_path) == states
+    passed(builder.rollback(project, offline=True))
     assert dump(store) == original
 
 
 APPENDER = """
 import itertools, sys, time
-from shop import append
+from support import append
 for n in itertools.count():
     append(sys.argv[1], f"a{n % 7}", "Refunded.v1" if n % 2 else "Took.v1", {"cents": 1000 + n})
     print(1000 + n, flush=True)
@@ -127,12 +220,12 @@ for n in itertools.count():
 
 
 def test_no_acknowledged_append_is_lost_or_doubled(tmp_path, database):
-    shop.make(tmp_path, ONE_TO_ONE, [*long_log("one-to-one"), event("x", "Took.v1", {"cents": 1})], database)
+    builder.make(tmp_path, ONE_TO_ONE, [*long_log("one-to-one"), event("x", "Took.v1", {"cents": 1})], database)
     command = [sys.executable, "-c", APPENDER, database]
-    with subprocess.Popen(command, cwd=shop.__file__.rpartition("/")[0], stdout=subprocess.PIPE, text=True) as appender:
+    with subprocess.Popen(command, cwd=REPO / "tests", stdout=subprocess.PIPE, text=True) as appender:
         try:
             acknowledged = [appender.stdout.readline()]
-            report = passed(shop.migrate(tmp_path, batch_size=200))
+            report = passed(builder.migrate(tmp_path, batch_size=200))
             assert appender.poll() is None
         finally:
             appender.kill()

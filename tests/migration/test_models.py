@@ -4,13 +4,13 @@ import json
 import tempfile
 from pathlib import Path
 
+import builder
 import pytest
-import shop
+from failing_statements import FailingStatements
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
-from shop import Saboteur, passed
-from support import event, sql, write
+from support import append, event, passed, reset, sql, write
 
 import workbench
 from workbench.config import find_config
@@ -21,6 +21,8 @@ from workbench.schemas.schema import Schema
 from workbench.stores import database as databases
 from workbench.stores import store as reading
 from workbench.upcasting.chain import Chain
+
+pytestmark = pytest.mark.slow
 
 TYPES = "ABCDEF"
 CONTEXT = TYPES[-1]  # no step leaves it
@@ -97,7 +99,7 @@ def project_with(root, kinds, steps):
 def replayed(project, root):
     return {
         line["key"]: list(map(tuple, line["state"]))
-        for line in map(json.loads, shop.states(project, root).splitlines())
+        for line in map(json.loads, builder.states(project, root).splitlines())
     }
 
 
@@ -127,19 +129,19 @@ def test_both_routes_equal_the_model_whatever_the_batch_size(rules, log, batch_s
         patch.setattr(databases, "BATCH_ROWS", batch_size)
         patch.setattr(reading, "PARTITION_ROWS", batch_size * 3)
         root = Path(folder)
-        store = shop.make(root, {}, [event(stream, f"{type}.v1", {"t": text}) for stream, type, text in log])
+        store = builder.make(root, {}, [event(stream, f"{type}.v1", {"t": text}) for stream, type, text in log])
         project = project_with(root, [f"{type}.v1" for type in f"{TYPES}XY"], steps(rules))
         original = stored(store)
         expected = {name: out for name, stream in original.items() if (out := model(rules, stream))}
         assert replayed(project, root) == expected
-        if passed(shop.migrate(project, offline=True, batch_size=batch_size)).counts["events_changed"]:
+        if passed(builder.migrate(project, offline=True, batch_size=batch_size)).counts["events_changed"]:
             assert stored(store) == expected
-            passed(shop.rollback(project, offline=True, batch_size=batch_size))
+            passed(builder.rollback(project, offline=True, batch_size=batch_size))
         assert stored(store) == original
 
 
 def test_any_history_of_appends_migrations_crashes_and_rollbacks(tmp_path, database, monkeypatch):
-    saboteur = Saboteur(database, monkeypatch)
+    statements = FailingStatements(database, monkeypatch)
     write(tmp_path, {"workbench.toml": f"store = '{database}'"})
 
     class History(RuleBasedStateMachine):
@@ -147,7 +149,7 @@ def test_any_history_of_appends_migrations_crashes_and_rollbacks(tmp_path, datab
 
         def __init__(self):
             super().__init__()
-            shop.reset(database, [event("p", "T.v1", {"t": "0"})])
+            reset(database, [event("p", "T.v1", {"t": "0"})])
             self.splits = [False]  # for each step
             self.rows = [("p", 1, "0")]  # as they should be stored
             self.undo = []  # for each migration in effect: the rows before it, and how many there were after it
@@ -173,7 +175,7 @@ def test_any_history_of_appends_migrations_crashes_and_rollbacks(tmp_path, datab
         @rule(stream=st.sampled_from("pq"), data=st.data())
         def append(self, stream, data):
             version, text = data.draw(st.integers(1, len(self.splits) + 1)), str(len(self.rows))
-            shop.append(database, stream, f"T.v{version}", {"t": text})
+            append(database, stream, f"T.v{version}", {"t": text})
             self.rows = [*self.rows, (stream, version, text)]
 
         @precondition(lambda self: len(self.splits) < 4)
@@ -184,9 +186,11 @@ def test_any_history_of_appends_migrations_crashes_and_rollbacks(tmp_path, datab
         @rule(crash=st.none() | st.integers(15, 80))
         def migrate(self, crash):
             project = self.project()
-            if crash is not None and saboteur.fails(crash, lambda: shop.migrate(project, offline=True, batch_size=1)):
+            if crash is not None and statements.fails(
+                crash, lambda: builder.migrate(project, offline=True, batch_size=1)
+            ):
                 self.replays_to_the_same_states()
-            passed(shop.migrate(project, offline=True, batch_size=1))
+            passed(builder.migrate(project, offline=True, batch_size=1))
             if (rows := self.upcast_rows()) != self.rows:
                 self.undo.append((self.rows, len(rows)))
                 self.rows = rows
@@ -195,9 +199,9 @@ def test_any_history_of_appends_migrations_crashes_and_rollbacks(tmp_path, datab
         @rule(crash=st.none() | st.integers(15, 80))
         def rollback(self, crash):
             project = self.project()
-            if crash is None or saboteur.fails(crash, lambda: shop.rollback(project, offline=True, batch_size=1)):
+            if crash is None or statements.fails(crash, lambda: builder.rollback(project, offline=True, batch_size=1)):
                 self.replays_to_the_same_states()
-                passed(shop.rollback(project, offline=True, batch_size=1))
+                passed(builder.rollback(project, offline=True, batch_size=1))
             before, length = self.undo.pop()
             self.rows = before + self.rows[length:]
 

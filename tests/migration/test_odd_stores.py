@@ -2,21 +2,19 @@
 
 import uuid
 
+import builder
 import pytest
-import shop
-from shop import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING, codes, dump, passed
-from support import event, sql, write
+from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
+from support import append, codes, dump, event, passed, sql, write
 
 from workbench.errors import WorkbenchError
-from workbench.migration.audit import history
-from workbench.migration.copying import copy
 
 NINE_OPENED = [event("a", "Opened.v1", {"currency": it}) for it in ["old"] * 8 + ["new"]]
 
 
 def loose_table(root, store, files, events, config="", more="", **types):
     """The default columns, with these types and no constraints but `more`."""
-    shop.make(root, files, events, store, config)
+    builder.make(root, files, events, store, config)
     columns = {"position": "int", "stream_id": "text", "sequence": "int", "type": "text", "version": "int"}
     columns |= {"data": "text", "metadata": "text", "recorded_at": "text", **types}
     sql(
@@ -35,11 +33,11 @@ def as_role(root, postgres, *grants):
 
 
 def test_a_rollback_keeps_what_a_later_column_holds(tmp_path, database):
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG[:5:4] + MIXED_LOG[3:4], database)
-    passed(shop.migrate(tmp_path, offline=True))
-    shop.append(database, "a", "Refunded.v1", {"cents": 1})
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG[:5:4] + MIXED_LOG[3:4], database)
+    passed(builder.migrate(tmp_path, offline=True))
+    append(database, "a", "Refunded.v1", {"cents": 1})
     sql(database, "ALTER TABLE events ADD note text NOT NULL DEFAULT 'none'", "UPDATE events SET note = type")
-    passed(shop.rollback(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path, offline=True))
     notes = sql(database, "SELECT type, note FROM events ORDER BY position")
     assert notes == [("Started", "Opened"), ("Ping", "none"), ("Paid", "Paid"), ("Refunded", "Refunded")]
 
@@ -47,10 +45,10 @@ def test_a_rollback_keeps_what_a_later_column_holds(tmp_path, database):
 def test_a_constraint_that_replaces_rows_never_gets_to(tmp_path):
     store = str(tmp_path / "events.db")
     loose_table(tmp_path, store, ONE_TO_ONE, PLAIN_LOG, more=", UNIQUE (stream_id, type, data) ON CONFLICT REPLACE")
-    passed(shop.migrate(tmp_path))
+    passed(builder.migrate(tmp_path))
     sql(store, """INSERT INTO events VALUES (7, 'a', 5, 'Took', 1, '{"cents": 30}', NULL, NULL)""")
     with pytest.raises(WorkbenchError, match="UNIQUE"):
-        shop.rollback(tmp_path)
+        builder.rollback(tmp_path)
     assert len(dump(store)) == 7
 
 
@@ -60,10 +58,10 @@ def test_numbers_of_any_type_keep_their_order(tmp_path, postgres, type):
     log = [*NINE_OPENED, event("a", "Paid.v1", {"euros": 1}), event("a", "Ping.v1", {})]
     loose_table(tmp_path, postgres, RENUMBERING, log, position=type, sequence=type)
     before = dump(postgres)
-    passed(copy(shop.load(tmp_path), str(tmp_path / "copy.db")))
-    passed(shop.migrate(tmp_path, offline=True))
+    passed(builder.copy(tmp_path, str(tmp_path / "copy.db")))
+    passed(builder.migrate(tmp_path, offline=True))
     assert "new" in sql(postgres, "SELECT data FROM events WHERE type = 'Paid'")[0][0]
-    passed(shop.rollback(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path, offline=True))
     assert dump(postgres) == before
 
 
@@ -71,7 +69,7 @@ def test_a_rehearsal_keeps_the_order_of_decimals(tmp_path, postgres):
     config = "[layout]\nposition = ''\nsequence = ''\norder = ['position']"
     log = [*NINE_OPENED, event("a", "Paid.v1", {"euros": 1})]
     loose_table(tmp_path, postgres, ONE_TO_ONE, log, config, position="numeric")
-    passed(shop.migrate(tmp_path))
+    passed(builder.migrate(tmp_path))
     assert "new" in sql(postgres, "SELECT data FROM events WHERE type = 'Paid'")[0][0]
 
 
@@ -79,37 +77,37 @@ def test_a_rehearsal_keeps_the_order_of_decimals(tmp_path, postgres):
 def test_numbers_that_are_text_are_refused(tmp_path, database, column):
     loose_table(tmp_path, database, ONE_TO_ONE, PLAIN_LOG, **{column: "text"})
     with pytest.raises(WorkbenchError, match=f"events.{column} does not hold whole numbers"):
-        shop.verify(tmp_path)
+        builder.verify(tmp_path)
 
 
 def test_an_event_without_a_position_is_not_overlooked(tmp_path, database):
     loose_table(tmp_path, database, ONE_TO_ONE, PLAIN_LOG)
     sql(database, "UPDATE events SET position = NULL WHERE position = 6")
     with pytest.raises(WorkbenchError, match="is null"):
-        copy(shop.load(tmp_path), str(tmp_path / "copy.db"))
+        builder.copy(tmp_path, str(tmp_path / "copy.db"))
 
 
 def test_positions_that_repeat_are_not_renumbered(tmp_path, database):
     loose_table(tmp_path, database, RENUMBERING, MIXED_LOG, more=", UNIQUE (stream_id, sequence)")
     sql(database, "UPDATE events SET position = 3 WHERE position = 4")
-    assert codes(shop.migrate(tmp_path, offline=True)) == ["no-position"]
-    passed(shop.migrate(tmp_path, only=["Paid"]))
+    assert codes(builder.migrate(tmp_path, offline=True)) == ["no-position"]
+    passed(builder.migrate(tmp_path, only=["Paid"]))
 
 
 def test_a_stream_that_is_spelt_in_two_ways_is_not_read_as_two(tmp_path):
     store = str(tmp_path / "events.db")
     loose_table(tmp_path, store, ONE_TO_ONE, PLAIN_LOG, stream_id="text COLLATE NOCASE")
-    passed(shop.verify(tmp_path))
+    passed(builder.verify(tmp_path))
     sql(store, "UPDATE events SET stream_id = 'A' WHERE position = 1")
     with pytest.raises(WorkbenchError, match="spelt in several ways"):
-        shop.migrate(tmp_path)
+        builder.migrate(tmp_path)
 
 
 def test_the_dry_run_knows_that_parts_cannot_share_a_unique_value(tmp_path, database):
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG, database)
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
     sql(database, "ALTER TABLE events ADD n int", "UPDATE events SET n = position")
     sql(database, "CREATE UNIQUE INDEX n ON events (n)")
-    assert codes(shop.migrate(tmp_path, dry_run=True)) == ["column-cannot-hold"]
+    assert codes(builder.migrate(tmp_path, dry_run=True)) == ["column-cannot-hold"]
 
 
 def test_a_new_type_must_be_in_the_table_that_types_refer_to(tmp_path, database):
@@ -119,9 +117,9 @@ def test_a_new_type_must_be_in_the_table_that_types_refer_to(tmp_path, database)
         "INSERT INTO types VALUES ('Opened'), ('Paid'), ('Took')",
     )
     loose_table(tmp_path, database, ONE_TO_ONE, PLAIN_LOG, type="text REFERENCES types")
-    assert codes(shop.migrate(tmp_path, dry_run=True)) == codes(shop.migrate(tmp_path)) == ["column-cannot-hold"]
+    assert codes(builder.migrate(tmp_path, dry_run=True)) == codes(builder.migrate(tmp_path)) == ["column-cannot-hold"]
     sql(database, "INSERT INTO types VALUES ('Refunded')")
-    passed(shop.migrate(tmp_path))
+    passed(builder.migrate(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -136,13 +134,13 @@ def test_other_kinds_of_sqlite_table_come_back_exactly(tmp_path, types, options)
     loose_table(tmp_path, store, RENUMBERING, MIXED_LOG, more=f") {options} --", **types)
     sql(store, "UPDATE events SET version = CAST(version AS TEXT)")
     before = dump(store)
-    passed(shop.migrate(tmp_path, offline=True))
-    passed(shop.rollback(tmp_path, offline=True))
+    passed(builder.migrate(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path, offline=True))
     assert dump(store) == before
 
 
 def test_a_partitioned_table_with_a_trigger_a_deferred_key_and_a_publication(tmp_path, postgres):
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
     sql(
         postgres,
         "ALTER TABLE events RENAME TO old",
@@ -157,36 +155,36 @@ def test_a_partitioned_table_with_a_trigger_a_deferred_key_and_a_publication(tmp
         "CREATE PUBLICATION everything FOR ALL TABLES",
     )
     before = dump(postgres)
-    passed(shop.migrate(tmp_path, only=["Paid"]))
-    passed(shop.migrate(tmp_path, offline=True))
-    passed(shop.rollback(tmp_path, offline=True))
-    passed(shop.rollback(tmp_path))
+    passed(builder.migrate(tmp_path, only=["Paid"]))
+    passed(builder.migrate(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path))
     assert dump(postgres) == before
 
 
 def test_our_tables_lie_beside_the_events_whatever_the_search_path(tmp_path, postgres):
-    shop.make(tmp_path, store=postgres)
+    builder.make(tmp_path, store=postgres)
     sql(postgres, "CREATE SCHEMA app", "ALTER TABLE events SET SCHEMA app")
     write(tmp_path, {"workbench.toml": f"store = '{postgres}?options=-csearch_path%3Dpublic,app'"})
-    passed(shop.migrate(tmp_path))
+    passed(builder.migrate(tmp_path))
     write(tmp_path, {"workbench.toml": f"store = '{postgres}'\n[layout]\ntable = 'app.events'"})
-    passed(shop.rollback(tmp_path))
+    passed(builder.rollback(tmp_path))
 
 
 def test_the_dry_run_names_every_privilege_that_the_real_run_needs(tmp_path, postgres):
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
-    passed(shop.migrate(tmp_path, only=["Paid"]))
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
+    passed(builder.migrate(tmp_path, only=["Paid"]))
     role, _ = as_role(tmp_path, postgres, "ALL ON events", "CREATE ON SCHEMA public")
-    note = passed(shop.migrate(tmp_path, dry_run=True)).notes[-1]
+    note = passed(builder.migrate(tmp_path, dry_run=True)).notes[-1]
     assert ("events_position_seq" in note, "wb_history" in note) == (True, True)
     sql(postgres, f"GRANT SELECT, UPDATE ON events_position_seq TO {role}", f"GRANT ALL ON wb_history TO {role}")
-    passed(shop.migrate(tmp_path, offline=True))
-    passed(shop.rollback(tmp_path, offline=True))
+    passed(builder.migrate(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path, offline=True))
 
 
 def test_who_can_read_the_events_can_read_their_history(tmp_path, postgres):
-    shop.make(tmp_path, store=postgres)
-    owner = shop.load(tmp_path)
+    builder.make(tmp_path, store=postgres)
+    owner = builder.load(tmp_path)
     as_role(tmp_path, postgres, "SELECT ON events")
-    passed(shop.migrate(owner))
-    assert len(history(shop.load(tmp_path), None, None, None).details["history"]) == 1
+    passed(builder.migrate(owner))
+    assert len(builder.history(tmp_path).details["history"]) == 1

@@ -1,9 +1,9 @@
+import builder
 import pytest
-from club import PERSONAL, codes
-from support import closed, event
+from samples import PERSONAL
+from support import closed, codes, event
 
 from workbench import reports
-from workbench.inspection.inspection import inspect
 from workbench.privacy.detect import content_of, name_looks_personal
 
 
@@ -45,7 +45,7 @@ def test_inspect_lists_unmarked_fields_without_their_values(folder):
         event("s", "Seen.v1", payload, metadata='{"ip": "192.0.2.1"}'),
         event("s", "Other.v1", {"phone": 5550100}),
     ]
-    report = inspect(folder.write({"schemas/Seen/v1.json": schema}).fill(events).load())
+    report = builder.inspect(folder.write({"schemas/Seen/v1.json": schema}).fill(events).load())
     assert [(it["kind"], it["path"], it["by"]) for it in report.details["looks_personal"]] == [
         ("(any)", "metadata.ip", "name"),
         ("Other.v1", "phone", "name"),
@@ -56,7 +56,7 @@ def test_inspect_lists_unmarked_fields_without_their_values(folder):
     assert not any(it in reports.render(report, "json") for it in ("example.com", "Quist", "49151", "192.0", "5550100"))
 
 
-def with_step(club, result, **fields):
+def with_step(members, result, **fields):
     step = f"""
         from workbench import FORGOTTEN, upcast
 
@@ -66,9 +66,10 @@ def with_step(club, result, **fields):
             return {{**data, "extra": {result}}}
     """
     schema = closed(member=closed(name=PERSONAL), plan="string", **fields)
-    return club.write({"schemas/Joined/v3.json": schema, "upcasters/later.py": step})
+    return members.write({"schemas/Joined/v3.json": schema, "upcasters/later.py": step})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("result", "schema", "leaks"),
     [
@@ -82,32 +83,35 @@ def with_step(club, result, **fields):
         ("data['plan'] + ' text'", {}, False),
     ],
 )
-def test_a_step_that_moves_a_personal_value_to_an_unmarked_field(club, result, schema, leaks):
-    with_step(club, result, extra=schema).write({"workbench.toml": ""})
-    assert codes(club.check()) == ["personal-data-unmarked"] * leaks
+def test_a_step_that_moves_a_personal_value_to_an_unmarked_field(members, result, schema, leaks):
+    with_step(members, result, extra=schema).write({"workbench.toml": ""})
+    assert codes(members.check_upcasters()) == ["personal-data-unmarked"] * leaks
 
 
-def test_a_step_that_computes_with_a_forgotten_value(club):
-    (finding,) = with_step(club, "name.title()", extra=PERSONAL).check().findings
+@pytest.mark.slow
+def test_a_step_that_computes_with_a_forgotten_value(members):
+    (finding,) = with_step(members, "name.title()", extra=PERSONAL).check_upcasters().findings
     assert (finding.code, finding.line) == ("uses-forgotten-value", 6)
     assert "'member.name' is forgotten" in finding.message
-    assert with_step(club, "name if name is FORGOTTEN else name.title()", extra=PERSONAL).check().ok
-    assert with_step(club, "name.title()", extra=PERSONAL).write({"workbench.toml": ""}).check().ok
+    assert with_step(members, "name if name is FORGOTTEN else name.title()", extra=PERSONAL).check_upcasters().ok
+    assert with_step(members, "name.title()", extra=PERSONAL).write({"workbench.toml": ""}).check_upcasters().ok
 
 
-def test_a_handler_that_computes_with_a_forgotten_value_that_it_kept(club):
-    club.edit(
+@pytest.mark.slow
+def test_a_handler_that_computes_with_a_forgotten_value_that_it_kept(members):
+    members.edit(
         "projections/members.py",
         '    state["cents"] +=',
         '    state["payer"] = f"{state[\'name\']}"\n    state["cents"] +=',
     )
-    (finding,) = club.check().findings
+    (finding,) = members.check_upcasters().findings
     assert (finding.code, finding.line) == ("uses-forgotten-value", 11)
     assert finding.message == "members fails when 'member.name' of Joined.v2 is forgotten."
 
 
-def test_forbid_judges_only_current_versions(club):
-    findings = club.write({"workbench.toml": "[privacy]\nforbid = true"}).check().findings
+@pytest.mark.slow
+def test_forbid_judges_only_current_versions(members):
+    findings = members.write({"workbench.toml": "[privacy]\nforbid = true"}).check_upcasters().findings
     assert [(it.code, it.message) for it in findings] == [
         ("personal-data-forbidden", "'member.name' of Joined.v2 is personal."),
         ("personal-data-forbidden", "'payee_name' of Paid.v1 is personal."),
@@ -116,11 +120,11 @@ def test_forbid_judges_only_current_versions(club):
 
 def test_a_mark_that_means_nothing(folder):
     folder.write({"schemas/Seen/v1.json": closed(name={"x-personal": {"subjekt": "id"}})})
-    assert codes(folder.check()) == ["invalid-mark"]
+    assert codes(folder.check_upcasters()) == ["invalid-mark"]
 
 
 def test_a_subject_that_the_schema_lacks(folder):
     name = {"type": "string", "x-personal": {"subject": "payee"}}
-    assert codes(folder.write({"schemas/Paid/v1.json": closed(payee_id="string", name=name)}).check()) == [
+    assert codes(folder.write({"schemas/Paid/v1.json": closed(payee_id="string", name=name)}).check_upcasters()) == [
         "invalid-mark"
     ]

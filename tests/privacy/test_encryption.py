@@ -7,15 +7,12 @@ import tempfile
 import zlib
 from pathlib import Path
 
+import builder
 import pytest
-from club import HISTORY, PAYEES, PERSONAL, codes
-from support import REPO, closed, event, sql
+from samples import MEMBERS_LOG, PAYEES, PERSONAL
+from support import REPO, closed, codes, event, passed, sql
 
 from workbench import FORGOTTEN, Event, Fault, WorkbenchError
-from workbench.inspection.inspection import inspect
-from workbench.migration.apply import BatchOptions
-from workbench.migration.copying import copy
-from workbench.migration.rollback import rollback
 from workbench.privacy import ciphertext
 
 NAMES = (b"Annika", b"Roberto", b"192.0.2.77")
@@ -23,8 +20,8 @@ JOINED_V1 = Event("cat", "Joined", {"name": "Catriona Webb", "plan": "gold"}, 1)
 VECTORS = json.loads(re.search(r"```json\n(.*?)```", (REPO / "docs/privacy.md").read_text("utf-8"), re.DOTALL)[1])
 
 
-def set_payload(club, position, payload):
-    sql(club.store, f"UPDATE events SET data = '{json.dumps(payload)}' WHERE position = {position}")
+def set_payload(members, position, payload):
+    sql(members.store, f"UPDATE events SET data = '{json.dumps(payload)}' WHERE position = {position}")
 
 
 @pytest.mark.parametrize("vector", VECTORS)
@@ -36,68 +33,72 @@ def test_the_documented_vectors(vector):
     assert ciphertext.decrypt(ciphertext.Key(key.id, "someone else", key.secret), vector["stored"]) is None
 
 
-def test_the_stored_form_is_read_by_another_library_from_its_description(club):
+def test_the_stored_form_is_read_by_another_library_from_its_description(members):
     from base64 import urlsafe_b64decode
 
     from Crypto.Cipher import AES
 
-    stored = club.vault(create=True).encrypt(JOINED_V1).data["name"]
+    stored = members.vault(create=True).encrypt(JOINED_V1).data["name"]
     _, _, _, key_id, sealed, checksum = stored.split(":")
     assert int(checksum, 16) == zlib.crc32(stored.rpartition(":")[0].encode())
-    [(secret,)] = sql(club.keys, f"SELECT secret FROM wb_keys WHERE id = '{key_id}' AND subject = 'cat' AND format = 1")
+    [(secret,)] = sql(
+        members.keys, f"SELECT secret FROM wb_keys WHERE id = '{key_id}' AND subject = 'cat' AND format = 1"
+    )
     sealed = urlsafe_b64decode(sealed + "==")
     cipher = AES.new(secret, AES.MODE_GCM, nonce=sealed[:12]).update(f"$wb:enc:1:{key_id}:cat".encode())
     assert cipher.decrypt_and_verify(sealed[12:-16], sealed[-16:]) == b'"Catriona Webb"'
 
 
-def test_encrypting_changes_no_state_and_is_done_once(club, database):
-    club.store = database
-    before = club.fill().states()
-    club.encrypt()
+@pytest.mark.slow
+def test_encrypting_changes_no_state_and_is_done_once(members, database):
+    members.store = database
+    before = members.fill(MEMBERS_LOG).states_by_key()
+    members.encrypt()
     stored = str(sql(database, "SELECT * FROM events")).encode()
     assert not any(name in stored for name in NAMES)
-    assert club.payloads()[2]["payee_id"] == "bob"
-    assert club.states() == before
-    assert club.verify().ok
-    assert club.migrate(encrypt=True).summary.startswith("Nothing to migrate")
-    assert Path(club.keys).stat().st_mode & 0o077 == 0
+    assert members.payloads()[2]["payee_id"] == "bob"
+    assert members.states_by_key() == before
+    assert members.verify().ok
+    assert members.migrate(encrypt=True).summary.startswith("Nothing to migrate")
+    assert Path(members.keys).stat().st_mode & 0o077 == 0
 
 
-def test_a_rehearsal_writes_no_key(club):
-    assert club.fill().migrate(encrypt=True, dry_run=True).ok
+def test_a_rehearsal_writes_no_key(members):
+    assert members.fill(MEMBERS_LOG).migrate(encrypt=True, dry_run=True).ok
 
     def decline(question):
         raise WorkbenchError("Nothing was changed.")
 
     with pytest.raises(WorkbenchError, match="Nothing was changed"):
-        club.migrate(decline, encrypt=True)
-    assert not Path(club.keys).exists()
+        members.migrate(confirm=decline, encrypt=True)
+    assert not Path(members.keys).exists()
 
 
-def test_keys_are_committed_before_any_event(club):
-    club.fill().edit("workbench.toml", "keys.db", "missing/keys.db")
-    before = club.payloads()
+def test_keys_are_committed_before_any_event(members):
+    members.fill(MEMBERS_LOG).edit("workbench.toml", "keys.db", "missing/keys.db")
+    before = members.payloads()
     with pytest.raises(WorkbenchError, match="does not exist"):
-        club.migrate(encrypt=True)
-    assert club.payloads() == before
+        members.migrate(encrypt=True)
+    assert members.payloads() == before
 
 
-def test_events_and_keys_that_arrive_during_the_migration(club):
+@pytest.mark.slow
+def test_events_and_keys_that_arrive_during_the_migration(members):
     def meanwhile(question):
         paid = Event("ann", "Paid", {"cents": 1, "payee_id": "bob", "payee_name": "Bobby Vance"}, 1)
-        club.append(club.vault(create=True).encrypt(paid), 3)
-        club.append(JOINED_V1, 1)
+        members.append(members.vault(create=True).encrypt(paid), 3)
+        members.append(JOINED_V1, 1)
 
-    assert club.fill().migrate(meanwhile, encrypt=True).ok
-    assert "Catriona" not in str(club.payloads())
-    states = club.states()
+    assert members.fill(MEMBERS_LOG).migrate(confirm=meanwhile, encrypt=True).ok
+    assert "Catriona" not in str(members.payloads())
+    states = members.states_by_key()
     assert (states["cat"]["name"], states["ann"]["payees"]) == ("Catriona Webb", ["Roberto Vance", "Bobby Vance"])
-    club.encrypt()
-    assert club.forget("bob").counts["keys_destroyed"] == 2
+    members.encrypt()
+    assert members.forget("bob").counts["keys_destroyed"] == 2
 
 
-def test_nothing_decrypted_is_written_when_steps_move_split_and_merge(club, tmp_path_factory, monkeypatch):
-    club.fill().encrypt().write(
+def test_nothing_decrypted_is_written_when_steps_move_split_and_merge(members, tmp_path_factory, monkeypatch):
+    members.fill(MEMBERS_LOG).encrypt().write(
         {
             "schemas/Named/v1.json": closed(first=PERSONAL),
             "schemas/Surnamed/v1.json": closed(last=PERSONAL),
@@ -119,16 +120,19 @@ def test_nothing_decrypted_is_written_when_steps_move_split_and_merge(club, tmp_
     )
     monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path_factory.mktemp("scratch")))
     written = []
-    assert copy(club.load(), str(club.root / "copy.db"), upcast=True).ok
-    report = club.migrate(lambda question: written.extend(map(Path.read_bytes, scratch.rglob("*.db"))), offline=True)
+    assert builder.copy(members, str(members.root / "copy.db"), upcast=True).ok
+    report = members.migrate(
+        confirm=lambda question: written.extend(map(Path.read_bytes, scratch.rglob("*.db"))), offline=True
+    )
     assert report.ok
     assert len(written) == 3  # the plan, and the copies before and after
-    assert not any(name in content for name in NAMES for content in [*written, club.bytes()])
-    for store in (club.store, club.root / "copy.db"):
-        (read,) = club.vault().decrypt([Event("ann", "Enrolled", club.payloads(store)[0], 1)])
+    assert not any(name in content for name in NAMES for content in [*written, members.bytes()])
+    for store in (members.store, members.root / "copy.db"):
+        (read,) = members.vault().decrypt([Event("ann", "Enrolled", members.payloads(store)[0], 1)])
         assert read.data == {"names": ["Annika", "Quist"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "mark", "leaks"),
     [
@@ -140,8 +144,8 @@ def test_nothing_decrypted_is_written_when_steps_move_split_and_merge(club, tmp_
         ("data['plan'].upper() + ' plan'", {}, False),
     ],
 )
-def test_a_decrypted_value_never_lands_in_an_unmarked_field(club, label, mark, leaks):
-    club.fill().encrypt().write(
+def test_a_decrypted_value_never_lands_in_an_unmarked_field(members, label, mark, leaks):
+    members.fill(MEMBERS_LOG).encrypt().write(
         {
             "schemas/Joined/v3.json": closed(member=closed(name=PERSONAL), label={"type": "string", **mark}),
             "upcasters/later.py": f"""
@@ -154,15 +158,16 @@ def test_a_decrypted_value_never_lands_in_an_unmarked_field(club, label, mark, l
             """,
         }
     )
-    before, expected = club.payloads(), ["personal-data-unmarked"] if leaks else []
-    assert codes(copy(club.load(), str(club.root / "copy.db"), upcast=True)) == expected
-    assert codes(club.migrate()) == expected
-    assert (club.payloads() == before) == leaks
-    assert (club.root / "copy.db").exists() != leaks
+    before, expected = members.payloads(), ["personal-data-unmarked"] if leaks else []
+    assert codes(builder.copy(members, str(members.root / "copy.db"), upcast=True)) == expected
+    assert codes(members.migrate()) == expected
+    assert (members.payloads() == before) == leaks
+    assert (members.root / "copy.db").exists() != leaks
 
 
-def test_nor_when_it_comes_from_an_earlier_event(club):
-    club.write({"schemas/Pinged/v1.json": closed()}).fill([*HISTORY, event("ann", "Pinged.v1", {})]).encrypt()
+@pytest.mark.slow
+def test_nor_when_it_comes_from_an_earlier_event(members):
+    members.write({"schemas/Pinged/v1.json": closed()}).fill([*MEMBERS_LOG, event("ann", "Pinged.v1", {})]).encrypt()
     step = """
         from workbench import upcast
 
@@ -170,55 +175,58 @@ def test_nor_when_it_comes_from_an_earlier_event(club):
         def named(data, context):
             return {"by": context.earlier("Joined")["member"]["name"]}
     """
-    club.write({"schemas/Pinged/v2.json": closed(by="string"), "upcasters/later.py": step})
-    assert codes(club.migrate()) == ["personal-data-unmarked"]
-    assert club.write({"schemas/Pinged/v2.json": closed(by=PERSONAL)}).migrate().ok
-    assert b"Annika" not in club.bytes()
+    members.write({"schemas/Pinged/v2.json": closed(by="string"), "upcasters/later.py": step})
+    assert codes(members.migrate()) == ["personal-data-unmarked"]
+    assert members.write({"schemas/Pinged/v2.json": closed(by=PERSONAL)}).migrate().ok
+    assert b"Annika" not in members.bytes()
 
 
-def test_a_store_without_versions_stays_encrypted_in_a_copy(club):
-    sql(club.fill().store, "ALTER TABLE events DROP COLUMN version")
-    before = club.states()
-    assert copy(club.encrypt().load(), str(club.root / "copy.db"), upcast=True).ok
-    assert not any(name in club.bytes() for name in NAMES)
-    assert club.states() == before
+@pytest.mark.slow
+def test_a_store_without_versions_stays_encrypted_in_a_copy(members):
+    sql(members.fill(MEMBERS_LOG).store, "ALTER TABLE events DROP COLUMN version")
+    before = members.states_by_key()
+    assert builder.copy(members.encrypt().load(), str(members.root / "copy.db"), upcast=True).ok
+    assert not any(name in members.bytes() for name in NAMES)
+    assert members.states_by_key() == before
 
 
-def test_altered_ciphertext_is_a_finding(club):
-    payload = club.fill().encrypt().payloads()[2]
+@pytest.mark.slow
+def test_altered_ciphertext_is_a_finding(members):
+    payload = members.fill(MEMBERS_LOG).encrypt().payloads()[2]
     text = payload["payee_name"]
     changed = [text[:at] + ("0" if text[at] != "0" else "1") + text[at + 1 :] for at in (8, 20, 50, 70, len(text) - 1)]
     body = changed[3].rpartition(":")[0]
     for altered in [*changed, text[:-12], f"{body}:{zlib.crc32(body.encode()):08x}"]:
-        set_payload(club, 3, {**payload, "payee_name": altered})
-        (finding,) = club.replay().findings
+        set_payload(members, 3, {**payload, "payee_name": altered})
+        (finding,) = members.replay().findings
         assert (finding.code, finding.examples[0]["position"]) == ("altered-ciphertext", 3)
-    assert codes(club.verify()) == codes(club.anonymize()) == ["altered-ciphertext"]
+    assert codes(members.verify()) == codes(members.anonymize()) == ["altered-ciphertext"]
 
 
-def test_ciphertext_moved_to_another_subject_is_a_finding(club):
-    joined, _, paid, _ = club.fill().encrypt().payloads()
-    set_payload(club, 2, joined)
-    set_payload(club, 3, {**paid, "payee_id": "ann"})
-    assert [(it.code, it.count) for it in club.verify().findings] == [("misplaced-ciphertext", 1)] * 2
-    sql(club.keys, "UPDATE wb_keys SET secret = NULL")
-    assert codes(club.replay()) == ["misplaced-ciphertext"]
+def test_ciphertext_moved_to_another_subject_is_a_finding(members):
+    joined, _, paid, _ = members.fill(MEMBERS_LOG).encrypt().payloads()
+    set_payload(members, 2, joined)
+    set_payload(members, 3, {**paid, "payee_id": "ann"})
+    assert [(it.code, it.count) for it in members.verify().findings] == [("misplaced-ciphertext", 1)] * 2
+    sql(members.keys, "UPDATE wb_keys SET secret = NULL")
+    assert codes(members.replay()) == ["misplaced-ciphertext"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "message"),
     [("", "Set `keys`"), ('keys = "typo.db"', "no key store at"), ('keys = "other.db"', "never held the key")],
 )
-def test_a_missing_or_wrong_key_store_is_an_error(club, setting, message):
-    club.fill().encrypt()
-    shutil.copy(club.keys, club.root / "other.db")
-    sql(club.root / "other.db", "UPDATE wb_keys SET id = lower(hex(randomblob(16)))")
-    club.write({"workbench.toml": setting})
-    commands = [club.replay, club.verify, club.migrate, club.anonymize, lambda: inspect(club.load())]
-    for command in commands + [lambda: club.forget("ann")] * bool(setting):
+def test_a_missing_or_wrong_key_store_is_an_error(members, setting, message):
+    members.fill(MEMBERS_LOG).encrypt()
+    shutil.copy(members.keys, members.root / "other.db")
+    sql(members.root / "other.db", "UPDATE wb_keys SET id = lower(hex(randomblob(16)))")
+    members.write({"workbench.toml": setting})
+    commands = [members.replay, members.verify, members.migrate, members.anonymize, lambda: builder.inspect(members)]
+    for command in commands + [lambda: members.forget("ann")] * bool(setting):
         with pytest.raises(WorkbenchError, match=message):
             command()
-    assert not (club.root / "typo.db").exists()
+    assert not (members.root / "typo.db").exists()
 
 
 @pytest.mark.parametrize(
@@ -232,24 +240,24 @@ def test_a_missing_or_wrong_key_store_is_an_error(club, setting, message):
         ('keys = "keys.db"\n[privacy]\nmetadata = "ip"', "must be a list"),
     ],
 )
-def test_bad_settings(club, settings, message):
+def test_bad_settings(members, settings, message):
     with pytest.raises(WorkbenchError, match=message):
-        club.fill().write({"workbench.toml": settings}).migrate(encrypt=True)
+        members.fill(MEMBERS_LOG).write({"workbench.toml": settings}).migrate(encrypt=True)
 
 
-def test_the_application_encrypts_on_append_and_upcasts_what_it_decrypts(club):
+def test_the_application_encrypts_on_append_and_upcasts_what_it_decrypts(members):
     with pytest.raises(WorkbenchError, match="no key store"):
-        club.vault()
-    vault = club.vault(create=True)
+        members.vault()
+    vault = members.vault(create=True)
     first, second = vault.encrypt(JOINED_V1), vault.encrypt(JOINED_V1)
     assert first.data["name"] != second.data["name"]
-    assert sql(club.keys, "SELECT subject FROM wb_keys") == [("cat",)]
-    (read,) = club.load().upcast(vault.decrypt([first]))
+    assert sql(members.keys, "SELECT subject FROM wb_keys") == [("cat",)]
+    (read,) = members.load().upcast(vault.decrypt([first]))
     assert read.data == {"member": {"name": "Catriona Webb"}, "plan": "gold"}
 
 
-def test_the_application_cannot_append_what_would_not_be_protected(club):
-    vault = club.write({"schemas/Sent/v1.json": {"properties": {"to": PAYEES}}}).vault(create=True)
+def test_the_application_cannot_append_what_would_not_be_protected(members):
+    vault = members.write({"schemas/Sent/v1.json": {"properties": {"to": PAYEES}}}).vault(create=True)
     for bad, code in [
         (Event("cat", "Joined", {"member": {"name": "Cat"}, "plan": "gold"}), "invalid-event"),  # no version: v1
         (Event("cat", "Sent", {"to": "Cat"}, 1), "no-subject"),
@@ -261,7 +269,7 @@ def test_the_application_cannot_append_what_would_not_be_protected(club):
         vault.encrypt(Event("cat", "Joind", JOINED_V1.data, 1))
 
 
-def test_marks_count_at_any_depth_and_one_subjects_value_may_hold_anothers(club):
+def test_marks_count_at_any_depth_and_one_subjects_value_may_hold_anothers(members):
     node = {"properties": {"age": {"x-personal": True}, "children": {"items": {"$ref": "#/$defs/node"}}}}
     schema = {
         "$defs": {"node": node},
@@ -271,7 +279,7 @@ def test_marks_count_at_any_depth_and_one_subjects_value_may_hold_anothers(club)
             "home": {"x-personal": True, "properties": {"guest": PAYEES}},
         },
     }
-    vault = club.write({"schemas/Listed/v1.json": schema}).vault(create=True)
+    vault = members.write({"schemas/Listed/v1.json": schema}).vault(create=True)
     data = {
         "tree": {"age": None, "children": [{"children": [{"age": 123456789012345678901}]}]},
         "by_email": {"zed@example.com": 1},
@@ -280,7 +288,7 @@ def test_marks_count_at_any_depth_and_one_subjects_value_may_hold_anothers(club)
     stored = vault.encrypt(Event("cat", "Listed", data, 1))
     assert not re.search("12345678901|zed@|Elm Row|Dana Fox", json.dumps(stored.data))
     assert next(vault.decrypt([stored])).data == data
-    sql(club.keys, "UPDATE wb_keys SET secret = NULL WHERE subject = '7'")
+    sql(members.keys, "UPDATE wb_keys SET secret = NULL WHERE subject = '7'")
     home = next(vault.decrypt([stored])).data["home"]
     assert home["guest"] is FORGOTTEN
     assert home["street"] == "Elm Row"
@@ -291,6 +299,7 @@ def test_importing_workbench_loads_nothing_of_privacy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("version", "statement"),
     [
@@ -299,26 +308,26 @@ def test_importing_workbench_loads_nothing_of_privacy():
         ("data.v", "SET data = json_set(data, '$.v', version)"),
     ],
 )
-def test_versions_that_are_stored_elsewhere(club, version, statement):
-    before = club.fill().states()
-    sql(club.store, f"UPDATE events {statement}", "ALTER TABLE events DROP COLUMN version")
-    club.edit("workbench.toml", "[privacy]", f'[layout]\nversion = "{version}"\n[privacy]')
-    assert club.encrypt().states() == before
-    assert club.forget("ann").ok
-    assert club.anonymize().ok
-    assert not any(name in club.bytes() for name in NAMES)
+def test_versions_that_are_stored_elsewhere(members, version, statement):
+    before = members.fill(MEMBERS_LOG).states_by_key()
+    sql(members.store, f"UPDATE events {statement}", "ALTER TABLE events DROP COLUMN version")
+    members.edit("workbench.toml", "[privacy]", f'[layout]\nversion = "{version}"\n[privacy]')
+    assert members.encrypt().states_by_key() == before
+    assert members.forget("ann").ok
+    assert members.anonymize().ok
+    assert not any(name in members.bytes() for name in NAMES)
 
 
-def test_a_rollback_restores_the_plaintext(club):
-    before = sql(club.fill().store, "SELECT * FROM events")
-    club.migrate(encrypt=True)
-    rollback(club.load(), lambda question: None, offline=False, reason="", pace=BatchOptions())
-    assert sql(club.store, "SELECT * FROM events") == before
-    assert codes(club.forget("ann")) == ["plaintext-in-events"]
+def test_a_rollback_restores_the_plaintext(members):
+    before = sql(members.fill(MEMBERS_LOG).store, "SELECT * FROM events")
+    passed(members.migrate(encrypt=True))
+    passed(builder.rollback(members))
+    assert sql(members.store, "SELECT * FROM events") == before
+    assert codes(members.forget("ann")) == ["plaintext-in-events"]
 
 
-def test_ciphertext_in_metadata_alone_needs_keys_too(club):
-    club.fill([event("ann", "Unknown", {}, metadata=HISTORY[0]["metadata"]), event("ann", "Seen.v1", {})])
-    club.write({"schemas/Seen/v1.json": closed()}).encrypt().write({"workbench.toml": ""})
+def test_ciphertext_in_metadata_alone_needs_keys_too(members):
+    members.fill([event("ann", "Unknown", {}, metadata=MEMBERS_LOG[0]["metadata"]), event("ann", "Seen.v1", {})])
+    members.write({"schemas/Seen/v1.json": closed()}).encrypt().write({"workbench.toml": ""})
     with pytest.raises(WorkbenchError, match="holds encrypted values"):
-        club.replay()
+        members.replay()

@@ -3,17 +3,13 @@
 import gzip
 import json
 
+import builder
 import pytest
-from club import HERE, PERSONAL, codes
-from support import closed, event, sql, wb
+from samples import PERSONAL
+from support import closed, codes, event, sql, wb
 
 from workbench import reports
-from workbench.inspection.init import init
-from workbench.inspection.inspection import inspect
-from workbench.migration.audit import history
-from workbench.replay.replay import accept
 from workbench.report import Report
-from workbench.stores.store import EVERYTHING
 
 SALARY = 918273645
 SETTINGS = """
@@ -54,61 +50,71 @@ BAD_EVENTS = [
 
 
 @pytest.fixture
-def aviary(club):
-    club.write({"workbench.toml": SETTINGS, "schemas/Noted/v1.json": NOTED, "projections/notes.py": NOTES}).fill(EVENTS)
+def planted(members):
+    members.write({"workbench.toml": SETTINGS, "schemas/Noted/v1.json": NOTED, "projections/notes.py": NOTES}).fill(
+        EVENTS
+    )
     state = json.dumps({"name": "canarysnapshot", "cents": 0})
     sql(
-        club.store,
+        members.store,
         f"CREATE TABLE snapshots AS SELECT 'ann' AS id, 1 AS at, '{state}' AS state",
         "ALTER TABLE events ADD COLUMN operator DEFAULT 'canarycolumn'",
     )
-    return club
+    return members
 
 
-def add_bad_events(aviary):
+def add_bad_events(planted):
     for each in BAD_EVENTS:
         values = ", ".join(f"'{each[name] or ''}'" for name in ("stream_id", "type", "version", "data", "metadata"))
         sql(
-            aviary.store,
+            planted.store,
             f"INSERT INTO events (sequence, stream_id, type, version, data, metadata) VALUES (1, {values})",
         )
 
 
-def assert_clean(aviary, *written):
-    files = [it for it in aviary.root.rglob("*") if it.is_file() and it.name not in ("events.db", "production.jsonl")]
+def assert_clean(planted, *written):
+    files = [it for it in planted.root.rglob("*") if it.is_file() and it.name not in ("events.db", "production.jsonl")]
     texts = [reports.render(it, form) for it in written if isinstance(it, Report) for form in reports.FORMATS]
     texts += [it for it in written if isinstance(it, str)]
     texts += [(gzip.decompress if it.suffix == ".gz" else bytes)(it.read_bytes()).decode("latin-1") for it in files]
     for text in texts:
-        text = text.replace(str(aviary.root), "")
+        text = text.replace(str(planted.root), "")
         assert "canary" not in text.lower()
         assert str(SALARY) not in text
 
 
-def test_anonymized_copies(aviary):
-    assert aviary.migrate().ok  # so that there are saved originals
-    written = [aviary.anonymize("safe.jsonl.gz", upcast=True)]
-    add_bad_events(aviary)
-    written.append(aviary.anonymize())
+@pytest.mark.slow
+def test_anonymized_copies(planted):
+    assert planted.migrate().ok  # so that there are saved originals
+    written = [planted.anonymize("safe.jsonl.gz", upcast=True)]
+    add_bad_events(planted)
+    written.append(planted.anonymize())
     assert [report.counts["events_written"] for report in written] == [4, 9]
-    assert sql(aviary.root / "safe.db", "SELECT name FROM sqlite_master WHERE type = 'table'") == [("events",)]
-    assert_clean(aviary, *written)
+    assert sql(planted.root / "safe.db", "SELECT name FROM sqlite_master WHERE type = 'table'") == [("events",)]
+    assert_clean(planted, *written)
 
 
-def test_commands_that_pass(aviary):
-    aviary.edit("workbench.toml", "[privacy]", 'keys = "keys.db"\n[privacy]')
-    written = [inspect(aviary.load()), init(aviary.load()), aviary.verify(), aviary.migrate(dry_run=True, encrypt=True)]
+@pytest.mark.slow
+def test_commands_that_pass(planted):
+    planted.edit("workbench.toml", "[privacy]", 'keys = "keys.db"\n[privacy]')
+    written = [
+        builder.inspect(planted),
+        builder.init(planted),
+        planted.verify(),
+        planted.migrate(dry_run=True, encrypt=True),
+    ]
     written += [
-        aviary.migrate(encrypt=True, map_file=aviary.root / "map.jsonl"),
-        history(aviary.load(), None, None, None),
+        planted.migrate(encrypt=True, map_file=planted.root / "map.jsonl"),
+        builder.history(planted),
     ]
     assert all(report.ok for report in written)
-    refused = aviary.forget("ann")
+    refused = planted.forget("ann")
     assert codes(refused) == ["plaintext-in-originals", "plaintext-in-snapshots"]
-    assert_clean(aviary, *written, refused)
+    assert_clean(planted, *written, refused)
 
 
-def test_bad_events_and_states_that_differ(aviary):
+@pytest.mark.slow
+def test_bad_events_and_states_that_differ(planted):
     production = [
         {
             "projection": "notes",
@@ -119,18 +125,19 @@ def test_bad_events_and_states_that_differ(aviary):
         {"projection": "by_text", "key": "canarymissing", "state": {"text": "canaryonly"}},
     ]
     oracles = "[oracles.members]\nsnapshots = true\n"
-    aviary.write({"production.jsonl": "\n".join(map(json.dumps, production)), "workbench.toml": SETTINGS + oracles})
-    against = aviary.root / "production.jsonl"
-    written = [aviary.replay(against=against), aviary.replay()]
+    planted.write({"production.jsonl": "\n".join(map(json.dumps, production)), "workbench.toml": SETTINGS + oracles})
+    against = planted.root / "production.jsonl"
+    written = [planted.replay(against=against), planted.replay()]
     assert {*codes(written[0]), *codes(written[1])} >= {"oracle-mismatch", "missing-in-replay", "snapshot-mismatch"}
-    add_bad_events(aviary)
-    written += [aviary.verify(), inspect(aviary.load()), aviary.migrate()]
+    add_bad_events(planted)
+    written += [planted.verify(), builder.inspect(planted), planted.migrate()]
     assert codes(written[2]) == ["invalid-event", "unknown-version", "unreadable-payload"]
-    written += [accept(aviary.load(), "known", EVERYTHING, pool=HERE, against=against), aviary.anonymize()]
-    assert (aviary.root / "workbench.accepted.json").exists()
-    assert_clean(aviary, *written)
+    written += [builder.accept(planted, against=against), planted.anonymize()]
+    assert (planted.root / "workbench.accepted.json").exists()
+    assert_clean(planted, *written)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "statement",
     [
@@ -143,43 +150,45 @@ def test_bad_events_and_states_that_differ(aviary):
         "import sqlalchemy as sa; sa.create_engine('sqlite://').connect().exec_driver_sql(data['name'])",
     ],
 )
-def test_an_upcaster_that_quotes_the_payload(aviary, statement):
-    aviary.edit("upcasters/steps.py", "nested(data):", f"nested(data, context):\n    {statement}")
-    written = [aviary.verify(), aviary.migrate()]
+def test_an_upcaster_that_quotes_the_payload(planted, statement):
+    planted.edit("upcasters/steps.py", "nested(data):", f"nested(data, context):\n    {statement}")
+    written = [planted.verify(), planted.migrate()]
     assert not any(report.ok for report in written)
-    assert_clean(aviary, *written, aviary.anonymize(upcast=True))
+    assert_clean(planted, *written, planted.anonymize(upcast=True))
 
 
-def test_the_command_line_with_workers(aviary):
-    aviary.edit("upcasters/steps.py", "nested(data):", "nested(data):\n    raise ValueError(f'cannot read {data}')")
-    outcomes = [wb(aviary.root, *it, format=None) for it in (["verify"], ["copy", "safe.db", "--anonymize"])]
+@pytest.mark.slow
+def test_the_command_line_with_workers(planted):
+    planted.edit("upcasters/steps.py", "nested(data):", "nested(data):\n    raise ValueError(f'cannot read {data}')")
+    outcomes = [wb(planted.root, *it, format=None) for it in (["verify"], ["copy", "safe.db", "--anonymize"])]
     assert [it.status for it in outcomes] == [1, 0]
     assert "ValueError: cannot read" in outcomes[0].out
-    assert_clean(aviary, *(it.text for it in outcomes))
+    assert_clean(planted, *(it.text for it in outcomes))
 
 
-def test_show_values_still_hides_marked_fields(aviary):
-    aviary.edit(
+def test_show_values_still_hides_marked_fields(planted):
+    planted.edit(
         "projections/members.py", 'state["cents"] +=', 'raise ValueError(f"{state} {event}".upper()); state["cents"] +='
     )
-    report = aviary.verify(show_values=True)
+    report = planted.verify(show_values=True)
     assert codes(report) == ["handler-crashed"]
-    assert_clean(aviary, report)
+    assert_clean(planted, report)
 
 
-def test_explain_hides_marked_fields_and_what_is_made_from_them(club):
-    club.edit("projections/members.py", 'event.data["member"]["name"]', 'event.data["member"]["name"].upper()[:9]')
-    outcome = wb(club.fill(EVENTS[:2]).encrypt().root, "explain", "ann")
+@pytest.mark.slow
+def test_explain_hides_marked_fields_and_what_is_made_from_them(members):
+    members.edit("projections/members.py", 'event.data["member"]["name"]', 'event.data["member"]["name"].upper()[:9]')
+    outcome = wb(members.fill(EVENTS[:2]).encrypt().root, "explain", "ann")
     assert (outcome.status, "(personal)" in outcome.out) == (0, True)
-    assert_clean(club, outcome.text)
+    assert_clean(members, outcome.text)
 
 
-def test_a_database_error_that_quotes_the_row(club, postgres):
-    club.store = postgres
-    club.write({"schemas/Joined/v2.json": closed(member=closed(name=PERSONAL), plan="string")}).fill(EVENTS[:1])
+def test_a_database_error_that_quotes_the_row(members, postgres):
+    members.store = postgres
+    members.write({"schemas/Joined/v2.json": closed(member=closed(name=PERSONAL), plan="string")}).fill(EVENTS[:1])
     sql(
         postgres, "ALTER TABLE events ADD CONSTRAINT odd CHECK (coalesce(CAST(data #>> '{member,name}' AS int), 0) = 0)"
     )
-    report = club.migrate()
+    report = members.migrate()
     assert codes(report) == ["column-cannot-hold"]
-    assert_clean(club, report)
+    assert_clean(members, report)

@@ -2,11 +2,9 @@
 
 import sys
 
+import builder
 import pytest
-from stores.helpers import HERE, final_states, project
 from support import closed, event, make_store, write
-
-from workbench.replay.replay import replay
 
 PROGRAM = """
 import json, sys, time
@@ -41,7 +39,7 @@ def set_up(folder, events, start="", fold="pass", command=(sys.executable, "prog
 
 def test_events_travel_in_batches(tmp_path):
     set_up(tmp_path, [*[event("a", "Paid.v2", {"cents": 1})] * 1100, event("b", "Paid.v1", {"euros": 2})])
-    assert final_states(tmp_path) == {"a": [500, 500, 100], "b": [200]}
+    assert builder.states_by_key(tmp_path) == {"a": [500, 500, 100], "b": [200]}
 
 
 @pytest.mark.parametrize(
@@ -57,7 +55,7 @@ def test_events_travel_in_batches(tmp_path):
 def test_a_failure_is_a_finding_without_stored_text(tmp_path, fold, code, says, shown):
     events = [event(stream, "Paid.v2", {"cents": 1, "note": "canary"}) for stream in "abcdef"]
     set_up(tmp_path, [*events[:1] * 500, *events], fold=fold, timeout=3 if "sleep" in fold else 30)
-    findings = list(replay(project(tmp_path), pool=HERE).findings)
+    findings = list(builder.replay(tmp_path).findings)
     assert {finding.code for finding in findings} == {code}
     assert sum(finding.count for finding in findings) == 6
     (first,) = [finding for finding in findings if says in finding.message]
@@ -74,5 +72,5 @@ def test_a_failure_is_a_finding_without_stored_text(tmp_path, fold, code, says, 
 )
 def test_a_program_that_cannot_start_says_why(tmp_path, options, says):
     set_up(tmp_path, [event("a", "Paid.v1", {"euros": 1})], **options)
-    (finding,) = replay(project(tmp_path), pool=HERE).findings
+    (finding,) = builder.replay(tmp_path).findings
     assert (finding.code, says in finding.message) == ("program-failed", True)

@@ -1,17 +1,12 @@
 """Runs that must not pass for want of a comparison, and correct code that must not fail."""
 
-from collections import namedtuple
-
+import builder
 import pytest
-import shop
-from shop import HERE, MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING, codes, only_finding, passed
-from support import event, sql, write
+from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
+from support import append, codes, event, only_finding, passed, sql, write
 
 from workbench.replay import jobs
-from workbench.replay.explain import explain
-from workbench.replay.replay import accept
-from workbench.states import plain
-from workbench.stores.store import EVERYTHING, Selection
+from workbench.stores.store import Selection
 
 TOTAL = ONE_TO_ONE["projections/total.py"]
 
@@ -22,113 +17,116 @@ def handling(result, options=""):
 
 
 def against(root, text, *selection):
-    return shop.replay(write(root, {"o.csv": text}), *selection, against=root / "o.csv")
+    return builder.replay(write(root, {"o.csv": text}), *selection, against=root / "o.csv")
 
 
 def test_an_oracle_whose_columns_are_all_empty_and_unknown_checks_nothing(tmp_path):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     assert codes(against(tmp_path, "key,centz\na,\nb,")) == ["nothing-checked"]
     passed(against(tmp_path, "key,cents,closed\na,77,\nb,205,"))
 
 
 def test_a_column_finds_its_field_in_any_case(tmp_path):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     passed(against(tmp_path, "KEY,Cents\na,77\nb,205"))
     assert codes(against(tmp_path, "KEY,Cents\na,\nb,205")) == ["oracle-mismatch"]
 
 
 def test_a_cell_keeps_its_leading_space_and_may_be_long(tmp_path):
-    shop.make(tmp_path, handling("return ' ' + 'x' * 200_000"), PLAIN_LOG[:3:2])
+    builder.make(tmp_path, handling("return ' ' + 'x' * 200_000"), PLAIN_LOG[:3:2])
     passed(against(tmp_path, f"projection,key,text\np,a, {'x' * 200_000}"))
 
 
 def test_a_file_that_was_asked_for_must_be_compared(tmp_path):
-    shop.make(tmp_path, handling("return 1", "key=lambda event: 'all'"))
+    builder.make(tmp_path, handling("return 1", "key=lambda event: 'all'"))
     assert codes(against(tmp_path, "projection,key,n\np,all,999", Selection(streams=("a",)))) == ["nothing-checked"]
 
 
 def test_a_configured_file_speaks_only_for_its_own_projection(tmp_path):
     oracles = "[oracles.p]\nfile = 'o.csv'\n[oracles.total]\nfile = 'o.csv'"
     totals = "projection,key,cents\ntotal,a,77\ntotal,b,205\n"
-    shop.make(tmp_path, {**handling("return 1"), "o.csv": totals + "p,a,1\np,b,1"}, config=oracles)
-    assert passed(shop.replay(tmp_path)).counts["states_compared"] == 4
-    assert codes(shop.replay(write(tmp_path, {"o.csv": totals}))) == ["nothing-checked"]
+    builder.make(tmp_path, {**handling("return 1"), "o.csv": totals + "p,a,1\np,b,1"}, config=oracles)
+    assert passed(builder.replay(tmp_path)).counts["states_compared"] == 4
+    assert codes(builder.replay(write(tmp_path, {"o.csv": totals}))) == ["nothing-checked"]
 
 
 def test_a_checkpoint_between_the_parts_of_a_merge_still_judges_the_stream(tmp_path):
     files = {**RENUMBERING, "o.csv": "key,cents\na,999\nb,200"}
-    shop.make(tmp_path, files, MIXED_LOG, config="[oracles.total]\nfile = 'o.csv'\ncheckpoint = 3")
-    assert codes(shop.replay(tmp_path)) == ["oracle-mismatch"]
-    passed(shop.replay(write(tmp_path, {"o.csv": "key,cents\na,100\nb,200"})))
+    builder.make(tmp_path, files, MIXED_LOG, config="[oracles.total]\nfile = 'o.csv'\ncheckpoint = 3")
+    assert codes(builder.replay(tmp_path)) == ["oracle-mismatch"]
+    passed(builder.replay(write(tmp_path, {"o.csv": "key,cents\na,100\nb,200"})))
 
 
 def test_a_snapshot_taken_during_the_replay_is_not_ahead(tmp_path, monkeypatch):
     pointer = '{ table = "snaps", stream_id = "id", sequence = "at", state = "state" }'
-    store = shop.make(tmp_path, config=f"[oracles.total]\nsnapshots = true\n[layout]\nsnapshots = [{pointer}]")
+    store = builder.make(tmp_path, config=f"[oracles.total]\nsnapshots = true\n[layout]\nsnapshots = [{pointer}]")
     sql(store, "PRAGMA journal_mode = WAL", """CREATE TABLE snaps AS SELECT 'b' id, 1 at, '{"cents": 200}' state""")
     loop_for = jobs.loop_for
 
     def after_a_write(*arguments):
-        shop.append(store, "b", "Paid.v2", {"cents": 1})
+        append(store, "b", "Paid.v2", {"cents": 1})
         sql(store, """INSERT INTO snaps VALUES ('b', 3, '{"cents": 206}')""")
         return loop_for(*arguments)
 
     monkeypatch.setattr(jobs, "loop_for", after_a_write)
-    passed(shop.replay(tmp_path))
+    passed(builder.replay(tmp_path))
 
 
 def test_each_projection_needs_snapshots_of_its_own_shape(tmp_path):
     pointer = '{ table = "snaps", stream_id = "id", sequence = "at", state = "state" }'
     config = f"[oracles]\ntotal.snapshots = true\np.snapshots = true\n[layout]\nsnapshots = [{pointer}]"
-    store = shop.make(tmp_path, handling("return {'other': 1}"), config=config)
+    store = builder.make(tmp_path, handling("return {'other': 1}"), config=config)
     sql(store, """CREATE TABLE snaps AS SELECT 'b' id, 1 at, '{"cents": 200}' state""")
-    assert only_finding(shop.replay(tmp_path)).message.endswith("a state of p.")
+    assert only_finding(builder.replay(tmp_path)).message.endswith("a state of p.")
 
 
 @pytest.mark.parametrize("type", ["Payd", "paid", "Paid.v3"])
 def test_a_handler_for_a_misspelt_type_is_a_finding(tmp_path, type):
-    shop.make(tmp_path, {**ONE_TO_ONE, "projections/total.py": TOTAL.replace('"Paid"', repr(type))})
-    finding = only_finding(shop.replay(tmp_path))
+    builder.make(tmp_path, {**ONE_TO_ONE, "projections/total.py": TOTAL.replace('"Paid"', repr(type))})
+    finding = only_finding(builder.replay(tmp_path))
     assert (finding.code, finding.line, finding.message[-20:]) == ("unknown-type", 5, "Did you mean 'Paid'?")
 
 
 def test_a_schema_folder_that_is_spelled_otherwise_is_a_finding(tmp_path):
     files = {**ONE_TO_ONE, "schemas/order_placed/v1.json": {}}
-    shop.make(tmp_path, files, [*PLAIN_LOG, event("c", "OrderPlaced", {})])
-    assert codes(shop.replay(tmp_path)) == ["unknown-type"]
+    builder.make(tmp_path, files, [*PLAIN_LOG, event("c", "OrderPlaced", {})])
+    assert codes(builder.replay(tmp_path)) == ["unknown-type"]
 
 
 def test_a_handler_may_wait_for_a_type_that_is_not_stored_yet(tmp_path):
-    shop.make(tmp_path, {**ONE_TO_ONE, "projections/total.py": TOTAL.replace('"Paid"', '"Paid", "Unpaid", "Closed"')})
-    passed(shop.replay(tmp_path))
+    builder.make(
+        tmp_path, {**ONE_TO_ONE, "projections/total.py": TOTAL.replace('"Paid"', '"Paid", "Unpaid", "Closed"')}
+    )
+    passed(builder.replay(tmp_path))
 
 
+@pytest.mark.slow
 def test_an_accepted_event_is_skipped_only_for_the_accepted_cause(tmp_path):
     steps = ONE_TO_ONE["upcasters/money.py"]
     files = {**ONE_TO_ONE, "upcasters/money.py": steps.replace('data["euros"] * 100', '100 // data["euros"]')}
-    shop.make(tmp_path, files, [*PLAIN_LOG, event("z", "Paid.v1", {"euros": 0})])
-    assert accept(shop.load(tmp_path), "known", EVERYTHING, pool=HERE, against=None).counts["accepted"] == 1
-    passed(shop.verify(tmp_path))
+    builder.make(tmp_path, files, [*PLAIN_LOG, event("z", "Paid.v1", {"euros": 0})])
+    assert builder.accept(tmp_path).counts["accepted"] == 1
+    passed(builder.verify(tmp_path))
     write(tmp_path, {"upcasters/money.py": steps.replace("* 100", "or None")})
-    assert codes(shop.replay(tmp_path)) == ["invalid-output"]
-    counts = passed(accept(shop.load(tmp_path), "again", EVERYTHING, pool=HERE, against=None)).counts
+    assert codes(builder.replay(tmp_path)) == ["invalid-output"]
+    counts = passed(builder.accept(tmp_path, "again")).counts
     assert (counts["accepted"], counts["removed"]) == (1, 1)
 
 
 def test_many_bad_events_of_one_stream_are_accepted_without_a_replay_for_each(tmp_path, capsys):
     steps = ONE_TO_ONE["upcasters/money.py"].replace('data["euros"] * 100', "print('called') + 1")
     events = [event("z", "Paid.v1", {"euros": n}) for n in range(50)]
-    shop.make(tmp_path, {**ONE_TO_ONE, "upcasters/money.py": steps}, [PLAIN_LOG[0], *events])
-    assert passed(accept(shop.load(tmp_path), "known", EVERYTHING, pool=HERE, against=None)).counts["accepted"] == 50
+    builder.make(tmp_path, {**ONE_TO_ONE, "upcasters/money.py": steps}, [PLAIN_LOG[0], *events])
+    assert passed(builder.accept(tmp_path)).counts["accepted"] == 50
     assert capsys.readouterr().err.count("called") <= 4 * 50
 
 
 def test_accepting_against_a_file_keeps_what_was_accepted_of_the_oracle(tmp_path):
     files = {**ONE_TO_ONE, "o.csv": "key,cents\na,1\nb,205", "other.csv": "key,cents\na,77\nb,2"}
-    shop.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'")
+    builder.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'")
     for file in (None, tmp_path / "other.csv"):
-        passed(accept(shop.load(tmp_path), "known", EVERYTHING, pool=HERE, against=file))
-    passed(shop.replay(tmp_path))
+        passed(builder.accept(tmp_path, against=file))
+    passed(builder.replay(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -141,35 +139,26 @@ def test_accepting_against_a_file_keeps_what_was_accepted_of_the_oracle(tmp_path
     ],
 )
 def test_odd_states_and_exceptions_are_findings(tmp_path, files, code):
-    shop.make(tmp_path, files)
-    assert codes(shop.replay(tmp_path, states=tmp_path / "states.jsonl")) == [code]
+    builder.make(tmp_path, files)
+    assert codes(builder.replay(tmp_path, states=tmp_path / "states.jsonl")) == [code]
 
 
+@pytest.mark.slow
 def test_a_base_exception_in_a_step_shows_no_stored_text(tmp_path, capfd):
     steps = ONE_TO_ONE["upcasters/money.py"].replace("return {**data,", "raise BaseException(context.event) #")
-    shop.make(
+    builder.make(
         tmp_path,
         {**ONE_TO_ONE, "upcasters/money.py": steps},
         [event("a", "Paid.v2", {"cents": 1}, metadata='"canary"')],
     )
-    assert codes(shop.replay(tmp_path, pool=shop.PoolOptions(1))) == ["worker-died"]
+    assert codes(builder.replay(tmp_path, workers=1)) == ["worker-died"]
     printed = capfd.readouterr().err
     assert ("money.py" in printed, "canary" in printed) == (True, False)
 
 
+@pytest.mark.slow
 def test_the_keys_of_a_personal_map_stay_hidden_in_a_state(tmp_path):
     schema = {"properties": {"contacts": {"type": "object", "x-personal": True}}}
     files = {"schemas/Paid/v1.json": schema, "projections/p.py": handling("return event.data")["projections/p.py"]}
-    shop.make(tmp_path, files, [event("a", "Paid.v1", {"contacts": {"canary@example.com": True}})])
-    assert "canary" not in repr(explain(shop.load(tmp_path), "a").tables)
-
-
-class Hidden:
-    __slots__ = ("__cents",)
-
-    def __init__(self):
-        self.__cents = 1
-
-
-def test_named_tuples_and_private_slots_keep_their_fields():
-    assert plain([namedtuple("Total", "cents")(1), Hidden()]) == [{"cents": 1}, {"_Hidden__cents": 1}]
+    builder.make(tmp_path, files, [event("a", "Paid.v1", {"contacts": {"canary@example.com": True}})])
+    assert "canary" not in repr(builder.explain(tmp_path, "a").tables)

@@ -11,6 +11,8 @@ from support import unavailable
 from workbench.report import Report
 from workbench.reports import render
 
+pytestmark = pytest.mark.slow
+
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
 

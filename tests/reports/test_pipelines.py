@@ -89,6 +89,7 @@ def test_hostile_text_is_never_a_workflow_command(saying, hostile):
     assert message.replace("\n", "").isprintable()
 
 
+@pytest.mark.slow
 def test_hostile_stream_ids_stay_text_from_the_store_to_the_output(tmp_path):
     ids = ["<script>alert(1)</script>", "=1+1\n::error::forged", "\x1b[2Jgone"]
     escaped = [id.encode("unicode_escape").decode() for id in ids]

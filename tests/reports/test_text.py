@@ -75,6 +75,7 @@ def test_cells_wrap_and_keep_their_lines(rows):
     assert (text.count("漢字"), text.count("first\n"), text.count("1234")) == (40 * rows, rows, rows)
 
 
+@pytest.mark.slow
 def test_a_table_of_100_000_rows_is_all_there():
     text = text_of(Table("T", ["position", "kind"], [[it, "Paid.v1"] for it in range(100_000)]))
     assert text.count("Paid.v1") == 100_000
@@ -114,6 +115,7 @@ def on_a_terminal(folder, *arguments, **env):
         return screen.read(65536).decode()
 
 
+@pytest.mark.slow
 def test_colour_is_only_for_a_terminal_that_wants_it(project):
     assert "\x1b[1mPASSED" in on_a_terminal(project, "lock")
     assert "PASSED: " in on_a_terminal(project, "lock", NO_COLOR="1")

@@ -3,12 +3,13 @@
 import subprocess
 import sys
 
-import shop
+import builder
+import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
-from shop import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING, dump, outline
-from support import closed, make_store, sql, wb, write
+from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
+from support import closed, dump, make_store, outline, sql, tables, wb, write
 
 OWN_REVISION = """
     import sqlalchemy as sa
@@ -41,8 +42,9 @@ def point_at(folder, store):
     ini.write_text("\n".join(lines))
 
 
+@pytest.mark.slow
 def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, database):
-    shop.make(tmp_path, RENUMBERING, MIXED_LOG, database)
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
     alembic(tmp_path, "init", "db")
     write(tmp_path, {"db/versions/own.py": OWN_REVISION})
     point_at(tmp_path, database)
@@ -71,7 +73,7 @@ def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, d
     assert ("drop_table('orders')" in generated.read_text(), "wb_" in generated.read_text()) == (True, False)
     generated.unlink()
     alembic(tmp_path, "downgrade", "base")
-    assert (dump(database), "orders" in shop.tables(database)) == (original, False)
+    assert (dump(database), "orders" in tables(database)) == (original, False)
     alembic(tmp_path, "upgrade", "head")
     assert dump(database) == migrated
     assert sql(database, "SELECT reason FROM wb_history WHERE number = 1") == [('it\'s "due"',)]
@@ -82,7 +84,7 @@ def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, d
 
 
 def test_it_starts_a_history_that_holds_no_url(tmp_path, database):
-    shop.make(tmp_path, store=database)
+    builder.make(tmp_path, store=database)
     assert wb(tmp_path, "lock").status == wb(tmp_path, "revision", "--only", "Took").status == 0
     assert database not in (tmp_path / "alembic.ini").read_text()
     assert "rewrote 1 row" in alembic(tmp_path, "upgrade", "head")
@@ -100,7 +102,7 @@ def test_an_env_that_holds_the_transaction_and_picks_the_schema(tmp_path, postgr
     folder = tmp_path / "an odd name #1"
     folder.mkdir()
     monkeypatch.chdir(folder)
-    store = shop.make(folder)
+    store = builder.make(folder)
     assert wb(folder, "lock").status == wb(folder, "revision", "--only", "Took").status == 0
 
     engine = sa.create_engine(sa.URL.create("sqlite", database=store), poolclass=sa.NullPool)

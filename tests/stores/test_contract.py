@@ -4,19 +4,16 @@ import pickle
 from datetime import datetime
 from pathlib import Path
 
+import builder
 import pytest
 from msgspec.structs import replace
-from stores import specimens
-from stores.helpers import HERE, final_states, migrated, project, roll_back
-from stores.specimens import HISTORY
-from support import sql, write
+from stores import sample_stores
+from stores.sample_stores import HISTORY
+from support import codes, passed, sql, write
 
 from workbench import WorkbenchError
 from workbench.events import BY_SHAPE, instant
-from workbench.inspection.inspection import inspect
 from workbench.json_values import codec
-from workbench.migration.migrate import Options, migrate
-from workbench.migration.verify import verify
 from workbench.stores.store import Selection
 
 PROJECT = {
@@ -39,37 +36,37 @@ SPLIT = """
     def halves(data):
         return [("Paid.v2", {"cents": data.pop("euros") * 50, **data})] * 2
 """
-STORES = [(build, engine) for build in specimens.BUILDERS for engine in ("sqlite", "postgres")]
-STORES += [(specimens.default, "jsonl"), (specimens.default, "jsonl.gz")]
+STORES = [(build, engine) for build in sample_stores.BUILDERS for engine in ("sqlite", "postgres")]
+STORES += [(sample_stores.default, "jsonl"), (sample_stores.default, "jsonl.gz")]
 
 
 @pytest.fixture(params=STORES, ids=lambda it: f"{it[0].__name__}-{it[1]}")
-def specimen(request, tmp_path, monkeypatch):
+def sample(request, tmp_path, monkeypatch):
     build, engine = request.param
     made = build(request.getfixturevalue("postgres") if engine == "postgres" else str(tmp_path / f"log.{engine}"))
-    if build is specimens.encrypted:
-        monkeypatch.setenv("CIPHER_KEY", specimens.ENVIRONMENT["CIPHER_KEY"])
+    if build is sample_stores.encrypted:
+        monkeypatch.setenv("CIPHER_KEY", sample_stores.ENVIRONMENT["CIPHER_KEY"])
     write(tmp_path, {"workbench.toml": f'store = "{made.location}"\n[layout]\n{made.layout}', **PROJECT})
     return made
 
 
-def contents(specimen):
-    if ".jsonl" in specimen.location:
-        return Path(specimen.location).read_bytes()
-    return sorted(map(repr, sql(specimen.location, f"SELECT * FROM {specimen.table}")))
+def contents(sample):
+    if ".jsonl" in sample.location:
+        return Path(sample.location).read_bytes()
+    return sorted(map(repr, sql(sample.location, f"SELECT * FROM {sample.table}")))
 
 
 def decoded(store, rows):
     return list(map(store.layout.decoder() or replace, rows))
 
 
-def test_reading(specimen, tmp_path):
-    before = contents(specimen)
-    with project(tmp_path).open_store() as store:
+def test_reading(sample, tmp_path):
+    before = contents(sample)
+    with builder.load(tmp_path).open_store() as store:
         rows = decoded(store, store.rows(log_order=True))
         for row, fact in zip(rows, HISTORY, strict=True):
-            assert (row.stream_id, row.type) == (specimen.stream_id.format(fact.stream), "Paid")
-            assert row.sequence == fact.sequence - 1 + specimen.first_sequence
+            assert (row.stream_id, row.type) == (sample.stream_id.format(fact.stream), "Paid")
+            assert row.sequence == fact.sequence - 1 + sample.first_sequence
             assert row.version in (fact.version, BY_SHAPE)
             assert codec.decode(row.data).items() >= codec.decode(fact.data.encode()).items()
             assert instant(row.recorded_at) == datetime.fromisoformat(fact.time)
@@ -78,20 +75,20 @@ def test_reading(specimen, tmp_path):
         assert (store.count(), store.count(one)) == (5, 3)
 
         sent = pickle.dumps(store.pin())
-        assert specimens.KEY not in sent and specimens.ENVIRONMENT["CIPHER_KEY"].encode() not in sent
+        assert sample_stores.KEY not in sent and sample_stores.ENVIRONMENT["CIPHER_KEY"].encode() not in sent
         with pickle.loads(sent).open() as elsewhere:
             assert decoded(elsewhere, elsewhere.rows(one)) == [it for it in rows if it.stream_id == one.streams[0]]
         with pytest.raises(WorkbenchError):
             store.db.run(f"DELETE FROM {store.table}")
 
-    counts = inspect(project(tmp_path)).counts
+    counts = builder.inspect(tmp_path).counts
     assert [counts[it] for it in ("events_read", "streams", "kinds", "events_to_upcast")] == [5, 3, 2, 3]
-    assert contents(specimen) == before
+    assert contents(sample) == before
 
 
-def test_encoding_reverses_decoding_and_ranges_cover_all(specimen, tmp_path, monkeypatch):
+def test_encoding_reverses_decoding_and_ranges_cover_all(sample, tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.stores.store.PARTITION_ROWS", 1)
-    with project(tmp_path).open_store() as store:
+    with builder.load(tmp_path).open_store() as store:
         raws = list(store.rows())
         for raw, row in zip(raws, decoded(store, raws), strict=True):
             new = replace(row, type="Settled", version=3, data=codec.encode(codec.decode(row.data) | {"é": 0.5}))
@@ -102,35 +99,36 @@ def test_encoding_reverses_decoding_and_ranges_cover_all(specimen, tmp_path, mon
         assert [row for each in ranges for row in store.rows(each)] == raws
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("renumbers", [False, True], ids=["one-to-one", "split"])
-def test_migrating_and_rolling_back(specimen, tmp_path, renumbers):
+def test_migrating_and_rolling_back(sample, tmp_path, renumbers):
     write(tmp_path, {"upcasters/cents.py": SPLIT} if renumbers else {})
-    before = contents(specimen)
-    states = {specimen.stream_id.format(stream): cents for stream, cents in {"a": 603, "b": 2000, "c": 40}.items()}
-    assert final_states(tmp_path) == states
+    before = contents(sample)
+    states = {sample.stream_id.format(stream): cents for stream, cents in {"a": 603, "b": 2000, "c": 40}.items()}
+    assert builder.states_by_key(tmp_path) == states
 
-    if ".jsonl" in specimen.location:
-        assert verify(project(tmp_path), pool=HERE).ok
+    if ".jsonl" in sample.location:
+        assert builder.verify(tmp_path).ok
         with pytest.raises(WorkbenchError, match="wb copy"):
-            migrated(tmp_path)
-    elif renumbers and not specimen.renumbers:
-        assert {"layout-not-rewritable", "no-position"} & set(migrated(tmp_path, renumbers))
+            builder.migrate(tmp_path)
+    elif renumbers and not sample.renumbers:
+        assert {"layout-not-rewritable", "no-position"} & set(codes(builder.migrate(tmp_path, offline=renumbers)))
     else:
-        assert migrated(tmp_path, renumbers) == []
-        census = inspect(project(tmp_path))
+        assert codes(builder.migrate(tmp_path, offline=renumbers)) == []
+        census = builder.inspect(tmp_path)
         assert census.ok  # so no sequence has a hole
         assert (census.counts["events_read"], census.counts["events_to_upcast"]) == (8 if renumbers else 5, 0)
-        assert final_states(tmp_path) == states
-        with project(tmp_path).open_store() as store:
+        assert builder.states_by_key(tmp_path) == states
+        with builder.load(tmp_path).open_store() as store:
             assert b"12345678901234567890" in decoded(store, store.rows())[0].data
-        roll_back(tmp_path)
-    assert contents(specimen) == before
+        passed(builder.rollback(tmp_path, offline=True))
+    assert contents(sample) == before
 
 
 def test_the_head_of_an_archived_stream_stays(database, tmp_path):
-    specimens.emmett(database)
+    sample_stores.emmett(database)
     write(tmp_path, {"workbench.toml": f'store = "{database}"', **PROJECT, "upcasters/cents.py": SPLIT})
-    report = migrate(project(tmp_path), Options(offline=True, pool=HERE), lambda question: None)
+    report = builder.migrate(tmp_path, offline=True)
     assert (report.ok, report.counts["events_left_out"]) == (True, 1)
     heads = "SELECT stream_position FROM emt_streams WHERE stream_id = 'a' ORDER BY is_archived"
     assert sql(database, heads) == [(5,), (1,)]

@@ -3,16 +3,14 @@
 import re
 import time
 
+import builder
 import pytest
-from stores import specimens
-from stores.helpers import HERE, codes, project
-from support import REPO, event, make_store, sql, wb, write
+from stores import sample_stores
+from support import REPO, codes, event, make_store, sql, wb, write
 
 from workbench import WorkbenchError
 from workbench.events import Row, instant
-from workbench.inspection.inspection import inspect
 from workbench.migration.obstacles import table_obstacles
-from workbench.replay.replay import replay
 from workbench.stores.markers import marker_for
 from workbench.stores.opening import open_store
 
@@ -32,17 +30,17 @@ def test_the_documented_layout_reads_marten(tmp_path, postgres):
     columns += (
         ", type varchar(500), timestamp timestamptz, tenant_id varchar, mt_dotnet_type varchar, is_archived boolean"
     )
-    id = specimens.HISTORY[0].id
+    id = sample_stores.HISTORY[0].id
     rows = [
         (it.position, it.id, id, it.sequence, it.data, None, ["paid", "paid_v2"][it.version - 1], it.time, it.stream)
-        for it in specimens.HISTORY
+        for it in sample_stores.HISTORY
     ]
-    specimens.create(postgres, "mt_events", columns, [(*row, "Bank.Paid, Bank", row[-1] == "b") for row in rows])
+    sample_stores.create(postgres, "mt_events", columns, [(*row, "Bank.Paid, Bank", row[-1] == "b") for row in rows])
     write(tmp_path, {"workbench.toml": documented("mt_events").replace("read_only = true", "")})
-    report = inspect(project(tmp_path, postgres))
+    report = builder.inspect(builder.load(tmp_path, postgres))
     assert (report.ok, report.counts["streams"], report.counts["events_left_out"]) == (True, 2, 1)
     assert kinds(report) == {"paid.v1": 2, "paid.v2": 2}
-    with project(tmp_path, postgres).open_store() as store:  # even without the key that says so
+    with builder.load(tmp_path, postgres).open_store() as store:  # even without the key that says so
         assert [fault.code.name for fault in table_obstacles(store, False)] == ["layout-not-rewritable"]
 
 
@@ -54,14 +52,14 @@ def test_the_documented_layout_reads_axon(tmp_path, postgres, blob):
     )
     rows = [
         (it.position, it.sequence - 1, it.stream, "Account", it.id, "bank.Paid", [None, "2.0"][it.version - 1], it.time)
-        for it in specimens.HISTORY
+        for it in sample_stores.HISTORY
     ]
-    specimens.create(postgres, "domain_event_entry", f"{columns}, payload {blob}, meta_data {blob}", rows)
+    sample_stores.create(postgres, "domain_event_entry", f"{columns}, payload {blob}, meta_data {blob}", rows)
 
     def store(text):
         value = f"lo_from_bytea(0, '{text}')" if blob == "oid" else f"'{text}'"
         sql(postgres, f"UPDATE domain_event_entry SET payload = {value}")
-        return inspect(project(tmp_path, postgres))
+        return builder.inspect(builder.load(tmp_path, postgres))
 
     write(tmp_path, {"workbench.toml": documented("domain_event_entry")})
     report = store('{"cents": 1}')
@@ -113,40 +111,40 @@ def test_metadata_reads_the_same_once_it_has_a_marker(metadata):
     ],
 )
 def test_a_wrong_layout_is_explained(tmp_path, layout, says):
-    location = specimens.default(str(tmp_path / "events.db")).location
+    location = sample_stores.default(str(tmp_path / "events.db")).location
     with pytest.raises(WorkbenchError, match=re.escape(says)), open_store(location, layout):
         pass
 
 
 def test_stream_keys_that_join_to_the_same_text_stay_apart(database):
     columns = "position bigint PRIMARY KEY, tenant text, stream_id text, type text, data jsonb"
-    specimens.create(database, "events", columns, [(1, "a/b", "c", "T", "{}"), (2, "a", "b/c", "T", "{}")])
+    sample_stores.create(database, "events", columns, [(1, "a/b", "c", "T", "{}"), (2, "a", "b/c", "T", "{}")])
     with open_store(database, {"stream_id": ["tenant", "stream_id"]}) as store:
         assert sorted(row.stream_id for row in store.rows()) == ["a%2Fb/c", "a/b/c"]
 
 
 def test_a_forgotten_tenant_is_a_finding(tmp_path, database):
-    layout = specimens.tenants(database).layout.replace('["tenant", "account"]', '"account"')
+    layout = sample_stores.tenants(database).layout.replace('["tenant", "account"]', '"account"')
     write(tmp_path, {"workbench.toml": f"[layout]\n{layout}", "schemas/Paid/v1.json": {}})
-    assert "duplicate-sequence" in codes(inspect(project(tmp_path, database)))
-    assert "duplicate-sequence" in codes(replay(project(tmp_path, database), pool=HERE))
+    assert "duplicate-sequence" in codes(builder.inspect(builder.load(tmp_path, database)))
+    assert "duplicate-sequence" in codes(builder.replay(builder.load(tmp_path, database)))
 
 
 def test_rows_hidden_by_row_level_security_are_an_error(tmp_path, postgres):
-    specimens.default(postgres)
+    sample_stores.default(postgres)
     role = f"reader_{postgres[-12:]}"
     sql(postgres, f"CREATE ROLE {role} LOGIN", f"GRANT SELECT ON events TO {role}")
     reader = postgres.replace("//postgres@", f"//{role}@")
-    assert inspect(project(tmp_path, reader)).counts["events_read"] == 5
+    assert builder.inspect(builder.load(tmp_path, reader)).counts["events_read"] == 5
     sql(postgres, "ALTER TABLE events ENABLE ROW LEVEL SECURITY", "CREATE POLICY own ON events USING (stream_id = 'a')")
     with pytest.raises(WorkbenchError, match="row-level security"):
-        inspect(project(tmp_path, reader))
+        builder.inspect(builder.load(tmp_path, reader))
 
 
 @pytest.mark.parametrize("name", ["evnts.db", "a#b?.db", "evnts.jsonl"])
 def test_a_mistyped_path_makes_no_store(tmp_path, name):
     with pytest.raises(WorkbenchError, match="There is no"):
-        inspect(project(tmp_path, tmp_path / name))
+        builder.inspect(builder.load(tmp_path, tmp_path / name))
     assert not list(tmp_path.iterdir())
 
 
@@ -165,13 +163,14 @@ def test_instants_are_the_same_in_any_time_zone(database, monkeypatch):
 
 
 def test_one_of_several_event_tables_is_chosen(tmp_path, postgres):
-    specimens.eventsourcing(postgres)
+    sample_stores.eventsourcing(postgres)
     sql(postgres, "CREATE TABLE audit_events AS SELECT * FROM bank_events LIMIT 1")
     with pytest.raises(WorkbenchError, match="several event tables: audit_events, bank_events"):
-        inspect(project(tmp_path, postgres))
-    assert inspect(project(tmp_path, postgres), "public.bank_events").counts["events_read"] == 5
+        builder.inspect(builder.load(tmp_path, postgres))
+    assert builder.inspect(builder.load(tmp_path, postgres), "public.bank_events").counts["events_read"] == 5
 
 
+@pytest.mark.slow
 def test_a_package_adds_a_layout(tmp_path):
     (code,) = re.findall(
         r"```python\n(from dataclasses.*?)```", (REPO / "docs/stores.md").read_text("utf-8"), re.DOTALL
@@ -183,6 +182,6 @@ def test_a_package_adds_a_layout(tmp_path):
     }
     write(tmp_path / "site", package)
     columns = "id bigint PRIMARY KEY, entity text, n int, name text, body text"
-    specimens.create(str(tmp_path / "acme.db"), "acme_journal", columns, [(1, "e", 1, "Paid", "{}")])
+    sample_stores.create(str(tmp_path / "acme.db"), "acme_journal", columns, [(1, "e", 1, "Paid", "{}")])
     outcome = wb(tmp_path, "inspect", "--store", "acme.db", env={"PYTHONPATH": str(tmp_path / "site")})
     assert (outcome.status, outcome.report["details"]["layout"]) == (0, "Acme")

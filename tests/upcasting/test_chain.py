@@ -1,37 +1,20 @@
 """The chain as an application uses it, and the faults that teams meet in chains."""
 
-import copy
 import itertools
-import pickle
-import subprocess
-import sys
 
+import builder
 import pytest
-import shop
-from shop import ONE_TO_ONE, RENUMBERING, codes, only_finding, passed
-from support import closed, event, write
+from samples import ONE_TO_ONE, RENUMBERING
+from support import codes, event, only_finding, passed, write
+from upcasting.helpers import project_with, stream
 
 import workbench
-from workbench import FORGOTTEN, Event, Fault, WorkbenchError
+from workbench import Event, Fault
 from workbench.findings import Refusal
-
-OPEN = {"type": "object"}
-
-
-def stream(*events, first=1, id="a"):
-    return [
-        Event(id, kind.partition(".v")[0], data, int(kind.partition(".v")[2]), sequence, sequence * 10)
-        for sequence, (kind, data) in enumerate(events, first)
-    ]
 
 
 def kinds_and_data(events):
     return [(f"{each.type}.v{each.version}", each.data) for each in events]
-
-
-def project_with(root, steps, *kinds):
-    schemas = {f"schemas/{kind.replace('.v', '/v')}.json": OPEN for kind in kinds}
-    return write(root, {"workbench.toml": "", **schemas, "upcasters/steps.py": f"from workbench import *\n{steps}"})
 
 
 @pytest.fixture
@@ -102,7 +85,7 @@ def change(data):
 )
 def test_a_broken_chain_is_refused_before_any_event_is_read(tmp_path, steps, code, line):
     project_with(tmp_path, steps, "A.v1", "A.v2")  # and there is no store to read
-    finding = only_finding(shop.replay(tmp_path))
+    finding = only_finding(builder.replay(tmp_path))
     assert (finding.code, finding.file, finding.line) == (code, str(tmp_path / "upcasters/steps.py"), line)
     with pytest.raises(Refusal, match=code):
         workbench.load(tmp_path)
@@ -110,32 +93,22 @@ def test_a_broken_chain_is_refused_before_any_event_is_read(tmp_path, steps, cod
 
 def test_a_deleted_step_is_named(tmp_path):
     project_with(tmp_path, 'a = rename("A.v2", to="A.v3")', "A.v1", "A.v2", "A.v3")
-    assert only_finding(shop.verify(tmp_path)).message == "No step leads from A.v1 to A.v2."
+    assert only_finding(builder.verify(tmp_path)).message == "No step leads from A.v1 to A.v2."
 
 
 @pytest.mark.parametrize(
     ("body", "code"),
     [
-        ("return None", "not-json"),
-        ("return {'x': (1, 2)}", "not-json"),
-        ("return {'x': __import__('datetime').date(2020, 1, 1)}", "not-json"),
-        ("return {'x': __import__('decimal').Decimal(1)}", "not-json"),
-        ("return {'x': float('nan')}", "not-json"),
-        ("return {'x': {1: 2}}", "not-json"),
-        ("return {'x': {1}}", "not-json"),
-        ("return {'x': b'a'}", "not-json"),
-        ("return {'x': '\\ud800'}", "not-json"),
-        ("data['x'] = data; return data", "not-json"),
         ("return []", "invalid-output"),
         ("raise SystemExit", "step-crashed"),
         ("return context.earlier('A')", "missing-context"),
     ],
 )
-def test_what_would_not_be_stored_as_it_is_is_a_fault(tmp_path, body, code):
+def test_a_step_that_gives_no_valid_payload_is_a_fault(tmp_path, body, code):
     steps = f'@upcast("A.v1", to="A.v2")\ndef step(data, context):\n    {body}'
     with pytest.raises(Fault) as raised:
         list(workbench.load(project_with(tmp_path, steps, "A.v1", "A.v2")).upcast(stream(("A.v1", {}))))
-    assert (raised.value.code.name, raised.value.path) == (code, ("x",) if "'x'" in body else ())
+    assert (raised.value.code.name, raised.value.path) == (code, ())
 
 
 @pytest.mark.parametrize("result", ["[]", "None", "[('C.v1', {})]", "[{}]", "{'B.v1': {}}"])
@@ -153,17 +126,18 @@ def test_a_stored_event_that_breaks_an_assumption_is_a_fault(tmp_path):
         list(chain.upcast(stream(("A.v1", {"x": 0}))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["events.db", "events.jsonl"])
 def test_a_missing_version_is_the_first_and_is_counted(tmp_path, name):
     events = [event("a", "Paid", {"euros": 1}), event("a", "Paid", {"euros": 2}, version="")]
-    shop.make(tmp_path, events=events, store=tmp_path / name)
-    counts = passed(shop.verify(tmp_path)).counts
+    builder.make(tmp_path, events=events, store=tmp_path / name)
+    counts = passed(builder.verify(tmp_path)).counts
     assert (counts["events_without_version"], counts["events_upcast"]) == (2, 2)
 
 
 def test_a_version_newer_than_the_schemas_is_a_finding(tmp_path):
-    shop.make(tmp_path, events=[event("a", "Paid.v4", {"cents": 1, "currency": "EUR"}, position=7)])
-    finding = only_finding(shop.replay(tmp_path))
+    builder.make(tmp_path, events=[event("a", "Paid.v4", {"cents": 1, "currency": "EUR"}, position=7)])
+    finding = only_finding(builder.replay(tmp_path))
     assert (finding.code, finding.examples[0]["position"], finding.examples[0]["kind"]) == (
         "unknown-version",
         7,
@@ -172,88 +146,10 @@ def test_a_version_newer_than_the_schemas_is_a_finding(tmp_path):
 
 
 def test_a_projection_gets_renamed_events_under_the_new_name_only(tmp_path):
-    shop.make(tmp_path, events=[event("a", "Took.v1", {"cents": 3})])
-    assert '"cents":-3' in shop.states(tmp_path)
+    builder.make(tmp_path, events=[event("a", "Took.v1", {"cents": 3})])
+    assert '"cents":-3' in builder.states(tmp_path)
     write(tmp_path, {"projections/total.py": ONE_TO_ONE["projections/total.py"].replace('"Refunded"', '"Took"')})
-    assert codes(shop.replay(tmp_path)) == ["unknown-type"]
-
-
-def test_formats_are_checked_in_every_draft(tmp_path):
-    schema = {"$schema": "http://json-schema.org/draft-04/schema#", **closed(id={"format": "uuid"})}
-    shop.make(tmp_path, {"schemas/A/v1.json": schema}, [event("a", "A.v1", {"id": "x"})])
-    assert only_finding(shop.replay(tmp_path)).examples[0]["path"] == "id"
-
-
-def test_two_projects_in_one_process_keep_their_own_steps(tmp_path):
-    steps = '@upcast("A.v1", to="A.v2")\ndef step(data):\n    return {{"from": {}}}'
-    chains = [workbench.load(project_with(tmp_path / str(n), steps.format(n), "A.v1", "A.v2")) for n in (1, 2)]
-    assert [next(chain.upcast(stream(("A.v1", {})))).data["from"] for chain in chains] == [1, 2]
-
-
-def test_loading_a_folder_without_schemas_is_an_error(tmp_path):
-    with pytest.raises(WorkbenchError, match="no schemas"):
-        workbench.load(write(tmp_path, {"workbench.toml": ""}))
-
-
-@pytest.mark.parametrize("use", [str, bool, len, hash, lambda it: it == "", lambda it: f"{it}", lambda it: it.upper()])
-def test_a_forgotten_value_can_only_be_moved(use):
-    assert copy.deepcopy(FORGOTTEN) is pickle.loads(pickle.dumps(FORGOTTEN)) is FORGOTTEN
-    with pytest.raises(TypeError, match="forgotten"):
-        use(FORGOTTEN)
-
-
-def test_importing_the_package_loads_no_heavy_library():
-    code = (
-        "import sys, workbench; print(*{'sqlalchemy', 'click', 'hypothesis', 'jsonschema', 'rich'} & set(sys.modules))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
-
-
-@pytest.mark.parametrize(
-    "steps",
-    [
-        'drop("A.v1", reason="")',
-        'step = drop("A.v1", reason="")\nstep = drop("B.v1", reason="")',
-        'steps = {"a": drop("A.v1", reason="")}',
-    ],
-)
-def test_a_step_that_the_loader_cannot_reach_is_an_error(tmp_path, steps):
-    with pytest.raises(WorkbenchError, match=r"steps\.py:2: .* top level"):
-        workbench.load(project_with(tmp_path, steps, "A.v1", "B.v1"))
-
-
-def test_a_projection_whose_name_is_taken_again_is_an_error(tmp_path):
-    code = "from workbench import Projection\np = Projection('a')\np = Projection('b')"
-    shop.make(tmp_path, {**ONE_TO_ONE, "projections/p.py": code})
-    with pytest.raises(WorkbenchError, match=r"p\.py:2: .* top level"):
-        shop.replay(tmp_path)
-
-
-@pytest.mark.parametrize(
-    "name", ["A/v2 copy.json", "A/A.v2.json", "A.v2.json", "A/v2.json.txt", "A/v2.jsonc", "v2.json"]
-)
-def test_a_misnamed_schema_file_is_not_ignored(tmp_path, name):
-    project_with(write(tmp_path, {f"schemas/{name}": OPEN}), "", "A.v1")
-    with pytest.raises(Refusal, match=r"TYPE/v2\.json"):
-        workbench.load(tmp_path)
-
-
-def test_other_files_may_lie_among_the_schemas(tmp_path):
-    others = {"schemas/A/v1 copy.json": OPEN, "schemas/A/v1.json~": "", "schemas/money.v2.json": OPEN}
-    workbench.load(write(project_with(tmp_path, ""), {**others, "schemas/A/V1.JSON": {"$ref": "../money.v2.json"}}))
-
-
-def test_yaml_schemas_have_jsons_numbers(tmp_path):
-    text = "{enum: [12:30, 010, 1_000, 1e3, -2.5, 0x10, NO, 2024-01-01, true, null, =]}"
-    (schema,) = workbench.load(write(project_with(tmp_path, ""), {"schemas/A/v1.yaml": text})).catalog.values()
-    assert schema.document["enum"] == ["12:30", 10, "1_000", 1000, -2.5, 16, "NO", "2024-01-01", True, None, "="]
-
-
-@pytest.mark.parametrize("name", ["v1.json", "v1.yaml"])
-def test_a_keyword_twice_in_a_schema_is_not_dropped(tmp_path, name):
-    write(project_with(tmp_path, ""), {f"schemas/A/{name}": '{"required": ["a"], "required": ["b"]}'})
-    with pytest.raises(Refusal, match="'required' is there twice"):
-        workbench.load(tmp_path)
+    assert codes(builder.replay(tmp_path)) == ["unknown-type"]
 
 
 def test_an_applications_metadata_need_not_be_json(chain):

@@ -8,14 +8,13 @@ import sys
 import threading
 from contextlib import ExitStack
 
+import builder
 import pytest
-import shop
-from shop import RENUMBERING, passed
-from support import event, unavailable
+from samples import RENUMBERING
+from support import append, event, passed, unavailable
 
 from workbench.errors import WorkbenchError
 from workbench.stores import store as reading
-from workbench.workers.options import PoolOptions
 
 # The Dask workers' processes print this on their way through the log.
 STEP = RENUMBERING["upcasters/money.py"].replace(
@@ -57,23 +56,24 @@ def comparable(report):
     return json.dumps([report.summary, report.counts, findings, report.tables[0].rows])
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_report_of_a_local_run(tmp_path, postgres, cluster, monkeypatch):
     address, victim = cluster
     monkeypatch.setattr(reading, "PARTITION_ROWS", 150)
     (root := tmp_path / "project").mkdir()
     events = [event(f"s{n % 300}", "Started.v1", {"currency": "EUR", "euros": n}) for n in range(900)]
-    shop.make(root, {**RENUMBERING, "upcasters/money.py": STEP}, events, postgres, f"scratch = '{postgres}'")
+    builder.make(root, {**RENUMBERING, "upcasters/money.py": STEP}, events, postgres, f"scratch = '{postgres}'")
     killer = threading.Thread(target=lambda: any("under way" in line for line in victim.stderr) and victim.kill())
     killer.start()
-    on_cluster = passed(shop.verify(root, pool=PoolOptions(1, address)))
+    on_cluster = passed(builder.verify(root, workers=1, scheduler=address))
     assert victim.poll() == -9
     killer.join()
-    assert comparable(on_cluster) == comparable(shop.verify(root))
-    shop.append(postgres, "s7", "Paid.v1", {"euros": "bad"})
-    assert comparable(shop.replay(root, pool=PoolOptions(1, address))) == comparable(shop.replay(root))
+    assert comparable(on_cluster) == comparable(builder.verify(root))
+    append(postgres, "s7", "Paid.v1", {"euros": "bad"})
+    assert comparable(builder.replay(root, workers=1, scheduler=address)) == comparable(builder.replay(root))
 
 
 def test_a_cluster_cannot_read_a_local_file(tmp_path):
-    shop.make(tmp_path)
+    builder.make(tmp_path)
     with pytest.raises(WorkbenchError, match="PostgreSQL"):
-        shop.replay(tmp_path, pool=PoolOptions(1, "tcp://127.0.0.1:1"))
+        builder.replay(tmp_path, workers=1, scheduler="tcp://127.0.0.1:1")

@@ -38,7 +38,7 @@ HISTORY = [
 ]
 
 
-class Specimen(NamedTuple):
+class SampleStore(NamedTuple):
     location: str
     table: str
     layout: str = ""  # for workbench.toml
@@ -61,7 +61,7 @@ def default(location):
     events = [
         event(it.stream, f"Paid.v{it.version}", it.data, position=it.position, recorded_at=it.time) for it in HISTORY
     ]
-    return Specimen(make_store(location, events), "events")
+    return SampleStore(make_store(location, events), "events")
 
 
 def tenants(location):
@@ -86,7 +86,7 @@ def tenants(location):
         snapshots = []
         checkpoints = []
     """
-    return Specimen(location, "ledger", layout, "{}/7")
+    return SampleStore(location, "ledger", layout, "{}/7")
 
 
 def uuid_key(location):
@@ -95,7 +95,7 @@ def uuid_key(location):
     rows = [(it.id, it.stream, it.sequence, f"Paid-{it.version}", it.data, it.time) for it in reversed(HISTORY)]
     create(location, "log", columns, rows)
     layout = 'table = "log"\norder = ["created_at", "id"]\nrecorded_at = "created_at"\nversion = "{type}-{version}"'
-    return Specimen(location, "log", layout, renumbers=False)
+    return SampleStore(location, "log", layout, renumbers=False)
 
 
 def eventsourcing(location, pack=bytes):
@@ -111,7 +111,7 @@ def eventsourcing(location, pack=bytes):
         columns += ", notification_id bigserial UNIQUE"
         rows = [(*row, it.position) for row, it in zip(rows, HISTORY, strict=True)]
     create(location, table, f"{columns}, PRIMARY KEY (originator_id, originator_version)", rows)
-    return Specimen(location, table)
+    return SampleStore(location, table)
 
 
 def compressed(location):
@@ -134,7 +134,7 @@ def message_db(location, type=lambda fact: "Paid", metadata=lambda fact: None):
     ]
     rows.append((9, 0, "2024-03-01", "account:snapshot-a", "SNAPSHOT", "{}", None, str(uuid.UUID(int=0))))
     create(location, "messages", f"{columns}, data jsonb, metadata jsonb, id uuid UNIQUE", rows)
-    return Specimen(location, "messages", stream_id="account-{}", first_sequence=0, renumbers=False)
+    return SampleStore(location, "messages", stream_id="account-{}", first_sequence=0, renumbers=False)
 
 
 def protean(location):
@@ -156,7 +156,7 @@ def event_sourcery(location):
     columns = "id bigint PRIMARY KEY, version int, uuid uuid UNIQUE, name text, data jsonb, event_context jsonb"
     rows = [(it.position, it.sequence, it.id, "Paid", it.data, "{}", it.time[:19], ord(it.stream)) for it in HISTORY]
     create(location, "event_sourcery_events", f"{columns}, created_at timestamp, db_stream_id bigint", rows)
-    return Specimen(location, "event_sourcery_events", stream_id="{}/accounts/f00")
+    return SampleStore(location, "event_sourcery_events", stream_id="{}/accounts/f00")
 
 
 def emmett(location):
@@ -173,7 +173,7 @@ def emmett(location):
         for it in [*HISTORY, HISTORY[0]._replace(position=9)]
     ]
     create(location, "emt_messages", f"{columns}, message_id text, created timestamptz", rows)
-    return Specimen(location, "emt_messages")
+    return SampleStore(location, "emt_messages")
 
 
 BUILDERS = [

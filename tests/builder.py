@@ -1,0 +1,228 @@
+"""Build projects on disk, and run commands on them in this process, which is far quicker than starting `wb`.
+
+No other test file imports a command or its options. Each command takes a project as a path or a `ProjectFolder`,
+which is loaded afresh, or as an already loaded `Project`.
+"""
+
+import functools
+import json
+from contextlib import closing
+
+from samples import ONE_TO_ONE, PLAIN_LOG
+from support import codes, connect, make_store, passed, sql, states_in, write
+
+from workbench.checks.check import check_upcasters as check_upcasters_command
+from workbench.checks.lock import lock as lock_command
+from workbench.checks.new import new as new_command
+from workbench.config import find_config
+from workbench.erasure.anonymize import anonymized_copy as anonymized_copy_command
+from workbench.erasure.forget import forget as forget_command
+from workbench.findings import Fault, Findings, Refusal
+from workbench.inspection.init import init as init_command
+from workbench.inspection.inspection import inspect as inspect_command
+from workbench.migration.apply import BatchOptions
+from workbench.migration.audit import history as history_command
+from workbench.migration.copying import copy as copy_command
+from workbench.migration.migrate import Options
+from workbench.migration.migrate import migrate as migrate_command
+from workbench.migration.rollback import prune as prune_command
+from workbench.migration.rollback import rollback as rollback_command
+from workbench.migration.verify import verify as verify_command
+from workbench.privacy.vault import Vault
+from workbench.project import Project, load_guarded
+from workbench.replay.explain import explain as explain_command
+from workbench.replay.replay import accept as accept_command
+from workbench.replay.replay import replay as replay_command
+from workbench.report import Report
+from workbench.stores.store import EVERYTHING
+from workbench.workers.options import PoolOptions
+
+IN_PROCESS = PoolOptions(0)
+
+
+def make(root, files=ONE_TO_ONE, events=PLAIN_LOG, store=None, config=""):
+    """Write a project and its store, and return the store's location."""
+    store = make_store(store or root / "events.db", events)
+    write(root, {**files, "workbench.toml": f"store = '{store}'\n{config}"})
+    return store
+
+
+def load(project, store=None):
+    """Load a project as a command does. `store` is as `--store`."""
+    if isinstance(project, Project):
+        return project
+    if isinstance(project, ProjectFolder):
+        project, store = project.root, store or project.store
+    return load_guarded(find_config(project, store=store and str(store)))
+
+
+def say_yes(question):
+    """Confirm whatever a command asks."""
+
+
+def reporting_refusals(command):
+    """Make a command return a refusal as a failed report, as the command line does."""
+
+    @functools.wraps(command)
+    def run(*arguments, **options):
+        try:
+            return command(*arguments, **options)
+        except Refusal as refusal:
+            return Report("", "Refused.", findings=refusal.findings)
+        except Fault as fault:
+            return Report("", "Refused.", findings=Findings([fault]))
+
+    return run
+
+
+def inspect(project, table=None):
+    return inspect_command(load(project), table)
+
+
+def init(project):
+    return init_command(load(project))
+
+
+def check_upcasters(project, *effort):
+    return check_upcasters_command(load(project), *effort)
+
+
+def lock(project, retire=()):
+    return lock_command(load(project), retire)
+
+
+def new(project, type):
+    return new_command(load(project), type)
+
+
+@reporting_refusals
+def replay(project, selection=EVERYTHING, *, workers=0, scheduler=None, **options):
+    return replay_command(load(project), selection, pool=PoolOptions(workers, scheduler), **options)
+
+
+def accept(project, reason="known", against=None):
+    return accept_command(load(project), reason, EVERYTHING, pool=IN_PROCESS, against=against)
+
+
+def explain(project, stream_id, against=None):
+    return explain_command(load(project), stream_id, against)
+
+
+@reporting_refusals
+def verify(project, selection=EVERYTHING, *, workers=0, scheduler=None, **options):
+    return verify_command(load(project), selection, pool=PoolOptions(workers, scheduler), **options)
+
+
+@reporting_refusals
+def migrate(project, *, confirm=say_yes, only=(), batch_size=1000, lock_timeout=5, **options):
+    project = load(project)
+    scope = project.chain.scope(only) if only else None
+    batches = BatchOptions(batch_size, 0, lock_timeout, shared=False)
+    return migrate_command(project, Options(pool=IN_PROCESS, pace=batches, scope=scope, **options), confirm)
+
+
+@reporting_refusals
+def rollback(project, *, offline=False, batch_size=1000):
+    batches = BatchOptions(batch_size, shared=False)
+    return rollback_command(load(project), say_yes, offline=offline, reason="", pace=batches)
+
+
+@reporting_refusals
+def prune(project):
+    return prune_command(load(project), say_yes, "")
+
+
+def history(project, export=None):
+    return history_command(load(project), None, export, None)
+
+
+def copy(project, destination, **options):
+    return copy_command(load(project), str(destination), **options)
+
+
+def anonymized_copy(project, destination, **options):
+    return anonymized_copy_command(load(project), str(destination), pool=IN_PROCESS, **options)
+
+
+def forget(project, subject, *, confirm=say_yes, **options):
+    return forget_command(load(project), subject, confirm, **options)
+
+
+def states(project, folder=None):
+    """Replay into `states.jsonl`, in `folder` or the project's own, and return the file's text."""
+    project = load(project)
+    file = (folder or project.config.root) / "states.jsonl"
+    passed(replay(project, states=file))
+    return file.read_text()
+
+
+def states_by_key(project, projection=None, store=None):
+    """Replay, and return the final states by key. No file is left."""
+    project = load(project, store)
+    file = project.config.root / "states.jsonl"
+    assert not codes(passed(replay(project, states=file)))
+    found = states_in(file, projection)
+    file.unlink()
+    return found
+
+
+class ProjectFolder:
+    """A project on disk that a test changes step by step. Methods that change it return it."""
+
+    load = load
+    check_upcasters = check_upcasters
+    replay = replay
+    verify = verify
+    migrate = migrate
+    forget = forget
+    states_by_key = states_by_key
+
+    def __init__(self, root, store=None):
+        self.root, self.store, self.keys = root, store and str(store), str(root / "keys.db")
+
+    def write(self, files):
+        write(self.root, files)
+        return self
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+        return self
+
+    def fill(self, events):
+        """Create the store, as `events.db` unless another was chosen."""
+        self.store = make_store(self.store or self.root / "events.db", events)
+        return self
+
+    def encrypt(self, **options):
+        """Encrypt the store, and prune the saved plaintext."""
+        assert not codes(self.migrate(encrypt=True, **options))
+        passed(prune(self))
+        return self
+
+    def anonymize(self, name="safe.db", **options):
+        return anonymized_copy(self, name if "://" in name else self.root / name, **options)
+
+    def findings(self):
+        """Return the findings of `check-upcasters`."""
+        return list(self.check_upcasters().findings)
+
+    def codes(self):
+        """Return the codes that `check-upcasters` reports."""
+        return codes(self.check_upcasters())
+
+    def vault(self, **options):
+        return Vault(self.load(), **options)
+
+    def payloads(self, store=None):
+        rows = sql(store or self.store, "SELECT CAST(data AS text) FROM events ORDER BY position")
+        return [json.loads(text) for (text,) in rows]
+
+    def append(self, event, sequence):
+        with closing(connect(self.store)) as db:
+            values = [event.stream_id, sequence, event.type, event.version, json.dumps(event.data)]
+            db.execute("INSERT INTO events (stream_id, sequence, type, version, data) VALUES (?, ?, ?, ?, ?)", values)
+
+    def bytes(self, pattern="*.db*"):
+        return b"".join(file.read_bytes() for file in self.root.glob(pattern))

@@ -1,0 +1,1 @@
+from migration.conftest import guard_kept_ready  # noqa: F401

@@ -1,0 +1,31 @@
+"""Inferring a schema from payloads."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from workbench.json_values import codec
+from workbench.schemas.inference import Outline, skeleton
+from workbench.schemas.schema import Schema
+
+pytestmark = pytest.mark.slow
+
+KEYS = st.sampled_from(["a", "b", "c", "d", "x@y.z", "12", "*", "", "_type_", "_data_"])
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+TEXTS = st.sampled_from(["tag", "1.5", "2024-02-30", "2024-01-01T00:00:00Z", "0" * 32])
+TAGGED = st.fixed_dictionaries({"_type_": TEXTS, "_data_": TEXTS})
+JSON = st.recursive(
+    SCALARS | TEXTS | TAGGED, lambda it: st.lists(it, max_size=3) | st.dictionaries(KEYS, it), max_leaves=8
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(JSON, min_size=1, max_size=5))
+def test_every_payload_is_valid_for_its_inferred_schema(payloads):
+    texts, outline = [json.dumps(payload).encode() for payload in payloads], Outline()
+    for text in texts:
+        outline.add(skeleton(codec.decode(text)))
+    schema = Schema(outline.settled().schema())
+    assert all(map(schema.is_valid, texts))
