@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # Without cached bytecode every command, and every worker, starts several times more slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-lowest lock
+.PHONY: demo test test-quick lint bench test-lowest lock
 
 demo: $(VENV)/.installed
 	$(BIN)/wb demo "$$(mktemp -d)/bank"
@@ -12,6 +12,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.developing
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
+
+test-quick: $(VENV)/.developing
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow" $(TESTS)
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .
