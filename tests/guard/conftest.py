@@ -20,7 +20,7 @@ def happened(state, event):
 """
 
 
-class Played:
+class HandlerRun:
     """What `app.run` returned for each event, and what the scene recorded."""
 
     def __init__(self, project, rows, as_step):
@@ -63,15 +63,15 @@ def load(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def play():
+def run_handler():
     """Runs a project's handler for events, each given as the columns that matter."""
 
-    def play(project, *events, as_step=False):
+    def run_handler(project, *events, as_step=False):
         rows = []
         for columns in events or [{}]:
             columns = {"stream_id": "a", "data": {}, "recorded_at": "2020-02-03T04:05:06.789012Z", **columns}
             texts = {key: codec.encode(columns[key]) for key in ("data", "metadata") if key in columns}
             rows.append(Row(type="Happened", **columns | texts))
-        return Played(project, rows, as_step)
+        return HandlerRun(project, rows, as_step)
 
-    return play
+    return run_handler

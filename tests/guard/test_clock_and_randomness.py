@@ -44,47 +44,47 @@ DRAWS = [
 
 
 @pytest.mark.parametrize("reading", CLOCKS)
-def test_a_handler_reads_the_events_time(load, play, reading):
-    played = play(load(IMPORTS + reading))
-    assert (played.results, played.faults) == ([CLOCKS[reading]], [])
+def test_a_handler_reads_the_events_time(load, run_handler, reading):
+    outcome = run_handler(load(IMPORTS + reading))
+    assert (outcome.results, outcome.faults) == ([CLOCKS[reading]], [])
 
 
-def test_reading_the_clock_for_an_event_without_a_time_is_a_fault(load, play):
-    played = play(load(IMPORTS + "time.time()"), {"recorded_at": None})
-    assert (played.codes, played.lines) == (["no-event-time"], [8])
+def test_reading_the_clock_for_an_event_without_a_time_is_a_fault(load, run_handler):
+    outcome = run_handler(load(IMPORTS + "time.time()"), {"recorded_at": None})
+    assert (outcome.codes, outcome.lines) == (["no-event-time"], [8])
 
 
 @pytest.mark.parametrize("draw", DRAWS)
-def test_draws_follow_from_stream_and_index_in_handlers_and_are_faults_in_steps(load, play, draw):
+def test_draws_follow_from_stream_and_index_in_handlers_and_are_faults_in_steps(load, run_handler, draw):
     project = load(IMPORTS + draw)
-    first = play(project, {}, {}, {})
-    other = play(load(IMPORTS + draw), {"stream_id": "b"}, {})
+    first = run_handler(project, {}, {}, {})
+    other = run_handler(load(IMPORTS + draw), {"stream_id": "b"}, {})
     assert len({*first.results, other.results[0]}) == 4
     assert other.results[1] == first.results[1]
     assert first.faults == []
 
-    in_step = play(project, {}, {}, as_step=True)
+    in_step = run_handler(project, {}, {}, as_step=True)
     assert (in_step.codes, in_step.lines) == (["chance-in-step"], [8])
     assert in_step.results[0] not in (in_step.results[1], first.results[0])
 
 
-def test_a_step_gets_the_real_time_and_a_fault(load, play):
+def test_a_step_gets_the_real_time_and_a_fault(load, run_handler):
     before = time.time()
-    played = play(load(IMPORTS + "time.time()"), as_step=True)
-    assert played.results[0] >= before
-    assert (played.codes, played.lines) == (["clock-in-step"], [8])
+    outcome = run_handler(load(IMPORTS + "time.time()"), as_step=True)
+    assert outcome.results[0] >= before
+    assert (outcome.codes, outcome.lines) == (["clock-in-step"], [8])
 
 
 @pytest.mark.parametrize("as_step", [False, True])
 @pytest.mark.parametrize("draw", ["random.Random(1).random()", "random.seed(1) or random.random()"])
-def test_an_explicit_seed_is_respected(load, play, draw, as_step):
-    played = play(load(IMPORTS + draw), as_step=as_step)
-    assert (played.results, played.faults) == ([random.Random(1).random()], [])
+def test_an_explicit_seed_is_respected(load, run_handler, draw, as_step):
+    outcome = run_handler(load(IMPORTS + draw), as_step=as_step)
+    assert (outcome.results, outcome.faults) == ([random.Random(1).random()], [])
 
 
 @pytest.mark.filterwarnings("ignore:old")
 @pytest.mark.parametrize("as_step", [False, True])
-def test_logging_warnings_imports_and_event_loops_raise_no_alarm(load, play, as_step):
+def test_logging_warnings_imports_and_event_loops_raise_no_alarm(load, run_handler, as_step):
     app = """
         import asyncio, logging, warnings
         def run(event):
@@ -94,8 +94,8 @@ def test_logging_warnings_imports_and_event_loops_raise_no_alarm(load, play, as_
             return asyncio.run(asyncio.sleep(0.001, services.STARTED > 1.7e9))
     """
     project = load(app, services="import time, uuid\nSTARTED, ID = time.time(), uuid.uuid4()")
-    played = play(project, {"recorded_at": None}, as_step=as_step)
-    assert (played.results, played.faults) == ([True], [])
+    outcome = run_handler(project, {"recorded_at": None}, as_step=as_step)
+    assert (outcome.results, outcome.faults) == ([True], [])
 
 
 def test_between_rows_time_and_chance_are_real(load):
@@ -107,10 +107,10 @@ def test_between_rows_time_and_chance_are_real(load):
     assert scene.faults == []
 
 
-def test_everything_is_put_back(load, play):
+def test_everything_is_put_back(load, run_handler):
     def snapshot():
         return os.urandom, random.random, open, random.Random.seed.__code__, set(vars(random.seed.__self__))
 
     before, state = snapshot(), random.getstate()
-    play(load(IMPORTS + "random.seed(1), random.random()"))
+    run_handler(load(IMPORTS + "random.seed(1), random.random()"))
     assert (snapshot(), random.getstate()) == (before, state)

@@ -84,18 +84,18 @@ ACTS = [
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize(("act", "prepare"), ACTS)
-def test_an_act_is_blocked_and_the_recorded_fault_is_raised(load, play, folder, act, prepare):
-    played = play(load(app(act, prepare)))
-    assert (played.codes, played.lines) == (["blocked-effect"], [5])
-    assert played.raised[0] is played.faults[0]
-    assert "d/" not in played.faults[0].message
+def test_an_act_is_blocked_and_the_recorded_fault_is_raised(load, run_handler, folder, act, prepare):
+    outcome = run_handler(load(app(act, prepare)))
+    assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
+    assert outcome.raised[0] is outcome.faults[0]
+    assert "d/" not in outcome.faults[0].message
 
 
 @pytest.mark.parametrize(("as_step", "who"), [(True, "A step"), (False, "A handler")])
-def test_a_swallowed_fault_is_still_recorded(load, play, folder, as_step, who):
-    played = play(load(app("os.remove('d/kept.txt')", swallow=True)), as_step=as_step)
-    assert played.raised == []
-    assert [fault.message for fault in played.faults] == [
+def test_a_swallowed_fault_is_still_recorded(load, run_handler, folder, as_step, who):
+    outcome = run_handler(load(app("os.remove('d/kept.txt')", swallow=True)), as_step=as_step)
+    assert outcome.raised == []
+    assert [fault.message for fault in outcome.faults] == [
         f"{who} tried to remove a file or a folder, which was blocked."
     ]
 
@@ -130,18 +130,18 @@ def test_a_swallowed_fault_is_still_recorded(load, play, folder, as_step, who):
         ),
     ],
 )
-def test_what_changes_nothing_is_let_through(load, play, folder, act, prepare, result):
-    played = play(load(app(act, prepare)))
-    assert (played.results, played.faults) == ([result], [])
+def test_what_changes_nothing_is_let_through(load, run_handler, folder, act, prepare, result):
+    outcome = run_handler(load(app(act, prepare)))
+    assert (outcome.results, outcome.faults) == ([result], [])
 
 
 @pytest.mark.parametrize(
     "connect",
     ["socket.create_connection({})", "socket.socket().connect_ex({})", "asyncio.run(asyncio.open_connection(*{}))"],
 )
-def test_no_connection_is_made(load, play, listener, connect):
-    played = play(load(app(connect.format(listener.getsockname()))))
-    assert (played.codes, played.lines) == (["blocked-effect"], [5])
+def test_no_connection_is_made(load, run_handler, listener, connect):
+    outcome = run_handler(load(app(connect.format(listener.getsockname()))))
+    assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
     listener.setblocking(False)
     with pytest.raises(BlockingIOError):
         listener.accept()
@@ -157,10 +157,10 @@ def test_no_connection_is_made(load, play, listener, connect):
         "os.write(client.fileno(), b'x')",
     ],
 )
-def test_a_socket_opened_on_import_sends_nothing(load, play, listener, send):
+def test_a_socket_opened_on_import_sends_nothing(load, run_handler, listener, send):
     prepare = f"client = socket.create_connection({listener.getsockname()}); bound = client.sendall"
-    played = play(load(app(send, prepare)))
-    assert (played.codes, played.lines) == (["blocked-effect"], [5])
+    outcome = run_handler(load(app(send, prepare)))
+    assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
     assert received(listener) == b""
 
 
@@ -176,36 +176,36 @@ def test_a_socket_opened_on_import_sends_nothing(load, play, listener, send):
         ("db.exec_driver_sql(INSERT)", "db = engine.connect()"),
     ],
 )
-def test_postgres_is_not_written_to(load, play, postgres, act, prepare):
+def test_postgres_is_not_written_to(load, run_handler, postgres, act, prepare):
     sql(postgres, "CREATE TABLE t (n int)")
     prepare = (
         f"import psycopg, sqlalchemy; URL, INSERT = {postgres!r}, 'INSERT INTO t VALUES (1)'; "
         "engine = sqlalchemy.create_engine(URL.replace(':', '+psycopg:', 1), isolation_level='AUTOCOMMIT'); " + prepare
     )
-    played = play(load(app(act, prepare)))
-    assert (played.codes, played.lines) == (["blocked-effect"], [5])
-    assert played.raised == played.faults
+    outcome = run_handler(load(app(act, prepare)))
+    assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
+    assert outcome.raised == outcome.faults
     assert sql(postgres, "SELECT count(*) FROM t") == [(0,)]
 
 
-def test_a_driver_that_cannot_be_guarded_is_never_connected(load, play, postgres):
+def test_a_driver_that_cannot_be_guarded_is_never_connected(load, run_handler, postgres):
     pytest.importorskip("psycopg2")
     sql(postgres, "CREATE TABLE t (n int)")
     connect, insert = f"psycopg2.connect({postgres!r})", ".cursor().execute('INSERT INTO t VALUES (1); COMMIT')"
     for act, prepare in [(connect + insert, ""), ("db" + insert, f"; db = {connect}; db.autocommit = True")]:
-        played = play(load(app(act, "import psycopg2" + prepare)))
-        assert (played.codes, played.lines) == (["blocked-effect"], [5])
+        outcome = run_handler(load(app(act, "import psycopg2" + prepare)))
+        assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
     assert sql(postgres, "SELECT count(*) FROM t") == [(0,)]
 
 
-def test_a_tls_socket_opened_on_import_sends_nothing(load, play, listener):
+def test_a_tls_socket_opened_on_import_sends_nothing(load, run_handler, listener):
     prepare = (
         f"import ssl; plain = socket.create_connection({listener.getsockname()}); "
         "client = ssl.create_default_context().wrap_socket(plain, server_hostname='a', do_handshake_on_connect=False); "
         "client.settimeout(5)"
     )
-    played = play(load(app("client.sendall(b'x')", prepare)))
-    assert (played.codes, played.lines) == (["blocked-effect"], [5])
+    outcome = run_handler(load(app("client.sendall(b'x')", prepare)))
+    assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
     assert received(listener) == b""
 
 
@@ -225,7 +225,7 @@ def test_an_import_that_acts_is_refused(load, folder, act, swallow):
     assert [(each.code, each.file, each.line) for each in refusal.value.findings] == [("effect-on-import", "app.py", 5)]
 
 
-def test_a_thread_started_on_import_stays_guarded_after_the_replay(load, play, listener):
+def test_a_thread_started_on_import_stays_guarded_after_the_replay(load, run_handler, listener):
     project = load(f"""
         import queue, socket, threading
         client = socket.create_connection({listener.getsockname()})
@@ -241,16 +241,16 @@ def test_a_thread_started_on_import_stays_guarded_after_the_replay(load, play, l
         def run(event):
             outbox.put(b"mail")
     """)
-    play(project)
+    run_handler(project)
     module = sys.modules["app"]
     module.go.set()
     module.sender.join()
     assert (module.errors, received(listener)) == (["effect-on-import"], b"")
-    play(project)
+    run_handler(project)
     assert "sendall" not in vars(socket.socket)
 
 
-def test_our_own_work_is_not_held_back(load, play, tmp_path):
+def test_our_own_work_is_not_held_back(load, run_handler, tmp_path):
     project = load("""
         import pathlib
         from workbench.guard.bypass import bypass
@@ -258,7 +258,7 @@ def test_our_own_work_is_not_held_back(load, play, tmp_path):
             with bypass():
                 pathlib.Path("marked").write_text("x")
     """)
-    assert play(project).faults == []
+    assert run_handler(project).faults == []
     with project.guarded() as scene:
         (tmp_path / "between rows").write_text("x")
         go = threading.Event()
@@ -271,18 +271,18 @@ def test_our_own_work_is_not_held_back(load, play, tmp_path):
     assert {"marked", "between rows", "other thread"} <= set(os.listdir(tmp_path))
 
 
-def test_prints_go_to_standard_error(load, play, capsys):
-    play(load(app("print('handler')", "print('import')")))
+def test_prints_go_to_standard_error(load, run_handler, capsys):
+    run_handler(load(app("print('handler')", "print('import')")))
     assert capsys.readouterr() == ("", "import\nhandler\n")
 
 
-def test_log_lines_for_a_server_or_an_open_file_are_dropped_without_alarm(load, play, listener, folder):
+def test_log_lines_for_a_server_or_an_open_file_are_dropped_without_alarm(load, run_handler, listener, folder):
     prepare = (
         "import logging.handlers; log = logging.Logger('app'); "
         f"log.addHandler(logging.handlers.SocketHandler(*{listener.getsockname()})); "
         "log.addHandler(logging.StreamHandler(open('d/kept.txt', 'a')))"
     )
-    assert play(load(app("log.error('line')", prepare))).codes == []
+    assert run_handler(load(app("log.error('line')", prepare))).codes == []
     listener.setblocking(False)
     with pytest.raises(BlockingIOError):
         listener.accept()

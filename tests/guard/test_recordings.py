@@ -46,14 +46,14 @@ def on(day, time="00:00:00"):
     return {"recorded_at": f"2020-01-{day:02}T{time}Z"}
 
 
-def test_a_replay_gets_the_answer_that_held_at_the_events_time(load, play, tmp_path):
+def test_a_replay_gets_the_answer_that_held_at_the_events_time(load, run_handler, tmp_path):
     project = load(APP, STUB, services=SERVICES)
     in_production(20, "late")
     in_production(10, "early")
     recorded = (tmp_path / "calls/rates.jsonl").read_text()
-    played = play(project, on(10), on(19), on(20), on(25))
-    assert (played.results, played.faults, played.calls) == (["early", "early", "late", "late"], [], {})
-    assert play(project, on(19), as_step=True).results == ["early"]
+    outcome = run_handler(project, on(10), on(19), on(20), on(25))
+    assert (outcome.results, outcome.faults, outcome.calls) == (["early", "early", "late", "late"], [], {})
+    assert run_handler(project, on(19), as_step=True).results == ["early"]
     assert (tmp_path / "calls/rates.jsonl").read_text() == recorded
     assert "secret" not in recorded
 
@@ -66,31 +66,31 @@ def test_a_replay_gets_the_answer_that_held_at_the_events_time(load, play, tmp_p
         ({"recorded_at": None}, "no-event-time"),
     ],
 )
-def test_a_call_without_an_answer_is_a_fault_and_never_live(load, play, event, code):
+def test_a_call_without_an_answer_is_a_fault_and_never_live(load, run_handler, event, code):
     project = load(APP, STUB, services=SERVICES)
     in_production(10, "early")
     in_production(20, "late")
-    played = play(project, event)
-    assert (played.results, played.codes, played.lines, played.raised) == ([], [code], [3], played.faults)
-    assert "CHF" not in played.faults[0].message
+    outcome = run_handler(project, event)
+    assert (outcome.results, outcome.codes, outcome.lines, outcome.raised) == ([], [code], [3], outcome.faults)
+    assert "CHF" not in outcome.faults[0].message
 
 
-def test_an_answer_that_never_changed_needs_no_time(load, play):
+def test_an_answer_that_never_changed_needs_no_time(load, run_handler):
     project = load(APP, STUB, services=SERVICES)
     in_production(10, "same")
     in_production(20, "same")
-    assert play(project, {"recorded_at": None}).results == ["same"]
+    assert run_handler(project, {"recorded_at": None}).results == ["same"]
 
 
-def test_lag_finds_the_call_that_a_reactor_made_just_after_the_event(load, play):
+def test_lag_finds_the_call_that_a_reactor_made_just_after_the_event(load, run_handler):
     project = load(APP, STUB.replace(" }", ", lag = 5 }"), services=SERVICES)
     in_production(10, "early")
     in_production(20, "late")
-    played = play(project, on(9, "23:59:58"), on(19, "23:59:54"), on(19, "23:59:55"))
-    assert played.results == ["early", "early", "late"]
+    outcome = run_handler(project, on(9, "23:59:58"), on(19, "23:59:54"), on(19, "23:59:55"))
+    assert outcome.results == ["early", "early", "late"]
 
 
-def test_a_result_comes_back_with_its_types_and_unshared(load, play):
+def test_a_result_comes_back_with_its_types_and_unshared(load, run_handler):
     answer = {
         "values": [Decimal("1.10"), 0.1, 1e22, float("inf"), 10**25, True, None, UUID(int=1), b"\xff", (1, (2,)), {3}],
         "times": [date(2020, 1, 1), datetime(2020, 1, 1, tzinfo=UTC)],
@@ -98,26 +98,26 @@ def test_a_result_comes_back_with_its_types_and_unshared(load, play):
     }
     project = load(APP, STUB, services=SERVICES)
     in_production(1, answer)
-    first, second = play(project, on(2), on(2)).results
+    first, second = run_handler(project, on(2), on(2)).results
     assert repr(first) == repr(answer)
     assert first["values"] is not second["values"]
 
 
-def test_arguments_match_by_value_to_the_last_digit(load, play):
+def test_arguments_match_by_value_to_the_last_digit(load, run_handler):
     app = "import decimal, services\ndef run(event):\n    return services.fetch(decimal.Decimal(event.data['amount']))"
     project = load(app, STUB, services=SERVICES)
     amounts = ["1.5", "0.10000000000000000000000001", "0.10000000000000000000000002"]
     for amount in amounts:
         in_production(1, amount, lambda services, amount=amount: services.fetch(Decimal(amount)))
-    assert play(project, *({"data": {"amount": f"{amount}0"}} for amount in amounts)).results == amounts
+    assert run_handler(project, *({"data": {"amount": f"{amount}0"}} for amount in amounts)).results == amounts
 
 
-def test_a_coroutine_method_is_recorded_and_answered(load, play):
+def test_a_coroutine_method_is_recorded_and_answered(load, run_handler):
     app = "import asyncio, services\ndef run(event):\n    return asyncio.run(services.Client().fetch('USD'))"
     project = load(app, STUB.replace(":fetch", ":Client.fetch"), services=SERVICES)
     in_production(1, "of the method", lambda services: asyncio.run(services.Client().fetch("USD")))
     in_production(2, "of the function")
-    assert play(project, on(3)).results == ["of the method"]
+    assert run_handler(project, on(3)).results == ["of the method"]
 
 
 def test_a_call_that_cannot_be_recorded_still_returns(tmp_path, caplog):
@@ -136,10 +136,10 @@ def write_recording(folder, content):
     (folder / "calls/rates.jsonl").write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
 
 
-def test_a_recording_saved_on_windows_before_a_parameter_was_added_is_read(load, play, tmp_path):
+def test_a_recording_saved_on_windows_before_a_parameter_was_added_is_read(load, run_handler, tmp_path):
     line = json.dumps(LINE, ensure_ascii=False)
     write_recording(tmp_path, f"{line}\r\n\r\n".encode("utf-8-sig"))
-    assert play(load(APP, STUB, services=SERVICES)).results == ["é"]
+    assert run_handler(load(APP, STUB, services=SERVICES)).results == ["é"]
 
 
 @pytest.mark.parametrize(
@@ -158,8 +158,8 @@ def test_a_recording_saved_on_windows_before_a_parameter_was_added_is_read(load,
         (LINE | {"result": {"$decimal": "1,5"}}, "does not fit its tag"),
     ],
 )
-def test_a_bad_recording_is_an_error_before_any_event(load, play, tmp_path, content, message):
+def test_a_bad_recording_is_an_error_before_any_event(load, run_handler, tmp_path, content, message):
     if content is not None:
         write_recording(tmp_path, content)
     with pytest.raises(WorkbenchError, match=message):
-        play(load(APP, STUB, services=SERVICES))
+        run_handler(load(APP, STUB, services=SERVICES))

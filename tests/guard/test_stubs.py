@@ -75,25 +75,25 @@ def lines():
         ("Mailer.post", "services.mailer.post"),
     ],
 )
-def test_a_muted_call_is_counted_and_does_nothing(load, play, name, bound):
+def test_a_muted_call_is_counted_and_does_nothing(load, run_handler, name, bound):
     call = "asyncio.run(act('ann'))" if "post" in name else "act('ann')"
     app = f"import asyncio, functools, services\nact = {bound}\ndef run(event):\n    return {call}"
-    played = play(load(app, f'"services:{name}" = "mute"', services=SERVICES), {}, {})
-    assert (played.results, played.faults, played.calls) == ([None, None], [], {f"services:{name}": 2})
-    assert played.log[0][1]["to"] == "ann"
+    outcome = run_handler(load(app, f'"services:{name}" = "mute"', services=SERVICES), {}, {})
+    assert (outcome.results, outcome.faults, outcome.calls) == ([None, None], [], {f"services:{name}": 2})
+    assert outcome.log[0][1]["to"] == "ann"
     assert sys.modules["services"].real == []
     sys.modules["app"].run(None)
     assert sys.modules["services"].real == ["ann"]
 
 
 @pytest.mark.parametrize("name", ["Bulk.send", "mailer.send"])
-def test_a_stub_leaves_other_receivers_alone(load, play, name):
+def test_a_stub_leaves_other_receivers_alone(load, run_handler, name):
     app = "import services\ndef run(event):\n    services.Mailer().send('ann')"
-    assert play(load(app, f'"services:{name}" = "mute"', services=SERVICES)).calls == {}
+    assert run_handler(load(app, f'"services:{name}" = "mute"', services=SERVICES)).calls == {}
     assert sys.modules["services"].real == ["ann"]
 
 
-def test_a_c_function_is_muted_wherever_it_is_held(load, play, tmp_path):
+def test_a_c_function_is_muted_wherever_it_is_held(load, run_handler, tmp_path):
     app = """
         import functools, os
         from os import mkdir as imported
@@ -113,8 +113,8 @@ def test_a_c_function_is_muted_wherever_it_is_held(load, play, tmp_path):
             ]
     """
     project = load(app, '"os:mkdir" = "mute"')
-    played = play(project)
-    assert (played.faults, played.calls) == ([], {"os:mkdir": 10})
+    outcome = run_handler(project)
+    assert (outcome.faults, outcome.calls) == ([], {"os:mkdir": 10})
     assert not (tmp_path / "new").exists()
     with project.guarded():
         (tmp_path / "ours").mkdir()
@@ -124,20 +124,20 @@ def test_a_c_function_is_muted_wherever_it_is_held(load, play, tmp_path):
     assert type(module.imported) is type(len)
 
 
-def test_a_muted_call_with_wrong_arguments_still_fails(load, play):
+def test_a_muted_call_with_wrong_arguments_still_fails(load, run_handler):
     project = load(
         "import services\ndef run(event):\n    services.send()", '"services:send" = "mute"', services=SERVICES
     )
     with pytest.raises(TypeError, match="'to'"):
-        play(project)
+        run_handler(project)
 
 
-def test_each_project_keeps_its_own_stubs(load, play):
+def test_each_project_keeps_its_own_stubs(load, run_handler):
     app = "import services\ndef run(event):\n    services.send('ann')"
     muted, plain = load(app, '"services:send" = "mute"', services=SERVICES), load(app, services=SERVICES)
-    assert [play(project).calls.total() for project in (muted, plain, muted)] == [1, 0, 1]
+    assert [run_handler(project).calls.total() for project in (muted, plain, muted)] == [1, 0, 1]
     with muted.guarded():
-        assert play(muted).calls.total() == 1
+        assert run_handler(muted).calls.total() == 1
 
 
 IDS = [UUID(int=1), UUID(int=2)]
@@ -145,20 +145,20 @@ TWO_IDS = "from uuid import uuid4\ndef run(event):\n    return [uuid4(), uuid4()
 FROM_EVENT = '"uuid:uuid4" = { from_event = "metadata.ids" }'
 
 
-def test_from_event_hands_back_each_events_ids_in_order(load, play):
-    played = play(load(TWO_IDS, FROM_EVENT), {"metadata": {"ids": IDS}}, {"metadata": {"ids": IDS[::-1]}})
-    assert (played.results, played.faults) == ([IDS, IDS[::-1]], [])
+def test_from_event_hands_back_each_events_ids_in_order(load, run_handler):
+    outcome = run_handler(load(TWO_IDS, FROM_EVENT), {"metadata": {"ids": IDS}}, {"metadata": {"ids": IDS[::-1]}})
+    assert (outcome.results, outcome.faults) == ([IDS, IDS[::-1]], [])
 
 
 @pytest.mark.parametrize("metadata", [None, {}, {"ids": IDS[0]}, {"ids": ["secret", "secret"]}])
-def test_an_id_that_the_event_lacks_is_a_fault(load, play, metadata):
-    played = play(load(TWO_IDS, FROM_EVENT), {"metadata": metadata})
-    assert (played.codes, played.lines, played.raised) == (["not-recorded"], [3], played.faults)
-    assert "secret" not in played.faults[0].message
+def test_an_id_that_the_event_lacks_is_a_fault(load, run_handler, metadata):
+    outcome = run_handler(load(TWO_IDS, FROM_EVENT), {"metadata": metadata})
+    assert (outcome.codes, outcome.lines, outcome.raised) == (["not-recorded"], [3], outcome.faults)
+    assert "secret" not in outcome.faults[0].message
 
 
-def test_from_event_is_no_help_to_a_step(load, play):
-    assert play(load(TWO_IDS, FROM_EVENT), {"metadata": {"ids": IDS}}, as_step=True).codes == ["chance-in-step"]
+def test_from_event_is_no_help_to_a_step(load, run_handler):
+    assert run_handler(load(TWO_IDS, FROM_EVENT), {"metadata": {"ids": IDS}}, as_step=True).codes == ["chance-in-step"]
 
 
 @pytest.mark.parametrize(
