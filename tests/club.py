@@ -5,7 +5,7 @@ from contextlib import closing
 
 from support import closed, connect, event, make_store, sql, write
 
-from workbench.checks.check import check_upcasters
+from workbench.commands.check_upcasters import check_upcasters
 from workbench.config import find_config
 from workbench.erasure.anonymize import anonymized_copy
 from workbench.erasure.forget import forget

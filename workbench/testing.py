@@ -10,10 +10,10 @@ from typing import Any
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from workbench.checks.check import describe, judge_steps, judge_structure, runnable_steps
+from workbench.checks.check import check_steps, check_structure, describe, runnable_steps
 from workbench.checks.generation.payloads import chosen_payloads, payload_strategy
-from workbench.checks.lockfile import read_lock
-from workbench.checks.trial import USUAL_EFFORT, Effort, Failure
+from workbench.checks.lock.file import read_lock
+from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind, Row, family_of
@@ -69,19 +69,10 @@ def streams(
                 options = [each for each in chain.catalog.versions(type) if each not in waiting]
                 if options and family_of(type) not in upcasting.context:
                     append(earlier := draw(st.sampled_from(options)), waiting | {earlier})
-            new = [
-                Event(
-                    stream_id,
-                    each.type,
-                    draw(by_kind[each]),
-                    each.version,
-                    at,
-                    at,
-                    {},
-                    _START + timedelta(hours=at),
-                )
-                for at, each in enumerate(together, start=len(events) + 1)
-            ]
+            new = []
+            for at, each in enumerate(together, start=len(events) + 1):
+                time = _START + timedelta(hours=at)
+                new.append(Event(stream_id, each.type, draw(by_kind[each]), each.version, at, at, {}, time))
             if after := _after(upcasting, new):
                 upcasting = after
                 events.extend(new)
@@ -109,8 +100,8 @@ def assert_sound(
         failures = [Failure(fault, {}) for fault in broken if fault.code is not MISSING_STEP]
         chosen = [] if failures else list(steps)
     else:
-        failures, chosen = judge_structure(loaded, lock), runnable_steps(loaded)
-    failures += [each for found in judge_steps(loaded, chosen, effort, lock).failures.values() for each in found]
+        failures, chosen = check_structure(loaded, lock), runnable_steps(loaded)
+    failures += check_steps(loaded, chosen, effort, lock).all_failures
     if failures:
         raise AssertionError(describe(failures))
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from support import REPO, write
 
-from workbench.checks.check import check_upcasters
+from workbench.commands.check_upcasters import check_upcasters
 from workbench.config import find_config
 from workbench.project import load_guarded
 

@@ -4,7 +4,8 @@ import pytest
 import yaml
 from support import REPO, closed, event, make_store, sql, wb
 
-from workbench.checks.lock import lock, pins
+from workbench.checks.lock.released import pins
+from workbench.commands.lock import lock
 from workbench.errors import WorkbenchError
 from workbench.findings import Refusal
 

@@ -4,7 +4,7 @@ import pytest
 from support import closed, wb
 
 from workbench import Event
-from workbench.checks.new import new
+from workbench.commands.new import new
 from workbench.errors import WorkbenchError
 
 
@@ -116,3 +116,14 @@ def test_a_field_that_a_todo_may_need_is_still_there_and_not_discarded(folder):
 def test_the_short_name_of_a_namespaced_type_starts_no_new_one(folder):
     with pytest.raises(WorkbenchError, match=r"Did you mean 'bank:Account\.Paid'"):
         new(folder.write({"schemas/bank%3AAccount.Paid/v1.json": {}}).load(), "Paid")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+@pytest.mark.parametrize("suffix", ["json", "yaml"])
+def test_a_schema_is_read_alike_in_every_encoding(folder, encoding, suffix):
+    text = '{\n"title": "Zoë",\n"type": "object",\n"requird": []\n}\n'
+    (folder.root / "schemas/A").mkdir(parents=True)
+    (folder.root / f"schemas/A/v1.{suffix}").write_text(text, encoding=encoding)
+    assert [(it.code, it.line) for it in folder.findings()] == [("misspelt-keyword", 4)]
+    new(folder.load(), "A")
+    assert (folder.root / f"schemas/A/v2.{suffix}").read_text(encoding="utf-8") == text

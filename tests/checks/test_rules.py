@@ -6,8 +6,8 @@ import pytest
 from support import closed, wb
 
 from workbench import reports
-from workbench.checks.check import check_upcasters
-from workbench.checks.trial import Effort
+from workbench.checks.step_check import Effort
+from workbench.commands.check_upcasters import check_upcasters
 
 IMPORTS = "import logging\nfrom workbench import *\n"
 OPEN = {"type": "object", "properties": {"a": {"type": "string"}}}
@@ -231,7 +231,7 @@ def test_runs_repeat_and_can_be_widened(bank):
 
 
 def test_a_step_that_never_ends_is_a_finding(folder, monkeypatch):
-    monkeypatch.setattr("workbench.checks.patience.SECONDS", 0.3)
+    monkeypatch.setattr("workbench.checks.time_limit.SECONDS", 0.3)
     step = f'{IMPORTS}@upcast("A.v1", to="A.v2")\ndef step(data):\n    while not data["n"]: pass\n    return data'
     folder.write(
         {"schemas/A/v1.json": closed(n="integer"), "schemas/A/v2.json": closed(n="integer"), "upcasters/a.py": step}

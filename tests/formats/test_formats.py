@@ -10,7 +10,7 @@ import pytest
 import shop
 from shop import passed
 
-from workbench.checks.check import check_upcasters
+from workbench.commands.check_upcasters import check_upcasters
 
 
 @pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda it: it.name)

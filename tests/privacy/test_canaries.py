@@ -11,6 +11,7 @@ from workbench import reports
 from workbench.inspection.init import init
 from workbench.inspection.inspection import inspect
 from workbench.migration.audit import history
+from workbench.privacy.redaction import Redactor
 from workbench.replay.replay import accept
 from workbench.report import Report
 from workbench.stores.store import EVERYTHING
@@ -183,3 +184,29 @@ def test_a_database_error_that_quotes_the_row(club, postgres):
     report = club.migrate()
     assert codes(report) == ["column-cannot-hold"]
     assert_clean(club, report)
+
+
+MEMBERS, MARKED = {"enum": ["canary", "finch"]}, {"x-personal": True}
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"$ref": "#/$defs/Bird", **MARKED},
+        {"$ref": "../bird.json", **MARKED},
+        {"allOf": [MEMBERS, MARKED]},
+        {"anyOf": [{"const": "canary"}, {"type": "null"}], **MARKED},
+        {"items": {"$ref": "#/$defs/Bird"}, **MARKED},
+        {"allOf": [{"items": MEMBERS}, {"items": MARKED}]},
+        {"allOf": [{"patternProperties": {"^a": MEMBERS}}, {"additionalProperties": MARKED}]},
+        {"propertyNames": MEMBERS, **MARKED},
+        {**closed(inner=closed(bird=MEMBERS)), **MARKED},
+        {"properties": {"next": {"$ref": "#/properties/pet"}, "bird": {"$ref": "#/$defs/Bird", **MARKED}}},
+    ],
+)
+def test_members_of_a_personal_field_are_never_safe_to_show(club, field):
+    schema = {**closed(pet=field, size={"$ref": "#/$defs/Size"}), "$defs": {"Bird": MEMBERS, "Size": {"const": "big"}}}
+    club.write({"schemas/Seen/v1.json": schema, "schemas/bird.json": MEMBERS, "projections/a.py": 'BIRD = "canary"'})
+    texts = Redactor(club.load()).safe_texts
+    assert {"pet", "size", "big"} <= texts
+    assert "canary" not in texts

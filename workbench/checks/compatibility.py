@@ -9,11 +9,11 @@ from jsonschema_rs.canonical import CanonicalizationError, Containment
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, varied_payloads
 from workbench.checks.generation.samples import samples
 from workbench.checks.inline import REPEATED, inline
-from workbench.checks.keywords import subschemas
 from workbench.checks.shapes import shape_of
 from workbench.checks.shrinking import shrink
-from workbench.checks.spots import ABSENT, put, spots, undeclared
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, put
+from workbench.schemas.keywords import subschemas
 from workbench.schemas.schema import Schema, later_formats
 
 
@@ -44,7 +44,7 @@ def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Verdict | None
         return not is_valid(new, payload) and is_valid(old, payload)
 
     def strays(payload: Any) -> bool:
-        return any(undeclared(shape_of(old), payload))
+        return any(shape_of(old).undeclared(payload))
 
     proofs = [payload for payload in payloads if proves(payload)]
     if not proofs:
@@ -90,10 +90,10 @@ def _with_new_fields(old: Schema, new: Schema) -> Iterator[Any]:
     """An open schema lets old events hold anything under a name that the new one gives a meaning."""
     done = set()
     for payload in chosen_payloads(old):
-        for spot in spots(shape_of(new), payload):
-            if spot.value is ABSENT and spot.field not in done:
-                done.add(spot.field)
+        for spot in shape_of(new).walk(payload):
+            if spot.value is ABSENT and spot.field_path not in done:
+                done.add(spot.field_path)
                 yield from (put(payload, spot.path, value) for value in (None, "text", 7))
-            elif isinstance(spot.value, dict) and len(spot.shape.objects) > 1:  # it may now fit two of a `oneOf`
-                others = (other for other in samples(spot.shape) if isinstance(other, dict))
+            elif isinstance(spot.value, dict) and len(spot.field.objects) > 1:  # it may now fit two of a `oneOf`
+                others = (other for other in samples(spot.field) if isinstance(other, dict))
                 yield from (put(payload, spot.path, other | spot.value) for other in others)

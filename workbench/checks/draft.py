@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.checks.generation.samples import extremes, samples
 from workbench.checks.shapes import Shape
-from workbench.checks.spots import ITEM, Field, show_field, undeclared
+from workbench.schemas.fields import ITEM, FieldPath, show_field
 
 _SIMILAR = 0.6
 
@@ -19,6 +19,11 @@ def literal(value: Any) -> str:
     """Python for a JSON value, on one line."""
     text = repr(value)
     return f'"{text[1:-1]}"' if isinstance(value, str) and text[0] == "'" and '"' not in value else text
+
+
+def not_implemented(question: str) -> str:
+    """Return a statement that fails until the user has answered a question."""
+    return f"raise NotImplementedError({literal('TODO: ' + question)})"
 
 
 class Draft:
@@ -30,9 +35,9 @@ class Draft:
 
     def ask(self, question: str) -> str:
         self.open.append(question)
-        return f"raise NotImplementedError({literal('TODO: ' + question)})"
+        return not_implemented(question)
 
-    def _value(self, old: Shape, new: Shape, code: str, field: Field) -> Iterator[str]:
+    def _value(self, old: Shape, new: Shape, code: str, field: FieldPath) -> Iterator[str]:
         """Statements that turn the value of the expression `code` from one shape into the other."""
         if _fits(old, new):
             return
@@ -53,7 +58,7 @@ class Draft:
             subject = f"'{show_field(field)}'" if field else "the payload"
             yield self.ask(f"convert {subject}: not every old value fits the new schema")
 
-    def _object(self, old: Shape, new: Shape, code: str, field: Field) -> Iterator[str]:
+    def _object(self, old: Shape, new: Shape, code: str, field: FieldPath) -> Iterator[str]:
         was_required, is_required = old.objects[0].required, new.objects[0].required
         removed = [name for name in old.fields if name not in new.fields]
         added = [name for name in new.fields if name not in old.fields]
@@ -88,7 +93,7 @@ class Draft:
             question = self.ask(f"{subject} no longer allows undeclared fields: remove them")
             yield from _only_if(f"{code}.keys() - {list(new.fields)!r}", [question])
 
-    def _fill(self, shape: Shape, code: str, field: Field) -> str:
+    def _fill(self, shape: Shape, code: str, field: FieldPath) -> str:
         defaults = [value for form in shape.forms for value in form.all("default") if shape.accepts(value)]
         known = defaults[:1] or (samples(shape) if all(form.members is not None for form in shape.forms) else [])
         if len(known) != 1:
@@ -116,7 +121,7 @@ def _is_closed(shape: Shape) -> bool:
 
 
 def _strays(shape: Shape, value: Any) -> set[Any]:
-    return {(*spot.path, name) for spot, name in undeclared(shape, value)}
+    return {(*spot.path, name) for spot, name in shape.undeclared(value)}
 
 
 def _likely_renames(old: Shape, new: Shape, removed: list[str], added: list[str]) -> dict[str, str]:

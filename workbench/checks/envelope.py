@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from workbench.checks.generation.hints import hints, reads
 from workbench.checks.generation.samples import distinct
 from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome
-from workbench.checks.spots import nodes, put
+from workbench.json_values.paths import put, walk
 from workbench.upcasting.steps import Step
 
 _VALUES = ["1", 1, STREAM_ID, TIMES[0], "a@example.com", True, ["1"]]
@@ -24,7 +24,7 @@ def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Ou
     names = list(dict.fromkeys(it for step in steps if reads(step, "metadata") for it in _texts(step)))
     affixes = [it for step in steps if reads(step, "stream_id") for it in _texts(step)]
     ids = [id for it in affixes for core in ("1", STREAM_ID) for id in (core, it + core, f"a{it}{core}", core + it)]
-    values = distinct([*_VALUES, *(it for path, it in nodes(outputs) if len(path) > 1), *names])
+    values = distinct([*_VALUES, *(it for path, it in walk(outputs) if len(path) > 1), *names])
     first = replace(case, metadata=dict.fromkeys(names, "1"))
     # One change at a time. A change that gives a new fault may have mended the old one, so it is followed up.
     rounds, seen = [iter([first])], set()
@@ -39,7 +39,7 @@ def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Ou
 
 def _changed(case: Case, names: list[str], values: list[Any], ids: list[str]) -> Iterator[Case]:
     yield from (replace(case, stream_id=id) for id in dict.fromkeys(ids))
-    for path, old in nodes(case.metadata):
+    for path, old in walk(case.metadata):
         if path and old == "1":
             for value in [dict.fromkeys(names, "1")] * (len(path) < _MAX_DEPTH) + values[1:]:
                 yield replace(case, metadata=put(case.metadata, path, value))

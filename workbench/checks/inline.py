@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from workbench.checks.keywords import HOLDS_SCHEMAS, HOLDS_SCHEMAS_BY_NAME, REFERENCES, constraints
-from workbench.schemas.schema import Schema, draft_of
+from workbench.schemas.keywords import HOLDS_SCHEMAS, HOLDS_SCHEMAS_BY_NAME, REFERENCES, Subschema, constraints
+from workbench.schemas.schema import Schema
 
 RECURSION_DEPTH = 2  # how often a schema may turn up again inside itself
 REPEATED = "x-repeated"  # marks where it does
@@ -17,37 +17,30 @@ class _TooLarge(Exception):
 
 def inline(schema: Schema, keep: tuple[str, ...] = ()) -> Any:
     """Only what decides validity stays, and the annotations in `keep`. Recursion ends in `false`."""
-    import referencing.jsonschema
-
-    root = referencing.jsonschema.specification_with(schema.draft).create_resource(schema.document)
-    resolver = schema.registry().resolver(schema.uri).in_subresource(root)
+    root = Subschema.root(schema)
     # Many definitions that all refer to each other have too many routes to write out: follow shorter ones.
     for max_references in (32, 8, 6, 4, 3, 2):
         with suppress(_TooLarge):
-            inliner = _Inliner(keep, max_references, _MAX_NODES)
-            return inliner.schema(schema.document, resolver, schema.draft, (schema.document,))
-    return _Inliner(keep, 1, float("inf")).schema(schema.document, resolver, schema.draft, (schema.document,))
+            return _Inliner(keep, max_references, _MAX_NODES).schema(root, (root.node,))
+    return _Inliner(keep, 1, float("inf")).schema(root, (root.node,))
 
 
 class _Inliner:
     def __init__(self, keep: tuple[str, ...], max_references: int, nodes_left: float) -> None:
         self.keep, self.max_references, self.nodes_left = keep, max_references, nodes_left
 
-    def schema(self, node: Any, resolver: Any, draft: str, inside: tuple[Any, ...]) -> Any:
-        """`inside` holds the root and the target of each reference that led here."""
+    def schema(self, subschema: Subschema, inside: tuple[Any, ...]) -> Any:
+        """Inline a subschema. `inside` holds the root and the target of each reference that led here."""
+        node, draft = subschema.node, subschema.draft
         if isinstance(node, list):
-            return [self.schema(item, resolver, draft, inside) for item in node]
+            return [self.schema(subschema.enter(item), inside) for item in node]
         if not isinstance(node, dict):
             return node
         self.nodes_left -= len(inside) > 1
         if self.nodes_left < 0:
             raise _TooLarge
-        if node is not inside[-1] and ("$id" in node or "id" in node):
-            import referencing.jsonschema
-
-            resolver = resolver.in_subresource(referencing.jsonschema.specification_with(draft).create_resource(node))
         known = constraints(draft)
-        targets = [self.follow(node[key], resolver, draft, inside) for key in REFERENCES if key in node.keys() & known]
+        targets = [self.target(subschema.follow(node[key]), inside) for key in REFERENCES if key in node.keys() & known]
         if targets and "draft-0" in draft:  # before 2019, whatever stands beside a `$ref` is ignored
             known = frozenset()
         own: dict[str, Any] = {}
@@ -57,9 +50,9 @@ class _Inliner:
             elif keyword not in known or keyword in REFERENCES:
                 continue
             elif keyword in HOLDS_SCHEMAS:
-                own[keyword] = self.schema(value, resolver, draft, inside)
+                own[keyword] = self.schema(subschema.enter(value), inside)
             elif keyword in HOLDS_SCHEMAS_BY_NAME:
-                own[keyword] = {name: self.schema(item, resolver, draft, inside) for name, item in value.items()}
+                own[keyword] = {name: self.schema(subschema.enter(item), inside) for name, item in value.items()}
             else:
                 own[keyword] = value
         _modernize(own)
@@ -67,20 +60,12 @@ class _Inliner:
             return {**targets[0], **own} if isinstance(targets[0], dict) else targets[0]
         return {**own, "allOf": [*own.get("allOf", ()), *targets]} if targets else own
 
-    def follow(self, reference: str, resolver: Any, draft: str, inside: tuple[Any, ...]) -> Any:
-        from referencing.exceptions import Unresolvable
-
-        try:
-            found = resolver.lookup(reference)
-            file = resolver.lookup(reference.partition("#")[0]).contents
-        except Unresolvable:  # the validator resolved it, so it is a metaschema
-            return {}
-        inside = (*inside, found.contents)
+    def target(self, found: Subschema, inside: tuple[Any, ...]) -> Any:
+        inside = (*inside, found.node)
         route = [id(each) for each in inside]
         if len(route) - len(set(route)) > RECURSION_DEPTH or len(route) - 1 > self.max_references:
             return False
-        draft = draft_of(file) if isinstance(file, dict) and "$schema" in file else draft
-        target = self.schema(found.contents, found.resolver, draft, inside)
+        target = self.schema(found, inside)
         repeated = route[-1] in route[:-1] and REPEATED in self.keep
         return {**target, REPEATED: True} if repeated and isinstance(target, dict) else target
 

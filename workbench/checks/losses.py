@@ -7,9 +7,10 @@ from workbench.checks.generation.payloads import is_valid
 from workbench.checks.generation.samples import extremes, samples
 from workbench.checks.runner import Case, Outcome
 from workbench.checks.shapes import Shape, shape_of
-from workbench.checks.spots import ABSENT, ENTRY, ITEM, Field, Spot, put, show_field, spots
-from workbench.checks.trial import Trial
+from workbench.checks.step_check import StepCheck
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, put
+from workbench.schemas.fields import ENTRY, ITEM, FieldPath, Spot, show_field
 
 _THOROUGH_TRIES = 30  # after this many inputs, each further one tries only a few other values
 _MAX_TRIES = 1000
@@ -18,34 +19,34 @@ _MAX_TRIES = 1000
 class Loss(NamedTuple):
     """Two inputs that differ in a field, with one outcome."""
 
-    field: Field
+    field: FieldPath
     case: Case
     other: Case
     outcome: Outcome
 
 
-def losses(trial: Trial, slot: int) -> list[Loss]:
+def losses(check: StepCheck, slot: int) -> list[Loss]:
     """A field counts as used if, for any one input, another value or none changes the output."""
-    shape = shape_of(trial.schemas[slot])
+    shape = shape_of(check.schemas[slot])
     leaves = dict(_leaves(shape))
     suspects = {
-        field: 0 for field, repeated in leaves.items() if not _is_discarded(field, repeated, trial.step.discards)
+        field: 0 for field, repeated in leaves.items() if not _is_discarded(field, repeated, check.step.discards)
     }
-    lost: dict[Field, Loss] = {}
-    for case, outcome in trial.results:
+    lost: dict[FieldPath, Loss] = {}
+    for case, outcome in check.results:
         if not suspects:
             break
-        for spot in () if outcome.faults else spots(shape, case.given[slot]):
-            if suspects.get(spot.field, _MAX_TRIES) >= _MAX_TRIES:
+        for spot in () if outcome.faults else shape.walk(case.given[slot]):
+            if suspects.get(spot.field_path, _MAX_TRIES) >= _MAX_TRIES:
                 continue
-            suspects[spot.field] += 1
-            for other, result in _alternatives(trial, slot, case, spot, suspects[spot.field]):
+            suspects[spot.field_path] += 1
+            for other, result in _alternatives(check, slot, case, spot, suspects[spot.field_path]):
                 if result.fingerprint != outcome.fingerprint:
-                    del suspects[spot.field]
-                    lost.pop(spot.field, None)
+                    del suspects[spot.field_path]
+                    lost.pop(spot.field_path, None)
                     break
-                loss = Loss(spot.field, case, other, outcome)
-                lost[spot.field] = min(lost.get(spot.field, loss), loss, key=_size)
+                loss = Loss(spot.field_path, case, other, outcome)
+                lost[spot.field_path] = min(lost.get(spot.field_path, loss), loss, key=_size)
     widest = {_widest(field, leaves, lost): loss for field, loss in reversed(lost.items())}
     return [loss._replace(field=field) for field, loss in sorted(widest.items())]
 
@@ -54,25 +55,25 @@ def _size(loss: Loss) -> int:
     return len(codec.encode([loss.case.given, loss.other.given]))
 
 
-def _alternatives(trial: Trial, slot: int, case: Case, spot: Spot, turn: int) -> Iterator[tuple[Case, Outcome]]:
-    values: list[Any] = [*samples(spot.shape), ABSENT]
+def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int) -> Iterator[tuple[Case, Outcome]]:
+    values: list[Any] = [*samples(spot.field), ABSENT]
     if turn <= _THOROUGH_TRIES:
-        values += [*trial.hints, *extremes(spot.shape)]
+        values += [*check.hints, *extremes(spot.field)]
     else:
         values = [values[(turn + offset) % len(values)] for offset in range(2)]
     present = None if spot.value is ABSENT else codec.encode(spot.value)
     for value in values:
         if present == (None if value is ABSENT else codec.encode(value)):
             continue
-        if value is ABSENT and (isinstance(spot.path[-1], int) or spot.field[-1] == ENTRY):
+        if value is ABSENT and (isinstance(spot.path[-1], int) or spot.field_path[-1] == ENTRY):
             continue
-        if is_valid(trial.schemas[slot], payload := put(case.given[slot], spot.path, value)):
+        if is_valid(check.schemas[slot], payload := put(case.given[slot], spot.path, value)):
             other = case.having(slot, payload)
-            if not (result := trial.run(other)).excluded:
+            if not (result := check.run(other)).excluded:
                 yield other, result
 
 
-def _leaves(shape: Shape, field: Field = (), repeated: bool = False) -> Iterator[tuple[Field, bool]]:
+def _leaves(shape: Shape, field: FieldPath = (), repeated: bool = False) -> Iterator[tuple[FieldPath, bool]]:
     """Fields with no named field inside, and whether they lie in a recursion. A list of numbers is one field."""
     repeated = repeated or shape.is_repeated
     inner = [leaf for name, each in shape.fields.items() for leaf in _leaves(each, (*field, name), repeated)]
@@ -83,14 +84,14 @@ def _leaves(shape: Shape, field: Field = (), repeated: bool = False) -> Iterator
     yield from inner or ([(field, repeated)] if field and len(samples(shape)) > 0 else [])
 
 
-def _is_discarded(field: Field, repeated: bool, discards: tuple[str, ...]) -> bool:
+def _is_discarded(field: FieldPath, repeated: bool, discards: tuple[str, ...]) -> bool:
     # A recursive field is named once, not at every depth.
     starts = range(len(field)) if repeated else [0]
     names = {show_field(field[start:end]) for start in starts for end in range(start + 1, len(field) + 1)}
     return any(name.removesuffix(ITEM).removesuffix(f".{ENTRY}") in names for name in discards)
 
 
-def _widest(field: Field, leaves: dict[Field, bool], lost: dict[Field, Loss]) -> Field:
+def _widest(field: FieldPath, leaves: dict[FieldPath, bool], lost: dict[FieldPath, Loss]) -> FieldPath:
     """`address` rather than each of its fields, when all of them are lost."""
     for end in range(1, len(field)):
         if field[end - 1] not in (ITEM, ENTRY) and all(leaf in lost for leaf in leaves if leaf[:end] == field[:end]):

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from workbench.checks.keywords import subschemas
 from workbench.checks.runner import Case, Outcome, Slot
-from workbench.checks.trial import Failure, Trial
+from workbench.checks.step_check import Failure, StepCheck
 from workbench.events import Kind
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
-from workbench.privacy.marks import MARK, Field
+from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
-from workbench.privacy.walk import marks_of
 from workbench.project import Project
 from workbench.schemas.catalog import place_in
+from workbench.schemas.fields import Field
+from workbench.schemas.keywords import MARK, subschemas
 
 PERSONAL_DATA_FORBIDDEN = Code(
     "personal-data-forbidden",
@@ -50,11 +50,11 @@ def mark_faults(project: Project) -> Iterator[Fault]:
                     yield Fault(INVALID_MARK, message, schema.place)
 
 
-def personal_inputs(trial: Trial, case: Case) -> dict[Slot, tuple[Field, bytes]]:
+def personal_inputs(check: StepCheck, case: Case) -> dict[Slot, tuple[Field, bytes]]:
     """Those of a case's payloads whose schemas have marks."""
-    marks, versions = marks_of(trial.project), trial.project.catalog.versions
+    marks, versions = marks_of(check.project), check.project.catalog.versions
     kinds: list[tuple[Slot, Kind]] = [
-        *enumerate(trial.step.sources),
+        *enumerate(check.step.sources),
         *((type, versions(type)[-1]) for type in case.earlier),
     ]
     return {
@@ -64,24 +64,24 @@ def personal_inputs(trial: Trial, case: Case) -> dict[Slot, tuple[Field, bytes]]
     }
 
 
-def keeps_personal_data_marked(trial: Trial) -> Iterator[Failure]:
-    marks = marks_of(trial.project)
+def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
+    marks = marks_of(check.project)
     if not marks.any_personal:
         return
-    stand_ins = Pseudonyms(marks, b"")
+    pseudonyms = Pseudonyms(marks, b"")
 
-    def judge(case: Case, outcome: Outcome) -> Iterator[Fault]:
-        given, metadata = personal_inputs(trial, case), (marks.metadata, codec.encode(case.metadata))
-        other = replace(case, metadata=codec.decode(with_other_values(*metadata, stand_ins)))
+    def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
+        given, metadata = personal_inputs(check, case), (marks.metadata, codec.encode(case.metadata))
+        other = replace(case, metadata=codec.decode(with_other_values(*metadata, pseudonyms)))
         for slot, payload in given.items():
-            other = other.having(slot, codec.decode(with_other_values(*payload, stand_ins)))
+            other = other.having(slot, codec.decode(with_other_values(*payload, pseudonyms)))
         if outcome.faults or other == case:
             return
-        twin = trial.run(other)
+        twin = check.run(other)
         for row, spot in leaks(marks, [*given.values(), metadata], outcome.rows, None if twin.faults else twin.rows):
             # A step may refuse the other values, as over a check digit. Then only a copy is proof.
             if not twin.faults or (len(str(spot.value)) > 3 and str(spot.value).encode() in codec.encode(case)):
-                message = f"{trial.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
-                yield Fault(PERSONAL_DATA_UNMARKED, message, trial.step.place, spot.path)
+                message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
+                yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
 
-    yield from trial.failures(judge, trial.spread(_INPUTS_TRIED))
+    yield from check.failures(find_faults, check.spread(_INPUTS_TRIED))

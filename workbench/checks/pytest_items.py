@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
-from workbench.checks.check import Verdicts, describe, judge_steps, judge_structure, runnable_steps
-from workbench.checks.lockfile import read_lock
-from workbench.checks.trial import Effort, Failure
+from workbench.checks.check import StepResults, check_steps, check_structure, describe, runnable_steps
+from workbench.checks.lock.file import read_lock
+from workbench.checks.step_check import Effort, Failure
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
 from workbench.findings import Place
@@ -24,31 +24,31 @@ class ProjectFile(pytest.File):
             self.lock = read_lock(self.project.config.root)
         except WorkbenchError as error:
             raise self.CollectError(str(error)) from None
-        structure = partial(judge_structure, self.project, self.lock)
-        yield Check.from_parent(self, name="structure", judge=structure, place=Place(str(self.path)))
+        structure = partial(check_structure, self.project, self.lock)
+        yield Check.from_parent(self, name="structure", find_failures=structure, place=Place(str(self.path)))
         for step in runnable_steps(self.project):
-            yield Check.from_parent(self, name=step.name, judge=partial(self._failures, step), place=step.place)
+            yield Check.from_parent(self, name=step.name, find_failures=partial(self._failures, step), place=step.place)
 
     @cached_property
-    def _verdicts(self) -> Verdicts:
+    def _results(self) -> StepResults:
         """Of all selected steps at once, since they share their inputs and the other processes."""
         selected = {item.name for item in self.session.items if item.parent is self}
         options = {name: self.config.getoption(f"--wb-{name}") for name in Effort._fields}
         effort = Effort(**{name: value for name, value in options.items() if value is not None})
         steps = [step for step in self.project.chain.steps if step.name in selected]
-        return judge_steps(self.project, steps, effort, self.lock)
+        return check_steps(self.project, steps, effort, self.lock)
 
     def _failures(self, step: Step) -> list[Failure]:
-        return self._verdicts.failures[step]
+        return self._results.failures[step]
 
 
 class Check(pytest.Item):
-    def __init__(self, *, judge: Callable[[], list[Failure]], place: Place, **node: Any) -> None:
+    def __init__(self, *, find_failures: Callable[[], list[Failure]], place: Place, **node: Any) -> None:
         super().__init__(**node)
-        self.judge, self.place = judge, place
+        self.find_failures, self.place = find_failures, place
 
     def runtest(self) -> None:
-        if failures := self.judge():
+        if failures := self.find_failures():
             pytest.fail(describe(failures), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -1,22 +1,21 @@
-"""What must hold for every step. Each rule takes a trial and gives its failures; `RULES` lists them."""
+"""What must hold for every step. Each rule takes a check and gives its failures; `RULES` lists them."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 from workbench.checks.compatibility import compatibility
-from workbench.checks.elsewhere import NOT_REPEATABLE
+from workbench.checks.determinism import NOT_REPEATABLE
 from workbench.checks.forgotten import survives_forgetting
 from workbench.checks.losses import losses
 from workbench.checks.personal import keeps_personal_data_marked
 from workbench.checks.runner import Case, Outcome, showable
 from workbench.checks.shapes import shape_of
-from workbench.checks.spots import ENTRY, nodes, show_field, spots, undeclared
-from workbench.checks.trial import Failure, Trial
+from workbench.checks.step_check import Failure, StepCheck
 from workbench.errors import WorkbenchError
-from workbench.events import Kind
 from workbench.findings import Code, Fault
-from workbench.json_values import codec
+from workbench.json_values.paths import walk
+from workbench.schemas.fields import ENTRY, show_field
 from workbench.upcasting.steps import Example
 
 NO_INPUTS = Code(
@@ -39,103 +38,100 @@ WRONG_EXAMPLE = Code(
 )
 
 
-def has_inputs(trial: Trial) -> Iterator[Failure]:
-    if not trial.results:
-        yield Failure(Fault(NO_INPUTS, f"No input could be generated for {trial.step.name}.", trial.step.place), {})
+def has_inputs(check: StepCheck) -> Iterator[Failure]:
+    if not check.results:
+        yield Failure(Fault(NO_INPUTS, f"No input could be generated for {check.step.name}.", check.step.place), {})
 
 
-def gives_valid_output(trial: Trial) -> Iterator[Failure]:
+def gives_valid_output(check: StepCheck) -> Iterator[Failure]:
     """No crash, nothing that the guard blocks, and JSON that is valid for the target."""
-    return trial.failures(lambda case, outcome: outcome.faults)
+    return check.failures(lambda case, outcome: outcome.faults)
 
 
-def renames_only_what_fits(trial: Trial) -> Iterator[Failure]:
+def renames_only_what_fits(check: StepCheck) -> Iterator[Failure]:
     """A rename changes no payload, so the two schemas may prove it wrong where no generated input did."""
-    step, catalog = trial.step, trial.project.catalog
-    if step.action == "rename" and trial.results and not any(outcome.faults for _, outcome in trial.results):
+    step, catalog = check.step, check.project.catalog
+    if step.action == "rename" and check.results and not any(outcome.faults for _, outcome in check.results):
         verdict = compatibility(catalog[step.sources[0]], catalog[step.targets[0]])
-        plausible = not verdict.needs_undeclared_field and shape_of(trial.schemas[0]).accepts(verdict.proof)
+        plausible = not verdict.needs_undeclared_field and shape_of(check.schemas[0]).accepts(verdict.proof)
         if verdict.answer == "not compatible" and plausible:
             case = Case([verdict.proof])
-            yield from trial.failures(lambda case, outcome: outcome.faults, [(case, trial.run(case))])
+            yield from check.failures(lambda case, outcome: outcome.faults, [(case, check.run(case))])
 
 
-def gives_only_declared_fields(trial: Trial) -> Iterator[Failure]:
-    def judge(case: Case, outcome: Outcome) -> Iterator[Fault]:
+def gives_only_declared_fields(check: StepCheck) -> Iterator[Failure]:
+    def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
         for kind, payload in outcome.parts:
-            for spot, name in undeclared(shape_of(trial.project.catalog[kind]), payload):
-                if name not in _undeclared_names(trial, case):
-                    field = show_field((*spot.field, name))
-                    message = f"{trial.step.name} gives '{field}', which {kind} does not declare."
-                    yield Fault(UNDECLARED_FIELD, message, trial.step.place, (*spot.path, name))
+            for spot, name in shape_of(check.project.catalog[kind]).undeclared(payload):
+                if name not in _undeclared_names(check, case):
+                    field = show_field((*spot.field_path, name))
+                    message = f"{check.step.name} gives '{field}', which {kind} does not declare."
+                    yield Fault(UNDECLARED_FIELD, message, check.step.place, (*spot.path, name))
                     break  # a step that turns values into keys would have a finding for each
 
-    return islice(trial.failures(judge), 5)
+    return islice(check.failures(find_faults), 5)
 
 
-def _undeclared_names(trial: Trial, case: Case) -> set[Any]:
+def _undeclared_names(check: StepCheck, case: Case) -> set[Any]:
     """Every key of the input, at any depth, that its own schema does not name."""
     names = set()
     for slot in [*range(len(case.given)), *case.earlier]:
-        shape, payload = shape_of(trial.schemas[slot]), case.payload(slot)
-        named = {spot.path for spot in spots(shape, payload) if spot.field[-1:] != (ENTRY,)}
-        names |= {path[-1] for path, _ in nodes(payload) if path not in named}
+        shape, payload = shape_of(check.schemas[slot]), case.payload(slot)
+        named = {spot.path for spot in shape.walk(payload) if spot.field_path[-1:] != (ENTRY,)}
+        names |= {path[-1] for path, _ in walk(payload) if path not in named}
     return names
 
 
-def loses_nothing_unannounced(trial: Trial) -> Iterator[Failure]:
-    step = trial.step
+def loses_nothing_unannounced(check: StepCheck) -> Iterator[Failure]:
+    step = check.step
     for slot, source in enumerate(step.sources if step.function else ()):
-        for loss in losses(trial, slot):
+        for loss in losses(check, slot):
             field = show_field(loss.field)
             message = f"{step.name} loses '{field}' of {source}: it never influences the output."
-            example = trial.failure(fault := Fault(LOST_FIELD, message, step.place), loss.case, loss.outcome).example
-            other = loss.other.given if step.action == "merge" else loss.other.given[0]
-            yield Failure(fault, example | {"path": field, "same_output_for": showable(other)})
+            example = check.failure(fault := Fault(LOST_FIELD, message, step.place), loss.case, loss.outcome).example
+            yield Failure(fault, example | {"path": field, "same_output_for": check.runner.input(loss.other)})
 
 
-def keeps_no_state(trial: Trial) -> Iterator[Failure]:
-    """The same inputs again, last first. Other processes try other surroundings: see `elsewhere`."""
-    for case, outcome in reversed(trial.results):
-        if (again := trial.run(case)).fingerprint != outcome.fingerprint:
-            message = f"{trial.step.name} gives another output when it is called again."
-            fault = Fault(NOT_REPEATABLE, message, trial.step.place)
-            yield trial.failure(fault, case, outcome, other_output=trial.runner.output(again))
+def keeps_no_state(check: StepCheck) -> Iterator[Failure]:
+    """The same inputs again, last first. Other processes try other surroundings: see `determinism`."""
+    for case, outcome in reversed(check.results):
+        if (again := check.run(case)).fingerprint != outcome.fingerprint:
+            message = f"{check.step.name} gives another output when it is called again."
+            fault = Fault(NOT_REPEATABLE, message, check.step.place)
+            yield check.failure(fault, case, outcome, other_output=check.runner.output(again))
             return
 
 
-def gives_its_examples(trial: Trial) -> Iterator[Failure]:
-    step = trial.step
+def gives_its_examples(check: StepCheck) -> Iterator[Failure]:
+    step = check.step
     for number, example in enumerate(step.examples, start=1):
         subject = f"Example {number} of {step.name}"
-        if not isinstance(example, Example) or not (case := trial.case_of(example)):
+        if not isinstance(example, Example) or not (case := check.case_of(example)):
             given = f"a list of {len(step.sources)} JSON payloads" if step.action == "merge" else "a JSON payload"
             message = f"{subject} must be `Example(given, gives=...)`, with {given} as `given`."
             yield Failure(Fault(WRONG_EXAMPLE, message, step.place), {})
             continue
-        outcome = trial.run(case)
+        outcome = check.run(case)
         if outcome.faults:
             problem = f"fails: {outcome.faults[0].message}"
-        elif not trial.is_valid(case):
+        elif not check.is_valid(case):
             problem = "has an `earlier` event that is not in `needs`, or is not valid at its current version."
         elif not _is_expected(outcome, example.gives, step.action == "split"):
             problem = "gives something else." if example.gives is not ... else "still has `...` for what it gives."
         else:
             continue
         fault = Fault(WRONG_EXAMPLE, f"{subject} {problem}", step.place)
-        yield trial.failure(fault, case, outcome, expected=showable(example.gives))
+        yield check.failure(fault, case, outcome, expected=showable(example.gives))
 
 
 def _is_expected(outcome: Outcome, gives: Any, split: bool) -> bool:
-    actual = [(kind, codec.canonical(codec.encode(payload))) for kind, payload in outcome.parts]
     try:
-        parts = [(Kind.parse(name), payload) for name, payload in gives] if split else [(actual[0][0], gives)]
-        return actual == [(kind, codec.canonical(codec.encode(payload))) for kind, payload in parts]
+        return outcome.gives(gives if split else [(outcome.rows[0].kind, gives)])
     except (TypeError, ValueError, WorkbenchError):
         return False
 
 
-RULES: list[Callable[[Trial], Iterator[Failure]]] = [
+RULES: list[Callable[[StepCheck], Iterator[Failure]]] = [
     has_inputs,
     gives_valid_output,
     renames_only_what_fits,

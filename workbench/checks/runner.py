@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from workbench.checks.patience import STEP_TOO_SLOW, OutOfPatience, patience
+from workbench.checks.time_limit import STEP_TOO_SLOW, TimeLimitExceeded, time_limit
 from workbench.events import Kind, Row, family_of
 from workbench.findings import Fault, place_of
 from workbench.guard.context import GuardContext
@@ -52,6 +52,11 @@ class Outcome(NamedTuple):
     def parts(self) -> list[tuple[Kind, Any]]:
         return [(Kind(row.type, row.version), codec.decode(row.data)) for row in self.rows]
 
+    def gives(self, parts: Sequence[tuple[str, Any]]) -> bool:
+        """Tell whether the output is these payloads, each with the name of its kind."""
+        expected = [(Kind.parse(name), codec.canonical(codec.encode(payload))) for name, payload in parts]
+        return expected == [(Kind(row.type, row.version), codec.canonical(row.data)) for row in self.rows]
+
     @property
     def fingerprint(self) -> bytes:
         """Equal for outcomes that would be stored alike."""
@@ -67,10 +72,10 @@ class TooSlow(Fault):
 
 
 class Runner:
-    """Runs cases from the sources of its first step. Use it inside `staged`, whose scene it is given."""
+    """Runs cases from the sources of its first step. Use it inside `staged`, whose guard it is given."""
 
-    def __init__(self, project: Project, scene: GuardContext, steps: Sequence[Step]) -> None:
-        self.step, self.scene = steps[0], scene
+    def __init__(self, project: Project, guard: GuardContext, steps: Sequence[Step]) -> None:
+        self.step, self.guard = steps[0], guard
         self._needs = {type for step in steps for type in step.needs}
         self._run = Run(Chain(project.catalog, map(self._watched, steps)), project.decode)
         self._returned: Any = None
@@ -84,19 +89,19 @@ class Runner:
         return replace(step, function=function) if step.function else step
 
     def run(self, case: Case) -> Outcome:
-        stream, scene, self._returned = Stream(self._run), self.scene, None
+        stream, guard, self._returned = Stream(self._run), self.guard, None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
         metadata, out, found, excluded = codec.encode(case.metadata), [], [], False
         try:
             for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), start=2):
                 data = codec.encode(payload)
                 row = Row(case.stream_id, kind.type, data, kind.version, number, number, metadata, case.recorded_at)
-                with patience():
-                    scene.row = row
+                with time_limit():
+                    guard.row = row
                     out += stream.push(row)
-        except OutOfPatience as error:
+        except TimeLimitExceeded as error:
             slow = TooSlow(STEP_TOO_SLOW, f"{self.step.name} did not finish.", place_of(error, self.step.place))
-            slow.given = case.given if self.step.action == "merge" else case.given[0]
+            slow.given = self.input(case)
             raise slow from None
         except Fault as fault:
             found.append(fault.with_traceback(None))  # it has its place, and frames would keep every payload alive
@@ -107,11 +112,15 @@ class Runner:
                 fault.code is faults.MISSING_CONTEXT and not self._needs <= case.earlier.keys()
             )
         finally:
-            scene.row = None
-        if scene.faults:  # what the guard blocked is the cause of whatever followed
-            found, excluded = list(scene.faults), False
-            scene.faults.clear()
+            guard.row = None
+        if guard.faults:  # what the guard blocked is the cause of whatever followed
+            found, excluded = list(guard.faults), False
+            guard.faults.clear()
         return Outcome(out, found, excluded, self._returned)
+
+    def input(self, case: Case) -> Any:
+        """Return a case's payloads as an `Example` would give them, fit for a report."""
+        return showable(case.given if self.step.action == "merge" else case.given[0])
 
     def output(self, outcome: Outcome) -> Any:
         """As an `Example` would give it, and fit for a report."""

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import product
@@ -10,6 +9,9 @@ from typing import Any
 
 from workbench.checks.inline import REPEATED, inline
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT
+from workbench.schemas.fields import ENTRY, ITEM, Field, Spot
+from workbench.schemas.keywords import Subschema, matches, members_of, under
 from workbench.schemas.schema import Schema
 
 _MAX_COMBINATIONS = 64
@@ -29,13 +31,14 @@ _IMPLIED_BY = {
     "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
 
-Parts = list[dict[str, Any]]  # schema objects that all hold
+Conjunction = list[dict[str, Any]]  # schema objects that all hold
 
 
-class Shape:
+class Shape(Field):
     """An inlined schema. Its forms may promise too much: `accepts` has the last word."""
 
     def __init__(self, document: Any) -> None:
+        super().__init__([Subschema(document)])
         self.document = document
 
     @cached_property
@@ -81,11 +84,29 @@ class Shape:
             return self.objects
         return [form for form in self.objects if form.shape.accepts(value)] or self.objects
 
+    def contents(self, value: Any) -> Iterator[tuple[str | int, str, "Shape", Any]]:
+        """Have `walk` visit only what is declared, with ABSENT for each declared field that is not there."""
+        if isinstance(value, list) and self.items.document not in (True, False):
+            yield from ((index, ITEM, self.items, item) for index, item in enumerate(value))
+        elif isinstance(value, dict):
+            forms = self.objects_like(value)
+            declared = dict.fromkeys(name for form in forms for name in form.fields)
+            yield from ((name, name, self.fields[name], value.get(name, ABSENT)) for name in declared)
+            for name in value if any(form.entries for form in forms) else ():
+                if name not in declared and any(form.declares(name) for form in forms):
+                    yield name, ENTRY, self.entries, value[name]
+
+    def undeclared(self, payload: Any) -> Iterator[tuple[Spot, str]]:
+        """Yield each key of a payload that is not declared, with the object that holds it."""
+        for spot in self.walk(payload):
+            if isinstance(spot.value, dict) and (forms := spot.field.objects_like(spot.value)):
+                yield from ((spot, name) for name in spot.value if not any(form.declares(name) for form in forms))
+
 
 class Form:
     """One alternative of a shape, of one JSON type."""
 
-    def __init__(self, type: str, parts: Parts) -> None:
+    def __init__(self, type: str, parts: Conjunction) -> None:
         self.type, self.parts = type, parts
 
     def all(self, keyword: str) -> list[Any]:
@@ -119,14 +140,9 @@ class Form:
         names += [name for needs in self.all("dependentRequired") for key in needs for name in (key, *needs[key])]
         return {name: self.field(name) for name in dict.fromkeys(names)}
 
-    def field(self, name: str) -> Shape:
+    def field(self, key: str | int) -> Shape:
         """The shape of the value under any key, declared or not."""
-        found = []
-        for part in self.parts:
-            own = [it for pattern, it in part.get("patternProperties", {}).items() if _matches(pattern, name)]
-            own += [part["properties"][name]] if name in part.get("properties", ()) else []
-            found += own or [part.get("additionalProperties", True)]
-        return all_of(found)
+        return all_of(it for part in self.parts for it in under(part, key))
 
     @cached_property
     def entries(self) -> dict[str, Shape]:
@@ -140,16 +156,12 @@ class Form:
     def declares(self, name: str) -> bool:
         """An object that names no fields is free-form: any key belongs there."""
         free_form = not self.all("properties") and not self.entries
-        return free_form or name in self.fields or any(_matches(pattern, name) for pattern in self.entries)
+        return free_form or name in self.fields or any(matches(pattern, name) for pattern in self.entries)
 
     @cached_property
     def prefix(self) -> list[Shape]:
-        def at(index: int, part: dict[str, Any]) -> Any:
-            listed = part.get("prefixItems", ())
-            return listed[index] if index < len(listed) else part.get("items", True)
-
         length = max(map(len, self.all("prefixItems")), default=0)
-        return [all_of(at(index, part) for part in self.parts) for index in range(length)]
+        return [self.field(index) for index in range(length)]
 
     @cached_property
     def items(self) -> Shape:
@@ -183,7 +195,7 @@ def _shared(text: str) -> Shape:
     return Shape(json.loads(text))
 
 
-def _alternatives(document: Any) -> list[Parts]:
+def _alternatives(document: Any) -> list[Conjunction]:
     if isinstance(document, bool):
         return [[]] if document else []
     choices = [[[document]], *map(_alternatives, document.get("allOf", ()))]
@@ -198,7 +210,7 @@ def _alternatives(document: Any) -> list[Parts]:
     return [[part for parts in chosen for part in parts] for chosen in _combinations(choices)]
 
 
-def _combinations(choices: list[list[Parts]]) -> Iterator[Iterable[Parts]]:
+def _combinations(choices: list[list[Conjunction]]) -> Iterator[Iterable[Conjunction]]:
     """All of them, or where there are too many, each option at least once."""
     if math.prod(map(len, choices)) <= _MAX_COMBINATIONS:
         yield from product(*choices)
@@ -210,7 +222,7 @@ def _combinations(choices: list[list[Parts]]) -> Iterator[Iterable[Parts]]:
             yield [*first[:index], option, *first[index + 1 :]]
 
 
-def _types(parts: Parts) -> list[str]:
+def _types(parts: Conjunction) -> list[str]:
     keywords = {keyword for part in parts for keyword in part}
     types = list(_TYPES)
     if not keywords & {"type", "enum", "const"}:
@@ -220,13 +232,6 @@ def _types(parts: Parts) -> list[str]:
         if "type" in part:
             named = [part["type"]] if isinstance(part["type"], str) else part["type"]
             types = [type for type in types if type in named or (type == "integer" and "number" in named)]
-        if (listed := [part["const"]] if "const" in part else part.get("enum")) is not None:
+        if (listed := members_of(part)) is not None:
             types = [type for type in types if any(isinstance(value, _TYPES[type]) for value in listed)]
     return [type for type in types if type != "integer" or "number" not in types]
-
-
-def _matches(pattern: str, name: str) -> bool:
-    try:
-        return re.search(pattern, name, re.ASCII) is not None
-    except re.error:  # one that only the validator can read
-        return all_of([{"pattern": pattern}]).accepts(name)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from workbench.checks.spots import ABSENT, nodes, put
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, put, walk
 
 _MAX_ATTEMPTS = 3000
 
@@ -13,7 +13,7 @@ def shrink(value: Any, still_fails: Callable[[Any], bool]) -> Any:
     attempts, settled = 0, 0  # the first `settled` nodes could not be made smaller in this round
     improved = False
     while attempts < _MAX_ATTEMPTS:
-        remaining = list(nodes(value))[settled:]
+        remaining = list(walk(value))[settled:]
         if not remaining:
             if not improved:
                 break

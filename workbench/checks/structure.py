@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from workbench.checks.keywords import ANNOTATIONS, FORMATS, constraints, subschemas
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path as JsonPath
 from workbench.project import Project
 from workbench.schemas.catalog import place_in
+from workbench.schemas.keywords import ANNOTATIONS, FORMATS, constraints, subschemas
 from workbench.schemas.schema import LATEST_DRAFT, Retrieve, Schema, draft_of
 from workbench.upcasting.chain import UNKNOWN_TYPE
 

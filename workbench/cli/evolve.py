@@ -13,7 +13,7 @@ def new(type: str) -> Report:
 
     If you have already written the schema, the step is drafted from the difference.
     """
-    from workbench.checks.new import new
+    from workbench.commands.new import new
 
     return new(common.load_project(), type)
 
@@ -28,9 +28,9 @@ def check_upcasters(store: str | None, show_values: bool, **effort: int | None) 
 
     No store is read, unless --store names one: then every stored event goes through the chain as well.
     """
-    from workbench.checks.check import check_upcasters
+    from workbench.checks.step_check import Effort
     from workbench.checks.stored import add_stored_events
-    from workbench.checks.trial import Effort
+    from workbench.commands.check_upcasters import check_upcasters
 
     project = common.load_project(store)
     report = check_upcasters(project, Effort(**{name: value for name, value in effort.items() if value is not None}))
@@ -47,7 +47,7 @@ def lock(retire: tuple[str, ...], store: str | None) -> Report:
 
     From then on, check-upcasters fails when one of them changes. Only --retire reads the store.
     """
-    from workbench.checks.lock import lock
+    from workbench.commands.lock import lock
 
     return lock(common.load_project(store), retire)
 

@@ -21,8 +21,8 @@ from workbench.migration.copying import Staging, copy
 from workbench.privacy.anonymizer import Anonymizer
 from workbench.privacy.ciphertext import require_no_ciphertext
 from workbench.privacy.detect import content_of
+from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.redaction import Redactor
-from workbench.privacy.walk import Marks, marks_of
 from workbench.project import Project
 from workbench.replay.accepted import FILE, Accepted, event_digest
 from workbench.replay.jobs import Job

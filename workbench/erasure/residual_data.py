@@ -17,8 +17,8 @@ from workbench.privacy.ciphertext import is_ciphertext
 from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.pseudonyms import is_replaceable, text_of
 from workbench.privacy.redaction import Redactor
-from workbench.privacy.walk import UNDECLARED, Spot, spots
 from workbench.project import Project
+from workbench.schemas.fields import UNDECLARED, Spot
 from workbench.stores.store import Selection, Store
 from workbench.upcasting.run import Run, Stream
 from workbench.workers.progress import progress
@@ -94,7 +94,7 @@ class Traces:
             own = [spot for spot in marks.personal(row) if self._is_theirs(spot, row)]
             plain = [spot for spot in plaintext_in(marks, stored, row) if self._is_theirs(spot, row)] if own else []
             if later := marks.marked_later(row):
-                bare = [it for it in spots(marks.payload(row), codec.decode(row.data)) if not it.personal]
+                bare = [it for it in marks.payload(row).walk(codec.decode(row.data)) if not it.personal]
                 unmarked = [later[it.path] for it in bare if it.path in later and not it.cleared and is_replaceable(it)]
                 if spot := next((it for it in unmarked if self._is_theirs(it, row)), None):
                     self._report(code, f"'{spot.name}' of {row.kind} is not marked, as it is in a later version.", raw)
@@ -144,7 +144,7 @@ class Traces:
         try:
             row = self._decrypted(raw)
             parts = self.keyring.marks.parts(row)
-            found = [spot for part, field in parts for spot in spots(field, codec.decode(getattr(row, part)))]
+            found = [spot for part, field in parts for spot in field.walk(codec.decode(getattr(row, part)))]
         except (Fault, ValueError, RecursionError):
             if raw.stream_id == self.subject and not self.findings:
                 self._report(code, f"A {raw.kind} cannot be read or has no schema, and may hold their data.", raw)
@@ -190,7 +190,7 @@ class Traces:
             state = codec.decode(self.store.layout.decode_snapshot(snapshot).data)
         except (Fault, ValueError, RecursionError):
             return False
-        for spot in spots(UNDECLARED, state):
+        for spot in UNDECLARED.walk(state):
             value = spot.value
             if is_ciphertext(value) or (isinstance(value, str) and value in self.streams):
                 continue

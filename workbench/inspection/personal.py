@@ -9,10 +9,10 @@ from workbench.inspection.census import Census
 from workbench.json_values import codec
 from workbench.privacy.ciphertext import require_plain
 from workbench.privacy.detect import content_of, name_looks_personal
-from workbench.privacy.marks import Field
-from workbench.privacy.walk import UNDECLARED, marks_of
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.report import Report, Table
+from workbench.schemas.fields import UNDECLARED, Field
 from workbench.schemas.inference import ANY_KEY, Outline, is_name, skeleton
 
 _ITEM = "[]"

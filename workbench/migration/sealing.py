@@ -13,11 +13,11 @@ from workbench.privacy.ciphertext import may_hold_ciphertext
 from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import KeyStore, NewKeys
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
-from workbench.privacy.marks import Field
+from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
-from workbench.privacy.walk import marks_of
 from workbench.project import Project
 from workbench.replay.loop import Loop, Track
+from workbench.schemas.fields import Field
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.run import Run, Stream
 
@@ -40,7 +40,7 @@ class Sealer:
         self._run = Run(loop.run.chain, loop.run.decode, scope=loop.run.scope)
         self._inputs: dict[str, _Inputs] = {}
         self._needs = lru_cache(None)(self._needs_of)
-        self._disguised = lru_cache(64)(partial(with_other_values, stand_ins=Pseudonyms(self.marks, b"")))
+        self._disguised = lru_cache(64)(partial(with_other_values, pseudonyms=Pseudonyms(self.marks, b"")))
 
     def seal(self, raw: Row, out: list[Row], track: Track) -> list[Row]:
         """`out`, fit to be written. `track.stored` in it stands for the stored row as it is, and is not."""

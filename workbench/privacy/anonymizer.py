@@ -12,11 +12,11 @@ from workbench.events import BY_SHAPE, Row
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path
-from workbench.privacy.marks import Field
+from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, like, text_of
-from workbench.privacy.walk import Marks, Spot, put, spots
+from workbench.schemas.fields import Field, Spot
 
-NO_STAND_IN = Code(
+NO_PSEUDONYM = Code(
     "no-stand-in",
     "No other value was found that is valid in a field and not yet taken.",
     'Write a fixed set of values as `enum`, loosen the field\'s rules, or keep it with `"x-personal": false`.',
@@ -27,13 +27,13 @@ _TRIES, _TRIES_TO_DIFFER = 100_000, 30
 class Anonymizer:
     def __init__(self, marks: Marks, secret: bytes, known_keys: Container[str], streams: Container[str]) -> None:
         """`known_keys` stand in the schemas or the code. `streams` are the store's ids."""
-        self.marks, self._stand_ins = marks, Pseudonyms(marks, secret)
+        self.marks, self._pseudonyms = marks, Pseudonyms(marks, secret)
         self._known_keys, self._streams = known_keys, streams
         self.replaces_stream_ids = False
         self.text = lru_cache(10_000)(self._text)
         # A nameless file, so that memory does not grow. It holds no original, only keyed digests.
         self._taken = sqlite3.connect("")
-        self._taken.execute("CREATE TABLE taken (digest PRIMARY KEY, stand_in UNIQUE, fixed)")
+        self._taken.execute("CREATE TABLE taken (digest PRIMARY KEY, pseudonym UNIQUE, fixed)")
 
     def close(self) -> None:
         self._taken.close()
@@ -43,22 +43,22 @@ class Anonymizer:
 
     def known(self, text: str) -> tuple[str, bool] | None:
         """What `text` gave, if it was ever asked."""
-        query = "SELECT stand_in, fixed FROM taken WHERE digest = ?"
-        found: tuple[str, bool] | None = self._taken.execute(query, [self._stand_ins.digest(text)]).fetchone()
+        query = "SELECT pseudonym, fixed FROM taken WHERE digest = ?"
+        found: tuple[str, bool] | None = self._taken.execute(query, [self._pseudonyms.digest(text)]).fetchone()
         return found
 
     def _text(self, text: str) -> tuple[str, bool]:
-        """Its stand-in, and whether the rules allow no other than the text itself."""
+        """Its pseudonym, and whether the rules allow no other than the text itself."""
         if found := self.known(text):
             return found
-        digest, fixed = self._stand_ins.digest(text), True
-        for attempt, candidate in enumerate(islice(self._stand_ins.candidates(text), _TRIES)):
+        digest, fixed = self._pseudonyms.digest(text), True
+        for attempt, candidate in enumerate(islice(self._pseudonyms.candidates(text), _TRIES)):
             fixed &= candidate == text
             if candidate == text and attempt < _TRIES_TO_DIFFER:  # the last of a small set may be left with itself
                 continue
             if self._taken.execute("INSERT OR IGNORE INTO taken VALUES (?, ?, ?)", [digest, candidate, fixed]).rowcount:
                 return candidate, fixed
-        raise Fault(NO_STAND_IN, "There are more different values of one form than there are stand-ins.")
+        raise Fault(NO_PSEUDONYM, "There are more different values of one form than there are pseudonyms.")
 
     def row(self, row: Row) -> Row:
         """Takes a decrypted row. An unreadable payload becomes `{}`, and unreadable metadata none."""
@@ -70,7 +70,7 @@ class Anonymizer:
         data = self._cleaned(row, row.data, field, self.marks.marked_later(row)) if readable else b"{}"
         if fitting and (violation := self.marks.catalog[fitting[-1]].violation(data)):
             message = f"An anonymized {fitting[-1]} would be invalid: {violation.rule}."
-            raise Fault(NO_STAND_IN, message, self.marks.catalog[fitting[-1]].place)
+            raise Fault(NO_PSEUDONYM, message, self.marks.catalog[fitting[-1]].place)
         metadata = None
         if row.metadata and not codec.why_unreadable(row.metadata):
             metadata = self._cleaned(row, row.metadata, self.marks.metadata)
@@ -78,26 +78,22 @@ class Anonymizer:
         return replace(row, stream_id=self.stream_id(row.stream_id), data=data, metadata=metadata, version=version)
 
     def _cleaned(self, row: Row, text: bytes, field: Field, marked_later: Container[Path] = ()) -> bytes:
-        document = codec.decode(text)
-        for spot in reversed(list(spots(field, document))):  # innermost first, while paths still hold
+        def clean(spot: Spot) -> Any:
             if spot.path in marked_later and not spot.cleared:
                 spot = spot._replace(personal=True)
             if isinstance(spot.value, dict):
-                document = put(document, spot.path, {self._key(spot, key): it for key, it in spot.value.items()})
-            elif is_replaceable(spot):
-                document = put(document, spot.path, self._value(row, spot))
-        return codec.encode(document)
+                return {self._key(spot, key): it for key, it in spot.value.items()}
+            return self._value(row, spot) if is_replaceable(spot) else spot.value
+
+        return codec.encode(field.rewrite(codec.decode(text), clean))
 
     def _key(self, holder: Spot, key: str) -> str:
         if key in holder.field.names or (key in self._known_keys and not holder.personal):
             return key
         if key in self._streams:
             return self.stream_id(key)
-        return (
-            key
-            if holder.cleared or any(key in it.get("required", ()) for it in holder.field.schemas)
-            else self.text(key)[0]
-        )
+        is_required = any(key in it.get("required", ()) for it in holder.field.schemas)
+        return key if holder.cleared or is_required else self.text(key)[0]
 
     def _value(self, row: Row, spot: Spot) -> Any:
         value, field = spot.value, spot.field
@@ -109,11 +105,11 @@ class Anonymizer:
             return self.stream_id(value)
         if spot.cleared or (not spot.personal and not isinstance(value, str) and field.schemas):
             return value
-        stand_in, fixed = self.text(text := text_of(value))
+        pseudonym, fixed = self.text(text := text_of(value))
         if fixed and spot.personal and value in field.members:
             # The only member that one version added has none to trade places with, so it hides behind the first.
             first = next(it for it in field.members if type(it) is type(value))
-            stand_in = self.text(text_of(first))[0]
+            pseudonym = self.text(text_of(first))[0]
         elif fixed and spot.personal and any(map(str.isalnum, text)):
-            raise Fault(NO_STAND_IN, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")
-        return like(value, stand_in)
+            raise Fault(NO_PSEUDONYM, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")
+        return like(value, pseudonym)

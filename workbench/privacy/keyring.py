@@ -15,9 +15,9 @@ from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.privacy import ciphertext
 from workbench.privacy.ciphertext import Key, is_ciphertext, may_hold_ciphertext
 from workbench.privacy.keys import KeyStore, NewKeys
-from workbench.privacy.marks import Field
-from workbench.privacy.walk import Marks, Spot, marks_of, put, spots
+from workbench.privacy.marks import Marks, marks_of
 from workbench.project import Project
+from workbench.schemas.fields import Field, Spot
 
 ALTERED_CIPHERTEXT = Code(
     "altered-ciphertext",
@@ -71,10 +71,11 @@ class Keyring:
     def _decrypted(self, row: Row, text: bytes, field: Field) -> bytes:
         document = codec.decode(text)
         while may_hold_ciphertext(text):  # one subject's value may hold another's
-            if not (found := [it for it in spots(field, document, row.stream_id) if is_ciphertext(it.value)]):
+            if not any(is_ciphertext(it.value) for it in field.walk(document)):
                 break
-            for spot in found:
-                document = put(document, spot.path, self._value(row, spot))
+            document = field.rewrite(
+                document, lambda it: self._value(row, it) if is_ciphertext(it.value) else it.value, row.stream_id
+            )
             text = codec.encode(document)
         return text
 
@@ -98,9 +99,10 @@ class Keyring:
         for part, field in self.marks.parts(row):
             if field.holds_personal:
                 document = codec.decode(getattr(row, part))
-                # Innermost first, since one subject's value may hold another's.
-                for spot in reversed([it for it in spots(field, document, row.stream_id) if is_plaintext(it)]):
-                    document = changed[part] = put(document, spot.path, self._ciphertext(row, spot))
+                if any(map(is_plaintext, field.walk(document, row.stream_id))):
+                    changed[part] = field.rewrite(
+                        document, lambda it: self._ciphertext(row, it) if is_plaintext(it) else it.value, row.stream_id
+                    )
         return replace(row, **{part: codec.encode(it) for part, it in changed.items()}) if changed else row
 
     def _ciphertext(self, row: Row, spot: Spot) -> str:
@@ -128,7 +130,7 @@ def plaintext_in(marks: Marks, stored: Row, decrypted: Row) -> list[Spot]:
         spot
         for part, field in marks.parts(decrypted)
         if field.holds_personal
-        for spot in spots(field, codec.decode(getattr(stored, part)), stored.stream_id)
+        for spot in field.walk(codec.decode(getattr(stored, part)), stored.stream_id)
         if is_plaintext(spot)
     ]
 

@@ -12,9 +12,9 @@ from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import Path
-from workbench.privacy.marks import Field
+from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, text_of
-from workbench.privacy.walk import Marks, Spot, put, spots
+from workbench.schemas.fields import Field, Spot
 
 PERSONAL_DATA_UNMARKED = Code(
     "personal-data-unmarked",
@@ -24,19 +24,18 @@ PERSONAL_DATA_UNMARKED = Code(
 _Payload = tuple[Field, bytes]
 
 
-def with_other_values(field: Field, text: bytes, stand_ins: Pseudonyms) -> bytes:
+def with_other_values(field: Field, text: bytes, pseudonyms: Pseudonyms) -> bytes:
     """The same payload about someone else. The text itself if it holds nothing personal."""
-    if not field.holds_personal:
-        return text
-    document = codec.decode(text)
-    found = [spot for spot in spots(field, document) if spot.personal]
-    for spot in reversed(found):
-        if isinstance(spot.value, dict):
+
+    def change(spot: Spot) -> Any:
+        if spot.personal and isinstance(spot.value, dict):
             for key in [key for key in spot.value if key not in spot.field.names and spot.field.child(key).schemas]:
-                spot.value[stand_ins.other(key)] = spot.value.pop(key)
-        elif is_replaceable(spot):
-            document = put(document, spot.path, stand_ins.other(spot.value))
-    return codec.encode(document) if found else text
+                spot.value[pseudonyms.other(key)] = spot.value.pop(key)
+        return pseudonyms.other(spot.value) if spot.personal and is_replaceable(spot) else spot.value
+
+    if not field.holds_personal or not any(spot.personal for spot in field.walk(codec.decode(text))):
+        return text
+    return codec.encode(field.rewrite(codec.decode(text), change))
 
 
 def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
@@ -45,12 +44,12 @@ def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] 
         twin = other[index].data if other and index < len(other) else None
         if twin == row.data:
             continue
-        theirs = {it.path: it.value for it in spots(marks.payload(row), codec.decode(twin))} if twin else {}
-        known = [spot for field, text in given for spot in spots(field, codec.decode(text))]
+        theirs = {it.path: it.value for it in marks.payload(row).walk(codec.decode(twin))} if twin else {}
+        known = [spot for field, text in given for spot in field.walk(codec.decode(text))]
         personal = set(_texts(spot for spot in known if spot.personal and is_replaceable(spot))) - {""}
         ordinary = set(_texts(spot for spot in known if not spot.personal))
         ordinary |= {str(spot.path[-1]).casefold() for spot in known if spot.path and not spot.personal}
-        for spot in spots(marks.payload(row), codec.decode(row.data)):
+        for spot in marks.payload(row).walk(codec.decode(row.data)):
             if spot.personal:
                 continue
             for text in _changed(spot, theirs):

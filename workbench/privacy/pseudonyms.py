@@ -1,6 +1,6 @@
-"""Stand-ins: other values of the same form, drawn with a secret.
+"""Pseudonyms: other values of the same form, drawn with a secret.
 
-A stand-in obeys every rule, from any schema, that its original obeys. So it depends on the value alone, is the same
+A pseudonym obeys every rule, from any schema, that its original obeys. So it depends on the value alone, is the same
 in every type and version, and is still valid wherever a step moves it. Numbers are handled as their text, since a
 step may turn "123" into 123.
 """
@@ -17,7 +17,8 @@ from itertools import count
 from typing import Any
 
 from workbench.json_values import codec
-from workbench.privacy.walk import Marks, Spot
+from workbench.privacy.marks import Marks
+from workbench.schemas.fields import Spot
 from workbench.schemas.schema import Schema
 
 # Code parses these whether or not a schema declares them.
@@ -38,13 +39,11 @@ class Pseudonyms:
             draft = {"$schema": marks.catalog[kind].draft}
             for _, field, inside in marks.of(kind).declared():
                 if field.personal or inside:
-                    self._enums.add(frozenset(text_of(it) for it in field.members if _is_text_or_number(it)))
+                    self._enums.add(frozenset(text_of(it) for it in field.members if type(it) in (str, int, float)))
                     for_numbers += [draft | {key: it[key] for key in _BOUNDS if key in it} for it in field.schemas]
-                for schema in () if field.cleared else field.schemas:
+                for schema in () if field.cleared else (*field.schemas, *field.keys.schemas):
                     for_text += [{"pattern": pattern} for pattern in schema.get("patternProperties", ())]
-                    for each in (schema, schema.get("propertyNames")):
-                        if isinstance(each, dict):
-                            for_text.append(draft | {key: each[key] for key in ("pattern", "format") if key in each})
+                    for_text.append(draft | {key: schema[key] for key in ("pattern", "format") if key in schema})
         self._rules = [_is_moment, *map(_text_rule, _distinct(for_text)), *map(_number_rule, _distinct(for_numbers))]
         self._rules += [_is_number, *(members.__contains__ for members in self._enums if members)]
 
@@ -60,7 +59,7 @@ class Pseudonyms:
         verdicts = [rule(text) for rule in self._rules]
 
         def fits(candidate: str) -> bool:
-            # Breaking the same rules matters too: one value must not take a stand-in that another has few of.
+            # Breaking the same rules matters too: one value must not take a pseudonym that another has few of.
             return all(rule(candidate) == verdict for rule, verdict in zip(self._rules, verdicts, strict=True))
 
         members = sorted(filter(fits, next((it for it in self._enums if text in it), ())))
@@ -74,10 +73,6 @@ class Pseudonyms:
             else:
                 differing = [it.replace(own, "") or own for it, own in zip(alphabets, text, strict=True)]
                 yield _drawn(text, alphabets if attempt else differing, draws, fits)
-
-
-def _is_text_or_number(value: Any) -> bool:
-    return isinstance(value, str | int | float) and not isinstance(value, bool)
 
 
 def is_replaceable(spot: Spot) -> bool:

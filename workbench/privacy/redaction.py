@@ -9,7 +9,7 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -19,11 +19,11 @@ from workbench.events import Row
 from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN, FORGOTTEN_JSON
-from workbench.json_values.paths import ABSENT, Path, show_path
-from workbench.privacy.marks import MARK, Field
-from workbench.privacy.walk import UNDECLARED, marks_of
+from workbench.json_values.paths import ABSENT, Path, show_path, walk
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.projections.programs import ProgramOutput
+from workbench.schemas.fields import Field, Spot
 
 HIDDEN, PERSONAL = "(hidden)", "(personal)"
 _WORD = re.compile(r"[^\W_]+")
@@ -48,7 +48,7 @@ class Redactor:
 
     def knowing(self, rows: Iterable[Row], complete: bool = True) -> "Redactor":
         """A redactor for what was made from these events; `complete` if it was made from no others."""
-        _ = self.safe_texts, self._any_personal, self._any_personal_number  # so that all copies share them
+        _ = self.safe_texts, self._any_personal_number  # so that all copies share them
         known = copy(self)
         known._personal, known._other, known._numbers, known._complete = set(), set(), set(), complete
         for row in rows:
@@ -59,44 +59,33 @@ class Redactor:
         return known
 
     def _learn(self, row: Row) -> None:
-        places = [
-            (field.personal, value)
-            for root in self._fields(row)
-            for _, field, value in root.places(codec.decode(row.data))
-        ]
         metadata = codec.decode(row.metadata) if row.metadata else None
-        places += [
-            (False, metadata),
-            *((True, _at(metadata, path)) for path in self._marks.settings.metadata),
-        ]
-        for personal, value in places:
-            keys = [key for key in _keys_in(value) if key not in self.safe_texts] if personal else []
-            for scalar in [*_scalars(value), *keys]:
+        for spot in (*self._field(row).walk(codec.decode(row.data)), *self._marks.metadata.walk(metadata)):
+            if isinstance(spot.value, dict):
+                scalars = [key for key in spot.value if spot.personal and key not in self.safe_texts]
+            else:
+                scalars = [] if isinstance(spot.value, list | bool | None) else [spot.value]
+            for scalar in scalars:
                 text = str(scalar).casefold()
-                known = self._personal if personal else self._other if isinstance(scalar, str) else self._numbers
+                known = self._personal if spot.personal else self._other if isinstance(scalar, str) else self._numbers
                 known.update([text, *_WORD.findall(text)])
 
-    def _fields(self, row: Row) -> list[Field]:
-        """The row's own schema, or all of its type's where that cannot be told."""
-        kinds = self._marks.kinds(row) or self.project.catalog.versions(row.type)
-        return [self._marks.of(kind) for kind in kinds] or [UNDECLARED]
+    def _field(self, row: Row) -> Field:
+        """Return the row's own schema, or all of its type's where that cannot be told."""
+        return self._marks.of(*(self._marks.kinds(row) or self.project.catalog.versions(row.type)))
 
     def payload(self, row: Row) -> Any:
-        """A payload, with each marked field hidden whatever it holds."""
-        try:
-            return self._marked(codec.decode(row.data), self._fields(row))
-        except (ValueError, RecursionError):
+        """Return a row's payload, with each marked field hidden whatever it holds."""
+        if codec.why_unreadable(row.data):
             return HIDDEN
+        return self._field(row).rewrite(codec.decode(row.data), self._shown)
 
-    def _marked(self, value: Any, fields: list[Field]) -> Any:
-        if any(field.personal for field in fields):
+    def _shown(self, spot: Spot) -> Any:
+        if spot.personal:
             return PERSONAL
-        if isinstance(value, list):
-            return [self._marked(item, [it.child(index) for it in fields]) for index, item in enumerate(value)]
-        if isinstance(value, dict):
-            items = [self._marked(item, [it.child(key) for it in fields]) for key, item in value.items()]
-            return dict(zip(self._keys(value), items, strict=True))
-        return self.value(value)
+        if isinstance(spot.value, dict):
+            return dict(zip(self._keys(spot.value), spot.value.values(), strict=True))
+        return spot.value if isinstance(spot.value, list) else self.value(spot.value)
 
     def value(self, value: Any) -> Any:
         """Any JSON value that was made from the known events, such as a state."""
@@ -122,7 +111,7 @@ class Redactor:
         words = _WORD.findall(text)
         if text not in self._other and (self._personal.intersection(words) or any(text in it for it in self._personal)):
             return PERSONAL
-        traced = self._complete or not self._any_personal or self._other.union(self._numbers).issuperset(words)
+        traced = self._complete or not self._marks.any_personal or self._other.union(self._numbers).issuperset(words)
         return value if traced else HIDDEN
 
     def pair(self, left: Any, right: Any) -> tuple[Any, Any]:
@@ -154,7 +143,7 @@ class Redactor:
 
     def text(self, message: str, files: Iterable[str] = ()) -> str:
         """A message in which only words are left that are safe, such as those of the files it was raised in."""
-        if self.show_values and not self._any_personal:
+        if self.show_values and not self._marks.any_personal:
             return message[:2000]
         in_code = set(_WORD.findall(" ".join("".join(linecache.getlines(file)) for file in files).casefold()))
         declared = set(_WORD.findall(" ".join([_ERROR_WORDS, *self.safe_texts]).casefold()))
@@ -164,30 +153,24 @@ class Redactor:
         return re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown)
 
     @cached_property
-    def _any_personal(self) -> bool:
-        return self._marks.any_personal
+    def _declared(self) -> list[tuple[Field, bool]]:
+        """Every field of every schema, and whether it is personal."""
+        fields = [it for kind in self.project.catalog for it in self._marks.of(kind).declared()]
+        return [(field, field.personal or inside) for _, field, inside in fields]
 
     @cached_property
     def _any_personal_number(self) -> bool:
-        fields = [it for kind in self.project.catalog for it in self._marks.of(kind).declared()]
-        types = [it.get("type") for _, field, inside in fields if field.personal or inside for it in field.schemas]
+        types = [it.get("type") for field, personal in self._declared if personal for it in field.schemas]
         return any(name in str(types) for name in ("integer", "number"))
-
-    def _documents(self) -> list[Any]:
-        """Each schema, and each file that they refer to."""
-        import jsonschema_rs
-
-        return [
-            jsonschema_rs.bundle(it.document, retriever=it.retrieve, base_uri=it.uri)
-            for it in self.project.catalog.values()
-            if isinstance(it.document, dict)
-        ]
 
     @cached_property
     def safe_texts(self) -> set[str]:
-        """Declared names, enum members, and the names and literals of the project's own modules."""
-        texts = {kind.type for kind in self.project.catalog}
-        texts.update(text for document in self._documents() for text in _declared(document))
+        """The texts in the schemas and in the project's own modules, without the members of personal fields."""
+        texts, personal_members = {kind.type for kind in self.project.catalog}, set[str]()
+        for field, personal in self._declared:
+            texts.update(field.names, *(it.get("required", ()) for it in field.schemas))
+            members = [it for _, it in walk([field.members, field.keys.members]) if isinstance(it, str)]
+            (personal_members if personal else texts).update(members)
         root = str(self.project.config.root)
         places = [it.place.file for it in self.project.chain.steps] + [it.place.file for it in self.project.projections]
         loaded = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]
@@ -195,38 +178,4 @@ class Redactor:
             for node in ast.walk(ast.parse("".join(linecache.getlines(file)) if file.endswith(".py") else "")):
                 names = [getattr(node, name, None) for name in ("value", "attr", "arg", "id")]
                 texts.update(name for name in names if isinstance(name, str))
-        return texts
-
-
-def _declared(node: Any) -> Iterator[str]:
-    if isinstance(node, dict):
-        for keyword, value in node.items():
-            if keyword in ("enum", "const", "required") and node.get(MARK, False) is False:
-                yield from (text for text in _scalars(value) if isinstance(text, str))
-            if keyword == "properties" and isinstance(value, dict):
-                yield from value
-            yield from _declared(value)
-    elif isinstance(node, list):
-        for item in node:
-            yield from _declared(item)
-
-
-def _scalars(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _scalars(item)
-    elif value is not None and not isinstance(value, bool):
-        yield value
-
-
-def _keys_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _keys_in(item)
-
-
-def _at(value: Any, path: str) -> Any:
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+        return texts - personal_members

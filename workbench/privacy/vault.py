@@ -12,8 +12,9 @@ from workbench.json_values import codec
 from workbench.privacy.ciphertext import PREFIX, is_ciphertext
 from workbench.privacy.keyring import MISPLACED_CIPHERTEXT, Keyring
 from workbench.privacy.keys import KeyStore, NewKeys
-from workbench.privacy.walk import UNDECLARED, marks_of, spots
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
+from workbench.schemas.fields import UNDECLARED
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.run import Run, Stream
 
@@ -34,7 +35,7 @@ class Vault:
         if not self._project.catalog.versions(event.type):
             raise WorkbenchError(f"{event.type} has no schema, so nothing says which of its fields to encrypt.")
         Stream(Run(self._project.chain)).admit(row)  # under another version's marks, values would stay in the clear
-        if any(is_ciphertext(spot.value) for spot in spots(UNDECLARED, [event.data, event.metadata])):
+        if any(is_ciphertext(spot.value) for spot in UNDECLARED.walk([event.data, event.metadata])):
             raise Fault(MISPLACED_CIPHERTEXT, f"A {row.kind} is already encrypted, or has text that begins {PREFIX}")
         with bypass():
             new_keys = NewKeys()

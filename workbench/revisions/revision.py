@@ -13,7 +13,7 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError, rev_id
 
-from workbench.checks.lock import pins
+from workbench.checks.lock.released import pins
 from workbench.errors import WorkbenchError
 from workbench.findings import counted
 from workbench.project import Project

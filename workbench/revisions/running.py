@@ -12,7 +12,7 @@ from alembic.util import CommandError
 from sqlalchemy import Connection
 
 from workbench import reports
-from workbench.checks.lock import pins
+from workbench.checks.lock.released import pins
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import family_of

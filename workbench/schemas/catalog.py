@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
 from workbench.json_values.paths import show_path
-from workbench.schemas.documents import parse
+from workbench.schemas.documents import parse, read_text
 from workbench.schemas.schema import Retrieve, Schema, draft_of, nothing_to_retrieve
 
 INVALID_SCHEMA = Code(
@@ -62,7 +62,7 @@ def load_catalog(folder: Path) -> Catalog:
     files = list(_files(folder))
     for file in (it for it in files if it.suffix.lower() in _SUFFIXES or _VERSION_FILE.fullmatch(it.name)):
         try:
-            documents[file] = read_document(file)
+            documents[file] = _read_document(file)
         except Fault as fault:
             faults.append(fault)
             documents[file] = {}
@@ -120,7 +120,7 @@ def _kind_of(file: Path, folder: Path) -> Kind | None:
     return Kind(unquote(".".join(names)), version[1]) if version and names else None
 
 
-def read_document(file: Path) -> Any:
+def _read_document(file: Path) -> Any:
     try:
         document = parse(file)
     except (OSError, ValueError, SyntaxError, RecursionError) as error:
@@ -157,7 +157,7 @@ def _explain(error: ValueError, file: Path) -> Fault:
 
 def place_in(file: Path, path: Iterable[str | int]) -> Place:
     """The line of a key in a schema file, found by looking for each name of its path in turn."""
-    text, offset = file.read_text(errors="replace"), 0
+    text, offset = read_text(file, errors="replace"), 0
     for name in path:
         if isinstance(name, str) and (found := re.compile(rf"(?<!\w){re.escape(name)}(?!\w)").search(text, offset)):
             offset = found.start()

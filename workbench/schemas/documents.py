@@ -16,9 +16,14 @@ _SCALARS = {
 }
 
 
+def read_text(file: Path, errors: str = "strict") -> str:
+    """Read a schema file, which may be in UTF-8, UTF-16 or UTF-32."""
+    return file.read_text(json.detect_encoding(file.read_bytes()), errors)
+
+
 def parse(file: Path) -> Any:
     """Raises ValueError or SyntaxError, with a `lineno` where that is known."""
-    content = file.read_bytes()
+    content = read_text(file)
     if file.suffix.lower() not in (".yaml", ".yml"):
         return json.loads(content, object_pairs_hook=_object)
     import yaml

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
+from types import NoneType
 from typing import Any
 
-from workbench.json_values import codec
+from workbench.json_values.codec import Number
 
 # A type's name, or (OBJECT, pairs of key and skeleton), (ARRAY, skeletons) or (TAGGED, pairs like an object's).
 Skeleton = str | tuple[str, frozenset[Any]]
@@ -13,7 +14,7 @@ OBJECT, ARRAY, TAGGED = "object", "array", "tagged"
 ANY_KEY = "*"
 MAX_FIELDS = 250  # an object with more is a map
 
-_SCALARS = {str: "string", int: "integer", codec.Number: "number", bool: "boolean", type(None): "null"}
+_SCALARS = {str: "string", int: "integer", float: "number", Number: "number", bool: "boolean", NoneType: "null"}
 _CLOCK = r"^[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?$"
 # Text that a transcoding has to parse. Without these, generated inputs could not be decoded.
 _FORMS: dict[str, dict[str, str]] = {
@@ -69,12 +70,12 @@ class Outline:
         self.items: Outline | None = None
         self.is_map = False
 
-    def add(self, shape: Skeleton, count: int = 1) -> None:
+    def add(self, structure: Skeleton, count: int = 1) -> None:
         self.seen += count
-        if isinstance(shape, str):
-            self.scalars.add(shape)
+        if isinstance(structure, str):
+            self.scalars.add(structure)
             return
-        container, parts = shape
+        container, parts = structure
         if container == ARRAY:
             self.items = self.items or Outline()
             for item in parts:
@@ -143,9 +144,9 @@ class Outline:
         containers = {OBJECT: self.objects, ARRAY: self.items, TAGGED: self.tags}
         return frozenset([*map(_family, self.scalars - {"null"}), *(it for it in containers if containers[it])])
 
-    def paths(self, shape: Skeleton | None, path: str = "") -> Iterator[str]:
+    def paths(self, structure: Skeleton | None, path: str = "") -> Iterator[str]:
         """What tells one payload's shape from another's. A null, an empty list and a map's contents do not."""
-        if shape is None or shape == "null":  # stands for what every other payload has here
+        if structure is None or structure == "null":  # stands for what every other payload has here
             for key, field in self.fields.items():
                 if key != ANY_KEY and field.seen == self.objects:
                     yield from field.paths(None, f"{path}.{key}")
@@ -153,7 +154,7 @@ class Outline:
                 yield from self.items.paths(None, f"{path}[]")
             yield path
             return
-        container, parts = (_family(shape), frozenset()) if isinstance(shape, str) else shape
+        container, parts = (_family(structure), frozenset()) if isinstance(structure, str) else structure
         yield path
         if len(self.types) > 1:
             yield f"{path} ({container})"

@@ -11,8 +11,8 @@ from workbench.checks.generation.numbers import random_numbers
 from workbench.checks.generation.samples import distinct, extremes, map_keys, samples
 from workbench.checks.generation.text import random_text
 from workbench.checks.shapes import Form, Shape, shape_of
-from workbench.checks.spots import ABSENT, put, spots
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, put
 from workbench.schemas.schema import Schema
 
 
@@ -41,16 +41,16 @@ def variants(
     shape, done, count = shape_of(schema), set(), 0
     for again in (False, True):
         for index, payload in enumerate(payloads):
-            for spot in spots(shape, payload):
+            for spot in shape.walk(payload):
                 if again and count >= at_least:
                     return
-                if not spot.path or (spot.field in done and not again):
+                if not spot.path or (spot.field_path in done and not again):
                     continue
-                done.add(spot.field)
-                values = [each for each in samples(spot.shape) if not each or not isinstance(each, dict | list)]
-                values += samples(spot.shape)[:1] if spot.value is ABSENT else [ABSENT]
-                for value in values if again else (*values, *hints, *extremes(spot.shape)):
-                    if value is ABSENT or spot.shape.accepts(value):
+                done.add(spot.field_path)
+                values = [each for each in samples(spot.field) if not each or not isinstance(each, dict | list)]
+                values += samples(spot.field)[:1] if spot.value is ABSENT else [ABSENT]
+                for value in values if again else (*values, *hints, *extremes(spot.field)):
+                    if value is ABSENT or spot.field.accepts(value):
                         count += 1
                         if is_valid(schema, changed := put(payload, spot.path, value)):
                             yield index, changed

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from workbench.checks.compatibility import compatibility
-from workbench.checks.draft import Draft, literal
+from workbench.checks.draft import Draft, literal, not_implemented
 from workbench.checks.shapes import shape_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
@@ -16,6 +16,7 @@ from workbench.findings import Place, refuse
 from workbench.modules import importing
 from workbench.project import Project
 from workbench.report import Report
+from workbench.schemas.documents import read_text
 from workbench.upcasting.chain import MISSING_STEP
 
 _FIRST_SCHEMA = """\
@@ -65,15 +66,10 @@ def _next_version(project: Project, old: Kind) -> Report:
     version = str(int(major) + 1) + "".join(part if part in ".-" else "0" for part in rest)
     kind, source = Kind(old.type, version), Path(place.file)
     name = re.sub(r"\d+(?:[.-]\d+)*", version, source.name, count=1)
-    text = source.read_text(encoding="utf-8-sig")
-    question = f"edit {name}, then convert the payload here"
+    text = _with_own_version(read_text(source), project.catalog[old].document, str(old.version), version)
+    todo = not_implemented(f"edit {name}, then convert the payload here")
     step_file = _step_file(project, kind)
-    files = [
-        _create(
-            source.with_name(name), _with_own_version(text, project.catalog[old].document, str(old.version), version)
-        ),
-        _create(step_file, _upcast(old, kind, [f"raise NotImplementedError({literal('TODO: ' + question)})"], [])),
-    ]
+    files = [_create(source.with_name(name), text), _create(step_file, _upcast(old, kind, [todo], []))]
     notes = [
         f"Edit {files[0]}, then write the step. `wb check-upcasters` fails until its TODO is gone.",
         f"To have the step drafted from your edit, delete {files[1]} and run this command again.",

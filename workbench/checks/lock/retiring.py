@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from workbench.checks.lockfile import NAME, Lock
-from workbench.checks.released import context_now, released_schema
+from workbench.checks.lock.file import NAME, Lock
+from workbench.checks.lock.released import context_now, released_schema
 from workbench.checks.stored import stored_kinds
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind

@@ -22,7 +22,7 @@ class LockedSchema(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     retired: bool = False
 
 
-class Recording(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+class LockedCase(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     given: list[Any]
     gives: list[tuple[str, Any]]
     recorded_at: str
@@ -36,7 +36,7 @@ class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     sources: list[str]
     targets: list[str]
     retired: bool = False
-    cases: list[Recording] = []
+    cases: list[LockedCase] = []
 
     def is_of(self, step: Step) -> bool:
         sources, targets = tuple(map(Kind.parse, self.sources)), set(map(Kind.parse, self.targets))
@@ -61,10 +61,10 @@ class Lock(msgspec.Struct, forbid_unknown_fields=True):
         return self.steps.get(step.name) or next((each for each in self.steps.values() if each.is_of(step)), None)
 
 
-def read_lock(root: Path) -> Lock | None:
+def read_lock(root: Path) -> Lock:
     file = root / NAME
     if not file.exists():
-        return None
+        return Lock(FORMAT, {}, {})
     try:
         document = codec.decode(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
         if isinstance(document, dict) and document.get("format", FORMAT) != FORMAT:

@@ -1,4 +1,4 @@
-"""A step on trial: its inputs, what it made of them, and a small example for each way in which it failed."""
+"""A step on check: its inputs, what it made of them, and a small example for each way in which it failed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -12,7 +12,7 @@ from workbench.checks.generation.hints import hints
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, variants
 from workbench.checks.runner import TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
-from workbench.findings import Fault
+from workbench.findings import Fault, Findings
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.paths import show_path
@@ -36,17 +36,17 @@ class Failure(NamedTuple):
     example: dict[str, Any]
 
 
-Judge = Callable[[Case, Outcome], Iterable[Fault]]
+FindFaults = Callable[[Case, Outcome], Iterable[Fault]]
 
 
-class Trial:
+class StepCheck:
     """Of the first of `steps`. Any others take its output on towards the current version."""
 
     def __init__(
-        self, project: Project, scene: GuardContext, steps: Sequence[Step], effort: Effort = USUAL_EFFORT
+        self, project: Project, guard: GuardContext, steps: Sequence[Step], effort: Effort = USUAL_EFFORT
     ) -> None:
         self.project, self.steps, self.step, self.effort = project, steps, steps[0], effort
-        self.runner = Runner(project, scene, steps)
+        self.runner = Runner(project, guard, steps)
         self.run = self.runner.run
         self.schemas: dict[Slot, Schema] = dict(enumerate(project.catalog[kind] for kind in self.step.sources))
         for type in dict.fromkeys(type for step in steps for type in step.needs):
@@ -92,7 +92,7 @@ class Trial:
         return self.chosen + others[:: len(others) // count + 1]
 
     def results_for(self, cases: Iterable[Case]) -> list[tuple[Case, Outcome]]:
-        """Of another trial's inputs, with the context that later steps need."""
+        """Of another check's inputs, with the context that later steps need."""
         return self._admitted(self.with_context(case, turn) for turn, case in enumerate(cases))
 
     def is_valid(self, case: Case) -> bool:
@@ -117,17 +117,19 @@ class Trial:
         typical = {type: found[turn % len(found)] for type, found in needed.items() if found}
         return replace(case, earlier=typical | case.earlier)
 
-    def failures(self, judge: Judge, results: Iterable[tuple[Case, Outcome]] | None = None) -> Iterator[Failure]:
-        """For each distinct fault that `judge` finds, the smallest input that still has it."""
+    def failures(
+        self, find_faults: FindFaults, results: Iterable[tuple[Case, Outcome]] | None = None
+    ) -> Iterator[Failure]:
+        """For each distinct fault that `find_faults` finds, the smallest input that still has it."""
         first: dict[object, tuple[Fault, Case, Outcome]] = {}
         for case, outcome in self.results if results is None else results:
-            for fault in judge(case, outcome):
+            for fault in find_faults(case, outcome):
                 first.setdefault(cause_of(fault), (fault, case, outcome))
         for fault, case, outcome in first.values():
-            yield self._shrunk(judge, fault, case, outcome)
+            yield self._shrunk(find_faults, fault, case, outcome)
 
     def failure(self, fault: Fault, case: Case, outcome: Outcome, **more: Any) -> Failure:
-        given = showable(case.given if self.step.action == "merge" else case.given[0])
+        given = self.runner.input(case)
         error = fault.__cause__
         example = {
             "input": given,
@@ -146,7 +148,7 @@ class Trial:
             example["paste"] = f"examples=[Example({given!r}, gives=...{earlier})]"
         return Failure(fault, example)
 
-    def _shrunk(self, judge: Judge, fault: Fault, case: Case, outcome: Outcome) -> Failure:
+    def _shrunk(self, find_faults: FindFaults, fault: Fault, case: Case, outcome: Outcome) -> Failure:
         smallest = fault, case, outcome
 
         def still_fails(payloads: list[Any]) -> bool:
@@ -156,12 +158,12 @@ class Trial:
             smaller = replace(case, given=payloads[0], earlier=payloads[1])
             if not self.is_valid(smaller) or (result := self.run(smaller)).excluded:
                 return False
-            same = next((each for each in judge(smaller, result) if cause_of(each) == cause_of(fault)), None)
+            same = next((each for each in find_faults(smaller, result) if cause_of(each) == cause_of(fault)), None)
             smallest = (same, smaller, result) if same else smallest
             return same is not None
 
         usual_time = replace(case, recorded_at=TIMES[0])
-        if any(cause_of(each) == cause_of(fault) for each in judge(usual_time, self.run(usual_time))):
+        if any(cause_of(each) == cause_of(fault) for each in find_faults(usual_time, self.run(usual_time))):
             case = usual_time
             smallest = fault, case, self.run(case)
         shrink([case.given, case.earlier], still_fails)
@@ -199,3 +201,10 @@ class Trial:
 
 def cause_of(fault: Fault) -> object:
     return fault.code, fault.message, fault.place
+
+
+def findings_of(failures: Iterable[Failure]) -> Findings:
+    findings = Findings()
+    for fault, example in failures:
+        findings.add(fault.code, fault.message, fault.place, **example)
+    return findings

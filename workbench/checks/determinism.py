@@ -13,7 +13,7 @@ from workbench.project import Project, load_guarded
 from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:  # a worker has no use for Hypothesis, which is slow to import
-    from workbench.checks.trial import Failure, Trial
+    from workbench.checks.step_check import Failure, StepCheck
 
 NOT_REPEATABLE = Code(
     "not-repeatable",
@@ -34,7 +34,7 @@ SURROUNDINGS = (
     Surroundings("1", "EAST-13:45", datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
     Surroundings("2", "WEST11", datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
 )
-Task = tuple[Surroundings, list[tuple[str, list[Case], list[bytes]]]]  # each step's name, cases and fingerprints
+_Request = tuple[Surroundings, list[tuple[str, list[Case], list[bytes]]]]  # each step's name, cases and fingerprints
 
 
 @contextmanager
@@ -45,32 +45,32 @@ def other_processes(project: Project) -> Iterator[list[Workers]]:
         yield [stack.enter_context(Workers(project, 1, environment)) for environment in environments]
 
 
-def differences(processes: list[Workers], trials: list["Trial"]) -> Iterator[tuple["Trial", "Failure"]]:
+def differences(processes: list[Workers], checks: list["StepCheck"]) -> Iterator[tuple["StepCheck", "Failure"]]:
     steps = [
-        (trial.step.name, [case for case, _ in trial.results], [outcome.fingerprint for _, outcome in trial.results])
-        for trial in trials
+        (check.step.name, [case for case, _ in check.results], [outcome.fingerprint for _, outcome in check.results])
+        for check in checks
     ]
     futures = [workers.submit(_differing, (each, steps)) for workers, each in zip(processes, SURROUNDINGS, strict=True)]
     found = {name: smallest for future in futures for name, smallest in future.result().items()}
-    for trial in trials:
-        if trial.step.name in found:
-            index, output = found[trial.step.name]
-            message = f"{trial.step.name} gives another output under another hash seed, time zone, clock or order."
-            fault = Fault(NOT_REPEATABLE, message, trial.step.place)
-            yield trial, trial.failure(fault, *trial.results[index], other_output=output)
+    for check in checks:
+        if check.step.name in found:
+            index, output = found[check.step.name]
+            message = f"{check.step.name} gives another output under another hash seed, time zone, clock or order."
+            fault = Fault(NOT_REPEATABLE, message, check.step.place)
+            yield check, check.failure(fault, *check.results[index], other_output=output)
 
 
-def _differing(project: Project, task: Task) -> dict[str, tuple[int, Any]]:
+def _differing(project: Project, request: _Request) -> dict[str, tuple[int, Any]]:
     """For each step that differs here, the index of the smallest such case, and its output."""
-    surroundings, steps = task
+    surroundings, steps = request
     # The guard reports a step that reads the clock, but not a module that did so when it was imported.
     with import_time_machine().travel(surroundings.now.timestamp()):
         project = load_guarded(project.config)
     by_name, found = {step.name: step for step in project.chain.steps}, {}
     order = slice(None, None, -1 if surroundings.backwards else 1)
-    with project.guarded() as scene:
+    with project.guarded() as guard:
         for name, cases, fingerprints in steps[order]:
-            runner = Runner(project, scene, [by_name[name]])
+            runner = Runner(project, guard, [by_name[name]])
             outcomes = ((index, runner.run(cases[index])) for index in range(len(cases))[order])
             if differing := [each for each in outcomes if each[1].fingerprint != fingerprints[each[0]]]:
                 index, outcome = min(differing, key=lambda each: len(codec.encode(cases[each[0]])))

@@ -17,16 +17,16 @@ STEP_TOO_SLOW = Code(
 )
 
 
-class OutOfPatience(BaseException):
+class TimeLimitExceeded(BaseException):
     """Not an `Exception`, so that a step's own `except` lets it pass."""
 
 
 def _give_up(*_: object) -> NoReturn:
-    raise OutOfPatience
+    raise TimeLimitExceeded
 
 
 @contextmanager
-def patience() -> Iterator[None]:
+def time_limit() -> Iterator[None]:
     if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -6,14 +6,14 @@ from typing import Any
 import jsonschema_rs
 
 from workbench.checks.inline import inline
-from workbench.checks.keywords import subschemas
 from workbench.json_values import codec
+from workbench.schemas.keywords import subschemas
 from workbench.schemas.schema import Schema
 
 _UNORDERED = ("required", "enum", "type", "allOf", "anyOf", "oneOf")
 
 
-def meaning(schema: Schema) -> Any:
+def normalize(schema: Schema) -> Any:
     """Without annotations or `$ref`, and with all that has no order sorted."""
     document = json.loads(json.dumps(inline(schema), sort_keys=True))
     for _, node in reversed(list(subschemas(document))):
@@ -23,8 +23,8 @@ def meaning(schema: Schema) -> Any:
     return document
 
 
-def has_meaning(schema: Schema, recorded: Any) -> bool:
-    now, then = meaning(schema), json.loads(codec.encode(recorded))
+def accepts_the_same(schema: Schema, recorded: Any) -> bool:
+    now, then = normalize(schema), json.loads(codec.encode(recorded))
     if json.dumps(now, sort_keys=True) == json.dumps(then, sort_keys=True):
         return True
     try:  # said in other words, such as `const` for an `enum` of one

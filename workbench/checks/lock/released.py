@@ -1,18 +1,17 @@
 """Holding a project to its lock: released schemas keep their meaning, and released steps their behaviour."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from workbench.checks.compatibility import compatibility
-from workbench.checks.lockfile import NAME, Lock, Recording
-from workbench.checks.meaning import has_meaning
+from workbench.checks.lock.file import NAME, Lock, LockedCase, read_lock
+from workbench.checks.lock.normalize import accepts_the_same
 from workbench.checks.runner import Case, Runner, showable
-from workbench.checks.trial import Failure, Trial
+from workbench.checks.step_check import Failure, StepCheck, findings_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Code, Fault, Place
+from workbench.findings import Code, Fault, Place, Refusal, refuse
 from workbench.guard.context import GuardContext
-from workbench.json_values import codec
 from workbench.project import Project
 from workbench.schemas.catalog import place_in
 from workbench.schemas.schema import Schema
@@ -32,6 +31,36 @@ DELETED_RELEASE = Code(
     "A released schema or step is gone, though stored events may need it.",
     "Restore it. Once no such event is stored, `wb lock --retire KIND` lets it go.",
 )
+NOT_LOCKED = Code(
+    "not-locked",
+    f"An Alembic revision is pinned to the locked behaviour of its steps, and a step is not in {NAME}.",
+    "Run `wb lock`, and commit the file.",
+)
+
+
+def pins(project: Project, names: Collection[str] | None = None) -> dict[str, str]:
+    """The digest of each step's recorded inputs and outputs, by its name. Retired steps are included.
+
+    Raises `Refusal` unless every step, or each of those named, is in the lock and the project meets it.
+    """
+    refuse(project.chain.faults())
+    if not (project.config.root / NAME).exists():
+        refuse([Fault(NOT_LOCKED, f"There is no {NAME} in {project.config.root}.")])
+    locked = read_lock(project.config.root)
+    digests = {name: step.digest for name, step in locked.steps.items() if step.retired}
+    failures = list(changed_or_deleted(project, locked))
+    with project.guarded() as guard:
+        for step in project.chain.steps:
+            if names is not None and step.name not in names:
+                continue
+            if found := locked.find(step):
+                digests[step.name] = found.digest
+                failures += behaves_as_released(StepCheck(project, guard, [step]), locked)
+            else:
+                failures.append(Failure(Fault(NOT_LOCKED, f"{step.name} is not in {NAME}.", step.place), {}))
+    if failures:
+        raise Refusal(findings_of(failures))
+    return digests
 
 
 def changed_or_deleted(project: Project, lock: Lock) -> Iterator[Failure]:
@@ -42,7 +71,7 @@ def changed_or_deleted(project: Project, lock: Lock) -> Iterator[Failure]:
         if schema is None:
             if not locked.retired:
                 yield Failure(Fault(DELETED_RELEASE, f"The schema of {name} is gone.", _line_of(project, name)), {})
-        elif not (schema.place and schema.place.file in broken) and not has_meaning(schema, locked.meaning):
+        elif not (schema.place and schema.place.file in broken) and not accepts_the_same(schema, locked.meaning):
             fault = Fault(CHANGED_SCHEMA, f"{name} was released with another meaning.", schema.place)
             yield Failure(fault, _difference(schema, locked.meaning))
     for name, step in lock.steps.items():
@@ -51,37 +80,34 @@ def changed_or_deleted(project: Project, lock: Lock) -> Iterator[Failure]:
             yield Failure(Fault(DELETED_RELEASE, f"The step {name} is gone.", _line_of(project, name)), {})
 
 
-def behaves_as_released(trial: Trial, lock: Lock) -> Iterator[Failure]:
-    locked = lock.find(trial.step)
-    for recording in locked.cases if locked else ():
-        earlier = context_now(trial.project, trial.runner.scene, recording)
-        case = Case(recording.given, earlier, recording.recorded_at, recording.metadata, recording.stream_id)
-        outcome = trial.run(case)
+def behaves_as_released(check: StepCheck, lock: Lock) -> Iterator[Failure]:
+    locked = lock.find(check.step)
+    for saved in locked.cases if locked else ():
+        earlier = context_now(check.project, check.runner.guard, saved)
+        case = Case(saved.given, earlier, saved.recorded_at, saved.metadata, saved.stream_id)
+        outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
-            outcome = trial.run(case := trial.with_context(case))
-        if outcome.faults or _stored(outcome.parts) != _stored([(Kind.parse(k), it) for k, it in recording.gives]):
-            fault = Fault(CHANGED_STEP, f"{trial.step.name} no longer does what was released.", trial.step.place)
-            gave = recording.gives if trial.step.action == "split" or not recording.gives else recording.gives[0][1]
+            outcome = check.run(case := check.with_context(case))
+        if outcome.faults or not outcome.gives(saved.gives):
+            fault = Fault(CHANGED_STEP, f"{check.step.name} no longer does what was released.", check.step.place)
+            parts = saved.gives
+            gave = parts if check.step.action == "split" or not parts else parts[0][1]
             problem = {"error": outcome.faults[0].message} if outcome.faults else {}
-            yield trial.failure(fault, case, outcome, expected=showable(gave), **problem)
+            yield check.failure(fault, case, outcome, expected=showable(gave), **problem)
             return
 
 
-def context_now(project: Project, scene: GuardContext, recording: Recording) -> dict[str, Any]:
+def context_now(project: Project, guard: GuardContext, saved: LockedCase) -> dict[str, Any]:
     """The recorded earlier events at today's versions, by type, as the step would meet them."""
-    recorded = recording.earlier if recording.earlier_upcast is None else recording.earlier_upcast
+    recorded = saved.earlier if saved.earlier_upcast is None else saved.earlier_upcast
     payloads = {Kind.parse(name): payload for name, payload in recorded.items()}
     found = {kind.type: payload for kind, payload in payloads.items() if project.chain.current(kind.type) == kind}
     for kind, payload in payloads.items():
         steps = project.chain.steps_from(kind)
         if steps and steps[0].action != "merge":
-            case = Trial(project, scene, steps).with_context(Case([payload], dict(found), recording.recorded_at))
-            found |= {part.type: it for part, it in Runner(project, scene, steps).run(case).parts}
+            case = StepCheck(project, guard, steps).with_context(Case([payload], dict(found), saved.recorded_at))
+            found |= {part.type: it for part, it in Runner(project, guard, steps).run(case).parts}
     return found
-
-
-def _stored(parts: list[tuple[Kind, Any]]) -> list[tuple[Kind, bytes]]:
-    return [(kind, codec.canonical(codec.encode(payload))) for kind, payload in parts]
 
 
 def released_schema(recorded: Any) -> Schema:

@@ -1,0 +1,1 @@
+"""The lock file, which records released schemas and what released steps do."""

@@ -1,0 +1,68 @@
+"""`wb check-upcasters`: check a project's structure and steps, and compare its new versions with the old ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.checks.check import check_steps, check_structure, runnable_steps
+from workbench.checks.compatibility import compatibility
+from workbench.checks.lock.file import NAME, Lock, read_lock
+from workbench.checks.step_check import USUAL_EFFORT, Effort, findings_of
+from workbench.checks.structure import ignored_keywords
+from workbench.findings import counted
+from workbench.json_values import codec
+from workbench.project import Project
+from workbench.report import Report, Section, Table
+
+
+def check_upcasters(project: Project, effort: Effort = USUAL_EFFORT) -> Report:
+    """Run every check that needs no store."""
+    lock = read_lock(project.config.root)
+    results = check_steps(project, runnable_steps(project), effort, lock)
+    schemas, steps = len(project.catalog), len(results.failures)
+    inputs = sum(len(check.results) for check in results.checks)
+    checked = Section(
+        counts={"schemas": schemas, "steps": steps, "paths": results.paths, "inputs": inputs},
+        findings=findings_of(check_structure(project, lock) + results.all_failures),
+        notes=[*ignored_keywords(project), *results.notes, *_unlocked(project, lock)],
+    )
+    summary = f"Checked {counted(schemas, 'schema')}, and {counted(steps, 'step')} on {counted(inputs, 'input')}."
+    if steps < len(project.chain.steps):
+        summary = "No step was run: the schemas or the chain are broken."
+    if checked.findings:
+        summary = f"{counted(len(checked.findings), 'finding')}. {summary}"
+    return Report.of("check-upcasters", summary, checked, _compatibility(project, lock))
+
+
+def _compatibility(project: Project, lock: Lock) -> Section:
+    if project.catalog.faults or not (pairs := list(_compared_versions(project, lock))):
+        return Section()
+    rows = [list({**pair, "proof": _as_text(pair["proof"])}.values()) for pair in pairs]
+    table = Table("Are old events valid under a new version, without upcasting?", list(pairs[0]), rows)
+    return Section(tables=[table], details={"compatibility": pairs})
+
+
+def _compared_versions(project: Project, lock: Lock) -> Iterator[dict[str, Any]]:
+    """Compare each unreleased version with all before it. Without a lock, only a type's last counts as unreleased."""
+    catalog, released = project.catalog, lock.kinds()
+    for new in catalog:
+        versions = catalog.versions(new.type)
+        if new in released if released else new != versions[-1]:
+            continue
+        for old in versions[: versions.index(new)]:
+            verdict = compatibility(catalog[old], catalog[new])
+            stray = f" (in a field that {old} allows but does not declare)" if verdict.needs_undeclared_field else ""
+            names = {"new": str(new), "old": str(old)}
+            yield names | {"verdict": verdict.answer, "reason": verdict.reason + stray, "proof": verdict.proof}
+
+
+def _as_text(payload: Any) -> str:
+    text = "" if payload is None else codec.encode(payload).decode()
+    return text if len(text) <= 200 else f"{text[:200]}... (all of it is in --format json)"
+
+
+def _unlocked(project: Project, lock: Lock) -> Iterator[str]:
+    schemas = len(project.catalog.keys() - lock.kinds().keys())
+    steps = sum(not lock.find(step) for step in project.chain.steps)
+    if schemas or steps:
+        unlocked = f"{counted(schemas, 'schema')} and {counted(steps, 'step')}"
+        yield f"Not in {NAME} yet: {unlocked}. Run `wb lock` when you release."

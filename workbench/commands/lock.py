@@ -1,0 +1,39 @@
+"""`wb lock`: record what is released. An entry is only ever added or marked as retired, never rewritten."""
+
+from collections.abc import Sequence
+
+from workbench.checks.check import check_steps, check_structure, runnable_steps
+from workbench.checks.lock.cases import cases_to_lock
+from workbench.checks.lock.file import FORMAT, NAME, Lock, LockedSchema, LockedStep, read_lock, write_lock
+from workbench.checks.lock.normalize import normalize
+from workbench.checks.lock.retiring import retire_kinds
+from workbench.checks.step_check import USUAL_EFFORT, findings_of
+from workbench.findings import Refusal, counted
+from workbench.project import Project
+from workbench.report import Report
+
+
+def lock(project: Project, retire: Sequence[str] = ()) -> Report:
+    """Nothing is written unless the whole check passes."""
+    locked = read_lock(project.config.root)
+    retired = retire_kinds(project, locked, retire) if retire else []
+    results = check_steps(project, runnable_steps(project), USUAL_EFFORT, locked)
+    if findings := findings_of(check_structure(project, locked) + results.all_failures):
+        raise Refusal(findings)
+    released = locked.kinds()
+    schemas = {str(kind): LockedSchema(normalize(it)) for kind, it in project.catalog.items() if kind not in released}
+    cases = {check.step: cases_to_lock(check) for check in results.checks if not locked.find(check.step)}
+    steps = {
+        step.name: LockedStep(list(map(str, step.sources)), list(map(str, step.targets)), cases=cases.get(step, []))
+        for step in project.chain.steps
+        if not locked.find(step)
+    }
+    counts = {"schemas_added": len(schemas), "steps_added": len(steps), "retired": len(retired)}
+    if not any(counts.values()):
+        return Report("lock", f"{NAME} is up to date.", counts)
+    write_lock(project.config.root, Lock(FORMAT, locked.schemas | schemas, locked.steps | steps))
+    done = [f"Locked {counted(len(schemas), 'schema')} and {counted(len(steps), 'step')}."] if schemas or steps else []
+    done += [f"Retired {', '.join(map(str, retired))}."] if retired else []
+    deletable = [kind for kind in retired if kind in project.catalog]
+    notes = [f"You can now delete the schema of {kind}, and any step that leaves it." for kind in deletable]
+    return Report("lock", " ".join([*done, f"Commit {NAME}."]), counts, notes=notes)

@@ -1,0 +1,138 @@
+"""The keywords of JSON Schema: which drafts know them, which subschemas they hold, and where `$ref` leads."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from workbench.json_values import codec
+from workbench.json_values.paths import Path
+from workbench.schemas.schema import LATEST_DRAFT, Schema, draft_of
+
+MARK = "x-personal"
+HOLDS_SCHEMAS_BY_NAME = {
+    *("properties", "patternProperties", "dependencies", "dependentSchemas", "definitions", "$defs"),
+}
+HOLDS_SCHEMAS = {
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+}
+REFERENCES = ("$ref", "$recursiveRef", "$dynamicRef")
+ANNOTATIONS = {
+    *("$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment"),
+    *("definitions", "$defs", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("contentEncoding", "contentMediaType", "contentSchema"),
+    *(MARK, "self", "example"),  # ours, Iglu's and OpenAPI's
+}
+# What each draft added to the keywords that decide validity.
+_ADDED = {
+    "draft-04": """$ref type enum format multipleOf minimum maximum exclusiveMinimum exclusiveMaximum minLength
+        maxLength pattern items additionalItems minItems maxItems uniqueItems properties patternProperties
+        additionalProperties required minProperties maxProperties dependencies allOf anyOf oneOf not""",
+    "draft-06": "const contains propertyNames",
+    "draft-07": "if then else",
+    "2019-09": """$recursiveRef dependentRequired dependentSchemas minContains maxContains unevaluatedItems
+        unevaluatedProperties""",
+    "2020-12": "$dynamicRef prefixItems",
+}
+FORMATS = {
+    *("date-time", "date", "time", "duration", "email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6"),
+    *("uri", "uri-reference", "iri", "iri-reference", "uuid", "uri-template", "regex"),
+    *("json-pointer", "relative-json-pointer"),
+}
+
+
+class Subschema(NamedTuple):
+    """A part of a schema, with what is needed to follow its references."""
+
+    node: Any
+    resolver: Any = None
+    draft: str = LATEST_DRAFT
+
+    @classmethod
+    def root(cls, schema: Schema) -> "Subschema":
+        """Return the whole of a schema."""
+        return cls(None, schema.registry().resolver(schema.uri), schema.draft).enter(schema.document)
+
+    def enter(self, node: Any) -> "Subschema":
+        """Return a node that lies inside this one. An `$id` there changes what its references are relative to."""
+        resolver = self.resolver
+        if isinstance(node, dict) and ("$id" in node or "id" in node):
+            from referencing.jsonschema import specification_with
+
+            resolver = resolver.in_subresource(specification_with(self.draft).create_resource(node))
+        return Subschema(node, resolver, self.draft)
+
+    def follow(self, reference: str) -> "Subschema":
+        """Return the target of a reference. A metaschema, which only the validator has, allows anything."""
+        from referencing.exceptions import Unresolvable
+
+        try:
+            found = self.resolver.lookup(reference)
+        except Unresolvable:
+            if "//json-schema.org/" in reference:
+                return Subschema({})
+            raise
+        file = self.resolver.lookup(reference.partition("#")[0]).contents
+        draft = draft_of(file) if isinstance(file, dict) and "$schema" in file else self.draft
+        target = Subschema(found.contents, found.resolver, draft)
+        # A file found by its path may have another address. A relative `$id` must not be applied a second time.
+        has_address = isinstance(target.node, dict) and ":" in str(target.node.get("$id"))
+        return target.enter(target.node) if has_address else target
+
+
+@cache
+def constraints(draft: str) -> frozenset[str]:
+    """The keywords that decide validity in a draft, which is given by its URI."""
+    known: list[str] = []
+    for name, added in _ADDED.items():
+        known += added.split()
+        if name in draft:
+            break
+    return frozenset(known)
+
+
+def subschemas(document: Any, path: Path = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Every schema object in a document, without following `$ref`."""
+    if isinstance(document, list):
+        for index, item in enumerate(document):
+            yield from subschemas(item, (*path, index))
+    elif isinstance(document, dict):
+        yield path, document
+        for keyword, value in document.items():
+            if keyword in HOLDS_SCHEMAS:
+                yield from subschemas(value, (*path, keyword))
+            elif keyword in HOLDS_SCHEMAS_BY_NAME and isinstance(value, dict):
+                for name, item in value.items():
+                    yield from subschemas(item, (*path, keyword, name))
+
+
+def under(node: dict[str, Any], key: str | int) -> list[Any]:
+    """Return the subschemas that a schema object always applies to the value under a key or an index."""
+    if isinstance(key, int):
+        others = [node[it] for it in ("items", "additionalItems") if isinstance(node.get(it), dict | bool)]
+        return prefix_items(node)[key : key + 1] or others
+    found = [it for pattern, it in node.get("patternProperties", {}).items() if matches(pattern, key)]
+    found += [node["properties"][key]] if key in node.get("properties", ()) else []
+    return found or ([node["additionalProperties"]] if "additionalProperties" in node else [])
+
+
+def prefix_items(node: dict[str, Any]) -> list[Any]:
+    """Return the subschemas of an array's first items, in any draft."""
+    listed = node.get("prefixItems", node.get("items"))
+    return listed if isinstance(listed, list) else []
+
+
+def members_of(node: dict[str, Any]) -> list[Any] | None:
+    """Return the values that `const` or `enum` allows, or None if there is neither."""
+    return [node["const"]] if "const" in node else node.get("enum")
+
+
+def matches(pattern: str, key: str) -> bool:
+    """Ask the validator whether a key matches a pattern, since Python reads some patterns differently."""
+    return _pattern(pattern).is_valid(codec.encode(key))
+
+
+@cache
+def _pattern(pattern: str) -> Schema:
+    return Schema({"pattern": pattern})
