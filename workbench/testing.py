@@ -33,7 +33,7 @@ _NEVER_STORED = (faults.BROKEN_ASSUMPTION, faults.MISSING_CONTEXT, faults.UNPAIR
 
 
 def payloads(kind: str, project: Where = ".") -> st.SearchStrategy[Any]:
-    """Valid payloads of a kind, such as `"Paid.v1"`. Each is yours to change."""
+    """Return a strategy for valid payloads of a kind, such as `"Paid.v1"`. Each is yours to change."""
     catalog = _project(project).catalog
     if Kind.parse(kind) not in catalog:
         raise WorkbenchError(f"{kind} has no schema.{did_you_mean(kind, map(str, catalog))}")
@@ -120,7 +120,7 @@ def _with_merge_partners(chain: Chain, kind: Kind) -> list[Kind]:
 
 
 def _after(upcasting: Stream, events: list[Event]) -> Stream | None:
-    """None if no store would hold these events here. A step's own failure is left for the test to meet."""
+    """Return the stream after these events, or None if no store would hold them. A step's own fault is ignored."""
     upcasting = upcasting.fork()
     try:
         for event in events:

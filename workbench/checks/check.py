@@ -1,20 +1,18 @@
 """Running the checks: a project's structure, each step, and each path to a current version."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 import msgspec
 
-from workbench.checks.determinism import differences, other_processes
-from workbench.checks.forgotten import handlers_survive_forgetting
+from workbench.checks.determinism import differences, start_processes
 from workbench.checks.lock.file import Lock
 from workbench.checks.lock.released import behaves_as_released, changed_or_deleted
-from workbench.checks.personal import mark_faults
+from workbench.checks.personal import handlers_survive_forgetting, mark_faults
 from workbench.checks.rules import RULES
 from workbench.checks.runner import TooSlow
 from workbench.checks.step_check import Effort, Failure, StepCheck, cause_of
 from workbench.checks.structure import structure_faults
-from workbench.guard.context import GuardContext
 from workbench.project import Project
 from workbench.upcasting.chain import MISSING_STEP
 from workbench.upcasting.steps import Step
@@ -23,7 +21,7 @@ _PATH_HOPS = 600  # for each path, beyond its chosen inputs: a longer path gets 
 
 
 class StepResults(msgspec.Struct):
-    """What the rules say of some steps."""
+    """What the checks found in some steps."""
 
     failures: dict[Step, list[Failure]]
     checks: list[StepCheck] = []
@@ -32,15 +30,17 @@ class StepResults(msgspec.Struct):
 
     @property
     def all_failures(self) -> list[Failure]:
+        """The failures of all steps."""
         return [failure for failures in self.failures.values() for failure in failures]
 
 
 def runnable_steps(project: Project) -> list[Step]:
-    """None, if the chain is broken by more than a gap."""
+    """Return a project's steps, or none if its chain has a fault other than a missing step."""
     return [] if any(fault.code is not MISSING_STEP for fault in project.chain.faults()) else project.chain.steps
 
 
 def check_structure(project: Project, lock: Lock) -> list[Failure]:
+    """Return the failures that show without running a step."""
     return [
         *(Failure(fault, {}) for fault in (*structure_faults(project), *mark_faults(project))),
         *handlers_survive_forgetting(project),
@@ -49,17 +49,19 @@ def check_structure(project: Project, lock: Lock) -> list[Failure]:
 
 
 def check_steps(project: Project, steps: Sequence[Step], effort: Effort, lock: Lock) -> StepResults:
+    """Check each step alone, on its path to the current version, and in other processes."""
     results = StepResults({step: [] for step in steps})
     # Another process finds only the project's own steps, not one that a test has just defined.
     own = {(step.name, step.place) for step in project.chain.steps if step.function}
     with ExitStack() as stack:
         portable = [step for step in steps if (step.name, step.place) in own]
-        processes = stack.enter_context(other_processes(project)) if portable else []
+        processes = start_processes(project, stack) if portable else []
         with project.guarded() as guard:
             for step in steps:
                 if step.action != "drop":  # it runs no code and has no output
                     _check_step(StepCheck(project, guard, [step], effort), lock, results)
-            _check_paths(guard, results)
+            for check in results.checks:
+                _check_path(check, results)
         sound = [check for check in results.checks if check.step in portable and not results.failures[check.step]]
         for check, failure in differences(processes, sound) if sound else ():
             results.failures[check.step].append(failure)
@@ -76,36 +78,29 @@ def _check_step(check: StepCheck, lock: Lock, results: StepResults) -> None:
         failures.append(Failure(slow, {"input": slow.given}))
 
 
-def _check_paths(guard: GuardContext, results: StepResults) -> None:
-    """A fault is reported once, however many paths lead to it."""
-    known = {cause_of(failure.fault) for failure in results.all_failures}
-    for check in results.checks:
-        for failure in _whole_path(check, guard, results):
-            if cause_of(failure.fault) not in known:
-                known.add(cause_of(failure.fault))
-                results.failures[check.step].append(failure)
-
-
-def _whole_path(check: StepCheck, guard: GuardContext, results: StepResults) -> Iterator[Failure]:
-    """What one step writes may be just what generated inputs of the next never held."""
+def _check_path(check: StepCheck, results: StepResults) -> None:
+    """Put a step's output through the later steps, whose own generated inputs may never hold such values."""
     project, step = check.project, check.step
     later = dict.fromkeys(each for kind in step.targets for each in project.chain.steps_from(kind))
     if not later or results.failures[step]:
         return
-    path = StepCheck(project, guard, [step, *later], check.effort)
+    path = StepCheck(project, check.guard, [step, *later], check.effort)
     try:
         outcomes = path.results_for(case for case, _ in check.spread(_PATH_HOPS // len(path.steps) + 1))
     except TooSlow as slow:
-        yield Failure(slow, {"stored_as": str(step.sources[0]), "input": slow.given})
-        return
-    results.paths += bool(outcomes)
-    if not outcomes and not any(each.action == "merge" for each in later):
-        results.notes.append(f"No generated {step.sources[0]} meets the `assume` of every later step.")
-    yield from path.failures(lambda case, outcome: outcome.faults, outcomes)
+        failures = [Failure(slow, {"stored_as": str(step.sources[0]), "input": slow.given})]
+    else:
+        failures = list(path.failures(lambda case, outcome: outcome.faults, outcomes))
+        results.paths += bool(outcomes)
+        if not outcomes and not any(each.action == "merge" for each in later):
+            results.notes.append(f"No generated {step.sources[0]} meets the `assume` of every later step.")
+    # A fault is reported once, however many paths lead to it.
+    known = {cause_of(failure.fault) for failure in results.all_failures}
+    results.failures[step] += [failure for failure in failures if cause_of(failure.fault) not in known]
 
 
 def describe(failures: Iterable[Failure]) -> str:
-    """As the message of a failed test."""
+    """Write failures as the message of a failed test."""
     lines = []
     for fault, example in failures:
         lines.append(f"{fault.place or 'project'}: {fault.message} [{fault.code.name}]")

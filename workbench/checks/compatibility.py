@@ -18,6 +18,8 @@ from workbench.schemas.schema import Schema, later_formats
 
 
 class Verdict(NamedTuple):
+    """Whether old events are valid under a new schema, and if not, why."""
+
     answer: Literal["compatible", "not compatible", "undecided"]
     proof: Any = None  # valid under the old schema, invalid under the new
     reason: str = ""
@@ -26,6 +28,7 @@ class Verdict(NamedTuple):
 
 
 def compatibility(old: Schema, new: Schema) -> Verdict:
+    """Decide whether every payload that is valid under `old` is valid under `new`."""
     if verdict := _refute(old, new, chosen_payloads(old)) or _refute(old, new, varied_payloads(old)):
         return verdict
     pair = _canonical_pair(old, new)
@@ -62,21 +65,19 @@ def _canonical_pair(old: Schema, new: Schema) -> tuple[Any, Any] | None:
     recursive = any(REPEATED in node for _, node in subschemas(inlined))
     for schemas in [(old, new)] + ([] if recursive else [(Schema(inlined[0]), Schema(inlined[1]))]):
         try:
-            before, after = (
-                jsonschema_rs.canonicalize(
-                    each.document,
-                    formats=later_formats(each.draft),
-                    validate_formats=True,
-                    retriever=each.retrieve,
-                    base_uri=each.uri,
-                )
-                for each in schemas
-            )
+            before, after = map(_canonical, schemas)
             after.covers(before)
         except (CanonicalizationError, ValueError):
             continue
         return before, after
     return None
+
+
+def _canonical(schema: Schema) -> Any:
+    formats = later_formats(schema.draft)
+    return jsonschema_rs.canonicalize(
+        schema.document, formats=formats, validate_formats=True, retriever=schema.retrieve, base_uri=schema.uri
+    )
 
 
 def _difference(old: Any, new: Any) -> list[Any]:

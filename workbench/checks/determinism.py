@@ -1,7 +1,7 @@
-"""The same inputs in other processes: another hash seed, time zone, clock and order of calls."""
+"""Checking that steps give the same output under another hash seed, time zone, clock and order of calls."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,8 @@ NOT_REPEATABLE = Code(
 
 
 class Surroundings(NamedTuple):
+    """What is different in one of the other processes."""
+
     hash_seed: str
     time_zone: str
     now: datetime
@@ -37,15 +39,14 @@ SURROUNDINGS = (
 _Request = tuple[Surroundings, list[tuple[str, list[Case], list[bytes]]]]  # each step's name, cases and fingerprints
 
 
-@contextmanager
-def other_processes(project: Project) -> Iterator[list[Workers]]:
-    """Entered early, so that they start while inputs are generated."""
-    with ExitStack() as stack:
-        environments = [{"PYTHONHASHSEED": each.hash_seed, "TZ": each.time_zone} for each in SURROUNDINGS]
-        yield [stack.enter_context(Workers(project, 1, environment)) for environment in environments]
+def start_processes(project: Project, stack: ExitStack) -> list[Workers]:
+    """Start a process for each of the surroundings. Call it early, so that they start while inputs are generated."""
+    environments = [{"PYTHONHASHSEED": each.hash_seed, "TZ": each.time_zone} for each in SURROUNDINGS]
+    return [stack.enter_context(Workers(project, 1, environment)) for environment in environments]
 
 
 def differences(processes: list[Workers], checks: list["StepCheck"]) -> Iterator[tuple["StepCheck", "Failure"]]:
+    """Yield a failure for each step that gives another output in one of the processes."""
     steps = [
         (check.step.name, [case for case, _ in check.results], [outcome.fingerprint for _, outcome in check.results])
         for check in checks

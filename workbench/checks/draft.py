@@ -16,7 +16,7 @@ _SIMILAR = 0.6
 
 
 def literal(value: Any) -> str:
-    """Python for a JSON value, on one line."""
+    """Write a JSON value as Python, on one line."""
     text = repr(value)
     return f'"{text[1:-1]}"' if isinstance(value, str) and text[0] == "'" and '"' not in value else text
 
@@ -27,6 +27,8 @@ def not_implemented(question: str) -> str:
 
 
 class Draft:
+    """The lines of a step that turns payloads of one shape into another."""
+
     def __init__(self, old: Shape, new: Shape) -> None:
         self.discards: list[str] = []
         self.decided: list[str] = []  # what was drafted, for the user to look over
@@ -34,6 +36,7 @@ class Draft:
         self.lines = list(self._value(old, new, "data", ()))
 
     def ask(self, question: str) -> str:
+        """Note a question for the user, and return the statement that stands for it."""
         self.open.append(question)
         return not_implemented(question)
 

@@ -20,7 +20,7 @@ _MAX_RUNS, _MAX_DEPTH = 5000, 3
 
 
 def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Outcome], outputs: list[Any]) -> Case:
-    """`case`, with an envelope that the steps accept if one is found. `outputs` are payloads that they might give."""
+    """Look for metadata and a stream id that the steps accept. `outputs` are payloads that they might give."""
     names = list(dict.fromkeys(it for step in steps if reads(step, "metadata") for it in _texts(step)))
     affixes = [it for step in steps if reads(step, "stream_id") for it in _texts(step)]
     ids = [id for it in affixes for core in ("1", STREAM_ID) for id in (core, it + core, f"a{it}{core}", core + it)]

@@ -16,7 +16,7 @@ class _TooLarge(Exception):
 
 
 def inline(schema: Schema, keep: tuple[str, ...] = ()) -> Any:
-    """Only what decides validity stays, and the annotations in `keep`. Recursion ends in `false`."""
+    """Inline a schema, with only what decides validity and the annotations in `keep`. Recursion ends in `false`."""
     root = Subschema.root(schema)
     # Many definitions that all refer to each other have too many routes to write out: follow shorter ones.
     for max_references in (32, 8, 6, 4, 3, 2):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from workbench.checks.generation.payloads import is_valid
 from workbench.checks.generation.samples import extremes, samples
+from workbench.checks.inline import REPEATED
 from workbench.checks.runner import Case, Outcome
 from workbench.checks.shapes import Shape, shape_of
 from workbench.checks.step_check import StepCheck
@@ -17,7 +18,7 @@ _MAX_TRIES = 1000
 
 
 class Loss(NamedTuple):
-    """Two inputs that differ in a field, with one outcome."""
+    """Two inputs that differ in a field and give the same outcome."""
 
     field: FieldPath
     case: Case
@@ -26,12 +27,11 @@ class Loss(NamedTuple):
 
 
 def losses(check: StepCheck, slot: int) -> list[Loss]:
-    """A field counts as used if, for any one input, another value or none changes the output."""
+    """Return the fields of one input for which no other value, and no absence, ever changes the output."""
     shape = shape_of(check.schemas[slot])
     leaves = dict(_leaves(shape))
-    suspects = {
-        field: 0 for field, repeated in leaves.items() if not _is_discarded(field, repeated, check.step.discards)
-    }
+    discards = check.step.discards
+    suspects = {field: 0 for field, repeated in leaves.items() if not _is_discarded(field, repeated, discards)}
     lost: dict[FieldPath, Loss] = {}
     for case, outcome in check.results:
         if not suspects:
@@ -75,7 +75,7 @@ def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int
 
 def _leaves(shape: Shape, field: FieldPath = (), repeated: bool = False) -> Iterator[tuple[FieldPath, bool]]:
     """Fields with no named field inside, and whether they lie in a recursion. A list of numbers is one field."""
-    repeated = repeated or shape.is_repeated
+    repeated = repeated or any(form.all(REPEATED) for form in shape.forms)
     inner = [leaf for name, each in shape.fields.items() for leaf in _leaves(each, (*field, name), repeated)]
     for name, each in ((ITEM, shape.items), (ENTRY, shape.entries)):
         if isinstance(each.document, dict):

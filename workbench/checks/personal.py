@@ -1,18 +1,25 @@
-"""The rules for marks: they make sense, personal values stay under them, and a project may forbid them."""
+"""The rules for personal data: marks are valid, values stay marked, and code survives when they are forgotten."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.checks.runner import Case, Outcome, Slot
+from workbench.checks.generation.payloads import chosen_payloads
+from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome, Slot, showable
 from workbench.checks.step_check import Failure, StepCheck
-from workbench.events import Kind
-from workbench.findings import Code, Fault
+from workbench.checks.time_limit import TimeLimitExceeded, time_limit
+from workbench.events import Kind, Row
+from workbench.findings import Code, Fault, place_of
+from workbench.guard.context import GuardContext
 from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.paths import put
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
 from workbench.project import Project
+from workbench.projections.projection import Projection
 from workbench.schemas.catalog import place_in
 from workbench.schemas.fields import Field
 from workbench.schemas.keywords import MARK, subschemas
@@ -27,10 +34,17 @@ INVALID_MARK = Code(
     "`x-personal` has a value that means nothing, or names a subject that the schema lacks.",
     'Write `true`, `false`, or `{"subject": "name of a property"}`.',
 )
+USES_FORGOTTEN_VALUE = Code(
+    "uses-forgotten-value",
+    "A step or a handler fails when a personal value is forgotten, so `wb forget` would break the replay.",
+    "Only move the value, or test for it first with `is FORGOTTEN`.",
+)
+_INPUTS_FORGOTTEN, _PAYLOADS_FORGOTTEN = 40, 4
 _INPUTS_TRIED = 150
 
 
 def mark_faults(project: Project) -> Iterator[Fault]:
+    """Yield a fault for each mark that is invalid, or that the project forbids."""
     marks = marks_of(project)
     for file, document in project.catalog.documents.items():
         for path, node in subschemas(document):
@@ -50,8 +64,8 @@ def mark_faults(project: Project) -> Iterator[Fault]:
                     yield Fault(INVALID_MARK, message, schema.place)
 
 
-def personal_inputs(check: StepCheck, case: Case) -> dict[Slot, tuple[Field, bytes]]:
-    """Those of a case's payloads whose schemas have marks."""
+def _personal_inputs(check: StepCheck, case: Case) -> dict[Slot, tuple[Field, bytes]]:
+    """Return those payloads of a case whose schemas have marks, each with its root field."""
     marks, versions = marks_of(check.project), check.project.catalog.versions
     kinds: list[tuple[Slot, Kind]] = [
         *enumerate(check.step.sources),
@@ -65,13 +79,14 @@ def personal_inputs(check: StepCheck, case: Case) -> dict[Slot, tuple[Field, byt
 
 
 def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
+    """Check that a step puts nothing made from a personal value into an unmarked field."""
     marks = marks_of(check.project)
     if not marks.any_personal:
         return
     pseudonyms = Pseudonyms(marks, b"")
 
     def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
-        given, metadata = personal_inputs(check, case), (marks.metadata, codec.encode(case.metadata))
+        given, metadata = _personal_inputs(check, case), (marks.metadata, codec.encode(case.metadata))
         other = replace(case, metadata=codec.decode(with_other_values(*metadata, pseudonyms)))
         for slot, payload in given.items():
             other = other.having(slot, codec.decode(with_other_values(*payload, pseudonyms)))
@@ -85,3 +100,80 @@ def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
                 yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
 
     yield from check.failures(find_faults, check.spread(_INPUTS_TRIED))
+
+
+def survives_forgetting(check: StepCheck) -> Iterator[Failure]:
+    """Check that a step does not fail when personal values are forgotten."""
+    step, reported = check.step, set[object]()
+    for case, outcome in check.spread(_INPUTS_FORGOTTEN) if check.project.config.keys else ():
+        for slot, (field, _) in () if outcome.faults else _personal_inputs(check, case).items():
+            for name, payload in _forgotten(field, case.payload(slot)):
+                result = check.run(other := case.having(slot, payload))
+                # One place that fails for single fields fails for all of them together, too.
+                if result.faults and (slot, name) not in reported and (name or not reported):
+                    reported.add((slot, name))
+                    fault = Fault(USES_FORGOTTEN_VALUE, _message(step.name, name), result.faults[0].place or step.place)
+                    fault.__cause__ = result.faults[0].__cause__
+                    failure = check.failure(fault, other, result)
+                    error = failure.example["error"] or result.faults[0].message
+                    yield Failure(fault, failure.example | {"paste": None, "error": error})
+
+
+def handlers_survive_forgetting(project: Project) -> list[Failure]:
+    """Check that no projection's handler fails when personal values are forgotten."""
+    if not project.config.keys or any(project.faults()):
+        return []
+    with project.guarded() as guard:
+        return [it for projection in project.projections for it in _handler_failures(project, guard, projection)]
+
+
+def _handler_failures(project: Project, guard: GuardContext, projection: Projection) -> Iterator[Failure]:
+    """Apply one event of each type that it handles, twice, since a value may be kept now and used later."""
+    marks = marks_of(project)
+    kinds = [kind for type in projection.handlers if (kind := project.chain.current(type))]
+    payloads = {kind: found for kind in kinds if (found := chosen_payloads(project.catalog[kind]))}
+    reported = set[object]()
+    for turn in range(_PAYLOADS_FORGOTTEN if any(marks.of(kind).holds_personal for kind in kinds) else 0):
+        events = {kind: found[turn % len(found)] for kind, found in payloads.items()}
+        usual = _errors(project, guard, projection, events)  # made-up events need not make sense together
+        for kind in events:
+            for name, payload in _forgotten(marks.of(kind), events[kind]):
+                errors = _errors(project, guard, projection, events | {kind: payload})
+                error = next((error for at, error in errors.items() if at not in usual), None)
+                if error and (kind, name) not in reported and (name or not reported):
+                    reported.add((kind, name))
+                    message = _message(projection.name, name, f" of {kind}")
+                    fault = Fault(USES_FORGOTTEN_VALUE, message, place_of(error, projection.places[kind.type]))
+                    yield Failure(fault, {"input": showable(payload), "error": f"{type(error).__name__}: {error}"})
+
+
+def _errors(
+    project: Project, guard: GuardContext, projection: Projection, events: dict[Kind, Any]
+) -> dict[int, BaseException]:
+    states: dict[Any, Any] = {}
+    errors: dict[int, BaseException] = {}
+    for at, (kind, payload) in enumerate([*events.items()] * 2, start=1):
+        row = Row(STREAM_ID, kind.type, codec.encode(payload), kind.version, at, at, b"{}", TIMES[0])
+        try:
+            with time_limit():
+                guard.row, guard.event, guard.index = row, (event := row.event(project.decode)), at
+                projection.apply(states, event)
+        except (Exception, SystemExit, TimeLimitExceeded) as error:
+            errors[at] = error
+        finally:
+            guard.row = guard.event = None
+    guard.faults.clear()
+    return errors
+
+
+def _forgotten(field: Field, payload: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each personal field's name with a payload in which it is forgotten; then "" with all forgotten."""
+    paths = {it.path: it.name for it in field.walk(payload) if it.whole and it.value is not None}
+    for path in reversed(paths):
+        yield paths[path], put(payload, path, FORGOTTEN_JSON)
+    if paths:
+        yield "", field.rewrite(payload, lambda spot: FORGOTTEN_JSON if spot.path in paths else spot.value)
+
+
+def _message(code: str, name: str, of: str = "") -> str:
+    return f"{code} fails when {repr(name) if name else 'every personal field'}{of} is forgotten."

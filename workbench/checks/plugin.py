@@ -6,6 +6,7 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the `--wb` options."""
     group = parser.getgroup("workbench", "upcasters")
     group.addoption("--wb", action="store_true", help="Add a test for each step of the project in this folder.")
     group.addoption("--wb-examples", type=int, metavar="N", help="Random inputs for each step.")
@@ -13,6 +14,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """Collect a workbench.toml as a project's tests."""
     if file_path.name != "workbench.toml":
         return None
     from workbench.checks.pytest_items import ProjectFile
@@ -22,7 +24,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 @pytest.hookimpl(tryfirst=True)  # before -k and -m select among them
 def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
-    """`--wb` is for where `testpaths` leaves the configuration out, or where that is in pyproject.toml."""
+    """Add the project's tests for `--wb`, which helps where pytest does not collect a workbench.toml."""
     if config.getoption("--wb"):
         from workbench.checks.pytest_items import add_project
 

@@ -1,7 +1,7 @@
 """A project as pytest sees it: a test for the structure, and one for each step."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import pytest
 
 from workbench.checks.check import StepResults, check_steps, check_structure, describe, runnable_steps
 from workbench.checks.lock.file import read_lock
-from workbench.checks.step_check import Effort, Failure
+from workbench.checks.step_check import Effort
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
 from workbench.findings import Place
@@ -18,44 +18,52 @@ from workbench.upcasting.steps import Step
 
 
 class ProjectFile(pytest.File):
+    """A project's configuration file, collected as tests."""
+
     def collect(self) -> Iterator[pytest.Item]:
+        """Yield a test for the structure, and one for each step."""
         try:
             self.project = load_guarded(find_config(self.path.parent))
             self.lock = read_lock(self.project.config.root)
         except WorkbenchError as error:
             raise self.CollectError(str(error)) from None
-        structure = partial(check_structure, self.project, self.lock)
-        yield Check.from_parent(self, name="structure", find_failures=structure, place=Place(str(self.path)))
+        yield Check.from_parent(self, name="structure")
         for step in runnable_steps(self.project):
-            yield Check.from_parent(self, name=step.name, find_failures=partial(self._failures, step), place=step.place)
+            yield Check.from_parent(self, name=step.name, step=step)
 
     @cached_property
-    def _results(self) -> StepResults:
-        """Of all selected steps at once, since they share their inputs and the other processes."""
+    def results(self) -> StepResults:
+        """The results of all selected steps, which are checked together to share inputs and processes."""
         selected = {item.name for item in self.session.items if item.parent is self}
         options = {name: self.config.getoption(f"--wb-{name}") for name in Effort._fields}
         effort = Effort(**{name: value for name, value in options.items() if value is not None})
         steps = [step for step in self.project.chain.steps if step.name in selected]
         return check_steps(self.project, steps, effort, self.lock)
 
-    def _failures(self, step: Step) -> list[Failure]:
-        return self._results.failures[step]
-
 
 class Check(pytest.Item):
-    def __init__(self, *, find_failures: Callable[[], list[Failure]], place: Place, **node: Any) -> None:
+    """The test of one step, or of the project's structure."""
+
+    parent: ProjectFile
+
+    def __init__(self, *, step: Step | None = None, **node: Any) -> None:
         super().__init__(**node)
-        self.find_failures, self.place = find_failures, place
+        self.step = step
 
     def runtest(self) -> None:
-        if failures := self.find_failures():
+        """Fail if the checks found anything."""
+        file = self.parent
+        if failures := file.results.failures[self.step] if self.step else check_structure(file.project, file.lock):
             pytest.fail(describe(failures), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return Path(self.place.file), self.place.line - 1, self.name
+        """Tell pytest where the step is defined."""
+        place = self.step.place if self.step else Place(str(self.path))
+        return Path(place.file), place.line - 1, self.name
 
 
 def add_project(session: pytest.Session, items: list[pytest.Item]) -> None:
+    """Add the tests of the project in the working folder, unless they were collected already."""
     try:
         config = find_config(session.config.invocation_params.dir)
     except WorkbenchError as error:

@@ -1,4 +1,4 @@
-"""What must hold for every step. Each rule takes a check and gives its failures; `RULES` lists them."""
+"""The rules that every step must meet. Each takes a `StepCheck` and gives its failures; `RULES` lists them."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -6,9 +6,8 @@ from typing import Any
 
 from workbench.checks.compatibility import compatibility
 from workbench.checks.determinism import NOT_REPEATABLE
-from workbench.checks.forgotten import survives_forgetting
 from workbench.checks.losses import losses
-from workbench.checks.personal import keeps_personal_data_marked
+from workbench.checks.personal import keeps_personal_data_marked, survives_forgetting
 from workbench.checks.runner import Case, Outcome, showable
 from workbench.checks.shapes import shape_of
 from workbench.checks.step_check import Failure, StepCheck
@@ -39,17 +38,18 @@ WRONG_EXAMPLE = Code(
 
 
 def has_inputs(check: StepCheck) -> Iterator[Failure]:
+    """Check that at least one input could be generated."""
     if not check.results:
         yield Failure(Fault(NO_INPUTS, f"No input could be generated for {check.step.name}.", check.step.place), {})
 
 
 def gives_valid_output(check: StepCheck) -> Iterator[Failure]:
-    """No crash, nothing that the guard blocks, and JSON that is valid for the target."""
+    """Check that a step does not crash, does nothing that the guard blocks, and gives valid output."""
     return check.failures(lambda case, outcome: outcome.faults)
 
 
 def renames_only_what_fits(check: StepCheck) -> Iterator[Failure]:
-    """A rename changes no payload, so the two schemas may prove it wrong where no generated input did."""
+    """Check a rename against its two schemas, which may prove it wrong where no generated input did."""
     step, catalog = check.step, check.project.catalog
     if step.action == "rename" and check.results and not any(outcome.faults for _, outcome in check.results):
         verdict = compatibility(catalog[step.sources[0]], catalog[step.targets[0]])
@@ -60,6 +60,8 @@ def renames_only_what_fits(check: StepCheck) -> Iterator[Failure]:
 
 
 def gives_only_declared_fields(check: StepCheck) -> Iterator[Failure]:
+    """Check that a step adds no field that its target does not declare."""
+
     def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
         for kind, payload in outcome.parts:
             for spot, name in shape_of(check.project.catalog[kind]).undeclared(payload):
@@ -83,26 +85,28 @@ def _undeclared_names(check: StepCheck, case: Case) -> set[Any]:
 
 
 def loses_nothing_unannounced(check: StepCheck) -> Iterator[Failure]:
+    """Check that each declared field of the input influences the output, or is in `discards`."""
     step = check.step
     for slot, source in enumerate(step.sources if step.function else ()):
         for loss in losses(check, slot):
             field = show_field(loss.field)
             message = f"{step.name} loses '{field}' of {source}: it never influences the output."
             example = check.failure(fault := Fault(LOST_FIELD, message, step.place), loss.case, loss.outcome).example
-            yield Failure(fault, example | {"path": field, "same_output_for": check.runner.input(loss.other)})
+            yield Failure(fault, example | {"path": field, "same_output_for": check.input(loss.other)})
 
 
 def keeps_no_state(check: StepCheck) -> Iterator[Failure]:
-    """The same inputs again, last first. Other processes try other surroundings: see `determinism`."""
+    """Check that the same inputs give the same outputs again, last first. See also `determinism`."""
     for case, outcome in reversed(check.results):
         if (again := check.run(case)).fingerprint != outcome.fingerprint:
             message = f"{check.step.name} gives another output when it is called again."
             fault = Fault(NOT_REPEATABLE, message, check.step.place)
-            yield check.failure(fault, case, outcome, other_output=check.runner.output(again))
+            yield check.failure(fault, case, outcome, other_output=check.output(again))
             return
 
 
 def gives_its_examples(check: StepCheck) -> Iterator[Failure]:
+    """Check that a step gives what each of its `examples` says."""
     step = check.step
     for number, example in enumerate(step.examples, start=1):
         subject = f"Example {number} of {step.name}"

@@ -34,15 +34,19 @@ class Case(msgspec.Struct, frozen=True):
     stream_id: str = STREAM_ID
 
     def payload(self, slot: Slot) -> Any:
+        """Return the payload in a slot."""
         return self.given[slot] if isinstance(slot, int) else self.earlier[slot]
 
     def having(self, slot: Slot, payload: Any) -> "Case":
+        """Return this case with another payload in a slot."""
         if isinstance(slot, int):
             return replace(self, given=[*self.given[:slot], payload, *self.given[slot + 1 :]])
         return replace(self, earlier={**self.earlier, slot: payload})
 
 
 class Outcome(NamedTuple):
+    """What the steps made of one case."""
+
     rows: list[Row]
     faults: list[Fault]
     excluded: bool  # no such event is stored, by `assume` or `needs`: the faults say why, but are no findings
@@ -50,6 +54,7 @@ class Outcome(NamedTuple):
 
     @property
     def parts(self) -> list[tuple[Kind, Any]]:
+        """The kind and the decoded payload of each output event."""
         return [(Kind(row.type, row.version), codec.decode(row.data)) for row in self.rows]
 
     def gives(self, parts: Sequence[tuple[str, Any]]) -> bool:
@@ -59,20 +64,20 @@ class Outcome(NamedTuple):
 
     @property
     def fingerprint(self) -> bytes:
-        """Equal for outcomes that would be stored alike."""
+        """Bytes that are equal for outcomes that would be stored alike."""
         if self.faults:
             return self.faults[0].code.name.encode()
         return b"\n".join(row.kind.encode() + b" " + codec.canonical(row.data) for row in self.rows)
 
 
 class TooSlow(Fault):
-    """Raised, unlike other faults: more inputs for this step would only take as long again."""
+    """A step ran out of time. It is raised, since more inputs would only take as long again."""
 
     given: Any = None
 
 
 class Runner:
-    """Runs cases from the sources of its first step. Use it inside `staged`, whose guard it is given."""
+    """Runs cases from the sources of its first step. Use it inside `project.guarded()`."""
 
     def __init__(self, project: Project, guard: GuardContext, steps: Sequence[Step]) -> None:
         self.step, self.guard = steps[0], guard
@@ -89,6 +94,7 @@ class Runner:
         return replace(step, function=function) if step.function else step
 
     def run(self, case: Case) -> Outcome:
+        """Put a case through the steps. Raises `TooSlow` if that exceeds the time limit."""
         stream, guard, self._returned = Stream(self._run), self.guard, None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
         metadata, out, found, excluded = codec.encode(case.metadata), [], [], False
@@ -123,7 +129,7 @@ class Runner:
         return showable(case.given if self.step.action == "merge" else case.given[0])
 
     def output(self, outcome: Outcome) -> Any:
-        """As an `Example` would give it, and fit for a report."""
+        """Return an outcome's payloads as an `Example` would give them, fit for a report."""
         if outcome.faults:
             return showable(outcome.returned)
         parts = [[str(kind), showable(payload)] for kind, payload in outcome.parts]
@@ -131,7 +137,7 @@ class Runner:
 
 
 def showable(value: Any) -> Any:
-    """Plain JSON, or else the text that Python prints."""
+    """Return a value as plain JSON, or else as the text that Python prints."""
     if isinstance(value, list) and all(type(part) is tuple for part in value):  # a split's parts
         value = [list(part) for part in value]
     return repr(value)[:2000] if codec.first_non_json(value) else json.loads(codec.encode(value))

@@ -35,7 +35,7 @@ Conjunction = list[dict[str, Any]]  # schema objects that all hold
 
 
 class Shape(Field):
-    """An inlined schema. Its forms may promise too much: `accepts` has the last word."""
+    """A field in the normal form for generation. Its forms may allow too much, so ask `accepts`."""
 
     def __init__(self, document: Any) -> None:
         super().__init__([Subschema(document)])
@@ -46,40 +46,39 @@ class Shape(Field):
         return Schema(self.document)
 
     def accepts(self, value: Any) -> bool:
+        """Tell whether a value is valid here."""
         return self._schema.is_valid(codec.encode(value))
 
     @cached_property
     def forms(self) -> list["Form"]:
+        """The alternatives, with null last."""
         forms = [Form(type, parts) for parts in _alternatives(self.document) for type in _types(parts)]
         return sorted(forms, key=lambda form: form.type == "null")
 
     @cached_property
     def objects(self) -> list["Form"]:
+        """The forms that are objects."""
         return [form for form in self.forms if form.type == "object"]
 
     @cached_property
     def fields(self) -> dict[str, "Shape"]:
-        """What any of its forms declares."""
+        """The shape of each property that any form declares."""
         names = dict.fromkeys(name for form in self.objects for name in form.fields)
         return {name: any_of(form.fields[name] for form in self.objects if name in form.fields) for name in names}
 
     @cached_property
     def items(self) -> "Shape":
-        """Of an array, at any index."""
+        """The shape of an array's items, at any index."""
         arrays = [form for form in self.forms if form.type == "array"]
         return any_of(item for form in arrays for item in (*form.prefix, form.items))
 
     @cached_property
     def entries(self) -> "Shape":
-        """Of an object that is used as a map."""
+        """The shape of a map's values."""
         return any_of(shape for form in self.objects for shape in form.entries.values())
 
-    @property
-    def is_repeated(self) -> bool:
-        return any(form.all(REPEATED) for form in self.forms)
-
     def objects_like(self, value: dict[str, Any]) -> list["Form"]:
-        """The branches of a union that a value belongs to."""
+        """Return the branches of a union that an object belongs to."""
         if len(self.objects) < 2:
             return self.objects
         return [form for form in self.objects if form.shape.accepts(value)] or self.objects
@@ -110,43 +109,49 @@ class Form:
         self.type, self.parts = type, parts
 
     def all(self, keyword: str) -> list[Any]:
+        """Return every value that the parts give for a keyword."""
         return [part[keyword] for part in self.parts if keyword in part]
 
     def least(self, keyword: str) -> int:
+        """Return the strictest lower limit that a keyword such as `minItems` sets."""
         return int(max(self.all(keyword), default=0))
 
     def most(self, keyword: str, default: int) -> int:
+        """Return the strictest upper limit that a keyword such as `maxItems` sets."""
         return int(min(self.all(keyword), default=default))
 
     @cached_property
     def shape(self) -> Shape:
+        """This form alone, as a shape."""
         # Those two look at the keywords beside them, which are now in other parts.
         parts = [{key: it for key, it in part.items() if not key.startswith("unevaluated")} for part in self.parts]
         return all_of([*parts, {"type": self.type}])
 
     @cached_property
     def members(self) -> list[Any] | None:
-        """Its values, if they are listed."""
+        """The allowed values, if `enum` or `const` lists them."""
         lists = [[value] for value in self.all("const")] + self.all("enum")
         return [value for value in lists[0] if self.shape.accepts(value)] if lists else None
 
     @cached_property
     def required(self) -> list[str]:
+        """The names of the required properties."""
         return list(dict.fromkeys(name for names in self.all("required") for name in names))
 
     @cached_property
     def fields(self) -> dict[str, Shape]:
+        """The shape of each property that is declared or required."""
         names = [name for properties in self.all("properties") for name in properties] + self.required
         names += [name for needs in self.all("dependentRequired") for key in needs for name in (key, *needs[key])]
         return {name: self.field(name) for name in dict.fromkeys(names)}
 
     def field(self, key: str | int) -> Shape:
-        """The shape of the value under any key, declared or not."""
+        """Return the shape of the value under any key or index."""
         return all_of(it for part in self.parts for it in under(part, key))
 
     @cached_property
     def entries(self) -> dict[str, Shape]:
-        """What it allows as a map, by the pattern of the keys."""
+        """The shapes of a map's values, by the pattern of their keys."""
         found = {pattern: it for patterns in self.all("patternProperties") for pattern, it in patterns.items()}
         others = self.all("additionalProperties") or self.all("unevaluatedProperties")
         if typed := [each for each in others if each and each is not True]:
@@ -154,22 +159,25 @@ class Form:
         return {pattern: all_of([document]) for pattern, document in found.items()}
 
     def declares(self, name: str) -> bool:
-        """An object that names no fields is free-form: any key belongs there."""
+        """Tell whether a key belongs here. Any key does in an object that names no fields."""
         free_form = not self.all("properties") and not self.entries
         return free_form or name in self.fields or any(matches(pattern, name) for pattern in self.entries)
 
     @cached_property
     def prefix(self) -> list[Shape]:
+        """The shapes of an array's first items."""
         length = max(map(len, self.all("prefixItems")), default=0)
         return [self.field(index) for index in range(length)]
 
     @cached_property
     def items(self) -> Shape:
+        """The shape of an array's further items."""
         return all_of(self.all("items") or self.all("unevaluatedItems"))
 
 
 @lru_cache(maxsize=1024)
 def shape_of(schema: Schema) -> Shape:
+    """Return the shape of a schema's payloads."""
     document = inline(schema, keep=("examples", "default", "contentEncoding", REPEATED))
     # A payload of which nothing is said is still an object.
     shape = all_of([document])
@@ -178,10 +186,12 @@ def shape_of(schema: Schema) -> Shape:
 
 
 def all_of(documents: Iterable[Any]) -> Shape:
+    """Return the shape of what all of these inlined schemas accept."""
     return _combined("allOf", [each for each in documents if each is not True and each != {}], True)
 
 
 def any_of(shapes: Iterable[Shape]) -> Shape:
+    """Return the shape of what any of these shapes accepts."""
     return _combined("anyOf", [shape.document for shape in dict.fromkeys(shapes) if shape.document is not False], False)
 
 
@@ -191,7 +201,7 @@ def _combined(keyword: str, documents: list[Any], empty: bool) -> Shape:
 
 @lru_cache(maxsize=16384)
 def _shared(text: str) -> Shape:
-    """Versions of a type are mostly alike, so what is worked out for one serves the others."""
+    """Cache shapes by their text: versions of a type are mostly alike, so they can share the work."""
     return Shape(json.loads(text))
 
 

@@ -10,6 +10,7 @@ _MAX_ATTEMPTS = 3000
 
 
 def shrink(value: Any, still_fails: Callable[[Any], bool]) -> Any:
+    """Remove and simplify parts of a value for as long as it still fails."""
     attempts, settled = 0, 0  # the first `settled` nodes could not be made smaller in this round
     improved = False
     while attempts < _MAX_ATTEMPTS:

@@ -1,4 +1,4 @@
-"""A step on check: its inputs, what it made of them, and a small example for each way in which it failed."""
+"""Checking one step: its inputs, its outcomes, and a small example for each way in which it fails."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -22,7 +22,7 @@ from workbench.upcasting.steps import Example, Step
 
 
 class Effort(NamedTuple):
-    """Of the random inputs. The chosen ones are always tried."""
+    """How many random inputs to try, and their seed. The chosen inputs are always tried."""
 
     examples: int = 25
     seed: int = 0
@@ -32,29 +32,32 @@ USUAL_EFFORT = Effort()
 
 
 class Failure(NamedTuple):
+    """A fault, with an example that shows it."""
+
     fault: Fault
     example: dict[str, Any]
 
 
+Results = list[tuple[Case, Outcome]]
 FindFaults = Callable[[Case, Outcome], Iterable[Fault]]
 
 
-class StepCheck:
-    """Of the first of `steps`. Any others take its output on towards the current version."""
+class StepCheck(Runner):
+    """The inputs and outcomes of the first of `steps`. Any others take its output towards the current version."""
 
     def __init__(
         self, project: Project, guard: GuardContext, steps: Sequence[Step], effort: Effort = USUAL_EFFORT
     ) -> None:
-        self.project, self.steps, self.step, self.effort = project, steps, steps[0], effort
-        self.runner = Runner(project, guard, steps)
-        self.run = self.runner.run
+        super().__init__(project, guard, steps)
+        self.project, self.steps, self.effort = project, steps, effort
+        self.hints = hints(self.step)
         self.schemas: dict[Slot, Schema] = dict(enumerate(project.catalog[kind] for kind in self.step.sources))
         for type in dict.fromkeys(type for step in steps for type in step.needs):
             self.schemas[type] = project.catalog[project.catalog.versions(type)[-1]]
 
     @cached_property
     def _envelope(self) -> Case:
-        """Its metadata and stream id are those of every input."""
+        """The case whose metadata and stream id every input gets."""
         if not any(step.takes_context for step in self.steps):
             return Case([])
         cases = chain(self._from_examples(), self._zipped(chosen_payloads))
@@ -68,17 +71,13 @@ class StepCheck:
         return replace(case, metadata=self._envelope.metadata, stream_id=self._envelope.stream_id)
 
     @cached_property
-    def hints(self) -> list[Any]:
-        return hints(self.step)
-
-    @cached_property
-    def chosen(self) -> list[tuple[Case, Outcome]]:
-        """The examples, and a few inputs that show every sample of every field."""
+    def chosen(self) -> Results:
+        """The results of the examples, and of a few inputs that show every sample of every field."""
         return self._admitted([*self._from_examples(), *self._zipped(chosen_payloads)])
 
     @cached_property
-    def results(self) -> list[tuple[Case, Outcome]]:
-        """Of every input that the step's `assume` lets in, the chosen ones first."""
+    def results(self) -> Results:
+        """The results of every input that the step's `assume` lets in, the chosen ones first."""
         random = self._admitted(self._random(self.effort.examples))
         if not self.chosen and not random:  # a narrow assumption: look harder
             random = self._admitted([*self._varied(list(self._zipped(chosen_payloads))), *self._random(300)])[:40]
@@ -86,21 +85,22 @@ class StepCheck:
         without_context = self._admitted(replace(case, earlier={}) for case in bases if case.earlier)
         return self.chosen + without_context + random + self._admitted(self._varied(bases))
 
-    def spread(self, count: int) -> list[tuple[Case, Outcome]]:
-        """The chosen results, and about `count` from all over the others."""
+    def spread(self, count: int) -> Results:
+        """Return the chosen results, and about `count` from all over the others."""
         others = self.results[len(self.chosen) :]
         return self.chosen + others[:: len(others) // count + 1]
 
-    def results_for(self, cases: Iterable[Case]) -> list[tuple[Case, Outcome]]:
-        """Of another check's inputs, with the context that later steps need."""
+    def results_for(self, cases: Iterable[Case]) -> Results:
+        """Run another check's inputs, with the context that later steps need."""
         return self._admitted(self.with_context(case, turn) for turn, case in enumerate(cases))
 
     def is_valid(self, case: Case) -> bool:
+        """Tell whether each payload of a case is valid under its schema."""
         slots: list[Slot] = [*range(len(case.given)), *case.earlier]
         return all(slot in self.schemas and is_valid(self.schemas[slot], case.payload(slot)) for slot in slots)
 
     def case_of(self, example: Example) -> Case | None:
-        """None if it is not JSON, or not one payload for each source."""
+        """Turn an example into a case. Return None if it is not JSON, or not one payload for each source."""
         return (case := self._bare_case(example)) and self._enveloped(case)
 
     def _bare_case(self, example: Example) -> Case | None:
@@ -112,15 +112,13 @@ class StepCheck:
         return None if codec.first_non_json([given, earlier]) else Case(given, earlier)
 
     def with_context(self, case: Case, turn: int = 0) -> Case:
-        """With an earlier event for each needed type that it lacks."""
+        """Return a case with an earlier event for each needed type that it lacks."""
         needed = {slot: chosen_payloads(schema) for slot, schema in self.schemas.items() if isinstance(slot, str)}
         typical = {type: found[turn % len(found)] for type, found in needed.items() if found}
         return replace(case, earlier=typical | case.earlier)
 
-    def failures(
-        self, find_faults: FindFaults, results: Iterable[tuple[Case, Outcome]] | None = None
-    ) -> Iterator[Failure]:
-        """For each distinct fault that `find_faults` finds, the smallest input that still has it."""
+    def failures(self, find_faults: FindFaults, results: Results | None = None) -> Iterator[Failure]:
+        """Yield each distinct fault that `find_faults` gives, with the smallest input that still has it."""
         first: dict[object, tuple[Fault, Case, Outcome]] = {}
         for case, outcome in self.results if results is None else results:
             for fault in find_faults(case, outcome):
@@ -129,14 +127,15 @@ class StepCheck:
             yield self._shrunk(find_faults, fault, case, outcome)
 
     def failure(self, fault: Fault, case: Case, outcome: Outcome, **more: Any) -> Failure:
-        given = self.runner.input(case)
+        """Give a fault the example of a case and its outcome."""
+        given = self.input(case)
         error = fault.__cause__
         example = {
             "input": given,
             "earlier": showable(case.earlier) or None,
             "recorded_at": case.recorded_at if case.recorded_at != TIMES[0] and self.step.takes_context else None,
             "metadata": showable(case.metadata) or None,
-            "output": self.runner.output(outcome),
+            "output": self.output(outcome),
             "path": show_path(fault.path) or None,
             "error": f"{type(error).__name__}: {error}" if error else None,
             **more,
@@ -169,7 +168,7 @@ class StepCheck:
         shrink([case.given, case.earlier], still_fails)
         return self.failure(*smallest)
 
-    def _admitted(self, cases: Iterable[Case]) -> list[tuple[Case, Outcome]]:
+    def _admitted(self, cases: Iterable[Case]) -> Results:
         different = {codec.encode(case): case for case in map(self._enveloped, cases)}.values()
         return [(case, outcome) for case in different if not (outcome := self.run(case)).excluded]
 
@@ -200,10 +199,12 @@ class StepCheck:
 
 
 def cause_of(fault: Fault) -> object:
+    """Return what two occurrences of the same fault have in common."""
     return fault.code, fault.message, fault.place
 
 
 def findings_of(failures: Iterable[Failure]) -> Findings:
+    """Group failures into findings."""
     findings = Findings()
     for fault, example in failures:
         findings.add(fault.code, fault.message, fault.place, **example)

@@ -11,9 +11,9 @@ from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path as JsonPath
 from workbench.project import Project
-from workbench.schemas.catalog import place_in
+from workbench.schemas.catalog import Catalog, place_in
 from workbench.schemas.keywords import ANNOTATIONS, FORMATS, constraints, subschemas
-from workbench.schemas.schema import LATEST_DRAFT, Retrieve, Schema, draft_of
+from workbench.schemas.schema import LATEST_DRAFT, Schema, draft_of
 from workbench.upcasting.chain import UNKNOWN_TYPE
 
 NO_SCHEMAS = Code(
@@ -34,6 +34,7 @@ _ABBREVIATIONS = {"min": "minimum", "max": "maximum", "regex": "pattern", "ref":
 
 
 def structure_faults(project: Project) -> Iterator[Fault]:
+    """Yield the faults in a project's schemas, chain and projections."""
     catalog = project.catalog
     yield from project.faults()
     if not catalog:
@@ -47,21 +48,19 @@ def structure_faults(project: Project) -> Iterator[Fault]:
         for path, node in subschemas(document):
             yield from _misspellings(file, path, node)
             if isinstance(node.get("examples"), list):
-                yield from _invalid_examples(file, path, node["examples"], draft_of(document), catalog.retrieve)
+                yield from _invalid_examples(catalog, file, path, node["examples"])
 
 
 def ignored_keywords(project: Project) -> Iterator[str]:
-    """Notes on keywords that are neither known nor nearly so. They may well be another tool's."""
-    first: dict[str, str] = {}
+    """Yield a note for each keyword that is neither known nor nearly so. It may be another tool's."""
+    noted = set()
     for file, document in project.catalog.documents.items():
         known = constraints(draft_of(document)) | ANNOTATIONS
         for path, node in subschemas(document):
             for word in node:
-                if word not in known and word not in first and not word.startswith("x-") and not _meant(word):
-                    first[word] = (
-                        f"{place_in(file, (*path, word))}: `{word}` means nothing in this draft and is ignored."
-                    )
-    yield from first.values()
+                if word not in known and word not in noted and not word.startswith("x-") and not _meant(word):
+                    noted.add(word)
+                    yield f"{place_in(file, (*path, word))}: `{word}` means nothing in this draft and is ignored."
 
 
 def _misspellings(file: Path, path: JsonPath, node: dict[str, Any]) -> Iterator[Fault]:
@@ -86,12 +85,11 @@ def _meant(word: str) -> str | None:
     return _ABBREVIATIONS.get(word) or (by_lower_case[nearest[0]] if nearest else None)
 
 
-def _invalid_examples(
-    file: Path, path: JsonPath, examples: list[Any], draft: str, retrieve: Retrieve
-) -> Iterator[Fault]:
+def _invalid_examples(catalog: Catalog, file: Path, path: JsonPath, examples: list[Any]) -> Iterator[Fault]:
+    draft = draft_of(catalog.documents[file])
     pointer = "".join("/" + quote(str(part).replace("~", "~0").replace("/", "~1")) for part in path)
     try:
-        schema = Schema({"$schema": draft, "$ref": f"{file.as_uri()}#{pointer}"}, retrieve=retrieve)
+        schema = Schema({"$schema": draft, "$ref": f"{file.as_uri()}#{pointer}"}, retrieve=catalog.retrieve)
     except ValueError:  # the catalog reports it wherever it is used
         return
     for number, example in enumerate(examples, start=1):

@@ -18,7 +18,7 @@ STEP_TOO_SLOW = Code(
 
 
 class TimeLimitExceeded(BaseException):
-    """Not an `Exception`, so that a step's own `except` lets it pass."""
+    """A call took too long. It is not an `Exception`, so that a step's own `except` lets it pass."""
 
 
 def _give_up(*_: object) -> NoReturn:
@@ -27,6 +27,7 @@ def _give_up(*_: object) -> NoReturn:
 
 @contextmanager
 def time_limit() -> Iterator[None]:
+    """Interrupt the block after `SECONDS` of processor time, where signals allow that."""
     if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
         yield
         return

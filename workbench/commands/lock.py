@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from workbench.checks.check import check_steps, check_structure, runnable_steps
-from workbench.checks.lock.cases import cases_to_lock
 from workbench.checks.lock.file import FORMAT, NAME, Lock, LockedSchema, LockedStep, read_lock, write_lock
 from workbench.checks.lock.normalize import normalize
+from workbench.checks.lock.released import cases_to_lock
 from workbench.checks.lock.retiring import retire_kinds
 from workbench.checks.step_check import USUAL_EFFORT, findings_of
 from workbench.findings import Refusal, counted
@@ -14,7 +14,7 @@ from workbench.report import Report
 
 
 def lock(project: Project, retire: Sequence[str] = ()) -> Report:
-    """Nothing is written unless the whole check passes."""
+    """Add the unreleased schemas and steps to the lock. Nothing is written unless every check passes."""
     locked = read_lock(project.config.root)
     retired = retire_kinds(project, locked, retire) if retire else []
     results = check_steps(project, runnable_steps(project), USUAL_EFFORT, locked)

@@ -31,6 +31,7 @@ _FIRST_SCHEMA = """\
 
 
 def new(project: Project, type: str) -> Report:
+    """Write a type's first schema, its missing steps, or else its next version."""
     catalog, chain = project.catalog, project.chain
     refuse(fault for fault in chain.faults() if fault.code is not MISSING_STEP)
     versions = catalog.versions(type)
@@ -110,9 +111,8 @@ def _upcast(old: Kind, kind: Kind, lines: list[str], discards: list[str]) -> str
 
 
 def _rename(old: Kind, kind: Kind) -> str:
-    return (
-        f"from workbench import rename\n\n{_identifier(kind)} = rename({literal(str(old))}, to={literal(str(kind))})\n"
-    )
+    call = f"rename({literal(str(old))}, to={literal(str(kind))})"
+    return f"from workbench import rename\n\n{_identifier(kind)} = {call}\n"
 
 
 def _identifier(kind: Kind) -> str:

@@ -1,4 +1,4 @@
-"""Rows with nothing left in them that someone has not declared harmless."""
+"""Anonymizing rows for a copy of the store."""
 
 import sqlite3
 from collections.abc import Container
@@ -25,6 +25,8 @@ _TRIES, _TRIES_TO_DIFFER = 100_000, 30
 
 
 class Anonymizer:
+    """Replaces each value of a row with a pseudonym, unless it is declared harmless."""
+
     def __init__(self, marks: Marks, secret: bytes, known_keys: Container[str], streams: Container[str]) -> None:
         """`known_keys` stand in the schemas or the code. `streams` are the store's ids."""
         self.marks, self._pseudonyms = marks, Pseudonyms(marks, secret)
@@ -36,22 +38,18 @@ class Anonymizer:
         self._taken.execute("CREATE TABLE taken (digest PRIMARY KEY, pseudonym UNIQUE, fixed)")
 
     def close(self) -> None:
+        """Delete the record of which pseudonyms are taken."""
         self._taken.close()
 
     def stream_id(self, id: str) -> str:
+        """Return the id that a stream has in the copy."""
         return self.text(id)[0] if self.replaces_stream_ids else id
 
-    def known(self, text: str) -> tuple[str, bool] | None:
-        """What `text` gave, if it was ever asked."""
-        query = "SELECT pseudonym, fixed FROM taken WHERE digest = ?"
-        found: tuple[str, bool] | None = self._taken.execute(query, [self._pseudonyms.digest(text)]).fetchone()
-        return found
-
     def _text(self, text: str) -> tuple[str, bool]:
-        """Its pseudonym, and whether the rules allow no other than the text itself."""
-        if found := self.known(text):
-            return found
+        """Return a text's pseudonym, and whether the rules allow no other than the text itself."""
         digest, fixed = self._pseudonyms.digest(text), True
+        if found := self._taken.execute("SELECT pseudonym, fixed FROM taken WHERE digest = ?", [digest]).fetchone():
+            return found[0], found[1]
         for attempt, candidate in enumerate(islice(self._pseudonyms.candidates(text), _TRIES)):
             fixed &= candidate == text
             if candidate == text and attempt < _TRIES_TO_DIFFER:  # the last of a small set may be left with itself
@@ -61,7 +59,7 @@ class Anonymizer:
         raise Fault(NO_PSEUDONYM, "There are more different values of one form than there are pseudonyms.")
 
     def row(self, row: Row) -> Row:
-        """Takes a decrypted row. An unreadable payload becomes `{}`, and unreadable metadata none."""
+        """Anonymize a decrypted row. An unreadable payload becomes `{}`, and unreadable metadata none."""
         kinds = self.marks.kinds(row)
         readable = not codec.why_unreadable(row.data)
         fitting = [kind for kind in kinds if readable and not self.marks.catalog[kind].violation(row.data)]

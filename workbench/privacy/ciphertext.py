@@ -21,12 +21,15 @@ _data, _metadata = attrgetter("data"), attrgetter("metadata")
 
 @dataclass(frozen=True)
 class Key:
+    """One of a subject's encryption keys."""
+
     id: str  # random, so it tells a subject's generations apart, and one key store's keys from another's
     subject: str
     secret: bytes | None = field(repr=False)  # None once the subject is forgotten
 
 
 def encrypt(key: Key, plaintext: bytes, nonce: bytes) -> str:
+    """Encrypt a value's JSON text into its stored form."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     assert key.secret
@@ -36,7 +39,7 @@ def encrypt(key: Key, plaintext: bytes, nonce: bytes) -> str:
 
 
 def decrypt(key: Key, text: str) -> bytes | None:
-    """None if it was not made with this key."""
+    """Decrypt a stored value. Return None if it was not made with this key."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -49,7 +52,7 @@ def decrypt(key: Key, text: str) -> bytes | None:
 
 
 def key_id(text: str) -> str | None:
-    """None if the text is damaged. Without the checksum, a damaged id would look like a wrong key store."""
+    """Return a stored value's key id, or None if it is damaged, which the checksum tells from a wrong key store."""
     match = _FORM.fullmatch(text)
     if not match or _checksum(match[1]) != match[5]:
         return None
@@ -59,21 +62,23 @@ def key_id(text: str) -> str | None:
 
 
 def is_ciphertext(value: Any) -> bool:
+    """Tell whether a value begins like an encrypted one."""
     return isinstance(value, str) and value.startswith(PREFIX)
 
 
 def may_hold_ciphertext(text: bytes | None) -> bool:
-    """Far cheaper than decoding."""
+    """Tell whether JSON text may hold an encrypted value, without decoding it."""
     return text is not None and _IN_JSON in text
 
 
 def require_no_ciphertext(rows: Sequence[Row]) -> None:
-    """For projects without `keys`. One search over a whole batch costs next to nothing."""
+    """Raise if any row holds an encrypted value. One search over a whole batch costs next to nothing."""
     require_plain(b"".join(map(_data, rows)))
     require_plain(b"".join(filter(None, map(_metadata, rows))))
 
 
 def require_plain(text: bytes) -> None:
+    """Raise if JSON text holds an encrypted value. For projects without `keys`."""
     if _IN_JSON in text and any(key_id(it[0]) for it in _FORM.finditer(text.decode(errors="replace"))):
         raise WorkbenchError(
             "The store holds encrypted values. Set `keys` in workbench.toml, or WB_KEYS, to read them."

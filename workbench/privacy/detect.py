@@ -31,7 +31,7 @@ _DIGITS = re.compile("[0-9]{2}")
 
 @lru_cache(maxsize=4096)
 def name_looks_personal(path: str) -> bool:
-    """`path` is like `owner.homeAddress`. The name before the last counts too, as in `customer.name`."""
+    """Tell whether a path such as `owner.homeAddress` or `customer.name` suggests personal data."""
     words = [re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", it)).strip("_") for it in path.split(".")]
     last, both = words[-1].lower(), "_".join(words[-2:]).lower()
     named = _NAMES.search(both if last == "name" else last)
@@ -39,7 +39,7 @@ def name_looks_personal(path: str) -> bool:
 
 
 def content_of(text: str) -> Iterator[str]:
-    """What is found anywhere in a text."""
+    """Name each sort of personal data that a text seems to hold."""
     if "@" in text and _EMAIL.search(text):
         yield "e-mail address"
     if len(text) >= 9 and _DIGITS.search(text):

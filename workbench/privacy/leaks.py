@@ -25,7 +25,7 @@ _Payload = tuple[Field, bytes]
 
 
 def with_other_values(field: Field, text: bytes, pseudonyms: Pseudonyms) -> bytes:
-    """The same payload about someone else. The text itself if it holds nothing personal."""
+    """Return a payload with other personal values, or the text itself if it holds none."""
 
     def change(spot: Spot) -> Any:
         if spot.personal and isinstance(spot.value, dict):
@@ -39,7 +39,7 @@ def with_other_values(field: Field, text: bytes, pseudonyms: Pseudonyms) -> byte
 
 
 def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
-    """`out` was made from `given`, and `other` from `with_other_values` of it; None if that failed."""
+    """Yield unmarked values that differ between `out` and `other`, the output for other values (None if it failed)."""
     for index, row in enumerate(out):
         twin = other[index].data if other and index < len(other) else None
         if twin == row.data:

@@ -31,15 +31,17 @@ class Marks:
 
     @cached_property
     def any_personal(self) -> bool:
+        """Whether any schema, or the metadata, has a personal field."""
         return self.metadata.holds_personal or any(self.of(kind).holds_personal for kind in self.catalog)
 
     def of(self, *kinds: Kind) -> Field:
+        """Return the root field of a payload that may be of any of these kinds."""
         if kinds not in self._roots:
             self._roots[kinds] = Field(Subschema.root(self.catalog[kind]) for kind in kinds)
         return self._roots[kinds]
 
     def kinds(self, row: Row) -> list[Kind]:
-        """The row's kind, or none; all of its type's where the store records no version."""
+        """Return the row's kind, or none, or all of its type's where the store records no version."""
         key = row.type, row.version
         if key not in self._kinds:
             versions = self.catalog.versions(row.type)
@@ -51,24 +53,25 @@ class Marks:
         return self._kinds[key]
 
     def payload(self, row: Row) -> Field:
-        """For a decrypted row."""
+        """Return the root field of a decrypted row's payload."""
         kinds = self.kinds(row)
         if len(kinds) > 1:
             kinds = [kind for kind in kinds if not self.catalog[kind].violation(row.data)] or kinds
         return self.of(*reversed(kinds))
 
     def marked_later(self, row: Row) -> dict[Path, Spot]:
-        """What a later version of the row's type marks at the same path. An old version's mark is easily left out."""
+        """Return the values that a later version marks at the same path. An old version's mark is easily left out."""
         kinds, versions = self.kinds(row), self.catalog.versions(row.type)
         later = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
         found = later.walk(codec.decode(row.data), row.stream_id) if later.holds_personal else ()
         return {spot.path: spot for spot in found if spot.personal}
 
     def parts(self, row: Row) -> list[tuple[str, Field]]:
-        """The names of the row's JSON texts, each with its marks."""
+        """Return the names of a row's JSON texts, each with its root field."""
         return [("data", self.payload(row)), *([("metadata", self.metadata)] if row.metadata else [])]
 
     def personal(self, row: Row) -> Iterator[Spot]:
+        """Yield the personal values of a decrypted row's payload and metadata."""
         for part, field in self.parts(row):
             if field.holds_personal:
                 yield from (it for it in field.walk(codec.decode(getattr(row, part)), row.stream_id) if it.personal)
@@ -78,7 +81,7 @@ _marks: WeakKeyDictionary[Project, Marks] = WeakKeyDictionary()
 
 
 def marks_of(project: Project) -> Marks:
-    """One for each project, so that its schemas are followed only once."""
+    """Return a project's marks, cached so that its schemas are followed only once."""
     if project not in _marks:
         _marks[project] = Marks(project)
     return _marks[project]

@@ -30,6 +30,8 @@ Rule = Callable[[str], bool]
 
 
 class Pseudonyms:
+    """Draws the pseudonyms for one project and one secret."""
+
     def __init__(self, marks: Marks, secret: bytes) -> None:
         self._secret = secret
         self._enums: set[frozenset[str]] = set()
@@ -48,14 +50,15 @@ class Pseudonyms:
         self._rules += [_is_number, *(members.__contains__ for members in self._enums if members)]
 
     def digest(self, text: str) -> bytes:
+        """Hash a text with the secret."""
         return hmac.digest(self._secret, text.encode(), "sha256")
 
     def other(self, value: Any) -> Any:
-        """A different scalar, if there can be one."""
+        """Return a different scalar of the same form, if there can be one."""
         return not value if isinstance(value, bool) else like(value, next(self.candidates(text_of(value))))
 
     def candidates(self, text: str) -> Iterator[str]:
-        """Without end. The first differs from the text wherever it can."""
+        """Yield pseudonyms for a text without end. The first differs from the text wherever it can."""
         verdicts = [rule(text) for rule in self._rules]
 
         def fits(candidate: str) -> bool:
@@ -76,13 +79,14 @@ class Pseudonyms:
 
 
 def is_replaceable(spot: Spot) -> bool:
-    """A constant that is not itself marked tells an object's form, such as which branch of a union it takes."""
+    """Tell whether a value can have a pseudonym. An unmarked `const` cannot: it tells a union's branch."""
     if spot.value in (None, codec.FORGOTTEN_JSON) or isinstance(spot.value, dict | list):
         return False
     return spot.field.personal or not any(it.get("const") == spot.value for it in spot.field.schemas)
 
 
 def text_of(value: Any) -> str:
+    """Return a scalar as text, with one spelling for each number."""
     if isinstance(value, str):
         return value
     text = codec.encode(value).decode()
@@ -90,7 +94,7 @@ def text_of(value: Any) -> str:
 
 
 def like(value: Any, text: str) -> Any:
-    """The reverse of `text_of`."""
+    """Turn text back into a scalar of the same type as `value`."""
     return text if isinstance(value, str) else codec.decode(text.encode())
 
 

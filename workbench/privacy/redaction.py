@@ -23,7 +23,7 @@ from workbench.json_values.paths import ABSENT, Path, show_path, walk
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.projections.programs import ProgramOutput
-from workbench.schemas.fields import Field, Spot
+from workbench.schemas.fields import UNDECLARED, Field, Spot
 
 HIDDEN, PERSONAL = "(hidden)", "(personal)"
 _WORD = re.compile(r"[^\W_]+")
@@ -38,6 +38,8 @@ _ERROR_WORDS = """a an and are argument arguments assignment attribute base be b
 
 
 class Redactor:
+    """Hides what a report may not show of values, paths and messages."""
+
     def __init__(self, project: Project, show_values: bool = False) -> None:
         self.project, self.show_values = project, show_values
         self._marks = marks_of(project)
@@ -47,7 +49,7 @@ class Redactor:
         self._complete = False
 
     def knowing(self, rows: Iterable[Row], complete: bool = True) -> "Redactor":
-        """A redactor for what was made from these events; `complete` if it was made from no others."""
+        """Return a redactor for what was made from these events; `complete` if it was made from no others."""
         _ = self.safe_texts, self._any_personal_number  # so that all copies share them
         known = copy(self)
         known._personal, known._other, known._numbers, known._complete = set(), set(), set(), complete
@@ -85,16 +87,15 @@ class Redactor:
             return PERSONAL
         if isinstance(spot.value, dict):
             return dict(zip(self._keys(spot.value), spot.value.values(), strict=True))
-        return spot.value if isinstance(spot.value, list) else self.value(spot.value)
+        return spot.value if isinstance(spot.value, list) else self._scalar(spot.value)
 
     def value(self, value: Any) -> Any:
-        """Any JSON value that was made from the known events, such as a state."""
+        """Return what may be shown of a JSON value that was made from the known events, such as a state."""
+        return UNDECLARED.rewrite(value, self._shown)
+
+    def _scalar(self, value: Any) -> Any:
         if value is FORGOTTEN or value == FORGOTTEN_JSON:
             return "(forgotten)"
-        if isinstance(value, dict):
-            return dict(zip(self._keys(value), map(self.value, value.values()), strict=True))
-        if isinstance(value, list):
-            return [self.value(item) for item in value]
         if value is ABSENT:
             return ABSENT.value
         if value is None or isinstance(value, bool) or value == "":
@@ -115,7 +116,7 @@ class Redactor:
         return value if traced else HIDDEN
 
     def pair(self, left: Any, right: Any) -> tuple[Any, Any]:
-        """Two values of one field. If one is personal, the other is too, though no known event holds it."""
+        """Redact two values of one field. If one is personal, the other is too, though no known event holds it."""
         shown = self.value(left), self.value(right)
         if PERSONAL.encode() in codec.encode(shown):
             return shown[0] if left is ABSENT else PERSONAL, shown[1] if right is ABSENT else PERSONAL
@@ -127,12 +128,14 @@ class Redactor:
 
     def _key(self, key: str) -> str:
         """Keys can be data too, as in a map by e-mail address."""
-        return key if key in self.safe_texts or self.value(key) == key else "*"
+        return key if key in self.safe_texts or self._scalar(key) == key else "*"
 
     def path(self, path: Path) -> str:
+        """Write a path, with `*` for each key that may not be shown."""
         return show_path(part if isinstance(part, int) else self._key(part) for part in path)
 
     def exception(self, error: BaseException) -> str:
+        """Write an exception's type and what may be shown of its message."""
         try:
             message = without_passwords(str(error))
         except Exception:
@@ -142,7 +145,7 @@ class Redactor:
         return f"{type(error).__name__}: {self.text(message, files)}".removesuffix(": ")
 
     def text(self, message: str, files: Iterable[str] = ()) -> str:
-        """A message in which only words are left that are safe, such as those of the files it was raised in."""
+        """Leave only the safe words of a message, such as those of the files that it was raised in."""
         if self.show_values and not self._marks.any_personal:
             return message[:2000]
         in_code = set(_WORD.findall(" ".join("".join(linecache.getlines(file)) for file in files).casefold()))

@@ -41,7 +41,7 @@ class Catalog(Mapping[Kind, Schema]):
             self._versions.setdefault(kind.family, []).append(kind)
 
     def versions(self, type: str) -> list[Kind]:
-        """Oldest first."""
+        """Return the kinds of a type, oldest first."""
         return self._versions.get(family_of(type), [])
 
     def __getitem__(self, kind: Kind) -> Schema:
@@ -55,6 +55,7 @@ class Catalog(Mapping[Kind, Schema]):
 
 
 def load_catalog(folder: Path) -> Catalog:
+    """Read every schema in a folder."""
     folder = folder.absolute()
     documents: dict[Path, Any] = {}
     schemas: dict[Kind, Schema] = {}
@@ -156,7 +157,7 @@ def _explain(error: ValueError, file: Path) -> Fault:
 
 
 def place_in(file: Path, path: Iterable[str | int]) -> Place:
-    """The line of a key in a schema file, found by looking for each name of its path in turn."""
+    """Find the line of a key in a schema file, by looking for each name of its path in turn."""
     text, offset = read_text(file, errors="replace"), 0
     for name in path:
         if isinstance(name, str) and (found := re.compile(rf"(?<!\w){re.escape(name)}(?!\w)").search(text, offset)):

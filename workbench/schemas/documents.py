@@ -22,7 +22,7 @@ def read_text(file: Path, errors: str = "strict") -> str:
 
 
 def parse(file: Path) -> Any:
-    """Raises ValueError or SyntaxError, with a `lineno` where that is known."""
+    """Parse a JSON or YAML file. Raises ValueError or SyntaxError, with a `lineno` where that is known."""
     content = read_text(file)
     if file.suffix.lower() not in (".yaml", ".yml"):
         return json.loads(content, object_pairs_hook=_object)

@@ -29,12 +29,13 @@ _FORMS: dict[str, dict[str, str]] = {
 
 @lru_cache(maxsize=1024)
 def is_name(key: str) -> bool:
-    """Whether a programmer would have written this key. In doubt it is data, which only makes a schema looser."""
+    """Tell whether a programmer would have written this key. In doubt it is data, which only loosens a schema."""
     plain = re.sub(r"(?i)(sha|md|base|iso|int|utf|crc|rfc)[_-]?\d+", "", key)
     return bool(re.fullmatch(r"[_$@#]*[^\W\d][\w:-]{0,63}|", plain)) and sum(map(str.isdigit, plain)) < 2 and bool(key)
 
 
 def skeleton(value: Any) -> Skeleton:
+    """Return the structure of a JSON value, without its values."""
     kind = type(value)
     if kind is list:
         return ARRAY, frozenset(map(skeleton, value))
@@ -71,6 +72,7 @@ class Outline:
         self.is_map = False
 
     def add(self, structure: Skeleton, count: int = 1) -> None:
+        """Count `count` values that have this skeleton."""
         self.seen += count
         if isinstance(structure, str):
             self.scalars.add(structure)
@@ -92,13 +94,14 @@ class Outline:
 
     @classmethod
     def of(cls, parts: Iterable["Outline"]) -> "Outline":
+        """Join several outlines into a settled one."""
         whole = cls()
         for part in parts:
             whole._absorb(part)
         return whole.settled()
 
     def settled(self, like: "Outline | None" = None, top: bool = True) -> "Outline":
-        """Once all is added: forget the keys of what turns out to be a map, or is one in a wider outline."""
+        """Forget the keys of what turns out to be a map, or is one in `like`. Call it once all is added."""
         if like and ANY_KEY in like.fields and (unnamed := [key for key in self.fields if key not in like.fields]):
             self._fold(unnamed)
         rare = [key for key, field in self.fields.items() if field.seen * 2 <= self.filled]
@@ -140,12 +143,12 @@ class Outline:
 
     @property
     def types(self) -> frozenset[str]:
-        """Apart from null."""
+        """The JSON types that were seen here, apart from null."""
         containers = {OBJECT: self.objects, ARRAY: self.items, TAGGED: self.tags}
         return frozenset([*map(_family, self.scalars - {"null"}), *(it for it in containers if containers[it])])
 
     def paths(self, structure: Skeleton | None, path: str = "") -> Iterator[str]:
-        """What tells one payload's shape from another's. A null, an empty list and a map's contents do not."""
+        """Yield the paths that tell one skeleton from another. A null, an empty list and a map's contents do not."""
         if structure is None or structure == "null":  # stands for what every other payload has here
             for key, field in self.fields.items():
                 if key != ANY_KEY and field.seen == self.objects:
@@ -166,6 +169,7 @@ class Outline:
                 yield from self.fields[key].paths(part, f"{path}.{key}")
 
     def allow_nulls_of(self, other: "Outline") -> None:
+        """Allow null wherever another outline has seen it."""
         self.scalars |= other.scalars & {"null"}
         for key in self.fields.keys() & other.fields.keys():
             self.fields[key].allow_nulls_of(other.fields[key])
@@ -173,7 +177,7 @@ class Outline:
             self.items.allow_nulls_of(other.items)
 
     def schema(self, nullable: bool = False) -> dict[str, Any]:
-        """One that accepts all that was added, and no other field. With `nullable`, also null anywhere."""
+        """Return a schema that accepts all that was added, and no other field. With `nullable`, also null anywhere."""
         scalars = self.scalars - {"integer"} if "number" in self.scalars else self.scalars
         scalars = scalars | {"null"} if nullable else scalars
         forms = [] if "string" in scalars else sorted(scalars & _FORMS.keys())

@@ -83,7 +83,7 @@ class Subschema(NamedTuple):
 
 @cache
 def constraints(draft: str) -> frozenset[str]:
-    """The keywords that decide validity in a draft, which is given by its URI."""
+    """Return the keywords that decide validity in a draft, which is given by its URI."""
     known: list[str] = []
     for name, added in _ADDED.items():
         known += added.split()
@@ -93,7 +93,7 @@ def constraints(draft: str) -> frozenset[str]:
 
 
 def subschemas(document: Any, path: Path = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Every schema object in a document, without following `$ref`."""
+    """Yield every schema object in a document, without following `$ref`."""
     if isinstance(document, list):
         for index, item in enumerate(document):
             yield from subschemas(item, (*path, index))

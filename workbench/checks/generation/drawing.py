@@ -10,7 +10,7 @@ from hypothesis.strategies import SearchStrategy
 
 
 def draw(strategy: SearchStrategy[Any], count: int, seed: int = 0) -> list[Any]:
-    """Up to `count` values: fewer if the strategy runs out, or filters away most of what it makes."""
+    """Draw up to `count` values: fewer if the strategy runs out, or filters away most of what it makes."""
     if hypothesis.currently_in_test_context():  # a user's own property test, inside which no other may run
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(draw, strategy, count, seed).result()

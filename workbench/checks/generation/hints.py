@@ -1,7 +1,7 @@
 """The constants in a step's code. A branch on `country == "US"` is not one that chance would ever take."""
 
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from workbench.checks.generation.samples import distinct
@@ -14,6 +14,7 @@ _MAX_DEPTH = 6
 
 
 def hints(step: Step) -> list[Any]:
+    """Return the short texts and the numbers in a step's code, and the neighbours of those numbers."""
     found: list[Any] = []
     for value in _reachable([step.function, step.assume], set(), 0):
         if type(value) is str and len(value) <= 40 and not codec.first_non_json(value):
@@ -24,7 +25,7 @@ def hints(step: Step) -> list[Any]:
 
 
 def reads(step: Step, attribute: str) -> bool:
-    """Whether its code names that part of `context.event`."""
+    """Tell whether a step's code names an attribute of `context.event`."""
     found = _reachable([step.function], set(), 0) if step.takes_context else ()
     return any(isinstance(code, CodeType) and attribute in code.co_names for code in found)
 
@@ -37,7 +38,7 @@ def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:
     if isinstance(value, FunctionType):
         seen.add(id(value))
         code = value.__code__
-        inner = [_contents(cell) for cell in value.__closure__ or ()]
+        inner = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]  # if it was assigned
         if is_users_file(code.co_filename):
             inner += [code, *(value.__globals__.get(name) for name in _names(code))]
     elif isinstance(value, CodeType):
@@ -53,10 +54,3 @@ def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:
 def _names(code: CodeType) -> list[str]:
     nested = [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)]
     return [*code.co_names, *nested]
-
-
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # never assigned
-        return None

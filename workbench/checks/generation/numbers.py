@@ -13,6 +13,7 @@ _SPREAD = 10**9  # of random numbers: beyond it, correct code fails for reasons 
 
 
 def chosen_numbers(form: Form) -> list[int | float]:
+    """Return typical numbers, and those at a form's bounds."""
     low, high, unit = _range(form)
     plain = _INTEGERS if form.type == "integer" else _FRACTIONS + _INTEGERS
     if unit:
@@ -28,13 +29,14 @@ def chosen_numbers(form: Form) -> list[int | float]:
 
 
 def largest_numbers(form: Form) -> list[int | float]:
-    """Past 32 bits, and past what a float can count."""
+    """Return numbers past 32 bits, and past what a float can count."""
     unit = _range(form)[2] or Fraction(1)
     sizes = [2**31, 2**53 + 1] if form.type == "integer" else [2**31]
     return [_plain(math.ceil(size / unit) * unit) for size in sizes]
 
 
 def random_numbers(form: Form) -> st.SearchStrategy[int | float]:
+    """Return a strategy for numbers within a form's bounds."""
     low, high, unit = _range(form)
     low = min(high or Fraction(), Fraction()) - _SPREAD if low is None else low
     high = max(low, Fraction()) + _SPREAD if high is None else high

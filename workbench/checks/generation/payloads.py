@@ -17,17 +17,19 @@ from workbench.schemas.schema import Schema
 
 
 def is_valid(schema: Schema, payload: Any) -> bool:
+    """Tell whether a decoded payload is valid under a schema."""
     return schema.is_valid(codec.encode(payload))
 
 
 @lru_cache(maxsize=256)
 def chosen_payloads(schema: Schema) -> list[Any]:
-    """A few that show every sample of every field. The first is typical."""
+    """Return a few payloads that together show every sample of every field. The first is typical."""
     return [payload for payload in samples(shape_of(schema)) if is_valid(schema, payload)]
 
 
 @lru_cache(maxsize=64)
 def varied_payloads(schema: Schema) -> list[Any]:
+    """Return the chosen payloads with one field changed in each."""
     return [payload for _, payload in variants(schema, chosen_payloads(schema), at_least=0)]
 
 
@@ -58,10 +60,12 @@ def variants(
 
 @lru_cache(maxsize=64)
 def random_payloads(schema: Schema, count: int, seed: int) -> list[Any]:
+    """Draw up to `count` different valid payloads."""
     return distinct(draw(payload_strategy(schema), count, seed))
 
 
 def payload_strategy(schema: Schema) -> st.SearchStrategy[Any]:
+    """Return a Hypothesis strategy for valid payloads."""
     return _strategy(shape_of(schema)).filter(lambda payload: is_valid(schema, payload))
 
 
@@ -87,9 +91,8 @@ def _random(form: Form) -> st.SearchStrategy[Any]:
         case "object":
             fields = {name: _strategy(form.field(name)) for name in (*form.fields, *map_keys(form))}
             required = {name: fields.pop(name) for name in form.required}
-            return st.fixed_dictionaries(
-                required, optional={name: it for name, it in fields.items() if not it.is_empty}
-            )
+            optional = {name: it for name, it in fields.items() if not it.is_empty}
+            return st.fixed_dictionaries(required, optional=optional)
         case "array":
             shortest = max(form.least("minItems") - len(form.prefix), 0)
             items = _strategy(form.items)

@@ -23,15 +23,14 @@ def samples(shape: Shape) -> list[Any]:
         return _ANYTHING
     found = [value for form in shape.forms for value in _candidates(shape, form)]
     for form in shape.forms:
-        found += form.all("default") + [
-            each for listed in form.all("examples") if type(listed) is list for each in listed
-        ]
+        found += form.all("default")
+        found += [each for listed in form.all("examples") if type(listed) is list for each in listed]
     return [value for value in distinct(found) if shape.accepts(value)]
 
 
 @lru_cache(maxsize=16384)
 def extremes(shape: Shape) -> list[Any]:
-    """Valid values that are too large to put into many payloads."""
+    """Return valid values that are too large to put into many payloads."""
     found: list[Any] = []
     for form in shape.forms:
         if form.type == "string":
@@ -44,6 +43,7 @@ def extremes(shape: Shape) -> list[Any]:
 
 
 def distinct(values: Iterable[Any]) -> list[Any]:
+    """Keep one value for each different JSON text."""
     return list({codec.encode(value): value for value in values}.values())
 
 
@@ -84,7 +84,7 @@ def _objects(shape: Shape, form: Form) -> Iterator[dict[str, Any]]:
 
 
 def map_keys(form: Form) -> list[str]:
-    """Keys for an object that is a map, or that needs more keys than it declares."""
+    """Return keys for an object that is a map, or that needs more keys than it declares."""
     lacking = form.least("minProperties") - len(form.fields)
     keys: list[Any] = []
     for pattern in form.entries or ([""] if lacking > 0 or not form.fields else []):
@@ -96,7 +96,7 @@ def map_keys(form: Form) -> list[str]:
 
 
 def _fitted(shape: Shape, form: Form, row: dict[str, Any], turn: int) -> dict[str, Any]:
-    """Where not all fields may be there at once, as many as may. Each turn prefers another."""
+    """Keep as many fields as may be there together. Each turn prefers another."""
     if shape.accepts(row):
         return row
     kept = {name: row[name] for name in form.required}

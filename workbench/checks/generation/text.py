@@ -59,6 +59,7 @@ _RANDOM: dict[str, st.SearchStrategy[str]] = {
 
 
 def chosen_text(form: Form) -> list[str]:
+    """Return typical and awkward texts for a form's format, pattern and length."""
     shortest = form.least("minLength")
     matching = [text for pattern in form.all("pattern") for text in _matching(pattern)]
     if name := _format(form):
@@ -70,11 +71,13 @@ def chosen_text(form: Form) -> list[str]:
 
 
 def longest_text(form: Form, sample: str) -> str:
+    """Stretch a sample to the greatest length that a form allows."""
     longest = form.most("maxLength", LONG)
     return _resized(sample or "x", longest if longest < 100_000 else LONG)
 
 
 def random_text(form: Form) -> st.SearchStrategy[str]:
+    """Return a strategy for texts of a form's format, pattern or length."""
     if name := _format(form):
         return _RANDOM.get(name, st.nothing())
     if patterns := form.all("pattern"):

@@ -18,11 +18,15 @@ FORMAT = 1
 
 
 class LockedSchema(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A released schema. `meaning` is its normalized document."""
+
     meaning: Any
     retired: bool = False
 
 
 class LockedCase(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """One input of a released step, with the output that it gave."""
+
     given: list[Any]
     gives: list[tuple[str, Any]]
     recorded_at: str
@@ -33,35 +37,43 @@ class LockedCase(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
 
 
 class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A released step, with the cases that record what it does."""
+
     sources: list[str]
     targets: list[str]
     retired: bool = False
     cases: list[LockedCase] = []
 
     def is_of(self, step: Step) -> bool:
+        """Tell whether this entry has the same sources and targets as a step."""
         sources, targets = tuple(map(Kind.parse, self.sources)), set(map(Kind.parse, self.targets))
         return sources == step.sources and targets == set(step.targets)
 
     @property
     def digest(self) -> str:
+        """A hash of the step's kinds and cases."""
         cases = [[each.given, each.earlier, each.recorded_at, each.metadata, each.gives] for each in self.cases]
         return hashlib.sha256(codec.canonical(codec.encode([self.sources, self.targets, cases]))).hexdigest()
 
 
 class Lock(msgspec.Struct, forbid_unknown_fields=True):
+    """The content of the lock file."""
+
     format: int
     schemas: dict[str, LockedSchema]
     steps: dict[str, LockedStep]
 
     def kinds(self) -> dict[Kind, LockedSchema]:
+        """Return the released schemas by kind."""
         return {Kind.parse(name): locked for name, locked in self.schemas.items()}
 
     def find(self, step: Step) -> LockedStep | None:
-        """By its kinds, however they are spelled."""
+        """Return a step's entry, however its kinds are spelled."""
         return self.steps.get(step.name) or next((each for each in self.steps.values() if each.is_of(step)), None)
 
 
 def read_lock(root: Path) -> Lock:
+    """Read a project's lock file. A missing file gives an empty lock."""
     file = root / NAME
     if not file.exists():
         return Lock(FORMAT, {}, {})
@@ -80,6 +92,8 @@ def read_lock(root: Path) -> Lock:
 
 
 def write_lock(root: Path, lock: Lock) -> None:
+    """Replace a project's lock file atomically."""
+
     def line(value: Any) -> str:
         return msgspec.json.format(codec.encode(value), indent=0).decode()
 

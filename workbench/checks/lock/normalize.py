@@ -1,9 +1,10 @@
-"""What a schema accepts, apart from how it is written."""
+"""Normalizing a schema, so that the lock records what it accepts and not how it is written."""
 
 import json
 from typing import Any
 
-import jsonschema_rs
+from jsonschema_rs import canonicalize
+from jsonschema_rs.canonical import CanonicalizationError, Containment
 
 from workbench.checks.inline import inline
 from workbench.json_values import codec
@@ -14,7 +15,7 @@ _UNORDERED = ("required", "enum", "type", "allOf", "anyOf", "oneOf")
 
 
 def normalize(schema: Schema) -> Any:
-    """Without annotations or `$ref`, and with all that has no order sorted."""
+    """Return a schema's document without annotations or `$ref`, and with its unordered lists sorted."""
     document = json.loads(json.dumps(inline(schema), sort_keys=True))
     for _, node in reversed(list(subschemas(document))):
         for keyword in _UNORDERED:
@@ -24,13 +25,12 @@ def normalize(schema: Schema) -> Any:
 
 
 def accepts_the_same(schema: Schema, recorded: Any) -> bool:
+    """Tell whether a schema accepts the same payloads as a normalized document from the lock."""
     now, then = normalize(schema), json.loads(codec.encode(recorded))
     if json.dumps(now, sort_keys=True) == json.dumps(then, sort_keys=True):
         return True
     try:  # said in other words, such as `const` for an `enum` of one
-        first, second = (jsonschema_rs.canonicalize(each, validate_formats=True, offline=True) for each in (now, then))
-        return all(
-            a.covers(b) is jsonschema_rs.canonical.Containment.YES for a, b in [(first, second), (second, first)]
-        )
-    except (ValueError, jsonschema_rs.canonical.CanonicalizationError):
+        first, second = (canonicalize(each, validate_formats=True, offline=True) for each in (now, then))
+        return first.covers(second) is Containment.YES and second.covers(first) is Containment.YES
+    except (ValueError, CanonicalizationError):
         return False

@@ -1,4 +1,4 @@
-"""Holding a project to its lock: released schemas keep their meaning, and released steps their behaviour."""
+"""Recording what steps do, and checking that released schemas and steps have not changed."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -6,12 +6,14 @@ from typing import Any
 from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import NAME, Lock, LockedCase, read_lock
 from workbench.checks.lock.normalize import accepts_the_same
-from workbench.checks.runner import Case, Runner, showable
-from workbench.checks.step_check import Failure, StepCheck, findings_of
+from workbench.checks.runner import Case, Outcome, showable
+from workbench.checks.step_check import Failure, Results, StepCheck, findings_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Code, Fault, Place, Refusal, refuse
+from workbench.findings import Code, Fault, Refusal, refuse
 from workbench.guard.context import GuardContext
+from workbench.json_values import codec
+from workbench.json_values.paths import walk
 from workbench.project import Project
 from workbench.schemas.catalog import place_in
 from workbench.schemas.schema import Schema
@@ -36,6 +38,8 @@ NOT_LOCKED = Code(
     f"An Alembic revision is pinned to the locked behaviour of its steps, and a step is not in {NAME}.",
     "Run `wb lock`, and commit the file.",
 )
+_EXTRA_CASES = 10
+_MAX_HINTED_CASES = 100
 
 
 def pins(project: Project, names: Collection[str] | None = None) -> dict[str, str]:
@@ -64,26 +68,28 @@ def pins(project: Project, names: Collection[str] | None = None) -> dict[str, st
 
 
 def changed_or_deleted(project: Project, lock: Lock) -> Iterator[Failure]:
-    """All that can be told without running a step."""
+    """Check that no released schema has changed, and that no released schema or step is gone."""
     catalog, broken = project.catalog, {fault.place.file for fault in project.catalog.faults if fault.place}
+    file = project.config.root / NAME
     for name, locked in lock.schemas.items():
         schema = catalog.get(Kind.parse(name))
         if schema is None:
             if not locked.retired:
-                yield Failure(Fault(DELETED_RELEASE, f"The schema of {name} is gone.", _line_of(project, name)), {})
+                yield Failure(Fault(DELETED_RELEASE, f"The schema of {name} is gone.", place_in(file, [name])), {})
         elif not (schema.place and schema.place.file in broken) and not accepts_the_same(schema, locked.meaning):
             fault = Fault(CHANGED_SCHEMA, f"{name} was released with another meaning.", schema.place)
             yield Failure(fault, _difference(schema, locked.meaning))
     for name, step in lock.steps.items():
         present = project.chain.leaving.get(Kind.parse(step.sources[0]))
         if not step.retired and not (present and step.is_of(present)):
-            yield Failure(Fault(DELETED_RELEASE, f"The step {name} is gone.", _line_of(project, name)), {})
+            yield Failure(Fault(DELETED_RELEASE, f"The step {name} is gone.", place_in(file, [name])), {})
 
 
 def behaves_as_released(check: StepCheck, lock: Lock) -> Iterator[Failure]:
+    """Check that a step still gives the output of each of its locked cases."""
     locked = lock.find(check.step)
     for saved in locked.cases if locked else ():
-        earlier = context_now(check.project, check.runner.guard, saved)
+        earlier = context_now(check.project, check.guard, saved)
         case = Case(saved.given, earlier, saved.recorded_at, saved.metadata, saved.stream_id)
         outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
@@ -98,19 +104,21 @@ def behaves_as_released(check: StepCheck, lock: Lock) -> Iterator[Failure]:
 
 
 def context_now(project: Project, guard: GuardContext, saved: LockedCase) -> dict[str, Any]:
-    """The recorded earlier events at today's versions, by type, as the step would meet them."""
+    """Upcast a locked case's earlier events to today's versions, and return them by type."""
     recorded = saved.earlier if saved.earlier_upcast is None else saved.earlier_upcast
     payloads = {Kind.parse(name): payload for name, payload in recorded.items()}
     found = {kind.type: payload for kind, payload in payloads.items() if project.chain.current(kind.type) == kind}
     for kind, payload in payloads.items():
         steps = project.chain.steps_from(kind)
         if steps and steps[0].action != "merge":
-            case = StepCheck(project, guard, steps).with_context(Case([payload], dict(found), saved.recorded_at))
-            found |= {part.type: it for part, it in Runner(project, guard, steps).run(case).parts}
+            check = StepCheck(project, guard, steps)
+            case = check.with_context(Case([payload], dict(found), saved.recorded_at))
+            found |= {part.type: it for part, it in check.run(case).parts}
     return found
 
 
 def released_schema(recorded: Any) -> Schema:
+    """Build a schema from a normalized document in the lock."""
     try:
         return Schema(showable(recorded))
     except ValueError:
@@ -125,5 +133,27 @@ def _difference(schema: Schema, recorded: Any) -> dict[str, Any]:
     return {}
 
 
-def _line_of(project: Project, name: str) -> Place:
-    return place_in(project.config.root / NAME, [name])
+def cases_to_lock(check: StepCheck) -> list[LockedCase]:
+    """Pick the cases to record: the chosen ones, those with a constant from the code, and a few more."""
+    usual_size = max(len(codec.encode(case)) for case, _ in check.chosen or check.results[:1])
+    others = [each for each in check.results[len(check.chosen) :] if len(codec.encode(each[0])) < usual_size + 200]
+    found = check.chosen + _with_hints(check, others) + others[:: len(others) // _EXTRA_CASES + 1]
+    return [_locked_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
+
+
+def _with_hints(check: StepCheck, results: Results) -> Results:
+    """Pick a case for each constant in each field, but not for constants that are the names of fields."""
+    typical = [[case.given, case.earlier, [it for _, it in outcome.parts]] for case, outcome in check.chosen]
+    wanted = set(check.hints) - {key for path, _ in walk(typical) for key in path[-1:] if isinstance(key, str)}
+    first: dict[tuple[Any, Any], tuple[Case, Outcome]] = {}
+    for case, outcome in results:
+        for path, value in walk([case.given, case.earlier]):
+            if isinstance(value, str | int | float) and value in wanted:
+                first.setdefault((path[-1], value), (case, outcome))
+    return list(first.values())[:_MAX_HINTED_CASES]
+
+
+def _locked_case(check: StepCheck, case: Case, outcome: Outcome) -> LockedCase:
+    earlier = {str(check.project.catalog.versions(type)[-1]): payload for type, payload in case.earlier.items()}
+    gives = [(str(kind), payload) for kind, payload in outcome.parts]
+    return LockedCase(case.given, gives, case.recorded_at, earlier, case.metadata, case.stream_id)
