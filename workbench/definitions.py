@@ -1,4 +1,4 @@
-"""Lets the loader see each step and projection that an import makes, so that it can tell when one gets lost."""
+"""Tracking the steps and projections that an import defines, so that the loader can report one that is unused."""
 
 import sys
 from collections.abc import Iterator
@@ -8,23 +8,26 @@ from typing import Any
 
 from workbench.findings import Place
 
-_made: ContextVar[list[Any]] = ContextVar("made")
+_defined: ContextVar[list[Any]] = ContextVar("defined")
 
 
-def announce(value: object) -> None:
-    _made.get([]).append(value)
+def note_definition(value: object) -> None:
+    """Add a new step or projection to the list of `track_definitions`, if one is open."""
+    _defined.get([]).append(value)
 
 
 @contextmanager
-def listening() -> Iterator[list[Any]]:
-    made: list[Any] = []
-    token = _made.set(made)
+def track_definitions() -> Iterator[list[Any]]:
+    """Yield a list that collects the steps and projections defined in the block."""
+    defined: list[Any] = []
+    token = _defined.set(defined)
     try:
-        yield made
+        yield defined
     finally:
-        _made.reset(token)
+        _defined.reset(token)
 
 
 def caller(depth: int = 2) -> Place:
+    """Return the file and line from which the calling function was called."""
     frame = sys._getframe(depth)
     return Place(frame.f_code.co_filename, frame.f_lineno)

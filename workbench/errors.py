@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 
 class WorkbenchError(Exception):
-    """The message names the place and the fix, and holds no payload and no password."""
+    """An error for the user. Its message names the place and the fix, and holds no payload and no password."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, with its leading space, or nothing."""
+    """Return a sentence that suggests the nearest known word, with a leading space, or an empty string."""
     import difflib
 
     nearest = difflib.get_close_matches(word, list(known), n=1)
@@ -17,6 +17,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 
 def reject_unknown_keys(keys: Iterable[str], known: Iterable[str], where: str) -> None:
+    """Raise an error for the first key that is not known, and suggest a known one."""
     known = sorted(known)
     for key in keys:
         if key not in known:

@@ -7,30 +7,37 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any, TypeVar
 
-from workbench.definitions import listening
-from workbench.errors import WorkbenchError, without_passwords
+from workbench.definitions import track_definitions
+from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.findings import Place, place_of
 
 T = TypeVar("T", bound=Any)
 
 
 def collect(wanted: type[T], root: Path, key: str, setting: str | None) -> list[T]:
-    """The values of a type, alone or in a list, at the top level of a folder, a file or an import path."""
-    path = root / (setting or key)
+    """Import a folder, a file or a module, and return its top-level values of a type, alone or in lists."""
+    name = setting or key
+    path = root / name
     if setting is None and not path.is_dir() and not (path := path.with_suffix(".py")).is_file():
         return []
-    with importing(root), listening() as made:
-        modules = _import_path(path, root) if path.exists() else _import_name(setting or key, key)
+    with importing(root), track_definitions() as defined:
+        if path.exists():
+            modules = _import_path(path, root)
+        elif name.startswith(".") or _try_import(name):  # "./x" is a path
+            raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.")
+        else:
+            modules = _with_submodules(sys.modules[name])
     found: dict[int, T] = {}
     for module in modules:
         for value in vars(module).values():
             items = value if type(value) in (list, tuple) else [value]
             found |= {id(item): item for item in items if issubclass(type(item), wanted)}
     files = {vars(module).get("__file__") for module in modules}
-    for each in made:
+    for each in defined:
         if type(each) is wanted and id(each) not in found and each.place.file in files:
             raise WorkbenchError(
                 f"{each.place}: this {wanted.__name__.lower()} would never run. "
@@ -51,7 +58,7 @@ def importing(root: Path) -> Iterator[None]:
         yield
     except SyntaxError as error:
         place = Place(error.filename or "?", error.lineno or 1)
-        raise WorkbenchError(f"{place}: {type(error).__name__}: {error.msg}. Mend that line.") from None
+        raise WorkbenchError(f"{place}: {type(error).__name__}: {error.msg}. Fix that line.") from None
     except (Exception, SystemExit) as error:
         if not (where := place_of(error)):
             raise
@@ -61,20 +68,38 @@ def importing(root: Path) -> Iterator[None]:
         sys.dont_write_bytecode = before
 
 
-def _import_name(name: str, key: str) -> list[ModuleType]:
+def find_attribute(name: str, root: Path, where: str) -> tuple[Any, str]:
+    """Import `module:a.b`, and return the object `a` and the name `b`. An error's message starts with `where`."""
+    module, _, path = name.partition(":")
+    with importing(root):
+        missing = _try_import(module)
+    if missing:
+        parent = missing.rpartition(".")[0]
+        folders = getattr(sys.modules[parent], "__path__", []) if parent else None
+        known = [each.name for each in iter_modules(folders, f"{parent}." if parent else "")]
+        known += [folder.name for folder in root.iterdir() if folder.is_dir() and not parent]
+        raise WorkbenchError(f"{where}: there is no module '{missing}'.{did_you_mean(missing, known)}")
+    found = sys.modules[module]
+    for attribute in path.split("."):
+        if not hasattr(owner := found, attribute):
+            raise WorkbenchError(f"{where}: there is no '{attribute}'.{did_you_mean(attribute, dir(owner))}")
+        found = getattr(owner, attribute)
+    return owner, attribute
+
+
+def _try_import(name: str) -> str | None:
+    """Import a module. Returns its name, or the name of a package above it, if that does not exist."""
     try:
-        module = None if name.startswith(".") else importlib.import_module(name)  # "./x" is a path
+        importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
-        module = None
-    if module is None:
-        raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.")
-    return _with_submodules(module)
+        return error.name
+    return None
 
 
 def _import_path(path: Path, root: Path) -> list[ModuleType]:
-    """Import under the name that the user's other modules know it by, whatever else has had that name."""
+    """Import a file or a folder under the name that the user's other modules use, even if that name is taken."""
     path, root = path.resolve(), root.resolve()
     if path.parent != root and path.is_relative_to(root):
         parts = path.relative_to(root).with_suffix("").parts

@@ -6,15 +6,13 @@ import os
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from inspect import Signature, iscoroutinefunction, signature
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.json_values import codec
 from workbench.states import plain
-
-if TYPE_CHECKING:
-    from inspect import Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 FORMAT = 1
@@ -42,8 +40,6 @@ def record(file: str | os.PathLike[str], *, ignore: Iterable[str] = ()) -> Calla
     `ignore` names parameters that do not decide the answer, such as a session or a key. They are never written.
     A call that cannot be recorded is logged, and returns as usual.
     """
-    from inspect import iscoroutinefunction, signature
-
     if not isinstance(file, str | os.PathLike):
         raise WorkbenchError('`record` takes a file, as in `@record("recordings/rates.jsonl")`.')
     path = os.path.abspath(file)
@@ -56,7 +52,7 @@ def record(file: str | os.PathLike[str], *, ignore: Iterable[str] = ()) -> Calla
                 raise WorkbenchError(f"{name} has no parameter '{each}'.{did_you_mean(each, parameters.parameters)}")
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[Any], Any]:
-            """Note the call before the function can change its arguments. Returns what takes the result."""
+            """Copy the arguments before the call can change them. Returns a function that records the result."""
             line: dict[str, Any] = {"format": FORMAT, "function": name, "at": datetime.now(UTC).isoformat()}
             try:
                 line["arguments"] = plain(named_arguments(parameters, args, kwargs, ignored))
@@ -79,9 +75,9 @@ def record(file: str | os.PathLike[str], *, ignore: Iterable[str] = ()) -> Calla
 
 
 def named_arguments(
-    signature: "Signature", args: tuple[Any, ...], kwargs: dict[str, Any], ignored: Iterable[str] = ()
+    signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any], ignored: Iterable[str] = ()
 ) -> dict[str, Any]:
-    """A call's arguments by name, defaults included, so that it matches however it was spelled."""
+    """Return a call's arguments by name, defaults included, so that it matches however it was written."""
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
     left_out = {*RECEIVERS, *ignored}
@@ -125,7 +121,7 @@ def _tagged(value: Any) -> Any:
 
 
 def untagged(value: Any) -> Any:
-    """A recorded result as it was returned, in new objects each time."""
+    """Rebuild a recorded result with its original types, as new objects each time."""
     if isinstance(value, list):
         return [untagged(item) for item in value]
     if not isinstance(value, dict):

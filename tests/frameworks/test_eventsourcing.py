@@ -140,7 +140,7 @@ def test_topics_of_a_moved_class_are_followed(tmp_path):
     ("app", "says"),
     [
         ("wallets", "Write a module and a name"),
-        ("walets:Wallets", "no module walets"),
+        ("walets:Wallets", "no module 'walets'"),
         ("wallets:Walets", "Did you mean 'Wallets'"),
         ("wallets:Wallet", "neither an `eventsourcing` application"),
     ],

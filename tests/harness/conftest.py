@@ -22,23 +22,23 @@ def happened(state, event):
 
 
 class Played:
-    """What `app.run` returned for each event, and what the scene recorded."""
+    """What `app.run` returned for each event, and what the guard recorded."""
 
     def __init__(self, project, rows, as_step):
         self.results, self.raised = [], []
         handler = project.projections[0].handlers["Happened"]
-        with project.guarded() as scene:
-            scene.log = []
+        with project.guarded() as guard:
+            guard.log = []
             for index, row in enumerate(rows):
                 event = row.event()
-                scene.row, scene.event, scene.index = row, None if as_step else event, index
+                guard.row, guard.event, guard.index = row, None if as_step else event, index
                 try:
                     handler(self.results, event)
                 except Fault as fault:
                     self.raised.append(fault)
                 finally:
-                    scene.row = scene.event = None
-        self.faults, self.calls, self.log = scene.faults, scene.calls, scene.log
+                    guard.row = guard.event = None
+        self.faults, self.calls, self.log = guard.faults, guard.calls, guard.log
         self.codes = [fault.code.name for fault in self.faults]
         self.lines = [fault.place.line for fault in self.faults]
 

@@ -259,15 +259,15 @@ def test_our_own_work_is_not_held_back(load, play, tmp_path):
                 pathlib.Path("marked").write_text("x")
     """)
     assert play(project).faults == []
-    with project.guarded() as scene:
+    with project.guarded() as guard:
         (tmp_path / "between rows").write_text("x")
         go = threading.Event()
         other = threading.Thread(target=lambda: go.wait() and os.mkdir("other thread"))
         other.start()
-        scene.row = object()
+        guard.row = object()
         go.set()
         other.join()
-        scene.row = None
+        guard.row = None
     assert {"marked", "between rows", "other thread"} <= set(os.listdir(tmp_path))
 
 

@@ -145,7 +145,7 @@ def test_a_recording_saved_on_windows_before_a_parameter_was_added_is_read(load,
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (None, "cannot be read"),
+        (None, "There is no file"),
         (b"", "has no call of services:fetch"),
         (b'\n{"format": 1, "fun', "rates.jsonl:2: this line is not JSON"),
         (json.dumps(LINE).encode("utf-16"), "not UTF-8"),

@@ -100,11 +100,11 @@ def test_logging_warnings_imports_and_event_loops_raise_no_alarm(load, play, as_
 
 def test_between_rows_time_and_chance_are_real(load):
     before = time.time()
-    with load(IMPORTS + "1").guarded() as scene:
-        scene.event = Row("a", "Happened", b"{}", recorded_at=MOMENT).event()
+    with load(IMPORTS + "1").guarded() as guard:
+        guard.event = Row("a", "Happened", b"{}", recorded_at=MOMENT).event()
         assert time.time() >= before
         assert uuid.uuid4() != uuid.uuid4()
-    assert scene.faults == []
+    assert guard.faults == []
 
 
 def test_everything_is_put_back(load, play):

@@ -1,11 +1,11 @@
 import pytest
 
 from workbench.config import Config
-from workbench.guard.entry import kept_ready
+from workbench.guard.entry import install_guard
 
 
 @pytest.fixture(autouse=True)
-def guard_kept_ready(tmp_path):
+def guard_installed(tmp_path):
     """As in a worker. These tests replay thousands of tiny logs, and setting the guard up would be most of that."""
-    with kept_ready(Config(tmp_path)):
+    with install_guard(Config(tmp_path)):
         yield

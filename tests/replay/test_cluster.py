@@ -75,5 +75,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_report_of_a_local_run(tmp_path,
 
 def test_a_cluster_cannot_read_a_local_file(tmp_path):
     shop.make(tmp_path)
-    with pytest.raises(WorkbenchError, match="PostgreSQL"):
+    with pytest.raises(WorkbenchError, match="database server"):
         shop.replay(tmp_path, pool=PoolOptions(1, "tcp://127.0.0.1:1"))

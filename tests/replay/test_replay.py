@@ -19,6 +19,7 @@ from workbench.replay.explain import explain
 from workbench.replay.replay import accept
 from workbench.states import fingerprint, plain
 from workbench.stores.store import EVERYTHING, Selection
+from workbench.workers.pool import Workers
 
 TOTALS = {"a": 77, "b": 205}
 
@@ -253,3 +254,50 @@ def test_explain_shows_each_hop_and_where_the_oracle_is_left(tmp_path):
     )
     with pytest.raises(WorkbenchError, match="no stream"):
         explain(shop.load(tmp_path), "typo")
+
+
+def odd(base):
+    """Return a subclass whose text and sums say nothing about its value."""
+    methods = dict.fromkeys(["__str__", "__repr__", "__add__", "__int__", "__float__"], lambda self, *_: self)
+    return type("Odd", (base,), methods)
+
+
+@pytest.mark.parametrize("value", ["text", 7, 1.5, b"\xff", Decimal("1.10"), [1], {"a": 1}], ids=repr)
+def test_a_subclass_of_a_builtin_type_counts_by_its_value(value):
+    instance = odd(type(value))(value)
+    states = [{"a": [it], **({} if isinstance(it, list | dict) else {it: 1, (it,): 2})} for it in (value, instance)]
+    assert codec.encode(plain(states[0])) == codec.encode(plain(states[1]))
+    assert fingerprint(states[0]) == fingerprint(states[1])
+    instance.unit = "EUR"
+    assert fingerprint(instance) != fingerprint(value)
+
+
+@pytest.mark.parametrize("value", [0.1 + 0.2, -0.0, 1e22, 1e-7, 100.0])
+def test_a_float_in_a_state_is_written_as_its_repr(value):
+    assert codec.encode(plain(value)).decode() == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("raise OSError(28, 'No space left on device')", "No space left"),
+        ("raise BrokenPipeError(32, 'Broken pipe')", "Broken pipe"),
+        ("sqlite3.connect('').executescript('PRAGMA max_page_count = 1; CREATE TABLE t (a)')", "disk is full"),
+    ],
+)
+def test_a_disk_error_in_a_worker_is_an_error(tmp_path, statement, message):
+    shop.make(tmp_path, ONE_TO_ONE)
+    with Workers(shop.load(tmp_path), 1) as workers, pytest.raises(WorkbenchError, match=message):
+        workers.submit(execute, f"import sqlite3; {statement}").result()
+
+
+def test_a_worker_stubs_a_c_function_that_was_imported_by_name(tmp_path):
+    files = {"upcasters/waiting.py": "from time import sleep"}
+    shop.make(tmp_path, ONE_TO_ONE | files, config='[stubs]\n"time:sleep" = "mute"')
+    code = "with project.guarded(): assert type(__import__('upcasters.waiting').waiting.sleep) is not type(len)"
+    with Workers(shop.load(tmp_path), 1) as workers:
+        workers.submit(execute, code).result()
+
+
+def execute(project, code):
+    exec(code, {"project": project})

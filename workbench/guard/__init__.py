@@ -1,1 +1,1 @@
-"""The guard around user code: it blocks effects, answers with stubs, and pins the clock and randomness."""
+"""The guard around user code: it blocks side effects, applies stubs, and pins the clock and randomness."""

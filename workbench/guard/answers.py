@@ -1,72 +1,139 @@
-"""The kinds of stub: what each gives back instead of calling the real function."""
+"""Where a stub gets its results: from a recording, or from the event."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from copy import deepcopy
-from datetime import timedelta
-from functools import cached_property
+from datetime import datetime, timedelta
 from inspect import Signature
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import msgspec
+
+from workbench.errors import WorkbenchError, did_you_mean, reject_unknown_keys
 from workbench.events import Event, instant
 from workbench.findings import Code
-from workbench.guard import watch
 from workbench.guard.clock import NO_EVENT_TIME
 from workbench.guard.context import GuardContext
-from workbench.guard.recordings import Recording, answer_at
-from workbench.recording import untagged
+from workbench.guard.user_code import add_fault
+from workbench.json_values import codec, paths
+from workbench.recording import FORMAT, RECEIVERS, untagged
+from workbench.states import plain
+from workbench.text_files import numbered_lines
 
 NOT_RECORDED = Code(
     "not-recorded",
     "Replayed code made a call for which neither the recording nor the event holds an answer. No live call was made.",
     "Add the answer to the recording, check the stub's `lag` or `from_event`, or avoid the call for such events.",
 )
+Answer = tuple[datetime, Any]
+_TIME = itemgetter(0)
 
 
-class Recorded:
-    def __init__(self, names: list[str], signature: Signature, file: Path, lag: timedelta) -> None:
-        self.names, self.signature, self.file, self.lag = names, signature, file, lag
+class _Line(msgspec.Struct, forbid_unknown_fields=True):
+    format: int
+    function: str
+    at: str
+    arguments: dict[str, Any]
+    result: Any
+    ignored: list[str] = []
 
-    @cached_property
-    def recording(self) -> Recording:
-        return Recording(self.file, self.names, self.signature)
 
-    def answer(self, scene: GuardContext, arguments: dict[str, Any]) -> Any:
-        name, answers = self.names[0], self.recording.answers(arguments)
-        if not answers:
-            raise watch.report(scene, NOT_RECORDED, f"{name} was never recorded with these arguments.")
-        moment = scene.event.recorded_at if scene.event else instant(scene.row and scene.row.recorded_at)
+class RecordedAnswers:
+    """Answers calls from the recording of one function, which the file may know by any of `names`."""
+
+    def __init__(self, file: Path, names: list[str], signature: Signature, lag: timedelta) -> None:
+        self.name, self.lag = names[0], lag
+        self.ignored: set[str] = set()
+        self._answers: dict[bytes, list[Answer]] = {}  # by arguments, oldest first
+        calls, functions = [], set()
+        for number, text in numbered_lines(file):
+            line, at = _parse(text, f"{file}:{number}")
+            functions.add(line.function)
+            if line.function in names:
+                calls.append((at, line, f"{file}:{number}"))
+                self.ignored.update(line.ignored)
+        if not calls:
+            raise WorkbenchError(f"The recording {file} has no call of {names[0]}.{did_you_mean(names[0], functions)}")
+        for at, line, where in sorted(calls, key=_TIME):
+            arguments = self._with_defaults(line.arguments, signature, where)
+            self._answers.setdefault(self._key(arguments), []).append((at, line.result))
+
+    def answer(self, context: GuardContext, arguments: dict[str, Any]) -> Any:
+        """Return the first result recorded within `lag` after the event, or else the last one up to the event."""
+        if not (answers := self._answers.get(self._key(arguments))):
+            raise add_fault(context, NOT_RECORDED, f"{self.name} was never recorded with these arguments.")
+        moment = context.event.recorded_at if context.event else instant(context.row and context.row.recorded_at)
         if moment is None:
             if any(result != answers[0][1] for _, result in answers):
-                raise watch.report(scene, NO_EVENT_TIME, f"The answer of {name} varies, and the event has no time.")
+                raise add_fault(context, NO_EVENT_TIME, f"The answer of {self.name} varies, and the event has no time.")
             return untagged(answers[0][1])
-        if answer := answer_at(answers, moment, self.lag):
-            return untagged(answer[1])
-        raise watch.report(scene, NOT_RECORDED, f"{name} was recorded with these arguments only after the event.")
+        after = bisect_left(answers, moment, key=_TIME)
+        if self.lag and after < len(answers) and answers[after][0] - moment <= self.lag:
+            return untagged(answers[after][1])
+        if known := bisect_right(answers, moment, key=_TIME):
+            return untagged(answers[known - 1][1])
+        raise add_fault(context, NOT_RECORDED, f"{self.name} was recorded with these arguments only after the event.")
+
+    def _with_defaults(self, arguments: dict[str, Any], signature: Signature, where: str) -> dict[str, Any]:
+        """Complete a line's arguments. One that no call can match is an error, or an older answer would apply."""
+        reject_unknown_keys(arguments.keys() - self.ignored, signature.parameters, f"{where}: `arguments`")
+        defaults = signature.bind_partial()  # for parameters that were added since
+        defaults.apply_defaults()
+        arguments = defaults.arguments | arguments
+        if missing := signature.parameters.keys() - {*arguments, *self.ignored, *RECEIVERS}:
+            raise WorkbenchError(f"{where}: `arguments` lacks '{min(missing)}'. Add it, or list it under `ignored`.")
+        return arguments
+
+    def _key(self, arguments: dict[str, Any]) -> bytes:
+        deciding = {name: value for name, value in arguments.items() if name not in self.ignored}
+        return codec.canonical(codec.encode(plain(deciding)))
 
 
-class FromEvent:
-    """Hands out the values at a path of the event, one for each call."""
+class EventAnswers:
+    """Answers calls with the values at a path of the event, one value for each call."""
 
     def __init__(self, name: str, path: str, gives_uuid: bool) -> None:
         self.name, self.path, self.gives_uuid = name, path, gives_uuid
         self._event: Event | None = None
-        self._left: Iterator[Any] = iter(())
+        self._remaining: Iterator[Any] = iter(())
 
-    def answer(self, scene: GuardContext, arguments: dict[str, Any]) -> Any:
-        if scene.event is not self._event:
-            self._event, self._left = scene.event, iter(self._values(scene.event))
-        for value in self._left:
+    def answer(self, context: GuardContext, arguments: dict[str, Any]) -> Any:
+        """Return the event's next value, or raise a fault if none is left."""
+        if context.event is not self._event:
+            column, *keys = self.path.split(".")
+            found = deepcopy(paths.get(getattr(context.event, column), keys, None))
+            values = [] if found is None else found if isinstance(found, list) else [found]
+            self._event, self._remaining = context.event, iter(values)
+        for value in self._remaining:
             try:
                 return UUID(str(value)) if self.gives_uuid else value
             except ValueError:
-                raise watch.report(scene, NOT_RECORDED, f"{self.path} holds a value that is not a UUID.") from None
-        raise watch.report(scene, NOT_RECORDED, f"{self.name} was called more often than {self.path} has values.")
+                raise add_fault(context, NOT_RECORDED, f"{self.path} holds a value that is not a UUID.") from None
+        raise add_fault(context, NOT_RECORDED, f"{self.name} was called more often than {self.path} has values.")
 
-    def _values(self, event: Event | None) -> list[Any]:
-        column, *keys = self.path.split(".")
-        value = getattr(event, column)
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return [] if value is None else deepcopy(value if isinstance(value, list) else [value])
+
+def _parse(text: str, where: str) -> tuple[_Line, datetime]:
+    try:
+        fields = codec.decode(text.encode())
+    except (ValueError, RecursionError):
+        raise WorkbenchError(f"{where}: this line is not JSON. A recording has one call on each line.") from None
+    if isinstance(fields, dict) and type(version := fields.get("format")) is int and version != FORMAT:
+        raise WorkbenchError(f"{where}: this line has format {version}, and this wb reads format {FORMAT}. Upgrade wb.")
+    try:
+        line = msgspec.convert(fields, _Line)
+    except msgspec.ValidationError as error:
+        raise WorkbenchError(f"{where}: this is not a recorded call: {error}.") from None
+    try:
+        untagged(line.result)
+    except (ValueError, TypeError, ArithmeticError, AttributeError, RecursionError):
+        raise WorkbenchError(f"{where}: a value in `result` does not fit its tag, such as $decimal.") from None
+    try:
+        at = instant(line.at)
+    except (ValueError, OverflowError):
+        at = None
+    if at is None:
+        raise WorkbenchError(f"{where}: `at` is not a time such as 2024-01-31T12:00:00Z.")
+    return line, at

@@ -1,16 +1,17 @@
-"""Blocking what would leave the process. This catches accidents; it is no sandbox."""
+"""Blocking side effects that would leave the process. This catches accidents, and is not a sandbox."""
 
 import atexit
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from workbench.findings import Code, Fault
-from workbench.guard import watch
-from workbench.guard.patching import Patches, StandIn
+from workbench.guard.patching import Interceptor, Patches
+from workbench.guard.user_code import Scope, add_fault, callers, current_scope, is_user_file, module_of, user_threads
 
 BLOCKED_EFFECT = Code(
     "blocked-effect",
@@ -27,8 +28,8 @@ USE_NETWORK, START_PROCESS, WRITE_FILE = "use the network", "start a process", "
 CONNECT, MAKE_FOLDER = "open a network connection", "make a folder"
 _ALLOWED_ON_IMPORT = (CONNECT, MAKE_FOLDER)  # ordinary modules prepare these; using them is what is blocked
 _AUDITED = {
-    event: act
-    for act, events in {
+    event: effect
+    for effect, events in {
         CONNECT: "socket.connect socket.getaddrinfo socket.gethostbyname socket.gethostbyaddr socket.getnameinfo",
         USE_NETWORK: "socket.sendto socket.sendmsg",
         START_PROCESS: "subprocess.Popen os.system os.fork os.forkpty os.exec os.spawn os.posix_spawn os.startfile",
@@ -44,7 +45,7 @@ _AUDITED = {
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _CONSOLE = (1, 2, os.devnull, "/dev/stdout", "/dev/stderr")
 # What an event loop does to wake itself and to shut down, how bytecode is cached and the temporary folder found.
-_HOUSEKEEPING = {
+_ALLOWED_CALLERS = {
     ("asyncio.selector_events", "_write_to_self"),
     ("asyncio.base_events", "shutdown_default_executor"),
     ("importlib._bootstrap_external", "set_data"),
@@ -54,74 +55,70 @@ _HOUSEKEEPING = {
 
 
 def install(patches: Patches) -> None:
-    _listen()
+    """Block the network, new processes and threads, and changes to files."""
     # No audit event tells of a socket that is already open, or of a process that multiprocessing spawns.
-    for method in ("send", "sendall", "sendfile"):
-        patches.divert_method(socket.socket, method, blocker(USE_NETWORK))
-    patches.when_imported("ssl", lambda ssl: _block_methods(patches, ssl.SSLSocket, USE_NETWORK, "send", "write"))
+    network, process = blocker(USE_NETWORK), blocker(START_PROCESS)
+    patches.intercept_methods(socket.socket, network, "send", "sendall", "sendfile")
+    patches.when_imported("ssl", lambda ssl: patches.intercept_methods(ssl.SSLSocket, network, "send", "write"))
     patches.when_imported(
-        "multiprocessing.process", lambda module: _block_methods(patches, module.BaseProcess, START_PROCESS, "start")
+        "multiprocessing.process", lambda module: patches.intercept(module.BaseProcess.start, process)
     )
-    patches.divert(atexit.register, _register_at_exit)
+    patches.intercept(atexit.register, _register_at_exit)
+    patches.intercept(threading.Thread.start, _start_thread)
+    patches.intercept(ThreadPoolExecutor.submit, _submit)
 
 
-def acting() -> watch.Hold | None:
-    """The hold on the running code, unless Python or a library is only setting itself up."""
-    if not (hold := watch.held()):
+def blocking_scope() -> Scope | None:
+    """Return the scope in which effects are blocked now, or None if Python or a library is setting itself up."""
+    if not (scope := current_scope()):
         return None
-    for depth, frame in enumerate(watch.callers()):
-        module, function = watch.module_of(frame), frame.f_code.co_name
-        if watch.is_users(frame.f_code.co_filename) or module.partition(".")[0] in hold.packages:
+    for depth, frame in enumerate(callers()):
+        module, function = module_of(frame), frame.f_code.co_name
+        if is_user_file(frame.f_code.co_filename) or module.partition(".")[0] in scope.packages:
             break
-        if function == "<module>" and frame.f_back and watch.module_of(frame.f_back) == "importlib._bootstrap":
+        if function == "<module>" and frame.f_back and module_of(frame.f_back) == "importlib._bootstrap":
             return None
-        if depth == 0 and (module, function) in _HOUSEKEEPING:
+        if depth == 0 and (module, function) in _ALLOWED_CALLERS:
             return None
-    return hold
+    return scope
 
 
-def fault_for(act: str) -> Fault | None:
-    """Record an act that is not allowed now."""
-    if not (hold := acting()):
+def fault_for(effect: str) -> Fault | None:
+    """Record and return a fault if this effect is not allowed now."""
+    if not (scope := blocking_scope()):
         return None
-    if not hold.importing:
-        who = "A step" if hold.scene.event is None else "A handler"
-        return watch.report(hold.scene, BLOCKED_EFFECT, f"{who} tried to {act}, which was blocked.")
-    if act in _ALLOWED_ON_IMPORT:
+    if not scope.importing:
+        who = "A step" if scope.context.event is None else "A handler"
+        return add_fault(scope.context, BLOCKED_EFFECT, f"{who} tried to {effect}, which was blocked.")
+    if effect in _ALLOWED_ON_IMPORT:
         return None
-    message = f"Code that an import runs tried to {act}, which was blocked."
-    return watch.report(hold.scene, EFFECT_ON_IMPORT, message)
+    message = f"Code that an import runs tried to {effect}, which was blocked."
+    return add_fault(scope.context, EFFECT_ON_IMPORT, message)
 
 
-def block(act: str) -> None:
-    if fault := fault_for(act):
+def block(effect: str) -> None:
+    """Raise a fault if this effect is not allowed now."""
+    if fault := fault_for(effect):
         raise fault
 
 
-def blocker(act: str) -> StandIn:
-    def stand_in(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        block(act)
+def blocker(effect: str) -> Interceptor:
+    """Return an interceptor that calls the original function only where this effect is allowed."""
+
+    def interceptor(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        block(effect)
         return original(*args, **kwargs)
 
-    return stand_in
+    return interceptor
 
 
 def is_console(file: Any) -> bool:
+    """Return whether a path or a descriptor is standard output, standard error or the null device."""
     return (file if isinstance(file, int) else os.fsdecode(file)) in _CONSOLE
 
 
-def _block_methods(patches: Patches, owner: type, act: str, *names: str) -> None:
-    for name in names:
-        patches.divert_method(owner, name, blocker(act))
-
-
-@cache
-def _listen() -> None:
-    sys.addaudithook(_audit)  # for good: Python cannot remove one
-
-
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _AUDITED or not watch.held():
+    if event not in _AUDITED or not current_scope():
         return
     if event == "open":
         file, _, flags = arguments
@@ -134,7 +131,34 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _register_at_exit(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A client that flushes its queue at exit would do so after the guard has gone."""
-    if acting() and getattr(function, "__module__", None) != "weakref":  # that one also serves our own clean-up
+    """Ignore the exit hooks of user code, which would run after the guard is removed."""
+    if blocking_scope() and getattr(function, "__module__", None) != "weakref":  # that one also serves our own clean-up
         return function
     return original(function, *args, **kwargs)
+
+
+def _start_thread(original: Callable[..., None], thread: threading.Thread) -> None:
+    """Block a new thread, whose work could continue after the handler has returned."""
+    if scope := blocking_scope():
+        if not scope.importing:
+            block("start a thread")
+        user_threads.add(thread)  # guarded for as long as it runs
+    original(thread)
+
+
+def _submit(
+    original: Callable[..., Any], pool: ThreadPoolExecutor, task: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Run a pool's task at once, as part of the handler, so `asyncio.to_thread` works and stays repeatable."""
+    scope = current_scope()
+    if not scope or scope.importing:
+        return original(pool, task, *args, **kwargs)
+    future: Future[Any] = Future()
+    try:
+        future.set_result(task(*args, **kwargs))
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+sys.addaudithook(_audit)  # once, since Python cannot remove one

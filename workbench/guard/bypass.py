@@ -1,22 +1,22 @@
-"""Marks what `wb` itself does from inside a step or a handler, so that the guard lets it through."""
+"""Turning the guard off for what `wb` itself does from inside a step or a handler."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class _Mark(threading.local):
-    ours = False
+class _BypassState(threading.local):
+    active = False
 
 
-mark = _Mark()
+bypass_state = _BypassState()
 
 
 @contextmanager
 def bypass() -> Iterator[None]:
-    """Nothing in this block is blocked, stubbed or pinned."""
-    before, mark.ours = mark.ours, True
+    """Run a block in which nothing is blocked, stubbed or pinned."""
+    before, bypass_state.active = bypass_state.active, True
     try:
         yield
     finally:
-        mark.ours = before
+        bypass_state.active = before

@@ -1,4 +1,4 @@
-"""In a handler, the clock reads the event's time."""
+"""Pinning the clock: in a handler, the current time is the event's time."""
 
 import importlib
 import sys
@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from workbench.findings import Code
-from workbench.guard import watch
+from workbench.guard.user_code import add_fault, pinning_context
 
 CLOCK_IN_STEP = Code(
     "clock-in-step",
@@ -25,28 +25,29 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 @contextmanager
-def pinned() -> Iterator[None]:
+def pin_clock() -> Iterator[None]:
+    """Make the clock return the event's time in a handler, and record a fault when a step reads it."""
     time_machine = import_time_machine()
     real = time_machine.escape_hatch.time.time_ns
 
     def time_ns() -> int:
-        if scene := watch.asking_scene():
-            if scene.event is None:
-                watch.report(scene, CLOCK_IN_STEP, "A step reads the clock.")
-            elif scene.event.recorded_at is None:
-                watch.report(scene, NO_EVENT_TIME, "A handler reads the clock, and the event has no time.")
+        if context := pinning_context():
+            if context.event is None:
+                add_fault(context, CLOCK_IN_STEP, "A step reads the clock.")
+            elif context.event.recorded_at is None:
+                add_fault(context, NO_EVENT_TIME, "A handler reads the clock, and the event has no time.")
                 return 0  # the same on every run, so that this stays the only finding
             else:
-                return (scene.event.recorded_at - _EPOCH) // _MICROSECOND * 1000
+                return (context.event.recorded_at - _EPOCH) // _MICROSECOND * 1000
         return int(real())
 
-    with time_machine.travel(0, tick=False) as traveller:
-        traveller.time_ns = time_ns  # answering when asked costs nothing per event, unlike `move_to`
+    with time_machine.travel(0, tick=False) as travel:
+        travel.time_ns = time_ns  # computing it on demand costs nothing per event, unlike `move_to`
         yield
 
 
 def import_time_machine() -> Any:
-    """Without pytest, which it imports for a fixture wherever that is installed, at a third of a second."""
+    """Import `time_machine` without letting it import pytest, which takes a third of a second."""
     if "pytest" in sys.modules:
         return importlib.import_module("time_machine")
     sys.modules["pytest"] = None  # type: ignore[assignment]

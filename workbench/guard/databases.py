@@ -1,4 +1,4 @@
-"""Database drivers written in C, which reach files and sockets without Python hearing of it."""
+"""Blocking database drivers written in C, which use files and sockets without raising audit events."""
 
 import functools
 import os
@@ -8,11 +8,12 @@ from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from workbench.findings import Fault
-from workbench.guard import blocking, watch
+from workbench.guard import blocking
 from workbench.guard.patching import Patches
+from workbench.guard.user_code import callers, current_scope, module_of
 
 USE_SERVER, WRITE_SQLITE = "use a database server", "write to a SQLite database"
-_SEALED_DRIVERS = ("psycopg2", "MySQLdb", "pyodbc", "pymssql", "oracledb", "mariadb")  # only `connect` can be patched
+_C_DRIVERS = ("psycopg2", "MySQLdb", "pyodbc", "pymssql", "oracledb", "mariadb")  # only `connect` can be patched
 _SQLITE_READS = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -23,51 +24,50 @@ _SQLITE_READS = {
 }
 _PRAGMAS_THAT_WRITE = ("user_version", "application_id", "schema_version")
 _PRAGMAS_TO_SKIP = ("journal_mode", "query_only", "auto_vacuum")
-_Kept = Literal["on disk", "in memory", "in place of a new file"]
+_Mode = Literal["on disk", "in memory", "in place of a new file"]
 
 
 def install(patches: Patches) -> None:
-    patches.divert(sqlite3.connect, _connect_sqlite)
+    """Block writes to SQLite files, and all use of database servers."""
+    patches.intercept(sqlite3.connect, _connect_sqlite)
     patches.when_imported("psycopg", functools.partial(_guard_psycopg, patches))
-    for name in _SEALED_DRIVERS:
-        patches.when_imported(name, lambda driver: patches.divert(driver.connect, _connect_sealed))
+    for name in _C_DRIVERS:
+        patches.when_imported(name, lambda driver: patches.intercept(driver.connect, _connect_c_driver))
 
 
 def _guard_psycopg(patches: Patches, psycopg: Any) -> None:
     for connection in (psycopg.Connection, psycopg.AsyncConnection):
-        patches.divert(connection.connect.__func__, blocking.blocker(blocking.CONNECT))
-        patches.divert(connection.wait, _wait)
+        patches.intercept(connection.connect.__func__, blocking.blocker(blocking.CONNECT))
+        patches.intercept(connection.wait, _wait)
 
 
 def _wait(original: Callable[..., Any], connection: Any, exchange: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Every exchange of psycopg's passes here. With no statement let through, there is nothing to commit."""
-    if (hold := watch.held()) and not getattr(exchange, "__name__", "").startswith(("_set_", "_commit", "_rollback")):
+    """Block psycopg's requests to the server. Commits pass, since no statement was allowed before them."""
+    sends_statement = not getattr(exchange, "__name__", "").startswith(("_set_", "_commit", "_rollback"))
+    if sends_statement and (scope := current_scope()):
         # SQLAlchemy asks a new connection for the server's version, as part of opening it.
-        opening = hold.importing and "sqlalchemy.pool.base" in map(watch.module_of, watch.callers())
+        opening = scope.importing and "sqlalchemy.pool.base" in map(module_of, callers())
         if not opening:
             blocking.block(USE_SERVER)
     return original(connection, exchange, *args, **kwargs)
 
 
-def _connect_sealed(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _connect_c_driver(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     blocking.block(blocking.CONNECT)
-    return _Unconnected() if blocking.acting() else original(*args, **kwargs)
+    return _BlockedConnection() if blocking.blocking_scope() else original(*args, **kwargs)
 
 
-class _Unconnected:
-    """What a module gets on import instead of a connection that could not be guarded later."""
+class _BlockedConnection:
+    """The connection that a module gets on import from a driver whose real connections cannot be guarded."""
 
-    def cursor(self, *_: Any, **__: Any) -> "_Unconnected":
+    def cursor(self, *_: Any, **__: Any) -> "_BlockedConnection":
         return self
 
-    def close(self) -> None:
+    def close(self, *_: object) -> None:
         pass
 
-    def __enter__(self) -> "_Unconnected":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
+    __enter__ = cursor
+    __exit__ = close
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_"):
@@ -76,21 +76,21 @@ class _Unconnected:
 
 
 def _connect_sqlite(original: Callable[..., Any], /, database: Any, *args: Any, **kwargs: Any) -> Any:
-    if not blocking.acting():
+    if not blocking.blocking_scope():
         return original(database, *args, **kwargs)
     file = _sqlite_file(os.fsdecode(database))
-    kept: _Kept = "on disk" if file else "in memory"
+    mode: _Mode = "on disk" if file else "in memory"
     if file and not os.path.exists(file) and "mode=ro" not in os.fsdecode(database):
-        database, kept = ":memory:", "in place of a new file"
+        database, mode = ":memory:", "in place of a new file"
     if len(args) < 5:  # the position of `factory`
         kwargs.setdefault("factory", _Connection)
     connection = original(database, *args, **kwargs)
-    if kept == "on disk":
+    if mode == "on disk":
         connection.execute("PRAGMA query_only = ON")  # also stops blobs and backups, which no authorizer sees
     denied: list[Fault] = []
     if isinstance(connection, _Connection):
         connection.denied = denied
-    connection.set_authorizer(functools.partial(_authorize, kept, denied))
+    connection.set_authorizer(functools.partial(_authorize, mode, denied))
     return connection
 
 
@@ -101,9 +101,9 @@ def _sqlite_file(database: str) -> str | None:
     return None if database in ("", ":memory:") else database
 
 
-def _authorize(kept: _Kept, denied: list[Fault], action: int, subject: str | None, value: str | None, *_: Any) -> int:
-    importing = (hold := watch.held()) and hold.importing
-    if kept == "in memory" or (kept == "in place of a new file" and importing):
+def _authorize(mode: _Mode, denied: list[Fault], action: int, subject: str | None, value: str | None, *_: Any) -> int:
+    importing = (scope := current_scope()) and scope.importing
+    if mode == "in memory" or (mode == "in place of a new file" and importing):
         writes = action == sqlite3.SQLITE_ATTACH and (subject is None or _sqlite_file(subject) is not None)
     elif action == sqlite3.SQLITE_PRAGMA:
         if value and str(subject).lower() in _PRAGMAS_TO_SKIP:
@@ -121,7 +121,7 @@ def _authorize(kept: _Kept, denied: list[Fault], action: int, subject: str | Non
 
 
 def _raising_the_fault(method: Callable[..., Any]) -> Any:
-    """SQLite turns a denial into an error of its own, which would be reported again as a crash."""
+    """Wrap a method to raise the guard's fault instead of SQLite's own error, which would count as a crash."""
 
     def run(self: Any, /, *args: Any) -> Any:
         try:

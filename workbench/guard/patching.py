@@ -1,4 +1,4 @@
-"""Putting a stand-in in a function's place, however the function was imported, and putting it back."""
+"""Intercepting a function's calls, however the function was imported, and undoing that."""
 
 import functools
 import gc
@@ -10,20 +10,19 @@ from importlib.machinery import ModuleSpec
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-StandIn = Callable[..., Any]  # called with the original, then with the caller's arguments
-_ABSENT: Any = object()
+Interceptor = Callable[..., Any]  # called with the original, then with the caller's arguments
 
 
-class Diverted:
-    """Replaces a callable that has no Python code to swap."""
+class Intercepted:
+    """A wrapper that sends calls to an interceptor, for a callable that has no Python code to replace."""
 
-    __slots__ = ("__wrapped__", "_stand_in")
+    __slots__ = ("__wrapped__", "_interceptor")
 
-    def __init__(self, original: Any, stand_in: StandIn) -> None:
-        self.__wrapped__, self._stand_in = original, stand_in
+    def __init__(self, original: Any, interceptor: Interceptor) -> None:
+        self.__wrapped__, self._interceptor = original, interceptor
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._stand_in(self.__wrapped__, *args, **kwargs)
+        return self._interceptor(self.__wrapped__, *args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
@@ -34,39 +33,44 @@ class Diverted:
 
 
 class Patches(ExitStack):
-    """Changes that are undone, last first, on `close`."""
+    """A set of patches that `close` undoes in reverse order."""
 
     def set(self, owner: Any, name: str, value: Any) -> None:
-        before = vars(owner).get(name, _ABSENT)
-        setattr(owner, name, value)
-        if before is _ABSENT:
-            self.callback(vars(owner).pop if not isinstance(owner, type) else functools.partial(delattr, owner), name)
+        """Set an attribute until the patches are undone."""
+        if name in vars(owner):
+            self.callback(setattr, owner, name, vars(owner)[name])
         else:
-            self.callback(setattr, owner, name, before)
+            self.callback(delattr, owner, name)
+        setattr(owner, name, value)
 
-    def divert(self, function: Any, stand_in: StandIn, *, search_heap: bool = False) -> None:
-        """Send a function's calls to a stand-in.
+    def intercept(self, function: Any, interceptor: Interceptor, *, search_heap: bool = False) -> None:
+        """Send a function's calls to an interceptor.
 
-        A Python function gets new code, which reaches all who hold it. Any other is replaced where it is found: in
-        modules, which is enough before the user's code is imported, or with `search_heap` in all objects.
+        A Python function gets new code, so every reference to it is covered. Any other is replaced where it is found:
+        in modules, which is enough before the user's code is imported, or with `search_heap` in all objects.
         """
         if isinstance(function, FunctionType):
-            hook = functools.partial(stand_in, _copy(function))
+            original = FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
+            original.__defaults__ = function.__defaults__
+            original.__kwdefaults__ = function.__kwdefaults__
+            hook = functools.partial(interceptor, original)
             self._swap(function, "__code__", _code_that_calls(hook, function))
         elif search_heap:
-            self._replace_in_heap(function, Diverted(function, stand_in))
+            self._replace_in_heap(function, Intercepted(function, interceptor))
         else:
-            replacement = Diverted(function, stand_in)
+            replacement = Intercepted(function, interceptor)
             for module in list(sys.modules.values()):
-                # Not `vars`, which would wake a lazy module.
+                # Not `vars`, which would load a lazy module.
                 if issubclass(type(module), ModuleType):
                     self._replace_in(object.__getattribute__(module, "__dict__"), function, replacement)
 
-    def divert_method(self, owner: type, name: str, stand_in: StandIn) -> None:
-        self.set(owner, name, Diverted(getattr(owner, name), stand_in))
+    def intercept_methods(self, owner: type, interceptor: Interceptor, *names: str) -> None:
+        """Send the calls of a class's methods to an interceptor."""
+        for name in names:
+            self.set(owner, name, Intercepted(getattr(owner, name), interceptor))
 
     def when_imported(self, name: str, patch: Callable[[Any], None]) -> None:
-        """Patch a module now, or as soon as someone imports it: importing it ourselves would be slow."""
+        """Patch a module now if it is imported, or else once it is. Importing it here would be slow."""
         if module := sys.modules.get(name):
             patch(module)
         else:
@@ -77,55 +81,50 @@ class Patches(ExitStack):
         self.callback(setattr, owner, name, getattr(owner, name))
         setattr(owner, name, value)
 
-    def _replace_in(self, holder: Any, old: Any, new: Any) -> None:
-        for key in _keys_of(holder, old):
-            holder[key] = new
-            self.callback(_put_back, holder, new, old)
+    def _replace_in(self, referrer: Any, old: Any, new: Any) -> None:
+        for key in _keys_of(referrer, old):
+            referrer[key] = new
+            self.callback(_restore, referrer, new, old)
 
     def _replace_in_heap(self, old: Any, new: Any) -> None:
-        holders = gc.get_referrers(old)  # no closure here may capture `old`, or its cell would be among them
-        containers = [each for each in holders if type(each) in (dict, tuple)]
+        gc.unfreeze()  # `get_referrers` does not see frozen objects, and a worker freezes the project's
+        referrers = gc.get_referrers(old)  # no closure here may capture `old`, or its cell would be among them
+        containers = [each for each in referrers if type(each) in (dict, tuple)]
         for owner in gc.get_referrers(*containers):
             if issubclass(type(owner), type):  # a class caches its attributes, so its dict must not be written to
                 for name in _keys_of(dict(vars(owner)), old):
                     self.set(owner, name, new)
-            elif type(owner) is FunctionType and _keys_of(owner.__defaults__ or (), old):
-                self._swap(owner, "__defaults__", _with(owner.__defaults__ or (), old, new))
-        for holder in holders:
-            if type(holder) in (dict, list):
-                self._replace_in(holder, old, new)
-            elif type(holder) is CellType:
-                self._swap(holder, "cell_contents", new)
-            elif type(holder) is functools.partial and holder.func is old:
-                set_state: Any = holder.__setstate__  # type: ignore[attr-defined]
-                set_state((new, holder.args, holder.keywords, vars(holder)))
-                self.callback(set_state, (old, holder.args, holder.keywords, vars(holder)))
-            elif type(holder).__dictoffset__ and not issubclass(type(holder), type):
-                self._replace_in(vars(holder), old, new)
+            elif type(owner) is FunctionType and _keys_of(defaults := owner.__defaults__ or (), old):
+                self._swap(owner, "__defaults__", _replaced(defaults, old, new))
+        for referrer in referrers:
+            if type(referrer) in (dict, list):
+                self._replace_in(referrer, old, new)
+            elif type(referrer) is CellType:
+                self._swap(referrer, "cell_contents", new)
+            elif type(referrer) is functools.partial and referrer.func is old:
+                set_state: Any = referrer.__setstate__  # type: ignore[attr-defined]
+                set_state((new, referrer.args, referrer.keywords, vars(referrer)))
+                self.callback(set_state, (old, referrer.args, referrer.keywords, vars(referrer)))
+            elif type(referrer).__dictoffset__ and not issubclass(type(referrer), type):
+                self._replace_in(vars(referrer), old, new)
 
 
-def _keys_of(holder: Any, value: Any) -> list[Any]:
-    pairs = holder.copy().items() if isinstance(holder, dict) else enumerate(holder)
+def _keys_of(referrer: Any, value: Any) -> list[Any]:
+    pairs = referrer.copy().items() if isinstance(referrer, dict) else enumerate(referrer)
     return [key for key, item in pairs if item is value]
 
 
-def _with(items: tuple[Any, ...], old: Any, new: Any) -> tuple[Any, ...]:
+def _replaced(items: tuple[Any, ...], old: Any, new: Any) -> tuple[Any, ...]:
     return tuple(new if item is old else item for item in items)
 
 
-def _put_back(holder: Any, replacement: Any, original: Any) -> None:
-    for key in _keys_of(holder, replacement):
-        holder[key] = original
-
-
-def _copy(function: FunctionType) -> FunctionType:
-    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
+def _restore(referrer: Any, replacement: Any, original: Any) -> None:
+    for key in _keys_of(referrer, replacement):
+        referrer[key] = original
 
 
 def _code_that_calls(hook: Callable[..., Any], function: FunctionType) -> CodeType:
-    """Code that fits a function's closure. It runs with that function's globals, so the hook is a constant."""
+    """Compile code that calls `hook` and fits a function's closure. The hook is a constant, as globals differ."""
     code = _template(len(function.__code__.co_freevars), inspect.iscoroutinefunction(function))
     return code.replace(co_consts=tuple(hook if constant == "hook" else constant for constant in code.co_consts))
 
@@ -135,10 +134,10 @@ def _template(cell_count: int, is_async: bool) -> CodeType:
     cells = "".join(f"cell{number}, " for number in range(cell_count))
     source = f"""
 def outer({cells}):
-    {"async " if is_async else ""}def diverted(*args, **kwargs):
+    {"async " if is_async else ""}def intercepted(*args, **kwargs):
         if False: ({cells})
         return {"await " if is_async else ""}"hook".__call__(*args, **kwargs)
-    return diverted
+    return intercepted
 """
     namespace: dict[str, Any] = {}
     exec(compile(source, __file__, "exec"), namespace)
@@ -147,7 +146,7 @@ def outer({cells}):
 
 
 class _AfterImport:
-    """A finder that leaves the finding to the others, and patches the module once it has run."""
+    """An import hook that patches one module after it has been executed."""
 
     def __init__(self, name: str, patch: Callable[[Any], None]) -> None:
         self.name, self.patch = name, patch

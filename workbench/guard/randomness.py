@@ -1,4 +1,4 @@
-"""In a handler, random values follow from the stream's id and the event's index in it."""
+"""Pinning randomness: in a handler, random values follow from the stream's id and the event's index in it."""
 
 import os
 import random
@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.findings import Code
-from workbench.guard import watch
 from workbench.guard.context import GuardContext
-from workbench.guard.patching import Diverted, Patches
+from workbench.guard.patching import Intercepted, Patches
+from workbench.guard.user_code import add_fault, current_scope, pinning_context
 
 CHANCE_IN_STEP = Code(
     "chance-in-step",
@@ -19,73 +19,74 @@ _SHARED: random.Random = random.seed.__self__  # type: ignore[attr-defined]  # b
 _SOURCES = ("random", "getrandbits")  # every other method of a generator draws from these
 
 
-class _Dice:
-    """A generator that belongs to one handler's call, or to one row's steps."""
+class _PinnedGenerator:
+    """A generator that is seeded again for each handler call, or for each row's steps."""
 
     def __init__(self) -> None:
         self._generator = random.Random(0)
         self._owner: object = None
 
-    def seed(self, scene: GuardContext, seed: Any) -> None:
-        self._owner = scene.event or scene.row
+    def seed(self, context: GuardContext, seed: Any) -> None:
+        self._owner = context.event or context.row
         self._generator.seed(seed)
 
-    def of(self, scene: GuardContext | None) -> random.Random | None:
-        """None where values are real."""
-        if scene is None or scene.row is None:
+    def get(self, context: GuardContext | None) -> random.Random | None:
+        """Return the generator, or None where random values are not pinned."""
+        if context is None or context.row is None:
             return None
-        if self._owner is not (scene.event or scene.row):
-            if scene.event is None:
-                watch.report(scene, CHANCE_IN_STEP, "A step draws a random value.")
+        if self._owner is not (context.event or context.row):
+            if context.event is None:
+                add_fault(context, CHANCE_IN_STEP, "A step draws a random value.")
                 return None
-            self.seed(scene, f"{scene.index} {scene.row.stream_id}")
+            self.seed(context, f"{context.index} {context.row.stream_id}")
         return self._generator
 
 
-_dice = _Dice()
+_pinned = _PinnedGenerator()
 
 
 def install(patches: Patches) -> None:
-    patches.divert(os.urandom, _urandom)  # and with it uuid4, secrets and SystemRandom
-    patches.divert(random.Random.seed, _seed)
-    patches.divert(random.Random.gauss, _gauss)
+    """Make `random`, `uuid4`, `secrets` and `os.urandom` repeatable in handlers, and a fault in steps."""
+    patches.intercept(os.urandom, _urandom)  # and with it uuid4, secrets and SystemRandom
+    patches.intercept(random.Random.seed, _seed)
+    patches.intercept(random.Random.gauss, _gauss)
     for name in _SOURCES:
-        patches.set(_SHARED, name, Diverted(getattr(_SHARED, name), _draw))
-        patches.divert(getattr(random, name), _draw)
+        patches.set(_SHARED, name, Intercepted(getattr(_SHARED, name), _draw))
+        patches.intercept(getattr(random, name), _draw)
 
 
 def _draw(original: Callable[..., Any], /, *args: Any) -> Any:
-    generator = _dice.of(watch.asking_scene())
+    generator = _pinned.get(pinning_context())
     return getattr(generator, original.__name__)(*args) if generator else original(*args)
 
 
 def _urandom(original: Callable[[int], bytes], size: int, /) -> bytes:
-    scene = watch.asking_scene()
-    if scene and scene.event is None:  # no seed governs these bytes
-        watch.report(scene, CHANCE_IN_STEP, "A step draws a random value.")
-    elif generator := _dice.of(scene):
+    context = pinning_context()
+    if context and context.event is None:  # no seed governs these bytes
+        add_fault(context, CHANCE_IN_STEP, "A step draws a random value.")
+    elif generator := _pinned.get(context):
         return generator.randbytes(size)
     return original(size)
 
 
 def _seed(original: Callable[..., None], generator: random.Random, a: Any = None, version: int = 2) -> None:
-    """A generator without a seed draws from the dice. One with a seed is repeatable as it is."""
+    """Make an unseeded generator draw from the pinned one. A seeded generator is already repeatable."""
     if generator is _SHARED:
-        if scene := watch.asking_scene():
+        if context := pinning_context():
             if a is not None:
-                _dice.seed(scene, a)
+                _pinned.seed(context, a)
             return
     elif a is not None:
         for name in _SOURCES:
-            if isinstance(vars(generator).get(name), Diverted):
+            if isinstance(vars(generator).get(name), Intercepted):
                 delattr(generator, name)
-    elif watch.held() and type(generator).random is random.Random.random:
+    elif current_scope() and type(generator).random is random.Random.random:
         for name in _SOURCES:
-            setattr(generator, name, Diverted(getattr(super(random.Random, generator), name), _draw))
+            setattr(generator, name, Intercepted(getattr(super(random.Random, generator), name), _draw))
     original(generator, a, version)
 
 
 def _gauss(original: Callable[..., float], generator: random.Random, /, *args: Any, **kwargs: Any) -> float:
-    """It draws values in pairs, and would keep the second for the next event."""
-    dice = _dice.of(watch.asking_scene()) if isinstance(generator.random, Diverted) else None
-    return original(dice or generator, *args, **kwargs)
+    """Use the pinned generator, since `gauss` draws in pairs and would keep the second value for the next event."""
+    pinned = _pinned.get(pinning_context()) if isinstance(generator.random, Intercepted) else None
+    return original(pinned or generator, *args, **kwargs)

@@ -1,23 +1,22 @@
-"""Reading `[stubs]`, and putting each stub in the place of the function that it names."""
+"""Stubs: replacing the functions that `[stubs]` names."""
 
-import importlib
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
-from pkgutil import iter_modules
 from types import MethodDescriptorType
 from typing import Any
 from uuid import UUID
 
 from workbench.config import Config
-from workbench.errors import WorkbenchError, did_you_mean
-from workbench.guard import watch
-from workbench.guard.answers import FromEvent, Recorded
+from workbench.errors import WorkbenchError
+from workbench.guard.answers import EventAnswers, RecordedAnswers
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
-from workbench.modules import importing
+from workbench.guard.user_code import current_scope, pinning_context
+from workbench.modules import find_attribute
 from workbench.recording import named_arguments
 from workbench.settings import StubSettings
 
@@ -25,55 +24,53 @@ _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
 
 
 def read_stubs(config: Config) -> list["Stub"]:
+    """Return a stub for each entry of `[stubs]`, importing the module that it names."""
     return [Stub(name, setting, config.root) for name, setting in config.stubs.items()]
 
 
 class Stub:
+    """A replacement for one function, which mutes it or answers from a recording or from the event."""
+
     def __init__(self, name: str, setting: StubSettings | str, root: Path) -> None:
-        self.name = name
-        self._owner, self._attribute = self._find(root)
+        self.name, self._setting, self._root = name, setting, root
+        self._owner, self._attribute = _find_function(name, root)
         function = self._function()
         self._is_async = inspect.iscoroutinefunction(inspect.unwrap(function, stop=inspect.iscoroutinefunction))
         self._signature = _ANY_ARGUMENTS
         with suppress(TypeError, ValueError):  # many C functions have none
             self._signature = inspect.signature(function)
-        self._source = None if isinstance(setting, str) else self._read_source(setting, root)
 
-    def install(self, patches: Patches, scene: GuardContext) -> None:
-        if isinstance(self._source, Recorded):
-            _ = self._source.recording  # a bad file is our error, not the crash of whichever handler asks first
-        is_meant = self._receiver_test()
+    def install(self, patches: Patches, context: GuardContext) -> None:
+        """Intercept the calls that user code makes to the function while it runs under this context."""
+        _ = self._answers  # read now, so that a bad recording is an error and not a crash of the first handler
+        matches_receiver = self._receiver_test()
 
-        def stand_in(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            if not (self._applies(scene) and is_meant(args)):
+        def interceptor(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            if not (self._applies(context) and matches_receiver(args)):
                 return original(*args, **kwargs)
-            answer = self._answer(scene, args, kwargs)
-            return _ready(answer) if self._is_async else answer
+            # Binding also fails a call that the real function would not accept.
+            arguments = named_arguments(self._signature, args, kwargs)
+            if context.log is not None:
+                context.log.append((self.name, arguments))
+            answer = self._answers.answer(context, arguments) if self._answers else None
+            if not self._answers:
+                context.calls[self.name] += 1
+            return _as_coroutine(answer) if self._is_async else answer
 
-        patches.divert(self._function(), stand_in, search_heap=True)
+        patches.intercept(self._function(), interceptor, search_heap=True)
 
-    def _applies(self, scene: GuardContext) -> bool:
-        if isinstance(self._source, FromEvent):  # like the clock and chance, it is no help to steps
-            return scene.event is not None and watch.asking_scene() is scene
-        hold = watch.held()
-        return hold is not None and hold.scene is scene
-
-    def _answer(self, scene: GuardContext, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # Binding also fails a call that the real function would not accept.
-        arguments = named_arguments(self._signature, args, kwargs)
-        if scene.log is not None:
-            scene.log.append((self.name, arguments))
-        if self._source:
-            return self._source.answer(scene, arguments)
-        scene.calls[self.name] += 1
-        return None
+    def _applies(self, context: GuardContext) -> bool:
+        if isinstance(self._answers, EventAnswers):  # only for handlers, like the pinned clock
+            return context.event is not None and pinning_context() is context
+        scope = current_scope()
+        return scope is not None and scope.context is context
 
     def _function(self) -> Any:
         found = getattr(self._owner, self._attribute)
         return found.__func__ if inspect.ismethod(found) else found
 
     def _receiver_test(self) -> Callable[[tuple[Any, ...]], bool]:
-        """A method is shared with base classes and other instances, which the stub does not name."""
+        """Return a test of a call's `self` or `cls`, since other classes and instances may share the method."""
         owner, found = self._owner, getattr(self._owner, self._attribute)
         if inspect.ismethod(found):
             bound = found.__self__
@@ -84,55 +81,32 @@ class Stub:
             return lambda args: self._attribute in vars(owner) or (bool(args) and isinstance(args[0], owner))
         return lambda args: True
 
-    def _find(self, root: Path) -> tuple[Any, str]:
-        module, _, path = self.name.partition(":")
-        owner = found = self._import(module, root)
-        for attribute in path.split("."):
-            owner = found
-            try:
-                found = getattr(owner, attribute)
-            except AttributeError:
-                raise self._error(f"there is no '{attribute}'.{did_you_mean(attribute, dir(owner))}") from None
-        if isinstance(found, type) or not callable(found):
-            raise self._error("this is not a function. Name a function, or a method as module:Class.method.")
-        if inspect.isgeneratorfunction(found) or inspect.isasyncgenfunction(found):
-            raise self._error("a generator cannot be stubbed. Name a function that it calls, or its caller.")
-        if isinstance(found, MethodDescriptorType) or _is_made_anew(owner, attribute):
-            raise self._error("a method written in C, or made on demand, cannot be stubbed. Name its caller.")
-        return owner, attribute
-
-    def _import(self, module: str, root: Path) -> Any:
-        with importing(root):
-            try:
-                return importlib.import_module(module)
-            except ModuleNotFoundError as error:
-                if not f"{module}.".startswith(f"{error.name}."):
-                    raise
-                missing = str(error.name)
-        parent = missing.rpartition(".")[0]
-        folders = getattr(importlib.import_module(parent), "__path__", []) if parent else None
-        known = [each.name for each in iter_modules(folders, f"{parent}." if parent else "")]
-        known += [folder.name for folder in root.iterdir() if folder.is_dir() and not parent]
-        raise self._error(f"there is no module '{missing}'.{did_you_mean(missing, known)}")
-
-    def _read_source(self, setting: StubSettings, root: Path) -> Recorded | FromEvent:
-        function = self._function()
-        module = getattr(function, "__module__", None)
+    @cached_property
+    def _answers(self) -> RecordedAnswers | EventAnswers | None:
+        if isinstance(setting := self._setting, str):
+            return None
+        module = getattr(self._function(), "__module__", None)
         if setting.from_event:
             gives_uuid = module == "uuid" or self._signature.return_annotation in (UUID, "UUID", "uuid.UUID")
-            return FromEvent(self.name, setting.from_event, gives_uuid)
-        names = [self.name, f"{module}:{getattr(function, '__qualname__', '')}"]
-        return Recorded(names, self._signature, root / str(setting.recording), timedelta(seconds=setting.lag))
-
-    def _error(self, problem: str) -> WorkbenchError:
-        return WorkbenchError(f'[stubs] "{self.name}": {problem}')
+            return EventAnswers(self.name, setting.from_event, gives_uuid)
+        names = [self.name, f"{module}:{getattr(self._function(), '__qualname__', '')}"]
+        file = self._root / str(setting.recording)
+        return RecordedAnswers(file, names, self._signature, timedelta(seconds=setting.lag))
 
 
-def _is_made_anew(owner: Any, attribute: str) -> bool:
-    """Then replacing it would change nothing."""
+def _find_function(name: str, root: Path) -> tuple[Any, str]:
+    where = f'[stubs] "{name}"'
+    owner, attribute = find_attribute(name, root, where)
     found = getattr(owner, attribute)
-    return not inspect.ismethod(found) and found is not getattr(owner, attribute)
+    if isinstance(found, type) or not callable(found):
+        raise WorkbenchError(f"{where}: this is not a function. Name a function, or a method as module:Class.method.")
+    if inspect.isgeneratorfunction(found) or inspect.isasyncgenfunction(found):
+        raise WorkbenchError(f"{where}: a generator cannot be stubbed. Name a function that it calls, or its caller.")
+    is_new_each_time = not inspect.ismethod(found) and found is not getattr(owner, attribute)
+    if isinstance(found, MethodDescriptorType) or is_new_each_time:
+        raise WorkbenchError(f"{where}: a method written in C, or made on demand, cannot be stubbed. Name its caller.")
+    return owner, attribute
 
 
-async def _ready(answer: Any) -> Any:
+async def _as_coroutine(answer: Any) -> Any:
     return answer

@@ -10,10 +10,11 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.project import Project
 from workbench.stores.database import Database, connect
-from workbench.stores.jsonl import is_log_file, numbered_lines
+from workbench.stores.jsonl import is_log_file
 from workbench.stores.mapping import UnknownLayout
 from workbench.stores.opening import open_store
 from workbench.stores.store import Store
+from workbench.text_files import numbered_lines
 
 Settings = dict[str, Any]
 # Likeliest first, in lower case and without underscores. Each column takes the first part that wants it.

@@ -30,11 +30,11 @@ PROGRAM_ERROR = Code(
     "program-error", "An external program answered with an error.", "Make the program handle this input."
 )
 BATCH_EVENTS = 500
-_LIVES = 3  # a program that keeps dying is not started for every stream
+_MAX_FAILURES = 3  # a program that keeps dying is not started for every stream
 
 
 class ProgramOutput(Exception):
-    """What a program wrote. It may quote events, so reports show only the words that stand in `sources`."""
+    """Text that a program wrote. It may quote events, so reports show only the words found in `sources`."""
 
     def __init__(self, text: str, sources: list[str]) -> None:
         super().__init__(text)
@@ -52,66 +52,66 @@ class Program:
         self._folder = Path(self.place.file).absolute().parent
         self._name = " ".join(os.path.basename(word) for word in self.command[:2])
         self._process: _Process | None = None
-        self._last_words: tuple[str, ProgramOutput | None] | None = None  # once it is not to be started again
-        self._lives, self._requests, self._turn = _LIVES, 0, threading.Lock()
+        self._final_failure: tuple[str, ProgramOutput | None] | None = None  # set once it must not restart
+        self._failures_left, self._requests, self._lock = _MAX_FAILURES, 0, threading.Lock()
 
     def function(self, name: str) -> Callable[..., Any]:
-        """For `upcast`, `split` or `merge` to make a step of."""
-        return lambda *payloads: self._ask(name, "result", {"step": name, "payloads": payloads})
+        """Return a function that calls the program's step of this name, for `upcast`, `split` or `merge`."""
+        return lambda *payloads: self._request(name, "result", {"step": name, "payloads": payloads})
 
     def projection(self, name: str, *, on: Iterable[str], key: Callable[[Event], Hashable] | None = None) -> Projection:
-        """A projection of these event types, whose events are sent in batches."""
+        """Return a projection that sends events of these types to the program, in batches."""
 
         def fold(batch: _Batch) -> Any:
             if batch.events:
                 request = {"projection": name, "state": batch.state, "events": batch.events}
-                batch.state, batch.events = self._ask(name, "state", request), []
+                batch.state, batch.events = self._request(name, "state", request), []
             return batch.state
 
-        def gather(batch: _Batch, event: Event) -> None:
+        def add_event(batch: _Batch, event: Event) -> None:
             batch.events.append(event)
             if len(batch.events) >= BATCH_EVENTS:
                 fold(batch)
 
         projection = Projection(name, _Batch, key, result=fold)
-        projection.on(*([on] if isinstance(on, str) else on))(gather)
+        projection.on(*([on] if isinstance(on, str) else on))(add_event)
         projection.place = caller()
         projection.places = dict.fromkeys(projection.places, projection.place)
         return projection
 
-    def _ask(self, name: str, wanted: str, request: dict[str, Any]) -> Any:
-        with bypass(), self._turn:
+    def _request(self, name: str, wanted: str, request: dict[str, Any]) -> Any:
+        with bypass(), self._lock:
             process = self._process or self._start()
             try:
                 answer = self._exchange(process, request, wanted, "error")
-            except _Broken as broken:
-                output = self._output(process.stop() + broken.printed)
-                self._fail(f"{broken} in {name}.", output, for_good=broken.hung)
+            except _ExchangeFailed as failure:
+                output = self._output(process.stop() + failure.printed)
+                self._fail(f"{failure} in {name}.", output, permanent=failure.timed_out)
         if "error" in answer:
             message = f"`{self._name}` answered with an error in {name}."
             raise Fault(PROGRAM_ERROR, message, self.place) from self._output(str(answer["error"]))
         return answer[wanted]
 
     def _start(self) -> "_Process":
-        if self._last_words:
-            self._fail(*self._last_words)
+        if self._final_failure:
+            self._fail(*self._final_failure)
         try:
             process = _Process(self.command, self._folder)
         except OSError as error:
             self._fail(f"cannot be run: {error.strerror}.")
         try:
             self._exchange(process, {}, "id")
-        except _Broken as broken:
-            said = without_passwords(process.stop() + broken.printed).strip()  # it has seen no event yet
-            self._fail(f"{broken} when it started." + (f" It wrote: {said}" if said else ""))
+        except _ExchangeFailed as failure:
+            stderr = without_passwords(process.stop() + failure.printed).strip()  # it has seen no event yet
+            self._fail(f"{failure} when it started." + (f" It wrote: {stderr}" if stderr else ""))
         self._process = process
         weakref.finalize(self, process.stop)
         return process
 
-    def _fail(self, problem: str, output: ProgramOutput | None = None, for_good: bool = True) -> NoReturn:
-        self._process, self._lives = None, self._lives - 1
-        if for_good or not self._lives:
-            self._last_words = problem, output
+    def _fail(self, problem: str, output: ProgramOutput | None = None, permanent: bool = True) -> NoReturn:
+        self._process, self._failures_left = None, self._failures_left - 1
+        if permanent or not self._failures_left:
+            self._final_failure = problem, output
         raise Fault(PROGRAM_FAILED, f"`{self._name}` {problem}", self.place) from output
 
     def _exchange(self, process: "_Process", request: dict[str, Any], *expected: str) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class Program:
             answer = codec.decode_with_forgotten(line)
             if isinstance(answer, dict) and answer.get("id") == self._requests and answer.keys() & expected:
                 return answer
-        raise _Broken("printed something that is no answer", printed=line[:300].decode(errors="replace"))
+        raise _ExchangeFailed("printed something that is no answer", printed=line[:300].decode(errors="replace"))
 
     def _output(self, text: str) -> ProgramOutput:
         files = [self._folder / word for word in self.command[1:]]
@@ -134,25 +134,25 @@ class _Batch:
     events: list[Event] = field(default_factory=list)
 
 
-class _Broken(Exception):
-    def __init__(self, how: str, *, printed: str = "", hung: bool = False) -> None:
+class _ExchangeFailed(Exception):
+    def __init__(self, how: str, *, printed: str = "", timed_out: bool = False) -> None:
         super().__init__(how)
-        self.printed, self.hung = printed, hung
+        self.printed, self.timed_out = printed, timed_out
 
 
 class _Process:
-    """Its pipes are served by threads, so that no read or write can outlast the time limit."""
+    """A running program. Threads serve its pipes, so that no read or write can outlast the time limit."""
 
     def __init__(self, command: list[str], folder: Path) -> None:
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._child: Any = subprocess.Popen(command, cwd=folder, start_new_session=True, **pipes)
         self._requests, self._answers = queue.SimpleQueue[bytes](), queue.SimpleQueue[bytes]()
         self._errors = deque[bytes](maxlen=20)
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
-        threading.Thread(target=self._talk, daemon=True).start()
+        self._stderr_thread = threading.Thread(target=self._read_stderr, daemon=True)
+        self._stderr_thread.start()
+        threading.Thread(target=self._send_requests, daemon=True).start()
 
-    def _talk(self) -> None:
+    def _send_requests(self) -> None:
         with suppress(OSError), self._child.stdin, self._child.stdout:
             while request := self._requests.get():
                 self._child.stdin.write(request)
@@ -160,7 +160,7 @@ class _Process:
                 self._answers.put(self._child.stdout.readline(8 * codec.MAX_PAYLOAD_BYTES))
         self._answers.put(b"")
 
-    def _listen(self) -> None:
+    def _read_stderr(self) -> None:
         with self._child.stderr:
             while line := self._child.stderr.readline(1000):
                 self._errors.append(line)
@@ -170,17 +170,17 @@ class _Process:
         try:
             if answer := self._answers.get(timeout=timeout):
                 return answer
-            raise _Broken(f"ended with status {self._child.wait(timeout)}")
+            raise _ExchangeFailed(f"ended with status {self._child.wait(timeout)}")
         except (queue.Empty, subprocess.TimeoutExpired):
-            raise _Broken(f"gave no answer within {timeout:g} seconds", hung=True) from None
+            raise _ExchangeFailed(f"gave no answer within {timeout:g} seconds", timed_out=True) from None
 
     def stop(self) -> str:
-        """Returns the end of its standard error."""
+        """Kill the process, and return the end of its standard error."""
         self._requests.put(b"")
         with bypass():
             if self._child.poll() is None:
                 with suppress(OSError):  # with its children, since a launcher such as npx leaves the work to one
                     os.killpg(self._child.pid, signal.SIGKILL) if hasattr(os, "killpg") else self._child.kill()
                 self._child.wait()
-        self._listener.join(1)
+        self._stderr_thread.join(1)
         return b"".join(self._errors.copy()).decode(errors="replace")[-1500:]

@@ -1,9 +1,10 @@
 """Projections: an initial state and a handler per event type, folded over events."""
 
 from collections.abc import Callable, Hashable
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import Any, TypeVar
 
-from workbench.definitions import announce, caller
+from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Row
 from workbench.findings import Place
@@ -13,7 +14,7 @@ H = TypeVar("H", bound=Handler)
 
 
 class Projection:
-    """A state per stream, or per `key(event)`. `result` maps a final state to what is compared and reported."""
+    """A fold with one state per stream, or per `key(event)`. `result` maps a final state to what is compared."""
 
     def __init__(
         self,
@@ -29,7 +30,7 @@ class Projection:
         self.restore: Callable[[Row], Any] | None = None  # a stored snapshot to a state, where a framework knows how
         self.handlers: dict[str, Handler] = {}
         self.places: dict[str, Place] = {}
-        announce(self)
+        note_definition(self)
 
     def on(self, *types: str) -> Callable[[H], H]:
         """Handle these event types. A handler returns the new state, or changes it and returns nothing."""
@@ -38,8 +39,6 @@ class Projection:
         place = caller()
 
         def register(handler: H) -> H:
-            from inspect import isasyncgenfunction, isgeneratorfunction
-
             if isgeneratorfunction(handler) or isasyncgenfunction(handler):
                 raise WorkbenchError("A handler that yields would never run. Return the new state instead.")
             for type in types:
@@ -60,8 +59,6 @@ class Projection:
 
 
 def _synchronous(handler: Handler) -> Handler:
-    from inspect import iscoroutinefunction
-
     if not iscoroutinefunction(handler):
         return handler
     import asyncio

@@ -13,9 +13,9 @@ from workbench.json_values import codec
 from workbench.project import Project
 from workbench.states import plain, plain_key
 from workbench.stores.database import Database, connect
-from workbench.stores.jsonl import numbered_lines
 from workbench.stores.locations import locate
 from workbench.stores.store import Store
+from workbench.text_files import numbered_lines
 
 Answer = tuple[str, str, Any]  # projection, key, state
 

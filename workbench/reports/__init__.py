@@ -8,7 +8,7 @@ FORMATS = ("text", "json", "junit", "github", "html")
 
 
 def render(report: Report, format: str, *, colour: bool = False) -> str:
-    """Only text has colours."""
+    """Render a report in one of `FORMATS`. Only text has colours."""
     module = import_module(f"{__name__}.{format}")
     text: str = module.render(report, colour) if format == "text" else module.render(report)
     return text

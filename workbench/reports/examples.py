@@ -1,4 +1,4 @@
-"""A finding's examples, taken apart the same way for every format that people read."""
+"""A finding's examples, split into the parts that the text and HTML formats show."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ WHERE = {"stream_id": "stream ", "key": "key ", "position": "position ", "sequen
 
 
 class Example(NamedTuple):
-    """All of it is safe to show, and on one line."""
+    """One example of a finding. Each string in it is escaped, and on one line."""
 
     where: list[str]
     facts: list[tuple[str, str]]
@@ -18,24 +18,27 @@ class Example(NamedTuple):
 
 
 def examples_of(finding: Finding) -> list[Example]:
-    return [_take_apart(dict(example)) for example in finding.examples if example]
+    """Return a finding's examples, ready to show."""
+    return [_split(dict(example)) for example in finding.examples if example]
 
 
 def command_for(finding: Finding) -> str | None:
-    """The command that shows the first example again."""
+    """Return the command that shows a finding's first example again."""
     streams = [str(it["stream_id"]) for it in finding.examples if it.get("stream_id") not in (None, "")]
     return next(filter(None, map(explain_command, streams)), None)
 
 
 def place_of(finding: Finding) -> str:
+    """Return a finding's `file:line`, or an empty string."""
     return visible(finding.file) + (f":{finding.line}" if finding.line else "") if finding.file else ""
 
 
 def times(finding: Finding) -> str:
+    """Return `(N times)` for a finding that occurred more than once, or an empty string."""
     return f"({finding.count:,} times)" if finding.count > 1 else ""
 
 
-def _take_apart(example: dict[str, Any]) -> Example:
+def _split(example: dict[str, Any]) -> Example:
     where = [label + shown(example.pop(key)) for key, label in WHERE.items() if key in example]
     sides = [shown(side) for side in example.pop("sides", ("left", "right"))]
     differences = [

@@ -1,4 +1,4 @@
-"""For GitHub Actions: the text report for the log, then an annotation for each finding."""
+"""The report format for GitHub Actions."""
 
 import os
 import re
@@ -17,7 +17,8 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def render(report: Report) -> str:
-    return _defused(text.render(report)) + "".join(_annotation(finding) for finding in report.findings)
+    """Render the text report for the log, then an annotation for each finding."""
+    return _escape_commands(text.render(report)) + "".join(_annotation(finding) for finding in report.findings)
 
 
 def _annotation(finding: Finding) -> str:
@@ -25,15 +26,15 @@ def _annotation(finding: Finding) -> str:
     if finding.file and (file := _in_repository(finding.file)):
         properties = {"file": file, "line": str(finding.line or 1), **properties}
     listed = ",".join(f"{name}={visible(value).translate(_IN_PROPERTY)}" for name, value in properties.items())
-    return f"::error {listed}::{_defused(text.describe(finding)).translate(_IN_MESSAGE)}\n"
+    return f"::error {listed}::{_escape_commands(text.describe(finding)).translate(_IN_MESSAGE)}\n"
 
 
-def _defused(lines: str) -> str:
+def _escape_commands(lines: str) -> str:
     return _COMMAND.sub(lambda match: f"{match[0][:-1]}\\x{ord(match[0][-1]):02x}", lines)
 
 
 def _in_repository(file: str) -> str | None:
-    """A path from the repository's root, which is where GitHub looks. None for a file outside it."""
+    """Return a file's path from the repository's root, where GitHub looks, or None for a file outside it."""
     here = Path.cwd()
     checkout = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     root, path = Path(os.environ.get("GITHUB_WORKSPACE") or checkout).resolve(), Path(file).resolve()

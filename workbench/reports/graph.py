@@ -1,4 +1,4 @@
-"""Where the kinds and steps of a chain go in a drawing: a row for each type, with steps running left to right."""
+"""The layout of a chain's drawing: a row for each type, with steps running left to right."""
 
 from collections import defaultdict
 from graphlib import TopologicalSorter
@@ -13,6 +13,8 @@ ROW, BOX_HEIGHT, GAP = 56, 40, 76
 
 
 class Box(NamedTuple):
+    """One kind in the drawing."""
+
     kind: str
     version: str
     stored: int
@@ -22,6 +24,8 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
+    """One step in the drawing, from one source to one target."""
+
     action: str
     title: str
     path: str
@@ -29,6 +33,8 @@ class Arrow(NamedTuple):
 
 
 class Graph(NamedTuple):
+    """The drawing of a chain, in pixels."""
+
     width: int
     height: int
     box_width: int
@@ -39,10 +45,12 @@ class Graph(NamedTuple):
 
 
 def type_of(kind: str) -> str:
+    """Return the type in a kind's name: `Paid` for `Paid.v2`."""
     return kind.rpartition(".v")[0] or kind
 
 
 def lay_out(chain: dict[str, Any]) -> Graph:
+    """Place a box for each kind of a chain, and arrows for its steps."""
     steps, known = chain["steps"], {it["kind"]: it for it in chain["kinds"]}
     before: dict[str, list[str]] = {kind: [] for kind in known}
     for step in steps:
@@ -50,7 +58,7 @@ def lay_out(chain: dict[str, Any]) -> Graph:
             before.setdefault(kind, [])
         for kind in step["targets"]:
             before.setdefault(kind, []).extend(step["sources"])
-    rows = {type: index * ROW + ROW // 2 for index, type in enumerate(_related_together(before))}
+    rows = {type: index * ROW + ROW // 2 for index, type in enumerate(_ordered_types(before))}
     versions = {kind: kind.removeprefix(type_of(kind)).removeprefix(".") for kind in before}
     left = _pixels([*rows]) + 16
     width = _pixels([*versions.values(), "000,000", *(f"{it['stored']:,}" for it in known.values())]) + 16
@@ -73,8 +81,8 @@ def _pixels(texts: list[str]) -> int:
     return round(LETTER * max((cell_len(visible(text)) for text in texts), default=0))
 
 
-def _related_together(before: dict[str, list[str]]) -> list[str]:
-    """The types, with those that a step joins next to each other, so that arrows stay short."""
+def _ordered_types(before: dict[str, list[str]]) -> list[str]:
+    """Order the types so that those which a step joins are neighbours, which keeps arrows short."""
     joined = defaultdict(list)
     for target, sources in before.items():
         for source in sources:
@@ -111,5 +119,5 @@ def _arrow(action: str, source: Box, target: Box | None, box_width: int) -> Arro
 
 
 def _curve(x: int, y: int, to_y: int) -> str:
-    """Across one gap between columns."""
+    """Return an SVG curve across one gap between columns."""
     return f"C{x + GAP // 2} {y} {x + GAP // 3} {to_y} {x + GAP} {to_y}"

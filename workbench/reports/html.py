@@ -1,4 +1,4 @@
-"""One page that needs no other file, no network and no script. Its template is in page/."""
+"""The HTML report format. Its templates are in page/."""
 
 from statistics import median
 from typing import Any
@@ -12,6 +12,7 @@ from workbench.reports import examples, graph, timeline, values
 
 
 def render(report: Report) -> str:
+    """Render a report as one page that needs no other file, no network and no script."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("workbench.reports", "page"),
         autoescape=True,
@@ -35,5 +36,5 @@ def render(report: Report) -> str:
 
 
 def _without_controls(value: Any) -> Any:
-    """Escaping stops markup, but not NUL or a mark that reverses the text after it."""
+    """Escape what HTML escaping leaves, such as NUL or a character that reverses the text after it."""
     return values.visible_lines(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,4 +1,4 @@
-"""For programs. report.schema.json, beside this file, describes it."""
+"""The JSON report format, which report.schema.json describes."""
 
 from msgspec.structs import asdict
 
@@ -9,6 +9,7 @@ FORMAT_VERSION = 1  # goes up when a key is removed or changes its meaning, not 
 
 
 def render(report: Report) -> str:
+    """Render a report as one JSON document."""
     document = {
         "format_version": FORMAT_VERSION,
         "command": report.command,

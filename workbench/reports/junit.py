@@ -1,4 +1,4 @@
-"""For the test page of a CI system: a failing case for each finding, or else one that passes."""
+"""The JUnit XML report format, for the test page of a CI system."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -9,6 +9,7 @@ from workbench.reports.values import visible
 
 
 def render(report: Report) -> str:
+    """Render a failing test case for each finding, or one passing case if there is none."""
     name, group = f"wb {report.command}", f"wb.{report.command}"
     totals = {"tests": str(len(report.findings) or 1), "failures": str(len(report.findings)), "errors": "0"}
     root = Element("testsuites", totals, name=name)

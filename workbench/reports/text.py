@@ -1,4 +1,4 @@
-"""For a terminal: the verdict first, in 80 columns. A word too long for that overflows, so it can still be pasted."""
+"""The text report format, in 80 columns. A word too long for that overflows, so it can still be pasted."""
 
 import io
 import re
@@ -25,6 +25,7 @@ _BEFORE_JSON_KEY = re.compile(r'(?<=,)(?="\w+":)')
 
 
 def render(report: Report, colour: bool = False) -> str:
+    """Render a report for a terminal: the verdict, then findings, tables and notes."""
     verdict = "PASSED" if report.ok else "FAILED"
     head = "\n".join(_wrap(visible(report.summary), f"{verdict}: ", " " * 8))
     blocks = [
@@ -38,8 +39,8 @@ def render(report: Report, colour: bool = False) -> str:
 
 
 def describe(finding: Finding) -> str:
-    """A finding from its message on, for the formats that quote it under a heading of their own."""
-    return click.unstyle("\n".join([visible(finding.message), *_evidence(finding)]))
+    """Render a finding without its heading, for the formats that have headings of their own."""
+    return click.unstyle("\n".join([visible(finding.message), *_details(finding)]))
 
 
 def _finding(finding: Finding) -> Iterator[str]:
@@ -47,10 +48,10 @@ def _finding(finding: Finding) -> Iterator[str]:
     head = "\n".join(_fill([f" {it}" for it in (code, times(finding), place_of(finding)) if it], "", INDENT))
     yield head.replace(code, click.style(code, fg="red", bold=True), 1)
     yield from _wrap(visible(finding.message), INDENT, INDENT)
-    yield from _evidence(finding)
+    yield from _details(finding)
 
 
-def _evidence(finding: Finding) -> Iterator[str]:
+def _details(finding: Finding) -> Iterator[str]:
     for example in examples_of(finding):
         yield from _example(example)
     if finding.fix:
@@ -100,7 +101,7 @@ def _grid(headings: list[str], rows: list[list[str]], numeric: list[bool], margi
 
 
 def _widths(rows: list[list[str]], room: int) -> list[int] | None:
-    """Column widths that fit without cutting a word, if there are any."""
+    """Return column widths that fit without cutting a word, or None."""
     columns = ["\n".join(column) for column in zip_longest(*rows, fillvalue="")]
     widths = [max(1, *map(cell_len, column.split("\n"))) for column in columns]
     least = [max(1, *map(cell_len, _cell(column, 1).plain.split("\n"))) for column in columns]
@@ -118,7 +119,7 @@ def _cell(text: str, width: int) -> Text:
 
 
 def _record(headings: list[str], row: list[str], margin: str) -> Iterator[str]:
-    """A row of a table too long or too wide for a grid: its cells by name, as many to a line as fit."""
+    """Render one row of a table that is too long or too wide for a grid, as `name: value` pairs."""
     named = [f"{name}: {cell}" if name else cell for name, cell in zip_longest(headings, row) if cell]
     lines = [line for cell in named for line in cell.replace("\n", "\n" + INDENT).split("\n")]
     if len(lines) == len(named):
@@ -128,7 +129,7 @@ def _record(headings: list[str], row: list[str], margin: str) -> Iterator[str]:
 
 
 def _wrap(text: str, first: str, later: str, width: int = WIDTH) -> list[str]:
-    """Like `textwrap`, but wide characters count double."""
+    """Wrap text like `textwrap`, but count wide characters double."""
     if cell_len(first + text) <= width:
         return [(first + text).rstrip()]
     indent = text[: len(text) - len(text.lstrip(" "))]
@@ -137,7 +138,7 @@ def _wrap(text: str, first: str, later: str, width: int = WIDTH) -> list[str]:
 
 
 def _fill(words: Iterable[str], first: str, later: str, width: int = WIDTH) -> list[str]:
-    """Lines of whole words, each of which brings the spaces before it."""
+    """Join words into lines. Each word includes the spaces before it."""
     lines: list[str] = []
     for word in words:
         if lines and cell_len(lines[-1] + word) <= width:

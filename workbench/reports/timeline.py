@@ -1,4 +1,4 @@
-"""Where the bars go in a drawing of versions over time: a row for each kind, a column for each month."""
+"""The layout of the drawing of versions over time: a row for each kind, a column for each month."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,27 +8,26 @@ from workbench.reports.graph import type_of
 
 
 class Bar(NamedTuple):
+    """The events of one kind in one month."""
+
     month: str
     events: int
     column: int
     height: float  # as a share of the type's busiest month, so that rare types show too
 
 
-class Lane(NamedTuple):
-    kind: str
-    old: bool
-    bars: list[Bar]
-
-
 class Timeline(NamedTuple):
+    """The drawing of all kinds, from the first month with events to the last."""
+
     first: str
     last: str
     months: int
-    lanes: list[Lane]
+    rows: dict[str, list[Bar]]  # by kind
+    old: set[str]
 
 
 def lay_out(entries: list[dict[str, Any]], chain: dict[str, Any] | None) -> Timeline | None:
-    """Without the chain to say which kinds are old, it is those with a later version stored."""
+    """Place the bars. Without a chain, a kind counts as old if a later version of it is stored."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for entry in entries:
         if entry["count"] and re.fullmatch(r"\d{4}-\d\d", str(entry["month"])):
@@ -39,18 +38,11 @@ def lay_out(entries: list[dict[str, Any]], chain: dict[str, Any] | None) -> Time
     kinds, start = sorted(counts, key=_numbers_by_value), _number(months[0])
     newest = {type_of(kind): kind for kind in kinds}
     old = {it["kind"] for it in chain["kinds"] if not it["current"]} if chain else set(kinds) - set(newest.values())
-    peaks: Counter[str] = Counter()
+    rows = {}
     for kind in kinds:
-        peaks |= Counter({type_of(kind): max(counts[kind].values())})
-    lanes = [
-        Lane(
-            kind,
-            kind in old,
-            [Bar(it, count, _number(it) - start, count / peaks[type_of(kind)]) for it, count in counts[kind].items()],
-        )
-        for kind in kinds
-    ]
-    return Timeline(months[0], months[-1], _number(months[-1]) - start + 1, lanes)
+        peak = max(max(counts[other].values()) for other in kinds if type_of(other) == type_of(kind))
+        rows[kind] = [Bar(month, count, _number(month) - start, count / peak) for month, count in counts[kind].items()]
+    return Timeline(months[0], months[-1], _number(months[-1]) - start + 1, rows, old)
 
 
 def _number(month: str) -> int:
@@ -58,5 +50,5 @@ def _number(month: str) -> int:
 
 
 def _numbers_by_value(kind: str) -> str:
-    """Sorts v10 after v9."""
+    """Return a sort key that puts v10 after v9."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), kind)

@@ -1,4 +1,4 @@
-"""Any value as text that is safe to show: nothing in it can move a cursor, break XML or reorder a line."""
+"""Values as text that is safe to show: nothing in it can move a cursor, break XML or reorder a line."""
 
 import re
 import shlex
@@ -15,22 +15,23 @@ from workbench.report import Table
 _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
 )
-# A number under such a heading names something, so it is searched for and pasted: it gets no separators.
-_NAMES_SOMETHING = re.compile(r"\b(positions?|sequences?|seq|versions?|ids?|key|line|stream|migration|run|year)\b|#")
+# A number under such a heading is an identifier that people search for and paste, so it gets no separators.
+_ID_HEADING = re.compile(r"\b(positions?|sequences?|seq|versions?|ids?|key|line|stream|migration|run|year)\b|#")
 _FIGURE = re.compile(r"[-+]?[\d,.]*%?")
 
 
 def visible(text: str) -> str:
-    """One line, with escapes as Python writes them."""
+    """Escape unsafe characters and line breaks, as Python writes them."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def visible_lines(text: str) -> str:
+    """Escape unsafe characters, but keep line breaks."""
     return "\n".join(map(visible, text.split("\n")))
 
 
 def as_json(value: Any) -> str:
-    """JSON that any reader accepts. Escapes change no value, and keep it harmless in a terminal."""
+    """Encode a value as JSON that any reader accepts, with unsafe characters escaped."""
     try:
         encoded = codec.encode(value)
     except UnicodeEncodeError:
@@ -47,27 +48,28 @@ def _without_surrogates(value: Any) -> Any:
 
 
 def literal(value: Any) -> str:
-    """As JSON with spaces to wrap at, so that "1" and 1 look different."""
+    """Format a value as JSON with spaces to wrap at, so that "1" and 1 look different."""
     return msgspec.json.format(as_json(value), indent=0)
 
 
 def shown(value: Any) -> str:
+    """Format a string as escaped text, and any other value as JSON."""
     return visible(value) if isinstance(value, str) else literal(value)
 
 
 def amount(value: Any) -> str:
-    """A number with thousands separators, and all of its digits."""
+    """Format a number with thousands separators and all of its digits."""
     return f"{Decimal(repr(value)):,}" if isinstance(value, int | float) else shown(value)
 
 
 def cells(table: Table) -> list[list[str]]:
-    """A table's rows as text. A cell keeps its line breaks."""
+    """Return a table's rows as text. A cell keeps its line breaks."""
     headings = [*table.columns, *[""] * max(map(len, table.rows), default=0)]
     return [[_cell(it, heading or row[0]) for it, heading in zip(row, headings, strict=False)] for row in table.rows]
 
 
 def numeric_columns(table: Table) -> list[bool]:
-    """Which columns hold only figures, and so line up on the right."""
+    """Return for each column whether it holds only numbers, and so is aligned to the right."""
     return [all(_FIGURE.fullmatch(str(it)) for it in column if it is not None) for column in zip_longest(*table.rows)]
 
 
@@ -77,16 +79,13 @@ def _cell(value: Any, heading: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
-        return amount(value) if abs(value) > 999 and not _names_something(str(heading)) else repr(value)
+        is_identifier = _ID_HEADING.search(str(heading).lower().replace("_", " "))
+        return amount(value) if abs(value) > 999 and not is_identifier else repr(value)
     return "" if value is None else literal(value)
 
 
-def _names_something(heading: str) -> bool:
-    return bool(_NAMES_SOMETHING.search(heading.lower().replace("_", " ")))
-
-
 def explain_command(stream_id: str) -> str | None:
-    """The command that shows a stream, to paste into a shell. None for an id that no argument can hold."""
+    """Return the shell command that shows a stream, or None for an id that no argument can hold."""
     if re.search(r"[\x00\ud800-\udfff]", stream_id):
         return None
     quoted = shlex.quote(stream_id)

@@ -1,18 +1,16 @@
 """JSON Lines logs. They are read by indexing them into a private SQLite file, so that there is one reader."""
 
-import gzip
 import json
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.stores.database import Database, connect
 from workbench.stores.mapping import UnknownLayout
+from workbench.text_files import numbered_lines
 
 COLUMNS = ("position", "stream_id", "sequence", "type", "version", "data", "metadata", "recorded_at")
 _NULL = msgspec.Raw(b"null")
@@ -31,27 +29,6 @@ _any_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 def is_log_file(location: str) -> bool:
     return "://" not in location and location.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
-
-
-def numbered_lines(path: Path, keep_blank: bool = False) -> Iterator[tuple[int, str]]:
-    """The lines of a text file, plain or gzipped."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    number = 0
-    try:
-        file: IO[str]
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            while line := file.readline(2 * MAX_PAYLOAD_BYTES):
-                number += 1
-                if len(line) == 2 * MAX_PAYLOAD_BYTES:
-                    raise WorkbenchError(f"{path}:{number}: the line is longer than {MAX_PAYLOAD_BYTES >> 19} MiB.")
-                if keep_blank or not line.isspace():
-                    yield number, line
-    except FileNotFoundError:
-        raise WorkbenchError(f"There is no file {path}. Check its name.") from None
-    except UnicodeDecodeError:
-        raise WorkbenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise WorkbenchError(f"{path} cannot be read after line {number}: {error}.") from None
 
 
 def index_log(path: Path, index: Path, renamed: dict[str, str]) -> None:

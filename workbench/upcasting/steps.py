@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from workbench.definitions import announce, caller
+from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Place
@@ -39,7 +39,7 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     reason: str = ""
 
     def __post_init__(self) -> None:
-        announce(self)
+        note_definition(self)
 
     @property
     def name(self) -> str:

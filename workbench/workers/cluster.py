@@ -1,4 +1,4 @@
-"""The same tasks on a Dask cluster. Each Dask worker runs them in processes of ours, on a shipped copy of the code."""
+"""Running tasks on a Dask cluster. Each Dask worker runs them in our own processes, on a copy of the project."""
 
 import io
 import os
@@ -9,23 +9,22 @@ import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from msgspec.structs import replace
 
 from workbench.config import ACCEPTED_FILE, Config
 from workbench.errors import WorkbenchError
 from workbench.project import Project
-from workbench.workers.pool import WorkerDied, Workers
+from workbench.workers.pool import R, T, WorkerDied, Workers
 
-T = TypeVar("T")
-R = TypeVar("R")
 _CODE = (".py", ".js", ".mjs", ".cjs")
 
 
 class Cluster(Workers):
-    """Dask runs a lost worker's task again, and gives us one result for it."""
+    """A pool on a Dask cluster. Dask reruns the task of a lost worker, and returns one result for it."""
 
     def __init__(self, project: Project, address: str, seed: int) -> None:
         super().__init__(project, 1)
@@ -36,7 +35,7 @@ class Cluster(Workers):
             from distributed import Client
         except ImportError:
             raise WorkbenchError("--scheduler needs Dask. Install upcast-workbench with its `dask` extra.") from None
-        self._shipment = _pack(self.project)
+        self._archive = _zip_project(self.project)
         try:
             self._client = Client(self._address, timeout=10, set_as_default=False)
         except (OSError, ValueError):
@@ -53,13 +52,15 @@ class Cluster(Workers):
     def __exit__(self, *_: object) -> None:
         self._executor.shutdown(wait=False)
         with suppress(OSError):
-            self._client.run(_release, self._token, on_error="ignore")
+            self._client.run(_close_pool, self._token, on_error="ignore")
         self._client.close()
 
     def submit(self, function: Callable[[Project, T], R], task: T, apart: bool = False) -> "Future[R]":
+        """Send a task to the cluster. The future raises the function's error, or `WorkerDied`."""
         from distributed import KilledWorker
 
-        order = _Order(self._token, self._shipment, self.project.config, self._seed, function, task)
+        # As a partial, so that Dask does not search the arguments for its own keys.
+        call = partial(_run_task, self._token, self._archive, self.project.config, self._seed, function, task)
         result: Future[R] = Future()
 
         def relay(remote: "Future[R]") -> None:
@@ -68,20 +69,12 @@ class Cluster(Workers):
                 error = WorkerDied("Every Dask worker that took this task was lost.")
             result.set_exception(error) if error else result.set_result(remote.result())
 
-        self._executor.submit(_carry_out, order).add_done_callback(relay)
+        self._executor.submit(call).add_done_callback(relay)
         return result
 
 
-class _Order:
-    """A plain object, so that Dask does not look inside it for keys."""
-
-    def __init__(self, token: str, shipment: bytes, config: Config, seed: int, function: Any, task: Any) -> None:
-        self.token, self.shipment, self.config, self.seed = token, shipment, config, seed
-        self.function, self.task = function, task
-
-
-def _pack(project: Project) -> bytes:
-    """Code, schemas, accepted entries and recordings. No other file of the project leaves this machine."""
+def _zip_project(project: Project) -> bytes:
+    """Zip the code, schemas, accepted entries and recordings. No other file of the project leaves this machine."""
     root, stubs = project.config.root, project.config.stubs.values()
     recordings = [root / stub.recording for stub in stubs if not isinstance(stub, str) and stub.recording]
     files = {*_code_under(root), *project.schema_folder.rglob("*"), root / ACCEPTED_FILE, *recordings}
@@ -89,7 +82,7 @@ def _pack(project: Project) -> bytes:
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
         for file in filter(Path.is_file, files):
             if (name := os.path.relpath(file, root)).startswith(".."):
-                raise WorkbenchError(f"{file} lies outside {root}, so it cannot be shipped to a cluster.")
+                raise WorkbenchError(f"{file} lies outside {root}, so it cannot be sent to a cluster.")
             bundle.write(file, name)
     return archive.getvalue()
 
@@ -104,21 +97,21 @@ def _code_under(folder: Path) -> Iterator[Path]:
 
 
 # On a Dask worker: the unpacked project and its processes, for each run that uses it now.
-_guests: dict[str, tuple[ExitStack, Workers]] = {}
-_guests_lock = threading.Lock()
+_pools: dict[str, tuple[ExitStack, Workers]] = {}
+_pools_lock = threading.Lock()
 
 
-def _carry_out(order: _Order) -> Any:
-    with _guests_lock:
-        if order.token not in _guests:
+def _run_task(token: str, archive: bytes, config: Config, seed: int, function: Any, task: Any) -> Any:
+    with _pools_lock:
+        if token not in _pools:
             stack = ExitStack()
             root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wb-")))
-            zipfile.ZipFile(io.BytesIO(order.shipment)).extractall(root)
-            project, env = Project(replace(order.config, root=root)), {"PYTHONHASHSEED": str(order.seed)}
-            _guests[order.token] = stack, stack.enter_context(Workers(project, env=env, cwd=root))
-    return _guests[order.token][1].submit(order.function, order.task).result()
+            zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
+            project, env = Project(replace(config, root=root)), {"PYTHONHASHSEED": str(seed)}
+            _pools[token] = stack, stack.enter_context(Workers(project, env=env, cwd=root))
+    return _pools[token][1].submit(function, task).result()
 
 
-def _release(token: str) -> None:
-    if guest := _guests.pop(token, None):
-        guest[0].close()
+def _close_pool(token: str) -> None:
+    if entry := _pools.pop(token, None):
+        entry[0].close()

@@ -1,4 +1,4 @@
-"""Who does the work: processes here, or a cluster."""
+"""Choosing and starting a worker pool."""
 
 from pathlib import Path
 
@@ -10,16 +10,20 @@ from workbench.workers.pool import Workers, default_count
 
 
 class PoolOptions(msgspec.Struct, frozen=True):
+    """Options for the worker pool: local processes or a Dask cluster."""
+
     workers: int | None = None  # None: as many as pay off. 0: this process, which cannot vary the hash seed
     scheduler: str | None = None
 
     @property
     def local(self) -> "PoolOptions":
+        """The same options without the cluster."""
         return PoolOptions(self.workers)
 
     def require_server(self, location: str | None, what: str) -> None:
+        """Raise an error if a cluster is used and the location is a local file."""
         if self.scheduler and "://" not in (location or ""):
-            raise WorkbenchError(f"A cluster's workers read the database themselves, so {what} must be on PostgreSQL.")
+            raise WorkbenchError(f"A cluster's workers read the events, so {what} must be on a database server.")
 
     def start(
         self,
@@ -29,7 +33,7 @@ class PoolOptions(msgspec.Struct, frozen=True):
         path: list[str] | None = None,
         cwd: Path | None = None,
     ) -> Workers:
-        """Pools with different seeds order their sets differently. `count` is a lower ceiling for this one."""
+        """Return a pool of at most `count` workers. Pools with different hash seeds order their sets differently."""
         if self.scheduler:
             from workbench.workers.cluster import Cluster
 

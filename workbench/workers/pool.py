@@ -1,10 +1,11 @@
 """A pool of processes for user code.
 
-Each starts afresh, so it has its own hash seed and none of our connections, and each task's death is told apart:
-the standard pools offer neither, and import the caller's main script again.
+Each is a new interpreter, with its own hash seed and none of our connections, and a crash fails only its own task.
+The standard pools offer neither, and import the caller's main script again.
 """
 
 import faulthandler
+import gc
 import json
 import os
 import pickle
@@ -25,25 +26,26 @@ from typing import Any, Self, TypeVar
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault
-from workbench.project import Project
+from workbench.project import Project, load_guarded
 
 T = TypeVar("T")
 R = TypeVar("R")
+_DISK_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")  # of the temporary files that tasks write
 _START = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from workbench.workers.pool import serve; serve()"
 
 
 class WorkerDied(WorkbenchError):
-    pass
+    """A worker process ended before it returned its task's result."""
 
 
 def default_count() -> int:
-    """Workers start only when there are tasks for them, so this is a ceiling."""
+    """Return the default limit on workers. They start only when there are tasks for them."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, 16)
 
 
 class Workers:
-    """Calls `function(project, task)` in up to `count` processes, or in this one if `count` is 0."""
+    """A pool that calls `function(project, task)` in up to `count` processes, or in this one if `count` is 0."""
 
     def __init__(
         self,
@@ -56,7 +58,7 @@ class Workers:
         self.project, self.count = project, default_count() if count is None else count
         self._env = {**os.environ, "PYTHONHASHSEED": "1", **(env or {})}
         self._path, self._cwd = [os.path.abspath(entry) for entry in (sys.path if path is None else path)], cwd
-        self._threads, self._further = ThreadPoolExecutor(max(self.count, 1)), ThreadPoolExecutor(1)
+        self._threads, self._extra_thread = ThreadPoolExecutor(max(self.count, 1)), ThreadPoolExecutor(1)
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
         self._all: list[subprocess.Popen[bytes]] = []
         self._lock, self._closed = threading.Lock(), False
@@ -72,30 +74,31 @@ class Workers:
         for process in self._all:
             process.kill()
         self._threads.shutdown(cancel_futures=True)
-        self._further.shutdown(cancel_futures=True)
+        self._extra_thread.shutdown(cancel_futures=True)
         for process in self._all:
             with suppress(OSError), process:
                 pass
 
     def submit(self, function: Callable[[Project, T], R], task: T, apart: bool = False) -> "Future[R]":
-        """The future raises what the function raised, or `WorkerDied`. `apart` takes one further process."""
+        """Start a task, in an extra process if `apart`. The future raises the function's error, or `WorkerDied`."""
         if self.count:
-            return (self._further if apart else self._threads).submit(self._call, function, task)
+            return (self._extra_thread if apart else self._threads).submit(self._call, function, task)
         done: Future[R] = Future()
         done.set_result(function(self.project, task))
         return done
 
     def futures(self, function: Callable[[Project, T], R], tasks: Iterable[T]) -> Iterator["Future[R]"]:
-        """In the tasks' order, and never far ahead of the caller, so that results do not pile up."""
-        ahead: deque[Future[R]] = deque()
+        """Yield a future for each task, in order. Only a few run ahead, so that results do not pile up."""
+        pending: deque[Future[R]] = deque()
         for task in tasks:
-            ahead.append(self.submit(function, task))
-            if len(ahead) > 2 * self.count:
-                yield ahead.popleft()
-        while ahead:
-            yield ahead.popleft()
+            pending.append(self.submit(function, task))
+            if len(pending) > 2 * self.count:
+                yield pending.popleft()
+        while pending:
+            yield pending.popleft()
 
     def map(self, function: Callable[[Project, T], R], tasks: Iterable[T]) -> Iterator[R]:
+        """Yield the result of each task, in order."""
         return (future.result() for future in self.futures(function, tasks))
 
     def _start(self) -> "subprocess.Popen[bytes]":
@@ -134,47 +137,53 @@ def _send(pipe: Any, message: object) -> None:
 
 
 def serve() -> None:
-    """A worker's life."""
+    """Run a worker process: load the project, then answer tasks until standard input is closed."""
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what user code prints goes to standard error
     faulthandler.enable()
-    threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         config: Config = pickle.load(requests)
         project, failure = _attempt(_load, config, stack)
         while True:
             function, task = pickle.load(requests)
             result, error = (None, failure) if failure else _attempt(function, project, task)
-            sys.stdout.flush()
+            with suppress(OSError):  # a full disk under the log must not lose the result
+                sys.stdout.flush()
             _send(answers, (error, result))
     os._exit(0)
 
 
 def _load(config: Config, stack: ExitStack) -> Project:
-    import workbench.stores.opening  # noqa: F401 - the slowest import, done before the first task is there
-    from workbench.guard.entry import kept_ready
-    from workbench.project import load_guarded
+    from workbench.guard.entry import install_guard
 
     project = load_guarded(config)
-    stack.enter_context(kept_ready(config))
+    stack.enter_context(install_guard(config))
+    # A replay allocates many short-lived objects and few cycles. By default the collector would run every 700
+    # allocations, and keep scanning the modules and schemas, which stay until the worker exits.
+    gc.freeze()
+    gc.set_threshold(50_000)
     return project
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception | None]:
     try:
         return function(*arguments), None
-    except (WorkbenchError, Fault, OSError) as error:
+    except (WorkbenchError, Fault) as error:
         return None, error
-    except BaseException as error:  # its message may quote a payload
-        account = f"{type(error).__name__} in a worker:\n{''.join(traceback.format_tb(error.__traceback__))}"
+    except BaseException as error:
+        if isinstance(error, OSError) or getattr(error, "sqlite_errorname", "").startswith(_DISK_ERRORS):
+            return None, WorkbenchError(f"A worker process failed: {error}.")
+        # Any other message may quote a payload.
+        trace = f"{type(error).__name__} in a worker:\n{''.join(traceback.format_tb(error.__traceback__))}"
         if isinstance(error, Exception):  # a bug of ours
-            return None, RuntimeError(account)
-        print(account, file=sys.stderr, flush=True)
+            return None, RuntimeError(trace)
+        print(trace, file=sys.stderr, flush=True)
         os._exit(1)
 
 
-def _end_with_parent(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)

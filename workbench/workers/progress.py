@@ -1,4 +1,4 @@
-"""Progress on standard error, and only on a terminal."""
+"""A progress bar on standard error, shown only on a terminal."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each number of events done."""
+    """Show a progress bar, and yield a function that advances it by a number of events."""
     if not sys.stderr.isatty():
         yield lambda events: None
         return

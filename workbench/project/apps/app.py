@@ -1,4 +1,4 @@
-"""What a project takes from an application, whatever its framework."""
+"""The interface to an application, whatever its framework."""
 
 import inspect
 from abc import ABC, abstractmethod
@@ -15,25 +15,27 @@ if TYPE_CHECKING:
 
 
 class App(ABC):
+    """An application that supplies a project with steps, event kinds and projections."""
+
     steps: list[Step]
     kinds: list[Kind]  # those that it writes today
     decrypts = False
 
     @abstractmethod
     def projections(self, chain: Chain) -> list[Projection]:
-        """One for each aggregate class."""
+        """Return a projection for each aggregate class."""
 
     @abstractmethod
     def cannot_load(self, type: str) -> bool:
-        """Whether this type looks like one of the application's own, yet it has no class for it."""
+        """Return whether an event type looks like one of the application's own, but has no class in it."""
 
     def adopt(self, layouts: "list[Layout]") -> "list[Layout]":
-        """Its own among a database's event tables, with what only the application knows filled in."""
+        """Select the application's own event tables, and fill in the settings that only it knows."""
         return layouts
 
 
 def place_of_code(code: Any) -> Place:
-    """Of a function or a class."""
+    """Return the file and line where a function or a class is defined."""
     code = inspect.unwrap(code)
     try:
         return Place(inspect.getfile(code), inspect.getsourcelines(code)[1])

@@ -1,4 +1,4 @@
-"""An application of the `eventsourcing` library."""
+"""Support for applications of the `eventsourcing` library."""
 
 import sys
 from collections.abc import Iterator
@@ -27,6 +27,8 @@ from workbench.upcasting.steps import Step
 
 
 class EventsourcingApp(App):
+    """An `eventsourcing` application, whose `upcast_vN_vM` methods and topic aliases become steps."""
+
     def __init__(self, application: Any) -> None:
         self.application = application
         mapper = _mapper_of(application)
@@ -59,7 +61,7 @@ class EventsourcingApp(App):
                 yield Step(action="rename", sources=kinds[0], targets=kinds[1], place=place_of_code(cls))
 
     def _upcast(self, cls: Any, method: Any, data: Any, context: Context) -> Any:
-        """The method gets what the library would give it: rich values, and the event's stream and sequence."""
+        """Call an upcast method as the library would: with decoded values, and the event's stream and sequence."""
         event, transcoder = context.event, self.mapper.transcoder
         try:
             stream_id = find_id_convertor(cls, str)(event.stream_id)
@@ -71,13 +73,14 @@ class EventsourcingApp(App):
         return codec.decode(transcoder.encode({name: it for name, it in state.items() if name not in envelope}))
 
     def _decodes(self, data: Any) -> bool:
-        """No schema can say all that a transcoding expects."""
+        """Return whether the application's transcoder accepts a payload, which no schema can fully say."""
         try:
             return isinstance(self.mapper.transcoder.decode(codec.encode(data)), dict)
         except Exception:
             return False
 
     def projections(self, chain: Chain) -> list[Projection]:
+        """Return a projection for each aggregate class, which applies the events' own `mutate`."""
         topics = [it for it, cls in self.classes.items() if hasattr(cls, "mutate") and chain.current(it)]
         renumbers = any(step.renumbers for step in chain.steps)
         classes = _subclasses(domain.BaseAggregate)
@@ -88,36 +91,38 @@ class EventsourcingApp(App):
         ]
 
     def cannot_load(self, type: str) -> bool:
+        """Return whether no imported class has this topic."""
         # Resolving any other topic would import whatever module a stored row names.
         return type not in self.classes and _resolved(type) is None
 
     def adopt(self, layouts: list[Layout]) -> list[Layout]:
+        """Select the tables of this application, and give them its cipher and compressor."""
         name, packer = self.application.name, partial(_packing_of, self.application)
         ours = [replace(it.of(name), packer=packer) for it in layouts if isinstance(it, Eventsourcing)]
         return [it for it in ours if it.application == name.lower()] or [*ours] or layouts
 
 
 class _Aggregates(Projection):
-    """Any event class may be triggered on any aggregate, so a stream's first event tells whose stream it is."""
+    """The aggregates of one class. A stream's first event tells which class the stream belongs to."""
 
     def __init__(self, name: str, cls: Any, app: EventsourcingApp, topics: list[str], renumbers: bool) -> None:
         super().__init__(name, initial=lambda: None, result=_attributes)
         self.cls, self.app, self.renumbers = cls, app, renumbers
         self.place, self.restore = place_of_code(cls), self._restore
         self.handlers, self.places = dict.fromkeys(topics, self._mutate), dict.fromkeys(topics, self.place)
-        self._another_class: str | None = None  # the stream at hand, if it is another class's
+        self._skipped_stream: str | None = None  # the current stream, if it belongs to another class
 
     def apply(self, states: dict[Any, Any], event: Event) -> None:
-        if event.stream_id == self._another_class:
+        if event.stream_id == self._skipped_stream:
             return
         creates = event.stream_id not in states and "originator_topic" in event.data
         if creates and utils.resolve_topic(event.data["originator_topic"]) is not self.cls:
-            self._another_class = event.stream_id
+            self._skipped_stream = event.stream_id
         else:
             super().apply(states, event)
 
     def _mutate(self, aggregate: Any, event: Event) -> Any:
-        # The library insists on sequences without repeats or holes, which only a migration gives back.
+        # The library insists on sequences without repeats or holes, which only a migration restores.
         sequence = aggregate.version + 1 if aggregate is not None and self.renumbers else event.sequence
         state = codec.encode({**event.data, "class_version": event.version} if event.version != 1 else event.data)
         stored = StoredEvent(event.stream_id, sequence, event.type, state)
@@ -136,7 +141,7 @@ def _attributes(aggregate: Any) -> dict[str, Any]:
 
 
 def _mapper_of(application: Any) -> Any:
-    """Without `__init__`, which would connect to the store and create its tables."""
+    """Build an application's mapper without its `__init__`, which would connect to the store and create tables."""
     app = object.__new__(application)
     try:
         app.env = app.construct_env(application.name)
@@ -158,7 +163,7 @@ def _version_of(cls: Any) -> int:
 
 
 def _subclasses(*bases: Any) -> list[Any]:
-    """Those that a topic can name, since the library replaces some classes while it defines them."""
+    """Return the user's subclasses that a topic can name. The library replaces some classes as it defines them."""
     found = list(bases)
     for cls in found:
         found += [each for each in type.__subclasses__(cls) if each not in found]
@@ -175,7 +180,7 @@ def _resolved(topic: str) -> Any:
 
 
 def _aliases(topic: str) -> Iterator[str]:
-    """Old topics of a class that was moved, or whose aggregate or module was, as `register_topic` declares them."""
+    """Yield the old topics that `register_topic` declares for a moved class, or for its aggregate or module."""
     for old, target in list(utils._topic_cache.items()):
         new = utils.construct_topic(target) if isinstance(target, type) else getattr(target, "__name__", old)
         if old != new and (topic == new or topic.startswith((f"{new}.", f"{new}:"))):

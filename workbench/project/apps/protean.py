@@ -1,4 +1,4 @@
-"""A Protean domain."""
+"""Support for Protean domains."""
 
 from functools import partial
 from types import ModuleType
@@ -20,6 +20,8 @@ from workbench.upcasting.steps import Step
 
 
 class ProteanApp(App):
+    """A Protean domain, whose upcasters become steps."""
+
     def __init__(self, domain: Any, module: ModuleType) -> None:
         self.domain = domain
         # A domain in a single file has no folder of its own to import.
@@ -48,6 +50,7 @@ class ProteanApp(App):
             return upcaster.upcast(data)
 
     def projections(self, chain: Chain) -> list[Projection]:
+        """Return a projection for each event-sourced aggregate."""
         aggregates = [it.cls for it in self.domain.registry.aggregates.values() if it.cls.meta_.is_event_sourced]
         return [self._projection(aggregate, chain) for aggregate in aggregates]
 
@@ -68,6 +71,7 @@ class ProteanApp(App):
             aggregate._apply(Message.deserialize({**message, "global_position": event.position}).to_domain_object())
 
     def cannot_load(self, type: str) -> bool:
+        """Return whether a type has this domain's prefix, but no event class."""
         ours = type.startswith(f"{self.domain.camel_case_name}.")  # other domains may share the store
         return ours and all(kind.type != type for kind in self.kinds)
 
