@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from workbench.reports.values import visible
 
 LETTER = 7.3  # pixels, in the drawing's monospaced font
-ROW, BOX_HEIGHT, GAP = 56, 40, 76
+ROW, GAP = 56, 76
 
 
 class Box(NamedTuple):
@@ -38,7 +38,6 @@ class Graph(NamedTuple):
     width: int
     height: int
     box_width: int
-    box_height: int
     types: dict[str, int]  # to the middle of its row
     boxes: list[Box]
     arrows: list[Arrow]
@@ -74,7 +73,7 @@ def lay_out(chain: dict[str, Any]) -> Graph:
         for target in dict.fromkeys(step["targets"] or [""])  # a drop's arrow leads to no box
     ]
     right = max((box.x + width + (2 if box.current else GAP) for box in boxes.values()), default=0)
-    return Graph(right, len(rows) * ROW, width, BOX_HEIGHT, rows, list(boxes.values()), arrows)
+    return Graph(right, len(rows) * ROW, width, rows, list(boxes.values()), arrows)
 
 
 def _pixels(texts: list[str]) -> int:
