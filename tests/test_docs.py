@@ -1,32 +1,48 @@
 import re
 import shutil
-import sys
 from collections import Counter
-from pathlib import Path
 
+import manual
 import pytest
 import reference
-from manual import run_examples
 from support import REPO, unavailable
 
 import workbench
 from workbench.cli import wb
-from workbench.cli.demo import create_bank
 from workbench.settings import Settings
 
 DOCS = REPO / "docs"
-# The tutorial is run from the wheel, in test_packaging.py.
-WITH_EXAMPLES = [
-    it.name for it in sorted(DOCS.glob("*.md")) if "```console" in it.read_text() and it.stem != "tutorial"
-]
+OUTPUT = "PASSED: 2 events.\n\nKinds\n  ----  --\n  Paid   2\n\nWriting took 0.1 s.\nNext, run `wb lock`.\n"
 
 
-@pytest.mark.parametrize("name", WITH_EXAMPLES)
-def test_the_examples_run(tmp_path, name):
-    if name == "other-languages.md" and not shutil.which("node"):
+@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+def test_the_examples_show_their_real_output(tmp_path, page):
+    if page.name == "other-languages.md" and not shutil.which("node"):
         unavailable("needs Node.js")
-    create_bank(tmp_path, events=3000)
-    assert run_examples(DOCS / name, tmp_path, Path(sys.executable).parent)
+    assert page.read_text(encoding="utf-8") == manual.refreshed(page, tmp_path), "run python tests/manual.py"
+
+
+@pytest.mark.parametrize(
+    ("shown", "current"),
+    [
+        (OUTPUT, True),
+        ("PASSED: 2 events.\n...\n", True),
+        ("PASSED: 2 events.\n...\n-- --\nPaid 2\n\nWriting took 12.5 s.\n...\n", True),
+        ("PASSED: 3 events.\n...\n", False),
+        ("PASSED: 2 events.\n", False),
+        ("PASSED: 2 events.\n...\n  Paid   3\n...\n", False),
+        ("...\nNext, run `wb lock`.\n", False),
+        ("...\n", False),
+        ("", False),
+    ],
+)
+def test_an_outdated_or_missing_output_is_noticed(shown, current):
+    assert manual.is_current(shown, OUTPUT) == current
+
+
+def test_refreshing_an_output_keeps_its_elisions():
+    shown = "PASSED: Read 2.\n...\nNow run `wb lock`.\n"
+    assert manual.elide_like(shown, OUTPUT) == "PASSED: 2 events.\n...\nNext, run `wb lock`.\n"
 
 
 @pytest.mark.parametrize("name", reference.PAGES)

@@ -1,14 +1,13 @@
 """What a user installs, in a new environment outside the checkout."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from manual import run_examples
+from manual import refreshed
 from support import REPO
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
@@ -16,8 +15,8 @@ UV = [sys.executable, "-m", "uv", "--quiet"]
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo_and_the_tutorial(tmp_path, source):
-    def run(*command, folder=tmp_path):
-        return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+    def run(*command):
+        subprocess.run(command, cwd=tmp_path, check=True)
 
     if not os.environ.get("CI"):
         pytest.skip("downloads the dependencies: set CI=true to run it")
@@ -30,9 +29,8 @@ def test_an_installed_copy_runs_the_demo_and_the_tutorial(tmp_path, source):
         assert {name.partition("/")[0] for name in names if ".dist-info" not in name} == {"workbench"}
         assert "workbench/py.typed" in names
     run(*UV, "pip", "install", "--python", "venv", "--compile-bytecode", requirement)
-    verdict = run(tmp_path / "venv/bin/wb", "demo").splitlines()[0]
-    assert re.match("PASSED: Both routes agree on 50,000 events", verdict)
-    assert verdict in (REPO / "README.md").read_text()
-    (tmp_path / "shop").mkdir()
-    assert run_examples(REPO / "docs/tutorial.md", tmp_path / "shop", tmp_path / "venv/bin") > 10
+    for page in (REPO / "README.md", REPO / "docs/tutorial.md"):
+        folder = tmp_path / page.stem
+        folder.mkdir()
+        assert page.read_text(encoding="utf-8") == refreshed(page, folder, tmp_path / "venv/bin")
     shutil.rmtree(tmp_path / "venv")
