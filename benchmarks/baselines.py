@@ -1,4 +1,4 @@
-"""What a team would write without `wb`, for the generated log. Run: python baselines.py NAME STORE"""
+"""What a team would write without `wb`, for the generated logs. Run: python baselines.py NAME STORE"""
 
 import json
 import sqlite3
@@ -21,6 +21,7 @@ def deposited(state, data):
 
 
 STEPS = {1: in_cents, 2: in_euros}
+QUERY = "SELECT stream_id, version, CAST(data AS text) FROM events ORDER BY position"
 
 
 def connect(store):
@@ -29,9 +30,8 @@ def connect(store):
 
 def fold(store, decode, validators=None):
     states = {}
-    query = "SELECT stream_id, version, CAST(data AS text) FROM events ORDER BY position"
     connection = connect(store)
-    for stream_id, version, text in connection.cursor().execute(query):
+    for stream_id, version, text in connection.cursor().execute(QUERY):
         data = decode(text)
         if validators:
             validators[version].validate(data)
@@ -59,6 +59,40 @@ def validating_script(store):
     fold(
         store, json.loads, {n: Draft202012Validator(json.loads((folder / f"v{n}.json").read_text())) for n in (1, 2, 3)}
     )
+
+
+def placed(state, data):
+    items = sum(line["quantity"] for line in data["lines"])
+    return {"amount": state["amount"] + data["total"]["amount"], "items": state["items"] + items}
+
+
+ORDER_STEPS = {
+    1: lambda data: {**data, "total": {"amount": data["total"], "currency": "EUR"}},
+    2: lambda data: {**data, "channel": "web"},
+}
+
+
+def orders_floor(store):
+    from msgspec.json import decode
+
+    states = {}
+    for stream_id, version, text in connect(store).execute(QUERY):
+        data = decode(text)
+        while version < 3:
+            data, version = ORDER_STEPS[version](data), version + 1
+        states[stream_id] = placed(states.get(stream_id) or {"amount": 0, "items": 0}, data)
+
+
+def orders_upcast(store):
+    """The same loop, with `project.upcast` in place of the steps."""
+    from msgspec.json import decode
+
+    from workbench import Event, load
+
+    states, project = {}, load(Path(__file__).parent / "orders")
+    stored = (Event(id, "OrderPlaced", decode(text), version) for id, version, text in connect(store).execute(QUERY))
+    for event in project.upcast(stored):
+        states[event.stream_id] = placed(states.get(event.stream_id) or {"amount": 0, "items": 0}, event.data)
 
 
 def rewrite(store, many=False):

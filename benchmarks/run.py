@@ -1,5 +1,6 @@
 """`wb` beside its baselines, as whole commands. Run: python benchmarks/run.py [SECTION...]"""
 
+import json
 import os
 import random
 import shutil
@@ -8,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,7 +19,7 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 
 from support import FINES, SHARED, load_fines, make_store, sql, throwaway_postgres  # noqa: E402
 
-GENERATED, ROAD_FINES = HERE / "generated", HERE / "road_fines"
+GENERATED, ORDERS, ROAD_FINES = HERE / "generated", HERE / "orders", HERE / "road_fines"
 OPEN_STREAMS = 10_000
 
 
@@ -38,6 +38,35 @@ def generated(events, per_stream=10):
             "metadata": None,
             "recorded_at": "2024-01-01T12:00:00+00:00",
         }
+
+
+def orders(events):
+    """Nested events of about 500 bytes, with floats and formats, in the streams and versions of `generated`."""
+    chance = random.Random(9)
+    for event in generated(events):
+        where = {"latitude": round(chance.uniform(-90, 90), 5), "longitude": round(chance.uniform(-180, 180), 5)}
+        address = {"street": f"{chance.randrange(200)} Example Road", "city": "Example Town", "postcode": "10115"}
+        lines = [
+            {"sku": f"SKU-{chance.randrange(10**6):06}", "quantity": count, "price": chance.randrange(100, 10**4) / 100}
+            for count in range(1, chance.randrange(3, 6))
+        ]
+        total = round(sum(line["quantity"] * line["price"] for line in lines), 2)
+        data = {
+            "order_id": str(uuid.UUID(int=chance.getrandbits(128), version=4)),
+            "placed_at": event["recorded_at"],
+            "customer": {
+                "name": "A. Customer",
+                "email": f"{event['stream_id']}@example.com",
+                "address": address | where,
+            },
+            "lines": lines,
+            **(
+                {"total": total}
+                if event["version"] == 1
+                else {"total": {"amount": total, "currency": "EUR"}, "channel": "app"}
+            ),
+        }
+        yield event | {"type": "OrderPlaced", "data": json.dumps(data)}
 
 
 class Cost(NamedTuple):
@@ -101,7 +130,7 @@ class Stores:
 
 
 def replay(stores):
-    for engine, events in (("SQLite", 2_000_000), ("PostgreSQL", 1_000_000)):
+    for engine, events in (("SQLite", 1_000_000), ("PostgreSQL", 1_000_000)):
         store = stores.generated(engine, events)
         floor = show("floor: driver, msgspec, upcasters, fold", events, lambda: baseline("floor", store), 3)
         show("script with json", events, lambda: baseline("script", store))
@@ -116,27 +145,17 @@ def replay(stores):
             ratio("the library's CPU time over wb's", library.cpu / one.cpu, "2.5 or more")
 
 
-def stages(stores):
-    """Where a replay's time goes, in this process: each line adds one stage to the line before."""
-    import baselines
-
-    from workbench.config import find_config
-    from workbench.project import load_guarded
-    from workbench.replay.jobs import Job, work
-    from workbench.replay.route import Parts
-    from workbench.stores.store import EVERYTHING
-
-    location = stores.generated("SQLite", 500_000)
-    project = load_guarded(find_config(GENERATED, store=location))
-    with project.open_store() as store:
-        view, ranges = store.pin(), Parts(store, EVERYTHING).ranges
-        for name, run in {
-            "the floor, for comparison": lambda: baselines.floor(location),
-            "reading every column, by stream": lambda: [len(batch) for it in ranges for batch in store.batches(it)],
-            "and the chain, validating every hop": lambda: [work(project, Job(view, it, only=())) for it in ranges],
-            "and the projection": lambda: [work(project, Job(view, it)) for it in ranges],
-        }.items():
-            print(f"  {name:<44}{min(timeit.repeat(run, timer=time.process_time, number=1, repeat=5)) * 2:8.2f} us CPU")
+def nested(stores):
+    events = 300_000
+    print(f"\nSQLite, {events:,} nested orders")
+    store = stores.filled("SQLite", lambda location: make_store(location, orders(events)))
+    floor = show("floor: driver, msgspec, upcasters, fold", events, lambda: baseline("orders_floor", store), 5)
+    one = show(
+        "wb replay --workers 1", events, lambda: wb("replay", "--store", store, "--workers", 1, folder=ORDERS), 5
+    )
+    upcast = show("the floor with project.upcast", events, lambda: baseline("orders_upcast", store), 5)
+    ratio("wb replay's CPU time over the floor's", one.cpu / floor.cpu, "3.5 or less")
+    ratio("project.upcast's CPU time over the floor's", upcast.cpu / floor.cpu, "3.5 or less")
 
 
 def migrate(stores):
@@ -193,7 +212,7 @@ def start(stores):
         ratio(f"{name}, in ms", (seconds - bare) * 1000, f"{aim} or less")
 
 
-SECTIONS = {section.__name__: section for section in (replay, stages, migrate, waits, fines, scale, start)}
+SECTIONS = {section.__name__: section for section in (replay, nested, migrate, waits, fines, scale, start)}
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:

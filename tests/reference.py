@@ -38,9 +38,9 @@ def commands_page():
         "see [Reports](reports.md). Only `migrate`, `rollback`, `prune` and `forget` change a store. They ask first, "
         "and need `--yes` without a terminal.",
     ]
-    for job, module in JOBS.items():
+    for job, commands in JOBS.items():
         parts.append(f"## {job}")
-        for command in module.COMMANDS:
+        for command in commands:
             context = click.Context(command)
             usage = " ".join(["wb", command.name, *command.collect_usage_pieces(context)[1:]])
             records = [it.get_help_record(context) for it in command.params if isinstance(it, click.Option)]

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings, parse
-from workbench.stores.locations import locate
+from workbench.stores.sql.dialects.locations import locate
 
 ACCEPTED_FILE = "workbench.accepted.json"
 _LOCATIONS = ("store", "scratch", "keys")  # a URL, or a path

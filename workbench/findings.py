@@ -2,7 +2,7 @@
 
 import os
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ class Code(NamedTuple):
 
 
 class Place(NamedTuple):
+    """A line in one of the user's files."""
+
     file: str
     line: int = 1
 
@@ -32,6 +34,7 @@ class Place(NamedTuple):
 
     @property
     def shown_file(self) -> str:
+        """The file, relative to the current folder if it lies there."""
         return self.file.removeprefix(os.getcwd() + os.sep)
 
 
@@ -55,6 +58,8 @@ class Fault(Exception):
 
 
 class Finding(msgspec.Struct, omit_defaults=True):
+    """All faults of one cause, as a report shows them."""
+
     code: str
     message: str
     count: int
@@ -78,13 +83,19 @@ class Findings:
         example = {key: value for key, value in example.items() if value is not None}
         self.extend([Finding(code.name, message, count, [example] if example else [], code.fix, file, line)])
 
-    def wants_example(self, code: Code, message: str, place: Place | None = None) -> bool:
-        """Whether one more example would be kept, for those that are costly to make."""
-        file, line = (place.shown_file, place.line) if place else ("", 0)
-        known = self._by_cause.get((code.name, message, file, line))
-        return known is None or len(known.examples) < EXAMPLES_KEPT
+    def add_fault(self, fault: Fault, example: Callable[[], dict[str, Any]]) -> None:
+        """Count one occurrence. Its example, which may be costly to make, is asked for only if it will be kept."""
+        file, line = (fault.place.shown_file, fault.place.line) if fault.place else ("", 0)
+        known = self._by_cause.get((fault.code.name, fault.message, file, line))
+        wanted = known is None or len(known.examples) < EXAMPLES_KEPT
+        self.add(fault.code, fault.message, fault.place, **(example() if wanted else {}))
+
+    def without(self, known: "Findings") -> "Findings":
+        """Return those whose causes are not known yet."""
+        return Findings.join(it for cause, it in self._by_cause.items() if cause not in known._by_cause)
 
     def extend(self, findings: Iterable[Finding]) -> None:
+        """Add findings, joining those of one cause."""
         for new in findings:
             cause = (new.code, new.message, new.file or "", new.line or 0)
             if cause not in self._by_cause:
@@ -130,12 +141,13 @@ def refuse(faults: Iterable[Fault]) -> None:
 
 @cache  # asked for each frame of each fault, and `get_path` is slow
 def is_users_file(file: str) -> bool:
+    """Tell whether a file is the user's own, and not part of Python, a library or `wb`."""
     libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     return not file.startswith(("<", os.path.dirname(__file__) + os.sep, *libraries))
 
 
 def place_of(error: BaseException, otherwise: Place | None = None) -> Place | None:
-    """The innermost line of the user's own code that an exception passed through."""
+    """Return the innermost line of the user's own code that an exception passed through."""
     place, traceback = otherwise, error.__traceback__
     while traceback:
         if is_users_file(file := traceback.tb_frame.f_code.co_filename):
@@ -145,4 +157,5 @@ def place_of(error: BaseException, otherwise: Place | None = None) -> Place | No
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 event" and "1,200 events"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -25,7 +25,7 @@ class Section(msgspec.Struct, kw_only=True):
     details: dict[str, Any] = {}
 
 
-class Report(msgspec.Struct):
+class Report(msgspec.Struct, frozen=True):
     """A command's result. All formats show all of it but `details`, which is for JSON and HTML."""
 
     command: str

@@ -10,10 +10,10 @@ from typing import Any
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from workbench.checks.check import describe, judge_steps, judge_structure, runnable_steps
+from workbench.checks.check import check_steps, check_structure, describe, runnable_steps
 from workbench.checks.generation.payloads import chosen_payloads, payload_strategy
-from workbench.checks.lockfile import read_lock
-from workbench.checks.trial import USUAL_EFFORT, Effort, Failure
+from workbench.checks.lock.file import read_lock
+from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind, Row, family_of
@@ -22,7 +22,7 @@ from workbench.json_values import codec
 from workbench.project import Project, load, load_guarded
 from workbench.upcasting import faults
 from workbench.upcasting.chain import MISSING_STEP, Chain
-from workbench.upcasting.run import Run, Stream
+from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.steps import Step
 
 __all__ = ["assert_sound", "payloads", "streams"]
@@ -33,7 +33,7 @@ _NEVER_STORED = (faults.BROKEN_ASSUMPTION, faults.MISSING_CONTEXT, faults.UNPAIR
 
 
 def payloads(kind: str, project: Where = ".") -> st.SearchStrategy[Any]:
-    """Valid payloads of a kind, such as `"Paid.v1"`. Each is yours to change."""
+    """Return a strategy for valid payloads of a kind, such as `"Paid.v1"`. Each is yours to change."""
     catalog = _project(project).catalog
     if Kind.parse(kind) not in catalog:
         raise WorkbenchError(f"{kind} has no schema.{did_you_mean(kind, map(str, catalog))}")
@@ -60,7 +60,7 @@ def streams(
 
     @st.composite
     def stream(draw: st.DrawFn) -> list[Event]:
-        stream_id, events, upcasting = str(draw(st.uuids(version=4))), list[Event](), Stream(Run(chain))
+        stream_id, events, upcasting = str(draw(st.uuids(version=4))), list[Event](), Stream(Executor(chain))
 
         def append(kind: Kind, waiting: frozenset[Kind]) -> None:
             nonlocal upcasting
@@ -69,19 +69,10 @@ def streams(
                 options = [each for each in chain.catalog.versions(type) if each not in waiting]
                 if options and family_of(type) not in upcasting.context:
                     append(earlier := draw(st.sampled_from(options)), waiting | {earlier})
-            new = [
-                Event(
-                    stream_id,
-                    each.type,
-                    draw(by_kind[each]),
-                    each.version,
-                    at,
-                    at,
-                    {},
-                    _START + timedelta(hours=at),
-                )
-                for at, each in enumerate(together, start=len(events) + 1)
-            ]
+            new = []
+            for at, each in enumerate(together, start=len(events) + 1):
+                time = _START + timedelta(hours=at)
+                new.append(Event(stream_id, each.type, draw(by_kind[each]), each.version, at, at, {}, time))
             if after := _after(upcasting, new):
                 upcasting = after
                 events.extend(new)
@@ -109,8 +100,8 @@ def assert_sound(
         failures = [Failure(fault, {}) for fault in broken if fault.code is not MISSING_STEP]
         chosen = [] if failures else list(steps)
     else:
-        failures, chosen = judge_structure(loaded, lock), runnable_steps(loaded)
-    failures += [each for found in judge_steps(loaded, chosen, effort, lock).failures.values() for each in found]
+        failures, chosen = check_structure(loaded, lock), runnable_steps(loaded)
+    failures += check_steps(loaded, chosen, effort, lock).all_failures
     if failures:
         raise AssertionError(describe(failures))
 
@@ -129,7 +120,7 @@ def _with_merge_partners(chain: Chain, kind: Kind) -> list[Kind]:
 
 
 def _after(upcasting: Stream, events: list[Event]) -> Stream | None:
-    """None if no store would hold these events here. A step's own failure is left for the test to meet."""
+    """Return the stream after these events, or None if no store would hold them. A step's own fault is ignored."""
     upcasting = upcasting.fork()
     try:
         for event in events:

@@ -9,15 +9,17 @@ from jsonschema_rs.canonical import CanonicalizationError, Containment
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, varied_payloads
 from workbench.checks.generation.samples import samples
 from workbench.checks.inline import REPEATED, inline
-from workbench.checks.keywords import subschemas
 from workbench.checks.shapes import shape_of
 from workbench.checks.shrinking import shrink
-from workbench.checks.spots import ABSENT, put, spots, undeclared
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, put
+from workbench.schemas.keywords import subschemas
 from workbench.schemas.schema import Schema, later_formats
 
 
 class Verdict(NamedTuple):
+    """Whether old events are valid under a new schema, and if not, why."""
+
     answer: Literal["compatible", "not compatible", "undecided"]
     proof: Any = None  # valid under the old schema, invalid under the new
     reason: str = ""
@@ -26,6 +28,7 @@ class Verdict(NamedTuple):
 
 
 def compatibility(old: Schema, new: Schema) -> Verdict:
+    """Decide whether every payload that is valid under `old` is valid under `new`."""
     if verdict := _refute(old, new, chosen_payloads(old)) or _refute(old, new, varied_payloads(old)):
         return verdict
     pair = _canonical_pair(old, new)
@@ -44,7 +47,7 @@ def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Verdict | None
         return not is_valid(new, payload) and is_valid(old, payload)
 
     def strays(payload: Any) -> bool:
-        return any(undeclared(shape_of(old), payload))
+        return any(shape_of(old).undeclared(payload))
 
     proofs = [payload for payload in payloads if proves(payload)]
     if not proofs:
@@ -62,21 +65,19 @@ def _canonical_pair(old: Schema, new: Schema) -> tuple[Any, Any] | None:
     recursive = any(REPEATED in node for _, node in subschemas(inlined))
     for schemas in [(old, new)] + ([] if recursive else [(Schema(inlined[0]), Schema(inlined[1]))]):
         try:
-            before, after = (
-                jsonschema_rs.canonicalize(
-                    each.document,
-                    formats=later_formats(each.draft),
-                    validate_formats=True,
-                    retriever=each.retrieve,
-                    base_uri=each.uri,
-                )
-                for each in schemas
-            )
+            before, after = map(_canonical, schemas)
             after.covers(before)
         except (CanonicalizationError, ValueError):
             continue
         return before, after
     return None
+
+
+def _canonical(schema: Schema) -> Any:
+    formats = later_formats(schema.draft)
+    return jsonschema_rs.canonicalize(
+        schema.document, formats=formats, validate_formats=True, retriever=schema.retrieve, base_uri=schema.uri
+    )
 
 
 def _difference(old: Any, new: Any) -> list[Any]:
@@ -90,10 +91,10 @@ def _with_new_fields(old: Schema, new: Schema) -> Iterator[Any]:
     """An open schema lets old events hold anything under a name that the new one gives a meaning."""
     done = set()
     for payload in chosen_payloads(old):
-        for spot in spots(shape_of(new), payload):
-            if spot.value is ABSENT and spot.field not in done:
-                done.add(spot.field)
+        for spot in shape_of(new).walk(payload):
+            if spot.value is ABSENT and spot.field_path not in done:
+                done.add(spot.field_path)
                 yield from (put(payload, spot.path, value) for value in (None, "text", 7))
-            elif isinstance(spot.value, dict) and len(spot.shape.objects) > 1:  # it may now fit two of a `oneOf`
-                others = (other for other in samples(spot.shape) if isinstance(other, dict))
+            elif isinstance(spot.value, dict) and len(spot.field.objects) > 1:  # it may now fit two of a `oneOf`
+                others = (other for other in samples(spot.field) if isinstance(other, dict))
                 yield from (put(payload, spot.path, other | spot.value) for other in others)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from workbench.checks.patience import STEP_TOO_SLOW, OutOfPatience, patience
+from workbench.checks.time_limit import STEP_TOO_SLOW, TimeLimitExceeded, time_limit
 from workbench.events import Kind, Row, family_of
 from workbench.findings import Fault, place_of
 from workbench.guard.context import GuardContext
@@ -15,7 +15,7 @@ from workbench.json_values import codec
 from workbench.project import Project
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
-from workbench.upcasting.run import Run, Stream
+from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.steps import Step
 
 STREAM_ID = "3f2b8c1e-7a4d-4e6f-9b05-c8d1e2f3a4b5"
@@ -34,15 +34,19 @@ class Case(msgspec.Struct, frozen=True):
     stream_id: str = STREAM_ID
 
     def payload(self, slot: Slot) -> Any:
+        """Return the payload in a slot."""
         return self.given[slot] if isinstance(slot, int) else self.earlier[slot]
 
     def having(self, slot: Slot, payload: Any) -> "Case":
+        """Return this case with another payload in a slot."""
         if isinstance(slot, int):
             return replace(self, given=[*self.given[:slot], payload, *self.given[slot + 1 :]])
         return replace(self, earlier={**self.earlier, slot: payload})
 
 
 class Outcome(NamedTuple):
+    """What the steps made of one case."""
+
     rows: list[Row]
     faults: list[Fault]
     excluded: bool  # no such event is stored, by `assume` or `needs`: the faults say why, but are no findings
@@ -50,29 +54,35 @@ class Outcome(NamedTuple):
 
     @property
     def parts(self) -> list[tuple[Kind, Any]]:
+        """The kind and the decoded payload of each output event."""
         return [(Kind(row.type, row.version), codec.decode(row.data)) for row in self.rows]
+
+    def gives(self, parts: Sequence[tuple[str, Any]]) -> bool:
+        """Tell whether the output is these payloads, each with the name of its kind."""
+        expected = [(Kind.parse(name), codec.canonical(codec.encode(payload))) for name, payload in parts]
+        return expected == [(Kind(row.type, row.version), codec.canonical(row.data)) for row in self.rows]
 
     @property
     def fingerprint(self) -> bytes:
-        """Equal for outcomes that would be stored alike."""
+        """Bytes that are equal for outcomes that would be stored alike."""
         if self.faults:
             return self.faults[0].code.name.encode()
         return b"\n".join(row.kind.encode() + b" " + codec.canonical(row.data) for row in self.rows)
 
 
 class TooSlow(Fault):
-    """Raised, unlike other faults: more inputs for this step would only take as long again."""
+    """A step ran out of time. It is raised, since more inputs would only take as long again."""
 
     given: Any = None
 
 
 class Runner:
-    """Runs cases from the sources of its first step. Use it inside `staged`, whose scene it is given."""
+    """Runs cases from the sources of its first step. Use it inside `project.guarded()`."""
 
-    def __init__(self, project: Project, scene: GuardContext, steps: Sequence[Step]) -> None:
-        self.step, self.scene = steps[0], scene
+    def __init__(self, project: Project, guard: GuardContext, steps: Sequence[Step]) -> None:
+        self.step, self.guard = steps[0], guard
         self._needs = {type for step in steps for type in step.needs}
-        self._run = Run(Chain(project.catalog, map(self._watched, steps)), project.decode)
+        self._run = Executor(Chain(project.catalog, map(self._watched, steps)), project.decode)
         self._returned: Any = None
 
     def _watched(self, step: Step) -> Step:
@@ -84,19 +94,20 @@ class Runner:
         return replace(step, function=function) if step.function else step
 
     def run(self, case: Case) -> Outcome:
-        stream, scene, self._returned = Stream(self._run), self.scene, None
+        """Put a case through the steps. Raises `TooSlow` if that exceeds the time limit."""
+        stream, guard, self._returned = Stream(self._run), self.guard, None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
-        metadata, out, found, excluded = codec.encode(case.metadata), [], [], False
+        metadata, out, found, excluded = codec.encode(case.metadata), list[Row](), [], False
         try:
             for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), start=2):
                 data = codec.encode(payload)
                 row = Row(case.stream_id, kind.type, data, kind.version, number, number, metadata, case.recorded_at)
-                with patience():
-                    scene.row = row
-                    out += stream.push(row)
-        except OutOfPatience as error:
+                with time_limit():
+                    guard.row = row
+                    out += (new for new, _ in stream.push(row))
+        except TimeLimitExceeded as error:
             slow = TooSlow(STEP_TOO_SLOW, f"{self.step.name} did not finish.", place_of(error, self.step.place))
-            slow.given = case.given if self.step.action == "merge" else case.given[0]
+            slow.given = self.input(case)
             raise slow from None
         except Fault as fault:
             found.append(fault.with_traceback(None))  # it has its place, and frames would keep every payload alive
@@ -107,14 +118,18 @@ class Runner:
                 fault.code is faults.MISSING_CONTEXT and not self._needs <= case.earlier.keys()
             )
         finally:
-            scene.row = None
-        if scene.faults:  # what the guard blocked is the cause of whatever followed
-            found, excluded = list(scene.faults), False
-            scene.faults.clear()
+            guard.row = None
+        if guard.faults:  # what the guard blocked is the cause of whatever followed
+            found, excluded = list(guard.faults), False
+            guard.faults.clear()
         return Outcome(out, found, excluded, self._returned)
 
+    def input(self, case: Case) -> Any:
+        """Return a case's payloads as an `Example` would give them, fit for a report."""
+        return showable(case.given if self.step.action == "merge" else case.given[0])
+
     def output(self, outcome: Outcome) -> Any:
-        """As an `Example` would give it, and fit for a report."""
+        """Return an outcome's payloads as an `Example` would give them, fit for a report."""
         if outcome.faults:
             return showable(outcome.returned)
         parts = [[str(kind), showable(payload)] for kind, payload in outcome.parts]
@@ -122,7 +137,7 @@ class Runner:
 
 
 def showable(value: Any) -> Any:
-    """Plain JSON, or else the text that Python prints."""
+    """Return a value as plain JSON, or else as the text that Python prints."""
     if isinstance(value, list) and all(type(part) is tuple for part in value):  # a split's parts
         value = [list(part) for part in value]
     return repr(value)[:2000] if codec.first_non_json(value) else json.loads(codec.encode(value))

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import product
@@ -10,6 +9,9 @@ from typing import Any
 
 from workbench.checks.inline import REPEATED, inline
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT
+from workbench.schemas.fields import ENTRY, ITEM, Field, Spot
+from workbench.schemas.keywords import Subschema, matches, members_of, under
 from workbench.schemas.schema import Schema
 
 _MAX_COMBINATIONS = 64
@@ -29,13 +31,14 @@ _IMPLIED_BY = {
     "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
 
-Parts = list[dict[str, Any]]  # schema objects that all hold
+Conjunction = list[dict[str, Any]]  # schema objects that all hold
 
 
-class Shape:
-    """An inlined schema. Its forms may promise too much: `accepts` has the last word."""
+class Shape(Field):
+    """A field in the normal form for generation. Its forms may allow too much, so ask `accepts`."""
 
     def __init__(self, document: Any) -> None:
+        super().__init__([Subschema(document)])
         self.document = document
 
     @cached_property
@@ -43,94 +46,112 @@ class Shape:
         return Schema(self.document)
 
     def accepts(self, value: Any) -> bool:
+        """Tell whether a value is valid here."""
         return self._schema.is_valid(codec.encode(value))
 
     @cached_property
     def forms(self) -> list["Form"]:
+        """The alternatives, with null last."""
         forms = [Form(type, parts) for parts in _alternatives(self.document) for type in _types(parts)]
         return sorted(forms, key=lambda form: form.type == "null")
 
     @cached_property
     def objects(self) -> list["Form"]:
+        """The forms that are objects."""
         return [form for form in self.forms if form.type == "object"]
 
     @cached_property
     def fields(self) -> dict[str, "Shape"]:
-        """What any of its forms declares."""
+        """The shape of each property that any form declares."""
         names = dict.fromkeys(name for form in self.objects for name in form.fields)
         return {name: any_of(form.fields[name] for form in self.objects if name in form.fields) for name in names}
 
     @cached_property
     def items(self) -> "Shape":
-        """Of an array, at any index."""
+        """The shape of an array's items, at any index."""
         arrays = [form for form in self.forms if form.type == "array"]
         return any_of(item for form in arrays for item in (*form.prefix, form.items))
 
     @cached_property
     def entries(self) -> "Shape":
-        """Of an object that is used as a map."""
+        """The shape of a map's values."""
         return any_of(shape for form in self.objects for shape in form.entries.values())
 
-    @property
-    def is_repeated(self) -> bool:
-        return any(form.all(REPEATED) for form in self.forms)
-
     def objects_like(self, value: dict[str, Any]) -> list["Form"]:
-        """The branches of a union that a value belongs to."""
+        """Return the branches of a union that an object belongs to."""
         if len(self.objects) < 2:
             return self.objects
         return [form for form in self.objects if form.shape.accepts(value)] or self.objects
+
+    def contents(self, value: Any) -> Iterator[tuple[str | int, str, "Shape", Any]]:
+        """Have `walk` visit only what is declared, with ABSENT for each declared field that is not there."""
+        if isinstance(value, list) and self.items.document not in (True, False):
+            yield from ((index, ITEM, self.items, item) for index, item in enumerate(value))
+        elif isinstance(value, dict):
+            forms = self.objects_like(value)
+            declared = dict.fromkeys(name for form in forms for name in form.fields)
+            yield from ((name, name, self.fields[name], value.get(name, ABSENT)) for name in declared)
+            for name in value if any(form.entries for form in forms) else ():
+                if name not in declared and any(form.declares(name) for form in forms):
+                    yield name, ENTRY, self.entries, value[name]
+
+    def undeclared(self, payload: Any) -> Iterator[tuple[Spot, str]]:
+        """Yield each key of a payload that is not declared, with the object that holds it."""
+        for spot in self.walk(payload):
+            if isinstance(spot.value, dict) and (forms := spot.field.objects_like(spot.value)):
+                yield from ((spot, name) for name in spot.value if not any(form.declares(name) for form in forms))
 
 
 class Form:
     """One alternative of a shape, of one JSON type."""
 
-    def __init__(self, type: str, parts: Parts) -> None:
+    def __init__(self, type: str, parts: Conjunction) -> None:
         self.type, self.parts = type, parts
 
     def all(self, keyword: str) -> list[Any]:
+        """Return every value that the parts give for a keyword."""
         return [part[keyword] for part in self.parts if keyword in part]
 
     def least(self, keyword: str) -> int:
+        """Return the strictest lower limit that a keyword such as `minItems` sets."""
         return int(max(self.all(keyword), default=0))
 
     def most(self, keyword: str, default: int) -> int:
+        """Return the strictest upper limit that a keyword such as `maxItems` sets."""
         return int(min(self.all(keyword), default=default))
 
     @cached_property
     def shape(self) -> Shape:
+        """This form alone, as a shape."""
         # Those two look at the keywords beside them, which are now in other parts.
         parts = [{key: it for key, it in part.items() if not key.startswith("unevaluated")} for part in self.parts]
         return all_of([*parts, {"type": self.type}])
 
     @cached_property
     def members(self) -> list[Any] | None:
-        """Its values, if they are listed."""
+        """The allowed values, if `enum` or `const` lists them."""
         lists = [[value] for value in self.all("const")] + self.all("enum")
         return [value for value in lists[0] if self.shape.accepts(value)] if lists else None
 
     @cached_property
     def required(self) -> list[str]:
+        """The names of the required properties."""
         return list(dict.fromkeys(name for names in self.all("required") for name in names))
 
     @cached_property
     def fields(self) -> dict[str, Shape]:
+        """The shape of each property that is declared or required."""
         names = [name for properties in self.all("properties") for name in properties] + self.required
         names += [name for needs in self.all("dependentRequired") for key in needs for name in (key, *needs[key])]
         return {name: self.field(name) for name in dict.fromkeys(names)}
 
-    def field(self, name: str) -> Shape:
-        """The shape of the value under any key, declared or not."""
-        found = []
-        for part in self.parts:
-            own = [it for pattern, it in part.get("patternProperties", {}).items() if _matches(pattern, name)]
-            own += [part["properties"][name]] if name in part.get("properties", ()) else []
-            found += own or [part.get("additionalProperties", True)]
-        return all_of(found)
+    def field(self, key: str | int) -> Shape:
+        """Return the shape of the value under any key or index."""
+        return all_of(it for part in self.parts for it in under(part, key))
 
     @cached_property
     def entries(self) -> dict[str, Shape]:
-        """What it allows as a map, by the pattern of the keys."""
+        """The shapes of a map's values, by the pattern of their keys."""
         found = {pattern: it for patterns in self.all("patternProperties") for pattern, it in patterns.items()}
         others = self.all("additionalProperties") or self.all("unevaluatedProperties")
         if typed := [each for each in others if each and each is not True]:
@@ -138,26 +159,25 @@ class Form:
         return {pattern: all_of([document]) for pattern, document in found.items()}
 
     def declares(self, name: str) -> bool:
-        """An object that names no fields is free-form: any key belongs there."""
+        """Tell whether a key belongs here. Any key does in an object that names no fields."""
         free_form = not self.all("properties") and not self.entries
-        return free_form or name in self.fields or any(_matches(pattern, name) for pattern in self.entries)
+        return free_form or name in self.fields or any(matches(pattern, name) for pattern in self.entries)
 
     @cached_property
     def prefix(self) -> list[Shape]:
-        def at(index: int, part: dict[str, Any]) -> Any:
-            listed = part.get("prefixItems", ())
-            return listed[index] if index < len(listed) else part.get("items", True)
-
+        """The shapes of an array's first items."""
         length = max(map(len, self.all("prefixItems")), default=0)
-        return [all_of(at(index, part) for part in self.parts) for index in range(length)]
+        return [self.field(index) for index in range(length)]
 
     @cached_property
     def items(self) -> Shape:
+        """The shape of an array's further items."""
         return all_of(self.all("items") or self.all("unevaluatedItems"))
 
 
 @lru_cache(maxsize=1024)
 def shape_of(schema: Schema) -> Shape:
+    """Return the shape of a schema's payloads."""
     document = inline(schema, keep=("examples", "default", "contentEncoding", REPEATED))
     # A payload of which nothing is said is still an object.
     shape = all_of([document])
@@ -166,10 +186,12 @@ def shape_of(schema: Schema) -> Shape:
 
 
 def all_of(documents: Iterable[Any]) -> Shape:
+    """Return the shape of what all of these inlined schemas accept."""
     return _combined("allOf", [each for each in documents if each is not True and each != {}], True)
 
 
 def any_of(shapes: Iterable[Shape]) -> Shape:
+    """Return the shape of what any of these shapes accepts."""
     return _combined("anyOf", [shape.document for shape in dict.fromkeys(shapes) if shape.document is not False], False)
 
 
@@ -179,11 +201,11 @@ def _combined(keyword: str, documents: list[Any], empty: bool) -> Shape:
 
 @lru_cache(maxsize=16384)
 def _shared(text: str) -> Shape:
-    """Versions of a type are mostly alike, so what is worked out for one serves the others."""
+    """Cache shapes by their text: versions of a type are mostly alike, so they can share the work."""
     return Shape(json.loads(text))
 
 
-def _alternatives(document: Any) -> list[Parts]:
+def _alternatives(document: Any) -> list[Conjunction]:
     if isinstance(document, bool):
         return [[]] if document else []
     choices = [[[document]], *map(_alternatives, document.get("allOf", ()))]
@@ -198,7 +220,7 @@ def _alternatives(document: Any) -> list[Parts]:
     return [[part for parts in chosen for part in parts] for chosen in _combinations(choices)]
 
 
-def _combinations(choices: list[list[Parts]]) -> Iterator[Iterable[Parts]]:
+def _combinations(choices: list[list[Conjunction]]) -> Iterator[Iterable[Conjunction]]:
     """All of them, or where there are too many, each option at least once."""
     if math.prod(map(len, choices)) <= _MAX_COMBINATIONS:
         yield from product(*choices)
@@ -210,7 +232,7 @@ def _combinations(choices: list[list[Parts]]) -> Iterator[Iterable[Parts]]:
             yield [*first[:index], option, *first[index + 1 :]]
 
 
-def _types(parts: Parts) -> list[str]:
+def _types(parts: Conjunction) -> list[str]:
     keywords = {keyword for part in parts for keyword in part}
     types = list(_TYPES)
     if not keywords & {"type", "enum", "const"}:
@@ -220,13 +242,6 @@ def _types(parts: Parts) -> list[str]:
         if "type" in part:
             named = [part["type"]] if isinstance(part["type"], str) else part["type"]
             types = [type for type in types if type in named or (type == "integer" and "number" in named)]
-        if (listed := [part["const"]] if "const" in part else part.get("enum")) is not None:
+        if (listed := members_of(part)) is not None:
             types = [type for type in types if any(isinstance(value, _TYPES[type]) for value in listed)]
     return [type for type in types if type != "integer" or "number" not in types]
-
-
-def _matches(pattern: str, name: str) -> bool:
-    try:
-        return re.search(pattern, name, re.ASCII) is not None
-    except re.error:  # one that only the validator can read
-        return all_of([{"pattern": pattern}]).accepts(name)

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from workbench.checks.spots import ABSENT, nodes, put
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, put, walk
 
 _MAX_ATTEMPTS = 3000
 
 
 def shrink(value: Any, still_fails: Callable[[Any], bool]) -> Any:
+    """Remove and simplify parts of a value for as long as it still fails."""
     attempts, settled = 0, 0  # the first `settled` nodes could not be made smaller in this round
     improved = False
     while attempts < _MAX_ATTEMPTS:
-        remaining = list(nodes(value))[settled:]
+        remaining = list(walk(value))[settled:]
         if not remaining:
             if not improved:
                 break

@@ -1,15 +1,16 @@
-"""The real data: which kinds a store holds, and whether each of its events gets through the chain."""
+"""The real data: which kinds a store holds, and whether each has a way to its current version."""
 
+import dataclasses
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
 
-from workbench.events import BY_SHAPE, Kind, Row
-from workbench.findings import Code, Fault, counted
+from workbench.events import BY_SHAPE, Kind
+from workbench.findings import Code, Fault, Findings, counted
+from workbench.guard.context import GuardContext
 from workbench.project import Project
-from workbench.report import Report
+from workbench.reader import Reader, StoredEvent
 from workbench.schemas.catalog import Catalog
-from workbench.stores.store import Store
-from workbench.upcasting.faults import UNKNOWN_VERSION
+from workbench.upcasting.executor import Executor, Stream
 
 STRANDED_KIND = Code(
     "stranded-kind",
@@ -18,51 +19,34 @@ STRANDED_KIND = Code(
 )
 
 
-def add_stored_events(project: Project, report: Report, show_values: bool = False) -> None:
-    from workbench.replay.replay import replay
-
-    stuck = any(project.faults())
-    if not stuck:
-        replayed = replay(project, projections=False, show_values=show_values)
-        report.findings.extend(replayed.findings)
-        report.counts |= {name: replayed.counts[name] for name in ("events_read", "events_changed", "streams")}
-        report.tables += replayed.tables
-        report.notes += replayed.notes
-        report.summary += f" Ran {counted(replayed.counts['events_read'], 'stored event')} through the chain."
-        stuck = any(finding.code == UNKNOWN_VERSION.name for finding in replayed.findings)
-    if stuck:  # a replay does not start, or leaves a stream at its first fault, so it has not counted them all
-        kinds = stored_kinds(project, project.catalog)
-        report.counts["events_read"] = kinds.total()
-        for kind, count in kinds.items():
-            if kind and project.catalog.versions(kind.type) and not _arrives(project, kind):
-                message = f"{kind} is stored {counted(count, 'time')}, and has no way to the current version."
-                report.findings.add(STRANDED_KIND, message, count=count)
+def stored_kinds(project: Project, catalog: Catalog, archived_too: bool = False) -> Counter[tuple[Kind, ...]]:
+    """Count the stored events by the kinds that each may be: one, several if that cannot be told, or none."""
+    with project.open_store() as source, project.guarded() as guard:
+        layout = dataclasses.replace(source.layout, archived=None) if archived_too else source.layout
+        reader = Reader(project, source.with_layout(layout), catalog=catalog)
+        return Counter(tuple(_possible_kinds(stored, reader, guard)) for stored in reader.events())
 
 
-def stored_kinds(project: Project, catalog: Catalog, archived_too: bool = False) -> Counter[Kind | None]:
-    """None counts the events whose type is not in the catalog, or whose version cannot be read."""
-    kinds: Counter[Kind | None] = Counter()
-    with project.open_store() as store:
-        decode = store.layout.decoder()
-        for row in (Store(store.db, replace(store.layout, archived=None)) if archived_too else store).rows():
-            try:
-                kinds[_kind_of(decode(row) if decode else row, catalog)] += 1
-            except (Fault, ValueError):
-                kinds[None] += 1
-    return kinds
+def _possible_kinds(stored: StoredEvent, reader: Reader, guard: GuardContext) -> Iterator[Kind]:
+    row, chain = stored.row, reader.project.chain
+    known, fitting = reader.catalog.versions(row.type), [Kind(row.type, version) for version in stored.fitting]
+    if stored.fault and stored.at_rest.version == BY_SHAPE:
+        yield from known
+    elif known:
+        try:
+            if len(fitting) > 1 and all(kind in chain.catalog for kind in fitting):
+                guard.call(row, Stream(Executor(chain)).require_unambiguous, row, stored.fitting)
+            yield known[0] if row.version in (None, "") else Kind(row.type, row.version)
+        except (Fault, ValueError):
+            yield from fitting
 
 
-def _kind_of(row: Row, catalog: Catalog) -> Kind | None:
-    if not (versions := catalog.versions(row.type)):
-        return None
-    if row.version == BY_SHAPE:
-        return next((kind for kind in reversed(versions) if not catalog[kind].violation(row.data)), None)
-    return versions[0] if row.version in (None, "") else Kind(row.type, row.version)
-
-
-def _arrives(project: Project, kind: Kind) -> bool:
-    chain = project.chain
-    reached = [kind, *(target for step in chain.steps_from(kind) for target in step.targets)]
-    return all(
-        each in chain.catalog and (each in chain.leaving or chain.current(each.type) == each) for each in reached
-    )
+def stranded_kinds(project: Project, stored: Counter[tuple[Kind, ...]]) -> Findings:
+    """Find the stored kinds from which no steps lead to a current version."""
+    findings, chain = Findings(), project.chain
+    for kind, count in ((kinds[0], count) for kinds, count in stored.items() if len(kinds) == 1):
+        reached = [kind, *(target for step in chain.steps_from(kind) for target in step.targets)]
+        if not all(it in chain.catalog and (it in chain.leaving or chain.current(it.type) == it) for it in reached):
+            message = f"{kind} is stored {counted(count, 'time')}, and has no way to the current version."
+            findings.add(STRANDED_KIND, message, count=count)
+    return findings

@@ -1,27 +1,167 @@
-"""The command line: parse options, call one function, print its report.
+"""The command line. Each command is the function of its name in `commands/`, which is imported only when it is run."""
 
-Commands import what they call inside their bodies, so that `wb --help` starts at once.
-"""
-
+import gc
 import os
+from pathlib import Path
 
 import click
 
-from workbench.cli import erase, evolve, replay, rewrite, start
+from workbench.cli import options as o
+from workbench.cli.running import command
 
-JOBS = {"Start": start, "Evolve": evolve, "Replay": replay, "Rewrite": rewrite, "Erase": erase}
+JOBS = {
+    "Start": [
+        command(
+            "demo",
+            "Set up an example bank, and verify its history.",
+            "my-bank",
+            [click.Argument(["folder"], metavar="[DIR]", default="wb-demo", type=click.Path(path_type=Path))],
+            needs="nothing",
+        ),
+        command(
+            "inspect",
+            "Count what a store holds. Needs no project.",
+            "--store postgresql://reader@localhost/shop",
+            [o.store, o.table],
+        ),
+        command(
+            "init",
+            "Write a configuration and schemas for a store.",
+            "--store events.db --app bank.app:Bank",
+            [o.store, o.table, o.app],
+        ),
+    ],
+    "Evolve": [
+        command(
+            "new",
+            "Write a type's next schema version and its step.\n\n"
+            "If you have already written the schema, the step is drafted from the difference.",
+            "MoneyDeposited",
+            [click.Argument(["type"])],
+        ),
+        command(
+            "check-upcasters",
+            "Try every step on inputs generated from its schema.\n\n"
+            "No store is read, unless --store names one: then every stored event goes through the chain as well.",
+            "--examples 500 --seed 7",
+            [o.examples, o.seed, o.store, o.show_values],
+        ),
+        command(
+            "lock",
+            "Record the released schemas and what each step does.\n\n"
+            "From then on, check-upcasters fails when one of them changes. Only --retire reads the store.",
+            "--retire MoneyDeposited.v1",
+            [o.retire, o.store],
+        ),
+    ],
+    "Replay": [
+        command(
+            "replay",
+            "Replay the log and compare the states with production.",
+            "--against balances.csv",
+            [o.store, o.stream, o.sample, o.against, o.states, o.workers, o.scheduler, o.show_values],
+        ),
+        command(
+            "verify",
+            "Prove that a migrated copy gives the same states.\n\n"
+            "Replays the log twice: upcasting on the fly, and from a private copy that is migrated in place.",
+            "--sample 10",
+            [o.store, o.stream, o.sample, o.repeat, o.workers, o.scheduler, o.show_values],
+        ),
+        command(
+            "compare",
+            "Show what the working tree would have decided otherwise.",
+            "--base main --changes changed.csv",
+            [o.base, o.changes, o.store, o.stream, o.sample, o.workers, o.scheduler, o.show_values],
+        ),
+        command(
+            "explain",
+            "Show one stream, hop by hop and state by state.\n\nFree text is shown; personal fields stay hidden.",
+            "account-0007",
+            [click.Argument(["stream"]), o.store, o.against, o.ignored("--show-values")],
+        ),
+        command(
+            "accept",
+            "Record today's differences and bad events as known.",
+            '--reason "production rounded down until 2023"',
+            [o.required_reason, o.store, o.stream, o.against, o.workers, o.ignored("--yes")],
+        ),
+    ],
+    "Rewrite": [
+        command(
+            "migrate",
+            "Verify, then rewrite old events in place.",
+            "--dry-run",
+            [
+                o.dry_run,
+                o.encrypt,
+                o.only,
+                o.offline,
+                o.reason,
+                o.map_file,
+                *o.batches,
+                o.store,
+                o.workers,
+                o.yes,
+                o.show_values,
+            ],
+        ),
+        command(
+            "history",
+            "List every migration, rollback and prune.",
+            "--export before-and-after.jsonl",
+            [o.export, o.map_file, o.migration, o.store],
+            needs="configuration",
+        ),
+        command(
+            "rollback",
+            "Undo the latest migration, keeping newer events.",
+            '--reason "the report service cannot read v3 yet"',
+            [o.offline, o.reason, *o.batches, o.store, o.yes],
+            needs="configuration",
+        ),
+        command(
+            "prune",
+            "Delete the original rows that migrations saved.",
+            "",
+            [o.reason, o.store, o.yes],
+            needs="configuration",
+        ),
+        command(
+            "revision",
+            "Add an Alembic revision that runs the migration.",
+            '--reason "amounts in cents"',
+            [o.only, o.offline, o.reason],
+        ),
+        command(
+            "copy",
+            "Copy the events into a new store.",
+            "postgresql://localhost/bank --upcast",
+            [click.Argument(["dest"]), o.upcast, o.anonymize, o.stream_ids, o.store, o.ignored("--yes"), o.show_values],
+            needs="configuration",
+        ),
+    ],
+    "Erase": [
+        command(
+            "forget",
+            "Destroy a subject's keys, so that their data is unreadable.",
+            "account-0001 --dry-run",
+            [click.Argument(["subject"]), o.flag("--dry-run", "Check and count, but destroy nothing."), o.store, o.yes],
+        ),
+    ],
+}
 
 
-class Jobs(click.Group):
+class _GroupedByJob(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for job, module in JOBS.items():
+        for job, commands in JOBS.items():
             with formatter.section(job):
-                formatter.write_dl([(str(each.name), each.get_short_help_str(60)) for each in module.COMMANDS])
+                formatter.write_dl([(str(each.name), each.get_short_help_str(60)) for each in commands])
 
 
 @click.group(
-    cls=Jobs,
-    commands=[command for module in JOBS.values() for command in module.COMMANDS],
+    cls=_GroupedByJob,
+    commands=[each for commands in JOBS.values() for each in commands],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit 0: passed. Exit 1: findings. Exit 2: could not run.",
 )
@@ -31,7 +171,9 @@ def wb() -> None:
 
 
 def main() -> None:
+    """Run the command line."""
     # Even without a database, Hypothesis would leave a `.hypothesis` folder in the user's project.
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(caches, "upcast-workbench", "hypothesis"))
+    gc.set_threshold(50_000)  # by default the collector would scan the modules many times while they load
     wb(prog_name="wb")

@@ -1,26 +1,35 @@
-"""What the replay loop is doing right now, for the guard, the stubs and the clock to look at."""
+"""The row and the event that user code is working on, which blocking, stubs, the clock and randomness read."""
 
 from collections import Counter
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from workbench.events import Event, Row
 from workbench.findings import Fault
 
-
-class CallLog(Protocol):
-    def append(self, call: tuple[str, Any], /) -> None:
-        """Takes a stub's name and the arguments."""
+T = TypeVar("T")
 
 
 class GuardContext:
-    """The loop only sets attributes here. Everything else is worked out when user code asks, which is rare."""
+    """The state that the replay loop shares with the guard. Plain attributes keep the cost per event low."""
 
-    __slots__ = ("calls", "event", "faults", "index", "log", "row")
+    __slots__ = ("calls", "event", "faults", "index", "on_call", "row")
 
     def __init__(self) -> None:
-        self.row: Row | None = None  # the stored row; while None, only our own code runs and nothing is held back
+        self.row: Row | None = None  # the stored row; while None, only our own code runs and nothing is blocked
         self.event: Event | None = None  # new for each handler's call; None while steps run
         self.index = 0  # of `event` in its upcast stream
         self.faults: list[Fault] = []  # recorded where they happen, since user code may swallow exceptions
         self.calls: Counter[str] = Counter()  # calls that a stub answered, by the stub's name
-        self.log: CallLog | None = None  # hears of each such call
+        self.on_call: list[Callable[[str, Any], None]] = []  # each gets the stub's name and the call's arguments
+
+    def call(self, row: Row, function: Callable[..., T], *arguments: Any) -> T:
+        """Call something that runs user code for a row. What the guard blocked is raised as a `Fault`."""
+        try:
+            self.row = row
+            return function(*arguments)
+        finally:
+            self.row = None
+            if self.faults:
+                blocked, self.faults[:] = self.faults[0], []
+                raise blocked

@@ -1,22 +1,25 @@
 """One pass over a store, counting what is there. Memory grows with the number of kinds, not of events."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Row, instant
 from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.replay.loop import DUPLICATE_SEQUENCE, decoder_for
+from workbench.reader import Reader, StoredEvent
+from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
+from workbench.replay.observer import Observer, StreamState
 from workbench.schemas.inference import Outline, Skeleton, skeleton
-from workbench.stores.store import Store
+from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
-from workbench.upcasting.run import Run, Stream
 from workbench.workers.progress import progress
 
 SEQUENCE_HOLE = Code(
@@ -37,10 +40,12 @@ class Span(msgspec.Struct):
     high: int | None = None
 
     def note(self, time: datetime | None, position: int | None) -> None:
+        """Count one event."""
         self.count += 1
         self._widen(time, position)
 
     def add(self, other: "Span") -> None:
+        """Count another span's events."""
         self.count += other.count
         self._widen(other.first, other.low)
         self._widen(other.last, other.high)
@@ -53,13 +58,15 @@ class Span(msgspec.Struct):
             self.high = position if self.high is None else max(position, self.high)
 
 
-class Shape(msgspec.Struct):
+class Variant(msgspec.Struct):
+    """The events of one kind that have the same fields."""
+
     paths: frozenset[str]
     span: Span
     skeletons: list[tuple[Skeleton, int]]
 
 
-class Stock:
+class KindCensus:
     """The stored events of one type and version."""
 
     def __init__(self) -> None:
@@ -69,6 +76,7 @@ class Stock:
         self.outline = Outline()  # complete after `settle`
 
     def add(self, shape: Skeleton | None, time: datetime | None = None, position: int | None = None) -> None:
+        """Count one event, whose shape is None if it is unreadable."""
         if shape is None:
             span = self.unreadable
         elif shape in self.skeletons:
@@ -83,129 +91,123 @@ class Stock:
             self.months[time.year, time.month] += 1
 
     def settle(self) -> None:
+        """Complete the outline, once all events are counted."""
         for shape, span in self.skeletons.items():
             self.outline.add(shape, span.count)
         self.outline = self.outline.settled()
 
     @property
     def span(self) -> Span:
+        """All of its events."""
         whole = Span()
         for span in (*self.skeletons.values(), self.unreadable, self.varied):
             whole.add(span)
         return whole
 
-    def shapes(self) -> list[Shape]:
-        """Oldest first."""
-        found: dict[frozenset[str], Shape] = {}
+    def shapes(self) -> list[Variant]:
+        """Group its events by the fields that they have, oldest first."""
+        found: dict[frozenset[str], Variant] = {}
         for each, span in self.skeletons.items():
             paths = frozenset(path.removeprefix(".").strip() for path in self.outline.paths(each)) - {""}
-            shape = found.setdefault(paths, Shape(paths, Span(), []))
+            shape = found.setdefault(paths, Variant(paths, Span(), []))
             shape.span.add(span)
             shape.skeletons.append((each, span.count))
         return sorted(found.values(), key=lambda it: (it.span.low or 0, str(it.span.first), sorted(it.paths)))
 
 
-class Census:
-    def __init__(self, project: Project, store: Store) -> None:
-        self.project, self.store = project, store
-        self.events: dict[tuple[str, Any], Stock] = {}  # by type and version
+class Census(Observer[None]):
+    """Counts a store's events by kind and by shape. `on_payload` gets each readable event with its decoded payload."""
+
+    def __init__(self, project: Project, store: Source, on_payload: Callable[[Row, Any], None] | None = None) -> None:
+        self.project, self.store, self._on_payload = project, store, on_payload
+        self.events: dict[tuple[str, Any], KindCensus] = {}  # by type and version
         self.snapshots = Counter[tuple[str, Any]]()
         self.counts, self.findings = Counter[str](), Findings()
-        self.on_row: Callable[[Row, Any], None] | None = None  # each readable event, decoded, and its payload
-        self._decoder = decoder_for(project, store)
-        self._versions = Stream(Run(project.chain, project.decode))
 
     def take(self) -> "Census":
+        """Read the whole store, and its snapshots."""
         self.store.pin()
         self.counts["events_left_out"] = self.store.count_left_out()
-        # Telling a version by its shape may try steps out, and those run behind the guard.
-        with progress("Counting", self.store.count()) as advance, self.project.guarded() as self._scene:
-            before: Row | None = None
-            for batch in self.store.batches():
-                for raw in batch:
-                    self._check_sequence(raw, before)
-                    self._count(raw)
-                    before = raw
-                self.counts["events_read"] += len(batch)
-                advance(len(batch))
-        for stock in self.events.values():
-            stock.settle()
-        self._count_snapshots(self.store.snapshots())
+        self._loop = Loop(Reader(self.project, self.store), self.store.partition(EVERYTHING))
+        with progress("Counting", self.store.count()) as self._advance:
+            self._loop.scan(self)
+        for kind in self.events.values():
+            kind.settle()
+        for snapshot in map(self._loop.reader.snapshot, self.store.snapshots()):
+            self.snapshots[
+                ("(unreadable)", BY_SHAPE) if snapshot.fault else (snapshot.row.type, snapshot.at_rest.version)
+            ] += 1
         return self
 
-    def _check_sequence(self, row: Row, before: Row | None) -> None:
-        if before is None or before.stream_id != row.stream_id:
+    def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
+        row, shape = stored.row, None
+        self._advance(1)
+        self.counts["events_read"] += 1
+        self._check_sequence(row, stream)
+        try:
+            payload = self._payload_of(stored)
+            shape = skeleton(payload)
+        except Fault as fault:
+            self._report(fault, row)
+            self.counts["events_unreadable"] += 1
+        key = row.type, self._version_of(stored, stream, readable=shape is not None)
+        if shape is not None and self._on_payload:
+            self._on_payload(replace(row, version=key[1]), payload)
+        if key not in self.events:
+            if len(self.events) >= MAX_KINDS:
+                raise WorkbenchError(f"There are over {MAX_KINDS:,} kinds. Check `type` and `version` under [layout].")
+            self.events[key] = KindCensus()
+        self.events[key].bytes += len(stored.raw.data)
+        self.events[key].add(shape, self._time_of(row), row.position)
+
+    def _check_sequence(self, row: Row, stream: StreamState) -> None:
+        previous = stream.sequence
+        if not stream.index:
             self.counts["streams"] += 1
             # A stream starts at 0 or 1, unless its start is archived.
             previous = None if self.counts["events_left_out"] or row.sequence == 0 else 0
-        else:
-            previous = before.sequence
-        if type(row.sequence) is not int or type(previous) is not int or row.sequence == previous + 1:
+        if row.sequence is None or previous is None:
             return
-        if row.sequence > previous:
+        if row.sequence > previous + 1:
             self.counts["sequence_holes"] += 1
             self._report(Fault(SEQUENCE_HOLE, "A stream's sequence has a hole before this event."), row)
         elif row.sequence == previous:
             self._report(Fault(DUPLICATE_SEQUENCE, "A stream has the same sequence twice."), row)
 
-    def _count(self, raw: Row) -> None:
-        row, shape, time = raw, None, None
-        try:
-            row = self._decoder(raw) if self._decoder else raw
-            time = self._time_of(row)
-            payload = self._payload_of(row)
-            shape = skeleton(payload)
-            if self.on_row:
-                self.on_row(row, payload)
-        except (Fault, ValueError, RecursionError) as error:
-            unexplained = Fault(UNREADABLE_PAYLOAD, f"A stored {raw.type} cannot be decoded.")
-            self._report(error if isinstance(error, Fault) else unexplained, raw)
-            self.counts["events_unreadable"] += 1
-        if row.version == BY_SHAPE and shape is not None and self.project.catalog.versions(row.type):
-            self._tell_version(row)
-        if (stock := self.events.get((row.type, row.version))) is None:
-            if len(self.events) >= MAX_KINDS:
-                raise WorkbenchError(f"There are over {MAX_KINDS:,} kinds. Check `type` and `version` under [layout].")
-            stock = self.events[row.type, row.version] = Stock()
-        stock.bytes += len(raw.data)
-        stock.add(shape, time, row.position if type(row.position) is int else None)
-
-    def _payload_of(self, row: Row) -> Any:
-        try:
-            if not (_may_pass_limits(row.data) and codec.why_unreadable(row.data)):
-                return codec.decode(row.data)
-        except ValueError:
-            pass
-        raise Fault(UNREADABLE_PAYLOAD, f"The payload of {row.kind} {codec.why_unreadable(row.data)}.")
+    def _payload_of(self, stored: StoredEvent) -> Any:
+        text = stored.row.data
+        if stored.fault:
+            raise stored.fault
+        with suppress(ValueError):
+            if not (_may_pass_limits(text) and codec.why_unreadable(text)):
+                return codec.decode(text)
+        raise Fault(UNREADABLE_PAYLOAD, f"The payload of {stored.row.kind} {codec.why_unreadable(text)}.")
 
     def _time_of(self, row: Row) -> datetime | None:
         try:
             return instant(row.recorded_at)
-        except (ValueError, TypeError, OverflowError, OSError):
+        except ValueError:
             self._report(Fault(UNREADABLE_PAYLOAD, f"The time of a {row.type} cannot be read."), row)
             return None
 
-    def _tell_version(self, row: Row) -> None:
-        self._scene.row = row
+    def _version_of(self, stored: StoredEvent, stream: StreamState, readable: bool) -> Any:
+        """Return the version to count an event under: None if it has none, and BY_SHAPE if that cannot be told."""
+        row, recorded = stored.row, stored.at_rest.version
+        if not self.project.catalog.versions(row.type):
+            return None if recorded == "" else int(recorded) if str(recorded).isdecimal() else recorded
+        if recorded != BY_SHAPE:
+            return row.version
         try:
-            self._versions.admit(row)
+            if readable:
+                self._loop.executor.node(row.type, row.version).admit(row)
+                self._loop.guard.call(row, stream.require_unambiguous, row, stored.fitting)
+                return row.version
         except Fault as fault:
-            row.version = BY_SHAPE
             self._report(fault, row)
-        finally:
-            self._scene.row = None
-
-    def _count_snapshots(self, rows: Iterable[Row]) -> None:
-        for raw in rows:
-            try:
-                row = self.store.layout.decode_snapshot(raw)
-                self.snapshots[row.type, row.version] += 1
-            except (Fault, ValueError, RecursionError):
-                self.snapshots["(unreadable)", BY_SHAPE] += 1
+        return BY_SHAPE
 
     def _report(self, fault: Fault, row: Row) -> None:
-        where = {"stream_id": row.stream_id, "position": row.position, "sequence": row.sequence}
-        self.findings.add(fault.code, fault.message, fault.place, **where)
+        self.findings.add(fault.code, fault.message, fault.place, **row.where)
 
 
 def _may_pass_limits(text: bytes) -> bool:

@@ -7,12 +7,10 @@ from typing import Any
 from workbench.events import Row
 from workbench.inspection.census import Census
 from workbench.json_values import codec
-from workbench.privacy.ciphertext import require_plain
 from workbench.privacy.detect import content_of, name_looks_personal
-from workbench.privacy.marks import Field
-from workbench.privacy.walk import UNDECLARED, marks_of
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
-from workbench.report import Report, Table
+from workbench.schemas.fields import UNDECLARED, Field
 from workbench.schemas.inference import ANY_KEY, Outline, is_name, skeleton
 
 _ITEM = "[]"
@@ -20,15 +18,16 @@ _MAX_FIELDS = 20_000  # the keys of a map look like fields until all events are 
 _Path = tuple[str, ...]
 
 
-class Suspects:
+class PersonalFields:
+    """Finds the fields that look personal, by their names or their content, and are not marked."""
+
     def __init__(self, project: Project) -> None:
-        self._marks, self._has_keys = marks_of(project), bool(project.config.keys)
+        self._marks = marks_of(project)
         self._found = Counter[tuple[str, Any, _Path, str]]()  # by type, version, path and reason
         self._metadata = Outline()
 
     def note(self, row: Row, payload: Any) -> None:
-        if not self._has_keys:
-            require_plain(row.data)
+        """Look at one event."""
         found = set(_suspects(self._marks.payload(row), payload, ("data",)))
         if row.metadata and not codec.why_unreadable(row.metadata):
             metadata = codec.decode(row.metadata)
@@ -39,7 +38,8 @@ class Suspects:
             if key in self._found or len(self._found) < _MAX_FIELDS:
                 self._found[key] += 1
 
-    def add_to(self, report: Report, census: Census) -> None:
+    def found(self, census: Census) -> list[list[Any]]:
+        """List the kind and the name of each such field, with the reasons and the number of events."""
         reasons: dict[tuple[str, str], Counter[str]] = {}
         metadata = self._metadata.settled()
         for (type, version, path, reason), count in self._found.items():
@@ -47,21 +47,10 @@ class Suspects:
             if path[0] == "metadata":
                 where = "(any)", _shown(path[1:], self._marks.metadata, metadata, "metadata")
             else:
-                outlines = [
-                    stock.outline
-                    for key, stock in census.events.items()
-                    if key[0] == type and (key[1] == version or (type, version) not in census.events)
-                ]
-                where = row.kind, _shown(path[1:], self._marks.of(*self._marks.kinds(row)), Outline.of(outlines))
+                outline = census.events[type, version].outline
+                where = row.kind, _shown(path[1:], self._marks.of(*self._marks.kinds(row)), outline)
             reasons.setdefault(where, Counter())[reason] += count
-        rows = [[*where, ", ".join(sorted(found)), max(found.values())] for where, found in sorted(reasons.items())]
-        report.counts["fields_looking_personal"] = len(rows)
-        report.details["looks_personal"] = [dict(zip(("kind", "path", "by", "count"), it, strict=True)) for it in rows]
-        if rows:
-            report.tables.append(Table("Looks personal, and is not marked", ["kind", "field", "by", "events"], rows))
-            report.notes.append(
-                'Mark each of those fields `"x-personal": true` or `false` in its schema; metadata under [privacy].'
-            )
+        return [[*where, ", ".join(sorted(found)), max(found.values())] for where, found in sorted(reasons.items())]
 
 
 def _suspects(field: Field, value: Any, path: _Path) -> Iterator[tuple[_Path, str]]:

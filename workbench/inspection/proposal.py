@@ -9,13 +9,16 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.project import Project
-from workbench.stores.database import Database, connect
-from workbench.stores.jsonl import is_log_file, numbered_lines
+from workbench.settings import LayoutSettings
+from workbench.stores.jsonl import is_log_file
 from workbench.stores.mapping import UnknownLayout
 from workbench.stores.opening import open_store
-from workbench.stores.store import Store
+from workbench.stores.source import Source
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.dialects.registry import connect
+from workbench.text_files import numbered_lines
 
-Settings = dict[str, Any]
+Proposal = dict[str, Any]
 # Likeliest first, in lower case and without underscores. Each column takes the first part that wants it.
 _NAMES = {
     "data": "data payload eventdata eventpayload messagedata body content state event",
@@ -35,22 +38,26 @@ _TENANTS = ("tenantid", "tenant")
 
 
 @contextmanager
-def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Store, Settings]]:
-    """The store, and the settings beyond the project's own that opened it."""
-    location, extra = project.config.required_store(), {"table": table} if table else {}
+def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Source, Proposal]]:
+    """Open the store, with a guessed layout if need be. Also gives the settings that the project lacks for it."""
+    location = project.config.required_store()
+    extra: Proposal = {"table": table} if table else {}
     adopt = project.app.adopt if project.app else list
     with ExitStack() as stack:
         try:
-            store = stack.enter_context(open_store(location, project.config.layout.given | extra, adopt=adopt))
+            store = stack.enter_context(
+                open_store(location, LayoutSettings(**project.config.layout.given | extra), adopt=adopt)
+            )
         except UnknownLayout as unknown:
-            if not (extra := propose(location, table or project.config.layout.given.get("table")) or {}):
+            if not (extra := propose(location, table or project.config.layout.table) or {}):
                 advice = "Nothing there looks like a stream, a type and a payload, so name those under [layout]."
-                raise WorkbenchError(f"{str(unknown).partition(' Map ')[0]} {advice}") from None
-            store = stack.enter_context(open_store(location, extra))
+                raise WorkbenchError(f"{unknown.args[0]} {advice}") from None
+            store = stack.enter_context(open_store(location, LayoutSettings(**extra)))
         yield store, extra
 
 
-def propose(location: str, table: str | None = None) -> Settings | None:
+def propose(location: str, table: str | None = None) -> Proposal | None:
+    """Guess the `[layout]` of a log file, or of the likeliest table."""
     if is_log_file(location):
         _, line = next(numbered_lines(Path(location)))
         first = json.loads(line)
@@ -64,7 +71,7 @@ def propose(location: str, table: str | None = None) -> Settings | None:
     return max(proposals, key=lambda it: ("event" in it["table"].lower(), len(it)), default=None)
 
 
-def _for_table(db: Database, table: str) -> Settings | None:
+def _for_table(db: Database, table: str) -> Proposal | None:
     columns, keys = db.columns(table), db.unique_keys(table)
     integers = {name: bool(re.search("int|serial", column.type)) for name, column in columns.items()}
     if not (found := _match(integers, keys)):
@@ -78,9 +85,9 @@ def _for_table(db: Database, table: str) -> Settings | None:
     return {"table": table, **found, **{part: "" for part in ("sequence", "version") if part not in found}}
 
 
-def _match(integers: dict[str, bool], keys: list[tuple[str, ...]]) -> Settings | None:
+def _match(integers: dict[str, bool], keys: list[tuple[str, ...]]) -> Proposal | None:
     """`integers` has every column, and says whether it holds one."""
-    found: Settings = {}
+    found: Proposal = {}
     free = {_plain(name): name for name in integers}
     for key in keys:  # a stream and a sequence are unique together
         counters = [name for name in key if integers.get(name) and not _plain(name).endswith("id")]
@@ -101,7 +108,7 @@ def _plain(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
 
-def as_toml(settings: Settings) -> str:
-    """JSON's strings and lists are TOML's too, but for the DEL character."""
+def as_toml(settings: Proposal) -> str:
+    """Write settings as TOML. JSON's strings and lists are TOML's too, but for the DEL character."""
     values = {key: json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f") for key, value in settings.items()}
     return "".join(f"{key} = {value}\n" for key, value in values.items())

@@ -2,13 +2,14 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NoReturn
 
 import msgspec
 
-from workbench.json_values.paths import Path
+from workbench.json_values.paths import Path, walk
 
 MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 127  # the validator's parser goes no deeper
@@ -28,7 +29,13 @@ class Number(float):
         return short if short == self.text or Decimal(short) == Decimal(self.text) else self.text
 
 
-def exact_number(text: str) -> Number:
+def exact_number(text: str) -> float:
+    """Return a float that is encoded as this text again: a plain one if that does it, and else a `Number`."""
+    number = float(text)
+    if _encode_plain(number) == text.encode():
+        return number
+    if len(text.lower().partition("e")[2].lstrip("+-0")) > 4:
+        raise ValueError("out of range")
     number = Number(text)
     number.text = text
     return number
@@ -76,10 +83,27 @@ def _encode_ours(value: object) -> Any:
 decode: Decode = msgspec.json.Decoder(float_hook=exact_number).decode
 # Lenient: it converts dates, sets and the like. `first_non_json` names what would not come back as it went in.
 encode: Callable[[Any], bytes] = msgspec.json.Encoder(enc_hook=_encode_ours).encode
+# Faster, for values without a `Number` or FORGOTTEN. Those make `_encode_plain` raise TypeError.
+_encode_plain: Callable[[Any], bytes] = msgspec.json.Encoder().encode
+_decode_plain: Decode = msgspec.json.Decoder().decode
+
+
+def round_trip(value: Any, decode: Decode = decode) -> tuple[bytes, Any]:
+    """Return a value as JSON text, and decoded again. Raises ValueError unless it comes back as it went in."""
+    try:
+        try:
+            copy = _decode_plain(text := _encode_plain(value))
+        except TypeError:
+            copy = decode(text := encode(value))
+        if copy == value and len(text) <= MAX_PAYLOAD_BYTES:
+            return text, copy
+    except (TypeError, RecursionError, OverflowError):
+        pass
+    raise ValueError("not JSON")
 
 
 def decode_with_forgotten(text: bytes) -> Any:
-    """`decode` for projects that have a key store."""
+    """Like `decode`, but with FORGOTTEN for each value whose key was destroyed."""
     return _restore_forgotten(decode(text)) if _FORGOTTEN_BYTES in text else decode(text)
 
 
@@ -92,53 +116,54 @@ def _restore_forgotten(value: Any) -> Any:
 
 
 def why_unreadable(text: bytes) -> str | None:
-    """The end of a sentence on why a stored payload cannot be used."""
+    """Say why a stored payload cannot be used, as the end of a sentence. Returns None if it can."""
     if len(text) > MAX_PAYLOAD_BYTES:
         return f"is larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MiB"
     try:
-        too_deep = first_non_json(decode(text))
+        value = decode(text)
+        too_deep = text.count(b"{") + text.count(b"[") > MAX_NESTING and bool(first_non_json(value))
     except RecursionError:
-        too_deep = ((), "")
-    except ValueError:
+        too_deep = True
+    except ValueError as error:
+        if "out of range" in str(error):
+            return "holds a number that Python cannot, with over 4,300 digits or an exponent of over four"
+        if word := re.search(rb"NaN|Infinity", re.sub(rb'(?s)"(?:[^"\\]++|\\.)*+"', b"", text)):
+            return f"holds {word[0].decode()}, which is not JSON"
         if text.lstrip().startswith((b"<", b"---")):
             return "is XML or YAML, and only JSON is supported"
         return "is not JSON" if text.strip() else "is empty"
     return f"is nested deeper than the limit of {MAX_NESTING} levels" if too_deep else None
 
 
-def first_non_json(value: Any, path: Path = ()) -> tuple[Path, str] | None:
-    """Where a value holds something that JSON cannot, and what that is."""
-    if len(path) >= MAX_NESTING and isinstance(value, dict | list):
-        return path[:1], f"more than {MAX_NESTING} levels of nesting, or a cycle"
-    items: Iterable[tuple[Any, Any]]
-    if isinstance(value, dict):
-        if not all(isinstance(key, str) and _is_unicode(key) for key in value):
-            return path, "a key that is not text"
-        items = value.items()
-    elif isinstance(value, list):
-        items = enumerate(value)
-    elif type(value) is str:
-        return None if _is_unicode(value) else (path, "half a surrogate pair")
-    elif type(value) is float:
-        return None if math.isfinite(value) else (path, "NaN or infinity")
-    elif value is None or value is FORGOTTEN or type(value) in (bool, int, Number):
-        return None
-    else:
-        return path, f"a {type(value).__name__}"
-    return next(filter(None, (first_non_json(item, (*path, key)) for key, item in items)), None)
+def first_non_json(document: Any) -> tuple[Path, str] | None:
+    """Find the first thing in a value that JSON cannot hold. Returns its path, and what it is."""
+    for path, value in walk(document):
+        if isinstance(value, dict | list):
+            if len(path) >= MAX_NESTING:
+                return path[:1], f"more than {MAX_NESTING} levels of nesting, or a cycle"
+            if isinstance(value, dict) and not all(isinstance(key, str) and _is_unicode(key) for key in value):
+                return path, "a key that is not text"
+        elif type(value) is str:
+            if not _is_unicode(value):
+                return path, "half a surrogate pair"
+        elif type(value) is float:
+            if not math.isfinite(value):
+                return path, "NaN or infinity"
+        elif value is not None and value is not FORGOTTEN and type(value) not in (bool, int, Number):
+            return path, f"a {type(value).__name__}"
+    return None
 
 
 def _is_unicode(text: str) -> bool:
-    return not any("\ud800" <= character <= "\udfff" for character in text)
+    return not re.search("[\ud800-\udfff]", text)
 
 
 def number_by_value(text: str) -> str:
-    """One spelling per value, as `jsonb` reads them: 1.50 is 1.5 and 1e2 is 100, but 1.0 is not 1."""
-    if "e" in text or "E" in text:
-        number = Decimal(text)
-        if abs(number.adjusted()) > 1000:
+    """Spell a number by its value, as `jsonb` does: 1.50 is 1.5 and 1e2 is 100, but 1.0 is not 1."""
+    if exponent := text.lower().partition("e")[2].lstrip("+-"):
+        if len(exponent.lstrip("0")) > 3:
             return text
-        text = format(number, "f")
+        text = format(Decimal(text), "f")
     if text[-1] == "0" and "." in text:
         text = text.rstrip("0")
         return text + "0" if text[-1] == "." else text
@@ -150,7 +175,7 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def canonical(text: bytes) -> bytes:
-    """Equal for JSON texts that differ only in key order, spacing and spelling. Other text stays as it is."""
+    """Return one form for all JSON texts that differ only in key order, spacing and spelling. Other text stays."""
     try:
         return _encode_sorted(_decode_by_value(text))
     except (ValueError, RecursionError):
@@ -158,7 +183,7 @@ def canonical(text: bytes) -> bytes:
 
 
 def has_duplicate_keys(text: bytes) -> bool:
-    """Decoding keeps only the last of two equal keys, so a rewrite would lose the other."""
+    """Tell whether an object has a key twice. Decoding keeps only the last, so a rewrite would lose the other."""
     if text.count(b'"') == encode(decode(text)).count(b'"') and b"\\u0022" not in text:
         return False
     found = []

@@ -11,13 +11,16 @@ from typing import Any
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.stores.store import Store
+from workbench.stores.sql import sa
+from workbench.stores.sql.expressions import column
+from workbench.stores.table import EventTable
 
 FORMAT = 1  # of this table and of the `wb_before_N` and `wb_after_N` tables of each record
-_COLUMNS = "number, action, state, started_at, finished_at, operator, reason, git_commit, details"
 
 
 class Record(msgspec.Struct):
+    """One migration, rollback or prune."""
+
     number: int
     action: str  # migrate, rollback or prune
     state: str  # running, then done. A migration may go on to "rolling back", "rolled back" or "pruned"
@@ -30,6 +33,7 @@ class Record(msgspec.Struct):
 
     @property
     def keeps_originals(self) -> bool:
+        """Whether this is a migration whose original rows are still saved."""
         return self.action == "migrate" and self.state in ("running", "done", "rolling back")
 
 
@@ -42,6 +46,7 @@ class Author(msgspec.Struct, frozen=True):
 
     @classmethod
     def here(cls, root: Path, reason: str) -> "Author":
+        """Return this process's user, and the commit that a project is at."""
         operator, commit = "unknown", None
         with suppress(OSError, KeyError):
             operator = getpass.getuser()
@@ -57,55 +62,59 @@ def _git(root: Path, *arguments: str) -> str:
 
 
 class History:
-    def __init__(self, store: Store) -> None:
-        self.db, self.name = store.db, store.db.beside(store.layout.table, "wb_history")
-        self.table, self.events = store.db.table(self.name), store.layout.table
-        self.event_table = self.events.rpartition(".")[2]
+    """The records of one event table."""
+
+    def __init__(self, store: EventTable) -> None:
+        self.db, self.events = store.db, store.layout.table
+        self.name = self.db.beside(self.events, "wb_history")
+        self.table = self.db.define(
+            self.name,
+            column("number", "integer", primary_key=True),
+            column("format", "integer", nullable=False),
+            column("event_table", "text", nullable=False),
+            *(column(it, "text", nullable=it in ("finished_at", "git_commit")) for it in Record.__struct_fields__[1:]),
+        )
+        self._event_table = self.events.rpartition(".")[2]
 
     def records(self) -> list[Record]:
-        """Oldest first."""
+        """List the records, oldest first."""
+        table = self.table
         if not self.db.columns(self.name):
             return []
-        if (self.db.one(f"SELECT max(format) FROM {self.table}") or 0) > FORMAT:
+        if self.db.any(table, table.c.format > FORMAT):
             raise WorkbenchError("This store was migrated by a later wb. Upgrade upcast-workbench.")
-        query = f"SELECT {_COLUMNS} FROM {self.table} WHERE event_table = :table ORDER BY number"
-        return [Record(*row[:-1], json.loads(row[-1])) for row in self.db.all(query, table=self.event_table)]  # type: ignore[call-arg]
+        query = sa.select(*(table.c[name] for name in Record.__struct_fields__)).order_by(table.c.number)
+        rows = self.db.all(query.where(table.c.event_table == self._event_table))
+        return [Record(*row[:-1], json.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
+
+    def in_effect(self) -> list[Record]:
+        """List the migrations that were not rolled back, oldest first."""
+        return [record for record in self.records() if record.action == "migrate" and record.state != "rolled back"]
 
     def latest_migration(self) -> Record | None:
-        """The last one that is still in effect."""
-        found = [record for record in self.records() if record.action == "migrate" and record.state != "rolled back"]
-        return found[-1] if found else None
+        """Return the last migration that is still in effect."""
+        return next(reversed(self.in_effect()), None)
 
     def begin(self, action: str, author: Author, details: dict[str, Any]) -> Record:
-        """Call it inside a transaction."""
+        """Add a record that is running. Call it inside a transaction."""
         if not self.db.columns(self.name):
-            self.db.run(
-                f"CREATE TABLE {self.table} (number integer PRIMARY KEY, format integer NOT NULL, "
-                "event_table text NOT NULL, action text NOT NULL, state text NOT NULL, "
-                "started_at text NOT NULL, finished_at text, operator text NOT NULL, reason text NOT NULL, "
-                "git_commit text, details text NOT NULL)"
-            )
+            self.db.run(sa.schema.CreateTable(self.table))
             self.db.share(self.name, like=self.events)
-        number = self.db.one(f"SELECT coalesce(max(number), 0) + 1 FROM {self.table}")
+        number = (self.db.one(sa.select(sa.func.max(self.table.c.number))) or 0) + 1
         record = Record(number, action, "running", _now(), None, *msgspec.structs.astuple(author), details)  # type: ignore[call-arg]
-        marks = ", ".join(f":{name}" for name in _COLUMNS.split(", "))
-        values = {**msgspec.structs.asdict(record), "details": json.dumps(details), "table": self.event_table}
-        self.db.run(
-            f"INSERT INTO {self.table} (format, event_table, {_COLUMNS}) VALUES ({FORMAT}, :table, {marks})", values
-        )
+        self.db.run(self.table.insert().values(format=FORMAT, event_table=self._event_table, **_values(record)))
         return record
 
     def update(self, record: Record, state: str, **details: Any) -> None:
+        """Change a record's state, and add to its details."""
         record.state, record.details = state, record.details | details
         if state == "done":
             record.finished_at = _now()
-        self.db.run(
-            f"UPDATE {self.table} SET state = :state, finished_at = :at, details = :details WHERE number = :number",
-            state=state,
-            at=record.finished_at,
-            details=json.dumps(record.details),
-            number=record.number,
-        )
+        self.db.run(self.table.update().values(_values(record)).where(self.table.c.number == record.number))
+
+
+def _values(record: Record) -> dict[str, Any]:
+    return {**msgspec.structs.asdict(record), "details": json.dumps(record.details)}
 
 
 def _now() -> str:

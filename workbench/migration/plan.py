@@ -1,63 +1,92 @@
 """Everything that a migration will write, worked out once. The rehearsal and the real run apply the same plan."""
 
 import os
-import sqlite3
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
-from typing import Any
 
-from workbench.migration.planner import ENTRY, Survey, Task, key_columns, plan_part
+import msgspec
+
+from workbench.migration.planner import ENTRY, PlanFacts, Planner
+from workbench.migration.undo import labelled
 from workbench.privacy.keys import NewKeys
-from workbench.replay.route import WORKER_DIED, Parts, streams_held
+from workbench.replay.loop import ReplayStats
+from workbench.replay.observers import StepTimes
+from workbench.replay.route import Route
+from workbench.replay.tasks import Replay
 from workbench.stores.opening import private_folder
-from workbench.stores.store import Selection, Store
+from workbench.stores.source import Selection, Source
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.dialects.registry import private_database
+from workbench.stores.sql.expressions import column, constant
 from workbench.upcasting.chain import Scope
-from workbench.workers.pool import WorkerDied, Workers
-from workbench.workers.progress import progress
+from workbench.workers.pool import Workers
+
+
+class PlanOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """What to plan for."""
+
+    scope: Scope | None = None
+    encrypt: bool = False
+    show_values: bool = False
+    time_steps: bool = False
 
 
 class Plan:
-    """The table `changes` has the planner's entries in the store's order, numbered `n` by stored row."""
+    """A private database whose table `changes` has the planner's entries in the store's order, numbered `n` by row."""
 
-    def __init__(
-        self, db: sqlite3.Connection, store: Store, key: tuple[str, ...], survey: Survey, new_keys: NewKeys
-    ) -> None:
-        self.db, self.survey, self.new_keys = db, survey, new_keys
-        self.file = Path(db.execute("PRAGMA database_list").fetchone()[2])
-        self.extent = store.extent()  # of the store that was planned for
-        self.renumbers = bool(self.one("SELECT 1 FROM entries WHERE parts <> 1 LIMIT 1"))
+    def __init__(self, db: Database, store: Source, key: tuple[str, ...]) -> None:
+        """`key` finds a row of the real store again, of which `store` may be a copy."""
+        self.db, self.key, self.extent = db, key, store.extent()
+        self.key_columns = [] if key == (store.layout.position,) else [f"key{index}" for index in range(len(key))]
+        self.entries = db.create("entries", *map(column, [*ENTRY, *self.key_columns]))
+        self.new_keys, self.facts, self.stats = NewKeys(), PlanFacts(), ReplayStats()
+        self.seconds, self.step_seconds = 0.0, Counter[str]()
+
+    def add(self, facts: PlanFacts) -> None:
+        """Take in one partition's entries."""
+        self.facts.add(facts)
+        with self.db.attach(facts.file) as schema:
+            self.db.run(self.db.insertion(self.entries, in_schema(self.entries, schema).select()))
+        os.remove(facts.file)
+
+    def finish(self, store: Source) -> None:
+        """Give each entry its new position, and put them in order."""
+        db, entries, position = self.db, self.entries, store.layout.position
+        self.renumbers = db.any(entries, entries.c.parts != 1)
         self.positioned = self.renumbers and _has_unique_positions(store)
-        # Renumbering finds rows by position; the key may hold the very sequence that changes.
-        by_position = self.positioned and store.layout.position
-        self.key = (by_position,) if by_position else key
-        self.key_columns = ["old_position"] if by_position else key_columns(store, key) or ["old_position"]
-        db.execute("CREATE TABLE moves (old_position INTEGER PRIMARY KEY, first)")
-        if by_position:
-            db.executemany("INSERT INTO moves VALUES (?, ?)", self._moves(store, by_position))
-            db.execute(
-                "INSERT INTO entries (old_position, part, parts) SELECT old_position, 0, 1 FROM moves "
-                "WHERE old_position NOT IN (SELECT old_position FROM entries)"
+        moves = db.create("moves", column("old_position", "integer", primary_key=True), column("first"))
+        if self.positioned and position:  # then rows are found by that, since the key may hold the very sequence
+            self.key, self.key_columns = (position,), []
+            db.load("moves", ["old_position", "first"], self._moves(store, position))
+            only_moved = labelled({"old_position": moves.c.old_position, "part": constant(0), "parts": constant(1)})
+            db.run(
+                db.insertion(entries, only_moved.where(moves.c.old_position.not_in(sa.select(entries.c.old_position))))
             )
-        order = ", ".join(f"entries.{name}" for name in self.key_columns)
-        names = ", ".join([*ENTRY, *key_columns(store, key)])
-        # The parts of a split share a number. Elsewhere SQLite counts them off.
-        db.execute(f"CREATE TABLE changes (n {'' if by_position else 'INTEGER PRIMARY KEY'}, {names}, position)")
-        db.execute(
-            f"INSERT INTO changes SELECT {'entries.old_position' if by_position else 'NULL'}, entries.*, "
-            "CASE WHEN parts THEN coalesce(first, entries.old_position) + part END "
-            f"FROM entries LEFT JOIN moves USING (old_position) ORDER BY {order}, part"
-        )
-        db.execute("DROP TABLE entries")
-        self.rows = self.one("SELECT count(*) FROM changes WHERE part = 0")  # stored rows that are written or removed
+        self.key_columns = self.key_columns or ["old_position"]
+        # The parts of a split share a number. Elsewhere the primary key counts them off.
+        number = column("n") if self.positioned else column("n", db.position_type, primary_key=True)
+        self.changes = db.create("changes", number, *map(column, [*entries.c.keys(), "position"]))
+        new = sa.case((entries.c.parts > 0, sa.func.coalesce(moves.c.first, entries.c.old_position) + entries.c.part))
+        rows = labelled({**entries.c, "position": new, **({"n": entries.c.old_position} if self.positioned else {})})
+        rows = rows.select_from(entries.outerjoin(moves, moves.c.old_position == entries.c.old_position))
+        db.run(db.insertion(self.changes, rows.order_by(*(entries.c[name] for name in (*self.key_columns, "part")))))
+        db.drop(entries)
+        self.rows = db.count(self.changes, self.changes.c.part == 0)  # stored rows that are written or removed
 
-    def _moves(self, store: Store, column: str) -> Iterator[tuple[int, int]]:
-        """Rows that a split pushes back, each with its new position. A gap takes up the push."""
-        resized = self.db.execute("SELECT old_position, parts FROM entries WHERE parts <> 1 AND part = 0 ORDER BY 1")
+    def _moves(self, store: Source, name: str) -> Iterator[tuple[int, int]]:
+        """Yield each row that a split pushes back, with its new position. A gap takes up the push."""
+        entries, position = self.entries.c, store.table.c[name]
+        query = sa.select(entries.old_position, entries.parts).where(entries.parts != 1, entries.part == 0)
+        resized = self.db.each(query.order_by(entries.old_position))
         upcoming = next(resized)
-        last, position = upcoming[0] - 1, store.value(column)
-        for (old,) in store.db.each(f"SELECT {position} FROM {store.table} e WHERE {position} > {last} ORDER BY 1"):
+        last = upcoming[0] - 1
+        for (old,) in store.db.each(
+            sa.select(store.value(store.table, name)).where(position > last).order_by(position)
+        ):
             parts = 1
             if old == upcoming[0]:
                 parts, upcoming = upcoming[1], next(resized, (None, 1))
@@ -66,53 +95,39 @@ class Plan:
                     yield old, last + 1
                 last = max(old, last + 1) + parts - 1
 
-    def one(self, sql: str, *parameters: Any) -> Any:
-        found = self.db.execute(sql, parameters).fetchone()
-        return found and found[0]
+
+def in_schema(table: "sa.Table", schema: str | None) -> "sa.Table":
+    """Return a private database's table as it is named where that is attached."""
+    return table.to_metadata(sa.MetaData(), schema=schema)  # type: ignore[arg-type]
 
 
-def _has_unique_positions(store: Store) -> bool:
+def _has_unique_positions(store: Source) -> bool:
     if not (name := store.layout.position):
         return False
-    repeats = f"SELECT count(*) > count(DISTINCT {store.column(name)}) FROM {store.table} e"
-    return (name,) in store.db.unique_keys(store.layout.table) or not store.db.one(repeats)
+    repeats = sa.select(sa.func.count() > sa.func.count(store.table.c[name].distinct()))
+    return (name,) in store.unique_keys or not store.db.one(repeats)
 
 
 @contextmanager
 def make_plan(
-    workers: Workers,
-    store: Store,
-    selection: Selection,
-    key: tuple[str, ...],
-    scope: Scope | None,
-    show_values: bool,
-    encrypt: bool = False,
+    workers: Workers, store: Source, selection: Selection, key: tuple[str, ...], options: PlanOptions
 ) -> Iterator[Plan]:
-    view, survey, new_keys = store.pin(), Survey(), NewKeys()
-    parts = Parts(store, selection)
-    with private_folder() as folder, closing(sqlite3.connect(f"{folder}/plan.db", isolation_level=None)) as db:
-        db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768")
-        db.execute(f"CREATE TABLE entries ({', '.join([*ENTRY, *key_columns(store, key)])})")
-        tasks = [
-            Task(view, it, key, f"{folder}/{n}.db", scope, show_values, new_keys, encrypt)
-            for n, it in enumerate(parts.ranges)
-        ]
-        with progress("Planning", parts.total) as advance:
-            for task, future in zip(tasks, workers.futures(plan_part, tasks), strict=True):
-                try:
-                    part = future.result()
-                except WorkerDied as death:
-                    survey.tally.findings.add(WORKER_DIED, str(death), **streams_held(view, task.selection))
-                    continue
-                survey.add(part)
-                advance(part.tally.counts["events_read"])
-                db.execute("ATTACH ? AS part", [task.file])
-                db.executescript("INSERT INTO entries SELECT * FROM part.entries; DETACH part")
-                os.remove(task.file)
-        parts.require_all_read(survey.tally)
+    """Run the chain over some streams, and plan the rows to write. The plan is gone when the block ends."""
+    store.pin()
+    with private_folder() as folder, private_database(f"{folder}/plan.db") as db:
+        plan = Plan(db, store, key)
+        planner = partial(
+            Planner, folder=folder, key_columns=plan.key_columns, new_keys=plan.new_keys, encrypt=options.encrypt
+        )
+        observers = (planner, StepTimes) if options.time_steps else (planner,)
+        replay = Replay(observers=observers, projections=(), scope=options.scope, show_values=options.show_values)
+        extra = (*(key if plan.key_columns else ()), *filter(None, [store.layout.event_id]))
+        route = Route(workers, store, selection, replay, extra=extra)
+        for _, result in route.results("Planning"):
+            plan.add(result.of(Planner))
+            plan.step_seconds.update(result.of(StepTimes) if options.time_steps else {})
         started = perf_counter()
-        db.execute("BEGIN")
-        plan = Plan(db, store, key, survey, new_keys)
-        db.execute("COMMIT")
-        survey.seconds += perf_counter() - started
+        with db.transaction():
+            plan.finish(store)
+        plan.stats, plan.seconds = route.stats, route.seconds + perf_counter() - started
         yield plan

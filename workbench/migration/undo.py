@@ -4,93 +4,103 @@ Together they say what every migrated row must be. That one expression writes th
 rollback whether they were touched since, and exports them for an auditor.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
-from workbench.stores.store import Store
+from workbench.migration.history import Record
+from workbench.stores.source import Source
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Query
+from workbench.stores.sql.expressions import Expression, cast, column, constant, parameter
 
 NUMBERS = ("position", "sequence", "stream", "old_sequence", "parts", "shift", "open_until")
 CONTENT = ("type", "version", "data", "metadata")
+ALL_ROWS = {"first": -(2**62), "last": 2**62}  # the values of `Undo.in_batch` that leave out no row
 
 
 class Undo:
-    def __init__(self, store: Store, number: int, key: Sequence[str], renumbers: bool) -> None:
-        self.store, self.db, self.key, self.renumbers = store, store.db, key, renumbers
-        ours = self.db.beside(store.layout.table, "wb")
-        self.before_name, self.after_name = f"{ours}_before_{number}", f"{ours}_after_{number}"
-        self.before, self.after = self.db.table(self.before_name), self.db.table(self.after_name)
+    """The undo tables of one migration. Both number their rows in `wb_n`, and the parts of a split share a number."""
+
+    def __init__(self, store: Source, record: Record) -> None:
+        self.store, self.db, self.events = store, store.db, store.table
+        self.key: list[str] = record.details["key"]
+        self.renumbers: bool = record.details["renumbers"]
+        prefix = self.db.beside(store.layout.table, "wb")
+        self.before_name, self.after_name = f"{prefix}_before_{record.number}", f"{prefix}_after_{record.number}"
         # A column that was added to the events since is not ours to compare or restore.
-        saved = self.db.columns(self.before_name)
-        self.columns = [name for name, it in store.columns.items() if not it.generated and (not saved or name in saved)]
-        self.added = [name for name, it in store.columns.items() if not it.generated and name not in self.columns]
-        self.pairs = f"{self.after} a JOIN {self.before} b ON b.wb_n = a.wb_n"
-        # Join conditions for the events `e`: as they were, and as they have become.
-        self.was = " AND ".join(f"{store.column(name)} = a.wb_key{index}" for index, name in enumerate(key))
-        self.became = f"{store.column(key[0])} = a.wb_position" if renumbers else self.was
+        saved, writable = self.db.columns(self.before_name), [it for it in store.columns.values() if not it.generated]
+        self.columns = [it.name for it in writable if not saved or it.name in saved]
+        self.added = [it.name for it in writable if it.name not in self.columns]
+        originals = [column(name, store.columns[name].type) for name in self.columns]
+        self.before = self.db.define(self.before_name, column("wb_n"), *originals)
+        self.after = after = self.db.define(self.after_name, *map(column, self._after_columns()))
+        self.pairs = after.join(self.before, self.before.c.wb_n == after.c.wb_n)
+        self.in_batch = after.c.wb_n.between(parameter("first"), parameter("last"))
+        # Join conditions for the events: as they were, and as they have become.
+        self.was = sa.and_(*(self.events.c[name] == after.c[f"wb_key{index}"] for index, name in enumerate(self.key)))
+        self.became = self.events.c[self.key[0]] == after.c.wb_position if self.renumbers else self.was
+
+    def _after_columns(self) -> dict[str, Expression]:
+        """Each column of `wb_after_N`, with an expression of its type."""
+        whole, text, binary = (cast(sa.null(), type) for type in ("bigint", "text", self.db.bytes_type))
+        columns = {"n": whole, "part": whole, **dict.fromkeys(NUMBERS, whole), "stream": text}
+        columns |= {f"key{index}": self.events.c[name] for index, name in enumerate(self.key)}
+        for part in ("type", "version", "event_id"):
+            columns[part] = self.events.c[name] if (name := getattr(self.store.layout, part)) else text
+        return {f"wb_{name}": like for name, like in {**columns, "data": binary, "metadata": binary}.items()}
 
     def create(self) -> None:
-        db, store, layout = self.db, self.store, self.store.layout
-        whole, text, binary = (f"CAST(NULL AS {type})" for type in ("bigint", "text", db.BYTES))
-        columns = {"n": whole, "part": whole, **dict.fromkeys(NUMBERS, whole), "stream": text}
-        columns |= {f"key{index}": store.column(name) for index, name in enumerate(self.key)}
-        columns |= {
-            it: store.column(name) if (name := getattr(layout, it)) else text for it in ("type", "version", "event_id")
-        }
-        columns |= {"data": binary, "metadata": binary}
-        nothing = f"FROM {store.table} e WHERE 1 = 0"
-        originals = ", ".join(f"{store.column(name)} AS {db.quote(name)}" for name in self.columns)
-        db.run(f"CREATE TABLE {self.before} AS SELECT {whole} AS wb_n, {originals} {nothing}")
-        written = ", ".join(f"{sql} AS wb_{name}" for name, sql in columns.items())
-        db.run(f"CREATE TABLE {self.after} AS SELECT {written} {nothing}")
-        for name in (self.before_name, self.after_name):
-            db.run(f"CREATE INDEX {db.quote(name.rpartition('.')[2] + '_n')} ON {db.table(name)} (wb_n)")
-            db.make_private(name)
-            if db.engine == "PostgreSQL":  # or a publication FOR ALL TABLES would forbid a rollback's deletes
-                db.run(f"ALTER TABLE {db.table(name)} REPLICA IDENTITY FULL")
+        """Create both tables, empty."""
+        written = self._after_columns()
+        originals = {"wb_n": written["wb_n"], **{name: self.events.c[name] for name in self.columns}}
+        for name, columns in ((self.before_name, originals), (self.after_name, written)):
+            table = self.db.create_as(name, labelled(columns).select_from(self.events).where(sa.false()))
+            self.db.create_index(f"{name.rpartition('.')[2]}_n", table.c.wb_n)
+            self.db.make_private(name)
 
     def drop(self) -> None:
-        self.db.run(f"DROP TABLE IF EXISTS {self.before}")
-        self.db.run(f"DROP TABLE IF EXISTS {self.after}")
-
-    def expected(self, name: str, original: str = "b") -> str:
-        """SQL for what a column must hold after the migration, given `a` and the original row."""
-        store, layout = self.store, self.store.layout
-        old = store.column(name, original)
-        for part in ("data", "metadata"):
-            if name == getattr(layout, part):
-                new = self.db.from_bytes(f"a.wb_{part}", store.columns[name], old)
-                return f"CASE WHEN a.wb_{part} IS NULL THEN {old} ELSE {new} END"
-        for part in ("type", "version", *(("position", "sequence", "event_id") if self.renumbers else ())):
-            if name == getattr(layout, part):
-                return f"coalesce(a.wb_{part}, {old})"
-        return old
+        """Drop both tables."""
+        self.db.drop(self.before)
+        self.db.drop(self.after)
 
     @property
     def content_columns(self) -> list[str]:
+        """The names of the events' columns for the type, version, payload and metadata."""
         return [name for part in CONTENT if (name := getattr(self.store.layout, part))]
 
-    def save_originals(self, where: str = "1 = 1") -> int:
-        lock = "FOR UPDATE OF e" if self.db.engine == "PostgreSQL" else ""
-        return self.db.run(
-            f"INSERT INTO {self.before} (wb_n, {self.db.quoted(self.columns)}) "
-            f"SELECT a.wb_n, {self.db.quoted(self.columns, 'e')} FROM {self.after} a "
-            f"JOIN {self.store.table} e ON {self.was} WHERE a.wb_part = 0 AND {where} {lock}"
-        ).rowcount
+    def expected(self, name: str, originals: "sa.Table") -> Expression:
+        """Select what a column must hold after the migration, from `after` and a table with the original row."""
+        old: Expression = originals.c[name]
+        for part in (*CONTENT, *(("position", "sequence", "event_id") if self.renumbers else ())):
+            if name == getattr(self.store.layout, part):
+                given = self.after.c[f"wb_{part}"]
+                new = self.db.from_bytes(given, old) if part in ("data", "metadata") else given
+                return sa.type_coerce(sa.case((given.is_(None), old), else_=new), old.type)
+        return old
 
-    def insert(self, values: dict[str, str], source: str) -> None:
-        """Put rows into the events' table, with the numbers that they bring. `values` has SQL for each column."""
-        db, override = self.db, "OVERRIDING SYSTEM VALUE" if self.db.engine == "PostgreSQL" else ""
-        db.run(
-            f"INSERT {db.OR_ABORT} INTO {self.store.table} ({db.quoted(values)}) {override} "
-            f"SELECT {', '.join(values.values())} FROM {source}"
-        )
+    def save_originals(self) -> Query:
+        """Compile the statement that locks a batch's rows and copies them to `before`."""
+        rows = sa.select(self.after.c.wb_n, *(self.events.c[name] for name in self.columns))
+        rows = rows.where(self.was, self.in_batch, self.after.c.wb_part == constant(0))
+        return self.db.insertion(self.before, rows.with_for_update(of=self.events))
 
-    def disturbed(self, where: str = "1 = 1") -> str:
-        """A query for the stream, sequence and position of each migrated row that is gone or not as it was written."""
-        store, layout = self.store, self.store.layout
-        intact = " AND ".join(self.db.same(store.column(name), f"({self.expected(name)})") for name in self.columns)
-        numbers = [self.expected(name) if name else "NULL" for name in (layout.sequence, layout.position)]
-        exists = "a.wb_parts > 0" if self.renumbers else "1 = 1"
-        return (
-            f"SELECT {store.label(alias='b')}, {', '.join(numbers)} FROM {self.pairs} "
-            f"LEFT JOIN {store.table} e ON {self.became} WHERE {exists} AND {where} AND NOT ({intact})"
+    def disturbed(self) -> Query:
+        """Compile a query for the stream, position and sequence of a batch's rows that are not as they were written."""
+        layout, before = self.store.layout, self.before
+        intact = [self.db.same(self.events.c[name], self.expected(name, before)) for name in self.columns]
+        numbers = [self.expected(name, before) if name else sa.null() for name in (layout.position, layout.sequence)]
+        rows = sa.select(self.store.stream_id(before), *numbers).select_from(
+            self.pairs.outerjoin(self.events, self.became)
         )
+        exists = sa.func.coalesce(self.after.c.wb_parts, constant(1)) > constant(0)
+        return self.db.compile(rows.where(self.in_batch, exists, ~sa.and_(*intact)))
+
+    def not_restored(self) -> Query:
+        """Compile a query that finds a row of a batch that is not exactly its original again."""
+        same = [self.db.same(self.events.c[name], self.before.c[name]) for name in self.columns]
+        rows = sa.select(self.after.c.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
+        return self.db.compile(rows.where(self.in_batch, ~sa.and_(*same)).limit(1))
+
+
+def labelled(columns: dict[str, Any]) -> "sa.Select[Any]":
+    """Select expressions under the names of the columns that they are for."""
+    return sa.select(*(value.label(sa.quoted_name(name, True)) for name, value in columns.items()))

@@ -1,7 +1,7 @@
 """Encrypting and decrypting the marked fields of rows."""
 
 import os
-from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -15,9 +15,9 @@ from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.privacy import ciphertext
 from workbench.privacy.ciphertext import Key, is_ciphertext, may_hold_ciphertext
 from workbench.privacy.keys import KeyStore, NewKeys
-from workbench.privacy.marks import Field
-from workbench.privacy.walk import Marks, Spot, marks_of, put, spots
+from workbench.privacy.marks import Marks, marks_of
 from workbench.project import Project
+from workbench.schemas.fields import Field, Spot
 
 ALTERED_CIPHERTEXT = Code(
     "altered-ciphertext",
@@ -48,33 +48,33 @@ class Keyring:
 
     @classmethod
     def of(cls, project: Project, new_keys: NewKeys | None = None) -> "Keyring":
+        """Return a keyring for a project's marks and key store."""
         return cls(marks_of(project), KeyStore(project.config), new_keys)
 
     def decrypt(self, row: Row) -> Row:
-        """Always a new row."""
-        row = replace(row)
-        if may_hold_ciphertext(row.data):
+        """Return a row with its personal values in the clear, or FORGOTTEN. Raises `Fault` for a damaged one."""
+        data, metadata = row.data, row.metadata
+        if may_hold_ciphertext(data):
             # Where the store records no version, the newest under whose marks all is well.
             *newer, oldest = [self.marks.of(kind) for kind in reversed(self.marks.kinds(row))] or [self.marks.of()]
             for field in newer:
-                try:
-                    row.data = self._decrypted(row, row.data, field)
+                with suppress(Fault):
+                    data = self._decrypted(row, row.data, field)
                     break
-                except Fault:
-                    continue
             else:
-                row.data = self._decrypted(row, row.data, oldest)
-        if row.metadata and may_hold_ciphertext(row.metadata):
-            row.metadata = self._decrypted(row, row.metadata, self.marks.metadata)
-        return row
+                data = self._decrypted(row, row.data, oldest)
+        if metadata and may_hold_ciphertext(metadata):
+            metadata = self._decrypted(row, metadata, self.marks.metadata)
+        return replace(row, data=data, metadata=metadata)
 
     def _decrypted(self, row: Row, text: bytes, field: Field) -> bytes:
         document = codec.decode(text)
         while may_hold_ciphertext(text):  # one subject's value may hold another's
-            if not (found := [it for it in spots(field, document, row.stream_id) if is_ciphertext(it.value)]):
+            if not any(is_ciphertext(it.value) for it in field.walk(document)):
                 break
-            for spot in found:
-                document = put(document, spot.path, self._value(row, spot))
+            document = field.rewrite(
+                document, lambda it: self._value(row, it) if is_ciphertext(it.value) else it.value, row.stream_id
+            )
             text = codec.encode(document)
         return text
 
@@ -93,14 +93,15 @@ class Keyring:
         raise Fault(ALTERED_CIPHERTEXT, f"{where} was altered after it was encrypted.")
 
     def encrypt(self, row: Row) -> Row:
-        """Takes a decrypted row, and returns it itself if it holds nothing personal."""
+        """Encrypt the personal values of a decrypted row."""
         changed = {}
         for part, field in self.marks.parts(row):
             if field.holds_personal:
                 document = codec.decode(getattr(row, part))
-                # Innermost first, since one subject's value may hold another's.
-                for spot in reversed([it for it in spots(field, document, row.stream_id) if is_plaintext(it)]):
-                    document = changed[part] = put(document, spot.path, self._ciphertext(row, spot))
+                if any(map(_is_plaintext, field.walk(document, row.stream_id))):
+                    changed[part] = field.rewrite(
+                        document, lambda it: self._ciphertext(row, it) if _is_plaintext(it) else it.value, row.stream_id
+                    )
         return replace(row, **{part: codec.encode(it) for part, it in changed.items()}) if changed else row
 
     def _ciphertext(self, row: Row, spot: Spot) -> str:
@@ -118,33 +119,16 @@ class Keyring:
         return self.new_keys.of(subject)
 
 
-def is_plaintext(spot: Spot) -> bool:
+def _is_plaintext(spot: Spot) -> bool:
     return spot.whole and spot.value not in (None, FORGOTTEN_JSON) and not is_ciphertext(spot.value)
 
 
 def plaintext_in(marks: Marks, stored: Row, decrypted: Row) -> list[Spot]:
-    """The personal values that a row holds in the clear."""
+    """List the personal values that a row holds in the clear."""
     return [
         spot
         for part, field in marks.parts(decrypted)
         if field.holds_personal
-        for spot in spots(field, codec.decode(getattr(stored, part)), stored.stream_id)
-        if is_plaintext(spot)
+        for spot in field.walk(codec.decode(getattr(stored, part)), stored.stream_id)
+        if _is_plaintext(spot)
     ]
-
-
-def decrypting(
-    project: Project, decoder: Callable[[Row], Row] | None, new_keys: NewKeys | None = None
-) -> Callable[[Row], Row] | None:
-    """A layout's decoder, followed by decryption if the project has keys."""
-    if project.config.keys:
-        decrypt = Keyring.of(project, new_keys).decrypt
-        return (lambda raw: decrypt(decoder(raw))) if decoder else decrypt
-    if not decoder:
-        return None  # the loop searches whole batches instead
-
-    def plain(raw: Row) -> Row:
-        ciphertext.require_no_ciphertext([row := decoder(raw)])
-        return row
-
-    return plain

@@ -3,7 +3,6 @@
 import hmac
 import os
 import secrets
-import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ import sqlalchemy as sa
 from workbench.config import Config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.privacy.ciphertext import Key
+from workbench.stores.sql.dialects.registry import create_engine
 
 FORMAT = 1
 _KEYS = sa.Table(
@@ -26,7 +26,7 @@ _KEYS = sa.Table(
     sa.MetaData(),
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("format", sa.Integer, nullable=False),
-    sa.Column("subject", sa.Text().with_variant(sa.String(512), "mysql", "mariadb", "mssql"), nullable=False),
+    sa.Column("subject", sa.String(512), nullable=False),
     sa.Column("secret", sa.LargeBinary),
     sa.Column("created_at", sa.String(32), nullable=False),
     sa.Column("forgotten_at", sa.String(32)),
@@ -44,11 +44,14 @@ class NewKeys:
     seed: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
 
     def of(self, subject: str) -> Key:
+        """Derive a subject's key."""
         derived = hmac.digest(self.seed, subject.encode(), "sha512")
         return Key(derived[:16].hex(), subject, derived[32:])
 
 
 class KeyStore:
+    """The table `wb_keys`, in a file or in any database that SQLAlchemy reaches."""
+
     def __init__(self, config: Config) -> None:
         if not config.keys:
             raise WorkbenchError('No key store is named. Set `keys = "keys.db"` in workbench.toml, or set WB_KEYS.')
@@ -59,16 +62,19 @@ class KeyStore:
         self._exists = False
 
     def exists(self) -> bool:
+        """Tell whether the key store has been created."""
         if not self._exists and (self.file is None or self.file.is_file()):
             with self._transaction() as db:
                 self._exists = sa.inspect(db).has_table(_KEYS.name)
         return self._exists
 
     def require(self) -> None:
+        """Raise an error unless the key store exists."""
         if not self.exists():
             raise WorkbenchError(f"There is no key store at {self.shown}. Check `keys` in workbench.toml, or WB_KEYS.")
 
     def create(self) -> None:
+        """Create the key store if it is missing."""
         if not self.exists():
             if self.file:
                 if not self.file.parent.is_dir():
@@ -78,6 +84,7 @@ class KeyStore:
                 _KEYS.create(db, checkfirst=True)
 
     def find(self, id: str) -> Key:
+        """Return the key with this id, destroyed or not."""
         self.require()
         if found := self._select(_BY_ID, id):
             return found[0]
@@ -87,12 +94,12 @@ class KeyStore:
         )
 
     def of(self, subject: str) -> list[Key]:
-        """Oldest first, destroyed ones too."""
+        """List a subject's keys, oldest first, destroyed ones too."""
         found = self._select(_BY_SUBJECT, subject) if self.exists() else []
         return [key for key in found if key.subject == subject]  # a collation may ignore case
 
     def add(self, keys: Iterable[Key]) -> None:
-        """They are committed when this returns."""
+        """Store keys. They are committed when this returns."""
         common = {"format": FORMAT, "created_at": _now()}
         rows = ({"id": key.id, "subject": key.subject, "secret": key.secret, **common} for key in keys)
         with self._transaction() as db:
@@ -100,7 +107,7 @@ class KeyStore:
                 db.execute(_KEYS.insert(), batch)
 
     def destroy(self, subject: str) -> str:
-        """Returns when that was done, be it now or earlier."""
+        """Destroy a subject's keys, and return when that was done, be it now or earlier."""
         own = _KEYS.c.id.in_([key.id for key in self.of(subject)])
         with self._transaction() as db:
             db.execute(_KEYS.update().where(own, _KEYS.c.secret.is_not(None)).values(secret=None, forgotten_at=_now()))
@@ -122,30 +129,17 @@ class KeyStore:
                 yield db
         except (sa.exc.SQLAlchemyError, ImportError) as error:
             cause = getattr(error, "orig", error)  # a driver's message may quote a key or a password
-            reason = getattr(cause, "sqlite_errorname", None) or type(cause).__name__
-            reason = str(error) if isinstance(error, ImportError) else reason
+            reason = str(error) if isinstance(error, ImportError) else type(cause).__name__
             raise WorkbenchError(f"The key store {self.shown} cannot be used ({reason}). Check `keys`.") from None
 
     @cached_property
     def _engine(self) -> sa.Engine:
-        if self.file:
-            uri = f"{self.file.resolve().as_uri()}?mode=rw"  # which creates nothing
-            engine = sa.create_engine("sqlite://", creator=lambda: _open_file(uri), poolclass=sa.QueuePool)
-        else:
-            scheme, _, rest = self.location.partition("://")
-            scheme = "postgresql+psycopg" if scheme in ("postgres", "postgresql") else scheme
-            try:
-                engine = sa.create_engine(f"{scheme}://{rest}", hide_parameters=True, pool_pre_ping=True)
-            except ValueError:
-                raise WorkbenchError(f"`keys`: {self.shown} is not a valid URL.") from None
+        try:
+            engine = create_engine(self.location)
+        except ValueError:
+            raise WorkbenchError(f"`keys`: {self.shown} is not a valid URL.") from None
         weakref.finalize(self, engine.dispose)
         return engine
-
-
-def _open_file(uri: str) -> sqlite3.Connection:
-    db = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
-    db.execute("PRAGMA secure_delete = ON")
-    return db
 
 
 def _now() -> str:

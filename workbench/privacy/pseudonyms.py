@@ -1,6 +1,6 @@
-"""Stand-ins: other values of the same form, drawn with a secret.
+"""Pseudonyms: other values of the same form, drawn with a secret.
 
-A stand-in obeys every rule, from any schema, that its original obeys. So it depends on the value alone, is the same
+A pseudonym obeys every rule, from any schema, that its original obeys. So it depends on the value alone, is the same
 in every type and version, and is still valid wherever a step moves it. Numbers are handled as their text, since a
 step may turn "123" into 123.
 """
@@ -17,7 +17,8 @@ from itertools import count
 from typing import Any
 
 from workbench.json_values import codec
-from workbench.privacy.walk import Marks, Spot
+from workbench.privacy.marks import Marks
+from workbench.schemas.fields import Spot
 from workbench.schemas.schema import Schema
 
 # Code parses these whether or not a schema declares them.
@@ -29,6 +30,8 @@ Rule = Callable[[str], bool]
 
 
 class Pseudonyms:
+    """Draws the pseudonyms for one project and one secret."""
+
     def __init__(self, marks: Marks, secret: bytes) -> None:
         self._secret = secret
         self._enums: set[frozenset[str]] = set()
@@ -38,29 +41,28 @@ class Pseudonyms:
             draft = {"$schema": marks.catalog[kind].draft}
             for _, field, inside in marks.of(kind).declared():
                 if field.personal or inside:
-                    self._enums.add(frozenset(text_of(it) for it in field.members if _is_text_or_number(it)))
+                    self._enums.add(frozenset(text_of(it) for it in field.members if type(it) in (str, int, float)))
                     for_numbers += [draft | {key: it[key] for key in _BOUNDS if key in it} for it in field.schemas]
-                for schema in () if field.cleared else field.schemas:
+                for schema in () if field.cleared else (*field.schemas, *field.keys.schemas):
                     for_text += [{"pattern": pattern} for pattern in schema.get("patternProperties", ())]
-                    for each in (schema, schema.get("propertyNames")):
-                        if isinstance(each, dict):
-                            for_text.append(draft | {key: each[key] for key in ("pattern", "format") if key in each})
+                    for_text.append(draft | {key: schema[key] for key in ("pattern", "format") if key in schema})
         self._rules = [_is_moment, *map(_text_rule, _distinct(for_text)), *map(_number_rule, _distinct(for_numbers))]
         self._rules += [_is_number, *(members.__contains__ for members in self._enums if members)]
 
     def digest(self, text: str) -> bytes:
+        """Hash a text with the secret."""
         return hmac.digest(self._secret, text.encode(), "sha256")
 
     def other(self, value: Any) -> Any:
-        """A different scalar, if there can be one."""
+        """Return a different scalar of the same form, if there can be one."""
         return not value if isinstance(value, bool) else like(value, next(self.candidates(text_of(value))))
 
     def candidates(self, text: str) -> Iterator[str]:
-        """Without end. The first differs from the text wherever it can."""
+        """Yield pseudonyms for a text without end. The first differs from the text wherever it can."""
         verdicts = [rule(text) for rule in self._rules]
 
         def fits(candidate: str) -> bool:
-            # Breaking the same rules matters too: one value must not take a stand-in that another has few of.
+            # Breaking the same rules matters too: one value must not take a pseudonym that another has few of.
             return all(rule(candidate) == verdict for rule, verdict in zip(self._rules, verdicts, strict=True))
 
         members = sorted(filter(fits, next((it for it in self._enums if text in it), ())))
@@ -76,18 +78,15 @@ class Pseudonyms:
                 yield _drawn(text, alphabets if attempt else differing, draws, fits)
 
 
-def _is_text_or_number(value: Any) -> bool:
-    return isinstance(value, str | int | float) and not isinstance(value, bool)
-
-
 def is_replaceable(spot: Spot) -> bool:
-    """A constant that is not itself marked tells an object's form, such as which branch of a union it takes."""
+    """Tell whether a value can have a pseudonym. An unmarked `const` cannot: it tells a union's branch."""
     if spot.value in (None, codec.FORGOTTEN_JSON) or isinstance(spot.value, dict | list):
         return False
     return spot.field.personal or not any(it.get("const") == spot.value for it in spot.field.schemas)
 
 
 def text_of(value: Any) -> str:
+    """Return a scalar as text, with one spelling for each number."""
     if isinstance(value, str):
         return value
     text = codec.encode(value).decode()
@@ -95,7 +94,7 @@ def text_of(value: Any) -> str:
 
 
 def like(value: Any, text: str) -> Any:
-    """The reverse of `text_of`."""
+    """Turn text back into a scalar of the same type as `value`."""
     return text if isinstance(value, str) else codec.decode(text.encode())
 
 

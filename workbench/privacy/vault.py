@@ -12,10 +12,10 @@ from workbench.json_values import codec
 from workbench.privacy.ciphertext import PREFIX, is_ciphertext
 from workbench.privacy.keyring import MISPLACED_CIPHERTEXT, Keyring
 from workbench.privacy.keys import KeyStore, NewKeys
-from workbench.privacy.walk import UNDECLARED, marks_of, spots
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
-from workbench.upcasting.faults import UNREADABLE_PAYLOAD
-from workbench.upcasting.run import Run, Stream
+from workbench.schemas.fields import UNDECLARED
+from workbench.upcasting.runtime import encode_event
 
 
 class Vault:
@@ -29,12 +29,13 @@ class Vault:
         self._keys.require()
 
     def encrypt(self, event: Event) -> Event:
-        """The event as it is to be stored. A new subject's key is committed before this returns."""
-        row = _row_of(event)
+        """Return the event as it is to be stored. A new subject's key is committed before this returns."""
         if not self._project.catalog.versions(event.type):
             raise WorkbenchError(f"{event.type} has no schema, so nothing says which of its fields to encrypt.")
-        Stream(Run(self._project.chain)).admit(row)  # under another version's marks, values would stay in the clear
-        if any(is_ciphertext(spot.value) for spot in spots(UNDECLARED, [event.data, event.metadata])):
+        row = self._row_of(event)
+        # Under another version's marks, values would stay in the clear.
+        self._project.executor.node(row.type, row.version).admit(row)
+        if any(is_ciphertext(spot.value) for spot in UNDECLARED.walk([event.data, event.metadata])):
             raise Fault(MISPLACED_CIPHERTEXT, f"A {row.kind} is already encrypted, or has text that begins {PREFIX}")
         with bypass():
             new_keys = NewKeys()
@@ -45,21 +46,18 @@ class Vault:
         return _with_content(event, row, codec.decode)
 
     def decrypt(self, events: Iterable[Event]) -> Iterator[Event]:
-        """Stored events, lazily, with `FORGOTTEN` for each value whose key is destroyed."""
+        """Decrypt stored events, lazily, with `FORGOTTEN` for each value whose key is destroyed."""
         keyring = Keyring(self._marks, self._keys)
         for event in events:
-            row = _row_of(event)
+            row = self._row_of(event)
             try:
                 yield _with_content(event, keyring.decrypt(row), codec.decode_with_forgotten)
             except Fault as fault:
                 fault.row = row
                 raise
 
-
-def _row_of(event: Event) -> Row:
-    if found := codec.first_non_json(event.data):
-        raise Fault(UNREADABLE_PAYLOAD, f"The payload of {event.type} holds {found[1]}.", path=found[0])
-    return Row.of(replace(event, stream_id=str(event.stream_id)))
+    def _row_of(self, event: Event) -> Row:
+        return encode_event(self._project.executor, replace(event, stream_id=str(event.stream_id)))[0]
 
 
 def _with_content(event: Event, row: Row, decode: codec.Decode) -> Event:

@@ -17,6 +17,7 @@ from workbench.projections.projection import Projection
 from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
+from workbench.upcasting.executor import Executor
 from workbench.upcasting.runtime import Lookup, upcast_events
 from workbench.upcasting.steps import Step
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from workbench.guard.context import GuardContext
     from workbench.guard.stubs import Stub
     from workbench.project.apps.app import App
-    from workbench.stores.store import Store
+    from workbench.stores.source import Source
 
 UNKNOWN_CLASS = Code(
     "unknown-class",
@@ -36,6 +37,8 @@ UNKNOWN_CLASS = Code(
 
 
 class Project:
+    """A configuration, with the schemas, steps and projections that it names."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.schema_folder = config.root / (config.schemas or "schemas")
@@ -44,6 +47,7 @@ class Project:
 
     @cached_property
     def app(self) -> "App | None":
+        """The application that `app` names, if any."""
         if not self.config.app:
             return None
         from workbench.project.apps import load_app
@@ -57,6 +61,7 @@ class Project:
 
     @cached_property
     def catalog(self) -> Catalog:
+        """The schemas."""
         if self.config.schemas and not self.schema_folder.is_dir():
             raise WorkbenchError(f"The schema folder {self.schema_folder} does not exist. Check `schemas`.")
         files = load_catalog(self.schema_folder)
@@ -70,11 +75,17 @@ class Project:
 
     @cached_property
     def chain(self) -> Chain:
-        """As written, perhaps broken: see `faults`."""
+        """The steps as they are written, perhaps broken: see `faults`."""
         return Chain(self.catalog, self._steps)
 
     @cached_property
+    def executor(self) -> Executor:
+        """The chain's executor for the application at run time."""
+        return Executor(self.chain, codec.decode_with_forgotten)
+
+    @cached_property
     def projections(self) -> list[Projection]:
+        """The projections, in the order of their names."""
         found = self.app.projections(self.chain) if self.app else []
         found += collect(Projection, self.config.root, "projections", self.config.projections)
         by_name: dict[str, Projection] = {}
@@ -92,11 +103,12 @@ class Project:
 
         return bool(self.config.keys or os.environ.get(KEY_VARIABLE) or (self.app and self.app.decrypts))
 
-    def open_store(self, writable: bool = False) -> "AbstractContextManager[Store]":
+    def open_store(self, writable: bool = False) -> "AbstractContextManager[Source]":
+        """Open the configured store."""
         from workbench.stores.opening import open_store
 
         adopt = self.app.adopt if self.app else list
-        return open_store(self.config.required_store(), self.config.layout.given, writable=writable, adopt=adopt)
+        return open_store(self.config.required_store(), self.config.layout, writable=writable, adopt=adopt)
 
     def import_guarded(self) -> "list[Stub]":
         """Import the steps, the projections and what `[stubs]` names, behind the guard. Returns the stubs."""
@@ -116,7 +128,7 @@ class Project:
         return guarded(self.config, self.import_guarded())
 
     def faults(self) -> Iterator[Fault]:
-        """What keeps a replay from starting."""
+        """Yield what keeps a replay from starting."""
         yield from self.chain.faults()
         for projection in self.projections:
             for type, place in projection.places.items():
@@ -125,7 +137,7 @@ class Project:
                     yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}, {problem}", place)
 
     def unloadable(self, stored: Iterable[Kind]) -> Iterator[Fault]:
-        """Where these stored kinds lead to a type that the application would fail on."""
+        """Yield a fault for each type that these stored kinds lead to, and that the application has no class for."""
         for kind in stored if self.app else ():
             reached = [kind, *(target for step in self.chain.steps_from(kind) for target in step.targets)]
             for end in reached:
@@ -137,7 +149,7 @@ class Project:
 
         Given only a stream's tail, steps get their context from `earlier(stream_id, type)`.
         """
-        return upcast_events(self.chain, events, earlier)
+        return upcast_events(self.executor, events, earlier)
 
 
 def load_guarded(config: Config) -> Project:
@@ -148,7 +160,7 @@ def load_guarded(config: Config) -> Project:
 
 
 def load(folder: str | PathLike[str] = ".") -> Project:
-    """The project in or above a folder, with a sound chain."""
+    """Load the project in or above a folder. Raises `WorkbenchError` if its chain is broken."""
     if not Path(folder).is_dir():
         raise WorkbenchError(f"The project folder {folder} does not exist.")
     project = Project(find_config(Path(folder)))

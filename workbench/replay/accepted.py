@@ -6,15 +6,29 @@ from pathlib import Path
 
 import msgspec
 
+from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
 from workbench.events import Row, instant
 from workbench.json_values import codec
+from workbench.upcasting import faults
 
-FILE = "workbench.accepted.json"
 FORMAT = 1
+# The faults of one stored event, which can be accepted as known to be bad.
+ACCEPTABLE = {
+    faults.UNREADABLE_PAYLOAD,
+    faults.INVALID_EVENT,
+    faults.AMBIGUOUS_VERSION,
+    faults.BROKEN_ASSUMPTION,
+    faults.MISSING_CONTEXT,
+    faults.UNPAIRED_PART,
+    faults.STEP_CRASHED,
+    faults.INVALID_OUTPUT,
+}
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One accepted event or difference."""
+
     code: str
     digest: str  # binds the entry to that exact event or difference
     about: str  # the event's kind, or the projection
@@ -24,17 +38,21 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def identity(self) -> tuple[str, str]:
+        """What tells this entry from all others."""
         return self.code, self.digest
 
 
 class Accepted(msgspec.Struct):
+    """The file's content."""
+
     format: int = FORMAT
     events: list[Entry] = []
     differences: list[Entry] = []
 
     @classmethod
     def read(cls, root: Path) -> "Accepted":
-        file = root / FILE
+        """Read a project's file, which need not exist."""
+        file = root / ACCEPTED_FILE
         if not file.exists():
             return cls()
         try:
@@ -46,15 +64,15 @@ class Accepted(msgspec.Struct):
             raise WorkbenchError(f"{file} cannot be read: {error}. Restore it from version control.") from None
 
     def write(self, root: Path) -> None:
-        """An entry per line, in a stable order, for reviewers."""
+        """Write the file with an entry on each line, in a stable order, for reviewers."""
         parts = [f' "format": {FORMAT}']
         for name, entries in (("events", self.events), ("differences", self.differences)):
             ordered = sorted(entries, key=lambda entry: (entry.about, entry.stream_id or "", entry.digest))
             lines = ",".join(f"\n  {msgspec.json.encode(entry).decode()}" for entry in ordered)
             parts.append(f' "{name}": [{lines}\n ]')
-        draft = root / f"{FILE}.new"
+        draft = root / f"{ACCEPTED_FILE}.new"
         draft.write_text("{\n" + ",\n".join(parts) + "\n}\n", encoding="utf-8")
-        draft.replace(root / FILE)
+        draft.replace(root / ACCEPTED_FILE)
 
 
 class _Header(msgspec.Struct):
@@ -62,12 +80,13 @@ class _Header(msgspec.Struct):
 
 
 def digest_of(*parts: object) -> str:
+    """Return a short digest of some JSON values."""
     return hashlib.sha256(codec.canonical(codec.encode(parts))).hexdigest()[:32]
 
 
 def event_digest(row: Row) -> str:
-    """The same wherever the event is copied to, and however it is renumbered."""
+    """Return a raw row's digest. It stays the same wherever the event is copied to, and however it is renumbered."""
     time = str(row.recorded_at)
-    with suppress(ValueError, TypeError, OverflowError):
+    with suppress(ValueError):
         time = str(instant(row.recorded_at))
     return digest_of(row.stream_id, row.type, codec.canonical(row.data), time)

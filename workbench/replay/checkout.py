@@ -18,6 +18,8 @@ from workbench.project import Project
 
 
 class Base(NamedTuple):
+    """The version of the project that the working tree is compared with."""
+
     project: Project  # not loaded here: its modules have the same names as ours
     path: list[str]  # for its workers to import from
     top: Path  # of its checkout
@@ -26,7 +28,7 @@ class Base(NamedTuple):
 
 @contextmanager
 def base_of(config: Config, name: str) -> Iterator[Base]:
-    """`name` is a git ref, or else a folder."""
+    """Check out a git ref, or else use the folder of that name."""
     top = _git(config.root, "rev-parse", "--show-toplevel")
     tree = top and _git(config.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{tree}}")
     working = Path(top or config.root).resolve()
@@ -59,8 +61,8 @@ def _base(config: Config, top: Path, working: Path, within: Path) -> Base:
     return Base(project, [str(it) for it in (root, *turned, root / "src", *paths) if it.exists()], top, working)
 
 
-def strays(top: Path, working: Path) -> list[str]:
-    """In a base's worker: the modules that it took from the working tree all the same."""
+def modules_from_working_tree(top: Path, working: Path) -> list[str]:
+    """List the modules that a base's worker has imported from the working tree by mistake."""
     files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
     paths = [Path(file) for file in files if isinstance(file, str) and is_users_file(file)]
     return sorted(str(it) for it in paths if it.is_relative_to(working) and not it.is_relative_to(top))

@@ -11,34 +11,35 @@ import msgspec
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.json_values import codec
 from workbench.project import Project
+from workbench.settings import OracleSettings
 from workbench.states import plain, plain_key
-from workbench.stores.database import Database, connect
-from workbench.stores.jsonl import numbered_lines
-from workbench.stores.locations import locate
-from workbench.stores.store import Store
+from workbench.stores.source import Source
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.dialects.locations import locate
+from workbench.stores.sql.dialects.registry import connect
+from workbench.text_files import numbered_lines
 
 Answer = tuple[str, str, Any]  # projection, key, state
 
 
-class Oracle(msgspec.Struct, frozen=True):
+class Oracle(OracleSettings, frozen=True):
+    """Where production's states come from, with paths made absolute."""
+
     projection: str | None = None  # None: each row names its own, unless there is only one
-    query: str | None = None
-    store: str | None = None  # where the query runs; default: the event store's database
-    file: str | None = None
-    snapshots: bool = False
-    checkpoint: str | int | None = None  # the last position that it has seen, or a query for that
 
     @property
     def columns(self) -> bool:
+        """Whether its rows have columns, as in SQL and CSV, instead of a JSON state."""
         return self.file is None or self.file.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
     @property
     def name(self) -> str:
+        """What messages call it."""
         return Path(self.file).name if self.file else f"the query of [oracles.{self.projection}]"
 
 
 def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
-    """`--against` takes the place of `[oracles]`."""
+    """Return the project's oracles. `--against` takes the place of `[oracles]`."""
     if against:
         return [Oracle(file=str(against))]
     found, root = [], project.config.root
@@ -59,15 +60,15 @@ def _check_projection(project: Project, name: str, where: str) -> None:
         raise WorkbenchError(f"{where}: there is no projection '{name}'.{did_you_mean(name, names)}")
 
 
-class Reading:
-    """One oracle's checkpoint and answers, of one moment. Read it inside `store.db.moment()`."""
+class OracleReader:
+    """Reads one oracle's checkpoint and answers at one moment. Use it inside a snapshot of the store."""
 
-    def __init__(self, project: Project, store: Store, oracle: Oracle) -> None:
+    def __init__(self, project: Project, store: Source, oracle: Oracle) -> None:
         self.project, self.store, self.oracle = project, store, oracle
         self.checkpoint = int(oracle.checkpoint or 0) if str(oracle.checkpoint).isdecimal() else None
 
     def answers(self) -> Iterator[Answer]:
-        """Under `[oracles.NAME]` only that projection's, since several may share a file."""
+        """Yield its rows. Under `[oracles.NAME]` only that projection's, since several may share a file."""
         return (it for it in self._all_answers() if self.oracle.projection in (None, it[0]))
 
     def _all_answers(self) -> Iterator[Answer]:
@@ -75,7 +76,7 @@ class Reading:
         if oracle.checkpoint is not None and not self.store.layout.position:
             raise WorkbenchError(f"[oracles.{oracle.projection}]: a `checkpoint` needs a store with positions.")
         with connect(oracle.store) if oracle.store else nullcontext(self.store.db) as db:
-            with db.moment() if oracle.store else nullcontext():
+            with db.snapshot() if oracle.store else nullcontext():
                 if isinstance(oracle.checkpoint, str) and self.checkpoint is None:
                     self.checkpoint = self._checkpoint(db, oracle.checkpoint)
                 if oracle.query:

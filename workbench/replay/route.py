@@ -1,17 +1,14 @@
-"""A whole log replayed one way: its parts handed to workers, and their results added up."""
+"""A whole log replayed one way: its partitions handed to workers, and their results added up."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future
-from copy import copy as shallow_copy
 from typing import Any
-
-from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.findings import Code
-from workbench.replay.jobs import Job, Result, work
 from workbench.replay.loop import ReplayStats
-from workbench.stores.store import Selection, Store, View
+from workbench.replay.tasks import Replay, Result, Task, run_task
+from workbench.stores.source import Selection, Source
 from workbench.workers.pool import WorkerDied, Workers
 from workbench.workers.progress import progress
 
@@ -22,66 +19,65 @@ WORKER_DIED = Code(
 )
 
 
-class Parts:
-    """A selection of a store, cut into ranges of streams."""
+class Route:
+    """The tasks of a replay: one for each range of streams, and with `keyed` one more in the log's order."""
 
-    def __init__(self, store: Store, selection: Selection) -> None:
-        self.selection, self.total = selection, store.count(selection)
-        self.ranges = store.partitions(selection, self.total)
+    def __init__(
+        self,
+        workers: Workers,
+        source: Source,
+        selection: Selection,
+        replay: Replay,
+        *,
+        keyed: bool = False,
+        ranges: list[Selection] | None = None,
+        extra: tuple[str, ...] = (),
+    ) -> None:
+        """`ranges` are another route's, to cut a copy at the same streams. `extra` are further columns to read."""
+        store = source.pin()
+        self.workers, self.selection, self.total = workers, selection, source.count(selection)
+        self.ranges = ranges or source.ranges(selection, self.total)
+        self.tasks = [Task(store, source.partition(each, extra=extra), replay) for each in self.ranges]
+        self.keyed_task = Task(store, source.partition(selection, log_order=True), replay) if keyed else None
+        self.stats, self.seconds = ReplayStats(), 0.0
 
-    def in_copy(self, copy: Store) -> "Parts":
-        """The same ranges of a migrated copy."""
-        parts = shallow_copy(self)
-        parts.total = copy.count(self.selection)
-        return parts
-
-    def require_all_read(self, tally: ReplayStats) -> None:
-        read = tally.counts["events_read"]
-        if read != self.total and self.selection.percent == 100 and not tally.findings:
+    def results(self, label: str) -> Iterator[tuple[Task, Result]]:
+        """Yield each task with its result, in order. A task whose worker died is only a finding in `stats`."""
+        self.stats, self.seconds = ReplayStats(), 0.0
+        with progress(label, self.total) as advance:
+            keyed = self.keyed_task and self.workers.submit(run_task, self.keyed_task, apart=True)
+            for task, future in zip(self.tasks, self.workers.futures(run_task, self.tasks), strict=True):
+                if result := self._collect(task, future):
+                    self.stats.add(result.stats)
+                    advance(result.stats.counts["events_read"])
+                    yield task, result
+            if self.keyed_task and keyed and (result := self._collect(self.keyed_task, keyed)):
+                self._add_keyed(result.stats)
+                yield self.keyed_task, result
+        read = self.stats.counts["events_read"]
+        if read != self.total and self.selection.percent == 100 and not self.stats.findings:
             raise WorkbenchError(
                 f"{read:,} events were read of {self.total:,}. The store was rewritten meanwhile, or it has no "
                 "positions to hold it at one moment while it is written. Run again, or on a copy."
             )
 
+    def _add_keyed(self, stats: ReplayStats) -> None:
+        """That pass has read the same events again, so only what its handlers did is news."""
+        self.stats.add(ReplayStats(calls=stats.calls, findings=stats.findings.without(self.stats.findings)))
+        self.stats.counts.update({name: stats.counts[name] for name in ("events_handled", "states")})
+        self.stats.counts["keyed_incomplete"] = int(stats.counts["streams_set_aside"] > 0)
 
-class Route:
-    def __init__(self, workers: Workers, job: Job, parts: Parts, keyed: bool) -> None:
-        """`keyed` if a projection has keys of its own."""
-        self.workers, self.job, self.parts = workers, replace(job, selection=parts.selection), parts
-        self.jobs = [replace(job, selection=each) for each in parts.ranges]
-        self.keyed_job = replace(self.job, keyed=True) if keyed else None
-        self.tally, self.seconds = ReplayStats(), 0.0
-
-    def results(self, label: str) -> Iterator[tuple[Job, Result]]:
-        """Each part's result in order, and the keyed pass's last. `tally` and `seconds` are complete after that."""
-        self.tally, self.seconds = ReplayStats(), 0.0
-        with progress(label, self.parts.total) as advance:
-            further = self.keyed_job and self.workers.submit(work, self.keyed_job, apart=True)
-            for job, future in zip(self.jobs, self.workers.futures(work, self.jobs), strict=True):
-                result = self._collect(job, future)
-                self.tally.add(result.tally)
-                advance(result.tally.counts["events_read"])
-                yield job, result
-            if self.keyed_job and further:
-                result = self._collect(self.keyed_job, further)
-                # It read the same events again, so only what its handlers did is news.
-                news = {name: result.tally.counts[name] for name in ("events_handled", "states")}
-                self.tally.add(ReplayStats(calls=result.tally.calls, findings=result.tally.findings))
-                self.tally.counts.update(news, keyed_incomplete=bool(result.aside))
-                yield self.keyed_job, result
-        self.parts.require_all_read(self.tally)
-
-    def _collect(self, job: Job, future: "Future[Result]") -> Result:
+    def _collect(self, task: Task, future: "Future[Result]") -> Result | None:
         try:
             result = future.result()
         except WorkerDied as death:
-            result = Result()
-            result.tally.findings.add(WORKER_DIED, str(death), **streams_held(job.view, job.selection))
+            self.stats.findings.add(WORKER_DIED, str(death), **_streams_of(task))
+            return None
         self.seconds += result.seconds
         return result
 
 
-def streams_held(view: View, selection: Selection) -> dict[str, Any]:
-    with view.open() as store:
-        ids = list(dict.fromkeys(row.stream_id for row in store.rows(selection)))
+def _streams_of(task: Task) -> dict[str, Any]:
+    with task.store.open() as source:
+        ids = list(dict.fromkeys(row.stream_id for row in source.rows(task.partition)))
     return {"streams": ids[:10]} | ({"more_streams": len(ids) - 10, "last_stream": ids[-1]} if ids[10:] else {})

@@ -1,40 +1,50 @@
 """The store's own snapshots as an oracle, each at its own sequence. A replay never starts from one."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Container
+from typing import Any, NamedTuple
 
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.projections.projection import Projection
-from workbench.replay.loop import Loop, Track, not_comparable
-from workbench.replay.verdicts import SNAPSHOT_AHEAD, SNAPSHOT_MISMATCH, Difference, mismatches
+from workbench.replay.differences import SNAPSHOT_AHEAD, SNAPSHOT_MISMATCH, Difference, mismatches
+from workbench.replay.loop import Loop, not_comparable
+from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import as_json
-from workbench.stores.store import Selection, Store
-from workbench.upcasting.run import Run, Stream
+from workbench.stores.source import Selection, Source
+from workbench.upcasting.executor import Executor, Stream
 
 
-class SnapshotJudge:
-    def __init__(self, loop: Loop, selection: Selection, names: Sequence[str]) -> None:
-        self.loop = loop
-        self.projections = [projection for projection in loop.states if projection.name in names]
-        self.run = Run(loop.project.chain, loop.project.decode)  # a snapshot's type may have schemas and steps too
-        self.waiting: dict[str, dict[int, list[Row]]] = {}
-        for row in loop.store.snapshots(selection):
-            self.waiting.setdefault(row.stream_id, {}).setdefault(row.sequence, []).append(row)
-        self.differences: dict[tuple[str, str], Difference] = {}
-        self.compared: set[tuple[str, str]] = set()
+class SnapshotResult(NamedTuple):
+    """The differences that were found, and the projections that were compared with any snapshot."""
 
-    def row(self, raw: Row) -> None:
-        for snapshot in self.waiting.get(raw.stream_id, {}).pop(raw.sequence, ()):
-            for projection in self.projections:
-                if raw.stream_id in self.loop.states[projection]:
-                    self._judge(projection, snapshot)
+    differences: list[Difference]
+    compared: set[str]
 
-    def _judge(self, projection: Projection, snapshot: Row) -> None:
-        counts, key = self.loop.tally.counts, (projection.name, snapshot.stream_id)
-        state = self.loop.result(projection, self.loop.states[projection][snapshot.stream_id])
+
+class SnapshotCheck(Observer[SnapshotResult]):
+    """Compares the named projections' states with each snapshot, as the replay passes it."""
+
+    def __init__(self, loop: Loop, names: Container[str]) -> None:
+        self._loop = loop
+        self._projections = [projection for projection in loop.states if projection.name in names]
+        self._executor = Executor(loop.project.chain, loop.project.decode)  # a snapshot's type may have steps too
+        self._waiting: dict[str, dict[int, list[Row]]] = {}
+        for raw in loop.reader.source.snapshots(loop.partition.selection) if self._projections else ():
+            self._waiting.setdefault(raw.stream_id, {}).setdefault(raw.sequence, []).append(raw)
+        self._differences: dict[tuple[str, str], Difference] = {}
+        self._compared: set[tuple[str, str]] = set()
+
+    def on_change(self, change: Change, stream: StreamState) -> None:
+        for snapshot in self._waiting.get(stream.id, {}).pop(change.stored.row.sequence, ()):
+            for projection in self._projections:
+                if stream.id in self._loop.states[projection]:
+                    self._compare(projection, snapshot)
+
+    def _compare(self, projection: Projection, snapshot: Row) -> None:
+        counts, key = self._loop.stats.counts, (projection.name, snapshot.stream_id)
+        state = self._loop.result(projection, self._loop.states[projection][snapshot.stream_id])
         try:
             state = as_json(state)
         except Exception:  # whatever the state's own classes raise
@@ -44,44 +54,45 @@ class SnapshotJudge:
             counts["snapshots_of_another_shape"] += 1
             return
         counts["snapshots_compared"] += 1
-        self.compared.add(key)
+        self._compared.add(key)
         if found := mismatches(state, expected):
-            first = Difference(SNAPSHOT_MISMATCH, *key, sequence=snapshot.sequence)
-            known = self.differences.setdefault(key, first)
+            known = self._differences.setdefault(key, Difference(SNAPSHOT_MISMATCH, *key, sequence=snapshot.sequence))
             # Later snapshots build on an earlier one's error, so only a further field or gap is news.
             gaps = {(it.path, _gap(it)) for it in known.fields}
             known.fields = known.fields + [it for it in found if (it.path, _gap(it)) not in gaps]
 
-    def _state_in(self, projection: Projection, snapshot: Row) -> Any:
+    def _state_in(self, projection: Projection, raw: Row) -> Any:
+        loop, stream = self._loop, Stream(self._executor)
         try:
             if projection.restore:
-                state = self.loop.guarded(projection, projection.restore, snapshot)
-                return as_json(self.loop.result(projection, state))
-            (row,) = Stream(self.run).push(self.loop.store.layout.decode_snapshot(snapshot))
+                return as_json(loop.result(projection, loop.call_projection(projection, projection.restore, raw)))
+            snapshot = loop.reader.snapshot(raw)
+            loop.guard.call(raw, stream.require_unambiguous, snapshot.row, snapshot.fitting)
+            ((row, _),) = loop.guard.call(raw, stream.push, snapshot.row)
             return codec.decode(row.data)
         except (Fault, ValueError):
             return None
 
-    def stream(self, track: Track) -> None:
-        if track.aside:
-            self.waiting.pop(track.id, None)
+    def on_stream_end(self, stream: StreamState) -> None:
+        if stream.set_aside:
+            self._waiting.pop(stream.id, None)
 
-    def finish(self) -> list[Difference]:
-        self.loop.tally.counts["states_compared"] += len(self.compared)
+    def result(self) -> SnapshotResult:
+        self._loop.stats.counts["states_compared"] += len(self._compared)
         ahead = [
-            Difference(SNAPSHOT_AHEAD, self.projections[0].name, stream_id, [FieldDiff(("sequence",), None, at)], at)
-            for stream_id, snapshots in self.waiting.items()
+            Difference(SNAPSHOT_AHEAD, self._projections[0].name, stream_id, [FieldDiff(("sequence",), None, at)], at)
+            for stream_id, snapshots in sorted(self._waiting.items())
             if snapshots
-            for at in snapshots.keys() - self._sequences_now(stream_id)
+            for at in sorted(snapshots.keys() - self._sequences_now(stream_id))
         ]
-        return [*self.differences.values(), *sorted(ahead, key=lambda it: (it.key, it.sequence))]
+        return SnapshotResult([*self._differences.values(), *ahead], {name for name, _ in self._compared})
 
     def _sequences_now(self, stream_id: str) -> set[int]:
-        """On SQLite only the events are held at one moment, so a snapshot may be of one that came since."""
-        now = Store(self.loop.store.db, self.loop.store.layout)
-        return {row.sequence for row in now.rows(Selection(streams=(stream_id,)))}
+        """Some engines hold only the events at one moment, so a snapshot may be of an event that came since."""
+        now = Source(self._loop.reader.source.db, self._loop.reader.source.layout)
+        return {row.sequence for row in now.rows(now.partition(Selection(streams=(stream_id,))))}
 
 
-def _gap(change: FieldDiff) -> Any:
-    both_numbers = all(type(it) is int for it in change[1:])
-    return change.left - change.right if both_numbers else codec.encode(change[1:])
+def _gap(pair: FieldDiff) -> Any:
+    both_numbers = all(type(it) is int for it in pair[1:])
+    return pair.left - pair.right if both_numbers else codec.encode(pair[1:])

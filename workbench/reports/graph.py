@@ -1,4 +1,4 @@
-"""Where the kinds and steps of a chain go in a drawing: a row for each type, with steps running left to right."""
+"""The layout of a chain's drawing: a row for each type, with steps running left to right."""
 
 from collections import defaultdict
 from graphlib import TopologicalSorter
@@ -9,10 +9,12 @@ from rich.cells import cell_len
 from workbench.reports.values import visible
 
 LETTER = 7.3  # pixels, in the drawing's monospaced font
-ROW, BOX_HEIGHT, GAP = 56, 40, 76
+ROW, GAP = 56, 76
 
 
 class Box(NamedTuple):
+    """One kind in the drawing."""
+
     kind: str
     version: str
     stored: int
@@ -22,6 +24,8 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
+    """One step in the drawing, from one source to one target."""
+
     action: str
     title: str
     path: str
@@ -29,20 +33,23 @@ class Arrow(NamedTuple):
 
 
 class Graph(NamedTuple):
+    """The drawing of a chain, in pixels."""
+
     width: int
     height: int
     box_width: int
-    box_height: int
     types: dict[str, int]  # to the middle of its row
     boxes: list[Box]
     arrows: list[Arrow]
 
 
 def type_of(kind: str) -> str:
+    """Return the type in a kind's name: `Paid` for `Paid.v2`."""
     return kind.rpartition(".v")[0] or kind
 
 
 def lay_out(chain: dict[str, Any]) -> Graph:
+    """Place a box for each kind of a chain, and arrows for its steps."""
     steps, known = chain["steps"], {it["kind"]: it for it in chain["kinds"]}
     before: dict[str, list[str]] = {kind: [] for kind in known}
     for step in steps:
@@ -50,7 +57,7 @@ def lay_out(chain: dict[str, Any]) -> Graph:
             before.setdefault(kind, [])
         for kind in step["targets"]:
             before.setdefault(kind, []).extend(step["sources"])
-    rows = {type: index * ROW + ROW // 2 for index, type in enumerate(_related_together(before))}
+    rows = {type: index * ROW + ROW // 2 for index, type in enumerate(_ordered_types(before))}
     versions = {kind: kind.removeprefix(type_of(kind)).removeprefix(".") for kind in before}
     left = _pixels([*rows]) + 16
     width = _pixels([*versions.values(), "000,000", *(f"{it['stored']:,}" for it in known.values())]) + 16
@@ -66,15 +73,15 @@ def lay_out(chain: dict[str, Any]) -> Graph:
         for target in dict.fromkeys(step["targets"] or [""])  # a drop's arrow leads to no box
     ]
     right = max((box.x + width + (2 if box.current else GAP) for box in boxes.values()), default=0)
-    return Graph(right, len(rows) * ROW, width, BOX_HEIGHT, rows, list(boxes.values()), arrows)
+    return Graph(right, len(rows) * ROW, width, rows, list(boxes.values()), arrows)
 
 
 def _pixels(texts: list[str]) -> int:
     return round(LETTER * max((cell_len(visible(text)) for text in texts), default=0))
 
 
-def _related_together(before: dict[str, list[str]]) -> list[str]:
-    """The types, with those that a step joins next to each other, so that arrows stay short."""
+def _ordered_types(before: dict[str, list[str]]) -> list[str]:
+    """Order the types so that those which a step joins are neighbours, which keeps arrows short."""
     joined = defaultdict(list)
     for target, sources in before.items():
         for source in sources:
@@ -111,5 +118,5 @@ def _arrow(action: str, source: Box, target: Box | None, box_width: int) -> Arro
 
 
 def _curve(x: int, y: int, to_y: int) -> str:
-    """Across one gap between columns."""
+    """Return an SVG curve across one gap between columns."""
     return f"C{x + GAP // 2} {y} {x + GAP // 3} {to_y} {x + GAP} {to_y}"

@@ -8,12 +8,8 @@ if TYPE_CHECKING:
 
 
 def store_engine(folder: Path) -> "Engine":
-    """The store of the project in or above a folder, for the `env.py` that `wb revision` writes."""
-    import sqlalchemy as sa
-
+    """Return an engine for the store of the project in or above a folder, for the `env.py` of `wb revision`."""
     from workbench.config import find_config
+    from workbench.stores.sql.dialects.registry import create_engine
 
-    location = find_config(folder).required_store()
-    if "://" in location:
-        return sa.create_engine(sa.make_url(location).set(drivername="postgresql+psycopg"), poolclass=sa.NullPool)
-    return sa.create_engine(sa.URL.create("sqlite", database=location), poolclass=sa.NullPool)
+    return create_engine(find_config(folder).required_store())

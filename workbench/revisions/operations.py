@@ -8,6 +8,8 @@ from alembic.operations import MigrateOperation, Operations
 @Operations.register_operation("upcast_events")
 @Operations.register_operation("restore_events")
 class RewriteEvents(MigrateOperation):
+    """The operation behind both of them."""
+
     def __init__(self, function: str, arguments: dict[str, Any]) -> None:
         self.function, self.arguments = function, arguments
 

@@ -7,6 +7,7 @@ _OUR_TABLES = re.compile(r"wb_(history|before_\d+|after_\d+|copy_unfinished)")
 
 
 def setup(plugin: Any) -> None:
+    """Register the operations, and keep autogenerate from dropping our tables."""
     from alembic.util import DispatchPriority, PriorityDispatchResult
 
     import workbench.revisions.operations  # noqa: F401 - it registers them

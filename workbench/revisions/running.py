@@ -1,7 +1,6 @@
 """What a revision does: the same `migrate` and `rollback` as the commands, on Alembic's database."""
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,29 +11,31 @@ from alembic.util import CommandError
 from sqlalchemy import Connection
 
 from workbench import reports
-from workbench.checks.lock import pins
+from workbench.checks.lock.released import pins
+from workbench.commands.migrate import migrate
+from workbench.commands.rollback import rollback
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import family_of
 from workbench.findings import Fault
-from workbench.migration.apply import BatchOptions
 from workbench.migration.history import History
-from workbench.migration.migrate import Options, migrate
-from workbench.migration.rollback import rollback
+from workbench.migration.strategy import BatchOptions
 from workbench.project import Project, load_guarded
 from workbench.report import Report
-from workbench.stores.database import connect
 from workbench.stores.mapping import UnknownLayout
+from workbench.stores.sql.dialects.registry import connect, dialect_for
 from workbench.upcasting.chain import Scope
 
 log = logging.getLogger("alembic.workbench")
 
 
 def run(operations: Operations, function: str, arguments: dict[str, Any]) -> None:
+    """Run an upgrade or a downgrade, and raise Alembic's error if it does not pass."""
     if operations.get_context().as_sql:
         raise CommandError("Events cannot be migrated with --sql: upcasters are code, and must read each row.")
     connection = operations.get_bind()
-    if not (store := _location(connection)):
+    dialect = dialect_for(f"{connection.engine.url.drivername}://")
+    if not (store := dialect.location_of(connection) if dialect else str(connection.engine.url)):
         return  # in memory, so made by this very run, and with no history
     with _committed(connection):
         try:
@@ -48,22 +49,6 @@ def run(operations: Operations, function: str, arguments: dict[str, Any]) -> Non
         log.info("%s", line)
 
 
-def _location(connection: Connection) -> str:
-    """Where this connection is, which its URL alone may not say: `env.py` can pick a schema or a role."""
-    url = connection.engine.url
-    if url.get_backend_name() == "sqlite":
-        return str(connection.exec_driver_sql("PRAGMA database_list").all()[0][2])
-    if url.get_backend_name() == "postgresql":
-        picked = connection.exec_driver_sql(
-            "SELECT name, setting FROM pg_settings WHERE name = 'search_path' AND source IN ('client', 'session') "
-            "UNION ALL SELECT 'role', current_user WHERE current_user <> session_user"
-        )
-        options = [re.sub(r"[\s\\]", r"\\\g<0>", f"-c{name}={setting}") for name, setting in picked]
-        if options:
-            url = url.update_query_dict({"options": " ".join([*url.normalized_query.get("options", ()), *options])})
-    return url.render_as_string(hide_password=False)
-
-
 @contextmanager
 def _committed(connection: Connection) -> Iterator[None]:
     """We work on connections of our own, which must see, and not wait for, what Alembic has done so far.
@@ -71,7 +56,7 @@ def _committed(connection: Connection) -> Iterator[None]:
     The driver commits, so SQLAlchemy's transaction goes on. Alembic's `autocommit_block` fails if `env.py` owns that.
     """
     driver = connection.connection
-    begun_by_hand = getattr(driver, "in_transaction", False) and driver.isolation_level is None  # SQLite's
+    begun_by_hand = getattr(driver, "in_transaction", False) and driver.isolation_level is None
     driver.commit()
     yield
     if begun_by_hand:
@@ -86,10 +71,8 @@ def _has_events(project: Project) -> bool:
     except WorkbenchError as error:
         with connect(project.config.required_store()) as db:
             others = [name for name in db.tables() if not name.endswith("alembic_version")]
-            absent = isinstance(error, UnknownLayout) or not db.columns(
-                project.config.layout.given.get("table", "events")
-            )
-            if absent and not any(db.one(f"SELECT 1 FROM {db.table(name)} LIMIT 1") for name in others):
+            absent = isinstance(error, UnknownLayout) or not db.columns(project.config.layout.table or "events")
+            if absent and not any(db.any(db.define(name)) for name in others):
                 return False
         raise
 
@@ -105,16 +88,17 @@ def _upgrade(
             f"Revision {revision} is pinned to another behaviour of {changed[0]} than workbench.lock has."
         )
     scope = Scope(frozenset(steps), frozenset(map(family_of, only)) if only else None)
-    options = Options(
-        offline=offline, scope=scope, reason=reason, revision=revision, pace=BatchOptions(shared=not offline)
-    )
-    return migrate(project, options, confirm=lambda question: None)
+    return migrate(project, _agreed, BatchOptions(offline=offline), only=scope, reason=reason, revision=revision)
+
+
+def _agreed(question: str) -> None:
+    """Running the revision is the user's answer."""
 
 
 def _downgrade(project: Project, revision: str, offline: bool) -> Report | None:
     try:
         with project.open_store() as store:
-            in_effect = [it for it in History(store).records() if it.action == "migrate" and it.state != "rolled back"]
+            in_effect = History(store).in_effect()
     except WorkbenchError:
         if _has_events(project):
             raise
@@ -123,10 +107,7 @@ def _downgrade(project: Project, revision: str, offline: bool) -> Report | None:
     while any(record.details.get("revision") == revision for record in in_effect):
         if (latest := in_effect.pop()).details.get("revision") != revision:
             raise WorkbenchError(f"Migration {latest.number} was made after revision {revision}. Roll that back first.")
-        reason = f"downgrade of revision {revision}"
-        report = rollback(
-            project, lambda question: None, offline=offline, reason=reason, pace=BatchOptions(shared=not offline)
-        )
+        report = rollback(project, _agreed, BatchOptions(offline=offline), f"downgrade of revision {revision}")
         if not report.ok:
             break
     return report

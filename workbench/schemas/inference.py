@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
+from types import NoneType
 from typing import Any
 
-from workbench.json_values import codec
+from workbench.json_values.codec import Number
 
 # A type's name, or (OBJECT, pairs of key and skeleton), (ARRAY, skeletons) or (TAGGED, pairs like an object's).
 Skeleton = str | tuple[str, frozenset[Any]]
@@ -13,7 +14,7 @@ OBJECT, ARRAY, TAGGED = "object", "array", "tagged"
 ANY_KEY = "*"
 MAX_FIELDS = 250  # an object with more is a map
 
-_SCALARS = {str: "string", int: "integer", codec.Number: "number", bool: "boolean", type(None): "null"}
+_SCALARS = {str: "string", int: "integer", float: "number", Number: "number", bool: "boolean", NoneType: "null"}
 _CLOCK = r"^[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?$"
 # Text that a transcoding has to parse. Without these, generated inputs could not be decoded.
 _FORMS: dict[str, dict[str, str]] = {
@@ -28,12 +29,13 @@ _FORMS: dict[str, dict[str, str]] = {
 
 @lru_cache(maxsize=1024)
 def is_name(key: str) -> bool:
-    """Whether a programmer would have written this key. In doubt it is data, which only makes a schema looser."""
+    """Tell whether a programmer would have written this key. In doubt it is data, which only loosens a schema."""
     plain = re.sub(r"(?i)(sha|md|base|iso|int|utf|crc|rfc)[_-]?\d+", "", key)
     return bool(re.fullmatch(r"[_$@#]*[^\W\d][\w:-]{0,63}|", plain)) and sum(map(str.isdigit, plain)) < 2 and bool(key)
 
 
 def skeleton(value: Any) -> Skeleton:
+    """Return the structure of a JSON value, without its values."""
     kind = type(value)
     if kind is list:
         return ARRAY, frozenset(map(skeleton, value))
@@ -69,12 +71,13 @@ class Outline:
         self.items: Outline | None = None
         self.is_map = False
 
-    def add(self, shape: Skeleton, count: int = 1) -> None:
+    def add(self, structure: Skeleton, count: int = 1) -> None:
+        """Count `count` values that have this skeleton."""
         self.seen += count
-        if isinstance(shape, str):
-            self.scalars.add(shape)
+        if isinstance(structure, str):
+            self.scalars.add(structure)
             return
-        container, parts = shape
+        container, parts = structure
         if container == ARRAY:
             self.items = self.items or Outline()
             for item in parts:
@@ -91,13 +94,14 @@ class Outline:
 
     @classmethod
     def of(cls, parts: Iterable["Outline"]) -> "Outline":
+        """Join several outlines into a settled one."""
         whole = cls()
         for part in parts:
             whole._absorb(part)
         return whole.settled()
 
     def settled(self, like: "Outline | None" = None, top: bool = True) -> "Outline":
-        """Once all is added: forget the keys of what turns out to be a map, or is one in a wider outline."""
+        """Forget the keys of what turns out to be a map, or is one in `like`. Call it once all is added."""
         if like and ANY_KEY in like.fields and (unnamed := [key for key in self.fields if key not in like.fields]):
             self._fold(unnamed)
         rare = [key for key, field in self.fields.items() if field.seen * 2 <= self.filled]
@@ -139,13 +143,13 @@ class Outline:
 
     @property
     def types(self) -> frozenset[str]:
-        """Apart from null."""
+        """The JSON types that were seen here, apart from null."""
         containers = {OBJECT: self.objects, ARRAY: self.items, TAGGED: self.tags}
         return frozenset([*map(_family, self.scalars - {"null"}), *(it for it in containers if containers[it])])
 
-    def paths(self, shape: Skeleton | None, path: str = "") -> Iterator[str]:
-        """What tells one payload's shape from another's. A null, an empty list and a map's contents do not."""
-        if shape is None or shape == "null":  # stands for what every other payload has here
+    def paths(self, structure: Skeleton | None, path: str = "") -> Iterator[str]:
+        """Yield the paths that tell one skeleton from another. A null, an empty list and a map's contents do not."""
+        if structure is None or structure == "null":  # stands for what every other payload has here
             for key, field in self.fields.items():
                 if key != ANY_KEY and field.seen == self.objects:
                     yield from field.paths(None, f"{path}.{key}")
@@ -153,7 +157,7 @@ class Outline:
                 yield from self.items.paths(None, f"{path}[]")
             yield path
             return
-        container, parts = (_family(shape), frozenset()) if isinstance(shape, str) else shape
+        container, parts = (_family(structure), frozenset()) if isinstance(structure, str) else structure
         yield path
         if len(self.types) > 1:
             yield f"{path} ({container})"
@@ -165,6 +169,7 @@ class Outline:
                 yield from self.fields[key].paths(part, f"{path}.{key}")
 
     def allow_nulls_of(self, other: "Outline") -> None:
+        """Allow null wherever another outline has seen it."""
         self.scalars |= other.scalars & {"null"}
         for key in self.fields.keys() & other.fields.keys():
             self.fields[key].allow_nulls_of(other.fields[key])
@@ -172,7 +177,7 @@ class Outline:
             self.items.allow_nulls_of(other.items)
 
     def schema(self, nullable: bool = False) -> dict[str, Any]:
-        """One that accepts all that was added, and no other field. With `nullable`, also null anywhere."""
+        """Return a schema that accepts all that was added, and no other field. With `nullable`, also null anywhere."""
         scalars = self.scalars - {"integer"} if "number" in self.scalars else self.scalars
         scalars = scalars | {"null"} if nullable else scalars
         forms = [] if "string" in scalars else sorted(scalars & _FORMS.keys())

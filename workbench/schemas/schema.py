@@ -27,22 +27,26 @@ LATEST_DRAFT = "https://json-schema.org/draft/2020-12/schema"
 
 
 class Violation(NamedTuple):
+    """Where a payload breaks its schema, and which rule."""
+
     path: Path
     rule: str  # from the schema alone: it holds nothing of the payload
 
 
 def draft_of(document: Any) -> str:
+    """Return the URI of the draft that a schema is written in."""
     declared = str(document.get("$schema", "")) if isinstance(document, dict) else ""
     return next((uri for name, uri in _DRAFTS.items() if name in declared), LATEST_DRAFT)
 
 
 def nothing_to_retrieve(uri: str) -> Any:
+    """Refuse to retrieve any `$ref`."""
     raise LookupError(uri)
 
 
 @cache
 def later_formats(draft: str) -> dict[str, Callable[[str], bool]]:
-    """Owners write `format: uuid` in any draft, and mean it, though only later ones define it."""
+    """Return checks for formats that a draft lacks. Owners write `format: uuid` in any draft, and mean it."""
     import jsonschema_rs
 
     names = ("uuid", "date", "time", "duration") if draft != LATEST_DRAFT else ()
@@ -50,6 +54,8 @@ def later_formats(draft: str) -> dict[str, Callable[[str], bool]]:
 
 
 class Schema:
+    """A compiled JSON Schema."""
+
     def __init__(
         self,
         document: Any,
@@ -70,6 +76,7 @@ class Schema:
         self.is_valid: Callable[[bytes], bool] = self._validator.is_valid
 
     def violation(self, text: bytes) -> Violation | None:
+        """Return the first rule that a payload breaks, or None. A forgotten value breaks none."""
         error = next((each for each in self._validator.iter_errors(text) if not _only_forgotten(each)), None)
         if error is None:
             return None
@@ -97,7 +104,7 @@ class Schema:
         return best and Violation(tuple(best.absolute_path), _rule(list(best.absolute_schema_path)))
 
     def registry(self) -> "Registry[Any]":
-        """Holds this schema under `uri`, and follows its `$ref` across files."""
+        """Return a registry that holds this schema under `uri`, and follows its `$ref` across files."""
         import referencing.jsonschema
 
         dialect = referencing.jsonschema.specification_with(self.draft)

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row
-from workbench.stores.database import Column, Database
 from workbench.stores.markers import Marker
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.expressions import Expression, constant
+
+POINTERS = ("heads", "snapshots", "checkpoints")
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,9 @@ class Layout:
     table: str = "events"
     stream_id: tuple[str, ...] = ("stream_id",)
     sequence: str | None = "sequence"
-    position: str | None = "position"  # "rowid" for SQLite's implicit one
+    position: str | None = "position"  # or an implicit column, such as `rowid`
     order: tuple[str, ...] = ()  # orders the log where there is no position
+    sorts_as: tuple[str, ...] = ()  # for each of those, as found on opening: "time", "number" or "text"
     type: str = "type"
     version: str | None = "version"  # None: it is in `marker`, or else told by the payload's shape
     marker: Marker | None = None
@@ -50,64 +55,70 @@ class Layout:
 
     @classmethod
     def recognize(cls, db: Database) -> list[Self]:
-        """A layout for each event table in the database that is of this kind."""
+        """Return a layout for each event table in the database that is of this kind."""
         layout = cls()
         return [layout] if layout.fits(db) else []
 
     def fits(self, db: Database) -> bool:
+        """Tell whether the database has this table, with all of its columns."""
         return set(self.columns) <= set(db.columns(self.table))
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns that are mapped."""
         named = (self.position, *self.stream_id, self.sequence, self.type, self.version, self.data, self.metadata)
         others = (self.recorded_at, self.event_id, self.archived, *self.order)
         return [name for name in dict.fromkeys(named + others) if name]
 
     @property
+    def pointers(self) -> list[tuple[str, Pointer]]:
+        """The heads, snapshots and checkpoints, each after its role."""
+        return [(role, pointer) for role in POINTERS for pointer in getattr(self, role) or ()]
+
+    @property
     def other_tables(self) -> list[str]:
-        """What a copy needs besides the events."""
-        pointers = [*(self.heads or ()), *(self.snapshots or ()), *(self.checkpoints or ())]
-        return [table for table in dict.fromkeys(pointer.table for pointer in pointers) if table != self.table]
+        """The tables that a copy needs besides the events."""
+        return list(dict.fromkeys(pointer.table for _, pointer in self.pointers if pointer.table != self.table))
 
     @property
     def encrypted(self) -> bool:
         """Whether `decoder` decrypts, so that what it returns must not be written anywhere."""
         return False
 
-    def stream_label(self, db: Database, table: str, parts: Sequence[str]) -> str:
-        """SQL for a stream's id, from SQL for the text of each key column in the events' or a pointer's table."""
-        if len(parts) == 1:
-            return f"coalesce({parts[0]}, '')"
-        # Escaped, or the streams ("a/b", "c") and ("a", "b/c") would mix.
-        leading = [f"replace(replace(coalesce({part}, ''), '%', '%25'), '/', '%2F')" for part in parts[:-1]]
-        return " || '/' || ".join([*leading, f"coalesce({parts[-1]}, '')"])
+    def stream_label(self, db: Database, table: str, parts: Sequence[Expression]) -> Expression:
+        """Select a stream's id, given the text of each key column in the events' or a pointer's table."""
+        label: Expression = sa.func.coalesce(parts[-1], constant(""))
+        for part in reversed(parts[:-1]):  # escaped, or the streams ("a/b", "c") and ("a", "b/c") would mix
+            escaped = sa.func.replace(sa.func.coalesce(part, constant("")), constant("%"), constant("%25"))
+            label = sa.func.replace(escaped, constant("/"), constant("%2F")).concat(constant("/")).concat(label)
+        return label
 
-    def left_out(self, db: Database, columns: dict[str, Column]) -> str | None:
-        """SQL that is true for rows of `e` that replays leave out, and that rewrites keep as they are."""
+    def left_out(self, db: Database, columns: Any) -> "Expression | None":
+        """Return a condition on `columns[name]` for the rows that replays leave out, and that rewrites keep."""
         if not self.archived:
             return None
-        flag = db.as_text(f"e.{db.quote(self.archived)}", columns[self.archived])
-        return f"lower(coalesce({flag}, '')) NOT IN ('', '0', 'false')"  # a flag, or the time of deletion
+        flag = sa.func.coalesce(db.as_text(columns[self.archived]), "")
+        return sa.func.lower(flag).not_in(["", "0", "false"])  # a flag, or the time of deletion
 
     def decoder(self) -> Callable[[Row], Row] | None:
-        """From a row as its columns hold it to a new one with a plain type, version and JSON payload.
+        """Return the function that unpacks a raw row into one with a plain type, version and JSON payload.
 
-        None where they are the same. The function raises `Fault` or ValueError for a row that it cannot read.
+        Returns None where they are the same. The function raises `Fault` or ValueError for a row that it cannot read.
         """
         return self.marker.read if self.marker else None
 
     def encode(self, new: Row, stored: Row) -> Row:
-        """The reverse of `decoder`. `stored` is the row that `new` was made from, as its columns hold it."""
+        """Pack a new row, which reverses `decoder`. `stored` is the raw row that it was made from."""
         return self.marker.write(new, stored) if self.marker else new
 
     def decode_snapshot(self, row: Row) -> Row:
-        """Like `decoder`, for a row of a snapshot table: the result's payload is the state."""
+        """Unpack a row of a snapshot table into one whose payload is the state."""
         if self.marker:
             return self.marker.read(row)
         return row if self.version else replace(row, version=BY_SHAPE)
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
-        """A sentence on why `migrate` must leave this store alone."""
+        """Say in a sentence why `migrate` must leave this store alone, or return None."""
         if self.read_only:
             return f"{self.table} is mapped for reading only, since its owner relies on more than [layout] can say."
         return None

@@ -1,94 +1,76 @@
 """Choosing a database's layout: by recognizing its tables, and from `[layout]`."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
-from workbench.errors import WorkbenchError, did_you_mean, reject_unknown_keys
-from workbench.stores.database import Database
-from workbench.stores.layout import Layout, Pointer
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.settings import LayoutSettings, PointerSettings
+from workbench.stores.layout import POINTERS, Layout, Pointer
 from workbench.stores.markers import marker_for
+from workbench.stores.sql.database import Database
 
-POINTERS = ("heads", "snapshots", "checkpoints")
 _OPTIONAL = ("sequence", "position", "version", "metadata", "recorded_at")
 # Marten and Axon repeat an event's class outside the columns that a migration writes.
-_MARKS_OF_READ_ONLY = {"mt_dotnet_type", "payloadrevision", "payload_revision"}
+_SIGNS_OF_READ_ONLY = {"mt_dotnet_type", "payloadrevision", "payload_revision"}
 
 Adopt = Callable[[list[Layout]], list[Layout]]  # an application picks its own from those recognized, and completes it
 
 
 class UnknownLayout(WorkbenchError):
-    """No table is recognized, and no `[layout]` maps one."""
+    """No table is recognized, and no `[layout]` maps one. Its arguments are the problem and the fix."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
 
 
-def find_layout(db: Database, settings: dict[str, Any], adopt: Adopt = list) -> Layout:
-    table = settings.get("table")
+def find_layout(db: Database, settings: LayoutSettings, adopt: Adopt = list) -> Layout:
+    """Return the layout that is recognized in a database, with what `[layout]` says, or that which it describes."""
+    given, recognized = settings.given, _recognize(db, settings.table, adopt)
+    layout = _configured(recognized or Layout(), given)
+    columns = db.columns(layout.table)
+    if not recognized:
+        if (columns or not given) and given.keys() <= {"table"} and not {"stream_id", "type", "data"} <= {*columns}:
+            raise UnknownLayout(
+                f"No event table is recognized in {db.shown} (its tables: {', '.join(db.tables()[:12]) or 'none'}).",
+                "Map yours under [layout] in workbench.toml; `wb inspect` proposes how.",
+            )
+        layout = _without_absent_columns(db, layout, given)
+    _check_columns(db, layout.table, layout.columns)
+    for _, pointer in layout.pointers:
+        names = [pointer.column, *pointer.stream_id, pointer.state, pointer.type, *dict(pointer.where)]
+        _check_columns(db, pointer.table, names)
+    if not layout.position and not layout.order:
+        raise (UnknownLayout if given.keys() <= {"table"} else WorkbenchError)(
+            f"[layout]: nothing orders {layout.table}. Set `position` to its integer key, "
+            'or `order` to columns such as ["created_at", "id"].'
+        )
+    read_only = given.get("read_only", layout.read_only or bool(_SIGNS_OF_READ_ONLY & {*map(str.lower, columns)}))
+    return replace(layout, event_id=layout.event_id or _event_id(db, layout), read_only=read_only)
+
+
+def _recognize(db: Database, table: str | None, adopt: Adopt) -> Layout | None:
     found = [layout for layout in Layout.recognize(db) if table in (None, layout.table)]
     if not found:
         from workbench.stores.layouts import known_layouts
 
-        found = [each for kind in known_layouts() for each in kind.recognize(db) if _names_table(db, table, each)]
-        found = adopt(found)
+        found = [layout for kind in known_layouts() for layout in kind.recognize(db)]
+        found = adopt([layout for layout in found if table is None or db.same_table(table, layout.table)])
     if len(found) > 1:
-        tables = ", ".join(layout.table for layout in found)
         raise WorkbenchError(
-            f"{db.shown} has several event tables: {tables}. "
+            f"{db.shown} has several event tables: {', '.join(layout.table for layout in found)}. "
             "Choose one with `table` under [layout], or with --table for `wb inspect` and `wb init`."
         )
-    layout = _configured(found[0] if found else Layout(), settings)
-    columns = db.columns(layout.table)
-    if (
-        not found
-        and (columns or not settings)
-        and _unmapped(settings)
-        and not {"stream_id", "type", "data"} <= {*columns}
-    ):
-        tables = ", ".join(db.tables()[:12]) or "none"
-        raise UnknownLayout(
-            f"No event table is recognized in {db.shown} (its tables: {tables}). "
-            "Map yours under [layout] in workbench.toml; `wb inspect` proposes how."
-        )
-    if not columns:
-        raise WorkbenchError(
-            f"[layout]: {db.shown} has no table '{layout.table}'.{did_you_mean(layout.table, db.tables())}"
-        )
-    if not found:
-        layout = _without_absent_columns(db, layout, settings)
-    _check_columns(db, layout.table, layout.columns)
-    for role in POINTERS:
-        for pointer in getattr(layout, role) or ():
-            names = [pointer.column, *pointer.stream_id, pointer.state, pointer.type, *dict(pointer.where)]
-            _check_columns(db, pointer.table, names)
-    read_only = settings.get("read_only", layout.read_only or bool(_MARKS_OF_READ_ONLY & {*map(str.lower, columns)}))
-    return replace(layout, event_id=layout.event_id or _event_id(db, layout), read_only=read_only)
+    return found[0] if found else None
 
 
-def _names_table(db: Database, table: Any, layout: Layout) -> bool:
-    """A table on PostgreSQL's search path is listed without its schema, but may be named with it."""
-    if table in (None, layout.table):
-        return True
-    same = "SELECT to_regclass(:named) = to_regclass(:found)"
-    return db.engine == "PostgreSQL" and bool(db.one(same, named=db.table(str(table)), found=db.table(layout.table)))
-
-
-def _unmapped(settings: dict[str, Any]) -> bool:
-    return settings.keys() <= {"table"}
-
-
-def _configured(layout: Layout, settings: dict[str, Any]) -> Layout:
-    reject_unknown_keys(settings, {field.name for field in fields(Layout)} - {"marker"}, "[layout]")
+def _configured(layout: Layout, given: dict[str, Any]) -> Layout:
     changes: dict[str, Any] = {}
-    for key, value in settings.items():
+    for key, value in given.items():
         if key in POINTERS:
-            listed = value if isinstance(value, list) else [value]
-            changes[key] = tuple(_pointer(key, each) for each in listed)
+            changes[key] = tuple(_pointer(key, entry) for entry in value)
         elif key in ("stream_id", "order"):
-            changes[key] = _names(key, value)
-        elif key == "read_only":
-            if not isinstance(value, bool):
-                raise WorkbenchError("[layout]: `read_only` must be true or false.")
-        elif not isinstance(value, str) or (not value and key in ("table", "type", "data")):
-            raise WorkbenchError(f"[layout]: `{key}` must be a name in quotes.")
+            changes[key] = _names(value)
         elif key == "version":
             marker = marker_for(value)
             changes |= {"marker": marker, "version": None if marker else value or None}
@@ -97,65 +79,43 @@ def _configured(layout: Layout, settings: dict[str, Any]) -> Layout:
     return replace(layout, **changes)
 
 
-def _names(key: str, value: Any) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else value
-    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
-        raise WorkbenchError(f"[layout]: `{key}` must be a column's name, or a list of them.")
-    return tuple(names)
+def _names(value: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
 
 
-def _pointer(role: str, entry: Any) -> Pointer:
-    if hasattr(entry, "__struct_fields__"):
-        entry = {key: getattr(entry, key) for key in entry.__struct_fields__ if getattr(entry, key)}
-    entry = dict(entry) if isinstance(entry, dict) else {}
-    where = entry.pop("where", {})
-    if not isinstance(where, dict) or not all(isinstance(text, str) for text in where.values()):
-        raise WorkbenchError(f'[layout] {role}: `where` gives columns their text, as in {{ source = "bank" }}.')
-    if not all(isinstance(value, str) for key, value in entry.items() if key != "stream_id"):
-        raise WorkbenchError(f"[layout] {role}: tables and columns are names in quotes.")
-    keys, only = set(entry), tuple(where.items())
-    extra = {"state", "type"} if role == "snapshots" else {"position"} if role == "checkpoints" else set()
-    reject_unknown_keys(keys, {"table", "stream_id", "sequence", "where", *extra}, f"[layout] {role}")
-    if keys == {"table", "position"}:
-        return Pointer(entry["table"], entry["position"], where=only)
-    if not keys >= {"table", "stream_id", "sequence"} or "position" in keys:
+def _pointer(role: str, entry: PointerSettings) -> Pointer:
+    where = tuple(entry.where.items())
+    if role != "snapshots" and (entry.state or entry.type):
+        raise WorkbenchError(f"[layout] {role}: only snapshots have `state` and `type`.")
+    if role == "checkpoints" and entry.table and entry.position and not (entry.stream_id or entry.sequence):
+        return Pointer(entry.table, entry.position, where=where)
+    if not (entry.table and entry.stream_id and entry.sequence) or entry.position:
         alternative = ", or `table` and `position`" if role == "checkpoints" else ""
         raise WorkbenchError(f"[layout]: each of `{role}` needs `table`, `stream_id` and `sequence`{alternative}.")
-    stream_id = _names("stream_id", entry["stream_id"])
-    return Pointer(entry["table"], entry["sequence"], stream_id, entry.get("state"), entry.get("type"), only)
+    return Pointer(entry.table, entry.sequence, _names(entry.stream_id), entry.state, entry.type, where)
 
 
-def _without_absent_columns(db: Database, layout: Layout, settings: dict[str, Any]) -> Layout:
+def _without_absent_columns(db: Database, layout: Layout, given: dict[str, Any]) -> Layout:
     """A table need not have every default column, but one under another name must not be overlooked."""
     columns = db.columns(layout.table)
-    absent: dict[str, Any] = {key: None for key in _OPTIONAL if key not in settings and key not in columns}
-    if layout.order and "position" not in settings:
-        absent["position"] = None
-    taken = {name for key, name in settings.items() if isinstance(name, str)}
-    absent |= {key: None for key in _OPTIONAL if key not in settings and key in taken}
-    layout = replace(layout, **absent)
+    absent = [key for key in _OPTIONAL if key not in given and (key not in columns or key in given.values())]
+    absent += ["position"] if layout.order and "position" not in given else []
+    unlisted = [role for role in POINTERS if given and role not in given]
+    changes: dict[str, Any] = dict.fromkeys(absent + unlisted)
+    layout = replace(layout, **changes)
     _check_columns(db, layout.table, layout.columns)
     spare = [column for column in columns.values() if column.name not in layout.columns]
     lookalikes = {
-        "sequence": [column.name for column in spare if "int" in column.type],
-        "version": [
-            column.name for column in spare if "version" in column.name.lower() or "revision" in column.name.lower()
-        ],
+        "sequence": [it.name for it in spare if "int" in it.type],
+        "version": [it.name for it in spare if "version" in it.name.lower() or "revision" in it.name.lower()],
     }
-    error = UnknownLayout if _unmapped(settings) else WorkbenchError
-    if not layout.position and not layout.order:
-        raise error(
-            f"[layout]: nothing orders {layout.table}. Set `position` to its integer key, "
-            'or `order` to columns such as ["created_at", "id"].'
-        )
     for key, names in lookalikes.items():
-        if key in absent and names:
-            raise error(
+        if key in absent and names and (layout.position or layout.order):
+            raise (UnknownLayout if given.keys() <= {"table"} else WorkbenchError)(
                 f"[layout]: {layout.table} has no column for `{key}`. "
                 f'Set `{key} = "{names[0]}"` if that is it, or `{key} = ""` if there is none.'
             )
-    unsaid: dict[str, Any] = {role: None for role in POINTERS if settings and role not in settings}
-    return replace(layout, **unsaid)
+    return layout
 
 
 def _check_columns(db: Database, table: str, names: list[Any]) -> None:
@@ -163,7 +123,7 @@ def _check_columns(db: Database, table: str, names: list[Any]) -> None:
     if not columns:
         raise WorkbenchError(f"[layout]: {db.shown} has no table '{table}'.{did_you_mean(table, db.tables())}")
     for name in names:
-        if name and name not in columns and (name, db.engine) != ("rowid", "SQLite"):
+        if name and name not in columns and name not in db.implicit_columns:
             hint = did_you_mean(name, columns) or f" Its columns are: {', '.join(columns)}."
             raise WorkbenchError(f"[layout]: the table {table} has no column '{name}'.{hint}")
 

@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.events import VERSION, Row
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, Path, get, put, show_path
 
 NO_PLACE_FOR_VERSION = Code(
     "no-place-for-version",
@@ -32,12 +33,14 @@ class InType:
         return re.compile("".join(parts.get(piece, re.escape(piece)) for piece in pieces))
 
     def read(self, row: Row) -> Row:
+        """Split the version off a row's type."""
         if not (match := self._regex.fullmatch(row.type)):
             return replace(row, version=None)
         version = match["version"] or "1"
         return replace(row, type=match["type"], version=int(version) if version.isdigit() else version)
 
     def write(self, row: Row, stored: Row) -> Row:
+        """Put the version into a row's type."""
         pattern = re.sub(r"\[(.*)]", "" if row.version == 1 else r"\1", self.pattern)
         return replace(row, type=pattern.replace("{version}", str(row.version)).replace("{type}", row.type))
 
@@ -50,6 +53,7 @@ class InJson:
     path: tuple[str, ...]
 
     def read(self, row: Row) -> Row:
+        """Take the version out of a row's JSON."""
         text = getattr(row, self.part)
         try:
             document = codec.decode(text) if text else None
@@ -57,46 +61,45 @@ class InJson:
             if self.part == "metadata":
                 raise
             return replace(row, version=None)  # the chain says what is wrong with the payload
-        version = take(document, self.path)
+        version, document = take(document, self.path)
         row = replace(row, version=version if type(version) is int or version is None else str(version))
         if self.part == "metadata":  # with or without a marker, metadata that holds nothing else is None
             return replace(row, metadata=codec.encode(document) if document else None)
         return replace(row, data=codec.encode(document)) if text else row
 
     def write(self, row: Row, stored: Row) -> Row:
+        """Put the version into a row's JSON, as text if `stored` has it so."""
         as_text = isinstance(self.read(stored).version, str)  # the owner may compare it with "2"
         text = getattr(row, self.part)
         document = codec.decode(text) if text else {}
-        put(document, self.path, str(row.version) if as_text else row.version)
+        document = with_version(document, self.path, str(row.version) if as_text else row.version)
         return replace(row, **{self.part: codec.encode(document)})
 
 
-def take(document: Any, path: tuple[str, ...]) -> Any:
-    """Remove and return a value, or None. Objects on the way that hold nothing else go too, as `put` makes them."""
-    if not isinstance(document, dict) or path[0] not in document:
-        return None
-    if len(path) == 1:
-        return document.pop(path[0])
-    value = take(document[path[0]], path[1:])
-    if document[path[0]] in ({}, None):
-        del document[path[0]]
-    return value
+def take(document: Any, path: Path) -> tuple[Any, Any]:
+    """Return the value at a path or None, and the document without it and without the objects that held only it."""
+    value = get(document, path, None)
+    for end in range(len(path), 0, -1):
+        found = get(document, path[:end])
+        if found is not ABSENT and (end == len(path) or found in ({}, None)):
+            document = put(document, path[:end], ABSENT)
+    return value, document
 
 
-def put(document: Any, path: tuple[str, ...], value: Any) -> None:
-    if not isinstance(document, dict):
-        raise Fault(NO_PLACE_FOR_VERSION, f"The version belongs under '{path[0]}', in what is not a JSON object.")
-    if len(path) == 1:
-        document[path[0]] = value
-    else:
-        put(document.setdefault(path[0], {}), path[1:], value)
+def with_version(document: Any, path: Path, version: Any) -> Any:
+    """Return a document with a version at a path. Raises `Fault` if that leads through what is not an object."""
+    try:
+        return put(document, path, version)
+    except TypeError:
+        message = f"The version belongs under '{show_path(path)}', in what is not a JSON object."
+        raise Fault(NO_PLACE_FOR_VERSION, message) from None
 
 
 Marker = InType | InJson
 
 
 def marker_for(setting: str) -> Marker | None:
-    """None if the `version` setting names a column."""
+    """Read the `version` setting. Returns None if it names a column."""
     if "{version}" in setting:
         pattern = setting if "{type}" in setting else "{type}" + setting
         once = pattern.count("{type}") == pattern.count("{version}") == 1

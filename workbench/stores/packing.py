@@ -19,29 +19,34 @@ KEY_VARIABLE = "CIPHER_KEY"
 
 
 class Cipher(Protocol):
+    """An application's cipher."""
+
     def encrypt(self, plaintext: bytes, /) -> bytes: ...
     def decrypt(self, ciphertext: bytes, /) -> bytes: ...
 
 
 class Compressor(Protocol):
+    """An application's compressor."""
+
     def compress(self, data: bytes, /) -> bytes: ...
     def decompress(self, data: bytes, /) -> bytes: ...
 
 
 @dataclass(frozen=True)
 class Packing:
-    """Without a compressor, zlib is still told by its header."""
+    """A store's cipher and compressor. Without a compressor, zlib is still told by its header."""
 
     cipher: Cipher | None = field(default=None, repr=False)
     compressor: Compressor | None = None
 
     @classmethod
     def from_environment(cls) -> "Packing":
+        """Take the cipher's key from the variable that the application uses."""
         key = os.environ.get(KEY_VARIABLE)
         return cls(_AesGcm(key) if key else None)
 
     def unpack(self, data: bytes, encrypted: bool = False) -> bytes:
-        """`encrypted` if the store is known to be. Raises `Fault` or ValueError."""
+        """Decrypt and decompress a payload, of a store known to be `encrypted` or not. Raises `Fault` or ValueError."""
         try:
             data = self.cipher.decrypt(data) if self.cipher else data
         except Exception:
@@ -59,7 +64,7 @@ class Packing:
         raise Fault(ENCRYPTED_PAYLOAD, f"The payloads are encrypted, and {KEY_VARIABLE} is not set.")
 
     def pack(self, data: bytes, like: bytes) -> bytes:
-        """In the form of another stored payload."""
+        """Compress and encrypt a payload as another stored one is."""
         if self.compressor:
             data = self.compressor.compress(data)
         elif (self.cipher.decrypt(like) if self.cipher else like).startswith(b"x"):
@@ -68,7 +73,7 @@ class Packing:
 
 
 def looks_encrypted(data: bytes) -> bool:
-    """Neither text nor zlib."""
+    """Tell whether a payload is neither text nor zlib."""
     for read in (bytes.decode, _inflate):
         try:
             read(data)

@@ -38,10 +38,13 @@ class Scope(NamedTuple):
     families: frozenset[str] | None = None  # None: all
 
     def covers(self, type: str) -> bool:
+        """Tell whether events stored under this type are migrated."""
         return self.families is None or family_of(type) in self.families
 
 
 class Chain:
+    """The schemas, and the step that leaves each kind."""
+
     def __init__(self, catalog: Catalog, steps: Iterable[Step]) -> None:
         self.catalog = catalog
         self.steps = sorted(steps, key=lambda step: (step.sources, step.place))
@@ -49,12 +52,12 @@ class Chain:
         self.needed = frozenset(family_of(type) for step in self.steps for type in step.needs)
 
     def current(self, type: str) -> Kind | None:
-        """The kind that events of this type end up as; None if it has no schema or a step leads away from it."""
+        """Return the kind that events of this type end up as, or None if it has no schema or is left by a step."""
         versions = self.catalog.versions(type)
         return versions[-1] if versions and versions[-1] not in self.leaving else None
 
     def steps_from(self, kind: Kind, scope: Scope | None = None) -> list[Step]:
-        """Every step that an event of this kind can pass, nearest first."""
+        """List every step that an event of this kind can pass, nearest first."""
         found: dict[Step, None] = {}
         kinds = [kind]
         for each in kinds:
@@ -65,13 +68,13 @@ class Chain:
         return list(found)
 
     def outcome(self, kind: Kind, scope: Scope | None = None) -> str:
-        """What becomes of a stored event: unchanged, upcast, split, merged or dropped."""
+        """Say what becomes of a stored event: unchanged, upcast, split, merged or dropped."""
         steps = self.steps_from(kind, scope) if scope is None or scope.covers(kind.type) else []
         action = next((step.action for step in steps if step.renumbers), "upcast" if steps else "unchanged")
         return {"merge": "merged", "drop": "dropped"}.get(action, action)
 
     def scope(self, only: Iterable[str]) -> Scope:
-        """The scope of `--only`: types, or kinds to stop at."""
+        """Return the scope of `--only`, which names types, or kinds to stop at."""
         families, stops = set(), []
         for name in only:
             if self.catalog.versions(name):
@@ -103,7 +106,7 @@ class Chain:
         return scope
 
     def faults(self) -> Iterator[Fault]:
-        """What keeps the chain from running. No event is read while there is any."""
+        """Yield what keeps the chain from running. No event is read while there is any."""
         yield from self.catalog.faults
         for step in self.steps:
             for kind in dict.fromkeys(step.sources):
@@ -128,7 +131,7 @@ class Chain:
             yield Fault(CYCLE, message, min(self.leaving[kind].place for kind in kinds))
 
     def why_not_current(self, type: str) -> str | None:
-        """The end of a sentence on why no event has this type after upcasting."""
+        """Say why no event has this type after upcasting, as the end of a sentence, or return None."""
         versions = self.catalog.versions(type)
         if not versions:
             return f"which has no schema.{did_you_mean(type, {kind.type for kind in self.catalog})}"

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from workbench.definitions import announce, caller
+from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Place
@@ -26,6 +26,8 @@ class Example(msgspec.Struct):
 
 
 class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
+    """One way from some kinds to others."""
+
     action: Literal["upcast", "rename", "split", "merge", "drop"]
     sources: tuple[Kind, ...]
     targets: tuple[Kind, ...]
@@ -39,16 +41,17 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     reason: str = ""
 
     def __post_init__(self) -> None:
-        announce(self)
+        note_definition(self)
 
     @property
     def name(self) -> str:
-        """By its kinds, which stay the same when the code is moved or renamed."""
+        """The step's kinds, which stay the same when the code is moved or renamed."""
         targets = " + ".join(map(str, self.targets)) or "dropped"
         return f"{' + '.join(map(str, self.sources))} -> {targets}"
 
     @property
     def renumbers(self) -> bool:
+        """Whether migrating it changes the number of events."""
         return self.action in ("split", "merge", "drop")
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -70,7 +73,7 @@ def upcast(
     assume: Callable[..., object] | None = None,
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
-    """One payload in, one out."""
+    """Make a step of a function that takes one payload and returns one."""
     return _decorator("upcast", source, to, needs, discards, assume, examples)
 
 
@@ -83,7 +86,7 @@ def split(
     assume: Callable[..., object] | None = None,
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
-    """One payload in, a list of `(kind, payload)` out."""
+    """Make a step of a function that takes one payload and returns a list of `(kind, payload)`."""
     return _decorator("split", source, into, needs, discards, assume, examples)
 
 
@@ -96,17 +99,17 @@ def merge(
     assume: Callable[..., object] | None = None,
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
-    """The payloads of events that follow each other directly in, one out."""
+    """Make a step of a function that takes the payloads of directly consecutive events, and returns one."""
     return _decorator("merge", sources, into, needs, discards, assume, examples)
 
 
 def rename(source: str, *, to: str) -> Step:
-    """The same payload under another type or version."""
+    """Make a step that keeps the payload, under another type or version."""
     return Step(action="rename", sources=_kinds(source), targets=_kinds(to), place=caller())
 
 
 def drop(source: str, *, reason: str) -> Step:
-    """Events that nothing needs any more."""
+    """Make a step that removes events which nothing needs any more."""
     return Step(action="drop", sources=_kinds(source), targets=(), place=caller(), reason=reason)
 
 

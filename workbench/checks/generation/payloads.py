@@ -11,23 +11,25 @@ from workbench.checks.generation.numbers import random_numbers
 from workbench.checks.generation.samples import distinct, extremes, map_keys, samples
 from workbench.checks.generation.text import random_text
 from workbench.checks.shapes import Form, Shape, shape_of
-from workbench.checks.spots import ABSENT, put, spots
 from workbench.json_values import codec
+from workbench.json_values.paths import ABSENT, put
 from workbench.schemas.schema import Schema
 
 
 def is_valid(schema: Schema, payload: Any) -> bool:
+    """Tell whether a decoded payload is valid under a schema."""
     return schema.is_valid(codec.encode(payload))
 
 
 @lru_cache(maxsize=256)
 def chosen_payloads(schema: Schema) -> list[Any]:
-    """A few that show every sample of every field. The first is typical."""
+    """Return a few payloads that together show every sample of every field. The first is typical."""
     return [payload for payload in samples(shape_of(schema)) if is_valid(schema, payload)]
 
 
 @lru_cache(maxsize=64)
 def varied_payloads(schema: Schema) -> list[Any]:
+    """Return the chosen payloads with one field changed in each."""
     return [payload for _, payload in variants(schema, chosen_payloads(schema), at_least=0)]
 
 
@@ -41,16 +43,16 @@ def variants(
     shape, done, count = shape_of(schema), set(), 0
     for again in (False, True):
         for index, payload in enumerate(payloads):
-            for spot in spots(shape, payload):
+            for spot in shape.walk(payload):
                 if again and count >= at_least:
                     return
-                if not spot.path or (spot.field in done and not again):
+                if not spot.path or (spot.field_path in done and not again):
                     continue
-                done.add(spot.field)
-                values = [each for each in samples(spot.shape) if not each or not isinstance(each, dict | list)]
-                values += samples(spot.shape)[:1] if spot.value is ABSENT else [ABSENT]
-                for value in values if again else (*values, *hints, *extremes(spot.shape)):
-                    if value is ABSENT or spot.shape.accepts(value):
+                done.add(spot.field_path)
+                values = [each for each in samples(spot.field) if not each or not isinstance(each, dict | list)]
+                values += samples(spot.field)[:1] if spot.value is ABSENT else [ABSENT]
+                for value in values if again else (*values, *hints, *extremes(spot.field)):
+                    if value is ABSENT or spot.field.accepts(value):
                         count += 1
                         if is_valid(schema, changed := put(payload, spot.path, value)):
                             yield index, changed
@@ -58,10 +60,12 @@ def variants(
 
 @lru_cache(maxsize=64)
 def random_payloads(schema: Schema, count: int, seed: int) -> list[Any]:
+    """Draw up to `count` different valid payloads."""
     return distinct(draw(payload_strategy(schema), count, seed))
 
 
 def payload_strategy(schema: Schema) -> st.SearchStrategy[Any]:
+    """Return a Hypothesis strategy for valid payloads."""
     return _strategy(shape_of(schema)).filter(lambda payload: is_valid(schema, payload))
 
 
@@ -87,9 +91,8 @@ def _random(form: Form) -> st.SearchStrategy[Any]:
         case "object":
             fields = {name: _strategy(form.field(name)) for name in (*form.fields, *map_keys(form))}
             required = {name: fields.pop(name) for name in form.required}
-            return st.fixed_dictionaries(
-                required, optional={name: it for name, it in fields.items() if not it.is_empty}
-            )
+            optional = {name: it for name, it in fields.items() if not it.is_empty}
+            return st.fixed_dictionaries(required, optional=optional)
         case "array":
             shortest = max(form.least("minItems") - len(form.prefix), 0)
             items = _strategy(form.items)

@@ -15,6 +15,7 @@ BUILT_IN: list[type[Layout]] = [Eventsourcing, MessageDb, Protean, EventSourcery
 
 
 def known_layouts() -> Iterator[type[Layout]]:
+    """Yield the built-in layouts, and those that installed packages register."""
     from importlib.metadata import entry_points
 
     yield from BUILT_IN

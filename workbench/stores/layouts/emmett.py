@@ -1,18 +1,22 @@
-"""Emmett, on SQLite and PostgreSQL. Its `message_schema_version` holds no version, so shapes tell them apart."""
+"""Emmett. Its `message_schema_version` holds no version, so shapes tell them apart."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from workbench.stores.database import Database
 from workbench.stores.layout import Layout, Pointer
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.expressions import Expression, constant
 
-# On SQLite the library gives heads the second of these, and their messages the first.
+# One of the library's back ends gives heads the second of these, and their messages the first.
 _DEFAULT_PARTITIONS = ("emt:default", "[object Object]")
 
 
 @dataclass(frozen=True)
 class Emmett(Layout):
+    """The table `emt_messages`, with its streams' heads and its processors' checkpoints."""
+
     name = "Emmett"
 
     @classmethod
@@ -41,14 +45,11 @@ class Emmett(Layout):
             found += [layout] if layout.fits(db) else []
         return found
 
-    def stream_label(self, db: Database, table: str, parts: Sequence[str]) -> str:
+    def stream_label(self, db: Database, table: str, parts: Sequence[Expression]) -> Expression:
         stream, partition, *archived = parts
-        defaults = ", ".join(map(db.literal, _DEFAULT_PARTITIONS))
         elsewhere = super().stream_label(db, table, [partition, stream])
-        label = f"CASE WHEN {partition} IN ({defaults}) THEN {stream} ELSE {elsewhere} END"
+        label = sa.case((partition.in_(_DEFAULT_PARTITIONS), stream), else_=elsewhere)
+        if not archived:
+            return label
         # An archived stream may have the id of a live one, whose head is another row.
-        return (
-            f"{label} || CASE WHEN {archived[0]} IN ('0', 'false') THEN '' ELSE ' (archived)' END"
-            if archived
-            else label
-        )
+        return sa.case((archived[0].in_(["0", "false"]), label), else_=label.concat(constant(" (archived)")))

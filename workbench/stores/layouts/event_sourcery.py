@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from workbench.stores.database import Database
 from workbench.stores.layout import Layout, Pointer
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.expressions import Expression, cast, constant
 
 
 @dataclass(frozen=True)
 class EventSourcery(Layout):
+    """The table `event_sourcery_events`, whose streams are named in another table."""
+
     name = "python-event-sourcery"
 
     streams: str = "event_sourcery_streams"
@@ -28,7 +32,7 @@ class EventSourcery(Layout):
             return None
 
         def any_row(table: str, condition: str = "1 = 1") -> bool:
-            return bool(db.columns(table) and db.one(f"SELECT 1 FROM {db.table(table)} WHERE {condition} LIMIT 1"))
+            return bool(db.columns(table)) and db.any(db.define(table), sa.literal_column(condition))
 
         why_not = None
         if any_row(outbox, "tries_left > 0"):
@@ -58,16 +62,17 @@ class EventSourcery(Layout):
     def other_tables(self) -> list[str]:
         return list(dict.fromkeys([self.streams, *super().other_tables]))
 
-    def stream_label(self, db: Database, table: str, parts: Sequence[str]) -> str:
-        """`category/uuid`, after the tenant if there is one."""
+    def stream_label(self, db: Database, table: str, parts: Sequence[Expression]) -> Expression:
+        """Select `category/uuid`, after the tenant if there is one."""
         if len(parts) > 1:  # a cursor, which spells its stream out
             return super().stream_label(db, table, parts)
-        key = ["wb_s.tenant_id", "wb_s.category", "CAST(wb_s.uuid AS text)"]
+        streams = db.table(self.streams).alias("wb_streams")
+        key = [streams.c.tenant_id, streams.c.category, cast(streams.c.uuid, "text")]
         long, short = super().stream_label(db, table, key), super().stream_label(db, table, key[1:])
-        label = f"CASE wb_s.tenant_id WHEN '' THEN {short} ELSE {long} END"
-        # With "+ 0", SQLite uses the index of a copy, whose columns have no type.
-        found = f"SELECT {label} FROM {db.table(self.streams)} wb_s WHERE wb_s.id = CAST({parts[0]} AS bigint) + 0"
-        return f"coalesce(({found}), {parts[0]})"
+        label = sa.case((streams.c.tenant_id == constant(""), short), else_=long)
+        # With "+ 0", the index of a copy is used, though its columns have no type.
+        found = sa.select(label).where(streams.c.id == cast(parts[0], "bigint") + constant(0))
+        return sa.func.coalesce(found.correlate_except(streams).scalar_subquery(), parts[0])
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
         return (self.why_not_renumbered if renumbers else None) or super().why_not_rewritable(renumbers)

@@ -1,4 +1,4 @@
-"""The `eventsourcing` library, on SQLite and PostgreSQL. The version and the time are inside the payload."""
+"""The `eventsourcing` library. The version and the time are inside the payload."""
 
 import dataclasses
 from collections.abc import Callable
@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from workbench.events import Row
 from workbench.json_values import codec
-from workbench.stores.database import Database
 from workbench.stores.layout import Layout, Pointer
-from workbench.stores.markers import put, take
+from workbench.stores.markers import take, with_version
 from workbench.stores.packing import Packing, looks_encrypted
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database
 
 _VERSION = ("class_version",)
 _EVENT_COLUMNS = {"originator_id", "originator_version", "topic", "state"}
@@ -22,6 +23,8 @@ BOOKKEEPING = frozenset({"_id", "_version", "_created_on", "_modified_on", "_pen
 
 @dataclass(frozen=True)
 class Eventsourcing(Layout):
+    """An application's event table, whose payloads may be compressed and encrypted."""
+
     name = "eventsourcing"
 
     ciphertext: bool = False
@@ -37,9 +40,9 @@ class Eventsourcing(Layout):
     @classmethod
     def _at(cls, db: Database, table: str, tracking: tuple[str, ...]) -> Self:
         columns, snapshots = db.columns(table), table.removesuffix("events") + "snapshots"
-        sample = db.all(f"SELECT {db.as_bytes('state', columns['state'])} FROM {db.table(table)} LIMIT 20")
-        others = "application_name <> '__migration__'"  # that row is the library's own note
-        followed = any(db.one(f"SELECT 1 FROM {db.table(each)} WHERE {others} LIMIT 1") for each in tracking)
+        sample = db.all(sa.select(db.as_bytes(db.table(table).c.state)).limit(20))
+        # The row `__migration__` is the library's own note.
+        followed = any(db.any(it, it.c.application_name != "__migration__") for it in map(db.table, tracking))
         snapshot = Pointer(snapshots, "originator_version", ("originator_id",), "state", "topic")
         layout = cls(
             table=table,
@@ -60,12 +63,12 @@ class Eventsourcing(Layout):
 
     @property
     def application(self) -> str | None:
-        """Its name in lower case. On SQLite the table does not tell."""
+        """The application's name in lower case, or None if the table's name does not tell."""
         prefix = self.table.rpartition(".")[2].removesuffix("_events")
         return None if prefix == "stored" else prefix
 
     def of(self, application: str) -> Self:
-        """Only the tracking rows with this name are about this log."""
+        """Return the layout for this application, whose tracking rows are its checkpoints."""
         where = (("application_name", application),)
         checkpoints = tuple(Pointer(table, "notification_id", where=where) for table in self.tracking)
         return dataclasses.replace(self, checkpoints=checkpoints)
@@ -90,26 +93,26 @@ class Eventsourcing(Layout):
             state = codec.decode(text)
         except ValueError:
             return replace(raw, data=text, version=None)  # the chain says what is wrong with the payload
-        version = take(state, _VERSION) or 1
+        version, state = take(state, _VERSION)
         time = state.get("timestamp") if isinstance(state, dict) else None
         time = time.get("_data_") if isinstance(time, dict) else time
-        return replace(raw, data=codec.encode(state), version=_number(version), recorded_at=time)
+        return replace(raw, data=codec.encode(state), version=_number(version or 1), recorded_at=time)
 
     def encode(self, new: Row, stored: Row) -> Row:
         state = codec.decode(new.data)
         if new.version != 1:
-            put(state, _VERSION, new.version)
+            state = with_version(state, _VERSION, new.version)
         data = self._packing.pack(codec.encode(state), like=stored.data)
         return replace(new, data=data, recorded_at=stored.recorded_at)
 
     def decode_snapshot(self, row: Row) -> Row:
-        """Its type and version are the aggregate's."""
+        """Unpack a snapshot, whose type and version are the aggregate's."""
         snapshot = codec.decode(self._packing.unpack(row.data, self.ciphertext))
         if not isinstance(snapshot, dict) or not isinstance(snapshot.get("state"), dict):
             raise ValueError("not a snapshot")
         state = {name: value for name, value in snapshot["state"].items() if name not in BOOKKEEPING}
-        version = take(state, _VERSION) or 1
-        return replace(row, type=str(snapshot.get("topic")), version=_number(version), data=codec.encode(state))
+        version, state = take(state, _VERSION)
+        return replace(row, type=str(snapshot.get("topic")), version=_number(version or 1), data=codec.encode(state))
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
         if renumbers and self.checkpoints is None:

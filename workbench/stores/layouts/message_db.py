@@ -1,10 +1,12 @@
 """Message DB. It stores no version, and leaves snapshots and checkpoints to its clients."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from workbench.stores.database import Column, Database
 from workbench.stores.layout import Layout
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.expressions import Expression
 
 # By Eventide's convention, these categories hold a client's own notes, not events.
 _BOOKKEEPING = ("%:position", "%+position", "%:snapshot")
@@ -12,6 +14,8 @@ _BOOKKEEPING = ("%:position", "%+position", "%:snapshot")
 
 @dataclass(frozen=True)
 class MessageDb(Layout):
+    """The table `messages`."""
+
     name = "Message DB"
 
     @classmethod
@@ -32,14 +36,8 @@ class MessageDb(Layout):
         ]
         return [it for it in found if it.fits(db) and _written_by_protean(db, it.table) == (cls.name == "Protean")]
 
-    def left_out(self, db: Database, columns: dict[str, Column]) -> str | None:
-        return self.in_categories(db, *_BOOKKEEPING)
-
-    def in_categories(self, db: Database, *patterns: str) -> str:
-        category = "split_part(e.stream_name, '-', 1)"
-        if db.engine == "SQLite":
-            category = "substr(e.stream_name, 1, instr(e.stream_name || '-', '-') - 1)"
-        return " OR ".join(f"{category} LIKE {db.literal(pattern)}" for pattern in patterns)
+    def left_out(self, db: Database, columns: Any) -> Expression:
+        return sa.or_(*map(db.text_before(columns["stream_name"], "-").like, _BOOKKEEPING))
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
         if renumbers and (self.snapshots is None or self.checkpoints is None):
@@ -50,17 +48,12 @@ class MessageDb(Layout):
         return super().why_not_rewritable(renumbers)
 
 
-def in_metadata(db: Database, *path: str) -> str:
-    """SQL for a text in the metadata of `e`."""
-    if db.engine == "SQLite":
-        return f"json_extract(e.metadata, '$.{'.'.join(path)}')"
-    return f"(CAST(e.metadata AS jsonb) #>> '{{{','.join(path)}}}')"
-
-
-def _written_by_protean(db: Database, table: str) -> bool:
+def _written_by_protean(db: Database, name: str) -> bool:
     """Judged by both ends of the log, since reading all of it would take as long as a replay."""
-    marked = f"{in_metadata(db, 'headers', 'type')} IS NOT NULL AND {in_metadata(db, 'domain', 'kind')} IS NOT NULL"
-    ends = [
-        f"SELECT metadata FROM {db.table(table)} ORDER BY global_position {way} LIMIT 500" for way in ("ASC", "DESC")
-    ]
-    return any(db.one(f"SELECT 1 FROM ({end}) e WHERE {marked} LIMIT 1") for end in ends)
+    table = db.table(name)
+    for order in (table.c.global_position, table.c.global_position.desc()):
+        end = sa.select(table.c.metadata).order_by(order).limit(500).subquery()
+        marks = [db.json_text(end.c.metadata, *path) for path in (("headers", "type"), ("domain", "kind"))]
+        if db.any(end, *(mark.is_not(None) for mark in marks)):
+            return True
+    return False

@@ -4,15 +4,19 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
 from workbench.events import Row
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
-from workbench.stores.database import Column, Database
-from workbench.stores.layouts.message_db import MessageDb, in_metadata
-from workbench.stores.markers import InType, put, take
+from workbench.json_values.paths import get
+from workbench.stores.layouts.message_db import MessageDb
+from workbench.stores.markers import InType, take, with_version
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.expressions import Expression
 
 WRONG_CHECKSUM = Code(
     "wrong-checksum",
@@ -25,12 +29,14 @@ _SUFFIX = InType("{type}.v{version}")
 
 @dataclass(frozen=True)
 class Protean(MessageDb):
+    """Message DB's table, as Protean writes it."""
+
     name = "Protean"
 
-    def left_out(self, db: Database, columns: dict[str, Column]) -> str | None:
-        """Snapshots, commands and subscribers' positions."""
-        kind = f"coalesce({in_metadata(db, 'domain', 'kind')}, 'EVENT')"
-        return f"{kind} <> 'EVENT' OR {self.in_categories(db, '%:snapshot')}"
+    def left_out(self, db: Database, columns: Any) -> Expression:
+        """Leave out snapshots, commands and subscribers' positions."""
+        kind = sa.func.coalesce(db.json_text(columns["metadata"], "domain", "kind"), "EVENT")
+        return (kind != "EVENT") | db.text_before(columns["stream_name"], "-").like("%:snapshot")
 
     def decoder(self) -> Callable[[Row], Row]:
         return _decode
@@ -39,8 +45,8 @@ class Protean(MessageDb):
         row, old = _SUFFIX.write(new, stored), codec.decode(stored.metadata or b"null")
         metadata = codec.decode(new.metadata or b"{}")
         for path, value in ((TYPE, row.type), (VERSION, new.version), (_CHECKSUM, _checksum(new.data))):
-            if take(old, path) is not None:
-                put(metadata, path, value)
+            if get(old, path, None) is not None:
+                metadata = with_version(metadata, path, value)
         return replace(row, metadata=codec.encode(metadata) if metadata else stored.metadata)
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
@@ -51,7 +57,9 @@ class Protean(MessageDb):
 
 def _decode(raw: Row) -> Row:
     metadata = codec.decode(raw.metadata or b"null")
-    type, _, checksum = (take(metadata, path) for path in (TYPE, VERSION, _CHECKSUM))
+    type, metadata = take(metadata, TYPE)
+    _, metadata = take(metadata, VERSION)
+    checksum, metadata = take(metadata, _CHECKSUM)
     if checksum and checksum != _checksum(raw.data):
         raise Fault(WRONG_CHECKSUM, f"A stored {raw.type} does not match its checksum.")
     # The header picks the class, whatever the column says.

@@ -1,0 +1,1 @@
+from migration.conftest import guard_installed  # noqa: F401

@@ -1,0 +1,187 @@
+import json
+from datetime import datetime
+
+import builder
+import pytest
+from samples import MEMBERS_LOG, PERSONAL
+from support import closed, codes, event, sql
+
+from workbench import WorkbenchError
+from workbench.commands.demo import create_bank
+
+
+def anonymized(folder, schema, payloads, **options):
+    folder.write({"schemas/Seen/v1.json": schema}).fill([event("s", "Seen.v1", it) for it in payloads])
+    assert not codes(folder.anonymize(**options))
+    return folder.payloads(folder.root / "safe.db")
+
+
+@pytest.mark.slow
+def test_the_bank_keeps_its_balances(tmp_path):
+    create_bank(tmp_path, events=2000)
+    bank, safe = builder.ProjectFolder(tmp_path, tmp_path / "events.db"), tmp_path / "safe.db"
+    report = bank.anonymize()
+    assert (report.ok, report.counts["states_different"]) == (True, 0)
+    assert report.counts["states_compared"] > 100
+    assert not any(it in safe.read_bytes() for it in (b"Holder", b"example.com", b"Example Road", b"202 555"))
+    assert builder.verify(bank.load(safe)).ok
+    bank.write({"workbench.toml": '[stubs]\n"projections.mail:send" = "mute"'})  # the oracle's table stays behind
+    assert {key: it["cents"] for key, it in bank.states_by_key("balance", safe).items()} == dict(
+        sql(bank.store, "SELECT * FROM balances")
+    )
+
+
+@pytest.mark.slow
+def test_an_encrypted_store_gives_a_copy_that_needs_no_keys(members, database, request):
+    members.store = database
+    safe = request.getfixturevalue("new_postgres")() if "://" in database else str(members.root / "safe.db")
+    report = members.fill(MEMBERS_LOG).encrypt().anonymize(safe)
+    assert [(it["path"], it["states"]) for it in report.details["fields_different"]] == [("name", 2), ("payees[]", 2)]
+    ann, bob = members.write({"workbench.toml": ""}).states_by_key(store=safe).values()
+    assert (ann["payees"], bob["payees"]) == ([bob["name"]], [ann["name"]])
+    assert ann["name"] not in ("Annika Quist", bob["name"])
+
+
+@pytest.mark.slow
+def test_the_secret_decides(members, monkeypatch):
+    members.fill(MEMBERS_LOG)
+    for name, secret in {"a.db": "s" * 16, "b.db": "s" * 16, "c.db": "t" * 16, "d.db": "", "e.db": ""}.items():
+        monkeypatch.setenv("WB_ANONYMIZE_SECRET", secret)
+        assert ("secret was random" in str(members.anonymize(name).notes)) == (not secret)
+    a, b, c, d, e = (str(members.payloads(members.root / f"{name}.db")) for name in "abcde")
+    assert a == b
+    assert len({a, c, d, e}) == 4
+    monkeypatch.setenv("WB_ANONYMIZE_SECRET", "1234")
+    with pytest.raises(WorkbenchError, match="could be guessed"):
+        members.anonymize()
+
+
+def test_references_follow_their_streams(members):
+    assert members.fill(MEMBERS_LOG).anonymize(stream_ids=True, upcast=True).counts["states_compared"] == 2
+    ann, bob = (
+        id
+        for (id,) in sql(members.root / "safe.db", "SELECT stream_id FROM events WHERE position < 3 ORDER BY position")
+    )
+    payloads = members.payloads(members.root / "safe.db")
+    assert [it.get("payee_id") for it in payloads] == [None, None, bob, ann]
+    assert not {ann, bob} & {"ann", "bob"}
+    assert "member" in payloads[0]
+
+
+@pytest.mark.parametrize("id", ["zed@example.com", "member-zedrick"])
+def test_personal_stream_ids_are_replaced_unasked(members, id):
+    report = members.fill([*MEMBERS_LOG, event(id, "Joined.v1", {"name": "Zedrick", "plan": "gold"})]).anonymize()
+    assert "Stream ids were replaced" in str(report.notes)
+    assert id.encode() not in members.bytes("safe.db")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rules", "values"),
+    [
+        ({"format": "email"}, ["a.b+c@example.com", "d@example.org"]),
+        ({"format": "uuid"}, ["3f2b8c1e-7a4d-4e6f-9b05-c8d1e2f3a4b5"]),
+        ({"format": "date"}, ["1984-02-29", "2001-12-31"]),
+        ({"format": "date-time"}, ["1984-02-29T23:59:59.5+05:30"]),
+        ({"format": "ipv4"}, ["192.0.2.255"]),
+        ({"format": "uri"}, ["https://example.com/a%20b?c=d"]),
+        ({"pattern": r"^DE\d{20}$"}, ["DE89370400440532013000"]),
+        ({"minLength": 2, "maxLength": 3}, ["山田", "Zoë", "Жук"]),
+        ({"minimum": 18, "maximum": 120}, [18, 64, 119]),
+        ({"multipleOf": 0.25}, [1234.75, -800.5]),
+        ({"enum": ["f", "m", "x", "none", None]}, ["f", "m"]),
+    ],
+)
+def test_stand_ins_are_valid_and_different(folder, rules, values):
+    copied = anonymized(folder, closed(it={**rules, "x-personal": True}), [{"it": it} for it in values])
+    assert all(new["it"] != old and type(new["it"]) is type(old) for new, old in zip(copied, values, strict=True))
+    assert builder.verify(folder.load(folder.root / "safe.db")).ok
+
+
+def test_a_full_set_of_values_stays_distinct(folder):
+    codes = [f"{number:02}" for number in range(100)]
+    copied = [it["code"] for it in anonymized(folder, closed(code=PERSONAL), [{"code": it} for it in codes * 2])]
+    assert copied[:100] == copied[100:] != codes
+    assert len(set(copied)) == 100
+
+
+def test_a_value_stays_valid_where_a_step_takes_it(folder):
+    step = """
+        from workbench import upcast
+
+        @upcast("Seen.v1", to="Seen.v2")
+        def strict(data):
+            return {**data, "zip": int(data["zip"])}
+    """
+    strict = closed(id={**PERSONAL, "pattern": "^cus_[a-f]+$"}, zip={"maximum": 20000, "x-personal": True}, at=PERSONAL)
+    values = {"id": "cus_abcdef", "zip": "10115", "at": "1990-01-31 23:10:00"}
+    folder.write(
+        {"schemas/Seen/v1.json": closed(id=PERSONAL, zip=PERSONAL, at=PERSONAL), "schemas/Seen/v2.json": strict}
+    )
+    folder.write({"upcasters/steps.py": step})
+    folder.fill([event("s", "Seen.v1", values), event("s", "Seen.v2", {**values, "zip": 10115})])
+    assert folder.anonymize(upcast=True).ok
+    old, new = folder.payloads(folder.root / "safe.db")
+    assert old == new
+    assert new["id"] != values["id"]
+    assert datetime.fromisoformat(new["at"]) != datetime(1990, 1, 31, 23, 10)
+
+
+def test_what_is_kept(folder):
+    cleared = {"type": "string", "x-personal": False}
+    either = {"anyOf": [closed(kind={"const": "sku"}, text=cleared), closed(kind={"const": "note"}, text="string")]}
+    kept = {"sku": "A-1", "maybe": "B-2", "plan": "gold", "price": 1.10, "paid": True}
+    fields = {"sku": cleared, "maybe": {"anyOf": [cleared, {"type": "null"}]}, "plan": {"enum": ["gold"]}}
+    schema = {
+        "properties": {**fields, "price": {"type": "number"}, "paid": {}, "either": either, "ill": {"x-personal": True}}
+    }
+    others = {"either": {"kind": "note", "text": "a remark"}, "ill": True, "undeclared": 4915112345678}
+    (copied,) = anonymized(folder, schema, [kept | others])
+    assert copied.items() >= {**kept, "ill": False}.items()
+    assert not any(it in json.dumps(copied) for it in ("a remark", "undeclared", "4915112345678"))
+
+
+def test_a_personal_value_with_no_stand_in_is_not_copied(folder):
+    folder.write({"schemas/Seen/v1.json": closed(faith={**PERSONAL, "pattern": "^(quaker|sikh)$"})})
+    assert codes(folder.fill([event("s", "Seen.v1", {"faith": "sikh"})]).anonymize()) == ["no-stand-in"]
+    assert not (folder.root / "safe.db").exists()
+
+
+def test_code_that_needs_a_replaced_field_is_a_finding(members):
+    members.write({"schemas/Rated/v1.json": closed(grade="string")}).fill(
+        [event("s", "Rated.v1", {"grade": "very good"})]
+    )
+    projection = """
+        from workbench import Projection
+
+        grades = Projection("grades")
+        grades.on("Rated")(lambda state, event: {"points": {"very good": 1}[event.data["grade"]]})
+    """
+    assert codes(members.write({"projections/grades.py": projection}).anonymize()) == ["handler-crashed"]
+
+
+RENAME = {"upcasters/seen.py": 'from workbench import rename\nsame = rename("Seen.v1", to="Seen.v2")'}
+
+
+def test_a_number_that_only_a_later_version_marks_is_replaced(folder):
+    folder.write({"schemas/Seen/v2.json": closed(born={"type": "integer", "x-personal": True}), **RENAME})
+    assert anonymized(folder, closed(born="integer"), [{"born": 19840229}]) != [{"born": 19840229}]
+
+
+def test_the_one_enum_member_that_a_version_added_does_not_stay(folder):
+    for version, members in enumerate([["a", "b"], ["a", "b", "rare"]], start=1):
+        folder.write({f"schemas/Seen/v{version}.json": closed(faith={"enum": members, "x-personal": True}), **RENAME})
+    assert not codes(folder.fill([event("s", "Seen.v2", {"faith": "rare"})]).anonymize())
+    assert folder.payloads(folder.root / "safe.db") == [{"faith": "b"}]
+
+
+@pytest.mark.parametrize(("id", "value"), [("patient-47110", 47110), ("annika", {"annika": 1}), ("user-anna", "Anna")])
+def test_stream_ids_made_of_personal_numbers_keys_or_another_streams_values(folder, id, value):
+    folder.write({"schemas/Seen/v1.json": closed(it={"x-personal": True})})
+    assert not codes(folder.fill([event("s", "Seen.v1", {"it": value}), event(id, "Other", {})]).anonymize())
+    assert id.encode() not in folder.bytes("safe.db")
+
+
+def test_a_date_stays_in_its_century(folder):
+    schema = closed(born={"type": "string", "format": "date", "x-personal": True})
+    assert anonymized(folder, schema, [{"born": "1984-02-29"}])[0]["born"].startswith("19")

@@ -1,0 +1,81 @@
+"""The options of all commands. Each means the same wherever it is used."""
+
+from pathlib import Path
+from typing import Any
+
+from click import Choice, FloatRange, IntRange, Option
+from click import Path as PathType
+
+from workbench.reports import FORMATS
+
+
+def flag(name: str, help: str) -> Option:
+    """Define an option without a value."""
+    return Option([name], is_flag=True, help=help)
+
+
+def ignored(name: str) -> Option:
+    """Define a flag that a command takes only so that a script can pass it to every command."""
+    return Option([name], is_flag=True, hidden=True, expose_value=False)
+
+
+def _value(names: str, metavar: str, help: str, **more: Any) -> Option:
+    return Option(names.split(), metavar=metavar, help=help, **more)
+
+
+def _file(names: str, help: str) -> Option:
+    return Option(names.split(), type=PathType(dir_okay=False, path_type=Path), help=help)
+
+
+_POSITIVE, _SECONDS, _PERCENT = IntRange(min=1), FloatRange(min=0), FloatRange(0, 100, min_open=True)
+
+format = Option(["--format"], type=Choice(FORMATS), default="text", envvar="WB_FORMAT", help="Default: text.")
+output = _file("--output", "Write the report to this file.")
+store = _value("--store", "URL", "A database URL, or a path to SQLite, .jsonl or .jsonl.gz.")
+table = _value("--table", "NAME", "The event table, where a database has several.")
+app = _value("--app", "MODULE:NAME", "An eventsourcing application or a Protean domain.")
+show_values = flag("--show-values", "Show free text from events. Personal fields stay hidden.")
+yes = flag("--yes", "Do not ask first.")
+
+examples = _value("--examples", "N", "Random inputs for each step. Default: 25.", type=IntRange(min=0))
+seed = _value("--seed", "N", "Try other random inputs. Default: 0.", type=int)
+retire = _value("--retire", "KIND", "Let this old version and its step go. Repeatable.", multiple=True)
+
+stream = _value("--stream streams", "ID", "Only this stream. Repeatable.", multiple=True)
+sample = _value("--sample percent", "PERCENT", "Only this share of the streams, the same each time.", type=_PERCENT)
+workers = _value(
+    "--workers",
+    "N",
+    "Processes to split the streams over. Default: as many as pay off.",
+    type=_POSITIVE,
+    envvar="WB_WORKERS",
+)
+scheduler = _value("--scheduler", "ADDRESS", "Run on this Dask cluster.", envvar="WB_SCHEDULER")
+against = _file("--against", "Use these states as the oracle: JSON Lines, or CSV with `key`.")
+states = _file("--states", "Write every final state to this file, as JSON Lines.")
+repeat = _value("--repeat", "N", "Time each route N times.", type=_POSITIVE)
+base = _value("--base", "REF", "A git ref, or the folder of another checkout.", required=True)
+changes = _file("--changes", "Write every changed key and field to this file, as CSV.")
+required_reason = _value("--reason", "TEXT", "Why these are all right, for reviewers.", required=True)
+
+dry_run = flag("--dry-run", "Rehearse on a copy, and write nothing to the store.")
+encrypt = flag("--encrypt", "Also encrypt every personal field, with a key per subject.")
+only = _value("--only", "TYPE", "Only this type, or up to this kind. Repeatable.", multiple=True)
+offline = flag("--offline", "Your word that writers and followers are stopped.")
+reason = _value("--reason", "TEXT", "Why, for `wb history`.")
+map_file = _file("--map map_file", "Write the old and new numbers to this JSON Lines file.")
+batches = [
+    _value("--batch-size", "N", "Rows per transaction. Default: 1000.", type=_POSITIVE),
+    _value("--throttle", "SECONDS", "Rest after each batch.", type=_SECONDS),
+    _value(
+        "--lock-timeout",
+        "SECONDS",
+        "How long to wait for a lock, or for a writer's open transaction. Default: 5.",
+        type=_SECONDS,
+    ),
+]
+export = _file("--export", "Write each event before and after a migration to this JSON Lines file.")
+migration = _value("--migration", "N", "The migration to export. Default: the latest.", type=int)
+upcast = flag("--upcast", "Write every event at its current version.")
+anonymize = flag("--anonymize", "Replace personal and unmarked text. Keyed by WB_ANONYMIZE_SECRET.")
+stream_ids = flag("--stream-ids", "With --anonymize: replace stream ids too.")

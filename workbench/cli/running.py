@@ -1,0 +1,125 @@
+"""Running a command: from options to its function's arguments, and from its report to output and an exit status."""
+
+import importlib
+import inspect
+import os
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+import click
+
+from workbench import reports
+from workbench.cli import options as shared
+from workbench.config import find_config
+from workbench.errors import WorkbenchError, without_passwords
+from workbench.findings import Fault, Findings, Refusal, counted
+from workbench.project import Project
+from workbench.report import Report
+from workbench.stores.sql.dialects.locations import locate
+
+Needs = Literal["nothing", "configuration", "code"]  # of the user's project
+# Parameters that take several options at once: the class of each, whose fields are named like those options.
+_GROUPS = {
+    "selection": "stores.source.Selection",
+    "pool": "workers.options.PoolOptions",
+    "batches": "migration.strategy.BatchOptions",
+    "effort": "checks.step_check.Effort",
+}
+
+
+def command(
+    name: str, help: str, example: str, parameters: list[click.Parameter], needs: Needs = "code"
+) -> click.Command:
+    """Define a command that calls the function of its name in `commands/`, and prints the report."""
+    epilog = f"\b\nExample:\n  wb {name} {example}".rstrip()
+    parameters = [*parameters, shared.format, shared.output]
+    return click.Command(name, callback=partial(_run, name, needs), params=parameters, help=help, epilog=epilog)
+
+
+def _run(name: str, needs: Needs, /, format: str, output: Path | None, **options: Any) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    try:
+        _check_outputs({**options, "output": output})
+        report = _report_of(name, needs, {key: value for key, value in options.items() if value is not None})
+        _print(report, format, output)
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except (WorkbenchError, OSError) as error:
+        _stop(2, f"Error: {error}", error)
+    except KeyboardInterrupt as error:
+        _stop(130, "Interrupted.", error)
+    sys.exit(0 if report.ok else 1)
+
+
+def _imported(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(importlib.import_module(f"workbench.{module}"), name)
+
+
+def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
+    """Give a command's function each of the options that it has a parameter for."""
+    function = _imported(f"commands.{name}.{name}")
+    wanted = inspect.signature(function).parameters
+    for group in _GROUPS.keys() & wanted:
+        struct = _imported(_GROUPS[group])
+        options[group] = struct(**{key: options[key] for key in inspect.signature(struct).parameters if key in options})
+    options["confirm"] = partial(_confirm, options.get("yes", False))
+    if needs != "nothing":
+        options["project"] = project = Project(find_config(store=options.get("store"), app=options.get("app")))
+        if needs == "code":
+            project.import_guarded()
+    report: Report = function(**{key: value for key, value in options.items() if key in wanted})
+    return report
+
+
+def _confirm(yes: bool, question: str) -> None:
+    if not yes and not sys.stdin.isatty():
+        raise WorkbenchError(f"Nothing was changed: there is no terminal to ask on. Pass --yes to answer:\n{question}")
+    if not yes and not click.confirm(question, err=True):
+        raise WorkbenchError("Nothing was changed.")
+
+
+def _check_outputs(options: dict[str, Any]) -> None:
+    """Before any work is done: each file can be written, and is none that a command reads."""
+    for key in ("output", "states", "changes", "export", "map_file"):
+        name, file = key.removesuffix("_file"), options.get(key)
+        if file and not file.parent.is_dir():
+            raise WorkbenchError(f"--{name}: the folder {file.parent} does not exist.")
+        if file and file.is_file() and any(os.path.exists(it) and file.samefile(it) for it in _inputs(options)):
+            raise WorkbenchError(f"--{name} would overwrite {file}, which wb reads. Name another file.")
+
+
+def _inputs(options: dict[str, Any]) -> list[str | Path]:
+    config = find_config(store=options.get("store"))
+    files = [locate(it, config.root) for oracle in config.oracles.values() for it in (oracle.file, oracle.store) if it]
+    # The configured store counts even where `--store` names another.
+    named = [config.store, find_config().store, config.keys, config.file, options.get("against")]
+    return [*files, *filter(None, named)]
+
+
+def _report_of(name: str, needs: Needs, options: dict[str, Any]) -> Report:
+    try:
+        return _call(name.replace("-", "_"), needs, options)
+    except Refusal as refusal:
+        findings = refusal.findings
+    except Fault as fault:
+        findings = Findings([fault])
+    return Report(name, f"Stopped by {counted(len(findings), 'finding')}. Nothing was changed.", findings=findings)
+
+
+def _print(report: Report, format: str, output: Path | None) -> None:
+    if output:
+        output.write_text(reports.render(report, format), encoding="utf-8")
+        click.echo(f"{'Passed' if report.ok else 'Failed'}. The report is in {output}.", err=True)
+    else:
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        encoding = sys.stdout.encoding if format == "text" else "utf-8"  # which may lack a stream id's letters
+        click.echo(reports.render(report, format, colour=colour).encode(encoding, "backslashreplace"), nl=False)
+
+
+def _stop(status: int, message: str, error: BaseException) -> NoReturn:
+    click.echo(without_passwords("\n".join([message, *getattr(error, "__notes__", ())])), err=True)
+    sys.exit(status)

@@ -1,0 +1,86 @@
+"""The parts of a report that every command over a whole log shares."""
+
+from collections import Counter
+from typing import Any
+
+from workbench.config import ACCEPTED_FILE
+from workbench.events import Kind
+from workbench.findings import Findings, counted
+from workbench.project import Project
+from workbench.replay.accepted import Accepted
+from workbench.replay.loop import ReplayStats
+from workbench.report import Section, Table
+from workbench.stores.source import Selection, Source
+from workbench.upcasting.chain import Scope
+
+STANDARD_COUNTS = dict.fromkeys(("events_read", "events_changed", "streams", "states_compared", "states_different"), 0)
+LEFT_OUT = "Rows left out as archived, deleted or not events: {:,}."
+_NOTES = {
+    "streams_set_aside": "Streams that stopped at a finding, and whose states were not compared: {:,}.",
+    "keyed_incomplete": "Projections with keys of their own are incomplete, since some streams stopped at a finding.",
+    "events_skipped": f"Events skipped as known to be bad, by {ACCEPTED_FILE}: {{:,}}.",
+    "events_left_out": LEFT_OUT,
+    "events_without_version": "Events stored without a version, and read as their type's first: {:,}.",
+    "snapshots_of_another_shape": "Snapshots not compared, as they have an old or unreadable shape: {:,}.",
+}
+
+
+def accounting(
+    project: Project, source: Source, selection: Selection, stats: ReplayStats, scope: Scope | None = None
+) -> Section:
+    """Say what became of every stored event."""
+    chain, stored, rows = project.chain, Counter[Kind](), list[list[Any]]()
+    for (type, version), count in sorted(stats.stored.items(), key=str):
+        if project.catalog.versions(type):
+            stored[Kind(type, version)] += count
+        else:
+            rows.append([f"{type}.v{version}", count, "unchanged (no schema)"])
+    rows = [[str(kind), count, chain.outcome(kind, scope)] for kind, count in sorted(stored.items())] + rows
+    changed = {it: sum(row[1] for row in rows if row[2] == it) for it in ("upcast", "split", "merged", "dropped")}
+    counts = STANDARD_COUNTS | dict(sorted((stats.counts + Counter(events_left_out=source.count_left_out())).items()))
+    counts |= {
+        "events_changed": sum(changed.values()),
+        "events_unchanged": stats.stored.total() - sum(changed.values()),
+    }
+    counts |= {f"events_{outcome}": count for outcome, count in changed.items()}
+    notes = [note.format(counts[name]) for name, note in _NOTES.items() if counts.get(name)]
+    stale = [it for it in Accepted.read(project.config.root).events if it.identity not in stats.skipped]
+    if stale and not selection.partial and not stats.findings:
+        counts["accepted_stale"] = len(stale)
+        notes.append(
+            f"{ACCEPTED_FILE} lists {counted(len(stale), 'stale event')}, mended or gone. `wb accept` removes those."
+        )
+    kinds = [{"kind": str(it), "stored": stored[it], "current": it not in chain.leaving} for it in chain.catalog]
+    steps = [
+        {"action": it.action, "sources": list(map(str, it.sources)), "targets": list(map(str, it.targets))}
+        for it in chain.steps
+    ]
+    calls = dict(sorted(stats.calls.items()))
+    tables = [
+        Table("Stored events", ["kind", "events", "outcome"], rows),
+        Table("Calls answered by stubs", ["stub", "calls"], [[*it] for it in calls.items()]),
+    ]
+    details = {"chain": {"kinds": kinds, "steps": steps}, "partial": selection.partial}
+    return Section(counts=counts, tables=tables, notes=notes, details=details | ({"calls": calls} if calls else {}))
+
+
+def extent(stats: ReplayStats) -> str:
+    """Say how much was read, as in "12 events in 3 streams"."""
+    return f"{counted(stats.counts['events_read'], 'event')} in {counted(stats.counts['streams'], 'stream')}"
+
+
+def findings_in(findings: Findings, stats: ReplayStats) -> str:
+    """Count the findings of a replay in a sentence."""
+    total = sum(finding.count for finding in findings)
+    causes = f" with {counted(len(findings), 'cause')}" if total > len(findings) else ""
+    return f"{counted(total, 'finding')}{causes}. Replayed {extent(stats)}."
+
+
+def partly(selection: Selection) -> str:
+    """Return the sentence that ends a verdict on only some streams, with its leading space, or nothing."""
+    return " Only part of the log was checked." if selection.partial else ""
+
+
+def refused(findings: Findings, outcome: str) -> str:
+    """Return the verdict of a command that findings have stopped."""
+    return f"Refused, with {counted(len(findings), 'finding')}. {outcome}"

@@ -1,0 +1,180 @@
+"""`wb init`: a configuration and schemas from what a store holds. It adds files, and never changes one."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from workbench.events import BY_SHAPE, Kind, Row, family_of
+from workbench.findings import counted
+from workbench.inspection.census import Census, KindCensus
+from workbench.inspection.proposal import Proposal, as_toml, open_or_guess
+from workbench.json_values import codec
+from workbench.project import Project
+from workbench.reader import Reader
+from workbench.replay.evidence import NOTHING_CHECKED
+from workbench.replay.loop import Loop
+from workbench.replay.observer import Observer
+from workbench.report import Report, Section, Table
+from workbench.schemas.catalog import Catalog, load_catalog
+from workbench.schemas.inference import Outline, skeleton
+from workbench.schemas.schema import LATEST_DRAFT, Schema
+from workbench.stores.source import EVERYTHING, Source
+from workbench.upcasting.chain import Chain
+from workbench.upcasting.executor import Executor
+from workbench.upcasting.faults import UNKNOWN_VERSION
+from workbench.upcasting.steps import Step
+
+ERA_EVENTS = 5  # with fewer, two shapes may well follow each other by chance
+
+
+def init(project: Project, table: str | None = None) -> Report:
+    """Infer a schema for each stored kind that has none, and write those and workbench.toml."""
+    with open_or_guess(project, table) as (store, layout):
+        census = Census(project, store).take()
+        section = Section(counts={name: census.counts[name] for name in ("events_read", "streams")})
+        outlines, unreadable = _stored_outlines(project, census, section), census.counts["events_unreadable"]
+        if not outlines and not (census.events and project.catalog and not unreadable):
+            section.findings.extend(census.findings)
+            if not section.findings:
+                section.findings.add(NOTHING_CHECKED, f"There are no events in {store.shown} to infer schemas from.")
+            return Report.of("init", "No event could be read. Nothing was written.", section)
+        _learn_from_steps(project, store, outlines)
+    written = _write_schemas(project, outlines)
+    section.counts["schemas_written"] = len(written)
+    section.tables.append(Table("Schemas", ["file", "events read"], written))
+    section.notes += _write_config(project, layout)
+    if unreadable:
+        section.findings.extend(census.findings)
+        section.notes.append(f"No schema covers the {counted(unreadable, 'event')} that could not be read.")
+    if store.layout.name in ("eventsourcing", "Protean") and not project.app:
+        section.notes.append('To use the upcasters and aggregates that you have, set `app = "module:name"`.')
+    section.notes.append("Next, `wb verify` checks the history, or names the steps that are missing.")
+    summary = f"Wrote {'' if project.config.file else 'workbench.toml and '}{counted(len(written), 'schema')}."
+    return Report.of("init", summary, section)
+
+
+def _stored_outlines(project: Project, census: Census, section: Section) -> dict[Kind, Outline]:
+    outlines: dict[Kind, Outline] = {}
+    numbered: dict[tuple[str, object], Kind] = {}
+    for (type, version), kind_census in census.events.items():
+        try:
+            if version not in (None, "", BY_SHAPE):
+                numbered[type, version] = Kind(type, version)
+        except ValueError:
+            message = f"{type} is stored at a version that is not a number, so no schema can stand for it."
+            section.findings.add(UNKNOWN_VERSION, message, count=kind_census.span.count)
+    kinds: dict[Kind, list[KindCensus]] = {}
+    for (type, version), kind_census in census.events.items():
+        known = project.catalog.versions(type)
+        if not kind_census.skeletons or not _folder_name(type):
+            continue
+        if version == BY_SHAPE and not known:
+            eras = list(_eras(kind_census))
+            outlines |= {Kind(type, number): outline for number, outline in enumerate(eras, 1)}
+            if len(eras) > 1:
+                section.notes.append(f"{type} had {len(eras)} shapes, one after another, so it got that many versions.")
+        elif version in (None, ""):  # the type's first
+            others = [kind for kind in numbered.values() if kind.family == family_of(type)]
+            kinds.setdefault(known[0] if known else min([Kind(type, 1), *others]), []).append(kind_census)
+        elif (type, version) in numbered:
+            kinds.setdefault(numbered[type, version], []).append(kind_census)
+    for kind, spellings in kinds.items():
+        outlines[kind] = Outline.of(kind_census.outline for kind_census in spellings)
+    return outlines
+
+
+def _eras(kind_census: KindCensus) -> Iterator[Outline]:
+    """Shapes written side by side are one version with optional fields. One that replaced them is the next."""
+    shapes = kind_census.shapes()
+    if kind_census.varied.count or any(shape.span.low is None for shape in shapes):
+        yield kind_census.outline
+        return
+    era, end, left = Outline(), 0, sum(shape.span.count for shape in shapes)
+    for shape in shapes:
+        if (shape.span.low or 0) > end and min(era.seen, left) >= ERA_EVENTS:
+            yield era.settled(like=kind_census.outline)
+            era = Outline()
+        for each, count in shape.skeletons:
+            era.add(each, count)
+        end, left = max(end, shape.span.high or 0), left - shape.span.count
+    yield era.settled(like=kind_census.outline)
+
+
+def _learn_from_steps(project: Project, store: Source, outlines: dict[Kind, Outline]) -> None:
+    """Steps that exist add two things: kinds that no event is stored as yet, and null for what old events lack.
+
+    Anything more would make the schemas agree with a wrong step.
+    """
+    filed = {kind for kind, schema in project.catalog.items() if schema.place}
+    lenient = {kind: Schema(outline.schema(nullable=True)) for kind, outline in outlines.items() if kind not in filed}
+    chain = Chain(Catalog({**project.catalog, **lenient}), project.chain.steps)
+    outputs = {kind: Outline() for step in chain.steps for kind in step.targets if kind not in filed}
+    if not outputs or any(chain.faults()):
+        return
+
+    loop = Loop(
+        Reader(project, store, catalog=chain.catalog), store.partition(EVERYTHING), Executor(chain, project.decode)
+    )
+    loop.run(_StepOutputs(outputs))
+    for kind, output in outputs.items():
+        if kind in outlines:
+            outlines[kind].allow_nulls_of(output)
+        elif output.seen:
+            outlines[kind] = output.settled()
+
+
+class _StepOutputs(Observer[None]):
+    def __init__(self, outlines: dict[Kind, Outline]) -> None:
+        self._outlines = outlines
+
+    def on_hop(self, step: Step, rows: list[Row], seconds: float) -> None:
+        for row in rows:
+            if outline := self._outlines.get(Kind(row.type, row.version)):
+                outline.add(skeleton(codec.decode(row.data)))
+
+
+def _write_schemas(project: Project, outlines: dict[Kind, Outline]) -> list[list[object]]:
+    existing, written = load_catalog(project.schema_folder), []
+    folders = {kind.family: Path(it.place.file).parent for kind, it in existing.items() if it.place}
+    for kind in sorted(outlines.keys() - existing.keys()):
+        file = folders.get(kind.family, project.schema_folder / _folder_name(kind.type)) / f"v{kind.version}.json"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as out:
+            out.write(
+                json.dumps({"$schema": LATEST_DRAFT, **outlines[kind].schema()}, indent=2, ensure_ascii=False) + "\n"
+            )
+        written.append([os.path.relpath(file), outlines[kind].seen])
+    return written
+
+
+def _folder_name(type: str) -> str:
+    """One folder on any system, whatever the type holds. The catalog undoes the escapes."""
+    unsafe = r'[\x00-\x1f\x7f%/\\:*?"<>|]|^[. ]|[. ]$|^j(?=sonschema$)'
+    return re.sub(unsafe, lambda match: f"%{ord(match[0]):02X}", type)
+
+
+def _write_config(project: Project, layout: Proposal) -> list[str]:
+    """Returns notes for the user."""
+    config, layout_text = project.config, f"[layout]\n{as_toml(layout)}" if layout else ""
+    if config.file:
+        return [f"{config.file.name} was left as it is." + (f" Add to it:\n{layout_text.rstrip()}" if layout else "")]
+    store, notes = _without_password(config.required_store()), []
+    if store != config.store:
+        notes.append("The password was left out. Give it in PGPASSWORD or ~/.pgpass, or set WB_STORE.")
+    if "://" not in store and Path(store).is_relative_to(config.root):
+        store = Path(store).relative_to(config.root).as_posix()
+    text = as_toml({"store": store, **({"app": config.app} if config.app else {})})
+    if layout.keys() - {"table"}:
+        layout_text = f"# Guessed from the names of the columns.\n{layout_text}"
+        notes.insert(0, "The store's layout is a guess. Check [layout] in workbench.toml.")
+    with (config.root / "workbench.toml").open("x", encoding="utf-8") as file:
+        file.write(f"{text}\n{layout_text}" if layout else text)
+    return notes
+
+
+def _without_password(location: str) -> str:
+    address, _, query = re.sub(r"(://[^:/?]*):(?!\d+[/?,])[^@]*@", r"\1@", location).partition("?")
+    options = "&".join(it for it in query.split("&") if "password" not in it.partition("=")[0].lower())
+    return location if "://" not in location else f"{address}?{options}" if options else address

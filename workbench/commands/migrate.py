@@ -1,0 +1,149 @@
+"""`wb migrate`: rehearse, refuse what must be refused, then change the live table."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.commands.accounting import accounting, refused
+from workbench.commands.preview import forecast, preview
+from workbench.commands.verify import comparison, rehearsal_summary
+from workbench.errors import WorkbenchError
+from workbench.findings import Fault, Findings, counted, refuse
+from workbench.migration.encrypt import require_something_to_encrypt
+from workbench.migration.export import export_map
+from workbench.migration.history import Author
+from workbench.migration.migrate import chain_digest, run_migration, steps_used, unfinished_migration
+from workbench.migration.numbering import Numbering
+from workbench.migration.plan import PlanOptions
+from workbench.migration.pointers import count_moves, moves
+from workbench.migration.rehearsal import Rehearsal, rehearse
+from workbench.migration.renumbering import strategy_for
+from workbench.migration.strategy import BatchOptions, Strategy
+from workbench.migration.trial import try_on_server
+from workbench.privacy.redaction import Redactor
+from workbench.project import Project
+from workbench.report import Report, Section
+from workbench.stores.opening import NOT_IN_PLACE
+from workbench.stores.source import EVERYTHING
+from workbench.upcasting.chain import Scope
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
+
+
+def migrate(
+    project: Project,
+    confirm: Callable[[str], None],
+    batches: BatchOptions,
+    *,
+    dry_run: bool = False,
+    encrypt: bool = False,
+    only: Sequence[str] | Scope = (),
+    reason: str = "",
+    revision: str | None = None,
+    pool: PoolOptions = DEFAULT_POOL,
+    map_file: Path | None = None,
+    show_values: bool = False,
+) -> Report:
+    """Rewrite old events in place. `confirm` raises unless the user agrees. `revision` is Alembic's."""
+    if dry_run and map_file:
+        raise WorkbenchError("--map goes with the real run, since only that fixes the new numbers.")
+    refuse(project.faults())
+    if encrypt:
+        require_something_to_encrypt(project)
+    scope = only if isinstance(only, Scope) else project.chain.scope(only) if only else None
+    options = PlanOptions(scope=scope, encrypt=encrypt, show_values=show_values)
+    with project.open_store(writable=not dry_run) as store, nullcontext() if dry_run else store.db.rewrite_lock():
+        if store.log_file:
+            raise WorkbenchError(NOT_IN_PLACE)
+        chain = chain_digest(project, options)
+        unfinished = unfinished_migration(store, chain)
+        with rehearse(project, store, pool, options) as rehearsal:
+            plan, verdict = rehearsal.plan, rehearsal_summary(rehearsal)
+            batches = replace(batches, offline=batches.offline or dry_run)
+            strategy = strategy_for(plan.renumbers)(store, batches, Author.here(project.config.root, reason))
+            sections = [accounting(project, store, EVERYTHING, rehearsal.routes[0].stats, scope), comparison(rehearsal)]
+            findings = rehearsal.findings
+            if plan.rows and not findings:
+                checked = _preflight(project, strategy, rehearsal, show_values)
+                sections += [checked, preview(project, store, plan, scope, dry_run)]
+                findings = checked.findings
+            if findings:
+                return Report.of("migrate", refused(findings, "Nothing was changed."), *sections)
+            if not plan.rows:
+                if unfinished and not dry_run:
+                    strategy.finish(unfinished)
+                return Report.of(
+                    "migrate", f"Nothing to migrate. {verdict}", replace(sections[0], tables=[]), sections[1]
+                )
+            rows, missing = counted(plan.rows, "row"), ", ".join(strategy.missing_privileges())
+            if dry_run:
+                lacking = Section(notes=[f"The real run needs {missing}, which this role lacks."] if missing else [])
+                return Report.of(
+                    "migrate", f"Would rewrite {rows}. {verdict}", *sections, forecast(store, rehearsal), lacking
+                )
+            if missing:
+                raise WorkbenchError(f"Migrating needs {missing}, which this role lacks. Nothing was changed.")
+            confirm(f"{verdict} Rewrite {rows} of {store.layout.table} in {store.shown}?")
+            counts = {name: count for section in sections for name, count in section.counts.items()}
+            steps = steps_used(project, plan, options)
+            details = {"chain": chain, "steps": steps, "verdict": verdict, "revision": revision, "counts": counts}
+            summary, written = _rewrite(project, strategy, rehearsal, options, details, map_file)
+            return Report.of("migrate", summary, *sections, written)
+
+
+def _preflight(project: Project, strategy: Strategy, rehearsal: Rehearsal, show_values: bool) -> Section:
+    """Find what the real table would refuse, and what must move with the events."""
+    store, plan = strategy.store, rehearsal.plan
+    section = Section(findings=Findings(strategy.check()))
+    if plan.renumbers and store.layout.pointers:
+        try:
+            with closing(Numbering.of_plan(plan, rehearsal.new_end)) as numbering:
+                section.counts = dict(count_moves(moves(store, numbering)))
+        except Fault as fault:
+            section.findings.add(fault.code, fault.message)
+    section.findings.extend(try_on_server(store, plan, Redactor(project, show_values)))
+    if moved := [f"{count:,} {name.replace('_', ' ')}" for name, count in section.counts.items()]:
+        section.notes.append(f"Along with the events: {', '.join(moved)}.")
+    return section
+
+
+def _rewrite(
+    project: Project,
+    strategy: Strategy,
+    rehearsal: Rehearsal,
+    options: PlanOptions,
+    details: dict[str, Any],
+    map_file: Path | None,
+) -> tuple[str, Section]:
+    try:
+        record, leftover = run_migration(project, strategy, rehearsal, options, details)
+    except Fault as fault:
+        return f"Stopped. {strategy.if_interrupted}", Section(findings=Findings([fault]))
+    except BaseException as error:
+        error.add_note(strategy.if_interrupted)
+        raise
+    summary = f"Migration {record.number} rewrote {counted(record.details['rows'], 'row')}, and read them back."
+    if map_file:
+        try:
+            export_map(strategy.store, record, map_file)
+        except BaseException as error:
+            error.add_note(f"{summary} Only the map is missing: `wb history --map FILE` writes it.")
+            raise
+    section = Section(counts={"rows_written": record.details["rows"]}, details={"migration": record.number})
+    if leftover:
+        section.findings = leftover.findings
+        section.counts |= {"events_pending": leftover.events, "transactions_open": leftover.transactions}
+        pending = {
+            f"whatever {counted(leftover.transactions, 'open transaction')} may yet commit": leftover.transactions,
+            f"{counted(leftover.events, 'event')} arrived in an old form": leftover.events,
+        }
+        section.notes += [f"Pending: {what}. Run `wb migrate` again later." for what, count in pending.items() if count]
+    section.notes.append("The original rows are kept: `wb rollback` restores them, and `wb prune` deletes them.")
+    if options.encrypt:
+        section.notes.append(
+            "The originals hold unencrypted personal data until you run `wb prune`. "
+            "Back up the key store: without it, the values are lost."
+        )
+    return summary, section

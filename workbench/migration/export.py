@@ -1,0 +1,61 @@
+"""Exporting what a migration has changed, from its undo tables."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from workbench.events import BY_SHAPE, Row
+from workbench.json_values import codec
+from workbench.migration.history import Record
+from workbench.migration.undo import Undo, labelled
+from workbench.stores.source import Source
+from workbench.stores.sql import sa
+
+
+def export_events(store: Source, record: Record, path: Path) -> None:
+    """Write a line for each stored event that a migration has changed: before, and after."""
+    _write(path, ({"before": old, "after": new} for old, new in _before_and_after(store, record)))
+
+
+def export_map(store: Source, record: Record, path: Path) -> None:
+    """Write a line for each event whose numbers changed. `new` is empty if it was dropped or merged away."""
+
+    def numbers(event: dict[str, Any]) -> dict[str, Any]:
+        return {"position": event["position"], "sequence": event["sequence"]}
+
+    lines = (
+        {"stream_id": old["stream_id"], "old": numbers(old), "new": list(map(numbers, new))}
+        for old, new in _before_and_after(store, record)
+    )
+    _write(path, (line for line in lines if line["new"] != [line["old"]]))
+
+
+def _before_and_after(store: Source, record: Record) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
+    undo = Undo(store, record)
+    numbers = {name: undo.after.c[name] for name in ("wb_n", "wb_part", "wb_parts")}
+    written = labelled(numbers | {name: undo.expected(name, undo.before) for name in undo.columns})
+    new, old = written.select_from(undo.pairs).subquery(), undo.before.alias()
+    query = sa.select(new.c.wb_n, new.c.wb_parts, *store.row_fields(old), *store.row_fields(new))
+    rows = store.db.each(query.where(old.c.wb_n == new.c.wb_n).order_by(new.c.wb_n, new.c.wb_part))
+    for _, group in groupby(rows, lambda row: row[0]):
+        parts = list(group)
+        yield _as_json(Row(*parts[0][2:10])), [_as_json(Row(*part[10:])) for part in parts if part[1] != 0]
+
+
+def _as_json(row: Row) -> dict[str, Any]:
+    """Show a raw row. What is encrypted stays so."""
+    fields = msgspec.structs.asdict(row)
+    for name in ("data", "metadata"):
+        if text := fields[name]:
+            unreadable = codec.why_unreadable(text)
+            fields[name] = {"base64": base64.b64encode(text).decode()} if unreadable else codec.decode(text)
+    return {name: it for name, it in fields.items() if name != "extra" and (name, it) != ("version", BY_SHAPE)}
+
+
+def _write(path: Path, lines: Iterable[dict[str, Any]]) -> None:
+    with path.open("wb") as file:
+        file.writelines(codec.encode(line) + b"\n" for line in lines)

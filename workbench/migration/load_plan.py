@@ -1,0 +1,95 @@
+"""Loading a plan into a migration's `after` table, and comparing the events with what the plan expects of them.
+
+Where the store can attach the plan's file, it does both by itself. That is several times faster than through Python.
+"""
+
+from contextlib import closing
+from itertools import zip_longest
+from typing import Any
+
+from workbench.events import Kind
+from workbench.json_values import codec
+from workbench.migration.plan import Plan, in_schema
+from workbench.migration.undo import CONTENT, NUMBERS, Undo, labelled
+from workbench.stores.sql import sa
+from workbench.stores.sql.expressions import Expression, constant, parameter
+
+
+class PlanLoader:
+    """Each method takes the `first` and the `last` number of a batch. `attached` is the plan's schema in the store."""
+
+    def __init__(self, plan: Plan, undo: Undo, attached: str | None) -> None:
+        self.plan, self.undo, db = plan, undo, undo.db
+        # Numbers go on after those of an interrupted run, or of an earlier round.
+        self.offset = 0 if undo.renumbers else db.one(sa.select(sa.func.max(undo.after.c.wb_n))) or 0
+        changes = in_schema(plan.changes, attached) if attached else plan.changes
+        names = ["part", *CONTENT, *((*NUMBERS, "event_id") if undo.renumbers else ())]
+        values = {"wb_n": changes.c.n + constant(self.offset), **{f"wb_{name}": changes.c[name] for name in names}}
+        values |= {f"wb_key{index}": changes.c[name] for index, name in enumerate(plan.key_columns)}
+        rows = labelled(values).where(self.in_batch(changes))
+        self._columns, self._attached = list(values), attached
+        self._load = db.insertion(undo.after, rows) if attached else plan.db.compile(rows)
+        self.finds_old, self.finds_new = _RowCheck(self, attached, new=False), _RowCheck(self, attached, new=True)
+
+    def in_batch(self, changes: "sa.Table") -> Expression:
+        """Return the condition for a batch's rows of the plan."""
+        return changes.c.n.between(parameter("first") - self.offset, parameter("last") - self.offset)
+
+    def load(self, **batch: int) -> None:
+        """Add a batch's rows to `after`."""
+        if self._attached:
+            self.undo.db.run(self._load, **batch)
+        else:
+            self.undo.db.load(self.undo.after_name, self._columns, self.plan.db.each(self._load, **batch))
+
+
+class _RowCheck:
+    """Tells whether a batch's rows are still what the plan was made from, or with `new` what it makes of them."""
+
+    def __init__(self, loader: PlanLoader, attached: str | None, new: bool) -> None:
+        plan, undo, self._new = loader.plan, loader.undo, new
+        self._db, self._plan_db, after = undo.db, plan.db, undo.after.c
+        content = undo.store.content(undo.events)
+        wanted, planned = self._planned(loader, plan.changes)
+        self._expected = plan.db.compile(
+            sa.select(*wanted).where(*planned).order_by(plan.changes.c.n, plan.changes.c.part)
+        )
+        found = sa.select(*content).where(undo.in_batch, undo.became if new else undo.was)
+        if undo.renumbers:
+            found = found.where(after.wb_stream.is_not(None), after.wb_parts > 0 if new else after.wb_part == 0)
+        self._found = undo.db.compile(found.order_by(after.wb_n, after.wb_part))
+        self._any_other_bytes = None
+        if attached:
+            changes = in_schema(plan.changes, attached)
+            wanted, planned = self._planned(loader, changes)
+            key = ["position"] if new and undo.renumbers else plan.key_columns
+            on = sa.and_(*(undo.events.c[name] == changes.c[it] for name, it in zip(plan.key, key, strict=True)))
+            # `coalesce` keeps a column's affinity from making "1.10" equal to 1.1.
+            same = [undo.db.same(sa.func.coalesce(it, None), value) for it, value in zip(content, wanted, strict=True)]
+            rows = sa.select(constant(1)).select_from(changes.outerjoin(undo.events, on))
+            self._any_other_bytes = undo.db.compile(rows.where(*planned, ~sa.and_(*same)).limit(1))
+
+    def _planned(self, loader: PlanLoader, changes: "sa.Table") -> tuple[list[Expression], list[Expression]]:
+        """Return the content to expect, and the conditions. A row that only moves has no stream and no content."""
+        old: list[Expression] = [changes.c[f"old_{part}"] for part in CONTENT]
+        new: list[Expression] = [sa.func.coalesce(changes.c[part], changes.c[f"old_{part}"]) for part in CONTENT]
+        which = changes.c.parts > 0 if self._new else changes.c.part == 0
+        return new if self._new else old, [loader.in_batch(changes), changes.c.stream.is_not(None), which]
+
+    def __call__(self, **batch: int) -> bool:
+        if self._any_other_bytes and not self._db.one(self._any_other_bytes, **batch):
+            return True
+        with closing(self._db.each(self._found, **batch)) as found:
+            return all(
+                left == right or (left and right and _by_value(*left) == _by_value(*right))
+                for left, right in zip_longest(found, self._plan_db.each(self._expected, **batch))
+            )
+
+
+def _by_value(type: str, version: Any, data: bytes, metadata: bytes | None) -> tuple[Any, ...]:
+    """A JSON column may reorder keys, and a version may be stored as text or as a number."""
+    try:
+        version = Kind(type, version)
+    except ValueError:
+        version = str(version)
+    return type, version, codec.canonical(data), metadata and codec.canonical(metadata)

@@ -1,0 +1,169 @@
+"""Rewriting a table when events are split, merged or dropped: in one transaction, while writers are stopped."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.findings import Fault
+from workbench.migration import preflight
+from workbench.migration.batched import Batched
+from workbench.migration.history import Record
+from workbench.migration.load_plan import PlanLoader
+from workbench.migration.numbering import COLUMNS, Numbering
+from workbench.migration.plan import Plan
+from workbench.migration.pointers import move_pointers
+from workbench.migration.strategy import STORE_CHANGED, Strategy, not_as_written, require_as_planned
+from workbench.migration.undo import ALL_ROWS, Undo, labelled
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Loader
+from workbench.stores.sql.expressions import cast, constant
+
+
+def strategy_for(renumbers: bool) -> type[Strategy]:
+    """Choose the strategy for a plan, or for the migration that is to be rolled back."""
+    return Renumbering if renumbers else Batched
+
+
+class Renumbering(Strategy):
+    """Takes rows out and puts them in again, since updating them would collide with those that have yet to move."""
+
+    renumbers = True
+    if_interrupted = "This migration is one transaction, so nothing is half done. Run `wb migrate` again."
+
+    def check(self) -> Iterator[Fault]:
+        yield from preflight.owner_refusals(self.store, renumbers=True)
+        yield from preflight.trigger_refusals(self.store, {"UPDATE", "DELETE"})
+        yield from preflight.dependant_refusals(self.store)
+        if not self.options.offline:
+            yield Fault(preflight.NEEDS_OFFLINE, "This renumbers events. Stop all writers, then pass --offline.")
+
+    def missing_privileges(self) -> list[str]:
+        db, layout = self.db, self.store.layout
+        to_suspend_triggers = ["OWNER"] if preflight.insert_triggers(self.store) else []
+        missing = preflight.missing_privileges(self.store, ["UPDATE", "INSERT", "DELETE", *to_suspend_triggers])
+        missing += db.missing_for_counter(layout.table, layout.position) if layout.position else []
+        for role, pointer in layout.pointers:
+            missing += db.missing_privileges(pointer.table, ["UPDATE", *(["DELETE"] if role == "snapshots" else [])])
+        return list(dict.fromkeys(missing))
+
+    def _apply(self, plan: Plan, attached: str | None, details: dict[str, Any]) -> Record:
+        db, store = self.db, self.store
+        with db.transaction():
+            if (unfinished := self.history.latest_migration()) and unfinished.state == "running":
+                self.finish(unfinished)
+            record = self.history.begin("migrate", self.author, details)
+            self._lock_everything()
+            if store.extent() != plan.extent:
+                raise Fault(STORE_CHANGED, "Events were appended since the rehearsal, so the writers are not stopped.")
+            undo = Undo(store, record)
+            undo.create()
+            new_end = self._replace_rows(undo, PlanLoader(plan, undo, attached))
+            moved: dict[str, Any] = {}
+            if store.layout.pointers:
+                with closing(Numbering.of_plan(plan, new_end)) as numbering:
+                    moved = {"moved": move_pointers(store, numbering), "checkpoints": [*numbering.came_from.items()]}
+            db.advance_counter(store.layout.table, plan.key[0])
+            self.finish(record, old_end=plan.extent[1], new_end=new_end, **moved)
+        return record
+
+    def _replace_rows(self, undo: Undo, loader: PlanLoader) -> int:
+        """Returns the highest position afterwards."""
+        db, plan, after = self.db, loader.plan, undo.after.c
+        loader.load(**ALL_ROWS)
+        db.update_statistics(undo.after_name)
+        if db.run(undo.save_originals(), **ALL_ROWS) != plan.rows:
+            raise Fault(STORE_CHANGED, "Rows that were planned for are gone, or share a position.")
+        require_as_planned(loader, **ALL_ROWS)
+        new = labelled({name: undo.expected(name, undo.before) for name in undo.columns}).select_from(undo.pairs)
+        with self._without_insert_triggers():
+            db.run(undo.events.delete().where(undo.events.c[plan.key[0]].in_(sa.select(after.wb_key0))))
+            db.run(db.insertion(undo.events, new.where(after.wb_parts > 0).order_by(after.wb_n, after.wb_part)))
+        count, end = self.store.extent()
+        if count != plan.extent[0] + self._gained(undo) or not loader.finds_new(**ALL_ROWS):
+            raise not_as_written()
+        if any(db.each(undo.disturbed(), **ALL_ROWS)):
+            raise not_as_written()
+        return end
+
+    def rollback(self, record: Record) -> Counter[str]:
+        db, store, undo = self.db, self.store, Undo(self.store, record)
+        with db.transaction():
+            own = self._begin_rollback(record, undo)
+            self._lock_everything()
+            self.require_undisturbed(undo.disturbed(), **ALL_ROWS)
+            expected = store.extent()[0] - self._gained(undo)
+            with closing(self._numbering(undo, record)) as numbering, self._without_insert_triggers():
+                with self._appended_out_of_the_way(undo, numbering) as appended:
+                    self._put_originals_back(undo)
+                counts = move_pointers(store, numbering, back=True) + Counter(appended_events_renumbered=appended)
+            self._require_restored(undo.not_restored(), **ALL_ROWS)
+            if store.extent()[0] != expected:
+                raise WorkbenchError("The rows read back do not add up, so nothing was committed.")
+            db.advance_counter(store.layout.table, undo.key[0])
+            self._end_rollback(record, own, undo, {"events_changed": own.details["rows"], **counts})
+        return counts
+
+    def _gained(self, undo: Undo) -> int:
+        after = undo.after.c
+        return int(self.db.one(sa.select(sa.func.sum(after.wb_parts - 1)).where(after.wb_part == 0)) or 0)
+
+    def _numbering(self, undo: Undo, record: Record) -> Numbering:
+        after, old_end, new_end = undo.after.c, record.details["old_end"], record.details["new_end"]
+        entries = sa.select(cast(after.wb_key0, "bigint"), *(after[f"wb_{name}"] for name in COLUMNS[1:]))
+        numbering = Numbering(self.db.each(entries), old_end, new_end)
+        position = self.store.value(undo.events, undo.key[0])
+        first_appended = self.db.one(sa.select(sa.func.min(position)).where(position > new_end))
+        numbering.room = max(0, old_end + 1 - (first_appended or old_end + 1))
+        numbering.came_from = dict(record.details.get("checkpoints", ()))
+        return numbering
+
+    @contextmanager
+    def _appended_out_of_the_way(self, undo: Undo, numbering: Numbering) -> Iterator[int]:
+        """Take out the events that came since and whose numbers must change, and put them back renumbered."""
+        db, store, events, key = self.db, self.store, undo.events, undo.key[0]
+        numbers = {name: cast(sa.null(), "bigint") for name in ("wb_position", "wb_sequence")}
+        moved = db.create_as("wb_moved", labelled(numbers).where(sa.false()), temporary=True)
+        loader = Loader(db, "wb_moved", list(numbers))
+        query = sa.select(store.stream_id(events), store.value(events, key), store.value(events, store.layout.sequence))
+        for stream, position, sequence in db.each(query.where(events.c[key] > numbering.new_end)):
+            old = None if sequence is None else sequence - numbering.final_shift(stream)
+            if old != sequence or numbering.room:
+                loader.add((position, old), 0)
+        loader.flush()
+        names = [*undo.columns, *undo.added]
+        rows = labelled({**moved.c, **{name: events.c[name] for name in names}})
+        kept = db.create_as("wb_appended", rows.where(events.c[key] == moved.c.wb_position), temporary=True)
+        yield db.run(events.delete().where(events.c[key].in_(sa.select(moved.c.wb_position))))
+        new = {key: kept.c.wb_position + constant(numbering.room), store.layout.sequence: kept.c.wb_sequence}
+        rows = labelled({name: new.get(name, kept.c[name]) for name in names})
+        db.run(db.insertion(events, rows.order_by(kept.c.wb_position)))
+        db.drop(kept)
+        db.drop(moved)
+
+    def _put_originals_back(self, undo: Undo) -> None:
+        """A column that was added since keeps what it holds for the event, or for its first part."""
+        db, events, before, after = self.db, undo.events, undo.before, undo.after.c
+        first_parts = labelled({"wb_n": after.wb_n, **{name: events.c[name] for name in undo.added}})
+        added = db.create_as("wb_added", first_parts.where(undo.became, after.wb_part == constant(0)), temporary=True)
+        db.run(events.delete().where(events.c[undo.key[0]].in_(sa.select(after.wb_position))))
+        originals = sa.select(*(before.c[name] for name in undo.columns)).order_by(before.c.wb_n)
+        kept = originals.add_columns(*(added.c[name] for name in undo.added)).where(added.c.wb_n == before.c.wb_n)
+        db.run(db.insertion(events, kept))
+        db.run(db.insertion(events, originals.select_from(undo.pairs).where(after.wb_parts == 0)))
+        db.drop(added)
+
+    def _lock_everything(self) -> None:
+        for table in (self.store.layout.table, *self.store.layout.other_tables):
+            self.db.lock_out_writers(table)
+
+    @contextmanager
+    def _without_insert_triggers(self) -> Iterator[None]:
+        """Renumbered rows are not new events, so nothing may react to them. A failure undoes the suspension."""
+        triggers = preflight.insert_triggers(self.store)
+        for trigger in triggers:
+            self.db.run(trigger.suspend)
+        yield
+        for trigger in triggers:
+            self.db.run(trigger.resume)

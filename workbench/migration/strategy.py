@@ -1,0 +1,118 @@
+"""What the two ways to rewrite a table have in common. `batched.py` and `renumbering.py` are the two.
+
+Each original is saved in the transaction that changes it, and each change is read back before it commits.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import msgspec
+
+from workbench.errors import WorkbenchError
+from workbench.findings import Code, Fault, Findings, Refusal
+from workbench.migration.history import Author, History, Record
+from workbench.migration.load_plan import PlanLoader
+from workbench.migration.plan import Plan
+from workbench.migration.undo import Undo
+from workbench.stores.source import Source
+from workbench.stores.sql.database import Query, Rejected
+
+STORE_CHANGED = Code(
+    "store-changed",
+    "Rows changed between the rehearsal and the real run, or events were appended during an offline migration.",
+    "Stop whatever changes them, and run again.",
+)
+COLUMN_CANNOT_HOLD = Code(
+    "column-cannot-hold",
+    "A column or a constraint would refuse or alter a value that a step gives.",
+    "Widen the column or the constraint, or have the step give another value.",
+)
+CHANGED_SINCE = Code(
+    "changed-since-migration",
+    "A migrated row was changed or deleted afterwards, and a rollback would undo that too.",
+    "Put the row back as the migration wrote it (`wb history --export FILE` shows how), or keep the migration.",
+)
+
+
+class BatchOptions(msgspec.Struct, frozen=True):
+    """How a rewrite shares the store with the application."""
+
+    batch_size: int = 1000
+    throttle: float = 0.0  # seconds to rest after each batch
+    lock_timeout: float = 5.0
+    offline: bool = False  # the user's word that writers and followers are stopped
+
+
+class Strategy(ABC):
+    """A way to apply a plan to a table, be it a copy's or the real one, and to undo that."""
+
+    renumbers: ClassVar[bool]
+    if_interrupted: ClassVar[str]  # what to tell the user
+
+    def __init__(self, store: Source, options: BatchOptions, author: Author) -> None:
+        self.store, self.db, self.options, self.author = store, store.db, options, author
+        self.history = History(store)
+
+    @abstractmethod
+    def check(self) -> Iterator[Fault]:
+        """Yield what keeps this table from being rewritten in this way, forward or back. It only reads."""
+
+    @abstractmethod
+    def missing_privileges(self) -> list[str]:
+        """List what the role lacks for it."""
+
+    def apply(self, plan: Plan, details: dict[str, Any]) -> Record:
+        """Apply a plan, and return the migration's record. If that is still running, call `finish`."""
+        try:
+            with self.db.attach(plan.db.location) as attached:
+                return self._apply(plan, attached, {**details, "key": list(plan.key), "renumbers": self.renumbers})
+        except Rejected as error:
+            raise Fault(COLUMN_CANNOT_HOLD, error.reason) from None
+
+    @abstractmethod
+    def _apply(self, plan: Plan, attached: str | None, details: dict[str, Any]) -> Record: ...
+
+    def finish(self, record: Record, **details: Any) -> None:
+        """Record that a migration is done."""
+        self.history.update(record, "done", rows=self.db.count(Undo(self.store, record).before), **details)
+
+    @abstractmethod
+    def rollback(self, record: Record) -> Counter[str]:
+        """Restore a migration's original rows, and count what else was moved."""
+
+    def _begin_rollback(self, record: Record, undo: Undo) -> Record:
+        if record.state == "rolling back":
+            return [each for each in self.history.records() if each.action == "rollback"][-1]
+        self.history.update(record, "rolling back")
+        details = {"migrations": [record.number], "rows": self.db.count(undo.before), "steps": record.details["steps"]}
+        return self.history.begin("rollback", self.author, details)
+
+    def _end_rollback(self, record: Record, own: Record, undo: Undo, counts: dict[str, int]) -> None:
+        undo.drop()
+        self.history.update(record, "rolled back")
+        self.history.update(own, "done", counts=counts, verdict="Restored, and read back.")
+
+    def require_undisturbed(self, disturbed: Query, **batch: int) -> None:
+        """Raise `Refusal` if `Undo.disturbed` finds any row."""
+        findings, message = Findings(), "A migrated row has been changed or deleted since."
+        for stream_id, position, sequence in self.db.each(disturbed, **batch):
+            findings.add(CHANGED_SINCE, message, stream_id=stream_id, position=position, sequence=sequence)
+        if findings:
+            raise Refusal(findings)
+
+    def _require_restored(self, not_restored: Query, **batch: int) -> None:
+        if self.db.all(not_restored, **batch):
+            raise WorkbenchError("A row read back differs from its original, so it was not committed.")
+
+
+def require_as_planned(loader: PlanLoader, **batch: int) -> None:
+    """Raise `Fault` unless a batch's rows are still what the plan was made from."""
+    if not loader.finds_old(**batch):
+        raise Fault(STORE_CHANGED, "A row was changed or deleted since the rehearsal.")
+
+
+def not_as_written() -> Fault:
+    """Return the fault for a row that the database has altered."""
+    return Fault(COLUMN_CANNOT_HOLD, "A row read back differs from what was written, so it was not committed.")

@@ -1,0 +1,126 @@
+"""The one reader: it unpacks and decrypts raw rows, and resolves their kinds. Every command reads through it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from workbench.events import BY_SHAPE, Row, Version
+from workbench.findings import Fault
+from workbench.privacy.ciphertext import IN_JSON, require_plain
+from workbench.project import Project
+from workbench.schemas.catalog import Catalog
+from workbench.stores.source import EVERYTHING, Partition, Selection, Source
+from workbench.upcasting.faults import UNREADABLE_PAYLOAD
+from workbench.upcasting.kinds import fitting_kinds, stored_kind
+
+if TYPE_CHECKING:
+    from workbench.privacy.keyring import Keyring
+    from workbench.privacy.keys import NewKeys
+
+_DOLLAR = ord("$")
+
+
+class StoredEvent(msgspec.Struct, frozen=True, gc=False):
+    """One stored event, at each stage of reading it."""
+
+    row: Row  # decrypted, and with its version as the schema spells it. With a fault, its payload is empty
+    at_rest: Row  # unpacked, but with its personal values still encrypted and its version as the store records it
+    raw: Row  # as its columns hold it
+    fault: Fault | None = None  # why it cannot be read
+    fitting: Sequence[Version] = ()  # where the store records no version: those whose schemas the payload fits
+
+
+class Reader:
+    """Makes stored events of a source's rows. `new_keys` are those of a rehearsal, which are in no key store."""
+
+    def __init__(
+        self, project: Project, source: Source, new_keys: "NewKeys | None" = None, catalog: Catalog | None = None
+    ) -> None:
+        self.project, self.source, self._new_keys = project, source, new_keys
+        self._catalog = catalog
+        self.without_version = 0  # how many rows had none, and were read as their type's first
+        self._decoder = source.layout.decoder()
+        self._versions: dict[tuple[str, Any], Any] = {}
+
+    def read(self, partition: Partition) -> Iterator[StoredEvent]:
+        """Yield a partition's events, in order."""
+        return map(self.stored_event, self.source.rows(partition))
+
+    def events(self, selection: Selection = EVERYTHING, log_order: bool = False) -> Iterator[StoredEvent]:
+        """Yield the events of some streams: stream by stream, or in the log's order."""
+        return self.read(self.source.partition(selection, log_order))
+
+    def stream(self, stream_id: str) -> Iterator[StoredEvent]:
+        """Yield one stream's events, without counting them."""
+        return Reader(self.project, self.source, self._new_keys).events(Selection(streams=(stream_id,)))
+
+    def stored_event(self, raw: Row) -> StoredEvent:
+        """Read one raw row."""
+        row = at_rest = raw
+        try:
+            if self._decoder:
+                row = at_rest = self.unpack(raw)
+            # One byte is found ten times as fast as several.
+            if (_DOLLAR in row.data and IN_JSON in row.data) or (row.metadata and row.metadata.find(IN_JSON) >= 0):
+                row = self.decrypt(row)
+        except Fault as fault:
+            return StoredEvent(replace(at_rest, data=b"", metadata=None), at_rest, raw, fault)
+        if self._versions.get((row.type, row.version), self) is row.version:
+            return StoredEvent(row, at_rest, raw)
+        return self._resolve(row, at_rest, raw)
+
+    def unpack(self, raw: Row) -> Row:
+        """Undo what the layout does to a row, such as compressing it. Raises `Fault` if that fails."""
+        try:
+            return self._decoder(raw) if self._decoder else raw
+        except (ValueError, RecursionError):
+            raise Fault(UNREADABLE_PAYLOAD, f"A stored {raw.type} cannot be decoded.") from None
+
+    def decrypt(self, row: Row) -> Row:
+        """Decrypt a row's personal values. Raises `Fault` if that fails, and an error if there is no key store."""
+        if not self.project.config.keys:
+            require_plain(row.data + (row.metadata or b""))
+            return row
+        try:
+            return self._keyring.decrypt(row)
+        except (ValueError, RecursionError):
+            raise Fault(UNREADABLE_PAYLOAD, f"A stored {row.type} cannot be decoded.") from None
+
+    def snapshot(self, raw: Row) -> StoredEvent:
+        """Read a row of a snapshot table. Its payload is the state, and any encrypted values in that stay so."""
+        try:
+            at_rest = self.source.layout.decode_snapshot(raw)
+        except (Fault, ValueError, RecursionError):
+            return StoredEvent(
+                replace(raw, data=b""), raw, raw, Fault(UNREADABLE_PAYLOAD, "A snapshot cannot be read.")
+            )
+        return self._resolve(at_rest, at_rest, raw)
+
+    @property
+    def catalog(self) -> Catalog:
+        """The schemas that resolve kinds: the project's, unless others were given."""
+        return self.project.catalog if self._catalog is None else self._catalog
+
+    @cached_property
+    def _keyring(self) -> "Keyring":
+        from workbench.privacy.keyring import Keyring
+
+        return Keyring.of(self.project, self._new_keys)
+
+    def _resolve(self, row: Row, at_rest: Row, raw: Row) -> StoredEvent:
+        catalog, key = self.catalog, (row.type, row.version)
+        if row.version == BY_SHAPE and (known := catalog.versions(row.type)):
+            fitting = [kind.version for kind in fitting_kinds(catalog, row)]
+            version = fitting[-1] if fitting else known[-1].version
+            return StoredEvent(replace(row, version=version), at_rest, raw, None, fitting)
+        if key not in self._versions:
+            self._versions[key] = 1 if row.version in (None, "", BY_SHAPE) else row.version
+            with suppress(Fault):  # an unknown version stays as it is, for the chain to report
+                if kind := stored_kind(catalog, *key):
+                    self._versions[key] = kind.version
+        self.without_version += row.version in (None, "")
+        return StoredEvent(replace(row, version=self._versions[key]), at_rest, raw)

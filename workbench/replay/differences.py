@@ -1,0 +1,159 @@
+"""Comparing a state with production's answer for it."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from workbench.errors import WorkbenchError
+from workbench.events import instant
+from workbench.findings import Code
+from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.diff import FieldDiff, diff
+from workbench.json_values.paths import ABSENT, Path, show_path
+from workbench.replay.accepted import digest_of
+from workbench.replay.comparison import same_key
+
+ORACLE_MISMATCH = Code(
+    "oracle-mismatch",
+    "A replayed state differs from production's.",
+    "See `wb explain STREAM`. If production was wrong, record that with `wb accept --reason TEXT`.",
+)
+MISSING_IN_ORACLE = Code(
+    "missing-in-oracle",
+    "The replay has a state for a key that production does not know.",
+    "If the read model lags, name its `checkpoint`. If it is wrong, record that with `wb accept --reason TEXT`.",
+)
+MISSING_IN_REPLAY = Code(
+    "missing-in-replay",
+    "Production has a key for which the replay has no state.",
+    "Check that the projection handles that stream's events, and that keys are spelled alike.",
+)
+SNAPSHOT_MISMATCH = Code(
+    "snapshot-mismatch",
+    "A snapshot differs from the state that the events before it lead to.",
+    "See `wb explain STREAM`. If the snapshot is wrong, delete it, or record that with `wb accept --reason TEXT`.",
+)
+SNAPSHOT_AHEAD = Code(
+    "snapshot-ahead",
+    "A snapshot was taken at a sequence that its stream does not have.",
+    "Events may have been lost. If not, delete the snapshot.",
+)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_TRUTH = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
+
+
+class Difference(msgspec.Struct):
+    """How a replayed state differs from production's."""
+
+    code: Code
+    projection: str
+    key: str
+    fields: list[FieldDiff] = []  # the replay on the left
+    sequence: int | None = None  # of a snapshot
+
+    @property
+    def digest(self) -> str:
+        """What binds an accepted entry to exactly this difference."""
+        fields = sorted([show_path(it.path), _spelled(it.left), _spelled(it.right)] for it in self.fields)
+        return digest_of(self.code.name, self.projection, same_key(self.key), fields)
+
+
+def _spelled(value: Any) -> str:
+    """Spell a value alike, whether it came from SQL or from CSV."""
+    number = _as_number(value)
+    if number is None:
+        return codec.canonical(codec.encode(value)).decode()
+    return codec.number_by_value(str(number)).removesuffix(".0")
+
+
+def mismatches(state: Any, expected: Any, columns: bool = False) -> list[FieldDiff]:
+    """Compare the fields that `expected` has. With `columns` it is a row of SQL or CSV, which has fewer types."""
+    if (
+        columns
+        and len(expected) == 1
+        and (not isinstance(state, dict) or ("state" in expected and "state" not in state))
+    ):
+        (value,) = expected.values()  # the one column holds the whole state
+        return mismatches(state, _parsed(value)) if isinstance(state, dict) else list(_compare(state, value, (), True))
+    if not (isinstance(state, dict) and isinstance(expected, dict)) or not expected:
+        return list(_compare(state, expected, (), columns))
+    fields = _fields(state, expected, columns)
+    return [it for path, ours, theirs in fields for it in _compare(ours, theirs, path, columns)]
+
+
+def says_anything(state: Any, expected: Any, columns: bool) -> bool:
+    """Tell whether an oracle's row could disagree with a state of this shape at all."""
+    return not (columns and isinstance(state, dict)) or any(_fields(state, expected, columns))
+
+
+def _fields(state: dict[str, Any], expected: dict[str, Any], columns: bool) -> Iterator[FieldDiff]:
+    """Each of the oracle's fields beside ours. A table has an empty cell where a state has no such field."""
+    for name, theirs in expected.items():
+        path, ours = _column(state, name) if columns and name not in state else ((name,), state.get(name, ABSENT))
+        if ours is not ABSENT or not columns or theirs not in (None, ""):
+            yield FieldDiff(path, ours, theirs)
+
+
+def _column(state: Any, name: str) -> tuple[Path, Any]:
+    """`owner.name` reaches into an object. Case does not count, since SQL changes it."""
+    path = []
+    for part in name.split("."):
+        fields = state if isinstance(state, dict) else {}
+        alike = [key for key in fields if key.casefold() == part.casefold()]
+        path.append(alike[0] if len(alike) == 1 else part)
+        state = fields.get(path[-1], ABSENT)
+    return tuple(path), state
+
+
+def _compare(ours: Any, theirs: Any, path: Path, columns: bool) -> Iterator[FieldDiff]:
+    if isinstance(ours, dict | list) and columns:
+        theirs, columns = _parsed(theirs), False
+    for pair in diff(ours, theirs, partial(_same, columns=columns), path):
+        number = _as_number(pair.right) if isinstance(pair.right, str) and not isinstance(pair.left, str) else None
+        yield pair if number is None else pair._replace(right=codec.decode(format(number, "f").encode()))
+
+
+def _same(pair: FieldDiff, columns: bool) -> bool:
+    path, ours, theirs = pair
+    if ours == FORGOTTEN_JSON:  # there is nothing left to compare
+        return True
+    if ours is None:
+        return theirs is None or (columns and theirs == "")
+    if isinstance(ours, bool):
+        return ours is (_TRUTH.get(str(theirs).strip().lower()) if columns else theirs)
+    if isinstance(ours, str) and isinstance(theirs, str):
+        return same_key(ours) == same_key(theirs) or _same_instant(ours, theirs)
+    if isinstance(ours, int | float) and isinstance(theirs, str) and _as_number(theirs) is None:
+        if re.fullmatch(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}", theirs):
+            raise WorkbenchError(
+                f"The oracle writes a number under '{show_path(path)}' with separators or a unit, which can be "
+                "read in several ways. Export plain numbers, such as 1234.50."
+            )
+        return False
+    number = _as_number(ours)
+    return number is not None and number == _as_number(theirs)
+
+
+def _as_number(value: Any) -> Decimal | None:
+    text = "" if isinstance(value, bool | dict | list) else str(value).strip().replace("\u2212", "-")
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def _same_instant(ours: str, theirs: str) -> bool:
+    try:
+        return all(re.match(r"\d{4}-\d\d-\d\d", it) for it in (ours, theirs)) and instant(ours) == instant(theirs)
+    except ValueError:
+        return False
+
+
+def _parsed(value: Any) -> Any:
+    """A column may hold an object or an array as JSON text."""
+    try:
+        return codec.decode(value.encode()) if isinstance(value, str) else value
+    except ValueError:
+        return value

@@ -1,0 +1,70 @@
+"""Nothing checked is not a pass: finding replays that had no events, no schemas, or names that miss each other."""
+
+import re
+from collections.abc import Iterator, Set
+from difflib import SequenceMatcher
+
+from workbench.events import VERSION, Kind, family_of
+from workbench.findings import Code, Fault, Findings
+from workbench.project import Project
+from workbench.replay.loop import ReplayStats
+from workbench.stores.source import Selection, Source
+from workbench.upcasting.chain import UNKNOWN_TYPE
+
+NOTHING_CHECKED = Code(
+    "nothing-checked",
+    "There was nothing to judge: no event, no schema that matches one, or an oracle without rows.",
+    "Check that the store, the schema folder's names and the oracle are the ones you mean.",
+)
+
+
+def missing_evidence(project: Project, source: Source, selection: Selection, stats: ReplayStats) -> Findings:
+    """Find what makes a replay prove less than it seems to."""
+    kinds = [Kind(*it) if project.catalog.versions(it[0]) else Kind(it[0], 1) for it in stats.stored]
+    findings = Findings(project.unloadable(kinds))
+    if findings or stats.findings:
+        return findings
+    matched = any(kind in project.catalog for kind in kinds)
+    if not stats.counts["events_read"]:
+        where = "in the chosen streams of" if selection.partial else "in"
+        findings.add(NOTHING_CHECKED, f"There are no events {where} {source.shown}.")
+    elif project.catalog and not matched:
+        findings.add(NOTHING_CHECKED, "No schema matches the type of any stored event.")
+    elif not matched and not stats.counts["events_handled"]:
+        findings.add(NOTHING_CHECKED, "There is no schema, and no handler, for any stored event. Try `wb init`.")
+    elif not selection.partial:
+        return Findings(_misspelt_types(project, {kind.type for kind in kinds}))
+    for stream_id in () if findings else selection.streams:
+        if not source.count(Selection(streams=(stream_id,))):
+            findings.add(NOTHING_CHECKED, f"A chosen stream is not in {source.shown}.", stream_id=stream_id)
+    return findings
+
+
+def _misspelt_types(project: Project, stored: Set[str]) -> Iterator[Fault]:
+    """`stored` has every type in the log. A name that is like no other may be that of a new type, so it passes."""
+    catalog = project.catalog
+    arriving = sorted({*stored, *(kind.type for step in project.chain.steps for kind in step.targets)})
+    unmatched = [type for type in arriving if not catalog.versions(type)]
+    families = set(map(family_of, arriving))
+    for kind, schema in catalog.items():
+        for type in unmatched if kind.family not in families else ():
+            if _letters(type) == _letters(kind.type):
+                message = f"No event has the type {kind.type}, and {type} has no schema. Rename the schemas' folder."
+                yield Fault(UNKNOWN_TYPE, message, schema.place)
+    for projection in project.projections:
+        for type, place in projection.places.items():
+            unknown = type not in stored and not catalog.versions(type)
+            for other in arriving:
+                same = family_of(other) == family_of(type)
+                if other not in projection.handlers and (same or (unknown and _one_slip_apart(type, other))):
+                    yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}. Did you mean '{other}'?", place)
+
+
+def _letters(type: str) -> str:
+    return re.sub(r"[\W_]", "", type).casefold()
+
+
+def _one_slip_apart(handled: str, other: str) -> bool:
+    left, right = _letters(re.sub(rf"\.v{VERSION}$", "", handled)), _letters(other)
+    common = sum(block.size for block in SequenceMatcher(None, left, right).get_matching_blocks())
+    return left == right or (common > 2 and max(len(left), len(right)) - common == 1)

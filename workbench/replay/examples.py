@@ -1,0 +1,44 @@
+"""The examples that findings carry, with what is private hidden."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.events import Row
+from workbench.findings import Fault
+from workbench.json_values.diff import FieldDiff
+from workbench.privacy.redaction import Redactor
+from workbench.reader import Reader
+
+FIELDS_SHOWN = 8
+
+
+class ExampleBuilder:
+    """Reads a stream again where that takes it, to learn which of its values are personal."""
+
+    def __init__(self, reader: Reader, show_values: bool) -> None:
+        self._reader, self.redactor = reader, Redactor(reader.project, show_values)
+
+    def of_fault(self, fault: Fault, row: Row, keyed: bool) -> dict[str, Any]:
+        """Show where a fault was met. `keyed` says that states are made from other streams too."""
+        example = {**row.where, "stream_id": row.stream_id or None, "kind": row.kind or None}
+        shows_data = self.redactor.show_values and row.type
+        if fault.path or fault.__cause__ or shows_data:
+            redactor = self.redactor.knowing((it.row for it in self._reader.stream(row.stream_id)), not keyed)
+            example["path"] = redactor.path(fault.path) or None
+            example["error"] = fault.__cause__ and redactor.exception(fault.__cause__)
+            example["data"] = redactor.payload(row) if shows_data else None
+        return example
+
+    def of_difference(
+        self, key: str, keyed: bool, found: Sequence[FieldDiff], sides: Sequence[str], **where: Any
+    ) -> dict[str, Any]:
+        """Show the fields in which two sides differ for a stream, or with `keyed` for a projection's own key."""
+        known = not keyed and next(self._reader.stream(key), None) is not None
+        redactor = self.redactor.knowing((it.row for it in self._reader.stream(key)) if known else [], known)
+        example = {"key": redactor.value(key)} if keyed else {"stream_id": key}
+        shown = [
+            {"path": redactor.path(it.path), **dict(zip(("left", "right"), redactor.pair(*it[1:]), strict=True))}
+            for it in found[:FIELDS_SHOWN]
+        ]
+        fields = {"path": shown[0]["path"], "sides": list(sides), "differences": shown} if shown else {}
+        return {**example, **where, **fields}

@@ -1,0 +1,155 @@
+"""Comparing a replay's states with the oracles, less the differences that were accepted."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import msgspec
+
+from workbench.errors import WorkbenchError
+from workbench.findings import Fault, Findings
+from workbench.json_values import codec
+from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import ABSENT
+from workbench.project import Project
+from workbench.replay import differences
+from workbench.replay.accepted import Accepted, Entry
+from workbench.replay.comparison import Comparison, DuplicateKey, same_key
+from workbench.replay.differences import Difference, mismatches, says_anything
+from workbench.replay.evidence import NOTHING_CHECKED
+from workbench.replay.examples import ExampleBuilder
+from workbench.replay.observers import Item, SetAside, States
+from workbench.replay.oracles import Oracle, OracleReader
+from workbench.replay.snapshots import SnapshotCheck
+from workbench.replay.tasks import MakeObserver, Result, Task
+from workbench.stores.source import Selection, Source
+
+KEYS_LISTED = 1000
+_MESSAGES = {
+    differences.ORACLE_MISMATCH: "A state of {} differs from production's.",
+    differences.MISSING_IN_ORACLE: "Production lacks a key of {}.",
+    differences.MISSING_IN_REPLAY: "The replay lacks a key that production has for {}.",
+    differences.SNAPSHOT_MISMATCH: "A snapshot differs from the replayed state of {}.",
+    differences.SNAPSHOT_AHEAD: "A snapshot of {} is ahead of its stream.",
+}
+
+
+class OracleVerdict(msgspec.Struct):
+    """What the oracles say of a replay."""
+
+    checkpoints: dict[str, int]  # by projection
+    keyed_left_out: bool  # projections with keys of their own were not compared, since streams are missing
+    findings: Findings = msgspec.field(default_factory=Findings)
+    compared: int = 0
+    different: int = 0
+    streams: list[str] = []  # the first of those that differ
+    accepted: set[str] = set()  # the digests of accepted differences that are still there
+    stale: list[Entry] = []  # and the entries of those that are not
+
+
+class OracleCheck:
+    """Reads the oracles when it is made. `add` the result of each task, then ask for the `verdict`."""
+
+    def __init__(
+        self, project: Project, source: Source, selection: Selection, oracles: list[Oracle], comparison: Comparison
+    ) -> None:
+        self.project, self.selection, self.comparison = project, selection, comparison
+        self.keyed = {projection.name for projection in project.projections if projection.key}
+        self.oracles: dict[str, Oracle] = {}  # by projection, if it gave any answer
+        self.checkpoints: dict[str, int] = {}
+        self.snapshots = tuple(str(oracle.projection) for oracle in oracles if oracle.snapshots)
+        if self.keyed.intersection(self.snapshots):
+            raise WorkbenchError("[oracles]: snapshots are of streams, so they cannot judge a projection with a `key`.")
+        self._empty: list[str] = []
+        for oracle in oracles:
+            if oracle.query or oracle.file:
+                self._read(OracleReader(project, source, oracle))
+        self._against = next((oracle.name for oracle in oracles if oracle.projection is None), None)
+        self._compared = 0
+        self._informative: dict[str, bool] = {}  # by projection: whether a row had anything to compare
+        self._set_aside: set[str] = set()
+        self._incomplete = selection.partial  # of keyed projections, which need every stream
+        self._from_snapshots: list[Difference] = []
+        self._without_snapshot = set(self.snapshots)
+
+    def _read(self, reader: OracleReader) -> None:
+        oracle, names = reader.oracle, set()
+
+        def answers() -> Iterator[Item]:
+            for name, key, state in reader.answers():
+                names.add(name)
+                yield Item(name, key, codec.encode(state))
+
+        try:
+            self.comparison.add("right", answers())
+        except DuplicateKey:
+            raise WorkbenchError(f"{oracle.name} has two rows for one key. It needs one state per key.") from None
+        self.oracles |= dict.fromkeys(sorted(names), oracle)
+        self.checkpoints |= dict.fromkeys(names, reader.checkpoint) if reader.checkpoint is not None else {}
+        self._empty += [] if names else [oracle.name]
+
+    def observers(self, names: list[str]) -> tuple[MakeObserver, ...]:
+        """Return the observers whose results `add` needs, for a replay that is judged for these projections."""
+        states = [partial(States, names=names)] if names else []
+        return SetAside, *states, *([partial(SnapshotCheck, names=self.snapshots)] if self.snapshots else [])
+
+    def add(self, task: Task, result: Result, names: list[str]) -> None:
+        """Take a task's states of the named projections, and what it found in snapshots."""
+        if names:
+            self.comparison.add("left", (item for item in result.of(States) if item.projection in names))
+        self._set_aside.update(map(same_key, result.of(SetAside)))
+        self._incomplete |= task.partition.log_order and bool(result.of(SetAside))
+        if SnapshotCheck in result.observed:
+            self._from_snapshots += result.of(SnapshotCheck).differences
+            self._without_snapshot -= result.of(SnapshotCheck).compared
+
+    def differences(self) -> Iterator[Difference]:
+        """Yield every difference, accepted or not."""
+        yield from self._from_snapshots
+        self._compared, chosen = 0, set(map(same_key, self.selection.streams))
+        for name, oracle in self.oracles.items():
+            for key, ours, theirs in () if name in self.keyed and self._incomplete else self.comparison.pairs(name):
+                unread = same_key(key) not in chosen if chosen else not self.selection.has(key)
+                if ours is None and name not in self.keyed and (unread or same_key(key) in self._set_aside):
+                    continue
+                self._compared += 1
+                state, expected = (ABSENT if it is None else codec.decode(it) for it in (ours, theirs))
+                if not self._informative.get(name):
+                    self._informative[name] = None in (ours, theirs) or says_anything(state, expected, oracle.columns)
+                if ours is None or theirs is None:
+                    code = differences.MISSING_IN_REPLAY if ours is None else differences.MISSING_IN_ORACLE
+                    yield Difference(code, name, key, [FieldDiff((), state, expected)])
+                elif ours != theirs and (found := mismatches(state, expected, oracle.columns)):
+                    yield Difference(differences.ORACLE_MISMATCH, name, key, found)
+
+    def verdict(self, examples: ExampleBuilder, replay_failed: bool) -> OracleVerdict:
+        """Turn the differences that are not accepted into findings."""
+        accepted = Accepted.read(self.project.config.root).differences
+        known = {entry.digest for entry in accepted}
+        places = {projection.name: projection.place for projection in self.project.projections}
+        verdict = OracleVerdict(self.checkpoints, self._incomplete and not self.keyed.isdisjoint(self.oracles))
+        for each in self.differences():
+            if known and each.digest in known:
+                verdict.accepted.add(each.digest)
+                continue
+            keyed, sides = each.projection in self.keyed, ("replay", "production")
+            fault = Fault(each.code, _MESSAGES[each.code].format(each.projection), places[each.projection])
+            example = partial(examples.of_difference, each.key, keyed, each.fields, sides, sequence=each.sequence)
+            verdict.findings.add_fault(fault, example)
+            verdict.different += 1
+            verdict.streams += [each.key] if not keyed and len(verdict.streams) < KEYS_LISTED else []
+        verdict.compared, complete = self._compared, not self.selection.partial and not replay_failed
+        for problem in self._nothing_checked(complete, replay_failed or bool(verdict.findings)):
+            verdict.findings.add(NOTHING_CHECKED, problem)
+        # An entry may be about the configured oracle, which `--against` has only replaced for this run.
+        judged = {*self.oracles, *self.snapshots}.difference(self.project.config.oracles if self._against else ())
+        verdict.stale = [it for it in accepted if complete and it.digest not in verdict.accepted and it.about in judged]
+        return verdict
+
+    def _nothing_checked(self, complete: bool, failed: bool) -> Iterator[str]:
+        yield from (f"There are no rows in {name}." for name in self._empty)
+        for name in (name for name, informative in self._informative.items() if not informative):
+            yield f"Each column of {self.oracles[name].name} is empty, and is no field of {name}."
+        if self._against and not (self._compared or failed or self._empty):
+            yield f"No row of {self._against} can be judged by the chosen streams."
+        for name in self._without_snapshot if complete else ():
+            yield f"No snapshot in the store has the shape of a state of {name}."

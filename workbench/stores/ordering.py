@@ -1,0 +1,122 @@
+"""The order of a table's events, alike on every engine, and refusing a table whose order cannot be known.
+
+Both routes would make the same mistake about it, and so agree.
+"""
+
+import re
+
+from workbench.errors import WorkbenchError
+from workbench.events import instant
+from workbench.stores.sql import sa
+from workbench.stores.sql.expressions import Expression, constant
+from workbench.stores.table import EventTable
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?![\d-])|\d\d?[./]\d\d?[./]\d{4}|\d{4}/\d\d?/|.*\b\d\d?:\d\d:\d\d\b")
+_MONTH = re.compile(r"(?i)(\d+\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d")
+
+
+def in_order(
+    store: EventTable, conditions: list[Expression], log_order: bool
+) -> tuple["sa.FromClause", list[Expression], list[Expression]]:
+    """Return what to select from, the conditions, and the order: stream by stream, or that of the log.
+
+    A stream's events always come by their sequence. One without a sequence follows the highest before it in the log.
+    """
+    db, layout, table = store.db, store.layout, store.table
+    log, stream = _log_key(store), [table.c[name] for name in layout.stream_id]
+    if not layout.sequence:
+        return table, conditions, log if log_order else [*stream, *log]
+    sequence: Expression = table.c[layout.sequence]
+    if store.columns[layout.sequence].nullable and db.any(table, *conditions, sequence.is_(None)):
+        highest = sa.func.max(sequence).over(partition_by=stream, order_by=log, rows=(None, 0))
+        sequence = sa.func.coalesce(sequence, highest, constant(-(2**62)))
+    elif not log_order:
+        return table, conditions, [*stream, sequence, *log]
+    elif layout.position:
+        back = log[0] < sa.func.lag(log[0]).over(partition_by=stream, order_by=[sequence, *log])
+        steps = sa.select(back.label("back")).where(*conditions).subquery()
+        if not db.any(steps, steps.c.back):
+            return table, conditions, log
+    rank = sa.func.row_number().over(order_by=log)
+    rows = sa.select(table, sequence.label("wb_sequence"), rank.label("wb_rank")).where(*conditions).subquery()
+    ranked_stream, in_stream = [rows.c[it.name] for it in stream], [rows.c.wb_sequence, rows.c.wb_rank]
+    # In the log's order, an event waits until the earlier ones of its stream have come.
+    turn = sa.func.max(rows.c.wb_rank).over(partition_by=ranked_stream, order_by=in_stream)
+    return rows, [], [turn, *in_stream] if log_order else [*ranked_stream, *in_stream]
+
+
+def _log_key(store: EventTable) -> list[Expression]:
+    layout, table = store.layout, store.table
+    if layout.position:
+        return [table.c[layout.position]]
+    return [store.db.sort_key(table.c[name], how) for name, how in zip(layout.order, layout.sorts_as, strict=True)]
+
+
+def sorts_as(store: EventTable, name: str) -> str:
+    """Tell whether an `order` column holds a "number", a "time" or other "text". As text, 10 would come before 9."""
+    where, found = f"{store.layout.table}.{name}, which orders the events,", set()
+    patterns, widths = set[str](), set[str]()
+    for (value,) in store.db.each(sa.select(store.value(store.table, name))):
+        if value is None:
+            raise WorkbenchError(f"{where} is null for some of them. Fill it in, or change `order` under [layout].")
+        text = value.hex() if isinstance(value, bytes) else str(value)
+        if _NUMBER.fullmatch(text) and not isinstance(value, bytes):
+            found.add("number")
+        elif name == store.layout.recorded_at or _DATE.match(text) or _MONTH.match(text):
+            found.add("time" if _is_time(value) else "unreadable")
+        else:
+            found.add("text")
+            if len(patterns) < 2:
+                patterns.add(re.sub(r"\d+", "0", text))
+                widths.add(re.sub(r"\d", "0", text))
+    if len(patterns) == 1 and len(widths) > 1:
+        raise WorkbenchError(
+            f"{where} holds text with numbers of different lengths, where 10 would sort before 9. "
+            "Pad them with zeros, or change `order` under [layout]."
+        )
+    if "unreadable" in found or {"time", "text"} <= found:
+        raise WorkbenchError(
+            f"{where} holds text that is not a time such as 2024-01-31T12:00:00Z. "
+            "Rewrite those values, or change `order` under [layout]."
+        )
+    return next((it for it in ("time", "text") if it in found), "number")
+
+
+def _is_time(value: object) -> bool:
+    try:
+        return instant(value) is not None
+    except ValueError:
+        return False
+
+
+def require_known_order(store: EventTable) -> None:
+    """Raise an error unless each stream's events can be told from other streams', and put in one order."""
+    db, layout, table = store.db, store.layout, store.table
+    for role in ("position", "sequence"):
+        if (name := getattr(layout, role)) and not db.holds_whole_numbers(layout.table, store.columns[name]):
+            raise WorkbenchError(
+                f"{layout.table}.{name} does not hold whole numbers. Under [layout], set `{role}` to a column that "
+                'does, or to "" and name what orders the events under `order`.'
+            )
+    if layout.position and db.any(table, table.c[layout.position].is_(None)):
+        raise WorkbenchError(
+            f"{layout.table}.{layout.position} is null for some events. Number them, or under [layout] set "
+            '`position = ""` and name what orders the events under `order`.'
+        )
+    stream = [table.c[name] for name in layout.stream_id]
+    streams = sa.select(sa.func.min(store.stream_id(table))).group_by(*stream).limit(1)
+    if db.may_ignore_case(layout.table):
+        spellings = [sa.func.count(db.as_bytes(part).distinct()) > 1 for part in stream]
+        if found := db.one(streams.having(sa.or_(*spellings))):
+            raise WorkbenchError(
+                f"The stream {found} is spelt in several ways, which {layout.table} takes as one. Keep one spelling."
+            )
+    if (layout.position,) not in store.unique_keys:
+        unnumbered = streams.where(table.c[layout.sequence].is_(None)) if layout.sequence else streams
+        if (found := db.one(unnumbered.group_by(*_log_key(store)).having(sa.func.count() > 1))) is not None:
+            raise WorkbenchError(
+                f"Two events of the stream {found} have no sequence and the same "
+                f"{layout.position or ' and '.join(layout.order)}, so their order is not known. "
+                "Under [layout], name a column that tells them apart as `sequence`, or add it to `order`."
+            )

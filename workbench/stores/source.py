@@ -1,0 +1,175 @@
+"""A source of raw rows: it pins a moment of a store, cuts it into partitions of whole streams, and reads them."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise, starmap
+from typing import Any
+
+import msgspec
+
+from workbench.events import Row
+from workbench.stores.layout import Layout, Pointer
+from workbench.stores.ordering import in_order
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Database, Query
+from workbench.stores.sql.dialects.registry import connect
+from workbench.stores.sql.expressions import Expression, bound, constant
+from workbench.stores.table import EventTable
+
+PARTITION_ROWS = 50_000  # whatever the number of workers, so that no result depends on it
+
+
+class Selection(msgspec.Struct, frozen=True):
+    """Whole streams: those with keys from `low` up to but without `high`, those named, or a repeatable share."""
+
+    low: tuple[Any, ...] | None = None
+    high: tuple[Any, ...] | None = None
+    streams: tuple[str, ...] = ()
+    percent: float = 100
+
+    @property
+    def partial(self) -> bool:
+        """Whether the user chose only some streams."""
+        return bool(self.streams) or self.percent < 100
+
+    def has(self, stream_id: str) -> bool:
+        """Tell whether a stream is chosen, leaving aside the range, which only the database can judge."""
+        if self.streams and stream_id not in self.streams:
+            return False
+        spread = zlib.crc32(stream_id.encode()) * 0x9E3779B1 & 0xFFFFFFFF  # ids that count up have similar CRCs
+        return spread < self.percent / 100 * 2**32
+
+
+EVERYTHING = Selection()
+
+
+class Partition(msgspec.Struct, frozen=True):
+    """Some streams, with the compiled query that reads them."""
+
+    selection: Selection
+    query: Query
+    log_order: bool  # or else stream by stream
+    extra: Sequence[str]  # the columns that become each row's `extra`
+
+
+class StoreRef(msgspec.Struct, frozen=True):
+    """What another process needs to see the same store at the same moment."""
+
+    location: str
+    layout: Layout
+    schema: str = ""
+    snapshot: str | None = None
+    last_position: int | None = None  # stands in for a snapshot where the one writer only appends
+    at_checkpoint: bool = False  # it ends where a reader has got to, perhaps between the parts of a merge
+
+    @contextmanager
+    def open(self, writable: bool = False) -> Iterator["Source"]:
+        """Connect to the store."""
+        with connect(self.location, writable=writable, snapshot=self.snapshot, schema=self.schema) as db:
+            source = Source(db, self.layout, self.last_position)
+            source.at_checkpoint = self.at_checkpoint
+            yield source
+
+
+class Source(EventTable):
+    """The rows of an event table, as its columns hold them. `Reader` makes stored events of them."""
+
+    def __init__(self, db: Database, layout: Layout, last_position: int | None = None, log_file: str = "") -> None:
+        super().__init__(db, layout)
+        self.last_position = last_position
+        self.at_checkpoint = False  # see `StoreRef`
+        self.log_file = log_file  # the JSON Lines file that this is an index of
+        self.shown = log_file or db.shown
+
+    def with_layout(self, layout: Layout) -> "Source":
+        """Return the same store at the same moment, read with another layout."""
+        return Source(self.db, layout, self.last_position, self.log_file)
+
+    def pin(self) -> StoreRef:
+        """Hold this source, and any that is opened from the result, at this moment."""
+        snapshot = self.db.export_snapshot()
+        if not snapshot and self.layout.position and self.last_position is None:
+            self.last_position = self.db.one(sa.select(sa.func.max(self.table.c[self.layout.position])))
+        return StoreRef(self.db.location, self.layout, self.db.schema, snapshot, self.last_position, self.at_checkpoint)
+
+    def partition(self, selection: Selection, log_order: bool = False, extra: Sequence[str] = ()) -> Partition:
+        """Prepare to read some streams."""
+        rows, conditions, order = in_order(self, self._conditions(selection), log_order)
+        fields = [*self.row_fields(rows), *(self.value(rows, name) for name in extra)]
+        return Partition(
+            selection, self.db.compile(sa.select(*fields).where(*conditions).order_by(*order)), log_order, extra
+        )
+
+    def rows(self, partition: Partition) -> Iterator[Row]:
+        """Yield a partition's rows, holding only a few at a time."""
+        rows: Iterator[tuple[Any, ...]] = self.db.each(partition.query)
+        if partition.selection.percent < 100:
+            rows = (values for values in rows if partition.selection.has(values[0]))
+        return starmap(Row, ((*values[:8], values[8:]) for values in rows) if partition.extra else rows)
+
+    def ranges(self, selection: Selection, total: int) -> list[Selection]:
+        """Cut a selection of `total` events into ranges of streams of about equal size."""
+        names = self.layout.stream_id
+        key = [self.table.c[name] for name in names]
+        if (
+            selection.streams
+            or total <= PARTITION_ROWS
+            or self.db.any(self.table, sa.or_(*(it.is_(None) for it in key)))
+        ):
+            return [selection]  # no range holds a null
+        indexed = any(index[: len(names)] == names for index, _ in self.db.indexes(self.layout.table))
+        size = PARTITION_ROWS if indexed else total // 8  # else each range costs a scan of the whole table
+        following = sa.select(*(self.value(self.table, name) for name in names)).order_by(*key).limit(1).offset(size)
+        bounds: list[Any] = [None]
+        found = self.db.all(following)
+        while found:
+            bounds.append(found[0])
+            found = self.db.all(following.where(sa.tuple_(*key) > sa.tuple_(*map(bound, found[0]))))
+        return [msgspec.structs.replace(selection, low=low, high=high) for low, high in pairwise([*bounds, None])]
+
+    def count(self, selection: Selection = EVERYTHING) -> int:
+        """Count a selection's events, before any sampling."""
+        return self.db.count(self.table, *self._conditions(selection))
+
+    def count_left_out(self) -> int:
+        """Count the rows that are archived, deleted or not events."""
+        left_out = self.layout.left_out(self.db, self.table.c)
+        return 0 if left_out is None else self.db.count(self.table, left_out)
+
+    def extent(self) -> tuple[int, int]:
+        """Return the number of rows, whatever they are, and the highest position. Any append changes it."""
+        end = sa.func.max(self.value(self.table, self.layout.position)) if self.layout.position else constant(0)
+        count, highest = self.db.all(sa.select(sa.func.count(), end).select_from(self.table).where(*self._pinned()))[0]
+        return count, highest or 0
+
+    def snapshots(self, selection: Selection = EVERYTHING) -> Iterator[Row]:
+        """Yield the rows of snapshot tables, each with the sequence at which it was taken."""
+        for pointer in self.layout.snapshots or ():
+            if pointer.state:
+                rows = self.db.table(pointer.table)
+                type = rows.c[pointer.type] if pointer.type else constant("")
+                state = self.db.as_bytes(rows.c[pointer.state])
+                query = sa.select(self.stream_id(rows, pointer), type, state, sa.null(), rows.c[pointer.column])
+                query = query.where(*self.owned(rows, pointer), *self._in_streams(rows, selection, pointer))
+                yield from (Row(*values) for values in self.db.each(query) if selection.has(values[0]))
+
+    def _pinned(self) -> list[Expression]:
+        if self.last_position is None or not self.layout.position:
+            return []
+        return [self.db.unindexed(self.table.c[self.layout.position]) <= self.last_position]
+
+    def _conditions(self, selection: Selection) -> list[Expression]:
+        left_out = self.layout.left_out(self.db, self.table.c)
+        return [*self._in_streams(self.table, selection), *self._pinned(), *([] if left_out is None else [~left_out])]
+
+    def _in_streams(self, rows: "sa.Table", selection: Selection, pointer: Pointer | None = None) -> list[Expression]:
+        key = sa.tuple_(*(rows.c[name] for name in (pointer or self.layout).stream_id))
+        conditions: list[Expression] = []
+        if selection.low:
+            conditions.append(key >= sa.tuple_(*map(bound, selection.low)))
+        if selection.high:
+            conditions.append(key < sa.tuple_(*map(bound, selection.high)))
+        if selection.streams:
+            conditions.append(self.stream_id(rows, pointer).in_(selection.streams))
+        return conditions

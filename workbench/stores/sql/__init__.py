@@ -1,0 +1,1 @@
+"""Databases. Statements are SQLAlchemy Core, and all that differs between engines is in `dialects/`."""

@@ -1,0 +1,253 @@
+"""All that differs between database engines. A file in `dialects/` implements it for one of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from workbench.errors import WorkbenchError
+from workbench.stores.sql import sa
+from workbench.stores.sql.expressions import Expression
+
+
+class Column(NamedTuple):
+    """A column as the database's catalog describes it."""
+
+    name: str
+    type: str  # as declared, in lower case
+    generated: bool = False
+    nullable: bool = True
+
+
+class Trigger(NamedTuple):
+    """A trigger or a rule, with the SQL that switches it off and on."""
+
+    name: str
+    events: frozenset[str]  # of INSERT, UPDATE and DELETE
+    suspend: str
+    resume: str
+
+
+class Dialect(ABC):
+    """Methods with a body do what suits an engine that lacks the feature. Tables are given by name."""
+
+    engine: ClassVar[str]  # its name, for messages
+    schemes: ClassVar[tuple[str, ...]] = ()  # of its URLs
+    oldest: ClassVar[tuple[int, ...]]  # the lowest version that works
+    driver_error: ClassVar[type[Exception]]
+    typed_columns: ClassVar[bool] = True  # whether a column takes only values of its type
+    bytes_type: ClassVar[str]
+    position_type: ClassVar[str]  # of a primary key that counts up by itself
+    implicit_columns: ClassVar[tuple[str, ...]] = ()  # whole numbers that a table has without declaring them
+    on_conflict: ClassVar[str] = ""  # after INSERT or UPDATE, so that no conflict is settled by losing a row
+
+    # Connections
+
+    @classmethod
+    @abstractmethod
+    def create_engine(cls, location: str) -> "sa.Engine":
+        """Return an SQLAlchemy engine, for Alembic and the key store."""
+
+    @classmethod
+    @abstractmethod
+    def location_of(cls, connection: "sa.Connection") -> str:
+        """Return the location that an application's connection leads to, or "" if no other can reach it."""
+
+    @abstractmethod
+    def _open(self) -> tuple[int, ...]:
+        """Connect the driver, and return the engine's version."""
+
+    @abstractmethod
+    def _compiler(self) -> "sa.Dialect":
+        """Return SQLAlchemy's dialect, with positional parameters."""
+
+    @abstractmethod
+    def _explain(self, error: Any) -> WorkbenchError:
+        """Turn a driver's error into one that quotes no value and no password."""
+
+    @abstractmethod
+    def _begin(self, read_only: bool) -> None:
+        """Begin a transaction. All settings and locks must end with it, since a pooler lends the connection on."""
+
+    @abstractmethod
+    def _execute(self, sql: str, parameters: Any, many: bool = False) -> Any:
+        """Run a statement, and return the driver's cursor."""
+
+    @abstractmethod
+    def _stream(self, sql: str, parameters: Any, as_dicts: bool = False) -> Iterator[Any]:
+        """Yield a query's rows, holding only a few at a time however large they are."""
+
+    @abstractmethod
+    def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Insert rows in bulk."""
+
+    @abstractmethod
+    def set_lock_timeout(self, seconds: float) -> None:
+        """Limit how long each later transaction waits for a lock."""
+
+    @abstractmethod
+    def rewrite_lock(self) -> AbstractContextManager[None]:
+        """Hold the lock that lets only one `wb` at a time rewrite this database."""
+
+    def export_snapshot(self) -> str | None:
+        """Return a name under which other connections see what this reader sees."""
+        return None
+
+    # The catalog
+
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """List the tables and views."""
+
+    @abstractmethod
+    def columns(self, table: str) -> dict[str, Column]:
+        """Return a table's columns in their order, or none if there is no such table."""
+
+    @abstractmethod
+    def indexes(self, table: str) -> list[tuple[tuple[str, ...], bool]]:
+        """List the columns of each index over all rows, and whether it is unique. The primary key comes first."""
+
+    @abstractmethod
+    def triggers(self, table: str) -> list[Trigger]:
+        """List a table's enabled triggers and rules."""
+
+    @abstractmethod
+    def referrers(self, table: str) -> list[tuple[str, str]]:
+        """List each table with a foreign key into this one, and the column here that it points at."""
+
+    @abstractmethod
+    def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
+        """List each table that a foreign key of this one points at, with its column for each column here."""
+
+    @abstractmethod
+    def holds_whole_numbers(self, table: str, column: Column) -> bool:
+        """Tell whether each value of a column is a whole number or null."""
+
+    @abstractmethod
+    def may_ignore_case(self, table: str) -> bool:
+        """Tell whether some column may take different texts as equal."""
+
+    @abstractmethod
+    def portable_type(self, table: str, column: Column) -> str:
+        """Return a common type, such as `bigint` or `jsonb`, that holds this column's values in a copy."""
+
+    @abstractmethod
+    def size(self, table: str) -> int:
+        """Estimate the bytes that a copy of a table takes."""
+
+    @abstractmethod
+    def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
+        """List what the role lacks of SELECT, UPDATE, INSERT, DELETE, OWNER and CREATE (of tables beside it)."""
+
+    def missing_for_counter(self, table: str, column: str) -> list[str]:
+        """List the privileges that `advance_counter` lacks."""
+        return []
+
+    def own_type(self, portable: str) -> str:
+        """Return this engine's name for a `portable_type`."""
+        return portable
+
+    def split_name(self, table: str) -> tuple[str | None, str]:
+        """Split a table's name into its schema, if it has one, and the rest."""
+        return None, table
+
+    def same_table(self, one: str, other: str) -> bool:
+        """Tell whether two names lead to one table."""
+        return one == other
+
+    def beside(self, table: str, name: str) -> str:
+        """Return the full name for a table of ours in the same schema as this one."""
+        return name
+
+    # Expressions
+
+    @abstractmethod
+    def as_value(self, column: Expression) -> Expression:
+        """Select a column as a number, text or bytes that loses nothing and can be written back as it is."""
+
+    @abstractmethod
+    def as_text(self, column: Expression) -> Expression:
+        """Select a column as text, with bytes in hexadecimal."""
+
+    @abstractmethod
+    def as_bytes(self, column: Expression) -> Expression:
+        """Select a payload column as UTF-8."""
+
+    @abstractmethod
+    def from_bytes(self, value: Expression, old: Expression) -> Expression:
+        """Reverse `as_bytes`, into the form that the column `old` has."""
+
+    @abstractmethod
+    def sort_key(self, column: Expression, sorts_as: str) -> Expression:
+        """Order a column's values as a "time", as a "number", or as "text" byte by byte."""
+
+    @abstractmethod
+    def same(self, left: Expression, right: Expression) -> Expression:
+        """Test whether two values of one type are identical, nulls included."""
+
+    @abstractmethod
+    def json_text(self, column: Expression, *path: str) -> Expression:
+        """Select the text at a path of a JSON column."""
+
+    @abstractmethod
+    def text_before(self, column: Expression, separator: str) -> Expression:
+        """Select a text up to its first separator, or all of it."""
+
+    def unindexed(self, column: Expression) -> Expression:
+        """Keep the query planner from using a column's index for a condition that nearly every row meets."""
+        return column
+
+    # Rewriting
+
+    def _with_own_numbers(self, insert: str) -> str:
+        """Change the SQL of an INSERT from a SELECT so that it may set columns that the database numbers."""
+        return insert
+
+    def lock_out_writers(self, table: str) -> None:
+        """Keep other writers out until the transaction ends."""
+
+    def open_writers(self, table: str, wait: float) -> int:
+        """Wait for the transactions that write a table now, and count those that are still open."""
+        return 0
+
+    def prefer_indexes(self) -> None:
+        """Join through indexes in this transaction, whatever the statistics say."""
+
+    def let_writers_in(self) -> None:
+        """Pause between two transactions, if waiting writers would else never get their turn."""
+
+    def advance_counter(self, table: str, column: str) -> None:
+        """Put a column's counter past the last row."""
+
+    def update_statistics(self, table: str) -> None:
+        """Let the query planner know a table that was just filled or rewritten."""
+
+    def share(self, table: str, like: str) -> None:
+        """Let those read a new table who can read another."""
+
+    def make_private(self, table: str) -> None:
+        """Keep a new table with copies of events from other roles, and from stopping a replica."""
+
+    def attach(self, file: str) -> AbstractContextManager[str | None]:
+        """Make the tables of a private database readable in statements here. Gives their schema, or None."""
+        return nullcontext()
+
+    def as_stored(self, type: str, values: list[str]) -> list[str]:
+        """Return texts as a column of this type would give them back. Raises `Rejected` if it does not take one."""
+        return values
+
+    def trial_tables(self, tables: Sequence[str]) -> AbstractContextManager[bool]:
+        """Put temporary copies, with the real definitions, in the tables' place. Gives False if that cannot be done."""
+        return nullcontext(False)
+
+    def clone(self, table: str, file: Path) -> bool:
+        """Copy the whole database into a private one, without triggers, if that is quicker than row by row."""
+        return False
+
+    def files(self) -> list[Path]:
+        """List the files on this machine that may hold the database's content."""
+        return []
+
+    def erase_deleted(self, rebuild: bool) -> None:
+        """Get deleted content out of the write-ahead log, and with `rebuild` out of all `files`."""

@@ -1,0 +1,35 @@
+"""Choosing the dialect for a location, and connecting."""
+
+import importlib
+import pkgutil
+
+from workbench.errors import WorkbenchError
+from workbench.stores.sql import dialects, sa
+from workbench.stores.sql.database import Database
+from workbench.stores.sql.dialects.sqlite import PrivateSqlite, Sqlite
+
+private_database = PrivateSqlite  # for working files: plans, indexes, staged copies and states
+
+
+def dialect_for(location: str) -> type[Database] | None:
+    """Return the dialect of a path or a URL, or None for a scheme that no dialect has."""
+    scheme, separator, _ = location.partition("://")
+    if not separator:
+        return Sqlite
+    for module in pkgutil.iter_modules(dialects.__path__, f"{dialects.__name__}."):
+        importlib.import_module(module.name)
+    return next((it for it in Database.__subclasses__() if scheme.partition("+")[0].lower() in it.schemes), None)
+
+
+def connect(location: str, *, writable: bool = False, snapshot: str | None = None, schema: str = "") -> Database:
+    """Connect to the database at a path or a URL."""
+    if not (dialect := dialect_for(location)):
+        schemes = ", ".join(f"{it.schemes[0]}://" for it in Database.__subclasses__())
+        raise WorkbenchError(f"{location.partition('://')[0]}:// is not supported. Use {schemes} or a file's path.")
+    return dialect(location, writable, snapshot, schema)
+
+
+def create_engine(location: str) -> "sa.Engine":
+    """Return an SQLAlchemy engine for a path or for any URL that SQLAlchemy knows."""
+    dialect = dialect_for(location)
+    return dialect.create_engine(location) if dialect else sa.create_engine(location, pool_pre_ping=True)

@@ -1,0 +1,320 @@
+"""SQLite, as a store and for private working files."""
+
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from decimal import Context, Decimal
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.events import nanoseconds
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Busy, Database, Rejected
+from workbench.stores.sql.dialect import Column, Trigger
+from workbench.stores.sql.expressions import Expression, cast, constant, type_of
+
+_FIXES = {
+    "SQLITE_NOTADB": "Name a SQLite file, or a log that ends in .jsonl or .jsonl.gz.",
+    "SQLITE_FULL": "Free some disk space.",
+    "SQLITE_READONLY": "Check the permissions of the file and its folder.",
+    "SQLITE_CANTOPEN": "Check the permissions of the file and its folder.",
+}
+
+
+def _quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _open_file(uri: str) -> sqlite3.Connection:
+    driver = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
+    driver.execute("PRAGMA secure_delete = ON")  # a rewrite may be meant to get rid of what it replaces
+    return driver
+
+
+class Sqlite(Database):
+    """A SQLite file. Its settings belong to the connection, which no one else uses."""
+
+    engine = "SQLite"
+    schemes = ("sqlite",)
+    oldest = (3, 33)  # for UPDATE ... FROM
+    driver_error = sqlite3.Error
+    typed_columns = False
+    bytes_type = "BLOB"
+    position_type = "INTEGER"
+    implicit_columns = ("rowid",)
+    on_conflict = "OR ABORT"
+    _rested_at = 0.0
+
+    @classmethod
+    def create_engine(cls, location: str) -> "sa.Engine":
+        uri = Path(location).resolve().as_uri()
+        return sa.create_engine("sqlite://", creator=lambda: _open_file(uri), poolclass=sa.QueuePool)
+
+    @classmethod
+    def location_of(cls, connection: "sa.Connection") -> str:
+        return str(connection.exec_driver_sql("PRAGMA database_list").all()[0][2])
+
+    def _uri(self) -> str:
+        path, log, _ = self.files()
+        if not path.is_file():  # SQLite would create it
+            raise WorkbenchError(f"There is no store at {self.location}. Check --store, or `store` in workbench.toml.")
+        # Opened as `ro`, SQLite could neither tidy its -wal and -shm files away nor recover from a killed writer.
+        # Where a -wal file lies, though, the last writable connection would fold it into the store on closing.
+        if self.writable or (os.access(path, os.W_OK) and path.parent.stat().st_mode & 0o222 and not log.exists()):
+            return f"{path.as_uri()}?mode=rw"
+        return f"{path.as_uri()}?mode=ro" + ("" if log.exists() or not _uses_wal(path) else "&immutable=1")
+
+    def _open(self) -> tuple[int, ...]:
+        self.driver = _open_file(self._uri())
+        self.driver.isolation_level = None
+        self.driver.create_function("wb_number", 1, _sortable, deterministic=True)
+        self.driver.create_function("wb_time", 1, lambda it: _sortable(nanoseconds(it) or 0), deterministic=True)
+        self.run(f"PRAGMA query_only = {int(not self.writable)}")
+        self.run("PRAGMA cache_size = -65536")  # streams are scattered over the table
+        if self.one("PRAGMA encoding") != "UTF-8":
+            raise WorkbenchError(f"{self.shown} is in UTF-16. Convert it with `sqlite3 OLD .dump | sqlite3 NEW`.")
+        return sqlite3.sqlite_version_info
+
+    def _compiler(self) -> "sa.Dialect":
+        return sa.make_url("sqlite://").get_dialect()(paramstyle="qmark")  # type: ignore[call-arg]
+
+    def _explain(self, error: Any) -> WorkbenchError:
+        name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        message = str(error).partition(" with text ")[0]  # which quotes the value
+        if name == "SQLITE_CONSTRAINT":
+            return Rejected(self.shown, f"{message}.")
+        kind = Busy if name in ("SQLITE_BUSY", "SQLITE_LOCKED") else WorkbenchError
+        return kind(f"{self.shown}: {message}. {_FIXES.get(name, '')}".strip())
+
+    def _begin(self, read_only: bool) -> None:
+        self.run("BEGIN" if read_only else "BEGIN IMMEDIATE")
+        self.one("SELECT 1 FROM sqlite_master LIMIT 1")  # a snapshot begins with its first read
+
+    def _execute(self, sql: str, parameters: Any, many: bool = False) -> Any:
+        return (self.driver.executemany if many else self.driver.execute)(sql, parameters or ())
+
+    def _stream(self, sql: str, parameters: Any, as_dicts: bool = False) -> Iterator[Any]:
+        cursor = self._execute(sql, parameters)
+        if as_dicts:
+            cursor.row_factory = lambda _, row: dict(sqlite3.Row(cursor, row))
+        # Not the cursor itself: whoever stops early would close it, which fails once the connection is closed.
+        return filter(None, cursor)
+
+    def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        names, marks = ", ".join(map(_quote, columns)), ", ".join("?" * len(columns))
+        with self.errors():
+            self.driver.executemany(f"INSERT INTO {_quote(table)} ({names}) VALUES ({marks})", rows)
+
+    def set_lock_timeout(self, seconds: float) -> None:
+        self.run(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+
+    @contextmanager
+    def rewrite_lock(self) -> Iterator[None]:
+        import filelock
+
+        lock = filelock.FileLock(f"{self.files()[0]}.wb-lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise WorkbenchError(f"Another wb is rewriting {self.shown}. Wait until it ends.") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
+            lock.release()
+
+    def tables(self) -> list[str]:
+        found = self.all("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name")
+        return [name for (name,) in found if not name.startswith("sqlite_")]
+
+    def columns(self, table: str) -> dict[str, Column]:
+        query = 'SELECT name, lower(type), hidden > 1, NOT "notnull" FROM pragma_table_xinfo(:table)'
+        return {row[0]: Column(*row) for row in self.all(query, table=table)}
+
+    def indexes(self, table: str) -> list[tuple[tuple[str, ...], bool]]:
+        primary = self.all("SELECT name FROM pragma_table_info(:table) WHERE pk ORDER BY pk", table=table)
+        others = self.all('SELECT name, "unique" FROM pragma_index_list(:table) WHERE NOT partial', table=table)
+        found = [(primary, True)] + [
+            (self.all("SELECT name FROM pragma_index_info(:index) ORDER BY seqno", index=index), bool(unique))
+            for index, unique in others
+        ]
+        return [(tuple(name for (name,) in columns), unique) for columns, unique in found if columns]
+
+    def triggers(self, table: str) -> list[Trigger]:
+        query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :table COLLATE NOCASE"
+        found = []
+        for name, sql in self.all(query, table=table):
+            unquoted = re.sub(r"""(?s)"[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/""", " ", sql)
+            event = re.findall(r"\b(INSERT|UPDATE|DELETE)\b", unquoted.upper())[:1]
+            found.append(Trigger(name, frozenset(event), f"DROP TRIGGER {_quote(name)}", sql))
+        return found
+
+    def referrers(self, table: str) -> list[tuple[str, str]]:
+        found = self.all(
+            'SELECT t.name, k."to" FROM sqlite_master t, pragma_foreign_key_list(t.name) k '
+            "WHERE t.type = 'table' AND k.\"table\" = :table COLLATE NOCASE",
+            table=table,
+        )
+        return [(other, column or self.unique_keys(table)[0][0]) for other, column in found]
+
+    def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
+        found: dict[int, tuple[str, dict[str, str]]] = {}
+        query = 'SELECT id, seq, "table", "from", "to" FROM pragma_foreign_key_list(:table)'
+        for number, place, other, here, there in self.all(query, table=table):
+            if keys := self.unique_keys(other):  # else SQLite cannot enforce it either
+                found.setdefault(number, (other, {}))[1][here] = there or keys[0][place]
+        return list(found.values())
+
+    def holds_whole_numbers(self, table: str, column: Column) -> bool:
+        if column.type == "integer" and (column.name == "rowid" or (column.name,) in self.unique_keys(table)[:1]):
+            return True
+        others = f"{_quote(table)} WHERE typeof({_quote(column.name)}) NOT IN ('integer', 'null')"
+        return not self.one(f"SELECT 1 FROM {others} LIMIT 1")
+
+    def may_ignore_case(self, table: str) -> bool:
+        query = "SELECT sql LIKE '%COLLATE%' FROM sqlite_master WHERE name = :table COLLATE NOCASE"
+        return bool(self.one(query, table=table))
+
+    def portable_type(self, table: str, column: Column) -> str:
+        # The declared type promises nothing here.
+        held = {it for (it,) in self.all(f"SELECT DISTINCT typeof({_quote(column.name)}) FROM {_quote(table)}")}
+        return {"integer": "bigint", "real": "double precision", "blob": "bytea"}.get("".join(held - {"null"}), "text")
+
+    def own_type(self, portable: str) -> str:
+        return "text" if portable in ("json", "jsonb") else ""  # without a type, a column keeps values as given
+
+    def size(self, table: str) -> int:
+        return int(self.one("PRAGMA page_count") * self.one("PRAGMA page_size"))
+
+    def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
+        path = self.files()[0]
+        allowed = {*privileges} <= {"SELECT"} or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+        return [] if allowed else ["write access"]
+
+    def as_value(self, column: Expression) -> Expression:
+        return column
+
+    def as_text(self, column: Expression) -> Expression:
+        if re.search("char|text|clob", type_of(column)):
+            return column
+        return sa.case((_is_blob(column), sa.func.lower(sa.func.hex(column))), else_=cast(column, "text"))
+
+    def as_bytes(self, column: Expression) -> Expression:
+        return cast(column, "BLOB")
+
+    def from_bytes(self, value: Expression, old: Expression) -> Expression:
+        return sa.case((_is_blob(old), value), else_=cast(value, "text"))
+
+    def sort_key(self, column: Expression, sorts_as: str) -> Expression:
+        if sorts_as == "text":
+            return self.as_text(column).collate("BINARY")
+        if sorts_as == "time":
+            return sa.func.wb_time(column)
+        return column if "int" in type_of(column) else sa.func.wb_number(column)
+
+    def same(self, left: Expression, right: Expression) -> Expression:
+        return left.is_not_distinct_from(right.collate("BINARY"))
+
+    def json_text(self, column: Expression, *path: str) -> Expression:
+        return sa.func.json_extract(column, constant(".".join(["$", *path])))
+
+    def text_before(self, column: Expression, separator: str) -> Expression:
+        return sa.func.substr(column, 1, sa.func.instr(column.concat(separator), separator) - 1)
+
+    def unindexed(self, column: Expression) -> Expression:
+        return column + constant(0)
+
+    def let_writers_in(self) -> None:
+        # SQLite has no queue: a waiting writer polls, at first every 25 ms or less, and must find the lock free.
+        if time.monotonic() - self._rested_at > 0.06:
+            time.sleep(0.03)
+            self._rested_at = time.monotonic()
+
+    @contextmanager
+    def attach(self, file: str) -> Iterator[str]:
+        self.run("ATTACH :file AS wb_attached", file=f"{Path(file).as_uri()}?mode=ro")
+        try:
+            yield "wb_attached"
+        finally:
+            with suppress(WorkbenchError):  # it must not hide why the block failed
+                self.run("DETACH wb_attached")
+
+    def clone(self, table: str, file: Path) -> bool:
+        if not self.one("SELECT type = 'table' FROM sqlite_master WHERE name = :table", table=table):
+            return False
+        with PrivateSqlite(str(file)) as copy:
+            with copy.errors():
+                self.driver.backup(copy.driver)  # page by page, so with the same rowids
+            copy.run("PRAGMA journal_mode = DELETE")
+            for (name,) in copy.all("SELECT name FROM sqlite_master WHERE type = 'trigger'"):
+                copy.run(f"DROP TRIGGER {_quote(name)}")
+        return True
+
+    def files(self) -> list[Path]:
+        return [Path(f"{Path(self.location).resolve()}{suffix}") for suffix in ("", "-wal", "-journal")]
+
+    def erase_deleted(self, rebuild: bool) -> None:
+        if rebuild:
+            self._vacuum()
+        if self.one("PRAGMA wal_checkpoint(TRUNCATE)") and rebuild:
+            raise Busy(f"A reader keeps deleted content alive in {self.shown}-wal. Let it finish.")
+
+    def _vacuum(self) -> None:
+        """Rebuild the file. `secure_delete` misses what the application deleted, and copies left by moving rows."""
+        # VACUUM renumbers the implicit rowids of a table that has no index, and they may be positions.
+        stored = {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")}
+        bare = [name for name in self.tables() if name in stored and not self.indexes(name)]
+        if not _an_index_keeps_rowids():
+            raise WorkbenchError(f"SQLite {sqlite3.sqlite_version} would renumber rows in rebuilding {self.shown}.")
+        try:
+            for number, table in enumerate(bare):
+                self.run(f"CREATE INDEX IF NOT EXISTS wb_keep_rowids_{number} ON {_quote(table)} (0) WHERE 0")
+            self.run("VACUUM")
+        finally:
+            for number in range(len(bare)):
+                self.run(f"DROP INDEX IF EXISTS wb_keep_rowids_{number}")
+
+
+class PrivateSqlite(Sqlite):
+    """A working file that need not survive a crash. Without a path it has no name, and goes with the connection."""
+
+    def __init__(self, path: str = "", in_memory: bool = False) -> None:
+        super().__init__(":memory:" if in_memory else path, writable=True)
+        for setting in ("synchronous = OFF", "secure_delete = OFF", "cache_size = -32768"):
+            self.run(f"PRAGMA {setting}")
+
+    def _uri(self) -> str:
+        return self.location
+
+    def _explain(self, error: Any) -> WorkbenchError:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            return WorkbenchError("There is no room for temporary files. Free some, or set TMPDIR to a larger disk.")
+        return super()._explain(error)
+
+
+def _uses_wal(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(19)[18:] == b"\2"
+
+
+def _sortable(number: Any) -> str:
+    """Spell a number so that its text sorts as it does. SQLite's own cast would round it to a float."""
+    return format(Context(prec=70).add(Decimal(str(number)), 10**40), "072.25f")
+
+
+def _is_blob(column: Expression) -> Expression:
+    return sa.func.typeof(column) == constant("blob")
+
+
+def _an_index_keeps_rowids() -> bool:
+    """SQLite does not promise it, so ask the one that is here."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(
+            "CREATE TABLE t (a); INSERT INTO t (rowid) VALUES (7); CREATE INDEX i ON t (0) WHERE 0; VACUUM"
+        )
+        return bool(db.execute("SELECT rowid = 7 FROM t").fetchone()[0])

@@ -1,0 +1,298 @@
+"""The chain executor: rows in, rows out, and a `Fault` where it cannot go on. It does no I/O.
+
+Each step's result is encoded and decoded again. So it is validated in the form that would be stored, and no two steps
+ever share an object.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from time import perf_counter
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from workbench.errors import WorkbenchError
+from workbench.events import BY_SHAPE, Event, Kind, Row, Version, family_of
+from workbench.findings import Code, Fault, place_of
+from workbench.json_values import codec
+from workbench.json_values.codec import MAX_PAYLOAD_BYTES, round_trip
+from workbench.json_values.paths import Path
+from workbench.schemas.schema import Schema
+from workbench.upcasting import faults
+from workbench.upcasting.chain import Chain, Scope
+from workbench.upcasting.kinds import stored_kind
+from workbench.upcasting.steps import Step
+
+Output = tuple[Row, Any]  # a row, and its decoded payload for one reader to keep
+OnHop = Callable[[Step, list[Row], float], None]  # takes a step, its output and its seconds
+Earlier = Callable[[str], bytes | None]  # finds the payload of a type from before the first row that was pushed
+
+_Part = tuple["Node", bytes, Any]  # a payload on its way, as text and decoded
+_UNDECODED: Any = object()
+_NO_DEFAULT: Any = object()
+
+
+class Node:
+    """A kind, with all that the per-event path needs looked up once."""
+
+    def __init__(self, executor: "Executor", type: str, version: Any) -> None:
+        chain, scope = executor.chain, executor.scope
+        self.kind = kind = stored_kind(chain.catalog, type, version)
+        self.type, self.version = type, kind.version if kind else 1 if version in (None, "", BY_SHAPE) else version
+        self.schema = chain.catalog[kind] if kind else Schema({})
+        self.is_valid, self.decode = self.schema.is_valid, executor.decode
+        self.needed = family_of(type) in chain.needed  # as context, by some step
+        self.step = step = chain.leaving.get(kind) if kind else None
+        self.in_scope = scope is None or step is None or step.name in scope.steps
+        self.changes = step is not None and self.in_scope and (scope is None or scope.covers(type))  # a stored row
+        is_plain = step and step.action == "upcast" and not step.takes_context and not step.assume
+        self.function = (
+            step.function if step and is_plain and self.in_scope else None
+        )  # if it needs nothing but the payload
+        self.targets: list[Node] = []
+        self.stored = 0  # how many stored rows had this kind
+
+    def admit(self, row: Row, data: Any = _UNDECODED) -> Any:
+        """Count a stored row, check it against its own schema, and return its decoded payload."""
+        self.stored += 1
+        text = row.data
+        try:
+            if len(text) <= MAX_PAYLOAD_BYTES and self.is_valid(text):
+                return self.decode(text) if data is _UNDECODED else data
+        except ValueError:
+            pass
+        if reason := codec.why_unreadable(text):
+            raise Fault(faults.UNREADABLE_PAYLOAD, f"The payload of {row.kind} {reason}.", row=row)
+        if violation := self.schema.violation(text):
+            rule = 'it has no body, and the schema\'s `type` lacks "null"' if text == b"null" else violation.rule
+            message = f"A stored {row.kind} breaks its schema: {rule}."
+            raise Fault(faults.INVALID_EVENT, message, self.schema.place, violation.path, row)
+        return self.decode(text)
+
+
+class Executor:
+    """One use of a chain, with its own counts. Give each stream a `Stream` of it.
+
+    With a `scope`, rows come out as a partial migration stores them. The rest of the chain still runs, for context.
+    """
+
+    def __init__(self, chain: Chain, decode: codec.Decode = codec.decode, scope: Scope | None = None) -> None:
+        self.chain, self.decode, self.scope = chain, decode, scope
+        self.nodes: dict[tuple[str, Any], Node] = {}
+        self.on_hop: list[OnHop] = []
+
+    def node(self, type: str, version: Any) -> Node:
+        """Return the node for a type and a version as they are stored. Raises `Fault` for an unknown version."""
+        if (type, version) not in self.nodes:
+            self.nodes[type, version] = Node(self, type, version)
+        return self.nodes[type, version]
+
+    def targets(self, node: Node, step: Step) -> list[Node]:
+        """Look up, and remember, the nodes that a node's step leads to."""
+        node.targets = [self.node(kind.type, kind.version) for kind in step.targets]
+        return node.targets
+
+
+class Context:
+    """What a step may know besides its payload."""
+
+    def __init__(self, stream: "Stream", step: Step) -> None:
+        self._stream, self._step = stream, step
+
+    @property
+    def event(self) -> Event:
+        """The stored event."""
+        stored, decode = self._stream.stored, self._stream.executor.decode
+        return stored.as_event(decode(stored.data), decode)
+
+    def earlier(self, type: str, default: Any = _NO_DEFAULT) -> Any:
+        """Return the payload, at its current version, of the stream's latest earlier event of this type."""
+        stream, step = self._stream, self._step
+        if type not in step.needs:
+            raise Fault(faults.MISSING_CONTEXT, f"{step.name} asks for {type}, which is not in its `needs`.")
+        text = stream.context.get(family_of(type)) or (stream.earlier and stream.earlier(type))
+        if text:
+            return stream.executor.decode(text)
+        if default is _NO_DEFAULT:
+            raise Fault(faults.MISSING_CONTEXT, f"{step.name} needs an earlier {type}, and the stream has none.")
+        return default
+
+
+class Stream:
+    """One stream on its way through the chain. `push` each stored row in order, then `finish`."""
+
+    __slots__ = ("context", "earlier", "executor", "held", "stored")
+    stored: Row
+
+    def __init__(self, executor: Executor, earlier: Earlier | None = None) -> None:
+        self.executor, self.earlier = executor, earlier
+        self.context: dict[str, bytes] = {}  # the latest payload of each type that a step needs
+        # Merges that wait for parts, innermost last, each with its parts' payloads and the stored row of the first.
+        self.held: tuple[tuple[Step, tuple[bytes, ...], Row], ...] = ()
+
+    def fork(self) -> "Stream":
+        """Return a copy to try a row on, which changes neither this stream nor the executor's counts."""
+        other = copy(self)
+        other.executor, other.context = Executor(self.executor.chain, self.executor.decode), dict(self.context)
+        return other
+
+    def push(self, row: Row, data: Any = _UNDECODED) -> list[Output]:
+        """Return what a stored row becomes. A merge comes with its last part. `data` saves decoding the payload."""
+        executor = self.executor
+        try:
+            node = executor.nodes[row.type, row.version]
+        except KeyError:
+            node = executor.node(row.type, row.version)
+        data = node.admit(row, data)
+        self.stored = row
+        if node.step is None and not node.needed and not self.held:
+            return [(row, data)]
+        if not node.changes:
+            self._advance(node, row.data, data, None)
+            return [(row, node.decode(row.data) if node.step else data)]
+        out: list[Output] = []
+        self._advance(node, row.data, data, out)
+        return out
+
+    def finish(self) -> None:
+        """Raise `Fault` if a merge is still waiting for a part."""
+        if self.held:
+            raise self._unpaired()
+
+    def require_unambiguous(self, row: Row, versions: Sequence[Version]) -> None:
+        """Raise `Fault` unless a payload leads to the same result under each of the versions that it fits."""
+        if len({self._result_as(replace(row, version=version)) for version in versions}) > 1:
+            kinds = " and ".join(f"{row.type}.v{version}" for version in versions)
+            raise Fault(faults.AMBIGUOUS_VERSION, f"A payload fits {kinds}, with different results.")
+
+    def _result_as(self, row: Row) -> object:
+        trial = self.fork()
+        try:
+            out = trial.push(row)
+        except Fault as fault:
+            return fault.message
+        return len(trial.held), *((each.kind, codec.canonical(each.data)) for each, _ in out)
+
+    def _advance(self, node: Node, text: bytes, data: Any, out: list[Output] | None) -> None:
+        """Take a payload to the end of the chain. `out` is None once what follows is only needed for context."""
+        on_hop = self.executor.on_hop
+        while step := node.step:
+            if function := node.function:  # the usual case, which is worth its own lines
+                started = on_hop and perf_counter()
+                try:
+                    result = function(data)
+                except (Exception, SystemExit) as error:
+                    self._crashed(step, error)
+                node = (node.targets or self.executor.targets(node, step))[0]
+                text, data = self._checked(step, node, result)
+                if started:
+                    self._tell(step, [(node, text, data)], started)
+                continue
+            if not node.in_scope and out is not None:
+                out.append((self._row(node, text), node.decode(text)))
+                out = None
+            started = perf_counter()
+            if (parts := self._apply(step, node, text, data)) is not None:
+                self._tell(step, parts, started)
+                for part in parts:
+                    self._advance(*part, out)
+            return
+        if self.held:
+            raise self._unpaired()
+        if node.needed:
+            self.context[family_of(node.type)] = text
+        if out is not None:
+            out.append((self._row(node, text), data))
+
+    def _tell(self, step: Step, parts: list[_Part], started: float) -> None:
+        for listener in self.executor.on_hop:
+            listener(step, [self._row(*part[:2]) for part in parts], perf_counter() - started)
+
+    def _row(self, node: Node, text: bytes) -> Row:
+        old = self.stored
+        return Row(
+            old.stream_id, node.type, text, node.version, old.sequence, old.position, old.metadata, old.recorded_at
+        )
+
+    def _apply(self, step: Step, node: Node, text: bytes, data: Any) -> list[_Part] | None:
+        """Run any kind of step. Returns None while a merge waits for further parts."""
+        targets = node.targets or self.executor.targets(node, step)
+        if step.action == "drop":
+            return []
+        if step.action == "split":
+            return self._split(step, targets, self._call(step, [text], [data]))
+        target = targets[0]
+        if step.action == "rename":
+            if not target.is_valid(text):
+                self._require_valid(step, target, text)
+            return [(target, text, data)]
+        if step.action == "upcast":
+            result = self._call(step, [text], [data])
+        elif texts := self._hold(step, node, text):
+            result = self._call(step, texts, [*map(node.decode, texts)])
+        else:
+            return None
+        return [(target, *self._checked(step, target, result))]
+
+    def _call(self, step: Step, texts: Sequence[bytes], payloads: list[Any]) -> Any:
+        try:
+            if step.assume and not step.assume(*map(self.executor.decode, texts)):
+                raise Fault(faults.BROKEN_ASSUMPTION, f"An event breaks the `assume` of {step.name}.")
+            return step(*payloads, Context(self, step)) if step.takes_context else step(*payloads)
+        except (Exception, SystemExit) as error:
+            self._crashed(step, error)
+
+    def _crashed(self, step: Step, error: BaseException) -> NoReturn:
+        if isinstance(error, Fault):
+            error.place, error.row = error.place or place_of(error, step.place), self.stored
+            raise error
+        message = f"{step.name} raised {type(error).__name__}."
+        raise Fault(faults.STEP_CRASHED, message, place_of(error, step.place), row=self.stored) from error
+
+    def _checked(self, step: Step, target: Node, result: Any) -> tuple[bytes, Any]:
+        """Check that a step's result survives being stored, and is valid."""
+        try:
+            text, data = checked = round_trip(result, target.decode)
+            if data is None:
+                raise ValueError("nothing was returned")
+            if not target.is_valid(text):
+                self._require_valid(step, target, text)
+        except ValueError:
+            path, what = codec.first_non_json(result) or ((), "None" if result is None else "a payload past the limits")
+            raise self._fault(
+                faults.NOT_JSON, step, f"returned {what}, which cannot be stored as it is", path
+            ) from None
+        return checked
+
+    def _require_valid(self, step: Step, target: Node, text: bytes) -> None:
+        if violation := target.schema.violation(text):  # which, unlike `is_valid`, lets FORGOTTEN pass
+            problem = f"gave an invalid {target.kind}: {violation.rule}"
+            raise self._fault(faults.INVALID_OUTPUT, step, problem, violation.path)
+
+    def _split(self, step: Step, targets: list[Node], result: Any) -> list[_Part]:
+        try:
+            parts = [(targets[step.targets.index(Kind.parse(name))], payload) for name, payload in result]
+        except (TypeError, ValueError, WorkbenchError):
+            parts = []
+        if not parts:
+            raise self._fault(faults.BAD_SPLIT, step, "did not return `(kind, payload)` parts of its own kinds")
+        return [(target, *self._checked(step, target, payload)) for target, payload in parts]
+
+    def _hold(self, step: Step, node: Node, text: bytes) -> tuple[bytes, ...] | None:
+        """Keep a part of a merge. Returns all parts once the last has come."""
+        held, first = self.held, self.stored
+        parts: tuple[bytes, ...] = ()
+        if held and held[-1][0] is step:
+            held, (_, parts, first) = held[:-1], held[-1]
+        if step.sources[len(parts)] != node.kind or any(waiting is step for waiting, _, _ in held):
+            raise self._unpaired() if self.held else self._fault(faults.UNPAIRED_PART, step, "lacks a part")
+        complete = len(parts) + 1 == len(step.sources)
+        self.held = held if complete else (*held, (step, (*parts, text), first))
+        return (*parts, text) if complete else None
+
+    def _unpaired(self) -> Fault:
+        step, _, first = self.held[-1]
+        return Fault(faults.UNPAIRED_PART, f"{step.name} lacks a part.", step.place, row=first)
+
+    def _fault(self, code: Code, step: Step, problem: str, path: Path = ()) -> Fault:
+        return Fault(code, f"{step.name} {problem}.", step.place, path, self.stored)
