@@ -169,7 +169,7 @@ def migrate(stores):
 
 def waits(stores):
     for engine, journal in (("SQLite", "WAL"), ("SQLite", "DELETE"), ("PostgreSQL", None)):
-        store = stores.generated(engine, 500_000)
+        store = stores.generated(engine, 2_000_000)
         if journal:
             sql(store, f"PRAGMA journal_mode = {journal}")
         command = [sys.executable, HERE / "baselines.py", "append_until_told", store]

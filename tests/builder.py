@@ -118,8 +118,8 @@ def migrate(project, *, confirm=say_yes, offline=False, batch_size=1000, lock_ti
 
 
 @reporting_refusals
-def rollback(project, *, offline=False, batch_size=1000):
-    return rollback_command(load(project), say_yes, BatchOptions(batch_size, offline=offline))
+def rollback(project, *, offline=False, batch_size=1000, **options):
+    return rollback_command(load(project), say_yes, BatchOptions(batch_size, offline=offline), **options)
 
 
 @reporting_refusals

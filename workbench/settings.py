@@ -55,6 +55,8 @@ class LayoutSettings(Struct, frozen=True, omit_defaults=True):
     heads: list[PointerSettings] | None = None
     snapshots: list[PointerSettings] | None = None
     checkpoints: list[PointerSettings] | None = None
+    counter: Name = None
+    ignore: Annotated[tuple[str, ...] | None, Meta(description="a list of names")] = None
 
     @property
     def given(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What an earlier release stored still opens. Each numbered folder is a project as that release left it: its lock,
-accepted and recording files, and dumps of its store, with saved originals, and of its throw-away key store."""
+accepted and recording files, and dumps of its store, with saved originals, and of its throw-away key store. A later
+folder holds only the files that differ from the first one's."""
 
 import shutil
 import sqlite3
@@ -9,16 +10,17 @@ from pathlib import Path
 import builder
 import pytest
 from samples import MIXED_LOG
-from support import outline, passed
+from support import outline, passed, sql
 
 
 @pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda it: it.name)
 def test_it_opens_whole(tmp_path, sample):
-    root = shutil.copytree(sample, tmp_path / "project")
+    root = shutil.copytree(sample.with_name("1"), tmp_path / "project")
+    shutil.copytree(sample, root, dirs_exist_ok=True)
     for name in ("events", "keys"):
         with closing(sqlite3.connect(root / f"{name}.db")) as db:
             db.executescript((root / f"{name}.sql").read_text())
-    states = (sample / "states.jsonl").read_text()
+    states = (root / "states.jsonl").read_text()
     assert builder.states(root) == states
     counts = builder.replay(root).counts
     assert (counts["events_skipped"], counts["differences_accepted"]) == (1, 1)
@@ -28,3 +30,5 @@ def test_it_opens_whole(tmp_path, sample):
     kinds = [f"{it['type']}.v{it['version']}" for it in MIXED_LOG]
     assert [row.split()[-1] for row in outline(str(root / "events.db"))][: len(kinds)] == kinds
     assert builder.states(root) == states
+    if sample.name != "1":  # a snapshot between the parts of a merge, which the migration had deleted
+        assert sql(str(root / "events.db"), "SELECT count(*) FROM snapshots") == [(1,)]

@@ -20,6 +20,14 @@ if [ ! -d "$here/.venv-sqlalchemy-2.0" ]; then
     install --target "$here/.venv-sqlalchemy-2.0" "sqlalchemy>=2.0.36,<2.1"
 fi
 
+# eventsourcing-django needs an earlier release of eventsourcing, so it also tests those.
+with_django() {
+    [ -d "$here/.venv-django-$1" ] ||
+        install --target "$here/.venv-django-$1" "eventsourcing~=$1.5" "eventsourcing-django==$2" "django~=5.1.0" asgiref sqlparse
+}
+with_django 9.3 0.4
+with_django 9.4 0.6
+
 cd "$here"
 if ! cmp -s package-lock.json node_modules/.installed; then
     npm ci --ignore-scripts

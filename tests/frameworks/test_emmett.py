@@ -24,6 +24,24 @@ PROJECT = {
 TABLES = ("emt_messages", "emt_streams", "emt_processors")
 
 
+def test_a_stream_that_a_drop_empties_can_begin_again(tmp_path, database):
+    need_node()
+    installed("node_modules/@event-driven-io/emmett")
+    app = ["node", HERE / "apps/carts.mjs", database]
+    run([*app, "1", "open"], tmp_path)
+    drops = "from workbench import drop\ngone = [drop(it, reason='') for it in ('ItemAdded.v1', 'BundleAdded.v1')]"
+    schemas = {name: PROJECT[name] for name in ("schemas/ItemAdded/v1.json", "schemas/BundleAdded/v1.json")}
+    write(tmp_path, {"workbench.toml": f'store = "{database}"', "upcasters/carts.py": drops, **schemas})
+    before = dump_tables(database, *TABLES)
+    assert passed(builder.migrate(tmp_path, offline=True)).counts["heads_discarded"] == 2
+    passed(builder.rollback(tmp_path, offline=True))
+    assert dump_tables(database, *TABLES) == before
+    passed(builder.migrate(tmp_path, offline=True))
+    assert run([*app, "3", "append"], tmp_path) == {"cart-1": 100, "cart-2": 100}
+    passed(builder.rollback(tmp_path, offline=True))
+    assert run([*app, "2", "append"], tmp_path) == {"cart-1": 259, "cart-2": 259}
+
+
 def test_split_with_heads_and_a_processor(tmp_path, database):
     need_node()
     installed("node_modules/@event-driven-io/emmett")

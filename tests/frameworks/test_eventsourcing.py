@@ -136,6 +136,37 @@ def test_topics_of_a_moved_class_are_followed(tmp_path):
         file.write("from eventsourcing.utils import register_topic\nregister_topic('purses:Purse', Wallet)\n")
     wallets.wb("replay", "--states", "states.jsonl")
     assert states.items() <= states_in(tmp_path / "states.jsonl").items()
+    wallets.wb("migrate", "--yes")
+    with_apps(tmp_path, "wallets.py")  # without the alias
+    assert wallets.app(2, "load") == states
+
+
+WHOLE_EVENTS = """
+from eventsourcing.persistence import Mapper, StoredEvent
+from eventsourcing.utils import get_topic, resolve_topic
+
+class Whole(Mapper):
+    def to_stored_event(self, it):
+        state = self.transcoder.encode(vars(it))
+        return StoredEvent(it.originator_id, it.originator_version, get_topic(type(it)), state)
+
+    def to_domain_event(self, row):
+        event = object.__new__(resolve_topic(row.topic))
+        vars(event).update(self.transcoder.decode(row.state))
+        return event
+"""
+
+
+def test_a_mapper_that_stores_the_whole_event_is_not_renumbered(tmp_path):
+    wallets = Wallets(tmp_path, str(tmp_path / "events.db"), {"MAPPER_TOPIC": "whole:Whole"})
+    write(tmp_path, {"whole.py": WHOLE_EVENTS})
+    states = wallets.app(1, "open")
+    wallets.wb("migrate", "--yes")
+    assert wallets.app(2, "load") == states
+    drop = 'from workbench import drop\ngone = drop("wallets:Wallet.PaidWithFee.v1", reason="")'
+    files = {"upcasters/drop.py": drop, "schemas/wallets:Wallet.PaidWithFee/v1.json": {}}
+    write(tmp_path, {"workbench.toml": 'store = "events.db"', **files})
+    assert "data.originator_version" in wallets.wb("migrate", "--yes", "--offline", status=1).out
 
 
 @pytest.mark.parametrize(

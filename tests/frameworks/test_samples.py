@@ -5,7 +5,7 @@ import shutil
 
 import builder
 import pytest
-from frameworks.helpers import need_node, sample, with_apps, without_version
+from frameworks.helpers import dump_tables, need_node, python, sample, with_apps, without_version
 from support import REPO, shared, sql, states_in, wb, write
 
 KEY = {"CIPHER_KEY": "dGhyb3ctYXdheS1maXh0dXJlLWtleS0zMi1ieXRlcyE="}
@@ -101,6 +101,39 @@ def test_the_bank_replays_with_its_own_code(tmp_path, name, env):
     passed(wb(tmp_path, "init", env=env))
     assert "example.com" not in "".join(file.read_text() for file in tmp_path.glob("schemas/*/*"))
     assert passed(wb(tmp_path, "verify", env=env))["counts"]["states_compared"] == 90
+
+
+WITHOUT_UPCASTERS = """
+import json, sys, uuid
+from bank_app import Account, Bank
+
+for cls in (Account, Account.Opened, Account.Deposited, Account.Withdrawn):
+    for name in [name for name in vars(cls) if name.startswith("upcast_")]:
+        delattr(cls, name)
+bank, balances = Bank({"IS_SNAPSHOTTING_ENABLED": "y"}), {}
+for id in sys.argv[1:]:
+    account = bank.repository.get(uuid.UUID(id))
+    account.trigger_event(Account.Deposited, transaction_id=uuid.uuid4(), amount_cents=1, channel="web")
+    bank.save(account)
+    balances[id] = bank.repository.get(account.id).balance_cents - 1
+print(json.dumps(balances))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "env"), [("eventsourcing", {}), ("eventsourcing-encrypted", SEALED)])
+def test_the_bank_needs_no_upcaster_after_a_migration(tmp_path, name, env):
+    streams, store = sample(name, tmp_path)["streams"], str(tmp_path / "events.db")
+    with_apps(tmp_path, "bank_app.py")
+    write(tmp_path, {"workbench.toml": 'store = "events.db"\napp = "bank_app:Bank"'})
+    before = dump_tables(store, "stored_events", "stored_snapshots")
+    assert passed(wb(tmp_path, "migrate", "--yes", env=env))["counts"]["snapshots_upcast"] == 36 + 56
+    shutil.copy(store, tmp_path / "migrated.db")
+    own = {**env, "PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": "migrated.db"}
+    balances = python(tmp_path, "-c", WITHOUT_UPCASTERS, *streams, env=own)
+    assert balances == {id: state["balance_cents"] for id, state in streams.items()}
+    passed(wb(tmp_path, "rollback", "--yes", env=env))
+    assert dump_tables(store, "stored_events", "stored_snapshots") == before
 
 
 def assert_wrong_snapshots(folder, outcome, expected, env=None):

@@ -120,6 +120,7 @@ def test_only_reads_other_types_for_context_but_never_writes_them(tmp_path, data
 
 def test_heads_snapshots_and_checkpoints_move_there_and_back(tmp_path, database):
     with_pointers(tmp_path, database, followers=[0, 1, 2, 6, 9])
+    snapshots = table(database, "snapshots")
     counts = passed(builder.migrate(tmp_path, offline=True)).counts
     assert table(database, "heads") == [("a", 4), ("b", 3), ("c", 0)]
     assert table(database, "snapshots") == [("a", 2, "x"), ("a", 3, "y"), ("b", 2, "p"), ("b", 3, "q")]
@@ -127,7 +128,7 @@ def test_heads_snapshots_and_checkpoints_move_there_and_back(tmp_path, database)
     assert counts["snapshots_discarded"] == 1
     passed(builder.rollback(tmp_path, offline=True))
     assert table(database, "heads") == [("a", 5), ("b", 3), ("c", 1)]
-    assert table(database, "snapshots") == [("a", 1, "x"), ("a", 4, "y"), ("b", 1, "p"), ("b", 2, "q")]
+    assert table(database, "snapshots") == snapshots
     assert table(database, "followers") == [("0", 0), ("1", 1), ("2", 2), ("6", 6), ("9", 9)]
 
 

@@ -105,7 +105,7 @@ def test_a_stream_that_is_spelt_in_two_ways_is_not_read_as_two(tmp_path):
 
 def test_the_dry_run_knows_that_parts_cannot_share_a_unique_value(tmp_path, database):
     builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
-    sql(database, "ALTER TABLE events ADD n int", "UPDATE events SET n = position")
+    sql(database, "ALTER TABLE events ADD n int", "UPDATE events SET n = position * 7")
     sql(database, "CREATE UNIQUE INDEX n ON events (n)")
     assert codes(builder.migrate(tmp_path, dry_run=True)) == ["column-cannot-hold"]
 

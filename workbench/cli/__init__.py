@@ -117,7 +117,7 @@ JOBS = {
             "rollback",
             "Undo the latest migration, keeping newer events.",
             '--reason "the report service cannot read v3 yet"',
-            [o.offline, o.reason, *o.batches, o.store, o.yes],
+            [o.offline, o.keep_changes, o.reason, *o.batches, o.store, o.yes],
             needs="configuration",
         ),
         command(

@@ -61,6 +61,7 @@ required_reason = _value("--reason", "TEXT", "Why these are all right, for revie
 dry_run = flag("--dry-run", "Rehearse on a copy, and write nothing to the store.")
 encrypt = flag("--encrypt", "Also encrypt every personal field, with a key per subject.")
 only = _value("--only", "TYPE", "Only this type, or up to this kind. Repeatable.", multiple=True)
+keep_changes = flag("--keep-changes", "Leave rows that were changed or deleted since the migration as they are.")
 offline = flag("--offline", "Your word that writers and followers are stopped.")
 reason = _value("--reason", "TEXT", "Why, for `wb history`.")
 map_file = _file("--map map_file", "Write the old and new numbers to this JSON Lines file.")

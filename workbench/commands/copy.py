@@ -2,15 +2,20 @@
 
 import dataclasses
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from workbench.commands.accounting import LEFT_OUT, STANDARD_COUNTS, accounting, refused
 from workbench.config import ACCEPTED_FILE
 from workbench.erasure.anonymize import SECRET_VARIABLE, anonymize_into, compare_with_copy, make_anonymizer, read_secret
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Findings, counted, refuse
+from workbench.migration.context import context_observers
 from workbench.migration.encrypt import Encrypter, commit_keys
+from workbench.migration.repeats import POSITION, SEQUENCE, Repeats, left_stale
 from workbench.migration.staging import StageChanges, Staging
 from workbench.privacy.keys import NewKeys
 from workbench.project import Project
@@ -27,6 +32,8 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.locations import locate
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 from workbench.workers.progress import progress
+
+_WAIT_SECONDS = 5
 
 
 def copy(
@@ -49,21 +56,42 @@ def copy(
     require_vacant(destination)
     if is_same_store(destination, project.config.required_store()):
         raise WorkbenchError("The destination is the store itself. Name a new one.")
-    with project.open_store() as source:
+    with _once_writers_have_ended(project) as (source, caveat):
         if source.layout.encrypted:
             raise WorkbenchError("This store is encrypted, and a copy in the default layout would be in the clear.")
         require_disk(source.db.size(source.layout.table) * (2 if anonymize else 1))
         if anonymize:
-            return _anonymized_copy(project, source, destination, upcast, stream_ids, pool)
+            report = _anonymized_copy(project, source, destination, upcast, stream_ids, pool)
+            return replace(report, summary=report.summary + caveat)
         copied = _copy(project, source, destination, upcast, show_values)
-    return Report.of("copy", _summary("Copied", copied, destination), copied)
+    return Report.of("copy", _summary("Copied", copied, destination) + caveat, copied)
+
+
+@contextmanager
+def _once_writers_have_ended(project: Project) -> Iterator[tuple[Source, str]]:
+    """Open the store up to a position behind which nothing will commit any more, or else say that something may."""
+    with project.open_store() as first:
+        first.db.release()
+        end = first.extent()[1] if first.layout.position else None
+        if not first.db.commits_out_of_order:
+            yield first, ""
+            return
+        still_open = first.db.open_writers(first.layout.table, _WAIT_SECONDS)
+    with project.open_store() as source:
+        source.last_position = end
+        caveat = (
+            f" It lacks whatever {counted(still_open, 'open transaction')} may yet commit, even before its last event."
+        )
+        yield source, caveat if still_open else ""
 
 
 def _summary(done: str, copied: Section, destination: str) -> str:
     if copied.findings:
         return refused(copied.findings, "Nothing was written.")
     events = counted(copied.counts["events_written"], "event")
-    return f"{done} {events} to {without_passwords(destination)}, and read them back."
+    stale = ", ".join(f"{name} ({what})" for name, what in copied.details.get("stale", {}).items())
+    caveat = f" These were copied as they are, and no longer fit their events: {stale}." if stale else ""
+    return f"{done} {events} to {without_passwords(destination)}, and read them back.{caveat}"
 
 
 def _copy(project: Project, source: Source, destination: str, upcast: bool, show_values: bool = False) -> Section:
@@ -89,10 +117,14 @@ def _stage_upcast(reader: Reader, staging: Staging, show_values: bool) -> Sectio
     project, source, new_keys = reader.project, reader.source, NewKeys()
     loop = Loop(reader, source.partition(EVERYTHING, log_order=True, extra=staging.extra), show_values=show_values)
     encrypter = Encrypter(loop, new_keys) if project.config.keys else None
+    further = {name: staging.extra.index(name) for name in source.further_columns if name in staging.extra}
+    repeats, context = Repeats(loop, further, False), [make(loop) for make in context_observers(project, source)]
     with progress("Reading", source.count()) as advance:
-        stats = loop.run(StageChanges(staging, encrypter, advance))
+        stats = loop.run(*context, repeats, StageChanges(staging, encrypter, advance))
     staging.flush()
     section = accounting(project, source, EVERYTHING, stats)
+    if stale := left_stale(source, repeats.result(), (SEQUENCE, POSITION) if staging.renumbered else ()):
+        section.details["stale"] = stale
     section.findings = Findings.join(stats.findings, missing_evidence(project, source, EVERYTHING, stats))
     if encrypter and not section.findings:
         commit_keys(project, new_keys, encrypter.keyring.new_subjects)

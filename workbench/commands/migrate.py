@@ -1,13 +1,14 @@
 """`wb migrate`: rehearse, refuse what must be refused, then change the live table."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from workbench.commands.accounting import accounting, refused
+from workbench.commands.preflight import missing_privileges, preflight
 from workbench.commands.preview import forecast, preview
 from workbench.commands.verify import comparison, rehearsal_summary
 from workbench.errors import WorkbenchError
@@ -15,15 +16,11 @@ from workbench.findings import Fault, Findings, counted, refuse
 from workbench.migration.encrypt import require_something_to_encrypt
 from workbench.migration.export import export_map
 from workbench.migration.history import Author
-from workbench.migration.migrate import chain_digest, run_migration, steps_used, unfinished_migration
-from workbench.migration.numbering import Numbering
+from workbench.migration.migrate import ReadBackDiffers, chain_digest, run_migration, steps_used, unfinished_migration
 from workbench.migration.plan import PlanOptions
-from workbench.migration.pointers import count_moves, moves
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions, Strategy
-from workbench.migration.trial import try_on_server
-from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.report import Report, Section
 from workbench.stores.opening import NOT_IN_PLACE
@@ -65,19 +62,22 @@ def migrate(
             strategy = strategy_for(plan.renumbers)(store, batches, Author.here(project.config.root, reason))
             sections = [accounting(project, store, EVERYTHING, rehearsal.routes[0].stats, scope), comparison(rehearsal)]
             findings = rehearsal.findings
-            if plan.rows and not findings:
-                checked = _preflight(project, strategy, rehearsal, show_values)
+            if (plan.rows or plan.snapshots.counts) and not findings:
+                checked, why_not = preflight(strategy, rehearsal, dry_run)
                 sections += [checked, preview(project, store, plan, scope, dry_run)]
                 findings = checked.findings
+                untried = f" The table's constraints were not tried beforehand, since {why_not}." if why_not else ""
+                verdict += untried
             if findings:
                 return Report.of("migrate", refused(findings, "Nothing was changed."), *sections)
-            if not plan.rows:
+            if not plan.rows and not plan.snapshots.counts:
                 if unfinished and not dry_run:
                     strategy.finish(unfinished)
                 return Report.of(
                     "migrate", f"Nothing to migrate. {verdict}", replace(sections[0], tables=[]), sections[1]
                 )
-            rows, missing = counted(plan.rows, "row"), ", ".join(strategy.missing_privileges())
+            rows, missing = counted(plan.rows, "row"), ", ".join(missing_privileges(strategy, checked))
+            rows += f" and {counted(total, 'snapshot')}" if (total := plan.snapshots.counts.total()) else ""
             if dry_run:
                 lacking = Section(notes=[f"The real run needs {missing}, which this role lacks."] if missing else [])
                 return Report.of(
@@ -90,23 +90,7 @@ def migrate(
             steps = steps_used(project, plan, options)
             details = {"chain": chain, "steps": steps, "verdict": verdict, "revision": revision, "counts": counts}
             summary, written = _rewrite(project, strategy, rehearsal, options, details, map_file)
-            return Report.of("migrate", summary, *sections, written)
-
-
-def _preflight(project: Project, strategy: Strategy, rehearsal: Rehearsal, show_values: bool) -> Section:
-    """Find what the real table would refuse, and what must move with the events."""
-    store, plan = strategy.store, rehearsal.plan
-    section = Section(findings=Findings(strategy.check()))
-    if plan.renumbers and store.layout.pointers:
-        try:
-            with closing(Numbering.of_plan(plan, rehearsal.new_end)) as numbering:
-                section.counts = dict(count_moves(moves(store, numbering)))
-        except Fault as fault:
-            section.findings.add(fault.code, fault.message)
-    section.findings.extend(try_on_server(store, plan, Redactor(project, show_values)))
-    if moved := [f"{count:,} {name.replace('_', ' ')}" for name, count in section.counts.items()]:
-        section.notes.append(f"Along with the events: {', '.join(moved)}.")
-    return section
+            return Report.of("migrate", summary + untried, *sections, written)
 
 
 def _rewrite(
@@ -119,6 +103,9 @@ def _rewrite(
 ) -> tuple[str, Section]:
     try:
         record, leftover = run_migration(project, strategy, rehearsal, options, details)
+    except ReadBackDiffers as error:
+        findings, outcome = error.args
+        return f"The store did not read back as rehearsed. {outcome}", Section(findings=findings)
     except Fault as fault:
         return f"Stopped. {strategy.if_interrupted}", Section(findings=Findings([fault]))
     except BaseException as error:

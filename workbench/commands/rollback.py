@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from workbench.errors import WorkbenchError
 from workbench.findings import Refusal, counted, refuse
 from workbench.migration.history import Author, History
@@ -11,10 +13,16 @@ from workbench.migration.undo import ALL_ROWS, Undo
 from workbench.project import Project
 from workbench.report import Report
 
-_ADVICE = "The store is readable. Run `wb rollback` again to finish."
+_ADVICE = "The store is readable. Once the cause is gone, run `wb rollback` again. `wb prune` gives the rollback up."
 
 
-def rollback(project: Project, confirm: Callable[[str], None], batches: BatchOptions, reason: str = "") -> Report:
+def rollback(
+    project: Project,
+    confirm: Callable[[str], None],
+    batches: BatchOptions,
+    reason: str = "",
+    keep_changes: bool = False,
+) -> Report:
     """Restore the original rows of the latest migration that is still in effect."""
     with project.open_store(writable=True) as store, store.db.rewrite_lock():
         history = History(store)
@@ -25,10 +33,11 @@ def rollback(project: Project, confirm: Callable[[str], None], batches: BatchOpt
             raise WorkbenchError(f"{store.shown} has no migration to roll back.")
         if not record.keeps_originals:
             raise WorkbenchError(f"Migration {record.number} cannot be rolled back: its originals were pruned.")
-        undo = Undo(store, record)
+        undo, batches = Undo(store, record), replace(batches, keep_changes=keep_changes)
         strategy = strategy_for(undo.renumbers)(store, batches, Author.here(project.config.root, reason))
         refuse(strategy.check())
-        strategy.require_undisturbed(undo.disturbed(), **ALL_ROWS)
+        if not keep_changes:
+            strategy.require_undisturbed(undo.disturbed(), **ALL_ROWS)
         rows = store.db.count(undo.before)
         confirm(
             f"Undo migration {record.number} of {record.started_at}, restoring {counted(rows, 'row')} in {store.shown}?"
@@ -42,5 +51,7 @@ def rollback(project: Project, confirm: Callable[[str], None], batches: BatchOpt
             error.add_note(_ADVICE)
             raise
     notes = [f"{name.replace('_', ' ').capitalize()}: {count:,}." for name, count in moved.items()]
-    summary = f"Rolled back migration {record.number}: {counted(rows, 'original row')} restored."
+    rows -= (kept := moved["changed_rows_kept"])
+    but = f", and {kept:,} not, which were changed or deleted since" if kept else ""
+    summary = f"Rolled back migration {record.number}: {counted(rows, 'original row')} restored{but}."
     return Report("rollback", summary, {"events_changed": rows, **moved}, notes=notes)

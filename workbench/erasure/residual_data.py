@@ -14,6 +14,7 @@ from workbench.events import Row
 from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
 from workbench.migration.history import History
+from workbench.migration.saved_rows import SavedRows
 from workbench.migration.undo import Undo
 from workbench.privacy.ciphertext import is_ciphertext
 from workbench.privacy.keyring import plaintext_in
@@ -177,6 +178,11 @@ class ResidualData:
             for raw in self.store.snapshots(selection):
                 if not self._is_harmless(raw):
                     self._report(PLAINTEXT_IN_SNAPSHOTS, "A snapshot holds personal values, or free text.", raw)
+        for record in (it for it in History(self.store).records() if it.keeps_originals):
+            saved = replace_fields(layout, snapshots=tuple(SavedRows(self.store, record).snapshot_tables()))
+            for raw in self.store.with_layout(saved).snapshots():
+                if raw.stream_id in self.streams and not self._is_harmless(raw):
+                    self._report(PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback holds personal values.", raw)
         # Where [layout] does not say how to read them, any row that names a stream and repeats a value.
         readable = {pointer.table for pointer in layout.snapshots or () if pointer.state}
         others = {it.table for it in layout.snapshots or ()} | {it for it in db.tables() if "snapshot" in it.lower()}

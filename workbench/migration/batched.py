@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from workbench.findings import Fault
@@ -10,6 +11,7 @@ from workbench.migration import preflight
 from workbench.migration.history import Record
 from workbench.migration.load_plan import PlanLoader
 from workbench.migration.plan import Plan
+from workbench.migration.saved_rows import SavedRows
 from workbench.migration.strategy import Strategy, not_as_written, require_as_planned
 from workbench.migration.undo import Undo
 from workbench.stores.sql import sa
@@ -26,7 +28,7 @@ class Batched(Strategy):
 
     def check(self) -> Iterator[Fault]:
         yield from preflight.owner_refusals(self.store, renumbers=False)
-        yield from preflight.trigger_refusals(self.store, {"UPDATE"})
+        yield from preflight.table_refusals(self.store, self.store.layout.table, {"UPDATE"})
 
     def missing_privileges(self) -> list[str]:
         return preflight.missing_privileges(self.store, ["UPDATE"])
@@ -39,7 +41,7 @@ class Batched(Strategy):
                 Undo(self.store, record).create()
         undo = Undo(self.store, record)
         loader, save_originals = PlanLoader(plan, undo, attached), undo.save_originals()
-        new = {name: undo.expected(name, undo.events) for name in undo.content_columns}
+        new = {name: undo.expected(name, dict(undo.events.c.items())) for name in self.store.content_columns}
         update = self.db.compile(self._update(undo).values(new))
 
         def migrate(**batch: int) -> None:
@@ -51,15 +53,20 @@ class Batched(Strategy):
                 raise not_as_written()
 
         self._in_batches("Migrating", migrate, loader.offset + 1, loader.offset + plan.rows)
+        saved, snapshots = SavedRows(self.store, record), iter(plan.snapshots if self.store.layout.snapshots else ())
+        while some := list(islice(snapshots, 200)):
+            with self.db.transaction():
+                saved.change_snapshots(some)
+            self.db.let_writers_in()
         return record
 
     def rollback(self, record: Record) -> Counter[str]:
-        db, undo = self.db, Undo(self.store, record)
+        db, undo, counts = self.db, Undo(self.store, record, self.options.keep_changes), Counter[str]()
         before, after = undo.before, undo.after
         with db.transaction():
             own = self._begin_rollback(record, undo)
         lock = db.compile(sa.select(after.c.wb_n).where(undo.was, undo.in_batch).with_for_update(of=undo.events))
-        originals = {name: before.c[name] for name in undo.content_columns}
+        originals = {name: undo.originals[name] for name in self.store.content_columns}
         update = db.compile(self._update(undo).values(originals).where(before.c.wb_n == after.c.wb_n))
         disturbed, not_restored = undo.disturbed(), undo.not_restored()
         first, last = parameter("first"), parameter("last")
@@ -67,6 +74,8 @@ class Batched(Strategy):
 
         def restore(**batch: int) -> None:
             db.all(lock, **batch)
+            if self.options.keep_changes and (changed := [row[3] for row in db.all(disturbed, **batch)]):
+                counts["changed_rows_kept"] += undo.forget(after.c.wb_n.in_(changed), **batch)
             self.require_undisturbed(disturbed, **batch)
             db.run(update, **batch)
             self._require_restored(not_restored, **batch)
@@ -76,8 +85,9 @@ class Batched(Strategy):
         ((low, high),) = db.all(sa.select(sa.func.min(after.c.wb_n), sa.func.max(after.c.wb_n)))
         self._in_batches("Rolling back", restore, low or 1, high or 0)
         with db.transaction():
-            self._end_rollback(record, own, undo, {})
-        return Counter()
+            counts += SavedRows(self.store, record).restore("snapshots")
+            self._end_rollback(record, own, undo, counts)
+        return counts
 
     def _update(self, undo: Undo) -> "sa.Update":
         return undo.events.update().prefix_with(self.db.on_conflict).where(undo.was, undo.in_batch)

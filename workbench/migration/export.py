@@ -37,7 +37,7 @@ def export_map(store: Source, record: Record, path: Path) -> None:
 def _before_and_after(store: Source, record: Record) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
     undo = Undo(store, record)
     numbers = {name: undo.after.c[name] for name in ("wb_n", "wb_part", "wb_parts")}
-    written = labelled(numbers | {name: undo.expected(name, undo.before) for name in undo.columns})
+    written = labelled(numbers | {name: undo.expected(name, undo.originals) for name in undo.columns})
     new, old = written.select_from(undo.pairs).subquery(), undo.before.alias()
     query = sa.select(new.c.wb_n, new.c.wb_parts, *store.row_fields(old), *store.row_fields(new))
     rows = store.db.each(query.where(old.c.wb_n == new.c.wb_n).order_by(new.c.wb_n, new.c.wb_part))

@@ -15,7 +15,8 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import column
 from workbench.stores.table import EventTable
 
-FORMAT = 1  # of this table and of the `wb_before_N` and `wb_after_N` tables of each record
+# Of a record and its undo tables. Format 1 lacks `wb_after_N.wb_emptied`, and the tables `wb_before_N_K`.
+FORMAT = 2
 
 
 class Record(msgspec.Struct):

@@ -6,6 +6,8 @@ import inspect
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Code, Fault, Findings, is_users_file
@@ -13,6 +15,7 @@ from workbench.json_values import codec
 from workbench.migration.encrypt import commit_keys
 from workbench.migration.history import History, Record
 from workbench.migration.plan import Plan, PlanOptions, make_plan
+from workbench.migration.read_back import read_back
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.strategy import Strategy
 from workbench.project import Project
@@ -26,6 +29,10 @@ CHAIN_CHANGED = Code(
 )
 CATCH_UP_ROUNDS = 3
 _STREAMS_NAMED = 5000  # if more have grown, the whole log is planned again
+
+
+class ReadBackDiffers(Exception):
+    """The migrated store did not replay as its rehearsal had. The arguments are the findings, and what was done."""
 
 
 class Leftover(NamedTuple):
@@ -80,14 +87,25 @@ def steps_used(project: Project, plan: Plan, options: PlanOptions) -> list[str]:
 def run_migration(
     project: Project, strategy: Strategy, rehearsal: Rehearsal, options: PlanOptions, details: dict[str, Any]
 ) -> tuple[Record, Leftover | None]:
-    """Apply the rehearsed plan. Beside writers, go on to what they have appended, late commits too."""
+    """Apply the rehearsed plan, and read it back. Then go on to what writers have appended, late commits too."""
     strategy.db.set_lock_timeout(strategy.options.lock_timeout)
     record = _apply(project, strategy, rehearsal.plan, details)
+    if rehearsal.plan.rows and (findings := read_back(project, strategy.store, rehearsal)):
+        raise _undone(strategy, record, findings)
     if record.state != "running":
         return record, None
     leftover = _catch_up(project, strategy, rehearsal, options)
     strategy.finish(record, pending=leftover.events)
     return record, leftover
+
+
+def _undone(strategy: Strategy, record: Record, findings: Findings) -> ReadBackDiffers:
+    strategy.options = replace(strategy.options, keep_changes=not strategy.renumbers)
+    try:
+        strategy.rollback(record)
+    except WorkbenchError as error:
+        return ReadBackDiffers(findings, f"Undoing it failed, so run `wb rollback`: {error}")
+    return ReadBackDiffers(findings, "The migration was undone.")
 
 
 def _apply(project: Project, strategy: Strategy, plan: Plan, details: dict[str, Any]) -> Record:
@@ -103,7 +121,7 @@ def _catch_up(project: Project, strategy: Strategy, rehearsal: Rehearsal, option
             now.pin()
             if (arrivals := _arrivals(now, known)) is None:
                 break
-            with make_plan(rehearsal.planners, now, arrivals, store.key, options) as plan:
+            with make_plan(rehearsal.planners, now, arrivals, store, options) as plan:
                 if plan.stats.findings or plan.renumbers or not rounds_left:
                     return Leftover(_pending(project, plan, options), still_open, plan.stats.findings)
                 known = plan.extent
@@ -121,12 +139,13 @@ def _pending(project: Project, plan: Plan, options: PlanOptions) -> int:
 
 def _arrivals(now: Source, known: tuple[int, int]) -> Selection | None:
     """Return the streams that have grown since the store had this count and highest position."""
-    if now.extent() == known:
+    count, end = now.extent()
+    if (count, end) == known:
         return None
     if not now.layout.position:
         return EVERYTHING
     position = now.table.c[now.layout.position]
-    if now.db.count(now.table, position <= known[1]) != known[0]:
+    if count - now.db.count(now.table, position.between(known[1] + 1, end)) != known[0]:
         return EVERYTHING  # something committed behind what we had seen
     grown = now.db.all(sa.select(now.stream_id(now.table)).where(position > known[1]).distinct().limit(_STREAMS_NAMED))
     return Selection(streams=tuple(stream for (stream,) in grown)) if len(grown) < _STREAMS_NAMED else EVERYTHING

@@ -17,6 +17,7 @@ A position grows only where a split has taken it. If another stream had an event
 13, and the gap before 20 would take up the push.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -45,7 +46,9 @@ class Numbering:
         row, stream, at = self._map.c, parameter("stream"), parameter("at")
         db.create_index("by_stream", row.stream, row.old_sequence)
         db.create_index("by_last", row.stream, row.last, row.old_sequence)
-        # Each head and snapshot takes these queries, so they are compiled once.
+        db.create_index("by_old_position", row.old_position, row.position)
+        db.create_index("by_position", row.position)
+        # Each head, snapshot and checkpoint takes these queries, so they are compiled once.
         own = sa.select(row.shift, row.open_until).where(row.stream == stream).limit(1)
         next_last = own.with_only_columns(sa.func.min(row.last)).where(row.last > at).correlate(None).scalar_subquery()
         waits = sa.case((row.open_until.is_(None), 0), else_=1)
@@ -58,6 +61,13 @@ class Numbering:
         self._up_to_old = db.compile(own.where(row.old_sequence <= at).order_by(row.old_sequence.desc()))
         self._inside_new = db.compile(own.where(inside))
         self._up_to_new = db.compile(own.where(passed).order_by(row.last.desc(), row.old_sequence.desc()))
+        written = sa.select(row.position, row.old_position, row.part).where(row.position.is_not(None)).limit(1)
+        self._written_up_to = db.compile(
+            written.where(row.old_position <= at).order_by(row.old_position.desc(), row.position.desc())
+        )
+        self._written_after = db.compile(written.where(row.position > at).order_by(row.position))
+        waiting = sa.select(row.old_position, sa.func.max(row.open_until).over(order_by=row.old_position))
+        self._merges = db.all(waiting.where(row.open_until.is_not(None)))  # each start, and the latest end so far
 
     @classmethod
     def of_plan(cls, plan: Plan, new_end: int) -> "Numbering":
@@ -79,31 +89,40 @@ class Numbering:
             return None
         return int(new - (self._db.one(self._up_to_new, stream=stream, at=new, past_drops=past_drops) or 0))
 
-    def final_shift(self, stream: str) -> int:
-        """Return by how much the end of a stream has moved."""
-        return int(self._db.one(self._up_to_old, stream=stream, at=2**62) or 0)
+    def stream_ends(self) -> dict[str, tuple[int, int]]:
+        """Return each stream whose end has moved, with its last sequence afterwards, and by how much it has moved."""
+        row = self._map.c
+        last = sa.select(row.stream, sa.func.max(row.old_sequence).label("at")).group_by(row.stream).subquery()
+        ends = sa.select(row.stream, row.last, row.shift).where(
+            row.stream == last.c.stream, row.old_sequence == last.c.at
+        )
+        return {stream: (last, shift) for stream, last, shift in self._db.each(ends.where(row.shift != 0))}
 
     def new_position(self, old: int) -> int | None:
         """Map a position forward."""
         if self._inside_merge(old):
             return None
-        pushed_to = self._db.one(sa.select(sa.func.max(self._map.c.position)).where(self._map.c.old_position <= old))
+        pushed_to = self._db.one(self._written_up_to, at=old)
         # Never past the end: some engines give the positions of dropped last rows to the next events.
         new = min(max(old, pushed_to or old), self.new_end)
-        self.came_from[new] = old
+        self.came_from[new] = max(old, self.came_from.get(new, old))
         return int(new)
+
+    def ambiguous(self) -> list[tuple[int, int]]:
+        """List those positions that were mapped forward which the map alone does not lead back from."""
+        return [(new, old) for new, old in self.came_from.items() if self._old_position(new) != old]
 
     def old_position(self, new: int) -> int | None:
         """Map a position back."""
-        if new in self.came_from:
-            return self.came_from[new]
+        return self.came_from[new] if new in self.came_from else self._old_position(new)
+
+    def _old_position(self, new: int) -> int | None:
         if new > self.new_end:
             return new + self.room
-        row = self._map.c
-        unseen = sa.select(row.old_position, row.part).where(row.position > new).order_by(row.position).limit(1)
-        ((following, part),) = self._db.all(unseen) or [(self.old_end + 1, 0)]
+        ((_, following, part),) = self._db.all(self._written_after, at=new) or [(None, self.old_end + 1, 0)]
         old = min(new, following - 1)
         return None if part or self._inside_merge(old) else int(old)
 
     def _inside_merge(self, old: int) -> bool:
-        return self._db.any(self._map, self._map.c.old_position <= old, self._map.c.open_until > old)
+        begun = bisect_right(self._merges, old, key=lambda merge: merge[0])
+        return bool(begun and self._merges[begun - 1][1] > old)

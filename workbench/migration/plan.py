@@ -4,12 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
+from typing import Any
 
 import msgspec
 
+from workbench.migration.context import context_observers
 from workbench.migration.planner import ENTRY, PlanFacts, Planner
+from workbench.migration.repeats import POSITION, SEQUENCE, Found, Repeats
+from workbench.migration.snapshots import SnapshotPlan
 from workbench.migration.undo import labelled
 from workbench.privacy.keys import NewKeys
 from workbench.replay.loop import ReplayStats
@@ -22,6 +26,7 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column, constant
+from workbench.stores.table import EventTable
 from workbench.upcasting.chain import Scope
 from workbench.workers.pool import Workers
 
@@ -44,6 +49,7 @@ class Plan:
         self.key_columns = [] if key == (store.layout.position,) else [f"key{index}" for index in range(len(key))]
         self.entries = db.create("entries", *map(column, [*ENTRY, *self.key_columns]))
         self.new_keys, self.facts, self.stats = NewKeys(), PlanFacts(), ReplayStats()
+        self.repeats, self.snapshots = Found(), SnapshotPlan()
         self.seconds, self.step_seconds = 0.0, Counter[str]()
 
     def add(self, facts: PlanFacts) -> None:
@@ -76,6 +82,18 @@ class Plan:
         db.run(db.insertion(self.changes, rows.order_by(*(entries.c[name] for name in (*self.key_columns, "part")))))
         db.drop(entries)
         self.rows = db.count(self.changes, self.changes.c.part == 0)  # stored rows that are written or removed
+
+    @cached_property
+    def streams(self) -> set[str]:
+        """The streams whose content or sequences change."""
+        return {stream for (stream,) in self.db.each(sa.select(self.changes.c.stream).distinct())}
+
+    @property
+    def moving(self) -> list[str]:
+        """Those of SEQUENCE and POSITION that change for some row."""
+        row = self.changes.c
+        moves = {SEQUENCE: row.sequence.is_not(None), POSITION: row.position != row.old_position}
+        return [what for what, moved in moves.items() if self.renumbers and self.db.any(self.changes, moved)]
 
     def _moves(self, store: Source, name: str) -> Iterator[tuple[int, int]]:
         """Yield each row that a split pushes back, with its new position. A gap takes up the push."""
@@ -110,21 +128,30 @@ def _has_unique_positions(store: Source) -> bool:
 
 @contextmanager
 def make_plan(
-    workers: Workers, store: Source, selection: Selection, key: tuple[str, ...], options: PlanOptions
+    workers: Workers, store: Source, selection: Selection, real: EventTable, options: PlanOptions
 ) -> Iterator[Plan]:
-    """Run the chain over some streams, and plan the rows to write. The plan is gone when the block ends."""
+    """Run the chain over some streams, of the `real` table or a copy. The plan is gone when the block ends."""
     store.pin()
     with private_folder() as folder, private_database(f"{folder}/plan.db") as db:
-        plan = Plan(db, store, key)
+        plan = Plan(db, store, real.key)
         planner = partial(
             Planner, folder=folder, key_columns=plan.key_columns, new_keys=plan.new_keys, encrypt=options.encrypt
         )
-        observers = (planner, StepTimes) if options.time_steps else (planner,)
+        further = [*real.further_columns, *filter(None, [store.layout.event_id])]
+        extra = (*(real.key if plan.key_columns else ()), *further)
+        repeats = partial(Repeats, columns={it: extra.index(it) for it in further}, rewrites_all=options.encrypt)
+        observers: Any = (
+            *context_observers(workers.project, store),
+            planner,
+            repeats,
+            *[StepTimes] * options.time_steps,
+        )
         replay = Replay(observers=observers, projections=(), scope=options.scope, show_values=options.show_values)
-        extra = (*(key if plan.key_columns else ()), *filter(None, [store.layout.event_id]))
         route = Route(workers, store, selection, replay, extra=extra)
         for _, result in route.results("Planning"):
             plan.add(result.of(Planner))
+            for guess, evidence in result.of(Repeats).items():
+                plan.repeats.setdefault(guess, evidence).add(evidence)
             plan.step_seconds.update(result.of(StepTimes) if options.time_steps else {})
         started = perf_counter()
         with db.transaction():

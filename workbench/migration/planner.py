@@ -50,7 +50,7 @@ class PlanFacts(msgspec.Struct):
 
 
 class Planner(Observer[PlanFacts]):
-    """Writes entries to a file in `folder`. A row's `extra` must be its key's columns, and then its event id."""
+    """Writes entries to a file in `folder`. A row's `extra` must be its key's columns first, its event id last."""
 
     def __init__(self, loop: Loop, folder: str, key_columns: list[str], new_keys: NewKeys, encrypt: bool) -> None:
         self._loop, self._layout, self._key_length = loop, loop.reader.source.layout, len(key_columns)

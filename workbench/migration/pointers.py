@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Fault
 from workbench.migration.numbering import Numbering
+from workbench.migration.saved_rows import SavedRows, Target
 from workbench.stores.layout import Pointer
 from workbench.stores.sql import sa
-from workbench.stores.sql.expressions import constant, parameter, type_of
+from workbench.stores.sql.expressions import constant, parameter
 from workbench.stores.table import EventTable
 
 CHECKPOINT_INSIDE = Code(
@@ -21,27 +22,43 @@ CHECKPOINT_INSIDE = Code(
 
 
 class Move(NamedTuple):
-    """A value in a pointer's table that must change."""
+    """A value in a pointer's table that must change, or that a rollback could not work out again."""
 
     role: str
     pointer: Pointer
-    key: tuple[Any, ...]
+    stream: str | None
+    key: dict[str, Any]
     old: Any
-    new: Any  # None: a snapshot that is discarded
+    new: Any  # None: the row is deleted
 
 
 def moves(store: EventTable, numbering: Numbering, back: bool = False) -> Iterator[Move]:
     """Yield the moves in an order in which no value meets one that has yet to move. Raises `Fault` if one cannot."""
-    for role, pointer in store.layout.pointers:
-        table = store.db.table(pointer.table)
-        number, *parts = (table.c[name] for name in (pointer.column, *pointer.stream_id))
-        label = store.stream_id(table, pointer) if parts else constant("")
+    # Heads come last, since their ids may name the others' streams.
+    for role, pointer in sorted(store.layout.pointers, key=lambda it: it[0] == "heads"):
+        table, keys = store.db.table(pointer.table), store.db.unique_keys(pointer.table)
+        # Where the number is part of a key, a reader may have a row for each event, and two of those may meet.
+        with_number = [key for key in keys if pointer.column in key and None not in key]
+        names = list(dict.fromkeys([*pointer.stream_id, *(it for key in with_number[:1] for it in key)]))
+        names = [name for name in names if name != pointer.column]
+        number, *parts = (table.c[name] for name in (pointer.column, *names))
+        label = store.stream_id(table, pointer) if pointer.stream_id else constant("")
         query = sa.select(label, *map(store.db.as_value, (number, *parts))).order_by(*parts)
         rows = store.db.each(query.where(number.is_not(None), *store.owned(table, pointer)))
-        for (stream, *key), group in groupby(rows, lambda row: (row[0], *row[2:])):
+        for (label, *key), group in groupby(rows, lambda row: (row[0], *row[2:])):
             held = {_number(pointer, row[1]): row[1] for row in group}
-            mapped = {old: _map(numbering, role, stream if parts else None, old, back) for old in sorted(held)}
-            yield from _in_safe_order(role, pointer, tuple(key), held, mapped)
+            start = Move(role, pointer, label if pointer.stream_id else None, dict(zip(names, key, strict=True)), 0, 0)
+            mapped = {old: _map(numbering, start, old, back) for old in sorted(held)}
+            for old in (old for old, new in mapped.items() if new is None and role != "snapshots"):
+                raise Fault(
+                    CHECKPOINT_INSIDE, f"{pointer.table}.{pointer.column} is {old}, between parts of one event."
+                )
+            if role == "snapshots" or with_number:  # of two that only dropped events part, the later stays
+                latest = {new: old for old, new in mapped.items()}
+                mapped = {old: new if latest[new] == old else None for old, new in mapped.items()}
+            if role != "checkpoints" and not store.layout.keeps_empty_heads and not back:
+                mapped = {old: None if old and not new else new for old, new in mapped.items()}
+            yield from _in_safe_order(start, held, mapped)
 
 
 def _number(pointer: Pointer, value: Any) -> int:
@@ -51,51 +68,46 @@ def _number(pointer: Pointer, value: Any) -> int:
         raise WorkbenchError(f"{pointer.table}.{pointer.column} holds something other than a whole number.") from None
 
 
-def _map(numbering: Numbering, role: str, stream: str | None, value: int, back: bool) -> int | None:
-    if stream is None:
+def _map(numbering: Numbering, move: Move, value: int, back: bool) -> int | None:
+    if move.stream is None:
         return numbering.old_position(value) if back else numbering.new_position(value)
-    return numbering.old_sequence(stream, value, role != "snapshots") if back else numbering.new_sequence(stream, value)
+    if back:
+        return numbering.old_sequence(move.stream, value, past_drops=move.role != "snapshots")
+    return numbering.new_sequence(move.stream, value)
 
 
-def _in_safe_order(
-    role: str, pointer: Pointer, key: tuple[Any, ...], held: dict[int, Any], mapped: dict[int, int | None]
-) -> Iterator[Move]:
-    if role == "snapshots":  # of two that only dropped events part, the later stays
-        latest = {new: old for old, new in mapped.items()}
-        mapped = {old: new if latest[new] == old else None for old, new in mapped.items()}
-    for old, new in mapped.items():
-        if new is None and role != "snapshots":
-            raise Fault(CHECKPOINT_INSIDE, f"{pointer.table}.{pointer.column} is {old}, between parts of one event.")
-        if new is None:
-            yield Move(role, pointer, key, held[old], None)
+def _in_safe_order(start: Move, held: dict[int, Any], mapped: dict[int, int | None]) -> Iterator[Move]:
+    yield from (start._replace(old=held[old], new=None) for old, new in mapped.items() if new is None)
     known = [(old, new) for old, new in mapped.items() if new is not None]
-    for old, new in [it for it in known if it[1] < it[0]] + [it for it in reversed(known) if it[1] > it[0]]:
+    for old, new in [it for it in known if it[1] <= it[0]] + [it for it in reversed(known) if it[1] > it[0]]:
         padding = len(held[old]) if isinstance(held[old], str) and held[old].startswith("0") else 0
-        yield Move(role, pointer, key, held[old], str(new).zfill(padding) if isinstance(held[old], str) else new)
+        yield start._replace(old=held[old], new=str(new).zfill(padding) if isinstance(held[old], str) else new)
 
 
 def count_moves(found: Iterable[Move]) -> Counter[str]:
     """Count moves by their role, and by whether the row is moved or discarded."""
-    return Counter(f"{move.role}_{'discarded' if move.new is None else 'moved'}" for move in found)
+    return Counter(f"{it.role}_{'discarded' if it.new is None else 'moved'}" for it in found if it.new != it.old)
 
 
-def move_pointers(store: EventTable, numbering: Numbering, back: bool = False) -> Counter[str]:
-    """Change the pointers' tables, and count the moves."""
-    db, found = store.db, list(moves(store, numbering, back))
-    tables = {pointer: db.table(pointer.table) for _, pointer in store.layout.pointers}
-    for (pointer, discard, nulls), group in groupby(
-        found, lambda it: (it.pointer, it.new is None, [part is None for part in it.key])
-    ):
-        table = tables[pointer]
-        matches = [table.c[pointer.column] == parameter("wb_old"), *store.owned(table, pointer)]
-        for index, part in enumerate(table.c[name] for name in pointer.stream_id):
-            key = db.as_value(part) if type_of(part) == "boolean" else part  # a flag was read as a number
-            matches.append(key.is_(None) if nulls[index] else key == parameter(f"wb_key{index}"))
-        action = table.delete() if discard else table.update().values({pointer.column: parameter("wb_new")})
-        values = [
-            {"wb_old": it.old, "wb_new": it.new} | {f"wb_key{index}": part for index, part in enumerate(it.key)}
-            for it in group
+def move_pointers(saved: SavedRows, numbering: Numbering, found: list[Move], back: bool = False) -> Counter[str]:
+    """Change the pointers' tables, and count the moves. Going forward, save each row that could not be moved back."""
+    for (role, pointer), group in groupby(found, lambda it: it[:2]):
+        own = list(group)
+        returns = [it.old if it.new is None or back else _map(numbering, it, int(it.new), back=True) for it in own]
+        targets = [
+            Target({pointer.column: it.old, **it.key}, {"wb_new": it.new, "wb_number": number})
+            for it, number in zip(own, returns, strict=True)
         ]
-        if db.run_for_each(action.where(*matches), values) < len(values):
+        inexact = [
+            it for it, move in zip(targets, own, strict=True) if int(it.values["wb_number"] or 0) != int(move.old)
+        ]
+        saved.save(role, pointer, "moved", inexact)
+        deleted = [it for it, move in zip(targets, own, strict=True) if move.new is None]
+        moved = [it for it, move in zip(targets, own, strict=True) if move.new not in (None, move.old)]
+        saved.save(role, pointer, "deleted", [] if back else deleted)
+        new = {pointer.column: parameter("wb_new")}
+        changed = saved.run(pointer, lambda table, where: table.delete().where(*where), deleted)
+        changed += saved.run(pointer, lambda table, where, new=new: table.update().values(new).where(*where), moved)
+        if changed < len(deleted) + len(moved):
             raise WorkbenchError(f"Some rows of {pointer.table} could not be moved, so nothing was committed.")
     return count_moves(found)

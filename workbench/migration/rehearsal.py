@@ -11,22 +11,24 @@ from msgspec.structs import replace
 from workbench.findings import Fault, Findings
 from workbench.migration.plan import Plan, PlanOptions, make_plan
 from workbench.migration.preflight import NO_POSITION
-from workbench.migration.trial import apply_to_copy
+from workbench.migration.snapshots import plan_snapshots
+from workbench.migration.trial import store_as_columns_do, strategy_on_copy
+from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.divergence import Divergence
 from workbench.replay.evidence import missing_evidence
 from workbench.replay.examples import ExampleBuilder
-from workbench.replay.observers import Digest, RequireCurrent
+from workbench.replay.observers import AppLoads, Digest, RequireCurrent
 from workbench.replay.route import Route
-from workbench.replay.tasks import Replay
+from workbench.replay.tasks import Replay, Result, Task
 from workbench.stores.scratch import connect_to_copy, require_disk, scratch_copy
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.workers.options import PoolOptions
 from workbench.workers.pool import Workers
 
 SIDES = ("on the fly", "migrated")
-_DISK_FACTOR = 7  # times the store: two copies, the plan while it is sorted, the undo tables and a journal
+_DISK_FACTOR = 8  # times the store: three copies, the plan while it is sorted, the undo tables and a journal
 
 
 class Rehearsal(msgspec.Struct):
@@ -36,7 +38,9 @@ class Rehearsal(msgspec.Struct):
     planners: Workers
     engine: str  # of the copies
     routes: list[Route]  # the second is missing if the first, or the migration, has failed
+    results: list[tuple[Task, Result]] = []  # of the first route
     findings: Findings = msgspec.field(default_factory=Findings)
+    cloned: bool = False  # whether the copies have the real table's definition
     new_end: int = 0  # the highest position afterwards
     apply_seconds: float = 0.0
     streams_different: int = 0
@@ -56,18 +60,24 @@ def rehearse(
         # The copy is planned and replayed under another hash seed than route one's, so set order shows.
         pools = stack.enter_context(pool.start(project, seed=1)), stack.enter_context(pool.start(project, seed=2))
         planners = stack.enter_context(pool.local.start(project, seed=2)) if pool.scheduler else pools[1]
-        with store.db.snapshot():
-            copy = stack.enter_context(scratch_copy(store, scratch, selection))
+        copy = stack.enter_context(scratch_copy(store, scratch, selection))
+        store.db.release()
         before = stack.enter_context(copy.open())
-        plan = stack.enter_context(make_plan(planners, before, EVERYTHING, store.key, options))
-        keeps_bytes = not (before.db.typed_columns or before.layout.decoder() or project.config.keys)
+        plan = stack.enter_context(make_plan(planners, before, EVERYTHING, store, options))
+        if not plan.stats.findings:
+            plan.stats.findings = store_as_columns_do(store, plan, Redactor(project, options.show_values))
+        if before.layout.snapshots and not selection.partial and not plan.stats.findings:
+            task = copy, options.scope, f"{plan.db.location}.snapshots"
+            plan.snapshots = planners.submit(plan_snapshots, task).result()
+        typed = store.db.typed_columns or before.db.typed_columns
+        keeps_bytes = not (typed or before.layout.decoder() or project.config.keys)
         replay = Replay(observers=(partial(Digest, exact=keeps_bytes),), show_values=options.show_values)
         first = Route(pools[0], before, EVERYTHING, replay, keyed=keyed)
-        rehearsal = Rehearsal(plan, planners, before.db.engine, [first])
+        rehearsal = Rehearsal(plan, planners, before.db.engine, [first], cloned=copy.cloned)
         after = None if plan.stats.findings else stack.enter_context(scratch_copy(before, scratch))
         if after:
             _migrate_copy(after, rehearsal)
-        results = list(first.results("Upcasting on the fly"))
+        rehearsal.results = results = list(first.results("Upcasting on the fly"))
         findings = rehearsal.findings
         findings.extend([*first.stats.findings, *missing_evidence(project, store, selection, first.stats)])
         known = {finding.code for finding in findings}
@@ -80,11 +90,23 @@ def rehearse(
             )
             rehearsal.routes.append(second)
             divergence = Divergence(pools, SIDES, ExampleBuilder(Reader(project, before), options.show_values))
+            divergence.renumbered = plan.renumbers
             divergence.compare(results, list(second.results("Replaying the migrated copy")))
             findings.extend([*divergence.findings, *second.stats.findings])
             rehearsal.streams_different = divergence.streams_different
             rehearsal.states_different = divergence.states_different
+            if project.app and plan.rows and not (findings or options.scope or project.config.keys):
+                findings.extend(_load_with_app(second))
         yield rehearsal
+
+
+def _load_with_app(migrated: Route) -> Findings:
+    with migrated.store.open() as source:
+        replay = Replay(observers=(AppLoads,), projections=(), show_values=migrated.replay.show_values)
+        route = Route(migrated.workers, source, EVERYTHING, replay, ranges=migrated.ranges)
+        for _ in route.results("Loading with the application"):
+            pass
+    return route.stats.findings
 
 
 def _migrate_copy(copy: StoreRef, rehearsal: Rehearsal) -> None:
@@ -97,7 +119,8 @@ def _migrate_copy(copy: StoreRef, rehearsal: Rehearsal) -> None:
                     NO_POSITION, f"{table} has no unique position, and the chain splits, merges or drops events."
                 )
             if plan.rows:
-                apply_to_copy(store, plan)
+                # What must move with the events is judged by the trial.
+                strategy_on_copy(store, plan, heads=(), snapshots=(), checkpoints=()).apply(plan, {})
         except Fault as fault:
             rehearsal.findings.add(fault.code, fault.message)
         rehearsal.apply_seconds, rehearsal.new_end = perf_counter() - started, store.extent()[1]

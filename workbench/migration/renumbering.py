@@ -6,15 +6,16 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault
+from workbench.findings import Fault, refuse
 from workbench.migration import preflight
 from workbench.migration.batched import Batched
 from workbench.migration.history import Record
 from workbench.migration.load_plan import PlanLoader
 from workbench.migration.numbering import COLUMNS, Numbering
 from workbench.migration.plan import Plan
-from workbench.migration.pointers import move_pointers
-from workbench.migration.strategy import STORE_CHANGED, Strategy, not_as_written, require_as_planned
+from workbench.migration.pointers import move_pointers, moves
+from workbench.migration.saved_rows import SavedRows
+from workbench.migration.strategy import CHANGED_SINCE, STORE_CHANGED, Strategy, not_as_written, require_as_planned
 from workbench.migration.undo import ALL_ROWS, Undo, labelled
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Loader
@@ -34,18 +35,17 @@ class Renumbering(Strategy):
 
     def check(self) -> Iterator[Fault]:
         yield from preflight.owner_refusals(self.store, renumbers=True)
-        yield from preflight.trigger_refusals(self.store, {"UPDATE", "DELETE"})
-        yield from preflight.dependant_refusals(self.store)
+        yield from preflight.table_refusals(self.store, self.store.layout.table, {"INSERT", "UPDATE", "DELETE"})
+        yield from preflight.referrer_refusals(self.store, self.store.layout.table)
+        yield from preflight.unlisted_refusals(self.store)
         if not self.options.offline:
             yield Fault(preflight.NEEDS_OFFLINE, "This renumbers events. Stop all writers, then pass --offline.")
 
     def missing_privileges(self) -> list[str]:
-        db, layout = self.db, self.store.layout
+        db = self.db
         to_suspend_triggers = ["OWNER"] if preflight.insert_triggers(self.store) else []
         missing = preflight.missing_privileges(self.store, ["UPDATE", "INSERT", "DELETE", *to_suspend_triggers])
-        missing += db.missing_for_counter(layout.table, layout.position) if layout.position else []
-        for role, pointer in layout.pointers:
-            missing += db.missing_privileges(pointer.table, ["UPDATE", *(["DELETE"] if role == "snapshots" else [])])
+        missing += db.missing_for_counter(counter) if (counter := preflight.counter_of(self.store)) else []
         return list(dict.fromkeys(missing))
 
     def _apply(self, plan: Plan, attached: str | None, details: dict[str, Any]) -> Record:
@@ -57,14 +57,16 @@ class Renumbering(Strategy):
             self._lock_everything()
             if store.extent() != plan.extent:
                 raise Fault(STORE_CHANGED, "Events were appended since the rehearsal, so the writers are not stopped.")
-            undo = Undo(store, record)
+            undo, saved = Undo(store, record), SavedRows(store, record)
             undo.create()
             new_end = self._replace_rows(undo, PlanLoader(plan, undo, attached))
             moved: dict[str, Any] = {}
             if store.layout.pointers:
+                saved.change_snapshots(plan.snapshots)
                 with closing(Numbering.of_plan(plan, new_end)) as numbering:
-                    moved = {"moved": move_pointers(store, numbering), "checkpoints": [*numbering.came_from.items()]}
-            db.advance_counter(store.layout.table, plan.key[0])
+                    found = list(moves(store, numbering))
+                    moved = {"checkpoints": numbering.ambiguous(), "moved": move_pointers(saved, numbering, found)}
+            db.advance_counter(store.layout.table, plan.key[0], store.layout.counter)
             self.finish(record, old_end=plan.extent[1], new_end=new_end, **moved)
         return record
 
@@ -76,34 +78,50 @@ class Renumbering(Strategy):
         if db.run(undo.save_originals(), **ALL_ROWS) != plan.rows:
             raise Fault(STORE_CHANGED, "Rows that were planned for are gone, or share a position.")
         require_as_planned(loader, **ALL_ROWS)
-        new = labelled({name: undo.expected(name, undo.before) for name in undo.columns}).select_from(undo.pairs)
+        new = labelled({name: undo.expected(name, undo.originals) for name in undo.columns}).select_from(undo.pairs)
         with self._without_insert_triggers():
             db.run(undo.events.delete().where(undo.events.c[plan.key[0]].in_(sa.select(after.wb_key0))))
             db.run(db.insertion(undo.events, new.where(after.wb_parts > 0).order_by(after.wb_n, after.wb_part)))
         count, end = self.store.extent()
         if count != plan.extent[0] + self._gained(undo) or not loader.finds_new(**ALL_ROWS):
             raise not_as_written()
+        undo.note_emptied_streams()
         if any(db.each(undo.disturbed(), **ALL_ROWS)):
             raise not_as_written()
         return end
 
     def rollback(self, record: Record) -> Counter[str]:
-        db, store, undo = self.db, self.store, Undo(self.store, record)
+        db, store, undo = self.db, self.store, Undo(self.store, record, self.options.keep_changes)
+        saved, counts = SavedRows(store, record), Counter[str]()
         with db.transaction():
             own = self._begin_rollback(record, undo)
             self._lock_everything()
+            if self.options.keep_changes:
+                counts["changed_rows_kept"] = undo.forget_erased_streams()
             self.require_undisturbed(undo.disturbed(), **ALL_ROWS)
-            expected = store.extent()[0] - self._gained(undo)
-            with closing(self._numbering(undo, record)) as numbering, self._without_insert_triggers():
-                with self._appended_out_of_the_way(undo, numbering) as appended:
+            refuse(self._old_values(undo))
+            with closing(self._numbering(undo, record)) as numbering:
+                expected = store.extent()[0] - self._gained(undo)
+                counts += move_pointers(saved, numbering, list(moves(store, numbering, back=True)), back=True)
+                counts += saved.restore("heads")
+                with self._without_insert_triggers(), self._appended_out_of_the_way(undo, numbering) as appended:
                     self._put_originals_back(undo)
-                counts = move_pointers(store, numbering, back=True) + Counter(appended_events_renumbered=appended)
+            counts += saved.restore("snapshots", "checkpoints") + Counter(appended_events_renumbered=appended)
             self._require_restored(undo.not_restored(), **ALL_ROWS)
             if store.extent()[0] != expected:
                 raise WorkbenchError("The rows read back do not add up, so nothing was committed.")
-            db.advance_counter(store.layout.table, undo.key[0])
+            db.advance_counter(store.layout.table, undo.key[0], store.layout.counter)
             self._end_rollback(record, own, undo, {"events_changed": own.details["rows"], **counts})
         return counts
+
+    def _old_values(self, undo: Undo) -> Iterator[Fault]:
+        for name in undo.changed_columns():
+            yield Fault(
+                CHANGED_SINCE,
+                f"The column {name} has been changed since, and events that were dropped, merged or split would come "
+                f"back without that change. Make it in {undo.before_name} too if it matters, and then "
+                + preflight.how_to_ignore(self.store.layout, name),
+            )
 
     def _gained(self, undo: Undo) -> int:
         after = undo.after.c
@@ -123,35 +141,44 @@ class Renumbering(Strategy):
     def _appended_out_of_the_way(self, undo: Undo, numbering: Numbering) -> Iterator[int]:
         """Take out the events that came since and whose numbers must change, and put them back renumbered."""
         db, store, events, key = self.db, self.store, undo.events, undo.key[0]
-        numbers = {name: cast(sa.null(), "bigint") for name in ("wb_position", "wb_sequence")}
+        numbers = {name: cast(sa.null(), "bigint") for name in ("wb_position", "wb_new_position", "wb_sequence")}
         moved = db.create_as("wb_moved", labelled(numbers).where(sa.false()), temporary=True)
         loader = Loader(db, "wb_moved", list(numbers))
         query = sa.select(store.stream_id(events), store.value(events, key), store.value(events, store.layout.sequence))
-        for stream, position, sequence in db.each(query.where(events.c[key] > numbering.new_end)):
-            old = None if sequence is None else sequence - numbering.final_shift(stream)
-            if old != sequence or numbering.room:
-                loader.add((position, old), 0)
+        # An engine may give out a position again, so a row below the migration's end can be new too.
+        written = undo.after.c.wb_position
+        query = query.select_from(events.outerjoin(undo.after, undo.became)).where(written.is_(None))
+        first, ends = db.one(sa.select(sa.func.min(undo.after.c.wb_key0))), numbering.stream_ends()
+        for stream, position, sequence in db.each(
+            query.where(events.c[key] >= min(int(first or 0), numbering.new_end))
+        ):
+            last, shift = ends.get(stream, (0, 0))
+            old = sequence - shift if sequence is not None and sequence > last else sequence
+            room = numbering.room if position > numbering.new_end else 0
+            if old != sequence or room:
+                loader.add((position, position + room, old), 0)
         loader.flush()
-        names = [*undo.columns, *undo.added]
+        names = [*undo.compared, *undo.kept]
         rows = labelled({**moved.c, **{name: events.c[name] for name in names}})
         kept = db.create_as("wb_appended", rows.where(events.c[key] == moved.c.wb_position), temporary=True)
         yield db.run(events.delete().where(events.c[key].in_(sa.select(moved.c.wb_position))))
-        new = {key: kept.c.wb_position + constant(numbering.room), store.layout.sequence: kept.c.wb_sequence}
+        new = {key: kept.c.wb_new_position, store.layout.sequence: kept.c.wb_sequence}
         rows = labelled({name: new.get(name, kept.c[name]) for name in names})
         db.run(db.insertion(events, rows.order_by(kept.c.wb_position)))
         db.drop(kept)
         db.drop(moved)
 
     def _put_originals_back(self, undo: Undo) -> None:
-        """A column that was added since keeps what it holds for the event, or for its first part."""
+        """A column that is not to be restored keeps what it holds for the event, or for its first part."""
         db, events, before, after = self.db, undo.events, undo.before, undo.after.c
-        first_parts = labelled({"wb_n": after.wb_n, **{name: events.c[name] for name in undo.added}})
+        first_parts = labelled({"wb_n": after.wb_n, **{name: events.c[name] for name in undo.kept}})
         added = db.create_as("wb_added", first_parts.where(undo.became, after.wb_part == constant(0)), temporary=True)
         db.run(events.delete().where(events.c[undo.key[0]].in_(sa.select(after.wb_position))))
-        originals = sa.select(*(before.c[name] for name in undo.columns)).order_by(before.c.wb_n)
-        kept = originals.add_columns(*(added.c[name] for name in undo.added)).where(added.c.wb_n == before.c.wb_n)
+        originals = labelled({name: undo.originals[name] for name in undo.compared}).order_by(before.c.wb_n)
+        kept = originals.add_columns(*(added.c[name] for name in undo.kept)).where(added.c.wb_n == before.c.wb_n)
         db.run(db.insertion(events, kept))
-        db.run(db.insertion(events, originals.select_from(undo.pairs).where(after.wb_parts == 0)))
+        removed = labelled(undo.originals).select_from(undo.pairs).order_by(before.c.wb_n)
+        db.run(db.insertion(events, removed.where(after.wb_parts == 0)))
         db.drop(added)
 
     def _lock_everything(self) -> None:

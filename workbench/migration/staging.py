@@ -43,6 +43,7 @@ class Staging:
         )
         self._loader = Loader(self.db, "events", names)
         self.count = self._position = 0
+        self.renumbered = False
         # For each stream that may need it: its last sequence, its shift, and whether a row had no sequence.
         self._streams: dict[str, tuple[int, int, bool]] = {}
         self._keeps_sequences = not renumber and bool(layout.sequence and not store.columns[layout.sequence].nullable)
@@ -77,6 +78,7 @@ class Staging:
             values = (self._position, row.stream_id, first + part, row.type, row.version, row.data, row.metadata, time)
             self._loader.add((*values, *extra), len(row.data))
         self.count += len(rows)
+        self.renumbered |= len(rows) != 1
 
     def flush(self) -> None:
         """Write the rows that are waiting."""

@@ -15,6 +15,7 @@ from workbench.findings import Code, Fault, Findings, Refusal
 from workbench.migration.history import Author, History, Record
 from workbench.migration.load_plan import PlanLoader
 from workbench.migration.plan import Plan
+from workbench.migration.saved_rows import SavedRows
 from workbench.migration.undo import Undo
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Query, Rejected
@@ -32,7 +33,7 @@ COLUMN_CANNOT_HOLD = Code(
 CHANGED_SINCE = Code(
     "changed-since-migration",
     "A migrated row was changed or deleted afterwards, and a rollback would undo that too.",
-    "Put the row back as the migration wrote it (`wb history --export FILE` shows how), or keep the migration.",
+    "Pass `--keep-changes` to leave such rows as they are, or put them back: `wb history --export FILE` shows how.",
 )
 
 
@@ -43,6 +44,7 @@ class BatchOptions(msgspec.Struct, frozen=True):
     throttle: float = 0.0  # seconds to rest after each batch
     lock_timeout: float = 5.0
     offline: bool = False  # the user's word that writers and followers are stopped
+    keep_changes: bool = False  # a rollback leaves what was changed or erased since the migration as it is
 
 
 class Strategy(ABC):
@@ -91,13 +93,14 @@ class Strategy(ABC):
 
     def _end_rollback(self, record: Record, own: Record, undo: Undo, counts: dict[str, int]) -> None:
         undo.drop()
+        SavedRows(self.store, record).drop()
         self.history.update(record, "rolled back")
         self.history.update(own, "done", counts=counts, verdict="Restored, and read back.")
 
     def require_undisturbed(self, disturbed: Query, **batch: int) -> None:
         """Raise `Refusal` if `Undo.disturbed` finds any row."""
         findings, message = Findings(), "A migrated row has been changed or deleted since."
-        for stream_id, position, sequence in self.db.each(disturbed, **batch):
+        for stream_id, position, sequence, _ in self.db.each(disturbed, **batch):
             findings.add(CHANGED_SINCE, message, stream_id=stream_id, position=position, sequence=sequence)
         if findings:
             raise Refusal(findings)

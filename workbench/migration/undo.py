@@ -4,13 +4,14 @@ Together they say what every migrated row must be. That one expression writes th
 rollback whether they were touched since, and exports them for an auditor.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from workbench.migration.history import Record
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Query
-from workbench.stores.sql.expressions import Expression, cast, column, constant, parameter
+from workbench.stores.sql.expressions import Expression, cast, column, constant, parameter, type_of
 
 NUMBERS = ("position", "sequence", "stream", "old_sequence", "parts", "shift", "open_until")
 CONTENT = ("type", "version", "data", "metadata")
@@ -20,18 +21,23 @@ ALL_ROWS = {"first": -(2**62), "last": 2**62}  # the values of `Undo.in_batch` t
 class Undo:
     """The undo tables of one migration. Both number their rows in `wb_n`, and the parts of a split share a number."""
 
-    def __init__(self, store: Source, record: Record) -> None:
+    def __init__(self, store: Source, record: Record, keep_changes: bool = False) -> None:
+        """With `keep_changes`, columns that no migration writes keep what they hold now."""
         self.store, self.db, self.events = store, store.db, store.table
         self.key: list[str] = record.details["key"]
         self.renumbers: bool = record.details["renumbers"]
+        self._end: int | None = record.details.get("new_end")
         prefix = self.db.beside(store.layout.table, "wb")
         self.before_name, self.after_name = f"{prefix}_before_{record.number}", f"{prefix}_after_{record.number}"
         # A column that was added to the events since is not ours to compare or restore.
         saved, writable = self.db.columns(self.before_name), [it for it in store.columns.values() if not it.generated]
         self.columns = [it.name for it in writable if not saved or it.name in saved]
-        self.added = [it.name for it in writable if it.name not in self.columns]
-        originals = [column(name, store.columns[name].type) for name in self.columns]
+        theirs = {*store.further_columns, store.layout.archived} - {*self.key} if keep_changes else set()
+        self.compared = [name for name in self.columns if name not in theirs]
+        self.kept = [it.name for it in writable if it.name not in self.compared]
+        originals = [column(name, (saved or store.columns)[name].type) for name in self.columns]
         self.before = self.db.define(self.before_name, column("wb_n"), *originals)
+        self.originals = {name: self._original(name) for name in self.columns}
         self.after = after = self.db.define(self.after_name, *map(column, self._after_columns()))
         self.pairs = after.join(self.before, self.before.c.wb_n == after.c.wb_n)
         self.in_batch = after.c.wb_n.between(parameter("first"), parameter("last"))
@@ -39,13 +45,24 @@ class Undo:
         self.was = sa.and_(*(self.events.c[name] == after.c[f"wb_key{index}"] for index, name in enumerate(self.key)))
         self.became = self.events.c[self.key[0]] == after.c.wb_position if self.renumbers else self.was
 
+    def _original(self, name: str) -> Expression:
+        """Select a saved value in the type that its column has now."""
+        saved, now = self.before.c[name], self.events.c[name]
+        if type_of(saved) == type_of(now) or not self.db.typed_columns:
+            return saved
+        return sa.type_coerce(self.db.from_bytes(self.db.as_bytes(saved), now), now.type)
+
     def _after_columns(self) -> dict[str, Expression]:
         """Each column of `wb_after_N`, with an expression of its type."""
         whole, text, binary = (cast(sa.null(), type) for type in ("bigint", "text", self.db.bytes_type))
-        columns = {"n": whole, "part": whole, **dict.fromkeys(NUMBERS, whole), "stream": text}
+        columns = {"n": whole, "part": whole, **dict.fromkeys(NUMBERS, whole), "stream": text, "emptied": whole}
         columns |= {f"key{index}": self.events.c[name] for index, name in enumerate(self.key)}
         for part in ("type", "version", "event_id"):
-            columns[part] = self.events.c[name] if (name := getattr(self.store.layout, part)) else text
+            name = getattr(self.store.layout, part)
+            like = self.events.c[name] if name else text
+            columns[part] = (
+                cast(sa.null(), type_of(like)) if self.db.typed_columns else like
+            )  # without a domain's rules
         return {f"wb_{name}": like for name, like in {**columns, "data": binary, "metadata": binary}.items()}
 
     def create(self) -> None:
@@ -62,14 +79,9 @@ class Undo:
         self.db.drop(self.before)
         self.db.drop(self.after)
 
-    @property
-    def content_columns(self) -> list[str]:
-        """The names of the events' columns for the type, version, payload and metadata."""
-        return [name for part in CONTENT if (name := getattr(self.store.layout, part))]
-
-    def expected(self, name: str, originals: "sa.Table") -> Expression:
-        """Select what a column must hold after the migration, from `after` and a table with the original row."""
-        old: Expression = originals.c[name]
+    def expected(self, name: str, originals: Mapping[str, Expression]) -> Expression:
+        """Select what a column must hold after the migration, from `after` and the original row."""
+        old = originals[name]
         for part in (*CONTENT, *(("position", "sequence", "event_id") if self.renumbers else ())):
             if name == getattr(self.store.layout, part):
                 given = self.after.c[f"wb_{part}"]
@@ -83,21 +95,86 @@ class Undo:
         rows = rows.where(self.was, self.in_batch, self.after.c.wb_part == constant(0))
         return self.db.insertion(self.before, rows.with_for_update(of=self.events))
 
-    def disturbed(self) -> Query:
-        """Compile a query for the stream, position and sequence of a batch's rows that are not as they were written."""
-        layout, before = self.store.layout, self.before
-        intact = [self.db.same(self.events.c[name], self.expected(name, before)) for name in self.columns]
-        numbers = [self.expected(name, before) if name else sa.null() for name in (layout.position, layout.sequence)]
-        rows = sa.select(self.store.stream_id(before), *numbers).select_from(
-            self.pairs.outerjoin(self.events, self.became)
+    def note_emptied_streams(self) -> None:
+        """Mark the streams that a migration has left without events, so that they are not taken for erased later."""
+        if self.db.any(self.after, self.after.c.wb_parts == 0):
+            self.db.run(self.after.update().values(wb_emptied=1).where(self.after.c.wb_stream.in_(self._gone())))
+
+    def forget_erased_streams(self) -> int:
+        """Forget the originals of each stream that has been erased since the migration."""
+        store, after = self.store, self.after.c
+        now = self._lasting_streams()
+        stream = sa.func.coalesce(after.wb_stream, store.stream_id(self.before))
+        rows = (
+            sa.select(after.wb_n).select_from(self.pairs.outerjoin(now, now.c.id == stream)).where(now.c.id.is_(None))
         )
+        return self.forget(after.wb_n.in_(rows.where((after.wb_parts > 0) | self.erased()).correlate(None)), **ALL_ROWS)
+
+    def _lasting_streams(self) -> "sa.Subquery":
+        """Select the streams that still have an event from before the migration. A later one may be a tombstone."""
+        streams = labelled({"id": self.store.stream_id(self.events)}).distinct()
+        return (streams if self._end is None else streams.where(self.events.c[self.key[0]] <= self._end)).subquery()
+
+    def changed_columns(self) -> list[str]:
+        """List the `kept` columns whose old values would come back with events that were removed or split."""
+        db, events, layout, after = self.db, self.events, self.store.layout, self.after.c
+        rows = self.pairs.join(events, self.became)
+        saved = [name for name in self.kept if name in self.columns]
+        changed = [name for name in saved if db.any(rows, ~db.same(events.c[name], self.originals[name]))]
+        if layout.archived and (archived := layout.left_out(db, events.c)) is not None:
+            streams = sa.select(self.store.stream_id(events))
+            whole = streams.where(archived).except_(streams.where(~archived))
+            removed = (after.wb_parts == 0) & after.wb_stream.in_(whole) & self._had_events()
+            changed += [layout.archived] if db.any(self.after, removed) else []
+        return [name for name in dict.fromkeys(changed) if not layout.passes_over(name)]
+
+    def _gone(self) -> "sa.Select[Any]":
+        """Select the streams that have lost events to the migration, and have none now."""
+        after, now = self.after.alias(), self._lasting_streams()
+        rows = sa.select(after.c.wb_stream).select_from(after.outerjoin(now, now.c.id == after.c.wb_stream))
+        return rows.where(after.c.wb_parts == 0, now.c.id.is_(None))
+
+    def erased(self) -> Expression:
+        """Return a condition for the rows of `after` that were dropped from a stream which has since been erased."""
+        after = self.after.c
+        return (after.wb_parts == 0) & self._had_events() & after.wb_stream.in_(self._gone())
+
+    def _had_events(self) -> Expression:
+        """Return a condition for the rows of `after` whose stream had events left after the migration."""
+        after, marked = self.after.c, "wb_emptied" in self.db.columns(self.after_name)
+        return after.wb_emptied.is_(None) if marked else after.wb_old_sequence + after.wb_shift > 0
+
+    def forget(self, condition: Expression, **batch: int) -> int:
+        """Delete from both tables what a condition on `after` picks, and count the originals among that."""
+        count = self.db.run(
+            self.before.delete().where(self.before.c.wb_n.in_(sa.select(self.after.c.wb_n).where(condition))), **batch
+        )
+        orphan = ~sa.exists().where(self.before.c.wb_n == self.after.c.wb_n).correlate(self.after)
+        self.db.run(self.after.delete().where(self.in_batch, orphan), **batch)
+        return count
+
+    def disturbed(self) -> Query:
+        """Compile a query for the stream, position, sequence and number of a batch's rows that are not as written."""
+        layout, before = self.store.layout, self.before
+        intact = [self.db.same(self.events.c[name], self.expected(name, self.originals)) for name in self.compared]
+        numbers = [
+            self.expected(name, self.originals) if name else sa.null() for name in (layout.position, layout.sequence)
+        ]
+        rows = sa.select(self.store.stream_id(before), *numbers, self.after.c.wb_n)
+        rows = rows.select_from(self.pairs.outerjoin(self.events, self.became)).where(self.in_batch)
         exists = sa.func.coalesce(self.after.c.wb_parts, constant(1)) > constant(0)
-        return self.db.compile(rows.where(self.in_batch, exists, ~sa.and_(*intact)))
+        changed = exists & ~sa.and_(*intact)
+        drops = self.renumbers and self.db.any(self.after, self.after.c.wb_parts == 0)
+        return self.db.compile(rows.where(changed | self.erased() if drops else changed))
 
     def not_restored(self) -> Query:
         """Compile a query that finds a row of a batch that is not exactly its original again."""
-        same = [self.db.same(self.events.c[name], self.before.c[name]) for name in self.columns]
-        rows = sa.select(self.after.c.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
+        after = self.after.c
+        same = [self.db.same(self.events.c[name], self.originals[name]) for name in self.compared]
+        # Where another table names the streams, the id of a deleted one may have been given out again.
+        if self.renumbers:
+            same.append(after.wb_stream.is_(None) | (after.wb_stream == self.store.stream_id(self.events)))
+        rows = sa.select(after.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
         return self.db.compile(rows.where(self.in_batch, ~sa.and_(*same)).limit(1))
 
 

@@ -1,6 +1,7 @@
 """Finding where two replays with different digests diverge, and why."""
 
 import bisect
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,11 @@ DEPENDS_ON_NUMBERING = Code(
     "depends-on-numbering",
     "A state is made from `position` or `sequence`, which splits, merges and drops change when they are migrated.",
     "Keep those numbers out of the state, or go on upcasting on the fly.",
+)
+DEPENDS_ON_STORAGE = Code(
+    "depends-on-storage",
+    "A state is made from how a payload is spelt, such as the order of its keys, and the column does not keep that.",
+    "Have the step give a list where order matters, or have the projection sort what it reads.",
 )
 UNREPEATABLE = Code(
     "unrepeatable",
@@ -77,6 +83,8 @@ class Divergence:
     def __init__(self, pools: tuple[Workers, Workers], sides: tuple[str, str], examples: ExampleBuilder) -> None:
         self._pools, self._sides, self._examples = pools, sides, examples
         self._project = pools[0].project
+        self.only: Callable[[str], bool] = lambda stream_id: True  # the streams that count
+        self.renumbered = False  # whether the right side has other numbers
         self.findings = Findings()
         self.states_different = self.streams_different = 0
 
@@ -100,20 +108,25 @@ class Divergence:
         # If each side gives its own digest again, they differ only in how they spell the same values.
         if all(what == NUMBERS for what, _ in differing) and digests != [it.result().of(Digest) for it in futures[:2]]:
             self.findings.add(UNREPEATABLE, "Two runs differed, and did not when they were repeated.")
-        for what, key in (it for it in differing if it[0] != NUMBERS):
+        for what, key in (it for it in differing if it[0] != NUMBERS and (keyed or self.only(it[1]))):
             self.streams_different += what == EVENTS
             self.states_different += what != EVENTS
             if what != EVENTS and (self.streams_different if keyed else (EVENTS, key) in differing):
                 continue  # the events are the cause
             subject = "The events of a stream differ" if what == EVENTS else f"A state of {what} differs"
             other, sides = right, self._sides
-            if (what, key) in unrepeatable or not (what == EVENTS or keyed or (NUMBERS, key) in differing):
+            if (what, key) in unrepeatable or left.store == right.store:
                 code, message = UNREPEATABLE, f"{subject} between two runs of the same code."
                 other, sides = left, ("first run", "second run")
             elif what == EVENTS:
                 code, message = EVENTS_DIFFER, f"{subject} between the routes."
-            else:
+            elif self.renumbered if keyed else (NUMBERS, key) in differing:
                 code, message = DEPENDS_ON_NUMBERING, f"{subject} between the routes, because of position or sequence."
+            else:
+                code, message = (
+                    DEPENDS_ON_STORAGE,
+                    f"{subject} between the routes, though the events have equal values.",
+                )
             place = next((each.place for each in self._project.projections if each.name == what), None)
             self.findings.add_fault(
                 Fault(code, message, place), partial(self._example, (left, other), sides, what, key)

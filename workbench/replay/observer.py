@@ -29,7 +29,7 @@ class StreamState(Stream):
 
     def __init__(self, executor: Executor, id: str) -> None:
         self.executor, self.earlier, self.context, self.held = executor, None, {}, ()
-        self.id = id
+        self.id, self.defaulted = id, None
         self.index = 0  # how many events the chain has delivered
         self.sequence: Any = None
         self.set_aside = False  # after a fault

@@ -8,17 +8,22 @@ from typing import Any, NamedTuple
 import msgspec
 
 from workbench.events import Row
-from workbench.findings import Fault
+from workbench.findings import Code, Fault, place_of
 from workbench.json_values import codec
 from workbench.projections.projection import Projection
 from workbench.reader import StoredEvent
 from workbench.replay.accepted import ACCEPTABLE, Entry, event_digest
 from workbench.replay.loop import Loop
-from workbench.replay.observer import Observer, StreamState
+from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import fingerprint, plain, plain_key
 from workbench.upcasting.faults import NOT_MIGRATED
 from workbench.upcasting.steps import Step
 
+APP_CANNOT_LOAD = Code(
+    "app-cannot-load",
+    "The application's own mapper cannot load an event as the migration would store it.",
+    'Have the step give what the class takes. If the mapper has no `class_version`, set `version = ""` under [layout].',
+)
 EVENTS, NUMBERS, CALLS = "(events)", "(numbers)", "(calls)"  # these are compared as if they were projections
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -172,6 +177,24 @@ class RequireCurrent(Observer[None]):
     def on_hop(self, step: Step, rows: list[Row], seconds: float) -> None:
         stored = self._loop.guard.row
         raise Fault(NOT_MIGRATED, f"{stored and stored.kind} is still stored after the migration.")
+
+
+class AppLoads(Observer[None]):
+    """Has the application's own mapper load each row, exactly as it is stored."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+
+    def on_change(self, change: Change, stream: StreamState) -> None:
+        app, raw = self._loop.project.app, change.stored.raw
+        try:
+            if app and change.outcome != "skipped":
+                self._loop.guard.call(raw, app.load, raw)
+        except Fault:
+            raise
+        except Exception as error:
+            message = f"The application raised {type(error).__name__} on a migrated {raw.type}."
+            raise Fault(APP_CANNOT_LOAD, message, place_of(error)) from error
 
 
 class StepTimes(Observer[Counter[str]]):

@@ -34,7 +34,8 @@ class Route:
         extra: tuple[str, ...] = (),
     ) -> None:
         """`ranges` are another route's, to cut a copy at the same streams. `extra` are further columns to read."""
-        store = source.pin()
+        self.store = store = source.pin()
+        self.replay = replay
         self.workers, self.selection, self.total = workers, selection, source.count(selection)
         self.ranges = ranges or source.ranges(selection, self.total)
         self.tasks = [Task(store, source.partition(each, extra=extra), replay) for each in self.ranges]

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-_OUR_TABLES = re.compile(r"wb_(history|before_\d+|after_\d+|copy_unfinished)")
+_OUR_TABLES = re.compile(r"wb_(history|before_\d+(_\d+)?|after_\d+|copy_unfinished)")
 
 
 def setup(plugin: Any) -> None:

@@ -16,7 +16,7 @@ from workbench.stores.jsonl import is_log_file
 from workbench.stores.layout import Layout
 from workbench.stores.opening import UNFINISHED, open_store
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Database, Loader
+from workbench.stores.sql.database import Database, Loader, Rejected
 from workbench.stores.sql.dialects.registry import connect
 from workbench.stores.sql.expressions import cast, column
 from workbench.stores.table import EventTable
@@ -99,15 +99,28 @@ def _to_table(staged: Database, db: Database, types: Types, advance: Callable[[i
         raise WorkbenchError(f"{db.shown} holds the beginning of another copy. Empty it, or name a new store.")
     advance(done)
     loader = Loader(db, "events", names)
-    for row in islice(_staged_rows(staged), done, None):
-        loader.add(_for_table(row, db), len(row[5]) + len(row[6] or b""))
-        advance(1)
-    loader.flush()
+    try:
+        for row in islice(_staged_rows(staged), done, None):
+            loader.add(_for_table(row, db), len(row[5]) + len(row[6] or b""))
+            advance(1)
+        loader.flush()
+    except Rejected:
+        _load_one_by_one(islice(_staged_rows(staged), db.count(store.table), None), db, names)
     if not _agree(_staged_rows(staged), store, names, types):
         raise WorkbenchError(f"What was read back from {db.shown} differs from what was written. Do not use it.")
     with db.transaction():
         db.advance_counter("events", "position")
         db.drop(db.define(UNFINISHED))
+
+
+def _load_one_by_one(rows: Iterator[Sequence[Any]], db: Database, names: list[str]) -> None:
+    """Find the event that a batch was refused for."""
+    for row in rows:
+        try:
+            db.load("events", names, [_for_table(row, db)])
+        except Rejected as error:
+            event = f"the event at position {row[0]} (stream {row[1]!r}, sequence {row[2]})"
+            raise WorkbenchError(f"{db.shown} cannot hold {event}: {error.reason}") from None
 
 
 def _for_table(row: Sequence[Any], db: Database) -> tuple[Any, ...]:

@@ -32,6 +32,7 @@ class Layout:
     """Column names, and what only code can say. Layouts are sent to workers, so they must pickle."""
 
     name: ClassVar[str] = "default"
+    keeps_empty_heads: ClassVar[bool] = True  # or else a stream without events has no head
 
     table: str = "events"
     stream_id: tuple[str, ...] = ("stream_id",)
@@ -52,6 +53,10 @@ class Layout:
     heads: tuple[Pointer, ...] | None = ()
     snapshots: tuple[Pointer, ...] | None = ()
     checkpoints: tuple[Pointer, ...] | None = ()
+    all_listed: bool = False  # the user has listed all three, so no other table holds such numbers
+    counter: str | None = None  # the sequence that positions come from, where their column does not say
+    ignore: tuple[str, ...] = ()  # what the user has told the preflight to pass over
+    understood: tuple[str, ...] = ()  # what else it passes over, since the layout knows that it needs no change
 
     @classmethod
     def recognize(cls, db: Database) -> list[Self]:
@@ -113,9 +118,17 @@ class Layout:
 
     def decode_snapshot(self, row: Row) -> Row:
         """Unpack a row of a snapshot table into one whose payload is the state."""
-        if self.marker:
+        if self.marker and getattr(self.marker, "part", "") != "metadata":  # a snapshot has no metadata
             return self.marker.read(row)
-        return row if self.version else replace(row, version=BY_SHAPE)
+        return replace(row, version=BY_SHAPE)
+
+    def encode_snapshot(self, new: Row, stored: Row) -> Row:
+        """Pack a new snapshot, which reverses `decode_snapshot`."""
+        return self.marker.write(new, stored) if self.marker else new
+
+    def passes_over(self, name: str) -> bool:
+        """Tell whether the preflight is to pass over a column, a table or any other thing of this name."""
+        return name in self.ignore or name in self.understood
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
         """Say in a sentence why `migrate` must leave this store alone, or return None."""

@@ -65,11 +65,11 @@ def _recognize(db: Database, table: str | None, adopt: Adopt) -> Layout | None:
 
 
 def _configured(layout: Layout, given: dict[str, Any]) -> Layout:
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = {"all_listed": given.keys() >= {*POINTERS}}
     for key, value in given.items():
         if key in POINTERS:
             changes[key] = tuple(_pointer(key, entry) for entry in value)
-        elif key in ("stream_id", "order"):
+        elif key in ("stream_id", "order", "ignore"):
             changes[key] = _names(value)
         elif key == "version":
             marker = marker_for(value)
@@ -100,7 +100,7 @@ def _without_absent_columns(db: Database, layout: Layout, given: dict[str, Any])
     columns = db.columns(layout.table)
     absent = [key for key in _OPTIONAL if key not in given and (key not in columns or key in given.values())]
     absent += ["position"] if layout.order and "position" not in given else []
-    unlisted = [role for role in POINTERS if given and role not in given]
+    unlisted = [role for role in POINTERS if given.keys() - {"ignore", "counter"} and role not in given]
     changes: dict[str, Any] = dict.fromkeys(absent + unlisted)
     layout = replace(layout, **changes)
     _check_columns(db, layout.table, layout.columns)

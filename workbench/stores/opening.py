@@ -34,7 +34,7 @@ def open_store(
             settings = index_log(Path(log_file), location, settings)
         db = stack.enter_context(connect(location, writable=writable))
         layout = find_layout(db, settings, adopt)
-        if layout.table == "events" and db.columns(UNFINISHED):
+        if layout.table == "events" and db.columns(db.beside("events", UNFINISHED)):
             raise WorkbenchError(f"{db.shown} is an unfinished copy. Run the same `wb copy` again to finish it.")
         if not layout.position:
             layout = replace(layout, sorts_as=tuple(sorts_as(EventTable(db, layout), name) for name in layout.order))

@@ -1,6 +1,5 @@
 """Private copies of a store, in its own layout, for rehearsals."""
 
-import re
 import secrets
 import shutil
 import tempfile
@@ -16,8 +15,6 @@ from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.registry import connect, private_database
 from workbench.stores.sql.expressions import column
 
-OUR_TABLES = re.compile(r"wb_(history|before_\d+|after_\d+|copy_unfinished)")
-
 
 def require_disk(size: float) -> None:
     """Raise an error unless the temporary folder has room for this many bytes."""
@@ -31,19 +28,18 @@ def require_disk(size: float) -> None:
 
 @contextmanager
 def scratch_copy(store: Source, scratch: str | None, selection: Selection = EVERYTHING) -> Iterator[StoreRef]:
-    """Copy one moment of a store to the `scratch` server, or else to a private file. It is gone when the block ends."""
+    """Copy a store to the `scratch` server, or else to a private file. It is gone when the block ends."""
     if not scratch:
         with private_folder() as folder:
             file = Path(folder, "copy.db")
-            cloned = not selection.partial and store.db.clone(store.layout.table, file)
+            tables = [store.layout.table, *store.layout.other_tables]
+            cloned = not selection.partial and store.db.clone(tables, file)
             with private_database(str(file)) as db:
-                if cloned:  # earlier migrations are no concern of a rehearsal
-                    for name in filter(OUR_TABLES.fullmatch, db.tables()):
-                        db.drop(db.define(name))
-                else:
-                    _copy_tables(store, db, selection)
+                if not cloned:
+                    with store.db.snapshot():
+                        _copy_tables(store, db, selection)
                 _index_streams(Source(db, store.layout))
-            yield StoreRef(str(file), store.layout)
+            yield StoreRef(str(file), store.layout, cloned=cloned)
         return
     if "://" not in scratch:
         raise WorkbenchError("`scratch` must be a database server's URL. To choose where files go, set TMPDIR.")
@@ -51,7 +47,8 @@ def scratch_copy(store: Source, scratch: str | None, selection: Selection = EVER
     with connect(scratch, writable=True, schema=copy.schema) as db:
         try:
             db.run(sa.schema.CreateSchema(copy.schema))
-            _copy_tables(store, db, selection)
+            with store.db.snapshot():
+                _copy_tables(store, db, selection)
             _index_streams(Source(db, store.layout))
             db.update_statistics(store.layout.table)
             yield copy
@@ -71,11 +68,8 @@ def _copy_tables(store: Source, target: Database, selection: Selection) -> None:
     copy = Source(target, layout)
     if not selection.partial and copy.extent()[0] != store.extent()[0]:  # both routes would miss the same events
         raise WorkbenchError(f"The copy of {store.shown} has another number of rows than the store.")
-    # The parts of a split get positions and ids of their own, but may collide in any other key.
-    at_risk = [key for key in store.unique_keys if {*key} <= store.columns.keys() - {layout.position, layout.event_id}]
-    for number, key in enumerate(dict.fromkeys([store.key, *at_risk])):
-        if key != (layout.position,):
-            target.create_index(f"wb_key{number}", *(copy.table.c[it] for it in key), unique=key in store.unique_keys)
+    if store.key != (layout.position,):
+        target.create_index("wb_key", *(copy.table.c[it] for it in store.key), unique=store.key in store.unique_keys)
     for number, name in enumerate(layout.other_tables):
         table = _copy_table(store, name, target)
         for index, key in enumerate(source.unique_keys(name)):

@@ -1,5 +1,6 @@
 """A source of raw rows: it pins a moment of a store, cuts it into partitions of whole streams, and reads them."""
 
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from workbench.stores.ordering import in_order
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database, Query
 from workbench.stores.sql.dialects.registry import connect
-from workbench.stores.sql.expressions import Expression, bound, constant
+from workbench.stores.sql.expressions import Expression, bound, cast, constant, type_of
 from workbench.stores.table import EventTable
 
 PARTITION_ROWS = 50_000  # whatever the number of workers, so that no result depends on it
@@ -62,6 +63,7 @@ class StoreRef(msgspec.Struct, frozen=True):
     snapshot: str | None = None
     last_position: int | None = None  # stands in for a snapshot where the one writer only appends
     at_checkpoint: bool = False  # it ends where a reader has got to, perhaps between the parts of a merge
+    cloned: bool = False  # it is a copy whose tables have the definitions of the original's
 
     @contextmanager
     def open(self, writable: bool = False) -> Iterator["Source"]:
@@ -139,20 +141,40 @@ class Source(EventTable):
 
     def extent(self) -> tuple[int, int]:
         """Return the number of rows, whatever they are, and the highest position. Any append changes it."""
-        end = sa.func.max(self.value(self.table, self.layout.position)) if self.layout.position else constant(0)
-        count, highest = self.db.all(sa.select(sa.func.count(), end).select_from(self.table).where(*self._pinned()))[0]
-        return count, highest or 0
+        # Each query takes an engine's short cut, so that no writer waits for a scan.
+        with self.db.snapshot():
+            count = self.db.count(self.table)
+            if not self.layout.position:
+                return count, 0
+            position, pin = self.table.c[self.layout.position], self.last_position
+            later = 0 if pin is None else self.db.count(self.table, position > pin)
+            end = self.db.one(sa.select(sa.func.max(position)).where(*([] if pin is None else [position <= pin])))
+        return count - later, int(end or 0)
 
-    def snapshots(self, selection: Selection = EVERYTHING) -> Iterator[Row]:
-        """Yield the rows of snapshot tables, each with the sequence at which it was taken."""
+    def snapshots(self, selection: Selection = EVERYTHING, only: Pointer | None = None) -> Iterator[Row]:
+        """Yield the rows of snapshot tables, each with the sequence at which it was taken, and its key in `extra`."""
         for pointer in self.layout.snapshots or ():
-            if pointer.state:
+            if pointer.state and only in (None, pointer):
                 rows = self.db.table(pointer.table)
                 type = rows.c[pointer.type] if pointer.type else constant("")
-                state = self.db.as_bytes(rows.c[pointer.state])
-                query = sa.select(self.stream_id(rows, pointer), type, state, sa.null(), rows.c[pointer.column])
+                state = sa.func.coalesce(
+                    self.db.as_bytes(rows.c[pointer.state]), cast(constant(""), self.db.bytes_type)
+                )
+                key = [self.db.as_value(rows.c[name]) for name in pointer.stream_id]
+                query = sa.select(self.stream_id(rows, pointer), type, state, sa.null(), rows.c[pointer.column], *key)
                 query = query.where(*self.owned(rows, pointer), *self._in_streams(rows, selection, pointer))
-                yield from (Row(*values) for values in self.db.each(query) if selection.has(values[0]))
+                yield from (Row(*it[:5], extra=it[5:]) for it in self.db.each(query) if selection.has(it[0]))  # type: ignore[misc]
+
+    def first_sequence(self) -> int:
+        """Return the sequence at which streams begin: 0 if any does, and else 1."""
+        return 0 if self.layout.sequence and self.db.any(self.table, self.table.c[self.layout.sequence] <= 0) else 1
+
+    def streams_with_rows_left_out(self, selection: Selection) -> set[str]:
+        """Return the streams of which replays do not see all."""
+        if (left_out := self.layout.left_out(self.db, self.table.c)) is None:
+            return set()
+        query = sa.select(self.stream_id(self.table)).where(left_out, *self._in_streams(self.table, selection))
+        return {stream_id for (stream_id,) in self.db.each(query.distinct())}
 
     def _pinned(self) -> list[Expression]:
         if self.last_position is None or not self.layout.position:
@@ -172,4 +194,8 @@ class Source(EventTable):
             conditions.append(key < sa.tuple_(*map(bound, selection.high)))
         if selection.streams:
             conditions.append(self.stream_id(rows, pointer).in_(selection.streams))
+            first, *more = (rows.c[name] for name in (pointer or self.layout).stream_id)
+            as_stored = type(self.layout).stream_label is Layout.stream_label and re.search("char|text", type_of(first))
+            if as_stored and not more and "" not in selection.streams:  # then the table's index can find them
+                conditions.append(first.in_(selection.streams))
         return conditions

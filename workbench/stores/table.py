@@ -37,12 +37,22 @@ class EventTable:
     def key(self) -> tuple[str, ...]:
         """The columns that find a row again, also once its content is rewritten."""
         layout = self.layout
-        lasting = self.columns.keys() - {layout.type, layout.version, layout.data, layout.metadata}
+        lasting = self.columns.keys() - {*self.content_columns}
         unique = [key for key in self.unique_keys if {*key} <= lasting]
         if (layout.position,) in unique:
             return (str(layout.position),)
         fallback = [layout.position] if layout.position else [*layout.stream_id, layout.sequence, *layout.order]
         return unique[0] if unique else tuple(name for name in dict.fromkeys(fallback) if name)
+
+    @property
+    def content_columns(self) -> list[str]:
+        """The columns of the type, version, payload and metadata."""
+        return [it for it in (self.layout.type, self.layout.version, self.layout.data, self.layout.metadata) if it]
+
+    @cached_property
+    def further_columns(self) -> list[str]:
+        """The columns that the layout does not map, and that the database does not compute."""
+        return [name for name, it in self.columns.items() if name not in self.layout.columns and not it.generated]
 
     def value(self, rows: "sa.FromClause", name: str | None) -> Expression:
         """Select a column so that its values can be written back as they are, or null if there is no such column."""

@@ -115,18 +115,20 @@ class Context:
             return stream.executor.decode(text)
         if default is _NO_DEFAULT:
             raise Fault(faults.MISSING_CONTEXT, f"{step.name} needs an earlier {type}, and the stream has none.")
+        stream.defaulted = step
         return default
 
 
 class Stream:
     """One stream on its way through the chain. `push` each stored row in order, then `finish`."""
 
-    __slots__ = ("context", "earlier", "executor", "held", "stored")
+    __slots__ = ("context", "defaulted", "earlier", "executor", "held", "stored")
     stored: Row
 
     def __init__(self, executor: Executor, earlier: Earlier | None = None) -> None:
         self.executor, self.earlier = executor, earlier
         self.context: dict[str, bytes] = {}  # the latest payload of each type that a step needs
+        self.defaulted: Step | None = None  # the latest step that took its `default=` for context
         # Merges that wait for parts, innermost last, each with its parts' payloads and the stored row of the first.
         self.held: tuple[tuple[Step, tuple[bytes, ...], Row], ...] = ()
 

@@ -4,13 +4,14 @@ import inspect
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from workbench.events import Kind
+from workbench.events import Kind, Row
 from workbench.findings import Place
 from workbench.projections.projection import Projection
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.steps import Step
 
 if TYPE_CHECKING:
+    from workbench.guard.context import GuardContext
     from workbench.stores.layout import Layout
 
 
@@ -28,6 +29,14 @@ class App(ABC):
     @abstractmethod
     def cannot_load(self, type: str) -> bool:
         """Return whether an event type looks like one of the application's own, but has no class in it."""
+
+    def load(self, raw: Row) -> None:
+        """Load a raw row as the application does, and raise whatever that raises."""
+        return None
+
+    def upcast_snapshot(self, raw: Row, guard: "GuardContext") -> Row | None:
+        """Return a raw snapshot at its current version: the same row if it is, or None if its class is not known."""
+        return None
 
     def adopt(self, layouts: "list[Layout]") -> "list[Layout]":
         """Select the application's own event tables, and fill in the settings that only it knows."""

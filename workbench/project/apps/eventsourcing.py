@@ -6,15 +6,16 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from uuid import NAMESPACE_OID, uuid5
+from uuid import NAMESPACE_OID, UUID, uuid5
 
-from eventsourcing import domain, utils
-from eventsourcing.persistence import StoredEvent, find_id_convertor
-from eventsourcing.popo import POPOFactory
+import msgspec
+from eventsourcing import domain, persistence, popo, utils
+from eventsourcing.persistence import StoredEvent
 
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event, Kind, Row
 from workbench.findings import place_of
+from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.project.apps.app import App, place_of_code
 from workbench.projections.projection import Projection
@@ -34,6 +35,7 @@ class EventsourcingApp(App):
         mapper = _mapper_of(application)
         self.packing = Packing(mapper.cipher, mapper.compressor)
         self.decrypts = mapper.cipher is not None
+        self._whole_mapper = mapper
         self.mapper = copy(mapper)  # for payloads that the layout has unpacked
         self.mapper.cipher = self.mapper.compressor = None
         events = _subclasses(domain.HasOriginatorIDVersion, domain.DomainEvent)
@@ -55,22 +57,30 @@ class EventsourcingApp(App):
                     takes_context=True,
                     assume=self._decodes,
                 )
+        creates = issubclass(cls, domain.CanInitAggregate)  # such an event names its aggregate's class too
         for alias in _aliases(topic):
             for version in versions:
-                kinds = (Kind(alias, version),), (Kind(topic, version),)
-                yield Step(action="rename", sources=kinds[0], targets=kinds[1], place=place_of_code(cls))
+                yield Step(
+                    action="upcast" if creates else "rename",
+                    sources=(Kind(alias, version),),
+                    targets=(Kind(topic, version),),
+                    place=place_of_code(cls),
+                    function=_with_current_topic if creates else None,
+                )
 
     def _upcast(self, cls: Any, method: Any, data: Any, context: Context) -> Any:
         """Call an upcast method as the library would: with decoded values, and the event's stream and sequence."""
         event, transcoder = context.event, self.mapper.transcoder
         try:
-            stream_id = find_id_convertor(cls, str)(event.stream_id)
+            stream_id = _identifier(cls, event.stream_id)
         except ValueError:  # a generated event
             stream_id = uuid5(NAMESPACE_OID, event.stream_id)
         envelope = {"originator_id": stream_id, "originator_version": event.sequence}
-        state = transcoder.decode(codec.encode(data)) | envelope
+        state = envelope | transcoder.decode(codec.encode(data))
         method(state)
-        return codec.decode(transcoder.encode({name: it for name, it in state.items() if name not in envelope}))
+        return codec.decode(
+            transcoder.encode({name: it for name, it in state.items() if name not in envelope or name in data})
+        )
 
     def _decodes(self, data: Any) -> bool:
         """Return whether the application's transcoder accepts a payload, which no schema can fully say."""
@@ -83,7 +93,7 @@ class EventsourcingApp(App):
         """Return a projection for each aggregate class, which applies the events' own `mutate`."""
         topics = [it for it, cls in self.classes.items() if hasattr(cls, "mutate") and chain.current(it)]
         renumbers = any(step.renumbers for step in chain.steps)
-        classes = _subclasses(domain.BaseAggregate)
+        classes = _subclasses(getattr(domain, "BaseAggregate", domain.Aggregate))
         names = [cls.__name__ for cls in classes]
         return [
             _Aggregates(name if names.count(name) == 1 else utils.get_topic(cls), cls, self, topics, renumbers)
@@ -94,6 +104,37 @@ class EventsourcingApp(App):
         """Return whether no imported class has this topic."""
         # Resolving any other topic would import whatever module a stored row names.
         return type not in self.classes and _resolved(type) is None
+
+    def load(self, raw: Row) -> None:
+        """Load an event with the application's mapper, cipher and compressor."""
+        event = self._whole_mapper.to_domain_event(_stored(raw.stream_id, raw.sequence, raw.type, raw.data))
+        if event.originator_version != raw.sequence:
+            raise ValueError("the payload holds another sequence than its row")
+
+    def upcast_snapshot(self, raw: Row, guard: GuardContext) -> Row | None:
+        """Upcast a snapshot with its aggregate's own methods."""
+        text = self.packing.unpack(raw.data)
+        old = codec.decode(text)
+        known = old.get("topic") in utils._topic_cache or _resolved(str(old.get("topic")))
+        if not known:  # resolving it would import whatever module a stored row names
+            return None
+        cls = utils.resolve_topic(old["topic"])
+        if old["topic"] == utils.get_topic(cls) and old["state"].get("class_version", 1) >= _version_of(cls):
+            return raw
+        new = guard.call(raw, self._upcast_snapshot, _stored(raw.stream_id, raw.sequence, raw.type, text))
+        # Outside the guard, which would pin the cipher's nonce.
+        return msgspec.structs.replace(raw, type=new.topic, data=self.packing.pack(new.state, like=raw.data))
+
+    def _upcast_snapshot(self, stored: StoredEvent) -> Any:
+        snapshot = self.mapper.to_domain_event(stored)
+        aggregate = snapshot.mutate(None)
+        state = {name: it for name, it in vars(aggregate).items() if name not in ("_id", "_version", "_pending_events")}
+        state |= {"class_version": version} if (version := _version_of(type(aggregate))) > 1 else {}
+        vars(snapshot).update(topic=utils.get_topic(type(aggregate)), state=state)
+        new = self.mapper.to_stored_event(snapshot)
+        if vars(self.mapper.to_domain_event(new).mutate(None)) != vars(aggregate):
+            raise ValueError("the snapshot does not survive being stored")
+        return new
 
     def adopt(self, layouts: list[Layout]) -> list[Layout]:
         """Select the tables of this application, and give them its cipher and compressor."""
@@ -125,15 +166,35 @@ class _Aggregates(Projection):
         # The library insists on sequences without repeats or holes, which only a migration restores.
         sequence = aggregate.version + 1 if aggregate is not None and self.renumbers else event.sequence
         state = codec.encode({**event.data, "class_version": event.version} if event.version != 1 else event.data)
-        stored = StoredEvent(event.stream_id, sequence, event.type, state)
+        stored = _stored(event.stream_id, sequence, event.type, state)
         return self.app.mapper.to_domain_event(stored).mutate(aggregate)
 
     def _restore(self, row: Row) -> Any:
-        stored = StoredEvent(row.stream_id, row.sequence, row.type, self.app.packing.unpack(row.data))
+        stored = _stored(row.stream_id, row.sequence, row.type, self.app.packing.unpack(row.data))
         try:
             return self.app.mapper.to_domain_event(stored).mutate(None)
         except Exception as error:
             raise ValueError("the application cannot load this snapshot") from error
+
+
+def _identifier(cls: Any, stream_id: str) -> Any:
+    """In the library's earlier releases, every id is a UUID."""
+    convertor = getattr(persistence, "find_id_convertor", None)
+    return convertor(cls, str)(stream_id) if convertor else UUID(stream_id)
+
+
+def _stored(stream_id: str, sequence: Any, topic: str, state: bytes) -> StoredEvent:
+    converts = hasattr(persistence, "find_id_convertor")
+    return StoredEvent(stream_id if converts else UUID(stream_id), sequence, topic, state)
+
+
+def _with_current_topic(data: Any) -> Any:
+    topic = data.get("originator_topic")
+    return (
+        {**data, "originator_topic": utils.get_topic(utils.resolve_topic(topic))}
+        if topic in utils._topic_cache
+        else data
+    )
 
 
 def _attributes(aggregate: Any) -> dict[str, Any]:
@@ -145,7 +206,7 @@ def _mapper_of(application: Any) -> Any:
     app = object.__new__(application)
     try:
         app.env = app.construct_env(application.name)
-        app.factory = POPOFactory(app.env)
+        app.factory = (vars(popo).get("POPOFactory") or vars(popo)["Factory"])(app.env)  # renamed after release 9.3
         return app.construct_mapper()
     except Exception as error:
         place = place_of(error, place_of_code(application))
@@ -179,9 +240,13 @@ def _resolved(topic: str) -> Any:
     return found
 
 
+def _topic_of(cls: type) -> str:
+    return str(getattr(cls, "TOPIC", f"{cls.__module__}:{cls.__qualname__}"))
+
+
 def _aliases(topic: str) -> Iterator[str]:
     """Yield the old topics that `register_topic` declares for a moved class, or for its aggregate or module."""
     for old, target in list(utils._topic_cache.items()):
-        new = utils.construct_topic(target) if isinstance(target, type) else getattr(target, "__name__", old)
+        new = _topic_of(target) if isinstance(target, type) else getattr(target, "__name__", old)
         if old != new and (topic == new or topic.startswith((f"{new}.", f"{new}:"))):
             yield old + topic.removeprefix(new)

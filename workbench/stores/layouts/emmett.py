@@ -18,6 +18,7 @@ class Emmett(Layout):
     """The table `emt_messages`, with its streams' heads and its processors' checkpoints."""
 
     name = "Emmett"
+    keeps_empty_heads = False  # the library inserts the head with a stream's first event
 
     @classmethod
     def recognize(cls, db: Database) -> list[Self]:
@@ -41,6 +42,8 @@ class Emmett(Layout):
                 if known
                 else None,
                 checkpoints=(Pointer(processors, "last_processed_checkpoint"),) if known else None,
+                # The library writes these, and replaces or ignores them when it reads.
+                understood=("message_schema_version", "metadata.streamPosition", "metadata.globalPosition"),
             )
             found += [layout] if layout.fits(db) else []
         return found

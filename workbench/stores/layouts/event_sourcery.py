@@ -15,6 +15,7 @@ class EventSourcery(Layout):
     """The table `event_sourcery_events`, whose streams are named in another table."""
 
     name = "python-event-sourcery"
+    keeps_empty_heads = False  # the library takes a head at 0 for one without versions
 
     streams: str = "event_sourcery_streams"
     why_not_renumbered: str | None = None
@@ -54,6 +55,7 @@ class EventSourcery(Layout):
             if db.columns(snapshots)
             else (),
             checkpoints=(Pointer(cursors, "version", ("category", "stream_id")),) if db.columns(cursors) else (),
+            understood=(outbox,),
             streams=streams,
             why_not_renumbered=why_not,
         )

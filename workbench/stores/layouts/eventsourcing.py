@@ -1,22 +1,27 @@
 """The `eventsourcing` library. The version and the time are inside the payload."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, Self
 
 from msgspec.structs import replace
 
-from workbench.events import Row
+from workbench.events import BY_SHAPE, Row
 from workbench.json_values import codec
 from workbench.stores.layout import Layout, Pointer
-from workbench.stores.markers import take, with_version
+from workbench.stores.markers import InJson, take, with_version
 from workbench.stores.packing import Packing, looks_encrypted
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
+from workbench.stores.sql.expressions import Expression, constant
 
 _VERSION = ("class_version",)
+_MARKER = InJson("data", _VERSION)
+_SHARED = "application_name"  # eventsourcing-django keeps all applications in one table
+_UPSTREAM = "upstream_application_name"
 _EVENT_COLUMNS = {"originator_id", "originator_version", "topic", "state"}
 BOOKKEEPING = frozenset({"_id", "_version", "_created_on", "_modified_on", "_pending_events"})  # of every aggregate
 
@@ -29,37 +34,53 @@ class Eventsourcing(Layout):
 
     ciphertext: bool = False
     tracking: tuple[str, ...] = ()  # tables in which followers note how far they are in any application's log
+    shared_by: tuple[str, ...] = ()  # the applications in a shared table
+    chosen: str | None = None  # the one of those that is replayed. None: all
     packer: Callable[[], Packing] | None = None  # the application's. Called in each process, so that no key travels
 
     @classmethod
     def recognize(cls, db: Database) -> list[Self]:
-        tables = {table: db.columns(table).keys() for table in db.tables() if table.endswith(("_events", "tracking"))}
+        ours = [table for table in db.tables() if table.endswith(("_events", "snapshots", "tracking"))]
+        tables = {table: db.columns(table).keys() for table in ours}
         tracking = tuple(table for table, names in tables.items() if names >= {"application_name", "notification_id"})
-        return [cls._at(db, table, tracking) for table, names in tables.items() if names >= _EVENT_COLUMNS]
+        logs = [table for table, names in tables.items() if names >= _EVENT_COLUMNS and table.endswith("_events")]
+        siblings = [name for log in logs for name in (log, log.removesuffix("events") + "snapshots")]
+        return [dataclasses.replace(cls._at(db, log, tracking), understood=(*siblings, *tracking)) for log in logs]
 
     @classmethod
     def _at(cls, db: Database, table: str, tracking: tuple[str, ...]) -> Self:
-        columns, snapshots = db.columns(table), table.removesuffix("events") + "snapshots"
-        sample = db.all(sa.select(db.as_bytes(db.table(table).c.state)).limit(20))
+        rows, shared = db.table(table), _SHARED in db.columns(table)
+        key = (_SHARED, "originator_id") if shared else ("originator_id",)
+        snapshots = table.removesuffix("stored_events" if shared else "events") + "snapshots"
+        snapshot = Pointer(snapshots, "originator_version", key, "state", "topic")
+        sample = db.all(sa.select(db.as_bytes(rows.c.state)).limit(20))
         # The row `__migration__` is the library's own note.
         followed = any(db.any(it, it.c.application_name != "__migration__") for it in map(db.table, tracking))
-        snapshot = Pointer(snapshots, "originator_version", ("originator_id",), "state", "topic")
         layout = cls(
             table=table,
-            stream_id=("originator_id",),
+            stream_id=key,
             sequence="originator_version",
-            position=next((name for name in ("notification_id", "id") if name in columns), "rowid"),
+            position=next((name for name in ("notification_id", "id") if name in rows.c), "rowid"),
             type="topic",
             version=None,
+            marker=_MARKER,
             data="state",
             metadata=None,
             recorded_at=None,
-            snapshots=(snapshot,) if db.columns(snapshots) else (),
+            snapshots=(snapshot,) if db.columns(snapshots).keys() >= {*key, *_EVENT_COLUMNS} else (),
             checkpoints=None if followed else (),
             ciphertext=bool(sample) and all(looks_encrypted(state or b"") for (state,) in sample),
             tracking=tracking,
         )
-        return layout.of(layout.application) if layout.application else layout
+        if not shared:
+            return layout.of(layout.application) if layout.application else layout
+        names = tuple(sorted(name for (name,) in db.all(sa.select(rows.c[_SHARED]).distinct())))
+        # Positions count through the whole table, so a follower of any of its applications must move.
+        checkpoints = tuple(
+            Pointer(other, "notification_id", where=((_UPSTREAM if _UPSTREAM in db.columns(other) else _SHARED, name),))
+            for other, name in product(tracking, names)
+        )
+        return dataclasses.replace(layout, shared_by=names, checkpoints=checkpoints)
 
     @property
     def application(self) -> str | None:
@@ -69,9 +90,22 @@ class Eventsourcing(Layout):
 
     def of(self, application: str) -> Self:
         """Return the layout for this application, whose tracking rows are its checkpoints."""
+        if _SHARED in self.stream_id:
+            return dataclasses.replace(self, chosen=application)
         where = (("application_name", application),)
         checkpoints = tuple(Pointer(table, "notification_id", where=where) for table in self.tracking)
         return dataclasses.replace(self, checkpoints=checkpoints)
+
+    def stream_label(self, db: Database, table: str, parts: Sequence[Expression]) -> Expression:
+        """Select the aggregate's id, after its application's name where that is needed to tell them apart."""
+        label, own = (
+            super().stream_label(db, table, parts),
+            self.chosen or (len(self.shared_by) == 1 and self.shared_by[0]),
+        )
+        return sa.case((parts[0] == constant(own), parts[-1]), else_=label) if own and len(parts) > 1 else label
+
+    def left_out(self, db: Database, columns: Any) -> "Expression | None":
+        return columns[_SHARED] != constant(self.chosen) if self.chosen else super().left_out(db, columns)
 
     @cached_property
     def _packing(self) -> Packing:
@@ -93,17 +127,20 @@ class Eventsourcing(Layout):
             state = codec.decode(text)
         except ValueError:
             return replace(raw, data=text, version=None)  # the chain says what is wrong with the payload
-        version, state = take(state, _VERSION)
         time = state.get("timestamp") if isinstance(state, dict) else None
         time = time.get("_data_") if isinstance(time, dict) else time
+        if self.marker != _MARKER:  # a mapper of the application's own, as [layout] describes it
+            row = replace(raw, data=text, recorded_at=time)
+            return self.marker.read(row) if self.marker else row
+        version, state = take(state, _VERSION)
         return replace(raw, data=codec.encode(state), version=_number(version or 1), recorded_at=time)
 
     def encode(self, new: Row, stored: Row) -> Row:
-        state = codec.decode(new.data)
-        if new.version != 1:
-            state = with_version(state, _VERSION, new.version)
-        data = self._packing.pack(codec.encode(state), like=stored.data)
-        return replace(new, data=data, recorded_at=stored.recorded_at)
+        if self.marker != _MARKER:
+            new = super().encode(new, replace(stored, data=self._packing.unpack(stored.data)))
+        elif new.version != 1:
+            new = replace(new, data=codec.encode(with_version(codec.decode(new.data), _VERSION, new.version)))
+        return replace(new, data=self._packing.pack(new.data, like=stored.data), recorded_at=stored.recorded_at)
 
     def decode_snapshot(self, row: Row) -> Row:
         """Unpack a snapshot, whose type and version are the aggregate's."""
@@ -112,7 +149,17 @@ class Eventsourcing(Layout):
             raise ValueError("not a snapshot")
         state = {name: value for name, value in snapshot["state"].items() if name not in BOOKKEEPING}
         version, state = take(state, _VERSION)
-        return replace(row, type=str(snapshot.get("topic")), version=_number(version or 1), data=codec.encode(state))
+        version = _number(version or 1) if self.marker else BY_SHAPE
+        return replace(row, type=str(snapshot.get("topic")), version=version, data=codec.encode(state))
+
+    def encode_snapshot(self, new: Row, stored: Row) -> Row:
+        snapshot = codec.decode(self._packing.unpack(stored.data))
+        state = {name: value for name, value in snapshot["state"].items() if name in BOOKKEEPING} | codec.decode(
+            new.data
+        )
+        state = with_version(state, _VERSION, new.version) if self.marker and new.version != 1 else state
+        text = codec.encode(snapshot | {"topic": new.type, "state": state})
+        return replace(stored, data=self._packing.pack(text, like=stored.data))
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
         if renumbers and self.checkpoints is None:

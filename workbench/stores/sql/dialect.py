@@ -4,18 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from workbench.errors import WorkbenchError
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression
+
+if TYPE_CHECKING:
+    from workbench.stores.sql.database import Database
 
 
 class Column(NamedTuple):
     """A column as the database's catalog describes it."""
 
     name: str
-    type: str  # as declared, in lower case
+    type: str  # as declared, in lower case. For a domain, the type that it is based on
     generated: bool = False
     nullable: bool = True
 
@@ -27,6 +30,23 @@ class Trigger(NamedTuple):
     events: frozenset[str]  # of INSERT, UPDATE and DELETE
     suspend: str
     resume: str
+    source: str  # its definition, with that of its function
+
+
+class Relation(NamedTuple):
+    """What a name in the catalog stands for."""
+
+    kind: str  # "table", "partitioned table", "inherited table", "view", or whatever else the engine has
+    partition_key: str = ""
+
+
+class Publication(NamedTuple):
+    """A feed of a table's changes, to replicas or other consumers."""
+
+    name: str
+    statements: frozenset[str]  # those that it passes on, of INSERT, UPDATE and DELETE
+    identifies_rows: bool  # without that, the server refuses to update or delete any
+    takes_new_tables: bool  # and may have a consumer to send them to
 
 
 class Dialect(ABC):
@@ -37,6 +57,7 @@ class Dialect(ABC):
     oldest: ClassVar[tuple[int, ...]]  # the lowest version that works
     driver_error: ClassVar[type[Exception]]
     typed_columns: ClassVar[bool] = True  # whether a column takes only values of its type
+    commits_out_of_order: ClassVar[bool] = True  # whether a row can appear behind the highest position
     bytes_type: ClassVar[str]
     position_type: ClassVar[str]  # of a primary key that counts up by itself
     implicit_columns: ClassVar[tuple[str, ...]] = ()  # whole numbers that a table has without declaring them
@@ -90,6 +111,9 @@ class Dialect(ABC):
     def rewrite_lock(self) -> AbstractContextManager[None]:
         """Hold the lock that lets only one `wb` at a time rewrite this database."""
 
+    def release(self) -> None:
+        """Stop holding a reader at one moment, so that it keeps no lock and no old rows alive."""
+
     def export_snapshot(self) -> str | None:
         """Return a name under which other connections see what this reader sees."""
         return None
@@ -99,6 +123,26 @@ class Dialect(ABC):
     @abstractmethod
     def tables(self) -> list[str]:
         """List the tables and views."""
+
+    @abstractmethod
+    def relation(self, table: str) -> Relation:
+        """Tell what kind of relation a table is."""
+
+    def publications(self, table: str) -> list[Publication]:
+        """List the publications of a table."""
+        return []
+
+    def unchecked_constraints(self, table: str) -> list[str]:
+        """List the constraints that hold for new rows, and that old ones may break."""
+        return []
+
+    def counter(self, table: str, column: str) -> str | None:
+        """Return the name of the sequence that a column draws its values from."""
+        return None
+
+    def free_counters(self) -> list[str]:
+        """List the sequences that no column draws from, so that some application must."""
+        return []
 
     @abstractmethod
     def columns(self, table: str) -> dict[str, Column]:
@@ -140,7 +184,7 @@ class Dialect(ABC):
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         """List what the role lacks of SELECT, UPDATE, INSERT, DELETE, OWNER and CREATE (of tables beside it)."""
 
-    def missing_for_counter(self, table: str, column: str) -> list[str]:
+    def missing_for_counter(self, counter: str) -> list[str]:
         """List the privileges that `advance_counter` lacks."""
         return []
 
@@ -217,8 +261,8 @@ class Dialect(ABC):
     def let_writers_in(self) -> None:
         """Pause between two transactions, if waiting writers would else never get their turn."""
 
-    def advance_counter(self, table: str, column: str) -> None:
-        """Put a column's counter past the last row."""
+    def advance_counter(self, table: str, column: str, counter: str | None = None) -> None:
+        """Put a column's own counter, or the one that is named, past the last row."""
 
     def update_statistics(self, table: str) -> None:
         """Let the query planner know a table that was just filled or rewritten."""
@@ -233,16 +277,20 @@ class Dialect(ABC):
         """Make the tables of a private database readable in statements here. Gives their schema, or None."""
         return nullcontext()
 
+    def may_alter(self, type: str) -> bool:
+        """Tell whether a column of this type may refuse a text, or give back another."""
+        return False
+
     def as_stored(self, type: str, values: list[str]) -> list[str]:
         """Return texts as a column of this type would give them back. Raises `Rejected` if it does not take one."""
         return values
 
-    def trial_tables(self, tables: Sequence[str]) -> AbstractContextManager[bool]:
-        """Put temporary copies, with the real definitions, in the tables' place. Gives False if that cannot be done."""
-        return nullcontext(False)
+    @abstractmethod
+    def trial(self, tables: Sequence[str], folder: Path) -> "AbstractContextManager[Database | str]":
+        """Give a connection on which tables are copies with their real definitions, or the reason why there is none."""
 
-    def clone(self, table: str, file: Path) -> bool:
-        """Copy the whole database into a private one, without triggers, if that is quicker than row by row."""
+    def clone(self, tables: Sequence[str], file: Path) -> bool:
+        """Copy tables, with their real definitions, into a private database. Returns False if that cannot be done."""
         return False
 
     def files(self) -> list[Path]:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -14,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, Rejected
-from workbench.stores.sql.dialect import Column, Trigger
+from workbench.stores.sql.dialect import Column, Publication, Relation, Trigger
 from workbench.stores.sql.expressions import Expression, cast, constant, type_of
 
 # Messages of these SQLSTATE classes speak of connections, names and resources. Others may quote a payload.
@@ -23,7 +24,11 @@ _REWRITE_LOCK = 0x7762_7265_7772  # an advisory lock's number: "wbrewr"
 _INTEGERS = ("smallint", "integer", "bigint")
 _GRANTEE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END"
 _TABLE = "to_regclass(%(table)s)"
-_TABLE_AND_PARTITIONS = f"(SELECT {_TABLE} UNION SELECT relid FROM pg_partition_tree({_TABLE}))"
+_TABLE_AND_CHILDREN = (  # partitions too
+    f"(WITH RECURSIVE tree (id) AS (SELECT CAST({_TABLE} AS oid) UNION "
+    "SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree)"
+)
+_KINDS = {"v": "view", "m": "materialized view", "f": "foreign table", "p": "partitioned table", "r": "table"}
 _SETTINGS = (
     "statement_timeout = 0",
     "idle_in_transaction_session_timeout = 0",
@@ -156,7 +161,7 @@ class Postgres(Database):
         settings = [*_SETTINGS, f"lock_timeout = {self._lock_timeout}"]
         settings += ["transaction_timeout = 0"] if self.driver.info.server_version >= 170_000 else []
         settings += [] if self.driver.info.parameter_status("application_name") else ["application_name = 'wb'"]
-        mode = "REPEATABLE READ READ ONLY" if read_only else "READ COMMITTED"
+        mode = "REPEATABLE READ READ ONLY" if read_only or not self.writable else "READ COMMITTED"
         shared = [f"SET TRANSACTION SNAPSHOT '{self._snapshot}'"] if self._snapshot else []
         begin = "; ".join([f"BEGIN ISOLATION LEVEL {mode}", *shared, *(f"SET LOCAL {it}" for it in settings)])
         if self._lock_holder:
@@ -218,6 +223,11 @@ class Postgres(Database):
                 finally:
                     self._lock_holder = None
 
+    def release(self) -> None:
+        if self._in_transaction and not self.writable:
+            self.run("ROLLBACK")
+            self._in_transaction = False
+
     def export_snapshot(self) -> str | None:
         return self._snapshot or str(self.one("SELECT pg_export_snapshot()"))
 
@@ -235,26 +245,92 @@ class Postgres(Database):
         return bool(self._about(one, f"SELECT {_TABLE} = to_regclass(%(other)s)", other=self._quoted(other))[0][0])
 
     def beside(self, table: str, name: str) -> str:
-        elsewhere = not self.schema and self._about(
-            table,
-            "SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
-            f"WHERE c.oid = {_TABLE} AND nspname IS DISTINCT FROM current_schema()",
-        )
-        return f"{elsewhere[0][0]}.{name}" if elsewhere else name
+        # Always with the schema, or the search path could lead to another store's table of that name.
+        query = f"SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = {_TABLE}"
+        found = [] if self.schema else self._about(table, query)
+        return f"{found[0][0]}.{name}" if found and "." not in found[0][0] else name
 
     def tables(self) -> list[str]:
         found = self.all(
             "SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname || '.' END || c.relname "
             "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
-            "WHERE c.relkind IN ('r', 'p', 'v') AND NOT c.relispartition AND has_schema_privilege(n.oid, 'USAGE') "
+            "WHERE c.relkind IN ('r', 'p', 'v', 'f', 'm') AND NOT c.relispartition "
+            "AND has_schema_privilege(n.oid, 'USAGE') "
             "AND n.nspname !~ '^(pg_|information_schema|wb_scratch_)' ORDER BY 1"
         )
         return [name for (name,) in found]
 
-    def columns(self, table: str) -> dict[str, Column]:
+    def relation(self, table: str) -> Relation:
+        query = f"SELECT relkind, coalesce(pg_get_partkeydef(oid), '') FROM pg_class WHERE oid IN {_TABLE_AND_CHILDREN}"
+        found = self._about(table, query)
+        kinds = [kind for kind, _ in found]
+        kind = next((_KINDS[it] for it in _KINDS if it in kinds), "relation")
+        inherits = kind == "table" and len(kinds) > 1
+        return Relation("inherited table" if inherits else kind, " ".join(key for _, key in found).strip())
+
+    def publications(self, table: str) -> list[Publication]:
+        by_schema = (
+            "OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = "
+            f"(SELECT relnamespace FROM pg_class WHERE oid = {_TABLE}))"
+        ) * (self.driver.info.server_version >= 150_000)
+        consumed = (  # a consumer's slot may be on a standby, or on this standby's primary
+            "pg_is_in_recovery() OR EXISTS (SELECT FROM pg_replication_slots "
+            "WHERE database = current_database() OR database IS NULL)"
+        )
+        identified = (
+            "SELECT bool_and(relreplident = 'f' OR to_jsonb(t) ->> 'rowfilter' IS NULL "
+            "AND EXISTS (SELECT FROM pg_index "
+            "WHERE indrelid = c.oid AND CASE relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END)) "
+            f"FROM pg_class c WHERE relkind = 'r' AND oid IN {_TABLE_AND_CHILDREN}"
+        )
         found = self._about(
             table,
-            "SELECT attname, format_type(atttypid, atttypmod), attgenerated <> '', NOT attnotnull FROM pg_attribute "
+            f"SELECT DISTINCT pubname, pubinsert, pubupdate, pubdelete, ({identified}), "
+            f"(puballtables {by_schema}) AND ({consumed}) "
+            "FROM pg_publication p JOIN pg_publication_tables t USING (pubname) WHERE (schemaname, tablename) IN "
+            "(SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+            f"WHERE c.oid IN {_TABLE_AND_CHILDREN} OR c.oid = pg_partition_root({_TABLE}))",
+        )
+        statements = ("INSERT", "UPDATE", "DELETE")
+        return [Publication(row[0], frozenset(itertools.compress(statements, row[1:])), *row[4:]) for row in found]
+
+    def unchecked_constraints(self, table: str) -> list[str]:
+        found = self._about(
+            table,
+            f"SELECT DISTINCT conname FROM pg_constraint WHERE NOT convalidated "
+            f"AND (conrelid IN {_TABLE_AND_CHILDREN} "
+            f"OR contypid > 0 AND contypid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = {_TABLE}))",
+        )
+        return sorted(name for (name,) in found)
+
+    def counter(self, table: str, column: str) -> str | None:
+        found = self._about(
+            table,
+            "SELECT coalesce(pg_get_serial_sequence(%(table)s, attname), "
+            "substring(pg_get_expr(adbin, adrelid) FROM 'nextval\\(''([^'']+)''')) "
+            "FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum "
+            f"WHERE attrelid = {_TABLE} AND attname = %(column)s",
+            column=column,
+        )
+        return found[0][0] if found else None
+
+    def free_counters(self) -> list[str]:
+        found = self.all(
+            "SELECT CAST(CAST(oid AS regclass) AS text) FROM pg_class c WHERE relkind = 'S' AND relpersistence <> 't' "
+            "AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype IN ('i', 'e') "
+            "OR refobjid = c.oid AND classid = CAST('pg_attrdef' AS regclass)) ORDER BY 1"
+        )
+        return [name for (name,) in found]
+
+    def columns(self, table: str) -> dict[str, Column]:
+        based_on = (
+            "WITH RECURSIVE t (id, size, depth) AS (SELECT atttypid, atttypmod, 0 UNION SELECT typbasetype, typtypmod, "
+            "depth + 1 FROM pg_type JOIN t ON oid = id WHERE typtype = 'd') "
+            "SELECT format_type(id, size) FROM t ORDER BY depth DESC LIMIT 1"
+        )
+        found = self._about(
+            table,
+            f"SELECT attname, ({based_on}), attgenerated <> '', NOT attnotnull FROM pg_attribute "
             f"WHERE attrelid = {_TABLE} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
         )
         return {row[0]: Column(*row) for row in found}
@@ -272,10 +348,12 @@ class Postgres(Database):
     def triggers(self, table: str) -> list[Trigger]:
         triggers = self._about(
             table,
-            "SELECT CAST(CAST(tgrelid AS regclass) AS text), tgname, 'TRIGGER', tgtype, tgenabled FROM pg_trigger "
-            f"WHERE tgrelid IN {_TABLE_AND_PARTITIONS} AND NOT tgisinternal AND tgenabled IN ('O', 'A') UNION ALL "
+            "SELECT CAST(CAST(tgrelid AS regclass) AS text), tgname, 'TRIGGER', tgtype, tgenabled, "
+            "pg_get_triggerdef(t.oid) || prosrc FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid "
+            f"WHERE tgrelid IN {_TABLE_AND_CHILDREN} AND NOT tgisinternal AND tgenabled IN ('O', 'A') UNION ALL "
             "SELECT CAST(CAST(ev_class AS regclass) AS text), rulename, 'RULE', "
-            "CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 WHEN '4' THEN 8 ELSE 0 END, ev_enabled FROM pg_rewrite "
+            "CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 WHEN '4' THEN 8 ELSE 0 END, ev_enabled, "
+            "pg_get_ruledef(oid) FROM pg_rewrite "
             f"WHERE ev_class = {_TABLE} AND ev_enabled IN ('O', 'A')",
         )
         bits = {"INSERT": 4, "DELETE": 8, "UPDATE": 16}
@@ -286,8 +364,9 @@ class Postgres(Database):
                 f"ALTER TABLE {owner} DISABLE {what} {_quote(name)}",
                 "SET CONSTRAINTS ALL IMMEDIATE; "  # a table with deferred checks pending cannot be altered
                 f"ALTER TABLE {owner} ENABLE {'ALWAYS' * (enabled == 'A')} {what} {_quote(name)}",
+                source,
             )
-            for owner, name, what, type, enabled in triggers
+            for owner, name, what, type, enabled, source in triggers
         ]
 
     def referrers(self, table: str) -> list[tuple[str, str]]:
@@ -296,7 +375,7 @@ class Postgres(Database):
             "SELECT nspname || '.' || relname, attname FROM pg_constraint "
             "JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace "
             "JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey) "
-            f"WHERE contype = 'f' AND confrelid IN {_TABLE_AND_PARTITIONS}",
+            f"WHERE contype = 'f' AND confrelid IN {_TABLE_AND_CHILDREN}",
         )
 
     def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
@@ -332,7 +411,7 @@ class Postgres(Database):
         return "bytea" if column.type == "oid" else "text"
 
     def size(self, table: str) -> int:
-        query = f"SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE oid IN {_TABLE_AND_PARTITIONS}"
+        query = f"SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE oid IN {_TABLE_AND_CHILDREN}"
         return int(self._about(table, query)[0][0] or 0)
 
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
@@ -398,7 +477,7 @@ class Postgres(Database):
         query = (
             "SELECT virtualtransaction FROM pg_locks WHERE mode IN ('RowExclusiveLock', 'ExclusiveLock') "
             "AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "
-            f"AND relation IN {_TABLE_AND_PARTITIONS} AND pid IS DISTINCT FROM pg_backend_pid()"
+            f"AND relation IN {_TABLE_AND_CHILDREN} AND pid IS DISTINCT FROM pg_backend_pid()"
         )
         deadline, writers = time.monotonic() + wait, set(self._about(table, query))
         while writers and time.monotonic() < deadline:
@@ -409,27 +488,16 @@ class Postgres(Database):
     def prefer_indexes(self) -> None:
         self.run("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
 
-    def _counter(self, table: str, column: str) -> str | None:
-        found = self._about(
-            table,
-            "SELECT coalesce(pg_get_serial_sequence(%(table)s, attname), "
-            "substring(pg_get_expr(adbin, adrelid) FROM 'nextval\\(''([^'']+)''')) "
-            "FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum "
-            f"WHERE attrelid = {_TABLE} AND attname = %(column)s",
-            column=column,
-        )
-        return found[0][0] if found else None
-
-    def advance_counter(self, table: str, column: str) -> None:
-        counter = self._counter(table, column)
+    def advance_counter(self, table: str, column: str, counter: str | None = None) -> None:
+        counter = counter or self.counter(table, column)
         last = self.one(sa.select(cast(sa.func.max(self.table(table).c[column]), "bigint")))
-        if counter and last is not None and self.one(f"SELECT last_value FROM {counter}") <= last:
+        name = self.one("SELECT CAST(CAST(%(counter)s AS regclass) AS text)", counter=counter)  # quoted
+        if name and last is not None and self.one(f"SELECT last_value FROM {name}") <= last:
             self.run("SELECT setval(%(counter)s, %(last)s)", counter=counter, last=last)
 
-    def missing_for_counter(self, table: str, column: str) -> list[str]:
-        counter, query = self._counter(table, column), "SELECT has_sequence_privilege(%(counter)s, %(privilege)s)"
-        wanted = ("SELECT", "UPDATE") if counter else ()
-        return [f"{it} on {counter}" for it in wanted if not self.one(query, counter=counter, privilege=it)]
+    def missing_for_counter(self, counter: str) -> list[str]:
+        query = "SELECT has_sequence_privilege(%(counter)s, %(wanted)s)"
+        return [f"{it} on {counter}" for it in ("SELECT", "UPDATE") if not self.one(query, counter=counter, wanted=it)]
 
     def update_statistics(self, table: str) -> None:
         if not self._in_transaction:  # VACUUM cannot run in one, so the role's timeouts apply, and it may give up
@@ -452,32 +520,63 @@ class Postgres(Database):
         # Without it, a publication FOR ALL TABLES would forbid a rollback's deletes.
         self.run(f"ALTER TABLE {self._quoted(table)} REPLICA IDENTITY FULL")
 
+    def may_alter(self, type: str) -> bool:
+        return type != "bytea" and (type != "text" or self.driver.info.parameter_status("server_encoding") != "UTF8")
+
     def as_stored(self, type: str, values: list[str]) -> list[str]:
         stored = f"CAST(CAST(value AS {type.replace('%', '%%')}) AS text)"
         query = f"SELECT {stored} FROM unnest(CAST(%(values)b AS text[])) WITH ORDINALITY v (value, n) ORDER BY n"
         return [text for (text,) in self.all(query, values=values)]
 
     @contextmanager
-    def trial_tables(self, tables: Sequence[str]) -> Iterator[bool]:
-        if not self.one("SELECT has_database_privilege(current_database(), 'TEMP') AND NOT pg_is_in_recovery()"):
-            yield False
-            return
-        statements = [statement for table in tables for statement in self._temporary_copy(table)]
-        with self._transaction(read_only=False, end="ROLLBACK"):
-            self.run("SET TRANSACTION READ WRITE")  # whatever the role's default: only temporary tables are written
-            for statement in statements:
-                self.run(statement)
-            self.schema = "pg_temp"
-            yield True
+    def trial(self, tables: Sequence[str], folder: Path) -> Iterator[Database | str]:
+        if self.one("SELECT pg_is_in_recovery()"):
+            yield "this is a standby"
+        elif not self.one("SELECT has_database_privilege(current_database(), 'TEMP')"):
+            yield "this role may not create temporary tables"
+        else:
+            with Postgres(self.location, writable=True) as db, db._transaction(read_only=False, end="ROLLBACK"):
+                # Whatever the role's default, since only temporary tables are written. Nothing waits for a commit.
+                db.run("SET TRANSACTION READ WRITE; SET CONSTRAINTS ALL IMMEDIATE")
+                yield db._copy_to_temporary(tables) or db
 
-    def _temporary_copy(self, table: str) -> Iterator[str]:
-        about = f"SELECT CAST(CAST(relnamespace AS regnamespace) AS text), relname FROM pg_class WHERE oid = {_TABLE}"
-        ((schema, name),) = self._about(table, about)
-        real, copy = f"{schema}.{_quote(name)}", f"pg_temp.{_quote(table)}"
-        columns = ", ".join(_quote(it.name) for it in self.columns(table).values() if not it.generated)
-        # No defaults, which would share the real counter. Checks come last, since old rows may break them.
-        yield f"CREATE TABLE {copy} (LIKE {real} INCLUDING GENERATED INCLUDING INDEXES)"
-        yield f"INSERT INTO {copy} ({columns}) SELECT {columns} FROM {real}"
-        query = f"SELECT conname, pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = {_TABLE}"
-        for check, condition in self._about(table, f"{query} AND contype = 'c'"):
-            yield f"ALTER TABLE {copy} ADD CONSTRAINT {_quote(check)} CHECK ({condition}) NOT VALID"
+    def _copy_to_temporary(self, tables: Sequence[str]) -> str | None:
+        """Put temporary copies in the tables' place, or return why not."""
+        try:
+            for table in tables:
+                for statement in self._copying(table):
+                    self.run(statement)
+        except WorkbenchError as error:
+            return f"it could not be copied: {str(error).removeprefix(f'{self.shown}: ').removesuffix('.')}"
+        self.schema = "pg_temp"
+        return None
+
+    def _copying(self, table: str) -> list[str]:
+        """Return the statements that copy a table, with its partitions or children."""
+        relations = self._about(
+            table,
+            "SELECT c.oid, CAST(CAST(relnamespace AS regnamespace) AS text) || '.' || quote_ident(relname), "
+            "pg_get_partkeydef(c.oid), pg_get_expr(relpartbound, c.oid), "
+            f"ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND inhparent IN {_TABLE_AND_CHILDREN}), "
+            "(SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute "
+            "WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''), "
+            "ARRAY(SELECT quote_ident(conname) || ' CHECK (' || pg_get_expr(conbin, conrelid) || ')' "
+            "FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' UNION SELECT 'wb_bounds CHECK (' || it || ')' "
+            f"FROM pg_get_partition_constraintdef(c.oid) it WHERE it <> '' AND c.oid = {_TABLE}) "
+            f"FROM pg_class c WHERE c.oid IN {_TABLE_AND_CHILDREN} ORDER BY c.oid <> {_TABLE}",
+        )
+        names = {row[0]: f"pg_temp.wb_part_{row[0]}" for row in relations} | {
+            relations[0][0]: f"pg_temp.{_quote(table)}"
+        }
+        create, link, fill, check = [], [], [], []
+        for oid, real, key, bounds, parents, columns, checks in relations:
+            # No defaults, which would share the real counter. Checks come last, since old rows may break them.
+            copy, partitioning = names[oid], f"PARTITION BY {key}" if key else ""
+            create.append(f"CREATE TABLE {copy} (LIKE {real} INCLUDING GENERATED INCLUDING INDEXES) {partitioning}")
+            if bounds and parents:
+                link.append(f"ALTER TABLE {names[parents[0]]} ATTACH PARTITION {copy} {bounds}")
+            else:
+                link += [f"ALTER TABLE {copy} INHERIT {names[parent]}" for parent in parents]
+                fill.append(f"INSERT INTO {copy} ({columns}) SELECT {columns} FROM {'' if key else 'ONLY'} {real}")
+            check += [f"ALTER TABLE {copy} ADD CONSTRAINT {it} NO INHERIT NOT VALID" for it in checks if not key]
+        return [*create, *link, *fill, *check, f"ANALYZE pg_temp.{_quote(table)}"]

@@ -14,7 +14,7 @@ from workbench.errors import WorkbenchError
 from workbench.events import nanoseconds
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, Rejected
-from workbench.stores.sql.dialect import Column, Trigger
+from workbench.stores.sql.dialect import Column, Relation, Trigger
 from workbench.stores.sql.expressions import Expression, cast, constant, type_of
 
 _FIXES = {
@@ -42,7 +42,7 @@ class Sqlite(Database):
     schemes = ("sqlite",)
     oldest = (3, 33)  # for UPDATE ... FROM
     driver_error = sqlite3.Error
-    typed_columns = False
+    typed_columns = commits_out_of_order = False
     bytes_type = "BLOB"
     position_type = "INTEGER"
     implicit_columns = ("rowid",)
@@ -132,6 +132,16 @@ class Sqlite(Database):
         found = self.all("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name")
         return [name for (name,) in found if not name.startswith("sqlite_")]
 
+    def _definition(self, table: str) -> str:
+        return self.one("SELECT sql FROM sqlite_master WHERE name = :table COLLATE NOCASE", table=table) or ""
+
+    def relation(self, table: str) -> Relation:
+        kind = re.match(r"CREATE (TABLE|VIEW|VIRTUAL TABLE)", self._definition(table))
+        return Relation(kind[1].lower() if kind else "relation")
+
+    def same_table(self, one: str, other: str) -> bool:
+        return one.lower() == other.lower()
+
     def columns(self, table: str) -> dict[str, Column]:
         query = 'SELECT name, lower(type), hidden > 1, NOT "notnull" FROM pragma_table_xinfo(:table)'
         return {row[0]: Column(*row) for row in self.all(query, table=table)}
@@ -151,7 +161,7 @@ class Sqlite(Database):
         for name, sql in self.all(query, table=table):
             unquoted = re.sub(r"""(?s)"[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/""", " ", sql)
             event = re.findall(r"\b(INSERT|UPDATE|DELETE)\b", unquoted.upper())[:1]
-            found.append(Trigger(name, frozenset(event), f"DROP TRIGGER {_quote(name)}", sql))
+            found.append(Trigger(name, frozenset(event), f"DROP TRIGGER {_quote(name)}", sql, sql))
         return found
 
     def referrers(self, table: str) -> list[tuple[str, str]]:
@@ -173,12 +183,36 @@ class Sqlite(Database):
     def holds_whole_numbers(self, table: str, column: Column) -> bool:
         if column.type == "integer" and (column.name == "rowid" or (column.name,) in self.unique_keys(table)[:1]):
             return True
-        others = f"{_quote(table)} WHERE typeof({_quote(column.name)}) NOT IN ('integer', 'null')"
-        return not self.one(f"SELECT 1 FROM {others} LIMIT 1")
+        others = f"SELECT 1 FROM {_quote(table)} WHERE typeof({_quote(column.name)}) NOT IN ('integer', 'null')"
+        return not any(self.one(f"{others} AND {piece} LIMIT 1", **bounds) for piece, bounds in self._pieces(table))
+
+    def _pieces(self, table: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield conditions that cut a table into quick reads. Outside WAL mode, writers wait for each."""
+        if self.relation(table).kind != "table" or self._in_transaction:
+            yield "1", {}
+            return
+        key = ["_rowid_"] if self._has_rowid(table) else [*map(_quote, self.unique_keys(table)[0])]
+        names = ", ".join(key)
+        low, high = (f"({', '.join(f':{end}{index}' for index in range(len(key)))})" for end in ("low", "high"))
+        after, bounds, rows = "1", dict[str, Any](), 100
+        while True:
+            started = time.monotonic()
+            found = self.all(
+                f"SELECT {names} FROM {_quote(table)} WHERE {after} ORDER BY {names} LIMIT 1 OFFSET {rows}", **bounds
+            )
+            if not found:
+                yield after, bounds
+                return
+            yield f"{after} AND ({names}) <= {high}", bounds | {f"high{index}": it for index, it in enumerate(found[0])}
+            after, bounds = f"({names}) > {low}", {f"low{index}": it for index, it in enumerate(found[0])}
+            rows = rows * 2 if time.monotonic() - started < 0.01 else max(1, rows * 3 // 4)
+
+    def _has_rowid(self, table: str) -> bool:
+        # The pragma takes a table's name only if that table has no rowid.
+        return not self.one("SELECT 1 FROM pragma_index_info(:table)", table=table)
 
     def may_ignore_case(self, table: str) -> bool:
-        query = "SELECT sql LIKE '%COLLATE%' FROM sqlite_master WHERE name = :table COLLATE NOCASE"
-        return bool(self.one(query, table=table))
+        return "COLLATE" in self._definition(table).upper()
 
     def portable_type(self, table: str, column: Column) -> str:
         # The declared type promises nothing here.
@@ -244,15 +278,36 @@ class Sqlite(Database):
             with suppress(WorkbenchError):  # it must not hide why the block failed
                 self.run("DETACH wb_attached")
 
-    def clone(self, table: str, file: Path) -> bool:
-        if not self.one("SELECT type = 'table' FROM sqlite_master WHERE name = :table", table=table):
+    @contextmanager
+    def trial(self, tables: Sequence[str], folder: Path) -> Iterator[Database | str]:
+        if self.clone(tables, folder / "trial.db"):
+            with PrivateSqlite(str(folder / "trial.db")) as db:
+                yield db
+        else:
+            yield "it needs a function or a collation of the application's"
+
+    def clone(self, tables: Sequence[str], file: Path) -> bool:
+        if any(self.relation(table).kind != "table" for table in tables):
             return False
+        indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND tbl_name = :table COLLATE NOCASE AND sql > ''"
         with PrivateSqlite(str(file)) as copy:
-            with copy.errors():
-                self.driver.backup(copy.driver)  # page by page, so with the same rowids
-            copy.run("PRAGMA journal_mode = DELETE")
-            for (name,) in copy.all("SELECT name FROM sqlite_master WHERE type = 'trigger'"):
-                copy.run(f"DROP TRIGGER {_quote(name)}")
+            try:
+                for table in tables:
+                    copy.run(self._definition(table))
+                    for (index,) in self.all(indexes, table=table):
+                        copy.run(index)
+            except WorkbenchError:
+                file.unlink()
+                return False
+            copy.run("PRAGMA journal_mode = OFF")
+            copy.run("PRAGMA ignore_check_constraints = ON")  # old rows may break them
+            copy.run("ATTACH :store AS store", store=self._uri())
+            for table in tables:
+                columns = [_quote(it.name) for it in self.columns(table).values() if not it.generated]
+                names = ", ".join(["_rowid_", *columns] if self._has_rowid(table) else columns)
+                insert = f"INSERT INTO main.{_quote(table)} ({names}) SELECT {names} FROM store.{_quote(table)}"
+                for piece, bounds in self._pieces(table):
+                    copy.run(f"{insert} WHERE {piece}", **bounds)
         return True
 
     def files(self) -> list[Path]:
@@ -290,6 +345,11 @@ class PrivateSqlite(Sqlite):
 
     def _uri(self) -> str:
         return self.location
+
+    def clone(self, tables: Sequence[str], file: Path) -> bool:
+        with PrivateSqlite(str(file)) as copy, copy.errors():
+            self.driver.backup(copy.driver)  # page by page, which is quicker, and holds up no one
+        return True
 
     def _explain(self, error: Any) -> WorkbenchError:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):

@@ -1,0 +1,366 @@
+"""Tables with random mixes of features: a migration is refused and changes nothing, or leaves all of them true."""
+
+import hashlib
+import json
+import random
+import re
+
+import builder
+import pytest
+from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
+from support import append, codes, dump, event, numbered, only_finding, passed, sql, tables, write
+
+from workbench import WorkbenchError
+
+COLUMNS = "position, stream_id, sequence, type, version, data, metadata, recorded_at"
+SIDE_TABLES = {
+    "heads": "heads = [{ table = 'heads', stream_id = 'id', sequence = 'at' }]",
+    "readers": "checkpoints = [{ table = 'readers', position = 'upto' }]",
+}
+
+
+class Table:
+    """A store that is built feature by feature. Each `with_` method returns whether it is a reason to refuse."""
+
+    def __init__(self, root, store, renumbers):
+        self.root, self.store, self.renumbers, self.postgres = root, store, renumbers, "://" in store
+        self.layout, self.truths, self.next_position = [], [], "DEFAULT"
+        builder.make(root, *((RENUMBERING, MIXED_LOG) if renumbers else (ONE_TO_ONE, PLAIN_LOG)), store)
+
+    def sql(self, *statements):
+        return sql(self.store, *statements)
+
+    def never(self, query):
+        self.truths.append(lambda: not self.sql(query))
+
+    def trigger(self, name, when, body):
+        if self.postgres:
+            function = f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {body}; RETURN new; END$$"
+            self.sql(function, f"CREATE TRIGGER {name} {when} ON events FOR EACH ROW EXECUTE FUNCTION {name}()")
+        else:
+            self.sql(f"CREATE TRIGGER {name} {when} ON events BEGIN {body}; END")
+
+    def with_partitions(self):
+        self.sql(
+            "ALTER TABLE events RENAME TO flat",
+            "CREATE TABLE events (LIKE flat INCLUDING DEFAULTS, PRIMARY KEY (position)) PARTITION BY RANGE (position)",
+            "CREATE TABLE low PARTITION OF events FOR VALUES FROM (1) TO (4)",
+            "CREATE TABLE high PARTITION OF events DEFAULT",
+            "INSERT INTO events SELECT * FROM flat",
+            "ALTER SEQUENCE events_position_seq OWNED BY events.position; DROP TABLE flat",
+        )
+
+    def with_child(self):
+        self.sql("CREATE TABLE old () INHERITS (events)")
+        self.sql("WITH gone AS (DELETE FROM events WHERE position < 3 RETURNING *) INSERT INTO old SELECT * FROM gone")
+        return self.renumbers
+
+    def with_own_counter(self):
+        self.sql("ALTER TABLE events ALTER position DROP DEFAULT; ALTER SEQUENCE events_position_seq OWNED BY NONE")
+        self.next_position = "nextval('events_position_seq')"
+        self.layout.append("counter = 'events_position_seq'")
+
+    def with_domain(self):
+        self.sql("CREATE DOMAIN label AS text NOT NULL; ALTER TABLE events ALTER type TYPE label")
+
+    def with_publication(self):
+        self.sql("CREATE PUBLICATION feed FOR TABLE events WITH (publish = 'insert')")
+        return self.renumbers
+
+    def with_actor(self):
+        self.sql("ALTER TABLE events ADD actor text", "UPDATE events SET actor = 'clerk-' || position")
+        self.never("SELECT 1 FROM events WHERE actor IS NULL AND stream_id <> 'new'")
+
+    def with_class_column(self):
+        self.sql("ALTER TABLE events ADD class text", "UPDATE events SET class = 'Bank.Events.' || type")
+        return True
+
+    def with_digest(self):
+        self.sql("ALTER TABLE events ADD seal text")
+        for position, data in self.sql("SELECT position, CAST(data AS text) FROM events"):
+            self.sql(f"UPDATE events SET seal = '{hashlib.md5(data.encode()).hexdigest()}' WHERE position = {position}")
+        return True
+
+    def with_sequence_in_metadata(self):
+        for (number,) in self.sql("SELECT DISTINCT sequence FROM events"):
+            self.sql(f"""UPDATE events SET metadata = '{{"_aggregate_version": {number}}}' WHERE sequence = {number}""")
+        return self.renumbers
+
+    def with_generated_column(self):
+        kind = "STORED" if self.postgres else "VIRTUAL"
+        self.sql(f"ALTER TABLE events ADD twice bigint GENERATED ALWAYS AS (sequence * 2) {kind}")
+        self.never("SELECT 1 FROM events WHERE twice <> sequence * 2")
+
+    def with_partial_index(self):
+        self.sql("CREATE UNIQUE INDEX once ON events (position, version) WHERE version = 3")
+
+    def with_check_on_versions(self):
+        self.sql("ALTER TABLE events ADD small integer CHECK (version < 3 OR position IN (5, 7) OR stream_id = 'new')")
+        return True
+
+    def with_heads(self):
+        self.sql("CREATE TABLE heads AS SELECT stream_id AS id, max(sequence) AS at FROM events GROUP BY 1")
+        self.layout.append(SIDE_TABLES["heads"])
+        self.never("SELECT 1 FROM heads WHERE at <> (SELECT count(*) FROM events WHERE stream_id = id)")
+
+    def with_readers(self):
+        self.sql("CREATE TABLE readers AS SELECT 'mail' AS name, max(position) AS upto FROM events")
+        self.layout.append(SIDE_TABLES["readers"])
+        self.never("SELECT 1 FROM readers WHERE upto <> (SELECT max(position) FROM events WHERE stream_id <> 'new')")
+
+    def with_unlisted_reader(self):
+        self.sql("CREATE TABLE mailer (done integer)", "INSERT INTO mailer VALUES (7)")
+        return self.renumbers
+
+    def with_unlisted_snapshots(self):
+        self.sql("CREATE TABLE cache (owner text, n integer, body text)", "INSERT INTO cache VALUES ('a', 4, '{}')")
+        return self.renumbers
+
+    def with_unrelated_tables(self):
+        self.sql("CREATE TABLE users (id integer PRIMARY KEY, name text, age integer, team_id integer)")
+        self.sql("INSERT INTO users VALUES (1, 'x', 5, 2), (2, 'y', 3, 2)")
+        self.sql("CREATE TABLE balances (account text, cents integer)", "INSERT INTO balances VALUES ('a', 2)")
+
+    def with_foreign_key(self):
+        self.sql("CREATE TABLE remarks (about bigint REFERENCES events (position) ON DELETE CASCADE)")
+        self.sql("INSERT INTO remarks VALUES (3)")
+        self.never("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM remarks)")
+        return self.renumbers
+
+    def with_insert_trigger(self):
+        self.sql("CREATE TABLE sent (stream text)")
+        self.trigger("send", "AFTER INSERT", "INSERT INTO sent VALUES (new.stream_id)")
+        self.never("SELECT 1 FROM sent WHERE stream <> 'new'")
+
+    def with_update_trigger(self):
+        self.sql("CREATE TABLE audit (stream text)")
+        self.trigger("watch", "AFTER UPDATE", "INSERT INTO audit VALUES (new.stream_id)")
+        return True
+
+    def with_view(self):
+        self.sql("ALTER TABLE events RENAME TO log", f"CREATE VIEW events AS SELECT {COLUMNS} FROM log")
+        return True
+
+    def everything(self):
+        return {name: sorted(map(repr, self.sql(f"SELECT * FROM {name}"))) for name in tables(self.store)}
+
+
+ON_POSTGRES = ["partitions", "child", "own_counter", "domain", "publication"]
+HARMLESS = ["actor", "generated_column", "partial_index", "heads", "readers", "unrelated_tables", "insert_trigger"]
+ALL = [name.removeprefix("with_") for name in vars(Table) if name.startswith("with_")]
+
+
+def mixes():
+    chance = random.Random(13)
+    yield from ([name] for name in ALL)
+    for _ in range(12):
+        chosen = {*chance.sample([*HARMLESS, "partitions", "own_counter", "domain"], 4), *chance.sample(ALL, 1)}
+        yield [name for name in ALL if name in chosen - ({"child"} if "partitions" in chosen else set())]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("renumbers", [False, True], ids=["one-to-one", "renumbering"])
+@pytest.mark.parametrize("features", list(mixes()), ids="+".join)
+def test_it_is_refused_or_leaves_everything_true(tmp_path, database, features, renumbers):
+    table = Table(tmp_path, database, renumbers)
+    reasons = [getattr(table, f"with_{it}")() for it in features if table.postgres or it not in ON_POSTGRES]
+    write(tmp_path, {"workbench.toml": "\n".join([f"store = '{database}'", "[layout]", *table.layout])})
+    before, states = table.everything(), builder.states(tmp_path)
+    dry = builder.migrate(tmp_path, dry_run=True)
+    assert table.everything() == before
+    real = builder.migrate(tmp_path, offline=renumbers)
+    assert codes(dry) == codes(real)
+    assert real.ok != any(reasons), list(real.findings)
+    if real.ok:
+        assert builder.states(tmp_path) == states
+        position = table.next_position if table.postgres else "NULL"
+        table.sql(f"INSERT INTO events ({COLUMNS}) VALUES ({position}, 'new', 1, 'Other', 1, '{{}}', NULL, NULL)")
+        assert table.sql("SELECT stream_id FROM events ORDER BY position DESC LIMIT 1") == [("new",)]
+        assert all(truth() for truth in table.truths)
+        table.sql("DELETE FROM events WHERE stream_id = 'new'", *["DELETE FROM sent"] * ("insert_trigger" in features))
+        passed(builder.rollback(tmp_path, offline=renumbers))
+    assert {name: rows for name, rows in table.everything().items() if name != "wb_history"} == before
+
+
+def paste(root, report):
+    """Add the line that a refusal gives to [layout]."""
+    line = re.search(r"put `(.*?)` under", only_finding(report).message)[1]
+    (root / "workbench.toml").write_text(f"{(root / 'workbench.toml').read_text()}\n[layout]\n{line}\n")
+
+
+@pytest.mark.parametrize("feature", ["class_column", "unlisted_reader", "unlisted_snapshots", "update_trigger"])
+def test_the_line_that_a_refusal_gives_lets_the_migration_run(tmp_path, feature):
+    getattr(Table(tmp_path, str(tmp_path / "events.db"), renumbers=True), f"with_{feature}")()
+    paste(tmp_path, builder.migrate(tmp_path, offline=True))
+    passed(builder.migrate(tmp_path, offline=True))
+
+
+def test_a_counter_that_is_not_the_columns_own_must_be_named(tmp_path, postgres):
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG[:2], postgres)
+    sql(postgres, "ALTER TABLE events ALTER position DROP DEFAULT; ALTER SEQUENCE events_position_seq OWNED BY NONE")
+    paste(tmp_path, builder.migrate(tmp_path, offline=True))
+    passed(builder.migrate(tmp_path, offline=True))
+    assert sql(postgres, "SELECT nextval('events_position_seq')") == [(5,)]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "stale"),
+    [
+        (lambda row: {"$type": f"Bank.Events.{row[3]}, Bank"}, "metadata.$type"),
+        (lambda row: {"event": {"name": "x", "event_type": row[3].lower()}}, "metadata.event.event_type"),
+        (lambda row: {"schema": f"https://example.com/{row[3]}/{row[4]}.json"}, "metadata.schema"),
+        (lambda row: {"schema_version": row[4]}, "metadata.schema_version"),
+        (lambda row: {"encrypted_fields": list(json.loads(row[5]))}, "metadata.encrypted_fields"),
+        (lambda row: {"types": {"data": dict.fromkeys(json.loads(row[5]), "Integer")}}, "metadata.types.data"),
+        (lambda row: {"checksum": hashlib.sha1(row[5].encode()).hexdigest()}, "metadata.checksum"),
+        (lambda row: {"app_version": 1, "git_sha1": "ab" * 20, "note": "took it", "request": row[0]}, None),
+    ],
+)
+def test_metadata_that_repeats_what_changes_is_found(tmp_path, metadata, stale):
+    log = [
+        {**it, "metadata": json.dumps(metadata(row))} for it, row in zip(PLAIN_LOG, numbered(PLAIN_LOG), strict=True)
+    ]
+    builder.make(tmp_path, events=log)
+    found = [it.message.split("`")[1] for it in builder.migrate(tmp_path, dry_run=True).findings]
+    assert found == ([stale] if stale else [])
+
+
+def test_a_column_that_an_insert_trigger_computes_is_found(tmp_path, database):
+    table = Table(tmp_path, database, renumbers=False)
+    table.sql("ALTER TABLE events ADD words text")
+    table.trigger("fill", "AFTER INSERT", "UPDATE events SET words = upper(CAST(data AS text))")
+    assert "words seems to hold what fill computes" in only_finding(builder.migrate(tmp_path)).message
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ("CREATE UNIQUE INDEX once ON events (type) WHERE version = 3", "column-cannot-hold"),
+        ("ALTER TABLE events ADD CONSTRAINT only_new CHECK (version = 3 OR type <> 'Paid') NOT VALID", "no-way-back"),
+        (
+            "ALTER TABLE events REPLICA IDENTITY NOTHING; CREATE PUBLICATION p FOR TABLE events",
+            "publication-in-the-way",
+        ),
+        (
+            "CREATE TABLE types AS SELECT DISTINCT type FROM events; ALTER TABLE types ADD PRIMARY KEY (type); "
+            "ALTER TABLE events ADD FOREIGN KEY (type) REFERENCES types",
+            "column-cannot-hold",
+        ),
+        (
+            "ALTER TABLE events RENAME TO flat; CREATE TABLE events (LIKE flat) PARTITION BY LIST (type); "
+            "CREATE TABLE known PARTITION OF events FOR VALUES IN ('Opened', 'Paid', 'Took'); "
+            "INSERT INTO events SELECT * FROM flat",
+            "column-cannot-hold",
+        ),
+    ],
+    ids=["partial index", "check for new rows", "no replica identity", "foreign key", "no partition"],
+)
+def test_the_dry_run_hears_the_servers_refusal(tmp_path, postgres, change, code):
+    builder.make(tmp_path, store=postgres)
+    sql(postgres, change)
+    before = dump(postgres)
+    assert codes(builder.migrate(tmp_path, dry_run=True)) == codes(builder.migrate(tmp_path)) == [code]
+    assert dump(postgres) == before
+
+
+def test_the_verdict_says_what_the_role_could_not_try(tmp_path, postgres):
+    name = postgres.rpartition("/")[2]
+    builder.make(tmp_path, store=postgres)
+    sql(postgres, f"CREATE ROLE r{name} LOGIN; GRANT SELECT ON events TO r{name}")
+    reader = builder.load(tmp_path, postgres.replace("postgres@", f"r{name}@"))
+    assert "not tried" not in passed(builder.migrate(reader, dry_run=True)).summary
+    sql(postgres, f"REVOKE TEMP ON DATABASE {name} FROM PUBLIC")
+    assert "may not create temporary tables" in passed(builder.migrate(reader, dry_run=True)).summary
+
+
+ROUTES = {
+    "schemas/Planned/v1.json": {"type": "array"},
+    "schemas/Planned/v2.json": {"type": "object"},
+    "upcasters/stops.py": """
+        from workbench import upcast
+        by_city = upcast("Planned.v1", to="Planned.v2")(lambda data: dict.fromkeys(data, 1))
+    """,
+    "projections/trip.py": """
+        from workbench import Projection
+        trip = Projection("trip", initial=list)
+        trip.on("Planned")(lambda state, event: list(event.data))
+    """,
+}
+
+
+def test_route_two_sees_keys_in_the_columns_own_order(tmp_path, database):
+    builder.make(tmp_path, ROUTES, [event("a", "Planned.v1", ["Vienna", "Rome"])], database)
+    assert codes(builder.verify(tmp_path)) == (["depends-on-storage"] if "://" in database else [])
+
+
+@pytest.mark.parametrize("renumbers", [False, True])
+def test_what_no_check_foresaw_is_found_by_reading_back_and_undone(tmp_path, postgres, renumbers):
+    """A trigger that the user has vouched for changes a row that the migration does not write."""
+    files, log = (RENUMBERING, [PLAIN_LOG[0], MIXED_LOG[4]]) if renumbers else (ONE_TO_ONE, PLAIN_LOG)
+    builder.make(tmp_path, files, log, postgres, "[layout]\nignore = ['meddle']")
+    sql(
+        postgres,
+        "CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN UPDATE events SET "
+        """data = '{"currency": "USD"}' WHERE position = 1 AND data ->> 'currency' = 'CHF'; RETURN NULL; END$$""",
+        "CREATE TRIGGER meddle AFTER UPDATE OR DELETE ON events FOR EACH ROW EXECUTE FUNCTION meddle()",
+    )
+    before = dump(postgres)
+    report = builder.migrate(tmp_path, offline=renumbers)
+    assert (codes(report), report.summary.endswith("The migration was undone.")) == (["events-differ"], True)
+    assert dump(postgres)[1:] == before[1:]
+
+
+@pytest.mark.parametrize("loss", ["DELETE FROM events", "UPDATE events SET archived = 1"])
+def test_a_default_is_not_stored_for_context_that_is_gone(tmp_path, loss):
+    store = builder.make(tmp_path, config="[layout]\narchived = 'archived'")
+    sql(store, "ALTER TABLE events ADD archived integer", f"{loss} WHERE position = 1")
+    assert codes(builder.migrate(tmp_path)) == ["missing-context"]
+    if "DELETE" in loss:
+        assert codes(builder.copy(tmp_path, tmp_path / "new.db", upcast=True)) == ["missing-context"]
+    write(tmp_path, {"workbench.toml": f"store = '{store}'\n[layout]\nignore = ['Paid.v2 -> Paid.v3']"})
+    passed(builder.migrate(tmp_path))
+
+
+def test_each_schema_has_its_own_history(tmp_path, postgres):
+    builder.make(tmp_path, store=postgres)
+    before = dump(postgres)
+    sql(postgres, "CREATE SCHEMA tenant; CREATE TABLE tenant.events AS TABLE events")
+    passed(builder.migrate(tmp_path))
+    assert (
+        "Nothing" in builder.prune(builder.load(tmp_path, f"{postgres}?options=-csearch_path%3Dtenant,public")).summary
+    )
+    passed(builder.rollback(tmp_path))
+    assert dump(postgres) == before
+
+
+def test_a_copy_names_the_event_that_its_destination_cannot_hold(tmp_path, postgres):
+    store = builder.make(tmp_path)
+    append(store, "b", "Opened.v1", '{"currency": }')
+    with pytest.raises(WorkbenchError, match=r"cannot hold the event at position 7 \(stream 'b', sequence 3\)"):
+        builder.copy(tmp_path, postgres)
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "refused"),
+    [
+        ("name text, value text", "('projector_position', '7'), ('theme', 'dark')", True),
+        ("name text, state text", """('mail', '{"last_position": 7}')""", True),
+        ("account text, body text", """('a', '{"version": 2, "cents": 5}')""", True),
+        ("name text, upto real", "('mail', 7)", True),
+        ("note text, about text", "('late', 'a:2')", True),
+        ("name text, value text", "('page_size', '7')", False),
+        ("name text, version integer", "('pen', 3), ('ink', 2)", False),
+        ("name text, last_seen bigint", "('ann', 1700000000)", False),
+        ("name text, utc_offset integer, line_seq integer, tier integer", "('x', 2, 3, 4)", False),
+    ],
+)
+def test_numbers_are_found_inside_values_and_others_are_let_be(tmp_path, database, columns, rows, refused):
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
+    sql(database, f"CREATE TABLE other ({columns})", f"INSERT INTO other VALUES {rows}")
+    assert codes(builder.migrate(tmp_path, dry_run=True)) == ["unlisted-dependants"] * refused
+
+
+def test_a_copy_says_which_columns_no_longer_fit(tmp_path):
+    store = builder.make(tmp_path)
+    sql(store, "ALTER TABLE events ADD event_name text", "UPDATE events SET event_name = type")
+    assert "event_name (the event's type)" in passed(builder.copy(tmp_path, tmp_path / "new.db", upcast=True)).summary

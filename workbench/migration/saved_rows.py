@@ -1,0 +1,148 @@
+"""Deleting and changing rows of heads, snapshots and checkpoints, with their originals saved for a rollback.
+
+`wb_before_N_K` holds the originals of the K-th such table of migration N, whole, after three columns:
+`wb_action` is "deleted", "upcast" or "moved"; `wb_number` and `wb_state` are what a row that nobody has touched holds
+once a rollback has moved it back.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import msgspec
+
+from workbench.migration.history import History, Record
+from workbench.migration.snapshots import SnapshotChange
+from workbench.migration.undo import labelled
+from workbench.stores.layout import Pointer
+from workbench.stores.source import Source
+from workbench.stores.sql import sa
+from workbench.stores.sql.expressions import Expression, cast, constant, parameter, type_of
+
+
+class Target(NamedTuple):
+    """Some rows of a pointer's table, by the values of some columns, and the parameters of what is done to them."""
+
+    where: dict[str, Any]
+    values: dict[str, Any]
+
+
+class SavedRows:
+    """The rows of pointers' tables that one migration has deleted or changed. Call its methods in a transaction."""
+
+    def __init__(self, store: Source, record: Record) -> None:
+        self.store, self.db, self.record = store, store.db, record
+        self.pointers = msgspec.convert(record.details.get("saved", []), list[tuple[str, Pointer]])
+
+    def _name(self, index: int) -> str:
+        return self.db.beside(self.store.layout.table, f"wb_before_{self.record.number}_{index}")
+
+    def _columns(self, table: str) -> list[str]:
+        return [name for name, it in self.db.columns(table).items() if not it.generated]
+
+    def run(self, pointer: Pointer, statement: Any, targets: Iterable[Target]) -> int:
+        """Run `statement(table, conditions)` for each target, and return how many rows it changed in all."""
+        table, changed = self.db.table(pointer.table), 0
+        for nulls, group in groupby(targets, lambda it: {name: value is None for name, value in it.where.items()}):
+            conditions = self.store.owned(table, pointer)
+            for index, (name, is_null) in enumerate(nulls.items()):
+                key = self.db.as_value(table.c[name]) if type_of(table.c[name]) == "boolean" else table.c[name]
+                conditions.append(key.is_(None) if is_null else key == parameter(f"wb_key{index}"))
+            values = [it.values | {f"wb_key{at}": key for at, key in enumerate(it.where.values())} for it in group]
+            changed += self.db.run_for_each(statement(table, conditions), values)
+        return changed
+
+    def save(self, role: str, pointer: Pointer, action: str, targets: list[Target]) -> None:
+        """Save the originals of rows. Each target needs the values `wb_number`, and for an upcast `wb_state`."""
+        db, columns = self.db, self._columns(pointer.table)
+
+        def rows(table: "sa.Table", conditions: list[Expression]) -> "sa.Select[Any]":
+            written = db.as_bytes(self._state(table, pointer)) if action == "upcast" else sa.null()
+            ours = {"wb_action": cast(constant(action), "text"), "wb_number": cast(parameter("wb_number"), "bigint")}
+            ours["wb_state"] = cast(written, db.bytes_type)
+            return labelled(ours | {name: table.c[name] for name in columns}).where(*conditions)
+
+        if not targets:
+            return
+        if (role, pointer) not in self.pointers:
+            name = self._name(len(self.pointers))
+            db.create_as(name, rows(db.table(pointer.table), [sa.false()]))
+            db.make_private(name)
+            self.pointers.append((role, pointer))
+            History(self.store).update(self.record, self.record.state, saved=msgspec.to_builtins(self.pointers))
+        saved = db.table(self._name(self.pointers.index((role, pointer))))
+        self.run(pointer, lambda *found: saved.insert().from_select(saved.c.keys(), rows(*found)), targets)
+
+    def _state(self, table: "sa.Table", pointer: Pointer) -> Expression:
+        old = table.c[pointer.state or ""]
+        return sa.type_coerce(self.db.from_bytes(cast(parameter("wb_state"), self.db.bytes_type), old), old.type)
+
+    def change_snapshots(self, changes: Iterable[SnapshotChange]) -> None:
+        """Upcast or delete snapshots. One that the application has replaced meanwhile stays as it is."""
+        for pointer, group in groupby(changes, lambda it: it.pointer):
+            targets: dict[bool, list[Target]] = {True: [], False: []}
+            for _, old, new in group:
+                where = {pointer.column: old.sequence, **dict(zip(pointer.stream_id, old.extra, strict=True))}
+                where |= {pointer.type: old.type} if pointer.type else {}
+                values = {"wb_number": old.sequence, "wb_old": old.data}
+                targets[bool(new)].append(
+                    Target(where, values | ({"wb_state": new.data, "wb_type": new.type} if new else {}))
+                )
+            self.save("snapshots", pointer, "deleted", targets[False])
+            self.run(pointer, lambda table, conditions: table.delete().where(*conditions), targets[False])
+            self.save("snapshots", pointer, "upcast", targets[True])
+            self.run(pointer, lambda *found, pointer=pointer: self._upcast(pointer, *found), targets[True])
+
+    def _upcast(self, pointer: Pointer, table: "sa.Table", conditions: list[Expression]) -> "sa.Update":
+        new: dict[Any, Any] = {
+            pointer.state: self._state(table, pointer),
+            **({pointer.type: parameter("wb_type")} if pointer.type else {}),
+        }
+        untouched = self.db.as_bytes(table.c[pointer.state or ""]) == cast(parameter("wb_old"), self.db.bytes_type)
+        return table.update().prefix_with(self.db.on_conflict).values(new).where(*conditions, untouched)
+
+    def restore(self, *roles: str) -> Counter[str]:
+        """Put back what is saved of these roles' tables. What the application has changed or erased since stays so."""
+        counts = Counter[str]()
+        for index, (role, pointer) in enumerate(self.pointers):
+            if role in roles and self.db.columns(pointer.table):
+                table, saved = self.db.table(pointer.table), self.db.table(self._name(index))
+                columns = [name for name in self._columns(pointer.table) if name in saved.c]
+                self._revert(pointer, table, saved, "moved", [pointer.column])
+                counts[f"{role}_restored"] += self._put_back(role, pointer, table, saved, columns)
+                if pointer.state:
+                    changed = [pointer.state, *filter(None, [pointer.type])]
+                    counts[f"{role}_restored"] += self._revert(pointer, table, saved, "upcast", changed)
+        return +counts
+
+    def _revert(self, pointer: Pointer, table: "sa.Table", saved: "sa.Table", action: str, changed: list[str]) -> int:
+        db, key = self.db, pointer.stream_id
+        untouched = [saved.c.wb_action == action, cast(table.c[pointer.column], "bigint") == saved.c.wb_number]
+        untouched += [table.c[name] == saved.c[name] for name in key]
+        if action == "upcast":
+            untouched.append(db.as_bytes(table.c[changed[0]]) == saved.c.wb_state)
+        else:  # only the other columns tell one reader's checkpoint from another's
+            others = [it for it in self._columns(pointer.table) if it in saved.c and it not in (*key, *changed)]
+            untouched += [db.same(table.c[name], saved.c[name]) for name in others]
+        return db.run(table.update().values({name: saved.c[name] for name in changed}).where(*untouched))
+
+    def _put_back(self, role: str, pointer: Pointer, table: "sa.Table", saved: "sa.Table", columns: list[str]) -> int:
+        db, store = self.db, self.store
+        wanted = [saved.c.wb_action == "deleted"]
+        for key in (it for it in db.unique_keys(pointer.table) if {*it} <= {*columns}):
+            wanted.append(~sa.exists().where(*(table.c[name] == saved.c[name] for name in key)).correlate(saved))
+        if pointer.stream_id and role != "heads":  # a head comes back before its events do
+            wanted.append(store.stream_id(saved, pointer).in_(sa.select(store.stream_id(store.table))))
+        return db.run(db.insertion(table, labelled({name: saved.c[name] for name in columns}).where(*wanted)))
+
+    def snapshot_tables(self) -> Iterator[Pointer]:
+        """Yield a pointer to each table of saved snapshots."""
+        for index, (role, pointer) in enumerate(self.pointers):
+            if role == "snapshots":
+                yield Pointer(self._name(index), pointer.column, pointer.stream_id, pointer.state, pointer.type)
+
+    def drop(self) -> None:
+        """Drop the tables of originals."""
+        for index in range(len(self.pointers)):
+            self.db.drop(self.db.define(self._name(index)))

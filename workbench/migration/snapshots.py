@@ -1,0 +1,135 @@
+"""Planning what becomes of snapshots of an old version: upcast by their steps or by the application, or deleted."""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+
+from workbench.events import Kind, Row
+from workbench.findings import Code, Fault, Findings
+from workbench.guard.context import GuardContext
+from workbench.project import Project
+from workbench.reader import Reader, StoredEvent
+from workbench.stores.layout import Pointer
+from workbench.stores.source import Source, StoreRef
+from workbench.stores.sql import sa
+from workbench.upcasting.chain import Scope
+from workbench.upcasting.executor import Executor, Stream
+
+SNAPSHOT_NEEDED = Code(
+    "snapshot-needed",
+    "An old snapshot cannot be upcast, and cannot be deleted either, since its stream's first events are gone.",
+    "Give the snapshot's type schemas and steps, or set `app` so that the application's own methods upcast it.",
+)
+
+
+class SnapshotChange(NamedTuple):
+    """A raw snapshot, and the raw one that takes its place, if any."""
+
+    pointer: Pointer
+    old: Row
+    new: Row | None
+
+
+class SnapshotPlan(msgspec.Struct):
+    """The changes are in a file, since there may be one for each stream."""
+
+    file: str = ""
+    counts: Counter[str] = msgspec.field(default_factory=Counter)
+    findings: Findings = msgspec.field(default_factory=Findings)
+
+    def __iter__(self) -> Iterator[SnapshotChange]:
+        if self.counts:
+            with open(self.file, "rb") as file:
+                yield from (pickle.load(file) for _ in range(self.counts.total()))
+
+
+def plan_snapshots(project: Project, task: tuple[StoreRef, Scope | None, str]) -> SnapshotPlan:
+    """In a worker: plan for each snapshot of a store, into a file."""
+    store, scope, path = task
+    plan = SnapshotPlan(path)
+    with store.open() as source, open(path, "wb") as file, project.guarded() as guard:
+        planner = _Planner(project, source, scope, guard)
+        for pointer in source.layout.snapshots or ():
+            for raw in source.snapshots(only=pointer):
+                if (new := planner.upcast(pointer, raw)) is raw:
+                    continue
+                if new is None and raw.stream_id not in planner.whole_streams:
+                    message = f"A snapshot in {pointer.table} is all that is left of some events."
+                    plan.findings.add(SNAPSHOT_NEEDED, message, **raw.where)
+                plan.counts["snapshots_upcast" if new else "snapshots_discarded"] += 1
+                pickle.dump(SnapshotChange(pointer, raw, new), file)
+    return plan
+
+
+class _Planner:
+    def __init__(self, project: Project, source: Source, scope: Scope | None, guard: GuardContext) -> None:
+        self._project, self._source, self._scope, self._guard = project, source, scope, guard
+        self._reader, self._executor = Reader(project, source), Executor(project.chain, project.decode, scope)
+
+    def upcast(self, pointer: Pointer, raw: Row) -> Row | None:
+        """Return the same row if it stays, or None if it is old and cannot be upcast."""
+        stored, app = self._reader.snapshot(raw), self._project.app
+        if stored.fault or (self._scope and not self._scope.covers(stored.row.type)):
+            return raw
+        try:
+            if self._has_step(stored.row):
+                return None if pointer in self._with_unknown_versions else self._by_steps(stored)
+        except (Fault, ValueError):
+            return None
+        if app:
+            try:
+                if upcast := app.upcast_snapshot(raw, self._guard):
+                    return upcast
+            except Exception:  # whatever the application's methods raise
+                return None
+        return None if self._is_old(stored.row) else raw
+
+    def _has_step(self, row: Row) -> bool:
+        with suppress(Fault):  # a version without a schema
+            return self._executor.node(row.type, row.version).changes
+        return False
+
+    def _by_steps(self, stored: StoredEvent) -> Row:
+        stream, row = Stream(self._executor), stored.row
+        self._guard.call(row, stream.require_unambiguous, row, stored.fitting)
+        ((new, _),) = self._guard.call(row, stream.push, row)
+        if stream.defaulted:
+            raise ValueError("a snapshot has no earlier events")
+        return self._source.layout.encode_snapshot(new, stored.raw)
+
+    def _is_old(self, row: Row) -> bool:
+        """Tell whether a schema or another snapshot has a higher version. A partial migration leaves it open."""
+        if not isinstance(row.version, int) or (self._scope and self._project.catalog.versions(row.type)):
+            return False
+        known = [*self._project.catalog.versions(row.type), Kind(row.type, self._highest[row.type])]
+        return Kind(row.type, row.version) < max(known)
+
+    @cached_property
+    def _highest(self) -> Counter[str]:
+        highest = Counter[str]()
+        for row in (self._reader.snapshot(raw).row for raw in self._source.snapshots()):
+            if isinstance(row.version, int):
+                highest[row.type] = max(highest[row.type], row.version)
+        return highest
+
+    @cached_property
+    def _with_unknown_versions(self) -> list[Pointer]:
+        """The tables with a column that may hold a snapshot's version, which an upcast would leave wrong."""
+        return [
+            pointer
+            for pointer in self._source.layout.snapshots or ()
+            for name in self._source.db.columns(pointer.table).keys() - {pointer.column}
+            if any(word in name.lower() for word in ("version", "revision", "schema", "hash", "checksum"))
+        ]
+
+    @cached_property
+    def whole_streams(self) -> set[str]:
+        """The streams that still have their first event."""
+        source, table = self._source, self._source.table
+        first = [table.c[name] <= source.first_sequence() for name in filter(None, [source.layout.sequence])]
+        return {stream_id for (stream_id,) in source.db.each(sa.select(source.stream_id(table)).where(*first))}
