@@ -20,6 +20,7 @@ class Config(Settings, frozen=True):
 
     root: Path  # the project's folder
     file: Path | None = None
+    store_is_other: bool = False  # than the one that the file names
 
     def required_store(self) -> str:
         """Return the store's location, or raise an error that says how to name one."""
@@ -62,4 +63,5 @@ def _overridden(config: Config, options: dict[str, str | None]) -> Config:
         override = options.get(key) or os.environ.get(f"WB_{key.upper()}")
         if value := override or getattr(config, key):
             changes[key] = locate(value, Path.cwd() if override else config.root) if key in _LOCATIONS else value
-    return replace(config, **changes)
+    is_other = changes.get("store") != (config.store and locate(config.store, config.root))
+    return replace(config, **changes, store_is_other=is_other)

@@ -83,12 +83,12 @@ class Findings:
         example = {key: value for key, value in example.items() if value is not None}
         self.extend([Finding(code.name, message, count, [example] if example else [], code.fix, file, line)])
 
-    def add_fault(self, fault: Fault, example: Callable[[], dict[str, Any]]) -> None:
-        """Count one occurrence. Its example, which may be costly to make, is asked for only if it will be kept."""
+    def add_fault(self, fault: Fault, example: Callable[[], dict[str, Any]], count: int = 1) -> None:
+        """Count a fault. Its example, which may be costly to make, is asked for only if it will be kept."""
         file, line = (fault.place.shown_file, fault.place.line) if fault.place else ("", 0)
         known = self._by_cause.get((fault.code.name, fault.message, file, line))
         wanted = known is None or len(known.examples) < EXAMPLES_KEPT
-        self.add(fault.code, fault.message, fault.place, **(example() if wanted else {}))
+        self.add(fault.code, fault.message, fault.place, count=count, **(example() if wanted else {}))
 
     def without(self, known: "Findings") -> "Findings":
         """Return those whose causes are not known yet."""

@@ -16,7 +16,7 @@ def numbered_lines(path: Path, keep_blank: bool = False) -> Iterator[tuple[int, 
     number = 0
     try:
         file: IO[str]
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
             while line := file.readline(2 * MAX_PAYLOAD_BYTES):
                 number += 1
                 if len(line) == 2 * MAX_PAYLOAD_BYTES:

@@ -45,8 +45,9 @@ def test_added_removed_and_renamed_fields_are_drafted(folder):
         note="null",
     )
     report, code = drafted(folder, old, {**fields, "required": ["v", "lines", "tier"]})
-    assert report.counts == {"todo": 0}
+    assert report.counts == {"todo": 2}  # one for each loss
     assert 'discards=["lines[].fax", "gone"]' in code
+    folder.edit("upcasters/a_v2.py", "raise ", "# ")
     assert folder.findings() == []
     before = {"customer_name": "A", "v": 1, "lines": [{"qty": 2, "fax": "1"}], "gone": True}
     assert upcast(folder, before) == {"customerName": "A", "v": 2, "lines": [{"qty": 2}], "tier": 3}
@@ -112,9 +113,53 @@ def test_refusals(bank, type, says):
         builder.new(bank, type)
 
 
-def test_a_field_that_a_todo_may_need_is_still_there_and_not_discarded(folder):
-    _, code = drafted(folder, closed(amount="string"), closed(amount_cents="integer"))
-    assert ("discards" in code, code.index("TODO") < code.index("pop")) == (False, True)
+def test_a_field_that_a_todo_may_need_is_still_there(folder):
+    _, code = drafted(folder, closed(amount="string"), closed(lines={"type": "array"}))
+    assert code.index("give 'lines' a value") < code.index("pop")
+
+
+def optional(schema):
+    return {**schema, "required": []}
+
+
+MOVES = {
+    "into an object": (
+        optional(closed(theme="string", detail=closed(page="integer"))),
+        optional(closed(detail=optional(closed(page="integer", theme="string")))),
+        {"theme": "a", "detail": {"page": 1}},
+        {"detail": {"page": 1, "theme": "a"}},
+    ),
+    "into a new object": (
+        closed(street="string", city="string"),
+        closed(address=closed(street="string", city="string", country={"const": "AT"})),
+        {"street": "a", "city": "b"},
+        {"address": {"street": "a", "city": "b", "country": "AT"}},
+    ),
+    "out of an object that may be null": (
+        closed(owner={**closed(name="string"), "type": ["object", "null"]}),
+        optional(closed(ownerName="string")),
+        {"owner": {"name": "a"}},
+        {"ownerName": "a"},
+    ),
+    "within items": (
+        closed(lines={"type": "array", "items": closed(unit_price="integer")}),
+        closed(lines={"type": "array", "items": closed(unitPrice="integer")}),
+        {"lines": [{"unit_price": 1}]},
+        {"lines": [{"unitPrice": 1}]},
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MOVES)
+def test_moved_fields_are_followed(folder, name):
+    old, new, before, after = MOVES[name]
+    report, code = drafted(folder, old, new)
+    assert (report.counts, "discards" in code) == ({"todo": 0}, False)
+    assert upcast(folder, before) == after
+    assert folder.findings() == []
+    (step,) = folder.load().chain.steps
+    assert step.down(after) == before if step.down else "null" in name
 
 
 def test_the_short_name_of_a_namespaced_type_starts_no_new_one(folder):

@@ -1,18 +1,28 @@
 """Three real schema histories, and the official test suite."""
 
 import json
+import re
+import zlib
 from collections import Counter
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import jsonschema
 import pytest
 from support import shared
 
+from workbench import upcast
 from workbench.checks.compatibility import compatibility
+from workbench.checks.draft import Draft
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, varied_payloads
+from workbench.checks.rules import keeps_values, loses_nothing_unannounced
+from workbench.checks.shapes import shape_of
+from workbench.checks.step_check import Effort, StepCheck
 from workbench.checks.structure import structure_faults
+from workbench.checks.values.rules import ValueRules
 from workbench.config import Config
+from workbench.json_values.diff import diff
+from workbench.json_values.paths import ABSENT
 from workbench.project import Project
 from workbench.schemas.schema import Schema
 
@@ -58,7 +68,7 @@ def test_verdicts_on_consecutive_versions_hold(name):
         old, new = catalog[before], catalog[after]
         verdict = compatibility(old, new)
         answers[verdict.answer] += 1
-        if verdict.answer == "not compatible":
+        if verdict.answer in ("not compatible", "compatible if the name is new"):
             assert is_valid(old, verdict.proof) and not is_valid(new, verdict.proof), after
             assert second_opinion(old, verdict.proof), after
             assert "`format`" in verdict.reason or not second_opinion(new, verdict.proof), after
@@ -92,3 +102,45 @@ def test_validation_agrees_with_the_test_suite():
         "draft2020-12/dynamicRef": 13,
         "draft2020-12/format": 19,
     }
+
+
+def pairs(name):
+    catalog = history(name).catalog
+    return [(old, new) for old, new in pairwise(catalog) if old.family == new.family]
+
+
+def drafted_step(project, old, new):
+    """Return a pair's draft, and the step that it is once each TODO is deleted."""
+    draft = Draft(shape_of(project.catalog[old]), shape_of(project.catalog[new]))
+    names = {}
+    for name, lines in (("step", draft.lines), ("down", draft.down)):
+        body = [re.sub("raise NotImplementedError.*", "pass", line) for line in [*lines, "return data"]]
+        exec("\n    ".join([f"def {name}(data):", *body]), names)
+    down = names["down"] if draft.reversible else None
+    return draft, upcast(str(old), to=str(new), discards=draft.discards, down=down)(names["step"])
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_no_draft_loses_a_value_without_a_todo(name):
+    project, answers = history(name), Counter()
+    for old, new in pairs(name):
+        draft, step = drafted_step(project, old, new)
+        answers["asks" if draft.open else "complete"] += 1
+        assert len(draft.discards) == sum("may be lost" in it for it in draft.open)
+        for payload in () if draft.open or not step.down else chosen_payloads(project.catalog[old]):
+            back = step.down(step(json.loads(json.dumps(payload))))
+            assert not [it for it in diff(payload, back) if it.left is not ABSENT], new
+    print(dict(answers))
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_correct_steps_between_public_versions_raise_no_alarm(name):
+    """The steps are the drafts that ask for nothing but leave to discard, from all over each history."""
+    project = history(name)
+    drafts = (drafted_step(project, *pair) for pair in sorted(pairs(name), key=lambda it: zlib.crc32(str(it).encode())))
+    steps = list(islice((step for draft, step in drafts if len(draft.open) == len(draft.discards)), 10))
+    assert len(steps) == 10
+    with project.guarded() as guard:
+        for step in steps:
+            rules = ValueRules(StepCheck(project, guard, [step], Effort(5)))
+            assert not [it.fault.message for it in (*loses_nothing_unannounced(rules), *keeps_values(rules))]

@@ -73,7 +73,7 @@ PAIRS = {
     ),
     "one of 200 enum members": Pair(
         "invalid-output", closed(c={"enum": COUNTRIES}), closed(c={"enum": COUNTRIES[:137] + COUNTRIES[138:]}),
-        "data", '{"c": data["c"].replace("C137", "C0")}',
+        "data", '{"c": data["c"].replace("C137", "C0")}', 'narrows=["c"]',
     ),
     "rename that does nothing": Pair(
         "invalid-output", NAME, closed(title="string"), "data", '{"title": data["name"]}'
@@ -147,14 +147,15 @@ PAIRS = {
     ),
     "negative number": Pair(
         "invalid-output", closed(n="integer"), closed(n={"type": "integer", "minimum": 0}),
-        "data", '{"n": abs(data["n"])}',
+        "data", '{"n": abs(data["n"])}', 'narrows=["n"]',
     ),
     "longest text": Pair(
         "invalid-output", closed(name=text(maxLength=64)), closed(name=text(maxLength=64)),
-        '{"name": "@" + data["name"]}', '{"name": ("@" + data["name"])[:64]}',
+        '{"name": "@" + data["name"]}', '{"name": ("@" + data["name"])[:64]}', 'narrows=["name"]',
     ),
     "empty text": Pair(
-        "step-crashed", NAME, closed(initial="string"), '{"initial": data["name"][0]}', '{"initial": data["name"][:1]}'
+        "step-crashed", NAME, closed(initial="string"), '{"initial": data["name"][0]}', '{"initial": data["name"][:1]}',
+        'narrows=["name"]',
     ),
     "text that is not ASCII": Pair(
         "step-crashed", NAME, closed(hex="string"),
@@ -167,11 +168,11 @@ PAIRS = {
     ),
     "empty list": Pair(
         "step-crashed", closed(tags=array("string")), closed(tag=NULLABLE),
-        '{"tag": data["tags"][0]}', '{"tag": next(iter(data["tags"]), None)}',
+        '{"tag": data["tags"][0]}', '{"tag": next(iter(data["tags"]), None)}', 'narrows=["tags"]',
     ),
     "repeated items": Pair(
         "invalid-output", closed(ids=array("integer")), closed(ids=array("integer", uniqueItems=True)),
-        "data", '{"ids": list(dict.fromkeys(data["ids"]))}',
+        "data", '{"ids": list(dict.fromkeys(data["ids"]))}', 'narrows=["ids"]',
     ),
     "zero taken for absent": Pair(
         "invalid-output", closed(n="integer"), closed(n="integer"),
@@ -239,7 +240,7 @@ PAIRS = {
     ),
     "set order": Pair(
         "not-repeatable", closed(tags=array("string")), closed(tags=array("string")),
-        '{"tags": list(set(data["tags"]))}', '{"tags": sorted(set(data["tags"]))}',
+        '{"tags": list(set(data["tags"]))}', '{"tags": sorted(set(data["tags"]))}', 'narrows=["tags"]',
     ),
     "hash of text": Pair(
         "not-repeatable", NAME, closed(shard="integer"),

@@ -107,7 +107,7 @@ def test_nothing_decrypted_is_written_when_steps_move_split_and_merge(members, t
             "upcasters/later.py": """
                 from workbench import merge, split
 
-                @split("Joined.v2", into=["Named.v1", "Surnamed.v1"])
+                @split("Joined.v2", into=["Named.v1", "Surnamed.v1"], discards=["plan"])
                 def apart(data):
                     first, last = data["member"]["name"].split()
                     return [("Named.v1", {"first": first}), ("Surnamed.v1", {"last": last})]

@@ -93,10 +93,10 @@ def test_a_schema_folder_that_is_spelled_otherwise_is_a_finding(tmp_path):
     assert codes(builder.replay(tmp_path)) == ["unknown-type"]
 
 
-def test_a_handler_may_wait_for_a_type_that_is_not_stored_yet(tmp_path):
-    builder.make(
-        tmp_path, {**ONE_TO_ONE, "projections/total.py": TOTAL.replace('"Paid"', '"Paid", "Unpaid", "Closed"')}
-    )
+def test_a_handler_may_wait_only_for_a_type_that_has_a_schema(tmp_path):
+    builder.make(tmp_path, {**ONE_TO_ONE, "projections/total.py": TOTAL.replace('"Paid"', '"Paid", "Closed"')})
+    assert codes(builder.replay(tmp_path)) == ["unknown-type"]
+    write(tmp_path, {"schemas/Closed/v1.json": {}})
     passed(builder.replay(tmp_path))
 
 

@@ -29,3 +29,35 @@ def test_every_payload_is_valid_for_its_inferred_schema(payloads):
         outline.add(skeleton(codec.decode(text)))
     schema = Schema(outline.settled().schema())
     assert all(map(schema.is_valid, texts))
+
+
+def inferred(payloads):
+    outline = Outline()
+    for payload in payloads:
+        outline.add(skeleton(payload))
+    return outline.settled().schema()
+
+
+@pytest.mark.parametrize("odd", ["batch number", "http.status", "p95", "a@example.com", "2024"])
+def test_one_odd_key_hides_no_field(odd):
+    schema = inferred({"site": "n", odd: 1, **({"reading": 1} if n % 10 == 0 else {})} for n in range(50))
+    assert {"site", "reading"} <= schema["properties"].keys()
+    assert (odd in schema["properties"]) == (odd[0] in "bhp")
+
+
+def test_keys_that_are_data_stay_out_of_a_schema():
+    schema = inferred({"by_owner": {"Ada King": 1, f"sku-{n}": 1}} for n in range(50))
+    assert schema["properties"]["by_owner"] == {"type": "object", "additionalProperties": {"type": "integer"}}
+
+
+@pytest.mark.parametrize(
+    ("texts", "format"),
+    [
+        (["2022-05-01T09:30:00+02:00"], "date-time"),
+        (["a@example.com", "b@example.org"], "email"),
+        (["https://example.com/a"], "uri"),
+        (["2022-05-01T09:30:00Z", "soon"], None),
+    ],
+)
+def test_a_format_that_all_values_have_is_stated(texts, format):
+    assert inferred({"a": text} for text in texts)["properties"]["a"].get("format") == format

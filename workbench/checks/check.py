@@ -9,10 +9,12 @@ from workbench.checks.determinism import differences, start_processes
 from workbench.checks.lock.file import Lock
 from workbench.checks.lock.released import behaves_as_released, changed_or_deleted
 from workbench.checks.personal import handlers_survive_forgetting, mark_faults
-from workbench.checks.rules import RULES
+from workbench.checks.rules import RULES, keeps_values, loses_nothing_unannounced
 from workbench.checks.runner import TooSlow
 from workbench.checks.step_check import Effort, Failure, StepCheck, cause_of
 from workbench.checks.structure import structure_faults
+from workbench.checks.values.rules import FROM_LINEAGE, ValueRules, is_only_reported
+from workbench.checks.values.summary import origins
 from workbench.project import Project
 from workbench.upcasting.chain import MISSING_STEP
 from workbench.upcasting.steps import Step
@@ -25,8 +27,10 @@ class StepResults(msgspec.Struct):
 
     failures: dict[Step, list[Failure]]
     checks: list[StepCheck] = []
+    reported: list[Failure] = []  # those that do not fail
     paths: int = 0
     notes: list[str] = []
+    origins: dict[Step, dict[str, str]] = {}  # where each output field comes from
 
     @property
     def all_failures(self) -> list[Failure]:
@@ -62,7 +66,13 @@ def check_steps(project: Project, steps: Sequence[Step], effort: Effort, lock: L
                     _check_step(StepCheck(project, guard, [step], effort), lock, results)
             for check in results.checks:
                 _check_path(check, results)
-        sound = [check for check in results.checks if check.step in portable and not results.failures[check.step]]
+        # What looks like a loss may come from set order or from state, so it does not rule this check out.
+        broken = {
+            step
+            for step, found in results.failures.items()
+            if any(it.fault.code.name not in FROM_LINEAGE for it in found)
+        }
+        sound = [check for check in results.checks if check.step in portable and check.step not in broken]
         for check, failure in differences(processes, sound) if sound else ():
             results.failures[check.step].append(failure)
     return results
@@ -73,6 +83,15 @@ def _check_step(check: StepCheck, lock: Lock, results: StepResults) -> None:
     try:
         failures += [failure for rule in RULES for failure in rule(check)]
         failures += behaves_as_released(check, lock)
+        if check.step.function:
+            values = ValueRules(check)
+            failures += loses_nothing_unannounced(values)
+            for failure in keeps_values(values):
+                if is_only_reported(check.step, failure.fault.code.name, lock):
+                    results.reported.append(failure)
+                else:
+                    failures.append(failure)
+            results.origins[check.step] = origins(values.lineage)
         results.checks.append(check)
     except TooSlow as slow:
         failures.append(Failure(slow, {"input": slow.given}))

@@ -20,7 +20,7 @@ from workbench.schemas.schema import Schema, later_formats
 class Verdict(NamedTuple):
     """Whether old events are valid under a new schema, and if not, why."""
 
-    answer: Literal["compatible", "not compatible", "undecided"]
+    answer: Literal["compatible", "compatible if the name is new", "not compatible", "undecided"]
     proof: Any = None  # valid under the old schema, invalid under the new
     reason: str = ""
     # True if the proof uses a field that the old schema allows but does not declare, as no real event may do.
@@ -29,17 +29,28 @@ class Verdict(NamedTuple):
 
 def compatibility(old: Schema, new: Schema) -> Verdict:
     """Decide whether every payload that is valid under `old` is valid under `new`."""
-    if verdict := _refute(old, new, chosen_payloads(old)) or _refute(old, new, varied_payloads(old)):
-        return verdict
-    pair = _canonical_pair(old, new)
-    if pair and pair[1].covers(pair[0]) is Containment.YES:
-        return Verdict("compatible")
-    return (
-        _refute(old, new, _difference(*pair) if pair else ())
-        or _refute(old, new, _with_new_fields(old, new))
-        or _refute(old, new, random_payloads(old, 50, 0))
-        or Verdict("undecided", reason="no proof was found either way")
+    found: list[Verdict] = []
+    for payloads in _attempts(old, new):
+        if payloads is None:
+            return Verdict("compatible")
+        found += filter(None, [_refute(old, new, payloads)])
+        if found and not found[-1].needs_undeclared_field:
+            return found[-1]
+    return max(
+        found,
+        key=lambda it: it.answer == "not compatible",
+        default=Verdict("undecided", reason="no proof was found either way"),
     )
+
+
+def _attempts(old: Schema, new: Schema) -> Iterator[Iterable[Any] | None]:
+    """Yield payloads that may refute, the cheapest first, or None once it is proved that none can."""
+    yield chosen_payloads(old)
+    yield varied_payloads(old)
+    if pair := _canonical_pair(old, new):
+        yield None if pair[1].covers(pair[0]) is Containment.YES else _difference(*pair)
+    yield _with_new_fields(old, new)
+    yield random_payloads(old, 50, 0)
 
 
 def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Verdict | None:
@@ -56,7 +67,14 @@ def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Verdict | None
     declared = (each for each in (*proofs, *varied_payloads(old)) if proves(each) and not strays(each))
     proof = shrink(next(declared, proofs[0]), proves)
     violation = new.violation(codec.encode(proof))
-    return Verdict("not compatible", proof, violation.rule if violation else "", strays(proof))
+    # Only an old event that already used the name of a new optional field, for something else, would break.
+    named = strays(proof) and not any(shape_of(new).undeclared(proof))
+    return Verdict(
+        "compatible if the name is new" if named else "not compatible",
+        proof,
+        violation.rule if violation else "",
+        strays(proof),
+    )
 
 
 def _canonical_pair(old: Schema, new: Schema) -> tuple[Any, Any] | None:

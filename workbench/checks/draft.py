@@ -3,16 +3,13 @@
 Names and values come from the user's files, so they only ever enter the code through `literal`.
 """
 
-import re
-from collections.abc import Iterator
-from difflib import SequenceMatcher
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from workbench.checks.generation.samples import extremes, samples
+from workbench.checks.generation.samples import samples
+from workbench.checks.moves import Move, Spot, fits, is_record, likely_moves, overlap
 from workbench.checks.shapes import Shape
 from workbench.schemas.fields import ITEM, FieldPath, show_field
-
-_SIMILAR = 0.6
 
 
 def literal(value: Any) -> str:
@@ -26,128 +23,176 @@ def not_implemented(question: str) -> str:
     return f"raise NotImplementedError({literal('TODO: ' + question)})"
 
 
+class Edit(NamedTuple):
+    """Statements of a step, and those of its `down` that undo them."""
+
+    up: list[str]
+    down: list[str]
+
+    def under(self, up: str | None, down: str | None) -> "Edit":
+        """Put each side's statements in a block that starts with this line, if there is one."""
+        return Edit(
+            *(
+                [head, *(f"    {it}" for it in lines)] if head and lines else lines
+                for head, lines in zip((up, down), self, strict=True)
+            )
+        )
+
+
+def _joined(edits: Iterable[Edit]) -> Edit:
+    edits = list(edits)
+    return Edit([line for it in edits for line in it.up], [line for it in reversed(edits) for line in it.down])
+
+
 class Draft:
-    """The lines of a step that turns payloads of one shape into another."""
+    """The lines of a step that turns payloads of one shape into another, and of its `down`."""
 
     def __init__(self, old: Shape, new: Shape) -> None:
         self.discards: list[str] = []
         self.decided: list[str] = []  # what was drafted, for the user to look over
         self.open: list[str] = []  # what only the user can know
-        self.lines = list(self._value(old, new, "data", ()))
+        self.reversible = True
+        self.lines, self.down = self._value(old, new, "data", ())
 
     def ask(self, question: str) -> str:
         """Note a question for the user, and return the statement that stands for it."""
         self.open.append(question)
         return not_implemented(question)
 
-    def _value(self, old: Shape, new: Shape, code: str, field: FieldPath) -> Iterator[str]:
-        """Statements that turn the value of the expression `code` from one shape into the other."""
-        if _fits(old, new):
-            return
+    def _value(self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[Move] | None = None) -> Edit:
+        """Turn the value of the expression `code` from one shape into the other. `moves` were made around it."""
         types = [{form.type for form in shape.forms} for shape in (old, new)]
-        lines: list[str] = []
-        if types[0] <= types[1] and types[0] - {"null"} == {"object"} and len(old.objects) == len(new.objects) == 1:
-            lines = list(self._object(old, new, code, field))
+        edit = Edit([], [])
+        if types[0] <= types[1] and is_record(old) and len(new.objects) == 1 and (new.fields or not fits(old, new)):
+            edit = _joined(self._record(old, new, code, field, moves))
         elif types[0] <= types[1] and types[0] - {"null"} == {"array"} and old.items.objects:
             item = "item" + "_" * field.count(ITEM)
-            if body := list(self._value(old.items, new.items, item, (*field, ITEM))):
-                lines = [f"for {item} in {code}:", *_indented(body)]
-        if lines:
-            yield from _only_if(f"{code} is not None", lines) if "null" in types[0] else lines
-        elif field and field[-1] != ITEM and len(samples(old)) == len(samples(new)) == 1:  # such as a version number
+            edit = self._value(old.items, new.items, item, (*field, ITEM)).under(*[f"for {item} in {code}:"] * 2)
+        if edit.up:
+            return edit.under(*[f"if {code} is not None:" if "null" in types[0] else None] * 2)
+        if fits(old, new) or any(overlap(field, it.old.path) or overlap(field, it.new.path) for it in moves or ()):
+            return edit
+        if field and field[-1] != ITEM and len(samples(old)) == len(samples(new)) == 1:  # such as a version number
             self.decided.append(f"'{show_field(field)}' is now always {literal(samples(new)[0])}.")
-            yield f"{code} = {literal(samples(new)[0])}"
-        else:
-            subject = f"'{show_field(field)}'" if field else "the payload"
-            yield self.ask(f"convert {subject}: not every old value fits the new schema")
+            return Edit(*([f"{code} = {literal(samples(it)[0])}"] for it in (new, old)))
+        self.reversible = False
+        return Edit([self.ask(f"convert {_subject(field)}: not every old value fits the new schema")], [])
 
-    def _object(self, old: Shape, new: Shape, code: str, field: FieldPath) -> Iterator[str]:
+    def _record(self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[Move] | None) -> Iterator[Edit]:
+        if moves is None:  # the payload, or an item: fields move within those
+            found = likely_moves(old, new)
+            # Going back, an object that was made for moved fields goes once they have left it.
+            made = dict.fromkeys(
+                next(
+                    it.new.path[:end] for end in range(1, len(it.new.path) + 1) if not _declares(old, it.new.path[:end])
+                )
+                for it in found
+            )
+            holders = [path for path in made if all(path != it.new.path for it in found)]
+            yield from (
+                Edit([], [f"{_at(code, it[:-1])}.pop({literal(it[-1])})"]).under(None, f"if {_has(code, it)}:")
+                for it in holders
+            )
+            yield from (self._move(move, code, field) for move in found)
+            moves = [move.inside(field) for move in found]
         was_required, is_required = old.objects[0].required, new.objects[0].required
-        removed = [name for name in old.fields if name not in new.fields]
-        added = [name for name in new.fields if name not in old.fields]
-        renamed = _likely_renames(old, new, removed, added)
-        for name, shape in old.fields.items():
-            key, shown = literal(name), show_field((*field, name))
-            if name in removed and name not in renamed:
-                continue
-            now = renamed.get(name, name)
-            lines = []
-            if now != name:
-                self.decided.append(f"'{shown}' is renamed to '{now}'.")
-                lines.append(f"{code}[{literal(now)}] = {code}.pop({key})")
-                if _similarity(name, now) < _SIMILAR:
-                    lines.append(self.ask(f"delete this line if '{shown}' did become '{now}'"))
-            lines += self._value(shape, new.fields[now], f"{code}[{literal(now)}]", (*field, name))
-            yield from lines if name in was_required else _only_if(f"{key} in {code}", lines)
-            if now in is_required and name not in was_required:
-                yield from _only_if(f"{literal(now)} not in {code}", [self._fill(new.fields[now], code, (*field, now))])
-        asked = len(self.open)
-        for name in added:
-            if name in is_required and name not in renamed.values():
-                yield self._fill(new.fields[name], code, (*field, name))
-        for name in (name for name in removed if name not in renamed):
-            # The answer to a TODO above may be made from it. Left undeclared, its loss is then the check's to find.
-            self.discards += [show_field((*field, name))] if len(self.open) == asked else []
-            self.decided.append(f"'{show_field((*field, name))}' is removed.")
-            yield f"{code}.pop({literal(name)}, None)"
+        for name in (name for name in old.fields if name in new.fields):
+            key, inner = literal(name), (*field, name)
+            edit = self._value(old.fields[name], new.fields[name], f"{code}[{key}]", inner, moves)
+            yield edit.under(*[None if name in was_required else f"if {key} in {code}:"] * 2)
+            if name in is_required and name not in was_required:
+                yield Edit(self._fill(new.fields[name], code, inner), []).under(f"if {key} not in {code}:", None)
+        for name in (name for name in new.fields if name not in old.fields):
+            yield self._added(new.fields[name], code, (*field, name), name in is_required, moves)
+        for name in (name for name in old.fields if name not in new.fields):
+            yield self._removed(old.fields[name], code, (*field, name), moves)
         # An open object may hold anything, and a closed one nothing but its fields.
         if _is_closed(new) and not _is_closed(old):
-            subject = f"'{show_field(field)}'" if field else "the payload"
-            question = self.ask(f"{subject} no longer allows undeclared fields: remove them")
-            yield from _only_if(f"{code}.keys() - {list(new.fields)!r}", [question])
+            question = self.ask(f"{_subject(field)} no longer allows undeclared fields: remove them")
+            yield Edit([question], []).under(f"if {code}.keys() - {list(new.fields)!r}:", None)
 
-    def _fill(self, shape: Shape, code: str, field: FieldPath) -> str:
-        defaults = [value for form in shape.forms for value in form.all("default") if shape.accepts(value)]
-        known = defaults[:1] or (samples(shape) if all(form.members is not None for form in shape.forms) else [])
-        if len(known) != 1:
-            return self.ask(f"give '{show_field(field)}' a value for old events")
-        self.decided.append(f"'{show_field(field)}' is {literal(known[0])} for old events.")
-        return f"{code}[{literal(field[-1])}] = {literal(known[0])}"
-
-
-def _fits(old: Shape, new: Shape) -> bool:
-    """Whether old values can stay as they are: valid, and with no field that has lost its declaration."""
-    if old is new:
-        return True
-    return (
-        all(
-            new.accepts(value) and _strays(new, value) <= _strays(old, value)
-            for value in (*samples(old), *extremes(old))
+    def _move(self, move: Move, code: str, field: FieldPath) -> Edit:
+        before, after = (show_field((*field, *it.path)) for it in (move.old, move.new))
+        self.decided.append(
+            f"'{before}' is {'renamed' if move.old.path[:-1] == move.new.path[:-1] else 'moved'} to '{after}'."
         )
-        and all(_fits(shape, new.fields[name]) for name, shape in old.fields.items() if name in new.fields)
-        and (isinstance(old.items.document, bool) or _fits(old.items, new.items))
-    )
+        edit = Edit([_moved(code, move.old, move.new)], [_moved(code, move.new, move.old)])
+        if not move.sure:
+            edit.up.append(self.ask(f"delete this line if '{before}' did become '{after}', with the same values"))
+        inner = self._value(move.old.shape, move.new.shape, _at(code, move.new.path), (*field, *move.new.path))
+        return _joined([edit, inner]).under(
+            *(None if move.old.always else f"if {_has(code, it.path)}:" for it in (move.old, move.new))
+        )
+
+    def _added(self, shape: Shape, code: str, field: FieldPath, required: bool, moves: list[Move]) -> Edit:
+        key, arriving = literal(field[-1]), [it for it in moves if it.new.path[: len(field)] == field]
+        if arriving and arriving[0].new.path == field:
+            fill = self._fill(shape, code, field) if required and not arriving[0].old.always else []
+            return Edit(fill, []).under(f"if {key} not in {code}:", None)
+        if not arriving:
+            return Edit(self._fill(shape, code, field), [f"{code}.pop({key}, None)"]) if required else Edit([], [])
+        needed = shape.objects[0].required
+        inner = _joined(
+            self._added(it, f"{code}[{key}]", (*field, name), name in needed, moves)
+            for name, it in shape.fields.items()
+        )
+        if any(it.old.always for it in arriving):
+            return Edit(inner.up, [])
+        return (
+            Edit([f"{code}.setdefault({key}, {{}})", *inner.up], [])
+            if required
+            else Edit(inner.up, []).under(f"if {key} in {code}:", None)
+        )
+
+    def _removed(self, shape: Shape, code: str, field: FieldPath, moves: list[Move]) -> Edit:
+        leaving = [it.old.path for it in moves if it.old.path[: len(field)] == field]
+        if field in leaving:
+            return Edit([], [])
+        self.reversible &= not shape.accepts(None)
+        questions = []
+        for lost in map(show_field, _left_behind(shape, field, leaving)):
+            self.discards.append(lost)
+            self.reversible = False
+            questions.append(self.ask(f"delete this line if the values of '{lost}' may be lost for good"))
+        return Edit([*questions, f"{code}.pop({literal(field[-1])}, None)"], [])
+
+    def _fill(self, shape: Shape, code: str, field: FieldPath) -> list[str]:
+        known = shape.defaults[:1] or (samples(shape) if all(form.members is not None for form in shape.forms) else [])
+        if len(known) != 1:
+            return [self.ask(f"give '{show_field(field)}' a value for old events")]
+        self.decided.append(f"'{show_field(field)}' is {literal(known[0])} for old events.")
+        return [f"{code}[{literal(field[-1])}] = {literal(known[0])}"]
+
+
+def _declares(shape: Shape, path: FieldPath) -> bool:
+    return not path or (path[0] in shape.fields and _declares(shape.fields[path[0]], path[1:]))
+
+
+def _left_behind(shape: Shape, field: FieldPath, leaving: list[FieldPath]) -> Iterator[FieldPath]:
+    if not any(overlap(field, it) for it in leaving):
+        yield field
+    elif field not in leaving:
+        yield from (it for name, inner in shape.fields.items() for it in _left_behind(inner, (*field, name), leaving))
+
+
+def _moved(code: str, source: Spot, target: Spot) -> str:
+    holder = code + "".join(f".setdefault({literal(name)}, {{}})" for name in target.path[:-1])
+    return f"{holder}[{literal(target.path[-1])}] = {_at(code, source.path[:-1])}.pop({literal(source.path[-1])})"
+
+
+def _at(code: str, path: FieldPath) -> str:
+    return code + "".join(f"[{literal(name)}]" for name in path)
+
+
+def _has(code: str, path: FieldPath) -> str:
+    for name in path[:-1]:
+        code = f"({code}.get({literal(name)}) or {{}})"
+    return f"{literal(path[-1])} in {code}"
+
+
+def _subject(field: FieldPath) -> str:
+    return f"'{show_field(field)}'" if field else "the payload"
 
 
 def _is_closed(shape: Shape) -> bool:
     return False in shape.objects[0].all("additionalProperties") + shape.objects[0].all("unevaluatedProperties")
-
-
-def _strays(shape: Shape, value: Any) -> set[Any]:
-    return {(*spot.path, name) for spot, name in shape.undeclared(value)}
-
-
-def _likely_renames(old: Shape, new: Shape, removed: list[str], added: list[str]) -> dict[str, str]:
-    """Pairs with similar names, best first; then those that only each other's values fit."""
-    fitting = [(before, after) for before in removed for after in added if _fits(old.fields[before], new.fields[after])]
-    renamed: dict[str, str] = {}
-    for before, after in sorted(fitting, key=lambda pair: -_similarity(*pair)):
-        free = [pair for pair in fitting if pair[0] not in renamed and pair[1] not in renamed.values()]
-        rivals = [pair for pair in free if pair[0] == before or pair[1] == after]
-        if (before, after) in free and (_similarity(before, after) >= _SIMILAR or len(rivals) == 1):
-            renamed[before] = after
-    return renamed
-
-
-def _similarity(before: str, after: str) -> float:
-    first, second = (re.sub(r"[\W_]", "", name).lower() for name in (before, after))
-    contained = min(len(first), len(second)) > 2 and (first in second or second in first)
-    return max(SequenceMatcher(None, first, second).ratio(), _SIMILAR * contained)
-
-
-def _only_if(condition: str, lines: list[str]) -> list[str]:
-    return [f"if {condition}:", *_indented(lines)] if lines else []
-
-
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.checks.generation.hints import hints, reads
+from workbench.checks.generation.hints import hints, moments, reads
 from workbench.checks.generation.samples import distinct
 from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome
 from workbench.json_values.paths import put, walk
@@ -35,6 +35,19 @@ def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Ou
             seen.add(sign)
             rounds.append(_changed(tried, names, values, ids))
     return first
+
+
+def other_envelopes(step: Step, case: Case) -> Iterator[Case]:
+    """Yield a case at each time, and under each id, position and value of metadata, that a step's code names."""
+    texts = [it for it in _texts(step) if it]
+    if reads(step, "recorded_at"):
+        yield from (replace(case, recorded_at=moment.isoformat()) for moment in moments(step))
+    if reads(step, "stream_id"):
+        yield from (replace(case, stream_id=id) for it in texts for id in (it, f"{it}1", f"1{it}"))
+    if reads(step, "position") or reads(step, "sequence"):
+        yield from (replace(case, position=it) for it in hints(step) if type(it) is int and it >= 0)
+    for name in texts[:20] if reads(step, "metadata") else ():
+        yield from (replace(case, metadata={**case.metadata, name: it}) for it in hints(step)[:20] if it != name)
 
 
 def _changed(case: Case, names: list[str], values: list[Any], ids: list[str]) -> Iterator[Case]:

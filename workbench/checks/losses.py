@@ -5,14 +5,19 @@ from typing import Any, NamedTuple
 
 from workbench.checks.generation.payloads import is_valid
 from workbench.checks.generation.samples import extremes, samples
-from workbench.checks.inline import REPEATED
 from workbench.checks.runner import Case, Outcome
 from workbench.checks.shapes import Shape, shape_of
 from workbench.checks.step_check import StepCheck
+from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, Spot, show_field
 
+LOST_FIELD = Code(
+    "lost-field",
+    "A field of a step's input never influences its output.",
+    "Carry the field over. If it is meant to go, name it in the step's `discards`.",
+)
 _THOROUGH_TRIES = 30  # after this many inputs, each further one tries only a few other values
 _MAX_TRIES = 1000
 
@@ -31,7 +36,7 @@ def losses(check: StepCheck, slot: int) -> list[Loss]:
     shape = shape_of(check.schemas[slot])
     leaves = dict(_leaves(shape))
     discards = check.step.discards
-    suspects = {field: 0 for field, repeated in leaves.items() if not _is_discarded(field, repeated, discards)}
+    suspects = {field: 0 for field, repeated in leaves.items() if not covers(discards, field, repeated)}
     lost: dict[FieldPath, Loss] = {}
     for case, outcome in check.results:
         if not suspects:
@@ -75,7 +80,7 @@ def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int
 
 def _leaves(shape: Shape, field: FieldPath = (), repeated: bool = False) -> Iterator[tuple[FieldPath, bool]]:
     """Fields with no named field inside, and whether they lie in a recursion. A list of numbers is one field."""
-    repeated = repeated or any(form.all(REPEATED) for form in shape.forms)
+    repeated = repeated or shape.is_repeated
     inner = [leaf for name, each in shape.fields.items() for leaf in _leaves(each, (*field, name), repeated)]
     for name, each in ((ITEM, shape.items), (ENTRY, shape.entries)):
         if isinstance(each.document, dict):
@@ -84,11 +89,11 @@ def _leaves(shape: Shape, field: FieldPath = (), repeated: bool = False) -> Iter
     yield from inner or ([(field, repeated)] if field and len(samples(shape)) > 0 else [])
 
 
-def _is_discarded(field: FieldPath, repeated: bool, discards: tuple[str, ...]) -> bool:
-    # A recursive field is named once, not at every depth.
+def covers(declared: tuple[str, ...], field: FieldPath, repeated: bool = False) -> bool:
+    """Tell whether `discards` or `narrows` names a field. A recursive one is named once, not at every depth."""
     starts = range(len(field)) if repeated else [0]
     names = {show_field(field[start:end]) for start in starts for end in range(start + 1, len(field) + 1)}
-    return any(name.removesuffix(ITEM).removesuffix(f".{ENTRY}") in names for name in discards)
+    return any(name.removesuffix(ITEM).removesuffix(f".{ENTRY}") in names for name in declared)
 
 
 def _widest(field: FieldPath, leaves: dict[FieldPath, bool], lost: dict[FieldPath, Loss]) -> FieldPath:

@@ -6,14 +6,17 @@ from typing import Any
 
 from workbench.checks.compatibility import compatibility
 from workbench.checks.determinism import NOT_REPEATABLE
-from workbench.checks.losses import losses
+from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.personal import keeps_personal_data_marked, survives_forgetting
 from workbench.checks.runner import Case, Outcome, showable
 from workbench.checks.shapes import shape_of
 from workbench.checks.step_check import Failure, StepCheck
+from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
+from workbench.checks.values.round_trip import NOT_REVERSIBLE
+from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Fault
-from workbench.json_values.paths import walk
+from workbench.json_values.paths import ABSENT, walk
 from workbench.schemas.fields import ENTRY, show_field
 from workbench.upcasting.steps import Example
 
@@ -26,11 +29,6 @@ UNDECLARED_FIELD = Code(
     "undeclared-field",
     "A step's output has a field that the target schema does not declare, as when a rename was left out.",
     "Move or remove the field in the step, or declare it in the target schema.",
-)
-LOST_FIELD = Code(
-    "lost-field",
-    "A declared field of a step's input never influences its output.",
-    "Carry the field over. If it is meant to go, name it in the step's `discards`.",
 )
 WRONG_EXAMPLE = Code(
     "wrong-example", "A step does not give what one of its `examples` says.", "Mend the step, or the example."
@@ -84,15 +82,31 @@ def _undeclared_names(check: StepCheck, case: Case) -> set[Any]:
     return names
 
 
-def loses_nothing_unannounced(check: StepCheck) -> Iterator[Failure]:
+def loses_nothing_unannounced(values: ValueRules) -> Iterator[Failure]:
     """Check that each declared field of the input influences the output, or is in `discards`."""
-    step = check.step
-    for slot, source in enumerate(step.sources if step.function else ()):
-        for loss in losses(check, slot):
+    check, step = values.check, values.step
+    for slot, source in enumerate(step.sources):
+        for loss in (it for it in losses(check, slot) if not values.is_old_stamp(it.field)):
             field = show_field(loss.field)
             message = f"{step.name} loses '{field}' of {source}: it never influences the output."
             example = check.failure(fault := Fault(LOST_FIELD, message, step.place), loss.case, loss.outcome).example
             yield Failure(fault, example | {"path": field, "same_output_for": check.input(loss.other)})
+
+
+def keeps_values(values: ValueRules) -> Iterator[Failure]:
+    """Check each input against the step's lineage, and against its `down`."""
+    check, lossy = values.check, set()
+    for fault, example in check.failures(values.faults, check.results + values.lineage.tried):
+        problem = fault.problem if isinstance(fault, ValueFault) else None
+        if problem and fault.code in (LOST_ITEMS, LOST_VALUE):
+            if problem.leaf.field in lossy:  # one cause often shows in several ways
+                continue
+            lossy.add(problem.leaf.field)
+        if problem and problem.twin:
+            example["same_output_for"] = check.input(problem.twin)
+        if problem and fault.code is NOT_REVERSIBLE:
+            example["came_back_as"] = showable(problem.output) if problem.output is not ABSENT else "nothing"
+        yield Failure(fault, example)
 
 
 def keeps_no_state(check: StepCheck) -> Iterator[Failure]:
@@ -140,7 +154,6 @@ RULES: list[Callable[[StepCheck], Iterator[Failure]]] = [
     gives_valid_output,
     renames_only_what_fits,
     gives_only_declared_fields,
-    loses_nothing_unannounced,
     keeps_personal_data_marked,
     survives_forgetting,
     keeps_no_state,

@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from workbench.checks.time_limit import STEP_TOO_SLOW, TimeLimitExceeded, time_limit
+from workbench.checks.time_limit import MEMORY, STEP_TOO_SLOW, TimeLimitExceeded, memory_limit, time_limit
 from workbench.events import Kind, Row, family_of
 from workbench.findings import Fault, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
+from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.project import Project
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
@@ -21,7 +23,9 @@ from workbench.upcasting.steps import Step
 STREAM_ID = "3f2b8c1e-7a4d-4e6f-9b05-c8d1e2f3a4b5"
 TIMES = ("2024-01-01T12:00:00+00:00", "2019-06-30T23:30:15.250000+00:00", "2012-02-29T00:00:00+00:00")
 
-Slot = int | str  # which payload of a case: an index into `given`, or a type in `earlier`
+Slot = int | str  # which payload of a case: an index into `given`, a type in `earlier`, or ENVELOPE
+ENVELOPE = "context.event"
+POSITION = 2
 
 
 class Case(msgspec.Struct, frozen=True):
@@ -32,13 +36,19 @@ class Case(msgspec.Struct, frozen=True):
     recorded_at: str = TIMES[0]
     metadata: dict[str, Any] = {}
     stream_id: str = STREAM_ID
+    position: int = POSITION
+    sequence: int | None = None  # None: the same as the position
 
     def payload(self, slot: Slot) -> Any:
         """Return the payload in a slot."""
+        if slot == ENVELOPE:
+            return {"recorded_at": self.recorded_at, "stream_id": self.stream_id, "metadata": self.metadata}
         return self.given[slot] if isinstance(slot, int) else self.earlier[slot]
 
     def having(self, slot: Slot, payload: Any) -> "Case":
         """Return this case with another payload in a slot."""
+        if slot == ENVELOPE:
+            return replace(self, **payload)
         if isinstance(slot, int):
             return replace(self, given=[*self.given[:slot], payload, *self.given[slot + 1 :]])
         return replace(self, earlier={**self.earlier, slot: payload})
@@ -71,7 +81,7 @@ class Outcome(NamedTuple):
 
 
 class TooSlow(Fault):
-    """A step ran out of time. It is raised, since more inputs would only take as long again."""
+    """A step ran out of time or memory. It is raised, since more inputs would only take as long again."""
 
     given: Any = None
 
@@ -84,32 +94,54 @@ class Runner:
         self._needs = {type for step in steps for type in step.needs}
         self._run = Executor(Chain(project.catalog, map(self._watched, steps)), project.decode)
         self._returned: Any = None
+        self._grown, self.skips_slow = 0, False
 
     def _watched(self, step: Step) -> Step:
         def function(*arguments: Any) -> Any:
             self._returned = None
-            self._returned = step(*arguments)
+            with memory_limit():  # only the step: the codec and the validator crash when they get no memory
+                self._returned = step(*arguments)
+            with suppress(TypeError, ValueError, RecursionError, OverflowError):  # the chain says what is wrong
+                if len(codec.encode(self._returned)) > MAX_PAYLOAD_BYTES:
+                    raise MemoryError
             return self._returned
 
         return replace(step, function=function) if step.function else step
 
     def run(self, case: Case) -> Outcome:
-        """Put a case through the steps. Raises `TooSlow` if that exceeds the time limit."""
+        """Put a case through the steps. Raises `TooSlow` if that exceeds the limits, unless it `skips_slow`."""
+        try:
+            return self._outcome(case)
+        except TooSlow as slow:
+            if not self.skips_slow:
+                raise
+            return Outcome([], [slow.with_traceback(None)], True, None)
+
+    def _outcome(self, case: Case) -> Outcome:
         stream, guard, self._returned = Stream(self._run), self.guard, None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
         metadata, out, found, excluded = codec.encode(case.metadata), list[Row](), [], False
         try:
-            for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), start=2):
+            for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), case.position):
                 data = codec.encode(payload)
-                row = Row(case.stream_id, kind.type, data, kind.version, number, number, metadata, case.recorded_at)
+                row = Row(
+                    case.stream_id,
+                    kind.type,
+                    data,
+                    kind.version,
+                    case.sequence or number,
+                    number,
+                    metadata,
+                    case.recorded_at,
+                )
                 with time_limit():
                     guard.row = row
                     out += (new for new, _ in stream.push(row))
-        except TimeLimitExceeded as error:
-            slow = TooSlow(STEP_TOO_SLOW, f"{self.step.name} did not finish.", place_of(error, self.step.place))
-            slow.given = self.input(case)
-            raise slow from None
+        except (TimeLimitExceeded, MemoryError) as error:
+            raise self._too_slow(case, error) from None
         except Fault as fault:
+            if isinstance(fault.__cause__, MemoryError):
+                raise self._too_slow(case, fault.__cause__) from None
             found.append(fault.with_traceback(None))  # it has its place, and frames would keep every payload alive
             if fault.__cause__:
                 fault.__cause__.__traceback__ = None
@@ -122,7 +154,35 @@ class Runner:
         if guard.faults:  # what the guard blocked is the cause of whatever followed
             found, excluded = list(guard.faults), False
             guard.faults.clear()
-        return Outcome(out, found, excluded, self._returned)
+        # Outcomes are kept, so those that are far larger than their inputs must not add up.
+        self._grown += max(sum(len(row.data) for row in out) - 100 * len(data) - 100_000, 0)
+        if self._grown > MEMORY // 4:
+            raise self._too_slow(case, MemoryError())
+        return Outcome(out, found, excluded, self._returned if found else None)
+
+    def _too_slow(self, case: Case, error: BaseException) -> TooSlow:
+        problem = "took too much memory" if isinstance(error, MemoryError) else "did not finish"
+        slow = TooSlow(STEP_TOO_SLOW, f"{self.step.name} {problem}.", place_of(error, self.step.place))
+        slow.given, self._returned, self._grown = self.input(case), None, 0
+        return slow
+
+    def down(self, outcome: Outcome) -> list[Any]:
+        """Return the payloads that the step's `down` makes of an outcome. Raises `Fault` if it fails."""
+        step, decode = self.step, self._run.decode
+        assert step.down
+        parts = [(row.kind, decode(row.data)) for row in outcome.rows]
+        try:
+            with time_limit():
+                back = self.guard.call(outcome.rows[0], step.down, parts if step.action == "split" else parts[0][1])
+        except Fault:
+            raise
+        except (Exception, SystemExit, TimeLimitExceeded) as error:
+            message = f"The `down` of {step.name} raised {type(error).__name__}."
+            raise Fault(faults.STEP_CRASHED, message, place_of(error, step.place)) from error
+        payloads = list(back) if step.action == "merge" and isinstance(back, list | tuple) else [back]
+        if back is None or len(payloads) != len(step.sources) or codec.first_non_json(payloads):
+            raise Fault(faults.NOT_JSON, f"The `down` of {step.name} did not return JSON for each source.", step.place)
+        return list(codec.decode(codec.encode(payloads)))
 
     def input(self, case: Case) -> Any:
         """Return a case's payloads as an `Example` would give them, fit for a report."""

@@ -77,6 +77,16 @@ class Shape(Field):
         """The shape of a map's values."""
         return any_of(shape for form in self.objects for shape in form.entries.values())
 
+    @cached_property
+    def defaults(self) -> list[Any]:
+        """The valid values that `default` gives."""
+        return [value for form in self.forms for value in form.all("default") if self.accepts(value)]
+
+    @cached_property
+    def is_repeated(self) -> bool:
+        """Whether this is where a schema turns up again inside itself."""
+        return any(form.all(REPEATED) for form in self.forms)
+
     def objects_like(self, value: dict[str, Any]) -> list["Form"]:
         """Return the branches of a union that an object belongs to."""
         if len(self.objects) < 2:
@@ -160,7 +170,7 @@ class Form:
 
     def declares(self, name: str) -> bool:
         """Tell whether a key belongs here. Any key does in an object that names no fields."""
-        free_form = not self.all("properties") and not self.entries
+        free_form = not any(self.all("properties")) and not self.entries
         return free_form or name in self.fields or any(matches(pattern, name) for pattern in self.entries)
 
     @cached_property

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from workbench.checks.envelope import fitting_envelope
+from workbench.checks.envelope import fitting_envelope, other_envelopes
 from workbench.checks.generation.hints import hints
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, variants
-from workbench.checks.runner import TIMES, Case, Outcome, Runner, Slot, showable
+from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
 from workbench.findings import Fault, Findings
 from workbench.guard.context import GuardContext
@@ -68,7 +68,15 @@ class StepCheck(Runner):
         return fitting_envelope(self.steps, typical, self.run, outputs) if typical else Case([])
 
     def _enveloped(self, case: Case) -> Case:
-        return replace(case, metadata=self._envelope.metadata, stream_id=self._envelope.stream_id)
+        """Give a case the usual metadata and stream id, unless it has its own."""
+        stream_id = self._envelope.stream_id if case.stream_id == STREAM_ID else case.stream_id
+        return replace(case, metadata=case.metadata or self._envelope.metadata, stream_id=stream_id)
+
+    def is_usual(self, case: Case) -> bool:
+        """Tell whether a case has the time, ids and metadata that most have."""
+        usual = self._envelope
+        same = (case.stream_id, case.position, case.metadata) == (usual.stream_id, usual.position, usual.metadata)
+        return same and case.recorded_at in TIMES
 
     @cached_property
     def chosen(self) -> Results:
@@ -78,12 +86,29 @@ class StepCheck(Runner):
     @cached_property
     def results(self) -> Results:
         """The results of every input that the step's `assume` lets in, the chosen ones first."""
-        random = self._admitted(self._random(self.effort.examples))
-        if not self.chosen and not random:  # a narrow assumption: look harder
-            random = self._admitted([*self._varied(list(self._zipped(chosen_payloads))), *self._random(300)])[:40]
-        bases = [case for case, _ in self.chosen or random]
+        random = self._admitted(self._random(self.effort.examples)) if self.chosen else self.typical
+        bases = [case for case, _ in self.typical]
         without_context = self._admitted(replace(case, earlier={}) for case in bases if case.earlier)
-        return self.chosen + without_context + random + self._admitted(self._varied(bases))
+        return self.chosen + without_context + random + self._admitted(self._varied(bases)) + self.elsewhere
+
+    @cached_property
+    def typical(self) -> Results:
+        """The chosen results, or others if the step's `assume` lets none of those in."""
+        if found := self.chosen or self._admitted(self._random(self.effort.examples)):
+            return found
+        return self._admitted([*self._varied(list(self._zipped(chosen_payloads))), *self._random(300)])[:40]
+
+    @cached_property
+    def elsewhere(self) -> Results:
+        """The results of a few inputs at the times, and under the ids and metadata, that the step's code names."""
+        if not self.step.takes_context:
+            return []
+        # Those with the most digits, on which a changed calculation shows.
+        cases = sorted((case for case, _ in self.typical), key=lambda it: -sum(map(str.isdigit, repr(it.given))))
+        cases = [case for case, _ in self.typical[:1]] + cases[:1]
+        found = self._admitted(other for case in cases for other in other_envelopes(self.step, case))
+        # No schema says that such an id or such metadata can be stored, so only a time must not crash.
+        return [it for it in found if not it[1].faults or self.is_usual(replace(it[0], recorded_at=TIMES[0]))]
 
     def spread(self, count: int) -> Results:
         """Return the chosen results, and about `count` from all over the others."""
@@ -109,7 +134,11 @@ class StepCheck(Runner):
         if not isinstance(given, list) or len(given) != len(self.step.sources):
             return None
         earlier = dict(example.earlier)
-        return None if codec.first_non_json([given, earlier]) else Case(given, earlier)
+        if codec.first_non_json([given, earlier, example.metadata]):
+            return None
+        return Case(
+            given, earlier, str(example.recorded_at or TIMES[0]), example.metadata or {}, example.stream_id or STREAM_ID
+        )
 
     def with_context(self, case: Case, turn: int = 0) -> Case:
         """Return a case with an earlier event for each needed type that it lacks."""
@@ -135,6 +164,8 @@ class StepCheck(Runner):
             "earlier": showable(case.earlier) or None,
             "recorded_at": case.recorded_at if case.recorded_at != TIMES[0] and self.step.takes_context else None,
             "metadata": showable(case.metadata) or None,
+            "in_stream": case.stream_id if case.stream_id != STREAM_ID else None,
+            "at_position": case.position if case.position != POSITION else None,
             "output": self.output(outcome),
             "path": show_path(fault.path) or None,
             "error": f"{type(error).__name__}: {error}" if error else None,
@@ -144,7 +175,8 @@ class StepCheck(Runner):
             example = {"stored_as": " + ".join(map(str, self.step.sources)), **example}
         elif self.step.function and "expected" not in more:
             earlier = f", earlier={showable(case.earlier)!r}" if case.earlier else ""
-            example["paste"] = f"examples=[Example({given!r}, gives=...{earlier})]"
+            time = f", recorded_at={case.recorded_at!r}" if example["recorded_at"] else ""
+            example["paste"] = f"examples=[Example({given!r}, gives=...{earlier}{time})]"
         return Failure(fault, example)
 
     def _shrunk(self, find_faults: FindFaults, fault: Fault, case: Case, outcome: Outcome) -> Failure:

@@ -44,7 +44,7 @@ JOBS = {
             "Try every step on inputs generated from its schema.\n\n"
             "No store is read, unless --store names one: then every stored event goes through the chain as well.",
             "--examples 500 --seed 7",
-            [o.examples, o.seed, o.store, o.show_values],
+            [o.examples, o.seed, o.lineage, o.store, o.show_values],
         ),
         command(
             "lock",
@@ -66,7 +66,7 @@ JOBS = {
             "Prove that a migrated copy gives the same states.\n\n"
             "Replays the log twice: upcasting on the fly, and from a private copy that is migrated in place.",
             "--sample 10",
-            [o.store, o.stream, o.sample, o.repeat, o.workers, o.scheduler, o.show_values],
+            [o.store, o.stream, o.sample, o.witness_base, o.repeat, o.workers, o.scheduler, o.show_values],
         ),
         command(
             "compare",
@@ -96,6 +96,7 @@ JOBS = {
                 o.dry_run,
                 o.encrypt,
                 o.only,
+                o.witness_base,
                 o.offline,
                 o.reason,
                 o.map_file,

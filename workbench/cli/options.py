@@ -39,6 +39,7 @@ yes = flag("--yes", "Do not ask first.")
 
 examples = _value("--examples", "N", "Random inputs for each step. Default: 25.", type=IntRange(min=0))
 seed = _value("--seed", "N", "Try other random inputs. Default: 0.", type=int)
+lineage = flag("--lineage", "Show the lineage of locked steps too.")
 retire = _value("--retire", "KIND", "Let this old version and its step go. Repeatable.", multiple=True)
 
 stream = _value("--stream streams", "ID", "Only this stream. Repeatable.", multiple=True)
@@ -55,6 +56,7 @@ against = _file("--against", "Use these states as the oracle: JSON Lines, or CSV
 states = _file("--states", "Write every final state to this file, as JSON Lines.")
 repeat = _value("--repeat", "N", "Time each route N times.", type=_POSITIVE)
 base = _value("--base", "REF", "A git ref, or the folder of another checkout.", required=True)
+witness_base = _value("--base", "REF", "Also require the same states as this git ref, or folder, gives.")
 changes = _file("--changes", "Write every changed key and field to this file, as CSV.")
 required_reason = _value("--reason", "TEXT", "Why these are all right, for reviewers.", required=True)
 

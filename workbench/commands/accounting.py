@@ -21,7 +21,6 @@ _NOTES = {
     "events_skipped": f"Events skipped as known to be bad, by {ACCEPTED_FILE}: {{:,}}.",
     "events_left_out": LEFT_OUT,
     "events_without_version": "Events stored without a version, and read as their type's first: {:,}.",
-    "snapshots_of_another_shape": "Snapshots not compared, as they have an old or unreadable shape: {:,}.",
 }
 
 
@@ -79,6 +78,18 @@ def findings_in(findings: Findings, stats: ReplayStats) -> str:
 def partly(selection: Selection) -> str:
     """Return the sentence that ends a verdict on only some streams, with its leading space, or nothing."""
     return " Only part of the log was checked." if selection.partial else ""
+
+
+def without_schema(project: Project, stats: ReplayStats) -> str:
+    """Return the sentence for events that were not validated, with its leading space, or nothing."""
+    count = sum(count for (type, _), count in stats.stored.items() if not project.catalog.versions(type))
+    return f" {counted(count, 'event')} met no schema." if count else ""
+
+
+def snapshots_left_out(stats: ReplayStats) -> str:
+    """Return the sentence for snapshots that judged nothing, with its leading space, or nothing."""
+    count = stats.counts["snapshots_of_another_shape"]
+    return f" Not compared: {counted(count, 'snapshot')} of an unknown shape." if count else ""
 
 
 def refused(findings: Findings, outcome: str) -> str:

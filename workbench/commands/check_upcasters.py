@@ -8,57 +8,82 @@ from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import NAME, Lock, read_lock
 from workbench.checks.step_check import USUAL_EFFORT, Effort, findings_of
 from workbench.checks.structure import ignored_keywords
-from workbench.findings import counted
+from workbench.commands.values import as_notes, doubts, values_section
+from workbench.findings import Findings, counted
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.report import Report, Section, Table
 from workbench.upcasting.faults import UNKNOWN_VERSION
+from workbench.upcasting.steps import Step
 from workbench.workers.options import DEFAULT_POOL
 
 
 def check_upcasters(
-    project: Project, effort: Effort = USUAL_EFFORT, store: str | None = None, show_values: bool = False
+    project: Project,
+    effort: Effort = USUAL_EFFORT,
+    store: str | None = None,
+    show_values: bool = False,
+    lineage: bool = False,
 ) -> Report:
     """Run every check that needs no store. If `store` names the project's, run its events through the chain too."""
     lock = read_lock(project.config.root)
     results = check_steps(project, runnable_steps(project), effort, lock)
     schemas, steps = len(project.catalog), len(results.failures)
     inputs = sum(len(check.results) for check in results.checks)
+    reported = findings_of(results.reported)
     checked = Section(
         counts={"schemas": schemas, "steps": steps, "paths": results.paths, "inputs": inputs},
         findings=findings_of(check_structure(project, lock) + results.all_failures),
-        notes=[*ignored_keywords(project), *results.notes, *_unlocked(project, lock)],
+        notes=[*as_notes(reported), *ignored_keywords(project), *results.notes, *_unlocked(project, lock)],
     )
     summary = f"Checked {counted(schemas, 'schema')}, and {counted(steps, 'step')} on {counted(inputs, 'input')}."
     if steps < len(project.chain.steps):
         summary = "No step was run: the schemas or the chain are broken."
-    if checked.findings:
-        summary = f"{counted(len(checked.findings), 'finding')}. {summary}"
-    said, stored = _stored_events(project, show_values) if store else ("", Section())
-    return Report.of("check-upcasters", summary + said, checked, _compatibility(project, lock), stored)
+    said, stored = _stored_events(project, show_values, reported) if store else ("", [])
+    if findings := Findings.join(*(section.findings for section in (checked, *stored))):
+        summary = f"{counted(len(findings), 'finding')}. {summary}"
+    sections = checked, _lineage(results.origins, lock, lineage), _compatibility(project, lock), *stored
+    return Report.of("check-upcasters", summary + said + doubts(reported), *sections)
 
 
-def _stored_events(project: Project, show_values: bool) -> tuple[str, Section]:
-    """Return a sentence for the verdict, with its leading space, and what was found."""
+def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) -> Section:
+    tables, details = [], []
+    for step, fields in origins.items():
+        details.append({"step": step.name, "locked": bool(lock.find(step)), "fields": fields})
+        kept = [field for field, origin in fields.items() if field == origin]
+        lines = [f"{field} = {origin}" for field, origin in fields.items() if field != origin]
+        declared = {"unchanged": kept, "discards": step.discards, "narrows": step.narrows}
+        lines += [f"{label}: {', '.join(names)}" for label, names in declared.items() if names]
+        if show_all or not lock.find(step):
+            tables.append(Table(f"Lineage of {step.name}", [""], [[line] for line in lines]))
+    return Section(tables=tables, details={"lineage": details})
+
+
+def _stored_events(project: Project, show_values: bool, reported: Findings) -> tuple[str, list[Section]]:
+    """Return sentences for the verdict, with their leading space, and what was found. Adds to `reported`."""
     from workbench.checks.stored import stored_kinds, stranded_kinds
-    from workbench.commands.accounting import accounting
+    from workbench.checks.witnesses import EveryValue, Judgement
+    from workbench.commands.accounting import accounting, without_schema
     from workbench.replay.replay import replayed
     from workbench.replay.tasks import Replay
     from workbench.stores.source import EVERYTHING
 
-    said, section = "", Section()
+    said, section, judgement = "", Section(), Judgement()
     if not any(project.faults()):
-        with replayed(project, EVERYTHING, DEFAULT_POOL, Replay(projections=(), show_values=show_values)) as done:
+        replay = Replay(observers=(EveryValue,), projections=(), show_values=show_values)
+        with replayed(project, EVERYTHING, DEFAULT_POOL, replay, on_result=judgement.add_result) as done:
             read = accounting(project, done.source, EVERYTHING, done.stats)
         counts = {name: read.counts[name] for name in ("events_read", "events_changed", "streams")}
         section = Section(counts=counts, findings=done.findings, tables=read.tables, notes=read.notes)
         said = f" Ran {counted(counts['events_read'], 'stored event')} through the chain."
+        said += without_schema(project, done.stats)
     # A replay does not start on a broken chain, and counts no event of an unknown version.
     if not said or any(finding.code == UNKNOWN_VERSION.name for finding in section.findings):
         kinds = stored_kinds(project, project.catalog)
         section.counts["events_read"] = kinds.total()
         section.findings.extend(stranded_kinds(project, kinds))
-    return said, section
+    reported.extend(judgement.reported)
+    return said, [section, values_section(judgement, {})]
 
 
 def _compatibility(project: Project, lock: Lock) -> Section:

@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from workbench.commands.accounting import accounting, extent, partly
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault, counted, refuse
+from workbench.findings import Code, Fault, Finding, counted, refuse
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff, explain_diff
 from workbench.json_values.paths import ABSENT
@@ -26,6 +26,7 @@ from workbench.replay.checkout import base_of, modules_from_working_tree
 from workbench.replay.comparison import Comparison, Side, same_key
 from workbench.replay.evidence import NOTHING_CHECKED, missing_evidence
 from workbench.replay.examples import ExampleBuilder
+from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import CALLS, Calls, SetAside, States
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
@@ -58,6 +59,32 @@ def compare(
     show_values: bool = False,
 ) -> Report:
     """Replay the chosen streams with the working tree and with `base`, and write what changed to `changes`."""
+    found = compare_with(project, base, selection, pool, changes, show_values)
+    changed, (before, after) = found.changed, (it.calls for it in found.stats)
+    changed.findings.extend(found.in_base)
+    calls = [[stub, before[stub], after[stub], after[stub] - before[stub]] for stub in sorted(before | after)]
+    changed.tables.append(Table("Calls answered by stubs", ["stub", *SIDES, "difference"], calls))
+    if not changed.counts["states_compared"] and not after and not changed.findings:
+        changed.findings.add(NOTHING_CHECKED, "Neither version has a projection with a state.")
+    states = f"{changed.counts['states_different']:,} of {counted(changed.counts['states_compared'], 'state')}"
+    summary = f"{states} changed against {base}, over {extent(found.stats[1])}.{partly(selection)}"
+    return Report.of("compare", summary, replace(found.read, tables=[]), changed)
+
+
+class Compared(NamedTuple):
+    """One history under the base and the working tree."""
+
+    read: Section
+    changed: Section
+    in_base: list[Finding]  # what went wrong there
+    set_aside: int  # streams that either side could not replay
+    stats: tuple[ReplayStats, ReplayStats]  # of each side
+
+
+def compare_with(
+    project: Project, base: str, selection: Selection, pool: PoolOptions, changes: Path | None, show_values: bool
+) -> Compared:
+    """Replay with both versions of the code, and compare their states and calls."""
     refuse(project.faults())
     pool.require_server(project.config.store, "the store")
     with ExitStack() as stack:
@@ -80,17 +107,11 @@ def compare(
         with _exporter(changes) as write:
             changed = _changes(project, comparison, examples, keyed | old_keyed, set_aside, write)
         changed.findings.extend([*ours.stats.findings, *missing_evidence(project, source, selection, ours.stats)])
+    in_base = []
     for each in theirs.stats.findings:
         where = f"In the base, at {each.file}:{each.line}" if each.file else "In the base"
-        changed.findings.extend([replace(each, message=f"{where}: {each.message}", file=None, line=None)])
-    before, after = theirs.stats.calls, ours.stats.calls
-    calls = [[stub, before[stub], after[stub], after[stub] - before[stub]] for stub in sorted(before | after)]
-    changed.tables.append(Table("Calls answered by stubs", ["stub", *SIDES, "difference"], calls))
-    if not changed.counts["states_compared"] and not after and not changed.findings:
-        changed.findings.add(NOTHING_CHECKED, "Neither version has a projection with a state.")
-    states = f"{changed.counts['states_different']:,} of {counted(changed.counts['states_compared'], 'state')}"
-    summary = f"{states} changed against {base}, over {extent(ours.stats)}.{partly(selection)}"
-    return Report.of("compare", summary, replace(read, tables=[]), changed)
+        in_base.append(replace(each, message=f"{where}: {each.message}", file=None, line=None))
+    return Compared(read, changed, in_base, len(set_aside), (theirs.stats, ours.stats))
 
 
 def _replay(route: Route, side: Side, label: str, comparison: Comparison) -> set[str]:

@@ -36,8 +36,9 @@ _PARTS = ("schemas", "upcasters", "projections", "workbench.toml", "workbench.lo
 def demo(folder: Path) -> Report:
     """Create the example bank in a new folder, and verify it."""
     create_bank(folder)
-    root, stubs = folder.absolute(), find_config(folder).stubs  # and nothing of `WB_*`, which may name a real store
-    project = load_guarded(Config(root, root / "workbench.toml", store=str(root / "events.db"), stubs=stubs))
+    root, bank = folder.absolute(), find_config(folder)  # of that, nothing that `WB_*` may have set to a real store
+    store = str(root / "events.db")
+    project = load_guarded(Config(root, root / "workbench.toml", store=store, stubs=bank.stubs, oracles=bank.oracles))
     summary, sections = verification(project, EVERYTHING, DEFAULT_POOL)
     return Report.of("demo", summary, *sections, Section(notes=[NEXT.format(folder=shlex.quote(str(folder)))]))
 

@@ -24,7 +24,7 @@ from workbench.replay.tasks import Replay
 from workbench.report import Report, Section, Table
 from workbench.states import as_json
 from workbench.stores.source import Selection
-from workbench.upcasting.steps import Step
+from workbench.upcasting.executor import Hop
 from workbench.workers.options import PoolOptions
 
 
@@ -58,11 +58,11 @@ class _History(Observer[Section]):
         self.turns: dict[tuple[str, JsonPath], tuple[Row | None, Row]] = {}
         self.agreed: dict[tuple[str, JsonPath], Row] = {}
 
-    def on_hop(self, step: Step, rows: list[Row], seconds: float) -> None:
+    def on_hop(self, hop: Hop) -> None:
         if stored := self.loop.guard.row:
             with bypass():
-                lines = [f"-> {self._event(row)}" for row in rows]
-            self.lines[stored.position, stored.sequence] += lines or [f"-> dropped: {step.reason}"]
+                lines = [f"-> {self._event(row)}" for row in hop.rows]
+            self.lines[stored.position, stored.sequence] += lines or [f"-> dropped: {hop.step.reason}"]
 
     def on_call(self, stub: str, arguments: Any) -> None:
         self.calls.append((stub, arguments))

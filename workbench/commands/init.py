@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from workbench.events import BY_SHAPE, Kind, Row, family_of
+from workbench.events import BY_SHAPE, Kind, family_of
 from workbench.findings import counted
 from workbench.inspection.census import Census, KindCensus
 from workbench.inspection.proposal import Proposal, as_toml, open_or_guess
@@ -22,9 +22,8 @@ from workbench.schemas.inference import Outline, skeleton
 from workbench.schemas.schema import LATEST_DRAFT, Schema
 from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.chain import Chain
-from workbench.upcasting.executor import Executor
+from workbench.upcasting.executor import Executor, Hop
 from workbench.upcasting.faults import UNKNOWN_VERSION
-from workbench.upcasting.steps import Step
 
 ERA_EVENTS = 5  # with fewer, two shapes may well follow each other by chance
 
@@ -103,12 +102,12 @@ def _eras(kind_census: KindCensus) -> Iterator[Outline]:
 
 
 def _learn_from_steps(project: Project, store: Source, outlines: dict[Kind, Outline]) -> None:
-    """Steps that exist add two things: kinds that no event is stored as yet, and null for what old events lack.
+    """Steps that exist add two things: kinds that no event is stored as yet, and null or text for what old ones lack.
 
     Anything more would make the schemas agree with a wrong step.
     """
     filed = {kind for kind, schema in project.catalog.items() if schema.place}
-    lenient = {kind: Schema(outline.schema(nullable=True)) for kind, outline in outlines.items() if kind not in filed}
+    lenient = {kind: Schema(outline.schema(lenient=True)) for kind, outline in outlines.items() if kind not in filed}
     chain = Chain(Catalog({**project.catalog, **lenient}), project.chain.steps)
     outputs = {kind: Outline() for step in chain.steps for kind in step.targets if kind not in filed}
     if not outputs or any(chain.faults()):
@@ -120,7 +119,7 @@ def _learn_from_steps(project: Project, store: Source, outlines: dict[Kind, Outl
     loop.run(_StepOutputs(outputs))
     for kind, output in outputs.items():
         if kind in outlines:
-            outlines[kind].allow_nulls_of(output)
+            outlines[kind].allow_gaps_of(output)
         elif output.seen:
             outlines[kind] = output.settled()
 
@@ -129,8 +128,8 @@ class _StepOutputs(Observer[None]):
     def __init__(self, outlines: dict[Kind, Outline]) -> None:
         self._outlines = outlines
 
-    def on_hop(self, step: Step, rows: list[Row], seconds: float) -> None:
-        for row in rows:
+    def on_hop(self, hop: Hop) -> None:
+        for row in hop.rows:
             if outline := self._outlines.get(Kind(row.type, row.version)):
                 outline.add(skeleton(codec.decode(row.data)))
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.commands.accounting import accounting, refused
+from workbench.commands.accounting import accounting, refused, without_schema
 from workbench.commands.preflight import missing_privileges, preflight
 from workbench.commands.preview import forecast, preview
 from workbench.commands.verify import comparison, rehearsal_summary
+from workbench.commands.witnesses import ask_witnesses
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings, counted, refuse
 from workbench.migration.encrypt import require_something_to_encrypt
@@ -39,6 +40,7 @@ def migrate(
     only: Sequence[str] | Scope = (),
     reason: str = "",
     revision: str | None = None,
+    base: str | None = None,
     pool: PoolOptions = DEFAULT_POOL,
     map_file: Path | None = None,
     show_values: bool = False,
@@ -61,20 +63,27 @@ def migrate(
             batches = replace(batches, offline=batches.offline or dry_run)
             strategy = strategy_for(plan.renumbers)(store, batches, Author.here(project.config.root, reason))
             sections = [accounting(project, store, EVERYTHING, rehearsal.routes[0].stats, scope), comparison(rehearsal)]
-            findings = rehearsal.findings
+            said, witnessed = (
+                ("", []) if rehearsal.findings else ask_witnesses(rehearsal, EVERYTHING, pool, base, scope)
+            )
+            said += without_schema(project, rehearsal.routes[0].stats)
+            findings, sections = (
+                Findings.join(rehearsal.findings, *(it.findings for it in witnessed)),
+                sections + witnessed,
+            )
             if (plan.rows or plan.snapshots.counts) and not findings:
                 checked, why_not = preflight(strategy, rehearsal, dry_run)
                 sections += [checked, preview(project, store, plan, scope, dry_run)]
                 findings = checked.findings
-                untried = f" The table's constraints were not tried beforehand, since {why_not}." if why_not else ""
-                verdict += untried
+                said += f" The table's constraints were not tried beforehand, since {why_not}." if why_not else ""
+            verdict += said
             if findings:
                 return Report.of("migrate", refused(findings, "Nothing was changed."), *sections)
             if not plan.rows and not plan.snapshots.counts:
                 if unfinished and not dry_run:
                     strategy.finish(unfinished)
                 return Report.of(
-                    "migrate", f"Nothing to migrate. {verdict}", replace(sections[0], tables=[]), sections[1]
+                    "migrate", f"Nothing to migrate. {verdict}", replace(sections[0], tables=[]), *sections[1:]
                 )
             rows, missing = counted(plan.rows, "row"), ", ".join(missing_privileges(strategy, checked))
             rows += f" and {counted(total, 'snapshot')}" if (total := plan.snapshots.counts.total()) else ""
@@ -90,7 +99,7 @@ def migrate(
             steps = steps_used(project, plan, options)
             details = {"chain": chain, "steps": steps, "verdict": verdict, "revision": revision, "counts": counts}
             summary, written = _rewrite(project, strategy, rehearsal, options, details, map_file)
-            return Report.of("migrate", summary + untried, *sections, written)
+            return Report.of("migrate", summary + said, *sections, written)
 
 
 def _rewrite(

@@ -70,7 +70,7 @@ def _next_version(project: Project, old: Kind) -> Report:
     text = _with_own_version(read_text(source), project.catalog[old].document, str(old.version), version)
     todo = not_implemented(f"edit {name}, then convert the payload here")
     step_file = _step_file(project, kind)
-    files = [_create(source.with_name(name), text), _create(step_file, _upcast(old, kind, [todo], []))]
+    files = [_create(source.with_name(name), text), _create(step_file, _upcast(old, kind, [todo], [], []))]
     notes = [
         f"Edit {files[0]}, then write the step. `wb check-upcasters` fails until its TODO is gone.",
         f"To have the step drafted from your edit, delete {files[1]} and run this command again.",
@@ -94,7 +94,11 @@ def _steps_for(project: Project, gaps: list[tuple[Kind, Kind]]) -> Report:
         verdict = compatibility(project.catalog[old], project.catalog[kind])
         if not draft.lines and verdict.answer == "not compatible" and not verdict.needs_undeclared_field:
             draft.lines.append(draft.ask(f"convert the payload: {verdict.reason}"))
-        code = _upcast(old, kind, draft.lines, draft.discards) if draft.lines else _rename(old, kind)
+        code = (
+            _upcast(old, kind, draft.lines, draft.discards, draft.down * draft.reversible)
+            if draft.lines
+            else _rename(old, kind)
+        )
         files.append(_create(_step_file(project, kind), code))
         said = [*draft.decided, *(f"TODO: {each}." for each in draft.open)] or [f"Every {old} is valid as it is."]
         notes += [f"{kind}: {each}" for each in said]
@@ -103,11 +107,14 @@ def _steps_for(project: Project, gaps: list[tuple[Kind, Kind]]) -> Report:
     return Report("new", f"Drafted {', '.join(files)}.", {"todo": questions}, notes=notes, details={"files": files})
 
 
-def _upcast(old: Kind, kind: Kind, lines: list[str], discards: list[str]) -> str:
-    declared = f", discards=[{', '.join(map(literal, discards))}]" if discards else ""
-    body = "".join(f"    {line}\n" for line in [*lines, "return data"])
-    decorator = f"@upcast({literal(str(old))}, to={literal(str(kind))}{declared})"
-    return f"from workbench import upcast\n\n\n{decorator}\ndef {_identifier(kind)}(data):\n{body}"
+def _upcast(old: Kind, kind: Kind, lines: list[str], discards: list[str], down: list[str]) -> str:
+    def function(name: str, statements: list[str]) -> str:
+        return f"def {name}(data):\n" + "".join(f"    {line}\n" for line in [*statements, "return data"])
+
+    inverse = f"back_to_{_identifier(old)}"
+    declared = f", discards=[{', '.join(map(literal, discards))}]" if discards else f", down={inverse}" if down else ""
+    step = f"@upcast({literal(str(old))}, to={literal(str(kind))}{declared})\n{function(_identifier(kind), lines)}"
+    return "\n\n".join(["from workbench import upcast\n", *([function(inverse, down)] if down else []), step])
 
 
 def _rename(old: Kind, kind: Kind) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from workbench.commands.accounting import accounting, extent, findings_in, partly
+from workbench.commands.accounting import accounting, extent, findings_in, partly, snapshots_left_out, without_schema
 from workbench.config import ACCEPTED_FILE
 from workbench.findings import counted
 from workbench.json_values import codec
@@ -32,7 +32,12 @@ def replay(
     """Replay the chosen streams, and write their final states to `states`."""
     how = Replay(observers=(States,) if states else (), show_values=show_values)
     with _states_writer(states) as write, replayed(project, selection, pool, how, against, write) as done:
-        return Report.of("replay", replay_summary(done) + partly(selection), *replay_sections(project, selection, done))
+        summary = replay_summary(done) + without_schema(project, done.stats) + snapshots_left_out(done.stats)
+        if done.repeated < done.stats.counts["events_read"] and not done.findings:
+            summary += (
+                f" Only {counted(done.repeated, 'event')} ran again under another hash seed; `wb verify` runs all."
+            )
+        return Report.of("replay", summary + partly(selection), *replay_sections(project, selection, done))
 
 
 def replay_summary(done: Replayed) -> str:

@@ -3,8 +3,9 @@
 import math
 from statistics import median
 
-from workbench.commands.accounting import accounting, extent, findings_in, partly
-from workbench.findings import counted, refuse
+from workbench.commands.accounting import accounting, extent, findings_in, partly, without_schema
+from workbench.commands.witnesses import ask_witnesses
+from workbench.findings import Findings, counted, refuse
 from workbench.migration.plan import PlanOptions
 from workbench.migration.rehearsal import SIDES, Rehearsal, rehearse
 from workbench.project import Project
@@ -22,23 +23,35 @@ def verify(
     *,
     pool: PoolOptions = DEFAULT_POOL,
     repeat: int = 1,
+    base: str | None = None,
     show_values: bool = False,
 ) -> Report:
     """Rehearse the migration of the chosen streams, and time each route `repeat` times."""
-    summary, sections = verification(project, selection, pool, repeat, show_values)
+    summary, sections = verification(project, selection, pool, repeat, show_values, base)
     return Report.of("verify", summary, *sections)
 
 
 def verification(
-    project: Project, selection: Selection, pool: PoolOptions, repeat: int = 1, show_values: bool = False
+    project: Project,
+    selection: Selection,
+    pool: PoolOptions,
+    repeat: int = 1,
+    show_values: bool = False,
+    base: str | None = None,
 ) -> tuple[str, list[Section]]:
     """Return the verdict and the sections of `wb verify`."""
     refuse(project.faults())
     options = PlanOptions(show_values=show_values, time_steps=True)
     with project.open_store() as store, rehearse(project, store, pool, options, selection) as rehearsal:
         sections = [accounting(project, store, selection, rehearsal.routes[0].stats), comparison(rehearsal)]
-        speed = [] if rehearsal.findings else [_speed(rehearsal, _times(rehearsal.routes, repeat))]
-        return rehearsal_summary(rehearsal) + partly(selection), sections + speed
+        summary = rehearsal_summary(rehearsal)
+        if not rehearsal.findings:
+            speed = _speed(rehearsal, _times(rehearsal.routes, repeat))
+            said, witnessed = ask_witnesses(rehearsal, selection, pool, base)
+            findings = Findings.join(*(it.findings for it in witnessed))
+            summary = f"{counted(len(findings), 'finding')}. " * bool(findings) + summary + said
+            sections += [*witnessed, speed]
+        return summary + without_schema(project, rehearsal.routes[0].stats) + partly(selection), sections
 
 
 def rehearsal_summary(rehearsal: Rehearsal) -> str:

@@ -19,6 +19,7 @@ from workbench.privacy.keys import NewKeys
 from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import StepTimes
 from workbench.replay.route import Route
+from workbench.replay.samples import Sample, Sampler, Samples
 from workbench.replay.tasks import Replay
 from workbench.stores.opening import private_folder
 from workbench.stores.source import Selection, Source
@@ -50,6 +51,7 @@ class Plan:
         self.entries = db.create("entries", *map(column, [*ENTRY, *self.key_columns]))
         self.new_keys, self.facts, self.stats = NewKeys(), PlanFacts(), ReplayStats()
         self.repeats, self.snapshots = Found(), SnapshotPlan()
+        self.samples: Samples = {}
         self.seconds, self.step_seconds = 0.0, Counter[str]()
 
     def add(self, facts: PlanFacts) -> None:
@@ -144,6 +146,7 @@ def make_plan(
             *context_observers(workers.project, store),
             planner,
             repeats,
+            Sampler,
             *[StepTimes] * options.time_steps,
         )
         replay = Replay(observers=observers, projections=(), scope=options.scope, show_values=options.show_values)
@@ -152,6 +155,8 @@ def make_plan(
             plan.add(result.of(Planner))
             for guess, evidence in result.of(Repeats).items():
                 plan.repeats.setdefault(guess, evidence).add(evidence)
+            for name, sample in result.of(Sampler).items():
+                plan.samples.setdefault(name, Sample()).add(sample)
             plan.step_seconds.update(result.of(StepTimes) if options.time_steps else {})
         started = perf_counter()
         with db.transaction():

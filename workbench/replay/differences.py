@@ -127,7 +127,9 @@ def _same(pair: FieldDiff, columns: bool) -> bool:
     if isinstance(ours, bool):
         return ours is (_TRUTH.get(str(theirs).strip().lower()) if columns else theirs)
     if isinstance(ours, str) and isinstance(theirs, str):
-        return same_key(ours) == same_key(theirs) or _same_instant(ours, theirs)
+        # Saving a file may change every line break in it, also those inside cells.
+        lines = columns and re.split(r"\r\n?|\n", ours) == re.split(r"\r\n?|\n", theirs)
+        return lines or same_key(ours) == same_key(theirs) or _same_instant(ours, theirs)
     if isinstance(ours, int | float) and isinstance(theirs, str) and _as_number(theirs) is None:
         if re.fullmatch(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}", theirs):
             raise WorkbenchError(
@@ -135,8 +137,17 @@ def _same(pair: FieldDiff, columns: bool) -> bool:
                 "read in several ways. Export plain numbers, such as 1234.50."
             )
         return False
-    number = _as_number(ours)
-    return number is not None and number == _as_number(theirs)
+    number, other = _as_number(ours), _as_number(theirs)
+    return number is not None and other is not None and (number == other or _float_error(number, other))
+
+
+def _float_error(ours: Decimal, theirs: Decimal) -> bool:
+    """Tell whether two sums differ only as floats do that were added up in another order, or not as floats."""
+    noisy = [
+        it for it in (ours, theirs) if 12 <= len(it.normalize().as_tuple().digits) <= 17 and it != it.to_integral()
+    ]
+    gap = abs(ours - theirs)
+    return bool(noisy) and gap < Decimal("0.001") and gap <= max(abs(ours) / 10**13, Decimal("1e-9"))
 
 
 def _as_number(value: Any) -> Decimal | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Set
 from difflib import SequenceMatcher
 
+from workbench.errors import did_you_mean
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Findings
 from workbench.project import Project
@@ -41,7 +42,7 @@ def missing_evidence(project: Project, source: Source, selection: Selection, sta
 
 
 def _misspelt_types(project: Project, stored: Set[str]) -> Iterator[Fault]:
-    """`stored` has every type in the log. A name that is like no other may be that of a new type, so it passes."""
+    """`stored` has every type in the log. A schema that is named like no other may be that of a new type."""
     catalog = project.catalog
     arriving = sorted({*stored, *(kind.type for step in project.chain.steps for kind in step.targets)})
     unmatched = [type for type in arriving if not catalog.versions(type)]
@@ -54,10 +55,19 @@ def _misspelt_types(project: Project, stored: Set[str]) -> Iterator[Fault]:
     for projection in project.projections:
         for type, place in projection.places.items():
             unknown = type not in stored and not catalog.versions(type)
-            for other in arriving:
-                same = family_of(other) == family_of(type)
-                if other not in projection.handlers and (same or (unknown and _one_slip_apart(type, other))):
-                    yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}. Did you mean '{other}'?", place)
+            meant = [
+                other
+                for other in arriving
+                if other not in projection.handlers
+                and (family_of(other) == family_of(type) or (unknown and _one_slip_apart(type, other)))
+            ]
+            if meant:
+                yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}. Did you mean '{meant[0]}'?", place)
+            elif unknown and catalog:
+                hint = did_you_mean(type, arriving)
+                yield Fault(
+                    UNKNOWN_TYPE, f"{projection.name} handles {type}, which has no schema or event.{hint}", place
+                )
 
 
 def _letters(type: str) -> str:

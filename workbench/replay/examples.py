@@ -6,8 +6,10 @@ from typing import Any
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import ABSENT
 from workbench.privacy.redaction import Redactor
 from workbench.reader import Reader
+from workbench.schemas.inference import is_name
 
 FIELDS_SHOWN = 8
 
@@ -36,9 +38,17 @@ class ExampleBuilder:
         known = not keyed and next(self._reader.stream(key), None) is not None
         redactor = self.redactor.knowing((it.row for it in self._reader.stream(key)) if known else [], known)
         example = {"key": redactor.value(key)} if keyed else {"stream_id": key}
+        lost = [it.path[0] for it in found[:FIELDS_SHOWN] if known and it.left is ABSENT and len(it.path) == 1]
+        redactor.safe_texts = redactor.safe_texts | {str(it) for it in lost if self._is_field_name(str(it), key)}
         shown = [
             {"path": redactor.path(it.path), **dict(zip(("left", "right"), redactor.pair(*it[1:]), strict=True))}
             for it in found[:FIELDS_SHOWN]
         ]
         fields = {"path": shown[0]["path"], "sides": list(sides), "differences": shown} if shown else {}
         return {**example, **where, **fields}
+
+    def _is_field_name(self, name: str, stream_id: str) -> bool:
+        """A field that the code has lost stands in it no more. It is no data if the stream has no word of it."""
+        words = [it.encode() for it in name.lower().split("_") if it]
+        texts = (it.row.data + (it.row.metadata or b"") + stream_id.encode() for it in self._reader.stream(stream_id))
+        return is_name(name) and name.isascii() and not any(word in text.lower() for text in texts for word in words)

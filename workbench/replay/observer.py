@@ -8,8 +8,7 @@ from workbench.events import Row
 from workbench.findings import Fault
 from workbench.projections.projection import Projection
 from workbench.reader import StoredEvent
-from workbench.upcasting.executor import Executor, Stream
-from workbench.upcasting.steps import Step
+from workbench.upcasting.executor import Executor, Hop, Stream
 
 R = TypeVar("R")
 
@@ -41,7 +40,7 @@ class Observer(Generic[R]):
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
         """Hear of each stored event, whatever becomes of it."""
 
-    def on_hop(self, step: Step, rows: list[Row], seconds: float) -> None:
+    def on_hop(self, hop: Hop) -> None:
         """Hear of a step's output. This runs among the steps, behind the guard."""
 
     def on_call(self, stub: str, arguments: Any) -> None:

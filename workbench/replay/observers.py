@@ -16,6 +16,7 @@ from workbench.replay.accepted import ACCEPTABLE, Entry, event_digest
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import fingerprint, plain, plain_key
+from workbench.upcasting.executor import Hop
 from workbench.upcasting.faults import NOT_MIGRATED
 from workbench.upcasting.steps import Step
 
@@ -174,7 +175,7 @@ class RequireCurrent(Observer[None]):
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
 
-    def on_hop(self, step: Step, rows: list[Row], seconds: float) -> None:
+    def on_hop(self, hop: Hop) -> None:
         stored = self._loop.guard.row
         raise Fault(NOT_MIGRATED, f"{stored and stored.kind} is still stored after the migration.")
 
@@ -203,8 +204,8 @@ class StepTimes(Observer[Counter[str]]):
     def __init__(self, loop: Loop) -> None:
         self._seconds: dict[Step, float] = dict.fromkeys(loop.executor.chain.steps, 0.0)
 
-    def on_hop(self, step: Step, rows: list[Row], seconds: float) -> None:
-        self._seconds[step] += seconds
+    def on_hop(self, hop: Hop) -> None:
+        self._seconds[hop.step] += hop.seconds
 
     def result(self) -> Counter[str]:
         return Counter({step.name: seconds for step, seconds in self._seconds.items() if seconds})

@@ -19,6 +19,7 @@ from workbench.stores.sql.dialects.locations import locate
 from workbench.stores.sql.dialects.registry import connect
 from workbench.text_files import numbered_lines
 
+_OWN_COLUMNS = ("key", "projection", "state")  # in any letter case
 Answer = tuple[str, str, Any]  # projection, key, state
 
 
@@ -52,6 +53,22 @@ def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
         paths = {"file": oracle.file and str(root / oracle.file), "store": oracle.store and locate(oracle.store, root)}
         found.append(msgspec.structs.replace(oracle, projection=name, **paths))
     return found
+
+
+def absent_oracles(project: Project) -> list[str]:
+    """Name the oracles that lie in the configured store, if another was named that lacks them, such as a copy."""
+    absent = []
+    with project.open_store() as source:
+        for name, oracle in project.config.oracles.items() if project.config.store_is_other else ():
+            try:
+                if oracle.query and not oracle.store:
+                    with source.db.snapshot():
+                        next(source.db.records(oracle.query), None)
+                elif oracle.snapshots and not oracle.file and not source.layout.snapshots:
+                    absent.append(name)
+            except WorkbenchError:
+                absent.append(name)
+    return absent
 
 
 def _check_projection(project: Project, name: str, where: str) -> None:
@@ -98,6 +115,7 @@ class OracleReader:
         return int(values[0])
 
     def _answer(self, record: dict[str, Any], where: str) -> Answer:
+        record = {name.lower() if name.lower() in _OWN_COLUMNS else name: it for name, it in record.items()}
         if record.get("key") in (None, "") or not (self.oracle.columns or "state" in record):
             shape = "a column named `key`, with a value" if self.oracle.columns else '"key" and "state"'
             raise WorkbenchError(f"{where}: each row needs {shape}.")
@@ -128,33 +146,46 @@ def _csv_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     lines = numbered_lines(path, keep_blank=True)
     csv.field_size_limit(codec.MAX_PAYLOAD_BYTES)  # a cell may hold a whole state
     try:
-        for start, line in lines:
+        for _, line in lines:
             for separator in ",;\t|":
                 header = [
                     cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                 ]
-                header = [cell.lower() if cell.lower() in ("key", "projection") else cell for cell in header]
+                header = [cell.lower() if cell.lower() in _OWN_COLUMNS else cell for cell in header]
                 if "key" in header:
                     padded = f"{separator} " in line  # or else a cell's leading space is data
-                    rest = (line for _, line in lines)
-                    reader = csv.reader(rest, delimiter=separator, skipinitialspace=padded, strict=True)
-                    yield from _under_header(path, header, ((start + reader.line_num, cells) for cells in reader))
+                    yield from _under_header(path, header, _rows(lines, separator, padded))
                     return
     except csv.Error as error:
         raise WorkbenchError(f"{path} is not valid CSV: {error}.") from None
     raise WorkbenchError(f"{path} has no header line with a column named `key`.")
 
 
+def _rows(lines: Iterator[tuple[int, str]], separator: str, padded: bool) -> Iterator[tuple[int, list[str], str]]:
+    """Yield the number of each row's last line, its cells, and its text."""
+    read: list[tuple[int, str]] = []
+
+    def texts() -> Iterator[str]:
+        for numbered in lines:
+            read.append(numbered)
+            yield numbered[1]
+
+    for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=padded, strict=True):
+        yield read[-1][0], cells, "".join(line for _, line in read)
+        read.clear()
+
+
 def _under_header(
-    path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]
+    path: Path, header: list[str], rows: Iterator[tuple[int, list[str], str]]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     named = [name for name in header if name]
     if len(set(named)) < len(named):
         raise WorkbenchError(f"{path}: two columns have the same name.")
-    for number, cells in rows:
+    for number, cells, text in rows:
         if any(cell.strip() for cell in cells[len(header) :]):
             raise WorkbenchError(f"{path}:{number}: the row has more cells than the header.")
         if any(cell.strip() for cell in cells):
             cells += [""] * (len(header) - len(cells))
             record = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-            yield number, record | {"key": record["key"].strip()}
+            quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
+            yield number, record if quoted else record | {"key": record["key"].strip()}

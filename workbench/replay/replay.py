@@ -1,6 +1,6 @@
 """Replaying a store once, and judging the result: by the oracles, and by a second run under another hash seed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -36,6 +36,7 @@ class Replayed(msgspec.Struct):
     oracles: OracleVerdict
     check: OracleCheck
     examples: ExampleBuilder
+    repeated: int  # how many events were replayed a second time
 
 
 @contextmanager
@@ -46,11 +47,13 @@ def replayed(
     replay: Replay,
     against: Path | None = None,
     on_result: Callable[[Result], object] = lambda result: None,
+    without: Container[str] = (),
 ) -> Iterator[Replayed]:
     """Replay the project's store. `on_result` gets each task's result, for the observers that `replay` brings."""
     refuse(project.faults())
     pool.require_server(project.config.store, "the store")
     oracles = configured_oracles(project, against) if replay.projections is None else []
+    oracles = [it for it in oracles if it.projection not in without]
     with ExitStack() as stack:
         pools = (
             stack.enter_context(pool.start(project, seed=1)),
@@ -65,19 +68,22 @@ def replayed(
         current = [name for name in check.oracles if name not in check.checkpoints]
         observed = replace(replay, observers=(*check.observers(current), *replay.observers))
         route = Route(pools[0], source, selection, observed, keyed=replay.projections is None and bool(check.keyed))
-        repeats = _repeat_first_partition(route, pools[1])
+        repeats, repeated = _repeat_first_partition(route, pools[1]), 0
         for task, result in route.results("Replaying"):
             check.add(task, result, current)
             on_result(result)
             if Digest in result.observed and not result.stats.findings:
                 repeat, future = repeats[task.partition.log_order]
+                repeated = result.stats.counts["events_read"]
                 divergence.compare([(repeat, result)], [(repeat, future.result())])
         for name, position in check.checkpoints.items():
             _replay_to_checkpoint(pools[0], source, check, name, position)
         findings = Findings.join(route.stats.findings, missing_evidence(project, source, selection, route.stats))
         findings.extend(divergence.findings)
         verdict = check.verdict(examples, replay_failed=bool(findings))
-        yield Replayed(source, route.stats, Findings.join(findings, verdict.findings), verdict, check, examples)
+        yield Replayed(
+            source, route.stats, Findings.join(findings, verdict.findings), verdict, check, examples, repeated
+        )
 
 
 def _repeat_first_partition(route: Route, second: Workers) -> "dict[bool, tuple[Task, Future[Result]]]":

@@ -7,6 +7,7 @@ from workbench.events import Row
 from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import ABSENT
 from workbench.projections.projection import Projection
 from workbench.replay.differences import SNAPSHOT_AHEAD, SNAPSHOT_MISMATCH, Difference, mismatches
 from workbench.replay.loop import Loop, not_comparable
@@ -50,12 +51,12 @@ class SnapshotCheck(Observer[SnapshotResult]):
         except Exception:  # whatever the state's own classes raise
             raise not_comparable(projection) from None
         expected = self._state_in(projection, snapshot)
-        if expected is None or (isinstance(state, dict) and not (expected and set(expected) <= set(state))):
+        if expected is None or (isinstance(state, dict) and not _shares_a_field(state, expected)):
             counts["snapshots_of_another_shape"] += 1
             return
         counts["snapshots_compared"] += 1
         self._compared.add(key)
-        if found := mismatches(state, expected):
+        if found := [it for it in mismatches(state, expected) if not _is_renamed(it, state, expected)]:
             known = self._differences.setdefault(key, Difference(SNAPSHOT_MISMATCH, *key, sequence=snapshot.sequence))
             # Later snapshots build on an earlier one's error, so only a further field or gap is news.
             gaps = {(it.path, _gap(it)) for it in known.fields}
@@ -91,6 +92,18 @@ class SnapshotCheck(Observer[SnapshotResult]):
         """Some engines hold only the events at one moment, so a snapshot may be of an event that came since."""
         now = Source(self._loop.reader.source.db, self._loop.reader.source.layout)
         return {row.sequence for row in now.rows(now.partition(Selection(streams=(stream_id,))))}
+
+
+def _shares_a_field(state: dict[str, Any], snapshot: Any) -> bool:
+    """An empty state shares none either, but then every field is lost."""
+    return isinstance(snapshot, dict) and bool(snapshot) and (not state or not state.keys().isdisjoint(snapshot))
+
+
+def _is_renamed(pair: FieldDiff, state: Any, snapshot: Any) -> bool:
+    """A field that the state lacks is not lost if its value stands in one that the snapshot lacks."""
+    if pair.left is not ABSENT or len(pair.path) != 1 or isinstance(pair.right, bool):
+        return False
+    return any(not mismatches([state[name]], [pair.right]) for name in state.keys() - snapshot.keys())
 
 
 def _gap(pair: FieldDiff) -> Any:

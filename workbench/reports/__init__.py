@@ -4,7 +4,7 @@ from importlib import import_module
 
 from workbench.report import Report
 
-FORMATS = ("text", "json", "junit", "github", "html")
+FORMATS = ("text", "json", "junit", "github", "html", "markdown")
 
 
 def render(report: Report, format: str, *, colour: bool = False) -> str:

@@ -14,9 +14,9 @@ OBJECT, ARRAY, TAGGED = "object", "array", "tagged"
 ANY_KEY = "*"
 MAX_FIELDS = 250  # an object with more is a map
 
-_SCALARS = {str: "string", int: "integer", float: "number", Number: "number", bool: "boolean", NoneType: "null"}
-_CLOCK = r"^[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?$"
-# Text that a transcoding has to parse. Without these, generated inputs could not be decoded.
+_SCALARS = {int: "integer", float: "number", Number: "number", bool: "boolean", NoneType: "null"}
+_CLOCK = r"^[12][0-9]{3}-[01][0-9]-[0-3][0-9][T ][0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?$"
+# Text that a step may parse. Without these, generated inputs would be nothing like the real ones.
 _FORMS: dict[str, dict[str, str]] = {
     "hex uuid": {"pattern": "^[0-9a-f]{32}$"},
     "decimal": {"pattern": r"^-?[0-9]{1,15}(\.[0-9]{1,12})?$"},
@@ -24,7 +24,14 @@ _FORMS: dict[str, dict[str, str]] = {
     "local time": {"pattern": _CLOCK},
     "date": {"format": "date"},
     "uuid": {"format": "uuid"},
+    "time": {"format": "time"},
+    "ipv4": {"format": "ipv4"},
+    "email": {"format": "email"},
+    "uri": {"format": "uri"},
 }
+_TIMES = {"date-time", "local time", "date"}
+_MAY_HAVE_A_FORM = re.compile(r"-?\d|[\da-fA-F]{8}|https?://|[^@ ]{1,64}@").match
+_FEW_ODD_KEYS = 5
 
 
 @lru_cache(maxsize=1024)
@@ -34,23 +41,33 @@ def is_name(key: str) -> bool:
     return bool(re.fullmatch(r"[_$@#]*[^\W\d][\w:-]{0,63}|", plain)) and sum(map(str.isdigit, plain)) < 2 and bool(key)
 
 
+@lru_cache(maxsize=1024)
+def _may_be_name(key: str) -> bool:
+    """Tell whether a key such as `batch number`, `http.status` or `p95` is a name if enough events have it."""
+    return is_name(key) or (
+        bool(re.fullmatch(r"[_$]*[^\W\d][\w .:/()%#-]{0,63}|\d[A-Za-z]\w{0,20}", key))
+        and sum(map(str.isdigit, key)) < 4
+    )
+
+
 def skeleton(value: Any) -> Skeleton:
     """Return the structure of a JSON value, without its values."""
     kind = type(value)
     if kind is list:
         return ARRAY, frozenset(map(skeleton, value))
     if kind is not dict:
-        return _SCALARS[kind]
+        return _form(value) if kind is str else _SCALARS[kind]
     if len(value) == 2 and "_data_" in value and type(tag := value.get("_type_")) is str and is_name(tag):
         data = value["_data_"]  # a rich value of the `eventsourcing` library: its tag is a name in the code
-        return TAGGED, frozenset([(tag, _form(data) if type(data) is str else skeleton(data))])
+        return TAGGED, frozenset([(tag, skeleton(data))])
     return OBJECT, frozenset(
-        [(key if is_name(key) else ANY_KEY, _SCALARS.get(type(it)) or skeleton(it)) for key, it in value.items()]
+        [(key if _may_be_name(key) else ANY_KEY, _SCALARS.get(type(it)) or skeleton(it)) for key, it in value.items()]
     )
 
 
 def _form(text: str) -> str:
-    return next((name for name, fits in _form_tests() if fits(text)), "string")
+    tests = _form_tests() if _MAY_HAVE_A_FORM(text) else ()
+    return next((name for name, fits in tests if fits(text) and (name != "uri" or text[:4] == "http")), "string")
 
 
 @cache
@@ -89,6 +106,8 @@ class Outline:
             children, key = (self.tags, key) if container == TAGGED else (self.fields, ANY_KEY if self.is_map else key)
             children.setdefault(key, Outline()).add(part, count)
         if len(self.fields) > MAX_FIELDS:
+            self._fold([key for key in self.fields if not is_name(key)])
+        if len(self.fields) > MAX_FIELDS:
             self._fold(list(self.fields))
             self.is_map = True
 
@@ -104,14 +123,27 @@ class Outline:
         """Forget the keys of what turns out to be a map, or is one in `like`. Call it once all is added."""
         if like and ANY_KEY in like.fields and (unnamed := [key for key in self.fields if key not in like.fields]):
             self._fold(unnamed)
+        is_record = any(is_name(key) and field.seen == self.objects for key, field in self.fields.items())
+        odd = [key for key in self.fields if key != ANY_KEY and not is_name(key)]
+        few = len(odd) <= _FEW_ODD_KEYS and ANY_KEY not in self.fields
+        enough = 2 if few and is_record else max(self.filled // 2 + 1, 2) if is_record or top else self.filled + 1
+        if unnamed := [key for key in odd if self.fields[key].seen < min(enough, self.objects if top else enough)]:
+            self._fold(unnamed)
         rare = [key for key, field in self.fields.items() if field.seen * 2 <= self.filled]
         alike = len({field.types for field in self.fields.values()} - {frozenset()}) == 1
         # Versions of one payload can look scattered too, so it takes more to call a whole payload a map.
         scattered = alike and len(rare) > (12 if top else 1) and len(rare) * 4 >= len(self.fields) * 3
         if scattered:
             self._fold(list(self.fields))
-        elif ANY_KEY in self.fields:  # the keys that look like names may be data as well
-            self._fold([key for key, field in self.fields.items() if field.seen < max(self.filled, 1 if top else 2)])
+        elif entries := self.fields.get(ANY_KEY):  # the keys that look like names may be data as well
+            least = self.filled // 2 + 1 if is_record or top else self.filled
+            # Where a record has few odd keys, or they hold another type, a rare key is an optional field.
+            doubtful = [
+                key
+                for key, it in self.fields.items()
+                if not is_record or (it.types == entries.types and len(rare) > _FEW_ODD_KEYS)
+            ]
+            self._fold([key for key in doubtful if self.fields[key].seen < max(least, 1 if top else 2)])
         for key, field in self.fields.items():
             field.settled(like and like.fields.get(key), top=False)
         for tag, data in self.tags.items():
@@ -168,24 +200,26 @@ class Outline:
             if key != ANY_KEY and key in self.fields:
                 yield from self.fields[key].paths(part, f"{path}.{key}")
 
-    def allow_nulls_of(self, other: "Outline") -> None:
-        """Allow null wherever another outline has seen it."""
-        self.scalars |= other.scalars & {"null"}
+    def allow_gaps_of(self, other: "Outline") -> None:
+        """Allow null wherever another outline has seen it, and its text where this one has text of some form."""
+        self.scalars |= other.scalars & {"null", *(("string", *_FORMS) if "string" in self.types else ())}
         for key in self.fields.keys() & other.fields.keys():
-            self.fields[key].allow_nulls_of(other.fields[key])
+            self.fields[key].allow_gaps_of(other.fields[key])
         if self.items and other.items:
-            self.items.allow_nulls_of(other.items)
+            self.items.allow_gaps_of(other.items)
 
-    def schema(self, nullable: bool = False) -> dict[str, Any]:
-        """Return a schema that accepts all that was added, and no other field. With `nullable`, also null anywhere."""
+    def schema(self, lenient: bool = False) -> dict[str, Any]:
+        """Return a schema that accepts all that was added, and no other field. With `lenient`, any null or text too."""
         scalars = self.scalars - {"integer"} if "number" in self.scalars else self.scalars
-        scalars = scalars | {"null"} if nullable else scalars
-        forms = [] if "string" in scalars else sorted(scalars & _FORMS.keys())
+        scalars = scalars | {"null"} if lenient else scalars
+        forms = sorted(scalars & _FORMS.keys())
+        if forms and (lenient or "string" in scalars or (forms[1:] and not _TIMES.issuperset(forms))):
+            scalars, forms = scalars | {"string"}, []
         choices: list[dict[str, Any]] = [{"type": "string", **_FORMS[form]} for form in forms]
         if self.objects:
-            choices.append(self._object(nullable))
+            choices.append(self._object(lenient))
         if self.items:
-            choices.append({"type": "array", **({"items": self.items.schema(nullable)} if self.items.seen else {})})
+            choices.append({"type": "array", **({"items": self.items.schema(lenient)} if self.items.seen else {})})
         for tag, data in sorted(self.tags.items()):
             choices.append(_closed({"_type_": {"const": tag}, "_data_": data.schema()}, ["_type_", "_data_"]))
         if names := sorted(scalars - _FORMS.keys(), key=lambda name: (name == "null", name)):
@@ -194,10 +228,10 @@ class Outline:
             return {}  # nothing is known of what it holds when it is set
         return choices[0] if len(choices) == 1 else {"anyOf": choices}
 
-    def _object(self, nullable: bool) -> dict[str, Any]:
+    def _object(self, lenient: bool) -> dict[str, Any]:
         named = {key: field for key, field in sorted(self.fields.items()) if key != ANY_KEY}
         required = [key for key, field in named.items() if field.seen == self.objects]
-        schema = _closed({key: field.schema(nullable) for key, field in named.items()}, required)
+        schema = _closed({key: field.schema(lenient) for key, field in named.items()}, required)
         if ANY_KEY in self.fields:
             schema["additionalProperties"] = self.fields[ANY_KEY].schema()
         return {keyword: it for keyword, it in schema.items() if it or keyword == "additionalProperties"}

@@ -9,6 +9,7 @@ from copy import copy
 from time import perf_counter
 from typing import Any, NoReturn
 
+import msgspec
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
@@ -24,12 +25,26 @@ from workbench.upcasting.kinds import stored_kind
 from workbench.upcasting.steps import Step
 
 Output = tuple[Row, Any]  # a row, and its decoded payload for one reader to keep
-OnHop = Callable[[Step, list[Row], float], None]  # takes a step, its output and its seconds
 Earlier = Callable[[str], bytes | None]  # finds the payload of a type from before the first row that was pushed
 
 _Part = tuple["Node", bytes, Any]  # a payload on its way, as text and decoded
 _UNDECODED: Any = object()
 _NO_DEFAULT: Any = object()
+
+
+class Hop(msgspec.Struct, gc=False):
+    """One step, applied once. It is valid only while its listeners are called."""
+
+    step: Step
+    given: Sequence[bytes]  # a payload for each source
+    parts: list[_Part]
+    seconds: float
+    stream: "Stream"
+
+    @property
+    def rows(self) -> list[Row]:
+        """The step's output."""
+        return [self.stream._row(node, text) for node, text, _ in self.parts]
 
 
 class Node:
@@ -79,7 +94,7 @@ class Executor:
     def __init__(self, chain: Chain, decode: codec.Decode = codec.decode, scope: Scope | None = None) -> None:
         self.chain, self.decode, self.scope = chain, decode, scope
         self.nodes: dict[tuple[str, Any], Node] = {}
-        self.on_hop: list[OnHop] = []
+        self.on_hop: list[Callable[[Hop], None]] = []
 
     def node(self, type: str, version: Any) -> Node:
         """Return the node for a type and a version as they are stored. Raises `Fault` for an unknown version."""
@@ -186,16 +201,18 @@ class Stream:
                 except (Exception, SystemExit) as error:
                     self._crashed(step, error)
                 node = (node.targets or self.executor.targets(node, step))[0]
+                given = text
                 text, data = self._checked(step, node, result)
                 if started:
-                    self._tell(step, [(node, text, data)], started)
+                    self._tell(step, (given,), [(node, text, data)], started)
                 continue
             if not node.in_scope and out is not None:
                 out.append((self._row(node, text), node.decode(text)))
                 out = None
             started = perf_counter()
-            if (parts := self._apply(step, node, text, data)) is not None:
-                self._tell(step, parts, started)
+            if texts := self._hold(step, node, text) if step.action == "merge" else (text,):
+                parts = self._apply(step, node, texts, data)
+                self._tell(step, texts, parts, started)
                 for part in parts:
                     self._advance(*part, out)
             return
@@ -206,9 +223,10 @@ class Stream:
         if out is not None:
             out.append((self._row(node, text), data))
 
-    def _tell(self, step: Step, parts: list[_Part], started: float) -> None:
+    def _tell(self, step: Step, given: Sequence[bytes], parts: list[_Part], started: float) -> None:
+        hop = Hop(step, given, parts, perf_counter() - started, self)
         for listener in self.executor.on_hop:
-            listener(step, [self._row(*part[:2]) for part in parts], perf_counter() - started)
+            listener(hop)
 
     def _row(self, node: Node, text: bytes) -> Row:
         old = self.stored
@@ -216,25 +234,19 @@ class Stream:
             old.stream_id, node.type, text, node.version, old.sequence, old.position, old.metadata, old.recorded_at
         )
 
-    def _apply(self, step: Step, node: Node, text: bytes, data: Any) -> list[_Part] | None:
-        """Run any kind of step. Returns None while a merge waits for further parts."""
+    def _apply(self, step: Step, node: Node, texts: Sequence[bytes], data: Any) -> list[_Part]:
+        """Run any kind of step. `data` is the last of its payloads, decoded."""
         targets = node.targets or self.executor.targets(node, step)
         if step.action == "drop":
             return []
-        if step.action == "split":
-            return self._split(step, targets, self._call(step, [text], [data]))
-        target = targets[0]
         if step.action == "rename":
-            if not target.is_valid(text):
-                self._require_valid(step, target, text)
-            return [(target, text, data)]
-        if step.action == "upcast":
-            result = self._call(step, [text], [data])
-        elif texts := self._hold(step, node, text):
-            result = self._call(step, texts, [*map(node.decode, texts)])
-        else:
-            return None
-        return [(target, *self._checked(step, target, result))]
+            if not targets[0].is_valid(texts[0]):
+                self._require_valid(step, targets[0], texts[0])
+            return [(targets[0], texts[0], data)]
+        result = self._call(step, texts, [*map(node.decode, texts[:-1]), data])
+        if step.action == "split":
+            return self._split(step, targets, result)
+        return [(targets[0], *self._checked(step, targets[0], result))]
 
     def _call(self, step: Step, texts: Sequence[bytes], payloads: list[Any]) -> Any:
         try:

@@ -1,6 +1,7 @@
 """The five kinds of step. Each decorator returns a value; the loader collects those it finds."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -17,12 +18,15 @@ class Example(msgspec.Struct):
     """An input and what a step must make of it.
 
     A merge is given a list of payloads; a split gives a list of `(kind, payload)`.
-    `earlier` maps each type in `needs` to its payload.
+    `earlier` maps each type in `needs` to its payload. The others are those of `context.event`.
     """
 
     given: Any
     gives: Any
     earlier: Mapping[str, Any] = {}
+    recorded_at: datetime | str | None = None
+    stream_id: str | None = None
+    metadata: dict[str, Any] | None = None
 
 
 class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
@@ -36,6 +40,9 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     takes_context: bool = False
     needs: tuple[str, ...] = ()
     discards: tuple[str, ...] = ()
+    narrows: tuple[str, ...] = ()
+    down: Function | None = None  # takes what `function` gives, and gives what it takes
+    from_app: bool = False  # made from the application's own upcaster, where nothing can be declared
     assume: Callable[..., object] | None = None  # called with the step's payloads
     examples: tuple[Example, ...] = ()
     reason: str = ""
@@ -70,11 +77,13 @@ def upcast(
     to: str,
     needs: Iterable[str] = (),
     discards: Iterable[str] = (),
+    narrows: Iterable[str] = (),
+    down: Function | None = None,
     assume: Callable[..., object] | None = None,
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
     """Make a step of a function that takes one payload and returns one."""
-    return _decorator("upcast", source, to, needs, discards, assume, examples)
+    return _decorator("upcast", source, to, needs, discards, narrows, down, assume, examples)
 
 
 def split(
@@ -83,11 +92,13 @@ def split(
     into: Iterable[str],
     needs: Iterable[str] = (),
     discards: Iterable[str] = (),
+    narrows: Iterable[str] = (),
+    down: Function | None = None,
     assume: Callable[..., object] | None = None,
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
     """Make a step of a function that takes one payload and returns a list of `(kind, payload)`."""
-    return _decorator("split", source, into, needs, discards, assume, examples)
+    return _decorator("split", source, into, needs, discards, narrows, down, assume, examples)
 
 
 def merge(
@@ -96,11 +107,13 @@ def merge(
     into: str,
     needs: Iterable[str] = (),
     discards: Iterable[str] = (),
+    narrows: Iterable[str] = (),
+    down: Function | None = None,
     assume: Callable[..., object] | None = None,
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
     """Make a step of a function that takes the payloads of directly consecutive events, and returns one."""
-    return _decorator("merge", sources, into, needs, discards, assume, examples)
+    return _decorator("merge", sources, into, needs, discards, narrows, down, assume, examples)
 
 
 def rename(source: str, *, to: str) -> Step:
@@ -119,6 +132,8 @@ def _decorator(
     targets: str | Iterable[str],
     needs: Iterable[str],
     discards: Iterable[str],
+    narrows: Iterable[str],
+    down: Function | None,
     assume: Callable[..., object] | None,
     examples: Iterable[Example],
 ) -> Callable[[Function], Step]:
@@ -127,6 +142,8 @@ def _decorator(
         raise WorkbenchError("A merge takes a list of two or more kinds; every other step takes one kind.")
     if not outputs or (len(outputs) > 1 and action != "split"):
         raise WorkbenchError("A split leads to one or more kinds; an upcast or a merge to exactly one.")
+    if down is not None and not callable(down):
+        raise WorkbenchError("`down` takes a function that turns the step's output back into its input.")
 
     def decorate(function: Function) -> Step:
         from inspect import isgeneratorfunction
@@ -142,6 +159,8 @@ def _decorator(
             takes_context=_takes_context(function, len(inputs)),
             needs=_names(needs),
             discards=_names(discards),
+            narrows=_names(narrows),
+            down=down,
             assume=assume,
             examples=tuple(examples),
         )

@@ -1,10 +1,19 @@
 """The constants in a step's code. A branch on `country == "US"` is not one that chance would ever take."""
 
+import dis
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from itertools import pairwise, takewhile
 from types import CellType, CodeType, FunctionType
 from typing import Any
+from uuid import UUID
 
 from workbench.checks.generation.samples import distinct
+from workbench.events import instant
 from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.upcasting.steps import Step
@@ -13,15 +22,55 @@ _MAX_HINTS = 100
 _MAX_DEPTH = 6
 
 
-def hints(step: Step) -> list[Any]:
-    """Return the short texts and the numbers in a step's code, and the neighbours of those numbers."""
+def constants(step: Step) -> list[Any]:
+    """Return the short texts and the numbers in a step's code."""
     found: list[Any] = []
     for value in _reachable([step.function, step.assume], set(), 0):
-        if type(value) is str and len(value) <= 40 and not codec.first_non_json(value):
-            found.append(value)
-        elif type(value) in (int, float) and abs(value) < 2**53:
-            found += [value, value + 1, value - 1]
+        if isinstance(value, str | UUID) and len(str(value)) <= 60 and not codec.first_non_json(str(value)):
+            found.append(str(value))
+        elif type(value) in (int, float, Decimal) and value == value and abs(value) < 2**53:
+            found.append(float(value) if type(value) is Decimal else value)
     return distinct(found)[:_MAX_HINTS]
+
+
+def hints(step: Step) -> list[Any]:
+    """Return a step's constants, the neighbours of its numbers, and times around those that it names."""
+    found = [
+        it for value in constants(step) for it in ([value] if isinstance(value, str) else [value, value + 1, value - 1])
+    ]
+    times = [text for moment in moments(step) for text in (moment.isoformat(), moment.date().isoformat())]
+    return distinct(found)[:_MAX_HINTS] + distinct(times)
+
+
+def moments(step: Step) -> list[datetime]:
+    """Return each time that a step's code names, the seconds before and after it, and times between them."""
+    named: set[datetime] = set()
+    for value in _reachable([step.function, step.assume], set(), 0):
+        for parts in _runs_of_numbers(value) if isinstance(value, CodeType) else [value]:
+            with suppress(ValueError, TypeError):
+                named.update(filter(None, [_moment(parts)]))
+    ordered = sorted(it for it in named if 1970 < it.year < 2100)[:20]
+    around = [timedelta(seconds=it) for it in (-86_400, -1, 0, 1, 86_400)]
+    return sorted({*(it + gap for it in ordered for gap in around), *(a + (b - a) / 2 for a, b in pairwise(ordered))})
+
+
+def _moment(value: Any) -> datetime | None:
+    if isinstance(value, list | tuple) and value and value[0] > 1970:  # a year, and perhaps a month and more
+        return datetime(*value[:6], *[1] * (3 - len(value)), tzinfo=UTC)  # type: ignore[misc]
+    if isinstance(value, str) and re.match(r"\d{4}-\d\d", value):
+        return instant(value if len(value) > 7 else f"{value}-01")
+    if isinstance(value, date):
+        return instant(value.isoformat())
+    return instant(value) if type(value) in (int, float) and value > 10**9 else None
+
+
+def _runs_of_numbers(code: CodeType) -> Iterator[list[int]]:
+    """`datetime(2024, 3, 1)` and `year == 2024 and month == 3` both load a year, and then its month."""
+    loaded = [it.argval for it in dis.get_instructions(code) if it.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
+    for at, year in enumerate(loaded):
+        if type(year) is int:
+            run = [year, *takewhile(lambda it: type(it) is int and it < 60, loaded[at + 1 : at + 6])]
+            yield from (run[:end] for end in range(1, len(run) + 1))
 
 
 def reads(step: Step, attribute: str) -> bool:
@@ -40,13 +89,15 @@ def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:
         code = value.__code__
         inner = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]  # if it was assigned
         if is_users_file(code.co_filename):
-            inner += [code, *(value.__globals__.get(name) for name in _names(code))]
+            inner += [code, value.__defaults__, *(value.__globals__.get(name) for name in _names(code))]
     elif isinstance(value, CodeType):
         inner = list(value.co_consts)
     elif type(value) in (list, tuple, dict):
-        inner = list(value)
+        inner = [*value, *(value.values() if type(value) is dict else ())]
+    elif isinstance(value, partial):
+        inner = [value.func, value.args, value.keywords]
     elif type(value) in (set, frozenset):
-        inner = sorted((item for item in value if type(item) in (str, int, float)), key=repr)
+        inner = sorted((item for item in value if isinstance(item, str | int | float | UUID | date)), key=repr)
     for item in inner[:_MAX_HINTS]:
         yield from _reachable(item, seen, depth + 1)
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from workbench.checks.runner import STREAM_ID
+from workbench.checks.runner import POSITION, STREAM_ID
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.json_values import codec
 from workbench.upcasting.steps import Step
 
 NAME = "workbench.lock"
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, without `position`
 
 
 class LockedSchema(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -33,6 +33,7 @@ class LockedCase(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     earlier: dict[str, Any] = {}  # by kind, so that it can be upcast when that type has moved on
     metadata: dict[str, Any] = {}
     stream_id: str = STREAM_ID
+    position: int = POSITION
     earlier_upcast: dict[str, Any] | None = None  # stands in for `earlier` once one of its kinds is retired
 
 
@@ -79,7 +80,7 @@ def read_lock(root: Path) -> Lock:
         return Lock(FORMAT, {}, {})
     try:
         document = codec.decode(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-        if isinstance(document, dict) and document.get("format", FORMAT) != FORMAT:
+        if isinstance(document, dict) and document.get("format", FORMAT) not in (1, FORMAT):
             raise WorkbenchError(f"{file} has format {document['format']}, and this wb reads {FORMAT}. Upgrade wb.")
         lock = msgspec.convert(document, Lock)
         for name in (*lock.schemas, *(name for step in lock.steps.values() for name in step.sources + step.targets)):

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import NAME, Lock, LockedCase, read_lock
 from workbench.checks.lock.normalize import accepts_the_same
-from workbench.checks.runner import Case, Outcome, showable
+from workbench.checks.runner import TIMES, Case, Outcome, showable
 from workbench.checks.step_check import Failure, Results, StepCheck, findings_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
@@ -90,7 +90,7 @@ def behaves_as_released(check: StepCheck, lock: Lock) -> Iterator[Failure]:
     locked = lock.find(check.step)
     for saved in locked.cases if locked else ():
         earlier = context_now(check.project, check.guard, saved)
-        case = Case(saved.given, earlier, saved.recorded_at, saved.metadata, saved.stream_id)
+        case = Case(saved.given, earlier, saved.recorded_at, saved.metadata, saved.stream_id, saved.position)
         outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
             outcome = check.run(case := check.with_context(case))
@@ -128,7 +128,7 @@ def released_schema(recorded: Any) -> Schema:
 def _difference(schema: Schema, recorded: Any) -> dict[str, Any]:
     released = released_schema(recorded)
     for label, old, new in (("no_longer_valid", released, schema), ("newly_valid", schema, released)):
-        if (verdict := compatibility(old, new)).answer == "not compatible":
+        if (verdict := compatibility(old, new)).answer not in ("compatible", "undecided"):
             return {label: showable(verdict.proof)}
     return {}
 
@@ -137,8 +137,14 @@ def cases_to_lock(check: StepCheck) -> list[LockedCase]:
     """Pick the cases to record: the chosen ones, those with a constant from the code, and a few more."""
     usual_size = max(len(codec.encode(case)) for case, _ in check.chosen or check.results[:1])
     others = [each for each in check.results[len(check.chosen) :] if len(codec.encode(each[0])) < usual_size + 200]
-    found = check.chosen + _with_hints(check, others) + others[:: len(others) // _EXTRA_CASES + 1]
+    found = check.chosen + _with_hints(check, others) + _elsewhere(check) + others[:: len(others) // _EXTRA_CASES + 1]
     return [_locked_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
+
+
+def _elsewhere(check: StepCheck) -> Results:
+    """Pick the cases at the code's own times, and those whose ids or metadata lead to another output."""
+    usual = {outcome.fingerprint for _, outcome in check.typical}
+    return [it for it in check.elsewhere if it[0].recorded_at not in TIMES or it[1].fingerprint not in usual]
 
 
 def _with_hints(check: StepCheck, results: Results) -> Results:
@@ -156,4 +162,4 @@ def _with_hints(check: StepCheck, results: Results) -> Results:
 def _locked_case(check: StepCheck, case: Case, outcome: Outcome) -> LockedCase:
     earlier = {str(check.project.catalog.versions(type)[-1]): payload for type, payload in case.earlier.items()}
     gives = [(str(kind), payload) for kind, payload in outcome.parts]
-    return LockedCase(case.given, gives, case.recorded_at, earlier, case.metadata, case.stream_id)
+    return LockedCase(case.given, gives, case.recorded_at, earlier, case.metadata, case.stream_id, case.position)

@@ -56,6 +56,7 @@ class EventsourcingApp(App):
                     function=partial(self._upcast, cls, method),
                     takes_context=True,
                     assume=self._decodes,
+                    from_app=True,
                 )
         creates = issubclass(cls, domain.CanInitAggregate)  # such an event names its aggregate's class too
         for alias in _aliases(topic):
@@ -66,6 +67,7 @@ class EventsourcingApp(App):
                     targets=(Kind(topic, version),),
                     place=place_of_code(cls),
                     function=_with_current_topic if creates else None,
+                    from_app=True,
                 )
 
     def _upcast(self, cls: Any, method: Any, data: Any, context: Context) -> Any:

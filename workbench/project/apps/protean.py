@@ -43,6 +43,7 @@ class ProteanApp(App):
             targets=(Kind(type, meta.to_version),),
             place=place_of_code(upcaster.upcast),
             function=partial(self._upcast, upcaster()),
+            from_app=True,
         )
 
     def _upcast(self, upcaster: Any, data: Any) -> Any:

@@ -1,0 +1,207 @@
+"""Where a step contradicts the names and the defaults in its own schemas."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.checks.generation.samples import samples
+from workbench.checks.values import names
+from workbench.checks.values.carrying import Problem
+from workbench.checks.values.leaves import Field, Leaf, is_empty
+from workbench.checks.values.lineage import HopValues, Lineage, Link
+from workbench.checks.values.quantities import quantity, written_like
+from workbench.checks.values.relations import Linear, Members, literal
+from workbench.findings import Code
+
+_IF_MEANT = "If it is meant, give the step an `Example` that shows it."
+CROSSED_FIELDS = Code(
+    "crossed-fields",
+    "A step moves a value into one field, though another is named like it and gets some other value.",
+    f"Swap them back. {_IF_MEANT}",
+)
+CROSSED_MEMBERS = Code(
+    "crossed-members",
+    "A step turns a member of an enum, or a boolean, into one that is named like another.",
+    f"Mend the mapping. {_IF_MEANT}",
+)
+WRONG_FACTOR = Code(
+    "wrong-factor",
+    "A step multiplies or shifts a number in a way that the names of its fields contradict.",
+    f"Mend the arithmetic, or the unit in the name. {_IF_MEANT}",
+)
+WRONG_DEFAULT = Code(
+    "wrong-default",
+    "A step fills a field with a constant that is not the schema's `default`.",
+    f"Use the default. {_IF_MEANT}",
+)
+
+
+class Contradictions:
+    """Finds the hops that show a contradiction. Names are judged once for each state of the lineage."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self.lineage, self._state = lineage, -1
+        self._wrong: list[tuple[Field, Code, str, list[Any] | None]] = []  # with the only values that show it
+
+    def problems(self, hop: HopValues) -> Iterator[Problem]:
+        """Yield each contradiction that a hop's values meet."""
+        sources = self.lineage.sources
+        if self._state != (state := sum(source.sweeps for source in sources.values())):
+            links = [(field, link) for field, source in sources.items() for link in source.links]
+            self._state, self._wrong = state, [it for field, link in links for it in self._judge(field, link, links)]
+        for field, code, text, only in self._wrong:
+            for leaf in hop.inputs.get(field, ()):
+                if not is_empty(leaf.value) and (leaf.value in only if only else leaf.value or code is CROSSED_FIELDS):
+                    yield Problem(code, text, leaf)
+                    break
+        for field, outputs in hop.outputs.items():
+            yield from self._wrong_default(hop, field, outputs)
+
+    def _judge(
+        self, field: Field, link: Link, links: list[tuple[Field, Link]]
+    ) -> Iterator[tuple[Field, Code, str, list[Any] | None]]:
+        if self._crosses(field, link.target, links):
+            yield (
+                field,
+                CROSSED_FIELDS,
+                f"puts '{field}' into '{link.target}', though another field is named like it",
+                None,
+            )
+        elif isinstance(link.relation, Members) and len(self.lineage.targets[link.target].sources) == 1:
+            if crossed := _crossed_members(field, link, samples(self.lineage.targets[link.target].shape)):
+                yield field, CROSSED_MEMBERS, f"crosses members of '{field}' on their way to '{link.target}'", crossed
+        elif isinstance(link.relation, Linear) and self._has_wrong_factor(field, link, link.relation):
+            how = "shifts" if link.relation.factor == 1 and link.relation.offset else "scales"
+            yield field, WRONG_FACTOR, f"{how} '{field}' to '{link.target}' in a way that their names contradict", None
+
+    def _crosses(self, source: Field, target: Field, links: list[tuple[Field, Link]]) -> bool:
+        """Both ends have a partner that is named more like them, and that has no such partner itself."""
+        targets, own = self.lineage.targets, names.likeness(source, target)
+        if (
+            own == 1
+            or len(targets[target].sources) > 1
+            or source.payload not in ("", *map(str, self.lineage.step.sources))
+        ):
+            return False
+
+        def best(field: Field, side: int) -> float:
+            pairs = [(it, link.target) for it, link in links]
+            return max((names.likeness(*pair) for pair in pairs if pair[side] == field), default=0)
+
+        if not any(names.likeness(source, link.target) for it, link in links if it == source) and any(
+            names.own_name(it) == names.own_name(source)
+            and names.likeness(source, it) > own
+            and self.lineage.is_constant(it)
+            for it in targets
+        ):
+            return True  # its namesake gets a constant
+        better_source = any(
+            names.likeness(it, target) > max(own, best(it, 0))
+            for it in self.lineage.sources
+            if it.payload == source.payload
+        )
+        return better_source and any(
+            names.likeness(source, it) > max(own, best(it, 1)) and source not in other.sources
+            for it, other in targets.items()
+        )
+
+    def _has_wrong_factor(self, field: Field, link: Link, relation: Linear) -> bool:
+        lineage, factor, offset = self.lineage, float(relation.factor), float(relation.offset)
+        target, source = lineage.targets[link.target], lineage.sources[field]
+        # Under a condition, such as the currency, the names cannot say which factor is right.
+        if (
+            len(target.sources) > 1
+            or sum(it.target == link.target for it in source.links) > 1
+            or names.names_a_version(field)
+        ):
+            return False
+        alone = sum(field in it.sources for it in lineage.targets.values()) == 1
+        same_name = names.stem(names.own_name(field)) == names.stem(names.own_name(link.target))
+        allowed = names.conversions(field, link.target, relation.times, alone)
+        # Another sign is meant if the event has another type now, or if its schema allows no other.
+        if factor < 0 and (same_name or allowed) and alone and self._could_keep_sign(link):
+            return True
+        factor = abs(factor)
+        if allowed:
+            # Cents are whole, so a price with a fraction is not in cents yet.
+            if names.is_in_cents(link.target) and not names.is_in_cents(field) and _has_cents(link):
+                allowed = [it for it in allowed if it[0] >= 100]
+            return not any(
+                _is_close(factor, k) and math.isclose(offset, c, abs_tol=0.2 if c else 0) for k, c in allowed
+            )
+        if not same_name or any(relation.times):
+            return False
+        # A count that started from 0 may start from 1 now, but then it has no negative values.
+        signed = any((read := quantity(value)) and read.amount < 0 for value, _ in link.pairs)
+        return not names.is_conversion(factor) or (factor == 1 and abs(offset) == 1 and signed)
+
+    def _could_keep_sign(self, link: Link) -> bool:
+        step, shape = self.lineage.step, self.lineage.targets[link.target].shape
+        same_type = {kind.family for kind in step.targets} == {step.sources[0].family}
+        amounts = [(output, read.amount) for _, output in link.pairs if (read := quantity(output))]
+        return same_type and all(shape.accepts(written_like(output, -amount)) for output, amount in amounts)
+
+    def _wrong_default(self, hop: HopValues, field: Field, outputs: list[Leaf]) -> Iterator[Problem]:
+        lineage, target = self.lineage, self.lineage.targets[field]
+        default = next(iter(target.shape.defaults), None)
+        if default is not None and lineage.is_constant(field) and not lineage.is_stamp(field):
+            fixed = (it.value for name, found in hop.inputs.items() for it in found if names.likeness(name, field) > 0)
+            if _differs(outputs[0].value, default) and outputs[0].value not in fixed:
+                yield Problem(
+                    WRONG_DEFAULT,
+                    f"sets '{field}' to a constant that is not its default, {literal(default)}",
+                    outputs[0],
+                )
+        for source, fill in target.fills.items() if len(target.sources) == 1 else ():
+            expected = target.from_defaults.get(source, default)
+            given = sum(it.value is not None for it in hop.inputs.get(source, ()))
+            if expected is not None and _differs(fill, expected) and given < len(outputs):
+                for leaf in [it for it in outputs if it.value == fill][:1]:
+                    yield Problem(
+                        WRONG_DEFAULT,
+                        f"fills '{field}' with something other than the default when '{source}' is absent",
+                        leaf,
+                    )
+
+
+def _differs(value: Any, default: Any) -> bool:
+    """Null says that the value is not known, which contradicts nothing."""
+    return value is not None and (value != default or isinstance(value, bool) != isinstance(default, bool))
+
+
+def _has_cents(link: Link) -> bool:
+    return any((read := quantity(value)) and read.amount.denominator > 1 for value, _ in link.pairs)
+
+
+def _is_close(factor: float, expected: float) -> bool:
+    """People write 2.2 for pounds in a kilogram, but not 101 for cents in a euro."""
+    whole = math.isclose(ratio := max(expected, 1 / expected), round(ratio))
+    return math.isclose(factor, expected, rel_tol=1e-9 if whole else 0.01)
+
+
+def _crossed_members(source: Field, link: Link, possible: list[Any]) -> list[Any]:
+    """Return the members that miss their namesake, unless they only make room for another."""
+    pairs, target = link.pairs, link.target
+
+    def same(value: Any, output: Any) -> bool:
+        return names.means_the_same(source, value, target, output)
+
+    def unclaimed(value: Any) -> bool:
+        return any(same(value, it) and all(it != output for _, output in pairs) for it in possible)
+
+    def swapped(value: Any, output: Any) -> bool:
+        if any(
+            same(value, gave) and (same(given, output) or isinstance(value, bool) or isinstance(gave, bool))
+            for given, gave in pairs
+        ):
+            return True
+        if any(same(value, gave) for _, gave in pairs) and any(same(given, output) for given, _ in pairs):
+            return True
+        fits = names.abbreviates
+        return not fits(value, output) and any(
+            fits(value, gave) and fits(given, output) and not fits(given, gave) for given, gave in pairs
+        )
+
+    return [
+        value for value, output in pairs if not same(value, output) and (unclaimed(value) or swapped(value, output))
+    ]

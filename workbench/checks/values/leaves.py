@@ -1,0 +1,99 @@
+"""The single values in a step's input or output, each with the field that it belongs to."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from workbench.checks.shapes import Shape, all_of
+from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.paths import Path, get, put, walk
+from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
+from workbench.schemas.inference import is_name
+
+KEY = "(key)"  # in a field path: any key of a map
+ANYTHING = all_of([])
+_TEXT = all_of([{"type": "string"}])
+
+
+class Field(NamedTuple):
+    """A field of one of a step's payloads."""
+
+    payload: str  # its kind or type, or "" where the step has only one
+    path: FieldPath
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, (self.payload, show_field(self.path)))) or "the payload"
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it lies in a list or a map."""
+        return not {ITEM, ENTRY, KEY}.isdisjoint(self.path)
+
+
+class Leaf(NamedTuple):
+    """A scalar, an empty list or object, or a map's key."""
+
+    slot: Any  # which payload it is in
+    path: Path  # a key's ends in its number within the map
+    field: Field
+    value: Any
+    shape: Shape
+    declared: bool
+    recursive: bool  # whether it lies where its schema refers to itself
+
+    @property
+    def is_key(self) -> bool:
+        """Whether it is a map's key."""
+        return self.field.path[-1:] == (KEY,)
+
+    def replaced(self, payload: Any, value: Any) -> Any:
+        """Return a payload with another value in this leaf's place."""
+        if not self.is_key:
+            return put(payload, self.path, value)
+        entries = get(payload, self.path[:-1])
+        return put(payload, self.path[:-1], {value if key == self.value else key: it for key, it in entries.items()})
+
+
+def leaves(slot: Any, label: str, shape: Shape, payload: Any) -> Iterator[Leaf]:
+    """Yield a payload's leaves, in order."""
+    for path, value in walk(payload):
+        if not value or not isinstance(value, dict | list):
+            field, inner, declared, recursive = _field_at(shape, path)
+            yield Leaf(slot, path, Field(label, field), value, inner, declared, recursive)
+        elif isinstance(value, dict):
+            for number, key in enumerate(value):
+                field, _, declared, recursive = _field_at(shape, (*path, key))
+                if field[-1] == ENTRY:
+                    yield Leaf(slot, (*path, number), Field(label, (*field[:-1], KEY)), key, _TEXT, declared, recursive)
+
+
+@lru_cache(maxsize=65536)
+def _field_at(root: Shape, path: Path) -> tuple[FieldPath, Shape, bool, bool]:
+    """Return the field at a path, its shape, whether it is declared, and whether it lies in a recursion."""
+    if not path:
+        return (), root, True, False
+    (field, shape, declared, recursive), key = _field_at(root, path[:-1]), path[-1]
+    recursive = recursive or shape.is_repeated
+    if isinstance(key, int):
+        return (*field, ITEM), ANYTHING if shape.items.document is False else shape.items, declared, recursive
+    if key in shape.fields:
+        return (*field, key), shape.fields[key], declared, recursive
+    if shape.entries.document is not False:
+        return (*field, ENTRY), shape.entries, declared, recursive
+    # A record's further key is taken for a name, and any key of a free-form object for data.
+    return (*field, key if is_name(key) and (shape.fields or not field) else ENTRY), ANYTHING, False, recursive
+
+
+def by_field(found: Iterable[Leaf]) -> dict[Field, list[Leaf]]:
+    """Group leaves by their fields."""
+    groups: dict[Field, list[Leaf]] = {}
+    for leaf in found:
+        groups.setdefault(leaf.field, []).append(leaf)
+    return groups
+
+
+def is_empty(value: Any) -> bool:
+    """Tell whether a value says nothing, so that it cannot be lost. Zero and false do say something."""
+    if isinstance(value, str):
+        return not value.strip() or value == FORGOTTEN_JSON
+    return not isinstance(value, int | float)

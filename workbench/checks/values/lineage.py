@@ -1,0 +1,205 @@
+"""Learning where each output field comes from, by changing one input value at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from workbench.checks.generation.hints import constants
+from workbench.checks.runner import ENVELOPE, Case, Outcome, Slot
+from workbench.checks.shapes import Shape, all_of, shape_of
+from workbench.checks.step_check import Results, StepCheck
+from workbench.checks.values.alternatives import alternatives, members
+from workbench.checks.values.leaves import Field, Leaf, by_field, is_empty, leaves
+from workbench.checks.values.names import is_stamp
+from workbench.checks.values.relations import Pairs, Relation, fit, literal
+from workbench.json_values.paths import ABSENT, Path
+
+MAX_SWEEPS = 8  # for each field
+_MAX_FIELDS = 2000
+_ENVELOPE = all_of(
+    [
+        {
+            "properties": {
+                "recorded_at": {"type": "string", "format": "date-time"},
+                "stream_id": {"type": "string"},
+                "metadata": {},
+            }
+        }
+    ]
+)
+
+
+class Link(NamedTuple):
+    """One way in which an input field reaches an output field."""
+
+    target: Field
+    relation: Relation
+    pairs: Pairs  # that it was fitted to
+
+
+class Source(msgspec.Struct):
+    """What is known of an input field."""
+
+    links: list[Link] = []
+    finite: bool = False
+    sweeps: int = 0
+    varies: bool = False  # whether any other value could be tried
+    used: bool = False  # whether one of them changed the output
+    collapsed: list[list[Any]] = []  # groups of members that gave one output
+
+
+class Target(msgspec.Struct):
+    """What is known of an output field."""
+
+    shape: Shape
+    sources: dict[Field, None] = {}  # those that change its value
+    values: dict[str, Any] = {}  # the first two different ones that were seen
+    fills: dict[Field, Any] = {}  # its value when a source is absent
+    from_defaults: dict[Field, Any] = {}  # its value when a source has its schema's default
+    conditional: bool = False  # for half of some field's values or more, it does not have its usual value
+
+
+class HopValues(NamedTuple):
+    """A case and its outcome, with their leaves by field."""
+
+    case: Case
+    outcome: Outcome
+    inputs: dict[Field, list[Leaf]]
+    outputs: dict[Field, list[Leaf]]
+
+
+class Lineage:
+    """What is known of one step. It starts from the chosen inputs, and learns more from any input that surprises it."""
+
+    def __init__(self, check: StepCheck) -> None:
+        self.check, self.step = check, check.step
+        self.sources: dict[Field, Source] = {}
+        self.targets: dict[Field, Target] = {}
+        self.tried: Results = []
+        self._shapes: dict[Slot, Shape] = {slot: shape_of(schema) for slot, schema in check.schemas.items()}
+        self._shapes |= {ENVELOPE: _ENVELOPE}
+        self.hops = [self.hop(case, outcome) for case, outcome in check.typical if not outcome.faults]
+        names = {name for hop in self.hops for field in (*hop.inputs, *hop.outputs) for name in field.path}
+        self.constants = [it for it in constants(self.step) if it not in names]
+        # Lists of one item come first: however a step sorts or filters them, it is clear which value went where.
+        for hop in [*filter(None, map(self._with_single_items, self.hops[:1])), *self.hops]:
+            self.learn(hop)
+
+    def hop(self, case: Case, outcome: Outcome) -> HopValues:
+        """Take a case and its outcome apart."""
+        inputs = (leaf for slot in range(len(case.given)) for leaf in self._inputs(case, slot))
+        return HopValues(case, outcome, by_field(inputs), by_field(self._outputs(outcome)))
+
+    def learn(self, hop: HopValues, context: bool = True) -> None:
+        """Sweep each field of a hop of which too little is known."""
+        slots = [*hop.case.earlier, ENVELOPE] if context and self.step.takes_context else []
+        groups = hop.inputs | by_field(leaf for slot in slots for leaf in self._inputs(hop.case, slot))
+        for field, found in groups.items():
+            known = self.sources.get(field)
+            if known and (
+                known.links
+                or known.sweeps >= (MAX_SWEEPS if field in hop.inputs and known.varies and not known.used else 2)
+            ):
+                continue
+            if leaf := next((it for it in reversed(found) if not is_empty(it.value)), None):
+                self.sweep(hop, leaf)
+
+    def run(self, case: Case, leaf: Leaf, value: Any) -> tuple[Case, Outcome] | None:
+        """Run a case with another value in one leaf. Return None if no such event could be stored."""
+        other = case.having(leaf.slot, leaf.replaced(case.payload(leaf.slot), value))
+        if not self.check.is_valid(other) or (outcome := self.check.run(other)).excluded:
+            return None
+        return other, outcome
+
+    def sweep(self, hop: HopValues, leaf: Leaf) -> None:
+        """Give one leaf many other values, and note how each output value follows it."""
+        if leaf.field not in self.sources and len(self.sources) >= _MAX_FIELDS:
+            return
+        source = self.sources.setdefault(leaf.field, Source(finite=members(leaf) is not None))
+        source.sweeps += 1
+        results = [(leaf.value, hop.outcome)]
+        for value in alternatives(leaf, self.constants):
+            if found := self.run(hop.case, leaf, value):
+                results.append((value, found[1]))
+                self.tried += [found] if source.sweeps == 1 and leaf.slot != ENVELOPE else []
+        source.varies |= len(results) > 1
+        if len({outcome.fingerprint for _, outcome in results}) == 1:
+            return
+        source.used = True
+        results = [(value, outcome) for value, outcome in results if not outcome.faults]
+        filled = [(value, outcome) for value, outcome in results if not is_empty(value)]
+        finite = source.finite or all(value in self.constants for value, _ in filled)
+        columns: dict[tuple[Field, Any, Path], Pairs] = {}
+        for value, outcome in results:
+            for output in self._outputs(outcome):
+                columns.setdefault((output.field, output.slot, output.path), []).append((value, output.value))
+        for (field, _, _), pairs in columns.items():
+            self._note(leaf, source, field, pairs, finite, len(filled))
+        if source.finite and not source.collapsed:
+            groups: dict[bytes, list[Any]] = {}
+            for value, outcome in filled:
+                groups.setdefault(outcome.fingerprint, []).append(value)
+            source.collapsed = [group for group in groups.values() if 1 < len(group) < len(filled)]
+
+    def _note(self, leaf: Leaf, source: Source, field: Field, column: Pairs, finite: bool, tried: int) -> None:
+        target, defaults = self.targets[field], leaf.shape.defaults
+        pairs = [(value, output) for value, output in column if not is_empty(value)]
+        seen = Counter(repr(output) for _, output in pairs)
+        relation = None
+        if len(seen) > 1:
+            target.sources[leaf.field] = None
+            pairs = pairs if finite else [pair for pair in pairs if not is_empty(pair[1])]
+            relation = fit(pairs, finite) if len(pairs) > 1 else None
+            if relation and not any(it.target == field and (it.relation == relation or finite) for it in source.links):
+                source.links.append(Link(field, relation, pairs))
+            for value, output in column:
+                if value is ABSENT:
+                    target.fills.setdefault(leaf.field, output)
+                elif defaults and literal(value) == literal(defaults[0]):
+                    target.from_defaults.setdefault(leaf.field, output)
+        usual = max(Counter(repr(output) for _, output in pairs if output).values(), default=0)
+        if (finite or not relation) and 0 < 2 * usual <= tried:
+            target.conditional = True
+
+    def is_constant(self, field: Field) -> bool:
+        """Tell whether an output field always had the same value."""
+        return len(self.targets[field].values) == 1
+
+    @property
+    def stamped(self) -> bool:
+        """Whether the step writes its target's version into the payload."""
+        return any(self.is_stamp(field) for field in self.targets)
+
+    def is_stamp(self, field: Field) -> bool:
+        """Tell whether an output field always holds the event's own version."""
+        value = next(iter(self.targets[field].values.values()))
+        return self.is_constant(field) and any(is_stamp(field, value, kind) for kind in self.step.targets)
+
+    def _inputs(self, case: Case, slot: Slot) -> Iterator[Leaf]:
+        label = slot if isinstance(slot, str) else str(self.step.sources[slot]) if len(case.given) > 1 else ""
+        return leaves(slot, label, self._shapes[slot], case.payload(slot))
+
+    def _outputs(self, outcome: Outcome) -> Iterator[Leaf]:
+        counts, catalog = Counter[object](), self.check.project.catalog
+        for kind, payload in outcome.parts:
+            counts[kind] += 1
+            label = str(kind) if self.step.action == "split" else ""
+            for leaf in leaves(counts[kind], label, shape_of(catalog[kind]), payload):
+                target = self.targets.get(leaf.field) or self.targets.setdefault(leaf.field, Target(leaf.shape))
+                if len(target.values) < 2:
+                    target.values[repr(leaf.value)] = leaf.value
+                yield leaf
+
+    def _with_single_items(self, hop: HopValues) -> HopValues | None:
+        case = msgspec.structs.replace(hop.case, given=list(map(_single_items, hop.case.given)))
+        if case == hop.case or not self.check.is_valid(case) or (outcome := self.check.run(case)).faults:
+            return None
+        return self.hop(case, outcome)
+
+
+def _single_items(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _single_items(item) for key, item in value.items()}
+    return list(map(_single_items, value[:1])) if isinstance(value, list) else value

@@ -1,0 +1,64 @@
+"""Reading numbers, numbers in text, and times as exact quantities."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from workbench.events import nanoseconds
+
+_NUMBER = re.compile(r"[+-]?\d{1,40}(\.\d{1,40})?([eE][+-]?\d\d?)?", re.ASCII)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(?P<offset>Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
+
+
+class Quantity(NamedTuple):
+    """An exact amount. That of a time or a date is its seconds since 1970."""
+
+    amount: Fraction
+    reading: Literal["number", "time", "date"]
+    has_offset: bool = False  # from UTC
+
+
+def quantity(value: Any) -> Quantity | None:
+    """Read a JSON value as a quantity, or return None."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    return Quantity(Fraction(value), "number") if type(value) is int else _parsed(str(value)[:100])
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> Quantity | None:
+    if _NUMBER.fullmatch(text):
+        return Quantity(Fraction(text), "number")
+    if time := _TIME.fullmatch(text):
+        with suppress(ValueError):
+            seconds = Fraction(nanoseconds(text) or 0, 10**9)
+            return Quantity(seconds, "time" if time[1] else "date", bool((time["offset"] or "").strip("Z+-0:")))
+    return None
+
+
+def written_like(example: Any, amount: Fraction) -> Any:
+    """Write an amount as the same sort of JSON value as an example."""
+    read = quantity(example)
+    if read and read.reading != "number":
+        with suppress(OverflowError):
+            text = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(amount * 10**6))).isoformat()
+            return text[:10] if read.reading == "date" else text.replace("+00:00", "Z")
+        return example
+    if isinstance(example, str):
+        places = max(len(example.partition(".")[2]), decimals(amount))
+        return f"{Decimal(amount.numerator) / amount.denominator:.{places}f}"
+    return int(amount) if amount.denominator == 1 else float(amount)
+
+
+def decimals(amount: Fraction) -> int:
+    """Count an amount's decimal places, up to twelve."""
+    return next((places for places in range(12) if 10**places % amount.denominator == 0), 12)
+
+
+def nearly_equal(left: Fraction, right: Fraction) -> bool:
+    """Tell whether two amounts differ by no more than floats' rounding."""
+    return left == right or abs(left - right) * 10**14 <= max(abs(left), abs(right))

@@ -1,0 +1,112 @@
+"""Asking every witness that a project has whether its steps give the right values, for `verify` and `migrate`."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from workbench.checks.lock.file import Lock, read_lock
+from workbench.commands.accounting import snapshots_left_out
+from workbench.commands.compare import CALLS_CHANGED, compare_with
+from workbench.commands.replay import replay_sections
+from workbench.commands.values import doubts, values_section
+from workbench.findings import Findings, counted
+from workbench.migration.rehearsal import Rehearsal
+from workbench.project import Project
+from workbench.replay.evidence import NOTHING_CHECKED
+from workbench.replay.oracles import absent_oracles
+from workbench.replay.replay import replayed
+from workbench.replay.tasks import Replay
+from workbench.report import Section
+from workbench.stores.source import Selection
+from workbench.upcasting.chain import Scope
+from workbench.upcasting.steps import Step
+from workbench.workers.options import PoolOptions
+
+if TYPE_CHECKING:
+    from workbench.checks.witnesses import Judgement
+
+_LOCK = "lock"  # it shows that a step has not changed, not that it was ever right
+
+
+def ask_witnesses(
+    rehearsal: Rehearsal, selection: Selection, pool: PoolOptions, base: str | None, scope: Scope | None = None
+) -> tuple[str, list[Section]]:
+    """Return the sentences for the verdict, with their leading space, and what the witnesses said."""
+    project, route = rehearsal.planners.project, rehearsal.routes[0]
+    lock, show_values = read_lock(project.config.root), route.replay.show_values
+    steps = [step for step in project.chain.steps if scope is None or step.name in scope.steps]
+    samples = {key: it for key, it in rehearsal.plan.samples.items() if key[0] in {step.name for step in steps}}
+    task = route.store, [step.name for step in steps], samples, show_values
+    asked = rehearsal.planners.submit(_ask_steps, task) if steps or lock.schemas else None
+    said, sections, compared = "", [], dict[str, Collection[str]]()
+    absent = absent_oracles(project) if project.config.oracles else []
+    if len(absent) < len(project.config.oracles):
+        said, section, compared["oracle"] = _ask_oracles(project, selection, pool, show_values, absent)
+        sections.append(section)
+    if absent:
+        said += f" Production was not asked about {', '.join(absent)}, since this store lacks its oracle."
+    if base is not None:
+        sentence, section, compared["base"] = _ask_base(project, base, selection, pool, show_values)
+        said += sentence
+        sections.append(section)
+    if asked:
+        used = [step for step in steps if step.targets and any(name == step.name for name, _ in samples)]
+        witnesses = {step.name: _witnesses_of(project, step, lock, compared) for step in used}
+        alone = sum(set(found) <= {_LOCK} for found in witnesses.values())
+        sections.append(section := values_section(asked.result(), witnesses))
+        section.counts["steps_without_witness"] = alone
+        if alone:
+            said += f" No witness judged the values of {alone:,} of {counted(len(used), 'step')}."
+        if not all(sample.is_whole for sample in samples.values()):
+            said += " The rules on values saw only a sample."
+            section.notes.append("`wb check-upcasters --store` holds every event to the rules on values.")
+        said += doubts(asked.result().reported)
+    return said, sections
+
+
+def _ask_steps(project: Project, task: object) -> "Judgement":
+    from workbench.checks.witnesses import ask_steps  # only the worker needs Hypothesis, which is slow to import
+
+    return ask_steps(project, task)  # type: ignore[arg-type]
+
+
+def _ask_oracles(
+    project: Project, selection: Selection, pool: PoolOptions, show_values: bool, absent: list[str]
+) -> tuple[str, Section, set[str]]:
+    with replayed(project, selection, pool.local, Replay(show_values=show_values), without=absent) as done:
+        section = replay_sections(project, selection, done)[1]
+        judged = {*done.check.oracles, *done.check.snapshots} - (
+            done.check.keyed if done.oracles.keyed_left_out else set()
+        )
+    compared, different = section.counts.pop("states_compared"), section.counts.pop("states_different")
+    section.counts |= {"oracle_states_compared": compared, "oracle_states_different": different}
+    said = f"differs in {different:,} of" if different else "agrees on"
+    said = f" Production {said} {counted(compared, 'state')}.{snapshots_left_out(done.stats)}"
+    return said, section, judged if compared else set()
+
+
+def _ask_base(
+    project: Project, base: str, selection: Selection, pool: PoolOptions, show_values: bool
+) -> tuple[str, Section, set[str]]:
+    found = compare_with(project, base, selection, pool.local, None, show_values)
+    section = found.changed
+    compared, different = section.counts.pop("states_compared"), section.counts.pop("states_different")
+    section.counts |= {"base_states_compared": compared, "base_states_different": different}
+    section.findings = Findings.join(it for it in section.findings if it.code != CALLS_CHANGED.name)
+    if not compared:
+        section.findings.extend(found.in_base)
+        section.findings.add(NOTHING_CHECKED, f"No state could be compared with {base}.")
+    said = f" The base {f'differs in {different:,} of' if different else 'agrees on'} {counted(compared, 'state')}."
+    if found.set_aside:  # such as those with events that only the new code writes
+        said += f" It cannot replay {counted(found.set_aside, 'stream')}."
+        section.notes += [it.message for it in found.in_base]
+    return said, section, {it.name for it in project.projections if not (it.key and found.set_aside)}
+
+
+def _witnesses_of(project: Project, step: Step, lock: Lock, compared: dict[str, Collection[str]]) -> list[str]:
+    """States judge a step only if their projection handles what its output becomes."""
+    later = [step, *(it for kind in step.targets for it in project.chain.steps_from(kind))]
+    types = {kind.type for each in later for kind in each.targets}
+    handling = {it.name for it in project.projections if not types.isdisjoint(it.handlers)}
+    has = {"examples": step.examples, "inverse": step.down or step.action == "rename"}
+    has |= {name: not handling.isdisjoint(projections) for name, projections in compared.items()}
+    return [name for name, present in (has | {_LOCK: lock.find(step)}).items() if present]
