@@ -103,6 +103,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     upcasters: Text = None
     projections: Text = None
     app: Text = None
+    native_code_is_safe: Flag = None
     layout: LayoutSettings = LayoutSettings()
     oracles: dict[str, OracleSettings] = {}
     stubs: dict[str, StubSettings | Literal["mute"]] = {}

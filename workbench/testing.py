@@ -18,6 +18,7 @@ from workbench.config import find_config
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind, Row, family_of
 from workbench.findings import Fault
+from workbench.guard.entry import call_confined
 from workbench.json_values import codec
 from workbench.project import Project, load, load_guarded
 from workbench.upcasting import faults
@@ -90,8 +91,13 @@ def assert_sound(
 ) -> None:
     """Run the rules of `wb check-upcasters` on some steps, or with none given, on the whole project."""
     __tracebackhide__ = True
+    if failures := call_confined(lambda: describe(_failures(steps, project, Effort(examples, seed)))):
+        raise AssertionError(failures)
+
+
+def _failures(steps: Sequence[Step], project: Where, effort: Effort) -> list[Failure]:
     loaded = project if isinstance(project, Project) else load_guarded(find_config(Path(project)))
-    lock, effort = read_lock(loaded.config.root), Effort(examples, seed)
+    lock = read_lock(loaded.config.root)
     if not all(isinstance(step, Step) for step in steps):
         raise WorkbenchError("`assert_sound` takes steps. Name a project as `project=`.")
     if steps:
@@ -101,9 +107,7 @@ def assert_sound(
         chosen = [] if failures else list(steps)
     else:
         failures, chosen = check_structure(loaded, lock), runnable_steps(loaded)
-    failures += check_steps(loaded, chosen, effort, lock).all_failures
-    if failures:
-        raise AssertionError(describe(failures))
+    return failures + check_steps(loaded, chosen, effort, lock).all_failures
 
 
 def _project(where: Where) -> Project:

@@ -7,12 +7,13 @@ from typing import Any
 
 import pytest
 
-from workbench.checks.check import StepResults, check_steps, check_structure, describe, runnable_steps
+from workbench.checks.check import check_steps, check_structure, describe, runnable_steps
 from workbench.checks.lock.file import read_lock
 from workbench.checks.step_check import Effort
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
 from workbench.findings import Place
+from workbench.guard.entry import call_confined
 from workbench.project import load_guarded
 from workbench.upcasting.steps import Step
 
@@ -32,13 +33,21 @@ class ProjectFile(pytest.File):
             yield Check.from_parent(self, name=step.name, step=step)
 
     @cached_property
-    def results(self) -> StepResults:
-        """The results of all selected steps, which are checked together to share inputs and processes."""
+    def failures(self) -> dict[str, str]:
+        """What failed, by the name of each selected test. They run together, to share inputs and processes."""
         selected = {item.name for item in self.session.items if item.parent is self}
         options = {name: self.config.getoption(f"--wb-{name}") for name in Effort._fields}
         effort = Effort(**{name: value for name, value in options.items() if value is not None})
-        steps = [step for step in self.project.chain.steps if step.name in selected]
-        return check_steps(self.project, steps, effort, self.lock)
+
+        def run() -> dict[str, str]:
+            project = load_guarded(self.project.config)  # again, so that the kernel guards what the import starts
+            steps = [step for step in project.chain.steps if step.name in selected]
+            found = check_steps(project, steps, effort, self.lock).failures
+            return {"structure": describe(check_structure(project, self.lock))} | {
+                step.name: describe(it) for step, it in found.items()
+            }
+
+        return call_confined(run)
 
 
 class Check(pytest.Item):
@@ -52,9 +61,8 @@ class Check(pytest.Item):
 
     def runtest(self) -> None:
         """Fail if the checks found anything."""
-        file = self.parent
-        if failures := file.results.failures[self.step] if self.step else check_structure(file.project, file.lock):
-            pytest.fail(describe(failures), pytrace=False)
+        if failures := self.parent.failures[self.name]:
+            pytest.fail(failures, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         """Tell pytest where the step is defined."""

@@ -16,6 +16,8 @@ from workbench.cli import options as shared
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Fault, Findings, Refusal, counted
+from workbench.guard.entry import confine
+from workbench.private import private_folder
 from workbench.project import Project
 from workbench.report import Report
 from workbench.stores.sql.dialects.locations import locate
@@ -41,9 +43,13 @@ def command(
 
 def _run(name: str, needs: Needs, /, format: str, output: Path | None, **options: Any) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # `nohup` has it ignored
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         _check_outputs({**options, "output": output})
-        report = _report_of(name, needs, {key: value for key, value in options.items() if value is not None})
+        with private_folder() as folder:
+            confine(folder)
+            report = _report_of(name, needs, {key: value for key, value in options.items() if value is not None})
         _print(report, format, output)
     except BrokenPipeError:
         raise  # click ends quietly

@@ -18,6 +18,7 @@ from workbench.migration.encrypt import Encrypter, commit_keys
 from workbench.migration.repeats import POSITION, SEQUENCE, Repeats, left_stale
 from workbench.migration.staging import StageChanges, Staging
 from workbench.privacy.keys import NewKeys
+from workbench.private import private_folder
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED, missing_evidence
@@ -25,7 +26,6 @@ from workbench.replay.loop import Loop
 from workbench.report import Report, Section, Table
 from workbench.stores.destination import is_same_store, require_vacant, transfer
 from workbench.stores.layout import Layout
-from workbench.stores.opening import private_folder
 from workbench.stores.scratch import require_disk
 from workbench.stores.source import EVERYTHING, Source, StoreRef
 from workbench.stores.sql import sa

@@ -1,4 +1,4 @@
-"""Blocking side effects that would leave the process. This catches accidents, and is not a sandbox."""
+"""Blocking the side effects that Python itself sees, on any system. `kernel.py` stops the others."""
 
 import atexit
 import os
@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from workbench.findings import Code, Fault
+from workbench.guard import kernel
 from workbench.guard.patching import Interceptor, Patches
 from workbench.guard.user_code import Scope, add_fault, callers, current_scope, is_user_file, module_of, user_threads
 
@@ -117,6 +118,15 @@ def is_console(file: Any) -> bool:
     return (file if isinstance(file, int) else os.fsdecode(file)) in _CONSOLE
 
 
+def is_private(file: Any, folder: Any = None) -> bool:
+    """Tell whether a path or a descriptor leads into this run's temporary folder. `folder` is a `dir_fd`."""
+    if file is None or not kernel.state.folder:
+        return False
+    path = f"/proc/self/fd/{file}" if isinstance(file, int) else os.fsdecode(file)
+    start = f"/proc/self/fd/{folder}" if isinstance(folder, int) and folder >= 0 else ""
+    return f"{os.path.realpath(os.path.join(start, path))}{os.sep}".startswith(kernel.state.folder + os.sep)
+
+
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _AUDITED or not current_scope():
         return
@@ -127,7 +137,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             return
     elif event == "os.mkdir" and os.path.isdir(arguments[0]):
         return
-    block(_AUDITED[event])
+    paths = arguments[: 2 if event in ("os.rename", "os.link") else 1] if event != "os.symlink" else arguments[1:2]
+    folder = None if event in ("open", "os.truncate") else arguments[-1]
+    if not ("file" in _AUDITED[event] or event == "os.mkdir") or not all(is_private(it, folder) for it in paths):
+        block(_AUDITED[event])
 
 
 def _register_at_exit(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:

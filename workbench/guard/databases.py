@@ -1,4 +1,4 @@
-"""Blocking database drivers written in C, which use files and sockets without raising audit events."""
+"""Letting user code read SQLite files, but not write them. SQLite opens a file for writing even to read it."""
 
 import functools
 import os
@@ -8,12 +8,11 @@ from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from workbench.findings import Fault
-from workbench.guard import blocking
+from workbench.guard import blocking, kernel
 from workbench.guard.patching import Patches
-from workbench.guard.user_code import callers, current_scope, module_of
+from workbench.guard.user_code import current_scope
 
-USE_SERVER, WRITE_SQLITE = "use a database server", "write to a SQLite database"
-_C_DRIVERS = ("psycopg2", "MySQLdb", "pyodbc", "pymssql", "oracledb", "mariadb")  # only `connect` can be patched
+WRITE_SQLITE = "write to a SQLite database"
 _SQLITE_READS = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -28,55 +27,12 @@ _Mode = Literal["on disk", "in memory", "in place of a new file"]
 
 
 def install(patches: Patches) -> None:
-    """Block writes to SQLite files, and all use of database servers."""
+    """Block writes to SQLite files."""
     patches.intercept(sqlite3.connect, _connect_sqlite)
-    patches.when_imported("psycopg", functools.partial(_guard_psycopg, patches))
-    for name in _C_DRIVERS:
-        patches.when_imported(name, lambda driver: patches.intercept(driver.connect, _connect_c_driver))
-
-
-def _guard_psycopg(patches: Patches, psycopg: Any) -> None:
-    for connection in (psycopg.Connection, psycopg.AsyncConnection):
-        patches.intercept(connection.connect.__func__, blocking.blocker(blocking.CONNECT))
-        patches.intercept(connection.wait, _wait)
-
-
-def _wait(original: Callable[..., Any], connection: Any, exchange: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Block psycopg's requests to the server. Commits pass, since no statement was allowed before them."""
-    sends_statement = not getattr(exchange, "__name__", "").startswith(("_set_", "_commit", "_rollback"))
-    if sends_statement and (scope := current_scope()):
-        # SQLAlchemy asks a new connection for the server's version, as part of opening it.
-        opening = scope.importing and "sqlalchemy.pool.base" in map(module_of, callers())
-        if not opening:
-            blocking.block(USE_SERVER)
-    return original(connection, exchange, *args, **kwargs)
-
-
-def _connect_c_driver(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    blocking.block(blocking.CONNECT)
-    return _BlockedConnection() if blocking.blocking_scope() else original(*args, **kwargs)
-
-
-class _BlockedConnection:
-    """The connection that a module gets on import from a driver whose real connections cannot be guarded."""
-
-    def cursor(self, *_: Any, **__: Any) -> "_BlockedConnection":
-        return self
-
-    def close(self, *_: object) -> None:
-        pass
-
-    __enter__ = cursor
-    __exit__ = close
-
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_"):
-            blocking.block(USE_SERVER)
-        raise AttributeError(name)
 
 
 def _connect_sqlite(original: Callable[..., Any], /, database: Any, *args: Any, **kwargs: Any) -> Any:
-    if not blocking.blocking_scope():
+    if not blocking.blocking_scope() or blocking.is_private(_sqlite_file(os.fsdecode(database))):
         return original(database, *args, **kwargs)
     file = _sqlite_file(os.fsdecode(database))
     mode: _Mode = "on disk" if file else "in memory"
@@ -84,7 +40,8 @@ def _connect_sqlite(original: Callable[..., Any], /, database: Any, *args: Any, 
         database, mode = ":memory:", "in place of a new file"
     if len(args) < 5:  # the position of `factory`
         kwargs.setdefault("factory", _Connection)
-    connection = original(database, *args, **kwargs)
+    with kernel.running(users_code=False):
+        connection = original(database, *args, **kwargs)
     if mode == "on disk":
         connection.execute("PRAGMA query_only = ON")  # also stops blobs and backups, which no authorizer sees
     denied: list[Fault] = []

@@ -1,22 +1,86 @@
 """Entering the guard. All user code runs inside `guarded` or `guarded_import`."""
 
+import os
+import pickle
 import re
+import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, redirect_stdout
+from typing import NoReturn, TypeVar
 
 from workbench.config import Config
+from workbench.errors import WorkbenchError
 from workbench.findings import refuse
-from workbench.guard import blocking, clock, databases, files, randomness
+from workbench.guard import blocking, clock, connections, databases, files, kernel, native, randomness
+from workbench.guard.connections import cutting_connections
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
 from workbench.guard.stubs import Stub
 from workbench.guard.user_code import Scope, scopes, user_threads
+from workbench.private import private_folder
 
+T = TypeVar("T")
 # Patches are process-wide, so one thread at a time enters the guard.
 _lock = threading.RLock()
 _installed: list[Patches] = []
+
+
+def confine(folder: str) -> None:
+    """Have the kernel guard this process for good, if it can. User code may write only in `folder`."""
+    kernel.install(folder)
+    if kernel.state.confined:
+        from workbench.guard import attempts
+
+        attempts.listen()
+    else:
+        sys.addaudithook(native.audit)
+
+
+def call_confined(function: Callable[[], T]) -> T:
+    """Call a function in a confined copy of this process, which belongs to the user and must stay as it is."""
+    if kernel.state.confined is not None or not hasattr(os, "fork"):
+        return function()
+    answers, answer = os.pipe()
+    with private_folder() as folder, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        if not (child := os.fork()):
+            _answer(function, folder, answer)
+        os.close(answer)
+        try:
+            with open(answers, "rb") as pipe:
+                error, result = pickle.load(pipe)
+        except (EOFError, pickle.UnpicklingError):
+            raise WorkbenchError("The process that ran the steps ended without an answer.") from None
+        finally:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+    if error:
+        raise error
+    return result  # type: ignore[no-any-return]
+
+
+def _answer(function: Callable[[], object], folder: str, descriptor: int) -> NoReturn:
+    try:
+        with open(descriptor, "wb") as pipe:
+            try:
+                confine(folder)
+                with cutting_connections(before=set()):
+                    pass
+                pipe.write(pickle.dumps((None, function())))
+            except Exception as error:
+                pipe.write(pickle.dumps((error, None)))
+    finally:
+        os._exit(0)
+
+
+def _watched() -> AbstractContextManager[None]:
+    if not kernel.state.confined:
+        return nullcontext()
+    from workbench.guard import attempts
+
+    return attempts.watched()
 
 
 @contextmanager
@@ -26,7 +90,8 @@ def guarded(config: Config, stubs: list[Stub]) -> Iterator[GuardContext]:
     with install_guard(config, context), clock.pin_clock(), Patches() as patches:
         for stub in stubs:
             stub.install(patches, context)
-        yield context
+        with _watched():
+            yield context
 
 
 @contextmanager
@@ -34,7 +99,7 @@ def guarded_import(config: Config) -> Iterator[None]:
     """Guard the import of the user's modules. Raises `Refusal` if the import attempts a side effect."""
     context = GuardContext()
     try:
-        with install_guard(config, context, importing=True):
+        with install_guard(config, context, importing=True), _watched(), cutting_connections():
             yield
     except Exception:
         refuse(context.faults)  # the cause, even if the user's code raised something else
@@ -50,11 +115,15 @@ def install_guard(config: Config, context: GuardContext | None = None, *, import
     with _lock, ExitStack() as stack:
         if not _installed:
             _installed.append(patches := Patches())
-            for part in (blocking, files, databases, randomness):
+            for part in (blocking, connections, files, databases, randomness):
                 part.install(patches)
         stack.callback(_uninstall)
         stack.enter_context(redirect_stdout(sys.stderr))  # standard output is the report's
-        scopes.append(Scope(context or GuardContext(), threading.get_ident(), importing, packages))
+        scopes.append(
+            Scope(
+                context or GuardContext(), threading.get_ident(), importing, packages, bool(config.native_code_is_safe)
+            )
+        )
         stack.callback(scopes.pop)
         yield
 

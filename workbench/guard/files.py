@@ -19,7 +19,7 @@ def install(patches: Patches) -> None:
 
 def _open(original: Callable[..., Any], /, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
     scope = blocking.blocking_scope() if mode.strip("rbt") else None
-    if not scope or blocking.is_console(file):
+    if not scope or blocking.is_console(file) or blocking.is_private(file):
         return original(file, mode, *args, **kwargs)
     if scope.importing and not isinstance(file, int):
         # A module may open its log or its export, but that must neither create the real file nor empty it.
@@ -41,7 +41,7 @@ def _write(original: Callable[..., Any], /, *args: Any) -> Any:
 
 
 def _write_to_descriptor(original: Callable[..., int], descriptor: int, data: bytes, /) -> int:
-    if not blocking.is_console(descriptor):
+    if not blocking.is_console(descriptor) and current_scope() and not blocking.is_private(descriptor):
         blocking.block(blocking.WRITE_FILE)
     return original(descriptor, data)
 

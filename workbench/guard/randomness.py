@@ -2,7 +2,10 @@
 
 import os
 import random
+import time
+import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from workbench.findings import Code
@@ -16,6 +19,8 @@ CHANCE_IN_STEP = Code(
     "Derive the value from the event, for example with `uuid.uuid5`.",
 )
 _SHARED: random.Random = random.seed.__self__  # type: ignore[attr-defined]  # behind the module's functions
+_UUID_MODULES = ("uuid", "uuid6", "uuid_utils", "uuid_extensions")
+_GREGORIAN = 0x01B21DD213814000  # tenths of a microsecond from 1582 to 1970
 _SOURCES = ("random", "getrandbits")  # every other method of a generator draws from these
 
 
@@ -46,13 +51,38 @@ _pinned = _PinnedGenerator()
 
 
 def install(patches: Patches) -> None:
-    """Make `random`, `uuid4`, `secrets` and `os.urandom` repeatable in handlers, and a fault in steps."""
+    """Make `random`, UUIDs, `secrets` and `os.urandom` repeatable in handlers, and a fault in steps."""
     patches.intercept(os.urandom, _urandom)  # and with it uuid4, secrets and SystemRandom
     patches.intercept(random.Random.seed, _seed)
     patches.intercept(random.Random.gauss, _gauss)
+    for name in _UUID_MODULES:
+        patches.when_imported(name, partial(_pin_uuids, patches))
     for name in _SOURCES:
         patches.set(_SHARED, name, Intercepted(getattr(_SHARED, name), _draw))
         patches.intercept(getattr(random, name), _draw)
+
+
+def _pin_uuids(patches: Patches, module: Any) -> None:
+    """These keep a counter, or draw in C, so a pinned clock and `os.urandom` are not enough."""
+    for version in (1, 6, 7) if module is uuid else (1, 4, 6, 7):
+        if callable(function := getattr(module, f"uuid{version}", None)):
+            patches.intercept(function, partial(_uuid, getattr(module, "UUID", uuid.UUID), version))
+
+
+def _uuid(cls: Any, version: int, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    context = pinning_context()
+    if not context or (version == 7 and (args or kwargs)):
+        return original(*args, **kwargs)
+    bits = int.from_bytes(os.urandom(16))
+    now = time.time_ns() if version != 4 and context.event and context.event.recorded_at else 0
+    ticks = now // 100 + _GREGORIAN
+    upper = {
+        1: (ticks & 0xFFFFFFFF) << 32 | (ticks >> 32 & 0xFFFF) << 16 | ticks >> 48,
+        4: bits >> 64,
+        6: ticks >> 12 << 16 | ticks & 0xFFF,
+        7: now // 10**6 << 16 | bits >> 116,
+    }[version]
+    return cls(int=(upper & ~0xF000 | version << 12) << 64 | 1 << 63 | bits % 2**62)
 
 
 def _draw(original: Callable[..., Any], /, *args: Any) -> Any:

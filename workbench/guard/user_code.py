@@ -15,7 +15,7 @@ from workbench.findings import Code, Fault, Place, is_users_file
 from workbench.guard.bypass import bypass_state
 from workbench.guard.context import GuardContext
 
-_WORKBENCH = os.path.dirname(recording.__file__) + os.sep
+WORKBENCH = os.path.dirname(recording.__file__) + os.sep
 _INTERCEPTOR_FILES = (os.path.dirname(__file__) + os.sep, recording.__file__)  # these run between frames of the user's
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<")
 LOGGERS = frozenset({"logging", "structlog", "loguru"})
@@ -29,6 +29,7 @@ class Scope(NamedTuple):
     thread: int
     importing: bool  # also in a thread that an import started: there is no event, and connections may open
     packages: frozenset[str] = frozenset()  # the user's own, even where they are installed like a library
+    trusts_native: bool = False
 
 
 scopes: list[Scope] = []  # innermost last
@@ -64,7 +65,7 @@ def callers() -> Iterator[FrameType]:
     while frame:
         file = frame.f_code.co_filename
         if not file.startswith(_INTERCEPTOR_FILES):
-            if file.startswith(_WORKBENCH):
+            if file.startswith(WORKBENCH):
                 return
             yield frame
         frame = frame.f_back

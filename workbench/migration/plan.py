@@ -16,12 +16,12 @@ from workbench.migration.repeats import POSITION, SEQUENCE, Found, Repeats
 from workbench.migration.snapshots import SnapshotPlan
 from workbench.migration.undo import labelled
 from workbench.privacy.keys import NewKeys
+from workbench.private import private_folder
 from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import StepTimes
 from workbench.replay.route import Route
 from workbench.replay.samples import Sample, Sampler, Samples
 from workbench.replay.tasks import Replay
-from workbench.stores.opening import private_folder
 from workbench.stores.source import Selection, Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database

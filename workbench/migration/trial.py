@@ -16,7 +16,7 @@ from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import COLUMN_CANNOT_HOLD, STORE_CHANGED, BatchOptions, Strategy
 from workbench.migration.undo import CONTENT
 from workbench.privacy.redaction import Redactor
-from workbench.stores.opening import private_folder
+from workbench.private import private_folder
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import BATCH_BYTES, BATCH_ROWS, Database, Rejected

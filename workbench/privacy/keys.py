@@ -17,6 +17,7 @@ import sqlalchemy as sa
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError, without_passwords
+from workbench.guard import kernel
 from workbench.privacy.ciphertext import Key
 from workbench.stores.sql.dialects.registry import create_engine
 
@@ -125,7 +126,7 @@ class KeyStore:
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
         try:
-            with self._engine.begin() as db:
+            with kernel.running(users_code=False), self._engine.begin() as db:
                 yield db
         except (sa.exc.SQLAlchemyError, ImportError) as error:
             cause = getattr(error, "orig", error)  # a driver's message may quote a key or a password

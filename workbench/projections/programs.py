@@ -17,6 +17,7 @@ from workbench.definitions import caller
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event
 from workbench.findings import Code, Fault
+from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.projections.projection import Projection
@@ -80,8 +81,9 @@ class Program:
         return projection
 
     def _request(self, name: str, wanted: str, request: dict[str, Any]) -> Any:
+        native.require_kernel(f"runs `{self._name}`")
         with bypass(), self._lock:
-            process = self._process or self._start()
+            process = self._process or self._start_guarded()
             try:
                 answer = self._exchange(process, request, wanted, "error")
             except _ExchangeFailed as failure:
@@ -91,6 +93,14 @@ class Program:
             message = f"`{self._name}` answered with an error in {name}."
             raise Fault(PROGRAM_ERROR, message, self.place) from self._output(str(answer["error"]))
         return answer[wanted]
+
+    def _start_guarded(self) -> "_Process":
+        if not kernel.state.confined:
+            return self._start()
+        from workbench.guard.attempts import starting_program
+
+        with starting_program(self.place):
+            return self._start()
 
     def _start(self) -> "_Process":
         if self._final_failure:
@@ -145,6 +155,7 @@ class _Process:
 
     def __init__(self, command: list[str], folder: Path) -> None:
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        pipes["preexec_fn"] = kernel.let_supervisor_read if kernel.state.confined else None
         self._child: Any = subprocess.Popen(command, cwd=folder, start_new_session=True, **pipes)
         self._requests, self._answers = queue.SimpleQueue[bytes](), queue.SimpleQueue[bytes]()
         self._errors = deque[bytes](maxlen=20)

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError
 from workbench.findings import is_users_file
+from workbench.private import private_folder
 from workbench.project import Project
 
 
@@ -40,7 +40,7 @@ def base_of(config: Config, name: str) -> Iterator[Base]:
         other_top = next((it for it in other.parents if it / within == other), other)
         yield _base(config, other_top, working, within if (other_top / within).is_dir() else Path())
         return
-    with tempfile.TemporaryDirectory(prefix="wb-") as folder:
+    with private_folder() as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
         for command in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={folder}/base/"]):
             if _git(Path(top), *command, **index) is None:

@@ -25,6 +25,7 @@ from workbench.report import Report
 from workbench.stores.mapping import UnknownLayout
 from workbench.stores.sql.dialects.registry import connect, dialect_for
 from workbench.upcasting.chain import Scope
+from workbench.workers.pool import Workers
 
 log = logging.getLogger("alembic.workbench")
 
@@ -82,7 +83,8 @@ def _upgrade(
 ) -> Report | None:
     if not _has_events(project):
         return None
-    locked = pins(project, steps)
+    with Workers(project, 1) as workers:  # this process is the user's, and the kernel does not guard it
+        locked = workers.submit(pins, list(steps)).result()
     if changed := [name for name, digest in steps.items() if locked.get(name) != digest]:
         raise WorkbenchError(
             f"Revision {revision} is pinned to another behaviour of {changed[0]} than workbench.lock has."

@@ -1,12 +1,12 @@
 """Opening a store by its location."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
+from workbench.private import private_folder
 from workbench.settings import LayoutSettings
 from workbench.stores.jsonl import index_log, is_log_file
 from workbench.stores.mapping import Adopt, find_layout
@@ -41,8 +41,3 @@ def open_store(
         source = Source(db, layout, log_file=log_file)
         require_known_order(source)
         yield source
-
-
-def private_folder() -> tempfile.TemporaryDirectory[str]:
-    """Make a folder for copies of events. Only this user can enter it, and it is removed however the command ends."""
-    return tempfile.TemporaryDirectory(prefix="wb-")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.stores.opening import private_folder
+from workbench.private import private_folder
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
@@ -34,17 +34,17 @@ def scratch_copy(store: Source, scratch: str | None, selection: Selection = EVER
             file = Path(folder, "copy.db")
             tables = [store.layout.table, *store.layout.other_tables]
             cloned = not selection.partial and store.db.clone(tables, file)
-            with private_database(str(file)) as db:
+            with private_database(str(file)) as private:
                 if not cloned:
                     with store.db.snapshot():
-                        _copy_tables(store, db, selection)
-                _index_streams(Source(db, store.layout))
+                        _copy_tables(store, private, selection)
+                _index_streams(Source(private, store.layout))
             yield StoreRef(str(file), store.layout, cloned=cloned)
         return
     if "://" not in scratch:
         raise WorkbenchError("`scratch` must be a database server's URL. To choose where files go, set TMPDIR.")
-    copy = StoreRef(scratch, store.layout, f"wb_scratch_{secrets.token_hex(6)}")
-    with connect(scratch, writable=True, schema=copy.schema) as db:
+    copy = StoreRef(scratch, store.layout, f"wb_scratch_{secrets.token_hex(7)}")
+    with connect(scratch, writable=True, schema=copy.schema) as db, db.holding_scratch(copy.schema):
         try:
             db.run(sa.schema.CreateSchema(copy.schema))
             with store.db.snapshot():

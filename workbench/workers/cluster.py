@@ -3,7 +3,6 @@
 import io
 import os
 import secrets
-import tempfile
 import threading
 import zipfile
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from msgspec.structs import replace
 
 from workbench.config import ACCEPTED_FILE, Config
 from workbench.errors import WorkbenchError
+from workbench.private import private_folder
 from workbench.project import Project
 from workbench.workers.pool import R, T, WorkerDied, Workers
 
@@ -105,7 +105,7 @@ def _run_task(token: str, archive: bytes, config: Config, seed: int, function: A
     with _pools_lock:
         if token not in _pools:
             stack = ExitStack()
-            root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wb-")))
+            root = Path(stack.enter_context(private_folder()))
             zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
             project, env = Project(replace(config, root=root)), {"PYTHONHASHSEED": str(seed)}
             _pools[token] = stack, stack.enter_context(Workers(project, env=env, cwd=root))

@@ -26,6 +26,7 @@ from typing import Any, Self, TypeVar
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault
+from workbench.private import private_folder
 from workbench.project import Project, load_guarded
 
 T = TypeVar("T")
@@ -65,9 +66,11 @@ class Workers:
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
         self._all: list[subprocess.Popen[bytes]] = []
         self._lock, self._closed = threading.Lock(), False
+        self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         if self.count:
+            self._env["TMPDIR"] = self._stack.enter_context(private_folder())
             self._idle.put(self._start())  # it loads the project while the caller opens the store
         return self
 
@@ -81,6 +84,7 @@ class Workers:
         for process in self._all:
             with suppress(OSError), process:
                 pass
+        self._stack.close()
 
     def submit(self, function: Callable[[Project, T], R], task: T, apart: bool = False) -> "Future[R]":
         """Start a task, in an extra process if `apart`. The future raises the function's error, or `WorkerDied`."""
@@ -126,6 +130,10 @@ class Workers:
             error, result = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             status = process.wait()
+            if status == -signal.SIGUSR2:  # from the guard's supervisor
+                from workbench.guard.blocking import BLOCKED_EFFECT
+
+                raise Fault(BLOCKED_EFFECT, "A library hung, waiting for a side effect that was blocked.") from None
             how = f"was ended by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
             raise WorkerDied(f"A worker process {how}.") from None
         self._idle.put(process)
@@ -159,8 +167,9 @@ def serve() -> None:
 
 
 def _load(config: Config, stack: ExitStack) -> Project:
-    from workbench.guard.entry import install_guard
+    from workbench.guard.entry import confine, install_guard
 
+    confine(os.environ["TMPDIR"])
     project = load_guarded(config)
     stack.enter_context(install_guard(config))
     gc.freeze()  # modules and schemas stay until the worker exits, so the collector need not scan them

@@ -111,6 +111,10 @@ class Dialect(ABC):
     def rewrite_lock(self) -> AbstractContextManager[None]:
         """Hold the lock that lets only one `wb` at a time rewrite this database."""
 
+    def holding_scratch(self, schema: str) -> AbstractContextManager[None]:
+        """Mark a scratch schema as in use for a block, and drop those that dead runs have left."""
+        return nullcontext()
+
     def release(self) -> None:
         """Stop holding a reader at one moment, so that it keeps no lock and no old rows alive."""
 

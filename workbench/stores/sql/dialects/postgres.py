@@ -223,6 +223,18 @@ class Postgres(Database):
                 finally:
                     self._lock_holder = None
 
+    @contextmanager
+    def holding_scratch(self, schema: str) -> Iterator[None]:
+        # A schema's name ends in the number of its lock, which the server lets go of when its run dies.
+        with Postgres(self.location, writable=True) as holder, holder.transaction():
+            holder.run(f"SELECT pg_advisory_xact_lock({int(schema[-14:], 16)})")
+            ours = "nspname ~ '^wb_scratch_[0-9a-f]{14}$' AND pg_has_role(nspowner, 'USAGE')"
+            for (name,) in self.all(f"SELECT nspname FROM pg_namespace WHERE {ours}"):
+                with self.transaction():
+                    if self.one(f"SELECT pg_try_advisory_xact_lock({int(name[-14:], 16)})"):
+                        self.run(f"DROP SCHEMA IF EXISTS {name} CASCADE")
+            yield
+
     def release(self) -> None:
         if self._in_transaction and not self.writable:
             self.run("ROLLBACK")

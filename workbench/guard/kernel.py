@@ -1,0 +1,148 @@
+"""Having Linux stop the side effects of user code, also those of C libraries and of other programs.
+
+A seccomp filter holds up each system call that could connect, start a program or change a file, and `supervisor.py`
+answers it. No privilege is needed, and the filter cannot be lifted.
+"""
+
+import ctypes
+import errno
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+_NO_NEW_PRIVS, _SET_PTRACER = 38, 0x59616D61
+_SECCOMP, _ARCHITECTURES = (317, 277), (0xC000003E, 0xC00000B7)
+_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
+_UNSEEN = (425, 437)  # io_uring and openat2 would get past the filter. Libraries fall back when they are missing
+_LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
+_ALLOW, _NOTIFY, _MISSING = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENOSYS
+_OLDEST = (5, 5)
+
+
+class _State:
+    confined: bool | None = None  # None: not asked for, as in an application's own process
+    folder: str | None = None  # where user code may write
+    supervisor = 0
+    started: Any = None
+
+
+state = _State()
+
+
+def install(folder: str) -> None:
+    """Guard this process and all that it starts, with `folder` as its temporary folder. Call it in the main thread."""
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    state.folder, state.confined = os.path.realpath(folder), False
+    if sys.platform != "linux":
+        return
+    from workbench.guard import supervisor
+
+    release = tuple(int(it) for it in os.uname().release.split(".")[:2] if it.isdigit())
+    with suppress(OSError):
+        if os.uname().machine in supervisor.MACHINES and release >= _OLDEST and sys.maxsize > 2**32:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            if ask(supervisor.REGISTER) < 0:  # else a parent has a supervisor already
+                _start_supervisor(supervisor.MACHINES.index(os.uname().machine), folder)
+            state.supervisor = ask(supervisor.REGISTER)
+            state.confined = state.supervisor > 0
+            let_supervisor_read()
+
+
+def ask(question: int) -> int:
+    """Ask the supervisor. The answer is negative if there is none."""
+    from workbench.guard.supervisor import ASK
+
+    return _prctl(ASK, question)
+
+
+def let_supervisor_read() -> None:
+    """Let the supervisor read this process's paths and addresses, where only its ancestors might otherwise."""
+    if state.confined:
+        _prctl(_SET_PTRACER, state.supervisor)
+
+
+@contextmanager
+def running(users_code: bool) -> Iterator[None]:
+    """Have the kernel stop this thread's side effects for a block, or let them through."""
+    if not state.confined:
+        yield
+        return
+    before, none = os.sched_getscheduler(0), os.sched_param(0)
+    os.sched_setscheduler(0, os.SCHED_OTHER if users_code else os.SCHED_BATCH, none)
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, before, none)
+
+
+def has_users_threads() -> bool:
+    """Tell whether a thread that the user's code started is alive."""
+    found = False
+    for thread in map(int, os.listdir("/proc/self/task")):
+        with suppress(OSError):
+            found |= thread != threading.get_native_id() and os.sched_getscheduler(thread) != os.SCHED_BATCH
+    return found
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def _prctl(option: int, value: int) -> int:
+    return int(_libc().prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def _start_supervisor(machine: int, folder: str) -> None:
+    from workbench.guard import supervisor
+
+    code = b"".join(struct.pack("HBBI", *it) for it in _filter(machine))
+    buffer = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
+    # A filter binds only its own thread and what that starts. So this older thread can start the supervisor.
+    with ThreadPoolExecutor(1) as unbound:
+        unbound.submit(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0)).result()
+        _prctl(_NO_NEW_PRIVS, 1)
+        for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER):  # the first needs Linux 5.19
+            if (listener := _libc().syscall(_SECCOMP[machine], _SET_FILTER, flags, program)) >= 0:
+                break
+        else:
+            raise OSError(ctypes.get_errno(), "seccomp")
+        folders = [folder, *filter(None, [os.environ.get("HYPOTHESIS_STORAGE_DIRECTORY")])]
+        command = [sys.executable, "-I", "-S", supervisor.__file__, str(listener), *folders]
+        alive, _ = os.pipe()  # the other end stays open until this process is gone
+        options: dict[str, Any] = {"stdin": alive, "stdout": subprocess.DEVNULL, "start_new_session": True}
+        state.started = unbound.submit(lambda: subprocess.Popen(command, pass_fds=[listener], **options)).result()
+        state.started.returncode = 0  # it outlives us by a moment, so nothing waits for it
+    os.close(listener)
+    os.close(alive)
+
+
+def _filter(machine: int) -> Iterator[tuple[int, int, int, int]]:
+    """Yield the instructions: each is an operation, how far to jump if true and if false, and an operand."""
+    from workbench.guard.supervisor import ASK, CALLS, PRCTL
+
+    yield from [
+        (_LOAD, 0, 0, 4),
+        (_IF_EQUAL, 1, 0, _ARCHITECTURES[machine]),
+        (_RETURN, 0, 0, _MISSING),
+        (_LOAD, 0, 0, 0),
+    ]
+    for unseen in _UNSEEN:
+        yield from [(_IF_EQUAL, 0, 1, unseen), (_RETURN, 0, 0, _MISSING)]
+    held = [(call.numbers[machine], _IF_ANY_BIT, call.only_if) for call in CALLS.values()]
+    for number, test, only_if in [*held, (PRCTL[machine], _IF_EQUAL, (0, ASK))]:
+        if number is not None and only_if:
+            yield from [(_IF_EQUAL, 0, 4, number), (_LOAD, 0, 0, 16 + 8 * only_if[0]), (test, 0, 1, only_if[1])]
+            yield from [(_RETURN, 0, 0, _NOTIFY), (_RETURN, 0, 0, _ALLOW)]
+        elif number is not None:
+            yield from [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _NOTIFY)]
+    yield _RETURN, 0, 0, _ALLOW

@@ -1,0 +1,255 @@
+"""The process that allows or denies each system call that the seccomp filter holds up.
+
+It runs as a script, on the standard library alone. A thread of the guarded process could not do this, since the held
+call may hold Python's global lock.
+
+A thread's scheduling policy says whose code it runs: SCHED_BATCH for ours, and any other for the user's. The kernel
+hands that on to new threads and programs, so those that a library starts count as the user's for good.
+"""
+
+import contextlib
+import ctypes
+import errno
+import fcntl
+import os
+import select
+import signal
+import socket
+import struct
+import sys
+import time
+from typing import NamedTuple
+
+EFFECTS = ("", "use the network", "start a process", "write to a file")
+NETWORK, PROCESS, FILE = 1, 2, 3
+CALLERS = ("", "main thread", "thread", "program")
+ASK = 0x77620001  # a `prctl` option that no kernel has, with which a guarded process asks us one of these:
+REGISTER, COLLECT, PROGRAM_STARTS, PROGRAM_RUNS = range(4)
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+HANG_SECONDS = 10
+HANG_SIGNAL = signal.SIGUSR2
+
+
+class Call(NamedTuple):
+    """A system call that is held up."""
+
+    numbers: tuple[int | None, int | None]  # on x86-64 and on ARM64
+    effect: int
+    paths: tuple[int, ...] = ()  # the arguments that are paths
+    relative: bool = False  # whether a folder's descriptor stands before each
+    only_if: tuple[int, int] | None = None  # an argument, and bits of which it must have one
+
+
+CALLS = {
+    "connect": Call((42, 203), NETWORK),
+    "bind": Call((49, 200), NETWORK),
+    "accept": Call((43, 202), NETWORK),
+    "accept4": Call((288, 242), NETWORK),
+    "sendto": Call((44, 206), NETWORK, only_if=(5, 0xFFFFFFFF)),  # the length of an address
+    "sendmsg": Call((46, 211), NETWORK),
+    "sendmmsg": Call((307, 269), NETWORK),
+    "execve": Call((59, 221), PROCESS),
+    "execveat": Call((322, 281), PROCESS),
+    "open": Call((2, None), FILE, (0,), only_if=(1, WRITING)),
+    "openat": Call((257, 56), FILE, (1,), True, only_if=(2, WRITING)),
+    "creat": Call((85, None), FILE, (0,)),
+    "truncate": Call((76, 45), FILE, (0,)),
+    "mkdir": Call((83, None), FILE, (0,)),
+    "mkdirat": Call((258, 34), FILE, (1,), True),
+    "mknod": Call((133, None), FILE, (0,)),
+    "mknodat": Call((259, 33), FILE, (1,), True),
+    "rmdir": Call((84, None), FILE, (0,)),
+    "unlink": Call((87, None), FILE, (0,)),
+    "unlinkat": Call((263, 35), FILE, (1,), True),
+    "rename": Call((82, None), FILE, (0, 1)),
+    "renameat": Call((264, 38), FILE, (1, 3), True),
+    "renameat2": Call((316, 276), FILE, (1, 3), True),
+    "link": Call((86, None), FILE, (0, 1)),
+    "linkat": Call((265, 37), FILE, (1, 3), True),
+    "symlink": Call((88, None), FILE, (1,)),
+    "symlinkat": Call((266, 36), FILE, (2,), True),
+    "chmod": Call((90, None), FILE, (0,)),
+    "fchmodat": Call((268, 53), FILE, (1,), True),
+    "fchmodat2": Call((452, 452), FILE, (1,), True),
+    "chown": Call((92, None), FILE, (0,)),
+    "lchown": Call((94, None), FILE, (0,)),
+    "fchownat": Call((260, 54), FILE, (1,), True),
+    "utimensat": Call((280, 88), FILE, (1,), True),
+    "setxattr": Call((188, 5), FILE, (0,)),
+}
+PRCTL, _TGKILL = (157, 167), (234, 131)
+MACHINES = ("x86_64", "aarch64")
+
+_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", "/dev/urandom", "/dev/random")
+# The C library asks these for a user's name or a UUID, and does without them. Programs keep notes on themselves there.
+_DENIED_QUIETLY = (
+    "/var/run/nscd/",
+    "/run/nscd/",
+    "/run/systemd/",
+    "/var/lib/sss/",
+    "/run/uuidd/",
+    "/var/lib/libuuid/",
+    "/dev/log",
+    "/proc/",
+    "/tmp/hsperfdata_",
+)
+_ALLOW, _DENY_QUIETLY = -1, 0
+
+
+class Supervisor:
+    """Answers the calls of one guarded process, and of all that it starts."""
+
+    def __init__(self, listener: int, folders: list[str]) -> None:
+        self.listener, self.folders = listener, tuple(os.path.realpath(it) + "/" for it in folders)
+        self.machine = MACHINES.index(os.uname().machine)
+        self.names = {call.numbers[self.machine]: name for name, call in CALLS.items()}
+        self.attempts: dict[int, list[int]] = {}  # for each process that has registered, those not yet collected
+        self.told_at: dict[int, float] = {}
+        self.starting: set[int] = set()  # processes whose program has not yet answered
+
+    def serve(self) -> None:
+        """Answer until standard input is closed, which it is when the guarded process ends."""
+        events = select.poll()
+        events.register(self.listener, select.POLLIN)
+        events.register(0, select.POLLIN)
+        while True:
+            for descriptor, event in events.poll(1000 if self.told_at else None):
+                if descriptor == 0 or not event & select.POLLIN:
+                    return
+                self._answer()
+            self._end_hung()
+
+    def _answer(self) -> None:
+        try:
+            request = fcntl.ioctl(self.listener, _RECEIVE, bytes(80))
+        except OSError:  # the caller was interrupted
+            return
+        id, thread, number, *arguments = struct.unpack("QI4xi12x6Q", request)
+        value, error, flags = 0, -errno.EACCES, 0
+        try:
+            if number == PRCTL[self.machine]:
+                value, error = self._asked(thread, arguments[1]), 0
+            elif os.sched_getscheduler(thread) == os.SCHED_BATCH or self._judge(thread, self.names[number], arguments):
+                error, flags = 0, _CONTINUE
+        except OSError:
+            pass  # the caller is gone
+        with contextlib.suppress(OSError):
+            fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", id, value, error, flags))
+
+    def _asked(self, thread: int, question: int) -> int:
+        process = _status(thread, b"Tgid")
+        if question == REGISTER:
+            self.attempts[process] = []
+            return os.getpid()
+        if question == COLLECT:
+            self.told_at.pop(process, None)
+            return self.attempts[process].pop(0) if self.attempts.get(process) else 0
+        (self.starting.add if question == PROGRAM_STARTS else self.starting.discard)(process)
+        return 0
+
+    def _judge(self, thread: int, name: str, arguments: list[int]) -> bool:
+        """Tell whether the user's code may make a call. If not, tell the nearest process that has registered."""
+        try:
+            effect = self._effect(thread, name, arguments)
+        except OSError:  # its memory is not ours to read
+            effect = CALLS[name].effect
+        if effect in (_ALLOW, _DENY_QUIETLY):
+            return effect == _ALLOW
+        owner = process = _status(thread, b"Tgid")
+        while owner not in self.attempts and owner > 1:
+            owner = _status(owner, b"PPid")
+        if owner != process and owner in self.starting and effect != NETWORK:
+            return effect == PROCESS  # a launcher starts the real program, and may try to keep a log
+        # A child that is still a copy of its parent is only on its way to starting a program.
+        caller = (
+            1 if thread == owner or (effect == PROCESS and _is_copy(process, owner)) else 2 if process == owner else 3
+        )
+        attempt, waiting = effect + len(EFFECTS) * caller, self.attempts.get(owner)
+        if waiting is not None and attempt not in waiting:
+            waiting.append(attempt)
+            self.told_at.setdefault(owner, time.monotonic())
+            ctypes.CDLL(None).syscall(_TGKILL[self.machine], owner, owner, signal.SIGSYS)
+        return False
+
+    def _effect(self, thread: int, name: str, arguments: list[int]) -> int:
+        call = CALLS[name]
+        if call.effect == PROCESS or name.startswith("accept"):
+            return call.effect
+        if call.effect == NETWORK:
+            return self._network(thread, name, arguments)
+        effects = []
+        for index in call.paths:
+            path = _read(thread, arguments[index], 4096).partition(b"\0")[0] if arguments[index] else b""
+            folder = ctypes.c_int(arguments[index - 1]).value if call.relative else -1
+            effects.append(self._file(thread, name, os.fsdecode(path), folder))
+        return max(effects)
+
+    def _network(self, thread: int, name: str, arguments: list[int]) -> int:
+        pointer, length = arguments[4:6] if name == "sendto" else arguments[1:3]
+        if name in ("sendmsg", "sendmmsg"):
+            pointer, length = struct.unpack("QI", _read(thread, arguments[1], 12))
+        if not pointer:
+            return _ALLOW  # on a socket that is connected already, and so one within the process
+        address = _read(thread, pointer, min(length, 128))
+        family, path = int.from_bytes(address[:2], sys.byteorder), os.fsdecode(address[2:].partition(b"\0")[0])
+        if name == "bind":
+            return self._file(thread, name, path, -1) if family == socket.AF_UNIX and path else _ALLOW
+        if family == socket.AF_NETLINK:
+            return _ALLOW  # the kernel, asked for this machine's addresses
+        return _DENY_QUIETLY if family == socket.AF_UNIX and path.startswith(_DENIED_QUIETLY) else NETWORK
+
+    def _file(self, thread: int, name: str, given: str, folder: int) -> int:
+        if given in _DEVICES:
+            return _ALLOW if name.startswith("open") else FILE
+        path = (
+            given
+            if given[:1] == "/"
+            else os.path.join(f"/proc/{thread}/{f'fd/{folder}' if folder >= 0 else 'cwd'}", given)
+        )
+        holder, last = os.path.split(path.rstrip("/"))
+        # Removing or moving a link does not touch what it points to.
+        path = (
+            os.path.join(os.path.realpath(holder), last)
+            if name.startswith(("unlink", "rename"))
+            else os.path.realpath(path)
+        )
+        if f"{path}/".startswith(self.folders) or not {"__pycache__", ".hypothesis"}.isdisjoint(path.split("/")):
+            return _ALLOW
+        # SQLite needs these even to read, and a lock of `multiprocessing` is a file that is removed at once.
+        if (
+            last.startswith("etilqs_")
+            or (name.startswith("open") and last.endswith(("-wal", "-shm")))
+            or path.startswith("/dev/shm/sem.")
+        ):
+            return _ALLOW
+        if name.startswith("mkdir") and os.path.isdir(path):
+            return _ALLOW
+        return _DENY_QUIETLY if given.startswith(_DENIED_QUIETLY) else FILE
+
+    def _end_hung(self) -> None:
+        """A client that waits in C for a connection that it will never get does not return to hear of it."""
+        for process in [it for it, since in self.told_at.items() if time.monotonic() - since > HANG_SECONDS]:
+            del self.told_at[process]
+            with contextlib.suppress(OSError):
+                if os.sched_getscheduler(process) != os.SCHED_BATCH:
+                    print("wb: your code hangs in a library, after a side effect was blocked.", file=sys.stderr)
+                    os.kill(process, HANG_SIGNAL)
+
+
+def _read(thread: int, address: int, size: int) -> bytes:
+    with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), size, address)
+
+
+def _status(thread: int, name: bytes) -> int:
+    with open(f"/proc/{thread}/status", "rb") as status:
+        return int(status.read().partition(b"\n" + name + b":")[2].split()[0])
+
+
+def _is_copy(process: int, parent: int) -> bool:
+    return os.readlink(f"/proc/{process}/exe") == os.readlink(f"/proc/{parent}/exe")
+
+
+if __name__ == "__main__":
+    Supervisor(int(sys.argv[1]), sys.argv[2:]).serve()
