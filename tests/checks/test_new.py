@@ -82,11 +82,11 @@ def test_odd_names_stay_text(folder):
     builder.new(folder, type)
     (first,) = folder.root.glob("schemas/*/v1.json")
     first.write_text(json.dumps(closed(**{name: "string"})))
-    first.with_name("v2.json").write_text(json.dumps(closed(**{f"{name}2": "string", "c": {"const": name}})))
+    first.with_name("v2.json").write_text(json.dumps(closed(**{f"{name}_": "string", "c": {"const": name}})))
     builder.new(folder, type)
     assert folder.findings() == []
     (event,) = folder.load().upcast([Event("s", type, {name: "x"}, 1)])
-    assert event.data == {f"{name}2": "x", "c": name}
+    assert event.data == {f"{name}_": "x", "c": name}
 
 
 def test_it_follows_the_owner_s_naming_and_overwrites_nothing(folder):
@@ -116,6 +116,11 @@ def test_refusals(bank, type, says):
 def test_a_field_that_a_todo_may_need_is_still_there(folder):
     _, code = drafted(folder, closed(amount="string"), closed(lines={"type": "array"}))
     assert code.index("give 'lines' a value") < code.index("pop")
+
+
+@pytest.mark.parametrize(("old", "new"), [("is_enabled", "is_disabled"), ("min_price", "max_price"), ("kg", "grams")])
+def test_names_that_are_only_alike_are_asked_about(folder, old, new):
+    assert drafted(folder, closed(**{old: "integer"}), closed(**{new: "integer"}))[0].counts == {"todo": 1}
 
 
 def optional(schema):

@@ -62,6 +62,34 @@ STEPS = {
         closed(n={"type": ["integer", "null"]}),
         '{"n": None if d["n"] == -1 else d["n"]}',
     ),
+    "false left out": (
+        "changes some",
+        optional(closed(ok="boolean")),
+        optional(closed(ok="boolean")),
+        "{k: v for k, v in d.items() if v}",
+    ),
+    "a clock of twelve hours": (
+        "loses digits",
+        closed(at=TIME),
+        closed(at=TIME),
+        '{"at": datetime.fromisoformat(d["at"]).astimezone(UTC).strftime("%Y-%m-%dT%I:%M:%S.%fZ")}',
+    ),
+    "a first line": ("only part", NAME, NAME, '{"name": d["name"].partition(chr(10))[0]}'),
+    "very long text": ("only part", NAME, NAME, '{"name": d["name"][:4000]}'),
+    "very many items": ("drops items", closed(tags=WORDS), closed(tags=WORDS), '{"tags": d["tags"][:100]}'),
+    "a number or text as text": (
+        None,
+        closed(id={"type": ["integer", "string"]}),
+        closed(id="string"),
+        '{"id": str(d["id"])}',
+    ),
+    "a price per gram": (
+        "names contradict",
+        closed(price_per_kg="number"),
+        closed(price_per_g="number"),
+        '{"price_per_g": d["price_per_kg"] * 1000}',
+        'narrows=["price_per_kg"]',
+    ),
     "sign": ("loses the sign", closed(n="integer"), closed(n="integer"), '{"n": abs(d["n"])}'),
     "sign kept apart": (
         None,
@@ -300,6 +328,7 @@ def test_a_locked_step_is_reported_and_does_not_fail(folder):
         "context.event.position == 4711",
         "context.event.metadata.get('tenant') == 'north'",
         "d['at'].startswith('2020-07')",
+        "context.event.stream_id.startswith('eu-') and context.event.recorded_at.year < 2011",
     ],
 )
 def test_locked_cases_reach_the_times_and_ids_in_the_code(folder, condition):

@@ -149,3 +149,18 @@ def test_only_another_store_may_lack_the_oracle(tmp_path):
         builder.verify(tmp_path)
     copy = builder.load(tmp_path, shutil.copy(store, tmp_path / "copy.db"))
     assert "Production was not asked about total" in passed(builder.verify(copy)).summary
+
+
+def test_an_inverse_is_asked_about_every_event(tmp_path):
+    payloads = [{"price": number + 1000} for number in range(3000)] + [{"price": 0.29}]
+    shop(tmp_path, payloads, 'int(d["price"] * 100)', 'down=lambda d: {"price": d["cents"] / 100}')
+    assert "not-reversible" in codes(builder.verify(tmp_path))
+
+
+def test_a_snapshot_is_no_witness_for_another_streams_step(tmp_path):
+    table = '{ table = "snapshots", stream_id = "id", sequence = "at", state = "state" }'
+    config = f"[layout]\nsnapshots = [{table}]\n[oracles.total]\nsnapshots = true"
+    store = shop(tmp_path, [{"price": 5}, {"price": 6}], config=config)
+    sql(store, """UPDATE events SET version = 2, data = '{"cents": 600}' WHERE position = 2""")
+    sql(store, """CREATE TABLE snapshots AS SELECT 's1' AS id, 1 AS at, '{"cents": 600}' AS state""")
+    assert passed(builder.verify(tmp_path)).counts["steps_without_witness"] == 1

@@ -107,7 +107,7 @@ class Draft:
         for name in (name for name in old.fields if name not in new.fields):
             yield self._removed(old.fields[name], code, (*field, name), moves)
         # An open object may hold anything, and a closed one nothing but its fields.
-        if _is_closed(new) and not _is_closed(old):
+        if _is_closed(new) and (not _is_closed(old) or old.objects[0].entries.keys() - new.objects[0].entries.keys()):
             question = self.ask(f"{_subject(field)} no longer allows undeclared fields: remove them")
             yield Edit([question], []).under(f"if {code}.keys() - {list(new.fields)!r}:", None)
 
@@ -148,8 +148,15 @@ class Draft:
         leaving = [it.old.path for it in moves if it.old.path[: len(field)] == field]
         if field in leaving:
             return Edit([], [])
-        self.reversible &= not shape.accepts(None)
+        # Going back, an object is made only for a field that moves into it.
+        self.reversible &= any(it.old.always for it in moves if it.old.path in leaving)
         questions = []
+        if leaving and not _is_closed(shape):
+            question = self.ask(f"'{show_field(field)}' has undeclared fields: keep them, or name them in `discards`")
+            questions += [
+                f"if ({code}.get({literal(field[-1])}) or {{}}).keys() - {list(shape.fields)!r}:",
+                f"    {question}",
+            ]
         for lost in map(show_field, _left_behind(shape, field, leaving)):
             self.discards.append(lost)
             self.reversible = False

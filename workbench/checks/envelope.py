@@ -16,7 +16,7 @@ from workbench.json_values.paths import put, walk
 from workbench.upcasting.steps import Step
 
 _VALUES = ["1", 1, STREAM_ID, TIMES[0], "a@example.com", True, ["1"]]
-_MAX_RUNS, _MAX_DEPTH = 5000, 3
+_MAX_RUNS, _MAX_DEPTH, _MAX_TIMED = 5000, 3, 2000
 
 
 def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Outcome], outputs: list[Any]) -> Case:
@@ -39,9 +39,15 @@ def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Ou
 
 def other_envelopes(step: Step, case: Case) -> Iterator[Case]:
     """Yield a case at each time, and under each id, position and value of metadata, that a step's code names."""
+    others = list(_other_ids(step, case))
+    times = [moment.isoformat() for moment in moments(step)] if reads(step, "recorded_at") else []
+    yield from others
+    # One condition may ask for both a time and an id.
+    yield from islice((replace(it, recorded_at=time) for it in (case, *others) for time in times), _MAX_TIMED)
+
+
+def _other_ids(step: Step, case: Case) -> Iterator[Case]:
     texts = [it for it in _texts(step) if it]
-    if reads(step, "recorded_at"):
-        yield from (replace(case, recorded_at=moment.isoformat()) for moment in moments(step))
     if reads(step, "stream_id"):
         yield from (replace(case, stream_id=id) for it in texts for id in (it, f"{it}1", f"1{it}"))
     if reads(step, "position") or reads(step, "sequence"):

@@ -47,8 +47,7 @@ def likely_moves(old: Shape, new: Shape) -> list[Move]:
         # Objects that differ are followed field by field.
         if (score >= _SIMILAR and (fitting or not before.shape.fields or score == 1)) or alone:
             tied = any(_similarity(*it) == score for it in rivals)
-            same_unit = unit_words(before.path[-1]) == unit_words(after.path[-1])
-            moves.append(Move(before, after, score >= _SIMILAR and same_unit and not tied))
+            moves.append(Move(before, after, _is_respelled(before, after) and not tied))
             pairs = [(a, b) for a, b in pairs if not overlap(a.path, before.path) and not overlap(b.path, after.path)]
         else:
             pairs.pop(0)
@@ -92,6 +91,14 @@ def _only_in(shape: Shape, other: Shape | None, path: FieldPath = (), always: bo
         if not other or name not in other.fields:
             yield spot
         yield from _only_in(inner, other and other.fields.get(name), spot.path, spot.always)
+
+
+def _is_respelled(before: Spot, after: Spot) -> bool:
+    """Names that are merely alike may be opposites, as `enabled` and `disabled` are."""
+    ours, theirs = before.path[-1], after.path[-1]
+    same = "".join(words(ours)) == "".join(words(theirs))
+    same |= bool(stem(ours)) and (stem(ours), unit_words(ours)) == (stem(theirs), unit_words(theirs))
+    return _similarity(before, after) == 1 or (same and overlap(before.path[:-1], after.path[:-1]))
 
 
 def _similarity(before: Spot, after: Spot) -> float:

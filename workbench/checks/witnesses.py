@@ -11,7 +11,7 @@ from workbench.checks.losses import LOST_FIELD
 from workbench.checks.rules import gives_its_examples
 from workbench.checks.runner import POSITION, Case
 from workbench.checks.step_check import StepCheck, findings_of
-from workbench.checks.values.leaves import Field, Leaf
+from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.rules import ValueFault, ValueRules, is_only_reported
 from workbench.findings import Findings
 from workbench.guard.context import GuardContext
@@ -39,6 +39,7 @@ class Judgement(msgspec.Struct):
     findings: Findings = msgspec.field(default_factory=Findings)
     reported: Findings = msgspec.field(default_factory=Findings)  # those that do not fail
     events: Counter[str] = msgspec.field(default_factory=Counter)  # that were judged, by step
+    reversed: set[str] = set()  # the steps whose `down` had a value to give back
     values: Counter[tuple[str, str, str]] = msgspec.field(default_factory=Counter)  # by step, field, and "in" or "out"
 
     def add_result(self, result: Result) -> None:
@@ -71,6 +72,8 @@ class Judge:
             return
         hop, judgement, name = rules.lineage.hop(case, outcome), self.judgement, step.name
         judgement.events[name] += times
+        if step.down and not all(rules.is_meant(found[0]) for found in hop.inputs.values()):
+            judgement.reversed.add(name)
         for side, fields in (("in", hop.inputs), ("out", hop.outputs)):
             for field, found in fields.items():
                 if not found[0].is_key:
@@ -78,15 +81,21 @@ class Judge:
                     judgement.values[name, str(field) if found[0].declared else UNDECLARED, side] += count * times
         for fault in rules.faults_in(hop):
             lenient = is_only_reported(step, fault.code.name, self.lock) or (step.from_app and fault.code is LOST_FIELD)
-            if fault.problem and not fault.problem.leaf.declared and self._is_personal(step, fault.problem.leaf):
-                leaf = fault.problem.leaf
-                fault.message = fault.message.replace(str(leaf.field), str(Field("", (*leaf.field.path[:1], "*"))))
+            if fault.problem and not (leaf := fault.problem.leaf).declared and self._may_be_data(step, leaf):
+                fault.message = fault.message.replace(f"'{leaf.field}'", "an undeclared field")
             findings = judgement.reported if lenient else judgement.findings
             findings.add_fault(fault, lambda: self._example(step, fault, stored), times)  # noqa: B023
 
+    def _may_be_data(self, step: Step, leaf: Leaf) -> bool:
+        """A key such as `AliceSmith` is hardly a field's name."""
+        unknown = [it for it in leaf.field.path if it not in self._examples.redactor.safe_texts]
+        return self._is_personal(step, leaf) or any(it[:1].isupper() for it in unknown)
+
     def _is_personal(self, step: Step, leaf: Leaf) -> bool:
-        field = marks_of(self._project).of(*step.sources, *step.targets)
-        return field.personal or any((field := field.child(key)).personal for key in leaf.path)
+        marks = marks_of(self._project)
+        field = marks.of(*step.sources, *step.targets)
+        moved = any(marks.may_become_personal(kind, leaf.field.path) for kind in step.sources)
+        return moved or field.personal or any((field := field.child(key)).personal for key in leaf.path)
 
     def _example(self, step: Step, fault: ValueFault, stored: StoredInput) -> dict[str, Any]:
         row, problem = stored.row, fault.problem

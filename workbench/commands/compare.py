@@ -38,7 +38,7 @@ from workbench.workers.options import DEFAULT_POOL, PoolOptions
 STATE_CHANGED = Code(
     "state-changed",
     "The working tree leads to another state than the base does.",
-    "If that is the point of the change, all is well. `--changes FILE` lists every key.",
+    "If that is the point of the change, all is well. `wb compare --changes FILE` lists every key.",
 )
 CALLS_CHANGED = Code(
     "calls-changed",
@@ -77,7 +77,7 @@ class Compared(NamedTuple):
     read: Section
     changed: Section
     in_base: list[Finding]  # what went wrong there
-    set_aside: int  # streams that either side could not replay
+    set_aside: set[str]  # streams that either side could not replay
     stats: tuple[ReplayStats, ReplayStats]  # of each side
 
 
@@ -111,7 +111,7 @@ def compare_with(
     for each in theirs.stats.findings:
         where = f"In the base, at {each.file}:{each.line}" if each.file else "In the base"
         in_base.append(replace(each, message=f"{where}: {each.message}", file=None, line=None))
-    return Compared(read, changed, in_base, len(set_aside), (theirs.stats, ours.stats))
+    return Compared(read, changed, in_base, set_aside, (theirs.stats, ours.stats))
 
 
 def _replay(route: Route, side: Side, label: str, comparison: Comparison) -> set[str]:

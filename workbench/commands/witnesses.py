@@ -1,16 +1,19 @@
 """Asking every witness that a project has whether its steps give the right values, for `verify` and `migrate`."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from workbench.checks.lock.file import Lock, read_lock
+from workbench.checks.lock.file import read_lock
 from workbench.commands.accounting import snapshots_left_out
 from workbench.commands.compare import CALLS_CHANGED, compare_with
 from workbench.commands.replay import replay_sections
 from workbench.commands.values import doubts, values_section
+from workbench.events import Row
 from workbench.findings import Findings, counted
 from workbench.migration.rehearsal import Rehearsal
 from workbench.project import Project
+from workbench.replay.comparison import same_key
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.oracles import absent_oracles
 from workbench.replay.replay import replayed
@@ -24,6 +27,7 @@ from workbench.workers.options import PoolOptions
 if TYPE_CHECKING:
     from workbench.checks.witnesses import Judgement
 
+Judges = Callable[[str, str, Row], bool]  # whether a projection's states judged a step, on this stored event
 _LOCK = "lock"  # it shows that a step has not changed, not that it was ever right
 
 
@@ -37,7 +41,7 @@ def ask_witnesses(
     samples = {key: it for key, it in rehearsal.plan.samples.items() if key[0] in {step.name for step in steps}}
     task = route.store, [step.name for step in steps], samples, show_values
     asked = rehearsal.planners.submit(_ask_steps, task) if steps or lock.schemas else None
-    said, sections, compared = "", [], dict[str, Collection[str]]()
+    said, sections, compared = "", [], dict[str, Judges]()
     absent = absent_oracles(project) if project.config.oracles else []
     if len(absent) < len(project.config.oracles):
         said, section, compared["oracle"] = _ask_oracles(project, selection, pool, show_values, absent)
@@ -50,7 +54,23 @@ def ask_witnesses(
         sections.append(section)
     if asked:
         used = [step for step in steps if step.targets and any(name == step.name for name, _ in samples)]
-        witnesses = {step.name: _witnesses_of(project, step, lock, compared) for step in used}
+        witnesses = {}
+        for step in used:
+            inputs = [
+                it
+                for (name, _), each in samples.items()
+                if name == step.name
+                for it in (*each.inputs.values(), each.longest[1])
+            ]
+            has = {
+                "examples": step.examples,
+                "inverse": step.name in asked.result().reversed or step.action == "rename",
+            }
+            has |= {
+                name: _is_judged(project, step, [it.row for it in inputs if it], judges)
+                for name, judges in compared.items()
+            }
+            witnesses[step.name] = [name for name, present in (has | {_LOCK: lock.find(step)}).items() if present]
         alone = sum(set(found) <= {_LOCK} for found in witnesses.values())
         sections.append(section := values_section(asked.result(), witnesses))
         section.counts["steps_without_witness"] = alone
@@ -71,22 +91,26 @@ def _ask_steps(project: Project, task: object) -> "Judgement":
 
 def _ask_oracles(
     project: Project, selection: Selection, pool: PoolOptions, show_values: bool, absent: list[str]
-) -> tuple[str, Section, set[str]]:
+) -> tuple[str, Section, Judges]:
     with replayed(project, selection, pool.local, Replay(show_values=show_values), without=absent) as done:
         section = replay_sections(project, selection, done)[1]
-        judged = {*done.check.oracles, *done.check.snapshots} - (
-            done.check.keyed if done.oracles.keyed_left_out else set()
-        )
+    check, left_out = done.check, done.check.keyed if done.oracles.keyed_left_out else set()
+
+    def judges(projection: str, step: str, row: Row) -> bool:
+        reached = (row.position or 0) <= check.checkpoints.get(projection, math.inf)
+        by_rows = projection in check.oracles and projection not in left_out and reached
+        return by_rows or (projection in check.snapshots and step in check.before_snapshots)
+
     compared, different = section.counts.pop("states_compared"), section.counts.pop("states_different")
     section.counts |= {"oracle_states_compared": compared, "oracle_states_different": different}
     said = f"differs in {different:,} of" if different else "agrees on"
     said = f" Production {said} {counted(compared, 'state')}.{snapshots_left_out(done.stats)}"
-    return said, section, judged if compared else set()
+    return said, section, judges
 
 
 def _ask_base(
     project: Project, base: str, selection: Selection, pool: PoolOptions, show_values: bool
-) -> tuple[str, Section, set[str]]:
+) -> tuple[str, Section, Judges]:
     found = compare_with(project, base, selection, pool.local, None, show_values)
     section = found.changed
     compared, different = section.counts.pop("states_compared"), section.counts.pop("states_different")
@@ -97,16 +121,15 @@ def _ask_base(
         section.findings.add(NOTHING_CHECKED, f"No state could be compared with {base}.")
     said = f" The base {f'differs in {different:,} of' if different else 'agrees on'} {counted(compared, 'state')}."
     if found.set_aside:  # such as those with events that only the new code writes
-        said += f" It cannot replay {counted(found.set_aside, 'stream')}."
+        said += f" It cannot replay {counted(len(found.set_aside), 'stream')}."
         section.notes += [it.message for it in found.in_base]
-    return said, section, {it.name for it in project.projections if not (it.key and found.set_aside)}
+    left_out = {it.name for it in project.projections if it.key and found.set_aside}
+    return said, section, lambda name, _, row: name not in left_out and same_key(row.stream_id) not in found.set_aside
 
 
-def _witnesses_of(project: Project, step: Step, lock: Lock, compared: dict[str, Collection[str]]) -> list[str]:
+def _is_judged(project: Project, step: Step, rows: list[Row], judges: Judges) -> bool:
     """States judge a step only if their projection handles what its output becomes."""
     later = [step, *(it for kind in step.targets for it in project.chain.steps_from(kind))]
     types = {kind.type for each in later for kind in each.targets}
-    handling = {it.name for it in project.projections if not types.isdisjoint(it.handlers)}
-    has = {"examples": step.examples, "inverse": step.down or step.action == "rename"}
-    has |= {name: not handling.isdisjoint(projections) for name, projections in compared.items()}
-    return [name for name, present in (has | {_LOCK: lock.find(step)}).items() if present]
+    handling = [it.name for it in project.projections if not types.isdisjoint(it.handlers)]
+    return any(judges(name, step.name, row) for name in handling for row in rows)

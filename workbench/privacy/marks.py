@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path
 from workbench.project import Project
-from workbench.schemas.fields import UNDECLARED, Field, Spot
+from workbench.schemas.fields import UNDECLARED, Field, FieldPath, Spot, show_field
 from workbench.schemas.keywords import MARK, Subschema
 from workbench.upcasting.kinds import stored_kind
 
@@ -21,6 +21,8 @@ class Marks:
 
     def __init__(self, project: Project) -> None:
         self.catalog, self.settings = project.catalog, project.config.privacy
+        self._project: Any = ref(project)  # which holds this in a weak dictionary
+        self._becomes: dict[tuple[Kind, FieldPath], bool] = {}
         self._roots: dict[tuple[Kind, ...], Field] = {}
         self._kinds: dict[tuple[str, Any], list[Kind]] = {}
         schema: dict[str, Any] = {}
@@ -65,6 +67,17 @@ class Marks:
         found = later.walk(codec.decode(row.data), row.stream_id) if later.holds_personal else ()
         return {spot.path: spot for spot in found if spot.personal}
 
+    def may_become_personal(self, kind: Kind, field: FieldPath) -> bool:
+        """Tell whether steps may move a field into a marked one: they lead to marks of other names, and it is gone."""
+        if (kind, field) not in self._becomes:
+            later = [self.of(it) for step in self._project().chain.steps_from(kind) for it in step.targets]
+            gaining = [it for it in later if _personal_names(it) - _personal_names(self.of(kind))]
+            ordinary = [
+                {name for name, it, inside in each.declared() if not (inside or it.personal)} for each in gaining
+            ]
+            self._becomes[kind, field] = any(show_field(field) not in names for names in ordinary)
+        return self._becomes[kind, field]
+
     def parts(self, row: Row) -> list[tuple[str, Field]]:
         """Return the names of a row's JSON texts, each with its root field."""
         return [("data", self.payload(row)), *([("metadata", self.metadata)] if row.metadata else [])]
@@ -74,6 +87,10 @@ class Marks:
         for part, field in self.parts(row):
             if field.holds_personal:
                 yield from (it for it in field.walk(codec.decode(getattr(row, part)), row.stream_id) if it.personal)
+
+
+def _personal_names(root: Field) -> set[str]:
+    return {name.rpartition(".")[2] for name, it, inside in root.declared() if (inside or it.personal) and not it.names}
 
 
 _marks: WeakKeyDictionary[Project, Marks] = WeakKeyDictionary()

@@ -70,6 +70,7 @@ class OracleCheck:
         self._incomplete = selection.partial  # of keyed projections, which need every stream
         self._from_snapshots: list[Difference] = []
         self._without_snapshot = set(self.snapshots)
+        self.before_snapshots: set[str] = set()  # the steps that snapshots have judged
 
     def _read(self, reader: OracleReader) -> None:
         oracle, names = reader.oracle, set()
@@ -101,6 +102,7 @@ class OracleCheck:
         if SnapshotCheck in result.observed:
             self._from_snapshots += result.of(SnapshotCheck).differences
             self._without_snapshot -= result.of(SnapshotCheck).compared
+            self.before_snapshots |= result.of(SnapshotCheck).steps
 
     def differences(self) -> Iterator[Difference]:
         """Yield every difference, accepted or not."""

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.events import Row, family_of
+from workbench.json_values import codec
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
 from workbench.upcasting.executor import Hop
@@ -37,6 +38,7 @@ class Sample(msgspec.Struct):
     inputs: dict[int, StoredInput] = {}  # by checksum
     times: Counter[int] = msgspec.field(default_factory=Counter)  # how often each was met
     cutoff: int = 2**32  # no higher checksum can be in the sample
+    suspects: list[StoredInput] = []  # whose `down` did not plainly give them back
     longest: tuple[int, StoredInput | None] = (0, None)
 
     def add(self, other: "Sample") -> None:
@@ -46,6 +48,7 @@ class Sample(msgspec.Struct):
             min(self.cutoff, other.cutoff),
             max(self.longest, other.longest, key=lambda it: it[0]),
         )
+        self.suspects = (self.suspects + other.suspects)[:SAMPLE_SIZE]
         self.trim()
 
     def trim(self) -> None:
@@ -67,7 +70,8 @@ class Sample(msgspec.Struct):
     def chosen(self) -> list[tuple[StoredInput, int]]:
         """Return its inputs, each with how often it was met."""
         longest = [(it, 1) for it in self.longest[1:] if it and not self.is_whole and it not in self.inputs.values()]
-        return [(self.inputs[it], self.times[it]) for it in sorted(self.inputs)] + longest
+        suspects = [(it, 1) for it in self.suspects if not self.is_whole and it not in self.inputs.values()]
+        return [(self.inputs[it], self.times[it]) for it in sorted(self.inputs)] + longest + suspects
 
 
 Samples = dict[tuple[str, str], Sample]  # by a step's name and the stored kind
@@ -88,6 +92,8 @@ class Sampler(Observer[Samples]):
         checksum = crc32(f"{stored.stream_id} {stored.sequence}".encode() if more else text)
         if len(text) > sample.longest[0]:
             sample.longest = len(text), StoredInput.of(hop)
+        if step.down and len(sample.suspects) < SAMPLE_SIZE and not _comes_back(hop):
+            sample.suspects.append(StoredInput.of(hop))
         if checksum <= sample.cutoff and step.function:
             sample.times[checksum] += 1
             if checksum not in sample.inputs:
@@ -97,3 +103,17 @@ class Sampler(Observer[Samples]):
 
     def result(self) -> Samples:
         return {(step.name, f"{type}.v{version}"): it for (step, type, version), it in self._samples.items()}
+
+
+def _comes_back(hop: Hop) -> bool:
+    """Take a quick look at an upcast's round trip. The rule itself is slower, and allows more."""
+    step, decode = hop.step, hop.stream.executor.decode
+    if step.action != "upcast" or not step.down:
+        return True
+    try:
+        back = step.down(decode(hop.parts[0][1]))
+        return all(
+            back[key] == it for key, it in codec.decode(hop.given[0]).items() if key not in step.discards + step.narrows
+        )
+    except Exception:  # whatever `down` raises
+        return False

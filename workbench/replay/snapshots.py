@@ -14,7 +14,8 @@ from workbench.replay.loop import Loop, not_comparable
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import as_json
 from workbench.stores.source import Selection, Source
-from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.executor import Executor, Hop, Stream
+from workbench.upcasting.steps import Step
 
 
 class SnapshotResult(NamedTuple):
@@ -22,6 +23,7 @@ class SnapshotResult(NamedTuple):
 
     differences: list[Difference]
     compared: set[str]
+    steps: set[str]  # that an event before a compared snapshot has passed
 
 
 class SnapshotCheck(Observer[SnapshotResult]):
@@ -36,6 +38,10 @@ class SnapshotCheck(Observer[SnapshotResult]):
             self._waiting.setdefault(raw.stream_id, {}).setdefault(raw.sequence, []).append(raw)
         self._differences: dict[tuple[str, str], Difference] = {}
         self._compared: set[tuple[str, str]] = set()
+        self._passed, self._steps = set[Step](), set[Step]()
+
+    def on_hop(self, hop: Hop) -> None:
+        self._passed.add(hop.step)
 
     def on_change(self, change: Change, stream: StreamState) -> None:
         for snapshot in self._waiting.get(stream.id, {}).pop(change.stored.row.sequence, ()):
@@ -56,6 +62,7 @@ class SnapshotCheck(Observer[SnapshotResult]):
             return
         counts["snapshots_compared"] += 1
         self._compared.add(key)
+        self._steps |= self._passed
         if found := [it for it in mismatches(state, expected) if not _is_renamed(it, state, expected)]:
             known = self._differences.setdefault(key, Difference(SNAPSHOT_MISMATCH, *key, sequence=snapshot.sequence))
             # Later snapshots build on an earlier one's error, so only a further field or gap is news.
@@ -75,6 +82,7 @@ class SnapshotCheck(Observer[SnapshotResult]):
             return None
 
     def on_stream_end(self, stream: StreamState) -> None:
+        self._passed.clear()
         if stream.set_aside:
             self._waiting.pop(stream.id, None)
 
@@ -86,7 +94,9 @@ class SnapshotCheck(Observer[SnapshotResult]):
             if snapshots
             for at in sorted(snapshots.keys() - self._sequences_now(stream_id))
         ]
-        return SnapshotResult([*self._differences.values(), *ahead], {name for name, _ in self._compared})
+        return SnapshotResult(
+            [*self._differences.values(), *ahead], {name for name, _ in self._compared}, {it.name for it in self._steps}
+        )
 
     def _sequences_now(self, stream_id: str) -> set[int]:
         """Some engines hold only the events at one moment, so a snapshot may be of an event that came since."""

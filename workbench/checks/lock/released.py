@@ -1,12 +1,15 @@
 """Recording what steps do, and checking that released schemas and steps have not changed."""
 
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from typing import Any
+
+from msgspec.structs import replace
 
 from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import NAME, Lock, LockedCase, read_lock
 from workbench.checks.lock.normalize import accepts_the_same
-from workbench.checks.runner import TIMES, Case, Outcome, showable
+from workbench.checks.runner import Case, Outcome, showable
 from workbench.checks.step_check import Failure, Results, StepCheck, findings_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
@@ -142,9 +145,13 @@ def cases_to_lock(check: StepCheck) -> list[LockedCase]:
 
 
 def _elsewhere(check: StepCheck) -> Results:
-    """Pick the cases at the code's own times, and those whose ids or metadata lead to another output."""
-    usual = {outcome.fingerprint for _, outcome in check.typical}
-    return [it for it in check.elsewhere if it[0].recorded_at not in TIMES or it[1].fingerprint not in usual]
+    """Pick the cases whose ids or metadata lead to another output, and the times at which the output changes."""
+    usual, groups = {outcome.fingerprint for _, outcome in check.typical}, dict[bytes, Results]()
+    for case, outcome in sorted(check.elsewhere, key=lambda it: it[0].recorded_at):
+        groups.setdefault(codec.encode(replace(case, recorded_at="")), []).append((case, outcome))
+    picked = [group[0] for group in groups.values() if group[0][1].fingerprint not in usual]
+    pairs = (pair for group in groups.values() for pair in pairwise(group))
+    return picked + [it for pair in pairs if pair[0][1].fingerprint != pair[1][1].fingerprint for it in pair]
 
 
 def _with_hints(check: StepCheck, results: Results) -> Results:

@@ -11,7 +11,7 @@ from workbench.json_values.paths import ABSENT
 # No float holds these fractions exactly, and each falls just short of a whole number of cents.
 _NUMBERS = [3, 42, 365, 4321, 86_461, 1_614_834_367, -17, -4321, 0.29, 0.57, 1.15, 8.2, 19.99, 1234.56, -4.35]
 _DAYS = ["2022-05-01", "2016-11-23", "2019-08-17", "2009-01-30"]
-_PHRASES = ["Ada King", "Jean de la Rue", "one two", "north-west, 12"]
+_PHRASES = ["Ada King", "Jean de la Rue", "one two", "north-west, 12", "First line\nsecond line"]
 
 
 def members(leaf: Leaf) -> list[Any] | None:
@@ -26,6 +26,10 @@ def alternatives(leaf: Leaf, constants: list[Any]) -> list[Any]:
     """Return values that fit a leaf's own schema, with ABSENT if the leaf has a name."""
     if (found := members(leaf)) is None:
         like = [it for it in constants if isinstance(it, str) == isinstance(leaf.value, str)]
+        limits = (
+            [it for it in constants if type(it) is int and 20 < it <= 100_000] if isinstance(leaf.value, str) else []
+        )
+        like += [("long text " * it)[:it] + "end" for it in limits[:2]]
         found = [*(samples(leaf.shape) if leaf.shape.document is not True else ()), *_similar(leaf.value), *like]
     found = [
         it

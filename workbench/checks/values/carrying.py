@@ -87,14 +87,14 @@ class Carrying:
         if isinstance(relation, Text):
             return relation.holds(value, output) or self._edited_on_purpose(value, output)
         if isinstance(relation, Members):
-            return (value, output) in relation.pairs
+            return relation.holds(value, output)
         if relation.factor == 1 and not relation.offset and value == output:
             return True
         if not (found := relation.error(value, output)):
             return False
         expected, error = found
         if not relation.exact:
-            return error <= max(abs(expected) / 50, Fraction(1))
+            return error <= max(0 if any(relation.times) else abs(expected) / 50, Fraction(1))
         if any(relation.times):  # a count of seconds has no place for fractions
             return error < (Fraction(1, 1000) if relation.times[1] else 1) or (not error and not relation.times[1])
         if relation.factor == 1 and type(value) is int and (self.stored or not isinstance(output, float)):
@@ -134,7 +134,8 @@ class Carrying:
 
         def arrived(leaf: Leaf, link: Link) -> bool:
             if link.relation == Text("part"):
-                return not _missing_word(str(leaf.value), texts)
+                letters = [sum(map(str.isalnum, it)) for it in (str(leaf.value), "".join(texts))]
+                return letters[0] <= letters[1] and not _missing_word(str(leaf.value), texts)
             outputs = left[link.target]
             at = next((at for at, it in enumerate(outputs) if self.holds(leaf, link, it)), None)
             if at is not None and link.relation != Text("within"):
@@ -170,6 +171,8 @@ class Carrying:
         first = outputs[0][1] if outputs else ABSENT
         if value in lineage.constants and (isinstance(value, str) or (value and is_empty(first))):
             return None  # the code has a branch for this very text, or for a number that stands for nothing
+        if is_empty(first) and value in (*leaf.shape.defaults, *lineage.targets[links[0].target].shape.defaults):
+            return None  # absent means the same
         typical = [
             given
             for given, gave in links[0].pairs
@@ -245,7 +248,7 @@ def _lookalikes(value: Any, outputs: list[tuple[Link, Any]]) -> Iterator[Any]:
         if isinstance(link.relation, Linear) and (read := quantity(output)):
             with suppress(ArithmeticError):
                 yield written_like(value, (read.amount - link.relation.offset) / link.relation.factor)
-        elif link.relation == COPY and isinstance(output, str):
+        elif link.relation in (COPY, Text("part")) and isinstance(output, str):
             yield output
         elif type(value) is int:
             yield from map(int, re.findall(r"\d{1,20}", str(output))[:_PROOFS_TRIED])
@@ -272,7 +275,7 @@ def _same_amount(value: Any, other: Any) -> bool:
 def _what_is_lost(value: Any, twin: Any, outputs: list[tuple[Link, Any]]) -> str:
     ours, theirs = quantity(value), quantity(twin)
     if ours and theirs:
-        if ours.has_offset and abs(ours.amount - theirs.amount) >= 60:
+        if ours.has_offset and str(value)[:16] == str(twin)[:16] and abs(ours.amount - theirs.amount) >= 60:
             return "loses the offset of"
         if ours.amount == -theirs.amount:
             return "loses the sign of"

@@ -51,7 +51,7 @@ class Contradictions:
             self._state, self._wrong = state, [it for field, link in links for it in self._judge(field, link, links)]
         for field, code, text, only in self._wrong:
             for leaf in hop.inputs.get(field, ()):
-                if not is_empty(leaf.value) and (leaf.value in only if only else leaf.value or code is CROSSED_FIELDS):
+                if not is_empty(leaf.value) and (leaf.value in only if only else _shows(hop, leaf, code)):
                     yield Problem(code, text, leaf)
                     break
         for field, outputs in hop.outputs.items():
@@ -162,6 +162,17 @@ class Contradictions:
                         f"fills '{field}' with something other than the default when '{source}' is absent",
                         leaf,
                     )
+
+
+def _shows(hop: HopValues, leaf: Leaf, code: Code) -> bool:
+    """Zero shows no factor, and equal values show no crossing."""
+    others = [
+        it.value
+        for found in hop.inputs.values()
+        for it in found
+        if it is not leaf and isinstance(it.value, str) == isinstance(leaf.value, str)
+    ]
+    return any(it != leaf.value for it in others) or not others if code is CROSSED_FIELDS else bool(leaf.value)
 
 
 def _differs(value: Any, default: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,11 +14,11 @@ from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.alternatives import alternatives, members
 from workbench.checks.values.leaves import Field, Leaf, by_field, is_empty, leaves
 from workbench.checks.values.names import is_stamp
-from workbench.checks.values.relations import Pairs, Relation, fit, literal
+from workbench.checks.values.relations import COPY, Pairs, Relation, fit, literal
 from workbench.json_values.paths import ABSENT, Path
 
 MAX_SWEEPS = 8  # for each field
-_MAX_FIELDS = 2000
+_MAX_FIELDS, _LONGEST_LIST = 2000, 500
 _ENVELOPE = all_of(
     [
         {
@@ -37,6 +38,7 @@ class Link(NamedTuple):
     target: Field
     relation: Relation
     pairs: Pairs  # that it was fitted to
+    partial: bool = False  # some values gave no output
 
 
 class Source(msgspec.Struct):
@@ -84,8 +86,11 @@ class Lineage:
         names = {name for hop in self.hops for field in (*hop.inputs, *hop.outputs) for name in field.path}
         self.constants = [it for it in constants(self.step) if it not in names]
         # Lists of one item come first: however a step sorts or filters them, it is clear which value went where.
-        for hop in [*filter(None, map(self._with_single_items, self.hops[:1])), *self.hops]:
+        single = [it for hop in self.hops[:1] for it in self._with_lists_of(1, hop.case)]
+        for hop in [*(self.hop(*it) for it in single), *self.hops]:
             self.learn(hop)
+        for length in [it + 1 for it in self.constants if type(it) is int and 12 <= it <= _LONGEST_LIST][:3]:
+            self.tried += [it for hop in self.hops[:1] for it in self._with_lists_of(length, hop.case)]
 
     def hop(self, case: Case, outcome: Outcome) -> HopValues:
         """Take a case and its outcome apart."""
@@ -148,16 +153,19 @@ class Lineage:
         pairs = [(value, output) for value, output in column if not is_empty(value)]
         seen = Counter(repr(output) for _, output in pairs)
         relation = None
-        if len(seen) > 1:
+        copied = finite and 0 < len(pairs) < tried and all(COPY.holds(*pair) for pair in pairs)
+        if len(seen) > 1 or copied:
             target.sources[leaf.field] = None
             pairs = pairs if finite else [pair for pair in pairs if not is_empty(pair[1])]
-            relation = fit(pairs, finite) if len(pairs) > 1 else None
-            if relation and not any(it.target == field and (it.relation == relation or finite) for it in source.links):
-                source.links.append(Link(field, relation, pairs))
+            relation = fit(pairs, finite) if len(pairs) > 1 or copied else None
+            # Where a known relation still holds for other values, this is no other branch, but an exception to it.
+            known = [it.relation for it in source.links if it.target == field]
+            if relation and not any(finite or sum(it.holds(*pair) for pair in pairs if pair[0]) > 1 for it in known):
+                source.links.append(Link(field, relation, pairs, len(pairs) < tried and not leaf.field.repeats))
             for value, output in column:
-                if value is ABSENT:
+                if value is ABSENT and leaf.slot != ENVELOPE:
                     target.fills.setdefault(leaf.field, output)
-                elif defaults and literal(value) == literal(defaults[0]):
+                elif defaults and value is not ABSENT and literal(value) == literal(defaults[0]):
                     target.from_defaults.setdefault(leaf.field, output)
         usual = max(Counter(repr(output) for _, output in pairs if output).values(), default=0)
         if (finite or not relation) and 0 < 2 * usual <= tried:
@@ -192,14 +200,15 @@ class Lineage:
                     target.values[repr(leaf.value)] = leaf.value
                 yield leaf
 
-    def _with_single_items(self, hop: HopValues) -> HopValues | None:
-        case = msgspec.structs.replace(hop.case, given=list(map(_single_items, hop.case.given)))
-        if case == hop.case or not self.check.is_valid(case) or (outcome := self.check.run(case)).faults:
-            return None
-        return self.hop(case, outcome)
+    def _with_lists_of(self, length: int, case: Case) -> Results:
+        other = msgspec.structs.replace(case, given=[_resized(it, length) for it in case.given])
+        if other == case or not self.check.is_valid(other) or (outcome := self.check.run(other)).faults:
+            return []
+        return [(other, outcome)]
 
 
-def _single_items(value: Any) -> Any:
+def _resized(value: Any, length: int) -> Any:
+    """Give the outermost lists this many items, and those within them one."""
     if isinstance(value, dict):
-        return {key: _single_items(item) for key, item in value.items()}
-    return list(map(_single_items, value[:1])) if isinstance(value, list) else value
+        return {key: _resized(item, length) for key, item in value.items()}
+    return [_resized(it, 1) for it in islice(cycle(value), length)] if isinstance(value, list) else value

@@ -107,7 +107,11 @@ def means_the_same(source: Field, value: Any, target: Field, other: Any) -> bool
             if name == stem(own_name(target)) and text in _TRUTH
             else value and name == stem(text)
         )
-    return words(str(value)) == words(str(other))
+    # `cancelled` is `canceled`, and `authorised` is `authorized`.
+    ours, theirs = (
+        re.sub(r"(?<=[a-z]{3})([a-z])\1", r"\1", "".join(words(str(it))).replace("iz", "is")) for it in (value, other)
+    )
+    return ours == theirs
 
 
 def abbreviates(short: Any, long: Any) -> bool:
@@ -124,8 +128,10 @@ def conversions(source: Field, target: Field, times: tuple[bool, bool], alone: b
     `times` tells which side is a time. `alone` says that the target has replaced the source.
     """
     names = own_name(source), own_name(target)
-    if words(names[0]).count("per") or words(names[1]).count("per"):
-        return []
+    ours, theirs = (f" {' '.join(words(name))} ".partition(" per ") for name in names)
+    if ours[1] or theirs[1]:  # a price per gram is a thousandth of that per kilogram
+        per = [Field("", (f"x {it[2]}",)) for it in (theirs, ours)]
+        return conversions(per[0], per[1], times, alone) if ours[:2] == theirs[:2] else []
     found: list[tuple[float, float]] = []
     for family, sizes in _SIZES.items():
         units = [

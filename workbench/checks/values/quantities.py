@@ -51,7 +51,7 @@ def written_like(example: Any, amount: Fraction) -> Any:
     if isinstance(example, str):
         places = max(len(example.partition(".")[2]), decimals(amount))
         return f"{Decimal(amount.numerator) / amount.denominator:.{places}f}"
-    return int(amount) if amount.denominator == 1 else float(amount)
+    return int(amount) if amount.denominator == 1 and type(example) is int else float(amount)
 
 
 def decimals(amount: Fraction) -> int:

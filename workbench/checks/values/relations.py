@@ -24,7 +24,8 @@ class Text(msgspec.Struct, frozen=True):
         """Tell whether an output follows from a value in this way."""
         if self.how == "copy":
             if not (isinstance(value, str) and isinstance(output, str)):
-                return value == output and isinstance(value, bool) == isinstance(output, bool)
+                same = value == output and isinstance(value, bool) == isinstance(output, bool)
+                return same or (type(value) is int and str(value) == output)
             return value == output or _squeezed(value) == _squeezed(output) or _same_uuid(value, output)
         if not isinstance(output, str) or isinstance(value, bool):
             return False
@@ -51,11 +52,19 @@ class Linear(msgspec.Struct, frozen=True):
         expected = given.amount * self.factor + self.offset
         return expected, Fraction() if nearly_equal(expected, gave.amount) else abs(expected - gave.amount)
 
+    def holds(self, value: Any, output: Any) -> bool:
+        """Tell whether an output is within one of what a value should give."""
+        return bool((found := self.error(value, output)) and found[1] < 1)
+
 
 class Members(msgspec.Struct, frozen=True):
     """Each of the input's few values gives its own output."""
 
     pairs: Pairs
+
+    def holds(self, value: Any, output: Any) -> bool:
+        """Tell whether a value gives this output."""
+        return (value, output) in self.pairs
 
 
 Relation = Text | Linear | Members
@@ -75,8 +84,9 @@ def fit(pairs: Pairs, finite: bool) -> Relation | None:
         )
     texts = [(str(value).casefold(), output.casefold()) for value, output in pairs if isinstance(output, str)]
     copy, within, part = ([pair for pair in texts if Text(how).holds(*pair)] for how in ("copy", "within", "part"))
-    if all((read := quantity(output)) and read.reading == "date" for _, output in pairs):
-        part = []  # the target's own format says that only the day is wanted
+    is_day = all((read := quantity(output)) and read.reading == "date" for _, output in pairs)
+    if is_day or len(copy) >= 0.7 * len(pairs):  # the format says that only the day is wanted, or the whole is
+        part = []
     scores: list[tuple[int, Relation]] = [(fitting, linear)] if linear else []
     for relation, found in ((COPY, copy), (Text("within"), within), (Text("part"), part)):
         if _is_enough({output for _, output in found}, len(found), len(pairs)) and (
@@ -103,11 +113,10 @@ def _fit_linear(pairs: Pairs) -> tuple[Linear | None, int]:
     for factor, offset in _lines(points) if len(points) > 1 else ():
         k, c = float(factor), float(offset)
         found = [y for x, y in points if abs(k * x + c - y) < unit * 0.999 + max(abs(y), abs(c)) * 1e-12]
-        if (
-            len(found) > len(outputs)
-            and (not offset or len(found) > 2)
-            and _is_enough(set(found), len(found), len(points))
-        ):
+        # Some odd line goes through a few points of anything, and a year is nearly a multiple of its seconds.
+        is_plain = Linear(factor, offset, times).exact and abs(k) > 1e-6
+        plausible = is_plain or (len(found) >= max(0.9 * len(points), 3 if offset else 2) and (not times[0] or k >= 1))
+        if plausible and len(found) > len(outputs) and _is_enough(set(found), len(found), len(points)):
             best, outputs = (factor, offset), found
         if len(outputs) == len(points):
             break

@@ -60,20 +60,19 @@ class ValueRules:
         for field in (
             hop.inputs.keys() & self.lineage.sources.keys() if self.stored or self.check.is_usual(hop.case) else ()
         ):
-            if not self._is_meant(hop.inputs[field][0]):
+            if not self.is_meant(hop.inputs[field][0]):
                 problems += (
                     self._carrying.problems(hop, field) if self.lineage.sources[field].links else self._lost(hop, field)
                 )
         try:
-            problems += not_given_back(self._carrying, hop, self.check.down(hop.outcome)) if self.step.down else ()
+            found = not_given_back(self._carrying, hop, self.check.down(hop.outcome)) if self.step.down else ()
+            problems += [it for it in found if not self.is_meant(it.leaf)]
         except Fault as error:
             if FORGOTTEN_JSON not in repr(hop.case.given):
                 fault = ValueFault(NOT_REVERSIBLE, error.message, error.place)
                 fault.__cause__ = error.__cause__
                 yield fault
-        for problem in sorted(
-            {it.text: it for it in reversed(problems) if not self._is_meant(it.leaf)}.values(), key=lambda it: it.text
-        ):
+        for _, problem in sorted({it.text: it for it in reversed(problems)}.items()):
             fault = ValueFault(
                 problem.code,
                 f"{self.step.name} {problem.text}.",
@@ -87,7 +86,8 @@ class ValueRules:
         """Tell whether an input field is the version stamp that the step replaces."""
         return names.names_a_version(Field("", field)) and self.lineage.stamped
 
-    def _is_meant(self, leaf: Leaf) -> bool:
+    def is_meant(self, leaf: Leaf) -> bool:
+        """Tell whether an input value may be lost."""
         meant = self.step.discards + self.step.narrows
         named = tuple(ITEM if isinstance(key, int) else key for key in leaf.path)
         return (

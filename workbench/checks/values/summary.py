@@ -6,6 +6,7 @@ from typing import Any
 from workbench.checks.generation.samples import UNDECLARED
 from workbench.checks.values.leaves import Field, is_empty
 from workbench.checks.values.lineage import Lineage, Link
+from workbench.checks.values.quantities import quantity
 from workbench.checks.values.relations import COPY, Linear, Members, Text, literal
 
 _MEMBERS_SHOWN = 20
@@ -32,9 +33,21 @@ def _origin(lineage: Lineage, field: Field) -> str:
         return _computed(lineage, field)
     (source,) = carriers
     text = " or ".join(dict.fromkeys(_formula(source, link) for link in links[source]))
-    text += f", or {literal(target.fills[source])} if absent" if source in target.fills else ""
     others = [str(it) for it in links if it != source]
+    if not others and not all(map(_always_holds, links[source])):
+        text += ", for some values"
+    if source in target.fills:
+        fill = target.fills[source]
+        is_constant = not fill or fill in (*lineage.constants, *target.shape.defaults, True)
+        text += f", or {literal(fill) if is_constant else 'another value'} if absent"
     return f"{text}, depending on {', '.join(others)}" if others else text
+
+
+def _always_holds(link: Link) -> bool:
+    pairs = [tuple(it.casefold() if isinstance(it, str) else it for it in pair) for pair in link.pairs]
+    return not link.partial and all(
+        link.relation.holds(*it) for it in (pairs if isinstance(link.relation, Text) else link.pairs)
+    )
 
 
 def _formula(source: Field, link: Link) -> str:
@@ -55,7 +68,13 @@ def _formula(source: Field, link: Link) -> str:
             else ""
         )
         rounded = any((found := relation.error(*pair)) and 0 < found[1] < 1 for pair in link.pairs)
-        return text + ", as a time" * (relation.times == (False, True)) + ", rounded" * (rounded and relation.exact)
+        forms = ["text" if isinstance(it, str) else "a number" for it in (value, output)]
+        forms = [
+            f"a {read.reading}" if (read := quantity(it)) and read.reading != "number" else form
+            for it, form in zip((value, output), forms, strict=True)
+        ]
+        text += f", as {forms[1]}" if forms[0] != forms[1] and relation.times != (True, False) else ""
+        return text + ", rounded" * (rounded and relation.exact)
     texts = [
         (given, gave)
         for given, gave in link.pairs
@@ -73,7 +92,7 @@ def _formula(source: Field, link: Link) -> str:
 def _computed(lineage: Lineage, field: Field) -> str:
     """Name the sources, with an example in which each has a value of its own."""
     sources = list(lineage.targets[field].sources)
-    text = f"from {', '.join(map(str, sources)) or 'which fields and items there are'}"
+    text = f"from {', '.join(map(str, sources)) or 'no single value'}"
     hops = (
         [*lineage.hops, *(lineage.hop(*it) for it in lineage.tried[:300] if not it[1].faults)]
         if 0 < len(sources) < 4
