@@ -140,7 +140,7 @@ def anonymized_copy(project, destination, **options):
 
 
 def forget(project, subject, *, confirm=say_yes, **options):
-    return forget_command(load(project), subject, confirm, **options)
+    return forget_command(load(project), subject, confirm, pool=IN_PROCESS, **options)
 
 
 def states(project, folder=None):

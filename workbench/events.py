@@ -154,3 +154,10 @@ def _seconds_counted(stored: Any) -> Decimal | None:
     if not -6 * 10**10 < count <= 10**11:
         raise ValueError("the time is out of range")
     return count
+
+
+def alias_of(stream_id: str) -> str:
+    """Return what reports and the accepted file call a stream whose id is personal."""
+    import hashlib
+
+    return f"personal-{hashlib.sha256(stream_id.encode(errors='replace')).hexdigest()[:10]}"

@@ -89,7 +89,6 @@ def test_personal_stream_ids_are_replaced_unasked(members, id):
         ({"minLength": 2, "maxLength": 3}, ["山田", "Zoë", "Жук"]),
         ({"minimum": 18, "maximum": 120}, [18, 64, 119]),
         ({"multipleOf": 0.25}, [1234.75, -800.5]),
-        ({"enum": ["f", "m", "x", "none", None]}, ["f", "m"]),
     ],
 )
 def test_stand_ins_are_valid_and_different(folder, rules, values):
@@ -168,14 +167,56 @@ def test_a_number_that_only_a_later_version_marks_is_replaced(folder):
     assert anonymized(folder, closed(born="integer"), [{"born": 19840229}]) != [{"born": 19840229}]
 
 
-def test_the_one_enum_member_that_a_version_added_does_not_stay(folder):
-    for version, members in enumerate([["a", "b"], ["a", "b", "rare"]], start=1):
-        folder.write({f"schemas/Seen/v{version}.json": closed(faith={"enum": members, "x-personal": True}), **RENAME})
-    assert not codes(folder.fill([event("s", "Seen.v2", {"faith": "rare"})]).anonymize())
-    assert folder.payloads(folder.root / "safe.db") == [{"faith": "b"}]
+def test_a_marked_member_flag_or_digit_does_not_show_in_the_copy(tmp_path, monkeypatch):
+    monkeypatch.setenv("WB_ANONYMIZE_SECRET", "0123456789abcdef")
+    result = {"enum": ["positive", "negative"]}
+    schema = closed(
+        result=result,
+        all={"type": "array", "items": result},
+        ill="boolean",
+        level={"type": "integer", "minimum": 0, "maximum": 1},
+    )
+    copies = []
+    for number, (member, more) in enumerate([("positive", ["positive"] * 2), ("negative", [])]):
+        payloads = [{"result": member, "all": more, "ill": bool(number), "level": number}] * 9
+        (tmp_path / member).mkdir()
+        folder = builder.ProjectFolder(tmp_path / member).write({"workbench.toml": ""})
+        copies.append(anonymized(folder, schema | {"x-personal": True}, payloads))
+    assert copies[0] == copies[1]
 
 
-@pytest.mark.parametrize(("id", "value"), [("patient-47110", 47110), ("annika", {"annika": 1}), ("user-anna", "Anna")])
+def test_a_value_is_kept_only_for_a_reason_that_the_report_states(folder):
+    names = ("cents", "phone", "ref", "mileage", "lat")
+    schema = closed(**dict.fromkeys(names, "number"), friend_id="string", code="string", gender={"enum": ["f", "m"]})
+    data = dict(zip(names, (123456789, 4915100001234, 4111111111111111, 2500, 48.137), strict=True))
+    data |= {"friend_id": "1234", "code": "1234", "gender": "f"}
+    step = 'upcast("Seen.v1", to="Seen.v2")(lambda d: {"km": d["mileage"] * 2})'
+    folder.write({"schemas/Seen/v1.json": schema, "upcasters/seen.py": f"from workbench import upcast\nstep = {step}"})
+    folder.write({"schemas/Seen/v2.json": closed(km={"type": "number", "x-personal": True})})
+    report = folder.fill([event("1234", "Seen.v1", data)]).anonymize()
+    (copied,) = folder.payloads(folder.root / "safe.db")
+    assert [name for name in data if copied[name] == data[name] and name != "gender"] == ["cents", "friend_id"]
+    assert [row[1] for row in report.tables[-1].rows] == ["cents", "friend_id"]
+
+
+@pytest.mark.parametrize(
+    ("time", "format"),
+    [
+        ("2021-03-04T05:06:07.250+05:30", "%Y-%m-%dT%H:%M:%S.%f+05:30"),
+        ("24.12.1984", "%d.%m.%Y"),
+        ("09:30", "%H:%M"),
+        ("Thu, 04 Mar 2021 05:06:07 GMT", "%a, %d %b %Y %H:%M:%S GMT"),
+    ],
+)
+def test_a_time_stays_a_real_time(folder, time, format):
+    (copied,) = anonymized(folder, closed(at="string"), [{"at": time}])
+    assert copied["at"] != time and datetime.strptime(copied["at"], format) <= datetime(2021, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("id", "value"),
+    [("patient-47110", 47110), ("annika", {"annika": 1}), ("user-anna", "Anna"), ("u/muller.zoe", "Zoë Müller")],
+)
 def test_stream_ids_made_of_personal_numbers_keys_or_another_streams_values(folder, id, value):
     folder.write({"schemas/Seen/v1.json": closed(it={"x-personal": True})})
     assert not codes(folder.fill([event("s", "Seen.v1", {"it": value}), event(id, "Other", {})]).anonymize())

@@ -161,7 +161,62 @@ def test_snapshots(members, layout, state, refused):
 def test_the_receipt_says_when_a_read_model_still_has_a_value(members):
     members.fill([*MEMBERS_LOG, event("ann", "Unknown.v1", {"n": 1})]).encrypt()
     sql(members.store, "CREATE TABLE people AS SELECT 'Annika Quist' AS name")
-    assert "still holds" in members.forget("ann").notes[0]
+    report = passed(members.forget("ann"))
+    assert "Not erased, and still holding their values: people.name (1 row)." in report.summary
+    assert report.details["receipt"]["not_erased"] == ["people.name (1 row)"]
+
+
+@pytest.mark.slow
+def test_every_table_of_the_database_is_searched(members, postgres):
+    members.store = postgres
+    members.fill(MEMBERS_LOG).encrypt()
+    sql(postgres, "CREATE SCHEMA crm", "CREATE TABLE crm.mail AS SELECT to_jsonb('Dear annika quist'::text) AS body")
+    assert passed(members.forget("ann")).details["receipt"]["not_erased"] == ["crm.mail.body (1 row)"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("row", "field"),
+    [
+        ("""'zed', 'Unknown', '{"a": [{"b": "to Annika\\u0020Quist"}]}', NULL""", "Unknown.*[].*"),
+        ("""'zed', 'Unknown', '{"annika-quist": 1}', NULL""", "Unknown"),
+        ("""'zed', 'Unknown', '{}', 'from 192.0.2.77'""", "note"),
+        ("""'user-annika.quist', 'Unknown', '{}', NULL""", "stream_id"),
+        ("""'zed', 'Unknown', '{"a": "Jannika Quister", "b": "192.0.2.771"}', NULL""", None),
+    ],
+)
+def test_a_value_anywhere_in_the_log_is_refused_unless_it_is_excepted(members, row, field):
+    sql(members.fill(MEMBERS_LOG).encrypt().store, "ALTER TABLE events ADD COLUMN note")
+    sql(members.store, f"INSERT INTO events (sequence, stream_id, type, data, note) VALUES (1, {row})")
+    assert codes(members.forget("ann", dry_run=True)) == ["plaintext-in-events"] * bool(field)
+    receipt = passed(members.forget("ann", excepted=[field or "other"])).details["receipt"]
+    assert receipt.get("not_erased") == (field and [field])
+
+
+def test_a_namesake_does_not_keep_anyone_from_being_forgotten(members):
+    members.fill([*MEMBERS_LOG, event("cy", "Joined.v1", {"name": "Annika Quist", "plan": "basic"})]).encrypt()
+    passed(members.forget("ann"))
+    assert members.states_by_key()["cy"]["name"] == "Annika Quist"
+
+
+def test_it_refuses_if_the_streams_would_crash_afterwards(members):
+    members.fill(MEMBERS_LOG).encrypt().edit(
+        "projections/members.py", '["member"]["name"]', '["member"]["name"].title()'
+    )
+    assert codes(members.forget("ann")) == ["forgetting-breaks-replay"]
+    assert members.states_by_key()["ann"]["name"] == "Annika Quist"
+
+
+@pytest.mark.parametrize("state", ['state = "state"', ""])
+def test_encrypting_deletes_the_snapshots_of_streams_with_marks(members, state):
+    members.fill([*MEMBERS_LOG, event("till", "Rung", {})]).edit("workbench.toml", 'metadata = ["user.ip"]', "")
+    members.edit(
+        "workbench.toml", "[privacy]", SNAPSHOTS.replace(', state = "state"', state and f", {state}") + "[privacy]"
+    )
+    sql(members.store, "CREATE TABLE snapshots (id text, at integer, state text)")
+    sql(members.store, """INSERT INTO snapshots VALUES ('ann', 1, '{"a": "Ms Quist"}'), ('till', 1, '{}')""")
+    assert sql(members.encrypt().store, "SELECT id FROM snapshots") == [("till",)]
+    assert b"Quist" not in members.bytes()
 
 
 def test_scrubbing_keeps_implicit_rowids(tmp_path):

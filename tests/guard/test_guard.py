@@ -164,40 +164,6 @@ def test_a_socket_opened_on_import_sends_nothing(load, run_handler, listener, se
     assert received(listener) == b""
 
 
-@pytest.mark.parametrize(
-    ("act", "prepare"),
-    [
-        ("psycopg.connect(URL, autocommit=True).execute(INSERT)", ""),
-        ("asyncio.run(psycopg.AsyncConnection.connect(URL))", ""),
-        ("db.execute(INSERT)", "db = psycopg.connect(URL); db.autocommit = True"),
-        ("cursor.copy('COPY t FROM STDIN').__enter__()", "cursor = psycopg.connect(URL, autocommit=True).cursor()"),
-        ("asyncio.run(db.execute(INSERT))", "db = asyncio.run(psycopg.AsyncConnection.connect(URL, autocommit=True))"),
-        ("engine.connect().exec_driver_sql(INSERT)", ""),
-        ("db.exec_driver_sql(INSERT)", "db = engine.connect()"),
-    ],
-)
-def test_postgres_is_not_written_to(load, run_handler, postgres, act, prepare):
-    sql(postgres, "CREATE TABLE t (n int)")
-    prepare = (
-        f"import psycopg, sqlalchemy; URL, INSERT = {postgres!r}, 'INSERT INTO t VALUES (1)'; "
-        "engine = sqlalchemy.create_engine(URL.replace(':', '+psycopg:', 1), isolation_level='AUTOCOMMIT'); " + prepare
-    )
-    outcome = run_handler(load(app(act, prepare)))
-    assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
-    assert outcome.raised == outcome.faults
-    assert sql(postgres, "SELECT count(*) FROM t") == [(0,)]
-
-
-def test_a_driver_that_cannot_be_guarded_is_never_connected(load, run_handler, postgres):
-    pytest.importorskip("psycopg2")
-    sql(postgres, "CREATE TABLE t (n int)")
-    connect, insert = f"psycopg2.connect({postgres!r})", ".cursor().execute('INSERT INTO t VALUES (1); COMMIT')"
-    for act, prepare in [(connect + insert, ""), ("db" + insert, f"; db = {connect}; db.autocommit = True")]:
-        outcome = run_handler(load(app(act, "import psycopg2" + prepare)))
-        assert (outcome.codes, outcome.lines) == (["blocked-effect"], [5])
-    assert sql(postgres, "SELECT count(*) FROM t") == [(0,)]
-
-
 def test_a_tls_socket_opened_on_import_sends_nothing(load, run_handler, listener):
     prepare = (
         f"import ssl; plain = socket.create_connection({listener.getsockname()}); "

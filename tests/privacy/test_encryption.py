@@ -151,7 +151,7 @@ def test_a_decrypted_value_never_lands_in_an_unmarked_field(members, label, mark
             "upcasters/later.py": f"""
                 from workbench import upcast
 
-                @upcast("Joined.v2", to="Joined.v3")
+                @upcast("Joined.v2", to="Joined.v3", discards=["plan"])
                 def labelled(data, context):
                     name = data["member"]["name"]
                     return {{"member": data["member"], "label": {label}}}

@@ -110,7 +110,7 @@ def test_commands_that_pass(planted):
     ]
     assert all(report.ok for report in written)
     refused = planted.forget("ann")
-    assert codes(refused) == ["plaintext-in-originals", "plaintext-in-snapshots"]
+    assert codes(refused) == ["plaintext-in-events", "plaintext-in-originals"]
     assert_clean(planted, *written, refused)
 
 

@@ -32,7 +32,7 @@ PERSONAL_DATA_FORBIDDEN = Code(
 INVALID_MARK = Code(
     "invalid-mark",
     "`x-personal` has a value that means nothing, or names a subject that the schema lacks.",
-    'Write `true`, `false`, or `{"subject": "name of a property"}`.',
+    'Write `true`, `false`, or one or both of `{"subject": "name of a property", "purpose": "any name"}`.',
 )
 USES_FORGOTTEN_VALUE = Code(
     "uses-forgotten-value",
@@ -49,9 +49,10 @@ def mark_faults(project: Project) -> Iterator[Fault]:
     for file, document in project.catalog.documents.items():
         for path, node in subschemas(document):
             mark = node.get(MARK, True)
-            names_subject = isinstance(mark, dict) and list(mark) == ["subject"] and isinstance(mark["subject"], str)
-            if not (isinstance(mark, bool) or names_subject):
-                yield Fault(INVALID_MARK, f"`{MARK}` is not a boolean or a subject.", place_in(file, (*path, MARK)))
+            is_valid = isinstance(mark, dict) and mark and mark.keys() <= {"subject", "purpose"}
+            if not (isinstance(mark, bool) or (is_valid and all(isinstance(it, str) and it for it in mark.values()))):
+                message = f"`{MARK}` is not a boolean, a subject or a purpose."
+                yield Fault(INVALID_MARK, message, place_in(file, (*path, MARK)))
     for kind, schema in () if project.catalog.faults else project.catalog.items():
         fields = list(marks.of(kind).declared())
         properties = {name for _, field, _ in fields for name in field.names}

@@ -147,7 +147,14 @@ JOBS = {
             "forget",
             "Destroy a subject's keys, so that their data is unreadable.",
             "account-0001 --dry-run",
-            [click.Argument(["subject"]), o.flag("--dry-run", "Check and count, but destroy nothing."), o.store, o.yes],
+            [
+                click.Argument(["subject"]),
+                o.flag("--dry-run", "Check and count, but destroy nothing."),
+                o.purpose,
+                o.excepted,
+                o.store,
+                o.yes,
+            ],
         ),
     ],
 }

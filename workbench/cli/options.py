@@ -79,6 +79,13 @@ batches = [
 ]
 export = _file("--export", "Write each event before and after a migration to this JSON Lines file.")
 migration = _value("--migration", "N", "The migration to export. Default: the latest.", type=int)
+purpose = _value("--purpose", "NAME", "Forget only what is marked with this purpose.")
+excepted = _value(
+    "--except excepted",
+    "TYPE.FIELD",
+    "This field, column or `stream_id` may keep their values. Repeatable.",
+    multiple=True,
+)
 upcast = flag("--upcast", "Write every event at its current version.")
 anonymize = flag("--anonymize", "Replace personal and unmarked text. Keyed by WB_ANONYMIZE_SECRET.")
 stream_ids = flag("--stream-ids", "With --anonymize: replace stream ids too.")

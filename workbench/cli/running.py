@@ -13,6 +13,7 @@ import click
 
 from workbench import reports
 from workbench.cli import options as shared
+from workbench.commands.hidden_ids import without_personal_ids
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Fault, Findings, Refusal, counted
@@ -108,12 +109,13 @@ def _inputs(options: dict[str, Any]) -> list[str | Path]:
 
 def _report_of(name: str, needs: Needs, options: dict[str, Any]) -> Report:
     try:
-        return _call(name.replace("-", "_"), needs, options)
-    except Refusal as refusal:
-        findings = refusal.findings
-    except Fault as fault:
-        findings = Findings([fault])
-    return Report(name, f"Stopped by {counted(len(findings), 'finding')}. Nothing was changed.", findings=findings)
+        report = _call(name.replace("-", "_"), needs, options)
+    except (Refusal, Fault) as error:
+        findings = error.findings if isinstance(error, Refusal) else Findings([error])
+        report = Report(
+            name, f"Stopped by {counted(len(findings), 'finding')}. Nothing was changed.", findings=findings
+        )
+    return without_personal_ids(options["project"], report) if "project" in options else report
 
 
 def _print(report: Report, format: str, output: Path | None) -> None:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from workbench.commands.hidden_ids import personal_among
 from workbench.commands.replay import replay_sections
 from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
+from workbench.events import alias_of
 from workbench.findings import Findings, counted
 from workbench.project import Project
 from workbench.replay.accepted import ACCEPTABLE, Accepted, Entry
@@ -42,7 +44,7 @@ def accept(
             if not events:
                 differences, sections = list(_unaccepted(done, reason)), replay_sections(project, selection, done)
                 break
-        accepted = replace(accepted, events=[*accepted.events, *events.values()])
+        accepted = _hidden(project, replace(accepted, events=[*accepted.events, *events.values()]))
         accepted.write(root)
     acceptable = {code.name for code in ACCEPTABLE} | {entry.code for entry in differences}
     remaining = Findings.join(finding for finding in done.findings if finding.code not in acceptable or bad)
@@ -52,7 +54,8 @@ def accept(
         events=[entry for entry in accepted.events if entry.identity in done.stats.skipped or not whole],
         differences=[entry for entry in accepted.differences if entry not in stale] + differences,
     )
-    if after != before or accepted != before:
+    before, after = (_hidden(project, it) for it in (before, after))
+    if after != Accepted.read(root) or accepted != before:
         after.write(root)
     old, new = ({*it.events, *it.differences} for it in (before, after))
     added = Counter((entry.code, entry.about) for entry in new - old)
@@ -65,6 +68,20 @@ def accept(
     notes = [f"Review {ACCEPTED_FILE} and commit it."] if old != new else []
     notes += ["The findings above cannot be accepted."] if remaining else []
     return Report.of("accept", summary, Section(counts=counts, findings=remaining, tables=[table], notes=notes))
+
+
+def _hidden(project: Project, accepted: Accepted) -> Accepted:
+    """The file is committed, so it names a stream whose id is personal by its alias."""
+    ids = {it.stream_id for it in (*accepted.events, *accepted.differences) if it.stream_id}
+    hidden = personal_among(project, {it for it in ids if not it.startswith("personal-")})
+    events, differences = (
+        [
+            replace(it, stream_id=alias_of(it.stream_id)) if it.stream_id and it.stream_id in hidden else it
+            for it in entries
+        ]
+        for entries in (accepted.events, accepted.differences)
+    )
+    return Accepted(events=events, differences=differences)
 
 
 def _unaccepted(done: Replayed, reason: str) -> Iterator[Entry]:

@@ -34,7 +34,7 @@ def check_upcasters(
     checked = Section(
         counts={"schemas": schemas, "steps": steps, "paths": results.paths, "inputs": inputs},
         findings=findings_of(check_structure(project, lock) + results.all_failures),
-        notes=[*as_notes(reported), *ignored_keywords(project), *results.notes, *_unlocked(project, lock)],
+        notes=[*ignored_keywords(project), *results.notes, *_unlocked(project, lock)],
     )
     summary = f"Checked {counted(schemas, 'schema')}, and {counted(steps, 'step')} on {counted(inputs, 'input')}."
     if steps < len(project.chain.steps):
@@ -42,6 +42,7 @@ def check_upcasters(
     said, stored = _stored_events(project, show_values, reported) if store else ("", [])
     if findings := Findings.join(*(section.findings for section in (checked, *stored))):
         summary = f"{counted(len(findings), 'finding')}. {summary}"
+    checked.notes[:0] = as_notes(findings_of(results.reported))
     sections = checked, _lineage(results.origins, lock, lineage), _compatibility(project, lock), *stored
     return Report.of("check-upcasters", summary + said + doubts(reported), *sections)
 

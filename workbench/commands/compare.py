@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from workbench.commands.accounting import accounting, extent, partly
+from workbench.commands.hidden_ids import personal_among
 from workbench.errors import WorkbenchError
+from workbench.events import alias_of
 from workbench.findings import Code, Fault, Finding, counted, refuse
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff, explain_diff
@@ -104,7 +106,9 @@ def compare_with(
         read = accounting(project, source, selection, ours.stats)
         examples = ExampleBuilder(Reader(project, source), show_values)
         examples.redactor.safe_texts.update(old_texts)
-        with _exporter(changes) as write:
+        names = comparison.projections() if changes else ()
+        hidden = personal_among(project, {key for it in names for key, new, was in comparison.pairs(it) if new != was})
+        with _exporter(changes, hidden) as write:
             changed = _changes(project, comparison, examples, keyed | old_keyed, set_aside, write)
         changed.findings.extend([*ours.stats.findings, *missing_evidence(project, source, selection, ours.stats)])
     in_base = []
@@ -221,14 +225,16 @@ def _tables(found: list[dict[str, Any]]) -> list[Table]:
 
 
 @contextmanager
-def _exporter(path: Path | None) -> Iterator[Callable[..., None]]:
+def _exporter(path: Path | None, hidden: set[str]) -> Iterator[Callable[..., None]]:
     if path is None:
         yield lambda *cells: None
         return
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["projection", "key", "field", "before", "after"])
-        yield lambda *cells: writer.writerow(map(_inert, cells))
+        yield lambda name, key, *cells: writer.writerow(
+            map(_inert, (name, alias_of(key) if key in hidden else key, *cells))
+        )
 
 
 def _inert(value: Any) -> str:

@@ -181,7 +181,9 @@ def _anonymized_copy(
         compared = _compared(*compare_with_copy(project, pool, original, cleaned, anonymizer))
     if states := compared.counts.get("states_compared"):
         summary += f" {compared.counts['states_different']:,} of {counted(states, 'state')} differ."
-    return Report.of("copy", summary, copied, compared, Section(notes=notes))
+    kept = [[*where, count] for where, count in sorted(anonymizer.kept.items())]
+    table = Table("Fields that were kept", ["kind", "field", "reason", "values"], kept)
+    return Report.of("copy", summary, copied, Section(tables=[table]), compared, Section(notes=notes))
 
 
 def _compared(counts: Counter[str], fields: Counter[tuple[str, str]], ours: Findings, copys: Findings) -> Section:

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.commands.replay import replay_sections, replay_summary
 from workbench.errors import WorkbenchError
-from workbench.events import Row
+from workbench.events import Row, alias_of
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.json_values.diff import explain_diff
@@ -30,7 +30,7 @@ from workbench.workers.options import PoolOptions
 
 def explain(project: Project, stream: str, against: Path | None = None) -> Report:
     """Replay one stream, and show what each of its events did."""
-    selection = Selection(streams=(stream,))
+    selection = Selection(streams=(stream := _named(project, stream),))
     with replayed(project, selection, PoolOptions(1), Replay(show_values=True), against) as done:
         if not done.source.count(selection):
             raise WorkbenchError(f"The store has no stream {stream!r}.")
@@ -40,8 +40,16 @@ def explain(project: Project, stream: str, against: Path | None = None) -> Repor
         if all(finding.code != WORKER_DIED.name for finding in done.findings):  # or it would end this process too
             loop.run(history)
         read, said = replay_sections(project, selection, done)
-    read = Section(counts=read.counts, notes=read.notes, details={"partial": True})
+    read = Section(counts=read.counts, notes=read.notes, details={"partial": True, "stream_id": stream})
     return Report.of("explain", f"Stream {stream}. {replay_summary(done)}", history.result(), read, said)
+
+
+def _named(project: Project, name: str) -> str:
+    """Return the id that a report's alias stands for, or else the name itself."""
+    if not name.startswith("personal-"):
+        return name
+    with project.open_store() as source:
+        return next((it for it in source.stream_ids() if alias_of(it) == name), name)
 
 
 class _History(Observer[Section]):

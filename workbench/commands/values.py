@@ -52,6 +52,6 @@ def as_notes(reported: Findings) -> list[str]:
     notes = []
     for each in reported:
         example = each.examples[0] if each.examples else {}
-        proof = {key: example[key] for key in ("input", "stream_id", "position") if key in example}
+        proof = {key: example[key] for key in ("input", "position", "sequence") if key in example}
         notes.append(f"{each.code} {each.file}:{each.line}: {each.message} See {codec.encode(proof).decode()}.")
     return notes

@@ -5,19 +5,17 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
 from msgspec.structs import replace
 
+from workbench.erasure.survey import survey
 from workbench.errors import WorkbenchError
-from workbench.events import Row
 from workbench.findings import Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.diff import explain_diff
 from workbench.migration.staging import Staging
 from workbench.privacy.anonymizer import Anonymizer
-from workbench.privacy.detect import content_of
-from workbench.privacy.marks import Marks, marks_of
+from workbench.privacy.marks import marks_of
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
@@ -28,14 +26,12 @@ from workbench.replay.observers import States
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
 from workbench.stores.source import EVERYTHING, StoreRef
-from workbench.stores.sql import sa
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.workers.options import PoolOptions
 from workbench.workers.progress import progress
 
 SECRET_VARIABLE = "WB_ANONYMIZE_SECRET"
 _SHORTEST_SECRET = 16
-_SHORTEST_ID = 10_000  # a smaller number, such as an age, turns up in ids by chance
 
 
 def read_secret() -> bytes:
@@ -47,41 +43,16 @@ def read_secret() -> bytes:
 
 def make_anonymizer(reader: Reader, secret: bytes, stream_ids: bool) -> Anonymizer:
     """Return an anonymizer for a store. It replaces stream ids if that is asked for, or if some are personal."""
-    source, marks = reader.source, marks_of(reader.project)
-    streams = {id for (id,) in source.db.each(sa.select(source.stream_id(source.table)).distinct())}
-    anonymizer = Anonymizer(marks, secret or secrets.token_bytes(32), Redactor(reader.project).safe_texts, streams)
-    anonymizer.replaces_stream_ids = stream_ids or _ids_are_personal(reader, marks, streams)
+    project, found = reader.project, survey(reader, _events(reader, log_order=False))
+    anonymizer = Anonymizer(marks_of(project), secret or secrets.token_bytes(32), Redactor(project).safe_texts, found)
+    anonymizer.replaces_stream_ids |= stream_ids
     return anonymizer
 
 
-def _events(reader: Reader) -> Iterator[StoredEvent]:
+def _events(reader: Reader, log_order: bool = True) -> Iterator[StoredEvent]:
     """Leave out accepted events: once changed, they would no longer be known to be bad."""
     accepted = {entry.digest for entry in Accepted.read(reader.project.config.root).events}
-    return (it for it in reader.events(log_order=True) if not accepted or event_digest(it.raw) not in accepted)
-
-
-def _ids_are_personal(reader: Reader, marks: Marks, streams: set[str]) -> bool:
-    """As when a stream is named after an e-mail address, or after a user name that its events mark."""
-    if any(any(content_of(id)) for id in streams):
-        return True
-    unprefixed = {re.split("[-_/:]", id, maxsplit=1)[-1].casefold() for id in streams}
-    for row in (stored.row for stored in _events(reader)):
-        with suppress(ValueError, RecursionError):
-            for text in _personal_texts(marks, row):
-                folded = text.casefold()
-                if text in streams or (len(text) > 3 and (folded in unprefixed or folded in row.stream_id.casefold())):
-                    return True
-    return False
-
-
-def _personal_texts(marks: Marks, row: Row) -> Iterator[str]:
-    for spot in (*marks.personal(row), *marks.marked_later(row).values()):
-        if isinstance(spot.value, dict):
-            yield from (key for key in spot.value if key not in spot.field.names)
-        elif not spot.field.members and (
-            isinstance(spot.value, str) or (type(spot.value) is int and spot.value >= _SHORTEST_ID)
-        ):
-            yield str(spot.value)
+    return (it for it in reader.events(log_order=log_order) if not accepted or event_digest(it.raw) not in accepted)
 
 
 def anonymize_into(staging: Staging, reader: Reader, anonymizer: Anonymizer) -> tuple[Findings, int]:
@@ -93,7 +64,7 @@ def anonymize_into(staging: Staging, reader: Reader, anonymizer: Anonymizer) -> 
             try:
                 if stored.fault and stored.fault.code is not UNREADABLE_PAYLOAD:
                     raise stored.fault
-                clean = anonymizer.row(row)
+                clean = anonymizer.row(row, stored.row.kind)
             except Fault as fault:
                 stream_id = anonymizer.stream_id(row.stream_id)
                 findings.add(fault.code, fault.message, fault.place, stream_id=stream_id, position=row.position)

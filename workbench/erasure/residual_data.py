@@ -1,241 +1,216 @@
-"""What a store holds of one subject, and how much of that would outlive their keys."""
+"""Searching events, saved originals and snapshots for a subject's values, wherever they would outlive their keys."""
 
 import json
 import mmap
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace as replace_fields
-from itertools import groupby, starmap
-from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
-from workbench.events import Row
-from workbench.findings import Code, Fault, Findings
+from workbench.erasure.needles import Needles, is_contact, is_distinctive, is_telling
+from workbench.erasure.other_tables import Elsewhere, search_other_tables
+from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
+from workbench.events import Row, family_of
+from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.migration.history import History
 from workbench.migration.saved_rows import SavedRows
-from workbench.migration.undo import Undo
 from workbench.privacy.ciphertext import is_ciphertext
-from workbench.privacy.keyring import plaintext_in
-from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import is_replaceable, text_of
 from workbench.privacy.redaction import Redactor
-from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
+from workbench.reader import StoredEvent
 from workbench.schemas.fields import UNDECLARED, Spot
-from workbench.stores.source import Selection, Source
-from workbench.stores.sql import sa
-from workbench.upcasting.executor import Executor, Stream
+from workbench.stores.source import EVERYTHING
 from workbench.workers.progress import progress
 
-PLAINTEXT_IN_EVENTS = Code(
-    "plaintext-in-events",
-    "Events hold a subject's personal data unencrypted, so destroying the keys would not remove it.",
-    "Run `wb migrate --encrypt`, then `wb prune`. Mark the field first if it is not marked. "
-    "Migrations leave archived and unreadable rows alone: restore, repair or delete those.",
-)
-PLAINTEXT_IN_ORIGINALS = Code(
-    "plaintext-in-originals",
-    "The rows that a migration saved for `wb rollback` hold a subject's personal data unencrypted.",
-    "Run `wb prune`.",
-)
 PLAINTEXT_IN_SNAPSHOTS = Code(
     "plaintext-in-snapshots",
     "A snapshot holds a subject's personal data, or text that may be made from it, unencrypted.",
     "Delete the snapshots of these streams, and keep the application from taking new ones until `wb forget` has run.",
 )
-_HOLDERS = {PLAINTEXT_IN_EVENTS: "An event holds", PLAINTEXT_IN_ORIGINALS: "A row saved for rollback holds"}
-_TELLING = 4  # a shorter text turns up anywhere by chance
+STREAM_ID = "stream_id"  # as `--except` names the ids
+_SHARED_BY_MANY = re.compile(
+    r"(city|town|country|state|region|zip|code|language|locale|gender|(first|given)_?name)$", re.I
+)
+
+
+class _Sighting(NamedTuple):
+    code: Code
+    message: str
+    row: Row
+    value: str
 
 
 class ResidualData:
-    """A search for a subject's values in the clear: in events, in saved originals and in snapshots."""
+    """A search for what would outlive a subject's keys. Its reasons to refuse go to `subject.findings`."""
 
-    def __init__(self, project: Project, store: Source, subject: str) -> None:
-        self.project, self.subject, self.marks = project, subject, marks_of(project)
-        self.store = store.with_layout(replace_fields(store.layout, archived=None))
-        self.reader, self._redactor = Reader(project, self.store), Redactor(project)
-        self.findings, self.counts = Findings(), Counter[str]()
-        self.streams = {subject}  # that hold anything of theirs
-        self._naming: set[str] = set()  # streams with an event that names them
-        self._values: set[str] = set()
-        self._ordinary: set[str] = set()  # the other values of those streams
-        self._mentions = f'"{subject}"'.encode()
+    def __init__(self, subject: SubjectValues, excepted: Collection[str]) -> None:
+        self.subject, self.store, self.reader, self._excepted = subject, subject.store, subject.reader, excepted
+        self.kept: set[str] = set()  # the excepted fields that do hold a value
+        self._related = subject.streams | subject.naming
+        self._needles = Needles({it for it in subject.values if is_telling(it)})
+        self._ordinary: set[str] = set()  # the other values of their streams
+        # Those that others have too, such as a city, say nothing about the subject outside their own streams.
+        self._common = {
+            it
+            for it, fields in subject.values.items()
+            if not is_distinctive(it) or all(_SHARED_BY_MANY.search(name) for _, name in fields)
+        }
+        self._sightings: dict[tuple[str, str, bool], _Sighting] = {}
 
-    def search(self) -> "ResidualData":
-        """Learn the subject's values from the marked fields, and then look for them elsewhere."""
-        with progress("Searching", self.store.count()) as advance:
-            for stored in self.reader.events():
-                self._marked_fields(stored, PLAINTEXT_IN_EVENTS)
-                self.counts["events_read"] += 1
+    def search(self) -> Elsewhere:
+        """Search the whole database, and return where its other tables hold the values."""
+        further = self.store.further_columns
+        with progress("Searching again", self.store.count()) as advance:
+            for stored in self.reader.read(self.store.partition(EVERYTHING, extra=further)):
+                self._event(stored, PLAINTEXT_IN_EVENTS, further)
                 advance(1)
-        for stored in self._originals():
-            self._marked_fields(stored, PLAINTEXT_IN_ORIGINALS)
-        self._marked_by_steps()
-        self._telling = {it.casefold() for it in self._values if len(it) >= _TELLING}
-        for stored in self._events_of(self.streams):
-            self._unmarked_fields(stored, PLAINTEXT_IN_EVENTS)
-        for stored in self._originals():
-            if stored.row.stream_id in self.streams:
-                self._unmarked_fields(stored, PLAINTEXT_IN_ORIGINALS)
-        self._snapshots()
-        return self
+        for stored in self.subject.originals():
+            self._event(stored, PLAINTEXT_IN_ORIGINALS, [])
+        reported = set()
+        for (message, value, related), sighting in self._sightings.items():
+            if (related or value not in self._common) and message not in reported:
+                reported.add(message)
+                self.subject.report(sighting.code, message, sighting.row)
+        anywhere = Needles(set(self._needles.values) - self._common)
+        self._snapshots(anywhere)
+        return self._other_tables(anywhere)
 
-    @property
-    def needles(self) -> set[bytes]:
-        """The subject's longer values, as JSON writers spell them."""
-        texts = [it for it in self._values if len(it) >= 2 * _TELLING]
-        return {json.dumps(it, ensure_ascii=escaped)[1:-1].encode() for it in texts for escaped in (False, True)}
-
-    def _events_of(self, streams: set[str]) -> Iterator[StoredEvent]:
-        return (stored for selection in _selections(streams) for stored in self.reader.events(selection))
-
-    def _originals(self) -> Iterator[StoredEvent]:
-        for record in History(self.store).records():
-            if record.keeps_originals:
-                query = sa.select(*self.store.row_fields(Undo(self.store, record).before))
-                yield from map(self.reader.stored_event, starmap(Row, self.store.db.each(query)))
-
-    def _marked_fields(self, stored: StoredEvent, code: Code) -> None:
-        marks, row, raw = self.marks, stored.row, stored.raw
-        try:
-            if stored.fault:
-                raise stored.fault
-            own = [spot for spot in marks.personal(row) if self._is_theirs(spot, row)]
-            plain = (
-                [spot for spot in plaintext_in(marks, stored.at_rest, row) if self._is_theirs(spot, row)] if own else []
-            )
-            if later := marks.marked_later(row):
-                bare = [it for it in marks.payload(row).walk(codec.decode(row.data)) if not it.personal]
-                unmarked = [later[it.path] for it in bare if it.path in later and not it.cleared and is_replaceable(it)]
-                if spot := next((it for it in unmarked if self._is_theirs(it, row)), None):
-                    self._report(code, f"'{spot.name}' of {row.kind} is not marked, as it is in a later version.", raw)
-            unknown = not marks.kinds(row) and marks.of(*marks.catalog.versions(row.type)).holds_personal
-        except (Fault, ValueError, RecursionError):
-            own, plain, unknown = [], [], True
-        if unknown and (raw.stream_id == self.subject or self._mentions in raw.data):
-            self._report(code, f"A {raw.kind} cannot be read or has no schema, and may hold their data.", raw)
-        if plain:
-            self._report(code, f"{_HOLDERS[code]} this subject's personal values unencrypted.", raw, plain[0].name)
-        if self._mentions in raw.data:
-            self._naming.add(raw.stream_id)
-        self._note(raw, own)
-        if own and code is PLAINTEXT_IN_EVENTS:
-            self.counts.update(events=1, values=sum(spot.whole and spot.value is not None for spot in own))
-
-    def _marked_by_steps(self) -> None:
-        """What a step moves into a marked field is theirs too, though the stored version may not mark it."""
-        if not self.project.chain.steps or any(self.project.chain.faults()):
+    def _event(self, stored: StoredEvent, code: Code, further: list[str]) -> None:
+        row, needles = stored.at_rest if stored.fault else stored.row, self._needles
+        cells = {
+            name: it if isinstance(it, bytes) else str(it)
+            for name, it in zip(further, stored.raw.extra, strict=False)
+            if it
+        }
+        for name, cell in ({STREAM_ID: row.stream_id} | cells).items():
+            what = "A stream's id" if name == STREAM_ID else f"The column {name}"
+            self._see(code, name, f"{what} holds a personal value.", stored.raw, needles.found_in(cell))
+        if (
+            row.stream_id not in self.subject.streams
+            and not needles.any_in(row.data)
+            and not needles.any_in(row.metadata)
+        ):
             return
-        executor = Executor(self.project.chain, self.project.decode)
-        with self.project.guarded() as guard:
-            for _, group in groupby(self._events_of(self.streams | self._naming), attrgetter("row.stream_id")):
-                stream = Stream(executor)
-                for stored in group:
-                    with suppress(Fault, ValueError, RecursionError):
-                        for row, _ in guard.call(stored.row, stream.push, stored.row):
-                            self._note(row, [spot for spot in self.marks.personal(row) if self._is_theirs(spot, row)])
+        for part, field in self.subject.marks.parts(row):
+            try:
+                spots = list(field.walk(codec.decode(getattr(row, part)), row.stream_id))
+            except (Fault, ValueError, RecursionError):
+                message = f"A {row.kind} cannot be read, and holds a personal value."
+                self._see(code, row.type, message, stored.raw, needles.found_in(getattr(row, part)))
+                continue
+            for spot in spots:
+                self._spot(code, stored, spot if part == "data" else spot._replace(field_path=(part, *spot.field_path)))
 
-    def _note(self, row: Row, own: list[Spot]) -> None:
-        if own:
-            self.streams.add(row.stream_id)
-        self._values.update(text_of(it.value) for it in own if is_replaceable(it) and not it.field.members)
-
-    def _is_theirs(self, spot: Spot, row: Row) -> bool:
-        if spot.subject is None:  # it may be anyone's whom the event names
-            return row.stream_id == self.subject or self._mentions in row.data
-        return spot.subject == self.subject
-
-    def _unmarked_fields(self, stored: StoredEvent, code: Code) -> None:
-        row, raw = stored.row, stored.raw
-        try:
-            parts = self.marks.parts(row)
-            found = [spot for part, field in parts for spot in field.walk(codec.decode(getattr(row, part)))]
-        except (Fault, ValueError, RecursionError):
-            if raw.stream_id == self.subject and not self.findings:
-                self._report(code, f"A {raw.kind} cannot be read or has no schema, and may hold their data.", raw)
-            return
-        for spot in found:
-            if not spot.personal and not spot.cleared and spot.value not in spot.field.members and self._tells(spot):
-                self._report(code, f"'{spot.name}' of {row.kind} is not marked, and repeats a personal value.", raw)
-            elif not spot.personal and isinstance(spot.value, str):
-                self._ordinary.add(spot.value)
-
-    def _tells(self, spot: Spot) -> bool:
-        texts = (
-            [it for it in spot.value if it not in spot.field.names] if isinstance(spot.value, dict) else [spot.value]
+    def _spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
+        subject, row = self.subject, stored.row
+        if spot.personal and (spot.subject == subject.subject or subject.is_theirs(spot, row)):
+            return  # it goes with their keys, or is kept for another purpose
+        texts = [key for key in spot.value if key not in spot.field.names] if isinstance(spot.value, dict) else []
+        if is_replaceable(spot) and spot.value not in spot.field.members and not is_ciphertext(spot.value):
+            texts.append(text_of(spot.value))
+        if not spot.personal and row.stream_id in subject.streams:
+            self._ordinary.update(texts)
+        # A text that is an id is reported as one.
+        found = {it for text in texts if text not in self._related for it in self._needles.found_in(text)}
+        problem = "is not marked, and repeats a personal value"
+        if spot.personal:
+            problem = "repeats a personal value under another subject's key"
+            # Where the subject has it in the same field, it is another person's own.
+            shared = {it for it in found if (family_of(row.type), spot.name) in subject.values[it]}
+            self._common |= {it for it in shared if not is_contact(it) and text_of(spot.value) == it}
+            named, last = bool(subject.mentions(row.data)), spot.name.rpartition(".")[2]
+            alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.values[it])}
+            shared |= {it for it in alike if not is_contact(it) and row.stream_id not in self._related}
+            found = {
+                it
+                for it in found
+                if (it not in shared or (named and is_contact(it))) and (named or it not in self._common)
+            }
+        elif spot.cleared:
+            found = set(filter(is_contact, found))
+        where = f"'{spot.name}' of {row.kind}" if spot.name else f"A key in {row.kind}"
+        self._see(
+            code, f"{row.type}.{spot.name}".rstrip("."), f"{where} {problem}.", stored.raw, found, not spot.personal
         )
-        return any(self._repeats(text) for text in texts if isinstance(text, str) and text not in self.streams)
 
-    def _repeats(self, text: str) -> bool:
-        text = text.casefold()
-        return any(value in text for value in self._telling)
+    def _see(
+        self, code: Code, name: str, message: str, row: Row, values: Iterator[str] | set[str], near: bool = True
+    ) -> None:
+        for value in values:
+            theirs = row.stream_id in self.subject.streams or bool(self.subject.mentions(row.data))
+            related = near and theirs and name != STREAM_ID
+            if name not in self._excepted:
+                self._sightings.setdefault((message, value, related), _Sighting(code, message, row, value))
+            elif related or value not in self._common:
+                self.kept.add(name)
 
-    def _snapshots(self) -> None:
-        layout, db = self.store.layout, self.store.db
-        for selection in _selections(self.streams):
-            for raw in self.store.snapshots(selection):
-                if not self._is_harmless(raw):
-                    self._report(PLAINTEXT_IN_SNAPSHOTS, "A snapshot holds personal values, or free text.", raw)
+    def _snapshots(self, anywhere: Needles) -> None:
+        layout, sources = self.store.layout, [(PLAINTEXT_IN_SNAPSHOTS, "A snapshot", self.store)]
         for record in (it for it in History(self.store).records() if it.keeps_originals):
             saved = replace_fields(layout, snapshots=tuple(SavedRows(self.store, record).snapshot_tables()))
-            for raw in self.store.with_layout(saved).snapshots():
-                if raw.stream_id in self.streams and not self._is_harmless(raw):
-                    self._report(PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback holds personal values.", raw)
-        # Where [layout] does not say how to read them, any row that names a stream and repeats a value.
-        readable = {pointer.table for pointer in layout.snapshots or () if pointer.state}
-        others = {it.table for it in layout.snapshots or ()} | {it for it in db.tables() if "snapshot" in it.lower()}
-        for table in sorted(others - readable - {layout.table}):
-            for cells in db.each(sa.select(*map(db.as_bytes, db.table(table).c))):
-                texts = [cell.decode(errors="replace") for cell in cells if cell]
-                stream = next((text for text in texts if text in self.streams), None)
-                if stream and any(map(self._repeats, map(_unescaped, texts))):
-                    self.findings.add(
-                        PLAINTEXT_IN_SNAPSHOTS, f"A row of {table} holds personal values.", stream_id=stream
-                    )
+            sources.append((PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback", self.store.with_layout(saved)))
+        for code, what, source in sources:
+            for raw in source.snapshots():
+                state = self.reader.snapshot(raw).row.data
+                if (
+                    not self._is_harmless(state)
+                    if raw.stream_id in self.subject.streams
+                    else anywhere.any_in(state or raw.data)
+                ):
+                    self.subject.report(code, f"{what} holds personal values, or free text.", raw)
 
-    def _is_harmless(self, snapshot: Row) -> bool:
+    def _is_harmless(self, state: bytes) -> bool:
         """A state may be made from personal values in any way, so each text in it must be accounted for."""
-        try:
-            state = codec.decode(self.reader.snapshot(snapshot).row.data)
-        except (Fault, ValueError, RecursionError):
+        if codec.why_unreadable(state):
             return False
-        for spot in UNDECLARED.walk(state):
+        known = {
+            "",
+            codec.FORGOTTEN_JSON,
+            *self._ordinary,
+            *self.subject.streams,
+            *Redactor(self.subject.project).safe_texts,
+        }
+        for spot in UNDECLARED.walk(codec.decode(state)):
             value = spot.value
-            if is_ciphertext(value) or (isinstance(value, str) and value in self.streams):
-                continue
-            if self._tells(spot) or (
-                is_replaceable(spot) and not isinstance(value, bool) and text_of(value) in self._values
-            ):
+            if isinstance(value, dict) and any(map(self._needles.any_in, value.keys() - self.subject.streams)):
                 return False
+            if is_ciphertext(value) or not is_replaceable(spot) or value in self.subject.streams:
+                continue
             if (
-                isinstance(value, str)
-                and value not in {"", codec.FORGOTTEN_JSON}
-                and value not in self._ordinary
-                and value not in self._redactor.safe_texts
+                self._needles.any_in(text_of(value))
+                or text_of(value) in self.subject.values
+                or (isinstance(value, str) and value not in known)
             ):
                 return False
         return True
 
-    def _report(self, code: Code, message: str, row: Row, path: str | None = None) -> None:
-        self.findings.add(code, message, path=path, **row.where)
+    def _other_tables(self, anywhere: Needles) -> Elsewhere:
+        """Snapshots that [layout] does not describe, and what migrations saved, are reasons to refuse as well."""
+        found = search_other_tables(self.store, anywhere, self._needles, self.subject.streams)
+        listed = {pointer.table for pointer in self.store.layout.snapshots or ()}
+        for table, column in list(found.rows):
+            is_saved = self.store.db.split_name(table)[1].startswith(("wb_before_", "wb_after_"))
+            if is_saved or table in listed or "snapshot" in table.lower():
+                code = PLAINTEXT_IN_ORIGINALS if is_saved else PLAINTEXT_IN_SNAPSHOTS
+                del found.rows[table, column]
+                if not self.kept and all(it.code != code.name for it in self.subject.findings):
+                    self.subject.findings.add(code, f"A row of {table} holds personal values.")
+        return found
 
 
-def _selections(streams: set[str]) -> Iterator[Selection]:
-    ordered = sorted(streams)
-    return (Selection(streams=tuple(ordered[at : at + 500])) for at in range(0, len(ordered), 500))
-
-
-def files_hold(files: list[Path], needles: set[bytes]) -> bool:
-    """Tell whether any file holds any needle. No connection may be open: closing a file gives up its locks."""
+def files_hold(files: list[Path], values: Collection[str]) -> bool:
+    """Tell whether any file holds any of the values. No connection may be open: closing a file gives up its locks."""
+    needles = {
+        json.dumps(it, ensure_ascii=escaped)[1:-1].encode()
+        for it in values
+        if is_telling(it)
+        for escaped in (False, True)
+    }
     for file in files:
         if file.exists() and file.stat().st_size:
             with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
                 if any(content.find(needle) >= 0 for needle in needles):
                     return True
     return False
-
-
-def _unescaped(text: str) -> str:
-    return codec.canonical(text.encode()).decode()

@@ -14,6 +14,7 @@ from itertools import takewhile
 from workbench.findings import Fault, Findings, Place, Refusal
 from workbench.guard import kernel, supervisor
 from workbench.guard.blocking import BLOCKED_EFFECT, EFFECT_ON_IMPORT
+from workbench.guard.bypass import bypass
 from workbench.guard.user_code import WORKBENCH, is_user_file, scopes
 
 _SETTLE_SECONDS = 0.15  # for a library's thread or a program to act on what it was last given
@@ -99,6 +100,7 @@ def cut(descriptors: set[int]) -> None:
         _cut.append(ours)
 
 
+@bypass()  # it runs in the midst of the user's code
 def _collect(*_: object) -> None:
     frames = _FRAME.findall(os.pread(_state.traceback, 1 << 16, 0).decode("unicode_escape").split("Stack (")[:2][-1])
     os.ftruncate(_state.traceback, 0)

@@ -137,10 +137,11 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             return
     elif event == "os.mkdir" and os.path.isdir(arguments[0]):
         return
-    paths = arguments[: 2 if event in ("os.rename", "os.link") else 1] if event != "os.symlink" else arguments[1:2]
-    folder = None if event in ("open", "os.truncate") else arguments[-1]
-    if not ("file" in _AUDITED[event] or event == "os.mkdir") or not all(is_private(it, folder) for it in paths):
-        block(_AUDITED[event])
+    if "file" in _AUDITED[event] or event == "os.mkdir":
+        paths = arguments[1:2] if event == "os.symlink" else arguments[: 2 if event in ("os.rename", "os.link") else 1]
+        if all(is_private(it, None if event in ("open", "os.truncate") else arguments[-1]) for it in paths):
+            return
+    block(_AUDITED[event])
 
 
 def _register_at_exit(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -92,6 +92,8 @@ def guarded(config: Config, stubs: list[Stub]) -> Iterator[GuardContext]:
             stub.install(patches, context)
         with _watched():
             yield context
+        if kernel.state.confined:  # the news of an attempt may come just after its event was dealt with
+            refuse(context.faults)
 
 
 @contextmanager

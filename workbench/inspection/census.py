@@ -13,10 +13,12 @@ from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Row, instant
 from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.schemas.fields import Field
 from workbench.schemas.inference import Outline, Skeleton, skeleton
 from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
@@ -90,11 +92,12 @@ class KindCensus:
         if time:
             self.months[time.year, time.month] += 1
 
-    def settle(self) -> None:
+    def settle(self, schema: Field) -> None:
         """Complete the outline, once all events are counted."""
         for shape, span in self.skeletons.items():
             self.outline.add(shape, span.count)
         self.outline = self.outline.settled()
+        self.outline.forget_keys(schema)
 
     @property
     def span(self) -> Span:
@@ -131,8 +134,9 @@ class Census(Observer[None]):
         self._loop = Loop(Reader(self.project, self.store), self.store.partition(EVERYTHING))
         with progress("Counting", self.store.count()) as self._advance:
             self._loop.scan(self)
-        for kind in self.events.values():
-            kind.settle()
+        marks = marks_of(self.project)
+        for (type, version), kind in self.events.items():
+            kind.settle(marks.of(*marks.kinds(Row("", type, b"", version))))
         for snapshot in map(self._loop.reader.snapshot, self.store.snapshots()):
             self.snapshots[
                 ("(unreadable)", BY_SHAPE) if snapshot.fault else (snapshot.row.type, snapshot.at_rest.version)

@@ -70,8 +70,8 @@ def _suspects(field: Field, value: Any, path: _Path) -> Iterator[tuple[_Path, st
     elif value is not None and not isinstance(value, bool):
         if _is_named_personal(path):
             yield path, "name"
-        if isinstance(value, str):
-            yield from ((path, it) for it in content_of(value))
+        if isinstance(value, str | int):
+            yield from ((path, it) for it in content_of(str(value)))
 
 
 def _is_named_personal(path: _Path) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from workbench.events import Kind, Row, family_of
 from workbench.findings import Fault
 from workbench.privacy.ciphertext import may_hold_ciphertext
 from workbench.privacy.keyring import Keyring, plaintext_in
-from workbench.privacy.keys import KeyStore, NewKeys
+from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
@@ -52,7 +53,11 @@ class Encrypter:
         inputs.rows.append(stored)
         rows = change.rows if change.outcome == "changed" else None
         try:
-            if rows is None and self.everything and plaintext_in(self.marks, at_rest, stored):
+            if (
+                rows is None
+                and self.everything
+                and (plaintext_in(self.marks, at_rest, stored) or self.keyring.misfiled(at_rest))
+            ):
                 rows = [self.keyring.encrypt(stored)]
             elif rows and (self.everything or inputs.encrypted):
                 self._require_marked(inputs, rows)
@@ -106,9 +111,9 @@ def require_something_to_encrypt(project: Project) -> None:
         )
 
 
-def commit_keys(project: Project, new_keys: NewKeys, subjects: Iterable[str]) -> None:
+def commit_keys(project: Project, new_keys: NewKeys, subjects: Iterable[Owner]) -> None:
     """Store new subjects' keys. Call it before the first write of anything that was encrypted with them."""
-    if ordered := sorted(subjects):
+    if ordered := sorted(subjects, key=lambda it: (it[1] or "", it[0])):
         store = KeyStore(project.config)
         store.create()
-        store.add(map(new_keys.of, ordered))
+        store.add(starmap(new_keys.of, ordered))

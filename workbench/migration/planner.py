@@ -10,7 +10,7 @@ from workbench.events import Row
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.migration.encrypt import Encrypter
-from workbench.privacy.keys import NewKeys
+from workbench.privacy.keys import NewKeys, Owner
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.stores.sql.database import Loader
@@ -39,7 +39,7 @@ class PlanFacts(msgspec.Struct):
     months: Counter[tuple[str, str]] = msgspec.field(default_factory=Counter)  # by month and kind
     latest: dict[str, Any] = {}  # by kind: the position, or else the time, of the last one written
     samples: dict[str, list[Any]] = {}  # by kind: a stream, a payload and what it becomes, fit to be shown
-    new_subjects: set[str] = set()  # for whom the plan has values under new keys
+    new_subjects: set[Owner] = set()  # for whom the plan has values under new keys
 
     def add(self, other: "PlanFacts") -> None:
         """Add another partition's."""

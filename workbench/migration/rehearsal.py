@@ -67,7 +67,7 @@ def rehearse(
         if not plan.stats.findings:
             plan.stats.findings = store_as_columns_do(store, plan, Redactor(project, options.show_values))
         if before.layout.snapshots and not selection.partial and not plan.stats.findings:
-            task = copy, options.scope, f"{plan.db.location}.snapshots"
+            task = copy, options.scope, options.encrypt, f"{plan.db.location}.snapshots"
             plan.snapshots = planners.submit(plan_snapshots, task).result()
         typed = store.db.typed_columns or before.db.typed_columns
         keeps_bytes = not (typed or before.layout.decoder() or project.config.keys)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ import msgspec
 from workbench.events import Kind, Row
 from workbench.findings import Code, Fault, Findings
 from workbench.guard.context import GuardContext
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.stores.layout import Pointer
@@ -22,7 +24,7 @@ from workbench.upcasting.executor import Executor, Stream
 
 SNAPSHOT_NEEDED = Code(
     "snapshot-needed",
-    "An old snapshot cannot be upcast, and cannot be deleted either, since its stream's first events are gone.",
+    "A snapshot cannot be upcast or encrypted, and cannot be deleted either, since its stream's first events are gone.",
     "Give the snapshot's type schemas and steps, or set `app` so that the application's own methods upcast it.",
 )
 
@@ -48,15 +50,16 @@ class SnapshotPlan(msgspec.Struct):
                 yield from (pickle.load(file) for _ in range(self.counts.total()))
 
 
-def plan_snapshots(project: Project, task: tuple[StoreRef, Scope | None, str]) -> SnapshotPlan:
+def plan_snapshots(project: Project, task: tuple[StoreRef, Scope | None, bool, str]) -> SnapshotPlan:
     """In a worker: plan for each snapshot of a store, into a file."""
-    store, scope, path = task
+    store, scope, encrypt, path = task
     plan = SnapshotPlan(path)
     with store.open() as source, open(path, "wb") as file, project.guarded() as guard:
         planner = _Planner(project, source, scope, guard)
         for pointer in source.layout.snapshots or ():
-            for raw in source.snapshots(only=pointer):
-                if (new := planner.upcast(pointer, raw)) is raw:
+            for raw in source.snapshots(only=pointer, unread=encrypt):
+                # A state may be made from personal values in any way, and only its application could encrypt it.
+                if (new := None if encrypt and planner.may_be_personal(raw) else planner.upcast(pointer, raw)) is raw:
                     continue
                 if new is None and raw.stream_id not in planner.whole_streams:
                     message = f"A snapshot in {pointer.table} is all that is left of some events."
@@ -74,7 +77,7 @@ class _Planner:
     def upcast(self, pointer: Pointer, raw: Row) -> Row | None:
         """Return the same row if it stays, or None if it is old and cannot be upcast."""
         stored, app = self._reader.snapshot(raw), self._project.app
-        if stored.fault or (self._scope and not self._scope.covers(stored.row.type)):
+        if not pointer.state or stored.fault or (self._scope and not self._scope.covers(stored.row.type)):
             return raw
         try:
             if self._has_step(stored.row):
@@ -88,6 +91,19 @@ class _Planner:
             except Exception:  # whatever the application's methods raise
                 return None
         return None if self._is_old(stored.row) else raw
+
+    def may_be_personal(self, raw: Row) -> bool:
+        """Tell whether a snapshot, or any event of its stream, has a marked field."""
+        marks, catalog = marks_of(self._project), self._project.catalog
+        types = chain([self._reader.snapshot(raw).row.type], (it.row.type for it in self._reader.stream(raw.stream_id)))
+        kinds = (kind for type in types for kind in catalog.versions(type))
+        reached = (
+            it
+            for kind in kinds
+            for it in (kind, *(to for step in self._project.chain.steps_from(kind) for to in step.targets))
+        )
+        unknown = marks.metadata.holds_personal or raw.stream_id not in self.whole_streams
+        return unknown or any(marks.of(kind).holds_personal for kind in reached)
 
     def _has_step(self, row: Row) -> bool:
         with suppress(Fault):  # a version without a schema

@@ -1,10 +1,11 @@
 """Anonymizing rows for a copy of the store."""
 
+from collections import Counter
 from collections.abc import Container
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -28,14 +29,27 @@ NO_PSEUDONYM = Code(
 _TRIES, _TRIES_TO_DIFFER = 100_000, 30
 
 
-class Anonymizer:
-    """Replaces each value of a row with a pseudonym, unless it is declared harmless."""
+FieldOf = tuple[str, str]  # a row's kind, or "metadata", and a field's name
 
-    def __init__(self, marks: Marks, secret: bytes, known_keys: Container[str], streams: Container[str]) -> None:
-        """`known_keys` stand in the schemas or the code. `streams` are the store's ids."""
+
+class Survey(NamedTuple):
+    """What only a look at the whole store can tell."""
+
+    streams: set[str]  # its ids
+    personal: set[FieldOf]  # unmarked fields that count as marked
+    references: set[FieldOf]  # fields that hold the ids of streams
+    ids_are_personal: bool
+
+
+class Anonymizer:
+    """Replaces each value of a row with a pseudonym, unless there is a reason to keep it."""
+
+    def __init__(self, marks: Marks, secret: bytes, known_keys: Container[str], survey: Survey) -> None:
+        """`known_keys` stand in the schemas or the code."""
         self.marks, self._pseudonyms = marks, Pseudonyms(marks, secret)
-        self._known_keys, self._streams = known_keys, streams
-        self.replaces_stream_ids = False
+        self._known_keys, self._survey = known_keys, survey
+        self.replaces_stream_ids = survey.ids_are_personal
+        self.kept = Counter[tuple[str, str, str]]()  # values, by kind, field and reason
         self.text = lru_cache(10_000)(self._text)
         # A nameless file, so that memory does not grow. It holds no original, only keyed digests.
         self._db = private_database()
@@ -67,55 +81,90 @@ class Anonymizer:
                 return candidate, fixed
         raise Fault(NO_PSEUDONYM, "There are more different values of one form than there are pseudonyms.")
 
-    def row(self, row: Row) -> Row:
-        """Anonymize a decrypted row. An unreadable payload becomes `{}`, and unreadable metadata none."""
+    def row(self, row: Row, kind: str) -> Row:
+        """Anonymize a decrypted row of a kind. An unreadable payload becomes `{}`, and unreadable metadata none."""
         kinds = self.marks.kinds(row)
         readable = not codec.why_unreadable(row.data)
-        fitting = [kind for kind in kinds if readable and not self.marks.catalog[kind].violation(row.data)]
+        fitting = [it for it in kinds if readable and not self.marks.catalog[it].violation(row.data)]
         # The marks of a schema that the payload breaks cannot vouch for it.
         field = self.marks.of(*fitting)
-        data = self._cleaned(row, row.data, field, self.marks.marked_later(row)) if readable else b"{}"
+        data = self._cleaned(row, kind, row.data, field, self.marks.marked_later(row)) if readable else b"{}"
         if fitting and (violation := self.marks.catalog[fitting[-1]].violation(data)):
             message = f"An anonymized {fitting[-1]} would be invalid: {violation.rule}."
             raise Fault(NO_PSEUDONYM, message, self.marks.catalog[fitting[-1]].place)
         metadata = None
         if row.metadata and not codec.why_unreadable(row.metadata):
-            metadata = self._cleaned(row, row.metadata, self.marks.metadata)
+            metadata = self._cleaned(row, "metadata", row.metadata, self.marks.metadata)
         return replace(row, stream_id=self.stream_id(row.stream_id), data=data, metadata=metadata)
 
-    def _cleaned(self, row: Row, text: bytes, field: Field, marked_later: Container[Path] = ()) -> bytes:
+    def _cleaned(self, row: Row, kind: str, text: bytes, field: Field, marked_later: Container[Path] = ()) -> bytes:
         def clean(spot: Spot) -> Any:
-            if spot.path in marked_later and not spot.cleared:
+            if not spot.cleared and (spot.path in marked_later or (kind, spot.name) in self._survey.personal):
                 spot = spot._replace(personal=True)
             if isinstance(spot.value, dict):
-                return {self._key(spot, key): it for key, it in spot.value.items()}
-            return self._value(row, spot) if is_replaceable(spot) else spot.value
+                return {self._key(kind, spot, key): it for key, it in spot.value.items()}
+            if isinstance(spot.value, list):
+                return self._items(row, spot)
+            if spot.value in (None, codec.FORGOTTEN_JSON):
+                return spot.value
+            if reason := self._reason_to_keep(kind, spot):
+                self.kept[kind, spot.name, reason] += 1
+                return spot.value
+            return self._value(row, spot)
 
         return codec.encode(field.rewrite(codec.decode(text), clean))
 
-    def _key(self, holder: Spot, key: str) -> str:
+    def _key(self, kind: str, holder: Spot, key: str) -> str:
         if key in holder.field.names or (key in self._known_keys and not holder.personal):
             return key
-        if key in self._streams:
+        if key in self._survey.streams and not holder.personal and (kind, holder.name) in self._survey.references:
             return self.stream_id(key)
         is_required = any(key in it.get("required", ()) for it in holder.field.schemas)
-        return key if holder.cleared or is_required else self.text(key)[0]
+        is_id = self.replaces_stream_ids and key in self._survey.streams
+        return key if (holder.cleared and not is_id) or is_required else self.text(key)[0]
+
+    def _reason_to_keep(self, kind: str, spot: Spot) -> str | None:
+        value = spot.value
+        if not is_replaceable(spot) or (not spot.personal and value in spot.field.members):
+            return "listed in the schema"
+        if isinstance(value, str) and value in self._survey.streams:  # references must still lead to their stream
+            if self.replaces_stream_ids:
+                return None
+            if not spot.personal and (kind, spot.name) in self._survey.references:
+                return "the id of a stream"
+        if spot.cleared:
+            return "marked `false`"
+        if not spot.personal and isinstance(value, bool):
+            return "an unmarked boolean"
+        is_plain = not spot.personal and not isinstance(value, str) and spot.field.schemas
+        return "a harmless-looking number" if is_plain else None
 
     def _value(self, row: Row, spot: Spot) -> Any:
-        value, field = spot.value, spot.field
-        if not spot.personal and value in field.members:
-            return value
-        if isinstance(value, bool):  # two values cannot hide behind each other
-            return value if spot.cleared or not spot.personal or field.members == [True] else False
-        if isinstance(value, str) and value in self._streams:  # so that references still lead to their stream
-            return self.stream_id(value)
-        if spot.cleared or (not spot.personal and not isinstance(value, str) and field.schemas):
-            return value
-        pseudonym, fixed = self.text(text := text_of(value))
-        if fixed and spot.personal and value in field.members:
-            # The only member that one version added has none to trade places with, so it hides behind the first.
-            first = next(it for it in field.members if type(it) is type(value))
-            pseudonym = self.text(text_of(first))[0]
-        elif fixed and spot.personal and any(map(str.isalnum, text)):
+        value, members = spot.value, [it for it in spot.field.members if it is not None]
+        # A pseudonym would show which of a few values it stands for, so these are drawn without a look at the value.
+        if value in members:
+            return members[int.from_bytes(self._seed(row, spot)) % len(members)]
+        if isinstance(value, bool):
+            return False
+        if len(text := text_of(value)) == 1 and spot.personal and text.isascii() and text.isalnum():
+            return like(value, next(islice(self._pseudonyms.candidates(text, self._seed(row, spot)), 1, None)))
+        pseudonym, fixed = self.text(text)
+        if fixed and spot.personal and any(map(str.isalnum, text)):
             raise Fault(NO_PSEUDONYM, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")
         return like(value, pseudonym)
+
+    def _items(self, row: Row, spot: Spot) -> list[Any]:
+        """How many members of an enum a personal list has would tell too much."""
+        item, items = spot.field.child(0), spot.value
+        if (
+            not (item.members and (spot.personal or item.personal))
+            or spot.cleared
+            or any(isinstance(it, dict | list) for it in items)
+        ):
+            return list(items)
+        length = max(1, *(it.get("minItems", 0) for it in spot.field.schemas))
+        start = int.from_bytes(self._seed(row, spot))
+        return [item.members[(start + at) % len(item.members)] for at in range(length)]
+
+    def _seed(self, row: Row, spot: Spot) -> bytes:
+        return self._pseudonyms.digest(f"{row.stream_id} {spot.path}")

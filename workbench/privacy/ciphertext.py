@@ -22,6 +22,7 @@ class Key:
     id: str  # random, so it tells a subject's generations apart, and one key store's keys from another's
     subject: str
     secret: bytes | None = field(repr=False)  # None once the subject is forgotten
+    purpose: str | None = None
 
 
 def encrypt(key: Key, plaintext: bytes, nonce: bytes) -> str:

@@ -10,11 +10,16 @@ _NAMES = re.compile(
          customer|holder|owner|contact|payee|payer|recipient|sender|employee|patient)_?name
         |e_?mail|(tele)?phone|mobile|fax|msisdn|address|street|city|zip(_?code)?|post(al)?_?code
         |birth(day|date|place)?|dob|gender|nationality|religion|ssn|passport|(tax|national|social_security)_(id|number)
-        |iban|(card|account|licen[cs]e)_number|credit_card|ip|user_agent|latitude|longitude|password
+        |iban|(card|account|licen[cs]e)_number|credit_card|ip|user_agent|latitude|longitude|lat|lon|lng|coordinates|password|pin|cvv|pan|tel|salary|age
     )(e?s)?(_|$)|(^|(customer|holder|owner|contact|payee|user|person)s?_)name$""",
     re.VERBOSE,
 )
 _REFERENCE = re.compile(r"_(id|ids|ref|count|type|kind|at)$")
+_PERSONAL_OBJECT = re.compile(r"(address|phone|card|passport|birth|location|geo|position)\w*(\[])?\.[^.]+$")
+_MEASURE = re.compile(
+    r"(^|_)(cents|amount|total|price|balance|sum|fee|cost|limit|minor|micros|count|quantity|size|bytes|"
+    r"at|time|timestamp|ts|date|epoch|ms|millis|nanos|seconds|duration|version|sequence|offset)(_|$)"
+)
 _EMAIL = re.compile(r"[\w.+-]@[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}")
 _IBAN = re.compile(r"\b[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30}")
 _CARD = re.compile(r"(?<![\w.+-])[2-6][0-9]{3}(?:[ -]?[0-9]){9,15}(?![\w-])")
@@ -32,10 +37,29 @@ _DIGITS = re.compile("[0-9]{2}")
 @lru_cache(maxsize=4096)
 def name_looks_personal(path: str) -> bool:
     """Tell whether a path such as `owner.homeAddress` or `customer.name` suggests personal data."""
-    words = [re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", it)).strip("_") for it in path.split(".")]
-    last, both = words[-1].lower(), "_".join(words[-2:]).lower()
+    words = list(map(_snake, path.split(".")))
+    last, both = words[-1], "_".join(words[-2:])
     named = _NAMES.search(both if last == "name" else last)
     return bool(named) and (not _REFERENCE.search(last) or last.endswith(("tax_id", "national_id")))
+
+
+def number_looks_personal(path: str, number: int | float) -> bool:
+    """Tell whether a number may identify someone, by its field's name or the object that it is in, or by its length."""
+    last = path.split(".")[-1]
+    if name_looks_personal(path) or (_PERSONAL_OBJECT.search(path.lower()) and not _MEASURE.search(_snake(last))):
+        return True
+    return abs(number) >= 10**8 and number == int(number) and not _MEASURE.search(_snake(last))
+
+
+def names_a_stream(path: str) -> bool:
+    """Tell whether a field's name says that it refers to something by its id."""
+    return bool(
+        re.search(r"(^|_)(u?u?ids?|refs?|streams?|keys?)(_|$)", _snake(path.split(".")[-1]))
+    ) and not name_looks_personal(path)
+
+
+def _snake(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", name)).strip("_").lower()
 
 
 def content_of(text: str) -> Iterator[str]:

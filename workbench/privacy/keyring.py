@@ -14,7 +14,7 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.privacy import ciphertext
 from workbench.privacy.ciphertext import Key, is_ciphertext, may_hold_ciphertext
-from workbench.privacy.keys import KeyStore, NewKeys
+from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.marks import Marks, marks_of
 from workbench.project import Project
 from workbench.schemas.fields import Field, Spot
@@ -32,7 +32,7 @@ MISPLACED_CIPHERTEXT = Code(
 NO_SUBJECT = Code(
     "no-subject",
     "A personal field names a property as its subject, and the event has no usable value there, or several.",
-    "Name a required property beside or above the field, the same in every branch of a union. "
+    "Name a required property beside or above the field, with the same purpose in every branch of a union. "
     "It must hold text or an integer, and not be personal itself.",
 )
 _KEYS_CACHED = 10_000
@@ -43,7 +43,8 @@ class Keyring:
 
     def __init__(self, marks: Marks, store: KeyStore, new_keys: NewKeys | None = None) -> None:
         self.marks, self.new_keys = marks, new_keys
-        self.new_subjects: set[str] = set()  # whose `new_keys` must be stored before what was encrypted is
+        self.new_subjects: set[Owner] = set()  # whose `new_keys` must be stored before what was encrypted is
+        self._misfiled: list[tuple[Spot, Key]] = []
         self._find, self._keys_of = lru_cache(_KEYS_CACHED)(store.find), lru_cache(_KEYS_CACHED)(store.of)
 
     @classmethod
@@ -53,7 +54,7 @@ class Keyring:
 
     def decrypt(self, row: Row) -> Row:
         """Return a row with its personal values in the clear, or FORGOTTEN. Raises `Fault` for a damaged one."""
-        data, metadata = row.data, row.metadata
+        data, metadata, self._misfiled = row.data, row.metadata, []
         if may_hold_ciphertext(data):
             # Where the store records no version, the newest under whose marks all is well.
             *newer, oldest = [self.marks.of(kind) for kind in reversed(self.marks.kinds(row))] or [self.marks.of()]
@@ -66,6 +67,11 @@ class Keyring:
         if metadata and may_hold_ciphertext(metadata):
             metadata = self._decrypted(row, metadata, self.marks.metadata)
         return replace(row, data=data, metadata=metadata)
+
+    def misfiled(self, row: Row) -> list[tuple[Spot, Key]]:
+        """List a stored row's values whose keys are for another purpose than their marks name, with those keys."""
+        self.decrypt(row)
+        return self._misfiled
 
     def _decrypted(self, row: Row, text: bytes, field: Field) -> bytes:
         document = codec.decode(text)
@@ -81,15 +87,24 @@ class Keyring:
     def _value(self, row: Row, spot: Spot) -> Any:
         where = f"'{spot.name}' of a stored {row.kind}"
         if id := ciphertext.key_id(spot.value):
-            new = self.new_keys.of(spot.subject) if self.new_keys and spot.subject is not None else None
+            new = self.new_keys.of(spot.subject, spot.purpose) if self.new_keys and spot.subject is not None else None
             key = new if new and new.id == id else self._find(id)
             if key.subject != spot.subject:
                 problem = "was encrypted for another subject" if spot.personal else "is encrypted, but not marked"
                 raise Fault(MISPLACED_CIPHERTEXT, f"{where} {problem}.")
-            if key.secret is None:
+            if key.secret is None or (self.new_keys and key.id in self.new_keys.destroyed):
                 return FORGOTTEN_JSON
             if plaintext := ciphertext.decrypt(key, spot.value):
-                return codec.decode(plaintext)
+                value = codec.decode(plaintext)
+                inner = (it for it in spot.field.walk(value) if it.path and not is_ciphertext(it.value) and it.purpose)
+                hidden = (
+                    next((it for it in inner if it.whole and it.purpose != key.purpose), None)
+                    if spot.field.inner_purposes
+                    else None
+                )
+                if key.purpose != spot.purpose or hidden:
+                    self._misfiled.append((spot._replace(purpose=hidden.purpose) if hidden else spot, key))
+                return value
         raise Fault(ALTERED_CIPHERTEXT, f"{where} was altered after it was encrypted.")
 
     def encrypt(self, row: Row) -> Row:
@@ -109,14 +124,14 @@ class Keyring:
             raise Fault(NO_SUBJECT, f"A {row.kind} does not say whose '{spot.name}' it holds.")
         with bypass():  # a replay pins chance, and a nonce must never repeat
             nonce = os.urandom(ciphertext.NONCE_BYTES)
-        return ciphertext.encrypt(self._key_for(spot.subject), codec.encode(spot.value), nonce)
+        return ciphertext.encrypt(self._key_for(spot.subject, spot.purpose), codec.encode(spot.value), nonce)
 
-    def _key_for(self, subject: str) -> Key:
-        if key := next((key for key in self._keys_of(subject) if key.secret), None):
+    def _key_for(self, subject: str, purpose: str | None) -> Key:
+        if key := next((key for key in self._keys_of(subject) if key.secret and key.purpose == purpose), None):
             return key
         assert self.new_keys
-        self.new_subjects.add(subject)
-        return self.new_keys.of(subject)
+        self.new_subjects.add((subject, purpose))
+        return self.new_keys.of(subject, purpose)
 
 
 def _is_plaintext(spot: Spot) -> bool:

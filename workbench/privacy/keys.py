@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,10 @@ from workbench.config import Config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.guard import kernel
 from workbench.privacy.ciphertext import Key
-from workbench.stores.sql.dialects.registry import create_engine
+from workbench.stores.sql.dialects.registry import connect, create_engine
 
-FORMAT = 1
+FORMAT = 2  # of a row with a purpose. Format 1 is the same without that column
+Owner = tuple[str, str | None]  # a subject, and a purpose
 _KEYS = sa.Table(
     "wb_keys",
     sa.MetaData(),
@@ -31,23 +32,25 @@ _KEYS = sa.Table(
     sa.Column("secret", sa.LargeBinary),
     sa.Column("created_at", sa.String(32), nullable=False),
     sa.Column("forgotten_at", sa.String(32)),
+    sa.Column("purpose", sa.String(512)),
     sa.Index("wb_keys_subject", "subject"),
 )
-_SELECT = sa.select(_KEYS.c.format, _KEYS.c.id, _KEYS.c.subject, _KEYS.c.secret)
+_SELECT = sa.select(sa.text("*")).select_from(_KEYS)  # whichever columns it has by now
 _BY_ID = _SELECT.where(_KEYS.c.id == sa.bindparam("value"))
 _BY_SUBJECT = _SELECT.where(_KEYS.c.subject == sa.bindparam("value")).order_by(_KEYS.c.created_at, _KEYS.c.id)
 
 
 @dataclass(frozen=True)
 class NewKeys:
-    """Keys for subjects that have none yet. Every process that is handed this derives the same ones."""
+    """How a rehearsal's keys differ from the key store's. Every process that is handed this derives the same ones."""
 
     seed: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
+    destroyed: frozenset[str] = frozenset()  # the ids of keys that count as destroyed
 
-    def of(self, subject: str) -> Key:
-        """Derive a subject's key."""
-        derived = hmac.digest(self.seed, subject.encode(), "sha512")
-        return Key(derived[:16].hex(), subject, derived[32:])
+    def of(self, subject: str, purpose: str | None = None) -> Key:
+        """Derive the key of a subject that has none yet for this purpose."""
+        derived = hmac.digest(self.seed, repr((subject, purpose)).encode(), "sha512")
+        return Key(derived[:16].hex(), subject, derived[32:], purpose)
 
 
 class KeyStore:
@@ -94,34 +97,66 @@ class KeyStore:
             "It belongs to another store, or is older than the events. Check `keys`."
         )
 
-    def of(self, subject: str) -> list[Key]:
-        """List a subject's keys, oldest first, destroyed ones too."""
-        found = self._select(_BY_SUBJECT, subject) if self.exists() else []
-        return [key for key in found if key.subject == subject]  # a collation may ignore case
+    def of(self, subject: str, purpose: str | None = None) -> list[Key]:
+        """List a subject's keys, or only those for one purpose, oldest first, destroyed ones too."""
+        found = self._select(_BY_SUBJECT, subject) if self.exists() else []  # under a collation that may ignore case
+        return [key for key in found if key.subject == subject and purpose in (None, key.purpose)]
 
     def add(self, keys: Iterable[Key]) -> None:
         """Store keys. They are committed when this returns."""
-        common = {"format": FORMAT, "created_at": _now()}
-        rows = ({"id": key.id, "subject": key.subject, "secret": key.secret, **common} for key in keys)
-        with self._transaction() as db:
-            while batch := list(islice(rows, 1000)):
-                db.execute(_KEYS.insert(), batch)
+        now = _now()
+        for purposed, group in groupby(keys, lambda it: it.purpose is not None):
+            if purposed:
+                self._add_purposes()
+            common = {"format": FORMAT if purposed else 1, "created_at": now}
+            rows = (
+                {"id": it.id, "subject": it.subject, "secret": it.secret, **common}
+                | ({"purpose": it.purpose} if purposed else {})
+                for it in group
+            )
+            with self._transaction() as db:
+                while batch := list(islice(rows, 1000)):
+                    db.execute(_KEYS.insert(), batch)
 
-    def destroy(self, subject: str) -> str:
-        """Destroy a subject's keys, and return when that was done, be it now or earlier."""
-        own = _KEYS.c.id.in_([key.id for key in self.of(subject)])
+    def _add_purposes(self) -> None:
+        """Give a table of format 1 its new column. Another writer may be doing the same."""
+        if not self._has_purposes():
+            try:
+                with self._transaction() as db:
+                    column = sa.schema.CreateColumn(_KEYS.c.purpose).compile(db)
+                    db.exec_driver_sql(f"ALTER TABLE {_KEYS.name} ADD {column}")
+            except WorkbenchError as error:
+                if not self._has_purposes():
+                    error.add_note(f"Its owner must add a text column `purpose` to {_KEYS.name}.")
+                    raise
+
+    def _has_purposes(self) -> bool:
+        with self._transaction() as db:
+            return any(it["name"] == "purpose" for it in sa.inspect(db).get_columns(_KEYS.name))
+
+    def destroy(self, keys: list[Key]) -> str:
+        """Destroy keys, and return when that was done, be it now or earlier."""
+        own = _KEYS.c.id.in_([key.id for key in keys])
         with self._transaction() as db:
             db.execute(_KEYS.update().where(own, _KEYS.c.secret.is_not(None)).values(secret=None, forgotten_at=_now()))
-            return str(db.scalar(sa.select(sa.func.max(_KEYS.c.forgotten_at)).where(own)))
+            when = str(db.scalar(sa.select(sa.func.max(_KEYS.c.forgotten_at)).where(own)))
+        if self.file:
+            try:
+                with connect(str(self.file), writable=True) as file:
+                    file.erase_deleted(rebuild=True)
+            except WorkbenchError as error:
+                error.add_note("The keys are deleted, but may linger in the file. Forget the subject again.")
+                raise
+        return when
 
     def _select(self, query: Any, value: str) -> list[Key]:
         with self._transaction() as db:
-            rows = db.execute(query, {"value": value}).all()
-        if any(format > FORMAT for format, *_ in rows):
+            rows = db.execute(query, {"value": value}).mappings().all()
+        if any(row["format"] > FORMAT for row in rows):
             raise WorkbenchError(f"{self.shown} was written by a later wb. Upgrade upcast-workbench.")
-        if any(secret is not None and len(secret) != 32 for *_, secret in rows):
+        if any(row["secret"] is not None and len(row["secret"]) != 32 for row in rows):
             raise WorkbenchError(f"A key in {self.shown} is not 32 bytes long. Restore the key store.")
-        return [Key(*row[1:]) for row in rows]
+        return [Key(it["id"], it["subject"], it["secret"] and bytes(it["secret"]), it.get("purpose")) for it in rows]
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
+from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Fault
 from workbench.json_values import codec
@@ -38,6 +39,11 @@ class Marks:
     def any_personal(self) -> bool:
         """Whether any schema, or the metadata, has a personal field."""
         return self.metadata.holds_personal or any(self.of(kind).holds_personal for kind in self.catalog)
+
+    def require_purpose(self, purpose: str) -> None:
+        """Raise an error unless some mark names this purpose."""
+        if purpose not in (known := {it for kind in self.catalog for it in self.of(kind).inner_purposes}):
+            raise WorkbenchError(f"No mark has the purpose '{purpose}'.{did_you_mean(purpose, known)}")
 
     def of(self, *kinds: Kind) -> Field:
         """Return the root field of a payload that may be of any of these kinds."""

@@ -11,12 +11,14 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import count
 from typing import Any
 
 from workbench.json_values import codec
+from workbench.privacy.detect import name_looks_personal
 from workbench.privacy.marks import Marks
 from workbench.schemas.fields import Spot
 from workbench.schemas.schema import Schema
@@ -25,7 +27,11 @@ from workbench.schemas.schema import Schema
 _FORMATS = ("date", "date-time", "time", "duration", "email", "ipv4", "ipv6", "uuid")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\d|\.\d+$)")  # code relies on these, too
+_TIME_FORMATS = ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%Y/%m/%d", "%d %b %Y", "%a, %d %b %Y")
+_DAY = re.compile(r"(\w{3}, )?\d{1,4}[-/. ]\w{2,3}[-/. ]\d{2,4}")
+_CLOCK = re.compile(r"[T ]?([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?(?=([.,]\d+)? ?(Z|UTC|GMT|[+-]\d\d:?\d\d)?$)")
+# Code relies on these, too. The last keeps a count of seconds or milliseconds a time of our days.
+_KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\d|\.\d+$)|1(?=\d{9}$|\d{12}$)")
 Rule = Callable[[str], bool]
 
 
@@ -39,8 +45,8 @@ class Pseudonyms:
         for_numbers: list[dict[str, Any]] = [{"type": "integer"}]
         for kind in marks.catalog:
             draft = {"$schema": marks.catalog[kind].draft}
-            for _, field, inside in marks.of(kind).declared():
-                if field.personal or inside:
+            for name, field, inside in marks.of(kind).declared():
+                if field.personal or inside or name_looks_personal(name):
                     self._enums.add(frozenset(text_of(it) for it in field.members if type(it) in (str, int, float)))
                     for_numbers += [draft | {key: it[key] for key in _BOUNDS if key in it} for it in field.schemas]
                 for schema in () if field.cleared else (*field.schemas, *field.keys.schemas):
@@ -57,7 +63,7 @@ class Pseudonyms:
         """Return a different scalar of the same form, if there can be one."""
         return not value if isinstance(value, bool) else like(value, next(self.candidates(text_of(value))))
 
-    def candidates(self, text: str) -> Iterator[str]:
+    def candidates(self, text: str, seed: bytes = b"") -> Iterator[str]:
         """Yield pseudonyms for a text without end. The first differs from the text wherever it can."""
         verdicts = [rule(text) for rule in self._rules]
 
@@ -66,13 +72,15 @@ class Pseudonyms:
             return all(rule(candidate) == verdict for rule, verdict in zip(self._rules, verdicts, strict=True))
 
         members = sorted(filter(fits, next((it for it in self._enums if text in it), ())))
-        seed, alphabets = self.digest(text), _alphabets(text)
+        seed, alphabets = seed or self.digest(text), _alphabets(text)
         for attempt in count():
             stream = hashlib.shake_256(seed + str(attempt).encode()).digest(4 * len(text) + 4)
             draws = [int.from_bytes(stream[at : at + 4]) for at in range(0, len(stream), 4)]
             if members:
                 others = [it for it in members if attempt or it != text] or members
                 yield others[draws[0] % len(others)]
+            elif attempt < 1000 and (time := _other_time(text, seed + str(attempt).encode())) and fits(time):
+                yield time
             else:
                 differing = [it.replace(own, "") or own for it, own in zip(alphabets, text, strict=True)]
                 yield _drawn(text, alphabets if attempt else differing, draws, fits)
@@ -96,6 +104,27 @@ def text_of(value: Any) -> str:
 def like(value: Any, text: str) -> Any:
     """Turn text back into a scalar of the same type as `value`."""
     return text if isinstance(value, str) else codec.decode(text.encode())
+
+
+def _other_time(text: str, seed: bytes) -> str | None:
+    """Return a real date or time that is written like this one, up to ten years earlier and in the same zone."""
+    day = _DAY.match(text)
+    clock = _CLOCK.match(text, day.end() if day else 0)
+    if not clock and not (day and day.end() == len(text)):
+        return None
+    draw, moved = int.from_bytes(hashlib.sha256(seed).digest()), ""
+    for format in _TIME_FORMATS if day else ():
+        with suppress(ValueError, OverflowError):
+            moved = moved or (
+                datetime.strptime(text[: day.end() if day else 0], format) - timedelta(30 + draw % 3620)
+            ).strftime(format)
+    if day and not moved:
+        return None
+    if not clock:
+        return moved
+    time = f"{draw // 10**4 % 24:02}:{draw // 10**6 % 60:02}:{draw // 10**9 % 60:02}"[: 8 if clock[2] else 5]
+    rest = re.sub(r"(?<=^[.,])\d+", lambda it: str(draw)[::-1][10 : 10 + len(it[0])], text[clock.end() :])
+    return moved + text[clock.start() : clock.start(1)] + time + rest
 
 
 def _drawn(text: str, alphabets: list[str], draws: list[int], fits: Rule) -> str:

@@ -47,12 +47,14 @@ class Redactor:
         self._other: set[str] = set()  # likewise their free text
         self._numbers: set[str] = set()
         self._complete = False
+        self._hidden_types: set[type] = set()  # of which the known events have personal values
 
     def knowing(self, rows: Iterable[Row], complete: bool = True) -> "Redactor":
         """Return a redactor for what was made from these events; `complete` if it was made from no others."""
-        _ = self.safe_texts, self._any_personal_number  # so that all copies share them
+        _ = self.safe_texts, self._personal_types  # so that all copies share them
         known = copy(self)
         known._personal, known._other, known._numbers, known._complete = set(), set(), set(), complete
+        known._hidden_types = set() if complete else set(self._personal_types)
         for row in rows:
             try:
                 known._learn(row)
@@ -63,6 +65,8 @@ class Redactor:
     def _learn(self, row: Row) -> None:
         metadata = codec.decode(row.metadata) if row.metadata else None
         for spot in (*self._spots(row), *self._marks.metadata.walk(metadata)):
+            if spot.personal and isinstance(spot.value, int | float):
+                self._hidden_types.add(bool if isinstance(spot.value, bool) else float)
             if isinstance(spot.value, dict):
                 scalars = [key for key in spot.value if spot.personal and key not in self.safe_texts]
             else:
@@ -74,13 +78,20 @@ class Redactor:
 
     def _spots(self, row: Row) -> Iterable[Spot]:
         """In a payload that breaks its schema, a personal value may lie where no mark reaches it."""
-        field = self._field(row)
-        spots = field.walk(codec.decode(row.data))
-        if not field.holds_personal or any(
-            self.project.catalog[it].is_valid(row.data) for it in self._marks.kinds(row)
-        ):
+        field, catalog = self._field(row), self.project.catalog
+        spots = (self._with_later_marks(row, it) for it in field.walk(codec.decode(row.data)))
+        if not field.holds_personal or any(catalog[it].is_valid(row.data) for it in self._marks.kinds(row)):
             return spots
         return [it._replace(personal=True) if it.field.holds_personal or not it.field.schemas else it for it in spots]
+
+    def _with_later_marks(self, row: Row, spot: Spot) -> Spot:
+        """A value that a later version marks, at this path or at another, is personal already."""
+        if spot.personal or spot.cleared or not self._marks.any_personal or isinstance(spot.value, dict | list):
+            return spot
+        later = any(self._marks.may_become_personal(kind, spot.field_path) for kind in self._marks.kinds(row))
+        field = self._marks.of(*self.project.catalog.versions(row.type))
+        later = later or field.personal or any((field := field.child(key)).personal for key in spot.path)
+        return spot._replace(personal=later)
 
     def _field(self, row: Row) -> Field:
         """Return the row's own schema, or all of its type's where that cannot be told."""
@@ -90,7 +101,13 @@ class Redactor:
         """Return a row's payload, with each marked field hidden whatever it holds."""
         if codec.why_unreadable(row.data):
             return HIDDEN
-        return self._field(row).rewrite(codec.decode(row.data), self._shown)
+        return self._field(row).rewrite(
+            codec.decode(row.data), lambda it: self._stored(self._with_later_marks(row, it))
+        )
+
+    def _stored(self, spot: Spot) -> Any:
+        is_declared_flag = isinstance(spot.value, bool) and spot.field.schemas and not spot.personal
+        return spot.value if is_declared_flag else self._shown(spot)
 
     def _shown(self, spot: Spot) -> Any:
         if spot.personal:
@@ -108,13 +125,15 @@ class Redactor:
             return "(forgotten)"
         if value is ABSENT:
             return ABSENT.value
-        if value is None or isinstance(value, bool) or value == "":
+        if value is None or value == "":
             return value
+        if isinstance(value, bool):  # nothing tells one boolean from another
+            return PERSONAL if bool in self._hidden_types else value
         text = str(value).casefold()
         if text in self._personal:
             return PERSONAL
-        if not isinstance(value, str):  # it may come from a marked field of an event that is not known here
-            return value if self._complete or text in self._numbers or not self._any_personal_number else HIDDEN
+        if not isinstance(value, str):  # it may be made from a personal number
+            return HIDDEN if float in self._hidden_types and text not in self._numbers else value
         if value in self.safe_texts:
             return value
         if not self.show_values:
@@ -172,9 +191,15 @@ class Redactor:
         return [(field, field.personal or inside) for _, field, inside in fields]
 
     @cached_property
-    def _any_personal_number(self) -> bool:
-        types = [it.get("type") for field, personal in self._declared if personal for it in field.schemas]
-        return any(name in str(types) for name in ("integer", "number"))
+    def _personal_types(self) -> set[type]:
+        """`bool` and `float`, if some personal field may hold a boolean or a number."""
+        found = set[type]()
+        for field in (field for field, personal in self._declared if personal and not field.names):
+            types = str([it.get("type", "") for it in field.schemas] + [type(it).__name__ for it in field.members])
+            untyped = not re.search(r"\w", types)
+            found |= {bool} if untyped or "bool" in types else set()
+            found |= {float} if untyped or re.search("int|number|float", types) else set()
+        return found
 
     @cached_property
     def safe_texts(self) -> set[str]:

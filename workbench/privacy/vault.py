@@ -1,6 +1,7 @@
 """Crypto-shredding inside an application: encrypt on append, decrypt on read."""
 
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -42,7 +43,7 @@ class Vault:
         keyring = Keyring(self._marks, self._keys, new_keys)
         row = keyring.encrypt(row)
         if keyring.new_subjects:
-            self._keys.add(map(new_keys.of, keyring.new_subjects))
+            self._keys.add(starmap(new_keys.of, keyring.new_subjects))
         return _with_content(event, row, codec.decode)
 
     def decrypt(self, events: Iterable[Event]) -> Iterator[Event]:
@@ -55,6 +56,20 @@ class Vault:
             except Fault as fault:
                 fault.row = row
                 raise
+
+    def forget(self, subject: str, purpose: str | None = None) -> list[str]:
+        """Destroy a subject's keys, or those for one purpose, and return their ids. It does not search the store."""
+        if purpose is not None:
+            self._marks.require_purpose(purpose)
+        keys, others = self._keys.of(str(subject), purpose), self._keys.of(str(subject))
+        if not keys and any(key.secret and key.purpose is None for key in others) and purpose:
+            raise WorkbenchError(
+                f"This subject has no key for '{purpose}', so such values may lie under their general one. "
+                "`wb forget --purpose` looks that up."
+            )
+        if keys:
+            self._keys.destroy(keys)
+        return [key.id for key in keys if key.secret]
 
     def _row_of(self, event: Event) -> Row:
         return encode_event(self._project.executor, replace(event, stream_id=str(event.stream_id)))[0]

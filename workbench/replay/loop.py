@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from workbench.events import Row
+from workbench.events import Row, alias_of
 from workbench.findings import Code, Fault, Findings, place_of
 from workbench.project import Project
 from workbench.projections.projection import Projection
@@ -37,6 +37,7 @@ STATE_NOT_COMPARABLE = Code(
     "Keep only data in the state, or leave the rest out with `Projection(..., result=...)`.",
 )
 T = TypeVar("T")
+_alias_of = lru_cache(4096)(alias_of)
 _NO_ROW = Row("", "", b"{}")
 _TAKEN: Any = object()
 
@@ -179,7 +180,7 @@ class Loop:
 
     def _admit(self, stored: StoredEvent, stream: StreamState) -> bool:
         """Deal with the unusual: returns False for an event that is not to be replayed, or raises its fault."""
-        if stream.id in self._accepted and self._is_accepted(stored, stream):
+        if self._accepted and self._is_accepted(stored, stream):
             self.stats.counts["events_skipped"] += 1
             if not stream.set_aside:
                 self._tell("on_change", Change(stored, [stored.row], "skipped"), stream)
@@ -198,8 +199,9 @@ class Loop:
 
     def _is_accepted(self, stored: StoredEvent, stream: StreamState) -> bool:
         """Tell whether an event is accepted as bad, and still fails for the accepted cause."""
-        digest = event_digest(stored.raw)
-        codes = self._accepted[stream.id].get(digest, set())
+        if not (entries := self._accepted.get(stream.id) or self._accepted.get(_alias_of(stream.id))):
+            return False
+        codes = entries.get(digest := event_digest(stored.raw), set())
         if codes and (cause := self._why_bad(stored, stream)) and cause.name in codes:
             self.stats.skipped.add((cause.name, digest))
             return True

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from workbench import reports
 from workbench.checks.lock.released import pins
+from workbench.commands.hidden_ids import without_personal_ids
 from workbench.commands.migrate import migrate
 from workbench.commands.rollback import rollback
 from workbench.config import find_config
@@ -41,7 +42,9 @@ def run(operations: Operations, function: str, arguments: dict[str, Any]) -> Non
     with _committed(connection):
         try:
             config = find_config(Path(arguments.pop("folder")).resolve(), store=store)
-            report = {"upgrade": _upgrade, "downgrade": _downgrade}[function](load_guarded(config), **arguments)  # type: ignore[operator]
+            project = load_guarded(config)
+            report = {"upgrade": _upgrade, "downgrade": _downgrade}[function](project, **arguments)  # type: ignore[operator]
+            report = report and without_personal_ids(project, report)
         except (WorkbenchError, Fault) as error:
             raise CommandError(without_passwords("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
     if report and not report.ok:

@@ -23,6 +23,7 @@ class Spot(NamedTuple):
     cleared: bool = False  # the nearest mark is `false`
     subject: str | None = None  # None if it is not personal, or the event does not say whose it is
     whole: bool = False  # personal, and not just a part of what the same subject owns: the unit of encryption
+    purpose: str | None = None
 
     @property
     def name(self) -> str:
@@ -46,6 +47,7 @@ class Field:
         if any("propertyNames" in schema for schema in self.schemas):
             self.marks += self.keys.marks  # a key cannot be hidden without its object
         self.personal = bool(self.marks)
+        self.purposes = {str(it["purpose"]) if isinstance(it, dict) and "purpose" in it else None for it in self.marks}
         self.cleared = bool(clears) and all(clears) and not self.personal
 
     def _gather(self, subschema: Subschema) -> bool:
@@ -121,6 +123,11 @@ class Field:
         """Whether this field, or any inside it, is personal."""
         return any(field.personal for _, field, _ in self.declared())
 
+    @cached_property
+    def inner_purposes(self) -> set[str]:
+        """The purposes that this field, or any inside it, names."""
+        return {purpose for _, field, _ in self.declared() for purpose in field.purposes if purpose}
+
     def contents(self, value: Any) -> Iterator[tuple[str | int, str, "Field", Any]]:
         """Yield what `walk` visits directly inside a value: each key, its name in a field path, its field and item."""
         for key, item in children(value):
@@ -132,11 +139,19 @@ class Field:
         while waiting:
             path, field_path, field, value, holders = waiting.pop()
             personal, cleared, subject = holders[-1][4:7] if holders else (False, False, None)
-            whole = False
+            owner, purpose = around = subject, holders[-1].purpose if holders else None
             if field.personal:
                 owner = _subject(field, holders, subject if personal else stream_id)
-                personal, cleared, subject, whole = True, False, owner, not personal or owner != subject
-            yield (spot := Spot(path, field_path, field, value, personal, cleared or field.cleared, subject, whole))
+                # Branches of a union that name different purposes leave it as unclear whose key to use.
+                owner, purpose = (owner, min(field.purposes) or purpose) if len(field.purposes) == 1 else (None, None)  # type: ignore[type-var]
+            whole = field.personal and (not personal or (owner, purpose) != around)
+            if personal or whole:
+                # Forgetting one purpose must leave the others, so an object that holds both is not encrypted whole.
+                whole = (whole or _is_opened(holders[-1])) and not _has_other_purpose(field, purpose, value)
+                personal, cleared = True, cleared and not field.personal
+            yield (
+                spot := Spot(path, field_path, field, value, personal, cleared or field.cleared, owner, whole, purpose)
+            )
             for key, name, inner, item in reversed(list(field.contents(value))):
                 waiting.append(((*path, key), (*field_path, name), inner, item, (*holders, spot)))
 
@@ -175,9 +190,17 @@ def _entries(node: dict[str, Any], pattern: str | None) -> list[Any]:
     return [node.get("patternProperties", {}).get(pattern, others)]
 
 
+def _has_other_purpose(field: Field, purpose: str | None, value: Any) -> bool:
+    return purpose is not None and isinstance(value, dict | list) and bool(field.inner_purposes - {purpose})
+
+
+def _is_opened(holder: Spot) -> bool:
+    return _has_other_purpose(holder.field, holder.purpose, holder.value)
+
+
 def _subject(field: Field, holders: tuple[Spot, ...], otherwise: str | None) -> str | None:
     """None if branches of a union name different people: under the wrong key, a value would outlive `forget`."""
-    names = [str(mark.get("subject")) for mark in field.marks if isinstance(mark, dict)]
+    names = [str(mark.get("subject")) for mark in field.marks if isinstance(mark, dict) and list(mark) != ["purpose"]]
     if found := {subject for name in names for subject in islice(_values_named(name, holders), 1)}:
         return found.pop() if len(found) == 1 else None
     return otherwise if len(names) < len(field.marks) else None

@@ -7,6 +7,7 @@ from types import NoneType
 from typing import Any
 
 from workbench.json_values.codec import Number
+from workbench.schemas.fields import Field
 
 # A type's name, or (OBJECT, pairs of key and skeleton), (ARRAY, skeletons) or (TAGGED, pairs like an object's).
 Skeleton = str | tuple[str, frozenset[Any]]
@@ -151,6 +152,16 @@ class Outline:
         if self.items:
             self.items.settled(like and like.items, top=False)
         return self
+
+    def forget_keys(self, field: Field, personal: bool = False) -> None:
+        """Forget the keys that a schema takes for data: those of its maps, and undeclared ones in personal fields."""
+        personal |= field.personal
+        if data := [it for it in self.fields if it not in field.names and (personal or field.child(it).schemas)]:
+            self._fold(data)
+        for key, outline in self.fields.items():
+            outline.forget_keys(field.child(key), personal)
+        if self.items:
+            self.items.forget_keys(field.child(0), personal)
 
     def _fold(self, keys: list[str]) -> None:
         values = Outline()

@@ -134,6 +134,10 @@ class Source(EventTable):
         """Count a selection's events, before any sampling."""
         return self.db.count(self.table, *self._conditions(selection))
 
+    def stream_ids(self) -> Iterator[str]:
+        """Yield the id of every stream."""
+        return (id for (id,) in self.db.each(sa.select(self.stream_id(self.table)).distinct()))
+
     def count_left_out(self) -> int:
         """Count the rows that are archived, deleted or not events."""
         left_out = self.layout.left_out(self.db, self.table.c)
@@ -151,15 +155,19 @@ class Source(EventTable):
             end = self.db.one(sa.select(sa.func.max(position)).where(*([] if pin is None else [position <= pin])))
         return count - later, int(end or 0)
 
-    def snapshots(self, selection: Selection = EVERYTHING, only: Pointer | None = None) -> Iterator[Row]:
-        """Yield the rows of snapshot tables, each with the sequence at which it was taken, and its key in `extra`."""
+    def snapshots(
+        self, selection: Selection = EVERYTHING, only: Pointer | None = None, unread: bool = False
+    ) -> Iterator[Row]:
+        """Yield the rows of snapshot tables, each with the sequence at which it was taken, and its key in `extra`.
+
+        With `unread`, a table whose state column is not known gives its rows too, with empty states.
+        """
         for pointer in self.layout.snapshots or ():
-            if pointer.state and only in (None, pointer):
+            if (pointer.state or unread) and only in (None, pointer):
                 rows = self.db.table(pointer.table)
                 type = rows.c[pointer.type] if pointer.type else constant("")
-                state = sa.func.coalesce(
-                    self.db.as_bytes(rows.c[pointer.state]), cast(constant(""), self.db.bytes_type)
-                )
+                empty = cast(constant(""), self.db.bytes_type)
+                state = sa.func.coalesce(self.db.as_bytes(rows.c[pointer.state]), empty) if pointer.state else empty
                 key = [self.db.as_value(rows.c[name]) for name in pointer.stream_id]
                 query = sa.select(self.stream_id(rows, pointer), type, state, sa.null(), rows.c[pointer.column], *key)
                 query = query.where(*self.owned(rows, pointer), *self._in_streams(rows, selection, pointer))

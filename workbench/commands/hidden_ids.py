@@ -1,0 +1,60 @@
+"""Keeping personal stream ids and keys out of what a command writes. Only the whole store can say which those are."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.errors import WorkbenchError
+from workbench.events import alias_of
+from workbench.findings import Findings
+from workbench.json_values.paths import walk
+from workbench.project import Project
+from workbench.report import Report, Table
+
+_ID_KEYS = {"stream_id", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
+
+
+def personal_among(project: Project, names: Collection[str]) -> set[str]:
+    """Return those ids or keys that hold a personal value of any event. If the store cannot be read, that is all."""
+    from workbench.privacy.marks import marks_of
+    from workbench.privacy.naming import personal_names, personal_texts
+    from workbench.reader import Reader
+
+    if not names or not (marks := marks_of(project)).any_personal:
+        return set(personal_names(names, ()))
+    try:
+        with project.open_store() as source:
+            rows = (stored.row for stored in Reader(project, source).events(log_order=True))
+            return set(
+                personal_names(names, ((row.stream_id, it) for row in rows for it in personal_texts(marks, row)))
+            )
+    except WorkbenchError:
+        return set(names)
+
+
+def without_personal_ids(project: Project, report: Report) -> Report:
+    """Return a report with an alias in the place of each personal stream id."""
+    tables = [[dict(zip(table.columns, row, strict=False)) for row in table.rows] for table in report.tables]
+    found = walk([[it.examples for it in report.findings], report.details, tables])
+    ids = {it for path, it in found if isinstance(it, str) and it and not {*_ID_KEYS, "stream"}.isdisjoint(path[-2:])}
+    if not ids or not (hidden := personal_among(project, ids)):
+        return report
+    pattern = re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, sorted(hidden, key=len, reverse=True)))})(?![^\W_])")
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: hide(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(hide, value))
+        return pattern.sub(lambda it: alias_of(it[0]), value) if isinstance(value, str) else value
+
+    return replace(
+        report,
+        summary=hide(report.summary),
+        findings=Findings.join(replace(it, examples=hide(it.examples)) for it in report.findings),
+        tables=[Table(it.title, it.columns, hide(it.rows)) for it in report.tables],
+        notes=hide(report.notes),
+        details=hide(report.details),
+    )

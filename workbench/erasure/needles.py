@@ -1,0 +1,71 @@
+"""Recognizing one subject's values in other text, however that writes them."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from workbench.json_values import codec
+from workbench.privacy.detect import content_of
+
+
+class Needles:
+    """Finds values without regard to letter case, to punctuation between their words, or to JSON's escapes."""
+
+    def __init__(self, values: set[str]) -> None:
+        self.values = sorted(values)
+        self._patterns = [re.compile(_pattern(it)) for it in self.values]
+        self._any = re.compile("|".join(it.pattern for it in self._patterns) or "(?!)")
+
+    def found_in(self, text: str | bytes | None) -> Iterator[str]:
+        """Yield the values that a text holds."""
+        if text and self.values and self._any.search(plain := _plain(text)):
+            yield from (value for value, it in zip(self.values, self._patterns, strict=True) if it.search(plain))
+
+    def any_in(self, text: str | bytes | None) -> bool:
+        """Tell whether a text holds any of the values."""
+        return bool(text and self.values and self._any.search(_plain(text)))
+
+
+def is_telling(value: str) -> bool:
+    """Tell whether a value is unlikely to turn up by chance among one subject's own events."""
+    return len(re.sub(r"\W", "", value).strip("0")) >= (4 if value.isascii() else 2)
+
+
+def is_distinctive(value: str) -> bool:
+    """Tell whether a value is unlikely to turn up by chance anywhere in a store."""
+    is_number = not re.search(r"[^\W\d]", value)
+    return len(re.sub(r"\W", "", value).strip("0")) >= (7 if is_number else 6 if value.isascii() else 3)
+
+
+def is_contact(value: str) -> bool:
+    """Tell whether a value is an e-mail address, a phone number, or that of an account or a card."""
+    return any(content_of(value))
+
+
+def _pattern(value: str) -> str:
+    words = re.findall(r"[^\W_]+", value.casefold())
+    if all(map(str.isdigit, words)):  # a phone number is grouped in any way, and a number is no part of a longer one
+        grouped = len("".join(words)) >= 9 and not re.fullmatch(r"-?\d+\.\d+", value)
+        digits = r"[ ()./-]{0,2}".join("".join(words)) if grouped else re.escape(value.lstrip("+-"))
+        return rf"(?<![^\W_])(?<!\d\.){digits}(?:\.?0*)(?![^\W_]|\.\d)"
+    joined = r"[\W_]{0,4}".join(map(re.escape, words))
+    if not joined.isascii() and len(words) == 1 and words[0].upper() == words[0]:
+        return joined  # a script without spaces between its words
+    # Anna Berg is not Johanna Bergmann, nor is number 1 number 12.
+    before, after = (r"\d" if it.isdigit() else r"[^\W\d_]" for it in (words[0][0], words[-1][-1]))
+    within_address = r"(?<![^\W_][.+])" if "@" in value else ""
+    return f"(?<!{before}){within_address}{joined}(?!{after})"
+
+
+def _plain(text: str | bytes) -> str:
+    text = text.decode(errors="replace") if isinstance(text, bytes) else text
+    if "\\" in text:  # also in JSON that is cut off, or that lies within a string
+        text = re.sub(r"(?:\\+u[0-9a-fA-F]{4})+|\\+[ntr\"/]", _unescaped, text)
+    return (unquote(text) if "%" in text else text).casefold()
+
+
+def _unescaped(match: "re.Match[str]") -> str:
+    try:
+        return str(codec.decode(('"' + re.sub(r"\\+", r"\\", match[0]) + '"').encode()))
+    except ValueError:
+        return match[0]

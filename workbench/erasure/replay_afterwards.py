@@ -1,0 +1,33 @@
+"""Replaying a subject's streams as they will be once their keys are gone."""
+
+from msgspec.structs import replace
+
+from workbench.erasure.subject_values import SubjectValues, selections
+from workbench.findings import Code, Findings
+from workbench.privacy.keys import NewKeys
+from workbench.replay.route import Route
+from workbench.replay.tasks import Replay
+from workbench.stores.source import Source
+from workbench.workers.options import PoolOptions
+
+FORGETTING_BREAKS_REPLAY = Code(
+    "forgetting-breaks-replay",
+    "A step or a handler would fail on a subject's events once their values are forgotten, which cannot be undone.",
+    "Have the code only move the value, or test for it first with `is FORGOTTEN`. Deploy that, and forget again.",
+)
+
+
+def breaks_afterwards(subject: SubjectValues, store: Source, afterwards: NewKeys, pool: PoolOptions) -> Findings:
+    """Find what goes wrong in the subject's streams without their keys, and not with them."""
+    project, found = subject.project, [Findings(), Findings()]
+    keyed = any(projection.key for projection in project.projections)
+    with pool.start(project, seed=1, count=1) as workers:
+        for selection in selections(subject.streams):
+            for findings, keys in zip(found, (None, afterwards), strict=True):
+                route = Route(workers, store, selection, Replay(new_keys=keys), keyed=keyed)
+                for _ in route.results("Replaying their streams"):
+                    pass
+                findings.extend(route.stats.findings)
+    code = FORGETTING_BREAKS_REPLAY
+    new = found[1].without(found[0])
+    return Findings.join(replace(it, code=code.name, message=f"Afterwards: {it.message}", fix=code.fix) for it in new)

@@ -1,0 +1,135 @@
+"""A look at a whole store before it is anonymized: which unmarked fields are personal, and which hold ids."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.events import Row
+from workbench.findings import Fault
+from workbench.guard.context import GuardContext
+from workbench.json_values import codec
+from workbench.privacy.anonymizer import FieldOf, Survey
+from workbench.privacy.detect import content_of, name_looks_personal, names_a_stream, number_looks_personal
+from workbench.privacy.marks import marks_of
+from workbench.privacy.naming import personal_names, personal_texts
+from workbench.privacy.pseudonyms import is_replaceable, text_of
+from workbench.project import Project
+from workbench.reader import Reader, StoredEvent
+from workbench.schemas.fields import Spot
+from workbench.upcasting.executor import Executor, Hop, Stream
+
+_STREAMS_TRIED = 20  # for each field that steps may move
+_SHORTEST = 4  # a number with fewer digits equals another by chance
+
+
+def survey(reader: Reader, events: Iterable[StoredEvent]) -> Survey:
+    """Survey a store's events, which must come stream by stream."""
+    streams = set(reader.source.stream_ids())
+    with reader.project.guarded() as guard:
+        surveyor = _Surveyor(reader.project, guard, streams)
+        rows = (it.row for it in events if not it.fault)
+        values = (it for _, group in groupby(rows, lambda row: row.stream_id) for it in surveyor.look_at(list(group)))
+        named = sum(1 for _ in personal_names(streams, values, hashed=True))
+    # Plain numbers are ids only by their field's name: every code of four digits may be some stream's.
+    references = {
+        field
+        for field, count in surveyor.ids.items()
+        if names_a_stream(field[1]) or (count >= 0.9 * surveyor.texts[field] and field not in surveyor.doubtful)
+    }
+    return Survey(streams, surveyor.personal, references, bool(named) or any(any(content_of(it)) for it in streams))
+
+
+class _Surveyor:
+    def __init__(self, project: Project, guard: GuardContext, streams: set[str]) -> None:
+        self._marks, self._guard, self._streams = marks_of(project), guard, streams
+        self._executor = Executor(project.chain, project.decode)
+        self._executor.on_hop = [self._on_hop]
+        self._outputs: list[Row] = []
+        self._tried = Counter[FieldOf]()
+        self.personal, self.doubtful = set[FieldOf](), set[FieldOf]()
+        self.ids, self.texts = Counter[FieldOf](), Counter[FieldOf]()
+        kinds = project.catalog
+        self._moving = {
+            it
+            for it in kinds
+            for step in project.chain.steps_from(it)
+            if any(self._marks.of(to).holds_personal for to in step.targets)
+        }
+
+    def look_at(self, rows: list[Row]) -> Iterator[tuple[str, str]]:
+        """Note the fields of one stream, and yield its id with each of its personal values."""
+        moves = any(not self._moving.isdisjoint(self._marks.kinds(row)) for row in rows)
+        moved = self._made_by_steps(rows) if moves else []
+        values = {it for row in rows for it in personal_texts(self._marks, row)} | set(moved)
+        kept: dict[FieldOf, Spot] = {}
+        for row in rows:
+            with suppress(ValueError, RecursionError):
+                for part, root in self._marks.parts(row):
+                    for spot in root.walk(codec.decode(getattr(row, part))):
+                        field = row.kind if part == "data" else part, spot.name
+                        if (
+                            not spot.personal
+                            and not spot.cleared
+                            and self._note(field, spot, values)
+                            and part == "data"
+                        ):
+                            kept[field] = spot
+        for field, spot in kept.items() if moves else ():
+            if field not in self.personal and self._tried[field] < _STREAMS_TRIED:
+                self._tried[field] += 1
+                others = self._made_by_steps(
+                    [self._changed(row, spot) if row.kind == field[0] else row for row in rows]
+                )
+                if len(others) == len(moved) and others != moved:
+                    self.personal.add(field)
+        return ((rows[0].stream_id, it) for it in values)
+
+    def _note(self, field: FieldOf, spot: Spot, values: set[str]) -> bool:
+        """Return whether the value would be kept if nothing else spoke against it."""
+        value = spot.value
+        texts = [it for it in value if it not in spot.field.names] if isinstance(value, dict) else [value]
+        for text in (it for it in texts if isinstance(it, str)):
+            self.texts[field] += 1
+            self.ids.update([field] if text in self._streams else [])
+            if text.isdigit() or name_looks_personal(spot.name):
+                self.doubtful.add(field)
+        if not is_replaceable(spot) or (isinstance(value, str) and value not in spot.field.members):
+            return False
+        if isinstance(value, bool | str):
+            looks_personal = isinstance(value, str) and name_looks_personal(spot.name)
+        else:
+            repeats = len(text_of(value).strip("0")) >= _SHORTEST and text_of(value) in values
+            looks_personal = repeats or number_looks_personal(spot.name, value)
+        self.personal |= {field} if looks_personal else set()
+        return True
+
+    def _on_hop(self, hop: Hop) -> None:
+        self._outputs += hop.rows
+
+    def _made_by_steps(self, rows: list[Row]) -> list[str]:
+        """Return the personal values in the output of every step of a stream."""
+        stream, self._outputs = Stream(self._executor), []
+        for row in rows:
+            with suppress(Fault, ValueError, RecursionError):
+                self._guard.call(row, stream.push, row)
+        spots = (spot for row in self._outputs for spot in self._marks.personal(row))
+        return [text_of(it.value) for it in spots if not isinstance(it.value, dict | list)]
+
+    def _changed(self, row: Row, like: Spot) -> Row:
+        def change(spot: Spot) -> Any:
+            value = spot.value
+            if spot.field_path != like.field_path or not is_replaceable(spot):
+                return value
+            if value in spot.field.members:
+                return next((it for it in spot.field.members if it != value), value)
+            if isinstance(value, bool | str):
+                return not value if isinstance(value, bool) else value
+            return value - 1 if value > 1 else value + 1
+
+        with suppress(ValueError, RecursionError):
+            return replace(row, data=codec.encode(self._marks.payload(row).rewrite(codec.decode(row.data), change)))
+        return row
