@@ -23,6 +23,7 @@ from workbench.commands.lock import lock as lock_command
 from workbench.commands.migrate import migrate as migrate_command
 from workbench.commands.new import new as new_command
 from workbench.commands.prune import prune as prune_command
+from workbench.commands.repair import repair as repair_command
 from workbench.commands.replay import replay as replay_command
 from workbench.commands.rollback import rollback as rollback_command
 from workbench.commands.verify import verify as verify_command
@@ -115,6 +116,13 @@ def verify(project, selection=EVERYTHING, *, workers=0, scheduler=None, **option
 def migrate(project, *, confirm=say_yes, offline=False, batch_size=1000, lock_timeout=5, **options):
     batches = BatchOptions(batch_size, 0, lock_timeout, offline)
     return migrate_command(load(project), confirm, batches, pool=IN_PROCESS, **options)
+
+
+@reporting_refusals
+def repair(project, id="fix", *, offline=False, batch_size=1000, **options):
+    return repair_command(
+        load(project), id, say_yes, BatchOptions(batch_size, offline=offline), pool=IN_PROCESS, **options
+    )
 
 
 @reporting_refusals

@@ -70,6 +70,25 @@ def test_road_fines_migrate_and_roll_back_with_all_that_hangs_on_the_table(fines
     assert (digest(database), sql(database, furniture)) == before
 
 
+def test_road_fines_repair_writes_only_the_changed_rows(fines):
+    store = load_fines(fines / "fines.db")
+    chosen = "SELECT stream_id FROM events WHERE type = 'Payment' GROUP BY 1 HAVING count(*) = 2 ORDER BY 1 LIMIT 50"
+    repair = f"""
+        from workbench import repair
+
+        @repair("fix", types=["Payment"])
+        def one_cent_more(event):
+            if event.stream_id in { {id for (id,) in sql(store, chosen)} }:
+                event.data["cents"] += 1
+    """
+    write(fines, {"repairs/fix.py": repair, "workbench.toml": f"store = '{store}'"})
+    shutil.copy(store, fines / "before.db")
+    counts = wb(fines, "repair", "fix", "--yes").report["counts"]
+    assert (counts["rows_written"], counts["states_different"]) == (100, 50)
+    changed = "SELECT type, count(*) FROM (SELECT * FROM events EXCEPT SELECT * FROM old.events) GROUP BY 1"
+    assert sql(store, f"ATTACH '{fines}/before.db' AS old", changed) == [("Payment", 100)]
+
+
 def test_road_fines_against_the_fine_systems_own_totals(fines):
     paid = shared("data/logs/road-fines/paid.jsonl.gz")
     write(fines, {"workbench.toml": f"store = '{load_fines(fines / 'fines.db')}'\n[oracles.paid]\nfile = '{paid}'"})

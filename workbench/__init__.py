@@ -8,6 +8,7 @@ from workbench.events import Event
 from workbench.findings import Fault
 from workbench.json_values.codec import FORGOTTEN
 from workbench.projections.projection import Projection
+from workbench.upcasting.repairs import repair
 from workbench.upcasting.steps import Example, drop, merge, rename, split, upcast
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ __all__ = [
     "merge",
     "record",
     "rename",
+    "repair",
     "split",
     "upcast",
 ]

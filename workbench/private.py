@@ -3,17 +3,46 @@
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _MARKER = ".wb-private"  # made once the folder is locked, so that no run takes a new one for an abandoned one
 
 
+class _Root:
+    """The folder that holds all private folders of this process, for as long as it has any."""
+
+    lock, stack, path, users = threading.Lock(), ExitStack(), "", 0
+
+
+@contextmanager
+def private_root() -> Iterator[str]:
+    """Keep the root for a block. Workers may write anywhere in it."""
+    with _Root.lock:
+        if not _Root.users:
+            _remove_abandoned()
+            _Root.path = _Root.stack.enter_context(_locked_folder())
+        _Root.users += 1
+    try:
+        yield _Root.path
+    finally:
+        with _Root.lock:
+            _Root.users -= 1
+            if not _Root.users:
+                _Root.stack.close()
+
+
 @contextmanager
 def private_folder() -> Iterator[str]:
     """Make a folder that only this user can enter, and remove it when the block ends."""
-    _remove_abandoned()
+    with private_root() as root, tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True) as folder:
+        yield folder
+
+
+@contextmanager
+def _locked_folder() -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="wb-", ignore_cleanup_errors=True) as folder, _locked(Path(folder)):
         Path(folder, _MARKER).touch()
         yield folder

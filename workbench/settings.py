@@ -102,7 +102,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     schemas: Text = None
     upcasters: Text = None
     projections: Text = None
+    repairs: Text = None
     app: Text = None
+    writes: Annotated[tuple[str, ...], Meta(description='a list of kinds, such as ["Paid.v1"]')] = ()
     native_code_is_safe: Flag = None
     layout: LayoutSettings = LayoutSettings()
     oracles: dict[str, OracleSettings] = {}

@@ -73,7 +73,7 @@ CORRECT = {
         {"properties": {"a": {"minLength": 1}}, "required": ["a"]},
         closed(a="string"),
         "",
-        '{"a": data["a"].lower()}',
+        '{"a": data["a"].encode().decode()}',
     ),
     "assumption": (
         closed(n="integer"),

@@ -22,13 +22,13 @@ from workbench.stores.source import Selection
 
 
 def after_migrating_the_copy(monkeypatch, action):
-    migrate_copy = rehearsing._migrate_copy
+    migrate_copy = rehearsing.migrate_copy
 
     def and_then(view, rehearsal):
         migrate_copy(view, rehearsal)
         action(view.location)
 
-    monkeypatch.setattr(rehearsing, "_migrate_copy", and_then)
+    monkeypatch.setattr(rehearsing, "migrate_copy", and_then)
 
 
 def test_it_accounts_for_every_stored_event(tmp_path, database):
@@ -67,7 +67,7 @@ def test_copies_can_be_rehearsed_on_postgres_and_are_gone_afterwards(tmp_path, d
         ("UPDATE events SET sequence = 15 - sequence WHERE position IN (4, 5)", 4, "n"),
         ("""UPDATE events SET data = '{"n":3,"added":true}' WHERE position = 4""", 4, "added"),
         ("""UPDATE events SET data = '{"n":3,"added":1.0}' WHERE position = 4""", 4, "added"),
-        ("""UPDATE events SET data = '{"n":3,"added":1,"__x":1}' WHERE position = 4""", 4, "*"),
+        ("""UPDATE events SET data = '{"n":3,"added":1,"__x":1}' WHERE position = 4""", 4, "__x"),
         ("""UPDATE events SET metadata = '{}' WHERE position = 1""", 1, "metadata"),
         ("UPDATE events SET recorded_at = '2025-01-01' WHERE position = 1", 1, "recorded_at"),
     ],

@@ -167,6 +167,16 @@ def test_a_number_that_only_a_later_version_marks_is_replaced(folder):
     assert anonymized(folder, closed(born="integer"), [{"born": 19840229}]) != [{"born": 19840229}]
 
 
+def test_a_flag_that_a_step_turns_into_an_item_of_a_marked_list_is_replaced(folder):
+    step = """
+        from workbench import upcast
+        listed = upcast("Seen.v1", to="Seen.v2")(lambda data: {"habits": ["smoker"] * data["smoker"]})
+    """
+    habits = closed(habits={"type": "array", "x-personal": True})
+    folder.write({"schemas/Seen/v2.json": habits, "upcasters/seen.py": step})
+    assert anonymized(folder, closed(smoker="boolean"), [{"smoker": True}]) == [{"smoker": False}]
+
+
 def test_a_marked_member_flag_or_digit_does_not_show_in_the_copy(tmp_path, monkeypatch):
     monkeypatch.setenv("WB_ANONYMIZE_SECRET", "0123456789abcdef")
     result = {"enum": ["positive", "negative"]}

@@ -193,6 +193,36 @@ def test_a_value_anywhere_in_the_log_is_refused_unless_it_is_excepted(members, r
     assert receipt.get("not_erased") == (field and [field])
 
 
+@pytest.mark.parametrize(
+    ("value", "copy"),
+    [
+        ("1984-03-17", {"at": "1984-03-17T00:00:00Z"}),
+        ("1984-03-17", {"at": "17.3.1984"}),
+        ("1984-03-17", {"at": 19840317}),
+        ("+49 170 5551234", {"call": "0170/555 12 34"}),
+        ("Annika Quist", {"file": "invoiceAnnikaQuist2024.pdf"}),
+        ("Annika Quist", {"first": "Annika", "last": "Quist"}),
+        ("Jürgen Müller", {"to": "Mu\u0308ller, Ju\u0308rgen"}),
+        ("Jürgen Müller", {"html": "J&uuml;rgen M&uuml;ller"}),
+    ],
+)
+def test_a_value_in_another_form_is_found(members, value, copy):
+    members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), event("ann", "Noted.v1", copy)]).encrypt()
+    assert codes(members.forget("ann")) == ["plaintext-in-events"]
+    passed(members.forget("ann", excepted=["Noted", *(f"Noted.{it}" for it in copy)]))
+
+
+@pytest.mark.parametrize(
+    ("value", "other"),
+    [
+        ("1984-03-17", event("order", "Noted.v1", {"due": "1984-03-17"})),
+        ("Thomas", event("cy", "Paid.v1", {"cents": 1, "payee_id": "di", "payee_name": "Peter Thomas"})),
+    ],
+)
+def test_a_date_or_a_single_name_elsewhere_is_chance(members, value, other):
+    passed(members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), other]).encrypt().forget("ann"))
+
+
 def test_a_namesake_does_not_keep_anyone_from_being_forgotten(members):
     members.fill([*MEMBERS_LOG, event("cy", "Joined.v1", {"name": "Annika Quist", "plan": "basic"})]).encrypt()
     passed(members.forget("ann"))

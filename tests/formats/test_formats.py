@@ -10,7 +10,9 @@ from pathlib import Path
 import builder
 import pytest
 from samples import MIXED_LOG
-from support import outline, passed, sql
+from support import outline, passed, sql, write
+
+from workbench.privacy.keys import KeyStore
 
 
 @pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda it: it.name)
@@ -32,3 +34,18 @@ def test_it_opens_whole(tmp_path, sample):
     assert builder.states(root) == states
     if sample.name != "1":  # a snapshot between the parts of a merge, which the migration had deleted
         assert sql(str(root / "events.db"), "SELECT count(*) FROM snapshots") == [(1,)]
+
+
+def test_a_repair_that_moved_events_rolls_back(tmp_path):
+    store = str(tmp_path / "events.db")
+    with closing(sqlite3.connect(store)) as db:
+        db.executescript((Path(__file__).parent / "2/repaired.sql").read_text())
+    passed(builder.rollback(write(tmp_path, {"workbench.toml": "store = 'events.db'"}), offline=True))
+    assert outline(store) == ["1 a#1 T.v1", "2 b#1 T.v1", "3 a#2 T.v1", "4 a#3 T.v1"]
+
+
+def test_a_key_for_a_purpose_opens(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "keys.db")) as db:
+        db.executescript((Path(__file__).parent / "2/keys.sql").read_text())
+    project = builder.load(write(tmp_path, {"workbench.toml": "keys = 'keys.db'"}))
+    assert [it.secret for it in KeyStore(project.config).of("d", "invoice")] == [bytes(range(32))]

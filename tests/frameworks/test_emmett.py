@@ -73,3 +73,35 @@ def test_split_with_heads_and_a_processor(tmp_path, database):
     assert app(2, "append") == {"cart-1": 359, "cart-2": 359}
     # On SQLite the library does not save the checkpoint of a processor that resumed, so it sees those four again.
     assert follow() == [100] * (2 if "://" in database else 6)
+
+
+def test_a_repair_merges_two_streams_and_splits_one(tmp_path, database):
+    need_node()
+    installed("node_modules/@event-driven-io/emmett")
+
+    def app(action, carts):
+        found = run(["node", HERE / "apps/carts.mjs", database, "2", action], tmp_path, {"CARTS": carts})
+        return list(found.values())
+
+    moves = """
+        from workbench import repair
+
+        @repair("fix", types=["ItemAdded"])
+        def moves(event):
+            if event.stream_id == "a":
+                event.stream_id = "b"
+            elif event.stream_id == "c" and event.data["cents"] == 29:
+                event.stream_id = "d"
+    """
+    write(tmp_path, {"workbench.toml": f'store = "{database}"', "repairs/moves.py": moves, **PROJECT})
+    assert app("open", "a,b,c") == [59, 59, 59]
+    before = dump_tables(database, *TABLES)
+    passed(builder.repair(tmp_path, offline=True))
+    assert app("load", "a,b,c,d") == [0, 118, 30, 29]
+    passed(builder.rollback(tmp_path, offline=True))
+    assert dump_tables(database, *TABLES) == before
+
+    passed(builder.repair(tmp_path, offline=True))
+    assert app("append", "a,b,c,d") == [100, 218, 130, 129]
+    passed(builder.rollback(tmp_path, offline=True))
+    assert app("append", "a,b,c,d") == [259, 259, 259, 200]

@@ -183,3 +183,55 @@ def test_a_wrong_app_is_explained(tmp_path, app, says):
     outcome = wb(tmp_path, "init", "--store", "events.db", "--app", app, env={"GENERATION": "1"})
     assert outcome.status == 2
     assert says in outcome.err
+
+
+MOVES = """
+from workbench import repair
+
+TYPES = ["wallets:Wallet.Created", "wallets:Wallet.Paid", "wallets:Wallet.PaidWithFee"]
+
+@repair("merge", types=TYPES)
+def merge(event):
+    if event.stream_id.replace("-", "") == "{second}":
+        event.stream_id = "{first}"
+        return [] if event.type.endswith("Created") else event
+
+@repair("split", types=TYPES)
+def split(event):
+    from msgspec.structs import replace
+
+    if event.stream_id.replace("-", "") == "{third}":
+        there = replace(event, stream_id="{new}")
+        return [event, there] if event.type.endswith("Created") else there if "Fee" in event.type else event
+
+@repair("headless", types=TYPES[1:])
+def headless(event):
+    event.stream_id = "{new}"
+"""
+
+
+def test_repairs_merge_two_aggregates_and_split_one(tmp_path, database):
+    wallets, new = Wallets(tmp_path, database), "f" * 32
+    states = wallets.app(1, "open")
+    first, second, third = states
+    write(tmp_path, {"repairs/moves.py": MOVES.format(first=first, second=second, third=third, new=new)})
+    wallets.app(2, "follow")
+    before = dump_tables(database, *wallets.tables)
+    assert "could not load a stream" in wallets.wb("repair", "headless", "--yes", "--offline", status=1).out
+
+    wallets.wb("repair", "merge", "--yes", "--offline")
+    wallets.wb("repair", "split", "--yes", "--offline")
+    expected = {
+        first: (states[first]["cents"] + states[second]["cents"], 8),
+        third: (states[third]["cents"] - 200, 0),
+        new: (200, 4),
+    }
+    assert {id: (it["cents"], it["fees"]) for id, it in wallets.app(2, "load").items()} == expected
+    for _ in range(2):
+        wallets.wb("rollback", "--yes", "--offline")
+    assert dump_tables(database, *wallets.tables) == before
+
+    wallets.wb("repair", "merge", "--yes", "--offline")
+    wallets.wb("repair", "split", "--yes", "--offline")
+    assert {id: (it["cents"] - 7, it["fees"]) for id, it in wallets.app(2, "append").items()} == expected
+    assert wallets.app(2, "follow") == 3

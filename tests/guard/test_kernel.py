@@ -188,6 +188,33 @@ def test_postgres_is_not_written_to(root, postgres, prepare, act):
     assert sql(postgres, "SELECT count(*) FROM t") == [(0,)]
 
 
+def test_a_task_that_a_handler_leaves_behind_is_guarded(tmp_path):
+    code = """
+        import asyncio, pathlib
+        from workbench import Projection
+
+        async def later():
+            await asyncio.sleep(0.01)
+            pathlib.Path(__file__).with_name("made").touch()
+
+        @(seen := Projection("seen")).on("T")
+        async def handler(state, event):
+            state["task"] = bool(asyncio.create_task(later()))
+    """
+    builder.make(tmp_path, {"projections/seen.py": code}, [event("a", "T.v1", {})])
+    assert wb(tmp_path, "replay").codes == ["blocked-effect"]
+
+
+def test_a_temporary_file_in_a_step_is_no_chance(tmp_path):
+    step = """
+        import tempfile, workbench
+        step = workbench.upcast("T.v1", to="T.v2")(lambda data: tempfile.NamedTemporaryFile().close() or data)
+    """
+    files = {"upcasters/t.py": step, "schemas/T/v1.json": closed(), "schemas/T/v2.json": closed()}
+    builder.make(tmp_path, files, [event("a", "T.v1", {})])
+    assert wb(tmp_path, "check-upcasters").status == 0
+
+
 def test_harmless_code_raises_no_alarm(root):
     acts = [
         "tempfile.TemporaryFile().write(b'x')",
@@ -197,6 +224,7 @@ def test_harmless_code_raises_no_alarm(root):
         "duckdb.connect().execute('SELECT 1')",
         "pwd.getpwuid(os.getuid())",
         "multiprocessing.Lock()",
+        "__import__('platform').platform()",
         "asyncio.run(asyncio.sleep(0))",
         "return [str(it()) for it in (uuid.uuid1, uuid.uuid4, uuid_utils.uuid7)]",
     ]
@@ -235,13 +263,12 @@ def test_private_copies_go_with_their_run_or_the_next_and_never_before(root, tmp
             sql(postgres, "SELECT 1 FROM pg_namespace WHERE nspname ~ 'scratch'")
         )
 
-    with subprocess.Popen(
-        [sys.executable, "-m", "workbench", "verify"], cwd=root, env=env, stderr=subprocess.PIPE
-    ) as run:
+    command = ["env", "--default-signal=HUP", sys.executable, "-m", "workbench", "verify"]
+    with subprocess.Popen(command, cwd=root, env=env, stderr=subprocess.PIPE) as run:
         assert b"begun" in run.stderr.readline()
         (root / "app.py").write_text("def run(): pass")
         assert (wb(root, "verify", env=env).status, left()) == (0, (True, True))
         run.send_signal(ending)
         run.communicate()
-    assert left() == (ending == signal.SIGKILL,) * 2
+    assert run.returncode and left() == (ending == signal.SIGKILL,) * 2
     assert (wb(root, "verify", env=env).status, left()) == (0, (False, False))

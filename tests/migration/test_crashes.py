@@ -45,8 +45,18 @@ def test_failing_every_statement_in_turn(tmp_path, database, monkeypatch, chain,
             passed(commands["migrate"]())
         return everything()
 
+    first_write = 0
+    if direction == "migrate":  # until its question it only reads, so every tenth statement will do
+        start()
+        left = []
+        statements.fails(
+            10**6, lambda: builder.migrate(project, offline=True, confirm=lambda _: left.append(statements.left))
+        )
+        first_write = 10**6 - left[0]
     untouched = start()
     for statement in itertools.count():
+        if statement < first_write and statement % 10:
+            continue
         failed = statements.fails(statement, commands[direction])
         left_behind = everything()
         if left_behind != untouched:  # else the next round is itself the second run, from the same start

@@ -306,7 +306,7 @@ def test_what_no_check_foresaw_is_found_by_reading_back_and_undone(tmp_path, pos
     )
     before = dump(postgres)
     report = builder.migrate(tmp_path, offline=renumbers)
-    assert (codes(report), report.summary.endswith("The migration was undone.")) == (["events-differ"], True)
+    assert (codes(report), "The migration was undone." in report.summary) == (["events-differ"], True)
     assert dump(postgres)[1:] == before[1:]
 
 

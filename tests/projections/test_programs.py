@@ -37,6 +37,15 @@ def set_up(folder, events, start="", fold="pass", command=(sys.executable, "prog
     make_store(folder / "events.db", events)
 
 
+@pytest.mark.parametrize(("euros", "found"), [(2**53, []), (2**53 + 1, ["program-rounds"])])
+def test_a_step_that_rounds_a_stored_number_is_a_finding(tmp_path, euros, found):
+    set_up(tmp_path, [event("a", "Paid.v1", {"euros": euros})])
+    builder.ProjectFolder(tmp_path).edit(
+        "program.py", 'request["payloads"][0]["euros"] * 100', 'float(request["payloads"][0]["euros"])'
+    )
+    assert [it.code for it in builder.replay(tmp_path).findings] == found
+
+
 def test_events_travel_in_batches(tmp_path):
     set_up(tmp_path, [*[event("a", "Paid.v2", {"cents": 1})] * 1100, event("b", "Paid.v1", {"euros": 2})])
     assert builder.states_by_key(tmp_path) == {"a": [500, 500, 100], "b": [200]}

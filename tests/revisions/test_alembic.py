@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
-from support import closed, dump, make_store, outline, sql, tables, wb, write
+from support import append, closed, dump, make_store, outline, sql, tables, wb, write
 
 OWN_REVISION = """
     import sqlalchemy as sa
@@ -50,7 +50,11 @@ def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, d
     point_at(tmp_path, database)
     original = dump(database)
     assert wb(tmp_path, "revision").codes == ["not-locked"]
-    assert wb(tmp_path, "lock").status == wb(tmp_path, "revision", "--offline", "--reason", 'it\'s "due"').status == 0
+    assert (
+        wb(tmp_path, "lock").status
+        == wb(tmp_path, "revision", "--offline", "--readers-deployed", "--reason", 'it\'s "due"').status
+        == 0
+    )
     # The revision is pinned to its kinds, and to behaviour rather than text.
     later = 'from workbench import rename\nlater = rename("Moved.v1", to="Moved.v2")'
     refactored = ONE_TO_ONE["upcasters/money.py"].replace("* 100", "* 10 * 10")
@@ -87,6 +91,8 @@ def test_it_starts_a_history_that_holds_no_url(tmp_path, database):
     builder.make(tmp_path, store=database)
     assert wb(tmp_path, "lock").status == wb(tmp_path, "revision", "--only", "Took").status == 0
     assert database not in (tmp_path / "alembic.ini").read_text()
+    assert "ahead-of-readers" in alembic(tmp_path, "upgrade", "head", status=1)
+    append(database, "c", "Refunded.v1", {"cents": 1})
     assert "rewrote 1 row" in alembic(tmp_path, "upgrade", "head")
     assert [row.split()[-1] for row in outline(database)[1:4]] == ["Paid.v1", "Paid.v1", "Refunded.v1"]
 
@@ -103,7 +109,7 @@ def test_an_env_that_holds_the_transaction_and_picks_the_schema(tmp_path, postgr
     folder.mkdir()
     monkeypatch.chdir(folder)
     store = builder.make(folder)
-    assert wb(folder, "lock").status == wb(folder, "revision", "--only", "Took").status == 0
+    assert wb(folder, "lock").status == wb(folder, "revision", "--readers-deployed", "--only", "Took").status == 0
 
     engine = sa.create_engine(sa.URL.create("sqlite", database=store), poolclass=sa.NullPool)
     sa.event.listen(engine, "connect", lambda driver, _: setattr(driver, "isolation_level", None))

@@ -15,6 +15,7 @@ from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.project import Project
+from workbench.projections.programs import PROGRAM_ROUNDS
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
@@ -61,6 +62,7 @@ class Outcome(NamedTuple):
     faults: list[Fault]
     excluded: bool  # no such event is stored, by `assume` or `needs`: the faults say why, but are no findings
     returned: Any  # by the last function that was called, valid or not
+    metadata: tuple[bytes | None, ...] = ()  # of each row, if a step has changed any
 
     @property
     def parts(self) -> list[tuple[Kind, Any]]:
@@ -77,7 +79,8 @@ class Outcome(NamedTuple):
         """Bytes that are equal for outcomes that would be stored alike."""
         if self.faults:
             return self.faults[0].code.name.encode()
-        return b"\n".join(row.kind.encode() + b" " + codec.canonical(row.data) for row in self.rows)
+        rows = (row.kind.encode() + b" " + codec.canonical(row.data) for row in self.rows)
+        return b"\n".join([*rows, *(codec.canonical(it or b"") for it in self.metadata)])
 
 
 class TooSlow(Fault):
@@ -146,7 +149,8 @@ class Runner:
             if fault.__cause__:
                 fault.__cause__.__traceback__ = None
             # A later merge lacks its other parts here, and is tried with them on its own.
-            excluded = fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART) or (
+            # Few stores have numbers that a program rounds, and a replay finds those that do.
+            excluded = fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART, PROGRAM_ROUNDS) or (
                 fault.code is faults.MISSING_CONTEXT and not self._needs <= case.earlier.keys()
             )
         finally:
@@ -158,7 +162,8 @@ class Runner:
         self._grown += max(sum(len(row.data) for row in out) - 100 * len(data) - 100_000, 0)
         if self._grown > MEMORY // 4:
             raise self._too_slow(case, MemoryError())
-        return Outcome(out, found, excluded, self._returned if found else None)
+        changed = tuple(row.metadata for row in out) if any(row.metadata != metadata for row in out) else ()
+        return Outcome(out, found, excluded, self._returned if found else None, changed)
 
     def _too_slow(self, case: Case, error: BaseException) -> TooSlow:
         problem = "took too much memory" if isinstance(error, MemoryError) else "did not finish"

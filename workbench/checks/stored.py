@@ -27,6 +27,17 @@ def stored_kinds(project: Project, catalog: Catalog, archived_too: bool = False)
         return Counter(tuple(_possible_kinds(stored, reader, guard)) for stored in reader.events())
 
 
+def kinds_in_originals(project: Project, catalog: Catalog) -> set[Kind]:
+    """Return the kinds that the rows saved for a rollback may be."""
+    from workbench.migration.undo import saved_originals
+
+    with project.open_store() as source, project.guarded() as guard:
+        reader = Reader(project, source, catalog=catalog)
+        return {
+            kind for raw in saved_originals(source) for kind in _possible_kinds(reader.stored_event(raw), reader, guard)
+        }
+
+
 def _possible_kinds(stored: StoredEvent, reader: Reader, guard: GuardContext) -> Iterator[Kind]:
     row, chain = stored.row, reader.project.chain
     known, fitting = reader.catalog.versions(row.type), [Kind(row.type, version) for version in stored.fitting]

@@ -53,6 +53,13 @@ JOBS = {
             "--retire MoneyDeposited.v1",
             [o.retire, o.store],
         ),
+        command(
+            "check-deploy",
+            "Say whether two releases can run side by side.\n\n"
+            "It also says in which order to deploy, and whether going back is safe. No store is read.",
+            "--base main",
+            [o.base],
+        ),
     ],
     "Replay": [
         command(
@@ -96,9 +103,29 @@ JOBS = {
                 o.dry_run,
                 o.encrypt,
                 o.only,
+                o.down,
                 o.witness_base,
                 o.offline,
                 o.reason,
+                o.map_file,
+                *o.batches,
+                o.store,
+                o.workers,
+                o.yes,
+                o.show_values,
+            ],
+        ),
+        command(
+            "repair",
+            "Run a one-off edit of stored events.\n\nID names a `@repair` in repairs/. It runs once for a store.",
+            "INC-412 --dry-run",
+            [
+                click.Argument(["id"]),
+                o.dry_run,
+                o.offline,
+                o.reason,
+                o.changes,
+                o.archive,
                 o.map_file,
                 *o.batches,
                 o.store,
@@ -116,7 +143,7 @@ JOBS = {
         ),
         command(
             "rollback",
-            "Undo the latest migration, keeping newer events.",
+            "Undo the latest migration or repair, keeping newer events.",
             '--reason "the report service cannot read v3 yet"',
             [o.offline, o.keep_changes, o.reason, *o.batches, o.store, o.yes],
             needs="configuration",
@@ -132,7 +159,7 @@ JOBS = {
             "revision",
             "Add an Alembic revision that runs the migration.",
             '--reason "amounts in cents"',
-            [o.only, o.offline, o.reason],
+            [o.only, o.offline, o.readers_deployed, o.reason],
         ),
         command(
             "copy",

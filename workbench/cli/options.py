@@ -86,6 +86,11 @@ excepted = _value(
     "This field, column or `stream_id` may keep their values. Repeatable.",
     multiple=True,
 )
+down = _value(
+    "--down", "KIND", "Take later versions back to this kind, by their steps' `down`. Repeatable.", multiple=True
+)
+archive = _file("--archive", "Write the removed events to this new JSON Lines file.")
+readers_deployed = flag("--readers-deployed", "Your word that all running code reads the new versions.")
 upcast = flag("--upcast", "Write every event at its current version.")
 anonymize = flag("--anonymize", "Replace personal and unmarked text. Keyed by WB_ANONYMIZE_SECRET.")
 stream_ids = flag("--stream-ids", "With --anonymize: replace stream ids too.")

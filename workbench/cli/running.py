@@ -18,7 +18,7 @@ from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Fault, Findings, Refusal, counted
 from workbench.guard.entry import confine
-from workbench.private import private_folder
+from workbench.private import private_root
 from workbench.project import Project
 from workbench.report import Report
 from workbench.stores.sql.dialects.locations import locate
@@ -48,7 +48,7 @@ def _run(name: str, needs: Needs, /, format: str, output: Path | None, **options
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         _check_outputs({**options, "output": output})
-        with private_folder() as folder:
+        with private_root() as folder:
             confine(folder)
             report = _report_of(name, needs, {key: value for key, value in options.items() if value is not None})
         _print(report, format, output)
@@ -91,7 +91,7 @@ def _confirm(yes: bool, question: str) -> None:
 
 def _check_outputs(options: dict[str, Any]) -> None:
     """Before any work is done: each file can be written, and is none that a command reads."""
-    for key in ("output", "states", "changes", "export", "map_file"):
+    for key in ("output", "states", "changes", "export", "map_file", "archive"):
         name, file = key.removesuffix("_file"), options.get(key)
         if file and not file.parent.is_dir():
             raise WorkbenchError(f"--{name}: the folder {file.parent} does not exist.")

@@ -19,6 +19,7 @@ _NOTES = {
     "streams_set_aside": "Streams that stopped at a finding, and whose states were not compared: {:,}.",
     "keyed_incomplete": "Projections with keys of their own are incomplete, since some streams stopped at a finding.",
     "events_skipped": f"Events skipped as known to be bad, by {ACCEPTED_FILE}: {{:,}}.",
+    "empty_splits": "Events that a split dropped by returning []: {:,}.",
     "events_left_out": LEFT_OUT,
     "events_without_version": "Events stored without a version, and read as their type's first: {:,}.",
 }

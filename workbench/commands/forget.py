@@ -66,6 +66,8 @@ def forget(
             return Report.of("forget", f"Refused: {whose} is not forgotten. No key was destroyed.", section)
         extent = f"{counted(values.counts['values'], 'value')} in {counted(values.counts['events'], 'event')}"
         caveat, left = _left(elsewhere, search.kept)
+        if len(live) < len(own):
+            caveat += " Values whose keys were destroyed earlier were not searched for. See that receipt for them."
         doing = f"{counted(len(live), 'key')} of {whose}"
         if dry_run:
             return Report.of("forget", f"Would destroy {doing}, leaving {extent} unreadable.{caveat}", section, left)
@@ -79,7 +81,7 @@ def forget(
     receipt = {
         "subject": subject,
         **({"purpose": purpose} if purpose else {}),
-        "keys": [key.id for key in own],
+        "keys": [key.id for key in live or own],
         "destroyed_at": when,
         "operator": Author.here(project.config.root, "").operator,
         "key_store": keys.shown,

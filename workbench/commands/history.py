@@ -36,8 +36,10 @@ def _table(record: Record) -> Table:
     details = record.details
     counts = {"rows": details.get("rows"), "events_pending": details.get("pending")} | details.get("moved", {})
     counts |= {
-        f"events_{it}": details.get("counts", {}).get(f"events_{it}") for it in ("upcast", "split", "merged", "dropped")
+        f"events_{it}": details.get("counts", {}).get(f"events_{it}")
+        for it in ("upcast", "split", "merged", "dropped", "removed", "added", "moved")
     }
+    action = f"repair {details['repair']}" if "repair" in details else record.action
     facts = {
         "when": f"{record.started_at} to {record.finished_at or '(not finished)'}",
         "operator": record.operator,
@@ -46,9 +48,9 @@ def _table(record: Record) -> Table:
         "revision": details.get("revision"),
         "of migration": ", ".join(map(str, details.get("migrations", ()))),
         "steps": "\n".join(details.get("steps", ())),
-        "counts": ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count),
+        "counts": ", ".join(
+            f"{count:,} {name.removeprefix('events_').replace('_', ' ')}" for name, count in counts.items() if count
+        ),
         "verdict": details.get("verdict"),
     }
-    return Table(
-        f"{record.number}. {record.action}: {record.state}", ["", ""], [[*it] for it in facts.items() if it[1]]
-    )
+    return Table(f"{record.number}. {action}: {record.state}", ["", ""], [[*it] for it in facts.items() if it[1]])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.commands.accounting import accounting, refused, without_schema
 from workbench.commands.preflight import missing_privileges, preflight
-from workbench.commands.preview import forecast, preview
+from workbench.commands.preview import ahead_of_readers, forecast, preview
 from workbench.commands.verify import comparison, rehearsal_summary
 from workbench.commands.witnesses import ask_witnesses
 from workbench.errors import WorkbenchError
@@ -27,6 +27,7 @@ from workbench.report import Report, Section
 from workbench.stores.opening import NOT_IN_PLACE
 from workbench.stores.source import EVERYTHING
 from workbench.upcasting.chain import Scope
+from workbench.upcasting.downcasting import Downcaster
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
 
@@ -41,6 +42,8 @@ def migrate(
     reason: str = "",
     revision: str | None = None,
     base: str | None = None,
+    down: Sequence[str] = (),
+    readers_deployed: bool = True,
     pool: PoolOptions = DEFAULT_POOL,
     map_file: Path | None = None,
     show_values: bool = False,
@@ -52,7 +55,12 @@ def migrate(
     if encrypt:
         require_something_to_encrypt(project)
     scope = only if isinstance(only, Scope) else project.chain.scope(only) if only else None
-    options = PlanOptions(scope=scope, encrypt=encrypt, show_values=show_values)
+    if down and (only or encrypt):
+        raise WorkbenchError("--down goes with neither --only nor --encrypt. Nothing was changed.")
+    if down:
+        Downcaster(project.chain, down)  # which refuses what cannot go down
+        scope = Scope(frozenset())
+    options = PlanOptions(scope=scope, encrypt=encrypt, down=tuple(down), show_values=show_values)
     with project.open_store(writable=not dry_run) as store, nullcontext() if dry_run else store.db.rewrite_lock():
         if store.log_file:
             raise WorkbenchError(NOT_IN_PLACE)
@@ -71,6 +79,11 @@ def migrate(
                 Findings.join(rehearsal.findings, *(it.findings for it in witnessed)),
                 sections + witnessed,
             )
+            if down:
+                sections[0].tables, sections[0].counts["events_changed"] = [], plan.rows
+            if not readers_deployed and not findings:
+                findings = Findings(ahead_of_readers(project, plan, scope))
+                sections.append(Section(findings=findings))
             if (plan.rows or plan.snapshots.counts) and not findings:
                 checked, why_not = preflight(strategy, rehearsal, dry_run)
                 sections += [checked, preview(project, store, plan, scope, dry_run)]

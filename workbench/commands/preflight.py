@@ -8,7 +8,7 @@ from workbench.findings import Fault, Findings
 from workbench.migration import preflight as checks
 from workbench.migration.neighbours import neighbour_refusals
 from workbench.migration.numbering import Numbering
-from workbench.migration.pointers import count_moves, moves
+from workbench.migration.pointers import count_moves, moves, new_heads
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.repeats import stale_values
 from workbench.migration.strategy import Strategy
@@ -25,7 +25,7 @@ def preflight(strategy: Strategy, rehearsal: Rehearsal, dry_run: bool) -> tuple[
     try:
         if plan.renumbers and store.layout.pointers:
             with closing(Numbering.of_plan(plan, rehearsal.new_end)) as numbering:
-                counts += count_moves(moves(store, numbering))
+                counts += count_moves(moves(store, numbering)) + Counter(heads_made=len(new_heads(store, plan)))
     except Fault as fault:
         findings.add(fault.code, fault.message)
     findings.extend([*Findings(_refusals(store, rehearsal, dict(counts))), *plan.snapshots.findings])
@@ -44,7 +44,7 @@ def _refusals(store: Source, rehearsal: Rehearsal, counts: dict[str, int]) -> It
     if plan.rows:
         yield from stale_values(store, plan.repeats, plan.moving)
     if plan.renumbers:
-        with rehearsal.routes[0].store.open() as copy:
+        with rehearsal.before.open() as copy:
             yield from neighbour_refusals(store, copy, plan.extent[1])
         yield from checks.counter_refusals(store) if rehearsal.new_end > plan.extent[1] else ()
     elif plan.rows:
@@ -57,7 +57,7 @@ def _refusals(store: Source, rehearsal: Rehearsal, counts: dict[str, int]) -> It
 
 def _statements(store: Source, counts: dict[str, int]) -> Iterator[tuple[Pointer, set[str]]]:
     """Yield each pointer whose table is written, and how."""
-    by_outcome = {"moved": "UPDATE", "upcast": "UPDATE", "discarded": "DELETE"}
+    by_outcome = {"moved": "UPDATE", "made": "DELETE", "upcast": "UPDATE", "discarded": "DELETE"}
     for role, pointer in store.layout.pointers:
         if statements := {statement for outcome, statement in by_outcome.items() if counts.get(f"{role}_{outcome}")}:
             yield pointer, statements

@@ -1,7 +1,9 @@
 """What a migration would change, for the report of `wb migrate`."""
 
+from collections.abc import Iterator
+
 from workbench.events import Kind
-from workbench.findings import counted
+from workbench.findings import Code, Fault, counted
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.preflight import insert_triggers
@@ -11,6 +13,12 @@ from workbench.report import Section, Table
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.upcasting.chain import Scope
+
+AHEAD_OF_READERS = Code(
+    "ahead-of-readers",
+    "An Alembic revision would write a version that the application has never written, and so may not read.",
+    "Deploy the new code first, and run the revision later. If that is done, set `readers_deployed=True` in it.",
+)
 
 
 def preview(project: Project, store: Source, plan: Plan, scope: Scope | None, dry_run: bool) -> Section:
@@ -55,8 +63,21 @@ def _event(kind: str, payload: object) -> str:
     return f"{kind} {codec.encode(payload).decode()}"
 
 
+def ahead_of_readers(project: Project, plan: Plan, scope: Scope | None) -> Iterator[Fault]:
+    """Refuse to write a kind that no stored event has yet, since the running code may not read it."""
+    for kind in sorted(_signs(project, plan, scope)[0]):
+        yield Fault(AHEAD_OF_READERS, f"No stored event is a {kind} yet, so the deployed code may not read it.")
+
+
 def _readiness(project: Project, plan: Plan, scope: Scope | None) -> list[str]:
-    """Find signs that the deployed code does not yet write, and so may not read, what the migration leads to."""
+    unseen, behind = _signs(project, plan, scope)
+    notes = [f"The application has not written {kind} yet" for kind in sorted(unseen)]
+    notes += [f"{kind} is still being written" for kind in sorted(behind)]
+    return [f"{note}: the deployed code may not be ready." for note in notes]
+
+
+def _signs(project: Project, plan: Plan, scope: Scope | None) -> tuple[set[Kind], set[Kind]]:
+    """Return the new kinds that were never written, and the old ones that were written after their new ones."""
     chain = project.chain
     latest = {
         Kind.parse(it): at for it, at in plan.facts.latest.items() if chain.catalog.versions(it.rpartition(".v")[0])
@@ -68,6 +89,4 @@ def _readiness(project: Project, plan: Plan, scope: Scope | None) -> list[str]:
         unseen |= {it for it in targets if not any(it.family == seen.family and not seen < it for seen in latest)}
         if (written := [latest[it] for it in targets if it in latest]) and at > max(written):
             behind.add(kind)
-    notes = [f"The application has not written {kind} yet" for kind in sorted(unseen)]
-    notes += [f"{kind} is still being written" for kind in sorted(behind)]
-    return [f"{note}: the deployed code may not be ready." for note in notes]
+    return unseen, behind

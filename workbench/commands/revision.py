@@ -65,7 +65,9 @@ else:
 '''
 
 
-def revision(project: Project, only: Sequence[str] = (), offline: bool = False, reason: str = "") -> Report:
+def revision(
+    project: Project, only: Sequence[str] = (), offline: bool = False, reason: str = "", readers_deployed: bool = False
+) -> Report:
     """Write a revision that runs the locked steps, or those of `only`."""
     locked, scope = pins(project), project.chain.scope(only) if only else None
     steps = [step for step in project.chain.steps if scope is None or step.name in scope.steps]
@@ -83,6 +85,9 @@ def revision(project: Project, only: Sequence[str] = (), offline: bool = False, 
             lines = ["revision,", "project=Path(__file__).parent / '@PROJECT@',"]
             mode = f"offline={offline},  # True is your word that writers and followers are stopped"
             pinned = ["steps={", *(f"    {step.name!r}: {locked[step.name]!r}," for step in steps), "},"]
+            pinned += [
+                f"readers_deployed={readers_deployed},  # True says that all running code reads the new versions"
+            ]
             pinned += [f"only={sorted(scope.families or ())!r},"] if scope else []
             script = scripts.generate_revision(
                 revision,
@@ -100,6 +105,8 @@ def revision(project: Project, only: Sequence[str] = (), offline: bool = False, 
     notes = [f"Started an Alembic history in {home}."] if started else []
     if not offline and any(step.renumbers for step in steps):
         notes.append("Its steps split, merge or drop events. If any such are stored, it needs `offline=True`.")
+    if not readers_deployed:
+        notes.append("Deploy the new code first: it stops while no stored event has the version that it leads to.")
     notes.append("Run it with `alembic upgrade head`.")
     summary = f"Wrote {os.path.relpath(file)}: {counted(len(steps), 'step')}, up to {', '.join(map(str, targets))}."
     return Report("revision", summary, {"steps": len(steps)}, notes=notes, details={"revision": revision})

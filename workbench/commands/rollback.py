@@ -53,5 +53,6 @@ def rollback(
     notes = [f"{name.replace('_', ' ').capitalize()}: {count:,}." for name, count in moved.items()]
     rows -= (kept := moved["changed_rows_kept"])
     but = f", and {kept:,} not, which were changed or deleted since" if kept else ""
-    summary = f"Rolled back migration {record.number}: {counted(rows, 'original row')} restored{but}."
+    name = record.details.get("repair") or f"migration {record.number}"
+    summary = f"Rolled back {name}: {counted(rows, 'original row')} restored{but}."
     return Report("rollback", summary, {"events_changed": rows, **moved}, notes=notes)

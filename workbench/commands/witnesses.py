@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from workbench.checks.lock.file import read_lock
 from workbench.commands.accounting import snapshots_left_out
-from workbench.commands.compare import CALLS_CHANGED, compare_with
+from workbench.commands.compare import compare_with
 from workbench.commands.replay import replay_sections
+from workbench.commands.state_changes import CALLS_CHANGED
 from workbench.commands.values import doubts, values_section
 from workbench.events import Row
 from workbench.findings import Findings, counted
@@ -44,7 +45,7 @@ def ask_witnesses(
     said, sections, compared = "", [], dict[str, Judges]()
     absent = absent_oracles(project) if project.config.oracles else []
     if len(absent) < len(project.config.oracles):
-        said, section, compared["oracle"] = _ask_oracles(project, selection, pool, show_values, absent)
+        said, section, compared["oracle"] = ask_oracles(project, selection, pool, show_values, absent)
         sections.append(section)
     if absent:
         said += f" Production was not asked about {', '.join(absent)}, since this store lacks its oracle."
@@ -89,9 +90,10 @@ def _ask_steps(project: Project, task: object) -> "Judgement":
     return ask_steps(project, task)  # type: ignore[arg-type]
 
 
-def _ask_oracles(
+def ask_oracles(
     project: Project, selection: Selection, pool: PoolOptions, show_values: bool, absent: list[str]
 ) -> tuple[str, Section, Judges]:
+    """Return the sentence for the verdict, what the oracles said, and what they have judged."""
     with replayed(project, selection, pool.local, Replay(show_values=show_values), without=absent) as done:
         section = replay_sections(project, selection, done)[1]
     check, left_out = done.check, done.check.keyed if done.oracles.keyed_left_out else set()

@@ -1,15 +1,20 @@
 """Recognizing one subject's values in other text, however that writes them."""
 
+import html
 import re
+import unicodedata
 from collections.abc import Iterator
 from urllib.parse import unquote
 
 from workbench.json_values import codec
 from workbench.privacy.detect import content_of
 
+_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)(T00:00[\d:.Z+]*)?")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+
 
 class Needles:
-    """Finds values without regard to letter case, to punctuation between their words, or to JSON's escapes."""
+    """Finds values in any letter case, punctuation or escaping, and dates, phones and names in their other forms."""
 
     def __init__(self, values: set[str]) -> None:
         self.values = sorted(values)
@@ -33,6 +38,8 @@ def is_telling(value: str) -> bool:
 
 def is_distinctive(value: str) -> bool:
     """Tell whether a value is unlikely to turn up by chance anywhere in a store."""
+    if _DATE.fullmatch(value):
+        return False
     is_number = not re.search(r"[^\W\d]", value)
     return len(re.sub(r"\W", "", value).strip("0")) >= (7 if is_number else 6 if value.isascii() else 3)
 
@@ -43,12 +50,20 @@ def is_contact(value: str) -> bool:
 
 
 def _pattern(value: str) -> str:
-    words = re.findall(r"[^\W_]+", value.casefold())
+    if date := _DATE.fullmatch(value):
+        year, month, day = date[1], *(f"0?{int(it)}" for it in date.groups()[1:3])
+        orders = ("[-/. ]".join(it) for it in ((year, month, day), (day, month, year), (month, day, year)))
+        return rf"(?<!\d)(?:{'|'.join(orders)}|{''.join(date.groups()[:3])})(?!\d)"
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", value).casefold())
     if all(map(str.isdigit, words)):  # a phone number is grouped in any way, and a number is no part of a longer one
+        if value.startswith("+") and len("".join(words)) > 10:  # at home it has no country code
+            return r"[ ()./-]{0,2}".join("".join(words)[-9:]) + r"(?![^\W_])"
         grouped = len("".join(words)) >= 9 and not re.fullmatch(r"-?\d+\.\d+", value)
         digits = r"[ ()./-]{0,2}".join("".join(words)) if grouped else re.escape(value.lstrip("+-"))
         return rf"(?<![^\W_])(?<!\d\.){digits}(?:\.?0*)(?![^\W_]|\.\d)"
     joined = r"[\W_]{0,4}".join(map(re.escape, words))
+    if 2 <= len(words) <= 3 and all(map(str.isalpha, words)) and "@" not in value:  # Berg, Anna
+        joined = rf"(?:{joined}|{words[-1]}[\W_]{{0,4}}{words[0]})"
     if not joined.isascii() and len(words) == 1 and words[0].upper() == words[0]:
         return joined  # a script without spaces between its words
     # Anna Berg is not Johanna Bergmann, nor is number 1 number 12.
@@ -61,7 +76,9 @@ def _plain(text: str | bytes) -> str:
     text = text.decode(errors="replace") if isinstance(text, bytes) else text
     if "\\" in text:  # also in JSON that is cut off, or that lies within a string
         text = re.sub(r"(?:\\+u[0-9a-fA-F]{4})+|\\+[ntr\"/]", _unescaped, text)
-    return (unquote(text) if "%" in text else text).casefold()
+    text = unicodedata.normalize("NFC", html.unescape(unquote(text)))
+    apart = _HUMP.sub(" ", text)  # invoiceAnnaBerg.pdf
+    return (text if apart == text else f"{text}\n\n\n\n\n{apart}").casefold()
 
 
 def _unescaped(match: "re.Match[str]") -> str:

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from workbench.erasure.subject_values import SubjectValues, selections
+from workbench.erasure.subject_values import SubjectValues
 from workbench.findings import Code, Findings
 from workbench.privacy.keys import NewKeys
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
-from workbench.stores.source import Source
+from workbench.stores.source import Selection, Source
 from workbench.workers.options import PoolOptions
 
 FORGETTING_BREAKS_REPLAY = Code(
@@ -22,7 +22,7 @@ def breaks_afterwards(subject: SubjectValues, store: Source, afterwards: NewKeys
     project, found = subject.project, [Findings(), Findings()]
     keyed = any(projection.key for projection in project.projections)
     with pool.start(project, seed=1, count=1) as workers:
-        for selection in selections(subject.streams):
+        for selection in Selection.batches(subject.streams):
             for findings, keys in zip(found, (None, afterwards), strict=True):
                 route = Route(workers, store, selection, Replay(new_keys=keys), keyed=keyed)
                 for _ in route.results("Replaying their streams"):

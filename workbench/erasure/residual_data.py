@@ -102,6 +102,10 @@ class ResidualData:
                 continue
             for spot in spots:
                 self._spot(code, stored, spot if part == "data" else spot._replace(field_path=(part, *spot.field_path)))
+            texts = [it.value for it in spots if isinstance(it.value, str) and not (it.personal or it.cleared)]
+            spread = set(needles.found_in(" ".join(texts))).difference(*map(needles.found_in, texts))
+            message = f"Unmarked fields of {row.kind} together repeat a personal value."
+            self._see(code, row.type, message, stored.raw, spread)
 
     def _spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
         subject, row = self.subject, stored.row
@@ -123,6 +127,8 @@ class ResidualData:
             named, last = bool(subject.mentions(row.data)), spot.name.rpartition(".")[2]
             alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.values[it])}
             shared |= {it for it in alike if not is_contact(it) and row.stream_id not in self._related}
+            # One person's first name is another's last.
+            shared |= {it for it in found if it.isalpha() and row.stream_id not in self._related}
             found = {
                 it
                 for it in found
@@ -131,9 +137,10 @@ class ResidualData:
         elif spot.cleared:
             found = set(filter(is_contact, found))
         where = f"'{spot.name}' of {row.kind}" if spot.name else f"A key in {row.kind}"
-        self._see(
-            code, f"{row.type}.{spot.name}".rstrip("."), f"{where} {problem}.", stored.raw, found, not spot.personal
-        )
+        name = f"{row.type}.{spot.name}".rstrip(".")
+        if (exact := ".".join([row.type, *(it for it in spot.path if isinstance(it, str))])) in self._excepted:
+            name = exact  # a field that no schema declares
+        self._see(code, name, f"{where} {problem}.", stored.raw, found, not spot.personal)
 
     def _see(
         self, code: Code, name: str, message: str, row: Row, values: Iterator[str] | set[str], near: bool = True

@@ -5,15 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace as replace_fields
-from itertools import groupby, starmap
+from itertools import groupby
 from operator import attrgetter
 
 from workbench.events import Row, family_of
 from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
-from workbench.migration.history import History
-from workbench.migration.undo import Undo
+from workbench.migration.undo import saved_originals
 from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
@@ -22,7 +21,6 @@ from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
 from workbench.stores.source import Selection, Source
-from workbench.stores.sql import sa
 from workbench.upcasting.executor import Executor, Stream
 from workbench.workers.progress import progress
 
@@ -77,10 +75,7 @@ class SubjectValues:
 
     def originals(self) -> Iterator[StoredEvent]:
         """Yield the rows that migrations have saved for a rollback."""
-        for record in History(self.store).records():
-            if record.keeps_originals:
-                query = sa.select(*self.store.row_fields(Undo(self.store, record).before))
-                yield from map(self.reader.stored_event, starmap(Row, self.store.db.each(query)))
+        return map(self.reader.stored_event, saved_originals(self.store))
 
     def report(self, code: Code, message: str, row: Row, path: str | None = None) -> None:
         """Note a reason to refuse."""
@@ -149,7 +144,7 @@ class SubjectValues:
     def _upcast(self, reader: Reader) -> dict[object, tuple[Row, Spot]]:
         """Return the personal values of their streams' upcast events, by where they stand."""
         executor, found = Executor(self.project.chain, self.project.decode), dict[object, tuple[Row, Spot]]()
-        events = (it for selection in selections(self.streams | self.naming) for it in reader.events(selection))
+        events = (it for selection in Selection.batches(self.streams | self.naming) for it in reader.events(selection))
         with self.project.guarded() as guard:
             for _, group in groupby(events, attrgetter("row.stream_id")):
                 stream = Stream(executor)
@@ -171,9 +166,3 @@ class SubjectValues:
                 texts.append(text_of(spot.value))
             for text in texts:
                 self.values.setdefault(text, set()).add((family_of(row.type), spot.name))
-
-
-def selections(streams: set[str]) -> Iterator[Selection]:
-    """Name some streams, a few hundred at a time."""
-    ordered = sorted(streams)
-    return (Selection(streams=tuple(ordered[at : at + 500])) for at in range(0, len(ordered), 500))

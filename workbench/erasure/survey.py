@@ -64,7 +64,8 @@ class _Surveyor:
         """Note the fields of one stream, and yield its id with each of its personal values."""
         moves = any(not self._moving.isdisjoint(self._marks.kinds(row)) for row in rows)
         moved = self._made_by_steps(rows) if moves else []
-        values = {it for row in rows for it in personal_texts(self._marks, row)} | set(moved)
+        stored, made = {it for row in rows for it in personal_texts(self._marks, row)}, len(self._outputs)
+        values = stored | set(moved)
         kept: dict[FieldOf, Spot] = {}
         for row in rows:
             with suppress(ValueError, RecursionError):
@@ -84,7 +85,8 @@ class _Surveyor:
                 others = self._made_by_steps(
                     [self._changed(row, spot) if row.kind == field[0] else row for row in rows]
                 )
-                if len(others) == len(moved) and others != moved:
+                new = len(self._outputs) == made and (set(others) ^ set(moved)) - stored  # as an item of a marked list
+                if new or (len(others) == len(moved) and others != moved):
                     self.personal.add(field)
         return ((rows[0].stream_id, it) for it in values)
 

@@ -64,6 +64,8 @@ def install(patches: Patches) -> None:
     patches.when_imported(
         "multiprocessing.process", lambda module: patches.intercept(module.BaseProcess.start, process)
     )
+    # `platform.platform()` would run `uname` for this, and does without it.
+    patches.when_imported("platform", lambda module: patches.set(module._Processor, "from_subprocess", str))
     patches.intercept(atexit.register, _register_at_exit)
     patches.intercept(threading.Thread.start, _start_thread)
     patches.intercept(ThreadPoolExecutor.submit, _submit)

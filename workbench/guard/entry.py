@@ -20,7 +20,7 @@ from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
 from workbench.guard.stubs import Stub
 from workbench.guard.user_code import Scope, scopes, user_threads
-from workbench.private import private_folder
+from workbench.private import private_root
 
 T = TypeVar("T")
 # Patches are process-wide, so one thread at a time enters the guard.
@@ -44,7 +44,7 @@ def call_confined(function: Callable[[], T]) -> T:
     if kernel.state.confined is not None or not hasattr(os, "fork"):
         return function()
     answers, answer = os.pipe()
-    with private_folder() as folder, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with private_root() as folder, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         if not (child := os.fork()):
             _answer(function, folder, answer)
         os.close(answer)

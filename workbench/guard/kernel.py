@@ -120,10 +120,12 @@ def _start_supervisor(machine: int, folder: str) -> None:
         command = [sys.executable, "-I", "-S", supervisor.__file__, str(listener), *folders]
         alive, _ = os.pipe()  # the other end stays open until this process is gone
         options: dict[str, Any] = {"stdin": alive, "stdout": subprocess.DEVNULL, "start_new_session": True}
-        state.started = unbound.submit(lambda: subprocess.Popen(command, pass_fds=[listener], **options)).result()
+        try:
+            state.started = unbound.submit(lambda: subprocess.Popen(command, pass_fds=[listener], **options)).result()
+        finally:
+            os.close(listener)  # while it is open and nobody answers, every held call waits for ever
+            os.close(alive)
         state.started.returncode = 0  # it outlives us by a moment, so nothing waits for it
-    os.close(listener)
-    os.close(alive)
 
 
 def _filter(machine: int) -> Iterator[tuple[int, int, int, int]]:

@@ -19,7 +19,7 @@ WORKBENCH = os.path.dirname(recording.__file__) + os.sep
 _INTERCEPTOR_FILES = (os.path.dirname(__file__) + os.sep, recording.__file__)  # these run between frames of the user's
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<")
 LOGGERS = frozenset({"logging", "structlog", "loguru"})
-_UNPINNED_PACKAGES = LOGGERS | {"warnings", "importlib", "_frozen_importlib"}
+_UNPINNED_PACKAGES = LOGGERS | {"warnings", "tempfile", "importlib", "_frozen_importlib"}
 
 
 class Scope(NamedTuple):

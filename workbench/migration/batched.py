@@ -24,7 +24,7 @@ class Batched(Strategy):
     """Changes the type, version, payload and metadata of rows. An interrupted run goes on where it stopped."""
 
     renumbers = False
-    if_interrupted = "The store is readable. Run `wb migrate` again to finish, or `wb rollback` to undo what was done."
+    if_interrupted = "The store is readable. Run the command again to finish, or `wb rollback` to undo what was done."
 
     def check(self) -> Iterator[Fault]:
         yield from preflight.owner_refusals(self.store, renumbers=False)

@@ -13,7 +13,7 @@ from workbench.findings import Fault
 from workbench.privacy.ciphertext import may_hold_ciphertext
 from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
-from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, copied_out, leaks, with_other_values
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
 from workbench.project import Project
@@ -51,7 +51,7 @@ class Encrypter:
         inputs = self._inputs.get(stream.id) or self._inputs.setdefault(stream.id, _Inputs())
         inputs.encrypted |= may_hold_ciphertext(at_rest.data) or may_hold_ciphertext(at_rest.metadata)
         inputs.rows.append(stored)
-        rows = change.rows if change.outcome == "changed" else None
+        rows = change.rows if change.outcome in ("changed", "edited") else None
         try:
             if (
                 rows is None
@@ -59,6 +59,8 @@ class Encrypter:
                 and (plaintext_in(self.marks, at_rest, stored) or self.keyring.misfiled(at_rest))
             ):
                 rows = [self.keyring.encrypt(stored)]
+            elif rows and change.outcome == "edited":
+                rows = encrypt_edited(self.keyring, [stored], rows) if inputs.encrypted else rows
             elif rows and (self.everything or inputs.encrypted):
                 self._require_marked(inputs, rows)
                 rows = [self.keyring.encrypt(row) for row in rows]
@@ -100,6 +102,15 @@ class Encrypter:
     @cached_property
     def _current(self) -> dict[str, Field]:
         return {kind.family: self.marks.of(kind) for kind in self.marks.catalog}  # the newest comes last
+
+
+def encrypt_edited(keyring: Keyring, given: list[Row], rows: list[Row]) -> list[Row]:
+    """Encrypt what a repair or a `down` has made of decrypted rows, each value for the subject that it has now."""
+    for row, spot in copied_out(keyring.marks, given, rows):
+        raise Fault(
+            PERSONAL_DATA_UNMARKED, f"Personal data would be written in the clear, in '{spot.name}' of {row.kind}."
+        )
+    return list(map(keyring.encrypt, rows))
 
 
 def require_something_to_encrypt(project: Project) -> None:

@@ -24,14 +24,20 @@ def export_events(store: Source, record: Record, path: Path) -> None:
 def export_map(store: Source, record: Record, path: Path) -> None:
     """Write a line for each event whose numbers changed. `new` is empty if it was dropped or merged away."""
 
-    def numbers(event: dict[str, Any]) -> dict[str, Any]:
-        return {"position": event["position"], "sequence": event["sequence"]}
+    def numbers(event: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+        moved = {"stream_id": event["stream_id"]} if event["stream_id"] != old["stream_id"] else {}
+        return {"position": event["position"], "sequence": event["sequence"], **moved}
 
     lines = (
-        {"stream_id": old["stream_id"], "old": numbers(old), "new": list(map(numbers, new))}
+        {"stream_id": old["stream_id"], "old": numbers(old, old), "new": [numbers(it, old) for it in new]}
         for old, new in _before_and_after(store, record)
     )
     _write(path, (line for line in lines if line["new"] != [line["old"]]))
+
+
+def export_rows(rows: Iterable[Row], path: Path) -> None:
+    """Write unpacked rows as a JSON Lines log, which can be read as a store."""
+    _write(path, map(_as_json, rows))
 
 
 def _before_and_after(store: Source, record: Record) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:

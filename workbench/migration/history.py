@@ -15,7 +15,8 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import column
 from workbench.stores.table import EventTable
 
-# Of a record and its undo tables. Format 1 lacks `wb_after_N.wb_emptied`, and the tables `wb_before_N_K`.
+# Of a record and its undo tables. Format 1 lacks `wb_after_N.wb_emptied`, the columns of moves, and the
+# tables `wb_before_N_K`.
 FORMAT = 2
 
 

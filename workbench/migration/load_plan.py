@@ -23,7 +23,7 @@ class PlanLoader:
         # Numbers go on after those of an interrupted run, or of an earlier round.
         self.offset = 0 if undo.renumbers else db.one(sa.select(sa.func.max(undo.after.c.wb_n))) or 0
         changes = in_schema(plan.changes, attached) if attached else plan.changes
-        names = ["part", *CONTENT, *((*NUMBERS, "event_id") if undo.renumbers else ())]
+        names = ["part", *CONTENT, *((*NUMBERS, "event_id") if undo.renumbers else ()), *plan.move_columns]
         values = {"wb_n": changes.c.n + constant(self.offset), **{f"wb_{name}": changes.c[name] for name in names}}
         values |= {f"wb_key{index}": changes.c[name] for index, name in enumerate(plan.key_columns)}
         rows = labelled(values).where(self.in_batch(changes))

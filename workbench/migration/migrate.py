@@ -21,6 +21,7 @@ from workbench.migration.strategy import Strategy
 from workbench.project import Project
 from workbench.stores.source import EVERYTHING, Selection, Source
 from workbench.stores.sql import sa
+from workbench.upcasting.downcasting import Downcaster
 
 CHAIN_CHANGED = Code(
     "chain-changed",
@@ -55,7 +56,7 @@ def chain_digest(project: Project, options: PlanOptions) -> str:
     schemas = [project.catalog[kind].document for step in steps for kind in step.sources + step.targets]
     types = sorted(scope.families) if scope and scope.families else None
     digest = hashlib.sha256(codec.canonical(codec.encode([[it.name for it in steps], code, schemas, types])))
-    return digest.hexdigest() + ("+encrypt" if options.encrypt else "")
+    return digest.hexdigest() + ("+encrypt" if options.encrypt else "") + "".join(f"+{it}" for it in options.down)
 
 
 def unfinished_migration(store: Source, chain: str) -> Record | None:
@@ -70,6 +71,13 @@ def unfinished_migration(store: Source, chain: str) -> Record | None:
     record = history.latest_migration()
     if record and record.state == "rolling back":
         raise WorkbenchError(f"The rollback of migration {record.number} was interrupted. Run `wb rollback` again.")
+    if (
+        record
+        and record.state == "running"
+        and (id := record.details.get("repair"))
+        and chain != record.details["chain"]
+    ):
+        raise WorkbenchError(f"The repair {id} was interrupted. Run `wb repair {id}` again, or `wb rollback`.")
     if record and record.state == "running" and record.details["chain"] != chain:
         raise Fault(CHAIN_CHANGED, f"Migration {record.number} is unfinished, and was begun with another chain.")
     return record if record and record.state == "running" else None
@@ -78,6 +86,8 @@ def unfinished_migration(store: Source, chain: str) -> Record | None:
 def steps_used(project: Project, plan: Plan, options: PlanOptions) -> list[str]:
     """List the names of the steps that a plan's events go through."""
     scope = options.scope
+    if options.down:
+        return [f"{step.name}, backwards" for step in Downcaster(project.chain, options.down).steps.values()]
     stored = [
         Kind(*it) for it in plan.stats.stored if project.catalog.versions(it[0]) and (not scope or scope.covers(it[0]))
     ]
@@ -88,15 +98,21 @@ def run_migration(
     project: Project, strategy: Strategy, rehearsal: Rehearsal, options: PlanOptions, details: dict[str, Any]
 ) -> tuple[Record, Leftover | None]:
     """Apply the rehearsed plan, and read it back. Then go on to what writers have appended, late commits too."""
-    strategy.db.set_lock_timeout(strategy.options.lock_timeout)
-    record = _apply(project, strategy, rehearsal.plan, details)
-    if rehearsal.plan.rows and (findings := read_back(project, strategy.store, rehearsal)):
-        raise _undone(strategy, record, findings)
+    record = apply_and_read_back(project, strategy, rehearsal, details)
     if record.state != "running":
         return record, None
     leftover = _catch_up(project, strategy, rehearsal, options)
     strategy.finish(record, pending=leftover.events)
     return record, leftover
+
+
+def apply_and_read_back(project: Project, strategy: Strategy, rehearsal: Rehearsal, details: dict[str, Any]) -> Record:
+    """Apply the rehearsed plan. Raises `ReadBackDiffers`, and undoes it, unless the store then replays as rehearsed."""
+    strategy.db.set_lock_timeout(strategy.options.lock_timeout)
+    record = _apply(project, strategy, rehearsal.plan, details)
+    if rehearsal.plan.rows and (findings := read_back(project, strategy.store, rehearsal)):
+        raise _undone(strategy, record, findings)
+    return record
 
 
 def _undone(strategy: Strategy, record: Record, findings: Findings) -> ReadBackDiffers:
@@ -134,7 +150,7 @@ def _catch_up(project: Project, strategy: Strategy, rehearsal: Rehearsal, option
 def _pending(project: Project, plan: Plan, options: PlanOptions) -> int:
     old = {(it.type, it.version) for it in project.catalog if project.chain.outcome(it, options.scope) != "unchanged"}
     pending = sum(count for kind, count in plan.stats.stored.items() if kind in old)
-    return max(pending, plan.rows) if options.encrypt else pending
+    return max(pending, plan.rows) if options.encrypt or options.down else pending
 
 
 def _arrivals(now: Source, known: tuple[int, int]) -> Selection | None:

@@ -18,7 +18,8 @@ A position grows only where a split has taken it. If another stream had an event
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from workbench.migration.plan import Plan
@@ -27,13 +28,36 @@ from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column, parameter
 
 COLUMNS = ("old_position", "position", "stream", "old_sequence", "part", "parts", "shift", "open_until")
+MOVES = ("new_stream", "follows")
+
+
+def with_moves(entries: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    """Turn entries that have `MOVES` too into plain ones, apart for positions and for sequences.
+
+    A row that leaves its stream counts as dropped there. In the other, it counts as a part of the row that it follows.
+    """
+    gains: dict[str, Counter[int]] = {}
+    waiting = {}
+    for old_position, position, stream, old_sequence, part, parts, _, open_until, new_stream, follows in entries:
+        yield old_position, position, None, None, part, parts, None, open_until
+        if stream is not None and old_sequence is not None:
+            gains.setdefault(stream, Counter())[old_sequence] += (parts > 0 and new_stream is None) - (part == 0)
+            waiting[stream, old_sequence] = open_until
+        if new_stream is not None:
+            gains.setdefault(new_stream, Counter())[follows] += 1
+    for stream, by_sequence in gains.items():
+        shift = 0
+        for sequence, gain in sorted(by_sequence.items()):
+            shift += gain
+            yield None, None, stream, sequence, 0, 1 + gain, shift, waiting.get((stream, sequence))
 
 
 class Numbering:
     """Maps sequences and positions both ways. Each method returns None for a point between parts."""
 
-    def __init__(self, entries: Iterable[Sequence[Any]], old_end: int, new_end: int) -> None:
-        """The ends are the highest positions just before and just after the migration."""
+    def __init__(self, entries: Iterable[Sequence[Any]], old_end: int, new_end: int, moves: bool = False) -> None:
+        """The ends are the highest positions just before and just after the migration. See also `with_moves`."""
+        self.moves = moves
         self.old_end, self.new_end = old_end, new_end
         self.room = 0  # that a rollback must make, by pushing back the events appended since
         self.came_from: dict[int, int] = {}  # checkpoints as they were moved, to put an idle one back exactly
@@ -42,7 +66,7 @@ class Numbering:
             self._map = db.create(
                 "map", *map(column, COLUMNS), sa.Column("last", sa.Integer, sa.Computed("old_sequence + shift"))
             )
-            db.load("map", COLUMNS, entries)
+            db.load("map", COLUMNS, with_moves(entries) if moves else entries)
         row, stream, at = self._map.c, parameter("stream"), parameter("at")
         db.create_index("by_stream", row.stream, row.old_sequence)
         db.create_index("by_last", row.stream, row.last, row.old_sequence)
@@ -67,12 +91,15 @@ class Numbering:
         )
         self._written_after = db.compile(written.where(row.position > at).order_by(row.position))
         waiting = sa.select(row.old_position, sa.func.max(row.open_until).over(order_by=row.old_position))
-        self._merges = db.all(waiting.where(row.open_until.is_not(None)))  # each start, and the latest end so far
+        self._merges = db.all(
+            waiting.where(row.open_until.is_not(None), row.old_position.is_not(None))
+        )  # each start, and the latest end so far
 
     @classmethod
     def of_plan(cls, plan: Plan, new_end: int) -> "Numbering":
         """Return the map of a plan, given the highest position that it leads to."""
-        return cls(plan.db.each(sa.select(*(plan.changes.c[name] for name in COLUMNS))), plan.extent[1], new_end)
+        entries = plan.db.each(sa.select(*(plan.changes.c[name] for name in (*COLUMNS, *plan.move_columns[:2]))))
+        return cls(entries, plan.extent[1], new_end, bool(plan.move_columns))
 
     def close(self) -> None:
         """Delete the map."""

@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 
 from workbench.migration.context import context_observers
+from workbench.migration.down import GoingDown
 from workbench.migration.planner import ENTRY, PlanFacts, Planner
 from workbench.migration.repeats import POSITION, SEQUENCE, Found, Repeats
 from workbench.migration.snapshots import SnapshotPlan
-from workbench.migration.undo import labelled
+from workbench.migration.undo import labelled, move_columns
 from workbench.privacy.keys import NewKeys
 from workbench.private import private_folder
 from workbench.replay.loop import ReplayStats
@@ -37,6 +38,7 @@ class PlanOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     scope: Scope | None = None
     encrypt: bool = False
+    down: tuple[str, ...] = ()  # the kinds to go back to
     show_values: bool = False
     time_steps: bool = False
 
@@ -44,11 +46,12 @@ class PlanOptions(msgspec.Struct, frozen=True, kw_only=True):
 class Plan:
     """A private database whose table `changes` has the planner's entries in the store's order, numbered `n` by row."""
 
-    def __init__(self, db: Database, store: Source, key: tuple[str, ...]) -> None:
-        """`key` finds a row of the real store again, of which `store` may be a copy."""
+    def __init__(self, db: Database, store: Source, key: tuple[str, ...], moves: bool = False) -> None:
+        """`key` finds a row of the real store again, of which `store` may be a copy. `moves` are between streams."""
         self.db, self.key, self.extent = db, key, store.extent()
         self.key_columns = [] if key == (store.layout.position,) else [f"key{index}" for index in range(len(key))]
-        self.entries = db.create("entries", *map(column, [*ENTRY, *self.key_columns]))
+        self.move_columns = move_columns(store.layout) if moves else []
+        self.entries = db.create("entries", *map(column, [*ENTRY, *self.key_columns, *self.move_columns]))
         self.new_keys, self.facts, self.stats = NewKeys(), PlanFacts(), ReplayStats()
         self.repeats, self.snapshots = Found(), SnapshotPlan()
         self.samples: Samples = {}
@@ -64,7 +67,7 @@ class Plan:
     def finish(self, store: Source) -> None:
         """Give each entry its new position, and put them in order."""
         db, entries, position = self.db, self.entries, store.layout.position
-        self.renumbers = db.any(entries, entries.c.parts != 1)
+        self.renumbers = bool(self.move_columns) or db.any(entries, entries.c.parts != 1)
         self.positioned = self.renumbers and _has_unique_positions(store)
         moves = db.create("moves", column("old_position", "integer", primary_key=True), column("first"))
         if self.positioned and position:  # then rows are found by that, since the key may hold the very sequence
@@ -88,7 +91,8 @@ class Plan:
     @cached_property
     def streams(self) -> set[str]:
         """The streams whose content or sequences change."""
-        return {stream for (stream,) in self.db.each(sa.select(self.changes.c.stream).distinct())}
+        columns = [self.changes.c[it] for it in ("stream", *self.move_columns[:1])]
+        return {stream for it in columns for (stream,) in self.db.each(sa.select(it).distinct())}
 
     @property
     def moving(self) -> list[str]:
@@ -102,7 +106,8 @@ class Plan:
         entries, position = self.entries.c, store.table.c[name]
         query = sa.select(entries.old_position, entries.parts).where(entries.parts != 1, entries.part == 0)
         resized = self.db.each(query.order_by(entries.old_position))
-        upcoming = next(resized)
+        if not (upcoming := next(resized, None)):
+            return
         last = upcoming[0] - 1
         for (old,) in store.db.each(
             sa.select(store.value(store.table, name)).where(position > last).order_by(position)
@@ -147,6 +152,7 @@ def make_plan(
             planner,
             repeats,
             Sampler,
+            *[partial(GoingDown, to=options.down)] * bool(options.down),
             *[StepTimes] * options.time_steps,
         )
         replay = Replay(observers=observers, projections=(), scope=options.scope, show_values=options.show_values)

@@ -11,8 +11,10 @@ from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.migration.encrypt import Encrypter
 from workbench.privacy.keys import NewKeys, Owner
+from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.stores.layout import Layout
 from workbench.stores.sql.database import Loader
 from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column
@@ -21,6 +23,11 @@ DUPLICATE_KEYS = Code(
     "duplicate-keys",
     "A payload holds one key twice. Rewriting it would lose the first of the two values.",
     "Repair the row, keeping the value that is right.",
+)
+NO_METADATA = Code(
+    "no-metadata",
+    "A step or a repair changes an event's metadata, and the store keeps none.",
+    "Keep the value in the payload, or name the column as `metadata` under [layout].",
 )
 # One entry for each row that a stored row becomes, or one without `type`..`event_id` if it becomes none.
 # A new value is null where the old one stays. `numbering.py` explains `parts`, `shift` and `open_until`.
@@ -70,7 +77,7 @@ class Planner(Observer[PlanFacts]):
         if change.outcome != "skipped":
             self._count(change.stored.row)
         if (rows := rows_to_write(change, stream, self._encrypter)) is not None:
-            packed = [self._layout.encode(row, raw) for row in rows]
+            packed = [pack(self._layout, row, change.stored) for row in rows]
             if change.outcome == "unchanged":  # only encrypted, so it keeps the spelling of its kind
                 packed = [msgspec.structs.replace(packed[0], type=raw.type, version=raw.version)]
             elif rows and change.stored.row.kind not in self._facts.samples:
@@ -111,20 +118,13 @@ class Planner(Observer[PlanFacts]):
         self._facts.samples[stored.kind] = [stored.stream_id, redactor.payload(stored), after]
 
     def _note(self, raw: Row, written: list[Row], stream: StreamState) -> None:
-        layout, parts = self._layout, len(written)
-        before, self._shift = self._shift, self._shift + parts - 1
+        before, self._shift = self._shift, self._shift + len(written) - 1
         for part, row in enumerate(written or [raw]):
-            moved = parts and raw.sequence is not None and (before or part)
+            moved = written and raw.sequence is not None and (before or part)
+            sequence = raw.sequence + before + part if moved else None
             entry = [
-                *(raw.position, raw.sequence, raw.stream_id, part, parts),
-                raw.sequence + before + part if moved else None,
-                *(self._shift, None),
-                None if row.type == raw.type else row.type,
-                None if row is raw or not layout.version else row.version,
-                None if row.data == raw.data else row.data,
-                None if row.metadata == raw.metadata else row.metadata,
-                derived_id(raw.extra[-1], raw.kind, part) if part and layout.event_id else None,
-                *(raw.type, raw.version, raw.data, raw.metadata, *raw.extra[: self._key_length]),
+                *entry_of(self._layout, raw, row, (part, len(written), sequence, self._shift, None)),
+                *raw.extra[: self._key_length],
             ]
             if stream.held:
                 self._open.append(entry)
@@ -138,11 +138,32 @@ class Planner(Observer[PlanFacts]):
         self._open = []
 
 
+def entry_of(layout: Layout, raw: Row, row: Row, numbers: tuple[Any, ...]) -> list[Any]:
+    """Return the values of `ENTRY` for a row that a raw one becomes. `numbers` run from `part` to `open_until`."""
+    part = numbers[0]
+    return [
+        *(raw.position, raw.sequence, raw.stream_id, *numbers),
+        None if row.type == raw.type else row.type,
+        None if row is raw or not layout.version else row.version,
+        None if row.data == raw.data else row.data,
+        None if row.metadata == raw.metadata else row.metadata,
+        derived_id(raw.extra[-1], raw.kind, part) if part and layout.event_id else None,
+        *(raw.type, raw.version, raw.data, raw.metadata),
+    ]
+
+
+def pack(layout: Layout, row: Row, stored: StoredEvent) -> Row:
+    """Return a new row as the store's columns must hold it."""
+    if row.metadata != stored.at_rest.metadata and not layout.metadata:
+        raise Fault(NO_METADATA, f"The metadata of a {row.kind} is changed, and {layout.table} has no column for that.")
+    return layout.encode(row, stored.raw)
+
+
 def rows_to_write(change: Change, stream: StreamState, encrypter: Encrypter | None) -> list[Row] | None:
     """Return the rows that take a stored event's place, encrypted as they must be, or None if it stays as it is."""
     if change.outcome == "skipped":
         return None
-    rows = encrypter.encrypt(change, stream) if encrypter else change.rows if change.outcome == "changed" else None
+    rows = encrypter.encrypt(change, stream) if encrypter else None if change.outcome == "unchanged" else change.rows
     stored = change.stored.row
     if rows is not None and (len(rows) != 1 or rows[0].data != stored.data) and codec.has_duplicate_keys(stored.data):
         raise Fault(DUPLICATE_KEYS, f"A stored {stored.kind} holds a key twice.")

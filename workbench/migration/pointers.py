@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Fault
 from workbench.migration.numbering import Numbering
+from workbench.migration.plan import Plan
 from workbench.migration.saved_rows import SavedRows, Target
 from workbench.stores.layout import Pointer
 from workbench.stores.sql import sa
@@ -56,9 +57,41 @@ def moves(store: EventTable, numbering: Numbering, back: bool = False) -> Iterat
             if role == "snapshots" or with_number:  # of two that only dropped events part, the later stays
                 latest = {new: old for old, new in mapped.items()}
                 mapped = {old: new if latest[new] == old else None for old, new in mapped.items()}
-            if role != "checkpoints" and not store.layout.keeps_empty_heads and not back:
+            if role != "checkpoints" and (numbering.moves or not store.layout.keeps_empty_heads) and not back:
                 mapped = {old: None if old and not new else new for old, new in mapped.items()}
             yield from _in_safe_order(start, held, mapped)
+
+
+def lagging_readers(store: EventTable, ends: dict[str, int]) -> Iterator[Fault]:
+    """Refuse to move events between streams, with these last sequences, while a reader is in the midst of one."""
+    for pointer in (it for it in store.layout.checkpoints or () if it.stream_id):
+        table = store.db.table(pointer.table)
+        label = store.stream_id(table, pointer)
+        rows = store.db.each(
+            sa.select(label, store.db.as_value(table.c[pointer.column])).where(*store.owned(table, pointer))
+        )
+        latest: dict[str, int] = {}
+        for stream, seen in (it for it in rows if it[0] in ends and it[1] is not None):
+            latest[stream] = max(_number(pointer, seen), latest.get(stream, 0))
+        if any(seen < ends[stream] for stream, seen in latest.items()):
+            yield Fault(CHECKPOINT_INSIDE, f"{pointer.table} has a reader in the midst of a stream whose events move.")
+
+
+def new_heads(store: EventTable, plan: Plan) -> list[tuple[Pointer, str, tuple[Any, ...], int]]:
+    """List the heads that a plan's new streams need: each with a stream to copy, its key, and its number so far."""
+    found, changes = [], plan.changes.c
+    for pointer in store.layout.heads or () if plan.move_columns else ():
+        table = store.db.table(pointer.table)
+        heads = sa.select(store.stream_id(table, pointer), *(table.c[it] for it in pointer.stream_id))
+        known = {id: key for id, *key in store.db.each(heads.where(*store.owned(table, pointer)))}
+        moved = sa.select(changes.stream, *(changes[it] for it in plan.move_columns)).where(
+            changes.new_stream.is_not(None)
+        )
+        for like, id, follows, *key in plan.db.each(moved.order_by(changes.position)):
+            if id not in known and like in known:
+                known[id] = key
+                found.append((pointer, like, store.layout.head_key(key, known[like]), follows))
+    return found
 
 
 def _number(pointer: Pointer, value: Any) -> int:

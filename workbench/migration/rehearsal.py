@@ -28,7 +28,7 @@ from workbench.workers.options import PoolOptions
 from workbench.workers.pool import Workers
 
 SIDES = ("on the fly", "migrated")
-_DISK_FACTOR = 8  # times the store: three copies, the plan while it is sorted, the undo tables and a journal
+DISK_FACTOR = 8  # times the store: three copies, the plan while it is sorted, the undo tables and a journal
 
 
 class Rehearsal(msgspec.Struct):
@@ -38,6 +38,7 @@ class Rehearsal(msgspec.Struct):
     planners: Workers
     engine: str  # of the copies
     routes: list[Route]  # the second is missing if the first, or the migration, has failed
+    before: StoreRef  # the copy that is not rewritten
     results: list[tuple[Task, Result]] = []  # of the first route
     findings: Findings = msgspec.field(default_factory=Findings)
     cloned: bool = False  # whether the copies have the real table's definition
@@ -55,7 +56,7 @@ def rehearse(
     scratch, keyed = project.config.scratch, any(projection.key for projection in project.projections)
     pool.require_server(scratch, "`scratch`")
     share = 0 if selection.streams else selection.percent / 100
-    require_disk(store.db.size(store.layout.table) * share * (3 if scratch else _DISK_FACTOR))
+    require_disk(store.db.size(store.layout.table) * share * (3 if scratch else DISK_FACTOR))
     with ExitStack() as stack:
         # The copy is planned and replayed under another hash seed than route one's, so set order shows.
         pools = stack.enter_context(pool.start(project, seed=1)), stack.enter_context(pool.start(project, seed=2))
@@ -70,13 +71,13 @@ def rehearse(
             task = copy, options.scope, options.encrypt, f"{plan.db.location}.snapshots"
             plan.snapshots = planners.submit(plan_snapshots, task).result()
         typed = store.db.typed_columns or before.db.typed_columns
-        keeps_bytes = not (typed or before.layout.decoder() or project.config.keys)
+        keeps_bytes = not (typed or before.layout.decoder() or project.config.keys or options.down)
         replay = Replay(observers=(partial(Digest, exact=keeps_bytes),), show_values=options.show_values)
         first = Route(pools[0], before, EVERYTHING, replay, keyed=keyed)
-        rehearsal = Rehearsal(plan, planners, before.db.engine, [first], cloned=copy.cloned)
+        rehearsal = Rehearsal(plan, planners, before.db.engine, [first], copy, cloned=copy.cloned)
         after = None if plan.stats.findings else stack.enter_context(scratch_copy(before, scratch))
         if after:
-            _migrate_copy(after, rehearsal)
+            migrate_copy(after, rehearsal)
         rehearsal.results = results = list(first.results("Upcasting on the fly"))
         findings = rehearsal.findings
         findings.extend([*first.stats.findings, *missing_evidence(project, store, selection, first.stats)])
@@ -96,11 +97,12 @@ def rehearse(
             rehearsal.streams_different = divergence.streams_different
             rehearsal.states_different = divergence.states_different
             if project.app and plan.rows and not (findings or options.scope or project.config.keys):
-                findings.extend(_load_with_app(second))
+                findings.extend(load_with_app(second))
         yield rehearsal
 
 
-def _load_with_app(migrated: Route) -> Findings:
+def load_with_app(migrated: Route) -> Findings:
+    """Have the application's own mapper load every row of a route's store."""
     with migrated.store.open() as source:
         replay = Replay(observers=(AppLoads,), projections=(), show_values=migrated.replay.show_values)
         route = Route(migrated.workers, source, EVERYTHING, replay, ranges=migrated.ranges)
@@ -109,15 +111,14 @@ def _load_with_app(migrated: Route) -> Findings:
     return route.stats.findings
 
 
-def _migrate_copy(copy: StoreRef, rehearsal: Rehearsal) -> None:
+def migrate_copy(copy: StoreRef, rehearsal: Rehearsal) -> None:
+    """Apply a rehearsal's plan to a private copy. What goes wrong is added to its findings."""
     plan, table = rehearsal.plan, copy.layout.table
     with connect_to_copy(copy) as db:
         store, started = Source(db, copy.layout), perf_counter()
         try:
             if plan.renumbers and not plan.positioned:
-                raise Fault(
-                    NO_POSITION, f"{table} has no unique position, and the chain splits, merges or drops events."
-                )
+                raise Fault(NO_POSITION, f"{table} has no unique position, and events would be renumbered.")
             if plan.rows:
                 # What must move with the events is judged by the trial.
                 strategy_on_copy(store, plan, heads=(), snapshots=(), checkpoints=()).apply(plan, {})

@@ -1,4 +1,4 @@
-"""Rewriting a table when events are split, merged or dropped: in one transaction, while writers are stopped."""
+"""Rewriting a table when events are split, merged, dropped or moved: in one transaction, while writers are stopped."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,9 +11,9 @@ from workbench.migration import preflight
 from workbench.migration.batched import Batched
 from workbench.migration.history import Record
 from workbench.migration.load_plan import PlanLoader
-from workbench.migration.numbering import COLUMNS, Numbering
+from workbench.migration.numbering import COLUMNS, MOVES, Numbering
 from workbench.migration.plan import Plan
-from workbench.migration.pointers import move_pointers, moves
+from workbench.migration.pointers import move_pointers, moves, new_heads
 from workbench.migration.saved_rows import SavedRows
 from workbench.migration.strategy import CHANGED_SINCE, STORE_CHANGED, Strategy, not_as_written, require_as_planned
 from workbench.migration.undo import ALL_ROWS, Undo, labelled
@@ -31,7 +31,7 @@ class Renumbering(Strategy):
     """Takes rows out and puts them in again, since updating them would collide with those that have yet to move."""
 
     renumbers = True
-    if_interrupted = "This migration is one transaction, so nothing is half done. Run `wb migrate` again."
+    if_interrupted = "This migration is one transaction, so nothing is half done. Run the command again."
 
     def check(self) -> Iterator[Fault]:
         yield from preflight.owner_refusals(self.store, renumbers=True)
@@ -59,13 +59,18 @@ class Renumbering(Strategy):
                 raise Fault(STORE_CHANGED, "Events were appended since the rehearsal, so the writers are not stopped.")
             undo, saved = Undo(store, record), SavedRows(store, record)
             undo.create()
+            for head in (made := new_heads(store, plan)):
+                saved.make_head(*head)
             new_end = self._replace_rows(undo, PlanLoader(plan, undo, attached))
             moved: dict[str, Any] = {}
             if store.layout.pointers:
                 saved.change_snapshots(plan.snapshots)
                 with closing(Numbering.of_plan(plan, new_end)) as numbering:
                     found = list(moves(store, numbering))
-                    moved = {"checkpoints": numbering.ambiguous(), "moved": move_pointers(saved, numbering, found)}
+                    moved = {
+                        "checkpoints": numbering.ambiguous(),
+                        "moved": move_pointers(saved, numbering, found) + Counter(heads_made=len(made)),
+                    }
             db.advance_counter(store.layout.table, plan.key[0], store.layout.counter)
             self.finish(record, old_end=plan.extent[1], new_end=new_end, **moved)
         return record
@@ -106,6 +111,7 @@ class Renumbering(Strategy):
                 counts += saved.restore("heads")
                 with self._without_insert_triggers(), self._appended_out_of_the_way(undo, numbering) as appended:
                     self._put_originals_back(undo)
+            counts += saved.remove_made_heads()
             counts += saved.restore("snapshots", "checkpoints") + Counter(appended_events_renumbered=appended)
             self._require_restored(undo.not_restored(), **ALL_ROWS)
             if store.extent()[0] != expected:
@@ -129,8 +135,10 @@ class Renumbering(Strategy):
 
     def _numbering(self, undo: Undo, record: Record) -> Numbering:
         after, old_end, new_end = undo.after.c, record.details["old_end"], record.details["new_end"]
-        entries = sa.select(cast(after.wb_key0, "bigint"), *(after[f"wb_{name}"] for name in COLUMNS[1:]))
-        numbering = Numbering(self.db.each(entries), old_end, new_end)
+        entries = sa.select(
+            cast(after.wb_key0, "bigint"), *(after[f"wb_{name}"] for name in COLUMNS[1:] + MOVES * undo.moves)
+        )
+        numbering = Numbering(self.db.each(entries), old_end, new_end, undo.moves)
         position = self.store.value(undo.events, undo.key[0])
         first_appended = self.db.one(sa.select(sa.func.min(position)).where(position > new_end))
         numbering.room = max(0, old_end + 1 - (first_appended or old_end + 1))

@@ -72,15 +72,15 @@ class _Place(NamedTuple):
 class Repeats(Observer[Found]):
     """Samples rows. `columns` gives the index of each further column in a row's `extra`."""
 
-    def __init__(self, loop: Loop, columns: dict[str, int], rewrites_all: bool) -> None:
+    def __init__(self, loop: Loop | None, columns: dict[str, int], rewrites_all: bool) -> None:
         self._columns, self._rewrites_all = columns, rewrites_all
         self._seen, self._found = Counter[object](), Found()
         self._payloads: dict[tuple[str, Any], bytes] = {}  # by a place that may hold a digest, and its value
 
-    def on_change(self, change: Change, stream: StreamState) -> None:
+    def on_change(self, change: Change, stream: StreamState | None = None) -> None:
         row, extra = change.stored.row, change.stored.raw.extra
         # A column or a key may be filled only since some day, so rows that differ in that are sampled apart.
-        shape = row.type, row.version, extra.count(None), row.metadata and row.metadata.count(b'":')
+        shape = row.type, row.version, change.outcome, extra.count(None), row.metadata and row.metadata.count(b'":')
         self._seen[shape] = count = self._seen[shape] + 1
         if (count <= _FIRST_ROWS or not count % _ONE_IN) and change.outcome != "skipped":
             self._sample(change)
@@ -92,7 +92,7 @@ class Repeats(Observer[Found]):
         old, raw = change.stored.row, change.stored.raw
         columns = [_Place("column", name, name.lower(), raw.extra[at]) for name, at in self._columns.items()]
         news = [(new, _Content(new), [*columns, *_places(new)]) for new in change.rows]
-        content, rewritten = _Content(old), self._rewrites_all or change.outcome == "changed"
+        content, rewritten = _Content(old), self._rewrites_all or change.outcome in ("changed", "edited")
         for place in (it for it in (*columns, *_places(old)) if it.value not in (None, "")):
             after = [(new, its, it) for new, its, places in news for it in places if it.name == place.name]
             for what, needs, fits in (*_guesses(place, old, content), *self._guess_digest(place, raw, old)):

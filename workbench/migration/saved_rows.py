@@ -1,8 +1,8 @@
 """Deleting and changing rows of heads, snapshots and checkpoints, with their originals saved for a rollback.
 
 `wb_before_N_K` holds the originals of the K-th such table of migration N, whole, after three columns:
-`wb_action` is "deleted", "upcast" or "moved"; `wb_number` and `wb_state` are what a row that nobody has touched holds
-once a rollback has moved it back.
+`wb_action` is "deleted", "upcast", "moved" or "made"; `wb_number` and `wb_state` are what a row that nobody has
+touched holds once a rollback has moved it back.
 """
 
 from collections import Counter
@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from workbench.events import Row
 from workbench.migration.history import History, Record
 from workbench.migration.snapshots import SnapshotChange
 from workbench.migration.undo import labelled
 from workbench.stores.layout import Pointer
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
-from workbench.stores.sql.expressions import Expression, cast, constant, parameter, type_of
+from workbench.stores.sql.expressions import Expression, bound, cast, constant, parameter, type_of
 
 
 class Target(NamedTuple):
@@ -26,6 +27,11 @@ class Target(NamedTuple):
 
     where: dict[str, Any]
     values: dict[str, Any]
+
+
+def _finding(pointer: Pointer, snapshot: Row) -> dict[str, Any]:
+    where = {pointer.column: snapshot.sequence, **dict(zip(pointer.stream_id, snapshot.extra, strict=True))}
+    return where | ({pointer.type: snapshot.type} if pointer.type else {})
 
 
 class SavedRows:
@@ -83,8 +89,7 @@ class SavedRows:
         for pointer, group in groupby(changes, lambda it: it.pointer):
             targets: dict[bool, list[Target]] = {True: [], False: []}
             for _, old, new in group:
-                where = {pointer.column: old.sequence, **dict(zip(pointer.stream_id, old.extra, strict=True))}
-                where |= {pointer.type: old.type} if pointer.type else {}
+                where = _finding(pointer, old)
                 values = {"wb_number": old.sequence, "wb_old": old.data}
                 targets[bool(new)].append(
                     Target(where, values | ({"wb_state": new.data, "wb_type": new.type} if new else {}))
@@ -93,6 +98,37 @@ class SavedRows:
             self.run(pointer, lambda table, conditions: table.delete().where(*conditions), targets[False])
             self.save("snapshots", pointer, "upcast", targets[True])
             self.run(pointer, lambda *found, pointer=pointer: self._upcast(pointer, *found), targets[True])
+
+    def delete_snapshots(self, changes: Iterable[SnapshotChange]) -> None:
+        """Delete snapshots for good."""
+        for pointer, group in groupby(changes, lambda it: it.pointer):
+            targets = [Target(_finding(pointer, it.old), {}) for it in group]
+            self.run(pointer, lambda table, conditions: table.delete().where(*conditions), targets)
+
+    def make_head(self, pointer: Pointer, like: str, key: tuple[Any, ...], number: int) -> None:
+        """Give a new stream a head like another stream's. A value that must be unique is left to the database."""
+        db, table = self.db, self.db.table(pointer.table)
+        own = dict(zip(pointer.stream_id, key, strict=False))
+        unique = {name for it in db.unique_keys(pointer.table) if own.keys().isdisjoint(it) for name in it}
+        values: dict[str, Any] = {name: table.c[name] for name in self._columns(pointer.table) if name not in unique}
+        for name, value in (own | {pointer.column: number}).items():
+            values[name] = cast(bound(str(value)), type_of(table.c[name])) if db.typed_columns else bound(value)
+        rows = labelled(values).where(
+            self.store.stream_id(table, pointer) == bound(like), *self.store.owned(table, pointer)
+        )
+        db.run(db.insertion(table, rows.limit(1)))
+        self.save("heads", pointer, "made", [Target(own | {pointer.column: number}, {"wb_number": number})])
+
+    def remove_made_heads(self) -> Counter[str]:
+        """Delete the heads that were made for new streams, unless those have had events of their own since."""
+        counts = Counter[str]()
+        for index, (role, pointer) in enumerate(self.pointers):
+            if role == "heads" and self.db.columns(pointer.table):
+                table, saved = self.db.table(pointer.table), self.db.table(self._name(index))
+                same = [table.c[name] == saved.c[name] for name in (*pointer.stream_id, pointer.column)]
+                made = sa.exists().where(saved.c.wb_action == "made", *same).correlate(table)
+                counts["heads_discarded"] += self.db.run(table.delete().where(made))
+        return +counts
 
     def _upcast(self, pointer: Pointer, table: "sa.Table", conditions: list[Expression]) -> "sa.Update":
         new: dict[Any, Any] = {

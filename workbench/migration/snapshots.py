@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
@@ -24,7 +24,8 @@ from workbench.upcasting.executor import Executor, Stream
 
 SNAPSHOT_NEEDED = Code(
     "snapshot-needed",
-    "A snapshot cannot be upcast or encrypted, and cannot be deleted either, since its stream's first events are gone.",
+    "A snapshot cannot be upcast, encrypted or repaired, and cannot be deleted either, since its "
+    "stream's first events are gone.",
     "Give the snapshot's type schemas and steps, or set `app` so that the application's own methods upcast it.",
 )
 
@@ -61,12 +62,40 @@ def plan_snapshots(project: Project, task: tuple[StoreRef, Scope | None, bool, s
                 # A state may be made from personal values in any way, and only its application could encrypt it.
                 if (new := None if encrypt and planner.may_be_personal(raw) else planner.upcast(pointer, raw)) is raw:
                     continue
-                if new is None and raw.stream_id not in planner.whole_streams:
-                    message = f"A snapshot in {pointer.table} is all that is left of some events."
-                    plan.findings.add(SNAPSHOT_NEEDED, message, **raw.where)
-                plan.counts["snapshots_upcast" if new else "snapshots_discarded"] += 1
-                pickle.dump(SnapshotChange(pointer, raw, new), file)
+                _add(plan, SnapshotChange(pointer, raw, new), file, set() if new else planner.whole_streams)
     return plan
+
+
+def snapshots_from(source: Source, first_changes: dict[str, int]) -> Iterator[SnapshotChange]:
+    """Yield a deletion for each snapshot that was taken at or after its stream's first change."""
+    for pointer in source.layout.snapshots or ():
+        for raw in source.snapshots(only=pointer, unread=True):
+            if raw.stream_id in first_changes and int(raw.sequence or 0) >= first_changes[raw.stream_id]:
+                yield SnapshotChange(pointer, raw, None)
+
+
+def plan_deletions(source: Source, first_changes: dict[str, int], path: str) -> SnapshotPlan:
+    """Plan to delete the snapshots that a repair makes wrong, into a file."""
+    plan, whole = SnapshotPlan(path), _whole_streams(source) if source.layout.snapshots else set()
+    with open(path, "wb") as file:
+        for change in snapshots_from(source, first_changes):
+            _add(plan, change, file, whole)
+    return plan
+
+
+def _add(plan: SnapshotPlan, change: SnapshotChange, file: IO[bytes], whole_streams: set[str]) -> None:
+    if change.new is None and change.old.stream_id not in whole_streams:
+        message = f"A snapshot in {change.pointer.table} is all that is left of some events."
+        plan.findings.add(SNAPSHOT_NEEDED, message, **change.old.where)
+    plan.counts["snapshots_upcast" if change.new else "snapshots_discarded"] += 1
+    pickle.dump(change, file)
+
+
+def _whole_streams(source: Source) -> set[str]:
+    """Return the streams that still have their first event."""
+    table = source.table
+    first = [table.c[name] <= source.first_sequence() for name in filter(None, [source.layout.sequence])]
+    return {stream_id for (stream_id,) in source.db.each(sa.select(source.stream_id(table)).where(*first))}
 
 
 class _Planner:
@@ -146,6 +175,4 @@ class _Planner:
     @cached_property
     def whole_streams(self) -> set[str]:
         """The streams that still have their first event."""
-        source, table = self._source, self._source.table
-        first = [table.c[name] <= source.first_sequence() for name in filter(None, [source.layout.sequence])]
-        return {stream_id for (stream_id,) in source.db.each(sa.select(source.stream_id(table)).where(*first))}
+        return _whole_streams(self._source)

@@ -16,6 +16,7 @@ from workbench.migration.history import Author, History, Record
 from workbench.migration.load_plan import PlanLoader
 from workbench.migration.plan import Plan
 from workbench.migration.saved_rows import SavedRows
+from workbench.migration.snapshots import snapshots_from
 from workbench.migration.undo import Undo
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Query, Rejected
@@ -69,7 +70,12 @@ class Strategy(ABC):
         """Apply a plan, and return the migration's record. If that is still running, call `finish`."""
         try:
             with self.db.attach(plan.db.location) as attached:
-                return self._apply(plan, attached, {**details, "key": list(plan.key), "renumbers": self.renumbers})
+                return self._apply(
+                    plan,
+                    attached,
+                    {**details, "key": list(plan.key), "renumbers": self.renumbers}
+                    | ({"moves": True} if plan.move_columns else {}),
+                )
         except Rejected as error:
             raise Fault(COLUMN_CANNOT_HOLD, error.reason) from None
 
@@ -88,6 +94,9 @@ class Strategy(ABC):
         if record.state == "rolling back":
             return [each for each in self.history.records() if each.action == "rollback"][-1]
         self.history.update(record, "rolling back")
+        if record.details.get("repair"):  # snapshots taken since then are of the repaired events
+            wrong = list(snapshots_from(self.store, undo.first_changes()))
+            SavedRows(self.store, record).delete_snapshots(wrong)
         details = {"migrations": [record.number], "rows": self.db.count(undo.before), "steps": record.details["steps"]}
         return self.history.begin("rollback", self.author, details)
 

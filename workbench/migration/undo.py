@@ -4,10 +4,13 @@ Together they say what every migrated row must be. That one expression writes th
 rollback whether they were touched since, and exports them for an auditor.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import starmap
 from typing import Any
 
-from workbench.migration.history import Record
+from workbench.events import Row
+from workbench.migration.history import History, Record
+from workbench.stores.layout import Layout
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Query
@@ -26,6 +29,7 @@ class Undo:
         self.store, self.db, self.events = store, store.db, store.table
         self.key: list[str] = record.details["key"]
         self.renumbers: bool = record.details["renumbers"]
+        self.moves: bool = record.details.get("moves", False)  # whether rows change streams
         self._end: int | None = record.details.get("new_end")
         prefix = self.db.beside(store.layout.table, "wb")
         self.before_name, self.after_name = f"{prefix}_before_{record.number}", f"{prefix}_after_{record.number}"
@@ -57,12 +61,13 @@ class Undo:
         whole, text, binary = (cast(sa.null(), type) for type in ("bigint", "text", self.db.bytes_type))
         columns = {"n": whole, "part": whole, **dict.fromkeys(NUMBERS, whole), "stream": text, "emptied": whole}
         columns |= {f"key{index}": self.events.c[name] for index, name in enumerate(self.key)}
+        if self.moves:
+            like = [text, whole, *(self.events.c[name] for name in self.store.layout.stream_id)]
+            columns |= dict(zip(move_columns(self.store.layout), like, strict=True))
         for part in ("type", "version", "event_id"):
             name = getattr(self.store.layout, part)
-            like = self.events.c[name] if name else text
-            columns[part] = (
-                cast(sa.null(), type_of(like)) if self.db.typed_columns else like
-            )  # without a domain's rules
+            old = self.events.c[name] if name else text
+            columns[part] = cast(sa.null(), type_of(old)) if self.db.typed_columns else old  # without a domain's rules
         return {f"wb_{name}": like for name, like in {**columns, "data": binary, "metadata": binary}.items()}
 
     def create(self) -> None:
@@ -81,7 +86,10 @@ class Undo:
 
     def expected(self, name: str, originals: Mapping[str, Expression]) -> Expression:
         """Select what a column must hold after the migration, from `after` and the original row."""
-        old = originals[name]
+        old, key = originals[name], self.store.layout.stream_id
+        if self.moves and name in key:
+            moved = self.after.c[f"wb_stream_key{key.index(name)}"]
+            return sa.type_coerce(sa.case((self.after.c.wb_new_stream.is_(None), old), else_=moved), old.type)
         for part in (*CONTENT, *(("position", "sequence", "event_id") if self.renumbers else ())):
             if name == getattr(self.store.layout, part):
                 given = self.after.c[f"wb_{part}"]
@@ -104,7 +112,9 @@ class Undo:
         """Forget the originals of each stream that has been erased since the migration."""
         store, after = self.store, self.after.c
         now = self._lasting_streams()
-        stream = sa.func.coalesce(after.wb_stream, store.stream_id(self.before))
+        stream = sa.func.coalesce(
+            *[after.wb_new_stream] if self.moves else [], after.wb_stream, store.stream_id(self.before)
+        )
         rows = (
             sa.select(after.wb_n).select_from(self.pairs.outerjoin(now, now.c.id == stream)).where(now.c.id.is_(None))
         )
@@ -153,6 +163,21 @@ class Undo:
         self.db.run(self.after.delete().where(self.in_batch, orphan), **batch)
         return count
 
+    def first_changes(self) -> dict[str, int]:
+        """Return each stream whose events were changed, with the lowest sequence at which it is no longer the same."""
+        after, sequence = self.after.c, self.store.value(self.before, self.store.layout.sequence)
+        changed = [after.wb_stream.is_not(None)] if self.renumbers else []
+        queries = [sa.select(self.store.stream_id(self.before), sequence).select_from(self.pairs).where(*changed)]
+        queries += (
+            [sa.select(after.wb_new_stream, after.wb_follows).where(after.wb_new_stream.is_not(None))]
+            if self.moves
+            else []
+        )
+        first: dict[str, int] = {}
+        for stream, at in (row for query in queries for row in self.db.each(query)):
+            first[stream] = min(at or 0, first.get(stream, at or 0))
+        return first
+
     def disturbed(self) -> Query:
         """Compile a query for the stream, position, sequence and number of a batch's rows that are not as written."""
         layout, before = self.store.layout, self.before
@@ -181,3 +206,18 @@ class Undo:
 def labelled(columns: dict[str, Any]) -> "sa.Select[Any]":
     """Select expressions under the names of the columns that they are for."""
     return sa.select(*(value.label(sa.quoted_name(name, True)) for name, value in columns.items()))
+
+
+def move_columns(layout: Layout) -> list[str]:
+    """Name what a plan and `wb_after_N` say of a row that goes to another stream.
+
+    That is the stream's id, the old sequence there that the row comes after, and the stream's key.
+    """
+    return ["new_stream", "follows", *(f"stream_key{index}" for index in range(len(layout.stream_id)))]
+
+
+def saved_originals(store: Source) -> Iterator[Row]:
+    """Yield the raw rows that a rollback could bring back."""
+    for record in History(store).records():
+        if record.keeps_originals:
+            yield from starmap(Row, store.db.each(sa.select(*store.row_fields(Undo(store, record).before))))

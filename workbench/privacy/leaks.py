@@ -41,21 +41,37 @@ def with_other_values(field: Field, text: bytes, pseudonyms: Pseudonyms) -> byte
 def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
     """Yield unmarked values that differ between `out` and `other`, the output for other values (None if it failed)."""
     for index, row in enumerate(out):
-        twin = other[index].data if other and index < len(other) else None
-        if twin == row.data:
-            continue
-        theirs = {it.path: it.value for it in marks.payload(row).walk(codec.decode(twin))} if twin else {}
-        known = [spot for field, text in given for spot in field.walk(codec.decode(text))]
-        personal = set(_texts(spot for spot in known if spot.personal and is_replaceable(spot))) - {""}
-        ordinary = set(_texts(spot for spot in known if not spot.personal))
-        ordinary |= {str(spot.path[-1]).casefold() for spot in known if spot.path and not spot.personal}
-        for spot in marks.payload(row).walk(codec.decode(row.data)):
-            if spot.personal:
+        for part, root in marks.parts(row):
+            text, twin = getattr(row, part), getattr(other[index], part) if other and index < len(other) else None
+            if twin != text:
+                yield from ((row, it) for it in _leaks_in(root, text, twin, given, other is not None))
+
+
+def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[_Payload], has_twin: bool) -> Iterator[Spot]:
+    theirs = {it.path: it.value for it in root.walk(codec.decode(twin))} if twin else {}
+    known = [spot for field, payload in given for spot in field.walk(codec.decode(payload))]
+    personal = set(_texts(spot for spot in known if spot.personal and is_replaceable(spot))) - {""}
+    ordinary = set(_texts(spot for spot in known if not spot.personal))
+    ordinary |= {str(spot.path[-1]).casefold() for spot in known if spot.path and not spot.personal}
+    for spot in root.walk(codec.decode(text)):
+        for changed in () if spot.personal else _changed(spot, theirs):
+            if not has_twin and (changed in ordinary or spot.value in spot.field.members):
                 continue
-            for text in _changed(spot, theirs):
-                if other is None and (text in ordinary or spot.value in spot.field.members):
-                    continue
-                if not spot.cleared or any(it == text or (len(it) > 3 and it in text) for it in personal):
+            if not spot.cleared or any(it == changed or (len(it) > 3 and it in changed) for it in personal):
+                yield spot
+
+
+def copied_out(marks: Marks, given: list[Row], out: list[Row]) -> Iterator[tuple[Row, Spot]]:
+    """Yield unmarked values that newly hold a personal one of `given`, for code that cannot be run a second time."""
+    known = [
+        it for row in given for part, root in marks.parts(row) for it in root.walk(codec.decode(getattr(row, part)))
+    ]
+    personal = {it for it in _texts(it for it in known if it.personal and is_replaceable(it)) if len(it) > 3}
+    ordinary = set(_texts(spot for spot in known if not spot.personal))
+    for row in out if personal else ():
+        for part, root in marks.parts(row):
+            for spot in (it for it in root.walk(codec.decode(getattr(row, part))) if not it.personal):
+                if any(it in text for text in _changed(spot, {}) if text not in ordinary for it in personal):
                     yield row, spot
 
 

@@ -47,8 +47,14 @@ def personal_names(names: Collection[str], values: Iterable[tuple[str, str]], ha
         for part in {"".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}:
             if _is_telling(part):
                 by_part.setdefault(part, []).append(name)
+    whole = {"".join(slug_words(name)) for name in names}
     for stream_id, value in values:
         words = slug_words(value)
+        # A key may be a part of a value, such as a last name or a month of birth.
+        runs = whole.intersection(
+            "".join(words[start:end]) for end in range(len(words[:6]) + 1) for start in range(end)
+        )
+        yield from (it for run in runs for it in by_part.get(run, ()) if "".join(slug_words(it)) == run)
         forms = {"".join(it) for it in (words, words[::-1], slug_words(value.casefold().translate(_SPELLED_OUT)))}
         forms.add("".join(slug_words(value.partition("@")[0])))
         # An age of 42 and a stream named 42 meet by chance.

@@ -74,7 +74,7 @@ class Redactor:
             for scalar in scalars:
                 text = str(scalar).casefold()
                 known = self._personal if spot.personal else self._other if isinstance(scalar, str) else self._numbers
-                known.update([text, *_WORD.findall(text)])
+                known.update([text, *(words := _WORD.findall(text)), "".join(words) or text])
 
     def _spots(self, row: Row) -> Iterable[Spot]:
         """In a payload that breaks its schema, a personal value may lie where no mark reaches it."""
@@ -130,7 +130,7 @@ class Redactor:
         if isinstance(value, bool):  # nothing tells one boolean from another
             return PERSONAL if bool in self._hidden_types else value
         text = str(value).casefold()
-        if text in self._personal:
+        if text in self._personal or (len(text) > 4 and "".join(_WORD.findall(text)) in self._personal):
             return PERSONAL
         if not isinstance(value, str):  # it may be made from a personal number
             return HIDDEN if float in self._hidden_types and text not in self._numbers else value
@@ -139,7 +139,8 @@ class Redactor:
         if not self.show_values:
             return HIDDEN
         words = _WORD.findall(text)
-        if text not in self._other and (self._personal.intersection(words) or any(text in it for it in self._personal)):
+        overlaps = (text in it or (len(it) > 3 and it in text) for it in self._personal)
+        if text not in self._other and (self._personal.intersection(words) or any(overlaps)):
             return PERSONAL
         traced = self._complete or not self._marks.any_personal or self._other.union(self._numbers).issuperset(words)
         return value if traced else HIDDEN
@@ -179,7 +180,9 @@ class Redactor:
             return message[:2000]
         in_code = set(_WORD.findall(" ".join("".join(linecache.getlines(file)) for file in files).casefold()))
         declared = set(_WORD.findall(" ".join([_ERROR_WORDS, *self.safe_texts]).casefold()))
-        safe = declared | self._numbers | (in_code | self._other if self.show_values else in_code - self._other)
+        # A long number may be a phone number that another stream has marked.
+        numbers = {it for it in self._numbers if len(it) < 9 or not self._marks.any_personal}
+        safe = declared | numbers | (in_code | self._other if self.show_values else in_code - self._other)
         safe -= self._personal - set(_ERROR_WORDS.split())
         shown = _WORD.sub(lambda word: word[0] if word[0].casefold() in safe else "…", message[:2000])
         return re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown)

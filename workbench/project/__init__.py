@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.config import Config, find_config
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind
 from workbench.findings import Code, Fault, refuse
 from workbench.json_values import codec
@@ -18,6 +18,7 @@ from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
 from workbench.upcasting.executor import Executor
+from workbench.upcasting.repairs import Repair
 from workbench.upcasting.runtime import Lookup, upcast_events
 from workbench.upcasting.steps import Step
 
@@ -150,6 +151,29 @@ class Project:
         Given only a stream's tail, steps get their context from `earlier(stream_id, type)`.
         """
         return upcast_events(self.executor, events, earlier)
+
+    def downcast(
+        self, events: Iterable[Event], to: Iterable[str] | None = None, earlier: Lookup | None = None
+    ) -> Iterator[Event]:
+        """Take events back to these kinds, or to those of `writes`, lazily. Raises `Fault` on any loss."""
+        from workbench.upcasting.downcasting import downcast_events
+
+        return downcast_events(self.executor, events, self.config.writes if to is None else to, earlier)
+
+    def repair(self, id: str) -> "Repair":
+        """Import the repairs behind the guard, and return the one with this id."""
+        from workbench.guard.entry import guarded_import
+
+        self.import_guarded()
+        with guarded_import(self.config):
+            repairs = collect(Repair, self.config.root, "repairs", self.config.repairs)
+        found = [it for it in repairs if it.id == id]
+        if len(found) > 1:
+            raise WorkbenchError(f"{found[1].place}: the repair at {found[0].place} has the id {id} too.")
+        if not found:
+            folder, hint = self.config.repairs or "repairs/", did_you_mean(id, [it.id for it in repairs])
+            raise WorkbenchError(f"No repair in {folder} has the id {id}.{hint}")
+        return found[0]
 
 
 def load_guarded(config: Config) -> Project:

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import signal
 import subprocess
 import threading
@@ -10,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,6 +22,7 @@ from workbench.findings import Code, Fault
 from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
+from workbench.json_values.paths import walk
 from workbench.projections.projection import Projection
 
 PROGRAM_FAILED = Code(
@@ -29,6 +32,11 @@ PROGRAM_FAILED = Code(
 )
 PROGRAM_ERROR = Code(
     "program-error", "An external program answered with an error.", "Make the program handle this input."
+)
+PROGRAM_ROUNDS = Code(
+    "program-rounds",
+    "A step in another language gives back a number with other digits, as JavaScript does beyond 15 of them.",
+    "Parse such numbers exactly, or write this step in Python.",
 )
 BATCH_EVENTS = 500
 _MAX_FAILURES = 3  # a program that keeps dying is not started for every stream
@@ -58,7 +66,14 @@ class Program:
 
     def function(self, name: str) -> Callable[..., Any]:
         """Return a function that calls the program's step of this name, for `upcast`, `split` or `merge`."""
-        return lambda *payloads: self._request(name, "result", {"step": name, "payloads": payloads})
+
+        def call(*payloads: Any) -> Any:
+            result = self._request(name, "result", {"step": name, "payloads": payloads})
+            if _rounds(list(payloads), result):
+                raise Fault(PROGRAM_ROUNDS, f"`{self._name}` rounds a number in {name}.", self.place)
+            return result
+
+        return call
 
     def projection(self, name: str, *, on: Iterable[str], key: Callable[[Event], Hashable] | None = None) -> Projection:
         """Return a projection that sends events of these types to the program, in batches."""
@@ -136,6 +151,21 @@ class Program:
     def _output(self, text: str) -> ProgramOutput:
         files = [self._folder / word for word in self.command[1:]]
         return ProgramOutput(text.strip(), [str(file) for file in files if os.path.isfile(file)])
+
+
+def _rounds(given: Any, gave: Any) -> bool:
+    """Tell whether a number has come back only as the nearest double."""
+    if not re.search(rb"[\d.]{16}", codec.encode(given)):
+        return False
+    old, new = (
+        {
+            Decimal(codec.encode(it).decode())
+            for _, it in walk(each)
+            if isinstance(it, int | float) and not isinstance(it, bool)
+        }
+        for each in (given, gave)
+    )
+    return not {*map(float, old - new)}.isdisjoint(map(float, new - old))
 
 
 @dataclass

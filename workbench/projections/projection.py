@@ -11,6 +11,7 @@ from workbench.findings import Place
 
 Handler = Callable[[Any, Event], Any]
 H = TypeVar("H", bound=Handler)
+_TASK_SECONDS = 5
 
 
 class Projection:
@@ -63,4 +64,14 @@ def _synchronous(handler: Handler) -> Handler:
         return handler
     import asyncio
 
-    return lambda state, event: asyncio.run(handler(state, event))
+    async def with_its_tasks(state: Any, event: Event) -> Any:
+        """In production, a task that a handler starts goes on after it. So the guard must see that too."""
+        result = await handler(state, event)
+        async with asyncio.timeout(_TASK_SECONDS):
+            while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+                for task in (await asyncio.wait(tasks))[0]:
+                    if not task.cancelled():
+                        task.result()
+        return result
+
+    return lambda state, event: asyncio.run(with_its_tasks(state, event))

@@ -43,6 +43,9 @@ SNAPSHOT_AHEAD = Code(
     "A snapshot was taken at a sequence that its stream does not have.",
     "Events may have been lost. If not, delete the snapshot.",
 )
+ORACLE_CODES = {
+    it.name for it in (ORACLE_MISMATCH, MISSING_IN_ORACLE, MISSING_IN_REPLAY, SNAPSHOT_MISMATCH, SNAPSHOT_AHEAD)
+}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 _TRUTH = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
 

@@ -76,6 +76,7 @@ class Loop:
         self.executor = executor or Executor(self.project.chain, self.project.decode)
         self.states: dict[Projection, dict[Any, Any]] = {projection: {} for projection in projections}
         self.stats = ReplayStats()
+        self.edit: Callable[[Change, StreamState], Change] | None = None  # has the last word on what an event becomes
         self._accepted: dict[str | None, dict[str, set[str]]] = {}  # codes, by stream and digest
         for entry in Accepted.read(self.project.config.root).events:
             self._accepted.setdefault(entry.stream_id, {}).setdefault(entry.digest, set()).add(entry.code)
@@ -164,15 +165,13 @@ class Loop:
                 guard.row = None
                 if on_change:
                     changed = self.executor.nodes[row.type, row.version].changes
-                    self._tell(
-                        "on_change",
-                        Change(stored, [it for it, _ in out], "changed" if changed else "unchanged"),
-                        stream,
-                    )
+                    change = Change(stored, [it for it, _ in out], "changed" if changed else "unchanged")
+                    self._tell("on_change", self.edit(change, stream) if self.edit else change, stream)
             except Fault as fault:
                 self._fail(fault, row, stream)
         self._end(open_streams)
         self.stats.counts.update(events_read=read, events_handled=handled)
+        self.stats.counts += Counter(empty_splits=self.executor.empty_splits)
 
     def _tell(self, hook: str, *arguments: Any) -> None:
         for listener in self._on[hook]:

@@ -18,7 +18,8 @@ class Change(msgspec.Struct, frozen=True, gc=False):
 
     stored: StoredEvent
     rows: list[Row]
-    outcome: Literal["unchanged", "changed", "skipped"]  # an event that is accepted as bad is skipped, and stays
+    # Steps change an event, and a repair or a `down` edits it. One that is accepted as bad is skipped, and stays.
+    outcome: Literal["unchanged", "changed", "edited", "skipped"]
 
 
 class StreamState(Stream):

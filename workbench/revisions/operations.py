@@ -23,9 +23,16 @@ class RewriteEvents(MigrateOperation):
         only: Any = None,
         offline: bool = False,
         reason: str = "",
+        readers_deployed: bool = False,
     ) -> Any:
         """Run `wb migrate` with exactly these steps, each pinned to its behaviour in workbench.lock."""
-        arguments = {"steps": steps, "only": only, "offline": offline, "reason": reason}
+        arguments = {
+            "steps": steps,
+            "only": only,
+            "offline": offline,
+            "reason": reason,
+            "readers_deployed": readers_deployed,
+        }
         return operations.invoke(cls("upgrade", {"revision": revision, "folder": project, **arguments}))
 
     @classmethod

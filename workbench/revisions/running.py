@@ -82,7 +82,13 @@ def _has_events(project: Project) -> bool:
 
 
 def _upgrade(
-    project: Project, revision: str, steps: dict[str, str], only: list[str] | None, offline: bool, reason: str
+    project: Project,
+    revision: str,
+    steps: dict[str, str],
+    only: list[str] | None,
+    offline: bool,
+    reason: str,
+    readers_deployed: bool,
 ) -> Report | None:
     if not _has_events(project):
         return None
@@ -93,7 +99,15 @@ def _upgrade(
             f"Revision {revision} is pinned to another behaviour of {changed[0]} than workbench.lock has."
         )
     scope = Scope(frozenset(steps), frozenset(map(family_of, only)) if only else None)
-    return migrate(project, _agreed, BatchOptions(offline=offline), only=scope, reason=reason, revision=revision)
+    return migrate(
+        project,
+        _agreed,
+        BatchOptions(offline=offline),
+        only=scope,
+        reason=reason,
+        revision=revision,
+        readers_deployed=readers_deployed,
+    )
 
 
 def _agreed(question: str) -> None:

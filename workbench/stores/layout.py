@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+from urllib.parse import unquote
+from uuid import UUID
 
 from msgspec.structs import replace
 
@@ -32,6 +34,7 @@ class Layout:
     """Column names, and what only code can say. Layouts are sent to workers, so they must pickle."""
 
     name: ClassVar[str] = "default"
+    can_move: ClassVar[bool] = True  # whether an event's stream is said only by its row's own columns
     keeps_empty_heads: ClassVar[bool] = True  # or else a stream without events has no head
 
     table: str = "events"
@@ -97,6 +100,33 @@ class Layout:
             escaped = sa.func.replace(sa.func.coalesce(part, constant("")), constant("%"), constant("%25"))
             label = sa.func.replace(escaped, constant("/"), constant("%2F")).concat(constant("/")).concat(label)
         return label
+
+    def stream_key(self, id: str, like_id: str, like: Sequence[Any]) -> tuple[Any, ...]:
+        """Return the key of a new stream, which reverses `stream_label`. `like` is that of the stream `like_id`."""
+        prefix = like_id.removesuffix(str(like[-1]))
+        if id.startswith(prefix):
+            parts = [*like[:-1], id.removeprefix(prefix)]
+        else:
+            *outer, last = id.split("/", len(like) - 1)
+            parts = [*map(unquote, outer), last]
+        pairs = zip(like, parts, strict=False)
+        return tuple(int(new) if type(old) is int and str(new).isdigit() else new for old, new in pairs)
+
+    def head_key(self, key: Sequence[Any], like: Sequence[Any]) -> tuple[Any, ...]:
+        """Return the key of a new stream's head, from that of its events and that of another stream's head."""
+        return tuple(key)
+
+    def spelled_like(self, id: str, other: str) -> str:
+        """Spell a stream's id as the store spells another: a UUID has hyphens there, or has none."""
+        try:
+            uuid = UUID(other)
+            return str(UUID(id)) if str(uuid) == other else UUID(id).hex if uuid.hex == other else id
+        except ValueError:
+            return id
+
+    def opens_stream(self, row: Row) -> bool:
+        """Tell whether the store's owner needs this unpacked row to be its stream's first, and the only such one."""
+        return False
 
     def left_out(self, db: Database, columns: Any) -> "Expression | None":
         """Return a condition on `columns[name]` for the rows that replays leave out, and that rewrites keep."""

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise, starmap
 from typing import Any
@@ -28,6 +28,12 @@ class Selection(msgspec.Struct, frozen=True):
     high: tuple[Any, ...] | None = None
     streams: tuple[str, ...] = ()
     percent: float = 100
+
+    @classmethod
+    def batches(cls, streams: Iterable[str]) -> "Iterator[Selection]":
+        """Name some streams, a few hundred at a time."""
+        ordered = sorted(streams)
+        return (cls(streams=tuple(ordered[at : at + 500])) for at in range(0, len(ordered), 500))
 
     @property
     def partial(self) -> bool:

@@ -95,6 +95,7 @@ class Executor:
         self.chain, self.decode, self.scope = chain, decode, scope
         self.nodes: dict[tuple[str, Any], Node] = {}
         self.on_hop: list[Callable[[Hop], None]] = []
+        self.empty_splits = 0
 
     def node(self, type: str, version: Any) -> Node:
         """Return the node for a type and a version as they are stored. Raises `Fault` for an unknown version."""
@@ -113,12 +114,45 @@ class Context:
 
     def __init__(self, stream: "Stream", step: Step) -> None:
         self._stream, self._step = stream, step
+        self._event: Event | None = None
+        self._metadata: dict[str, Any] | None = None
 
     @property
     def event(self) -> Event:
         """The stored event."""
+        self._event = self._event or self._stored_event()
+        return self._event
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The event's metadata. Changes to it are kept."""
+        if self._metadata is None:
+            self._metadata = self._stored_metadata()
+        return self._metadata
+
+    @metadata.setter
+    def metadata(self, value: dict[str, Any]) -> None:
+        self._metadata = value
+
+    def _stored_event(self) -> Event:
         stored, decode = self._stream.stored, self._stream.executor.decode
         return stored.as_event(decode(stored.data), decode)
+
+    def _stored_metadata(self) -> dict[str, Any]:
+        found = self._stream.executor.decode(self._stream.stored.metadata or b"null")
+        if not isinstance(found, dict | None):
+            raise Fault(faults.UNREADABLE_PAYLOAD, f"{self._step.name} asks for metadata that is not an object.")
+        return found or {}
+
+    def _keep_changes(self) -> None:
+        name, stream = self._step.name, self._stream
+        if self._event and codec.encode(self._event) != codec.encode(self._stored_event()):
+            raise Fault(faults.WROTE_TO_EVENT, f"{name} changes `context.event`.")
+        if self._metadata is not None:
+            if found := codec.first_non_json(self._metadata):
+                raise Fault(faults.NOT_JSON, f"{name} put {found[1]} in the metadata, which cannot be stored as it is.")
+            if (text := codec.encode(self._metadata)) != codec.encode(self._stored_metadata()):
+                stream.stored = replace(stream.stored, metadata=text)
 
     def earlier(self, type: str, default: Any = _NO_DEFAULT) -> Any:
         """Return the payload, at its current version, of the stream's latest earlier event of this type."""
@@ -188,7 +222,7 @@ class Stream:
             out = trial.push(row)
         except Fault as fault:
             return fault.message
-        return len(trial.held), *((each.kind, codec.canonical(each.data)) for each, _ in out)
+        return len(trial.held), *((each.kind, codec.canonical(each.data), each.metadata) for each, _ in out)
 
     def _advance(self, node: Node, text: bytes, data: Any, out: list[Output] | None) -> None:
         """Take a payload to the end of the chain. `out` is None once what follows is only needed for context."""
@@ -213,7 +247,9 @@ class Stream:
             if texts := self._hold(step, node, text) if step.action == "merge" else (text,):
                 parts = self._apply(step, node, texts, data)
                 self._tell(step, texts, parts, started)
+                stored = self.stored
                 for part in parts:
+                    self.stored = stored  # each part has metadata of its own
                     self._advance(*part, out)
             return
         if self.held:
@@ -245,14 +281,20 @@ class Stream:
             return [(targets[0], texts[0], data)]
         result = self._call(step, texts, [*map(node.decode, texts[:-1]), data])
         if step.action == "split":
-            return self._split(step, targets, result)
+            parts = self._split(step, targets, result)
+            self.executor.empty_splits += not parts
+            return parts
         return [(targets[0], *self._checked(step, targets[0], result))]
 
     def _call(self, step: Step, texts: Sequence[bytes], payloads: list[Any]) -> Any:
         try:
             if step.assume and not step.assume(*map(self.executor.decode, texts)):
                 raise Fault(faults.BROKEN_ASSUMPTION, f"An event breaks the `assume` of {step.name}.")
-            return step(*payloads, Context(self, step)) if step.takes_context else step(*payloads)
+            if not step.takes_context:
+                return step(*payloads)
+            result = step(*payloads, context := Context(self, step))
+            context._keep_changes()
+            return result
         except (Exception, SystemExit) as error:
             self._crashed(step, error)
 
@@ -288,7 +330,7 @@ class Stream:
             parts = [(targets[step.targets.index(Kind.parse(name))], payload) for name, payload in result]
         except (TypeError, ValueError, WorkbenchError):
             parts = []
-        if not parts:
+        if not parts and result != []:
             raise self._fault(faults.BAD_SPLIT, step, "did not return `(kind, payload)` parts of its own kinds")
         return [(target, *self._checked(step, target, payload)) for target, payload in parts]
 

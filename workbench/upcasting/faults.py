@@ -33,8 +33,13 @@ INVALID_OUTPUT = Code(
 )
 BAD_SPLIT = Code(
     "bad-split",
-    "A split returned no parts, or a kind that it does not declare.",
-    "Return a list of one or more `(kind, payload)`, with kinds from `into`.",
+    "A split returned no list of parts, or a kind that it does not declare.",
+    "Return a list of `(kind, payload)`, with kinds from `into`.",
+)
+WROTE_TO_EVENT = Code(
+    "wrote-to-event",
+    "A step changed `context.event`, which is only a copy, so the change would be lost.",
+    "Change `context.metadata`, or the payload that the step returns.",
 )
 BROKEN_ASSUMPTION = Code(
     "broken-assumption",

@@ -24,13 +24,15 @@ def upcast_events(executor: Executor, events: Iterable[Event], earlier: Lookup |
     for event in events:
         stream = streams.pop(event.stream_id, None) or idle
         if stream is idle and needs_context:
-            stream.earlier = partial(_look_up, executor, event, earlier)
-        out = stream.push(*encode_event(executor, event))
+            stream.earlier = partial(look_up, executor, event, earlier)
+        given, payload = encode_event(executor, event)
+        out = stream.push(given, payload)
         if needs_context or stream.held:
             streams[event.stream_id] = stream
             idle = Stream(executor) if stream is idle else idle
         for row, data in out:
-            yield replace(event, type=row.type, version=row.version, data=data)
+            metadata = event.metadata if row.metadata is given.metadata else _changed_metadata(event, given, row)
+            yield replace(event, type=row.type, version=row.version, data=data, metadata=metadata)
     for stream in streams.values():
         stream.finish()
 
@@ -49,6 +51,12 @@ def encode_event(executor: Executor, event: Event) -> Output:
     ), data
 
 
+def _changed_metadata(event: Event, given: Row, row: Row) -> dict[str, Any]:
+    """What a step has left alone stays the caller's own object, such as a UUID."""
+    old, new = (codec.decode(it.metadata or b"null") or {} for it in (given, row))
+    return {key: event.metadata[key] if key in old and old[key] == it else it for key, it in new.items()}
+
+
 def _encode_metadata(metadata: Any) -> bytes:
     try:
         return codec.encode(metadata)
@@ -60,7 +68,7 @@ def _as_json(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) else str(value)
 
 
-def _look_up(executor: Executor, first: Event, earlier: Lookup | None, type: str) -> bytes | None:
+def look_up(executor: Executor, first: Event, earlier: Lookup | None, type: str) -> bytes | None:
     """Find context from before the first event that we were given of a stream."""
     if earlier is None:
         if (first.sequence or 0) > 1:  # not even `default=` is safe: the event may well be there

@@ -26,7 +26,7 @@ from typing import Any, Self, TypeVar
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault
-from workbench.private import private_folder
+from workbench.private import private_root
 from workbench.project import Project, load_guarded
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ class Workers:
 
     def __enter__(self) -> Self:
         if self.count:
-            self._env["TMPDIR"] = self._stack.enter_context(private_folder())
+            self._env["TMPDIR"] = self._stack.enter_context(private_root())
             self._idle.put(self._start())  # it loads the project while the caller opens the store
         return self
 

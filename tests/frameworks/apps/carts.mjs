@@ -13,7 +13,7 @@ function upcast({ type, data }) {
 
 async function totals() {
   const found = {};
-  for (const stream of ["cart-1", "cart-2"]) {
+  for (const stream of process.env.CARTS?.split(",") ?? ["cart-1", "cart-2"]) {
     const old = [{ type: "ItemAdded", data: { price: 0.29 } }, { type: "BundleAdded", data: { cents: [10, 20] } }];
     const added = { open: old, append: [{ type: "ItemAdded", data: { cents: 100 } }], load: [] }[action];
     const { currentStreamVersion } = await store.readStream(stream);

@@ -14,7 +14,7 @@ from workbench.json_values import codec
 from workbench.upcasting.steps import Step
 
 NAME = "workbench.lock"
-FORMAT = 2  # format 1 is the same, without `position`
+FORMAT = 2  # format 1 is the same, without `position` and `gives_metadata`
 
 
 class LockedSchema(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -34,6 +34,7 @@ class LockedCase(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     metadata: dict[str, Any] = {}
     stream_id: str = STREAM_ID
     position: int = POSITION
+    gives_metadata: list[Any] = []  # for each part, if the step changes it
     earlier_upcast: dict[str, Any] | None = None  # stands in for `earlier` once one of its kinds is retired
 
 
@@ -54,6 +55,7 @@ class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     def digest(self) -> str:
         """A hash of the step's kinds and cases."""
         cases = [[each.given, each.earlier, each.recorded_at, each.metadata, each.gives] for each in self.cases]
+        cases += [each.gives_metadata for each in self.cases if each.gives_metadata]
         return hashlib.sha256(codec.canonical(codec.encode([self.sources, self.targets, cases]))).hexdigest()
 
 

@@ -97,7 +97,7 @@ def behaves_as_released(check: StepCheck, lock: Lock) -> Iterator[Failure]:
         outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
             outcome = check.run(case := check.with_context(case))
-        if outcome.faults or not outcome.gives(saved.gives):
+        if outcome.faults or not outcome.gives(saved.gives) or _metadata_of(outcome) != saved.gives_metadata:
             fault = Fault(CHANGED_STEP, f"{check.step.name} no longer does what was released.", check.step.place)
             parts = saved.gives
             gave = parts if check.step.action == "split" or not parts else parts[0][1]
@@ -166,7 +166,20 @@ def _with_hints(check: StepCheck, results: Results) -> Results:
     return list(first.values())[:_MAX_HINTED_CASES]
 
 
+def _metadata_of(outcome: Outcome) -> list[Any]:
+    return [codec.decode(it or b"null") for it in outcome.metadata]
+
+
 def _locked_case(check: StepCheck, case: Case, outcome: Outcome) -> LockedCase:
     earlier = {str(check.project.catalog.versions(type)[-1]): payload for type, payload in case.earlier.items()}
     gives = [(str(kind), payload) for kind, payload in outcome.parts]
-    return LockedCase(case.given, gives, case.recorded_at, earlier, case.metadata, case.stream_id, case.position)
+    return LockedCase(
+        case.given,
+        gives,
+        case.recorded_at,
+        earlier,
+        case.metadata,
+        case.stream_id,
+        case.position,
+        _metadata_of(outcome),
+    )

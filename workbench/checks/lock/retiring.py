@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from workbench.checks.lock.file import NAME, Lock
 from workbench.checks.lock.released import context_now, released_schema
-from workbench.checks.stored import stored_kinds
+from workbench.checks.stored import kinds_in_originals, stored_kinds
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind
 from workbench.findings import Code, Fault, Findings, Refusal, counted, refuse
@@ -41,7 +41,8 @@ def retire_kinds(project: Project, lock: Lock, names: Sequence[str]) -> list[Kin
 def _refuse_if_stored(project: Project, lock: Lock, kinds: list[Kind]) -> None:
     # The files may be gone already. An event with no version is then still of the first version that was in use.
     in_use = {kind: released_schema(locked.meaning) for kind, locked in lock.kinds().items() if not locked.retired}
-    stored, findings = stored_kinds(project, Catalog(in_use | dict(project.catalog)), archived_too=True), Findings()
+    catalog = Catalog(in_use | dict(project.catalog))
+    stored, findings = stored_kinds(project, catalog, archived_too=True), Findings()
     if not any(stored):
         raise WorkbenchError("The store holds no event of this project, so it proves nothing. Name the real one.")
     for kind in kinds:
@@ -51,6 +52,8 @@ def _refuse_if_stored(project: Project, lock: Lock, kinds: list[Kind]) -> None:
             findings.add(
                 STILL_NEEDED, f"{kind} may still be stored: the version of some events cannot be told.", count=count
             )
+    for kind in sorted(kinds_in_originals(project, catalog).intersection(kinds)):
+        findings.add(STILL_NEEDED, f"A rollback could bring {kind} back. Run `wb prune` once you will not roll back.")
     if findings:
         raise Refusal(findings)
 

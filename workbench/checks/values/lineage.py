@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,9 +12,10 @@ from workbench.checks.runner import ENVELOPE, Case, Outcome, Slot
 from workbench.checks.shapes import Shape, all_of, shape_of
 from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.alternatives import alternatives, members
-from workbench.checks.values.leaves import Field, Leaf, by_field, is_empty, leaves
+from workbench.checks.values.leaves import ANYTHING, Field, Leaf, by_field, is_empty, leaves
 from workbench.checks.values.names import is_stamp
 from workbench.checks.values.relations import COPY, Pairs, Relation, fit, literal
+from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, Path
 
 MAX_SWEEPS = 8  # for each field
@@ -133,7 +134,7 @@ class Lineage:
         if len({outcome.fingerprint for _, outcome in results}) == 1:
             return
         source.used = True
-        results = [(value, outcome) for value, outcome in results if not outcome.faults]
+        results = [(value, outcome) for value, outcome in results if outcome.rows and not outcome.faults]
         filled = [(value, outcome) for value, outcome in results if not is_empty(value)]
         finite = source.finite or all(value in self.constants for value, _ in filled)
         columns: dict[tuple[Field, Any, Path], Pairs] = {}
@@ -191,10 +192,12 @@ class Lineage:
 
     def _outputs(self, outcome: Outcome) -> Iterator[Leaf]:
         counts, catalog = Counter[object](), self.check.project.catalog
-        for kind, payload in outcome.parts:
+        for at, (kind, payload) in enumerate(outcome.parts):
             counts[kind] += 1
             label = str(kind) if self.step.action == "split" else ""
-            for leaf in leaves(counts[kind], label, shape_of(catalog[kind]), payload):
+            found = leaves(counts[kind], label, shape_of(catalog[kind]), payload)
+            metadata = [codec.decode(it) for it in outcome.metadata[at : at + 1] if it]
+            for leaf in chain(found, *(leaves(at, "metadata", ANYTHING, it) for it in metadata)):
                 target = self.targets.get(leaf.field) or self.targets.setdefault(leaf.field, Target(leaf.shape))
                 if len(target.values) < 2:
                     target.values[repr(leaf.value)] = leaf.value

@@ -54,6 +54,8 @@ class ValueRules:
 
     def faults_in(self, hop: HopValues) -> Iterator[ValueFault]:
         """Yield each distinct fault of a hop that is taken apart already."""
+        if not hop.outcome.rows:  # the step drops this event on purpose
+            return
         self.lineage.learn(hop, context=self.stored and not self.lineage.hops)
         problems = [it for it in self._contradictions.problems(hop) if it.text not in self._shown_by_examples]
         # A branch on the time or the stream mends events that are not like the generated ones.

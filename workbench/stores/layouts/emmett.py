@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from workbench.stores.layout import Layout, Pointer
 from workbench.stores.sql import sa
@@ -43,10 +43,21 @@ class Emmett(Layout):
                 else None,
                 checkpoints=(Pointer(processors, "last_processed_checkpoint"),) if known else None,
                 # The library writes these, and replaces or ignores them when it reads.
-                understood=("message_schema_version", "metadata.streamPosition", "metadata.globalPosition"),
+                understood=(
+                    "message_schema_version",
+                    "metadata.streamPosition",
+                    "metadata.globalPosition",
+                    "metadata.streamName",
+                ),
             )
             found += [layout] if layout.fits(db) else []
         return found
+
+    def stream_key(self, id: str, like_id: str, like: Sequence[Any]) -> tuple[Any, ...]:
+        return super().stream_key(id, like_id, like[::-1])[::-1]
+
+    def head_key(self, key: Sequence[Any], like: Sequence[Any]) -> tuple[Any, ...]:
+        return key[0], like[1] if {key[1], like[1]} <= {*_DEFAULT_PARTITIONS} else key[1]
 
     def stream_label(self, db: Database, table: str, parts: Sequence[Expression]) -> Expression:
         stream, partition, *archived = parts

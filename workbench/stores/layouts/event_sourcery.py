@@ -15,6 +15,7 @@ class EventSourcery(Layout):
     """The table `event_sourcery_events`, whose streams are named in another table."""
 
     name = "python-event-sourcery"
+    can_move = False
     keeps_empty_heads = False  # the library takes a head at 0 for one without versions
 
     streams: str = "event_sourcery_streams"

@@ -104,6 +104,9 @@ class Eventsourcing(Layout):
         )
         return sa.case((parts[0] == constant(own), parts[-1]), else_=label) if own and len(parts) > 1 else label
 
+    def opens_stream(self, row: Row) -> bool:
+        return b'"originator_topic"' in row.data
+
     def left_out(self, db: Database, columns: Any) -> "Expression | None":
         return columns[_SHARED] != constant(self.chosen) if self.chosen else super().left_out(db, columns)
 

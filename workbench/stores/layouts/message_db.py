@@ -17,6 +17,7 @@ class MessageDb(Layout):
     """The table `messages`."""
 
     name = "Message DB"
+    can_move = False
 
     @classmethod
     def recognize(cls, db: Database) -> list[Self]:

@@ -32,6 +32,7 @@ class Protean(MessageDb):
     """Message DB's table, as Protean writes it."""
 
     name = "Protean"
+    can_move = False
 
     def left_out(self, db: Database, columns: Any) -> Expression:
         """Leave out snapshots, commands and subscribers' positions."""

@@ -1,0 +1,18 @@
+"""Planning `wb migrate --down`."""
+
+from workbench.replay.loop import Loop
+from workbench.replay.observer import Change, Observer, StreamState
+from workbench.upcasting.downcasting import Downcaster
+
+
+class GoingDown(Observer[None]):
+    """Has a loop tell its other observers of each event in its older version."""
+
+    def __init__(self, loop: Loop, to: tuple[str, ...]) -> None:
+        self._loop, self._downcaster = loop, Downcaster(loop.project.chain, to)
+        loop.edit = self._edit
+
+    def _edit(self, change: Change, stream: StreamState) -> Change:
+        row = change.stored.row
+        old = self._loop.guard.call(row, self._downcaster.down, row, stream)
+        return change if old is row else Change(change.stored, [old], "edited")

@@ -1,0 +1,96 @@
+"""Taking events back to an older version by their steps' `down`, for a release that cannot read the newer one."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.events import Event, Kind, Row
+from workbench.findings import Code, Fault, place_of
+from workbench.json_values import codec
+from workbench.json_values.diff import FieldDiff, diff
+from workbench.upcasting.chain import Chain
+from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.kinds import stored_kind
+from workbench.upcasting.runtime import Lookup, encode_event, look_up
+from workbench.upcasting.steps import Step
+
+CANNOT_GO_DOWN = Code(
+    "cannot-go-down",
+    "An event cannot be written in an older version: a `down` fails on it, or that version would lose a part of it.",
+    "Mend the `down`. If the old version has no place for the value, repair the event first, or do not go back.",
+)
+
+
+class Downcaster:
+    """Takes each event of a later version back to one of the named kinds."""
+
+    def __init__(self, chain: Chain, to: Iterable[str]) -> None:
+        """Raises an error unless each step after those kinds is a rename, or an upcast with a `down`."""
+        self._catalog, self.steps = chain.catalog, dict[Kind, Step]()  # by the kind that each leads to
+        for name in [to] if isinstance(to, str) else to:
+            if (kind := Kind.parse(name)) not in chain.catalog:
+                raise WorkbenchError(f"{name} has no schema.{did_you_mean(name, map(str, chain.catalog))}")
+            for step in chain.steps_from(kind):
+                if step.renumbers:
+                    raise WorkbenchError(
+                        f"{step.place}: events cannot go down to {name} through the {step.action} {step.name}."
+                    )
+                if step.action == "upcast" and not step.down:
+                    raise WorkbenchError(
+                        f"{step.place}: {step.name} has no `down`, so events cannot go down to {name}."
+                    )
+                if self.steps.setdefault(step.targets[0], step) is not step:
+                    raise WorkbenchError(f"{step.targets[0]} could go down in two ways. Name only one of the kinds.")
+
+    def down(self, row: Row, stream: Stream) -> Row:
+        """Return a row in its older version, or itself. Raises `Fault` unless upcasting that gives the same event."""
+        old, kind, decode = row, stored_kind(self._catalog, row.type, row.version), stream.executor.decode
+        while step := kind and self.steps.get(kind):
+            kind = next(it for it in self._catalog.versions(step.sources[0].type) if it == step.sources[0])
+            try:
+                text = codec.round_trip(step.down(decode(old.data)), decode)[0] if step.down else old.data
+            except Exception as error:
+                message = f"The `down` of {step.name} raised {type(error).__name__}, or gave no JSON."
+                raise Fault(CANNOT_GO_DOWN, message, place_of(error, step.place), row=row) from error
+            if violation := self._catalog[kind].violation(text):
+                message = f"A {row.kind} would be an invalid {kind}: {violation.rule}."
+                raise Fault(CANNOT_GO_DOWN, message, step.place, violation.path, row)
+            old, place = replace(old, type=kind.type, version=kind.version, data=text), step.place
+        if old is not row:
+            ours, again = (
+                [[data, codec.decode(it.metadata or b"null")] for it, data in stream.fork().push(each)]
+                for each in (row, old)
+            )
+            for path, _, _ in diff(ours, again, _same_value):
+                raise Fault(CANNOT_GO_DOWN, f"{old.kind} cannot hold all of a {row.kind}.", place, path[2:], row)
+        return old
+
+
+def _same_value(pair: FieldDiff) -> bool:
+    left, right = (codec.canonical(codec.encode(it)).removesuffix(b".0") for it in pair[1:])
+    return left == right
+
+
+def downcast_events(
+    executor: Executor, events: Iterable[Event], to: Iterable[str], earlier: Lookup | None
+) -> Iterator[Event]:
+    """Yield events in the versions that `to` names. Other events stay as they are."""
+    downcaster, streams = Downcaster(executor.chain, to), dict[str, Stream]()
+
+    def downcast(event: Event) -> Event:
+        if not (stream := streams.get(event.stream_id)):
+            stream = Stream(executor, partial(look_up, executor, event, earlier))
+        # A writer gives no version, since it knows only the current one.
+        current = executor.chain.current(event.type) if event.version is None else None
+        row, _ = encode_event(executor, replace(event, version=current.version) if current else event)
+        old = downcaster.down(row, stream)
+        if executor.chain.needed:
+            streams[event.stream_id] = stream
+            stream.push(row)
+        return (
+            event if old is row else replace(event, type=old.type, version=old.version, data=executor.decode(old.data))
+        )
+
+    return map(downcast, events)
