@@ -24,6 +24,8 @@ NEW = OLD | {
     "upcasters/paid.py": STEP % ', down=lambda data: {"cents": data["amount"]}',
     "projections/totals.py": TOTALS % 'event.data["amount"]',
 }
+WRITES = {"workbench.toml": "writes = ['Paid.v1']"}
+TWICE = NEW["upcasters/paid.py"].replace('data["cents"]}', 'data["cents"] * 2}')
 LOOKS_UP = {
     "schemas/Paid/v1.json": closed(way={"type": "string", "enum": ["card"]}),
     "projections/totals.py": TOTALS % '{"card": 1}[event.data["way"]]',
@@ -38,8 +40,11 @@ OPTIONAL = closed(cents="integer") | {"required": [], "additionalProperties": Tr
         (OLD, OLD | {"schemas/Noted/v1.json": closed()}, [], "passes over Noted.v1"),
         (OLD, NEW, ["old-cannot-read"], "until you have run `wb migrate --down Paid.v1`"),
         (OLD, NEW | {"upcasters/paid.py": STEP % ""}, ["old-cannot-read"], "has no `down`"),
-        (OLD, NEW | {"workbench.toml": "writes = ['Paid.v1']"}, [], "Going back is safe."),
-        (NEW | {"workbench.toml": "writes = ['Paid.v1']"}, NEW, [], "Going back is safe."),
+        (OLD, NEW | WRITES, [], "Going back is safe."),
+        (NEW | WRITES, NEW, [], "Going back is safe."),
+        (OLD, {"workbench.toml": "", "schemas/Charged/v1.json": closed()}, ["new-cannot-read"], "would pass over"),
+        (NEW | WRITES, NEW | WRITES | {"upcasters/paid.py": TWICE}, ["new-cannot-read"], "other values"),
+        (OLD, OLD | {"workbench.toml": "keys = 'keys.db'"}, [], "encrypt nothing"),
         (NEW, OLD, ["new-cannot-read"], "there is no safe one"),
         (OLD, OLD | {"schemas/Paid/v1.json": OPTIONAL}, ["old-cannot-read"], "readers first"),
         (
@@ -60,3 +65,8 @@ def test_the_verdict_and_the_advice(tmp_path, old, new, codes, advice):
     outcome = wb(write(tmp_path / "new", new), "check-deploy", "--base", write(tmp_path / "old", old))
     assert (outcome.codes, outcome.status) == (codes, bool(codes)), outcome
     assert advice in outcome.out
+
+
+def test_a_variable_that_names_the_working_trees_schemas_names_the_bases_own_there(tmp_path):
+    new, old = write(tmp_path / "new", OLD | {"schemas/Paid/v1.json": OPTIONAL}), write(tmp_path / "old", OLD)
+    assert wb(new, "check-deploy", "--base", old, env={"WB_SCHEMAS": f"{new}/schemas"}).codes == ["old-cannot-read"]

@@ -146,7 +146,7 @@ def test_types_and_metadata_change_beside_writers(tmp_path, database):
     made(
         tmp_path, "if event.metadata: event.type, event.data, event.metadata = 'Noted', {'n': 2}, {'fix': 1}", database
     )
-    passed(builder.repair(tmp_path))
+    assert "with metadata" in passed(builder.repair(tmp_path)).tables[0].rows[0][-1]
     ((type, version, metadata),) = sql(
         database, "SELECT type, version, CAST(metadata AS text) FROM events WHERE position = 3"
     )
@@ -158,6 +158,21 @@ def test_removed_events_go_to_an_archive_that_can_be_replayed(tmp_path):
     passed(builder.repair(tmp_path, offline=True, archive=tmp_path / "gone.jsonl"))
     assert builder.states_by_key(tmp_path) == {"a": 105, "b": 20}
     assert builder.states_by_key(tmp_path, store=tmp_path / "gone.jsonl") == {"a": 30_000, "b": 70_000}
+
+
+def test_an_event_keeps_its_id_when_another_is_put_before_it(tmp_path, database):
+    body = "if event.position == 2: return [Event('b', 'Noted', {'n': 7}), event]"
+    made(tmp_path, body, database, config="[layout]\nevent_id = 'id'")
+    ids = "UPDATE events SET id = '00000000-0000-4000-8000-00000000000' || position"
+    sql(database, f"ALTER TABLE events ADD id {'uuid' if '://' in database else 'text'}")
+    sql(database, ids.replace("= ", "= CAST(") + " AS uuid)" if "://" in database else ids)
+    sql(database, "CREATE UNIQUE INDEX ids ON events (id)")
+    before = dump(database)
+    passed(builder.repair(tmp_path, offline=True))
+    kept = "SELECT position, type FROM events WHERE id = '00000000-0000-4000-8000-000000000002'"
+    assert sql(database, kept) == [(3, "Paid")]
+    passed(builder.rollback(tmp_path, offline=True))
+    assert dump(database) == before
 
 
 def test_oracles_are_asked_first(tmp_path):
@@ -190,6 +205,9 @@ def test_a_moved_encrypted_value_stays_readable_and_erasable(tmp_path, database)
     report = passed(builder.repair(tmp_path, offline=True))
     assert "person@" not in repr([report.tables, dump(database)])
     assert folder.states_by_key()["new"] == ["'old.person@example.org'", "'new.person@example.org'"]
+    assert codes(folder.forget("new")) == ["plaintext-in-originals"]
+    fix(tmp_path, "event.stream_id = 'of-' + event.data['mail']", ["Joined"], "named")
+    assert codes(builder.repair(tmp_path, "named", offline=True)) == ["personal-data-unmarked"]
     passed(builder.prune(tmp_path))
     passed(folder.forget("new"))
     assert [state for state in folder.states_by_key().values() if "person@" in repr(state)] == [

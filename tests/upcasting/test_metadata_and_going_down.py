@@ -55,6 +55,12 @@ def test_a_write_to_the_event_is_a_finding(tmp_path, change):
     assert codes(builder.replay(tmp_path)) == ["wrote-to-event"]
 
 
+def test_metadata_that_a_step_leaves_alone_raises_no_alarm(tmp_path):
+    files = {"schemas/T/v1.json": closed(amount="integer"), "schemas/T/v2.json": closed(cents="integer")}
+    write(tmp_path, files | step("context.metadata['moved'] = True; return {'cents': data['amount']}"))
+    passed(builder.check_upcasters(tmp_path))
+
+
 def test_a_split_drops_the_events_for_which_it_returns_nothing(tmp_path, database):
     files = OPEN | step("return [] if data['test'] else [('T.v2', data)]", 'split("T.v1", into=["T.v2"])')
     builder.make(tmp_path, files, [event("a", "T.v1", {"test": it}) for it in (False, True, False)], database)

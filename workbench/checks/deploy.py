@@ -27,6 +27,7 @@ class Release(NamedTuple):
     writes: dict[str, list[bytes]]  # payloads, by kind
     came_from: dict[str, list[str]]  # for each of those kinds, the older ones that lead to it
     handled: dict[tuple[str, bytes], set[str]]  # for a kind and a payload, its own projections that take it
+    reads: dict[tuple[str, bytes], list[tuple[str, bytes]]]  # likewise, the kinds and payloads that it becomes
 
 
 class Problem(NamedTuple):
@@ -54,8 +55,10 @@ def release_of(project: Project, is_base: bool) -> Release:
     came_from = {str(kind): [str(it) for it in leading if kind in leading[it]] for kind in kinds}
     with project.guarded() as guard:
         reader = _Reader(project, guard)
-        handled = {(str(kind), it): reader.handling(kind, it) for kind in kinds if is_base for it in writes[str(kind)]}
-    return Release(writes, came_from, handled)
+        found = {(str(kind), it): reader.reading(kind, it) for kind in kinds if is_base for it in writes[str(kind)]}
+    return Release(
+        writes, came_from, {key: it[0] for key, it in found.items()}, {key: it[1] for key, it in found.items()}
+    )
 
 
 def _payloads(project: Project, kind: Kind) -> list[bytes]:
@@ -75,6 +78,8 @@ def problems_with(project: Project, other: Release) -> dict[str, Problem | None]
             if project.catalog.versions(kind.type) or any(kind.type in it.handlers for it in project.projections):
                 if problem := reader.first_problem(kind, other):
                     found[name] = problem
+            elif any(other.handled.get((name, it)) for it in other.writes[name]):
+                found[name] = Problem("It would pass over these events, which the base's projections use.")
             elif known:
                 found[name] = Problem(f"It would pass over these events, which take the place of {known[-1]}.")
             else:
@@ -103,6 +108,10 @@ def why_not_down(project: Project, kinds: dict[str, str]) -> str | None:
     return None
 
 
+def _contents(rows: list[Row]) -> list[tuple[str, bytes]]:
+    return [(it.kind, codec.canonical(it.data)) for it in rows]
+
+
 def _row(kind: Kind, payload: bytes) -> Row:
     return Row(STREAM_ID, kind.type, payload, kind.version, 2, 2, b"{}", TIMES[0])
 
@@ -121,24 +130,25 @@ class _Reader:
         stream.context = {family_of(row.type): row.data for row in self._typical}
         return stream
 
-    def handling(self, kind: Kind, payload: bytes) -> set[str]:
-        """Name the projections that do not crash on an event."""
+    def reading(self, kind: Kind, payload: bytes) -> tuple[set[str], list[tuple[str, bytes]]]:
+        """Name the projections that handle an event without a crash, and say what it becomes."""
         try:
-            crashed = {crash.projection for _, crash in self._read(kind, payload)}
+            rows, crashes = self._read(kind, payload)
         except (Fault, TimeLimitExceeded):
-            return set()
-        return {it.name for it in self._project.projections} - crashed
+            return set(), []
+        handling = {it.name for it in self._project.projections if any(row.type in it.handlers for row in rows)}
+        return handling - {crash.projection for _, crash in crashes}, _contents(rows)
 
-    def _read(self, kind: Kind, payload: bytes) -> list[tuple[Row, _Crash]]:
+    def _read(self, kind: Kind, payload: bytes) -> tuple[list[Row], list[tuple[Row, _Crash]]]:
         with time_limit():
             row = _row(kind, payload)
             rows = [it for it, _ in self._guard.call(row, self.stream().push, row)]
-            return [(it, crash) for it in rows for crash in self._crashes(it)]
+            return rows, [(it, crash) for it in rows for crash in self._crashes(it)]
 
     def first_problem(self, kind: Kind, other: Release) -> Problem | None:
         for payload in other.writes[str(kind)]:
             try:
-                crashes = self._read(kind, payload)
+                rows, crashes = self._read(kind, payload)
             except TimeLimitExceeded:
                 continue
             except Fault as fault:
@@ -147,6 +157,16 @@ class _Reader:
                 if fault.code is faults.UNKNOWN_VERSION:
                     return Problem("It has no schema for that version.")
                 return Problem(fault.message.replace("A stored ", "A "), payload, fault.place)
+            ours, theirs = _contents(rows), other.reads.get((str(kind), payload), [])
+            steps = self._project.chain.steps_from(kind)  # each release makes up its own context
+            if (
+                ours != theirs
+                and [it for it, _ in ours] == [it for it, _ in theirs]
+                and not any(it.needs for it in steps)
+            ):
+                return Problem(
+                    "Its steps give other values than the base's.", payload, steps[0].place if steps else None
+                )
             for row, crash in crashes:
                 if crash.projection in other.handled.get((str(kind), payload), ()) or crash not in self._own_crashes(
                     row

@@ -63,6 +63,7 @@ class Outcome(NamedTuple):
     excluded: bool  # no such event is stored, by `assume` or `needs`: the faults say why, but are no findings
     returned: Any  # by the last function that was called, valid or not
     metadata: tuple[bytes | None, ...] = ()  # of each row, if a step has changed any
+    given_metadata: bytes | None = None
 
     @property
     def parts(self) -> list[tuple[Kind, Any]]:
@@ -163,7 +164,7 @@ class Runner:
         if self._grown > MEMORY // 4:
             raise self._too_slow(case, MemoryError())
         changed = tuple(row.metadata for row in out) if any(row.metadata != metadata for row in out) else ()
-        return Outcome(out, found, excluded, self._returned if found else None, changed)
+        return Outcome(out, found, excluded, self._returned if found else None, changed, metadata)
 
     def _too_slow(self, case: Case, error: BaseException) -> TooSlow:
         problem = "took too much memory" if isinstance(error, MemoryError) else "did not finish"

@@ -91,8 +91,11 @@ def _confirm(yes: bool, question: str) -> None:
 
 def _check_outputs(options: dict[str, Any]) -> None:
     """Before any work is done: each file can be written, and is none that a command reads."""
+    names: dict[Path, str] = {}
     for key in ("output", "states", "changes", "export", "map_file", "archive"):
         name, file = key.removesuffix("_file"), options.get(key)
+        if file and (other := names.setdefault(file.resolve(), name)) != name:
+            raise WorkbenchError(f"--{other} and --{name} name the same file.")
         if file and not file.parent.is_dir():
             raise WorkbenchError(f"--{name}: the folder {file.parent} does not exist.")
         if file and file.is_file() and any(os.path.exists(it) and file.samefile(it) for it in _inputs(options)):

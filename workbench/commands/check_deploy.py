@@ -72,10 +72,13 @@ def check_deploy(project: Project, base: str) -> Report:
         for kind, it in in_old.items()
         if not it
     ]
+    notes += [f"This release passes over {kind}, which {base} writes." for kind, it in in_new.items() if not it]
     counts = {
         "kinds": len(kinds),
         "inputs": sum(len(it) for each in (ours.result(), theirs) for it in each.writes.values()),
     }
+    if project.config.keys and not checkout.decrypts:
+        summary += f" But {base} has no `keys`: encrypt nothing until it is gone for good."
     summary += f" Tried {counted(counts['inputs'], 'generated event')}."
     return Report("check-deploy", summary, counts, findings, [table] if rows else [], notes, {"deploy": details})
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from workbench.checks.lock.file import read_lock
 from workbench.commands.accounting import accounting, refused, without_schema
 from workbench.commands.preflight import missing_privileges, preflight
 from workbench.commands.preview import ahead_of_readers, forecast, preview
@@ -59,6 +60,9 @@ def migrate(
         raise WorkbenchError("--down goes with neither --only nor --encrypt. Nothing was changed.")
     if down:
         Downcaster(project.chain, down)  # which refuses what cannot go down
+        locked = read_lock(project.config.root).schemas
+        if retired := next((it for it in down if it in locked and locked[it].retired), None):
+            raise WorkbenchError(f"{retired} is retired in workbench.lock, so its step may go. Nothing was changed.")
         scope = Scope(frozenset())
     options = PlanOptions(scope=scope, encrypt=encrypt, down=tuple(down), show_values=show_values)
     with project.open_store(writable=not dry_run) as store, nullcontext() if dry_run else store.db.rewrite_lock():

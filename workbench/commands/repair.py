@@ -143,8 +143,10 @@ def _ask_oracles_first(project: Project, pool: PoolOptions, show_values: bool) -
 
 def _events(done: RepairRehearsal, id: str) -> Section:
     def lines(events: list[list[object]], own: str) -> str:
+        texts = [[codec.encode(it).decode() for it in event[2:]] for event in events]
         return "\n".join(
-            f"{f'to {it}: ' * (it != own)}{kind} {codec.encode(data).decode()}" for it, kind, data in events
+            f"{f'to {id}: ' * (id != own)}{kind} {' with metadata '.join(text)}"
+            for (id, kind, *_), text in zip(events, texts, strict=True)
         )
 
     edits = done.edits

@@ -105,6 +105,8 @@ def _changes(
             fault = Fault(CALLS_CHANGED, "The calls to stubs, or their arguments, changed.")
         for key, new, old in () if set_aside and name in keyed else comparison.pairs(name):
             if same_key(key) in set_aside:
+                if old != new and name != CALLS:
+                    write(name, key, "(not compared, for a bad event)", "", "")
                 continue
             section.counts["states_compared"] += name != CALLS
             before, after = (ABSENT if it is None else codec.decode(it) for it in (old, new))

@@ -57,6 +57,7 @@ class ResidualData:
             for it, fields in subject.values.items()
             if not is_distinctive(it) or all(_SHARED_BY_MANY.search(name) for _, name in fields)
         }
+        self._repaired = any(it.keeps_originals and "repair" in it.details for it in History(self.store).records())
         self._sightings: dict[tuple[str, str, bool], _Sighting] = {}
 
     def search(self) -> Elsewhere:
@@ -118,6 +119,11 @@ class ResidualData:
             self._ordinary.update(texts)
         # A text that is an id is reported as one.
         found = {it for text in texts if text not in self._related for it in self._needles.found_in(text)}
+        if spot.personal and code is PLAINTEXT_IN_ORIGINALS and self._repaired and found.intersection(texts):
+            subject.report(
+                code, "A row that a repair saved holds a personal value under another subject's key.", stored.raw
+            )
+            return  # the repair may have moved it to this subject
         problem = "is not marked, and repeats a personal value"
         if spot.personal:
             problem = "repeats a personal value under another subject's key"

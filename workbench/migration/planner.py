@@ -138,16 +138,21 @@ class Planner(Observer[PlanFacts]):
         self._open = []
 
 
-def entry_of(layout: Layout, raw: Row, row: Row, numbers: tuple[Any, ...]) -> list[Any]:
-    """Return the values of `ENTRY` for a row that a raw one becomes. `numbers` run from `part` to `open_until`."""
-    part = numbers[0]
+def entry_of(layout: Layout, raw: Row, row: Row, numbers: tuple[Any, ...], heir: int = 0) -> list[Any]:
+    """Return the values of `ENTRY` for a row that a raw one becomes.
+
+    `numbers` run from `part` to `open_until`. The part `heir` keeps the event's id.
+    """
+    part, id = numbers[0], None
+    if layout.event_id and (part or heir):
+        id = str(raw.extra[-1]) if part == heir else derived_id(raw.extra[-1], raw.kind, part)
     return [
         *(raw.position, raw.sequence, raw.stream_id, *numbers),
         None if row.type == raw.type else row.type,
         None if row is raw or not layout.version else row.version,
         None if row.data == raw.data else row.data,
         None if row.metadata == raw.metadata else row.metadata,
-        derived_id(raw.extra[-1], raw.kind, part) if part and layout.event_id else None,
+        id,
         *(raw.type, raw.version, raw.data, raw.metadata),
     ]
 

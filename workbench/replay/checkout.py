@@ -24,6 +24,7 @@ class Base(NamedTuple):
     path: list[str]  # for its workers to import from
     top: Path  # of its checkout
     instead_of: Path  # the working tree
+    decrypts: bool  # whether its own configuration names a key store
 
 
 @contextmanager
@@ -54,11 +55,17 @@ def _base(config: Config, top: Path, working: Path, within: Path) -> Base:
         raise WorkbenchError(f"The base has no folder {within}.")
     own = find_config(root)
     own = own if own.root == root else Config(root)
+    for key in ("schemas", "upcasters", "projections"):  # a variable may name the working tree's
+        path = Path(root, getattr(own, key) or "").resolve()
+        if os.environ.get(f"WB_{key.upper()}") and path.is_relative_to(working) and not path.is_relative_to(top):
+            own = replace(own, **{key: str(top / path.relative_to(working))})
     # The same history, whatever the base's configuration says. An editable install's path is turned to the base.
     project = Project(replace(own, store=config.store, keys=config.keys, layout=config.layout))
     paths = [Path(entry or ".").resolve() for entry in sys.path]
     turned = [top / it.relative_to(working) for it in paths if it.is_relative_to(working) and is_users_file(f"{it}/x")]
-    return Base(project, [str(it) for it in (root, *turned, root / "src", *paths) if it.exists()], top, working)
+    return Base(
+        project, [str(it) for it in (root, *turned, root / "src", *paths) if it.exists()], top, working, bool(own.keys)
+    )
 
 
 def modules_from_working_tree(top: Path, working: Path) -> list[str]:

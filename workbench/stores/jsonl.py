@@ -58,7 +58,7 @@ def index_log(log: Path, index: str, settings: LayoutSettings) -> LayoutSettings
         if not settings.order:
             _number_streams(db, lines.table)
         db.create_index("by_stream", lines.table.c.stream_id, lines.table.c.sequence)
-    changes: dict[str, Any] = dict.fromkeys((*renamed, "table"))
+    changes: dict[str, Any] = dict.fromkeys((*renamed, "table", "event_id", "heads", "snapshots", "checkpoints"))
     if settings.order:
         order = [settings.order] if isinstance(settings.order, str) else settings.order
         columns = {name: key for key, name in renamed.items()}

@@ -196,7 +196,7 @@ class Lineage:
             counts[kind] += 1
             label = str(kind) if self.step.action == "split" else ""
             found = leaves(counts[kind], label, shape_of(catalog[kind]), payload)
-            metadata = [codec.decode(it) for it in outcome.metadata[at : at + 1] if it]
+            metadata = [_new_in(it, outcome.given_metadata) for it in outcome.metadata[at : at + 1] if it]
             for leaf in chain(found, *(leaves(at, "metadata", ANYTHING, it) for it in metadata)):
                 target = self.targets.get(leaf.field) or self.targets.setdefault(leaf.field, Target(leaf.shape))
                 if len(target.values) < 2:
@@ -215,3 +215,9 @@ def _resized(value: Any, length: int) -> Any:
     if isinstance(value, dict):
         return {key: _resized(item, length) for key, item in value.items()}
     return [_resized(it, 1) for it in islice(cycle(value), length)] if isinstance(value, list) else value
+
+
+def _new_in(metadata: bytes, given: bytes | None) -> dict[str, Any]:
+    """The rest was made up for the step, and is none of its doing."""
+    old = codec.decode(given or b"null") or {}
+    return {key: it for key, it in codec.decode(metadata).items() if key not in old or old[key] != it}

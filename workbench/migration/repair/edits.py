@@ -22,6 +22,9 @@ from workbench.migration.repair.upcast_rows import Upcast, content_digest, upcas
 from workbench.migration.repeats import STALE_VALUE, Found, Repeats
 from workbench.privacy.keyring import Keyring
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
+from workbench.privacy.marks import marks_of
+from workbench.privacy.naming import personal_names, personal_texts
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.examples import ExampleBuilder
@@ -46,6 +49,7 @@ class Edit(NamedTuple):
     packed: list[Row]
     digests: list[bytes]  # of those, as a replay must get them
     open_until: int | None  # see `numbering.py`
+    heir: int  # the part that keeps the event's id
 
 
 class Edits(msgspec.Struct):
@@ -190,7 +194,8 @@ class _Repairer:
     def _valid(self, row: Row, old: Row, before: Stream) -> list[Row]:
         chain, name = self._project.chain, f"The repair {self._repair.id}"
         if row.type != old.type and (problem := chain.why_not_current(row.type)):
-            raise Fault(REPAIR_FAILED, f"{name} gives a {row.type}, {problem}")
+            shown = row.type if row.type in self._examples.redactor.safe_texts else "type"
+            raise Fault(REPAIR_FAILED, f"{name} gives a {shown}, {problem}")
         if not chain.catalog.versions(row.type):
             return [row]
         if violation := chain.catalog[Kind(row.type, row.version)].violation(row.data):
@@ -209,10 +214,18 @@ class _Repairer:
             for name in (it for it in self._repeating_the_stream(row, raw) if not self._layout.passes_over(it)):
                 problem = f"`{name}` holds the id of the stream that an event leaves."
                 raise Fault(STALE_VALUE, f"{problem} If nothing relies on that, {how_to_ignore(self._layout, name)}")
+        if self._keyring and (ids := {it.stream_id for it in rows} - {raw.stream_id}):
+            values = [(raw.stream_id, it) for old in olds for it in personal_texts(marks_of(self._project), old)]
+            if ids.intersection(personal_names(ids, values)) and not any(personal_names({raw.stream_id}, values)):
+                raise Fault(PERSONAL_DATA_UNMARKED, f"The repair {self._repair.id} names a stream by a personal value.")
         self._repeats.on_change(Change(stored, rows, "edited"))
         written = encrypt_edited(self._keyring, [stored.row, *olds], rows) if self._keyring else rows
         packed = [replace(pack(self._layout, it, stored), stream_id=it.stream_id) for it in written]
-        found.edits.append(Edit(raw, packed, list(map(content_digest, rows)), open_until))
+        likeness = [
+            (it.type == old.type, it.data == old.data, it.stream_id == old.stream_id) for it in rows for old in olds[:1]
+        ]
+        heir = likeness.index(max(likeness)) if likeness else 0
+        found.edits.append(Edit(raw, packed, list(map(content_digest, rows)), open_until, heir))
         found.counts.update(
             events_changed=1,
             events_edited=sum(new != [old] for old, new in zip(olds, news, strict=True)),
@@ -227,7 +240,13 @@ class _Repairer:
             found.removed += map(self._keyring.encrypt, gone) if self._keyring else gone
         if olds and len(found.shown) < SHOWN:
             redactor = self._examples.redactor.knowing([stored.row, *olds, *rows], complete=False)
-            before, after = ([[it.stream_id, it.kind, redactor.payload(it)] for it in side] for side in (olds, rows))
+            metadata = len({it.metadata for it in (*olds, *rows)}) > 1  # shown only where it changes
+
+            def shown(row: Row) -> list[Any]:
+                more = [redactor.value(codec.decode(row.metadata or b"null"))] if metadata else []
+                return [row.stream_id, row.kind, redactor.payload(row), *more]
+
+            before, after = (list(map(shown, side)) for side in (olds, rows))
             found.shown.append((raw, before, after))
 
     def _repeating_the_stream(self, row: Row, raw: Row) -> Iterator[str]:

@@ -77,7 +77,10 @@ class Arrangement:
             for part, row in enumerate(rows or [raw]):
                 sequence, follows = numbers.get(part, (None, None))
                 numbered = part, len(rows), sequence, self._shifts[identity], edit and edit.open_until
-                entry = [*entry_of(self._layout, raw, row, numbered), *raw.extra[: self._key_length]]
+                entry = [
+                    *entry_of(self._layout, raw, row, numbered, edit.heir if edit else 0),
+                    *raw.extra[: self._key_length],
+                ]
                 yield entry + (self._move(raw, row.stream_id, follows) if self.moves else [])
 
     def _move(self, raw: Row, id: str, follows: int | None) -> list[Any]:
