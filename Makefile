@@ -4,14 +4,17 @@ BIN = $(VENV)/bin
 # Without cached bytecode every command, and every worker, starts several times more slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick lint bench test-lowest lock
+.PHONY: demo test test-long test-quick lint bench test-lowest lock
 
 demo: $(VENV)/.installed
 	$(BIN)/wb demo "$$(mktemp -d)/bank"
 	@echo "First put wb on your path: . $(abspath $(BIN))/activate"
 
 test: $(VENV)/.developing
-	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not long" $(TESTS)
+
+test-long: $(VENV)/.developing
+	$(BIN)/python -m pytest -n auto --dist worksteal -m long $(TESTS)
 
 test-quick: $(VENV)/.developing
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow" $(TESTS)

@@ -83,16 +83,45 @@ def orders_floor(store):
         states[stream_id] = placed(states.get(stream_id) or {"amount": 0, "items": 0}, data)
 
 
-def orders_upcast(store):
+def orders_upcast(store, validate=True):
     """The same loop, with `project.upcast` in place of the steps."""
     from msgspec.json import decode
 
     from workbench import Event, load
 
-    states, project = {}, load(Path(__file__).parent / "orders")
+    states, project = {}, load(Path(__file__).parent / "orders", validate=validate)
     stored = (Event(id, "OrderPlaced", decode(text), version) for id, version, text in connect(store).execute(QUERY))
     for event in project.upcast(stored):
         states[event.stream_id] = placed(states.get(event.stream_id) or {"amount": 0, "items": 0}, event.data)
+
+
+def orders_upcast_unvalidated(store):
+    orders_upcast(store, validate=False)
+
+
+def orders_projector(store):
+    """The projector in a plain loop, with a commit for each event, on a file that is not synced."""
+    import tempfile
+
+    import sqlalchemy as sa
+    from msgspec.json import decode
+    from orders import sql
+    from sqlalchemy.orm import Session
+
+    from workbench import Event
+
+    with tempfile.TemporaryDirectory() as folder, sa.create_engine(f"sqlite:///{folder}/rows.db").connect() as db:
+        for setting in ("synchronous = OFF", "journal_mode = MEMORY", "locking_mode = EXCLUSIVE"):
+            db.exec_driver_sql(f"PRAGMA {setting}").close()
+        sql.Base.metadata.create_all(db)
+        db.commit()
+        session = Session(db)
+        for stream_id, version, text in connect(store).execute(QUERY):
+            data = decode(text)
+            while version < 3:
+                data, version = ORDER_STEPS[version](data), version + 1
+            sql.placed(session, Event(stream_id, "OrderPlaced", data))
+            session.commit()
 
 
 def rewrite(store, many=False):

@@ -154,8 +154,21 @@ def nested(stores):
         "wb replay --workers 1", events, lambda: wb("replay", "--store", store, "--workers", 1, folder=ORDERS), 5
     )
     upcast = show("the floor with project.upcast", events, lambda: baseline("orders_upcast", store), 5)
+    lenient = show("the same without validation", events, lambda: baseline("orders_upcast_unvalidated", store), 5)
+    ratio("its CPU time without validation over the floor's", lenient.cpu / floor.cpu, "1.5 or less")
     ratio("wb replay's CPU time over the floor's", one.cpu / floor.cpu, "3.5 or less")
     ratio("project.upcast's CPU time over the floor's", upcast.cpu / floor.cpu, "3.5 or less")
+
+
+def projector(stores):
+    events = 30_000
+    print(f"\nSQLite, {events:,} nested orders, projected into a table")
+    store = stores.filled("SQLite", lambda location: make_store(location, orders(events)))
+    plain = show("the projector in a plain loop", events, lambda: baseline("orders_projector", store))
+    os.environ["WB_PROJECTIONS"] = "sql.py"
+    ours = show("wb replay", events, lambda: wb("replay", "--store", store, folder=ORDERS))
+    del os.environ["WB_PROJECTIONS"]
+    ratio("wb replay's time over the loop's", ours.seconds / plain.seconds, "1.3 or less")
 
 
 def migrate(stores):
@@ -212,7 +225,7 @@ def start(stores):
         ratio(f"{name}, in ms", (seconds - bare) * 1000, f"{aim} or less")
 
 
-SECTIONS = {section.__name__: section for section in (replay, nested, migrate, waits, fines, scale, start)}
+SECTIONS = {section.__name__: section for section in (replay, nested, projector, migrate, waits, fines, scale, start)}
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:

@@ -58,9 +58,16 @@ def members(tmp_path):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark as slow whatever starts PostgreSQL, runs the manual or installs the package."""
+    """Mark as slow whatever starts PostgreSQL, runs the manual or installs the package, and the longest sweeps."""
     for item in items:
         needs_postgres = "postgres_server" in getattr(item, "fixturenames", ())
         on_postgres = hasattr(item, "callspec") and "postgres" in item.callspec.id
         if needs_postgres or on_postgres or item.path.name in ("test_docs.py", "test_packaging.py"):
             item.add_marker(pytest.mark.slow)
+        if (
+            on_postgres
+            and item.path.name == "test_crashes.py"
+            and "one-to-one" in item.name
+            and "kill" not in item.name
+        ):
+            item.add_marker(pytest.mark.long)

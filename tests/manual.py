@@ -16,7 +16,7 @@ from workbench.commands.demo import create_bank
 REPO = Path(__file__).parent.parent
 PAGES = [it for it in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))] if "```console" in it.read_text("utf-8")]
 PROGRAMS = Path(sys.executable).parent
-START_EMPTY = ("README.md", "tutorial.md")  # the other pages start in the example bank
+START_EMPTY = ("README.md", "tutorial.md", "models.md")  # the other pages start in the example bank
 BLOCK = re.compile(r"^```(\w+)(?: title=\"([^\"]+)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 ELISION = re.compile(r"^ *\.\.\.\n", re.MULTILINE)

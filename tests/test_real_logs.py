@@ -42,6 +42,7 @@ def test_road_fines_as_json_lines(fines):
     assert paid_cents(fines, shared(FINES)) == 360_146_453
 
 
+@pytest.mark.long
 def test_road_fines_migrate_and_roll_back_with_all_that_hangs_on_the_table(fines, database):
     load_fines(database)
     postgres = "://" in database
@@ -70,6 +71,7 @@ def test_road_fines_migrate_and_roll_back_with_all_that_hangs_on_the_table(fines
     assert (digest(database), sql(database, furniture)) == before
 
 
+@pytest.mark.long
 def test_road_fines_repair_writes_only_the_changed_rows(fines):
     store = load_fines(fines / "fines.db")
     chosen = "SELECT stream_id FROM events WHERE type = 'Payment' GROUP BY 1 HAVING count(*) = 2 ORDER BY 1 LIMIT 50"
@@ -89,6 +91,7 @@ def test_road_fines_repair_writes_only_the_changed_rows(fines):
     assert sql(store, f"ATTACH '{fines}/before.db' AS old", changed) == [("Payment", 100)]
 
 
+@pytest.mark.long
 def test_road_fines_against_the_fine_systems_own_totals(fines):
     paid = shared("data/logs/road-fines/paid.jsonl.gz")
     write(fines, {"workbench.toml": f"store = '{load_fines(fines / 'fines.db')}'\n[oracles.paid]\nfile = '{paid}'"})

@@ -1,7 +1,7 @@
 """Upcasters and projections for event logs. Applications import this at run time, so it stays light."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from workbench.errors import WorkbenchError
 from workbench.events import Event
@@ -14,10 +14,16 @@ from workbench.upcasting.steps import Example, drop, merge, rename, split, upcas
 if TYPE_CHECKING:
     from workbench.project import load
     from workbench.projections.programs import Program
+    from workbench.projections.sql import SqlProjection
     from workbench.recording import record
 else:
     # Imported when first used: a module that only defines steps needs none of them.
-    _HOMES = {"Program": "projections.programs", "load": "project", "record": "recording"}
+    _HOMES = {
+        "Program": "projections.programs",
+        "load": "project",
+        "record": "recording",
+        "SqlProjection": "projections.sql",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
@@ -25,13 +31,17 @@ else:
         return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
 
 
+Forgotten = Literal["$wb:forgotten"]  # for a model's field, as in `born: date | Forgotten`
+
 __all__ = [
     "FORGOTTEN",
     "Event",
     "Example",
     "Fault",
+    "Forgotten",
     "Program",
     "Projection",
+    "SqlProjection",
     "WorkbenchError",
     "drop",
     "load",

@@ -12,7 +12,7 @@ from workbench.stores.sql.dialects.locations import locate
 
 ACCEPTED_FILE = "workbench.accepted.json"
 _LOCATIONS = ("store", "scratch", "keys")  # a URL, or a path
-_OVERRIDABLE = (*_LOCATIONS, "schemas", "upcasters", "projections", "repairs", "app")
+_OVERRIDABLE = (*_LOCATIONS, "schemas", "upcasters", "projections", "repairs", "app", "models")
 
 
 class Config(Settings, frozen=True):

@@ -70,6 +70,7 @@ class Event(msgspec.Struct):
     position: int | None = None
     metadata: Any = None
     recorded_at: datetime | None = None
+    model: Any = None  # the payload as the application's own class has loaded it
 
 
 class Row(msgspec.Struct, frozen=True, gc=False):

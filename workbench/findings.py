@@ -156,6 +156,17 @@ def place_of(error: BaseException, otherwise: Place | None = None) -> Place | No
     return place
 
 
+def place_of_code(code: Any) -> Place:
+    """Return the file and line where a function or a class is defined."""
+    import inspect
+
+    code = inspect.unwrap(code)
+    try:
+        return Place(inspect.getfile(code), inspect.getsourcelines(code)[1])
+    except (OSError, TypeError):  # made at run time
+        return Place(f"<{code.__qualname__}>")
+
+
 def counted(count: int, noun: str) -> str:
     """Write a count with its noun, as in "1 event" and "1,200 events"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

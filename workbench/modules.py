@@ -49,8 +49,8 @@ def collect(wanted: type[T], root: Path, key: str, setting: str | None) -> list[
 @contextmanager
 def importing(root: Path) -> Iterator[None]:
     """Import from the project's folder, and turn a failure into an error with the user's file and line."""
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
+    if not _package_at(root):
+        sys.path[:0] = [str(it) for it in (root, root / "src") if it.is_dir() and str(it) not in sys.path]
     importlib.invalidate_caches()
     # Cached bytecode can outlive an edit made within the same second, and would then be tested in its place.
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -66,6 +66,26 @@ def importing(root: Path) -> Iterator[None]:
         raise WorkbenchError(without_passwords(f"{where}: {problem}")) from error
     finally:
         sys.dont_write_bytecode = before
+
+
+@contextmanager
+def leaving_path_alone(root: Path) -> Iterator[None]:
+    """Take a project's folder off the import path again, unless it has modules that a step may import later."""
+    was_there = str(root) in sys.path
+    yield
+    others = {it.name for it in iter_modules([str(root)])} - {"upcasters", "projections", "repairs", "conftest"}
+    if not was_there and not others and str(root) in sys.path:
+        sys.path.remove(str(root))
+
+
+def _package_at(folder: Path) -> str | None:
+    """Return the name under which a folder can be imported already, if it is a package."""
+    top = folder = folder.resolve()
+    while (top / "__init__.py").is_file():
+        top = top.parent
+    parts = folder.relative_to(top).parts
+    spec = importlib.util.find_spec(parts[0]) if parts and parts[0].isidentifier() else None
+    return ".".join(parts) if spec and spec.origin and Path(spec.origin).resolve().parent == top / parts[0] else None
 
 
 def find_attribute(name: str, root: Path, where: str) -> tuple[Any, str]:
@@ -101,6 +121,10 @@ def _try_import(name: str) -> str | None:
 def _import_path(path: Path, root: Path) -> list[ModuleType]:
     """Import a file or a folder under the name that the user's other modules use, even if that name is taken."""
     path, root = path.resolve(), root.resolve()
+    if path.is_relative_to(root) and (package := _package_at(root)):
+        return _with_submodules(
+            importlib.import_module(".".join([package, *path.relative_to(root).with_suffix("").parts]))
+        )
     if path.parent != root and path.is_relative_to(root):
         parts = path.relative_to(root).with_suffix("").parts
         if (root / parts[0] / "__init__.py").is_file():  # part of the application's own package

@@ -71,6 +71,7 @@ class OracleSettings(Struct, frozen=True):
     store: Text = None  # where the query runs; by default, in the event store's database
     file: Text = None
     snapshots: Flag = None
+    tables: Flag = None  # production's own tables of a `SqlProjection`
     checkpoint: Annotated[str | int | None, Meta(description="a position, or a query for one")] = None
 
 
@@ -104,6 +105,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     projections: Text = None
     repairs: Text = None
     app: Text = None
+    models: Text = None
     writes: Annotated[tuple[str, ...], Meta(description='a list of kinds, such as ["Paid.v1"]')] = ()
     native_code_is_safe: Flag = None
     layout: LayoutSettings = LayoutSettings()

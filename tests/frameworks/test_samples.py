@@ -78,7 +78,10 @@ def test_init_then_verify_names_the_missing_steps(tmp_path, name, missing):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("log", "events", "types"), [("loans", 262_200, 24), ("road-fines", 561_470, 11)])
+@pytest.mark.parametrize(
+    ("log", "events", "types"),
+    [("loans", 262_200, 24), pytest.param("road-fines", 561_470, 11, marks=pytest.mark.long)],
+)
 def test_init_then_verify_on_a_public_log(tmp_path, log, events, types):
     counts = passed(wb(tmp_path, "init", "--store", shared(f"data/logs/{log}/events.jsonl.gz")))["counts"]
     assert (counts["events_read"], counts["schemas_written"]) == (events, types)

@@ -223,7 +223,7 @@ def test_harmless_code_raises_no_alarm(root):
         "d.cleanup()",
         "duckdb.connect().execute('SELECT 1')",
         "pwd.getpwuid(os.getuid())",
-        "multiprocessing.Lock()",
+        "multiprocessing.get_context('fork').Lock()",
         "__import__('platform').platform()",
         "asyncio.run(asyncio.sleep(0))",
         "return [str(it()) for it in (uuid.uuid1, uuid.uuid4, uuid_utils.uuid7)]",
@@ -255,7 +255,8 @@ def test_without_the_kernel_native_code_needs_the_users_word(root, prepare, act,
 
 @pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGKILL])
 def test_private_copies_go_with_their_run_or_the_next_and_never_before(root, tmp_path, postgres, ending):
-    project(root, "import time", "print('begun', flush=True); time.sleep(60)")
+    waiting = "[time.sleep(0.1) for _ in range(600) if not os.path.exists('go')]"
+    project(root, "import os, time", f"print('begun', flush=True); {waiting}")
     env = {**os.environ, "TMPDIR": str(tmp_path), "WB_SCRATCH": postgres}
 
     def left():
@@ -269,6 +270,7 @@ def test_private_copies_go_with_their_run_or_the_next_and_never_before(root, tmp
         (root / "app.py").write_text("def run(): pass")
         assert (wb(root, "verify", env=env).status, left()) == (0, (True, True))
         run.send_signal(ending)
+        (root / "go").touch()  # the scratch schema is dropped once no worker reads it
         run.communicate()
     assert run.returncode and left() == (ending == signal.SIGKILL,) * 2
     assert (wb(root, "verify", env=env).status, left()) == (0, (False, False))

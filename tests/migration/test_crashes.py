@@ -211,7 +211,7 @@ def test_a_full_disk_on_sqlite(tmp_path, chain):
         room = (tmp_path / "events.db").stat().st_size + 60_000  # no file can grow past this
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
         message = process.communicate(b"y\n")[1].decode()
-    assert (process.returncode, "Run `wb migrate` again" in message, "Traceback" in message) == (2, True, False)
+    assert (process.returncode, "Run the command again" in message, "Traceback" in message) == (2, True, False), message
     assert builder.states(project, tmp_path) == states
     passed(builder.migrate(project, offline=True))
     assert builder.states(project, tmp_path) == states

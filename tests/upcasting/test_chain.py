@@ -111,7 +111,7 @@ def test_a_step_that_gives_no_valid_payload_is_a_fault(tmp_path, body, code):
     assert (raised.value.code.name, raised.value.path) == (code, ())
 
 
-@pytest.mark.parametrize("result", ["[]", "None", "[('C.v1', {})]", "[{}]", "{'B.v1': {}}"])
+@pytest.mark.parametrize("result", ["None", "[('C.v1', {})]", "[{}]", "{'B.v1': {}}"])
 def test_a_split_must_give_parts_of_its_own_kinds(tmp_path, result):
     steps = f'@split("A.v1", into=["B.v1"])\ndef step(data):\n    return {result}'
     with pytest.raises(Fault, match="bad-split"):

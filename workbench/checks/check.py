@@ -8,6 +8,7 @@ import msgspec
 from workbench.checks.determinism import differences, start_processes
 from workbench.checks.lock.file import Lock
 from workbench.checks.lock.released import behaves_as_released, changed_or_deleted
+from workbench.checks.models import model_faults
 from workbench.checks.personal import handlers_survive_forgetting, mark_faults
 from workbench.checks.rules import RULES, keeps_values, loses_nothing_unannounced
 from workbench.checks.runner import TooSlow
@@ -46,7 +47,10 @@ def runnable_steps(project: Project) -> list[Step]:
 def check_structure(project: Project, lock: Lock) -> list[Failure]:
     """Return the failures that show without running a step."""
     return [
-        *(Failure(fault, {}) for fault in (*structure_faults(project), *mark_faults(project))),
+        *(
+            Failure(fault, {})
+            for fault in (*structure_faults(project), *mark_faults(project), *model_faults(project, lock))
+        ),
         *handlers_survive_forgetting(project),
         *changed_or_deleted(project, lock),
     ]

@@ -184,7 +184,7 @@ class _Reader:
         return self._own[key]
 
     def _crashes(self, row: Row) -> Iterator[_Crash]:
-        for projection in (it for it in self._project.projections if row.type in it.handlers):
+        for projection in (it for it in self._project.projections if row.type in it.handlers and not it.table_names):
             states: dict[Any, Any] = {}
             earlier = [it for it in self._typical if it.type in projection.handlers and it.type != row.type]
             if error := self._apply(projection, states, row):
@@ -198,6 +198,7 @@ class _Reader:
         guard = self._guard
         guard.row, guard.event = row, (event := row.as_event(self._project.decode(row.data)))
         try:
+            event.model = self._project.loaders[row.type](row) if row.type in self._project.loaders else None
             projection.apply(states, event)
         except Exception as error:
             return error

@@ -125,7 +125,12 @@ def handlers_survive_forgetting(project: Project) -> list[Failure]:
     if not project.config.keys or any(project.faults()):
         return []
     with project.guarded() as guard:
-        return [it for projection in project.projections for it in _handler_failures(project, guard, projection)]
+        return [
+            it
+            for projection in project.projections
+            if not projection.table_names
+            for it in _handler_failures(project, guard, projection)
+        ]
 
 
 def _handler_failures(project: Project, guard: GuardContext, projection: Projection) -> Iterator[Failure]:
@@ -158,6 +163,7 @@ def _errors(
         try:
             with time_limit():
                 guard.row, guard.event, guard.index = row, (event := row.as_event(project.decode(row.data))), at
+                event.model = project.loaders[row.type](row) if row.type in project.loaders else None
                 projection.apply(states, event)
         except (Exception, SystemExit, TimeLimitExceeded) as error:
             errors[at] = error

@@ -15,7 +15,6 @@ from workbench.errors import WorkbenchError
 from workbench.findings import Place
 from workbench.guard.entry import call_confined
 from workbench.project import load_guarded
-from workbench.upcasting.steps import Step
 
 
 class ProjectFile(pytest.File):
@@ -24,13 +23,14 @@ class ProjectFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         """Yield a test for the structure, and one for each step."""
         try:
-            self.project = load_guarded(find_config(self.path.parent))
-            self.lock = read_lock(self.project.config.root)
+            self.settings = find_config(self.path.parent)
+            self.lock = read_lock(self.settings.root)
+            # In another process, since the guard would leave the application's modules unfit for its own tests.
+            steps = call_confined(lambda: [(it.name, it.place) for it in runnable_steps(load_guarded(self.settings))])
         except WorkbenchError as error:
             raise self.CollectError(str(error)) from None
-        yield Check.from_parent(self, name="structure")
-        for step in runnable_steps(self.project):
-            yield Check.from_parent(self, name=step.name, step=step)
+        for name, place in [("structure", Place(str(self.path))), *steps]:
+            yield Check.from_parent(self, name=name, place=place)
 
     @cached_property
     def failures(self) -> dict[str, str]:
@@ -40,7 +40,7 @@ class ProjectFile(pytest.File):
         effort = Effort(**{name: value for name, value in options.items() if value is not None})
 
         def run() -> dict[str, str]:
-            project = load_guarded(self.project.config)  # again, so that the kernel guards what the import starts
+            project = load_guarded(self.settings)
             steps = [step for step in project.chain.steps if step.name in selected]
             found = check_steps(project, steps, effort, self.lock).failures
             return {"structure": describe(check_structure(project, self.lock))} | {
@@ -55,9 +55,9 @@ class Check(pytest.Item):
 
     parent: ProjectFile
 
-    def __init__(self, *, step: Step | None = None, **node: Any) -> None:
+    def __init__(self, *, place: Place, **node: Any) -> None:
         super().__init__(**node)
-        self.step = step
+        self.place = place
 
     def runtest(self) -> None:
         """Fail if the checks found anything."""
@@ -66,8 +66,7 @@ class Check(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         """Tell pytest where the step is defined."""
-        place = self.step.place if self.step else Place(str(self.path))
-        return Path(place.file), place.line - 1, self.name
+        return Path(self.place.file), self.place.line - 1, self.name
 
 
 def add_project(session: pytest.Session, items: list[pytest.Item]) -> None:

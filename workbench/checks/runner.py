@@ -96,7 +96,9 @@ class Runner:
     def __init__(self, project: Project, guard: GuardContext, steps: Sequence[Step]) -> None:
         self.step, self.guard = steps[0], guard
         self._needs = {type for step in steps for type in step.needs}
-        self._run = Executor(Chain(project.catalog, map(self._watched, steps)), project.decode)
+        self._run = Executor(
+            Chain(project.catalog, map(self._watched, steps), project.chain.serialized), project.decode
+        )
         self._returned: Any = None
         self._grown, self.skips_slow = 0, False
 
@@ -180,6 +182,7 @@ class Runner:
         try:
             with time_limit():
                 back = self.guard.call(outcome.rows[0], step.down, parts if step.action == "split" else parts[0][1])
+                back = self._run.chain.as_json(back)
         except Fault:
             raise
         except (Exception, SystemExit, TimeLimitExceeded) as error:

@@ -32,6 +32,7 @@ JOBS = {
         ),
     ],
     "Evolve": [
+        command("schemas", "Write each model's schema file.\n\nWhat a released one accepts is never changed.", "", []),
         command(
             "new",
             "Write a type's next schema version and its step.\n\n"
@@ -51,7 +52,7 @@ JOBS = {
             "Record the released schemas and what each step does.\n\n"
             "From then on, check-upcasters fails when one of them changes. Only --retire reads the store.",
             "--retire MoneyDeposited.v1",
-            [o.retire, o.store],
+            [o.retire, o.widen, o.store],
         ),
         command(
             "check-deploy",
@@ -159,7 +160,7 @@ JOBS = {
             "revision",
             "Add an Alembic revision that runs the migration.",
             '--reason "amounts in cents"',
-            [o.only, o.offline, o.readers_deployed, o.reason],
+            [o.only, o.offline, o.readers_deployed, o.head, o.reason],
         ),
         command(
             "copy",

@@ -41,6 +41,8 @@ examples = _value("--examples", "N", "Random inputs for each step. Default: 25."
 seed = _value("--seed", "N", "Try other random inputs. Default: 0.", type=int)
 lineage = flag("--lineage", "Show the lineage of locked steps too.")
 retire = _value("--retire", "KIND", "Let this old version and its step go. Repeatable.", multiple=True)
+widen = _value("--widen", "KIND", "Take a change to this kind that keeps its events valid. Repeatable.", multiple=True)
+head = _value("--head", "REVISION", "The head to follow, where the history has several.", default="head")
 
 stream = _value("--stream streams", "ID", "Only this stream. Repeatable.", multiple=True)
 sample = _value("--sample percent", "PERCENT", "Only this share of the streams, the same each time.", type=_PERCENT)

@@ -13,7 +13,7 @@ from workbench.errors import WorkbenchError
 from workbench.events import alias_of
 from workbench.findings import Findings, counted
 from workbench.project import Project
-from workbench.replay.accepted import ACCEPTABLE, Accepted, Entry
+from workbench.project.accepted import ACCEPTABLE, Accepted, Entry
 from workbench.replay.observers import BadEvents
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay

@@ -7,7 +7,7 @@ from workbench.config import ACCEPTED_FILE
 from workbench.events import Kind
 from workbench.findings import Findings, counted
 from workbench.project import Project
-from workbench.replay.accepted import Accepted
+from workbench.project.accepted import Accepted
 from workbench.replay.loop import ReplayStats
 from workbench.report import Section, Table
 from workbench.stores.source import Selection, Source

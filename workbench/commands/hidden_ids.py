@@ -13,7 +13,7 @@ from workbench.json_values.paths import walk
 from workbench.project import Project
 from workbench.report import Report, Table
 
-_ID_KEYS = {"stream_id", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
+_ID_KEYS = {"stream_id", "key", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
 
 
 def personal_among(project: Project, names: Collection[str]) -> set[str]:

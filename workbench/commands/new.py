@@ -5,17 +5,21 @@ import re
 from difflib import get_close_matches
 from itertools import count, pairwise
 from pathlib import Path
-from urllib.parse import quote
+
+from msgspec.structs import replace
 
 from workbench.checks.compatibility import compatibility
 from workbench.checks.draft import Draft, literal, not_implemented
+from workbench.checks.models import differs, write_schema
 from workbench.checks.shapes import shape_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Place, refuse
+from workbench.models.model import Model
 from workbench.modules import importing
 from workbench.project import Project
 from workbench.report import Report
+from workbench.schemas.catalog import Catalog, file_for, load_catalog
 from workbench.schemas.documents import read_text
 from workbench.upcasting.chain import MISSING_STEP
 
@@ -38,10 +42,26 @@ def new(project: Project, type: str) -> Report:
     if not versions:
         return _first_version(project, type)
     if gaps := [(old, new) for old, new in pairwise(versions) if old not in chain.leaving]:
-        return _steps_for(project, gaps)
+        return _steps_for(project, gaps, catalog)
     if step := chain.leaving.get(versions[-1]):
         raise WorkbenchError(f"{type} is no longer current ({step.name}), so it takes no new version.")
+    if model := project.models.get(versions[-1]):
+        return _from_model(project, versions[-1], model)
     return _next_version(project, versions[-1])
+
+
+def _from_model(project: Project, old: Kind, model: Model) -> Report:
+    if model.versioned or not differs(model, project.catalog[old]):
+        change = "Give the changed class the next version, run `wb schemas`," if model.versioned else "Change it,"
+        raise WorkbenchError(f"{model.place}: {model.cls.__name__} is {old}. {change} and run this again.")
+    file = write_schema(project, kind := _after(old), model)
+    report = _steps_for(project, [(old, kind)], load_catalog(project.schema_folder))
+    return replace(report, summary=f"Wrote {Place(str(file)).shown_file}. {report.summary}")
+
+
+def _after(old: Kind) -> Kind:
+    major, *rest = re.split(r"([.-])", str(old.version))
+    return Kind(old.type, str(int(major) + 1) + "".join(part if part in ".-" else "0" for part in rest))
 
 
 def _first_version(project: Project, type: str) -> Report:
@@ -53,8 +73,7 @@ def _first_version(project: Project, type: str) -> Report:
     known = [kind.type for kind in project.catalog]
     if nearest := [it for it in known if re.split("[.:/]", it)[-1] == type] or get_close_matches(type, known, 1, 0.9):
         raise WorkbenchError(f"{type} has no schema. Did you mean '{nearest[0]}'? If not, create its v1.json by hand.")
-    folder = "".join(quote(each, safe="") if each in '<>:"/\\|?*%' else each for each in type)
-    file = _create(project.schema_folder / folder / "v1.json", _FIRST_SCHEMA)
+    file = _create(file_for(project.schema_folder, Kind(type, 1)), _FIRST_SCHEMA)
     notes = ["Declare its fields. A first version needs no step."]
     return Report("new", f"Wrote {file}.", notes=notes, details={"files": [file]})
 
@@ -63,9 +82,8 @@ def _next_version(project: Project, old: Kind) -> Report:
     place = project.catalog[old].place
     if place is None:
         raise WorkbenchError(f"{old} has no schema file to start from. `wb init` writes one.")
-    major, *rest = re.split(r"([.-])", str(old.version))
-    version = str(int(major) + 1) + "".join(part if part in ".-" else "0" for part in rest)
-    kind, source = Kind(old.type, version), Path(place.file)
+    kind, source = _after(old), Path(place.file)
+    version = str(kind.version)
     name = re.sub(r"\d+(?:[.-]\d+)*", version, source.name, count=1)
     text = _with_own_version(read_text(source), project.catalog[old].document, str(old.version), version)
     todo = not_implemented(f"edit {name}, then convert the payload here")
@@ -87,11 +105,11 @@ def _with_own_version(text: str, document: object, old: str, new: str) -> str:
     return re.sub(rf'("version"\s*:\s*"){re.escape(old)}"', rf'\g<1>{new}"', text, count=1) if "self" in own else text
 
 
-def _steps_for(project: Project, gaps: list[tuple[Kind, Kind]]) -> Report:
+def _steps_for(project: Project, gaps: list[tuple[Kind, Kind]], catalog: Catalog) -> Report:
     files, notes, questions = [], [], 0
     for old, kind in gaps:
-        draft = Draft(shape_of(project.catalog[old]), shape_of(project.catalog[kind]))
-        verdict = compatibility(project.catalog[old], project.catalog[kind])
+        draft = Draft(shape_of(catalog[old]), shape_of(catalog[kind]))
+        verdict = compatibility(catalog[old], catalog[kind])
         if not draft.lines and verdict.answer == "not compatible" and not verdict.needs_undeclared_field:
             draft.lines.append(draft.ask(f"convert the payload: {verdict.reason}"))
         code = (

@@ -66,7 +66,12 @@ else:
 
 
 def revision(
-    project: Project, only: Sequence[str] = (), offline: bool = False, reason: str = "", readers_deployed: bool = False
+    project: Project,
+    only: Sequence[str] = (),
+    offline: bool = False,
+    reason: str = "",
+    readers_deployed: bool = False,
+    head: str = "head",
 ) -> Report:
     """Write a revision that runs the locked steps, or those of `only`."""
     locked, scope = pins(project), project.chain.scope(only) if only else None
@@ -81,7 +86,10 @@ def revision(
             home, started = _start_history(root), True
         with chdir(home), redirect_stdout(StringIO()):  # its locations may be relative to where it is run
             ini = os.environ.get("ALEMBIC_CONFIG", "alembic.ini")
-            scripts = ScriptDirectory.from_config(Config(ini, toml_file="pyproject.toml"))
+            reads_toml = hasattr(Config, "toml_alembic_config")  # from Alembic 1.16 on
+            scripts = ScriptDirectory.from_config(
+                Config(ini, toml_file="pyproject.toml") if reads_toml else Config(ini)
+            )
             lines = ["revision,", "project=Path(__file__).parent / '@PROJECT@',"]
             mode = f"offline={offline},  # True is your word that writers and followers are stopped"
             pinned = ["steps={", *(f"    {step.name!r}: {locked[step.name]!r}," for step in steps), "},"]
@@ -92,8 +100,8 @@ def revision(
             script = scripts.generate_revision(
                 revision,
                 "upcast events",
-                head="head",
-                imports="from pathlib import Path",
+                head=head,
+                imports="from pathlib import Path\n\nimport workbench.revisions.operations  # noqa: F401",
                 upgrades=_call("upcast_events", [*lines, *pinned, mode, f"reason={reason!r},"]),
                 downgrades=_call("restore_events", [*lines, mode]),
             )
@@ -140,7 +148,9 @@ def _alembic_home(root: Path) -> Path | None:
 
 def _start_history(root: Path) -> Path:
     with redirect_stdout(StringIO()):
-        command.init(Config(root / "alembic.ini"), str(root / "migrations"))  # which refuses a folder that is in use
+        command.init(
+            Config(str(root / "alembic.ini")), str(root / "migrations")
+        )  # which refuses a folder that is in use
     (root / "alembic.ini").write_text(_INI)
     (root / "migrations" / "env.py").write_text(_ENV)
     (root / "migrations" / "README").unlink()

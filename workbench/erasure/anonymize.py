@@ -18,8 +18,8 @@ from workbench.privacy.anonymizer import Anonymizer
 from workbench.privacy.marks import marks_of
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
+from workbench.project.accepted import Accepted, event_digest
 from workbench.reader import Reader, StoredEvent
-from workbench.replay.accepted import Accepted, event_digest
 from workbench.replay.comparison import Comparison, Side
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.observers import States

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,7 +39,8 @@ _cut: list[socket.socket] = []  # our ends of the connections that were cut
 
 def listen() -> None:
     """Hear from the supervisor of each attempt."""
-    _state.traceback = os.memfd_create("traceback")
+    with tempfile.TemporaryFile() as file:
+        _state.traceback = os.dup(file.fileno())
     signal.signal(signal.SIGSYS, _collect)
     # A Python handler runs too late to see the line: the exception may have left it by then.
     faulthandler.register(signal.SIGSYS, _state.traceback, all_threads=False, chain=True)

@@ -112,7 +112,7 @@ def guarded_import(config: Config) -> Iterator[None]:
 @contextmanager
 def install_guard(config: Config, context: GuardContext | None = None, *, importing: bool = False) -> Iterator[None]:
     """Patch the process for a block. Nested entries reuse the patches, which cost as much as 4,000 events."""
-    names = filter(None, (config.upcasters, config.projections, config.app))
+    names = filter(None, (config.upcasters, config.projections, config.app, config.models))
     packages = frozenset(re.split("[.:]", name)[0] for name in names)
     with _lock, ExitStack() as stack:
         if not _installed:

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.findings import Code
 from workbench.guard import kernel
-from workbench.guard.user_code import add_fault, current_scope
+from workbench.guard.user_code import add_fault, callers, current_scope, module_of
 
 UNGUARDED_CODE = Code(
     "unguarded-code",
@@ -37,6 +37,7 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if package not in _HARMLESS and (not file.startswith(_STANDARD_LIBRARY) or "-packages" in file):
             require_kernel(f"loads {package}")
     elif event == "ctypes.dlopen":
-        caller = sys._getframe(2).f_globals.get("__name__", "").partition(".")[0]
-        if caller not in _HARMLESS and caller != "ctypes":
+        packages = (module_of(it).partition(".")[0] for it in callers())
+        caller = next((it for it in packages if it != "ctypes"), "")
+        if caller not in (*_HARMLESS, "importlib", "_frozen_importlib", ""):  # ctypes loads one when it is imported
             require_kernel("loads a library through ctypes")

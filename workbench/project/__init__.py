@@ -1,25 +1,28 @@
 """A user's project: its configuration, schemas and code, each loaded when first needed."""
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.events import Event, Kind
-from workbench.findings import Code, Fault, refuse
+from workbench.events import Event, Kind, Row
+from workbench.findings import Code, Fault, place_of, refuse
 from workbench.json_values import codec
-from workbench.modules import collect
+from workbench.modules import collect, leaving_path_alone
 from workbench.projections.projection import Projection
 from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
 from workbench.upcasting.executor import Executor
 from workbench.upcasting.repairs import Repair
-from workbench.upcasting.runtime import Lookup, upcast_events
+from workbench.upcasting.runtime import Lookup, Reading, Shortcuts, upcast_events
 from workbench.upcasting.steps import Step
 
 if TYPE_CHECKING:
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
     from workbench.guard.context import GuardContext
     from workbench.guard.stubs import Stub
+    from workbench.models.model import Model
     from workbench.project.apps.app import App
     from workbench.stores.source import Source
 
@@ -40,8 +44,8 @@ UNKNOWN_CLASS = Code(
 class Project:
     """A configuration, with the schemas, steps and projections that it names."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, validate: bool = True) -> None:
+        self.config, self._validate = config, validate
         self.schema_folder = config.root / (config.schemas or "schemas")
         self._stubs: list[Stub] | None = None
         self.decode = codec.decode_with_forgotten if config.keys else codec.decode
@@ -63,7 +67,7 @@ class Project:
     @cached_property
     def catalog(self) -> Catalog:
         """The schemas."""
-        if self.config.schemas and not self.schema_folder.is_dir():
+        if self.config.schemas and not self.config.models and not self.schema_folder.is_dir():
             raise WorkbenchError(f"The schema folder {self.schema_folder} does not exist. Check `schemas`.")
         files = load_catalog(self.schema_folder)
         if not self.app:
@@ -77,12 +81,48 @@ class Project:
     @cached_property
     def chain(self) -> Chain:
         """The steps as they are written, perhaps broken: see `faults`."""
-        return Chain(self.catalog, self._steps)
+        if not self.config.models:
+            return Chain(self.catalog, self._steps)
+        from workbench.models.model import serialized
+
+        return Chain(self.catalog, self._steps, serialized)
+
+    @cached_property
+    def models(self) -> "dict[Kind, Model]":
+        """The classes that `models` names."""
+        if not self.config.models:
+            return {}
+        from workbench.models.finding import find_models
+
+        return find_models(self.config.models, self.config.root, self.catalog)
+
+    @cached_property
+    def loaders(self) -> dict[str, Callable[[Row], Any]]:
+        """By type, what loads a current event with the application's own class. Each raises `Fault` if that fails."""
+        found = self.app.loaders() if self.app else {}
+        for kind, model in self.models.items():
+            if self.chain.current(kind.type) in (kind, None) and kind not in self.chain.leaving:
+                found[kind.type] = partial(_with_payload, model.load)
+        return {type: partial(_load, it) for type, it in found.items()}
+
+    @property
+    def scratch(self) -> tuple[str | None, bool]:
+        """The server for private tables, and whether they must otherwise stay in memory."""
+        return self.config.scratch, self.holds_secrets
 
     @cached_property
     def executor(self) -> Executor:
         """The chain's executor for the application at run time."""
-        return Executor(self.chain, codec.decode_with_forgotten)
+        return Executor(self.chain if self._validate else self.chain.unchecked(), codec.decode_with_forgotten)
+
+    @cached_property
+    def _reading(self) -> Reading:
+        from workbench.project.accepted import AcceptedEvents
+
+        accepted = AcceptedEvents(self.config.root, Executor(self.chain, codec.decode_with_forgotten)) or None
+        if not self._validate:
+            return Reading(accepted, shortcuts=Shortcuts(self.executor))
+        return Reading(accepted, self.loaders if self.config.models else {})
 
     @cached_property
     def projections(self) -> list[Projection]:
@@ -91,6 +131,7 @@ class Project:
         found += collect(Projection, self.config.root, "projections", self.config.projections)
         by_name: dict[str, Projection] = {}
         for projection in found:
+            projection.handle_all([it.type for it in self.models or self.catalog if self.chain.current(it.type)])
             if (first := by_name.setdefault(projection.name, projection)) is not projection:
                 raise WorkbenchError(
                     f"{projection.place}: the projection at {first.place} is also named {first.name}. Rename one."
@@ -118,7 +159,7 @@ class Project:
 
         if self._stubs is None:  # found now, since the next project may have modules of the same names
             with guarded_import(self.config):
-                _ = self.chain, self.projections
+                _ = self.chain, self.projections, self.loaders
                 self._stubs = read_stubs(self.config)
         return self._stubs
 
@@ -150,7 +191,7 @@ class Project:
 
         Given only a stream's tail, steps get their context from `earlier(stream_id, type)`.
         """
-        return upcast_events(self.executor, events, earlier)
+        return upcast_events(self.executor, events, earlier, self._reading)
 
     def downcast(
         self, events: Iterable[Event], to: Iterable[str] | None = None, earlier: Lookup | None = None
@@ -176,6 +217,22 @@ class Project:
         return found[0]
 
 
+def _with_payload(load: Callable[[bytes], Any], row: Row) -> Any:
+    return load(row.data)
+
+
+def _load(load: Callable[[Row], Any], row: Row) -> Any:
+    try:
+        return load(row)
+    except Fault:
+        raise
+    except Exception as error:
+        from workbench.models.model import MODEL_REJECTS
+
+        message = f"The application's class raised {type(error).__name__} on a {row.kind}."
+        raise Fault(MODEL_REJECTS, message, place_of(error)) from error
+
+
 def load_guarded(config: Config) -> Project:
     """Return the project, with its modules imported behind the guard. Raises `Refusal` if an import tries to act."""
     project = Project(config)
@@ -183,12 +240,22 @@ def load_guarded(config: Config) -> Project:
     return project
 
 
-def load(folder: str | PathLike[str] = ".") -> Project:
-    """Load the project in or above a folder. Raises `WorkbenchError` if its chain is broken."""
-    if not Path(folder).is_dir():
-        raise WorkbenchError(f"The project folder {folder} does not exist.")
-    project = Project(find_config(Path(folder)))
-    refuse(project.chain.faults())
+def load(folder: str | PathLike[str] | ModuleType = ".", *, validate: bool = True) -> Project:
+    """Load the project in or above a folder, or in an installed package. Raises `WorkbenchError` if it is broken."""
+    project = Project(find_config(_folder_of(folder)), validate)
+    with leaving_path_alone(project.config.root):
+        refuse(project.chain.faults())
     if not project.catalog:  # else every old event would pass through as it is
         raise WorkbenchError(f"There are no schemas in {project.schema_folder}.")
     return project
+
+
+def _folder_of(where: str | PathLike[str] | ModuleType) -> Path:
+    if isinstance(where, ModuleType):
+        return Path(next(iter(getattr(where, "__path__", None) or [Path(where.__file__ or ".").parent])))
+    if Path(where).is_dir():
+        return Path(where)
+    with suppress(ImportError, ValueError):
+        if isinstance(where, str) and (spec := find_spec(where)) and spec.submodule_search_locations:
+            return Path(next(iter(spec.submodule_search_locations)))
+    raise WorkbenchError(f"The project folder {where} does not exist, and neither does such a package.")

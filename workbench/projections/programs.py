@@ -15,6 +15,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NoReturn
 
+from msgspec.structs import asdict
+
 from workbench.definitions import caller
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event
@@ -85,7 +87,7 @@ class Program:
             return batch.state
 
         def add_event(batch: _Batch, event: Event) -> None:
-            batch.events.append(event)
+            batch.events.append({name: it for name, it in asdict(event).items() if name != "model"})
             if len(batch.events) >= BATCH_EVENTS:
                 fold(batch)
 
@@ -171,7 +173,7 @@ def _rounds(given: Any, gave: Any) -> bool:
 @dataclass
 class _Batch:
     state: Any = None
-    events: list[Event] = field(default_factory=list)
+    events: list[dict[str, Any]] = field(default_factory=list)
 
 
 class _ExchangeFailed(Exception):

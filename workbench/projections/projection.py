@@ -1,13 +1,14 @@
 """Projections: an initial state and a handler per event type, folded over events."""
 
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import Any, TypeVar
 
 from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Row
-from workbench.findings import Place
+from workbench.findings import Place, place_of_code
 
 Handler = Callable[[Any, Event], Any]
 H = TypeVar("H", bound=Handler)
@@ -17,17 +18,20 @@ _TASK_SECONDS = 5
 class Projection:
     """A fold with one state per stream, or per `key(event)`. `result` maps a final state to what is compared."""
 
+    table_names: tuple[str, ...] = ()  # of one whose states are rows
+
     def __init__(
         self,
         name: str,
         initial: Callable[[], Any] = dict,
         key: Callable[[Event], Hashable] | None = None,
         result: Callable[[Any], Any] | None = None,
+        evolve: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         if not callable(initial):
             raise WorkbenchError("`initial` must be a function that makes a new state, such as `lambda: {}`.")
         self.name, self.initial, self.key, self.result = name, initial, key, result
-        self.place = caller()
+        self.place, self._evolve = caller(), evolve
         self.restore: Callable[[Row], Any] | None = None  # a stored snapshot to a state, where a framework knows how
         self.handlers: dict[str, Handler] = {}
         self.places: dict[str, Place] = {}
@@ -50,6 +54,18 @@ class Projection:
             return handler
 
         return register
+
+    def handle_all(self, types: list[str]) -> None:
+        """Give `evolve`, if there is one, the events of these types that have no handler."""
+        if evolve := self._evolve:
+            handler = _synchronous(evolve)
+            for type in (it for it in types if it not in self.handlers):
+                self.handlers[type] = lambda state, event: handler(state, event if event.model is None else event.model)
+                self.places[type] = place_of_code(evolve) if hasattr(evolve, "__qualname__") else self.place
+
+    def new_states(self, scratch: str | None, in_memory: bool) -> AbstractContextManager[Any]:
+        """Return what holds the states of one replay."""
+        return nullcontext({})
 
     def apply(self, states: dict[Any, Any], event: Event) -> None:
         """Fold one event of a handled type into `states`."""

@@ -15,7 +15,7 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT, Path, show_path
-from workbench.replay.accepted import digest_of
+from workbench.project.accepted import digest_of
 from workbench.replay.comparison import same_key
 
 ORACLE_MISMATCH = Code(

@@ -1,9 +1,10 @@
 """The examples that findings carry, with what is private hidden."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.events import Row
+from workbench.events import Row, alias_of
 from workbench.findings import Fault
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
@@ -12,6 +13,8 @@ from workbench.reader import Reader
 from workbench.schemas.inference import is_name
 
 FIELDS_SHOWN = 8
+
+_ID = re.compile(r"\d{1,8}|[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}")
 
 
 class ExampleBuilder:
@@ -37,7 +40,7 @@ class ExampleBuilder:
         """Show the fields in which two sides differ for a stream, or with `keyed` for a projection's own key."""
         known = not keyed and next(self._reader.stream(key), None) is not None
         redactor = self.redactor.knowing((it.row for it in self._reader.stream(key)) if known else [], known)
-        example = {"key": redactor.value(key)} if keyed else {"stream_id": key}
+        example = self._of_key(key, redactor) if keyed else {"stream_id": key}
         lost = [it.path[0] for it in found[:FIELDS_SHOWN] if known and it.left is ABSENT and len(it.path) == 1]
         redactor.safe_texts = redactor.safe_texts | {str(it) for it in lost if self._is_field_name(str(it), key)}
         shown = [
@@ -46,6 +49,14 @@ class ExampleBuilder:
         ]
         fields = {"path": shown[0]["path"], "sides": list(sides), "differences": shown} if shown else {}
         return {**example, **where, **fields}
+
+    def _of_key(self, key: str, redactor: Redactor) -> dict[str, Any]:
+        """A row's key is shown if it is made of ids, as a stream's is. Else an alias tells it from others."""
+        table, *parts = key.split("/")
+        if not any(table in it.table_names for it in redactor.project.projections):
+            return {"key": redactor.value(key)}
+        are_ids = all(_ID.fullmatch(it) or next(self._reader.stream(it), None) for it in parts)
+        return {"key": key if are_ids or redactor.show_values else f"{table}/{alias_of(key)}"}
 
     def _is_field_name(self, name: str, stream_id: str) -> bool:
         """A field that the code has lost stands in it no more. It is no data if the stream has no word of it."""

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache
+from contextlib import ExitStack
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from workbench.events import Row, alias_of
+from workbench.events import Row
 from workbench.findings import Code, Fault, Findings, place_of
 from workbench.project import Project
+from workbench.project.accepted import AcceptedEvents, event_digest
 from workbench.projections.projection import Projection
 from workbench.reader import Reader, StoredEvent
-from workbench.replay.accepted import Accepted, event_digest
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.stores.source import Partition
 from workbench.upcasting import faults
@@ -37,7 +38,6 @@ STATE_NOT_COMPARABLE = Code(
     "Keep only data in the state, or leave the rest out with `Projection(..., result=...)`.",
 )
 T = TypeVar("T")
-_alias_of = lru_cache(4096)(alias_of)
 _NO_ROW = Row("", "", b"{}")
 _TAKEN: Any = object()
 
@@ -74,12 +74,10 @@ class Loop:
         self.reader, self.partition, self.show_values = reader, partition, show_values
         self.project: Project = reader.project
         self.executor = executor or Executor(self.project.chain, self.project.decode)
-        self.states: dict[Projection, dict[Any, Any]] = {projection: {} for projection in projections}
+        self.states: dict[Projection, Any] = {projection: {} for projection in projections}
         self.stats = ReplayStats()
         self.edit: Callable[[Change, StreamState], Change] | None = None  # has the last word on what an event becomes
-        self._accepted: dict[str | None, dict[str, set[str]]] = {}  # codes, by stream and digest
-        for entry in Accepted.read(self.project.config.root).events:
-            self._accepted.setdefault(entry.stream_id, {}).setdefault(entry.digest, set()).add(entry.code)
+        self._accepted = AcceptedEvents(self.project.config.root, self.executor)
 
     def run(self, *observers: Observer[Any]) -> ReplayStats:
         """Replay the partition."""
@@ -90,7 +88,10 @@ class Loop:
             for name in hooks
         }
         self.executor.on_hop = self._on["on_hop"]
-        with self.project.guarded() as self.guard:
+        with ExitStack() as stack:
+            for projection in self.states:
+                self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
+            self.guard = stack.enter_context(self.project.guarded())
             self.guard.on_call = self._on["on_call"]
             self._replay(self.reader.read(self.partition))
         stats = self.stats
@@ -113,12 +114,18 @@ class Loop:
 
     def _replay(self, events: Iterable[StoredEvent]) -> None:
         # Every line of the loop runs for every event, hence the locals and the long body.
-        guard, decode, accepted, log_order = self.guard, self.executor.decode, self._accepted, self.partition.log_order
+        guard, decode, accepted, log_order = (
+            self.guard,
+            self.executor.decode,
+            bool(self._accepted),
+            self.partition.log_order,
+        )
         on_read, on_event, on_change = self._on["on_read"], self._on["on_event"], self._on["on_change"]
         handlers: dict[str, list[tuple[Projection, dict[Any, Any]]]] = {}
         for projection, states in self.states.items():
             for type in projection.handlers:
                 handlers.setdefault(type, []).append((projection, states))
+        loaders = self.project.loaders
         open_streams: dict[str, StreamState] = {}
         stream_id, read, handled = None, 0, 0
         for stored in events:
@@ -144,10 +151,15 @@ class Loop:
                 if guard.faults:
                     raise guard.faults[0]
                 for new, data in out:
+                    load = loaders.get(new.type) if loaders else None
+                    if load and new.type not in handlers and not log_order:
+                        self._load(load, new, stream)
                     for projection, states in handlers.get(new.type, ()):
                         guard.index = stream.index
                         try:
                             guard.event = event = new.as_event(decode(new.data) if data is _TAKEN else data, decode)
+                            if load:
+                                event.model = load(new)
                             projection.apply(states, event)
                         except (Fault, KeyboardInterrupt):
                             raise
@@ -172,6 +184,19 @@ class Loop:
         self._end(open_streams)
         self.stats.counts.update(events_read=read, events_handled=handled)
         self.stats.counts += Counter(empty_splits=self.executor.empty_splits)
+
+    def _load(self, load: Callable[[Row], Any], row: Row, stream: StreamState) -> None:
+        """Load the model of an event that no handler takes. Its validators run as a handler would."""
+        try:
+            self.guard.index, self.guard.event = stream.index, row.as_event(None)
+        except ValueError:
+            raise Fault(
+                faults.UNREADABLE_PAYLOAD, f"The metadata or the time of a {row.type} cannot be read."
+            ) from None
+        load(row)
+        self.guard.event = None
+        if self.guard.faults:
+            raise self.guard.faults[0]
 
     def _tell(self, hook: str, *arguments: Any) -> None:
         for listener in self._on[hook]:
@@ -198,11 +223,9 @@ class Loop:
 
     def _is_accepted(self, stored: StoredEvent, stream: StreamState) -> bool:
         """Tell whether an event is accepted as bad, and still fails for the accepted cause."""
-        if not (entries := self._accepted.get(stream.id) or self._accepted.get(_alias_of(stream.id))):
-            return False
-        codes = entries.get(digest := event_digest(stored.raw), set())
+        codes = self._accepted.codes(stored.raw)
         if codes and (cause := self._why_bad(stored, stream)) and cause.name in codes:
-            self.stats.skipped.add((cause.name, digest))
+            self.stats.skipped.add((cause.name, event_digest(stored.raw)))
             return True
         return False
 

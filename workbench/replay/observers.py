@@ -10,9 +10,9 @@ import msgspec
 from workbench.events import Row
 from workbench.findings import Code, Fault, place_of
 from workbench.json_values import codec
+from workbench.project.accepted import ACCEPTABLE, Entry, event_digest
 from workbench.projections.projection import Projection
 from workbench.reader import StoredEvent
-from workbench.replay.accepted import ACCEPTABLE, Entry, event_digest
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import fingerprint, plain, plain_key

@@ -11,8 +11,8 @@ from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.project import Project
+from workbench.project.accepted import Accepted, Entry
 from workbench.replay import differences
-from workbench.replay.accepted import Accepted, Entry
 from workbench.replay.comparison import Comparison, DuplicateKey, same_key
 from workbench.replay.differences import Difference, mismatches, says_anything
 from workbench.replay.evidence import NOTHING_CHECKED
@@ -61,7 +61,7 @@ class OracleCheck:
             raise WorkbenchError("[oracles]: snapshots are of streams, so they cannot judge a projection with a `key`.")
         self._empty: list[str] = []
         for oracle in oracles:
-            if oracle.query or oracle.file:
+            if oracle.query or oracle.file or oracle.tables:
                 self._read(OracleReader(project, source, oracle))
         self._against = next((oracle.name for oracle in oracles if oracle.projection is None), None)
         self._compared = 0

@@ -8,15 +8,16 @@ from typing import Any
 
 import msgspec
 
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.settings import OracleSettings
 from workbench.states import plain, plain_key
 from workbench.stores.source import Source
+from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.locations import locate
-from workbench.stores.sql.dialects.registry import connect
+from workbench.stores.sql.dialects.registry import connect, create_engine
 from workbench.text_files import numbered_lines
 
 _OWN_COLUMNS = ("key", "projection", "state")  # in any letter case
@@ -31,12 +32,18 @@ class Oracle(OracleSettings, frozen=True):
     @property
     def columns(self) -> bool:
         """Whether its rows have columns, as in SQL and CSV, instead of a JSON state."""
-        return self.file is None or self.file.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+        return not self.tables and (
+            self.file is None or self.file.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+        )
 
     @property
     def name(self) -> str:
         """What messages call it."""
-        return Path(self.file).name if self.file else f"the query of [oracles.{self.projection}]"
+        return (
+            Path(self.file).name
+            if self.file
+            else f"the {'tables' if self.tables else 'query'} of [oracles.{self.projection}]"
+        )
 
 
 def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
@@ -48,8 +55,11 @@ def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
         where = f"[oracles.{name}]"
         _check_projection(project, name, where)
         oracle = Oracle(**msgspec.structs.asdict(settings))
-        if (oracle.query and oracle.file) or not (oracle.query or oracle.file or oracle.snapshots):
-            raise WorkbenchError(f"{where} needs one of `query` and `file`, or `snapshots = true`.")
+        given = sum(map(bool, (oracle.query, oracle.file, oracle.tables)))
+        if given > 1 or not (given or oracle.snapshots):
+            raise WorkbenchError(f"{where} needs one of `query`, `file` and `tables`, or `snapshots = true`.")
+        if oracle.tables and not any(it.name == name and it.table_names for it in project.projections):
+            raise WorkbenchError(f"{where}: `tables` is for a SqlProjection.")
         paths = {"file": oracle.file and str(root / oracle.file), "store": oracle.store and locate(oracle.store, root)}
         found.append(msgspec.structs.replace(oracle, projection=name, **paths))
     return found
@@ -64,6 +74,9 @@ def absent_oracles(project: Project) -> list[str]:
                 if oracle.query and not oracle.store:
                     with source.db.snapshot():
                         next(source.db.records(oracle.query), None)
+                elif oracle.tables and not oracle.store:
+                    names = [table for it in project.projections if it.name == name for table in it.table_names]
+                    absent += [] if all(map(source.db.tables_named, names)) else [name]
                 elif oracle.snapshots and not oracle.file and not source.layout.snapshots:
                     absent.append(name)
             except WorkbenchError:
@@ -98,9 +111,27 @@ class OracleReader:
                     self.checkpoint = self._checkpoint(db, oracle.checkpoint)
                 if oracle.query:
                     yield from (self._answer(record, oracle.name) for record in self._records(db, oracle.query))
+            if oracle.tables:
+                yield from self._rows(oracle.store or self.project.config.required_store())
             if oracle.file:
                 records = _csv_records(Path(oracle.file)) if oracle.columns else _json_records(Path(oracle.file))
                 yield from (self._answer(record, f"{oracle.file}:{line}") for line, record in records)
+
+    def _rows(self, location: str) -> Iterator[Answer]:
+        """The tables' own column types read production's rows, as they read the replay's."""
+        projection: Any = next(it for it in self.project.projections if it.name == self.oracle.projection)
+        engine = create_engine(location)
+        try:
+            with engine.connect() as connection:
+                yield from ((projection.name, key, plain(state)) for key, state in projection.rows(connection.execute))
+        except (sa.exc.SQLAlchemyError, ValueError, LookupError) as error:
+            # Only these errors are sure to quote no value.
+            is_safe = isinstance(error, sa.exc.OperationalError | sa.exc.ProgrammingError)
+            cause = str(getattr(error, "orig", "")).partition("\n")[0] if is_safe else type(error).__name__
+            message = f"[oracles.{projection.name}]: the tables cannot be read as they are declared: {cause}."
+            raise WorkbenchError(without_passwords(message)) from None
+        finally:
+            engine.dispose()
 
     def _records(self, db: Database, query: str) -> Iterator[dict[str, Any]]:
         try:

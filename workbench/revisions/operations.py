@@ -1,8 +1,12 @@
 """`op.upcast_events` and `op.restore_events`."""
 
+import re
+from importlib.util import find_spec
 from typing import Any
 
 from alembic.operations import MigrateOperation, Operations
+
+_OUR_TABLES = re.compile(r"wb_(history|before_\d+(_\d+)?|after_\d+|copy_unfinished)")
 
 
 @Operations.register_operation("upcast_events")
@@ -46,3 +50,14 @@ def _run(operations: Operations, operation: RewriteEvents) -> None:
     from workbench.revisions.running import run
 
     run(operations, operation.function, operation.arguments)
+
+
+def leave_our_tables(context: Any, changes: Any, schemas: Any) -> None:
+    """Keep autogenerate from dropping our tables."""
+    changes.ops[:] = [op for op in changes.ops if not _OUR_TABLES.fullmatch(getattr(op, "table_name", None) or "")]
+
+
+if not find_spec("alembic.runtime.plugins"):  # before Alembic 1.18, a revision's import of this is all that we get
+    from alembic.autogenerate import comparators
+
+    comparators.dispatch_for("schema")(leave_our_tables)

@@ -1,19 +1,29 @@
 """Alembic loads this while it is itself being imported, so everything else is imported only when it is called."""
 
-import re
+import sys
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
-
-_OUR_TABLES = re.compile(r"wb_(history|before_\d+(_\d+)?|after_\d+|copy_unfinished)")
 
 
 def setup(plugin: Any) -> None:
     """Register the operations, and keep autogenerate from dropping our tables."""
     from alembic.util import DispatchPriority, PriorityDispatchResult
 
-    import workbench.revisions.operations  # noqa: F401 - it registers them
+    from workbench.revisions.operations import leave_our_tables
 
-    def leave_our_tables(context: Any, changes: Any, schemas: Any) -> PriorityDispatchResult:
-        changes.ops[:] = [op for op in changes.ops if not _OUR_TABLES.fullmatch(getattr(op, "table_name", None) or "")]
+    def compare(*arguments: Any) -> PriorityDispatchResult:
+        leave_our_tables(*arguments)
         return PriorityDispatchResult.CONTINUE
 
-    plugin.add_autogenerate_comparator(leave_our_tables, "schema", priority=DispatchPriority.LAST)
+    plugin.add_autogenerate_comparator(compare, "schema", priority=DispatchPriority.LAST)
+
+
+class _Plugin(ModuleType):
+    """Alembic 1.18 to 1.20.0 iterate over an entry point, and later releases want a module."""
+
+    def __iter__(self) -> Iterator[ModuleType]:
+        yield self
+
+
+sys.modules[__name__].__class__ = _Plugin

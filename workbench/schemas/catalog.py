@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
@@ -92,6 +92,12 @@ def load_catalog(folder: Path) -> Catalog:
     if not faults:  # else some `$ref` may not have been followed
         catalog.faults += filter(None, (_misnamed(file, folder, catalog) for file in files))
     return catalog
+
+
+def file_for(folder: Path, kind: Kind) -> Path:
+    """Return where a new kind's schema goes."""
+    name = "".join(quote(each, safe="") if each in '<>:"/\\|?*%' else each for each in kind.type)
+    return folder / name / f"v{kind.version}.json"
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -62,3 +62,9 @@ def _yaml_loader() -> Any:
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{name}", re.compile(f"(?:{pattern})$"), None)
     Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value, 16 if "x" in node.value else 10))
     return Loader
+
+
+def write_json(file: Path, document: Any) -> None:
+    """Write a schema file, in a folder that may be new."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,13 +1,14 @@
 """The graph of steps between kinds, and what can be wrong with it."""
 
 import graphlib
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind, family_of
 from workbench.findings import Code, Fault
 from workbench.schemas.catalog import Catalog
+from workbench.schemas.schema import Schema
 from workbench.upcasting.steps import Step
 
 MISSING_STEP = Code(
@@ -45,11 +46,20 @@ class Scope(NamedTuple):
 class Chain:
     """The schemas, and the step that leaves each kind."""
 
-    def __init__(self, catalog: Catalog, steps: Iterable[Step]) -> None:
-        self.catalog = catalog
+    def __init__(self, catalog: Catalog, steps: Iterable[Step], serialized: Callable[[Any], Any] | None = None) -> None:
+        """`serialized` turns what else a step may return into JSON values."""
+        self.catalog, self.serialized = catalog, serialized
         self.steps = sorted(steps, key=lambda step: (step.sources, step.place))
         self.leaving = {source: step for step in reversed(self.steps) for source in step.sources}
         self.needed = frozenset(family_of(type) for step in self.steps for type in step.needs)
+
+    def as_json(self, result: Any) -> Any:
+        """Return what a `down` has given as the models would serialize it, if there are any."""
+        return self.serialized(result) if self.serialized else result
+
+    def unchecked(self) -> "Chain":
+        """Return the same steps, with schemas that accept anything."""
+        return Chain(Catalog(dict.fromkeys(self.catalog, Schema({}))), self.steps, self.serialized)
 
     def current(self, type: str) -> Kind | None:
         """Return the kind that events of this type end up as, or None if it has no schema or is left by a step."""

@@ -50,7 +50,11 @@ class Downcaster:
         while step := kind and self.steps.get(kind):
             kind = next(it for it in self._catalog.versions(step.sources[0].type) if it == step.sources[0])
             try:
-                text = codec.round_trip(step.down(decode(old.data)), decode)[0] if step.down else old.data
+                text = (
+                    codec.round_trip(stream.executor.chain.as_json(step.down(decode(old.data))), decode)[0]
+                    if step.down
+                    else old.data
+                )
             except Exception as error:
                 message = f"The `down` of {step.name} raised {type(error).__name__}, or gave no JSON."
                 raise Fault(CANNOT_GO_DOWN, message, place_of(error, step.place), row=row) from error

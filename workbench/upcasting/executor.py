@@ -5,6 +5,7 @@ ever share an object.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from time import perf_counter
 from typing import Any, NoReturn
@@ -305,7 +306,7 @@ class Stream:
         message = f"{step.name} raised {type(error).__name__}."
         raise Fault(faults.STEP_CRASHED, message, place_of(error, step.place), row=self.stored) from error
 
-    def _checked(self, step: Step, target: Node, result: Any) -> tuple[bytes, Any]:
+    def _checked(self, step: Step, target: Node, result: Any, again: bool = False) -> tuple[bytes, Any]:
         """Check that a step's result survives being stored, and is valid."""
         try:
             text, data = checked = round_trip(result, target.decode)
@@ -314,6 +315,9 @@ class Stream:
             if not target.is_valid(text):
                 self._require_valid(step, target, text)
         except ValueError:
+            if (serialized := self.executor.chain.serialized) and not again:
+                with suppress(TypeError, ValueError, RecursionError):
+                    return self._checked(step, target, serialized(result), again=True)
             path, what = codec.first_non_json(result) or ((), "None" if result is None else "a payload past the limits")
             raise self._fault(
                 faults.NOT_JSON, step, f"returned {what}, which cannot be stored as it is", path

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -16,25 +16,81 @@ from workbench.upcasting.faults import MISSING_CONTEXT, UNREADABLE_PAYLOAD
 Lookup = Callable[[str, str], Any]  # takes a stream's id and a type, and gives a payload, a stored Event or None
 
 
-def upcast_events(executor: Executor, events: Iterable[Event], earlier: Lookup | None = None) -> Iterator[Event]:
+def upcast_events(
+    executor: Executor, events: Iterable[Event], earlier: Lookup | None = None, reading: "Reading | None" = None
+) -> Iterator[Event]:
     """Yield what stored events become. Streams may take turns."""
-    needs_context = bool(executor.chain.needed)
+    needs_context, (accepted, loaders, shortcuts) = bool(executor.chain.needed), reading or Reading()
     streams: dict[str, Stream] = {}  # those that remember something
     idle = Stream(executor)
     for event in events:
-        stream = streams.pop(event.stream_id, None) or idle
+        shortcut = shortcuts is not None and shortcuts[event.type, event.version]
+        if shortcut and not (accepted and event.stream_id in accepted):
+            yield shortcut(event)
+            continue
+        stream = streams.get(event.stream_id) or idle
         if stream is idle and needs_context:
             stream.earlier = partial(look_up, executor, event, earlier)
         given, payload = encode_event(executor, event)
+        if accepted and event.stream_id in accepted and accepted.skips(given, stream):
+            continue
+        streams.pop(event.stream_id, None)
         out = stream.push(given, payload)
         if needs_context or stream.held:
             streams[event.stream_id] = stream
             idle = Stream(executor) if stream is idle else idle
         for row, data in out:
             metadata = event.metadata if row.metadata is given.metadata else _changed_metadata(event, given, row)
-            yield replace(event, type=row.type, version=row.version, data=data, metadata=metadata)
+            model = loaders[row.type](row) if loaders and row.type in loaders else None
+            yield replace(event, type=row.type, version=row.version, data=data, metadata=metadata, model=model)
     for stream in streams.values():
         stream.finish()
+
+
+class Shortcuts(dict[tuple[str, Any], Callable[[Event], Event] | None]):
+    """For a reader without validation: what upcasts a kind without JSON text, if its steps need nothing else."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def __missing__(self, key: tuple[str, Any]) -> Callable[[Event], Event] | None:
+        self[key] = found = self._shortcut(*key)
+        return found
+
+    def _shortcut(self, type: str, version: Any) -> Callable[[Event], Event] | None:
+        try:
+            node, functions = self._executor.node(type, version), []
+        except Fault:  # a newer release has written it
+            return lambda event: event
+        while node.step and node.function and not self._executor.chain.serialized:
+            functions.append(node.function)
+            node = self._executor.targets(node, node.step)[0]
+        type, version = node.type, node.version
+
+        def upcast(old: Event) -> Event:
+            data = old.data
+            for function in functions:
+                data = function(data)
+            return Event(old.stream_id, type, data, version, old.sequence, old.position, old.metadata, old.recorded_at)
+
+        return None if node.step or node.needed else upcast
+
+
+class Accepting(Protocol):
+    """The events that are accepted as bad."""
+
+    def __contains__(self, stream_id: str) -> bool: ...
+
+    def skips(self, row: Row, stream: Stream) -> bool:
+        """Tell whether a replay skips this event."""
+
+
+class Reading(NamedTuple):
+    """How an application reads: which bad events it skips, which models load the others, and what it leaves out."""
+
+    accepted: Accepting | None = None
+    loaders: Mapping[str, Callable[[Row], Any]] = {}
+    shortcuts: Shortcuts | None = None
 
 
 def encode_event(executor: Executor, event: Event) -> Output:

@@ -9,7 +9,7 @@ import msgspec
 from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Place
+from workbench.findings import Place, is_users_file
 
 Function = Callable[..., Any]
 
@@ -154,7 +154,7 @@ def _decorator(
             action=action,
             sources=inputs,
             targets=outputs,
-            place=place,
+            place=_place_of(function, place),
             function=(lambda *arguments: list(function(*arguments))) if lazy else function,
             takes_context=_takes_context(function, len(inputs)),
             needs=_names(needs),
@@ -166,6 +166,15 @@ def _decorator(
         )
 
     return decorate
+
+
+def _place_of(function: Function, declared: Place) -> Place:
+    """A function that the team had already is named in one file, and written in another."""
+    from inspect import unwrap
+
+    code = getattr(unwrap(getattr(function, "func", function)), "__code__", None)
+    is_elsewhere = code and code.co_filename != declared.file and is_users_file(code.co_filename)
+    return Place(code.co_filename, code.co_firstlineno) if code and is_elsewhere else declared
 
 
 def _takes_context(function: Function, payloads: int) -> bool:

@@ -24,7 +24,7 @@ from workbench.schemas.schema import Schema
 CHANGED_SCHEMA = Code(
     "changed-schema",
     "A released schema accepts other payloads than it did when it was locked.",
-    f"Undo the edit, and make it in a new version with `wb new TYPE`. If it is meant, delete its entry in {NAME}.",
+    "Undo the edit, and make a new version with `wb new TYPE`. If old events stay valid, `wb lock --widen KIND`.",
 )
 CHANGED_STEP = Code(
     "changed-step",

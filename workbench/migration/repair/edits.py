@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -174,6 +175,8 @@ class _Repairer:
         stream_id = str(event.stream_id) if isinstance(event.stream_id, int | UUID) else event.stream_id
         if not all(isinstance(it, str) and it for it in (stream_id, event.type)):
             raise Fault(REPAIR_FAILED, f"{name} gives an event without a `stream_id` or a `type`.")
+        with suppress(TypeError, ValueError, RecursionError):
+            event.data = self._project.chain.as_json(event.data)
         if found := codec.first_non_json([event.data, event.metadata]):
             raise Fault(REPAIR_FAILED, f"{name} gives {found[1]}, which cannot be stored as it is.", path=found[0][1:])
         data, metadata = codec.encode(event.data), codec.encode(event.metadata)

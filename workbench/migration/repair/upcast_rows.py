@@ -11,11 +11,8 @@ from workbench.json_values import codec
 from workbench.privacy.keys import NewKeys
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
-from workbench.schemas.catalog import Catalog
-from workbench.schemas.schema import Schema
 from workbench.stores.source import Selection, StoreRef
 from workbench.upcasting import faults
-from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
 
 _OF_THE_EVENT = (
@@ -37,8 +34,8 @@ class Upcast(NamedTuple):
 
 def upcast_groups(project: Project, guard: GuardContext, events: Iterable[StoredEvent]) -> Iterator[list[Upcast]]:
     """Yield each event alone, or together with the other parts of its merge."""
-    strict, anything = Executor(project.chain, project.decode), Schema({})
-    lenient = Executor(Chain(Catalog(dict.fromkeys(project.catalog, anything)), project.chain.steps), project.decode)
+    strict = Executor(project.chain, project.decode)
+    lenient = Executor(project.chain.unchecked(), project.decode)
     streams: dict[str, tuple[Stream, list[Upcast]]] = {}  # those that remember something
     for stored in events:
         before, group = streams.pop(stored.row.stream_id, (Stream(strict), []))

@@ -1,11 +1,10 @@
 """The interface to an application, whatever its framework."""
 
-import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from workbench.events import Kind, Row
-from workbench.findings import Place
 from workbench.projections.projection import Projection
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.steps import Step
@@ -34,6 +33,10 @@ class App(ABC):
         """Load a raw row as the application does, and raise whatever that raises."""
         return None
 
+    def loaders(self) -> dict[str, Callable[[Row], Any]]:
+        """Return, by type, what loads the upcast events that no projection of the application's would load."""
+        return {}
+
     def upcast_snapshot(self, raw: Row, guard: "GuardContext") -> Row | None:
         """Return a raw snapshot at its current version: the same row if it is, or None if its class is not known."""
         return None
@@ -41,12 +44,3 @@ class App(ABC):
     def adopt(self, layouts: "list[Layout]") -> "list[Layout]":
         """Select the application's own event tables, and fill in the settings that only it knows."""
         return layouts
-
-
-def place_of_code(code: Any) -> Place:
-    """Return the file and line where a function or a class is defined."""
-    code = inspect.unwrap(code)
-    try:
-        return Place(inspect.getfile(code), inspect.getsourcelines(code)[1])
-    except (OSError, TypeError):  # made at run time
-        return Place(f"<{code.__qualname__}>")

@@ -1,7 +1,8 @@
 """Support for applications of the `eventsourcing` library."""
 
+import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -14,10 +15,10 @@ from eventsourcing.persistence import StoredEvent
 
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event, Kind, Row
-from workbench.findings import place_of
+from workbench.findings import is_users_file, place_of, place_of_code
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
-from workbench.project.apps.app import App, place_of_code
+from workbench.project.apps.app import App
 from workbench.projections.projection import Projection
 from workbench.stores.layout import Layout
 from workbench.stores.layouts.eventsourcing import BOOKKEEPING, Eventsourcing
@@ -39,7 +40,13 @@ class EventsourcingApp(App):
         self.mapper = copy(mapper)  # for payloads that the layout has unpacked
         self.mapper.cipher = self.mapper.compressor = None
         events = _subclasses(domain.HasOriginatorIDVersion, domain.DomainEvent)
+        events += [it for it in _own_event_classes() if it not in events]
         self.classes = {utils.get_topic(it): it for it in events if not issubclass(it, domain.CanSnapshotAggregate)}
+        if not self.classes:
+            raise WorkbenchError(
+                f"`app`: no event class of {application.name} was found, so nothing would be checked. Import them in "
+                "its module. A class of your own needs the fields `originator_id` and `originator_version`."
+            )
         self.kinds = [Kind(topic, _version_of(cls)) for topic, cls in self.classes.items()]
         self.steps = [step for topic, cls in self.classes.items() for step in self._steps_of(topic, cls)]
 
@@ -101,6 +108,17 @@ class EventsourcingApp(App):
             _Aggregates(name if names.count(name) == 1 else utils.get_topic(cls), cls, self, topics, renumbers)
             for name, cls in zip(names, classes, strict=True)
         ]
+
+    def loaders(self) -> dict[str, Callable[[Row], Any]]:
+        """Events without `mutate` reach no aggregate, so the mapper is asked directly."""
+
+        def load(row: Row) -> Any:
+            state = (
+                codec.encode(codec.decode(row.data) | {"class_version": row.version}) if row.version != 1 else row.data
+            )
+            return self.mapper.to_domain_event(_stored(row.stream_id, row.sequence, row.type, state))
+
+        return {topic: load for topic, cls in self.classes.items() if not hasattr(cls, "mutate")}
 
     def cannot_load(self, type: str) -> bool:
         """Return whether no imported class has this topic."""
@@ -232,6 +250,19 @@ def _subclasses(*bases: Any) -> list[Any]:
         found += [each for each in type.__subclasses__(cls) if each not in found]
     named = [cls for cls in found if _resolved(f"{cls.__module__}:{cls.__qualname__}") is cls]
     return [cls for cls in named if not cls.__module__.startswith("eventsourcing.")]
+
+
+def _own_event_classes() -> Iterator[Any]:
+    """Yield the user's classes that have an event's envelope, whatever their base, unless they are snapshots."""
+    for module in list(sys.modules.values()):
+        names = getattr(module, "__dict__", {})
+        if isinstance(names.get("__file__"), str) and is_users_file(names["__file__"]):
+            for cls in (
+                it for it in list(names.values()) if isinstance(it, type) and it.__module__ == names["__name__"]
+            ):
+                fields = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
+                if {"originator_id", "originator_version"} <= fields and not {"topic", "state"} <= fields:
+                    yield cls
 
 
 def _resolved(topic: str) -> Any:

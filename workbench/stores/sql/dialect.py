@@ -72,6 +72,11 @@ class Dialect(ABC):
 
     @classmethod
     @abstractmethod
+    def private_connection(cls, location: str) -> "AbstractContextManager[sa.Connection]":
+        """Connect to an empty place for tables, where nothing that is done outlasts the block."""
+
+    @classmethod
+    @abstractmethod
     def location_of(cls, connection: "sa.Connection") -> str:
         """Return the location that an application's connection leads to, or "" if no other can reach it."""
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sqlalchemy import *  # noqa: F403
+    from sqlalchemy import event as event
     from sqlalchemy import exc as exc
     from sqlalchemy import schema as schema
     from sqlalchemy import types as types

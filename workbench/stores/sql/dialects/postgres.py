@@ -2,9 +2,10 @@
 
 import itertools
 import re
+import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -104,6 +105,33 @@ class Postgres(Database):
         parts = {part: options.pop(name, None) for part, name in (("username", "user"), ("database", "dbname"))}
         url = sa.URL.create("postgresql+psycopg", password=options.pop("password", None), query=options, **parts)
         return sa.create_engine(url, pool_pre_ping=True, connect_args={"prepare_threshold": None})
+
+    @classmethod
+    @contextmanager
+    def private_connection(cls, location: str) -> "Iterator[sa.Connection]":
+        engine, schema = cls.create_engine(location), f"wb_tables_{secrets.token_hex(7)}"
+        with ExitStack() as stack:
+            stack.callback(engine.dispose)
+            connection = stack.enter_context(engine.connect())  # its one transaction is rolled back at the end
+            timeouts = "name IN ('statement_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')"
+            for statement in (
+                f"SELECT set_config(name, '0', true) FROM pg_settings WHERE {timeouts}",
+                f"CREATE SCHEMA {schema}",
+                f"SET LOCAL search_path = {schema}",
+                # These rows make a COMMIT fail, however it is sent.
+                "CREATE TABLE wb_never_committed (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)",
+                "INSERT INTO wb_never_committed VALUES (1), (1)",
+            ):
+                connection.exec_driver_sql(statement)
+            # Once that transaction has ended, names would lead to the server's own tables.
+            driver = connection.connection.driver_connection
+
+            def require_transaction(*_: Any) -> None:
+                if driver and driver.info.transaction_status is psycopg.pq.TransactionStatus.IDLE:
+                    raise WorkbenchError("A handler has ended the transaction that holds its private tables.")
+
+            sa.event.listen(connection, "before_cursor_execute", require_transaction)
+            yield connection
 
     @classmethod
     def location_of(cls, connection: "sa.Connection") -> str:

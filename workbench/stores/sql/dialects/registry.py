@@ -2,8 +2,11 @@
 
 import importlib
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from workbench.errors import WorkbenchError
+from workbench.private import private_folder
 from workbench.stores.sql import dialects, sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.sqlite import PrivateSqlite, Sqlite
@@ -33,3 +36,14 @@ def create_engine(location: str) -> "sa.Engine":
     """Return an SQLAlchemy engine for a path or for any URL that SQLAlchemy knows."""
     dialect = dialect_for(location)
     return dialect.create_engine(location) if dialect else sa.create_engine(location, pool_pre_ping=True)
+
+
+@contextmanager
+def private_connection(scratch: str | None, in_memory: bool) -> "Iterator[sa.Connection]":
+    """Connect to an empty place for tables: on the `scratch` server, or else in a private file or in memory."""
+    if scratch and ("://" not in scratch or not dialect_for(scratch)):
+        raise WorkbenchError("`scratch` must be a database server's URL. To choose where files go, set TMPDIR.")
+    with private_folder() as folder:
+        location = scratch or (":memory:" if in_memory else f"{folder}/tables.db")
+        with (dialect_for(location) or Sqlite).private_connection(location) as connection:
+            yield connection

@@ -55,6 +55,20 @@ class Sqlite(Database):
         return sa.create_engine("sqlite://", creator=lambda: _open_file(uri), poolclass=sa.QueuePool)
 
     @classmethod
+    @contextmanager
+    def private_connection(cls, location: str) -> "Iterator[sa.Connection]":
+        engine = sa.create_engine("sqlite://", creator=lambda: sqlite3.connect(location), poolclass=sa.NullPool)
+        with engine.connect() as connection:
+            for setting in (
+                "synchronous = OFF",
+                "journal_mode = MEMORY",
+                "locking_mode = EXCLUSIVE",
+                "foreign_keys = ON",
+            ):
+                connection.exec_driver_sql(f"PRAGMA {setting}").close()
+            yield connection
+
+    @classmethod
     def location_of(cls, connection: "sa.Connection") -> str:
         return str(connection.exec_driver_sql("PRAGMA database_list").all()[0][2])
 

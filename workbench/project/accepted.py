@@ -2,17 +2,21 @@
 
 import hashlib
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
-from workbench.events import Row, instant
+from workbench.events import Row, alias_of, instant
+from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.upcasting import faults
+from workbench.upcasting.executor import Executor, Stream
 
 FORMAT = 1
+_alias_of = lru_cache(4096)(alias_of)
 # The faults of one stored event, which can be accepted as known to be bad.
 ACCEPTABLE = {
     faults.UNREADABLE_PAYLOAD,
@@ -90,3 +94,35 @@ def event_digest(row: Row) -> str:
     with suppress(ValueError):
         time = str(instant(row.recorded_at))
     return digest_of(row.stream_id, row.type, codec.canonical(row.data), time)
+
+
+class AcceptedEvents:
+    """The accepted events by stream, for replays and for `project.upcast`."""
+
+    def __init__(self, root: Path, strict: Executor) -> None:
+        self._strict, self._codes = strict, dict[str | None, dict[str, set[str]]]()
+        for entry in Accepted.read(root).events:
+            self._codes.setdefault(entry.stream_id, {}).setdefault(entry.digest, set()).add(entry.code)
+
+    def __bool__(self) -> bool:
+        return bool(self._codes)
+
+    def __contains__(self, stream_id: str) -> bool:
+        return stream_id in self._codes or _alias_of(stream_id) in self._codes
+
+    def codes(self, raw: Row) -> set[str]:
+        """Return the causes for which an event is accepted."""
+        entries = self._codes.get(raw.stream_id) or self._codes.get(_alias_of(raw.stream_id))
+        return entries.get(event_digest(raw), set()) if entries else set()
+
+    def skips(self, row: Row, stream: Stream) -> bool:
+        """Tell whether an event is accepted, and its steps still fail for that cause."""
+        if not (codes := self.codes(row)):
+            return False
+        trial = stream.fork()
+        trial.executor = self._strict
+        try:
+            trial.push(row)
+        except Fault as fault:
+            return fault.code.name in codes
+        return len(trial.held) > len(stream.held) and faults.UNPAIRED_PART.name in codes

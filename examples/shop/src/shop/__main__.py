@@ -1,0 +1,48 @@
+"""`python -m shop` writes some years of orders to SHOP_DATABASE, and keeps the read model."""
+
+import os
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from types import SimpleNamespace
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+from sqlalchemy.orm import Session
+
+from shop import events, orders, upgrades
+
+UPGRADES = {"Placed.v1": upgrades.in_euros, "Placed.v2": upgrades.with_lines}
+PROJECTORS = {"Placed": orders.placed, "Shipped": orders.shipped}
+STORED = TypeAdapter(events.Stored)
+
+
+def append(session, table, order_id, revision, event):
+    name, _, generation = event.kind.partition(".v")
+    body = event.model_dump(mode="json")
+    row = {"order_id": order_id, "revision": revision, "name": name, "generation": int(generation)}
+    session.execute(table.insert().values(**row, body=body, at=datetime.now(UTC)))
+    while body["kind"] in UPGRADES:
+        body = UPGRADES[body["kind"]](body)
+    PROJECTORS[name](session, SimpleNamespace(stream_id=order_id, model=STORED.validate_python(body)))
+    session.commit()
+
+
+def main():
+    engine = sa.create_engine(os.environ.get("SHOP_DATABASE", "sqlite:///shop.db"))
+    table = sa.Table("order_events", sa.MetaData(), autoload_with=engine)
+    with Session(engine) as session:
+        for number in range(30):
+            email, cents = f"buyer{number}@example.com", 1999 + 101 * number
+            generations = [
+                events.PlacedV1(kind="Placed.v1", email=email, cents=cents),
+                events.PlacedV2(kind="Placed.v2", email=email, total=Decimal(cents) / 100),
+                events.PlacedV3(kind="Placed.v3", email=email, total=Decimal(cents) / 100, coupon="SPRING"),
+            ]
+            append(session, table, f"order-{number}", 1, generations[number // 10])
+            if number % 3:
+                at = datetime(2024, 1, 1, 9) + timedelta(number)
+                append(session, table, f"order-{number}", 2, events.Shipped(kind="Shipped.v1", at=at))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""The shop's events. An order has been placed in three generations."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+Email = Annotated[str, Field(json_schema_extra={"x-personal": True})]
+
+
+class Line(BaseModel):
+    sku: str
+    quantity: int = Field(ge=1, le=1000)
+
+
+class PlacedV1(BaseModel):
+    kind: Literal["Placed.v1"]
+    email: Email
+    cents: int = Field(ge=0, le=10**9)
+
+
+class PlacedV2(BaseModel):
+    kind: Literal["Placed.v2"]
+    email: Email
+    total: Decimal
+
+
+class PlacedV3(BaseModel):
+    kind: Literal["Placed.v3"]
+    email: Email
+    total: Decimal
+    lines: list[Line] = []
+    coupon: str | None = None
+
+
+class Shipped(BaseModel):
+    kind: Literal["Shipped.v1"]
+    at: datetime
+
+
+Stored = Annotated[PlacedV1 | PlacedV2 | PlacedV3 | Shipped, Field(discriminator="kind")]

@@ -1,0 +1,50 @@
+"""The example shop: its own models, table, projectors and Alembic history, through the real commands."""
+
+import shutil
+import subprocess
+import sys
+
+import builder
+import pytest
+from support import REPO, dump, wb
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monkeypatch):
+    root = shutil.copytree(REPO / "examples/shop", tmp_path / "shop")
+    on_postgres = "://" in database
+    url = database.replace("://", "+psycopg://") if on_postgres else f"sqlite:///{database}"
+    for name, value in {"SHOP_DATABASE": url, "WB_STORE": database, "WB_SCRATCH": database * on_postgres}.items():
+        monkeypatch.setenv(name, value)
+
+    def run(module, *arguments):
+        subprocess.run(
+            [sys.executable, "-m", module, *arguments], cwd=root / "src" if module == "shop" else root, check=True
+        )
+
+    def with_mistake(file, old, new, command):
+        folder = builder.ProjectFolder(root).edit(f"src/shop/{file}", old, new)
+        outcome = wb(root, command)
+        folder.edit(f"src/shop/{file}", new, old)
+        assert outcome.status == 1, outcome
+        return outcome
+
+    settings = (root / "pyproject.toml").read_text().partition("[tool.workbench]")[2]
+    assert len(list(filter(None, (settings + (root / "src/shop/history.py").read_text()).splitlines()))) < 15
+    run("alembic", "upgrade", "head")
+    run("shop")
+    assert wb(root, "schemas").status == wb(root, "lock").status == 0
+    production = dump(database, "summaries")
+
+    renamed = with_mistake("events.py", "coupon: str", "voucher: str", "check-upcasters")
+    assert renamed.codes == ["model-differs"] and "needs a new version: 'coupon' is gone" in renamed.out
+    assert "oracle-mismatch" in with_mistake("upgrades.py", "/ 100", "/ 1000", "replay").codes
+    projector = with_mistake("orders.py", "= event.model.at", "= event.recorded_at", "replay")
+    assert projector.report["findings"][0]["examples"][0]["key"] == "summaries/order-1"
+
+    assert wb(root, "revision", "--head", "first").status == 0
+    run("alembic", "upgrade", "head")
+    counts = wb(root, "verify").report["counts"]
+    assert (counts["events_changed"], counts["states_compared"], counts["states_different"]) == (0, 60, 0)
+    assert dump(database, "summaries") == production

@@ -1,0 +1,89 @@
+"""Finding the classes that `models` names, and the kind of each."""
+
+import dataclasses
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+from workbench.errors import WorkbenchError
+from workbench.events import VERSION, Kind
+from workbench.models.model import Model, is_model
+from workbench.modules import find_attribute
+from workbench.schemas.catalog import Catalog
+
+_TYPE_FIELDS = ("type", "event_type", "kind", "event_name")
+_VERSION_FIELDS = ("schema_version", "event_version", "class_version", "version")
+_WITH_VERSION = re.compile(rf"(.+?)(?:[._-][vV]|V)({VERSION})")
+
+
+def find_models(setting: str, root: Path, catalog: Catalog) -> dict[Kind, Model]:
+    """Return the models by kind. One that names no version is its type's latest in the catalog, or else the first."""
+    owner, name = find_attribute(setting if ":" in setting else f"{setting}:__name__", root, "`models`")
+    value = getattr(owner, name) if ":" in setting else owner
+    named = list(value.items()) if isinstance(value, Mapping) else [(None, it) for it in _classes(value)]
+    if not named or not all(is_model(cls) for _, cls in named):
+        wanted = "pydantic models, msgspec structs or dataclasses"
+        raise WorkbenchError(f"`models`: {setting} must be a mapping, a list, a union or a module of {wanted}.")
+    found: dict[Kind, Model] = {}
+    for key, cls in named:
+        type, version = _type_and_version(key, cls)
+        known = catalog.versions(type)
+        kind = Kind(type, version) if version is not None else known[-1] if known else Kind(type, 1)
+        if (model := found.setdefault(kind, Model(cls, version is not None))).cls is not cls:
+            raise WorkbenchError(
+                f"`models`: {model.cls.__name__} and {cls.__name__} are both {kind}. "
+                f'Name them in a mapping, such as {{"{type}.v1": {cls.__name__}}}.'
+            )
+    return found
+
+
+def _classes(value: Any) -> list[Any]:
+    if isinstance(value, ModuleType):  # without base classes, and without the parts of events
+        own = [
+            it for it in vars(value).values() if is_model(it) and f"{it.__module__}.".startswith(f"{value.__name__}.")
+        ]
+        used = [base for it in own for base in it.__mro__[1:] if not _WITH_VERSION.fullmatch(base.__name__)]
+        used += [part for it in own for hint in _hints(it).values() for part in _within(hint) if part is not it]
+        return [it for it in dict.fromkeys(own) if it not in used and not it.__name__.startswith("_")]
+    if isinstance(value, list | tuple | set | frozenset):
+        return [cls for it in value for cls in _classes(it)]
+    value = getattr(value, "__value__", value)  # of a `type` statement
+    members = get_args(value)[: 1 if get_origin(value) is Annotated else None]
+    return _classes(members) if members else [value]
+
+
+def _within(hint: Any) -> Iterator[Any]:
+    yield hint
+    yield from (it for argument in get_args(hint) for it in _within(argument))
+
+
+def _hints(cls: type) -> dict[str, Any]:
+    with suppress(NameError, TypeError):
+        return get_type_hints(cls, vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else None)
+    return {}
+
+
+def _type_and_version(key: Any, cls: type) -> tuple[str, Any]:
+    if isinstance(key, tuple) and len(key) == 2:
+        return str(key[0]), key[1]
+    tag = getattr(getattr(cls, "__struct_config__", None), "tag", None)
+    names = [key, tag, *(_constant(cls, it) for it in _TYPE_FIELDS), cls.__name__]
+    name = next(it for it in names if isinstance(it, str))
+    if match := _WITH_VERSION.fullmatch(name):
+        return match[1], match[2]
+    suffix = _WITH_VERSION.fullmatch(cls.__name__)
+    versions = [*(_constant(cls, it) for it in _VERSION_FIELDS), suffix and suffix[2]]
+    return name, next((it for it in versions if re.fullmatch(f"v?{VERSION}", str(it))), None)
+
+
+def _constant(cls: type, name: str) -> Any:
+    """The one value of a `Literal` field, or that of a class attribute which is no field."""
+    hint = _hints(cls).get(name)
+    if get_origin(hint) is Literal and len(get_args(hint)) == 1:
+        return getattr(get_args(hint)[0], "value", get_args(hint)[0])
+    is_field = dataclasses.is_dataclass(cls) and name in [it.name for it in dataclasses.fields(cls)]
+    return None if is_field else getattr(cls, name, None)

@@ -1,0 +1,122 @@
+"""Projections that write rows through a SQLAlchemy session. A replay gives them private tables."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from workbench.definitions import caller
+from workbench.errors import WorkbenchError, did_you_mean, without_passwords
+from workbench.events import Event
+from workbench.projections.projection import Projection
+from workbench.states import plain_key
+from workbench.stores.sql.dialects.registry import private_connection
+
+
+class SqlProjection(Projection):
+    """Handlers take a session and an event. Each row of `tables` is a state, without the columns of `leave_out`."""
+
+    def __init__(self, name: str, *, tables: Iterable[Any], leave_out: Iterable[str] = ()) -> None:
+        super().__init__(name, key=id)  # as with any key of its own, events come in the log's order
+        self.place = caller()
+        self.tables: list[sa.Table] = [getattr(it, "__table__", it) for it in tables]
+        if not self.tables or not all(isinstance(it, sa.Table) for it in self.tables):
+            raise WorkbenchError("`tables` takes a list of SQLAlchemy's mapped classes or Tables.")
+        self.tables = list(dict.fromkeys(self.tables))
+        self.table_names = tuple(it.name for it in self.tables)
+        self._left_out = {leave_out} if isinstance(leave_out, str) else set(leave_out)
+        known = [name for table in self.tables for it in table.c for name in (it.name, f"{table.name}.{it.name}")]
+        for unknown in sorted(self._left_out.difference(known)):
+            raise WorkbenchError(f"`leave_out`: there is no column '{unknown}'.{did_you_mean(unknown, known)}")
+
+    def apply(self, states: Any, event: Event) -> None:
+        """Run a handler, and commit what it did, as a projector does for each event."""
+        try:
+            self.handlers[event.type](states.session, event)
+            states.session.commit()
+        except BaseException:
+            states.session.rollback()
+            raise
+
+    @contextmanager
+    def new_states(self, scratch: str | None, in_memory: bool) -> Iterator["_Rows"]:
+        """Make empty tables, which are gone when the block ends."""
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(private_connection(scratch, in_memory))
+                # Whatever schema a table names, it is the private one.
+                connection.execution_options(schema_translate_map={it.schema: None for it in self.tables if it.schema})
+                _copies(self.tables, scratch is None).create_all(connection, checkfirst=False)
+                if scratch is None:
+                    connection.commit()
+            except sa.exc.SQLAlchemyError as error:
+                cause = without_passwords(str(getattr(error, "orig", error)).partition("\n")[0])
+                fix = (
+                    "Check `scratch`." if scratch else "Set `scratch` to a server of the engine that they are made for."
+                )
+                raise WorkbenchError(
+                    f"{self.place}: the tables of {self.name} cannot be made: {cause}. {fix}"
+                ) from None
+            session = stack.enter_context(Session(connection, join_transaction_mode="create_savepoint"))
+            yield _Rows(self, session)
+
+    def rows(self, execute: Callable[[Any], Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield each row's key and state, from these tables wherever `execute` finds them."""
+        for table in self.tables:
+            kept = [it for it in table.c if self._left_out.isdisjoint((it.name, f"{table.name}.{it.name}"))]
+            names, key = [it.name for it in kept], _key(table, kept)
+            query = sa.select(*kept).order_by(*key).execution_options(yield_per=1000)
+            states = (dict(zip(names, row, strict=True)) for row in execute(query))
+            keyed = ((plain_key((table.name, *(state[it.name] for it in key))), state) for state in states)
+            for text, alike in groupby(keyed, itemgetter(0)):
+                yield from ((f"{text}/{at + 1}" if at else text, state) for at, (_, state) in enumerate(alike))
+
+
+def _key(table: sa.Table, kept: list[sa.Column[Any]]) -> list[sa.Column[Any]]:
+    """The primary key. If a part of that is left out, a unique key, or else all that can be sorted."""
+    unique = [it for it in table.constraints if isinstance(it, sa.UniqueConstraint)]
+    keys = [list(it.columns) for it in (table.primary_key, *sorted(unique, key=lambda it: it.columns.keys()))]
+    whole = (key for key in keys if key and {it.name for it in key} <= {it.name for it in kept})
+    return next(whole, [it for it in kept if not isinstance(it.type, sa.JSON)])
+
+
+def _copies(tables: list[sa.Table], counts_only_integers: bool) -> sa.MetaData:
+    """Without foreign keys to other tables, which a replay does not have."""
+    metadata, names = sa.MetaData(), {it.fullname for it in tables}
+    for table in (it.to_metadata(metadata) for it in tables):
+        for key in list(table.foreign_key_constraints):
+            if key.elements[0].target_fullname.rpartition(".")[0] not in names:
+                table.constraints.remove(key)
+                table.foreign_keys.difference_update(key.elements)
+                for element in key.elements:
+                    element.parent.foreign_keys.discard(element)
+        for column in table.primary_key if counts_only_integers else ():
+            column.type = sa.Integer() if isinstance(column.type, sa.Integer) else column.type
+    return metadata
+
+
+class _Rows:
+    """The states of one replay, read from its tables as they are needed."""
+
+    def __init__(self, projection: SqlProjection, session: Session) -> None:
+        self._projection, self.session = projection, session
+
+    def items(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        return self._projection.rows(self.session.execute)
+
+    def __len__(self) -> int:
+        counts = (sa.select(sa.func.count()).select_from(it) for it in self._projection.tables)
+        return sum(self.session.execute(it).scalar_one() for it in counts)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, _ in self.items())
+
+    def __getitem__(self, key: str) -> dict[str, Any]:
+        return next(iter([state for each, state in self.items() if each == key]))
+
+    def clear(self) -> None:
+        """The tables go with their replay."""
