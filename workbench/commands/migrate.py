@@ -11,14 +11,15 @@ from workbench.checks.lock.file import read_lock
 from workbench.commands.accounting import accounting, refused, without_schema
 from workbench.commands.preflight import missing_privileges, preflight
 from workbench.commands.preview import ahead_of_readers, forecast, preview
+from workbench.commands.stopped import stopped
 from workbench.commands.verify import comparison, rehearsal_summary
 from workbench.commands.witnesses import ask_witnesses
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, counted, refuse
+from workbench.findings import Findings, counted, refuse
 from workbench.migration.encrypt import require_something_to_encrypt
 from workbench.migration.export import export_map
 from workbench.migration.history import Author
-from workbench.migration.migrate import ReadBackDiffers, chain_digest, run_migration, steps_used, unfinished_migration
+from workbench.migration.migrate import chain_digest, run_migration, steps_used, unfinished_migration
 from workbench.migration.plan import PlanOptions
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.renumbering import strategy_for
@@ -129,14 +130,8 @@ def _rewrite(
 ) -> tuple[str, Section]:
     try:
         record, leftover = run_migration(project, strategy, rehearsal, options, details)
-    except ReadBackDiffers as error:
-        findings, outcome = error.args
-        return f"The store did not read back as rehearsed. {outcome}", Section(findings=findings)
-    except Fault as fault:
-        return f"Stopped. {strategy.if_interrupted}", Section(findings=Findings([fault]))
     except BaseException as error:
-        error.add_note(strategy.if_interrupted)
-        raise
+        return stopped(strategy, error)
     summary = f"Migration {record.number} rewrote {counted(record.details['rows'], 'row')}, and read them back."
     if map_file:
         try:

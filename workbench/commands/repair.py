@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from workbench.commands.accounting import STANDARD_COUNTS, refused
 from workbench.commands.preflight import missing_privileges, preflight
 from workbench.commands.state_changes import state_changes
+from workbench.commands.stopped import stopped
 from workbench.commands.witnesses import ask_oracles
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings, counted, refuse
 from workbench.json_values import codec
 from workbench.migration.export import export_map, export_rows
 from workbench.migration.history import Author, History, Record
-from workbench.migration.migrate import ReadBackDiffers, apply_and_read_back, unfinished_migration
+from workbench.migration.migrate import apply_and_read_back, unfinished_migration
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.repair.rehearsal import RepairRehearsal, rehearse_repair
@@ -217,13 +218,8 @@ def _rewrite(
             with store.db.transaction():  # the application may have taken snapshots since the rehearsal
                 SavedRows(store, record).change_snapshots(list(snapshots_from(store, done.first_changes)))
                 strategy.finish(record)
-    except ReadBackDiffers as error:
-        return f"The store did not read back as rehearsed. {error.args[1]}", Section(findings=error.args[0])
-    except Fault as fault:
-        return f"Stopped. {strategy.if_interrupted}", Section(findings=Findings([fault]))
     except BaseException as error:
-        error.add_note(strategy.if_interrupted)
-        raise
+        return stopped(strategy, error)
     if map_file:
         export_map(store, record, map_file)
     rows, note = (
