@@ -1,10 +1,11 @@
+import os
 import uuid
 
 import pytest
 from builder import ProjectFolder
 from hypothesis import HealthCheck, settings
 from samples import MEMBERS
-from support import sql, throwaway_postgres
+from support import sql, throwaway_mysql, throwaway_postgres
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -38,10 +39,38 @@ def postgres(new_postgres):
     return new_postgres()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(scope="session")
+def mysql_server():
+    with throwaway_mysql() as url:
+        yield url
+
+
+@pytest.fixture
+def new_mysql(mysql_server):
+    """Makes empty databases, and returns the URL of each. They go with the server."""
+
+    def create():
+        sql(mysql_server, f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+        return mysql_server + name
+
+    return create
+
+
+@pytest.fixture
+def mysql(new_mysql):
+    return new_mysql()
+
+
+@pytest.fixture(params=os.environ.get("ENGINES", "sqlite postgres").split())
 def database(request, tmp_path):
-    """Where a store can be made, on each engine."""
-    return request.getfixturevalue("postgres") if request.param == "postgres" else str(tmp_path / "events.db")
+    """Where a store can be made: on SQLite and PostgreSQL, or on the ENGINES that are named."""
+    return str(tmp_path / "events.db") if request.param == "sqlite" else request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=os.environ.get("ENGINES", "sqlite postgres mysql").split())
+def every_engine(request, tmp_path):
+    """Like `database`, and on MariaDB too."""
+    return str(tmp_path / "events.db") if request.param == "sqlite" else request.getfixturevalue(request.param)
 
 
 @pytest.fixture
@@ -58,11 +87,12 @@ def members(tmp_path):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark as slow whatever starts PostgreSQL, runs the manual or installs the package, and the longest sweeps."""
+    """Mark as slow whatever starts a server, runs the manual or installs the package, and the longest sweeps."""
     for item in items:
-        needs_postgres = "postgres_server" in getattr(item, "fixturenames", ())
-        on_postgres = hasattr(item, "callspec") and "postgres" in item.callspec.id
-        if needs_postgres or on_postgres or item.path.name in ("test_docs.py", "test_packaging.py"):
+        needs_server = {"postgres_server", "mysql_server"} & {*getattr(item, "fixturenames", ())}
+        engine = item.callspec.id if hasattr(item, "callspec") else ""
+        on_postgres = "postgres" in engine
+        if needs_server or on_postgres or "mysql" in engine or item.path.name in ("test_docs.py", "test_packaging.py"):
             item.add_marker(pytest.mark.slow)
         if (
             on_postgres

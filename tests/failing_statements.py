@@ -3,6 +3,7 @@
 from support import passed
 
 from workbench.errors import WorkbenchError
+from workbench.stores.sql.dialects.mysql.connection import MysqlConnection
 from workbench.stores.sql.dialects.postgres import Postgres
 from workbench.stores.sql.dialects.sqlite import Sqlite
 
@@ -12,7 +13,7 @@ class FailingStatements:
 
     def __init__(self, location, monkeypatch):
         self.left = None
-        for engine in (Sqlite, Postgres):
+        for engine in (Sqlite, Postgres, MysqlConnection):
             for method in ("_execute", "load", "_stream"):
                 monkeypatch.setattr(engine, method, self._counting(getattr(engine, method), location))
 

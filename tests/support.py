@@ -4,6 +4,7 @@ import glob
 import gzip
 import json
 import os
+import re
 import shutil
 import socket
 import sqlite3
@@ -11,10 +12,15 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import pymysql
 import pytest
+
+from workbench.events import instant
 
 REPO = Path(__file__).parent.parent
 SHARED = REPO.parent / "shared"
@@ -77,7 +83,7 @@ def numbered(events):
 
 
 def make_store(location, events):
-    """Create a store in the default layout at a path or a PostgreSQL URL."""
+    """Create a store in the default layout at a path or a URL."""
     location, rows = str(location), numbered(events)
     if ".jsonl" in location:
         with (gzip.open if location.endswith(".gz") else open)(location, "wt", encoding="utf-8") as file:
@@ -87,6 +93,15 @@ def make_store(location, events):
                     for key, value in zip(COLUMNS, row, strict=True)
                 }
                 file.write("{" + ",".join(f'"{key}":{text or "null"}' for key, text in texts.items()) + "}\n")
+    elif is_mysql(location):
+        with closing(connect(location)) as connection:
+            connection.execute(
+                "CREATE TABLE events (position bigint AUTO_INCREMENT PRIMARY KEY, stream_id varchar(255) NOT NULL, "
+                "sequence integer NOT NULL, type varchar(255) NOT NULL, version integer, data json NOT NULL, "
+                "metadata json, recorded_at datetime(6), UNIQUE (stream_id, sequence))"
+            )
+            rows = [(*row[:-1], row[-1] and instant(row[-1])) for row in rows]
+            connection.cursor().executemany(f"INSERT INTO events VALUES ({', '.join(['%s'] * 8)})", rows)
     elif "://" in location:
         with connect(location) as connection, connection.cursor() as cursor:
             cursor.execute(
@@ -117,8 +132,38 @@ def load_fines(location):
         return make_store(location, (event(it.pop("stream_id"), it.pop("type"), data, **it) for it, data in heads))
 
 
+def is_mysql(location):
+    return str(location).startswith("mysql")
+
+
+def is_postgres(location):
+    return str(location).startswith("postgres")
+
+
+_MYSQL_TYPES = {"text": "varchar(200)", "jsonb": "json", "bytea": "longblob", "timestamptz": "datetime(6)"}
+_MYSQL_TYPES |= {"uuid": "char(36)", "bigserial": "bigint AUTO_INCREMENT", "partition": "`partition`"}
+
+
+class MysqlConnection(pymysql.Connection):
+    """With the short cut of the other drivers, and their spelling of types and names."""
+
+    def execute(self, statement, parameters=None):
+        cursor = self.cursor()
+        statement = statement.replace(" AS text)", " AS char)")
+        if re.match("(CREATE|ALTER) TABLE", statement):
+            statement = re.sub(r"\b(?!uuid (?:uuid|text))\w+\b", lambda it: _MYSQL_TYPES.get(it[0], it[0]), statement)
+        cursor.execute(statement, parameters)
+        cursor._rows = list(cursor._rows or ())
+        return cursor
+
+
 def connect(location):
     """A driver's connection that commits each statement."""
+    if is_mysql(location):
+        url = urlsplit(location)
+        where = {"host": url.hostname, "port": url.port, "user": url.username, "database": url.path[1:]}
+        settings = "SET sql_mode = 'STRICT_ALL_TABLES,PIPES_AS_CONCAT,ANSI_QUOTES', time_zone = '+00:00'"
+        return MysqlConnection(**where, autocommit=True, init_command=settings, binary_prefix=True, ssl_disabled=True)
     if "://" in str(location):
         import psycopg
 
@@ -136,7 +181,7 @@ def sql(location, *statements):
 
 def dump(store, table="events"):
     """Every column of every row, exactly."""
-    if "://" in store:
+    if is_postgres(store):
         return [row for (row,) in sql(store, f"SELECT CAST(e AS text) FROM {table} e ORDER BY e")]
     return [tuple((value, type(value)) for value in row) for row in sql(store, f"SELECT * FROM {table} ORDER BY 1, 2")]
 
@@ -152,15 +197,18 @@ def append(store, stream_id, kind, data):
     row = event(stream_id, kind, data)
     sql(
         store,
-        "INSERT INTO events (stream_id, sequence, type, version, data) VALUES "
-        f"('{stream_id}', (SELECT coalesce(max(sequence), 0) + 1 FROM events WHERE stream_id = '{stream_id}'), "
-        f"'{row['type']}', {row['version']}, '{row['data']}')",
+        "INSERT INTO events (stream_id, sequence, type, version, data) "
+        f"SELECT '{stream_id}', coalesce(max(sequence), 0) + 1, '{row['type']}', {row['version']}, '{row['data']}' "
+        f"FROM events WHERE stream_id = '{stream_id}'",
     )
 
 
 def tables(store):
     """List the names of a store's tables."""
-    if "://" in store:
+    if is_mysql(store):
+        query = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() "
+        query += "AND table_type = 'BASE TABLE'"
+    elif "://" in store:
         query = "SELECT tablename FROM pg_tables WHERE schemaname NOT IN ('pg_catalog', 'information_schema')"
     else:
         query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
@@ -219,6 +267,36 @@ def throwaway_postgres(settings="-c fsync=off -c timezone=Asia/Kathmandu"):
             yield f"postgresql://postgres@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextmanager
+def throwaway_mysql():
+    """MariaDB on loopback, or the MySQL server that MYSQLD names; its URL without a database."""
+    server = os.environ.get("MYSQLD") or shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not server:
+        unavailable("needs MariaDB's binaries: `apt-get install mariadb-server` or `brew install mariadb`")
+    with tempfile.TemporaryDirectory(prefix="my-") as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        options = ["--no-defaults", f"--datadir={folder}/data", *["--user=root"] * (os.geteuid() == 0)]
+        options += ["--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0"]
+        if "MYSQLD" in os.environ:
+            install, own = [server, *options, "--initialize-insecure"], ["--mysqlx=OFF", "--sync-binlog=0"]
+        else:
+            install = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal", "--skip-test-db"]
+            own = ["--skip-sync-frm", "--innodb-file-per-table=0", "--debug-no-sync"]
+        subprocess.run(install, check=True, capture_output=True)
+        options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", *own]
+        options += ["--default-time-zone=+05:45", "--character-set-server=utf8mb4", f"--log-error={folder}/log"]
+        with subprocess.Popen([server, *options], stderr=subprocess.DEVNULL) as process:
+            try:
+                while not Path(folder, "socket").exists():
+                    assert process.poll() is None, Path(folder, "log").read_text()
+                    time.sleep(0.05)
+                yield f"mysql://root@127.0.0.1:{port}/"
+            finally:
+                process.kill()
 
 
 class Outcome:

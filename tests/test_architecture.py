@@ -14,7 +14,7 @@ SOURCE = Path(workbench.__file__).parent
     ("pattern", "places"),
     [
         # The help has example URLs, and the guard knows the drivers that user code may use.
-        (r"(?i)sqlite|postgres|psycopg", ("stores/sql/dialects/", "cli/", "guard/")),
+        (r"(?i)sqlite|postgres|psycopg|mysql(?!_PWD)|mariadb", ("stores/sql/dialects/", "cli/", "guard/")),
         (
             r"\b_?keyring\.decrypt\(|\.decode_snapshot\(|= .*\.decoder\(\)$",
             ("reader.py", "stores/", "privacy/vault.py"),

@@ -14,7 +14,7 @@ import builder
 import pytest
 from failing_statements import FailingStatements
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
-from support import REPO, connect, dump, event, passed, reset, sql, tables
+from support import REPO, connect, dump, event, is_mysql, passed, reset, sql, tables
 
 pytestmark = pytest.mark.slow
 CHAINS = {"one-to-one": (ONE_TO_ONE, PLAIN_LOG), "renumbering": (RENUMBERING, MIXED_LOG)}
@@ -22,8 +22,8 @@ CHAINS = {"one-to-one": (ONE_TO_ONE, PLAIN_LOG), "renumbering": (RENUMBERING, MI
 
 @pytest.mark.parametrize("chain", CHAINS)
 @pytest.mark.parametrize("direction", ["migrate", "rollback"])
-def test_failing_every_statement_in_turn(tmp_path, database, monkeypatch, chain, direction):
-    files, log = CHAINS[chain]
+def test_failing_every_statement_in_turn(tmp_path, every_engine, monkeypatch, chain, direction):
+    (files, log), database = CHAINS[chain], every_engine
     builder.make(tmp_path, files, log, database)
     project, states, original = builder.load(tmp_path), builder.states(tmp_path), dump(database)
     commands = {
@@ -37,7 +37,13 @@ def test_failing_every_statement_in_turn(tmp_path, database, monkeypatch, chain,
     def everything():
         others = [name for name in tables(database) if name != "events"]
         counts = [sql(database, f"SELECT count(*) FROM {name}")[0] for name in others]
-        return str((dump(database), counts, others and sql(database, "SELECT state FROM wb_history ORDER BY number")))
+        return str(
+            (
+                dump(database),
+                counts,
+                "wb_history" in others and sql(database, "SELECT state FROM wb_history ORDER BY number"),
+            )
+        )
 
     def start():
         reset(database, log)
@@ -98,7 +104,7 @@ def wait_until(condition, what):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline, f"Waited in vain for {what}."
-        time.sleep(0.02)
+        time.sleep(0.12)  # MariaDB's list of transactions is renewed only when left alone
 
 
 def kill_when(process, condition, what):
@@ -117,6 +123,8 @@ def wait_for_disconnect(store):
         "SELECT 1 FROM pg_stat_activity "
         "WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
     )
+    if is_mysql(store):
+        others = "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND id <> connection_id()"
     if "://" in store:
         wait_until(lambda: not sql(store, others), "the killed run's connections to end")
 
@@ -145,19 +153,21 @@ def commit_blocked_on_sqlite(store):
 
 
 @contextmanager
-def commit_blocked_on_postgres(store):
+def commit_blocked_on_a_server(store):
     """Lock a row that events refer to. Yield a test of whether an open transaction has changed events."""
     with closing(connect(store)) as holder:
         holder.execute("BEGIN")
         holder.execute("SELECT 1 FROM streams WHERE id = 'a300' FOR UPDATE")
         # The server checks a foreign key after it has written the row, so whoever waits for us has written one.
-        waiting = f"SELECT 1 FROM pg_stat_activity WHERE {holder.info.backend_pid} = ANY(pg_blocking_pids(pid))"
+        waiting = "SELECT 1 FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT' AND trx_rows_modified > 0"
+        if not is_mysql(store):
+            waiting = f"SELECT 1 FROM pg_stat_activity WHERE {holder.info.backend_pid} = ANY(pg_blocking_pids(pid))"
         yield lambda: sql(store, waiting)
 
 
 def kill_inside_the_transaction(folder, store, command):
     """Kill a command that has written events, and cannot commit them."""
-    commit_blocked = commit_blocked_on_postgres if "://" in store else commit_blocked_on_sqlite
+    commit_blocked = commit_blocked_on_a_server if "://" in store else commit_blocked_on_sqlite
     with (
         start_wb(folder, command, "--offline", "--lock-timeout=600") as process,
         commit_blocked(store) as events_are_written,
@@ -166,14 +176,15 @@ def kill_inside_the_transaction(folder, store, command):
 
 
 @pytest.mark.parametrize("chain", CHAINS)
-def test_kill_9_halfway_and_at_random_moments(tmp_path, database, chain):
+def test_kill_9_halfway_and_at_random_moments(tmp_path, every_engine, chain):
+    database = every_engine
     builder.make(tmp_path, CHAINS[chain][0], long_log(chain, 600), database)
     if "://" in database:
         sql(
             database,
             "CREATE TABLE streams (id text PRIMARY KEY)",
             "INSERT INTO streams SELECT DISTINCT stream_id FROM events",
-            "ALTER TABLE events ADD FOREIGN KEY (stream_id) REFERENCES streams",
+            "ALTER TABLE events ADD FOREIGN KEY (stream_id) REFERENCES streams (id)",
         )
     project, delays = builder.load(tmp_path), random.Random(9)
     states, original = builder.states(tmp_path), dump(database)
@@ -229,7 +240,8 @@ for n in itertools.count():
 """
 
 
-def test_no_acknowledged_append_is_lost_or_doubled(tmp_path, database):
+def test_no_acknowledged_append_is_lost_or_doubled(tmp_path, every_engine):
+    database = every_engine
     builder.make(tmp_path, ONE_TO_ONE, [*long_log("one-to-one"), event("x", "Took.v1", {"cents": 1})], database)
     command = [sys.executable, "-c", APPENDER, database]
     with subprocess.Popen(command, cwd=REPO / "tests", stdout=subprocess.PIPE, text=True) as appender:

@@ -8,7 +8,20 @@ import re
 import builder
 import pytest
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
-from support import append, codes, dump, event, numbered, only_finding, passed, sql, tables, write
+from support import (
+    append,
+    codes,
+    dump,
+    event,
+    is_mysql,
+    is_postgres,
+    numbered,
+    only_finding,
+    passed,
+    sql,
+    tables,
+    write,
+)
 
 from workbench import WorkbenchError
 
@@ -23,7 +36,7 @@ class Table:
     """A store that is built feature by feature. Each `with_` method returns whether it is a reason to refuse."""
 
     def __init__(self, root, store, renumbers):
-        self.root, self.store, self.renumbers, self.postgres = root, store, renumbers, "://" in store
+        self.root, self.store, self.renumbers, self.postgres = root, store, renumbers, is_postgres(store)
         self.layout, self.truths, self.next_position = [], [], "DEFAULT"
         builder.make(root, *((RENUMBERING, MIXED_LOG) if renumbers else (ONE_TO_ONE, PLAIN_LOG)), store)
 
@@ -38,7 +51,7 @@ class Table:
             function = f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {body}; RETURN new; END$$"
             self.sql(function, f"CREATE TRIGGER {name} {when} ON events FOR EACH ROW EXECUTE FUNCTION {name}()")
         else:
-            self.sql(f"CREATE TRIGGER {name} {when} ON events BEGIN {body}; END")
+            self.sql(f"CREATE TRIGGER {name} {when} ON events FOR EACH ROW BEGIN {body}; END")
 
     def with_partitions(self):
         self.sql(
@@ -92,10 +105,14 @@ class Table:
         self.never("SELECT 1 FROM events WHERE twice <> sequence * 2")
 
     def with_partial_index(self):
-        self.sql("CREATE UNIQUE INDEX once ON events (position, version) WHERE version = 3")
+        some = "" if is_mysql(self.store) else "WHERE version = 3"
+        self.sql(f"CREATE UNIQUE INDEX once ON events (position, version) {some}")
 
     def with_check_on_versions(self):
-        self.sql("ALTER TABLE events ADD small integer CHECK (version < 3 OR position IN (5, 7) OR stream_id = 'new')")
+        current = self.sql("SELECT stream_id, sequence FROM events WHERE version = 3")
+        allowed = "".join(f" OR stream_id = '{stream}' AND sequence = {number}" for stream, number in current)
+        check = f"CHECK (version < 3{allowed} OR stream_id = 'new')"
+        self.sql(f"ALTER TABLE events ADD {'' if is_mysql(self.store) else 'small integer'} {check}")
         return True
 
     def with_heads(self):
@@ -122,7 +139,9 @@ class Table:
         self.sql("CREATE TABLE balances (account text, cents integer)", "INSERT INTO balances VALUES ('a', 2)")
 
     def with_foreign_key(self):
-        self.sql("CREATE TABLE remarks (about bigint REFERENCES events (position) ON DELETE CASCADE)")
+        self.sql(
+            "CREATE TABLE remarks (about bigint, FOREIGN KEY (about) REFERENCES events (position) ON DELETE CASCADE)"
+        )
         self.sql("INSERT INTO remarks VALUES (3)")
         self.never("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM remarks)")
         return self.renumbers
@@ -131,6 +150,22 @@ class Table:
         self.sql("CREATE TABLE sent (stream text)")
         self.trigger("send", "AFTER INSERT", "INSERT INTO sent VALUES (new.stream_id)")
         self.never("SELECT 1 FROM sent WHERE stream <> 'new'")
+        return self.renumbers and is_mysql(self.store)
+
+    def with_clock_column(self):
+        self.sql("ALTER TABLE events ADD touched timestamp DEFAULT '2020-01-01' ON UPDATE current_timestamp")
+        self.never("SELECT 1 FROM events WHERE touched > '2021-01-01'")
+
+    def with_another_character_set(self):
+        self.sql("ALTER TABLE events MODIFY stream_id varchar(40) CHARACTER SET latin1 NOT NULL")
+        self.sql("ALTER TABLE events MODIFY type text CHARACTER SET utf16 NOT NULL")
+
+    def with_no_transactions(self):
+        if not self.sql(
+            "SELECT 1 FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()"
+        ):
+            self.sql("ALTER TABLE events MODIFY stream_id varchar(40) NOT NULL, ENGINE = MyISAM")
+            return True
 
     def with_update_trigger(self):
         self.sql("CREATE TABLE audit (stream text)")
@@ -146,6 +181,7 @@ class Table:
 
 
 ON_POSTGRES = ["partitions", "child", "own_counter", "domain", "publication"]
+ON_MYSQL = ["clock_column", "another_character_set", "no_transactions"]
 HARMLESS = ["actor", "generated_column", "partial_index", "heads", "readers", "unrelated_tables", "insert_trigger"]
 ALL = [name.removeprefix("with_") for name in vars(Table) if name.startswith("with_")]
 
@@ -161,9 +197,10 @@ def mixes():
 @pytest.mark.slow
 @pytest.mark.parametrize("renumbers", [False, True], ids=["one-to-one", "renumbering"])
 @pytest.mark.parametrize("features", list(mixes()), ids="+".join)
-def test_it_is_refused_or_leaves_everything_true(tmp_path, database, features, renumbers):
-    table = Table(tmp_path, database, renumbers)
-    reasons = [getattr(table, f"with_{it}")() for it in features if table.postgres or it not in ON_POSTGRES]
+def test_it_is_refused_or_leaves_everything_true(tmp_path, every_engine, features, renumbers):
+    table = Table(tmp_path, database := every_engine, renumbers)
+    absent = ON_POSTGRES * (not table.postgres) + ON_MYSQL * (not is_mysql(database))
+    reasons = [getattr(table, f"with_{it}")() for it in features if it not in absent]
     write(tmp_path, {"workbench.toml": "\n".join([f"store = '{database}'", "[layout]", *table.layout])})
     before, states = table.everything(), builder.states(tmp_path)
     dry = builder.migrate(tmp_path, dry_run=True)

@@ -4,13 +4,14 @@ import base64
 import hashlib
 import json
 import os
+import re
 import uuid
 import zlib
 from contextlib import closing
 from typing import NamedTuple
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from support import connect, event, make_store
+from support import connect, event, is_mysql, make_store
 
 KEY = b"sixteen byte key"
 ENVIRONMENT = {"CIPHER_KEY": base64.b64encode(KEY).decode()}
@@ -54,6 +55,8 @@ def create(location, table, columns, rows):
         connection.execute(f"CREATE TABLE {table} ({columns})")
         for row in rows:
             marks = ", ".join(["%s" if "://" in location else "?"] * len(row))
+            if is_mysql(location) and re.search("timestamp", columns):
+                row = [it.removesuffix("+00:00") if isinstance(it, str) else it for it in row]
             connection.execute(f"INSERT INTO {table} VALUES ({marks})", row)
 
 

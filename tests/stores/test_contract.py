@@ -36,14 +36,16 @@ SPLIT = """
     def halves(data):
         return [("Paid.v2", {"cents": data.pop("euros") * 50, **data})] * 2
 """
-STORES = [(build, engine) for build in sample_stores.BUILDERS for engine in ("sqlite", "postgres")]
+STORES = [(build, engine) for build in sample_stores.BUILDERS for engine in ("sqlite", "postgres", "mysql")]
 STORES += [(sample_stores.default, "jsonl"), (sample_stores.default, "jsonl.gz")]
 
 
 @pytest.fixture(params=STORES, ids=lambda it: f"{it[0].__name__}-{it[1]}")
 def sample(request, tmp_path, monkeypatch):
     build, engine = request.param
-    made = build(request.getfixturevalue("postgres") if engine == "postgres" else str(tmp_path / f"log.{engine}"))
+    made = build(
+        request.getfixturevalue(engine) if engine in ("postgres", "mysql") else str(tmp_path / f"log.{engine}")
+    )
     if build is sample_stores.encrypted:
         monkeypatch.setenv("CIPHER_KEY", sample_stores.ENVIRONMENT["CIPHER_KEY"])
     write(tmp_path, {"workbench.toml": f'store = "{made.location}"\n[layout]\n{made.layout}', **PROJECT})

@@ -161,7 +161,7 @@ def _write_config(project: Project, layout: Proposal) -> list[str]:
         return [f"{config.file.name} was left as it is." + (f" Add to it:\n{layout_text.rstrip()}" if layout else "")]
     store, notes = _without_password(config.required_store()), []
     if store != config.store:
-        notes.append("The password was left out. Give it in PGPASSWORD or ~/.pgpass, or set WB_STORE.")
+        notes.append("The password was left out. Give it in PGPASSWORD or MYSQL_PWD, or set WB_STORE.")
     if "://" not in store and Path(store).is_relative_to(config.root):
         store = Path(store).relative_to(config.root).as_posix()
     text = as_toml({"store": store, **({"app": config.app} if config.app else {})})

@@ -16,6 +16,7 @@ def prune(project: Project, confirm: Callable[[str], None], reason: str = "") ->
     """Drop the undo tables of every migration."""
     with project.open_store(writable=True) as store, store.db.rewrite_lock():
         history = History(store)
+        history.drop_leftovers()
         records = [record for record in history.records() if record.keeps_originals]
         if unfinished := next((record for record in records if record.state == "running"), None):
             raise WorkbenchError(f"Migration {unfinished.number} is running. Finish it, or roll it back.")

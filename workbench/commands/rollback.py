@@ -26,6 +26,7 @@ def rollback(
     """Restore the original rows of the latest migration that is still in effect."""
     with project.open_store(writable=True) as store, store.db.rewrite_lock():
         history = History(store)
+        history.drop_leftovers()
         record = history.latest_migration()
         if record is None and history.records():
             return Report("rollback", "Nothing to roll back: every migration of this store has been.")

@@ -75,7 +75,7 @@ class Batched(Strategy):
         def restore(**batch: int) -> None:
             db.all(lock, **batch)
             if self.options.keep_changes and (changed := [row[3] for row in db.all(disturbed, **batch)]):
-                counts["changed_rows_kept"] += undo.forget(after.c.wb_n.in_(changed), **batch)
+                counts["changed_rows_kept"] += undo.forget(after.c.wb_n.in_(changed))
             self.require_undisturbed(disturbed, **batch)
             db.run(update, **batch)
             self._require_restored(not_restored, **batch)

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import re
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from workbench.stores.table import EventTable
 # Of a record and its undo tables. Format 1 lacks `wb_after_N.wb_emptied`, the columns of moves, and the
 # tables `wb_before_N_K`.
 FORMAT = 2
+_KEEPING_ORIGINALS = ("running", "done", "rolling back")
 
 
 class Record(msgspec.Struct):
@@ -36,7 +38,7 @@ class Record(msgspec.Struct):
     @property
     def keeps_originals(self) -> bool:
         """Whether this is a migration whose original rows are still saved."""
-        return self.action == "migrate" and self.state in ("running", "done", "rolling back")
+        return self.action == "migrate" and self.state in _KEEPING_ORIGINALS
 
 
 class Author(msgspec.Struct, frozen=True):
@@ -96,6 +98,19 @@ class History:
     def latest_migration(self) -> Record | None:
         """Return the last migration that is still in effect."""
         return next(reversed(self.in_effect()), None)
+
+    def drop_leftovers(self) -> None:
+        """Drop the empty undo tables that a crash has left, on an engine whose transactions do not cover them."""
+        table, db, kept = self.table, self.db, dict[int, int]()
+        columns = table.c.number, table.c.state, table.c.details
+        for number, state, details in db.all(sa.select(*columns)) if db.columns(self.name) else ():
+            if state in _KEEPING_ORIGINALS:
+                kept[number] = len(json.loads(details).get("saved", ()))
+        for name in db.tables_beside(self.events):
+            if found := re.fullmatch(r"wb_(?:before|after)_(\d+)(?:_(\d+))?", db.split_name(name)[1]):
+                wanted = int(found[2] or -1) < kept.get(int(found[1]), -1)
+                if not wanted and not db.any(db.define(name)):
+                    db.drop(db.define(name))
 
     def begin(self, action: str, author: Author, details: dict[str, Any]) -> Record:
         """Add a record that is running. Call it inside a transaction."""

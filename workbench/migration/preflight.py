@@ -26,8 +26,8 @@ LAYOUT_NOT_REWRITABLE = Code(
 )
 NOT_A_TABLE = Code(
     "not-a-table",
-    "The events are behind a view or in a special table, so what a rewrite would do to them cannot be seen.",
-    "Set `table` under [layout] to the table that holds them, or write a new store with `wb copy DEST --upcast`.",
+    "The events are behind a view or in a special table, so a rewrite could not be seen through, or not be undone.",
+    "Set `table` under [layout] to a plain table with transactions, or write a new store with `wb copy DEST --upcast`.",
 )
 NO_POSITION = Code(
     "no-position",
@@ -78,12 +78,14 @@ def table_refusals(store: EventTable, table: str, statements: set[str]) -> Itera
     if relation.kind == "inherited table" and "INSERT" in statements:
         yield Fault(NOT_A_TABLE, f"Other tables inherit from {table}, and renumbered rows would not go back to them.")
     elif relation.kind not in ("table", "partitioned table", "inherited table"):
-        yield Fault(NOT_A_TABLE, f"{table} is a {relation.kind}, or has one as a part.")
+        part = ", or has one as a part" if relation.kind == "foreign table" else ""
+        yield Fault(NOT_A_TABLE, f"{table} is a {relation.kind}{part}.")
     # Insert triggers are suspended while rows are renumbered, but not when an update moves a row between partitions.
     moves_rows = "INSERT" not in statements and _mentions(relation.partition_key, store.content_columns)
     firing = {"INSERT", "UPDATE", "DELETE"} if moves_rows else statements - {"INSERT"}
     for trigger in db.triggers(table):
-        if (events := " and ".join(sorted(trigger.events & firing))) and not layout.passes_over(trigger.name):
+        fires_on = trigger.events & (firing if trigger.suspend else firing | statements)
+        if (events := " and ".join(sorted(fires_on))) and not layout.passes_over(trigger.name):
             message = f"{trigger.name} on {table} fires on {events}. If it may, {how_to_ignore(layout, trigger.name)}"
             yield Fault(TRIGGER_IN_THE_WAY, message)
     for publication in db.publications(table):
@@ -145,13 +147,13 @@ def counter_of(store: EventTable) -> str | None:
 
 def insert_triggers(store: EventTable) -> list[Trigger]:
     """List the triggers that a renumbering must suspend."""
-    return [trigger for trigger in store.db.triggers(store.layout.table) if "INSERT" in trigger.events]
+    return [it for it in store.db.triggers(store.layout.table) if "INSERT" in it.events and it.suspend]
 
 
 def filled_by_triggers(store: EventTable) -> dict[str, str]:
     """Return each further column that an insert trigger seems to compute from an event's content, with the trigger."""
     found = {}
-    for trigger in insert_triggers(store):
+    for trigger in (it for it in store.db.triggers(store.layout.table) if "INSERT" in it.events):
         for name in store.further_columns if _mentions(trigger.source, store.content_columns) else ():
             assigned = (
                 rf'(?i)(?:new\.|\bset\s+|,\s*)"?{re.escape(name)}"?\s*:?=|tsvector_update\w*\(\W*{re.escape(name)}'

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from workbench.errors import WorkbenchError
@@ -50,11 +50,10 @@ class Renumbering(Strategy):
 
     def _apply(self, plan: Plan, attached: str | None, details: dict[str, Any]) -> Record:
         db, store = self.db, self.store
-        with db.transaction():
+        with self._exclusive():
             if (unfinished := self.history.latest_migration()) and unfinished.state == "running":
                 self.finish(unfinished)
             record = self.history.begin("migrate", self.author, details)
-            self._lock_everything()
             if store.extent() != plan.extent:
                 raise Fault(STORE_CHANGED, "Events were appended since the rehearsal, so the writers are not stopped.")
             undo, saved = Undo(store, record), SavedRows(store, record)
@@ -91,16 +90,15 @@ class Renumbering(Strategy):
         if count != plan.extent[0] + self._gained(undo) or not loader.finds_new(**ALL_ROWS):
             raise not_as_written()
         undo.note_emptied_streams()
-        if any(db.each(undo.disturbed(), **ALL_ROWS)):
+        if any(db.each(undo.disturbed(or_erased=False), **ALL_ROWS)):
             raise not_as_written()
         return end
 
     def rollback(self, record: Record) -> Counter[str]:
         db, store, undo = self.db, self.store, Undo(self.store, record, self.options.keep_changes)
         saved, counts = SavedRows(store, record), Counter[str]()
-        with db.transaction():
+        with self._exclusive():
             own = self._begin_rollback(record, undo)
-            self._lock_everything()
             if self.options.keep_changes:
                 counts["changed_rows_kept"] = undo.forget_erased_streams()
             self.require_undisturbed(undo.disturbed(), **ALL_ROWS)
@@ -189,9 +187,8 @@ class Renumbering(Strategy):
         db.run(db.insertion(events, removed.where(after.wb_parts == 0)))
         db.drop(added)
 
-    def _lock_everything(self) -> None:
-        for table in (self.store.layout.table, *self.store.layout.other_tables):
-            self.db.lock_out_writers(table)
+    def _exclusive(self) -> AbstractContextManager[None]:
+        return self.db.exclusive([self.store.layout.table, *self.store.layout.other_tables])
 
     @contextmanager
     def _without_insert_triggers(self) -> Iterator[None]:

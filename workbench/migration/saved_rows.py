@@ -112,7 +112,8 @@ class SavedRows:
         unique = {name for it in db.unique_keys(pointer.table) if own.keys().isdisjoint(it) for name in it}
         values: dict[str, Any] = {name: table.c[name] for name in self._columns(pointer.table) if name not in unique}
         for name, value in (own | {pointer.column: number}).items():
-            values[name] = cast(bound(str(value)), type_of(table.c[name])) if db.typed_columns else bound(value)
+            as_it_is = isinstance(value, bytes) or not db.typed_columns
+            values[name] = bound(value) if as_it_is else cast(bound(str(value)), type_of(table.c[name]))
         rows = labelled(values).where(
             self.store.stream_id(table, pointer) == bound(like), *self.store.owned(table, pointer)
         )

@@ -68,6 +68,7 @@ class Strategy(ABC):
 
     def apply(self, plan: Plan, details: dict[str, Any]) -> Record:
         """Apply a plan, and return the migration's record. If that is still running, call `finish`."""
+        self.history.drop_leftovers()
         try:
             with self.db.attach(plan.db.location) as attached:
                 return self._apply(

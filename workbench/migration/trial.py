@@ -1,7 +1,10 @@
 """Having the real database judge a plan, since a rehearsal's copy may be on another engine and lack its constraints."""
 
 import dataclasses
+import json
+import re
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path as FilePath
 from typing import Any, NamedTuple
 
@@ -53,8 +56,9 @@ def store_as_columns_do(store: Source, plan: Plan, redactor: Redactor) -> Findin
         for batch in _batches(plan, part):
             respelled = []
             for row, stored in _as_stored(store.db, type, batch):
-                if isinstance(stored, Rejected) or (type.startswith("character") and stored != row.data):
-                    problem = f": {stored.reason}" if isinstance(stored, Rejected) else "."
+                if isinstance(stored, Rejected) or (stored != row.data and _is_altered(type, row.data, stored)):
+                    problem = ", which would give back another value."
+                    problem = f": {stored.reason}" if isinstance(stored, Rejected) else problem
                     message = f"A new value of {store.layout.table}.{name} does not fit its type, {type}{problem}"
                     findings.add(
                         COLUMN_CANNOT_HOLD, message, path=redactor.path(_path_of_nul(row)) or None, **row.where
@@ -64,6 +68,17 @@ def store_as_columns_do(store: Source, plan: Plan, redactor: Redactor) -> Findin
             with plan.db.transaction():
                 plan.db.run_for_each(update, respelled)
     return findings
+
+
+def _is_altered(type: str, given: bytes, stored: bytes) -> bool:
+    """A JSON column may spell a value in another way, but not round it."""
+    if type.startswith("json"):
+        return codec.canonical(given) != codec.canonical(stored) and _exactly(given) != _exactly(stored)
+    return bool(re.search("char|text", type))
+
+
+def _exactly(text: bytes) -> Any:
+    return json.loads(text, parse_float=Decimal)
 
 
 def _batches(plan: Plan, part: str) -> Iterator[list[Row]]:

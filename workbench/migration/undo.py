@@ -4,7 +4,7 @@ Together they say what every migrated row must be. That one expression writes th
 rollback whether they were touched since, and exports them for an auditor.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import starmap
 from typing import Any
 
@@ -40,9 +40,10 @@ class Undo:
         self.compared = [name for name in self.columns if name not in theirs]
         self.kept = [it.name for it in writable if it.name not in self.compared]
         originals = [column(name, (saved or store.columns)[name].type) for name in self.columns]
-        self.before = self.db.define(self.before_name, column("wb_n"), *originals)
+        self.before = self.db.define(self.before_name, column("wb_n", "bigint"), *originals)
         self.originals = {name: self._original(name) for name in self.columns}
-        self.after = after = self.db.define(self.after_name, *map(column, self._after_columns()))
+        written = (column(name, type_of(it)) for name, it in self._after_columns().items())
+        self.after = after = self.db.define(self.after_name, *written)
         self.pairs = after.join(self.before, self.before.c.wb_n == after.c.wb_n)
         self.in_batch = after.c.wb_n.between(parameter("first"), parameter("last"))
         # Join conditions for the events: as they were, and as they have become.
@@ -105,8 +106,12 @@ class Undo:
 
     def note_emptied_streams(self) -> None:
         """Mark the streams that a migration has left without events, so that they are not taken for erased later."""
-        if self.db.any(self.after, self.after.c.wb_parts == 0):
-            self.db.run(self.after.update().values(wb_emptied=1).where(self.after.c.wb_stream.in_(self._gone())))
+        after, now = self.after.c, self._lasting_streams()
+        if self.db.any(self.after, after.wb_parts == 0):
+            rows = sa.select(after.wb_n).select_from(self.after.outerjoin(now, now.c.id == after.wb_stream))
+            found = self.db.each(rows.where(after.wb_parts == 0, now.c.id.is_(None)))
+            for numbers in _some_at_a_time(found):
+                self.db.run(self.after.update().values(wb_emptied=1).where(after.wb_n.in_(numbers)))
 
     def forget_erased_streams(self) -> int:
         """Forget the originals of each stream that has been erased since the migration."""
@@ -118,7 +123,7 @@ class Undo:
         rows = (
             sa.select(after.wb_n).select_from(self.pairs.outerjoin(now, now.c.id == stream)).where(now.c.id.is_(None))
         )
-        return self.forget(after.wb_n.in_(rows.where((after.wb_parts > 0) | self.erased()).correlate(None)), **ALL_ROWS)
+        return self.forget(after.wb_n.in_(rows.where((after.wb_parts > 0) | self.erased()).correlate(None)))
 
     def _lasting_streams(self) -> "sa.Subquery":
         """Select the streams that still have an event from before the migration. A later one may be a tombstone."""
@@ -154,13 +159,12 @@ class Undo:
         after, marked = self.after.c, "wb_emptied" in self.db.columns(self.after_name)
         return after.wb_emptied.is_(None) if marked else after.wb_old_sequence + after.wb_shift > 0
 
-    def forget(self, condition: Expression, **batch: int) -> int:
+    def forget(self, condition: Expression) -> int:
         """Delete from both tables what a condition on `after` picks, and count the originals among that."""
-        count = self.db.run(
-            self.before.delete().where(self.before.c.wb_n.in_(sa.select(self.after.c.wb_n).where(condition))), **batch
-        )
-        orphan = ~sa.exists().where(self.before.c.wb_n == self.after.c.wb_n).correlate(self.after)
-        self.db.run(self.after.delete().where(self.in_batch, orphan), **batch)
+        count = 0
+        for numbers in _some_at_a_time(self.db.all(sa.select(self.after.c.wb_n).where(condition).distinct())):
+            count += self.db.run(self.before.delete().where(self.before.c.wb_n.in_(numbers)))
+            self.db.run(self.after.delete().where(self.after.c.wb_n.in_(numbers)))
         return count
 
     def first_changes(self) -> dict[str, int]:
@@ -178,7 +182,7 @@ class Undo:
             first[stream] = min(at or 0, first.get(stream, at or 0))
         return first
 
-    def disturbed(self) -> Query:
+    def disturbed(self, or_erased: bool = True) -> Query:
         """Compile a query for the stream, position, sequence and number of a batch's rows that are not as written."""
         layout, before = self.store.layout, self.before
         intact = [self.db.same(self.events.c[name], self.expected(name, self.originals)) for name in self.compared]
@@ -189,7 +193,7 @@ class Undo:
         rows = rows.select_from(self.pairs.outerjoin(self.events, self.became)).where(self.in_batch)
         exists = sa.func.coalesce(self.after.c.wb_parts, constant(1)) > constant(0)
         changed = exists & ~sa.and_(*intact)
-        drops = self.renumbers and self.db.any(self.after, self.after.c.wb_parts == 0)
+        drops = or_erased and self.renumbers and self.db.any(self.after, self.after.c.wb_parts == 0)
         return self.db.compile(rows.where(changed | self.erased() if drops else changed))
 
     def not_restored(self) -> Query:
@@ -201,6 +205,12 @@ class Undo:
             same.append(after.wb_stream.is_(None) | (after.wb_stream == self.store.stream_id(self.events)))
         rows = sa.select(after.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
         return self.db.compile(rows.where(self.in_batch, ~sa.and_(*same)).limit(1))
+
+
+def _some_at_a_time(rows: Iterable[tuple[Any, ...]]) -> Iterator[list[Any]]:
+    """Not every engine changes a table by a subquery on that table, so the numbers come through here."""
+    numbers = [number for (number,) in rows]
+    return (numbers[at : at + 500] for at in range(0, len(numbers), 500))
 
 
 def labelled(columns: dict[str, Any]) -> "sa.Select[Any]":

@@ -35,7 +35,7 @@ class Route:
     ) -> None:
         """`ranges` are another route's, to cut a copy at the same streams. `extra` are further columns to read."""
         self.store = store = source.pin()
-        self.replay = replay
+        self.replay, self.source = replay, source
         self.workers, self.selection, self.total = workers, selection, source.count(selection)
         self.ranges = ranges or source.ranges(selection, self.total)
         self.tasks = [Task(store, source.partition(each, extra=extra), replay) for each in self.ranges]
@@ -55,6 +55,7 @@ class Route:
             if self.keyed_task and keyed and (result := self._collect(self.keyed_task, keyed)):
                 self._add_keyed(result.stats)
                 yield self.keyed_task, result
+        self.source.require_unchanged()
         read = self.stats.counts["events_read"]
         if read != self.total and self.selection.percent == 100 and not self.stats.findings:
             raise WorkbenchError(

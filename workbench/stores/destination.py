@@ -72,7 +72,7 @@ def create_events_table(db: Database, version_type: str, types: Types) -> None:
     db.create(
         "events",
         column("position", db.position_type, primary_key=True),
-        column("stream_id", "text", nullable=False),
+        column("stream_id", db.key_type, nullable=False),
         column("sequence", "bigint", nullable=False),
         column("type", "text", nullable=False),
         column("version", version_type),

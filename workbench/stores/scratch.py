@@ -82,7 +82,7 @@ def _copy_table(store: Source, name: str, target: Database, selection: Selection
     definitions = [
         column(it.name, target.position_type, primary_key=True)
         if of_events and (it.name,) == store.key == (store.layout.position,)
-        else column(it.name, source.portable_type(name, it) if target.typed_columns else "")
+        else column(it.name, target.own_type(source.portable_type(name, it)) if target.typed_columns else "")
         for it in columns.values()
     ]
     values = [store.value(table, it) if of_events else source.as_value(table.c[it]) for it in columns]

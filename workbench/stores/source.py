@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.stores.layout import Layout, Pointer
 from workbench.stores.ordering import in_order
@@ -19,6 +20,8 @@ from workbench.stores.sql.expressions import Expression, bound, cast, constant, 
 from workbench.stores.table import EventTable
 
 PARTITION_ROWS = 50_000  # whatever the number of workers, so that no result depends on it
+_RECENT_ROWS, _GAPS = 20_000, 400
+Gaps = tuple[tuple[int, int], ...]  # the first and last position of each, latest first
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -67,7 +70,8 @@ class StoreRef(msgspec.Struct, frozen=True):
     layout: Layout
     schema: str = ""
     snapshot: str | None = None
-    last_position: int | None = None  # stands in for a snapshot where the one writer only appends
+    last_position: int | None = None  # stands in for a snapshot where writers only append
+    gaps: Gaps = ()  # before that, where a transaction may yet commit
     at_checkpoint: bool = False  # it ends where a reader has got to, perhaps between the parts of a merge
     cloned: bool = False  # it is a copy whose tables have the definitions of the original's
 
@@ -76,7 +80,7 @@ class StoreRef(msgspec.Struct, frozen=True):
         """Connect to the store."""
         with connect(self.location, writable=writable, snapshot=self.snapshot, schema=self.schema) as db:
             source = Source(db, self.layout, self.last_position)
-            source.at_checkpoint = self.at_checkpoint
+            source.gaps, source.at_checkpoint = self.gaps, self.at_checkpoint
             yield source
 
 
@@ -86,20 +90,52 @@ class Source(EventTable):
     def __init__(self, db: Database, layout: Layout, last_position: int | None = None, log_file: str = "") -> None:
         super().__init__(db, layout)
         self.last_position = last_position
-        self.at_checkpoint = False  # see `StoreRef`
+        self.gaps: Gaps = ()  # see `StoreRef`
+        self.at_checkpoint = False
         self.log_file = log_file  # the JSON Lines file that this is an index of
         self.shown = log_file or db.shown
 
     def with_layout(self, layout: Layout) -> "Source":
         """Return the same store at the same moment, read with another layout."""
-        return Source(self.db, layout, self.last_position, self.log_file)
+        other = Source(self.db, layout, self.last_position, self.log_file)
+        other.gaps = self.gaps
+        return other
 
     def pin(self) -> StoreRef:
         """Hold this source, and any that is opened from the result, at this moment."""
         snapshot = self.db.export_snapshot()
-        if not snapshot and self.layout.position and self.last_position is None:
-            self.last_position = self.db.one(sa.select(sa.func.max(self.table.c[self.layout.position])))
-        return StoreRef(self.db.location, self.layout, self.db.schema, snapshot, self.last_position, self.at_checkpoint)
+        if not snapshot and self.layout.position:
+            if self.last_position is None:
+                self.last_position = self.db.one(sa.select(sa.func.max(self.value(self.table, self.layout.position))))
+            if self.db.commits_out_of_order and not self.gaps:
+                self.gaps = self.latest_gaps()
+        where = self.db.location, self.layout, self.db.schema
+        return StoreRef(*where, snapshot, self.last_position, self.gaps, self.at_checkpoint)
+
+    def latest_gaps(self) -> Gaps:
+        """Return the last few runs of positions that no row has. One that is filled further back fails the count."""
+        position = self.column(self.table, str(self.layout.position))
+        latest = sa.select(self.value(self.table, self.layout.position).label("at"))
+        latest = latest.order_by(position.desc()).limit(_RECENT_ROWS)
+        at = latest.subquery().c[0]
+        pairs = sa.select(sa.func.lag(at).over(order_by=at).label("low"), at.label("high")).subquery()
+        wide = sa.select(pairs).where(pairs.c.low.is_(None) | (pairs.c.high > pairs.c.low + 1))
+        found = self.db.all(wide.order_by(pairs.c.high.desc()).limit(_GAPS))
+        is_whole = self.db.count(latest.subquery()) < _RECENT_ROWS
+        return tuple(
+            (-(2**62) if low is None else low + 1, high - 1) for low, high in found if is_whole or low is not None
+        )
+
+    def require_unchanged(self) -> None:
+        """Raise an error if a pinned row has changed since, where workers may have seen that and we do not."""
+        columns = [self.column(self.table, name) for name in self.layout.columns]
+        if not self.db.schema and (checksum := self.db.checksum(columns)) is not None:
+            query = self.db.compile(sa.select(checksum).where(*self._pinned()))
+            with connect(self.db.location) as now:
+                if now.one(query) != self.db.one(query):
+                    raise WorkbenchError(
+                        f"Events in {self.shown} changed while they were read. Run again, or on a copy."
+                    )
 
     def partition(self, selection: Selection, log_order: bool = False, extra: Sequence[str] = ()) -> Partition:
         """Prepare to read some streams."""
@@ -193,7 +229,9 @@ class Source(EventTable):
     def _pinned(self) -> list[Expression]:
         if self.last_position is None or not self.layout.position:
             return []
-        return [self.db.unindexed(self.table.c[self.layout.position]) <= self.last_position]
+        position = self.db.unindexed(self.column(self.table, self.layout.position))
+        outside = sa.and_(sa.true(), *(~position.between(*gap) for gap in self.gaps))
+        return [position <= self.last_position, *([(position < self.gaps[-1][0]) | outside] if self.gaps else [])]
 
     def _conditions(self, selection: Selection) -> list[Expression]:
         left_out = self.layout.left_out(self.db, self.table.c)

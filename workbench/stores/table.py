@@ -54,6 +54,10 @@ class EventTable:
         """The columns that the layout does not map, and that the database does not compute."""
         return [name for name, it in self.columns.items() if name not in self.layout.columns and not it.generated]
 
+    def column(self, rows: "sa.FromClause", name: str) -> Expression:
+        """Select a column."""
+        return rows.c[name]
+
     def value(self, rows: "sa.FromClause", name: str | None) -> Expression:
         """Select a column so that its values can be written back as they are, or null if there is no such column."""
         if not name:

@@ -79,6 +79,10 @@ class Database(Dialect):
         """Commit a block's statements together. Inside another transaction, it is part of that one."""
         return nullcontext() if self._in_transaction else self._transaction(read_only=False)
 
+    def exclusive(self, tables: Sequence[str]) -> AbstractContextManager[None]:
+        """Begin a transaction that keeps other writers out of these tables."""
+        return self.transaction()
+
     def snapshot(self) -> AbstractContextManager[None]:
         """Let a block's queries see one moment. Keep it short, since it can hold up writers."""
         return nullcontext() if self._in_transaction else self._transaction(read_only=True)

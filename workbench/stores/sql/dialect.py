@@ -24,7 +24,7 @@ class Column(NamedTuple):
 
 
 class Trigger(NamedTuple):
-    """A trigger or a rule, with the SQL that switches it off and on."""
+    """A trigger or a rule, with the SQL that switches it off and on, or "" if nothing does so safely."""
 
     name: str
     events: frozenset[str]  # of INSERT, UPDATE and DELETE
@@ -52,14 +52,14 @@ class Publication(NamedTuple):
 class Dialect(ABC):
     """Methods with a body do what suits an engine that lacks the feature. Tables are given by name."""
 
-    engine: ClassVar[str]  # its name, for messages
-    schemes: ClassVar[tuple[str, ...]] = ()  # of its URLs
-    oldest: ClassVar[tuple[int, ...]]  # the lowest version that works
+    engine: str  # its name, for messages
+    oldest: tuple[int, ...]  # the lowest version that works
     driver_error: ClassVar[type[Exception]]
     typed_columns: ClassVar[bool] = True  # whether a column takes only values of its type
     commits_out_of_order: ClassVar[bool] = True  # whether a row can appear behind the highest position
     bytes_type: ClassVar[str]
     position_type: ClassVar[str]  # of a primary key that counts up by itself
+    key_type = "text"  # of a text column in a unique key
     implicit_columns: ClassVar[tuple[str, ...]] = ()  # whole numbers that a table has without declaring them
     on_conflict: ClassVar[str] = ""  # after INSERT or UPDATE, so that no conflict is settled by losing a row
 
@@ -197,6 +197,10 @@ class Dialect(ABC):
         """List the privileges that `advance_counter` lacks."""
         return []
 
+    def tables_beside(self, table: str) -> list[str]:
+        """List the tables in the schema of this one, on an engine that commits when it creates or drops a table."""
+        return []
+
     def own_type(self, portable: str) -> str:
         """Return this engine's name for a `portable_type`."""
         return portable
@@ -247,6 +251,10 @@ class Dialect(ABC):
     def text_before(self, column: Expression, separator: str) -> Expression:
         """Select a text up to its first separator, or all of it."""
 
+    def checksum(self, columns: Sequence[Expression]) -> "Expression | None":
+        """Select a checksum of all rows, on a server whose connections cannot share a snapshot."""
+        return None
+
     def unindexed(self, column: Expression) -> Expression:
         """Keep the query planner from using a column's index for a condition that nearly every row meets."""
         return column
@@ -256,9 +264,6 @@ class Dialect(ABC):
     def _with_own_numbers(self, insert: str) -> str:
         """Change the SQL of an INSERT from a SELECT so that it may set columns that the database numbers."""
         return insert
-
-    def lock_out_writers(self, table: str) -> None:
-        """Keep other writers out until the transaction ends."""
 
     def open_writers(self, table: str, wait: float) -> int:
         """Wait for the transactions that write a table now, and count those that are still open."""

@@ -1,5 +1,7 @@
 """Small building blocks for statements, the same on every engine."""
 
+import json
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -49,3 +51,8 @@ def parameter(name: str) -> Expression:
 def bound(value: Any) -> Expression:
     """Return a parameter that the database reads as the type of whatever it is compared with."""
     return sa.literal(value, declared(""))
+
+
+def json_path(path: Iterable[str]) -> str:
+    """Write a path as the JSON functions of standard SQL take it."""
+    return "$" + "".join(f".{json.dumps(key, ensure_ascii=False)}" for key in path)

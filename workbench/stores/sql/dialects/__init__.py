@@ -1,1 +1,1 @@
-"""A file for each database engine. Any subclass of `Database` in this folder is found by its `schemes`."""
+"""A module for each database engine. `registry.py` finds it by the scheme of a URL."""

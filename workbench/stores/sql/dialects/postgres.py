@@ -91,7 +91,6 @@ class Postgres(Database):
     """A PostgreSQL database. Every statement runs in a transaction, and nothing of ours outlasts one."""
 
     engine = "PostgreSQL"
-    schemes = ("postgresql", "postgres")
     oldest = (12,)  # for generated columns and pg_partition_tree
     driver_error = psycopg.Error
     bytes_type = "bytea"
@@ -501,7 +500,9 @@ class Postgres(Database):
         return cast(left, "text").is_not_distinct_from(cast(right, "text"))
 
     def json_text(self, column: Expression, *path: str) -> Expression:
-        return sa.func.jsonb_extract_path_text(cast(column, "jsonb"), *map(constant, path))
+        if type_of(column) in ("bytea", "oid"):
+            column = sa.func.convert_from(self.as_value(column), constant("UTF8"))
+        return cast(sa.func.jsonb_extract_path_text(cast(column, "jsonb"), *map(constant, path)), "text")
 
     def text_before(self, column: Expression, separator: str) -> Expression:
         return sa.func.split_part(column, constant(separator), constant(1))
@@ -509,8 +510,11 @@ class Postgres(Database):
     def _with_own_numbers(self, insert: str) -> str:
         return insert.replace(") SELECT ", ") OVERRIDING SYSTEM VALUE SELECT ", 1)
 
-    def lock_out_writers(self, table: str) -> None:
-        self.run(f"LOCK TABLE {self._quoted(table)} IN EXCLUSIVE MODE")
+    @contextmanager
+    def exclusive(self, tables: Sequence[str]) -> Iterator[None]:
+        with self.transaction():
+            self.run(f"LOCK TABLE {', '.join(map(self._quoted, tables))} IN EXCLUSIVE MODE")
+            yield
 
     def open_writers(self, table: str, wait: float) -> int:
         # Asking for a lock would wait for them too, but would hold up every later writer meanwhile.

@@ -1,16 +1,18 @@
 """Choosing the dialect for a location, and connecting."""
 
 import importlib
-import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from workbench.errors import WorkbenchError
 from workbench.private import private_folder
-from workbench.stores.sql import dialects, sa
+from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.sqlite import PrivateSqlite, Sqlite
 
+# Only the driver that a URL needs is imported.
+_BY_SCHEME = {"sqlite": "sqlite:Sqlite", **dict.fromkeys(("postgresql", "postgres"), "postgres:Postgres")}
+_BY_SCHEME |= dict.fromkeys(("mysql", "mariadb"), "mysql:Mysql")
 private_database = PrivateSqlite  # for working files: plans, indexes, staged copies and states
 
 
@@ -19,15 +21,14 @@ def dialect_for(location: str) -> type[Database] | None:
     scheme, separator, _ = location.partition("://")
     if not separator:
         return Sqlite
-    for module in pkgutil.iter_modules(dialects.__path__, f"{dialects.__name__}."):
-        importlib.import_module(module.name)
-    return next((it for it in Database.__subclasses__() if scheme.partition("+")[0].lower() in it.schemes), None)
+    module, _, name = _BY_SCHEME.get(scheme.partition("+")[0].lower(), "").partition(":")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), name) if module else None
 
 
 def connect(location: str, *, writable: bool = False, snapshot: str | None = None, schema: str = "") -> Database:
     """Connect to the database at a path or a URL."""
     if not (dialect := dialect_for(location)):
-        schemes = ", ".join(f"{it.schemes[0]}://" for it in Database.__subclasses__())
+        schemes = ", ".join(f"{it}://" for it in _BY_SCHEME if it != "postgres")
         raise WorkbenchError(f"{location.partition('://')[0]}:// is not supported. Use {schemes} or a file's path.")
     return dialect(location, writable, snapshot, schema)
 

@@ -15,7 +15,7 @@ from workbench.events import nanoseconds
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, Rejected
 from workbench.stores.sql.dialect import Column, Relation, Trigger
-from workbench.stores.sql.expressions import Expression, cast, constant, type_of
+from workbench.stores.sql.expressions import Expression, cast, constant, json_path, type_of
 
 _FIXES = {
     "SQLITE_NOTADB": "Name a SQLite file, or a log that ends in .jsonl or .jsonl.gz.",
@@ -39,7 +39,6 @@ class Sqlite(Database):
     """A SQLite file. Its settings belong to the connection, which no one else uses."""
 
     engine = "SQLite"
-    schemes = ("sqlite",)
     oldest = (3, 33)  # for UPDATE ... FROM
     driver_error = sqlite3.Error
     typed_columns = commits_out_of_order = False
@@ -269,7 +268,9 @@ class Sqlite(Database):
         return left.is_not_distinct_from(right.collate("BINARY"))
 
     def json_text(self, column: Expression, *path: str) -> Expression:
-        return sa.func.json_extract(column, constant(".".join(["$", *path])))
+        text = cast(column, "text")
+        found = sa.func.json_extract(text, constant(json_path(path)))
+        return cast(sa.case((sa.func.json_valid(text) == constant(1), found)), "text")
 
     def text_before(self, column: Expression, separator: str) -> Expression:
         return sa.func.substr(column, 1, sa.func.instr(column.concat(separator), separator) - 1)

@@ -1,0 +1,351 @@
+"""A connection to MySQL or MariaDB: its statements, transactions and locks.
+
+There, a statement that defines a table commits the open transaction. So inside one, tables are created on a second
+connection, and are emptied instead of dropped until it has committed. A crash leaves at most an empty table.
+"""
+
+import hashlib
+import pickle
+import re
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from itertools import islice
+from typing import IO, Any, Self
+
+import pymysql
+from pymysql.constants import CLIENT, ER
+from pymysql.cursors import SSCursor
+
+from workbench.errors import WorkbenchError, without_passwords
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Busy, Database, Query, Rejected, Statement
+from workbench.stores.sql.dialects.mysql.urls import connection_options
+
+_SETTINGS = (
+    "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'",
+    "time_zone = '+00:00'",
+    "sql_select_limit = 18446744073709551615",
+    "sql_safe_updates = 0",
+    "sql_big_selects = 1",
+    "completion_type = 0",
+    "wait_timeout = 2000000",
+    "net_write_timeout = 2000000",  # a slow projection keeps the server waiting
+    "max_sort_length = 4096",
+    "sort_buffer_size = 67108864",  # rows are sorted with their payloads
+    "join_buffer_size = 67108864",
+)
+_OWN_SETTINGS = {  # by whether it is MariaDB
+    False: ("max_execution_time = 0", "information_schema_stats_expiry = 0"),
+    True: (
+        *("max_statement_time = 0", "join_cache_level = 4", "join_buffer_space_limit = 268435456"),
+        *(f"idle_{it}transaction_timeout = 0" for it in ("", "readonly_", "write_")),
+    ),
+}
+# Messages with these numbers speak of connections, names and resources. Others may quote a payload.
+_SAFE = {1040, 1044, 1045, 1049, 1050, 1052, 1054, 1114, 1137, 1142, 1143, 1146, 1153, 1227, 1290, 1305, 1698, 1792}
+_REJECTED = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 1644, 3140, 3157, 3819, 4025}
+_ERROR_NAMES = {number: name for name, number in vars(ER).items() if isinstance(number, int)}
+_CULPRIT = r"(?:for column (\S+) at row \d+|for key ('[^']*')|^Column ('[^']*') cannot be null)$|(?i:constraint) (\S+)"
+NO_SUCH_TABLE = "(error 1146)"
+OUR_ROW_ID = "wb_row"  # a hidden primary key, since replication may require one of each table
+
+
+def quote(name: str) -> str:
+    """Quote a name."""
+    return "`" + name.replace("`", "``") + "`"
+
+
+class _Result:
+    """The rows of a query. The connection is busy until all have come, so another statement sends the rest to disk."""
+
+    def __init__(self, cursor: SSCursor) -> None:
+        self._cursor, self._saved = cursor, list[IO[bytes]]()
+
+    def save_the_rest(self) -> None:
+        while rows := self._cursor.fetchmany(100):
+            self._saved = self._saved or [tempfile.SpooledTemporaryFile(4 << 20)]  # noqa: SIM115
+            pickle.dump(rows, self._saved[0])
+        for file in self._saved:
+            file.seek(0)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._cursor.fetchall_unbuffered()
+        for file in self._saved:
+            with file, suppress(EOFError):
+                while True:
+                    yield from pickle.load(file)
+
+
+class MysqlConnection(Database):
+    """The part of the dialect that runs statements. It never connects again, since its locks would be gone."""
+
+    engine = "MySQL"
+    driver_error = pymysql.Error
+    _only_temporary = False  # all tables are copies, which only this connection sees
+
+    @classmethod
+    def create_engine(cls, location: str) -> "sa.Engine":
+        return sa.create_engine("mysql+pymysql://", connect_args=connection_options(location), pool_pre_ping=True)
+
+    @classmethod
+    @contextmanager
+    def private_connection(cls, location: str) -> "Iterator[sa.Connection]":
+        engine, schema = cls.create_engine(location), f"wb_scratch_{secrets.token_hex(7)}"
+        with ExitStack() as stack:
+            db = stack.enter_context(cls(location, writable=True))
+            stack.enter_context(db.holding_scratch(schema))
+            db.run(f"CREATE DATABASE {schema} CHARACTER SET utf8mb4")
+            stack.callback(db.run, f"DROP DATABASE {schema}")
+            stack.callback(engine.dispose)
+            connection = stack.enter_context(engine.connect())
+            stack.callback(connection.invalidate)  # which undoes its transaction
+            connection.exec_driver_sql(f"USE {schema}")
+            connection.exec_driver_sql("SET time_zone = '+00:00'")
+
+            def forbid_commits(*_: Any) -> None:
+                """Handlers begin with a savepoint. In an XA transaction, all that would commit is an error."""
+                driver: Any = connection.connection.driver_connection
+                driver.commit()
+                driver.query(f"XA START '{schema}'")
+
+            sa.event.listen(connection, "savepoint", forbid_commits, once=True)
+            yield connection
+
+    @classmethod
+    def location_of(cls, connection: "sa.Connection") -> str:
+        url, driver = connection.engine.url, connection.connection.driver_connection
+        if not url.host and isinstance(driver, pymysql.Connection):  # as from `create_engine`
+            url = url.set(host=driver.host, port=driver.port, username=_text(driver.user))
+            url = url.set(password=driver.password.decode("latin1") or None)
+            names = [it for it in ("unix_socket",) if getattr(driver, it)]
+            url = url.update_query_dict({it: getattr(driver, it) for it in names})
+        database = connection.exec_driver_sql("SELECT DATABASE()").scalar()  # `env.py` can pick one
+        return url.set(database=database).render_as_string(hide_password=False)
+
+    def _open(self) -> tuple[int, ...]:
+        self._options = connection_options(self.location)
+        self._result: _Result | None = None
+        self._created, self._dropped, self._temporary = list[str](), list[str](), set[str]()
+        self._isolation = "READ COMMITTED"
+        try:
+            self.driver = pymysql.connect(**self._options, autocommit=True, client_flag=CLIENT.FOUND_ROWS)
+        except (OSError, ValueError) as error:  # a certificate, or a file of defaults
+            raise WorkbenchError(f"Cannot reach {self.shown}: {error}.") from None
+        version, self.database = self.all("SELECT VERSION(), DATABASE()")[0]
+        self.is_mariadb = "MariaDB" in version
+        self.engine, self.oldest = ("MariaDB", (10, 6)) if self.is_mariadb else ("MySQL", (8, 0, 31))
+        self.collation = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"  # compares byte by byte
+        self.key_type = f"varchar(700) collate {self.collation}"
+        if (found := tuple(map(int, re.findall(r"\d+", version)[:3]))) >= self.oldest:
+            settings = *_SETTINGS, *_OWN_SETTINGS[self.is_mariadb], f"collation_connection = '{self.collation}'"
+            self.run(f"SET {', '.join(settings)}")
+            mode = "READ WRITE" if self.writable else "READ ONLY"
+            self.run(f"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, {mode}")
+            if not self.writable:  # a reader sees one moment for as long as it is open
+                self._in_transaction = True
+                self._begin(read_only=True)
+        return found
+
+    def close(self) -> None:
+        if "_second" in vars(self):
+            self._second.close()
+        if self.driver._result:  # or the driver would read all rows that nobody wants
+            self.driver._result.unbuffered_active = False
+        with suppress(pymysql.Error):
+            self.driver.close()
+
+    @cached_property
+    def _second(self) -> Self:
+        second = type(self)(self.location, writable=True)
+        second.set_lock_timeout(20)
+        return second
+
+    def _compiler(self) -> "sa.Dialect":
+        from workbench.stores.sql.dialects.mysql.compiler import make_compiler
+
+        return make_compiler(self.is_mariadb, self.collation)
+
+    def _explain(self, error: Any) -> WorkbenchError:
+        number, message = (*error.args, "", "")[:2]
+        if not isinstance(number, int):
+            return WorkbenchError(f"{self.shown}: the driver cannot take a statement or its values.")
+        if number == 0 or 2000 <= number < 3000:
+            fix = "Check that the server runs, and the URL's host, port, user and database."
+            reason = message or "the connection is closed"
+            return WorkbenchError(without_passwords(f"Cannot reach {self.shown}: {reason}. {fix}"))
+        if number not in _SAFE:
+            found = None if number == ER.PARSE_ERROR or number == 1644 else re.search(_CULPRIT, message)
+            words = "a constraint refuses a value" if number in _REJECTED else "a statement has failed"
+            message = _ERROR_NAMES.get(number, words).lower().replace("_", " ")
+            message += f" for {found[found.lastindex or 0]}" if found and number in _REJECTED else ""
+        message = f"{message.rstrip('.')} (error {number})."
+        if number in _REJECTED:
+            return Rejected(self.shown, message)
+        return (Busy if number in (1205, 1213) else WorkbenchError)(f"{self.shown}: {message}")
+
+    def _begin(self, read_only: bool) -> None:
+        self.run(f"SET TRANSACTION ISOLATION LEVEL {'REPEATABLE READ' if read_only else self._isolation}")
+        self.run("START TRANSACTION" + " WITH CONSISTENT SNAPSHOT" * read_only)
+
+    @contextmanager
+    def _transaction(self, read_only: bool, end: str = "COMMIT") -> Iterator[None]:
+        self._created, self._dropped = [], []
+        try:
+            with super()._transaction(read_only, end):
+                yield
+        except BaseException:
+            for name in self._created:  # a COMMIT whose answer was lost may have filled it
+                with suppress(WorkbenchError):
+                    if not self.one(f"SELECT 1 FROM {name} LIMIT 1"):
+                        self.run(f"DROP TABLE {name}")
+            raise
+        for name in self._dropped:
+            with suppress(WorkbenchError):  # the work is committed, and the table is empty
+                self.run(f"DROP TABLE {name}")
+
+    @contextmanager
+    def exclusive(self, tables: Sequence[str]) -> Iterator[None]:
+        # At this level a scan locks the gaps between rows too, and the one after the last.
+        self._isolation = "SERIALIZABLE"
+        try:
+            with self.transaction():
+                for table in tables:
+                    self.run(f"SELECT count(*) FROM {self._quoted(table)} FOR UPDATE")
+                yield
+        finally:
+            self._isolation = "READ COMMITTED"
+
+    def _cursor(self, kind: Any = None) -> Any:
+        if self._result:
+            self._result.save_the_rest()
+            self._result = None
+        return self.driver.cursor(kind)
+
+    def _execute(self, sql: str, parameters: Any, many: bool = False) -> Any:
+        cursor = self._cursor()
+        (cursor.executemany if many else cursor.execute)(sql, parameters)
+        cursor.rowcount = max(cursor.rowcount, 0)
+        return cursor
+
+    def _stream(self, sql: str, parameters: Any, as_dicts: bool = False) -> Iterator[Any]:
+        cursor = self._cursor(SSCursor)
+        cursor.execute(sql, parameters)
+        self._result = rows = _Result(cursor)
+        names = [it[0] for it in cursor.description or ()]
+        return (dict(zip(names, row, strict=True)) for row in rows) if as_dicts else iter(rows)
+
+    def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        target = f"{self._quoted(table)} ({', '.join(map(quote, columns))})".replace("%", "%%")
+        sql, remaining = f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", iter(rows)
+        with self.transaction(), self.errors():
+            while some := list(islice(remaining, 200)):
+                self._execute(sql, some, many=True)
+
+    def run(self, statement: Statement, /, **values: Any) -> int:
+        if isinstance(statement, str | Query) or not isinstance(statement, sa.schema.BaseDDLElement):
+            return super().run(statement, **values)
+        is_new_table = isinstance(statement, sa.schema.CreateTable)
+        return self._define(self.compile(statement).sql, self._format(statement.element) if is_new_table else "")  # type: ignore[attr-defined]
+
+    def _define(self, sql: str, new_table: str = "") -> int:
+        if self._only_temporary:
+            sql = sql.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1)
+        elif self._in_transaction and self.writable:
+            self._second.run(Query(sql, (), {}))
+            self._created += [new_table] if new_table else []
+            return 0
+        return self.run(Query(sql, (), {}))
+
+    def create_as(self, name: str, select: "sa.Select[Any]", temporary: bool = False) -> "sa.Table":
+        # Spelt out, since the server would take a column's type from the values, and its defaults and NOT NULL too.
+        columns = [sa.Column(key, it.type, quote=True) for key, it in select.selected_columns.items()]
+        table, compiler = self.define(name, *columns), self._statement_compiler
+        parts = [
+            f"{compiler.identifier_preparer.format_column(it)} "
+            f"{compiler.type_compiler_instance.process(it.type).replace('%', '%%')} NULL"
+            for it in columns
+        ]
+        parts += [] if temporary else [f"{OUR_ROW_ID} bigint NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"]
+        definition = f"TABLE {self._format(table)} ({', '.join(parts)}) ENGINE = InnoDB"
+        if temporary:  # which neither commits nor is rolled back
+            self._temporary.add(self._format(table))
+            self.drop(table)
+            self.run(Query(f"CREATE TEMPORARY {definition}", (), {}))
+        else:
+            self._define(f"CREATE {definition}", self._format(table))
+        if self.any(select.subquery()):  # else the table stays free for the second connection to index
+            self.run(self.insertion(table, select))
+        return table
+
+    def drop(self, table: "sa.Table") -> None:
+        name = self._format(table)
+        if self._only_temporary or name in self._temporary:
+            self.run(Query(f"DROP TEMPORARY TABLE IF EXISTS {name}", (), {}))
+        elif not self._in_transaction:
+            self.run(Query(f"DROP TABLE IF EXISTS {name}", (), {}))
+        elif self._if_it_exists(f"SELECT 1 FROM {name} LIMIT 0") is not None:
+            self.run(table.delete())
+            self._dropped.append(name)
+
+    def _if_it_exists(self, query: str) -> list[tuple[Any, ...]] | None:
+        try:
+            return self.all(query)
+        except WorkbenchError as error:
+            if NO_SUCH_TABLE in str(error) or "(error 1049)" in str(error):
+                return None
+            raise
+
+    def define(self, name: str, *parts: Any) -> "sa.Table":
+        schema, bare = self._place(name)
+        return sa.Table(bare, sa.MetaData(), *parts, schema=schema, quote=True, quote_schema=True)
+
+    def split_name(self, table: str) -> tuple[str | None, str]:
+        schema, dot, name = table.partition(".")
+        return (schema, name) if dot else (None, table)
+
+    def _place(self, table: str) -> tuple[str | None, str]:
+        if self._only_temporary:  # under a name that no real table has
+            return None, f"wb_trial_{hashlib.sha256(table.encode()).hexdigest()[:16]}"
+        return (self.schema, table) if self.schema else self.split_name(table)
+
+    def _quoted(self, table: str) -> str:
+        return ".".join(map(quote, filter(None, self._place(table))))
+
+    def set_lock_timeout(self, seconds: float) -> None:
+        whole = max(1, round(seconds))
+        self.run(f"SET innodb_lock_wait_timeout = {whole}, lock_wait_timeout = {whole}")
+
+    def _take_lock(self, name: str, seconds: int) -> bool:
+        """The server lets go of it when the connection ends."""
+        return bool(self.one("SELECT GET_LOCK(%(name)s, %(seconds)s)", name=name, seconds=seconds))
+
+    @contextmanager
+    def rewrite_lock(self) -> Iterator[None]:
+        name = f"wb_rewrite_{hashlib.sha256(str(self.database).encode()).hexdigest()[:32]}"
+        if not self._take_lock(name, 2):  # the server takes a moment to notice that a run was killed
+            raise WorkbenchError(f"Another wb is rewriting {self.shown}. Wait until it ends.")
+        try:
+            yield
+        finally:
+            with suppress(WorkbenchError):
+                self.run(f"DO RELEASE_LOCK('{name}')")
+
+    @contextmanager
+    def holding_scratch(self, schema: str) -> Iterator[None]:
+        self._take_lock(schema, 0)
+        for (name,) in self.all("SHOW DATABASES"):
+            if re.fullmatch(r"wb_scratch_[0-9a-f]{14}", name) and self.one(f"SELECT IS_FREE_LOCK('{name}')"):
+                self.run(f"DROP DATABASE IF EXISTS {name}")
+        yield
+
+    def release(self) -> None:
+        if self._in_transaction and not self.writable:
+            self.run("ROLLBACK")
+            self._in_transaction = False
+
+
+def _text(value: str | bytes | None) -> str | None:
+    return value.decode() if isinstance(value, bytes) else value
