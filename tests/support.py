@@ -144,6 +144,11 @@ _MYSQL_TYPES = {"text": "varchar(200)", "jsonb": "json", "bytea": "longblob", "t
 _MYSQL_TYPES |= {"uuid": "char(36)", "bigserial": "bigint AUTO_INCREMENT", "partition": "`partition`"}
 
 
+def sqlalchemy_url(location):
+    driver = "pymysql" if is_mysql(location) else "psycopg"
+    return location.replace("://", f"+{driver}://") if "://" in location else f"sqlite:///{location}"
+
+
 class MysqlConnection(pymysql.Connection):
     """With the short cut of the other drivers, and their spelling of types and names."""
 

@@ -1,5 +1,7 @@
 """The public logs in ../shared/data, through the real command."""
 
+import csv
+import gzip
 import hashlib
 import json
 import shutil
@@ -40,6 +42,24 @@ def digest(store):
 def test_road_fines_as_json_lines(fines):
     proves_the_routes_agree(wb(fines, "verify", "--store", shared(FINES)))
     assert paid_cents(fines, shared(FINES)) == 360_146_453
+
+
+@pytest.mark.long
+def test_road_fines_on_mysql(fines, mysql):
+    proves_the_routes_agree(wb(fines, "verify", "--store", load_fines(mysql)))
+    assert paid_cents(fines, mysql) == 360_146_453
+
+
+def test_loans_as_a_semicolon_csv(tmp_path):
+    with gzip.open(shared("data/logs/loans/events.jsonl.gz"), "rt") as file:
+        rows = [{**it.pop("data"), **it} for it in map(json.loads, file)]
+    with (tmp_path / "loans.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, list({name: None for it in rows for name in it}), delimiter=";")
+        writer.writeheader()
+        writer.writerows(rows)
+    outcome = wb(tmp_path, "inspect", "--store", "loans.csv")
+    counts = [outcome.report["counts"][it] for it in ("events_read", "streams", "types")]
+    assert (outcome.status, counts) == (0, [262_200, 13_087, 24])
 
 
 @pytest.mark.long

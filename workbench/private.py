@@ -7,7 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakSet
 
+private_sockets: WeakSet[object] = WeakSet()  # to private tables, where a driver in Python sends for a handler
 _MARKER = ".wb-private"  # made once the folder is locked, so that no run takes a new one for an abandoned one
 
 

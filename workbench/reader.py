@@ -13,6 +13,7 @@ from workbench.findings import Fault
 from workbench.privacy.ciphertext import IN_JSON, require_plain
 from workbench.project import Project
 from workbench.schemas.catalog import Catalog
+from workbench.stores.envelope import WRAPPED
 from workbench.stores.source import EVERYTHING, Partition, Selection, Source
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.kinds import fitting_kinds, stored_kind
@@ -43,7 +44,9 @@ class Reader:
         self.project, self.source, self._new_keys = project, source, new_keys
         self._catalog = catalog
         self.without_version = 0  # how many rows had none, and were read as their type's first
+        self.texts = 0  # how many payloads were nothing but a string
         self._decoder = source.layout.decoder()
+        self._unpacks = bool(self._decoder) or source.layout.default_version is not None
         self._versions: dict[tuple[str, Any], Any] = {}
 
     def read(self, partition: Partition) -> Iterator[StoredEvent]:
@@ -62,7 +65,7 @@ class Reader:
         """Read one raw row."""
         row = at_rest = raw
         try:
-            if self._decoder:
+            if self._unpacks or raw.data[:1] in WRAPPED or (raw.metadata and raw.metadata[:1] in WRAPPED):
                 row = at_rest = self.unpack(raw)
             # One byte is found ten times as fast as several.
             if (_DOLLAR in row.data and IN_JSON in row.data) or (row.metadata and row.metadata.find(IN_JSON) >= 0):
@@ -75,10 +78,17 @@ class Reader:
 
     def unpack(self, raw: Row) -> Row:
         """Undo what the layout does to a row, such as compressing it. Raises `Fault` if that fails."""
+        layout = self.source.layout
         try:
-            return self._decoder(raw) if self._decoder else raw
+            is_wrapped = raw.data[:1] in WRAPPED or (raw.metadata and raw.metadata[:1] in WRAPPED)
+            row = layout.unwrap(raw) if is_wrapped else raw
+            row = self._decoder(row) if self._decoder else row
         except (ValueError, RecursionError):
-            raise Fault(UNREADABLE_PAYLOAD, f"A stored {raw.type} cannot be decoded.") from None
+            raise Fault(UNREADABLE_PAYLOAD, f"A stored {raw.type or 'event'} cannot be decoded.") from None
+        self.texts += row.data[:1] == b'"'
+        if layout.default_version is not None and row.version in (None, ""):
+            return replace(row, version=layout.default_version)
+        return row
 
     def decrypt(self, row: Row) -> Row:
         """Decrypt a row's personal values. Raises `Fault` if that fails, and an error if there is no key store."""

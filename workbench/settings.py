@@ -18,6 +18,11 @@ Names = Annotated[
     str | Annotated[tuple[str, ...], Meta(min_length=1)] | None, Meta(description="a column's name, or a list of them")
 ]
 Flag = Annotated[bool | None, Meta(description="true or false")]
+_Value = str | int | bool
+Values = Annotated[
+    dict[str, _Value | list[_Value]] | Literal[""] | None,
+    Meta(description='columns with their values, as in { type = ["tombstone", "$*"] }'),
+]
 MetadataPaths = Annotated[
     tuple[Annotated[str, Meta(pattern=r"^[^.]+(\.[^.]+)*$")], ...],
     Meta(description='a list of paths in the metadata, such as ["user.ip"]'),
@@ -36,6 +41,15 @@ class PointerSettings(Struct, frozen=True):
     where: Annotated[dict[str, str], Meta(description='columns with their text, as in { source = "bank" }')] = {}
 
 
+class JoinSettings(Struct, frozen=True):
+    """One entry of `joins` under `[layout]`."""
+
+    table: Name = None
+    on: Annotated[dict[str, str], Meta(description='its columns with the events\', as in { id = "stream_id" }')] = {}
+    where: Annotated[dict[str, _Value], Meta(description="columns with their values")] = {}
+    first: Name = None
+
+
 class LayoutSettings(Struct, frozen=True, omit_defaults=True):
     """`[layout]`. None means that a key is not given, and "" that the table has no such column."""
 
@@ -44,24 +58,38 @@ class LayoutSettings(Struct, frozen=True, omit_defaults=True):
     sequence: Text = None
     position: Text = None
     order: Names = None
-    type: Name = None
+    type: Text = None
     version: Text = None
-    data: Name = None
+    default_version: Annotated[int | str | None, Meta(description="a version")] = None
+    data: Text = None
     metadata: Text = None
     recorded_at: Text = None
     event_id: Text = None
     archived: Text = None
+    where: Values = None
+    exclude: Values = None
+    joins: list[JoinSettings] | None = None
     read_only: Flag = None
     heads: list[PointerSettings] | None = None
     snapshots: list[PointerSettings] | None = None
     checkpoints: list[PointerSettings] | None = None
-    counter: Name = None
+    counter: Text = None
     ignore: Annotated[tuple[str, ...] | None, Meta(description="a list of names")] = None
 
     @property
     def given(self) -> dict[str, Any]:
         """The keys that are given, with their values."""
         return {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
+
+
+class CsvSettings(Struct, frozen=True):
+    """`[csv]`, for logs and oracles."""
+
+    encoding: Text = None
+    separator: Annotated[Annotated[str, Meta(max_length=1)] | None, Meta(description="one character")] = None
+    decimal: Annotated[Literal[".", ",", ""] | None, Meta(description='"." or ","')] = None
+    time_format: Text = None
+    text: Annotated[tuple[str, ...], Meta(description="a list of columns")] = ()
 
 
 class OracleSettings(Struct, frozen=True):
@@ -101,6 +129,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     scratch: Text = None
     keys: Text = None
     schemas: Text = None
+    schema_files: Text = None
     upcasters: Text = None
     projections: Text = None
     repairs: Text = None
@@ -109,6 +138,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     writes: Annotated[tuple[str, ...], Meta(description='a list of kinds, such as ["Paid.v1"]')] = ()
     native_code_is_safe: Flag = None
     layout: LayoutSettings = LayoutSettings()
+    csv: CsvSettings = CsvSettings()
     oracles: dict[str, OracleSettings] = {}
     stubs: dict[str, StubSettings | Literal["mute"]] = {}
     privacy: PrivacySettings = PrivacySettings()
@@ -127,8 +157,9 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
                 values[key] = msgspec.convert(value, wanted)
             except msgspec.ValidationError:
                 raise WorkbenchError(f"{where}: `{key}` must be {wanted.__metadata__[-1].description}.") from None
-        elif wanted == list[PointerSettings] | None:
-            values[key] = [parse(it, PointerSettings, inner) for it in (value if isinstance(value, list) else [value])]
+        elif entry := next((it for it in (PointerSettings, JoinSettings) if wanted == list[it] | None), None):  # type: ignore[valid-type]
+            entries = value if isinstance(value, list) else [value] if value != "" else []
+            values[key] = [parse(it, entry, inner) for it in entries]
         elif not isinstance(value, dict):
             raise WorkbenchError(f"{where}: `{key}` must be a table, [{key}].")
         elif key == "oracles":

@@ -10,22 +10,25 @@ from workbench.errors import WorkbenchError
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 
 
-def numbered_lines(path: Path, keep_blank: bool = False) -> Iterator[tuple[int, str]]:
-    """Yield each line of a UTF-8 file, plain or gzipped, with its number."""
+def numbered_lines(path: Path, keep_blank: bool = False, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    """Yield each line of a file, plain or gzipped, with its number. `encoding` is the setting of a CSV file."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     number = 0
     try:
         file: IO[str]
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with opener(path, "rt", encoding=encoding or "utf-8-sig", newline="") as file:
             while line := file.readline(2 * MAX_PAYLOAD_BYTES):
                 number += 1
                 if len(line) == 2 * MAX_PAYLOAD_BYTES:
                     raise WorkbenchError(f"{path}:{number}: the line is longer than {MAX_PAYLOAD_BYTES >> 19} MiB.")
                 if keep_blank or not line.isspace():
-                    yield number, line
+                    yield number, line.removeprefix("\ufeff") if number == 1 else line
     except FileNotFoundError:
         raise WorkbenchError(f"There is no file {path}. Check its name.") from None
-    except UnicodeDecodeError:
-        raise WorkbenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except UnicodeError:
+        setting = "" if encoding is None else ', or set `encoding` under [csv], as to "cp1252" or "utf-16"'
+        raise WorkbenchError(f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8{setting}.") from None
+    except LookupError:
+        raise WorkbenchError(f"[csv]: there is no encoding '{encoding}'.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise WorkbenchError(f"{path} cannot be read after line {number}: {error}.") from None

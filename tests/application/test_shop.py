@@ -6,7 +6,7 @@ import sys
 
 import builder
 import pytest
-from support import REPO, dump, wb
+from support import REPO, dump, sqlalchemy_url, wb
 
 pytestmark = pytest.mark.slow
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monkeypatch):
     root = shutil.copytree(REPO / "examples/shop", tmp_path / "shop")
     on_postgres = "://" in database
-    url = database.replace("://", "+psycopg://") if on_postgres else f"sqlite:///{database}"
+    url = sqlalchemy_url(database)
     for name, value in {"SHOP_DATABASE": url, "WB_STORE": database, "WB_SCRATCH": database * on_postgres}.items():
         monkeypatch.setenv(name, value)
 

@@ -32,7 +32,7 @@ LOG = [event(stream, "T.v1", {"n": n}) for stream, n in [("a", 1), ("b", 2), ("a
 def made(root, database, then="pass", column=""):
     files = {"schemas/T/v1.json": closed(n="integer"), "projections/rows.py": CODE % (column, then)}
     builder.make(root, files, LOG, database, f"scratch = '{database}'" if "://" in database else "")
-    sql(database, "CREATE TABLE lines (id integer, n integer, owner text)")
+    sql(database, 'CREATE TABLE "lines" (id integer, n integer, owner text)')
     return root
 
 
@@ -43,10 +43,11 @@ def made(root, database, then="pass", column=""):
         ("event.data['n'] == 2 and session.rollback()", ["lines/1/a", "lines/1/a/2"]),
     ],
 )
-def test_rows_are_states_and_production_is_not_written(tmp_path, database, then, keys):
+def test_rows_are_states_and_production_is_not_written(tmp_path, every_engine, then, keys):
+    database = every_engine
     assert list(builder.states_by_key(made(tmp_path, database, then))) == keys
     assert passed(builder.verify(tmp_path)).counts["states_compared"] == len(keys)
-    assert (tables(database), sql(database, "SELECT count(*) FROM lines")) == (["events", "lines"], [(0,)])
+    assert (tables(database), sql(database, 'SELECT count(*) FROM "lines"')) == (["events", "lines"], [(0,)])
 
 
 @pytest.mark.parametrize("ending", ["SELECT 1", "COMMIT", "ROLLBACK"])
@@ -56,6 +57,14 @@ def test_sql_that_names_productions_table_leaves_nothing_there(tmp_path, postgre
     made(tmp_path, postgres, f"[session.execute(sa.text(it)) for it in {statements}]")
     assert (wb(tmp_path, "replay").status == 0) == (ending == "SELECT 1")
     assert sql(postgres, "SELECT count(*) FROM lines") == [(0,)]
+
+
+@pytest.mark.parametrize("ending", ["COMMIT", "CREATE TABLE other (n int)"])
+def test_nor_on_mysql_where_more_statements_commit(tmp_path, mysql, ending):
+    statements = [f"INSERT INTO {mysql.rpartition('/')[2]}.lines VALUES (1, 1, 'x')", ending]
+    made(tmp_path, mysql, f"[session.execute(sa.text(it)) for it in {statements}]")
+    assert not builder.replay(tmp_path).ok
+    assert sql(mysql, 'SELECT count(*) FROM "lines"') == [(0,)]
 
 
 def test_a_crash_names_its_event_and_the_replay_goes_on(tmp_path, database):

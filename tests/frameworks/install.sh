@@ -20,6 +20,10 @@ if [ ! -d "$here/.venv-sqlalchemy-2.0" ]; then
     install --target "$here/.venv-sqlalchemy-2.0" "sqlalchemy>=2.0.36,<2.1"
 fi
 
+if [ ! -d "$here/.venv-eventsourcing-sqlalchemy" ]; then
+    install --target "$here/.venv-eventsourcing-sqlalchemy" "eventsourcing-sqlalchemy~=1.0.1" sqlalchemy-utils "sqlalchemy<2.1"
+fi
+
 # eventsourcing-django needs an earlier release of eventsourcing, so it also tests those.
 with_django() {
     [ -d "$here/.venv-django-$1" ] ||

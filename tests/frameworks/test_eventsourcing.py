@@ -3,8 +3,8 @@
 from urllib.parse import urlsplit
 
 import pytest
-from frameworks.helpers import dump_tables, python, with_apps
-from support import sql, states_in, wb, write
+from frameworks.helpers import dump_tables, installed, python, with_apps
+from support import is_mysql, sql, sqlalchemy_url, states_in, wb, write
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +25,11 @@ class Wallets:
         self.folder, self.location, url = folder, location, urlsplit(location)
         self.env = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": location, **(env or {})}
         self.tables = ["stored_events", "stored_snapshots", "tracking"]
-        if url.scheme:
+        if is_mysql(location):
+            self.env |= {"PERSISTENCE_MODULE": "eventsourcing_sqlalchemy", "SQLALCHEMY_URL": sqlalchemy_url(location)}
+            self.env |= {"PYTHONPATH": str(installed(".venv-eventsourcing-sqlalchemy"))}
+            self.tables = ["wallets_events", "wallets_snapshots", "audit_tracking"]
+        elif url.scheme:
             settings = {"DBNAME": url.path[1:], "HOST": url.hostname, "PORT": url.port, "USER": url.username}
             self.env |= {f"POSTGRES_{name}": str(value) for name, value in settings.items()}
             self.env |= {"PERSISTENCE_MODULE": "eventsourcing.postgres", "POSTGRES_PASSWORD": "unused"}
@@ -47,7 +51,8 @@ def paid_again(states, day):
     return {key: {**state, "cents": state["cents"] + 7, "last_day": day} for key, state in states.items()}
 
 
-def test_encrypted_split_with_snapshots_and_a_follower(tmp_path, database):
+def test_encrypted_split_with_snapshots_and_a_follower(tmp_path, every_engine):
+    database = every_engine
     wallets = Wallets(tmp_path, database, SEALED)
     write(tmp_path, {"upcasters/fees.py": SPLIT})
     wallets.app(1, "open")

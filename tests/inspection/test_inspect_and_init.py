@@ -138,7 +138,7 @@ def test_init_changes_no_file_and_adds_what_is_missing(tmp_path):
     assert builder.init(events).counts["schemas_written"] == 1
     assert builder.init(builder.load(tmp_path, tmp_path / "events.db")).counts["schemas_written"] == 0
     assert {name: (tmp_path / name).read_text() for name in mine} == mine
-    assert sorted(schema_texts(tmp_path)) == ["T/1.yaml", "T/v2.json"]
+    assert sorted(schema_texts(tmp_path)) == ["T/1.yaml", "T/2.json"]
 
 
 def test_a_step_may_add_null_to_a_schema_but_no_field(tmp_path):

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
-from support import append, closed, dump, make_store, outline, sql, tables, wb, write
+from support import append, closed, dump, make_store, outline, sql, sqlalchemy_url, tables, wb, write
 
 OWN_REVISION = """
     import sqlalchemy as sa
@@ -33,7 +33,7 @@ def alembic(folder, *arguments, status=0):
 
 
 def point_at(folder, store):
-    url = store.replace("://", "+psycopg://") if "://" in store else f"sqlite:///{store}"
+    url = sqlalchemy_url(store)
     ini = folder / "alembic.ini"
     lines = [
         f"sqlalchemy.url = {url}" if line.startswith("sqlalchemy.url") else line
@@ -43,7 +43,8 @@ def point_at(folder, store):
 
 
 @pytest.mark.slow
-def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, database):
+def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, every_engine):
+    database = every_engine
     builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
     alembic(tmp_path, "init", "db")
     write(tmp_path, {"db/versions/own.py": OWN_REVISION})
@@ -87,7 +88,8 @@ def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, d
     alembic(tmp_path, "downgrade", "base")
 
 
-def test_it_starts_a_history_that_holds_no_url(tmp_path, database):
+def test_it_starts_a_history_that_holds_no_url(tmp_path, every_engine):
+    database = every_engine
     builder.make(tmp_path, store=database)
     assert wb(tmp_path, "lock").status == wb(tmp_path, "revision", "--only", "Took").status == 0
     assert database not in (tmp_path / "alembic.ini").read_text()

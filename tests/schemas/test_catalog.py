@@ -16,7 +16,7 @@ def test_formats_are_checked_in_every_draft(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["A/v2 copy.json", "A/A.v2.json", "A.v2.json", "A/v2.json.txt", "A/v2.jsonc", "v2.json"]
+    "name", ["A/v2 copy.json", "A/B.v2.json", "A.v2.json", "A/v2.json.txt", "A/v2.jsonc", "v2.json"]
 )
 def test_a_misnamed_schema_file_is_not_ignored(tmp_path, name):
     project_with(write(tmp_path, {f"schemas/{name}": OPEN}), "", "A.v1")

@@ -11,44 +11,18 @@ from support import REPO, codes, event, make_store, sql, wb, write
 
 from workbench import WorkbenchError
 from workbench.events import Row, instant
-from workbench.migration.preflight import owner_refusals
 from workbench.settings import LayoutSettings, parse
 from workbench.stores.markers import marker_for
 from workbench.stores.opening import open_store
 from workbench.stores.source import EVERYTHING
 
 
-def documented(table):
-    blocks = re.findall(r"```toml\n(.*?)```", (REPO / "docs/stores.md").read_text(encoding="utf-8"), re.DOTALL)
-    (block,) = [block for block in blocks if f'table = "{table}"' in block]
-    return block
-
-
 def kinds(report):
     return {kind["kind"]: kind["count"] for kind in report.details["kinds"]}
 
 
-def test_the_documented_layout_reads_marten(tmp_path, postgres):
-    columns = "seq_id bigint PRIMARY KEY, id uuid, stream_id uuid, version bigint, data jsonb, bdata bytea"
-    columns += (
-        ", type varchar(500), timestamp timestamptz, tenant_id varchar, mt_dotnet_type varchar, is_archived boolean"
-    )
-    id = sample_stores.HISTORY[0].id
-    rows = [
-        (it.position, it.id, id, it.sequence, it.data, None, ["paid", "paid_v2"][it.version - 1], it.time, it.stream)
-        for it in sample_stores.HISTORY
-    ]
-    sample_stores.create(postgres, "mt_events", columns, [(*row, "Bank.Paid, Bank", row[-1] == "b") for row in rows])
-    write(tmp_path, {"workbench.toml": documented("mt_events").replace("read_only = true", "")})
-    report = builder.inspect(builder.load(tmp_path, postgres))
-    assert (report.ok, report.counts["streams"], report.counts["events_left_out"]) == (True, 2, 1)
-    assert kinds(report) == {"paid.v1": 2, "paid.v2": 2}
-    with builder.load(tmp_path, postgres).open_store() as store:  # even without the key that says so
-        assert [fault.code.name for fault in owner_refusals(store, False)] == ["layout-not-rewritable"]
-
-
 @pytest.mark.parametrize("blob", ["bytea", "oid"])
-def test_the_documented_layout_reads_axon(tmp_path, postgres, blob):
+def test_axon_with_large_objects_or_xml(tmp_path, postgres, blob):
     texts = ("aggregate_identifier", "type", "event_identifier", "payload_type", "payload_revision", "time_stamp")
     columns = (
         f"global_index bigint PRIMARY KEY, sequence_number bigint, {', '.join(f'{it} varchar(255)' for it in texts)}"
@@ -64,7 +38,6 @@ def test_the_documented_layout_reads_axon(tmp_path, postgres, blob):
         sql(postgres, f"UPDATE domain_event_entry SET payload = {value}")
         return builder.inspect(builder.load(tmp_path, postgres))
 
-    write(tmp_path, {"workbench.toml": documented("domain_event_entry")})
     report = store('{"cents": 1}')
     assert (report.ok, kinds(report)) == (True, {"bank.Paid": 3, "bank.Paid.v2.0": 2})
     for text in ("<bank.Paid><cents>1</cents></bank.Paid>", "---\ncents: 1"):

@@ -153,7 +153,7 @@ def test_a_mistyped_url_does_not_show_its_password(tmp_path, url):
     assert "Secret" not in str(raised.value)
 
 
-@pytest.mark.parametrize("wrap", [json.dumps, lambda it: [it], lambda it: {"body": it}], ids=["text", "list", "object"])
+@pytest.mark.parametrize("wrap", [str, lambda it: [it], lambda it: {"body": it}], ids=["text", "list", "object"])
 def test_a_payload_of_the_wrong_shape_does_not_show_its_personal_values(tmp_path, wrap):
     schema = {"type": "object", "required": ["email"], "properties": {"email": {"x-personal": True}}}
     builder.make(

@@ -10,7 +10,6 @@ from workbench.events import Kind
 from workbench.findings import Code, Fault
 from workbench.models.model import Model
 from workbench.project import Project
-from workbench.schemas.catalog import file_for
 from workbench.schemas.documents import write_json
 from workbench.schemas.fields import Field
 from workbench.schemas.keywords import Subschema
@@ -82,6 +81,7 @@ def _declared(schema: Schema) -> dict[str, list[set[str]]]:
 def write_schema(project: Project, kind: Kind, model: Model) -> Path:
     """Write a model's schema as that of a kind, and return the file."""
     place = kind in project.catalog and project.catalog[kind].place
-    file = Path(place.file) if place else file_for(project.schema_folder, kind)
-    write_json(file, model.schema)
+    files = project.schema_files()
+    file = Path(place.file) if place else files.path_for(kind)
+    write_json(file, model.schema | files.naming(kind, file))
     return file

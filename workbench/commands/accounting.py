@@ -84,7 +84,14 @@ def partly(selection: Selection) -> str:
 def without_schema(project: Project, stats: ReplayStats) -> str:
     """Return the sentence for events that were not validated, with its leading space, or nothing."""
     count = sum(count for (type, _), count in stats.stored.items() if not project.catalog.versions(type))
-    return f" {counted(count, 'event')} met no schema." if count else ""
+    return (f" {counted(count, 'event')} met no schema." if count else "") + unread_schemas(project)
+
+
+def unread_schemas(project: Project) -> str:
+    """Return the sentence for schema files that nothing reads, with its leading space, or nothing."""
+    files = project.catalog.unread
+    more = f" and {counted(len(files) - 3, 'other schema file')}" if files[3:] else ""
+    return f" Nothing reads {', '.join(files[:3])}{more}." if files else ""
 
 
 def snapshots_left_out(stats: ReplayStats) -> str:

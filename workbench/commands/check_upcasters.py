@@ -8,6 +8,7 @@ from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import NAME, Lock, read_lock
 from workbench.checks.step_check import USUAL_EFFORT, Effort, findings_of
 from workbench.checks.structure import ignored_keywords
+from workbench.commands.accounting import unread_schemas
 from workbench.commands.values import as_notes, doubts, values_section
 from workbench.findings import Findings, counted
 from workbench.json_values import codec
@@ -44,7 +45,7 @@ def check_upcasters(
         summary = f"{counted(len(findings), 'finding')}. {summary}"
     checked.notes[:0] = as_notes(findings_of(results.reported))
     sections = checked, _lineage(results.origins, lock, lineage), _compatibility(project, lock), *stored
-    return Report.of("check-upcasters", summary + said + doubts(reported), *sections)
+    return Report.of("check-upcasters", summary + said + doubts(reported) + unread_schemas(project), *sections)
 
 
 def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) -> Section:

@@ -16,7 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.project import load_guarded
 from workbench.report import Report, Section
 from workbench.stores.destination import create_events_table
-from workbench.stores.jsonl import COLUMNS
+from workbench.stores.logs.lines import COLUMNS
 from workbench.stores.source import EVERYTHING
 from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column

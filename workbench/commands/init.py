@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from workbench.events import BY_SHAPE, Kind, family_of
 from workbench.findings import counted
@@ -17,7 +18,7 @@ from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
 from workbench.report import Report, Section, Table
-from workbench.schemas.catalog import Catalog, load_catalog
+from workbench.schemas.catalog import Catalog
 from workbench.schemas.inference import Outline, skeleton
 from workbench.schemas.schema import LATEST_DRAFT, Schema
 from workbench.stores.source import EVERYTHING, Source
@@ -34,6 +35,10 @@ def init(project: Project, table: str | None = None) -> Report:
         census = Census(project, store).take()
         section = Section(counts={name: census.counts[name] for name in ("events_read", "streams")})
         outlines, unreadable = _stored_outlines(project, census, section), census.counts["events_unreadable"]
+        if census.counts["payloads_only_text"] and any(it.code == NOTHING_CHECKED.name for it in census.findings):
+            return Report.of(
+                "init", "No payload could be read. Nothing was written.", Section(findings=census.findings)
+            )
         if not outlines and not (census.events and project.catalog and not unreadable):
             section.findings.extend(census.findings)
             if not section.findings:
@@ -67,7 +72,7 @@ def _stored_outlines(project: Project, census: Census, section: Section) -> dict
     kinds: dict[Kind, list[KindCensus]] = {}
     for (type, version), kind_census in census.events.items():
         known = project.catalog.versions(type)
-        if not kind_census.skeletons or not _folder_name(type):
+        if not kind_census.skeletons or not type:
             continue
         if version == BY_SHAPE and not known:
             eras = list(_eras(kind_census))
@@ -76,7 +81,17 @@ def _stored_outlines(project: Project, census: Census, section: Section) -> dict
                 section.notes.append(f"{type} had {len(eras)} shapes, one after another, so it got that many versions.")
         elif version in (None, ""):  # the type's first
             others = [kind for kind in numbered.values() if kind.family == family_of(type)]
-            kinds.setdefault(known[0] if known else min([Kind(type, 1), *others]), []).append(kind_census)
+            first = known[0] if known else min([Kind(type, 1), *others])
+            alike = [census.events[key] for key, kind in numbered.items() if kind == first]
+            if (
+                alike
+                and not known
+                and first.number
+                and (census.store.layout.absent_version_is_apart or _differ(kind_census, alike))
+            ):
+                first = Kind(type, 0)
+                section.notes.append(f"{type} without a version is not what it is with one, so it became {first}.")
+            kinds.setdefault(first, []).append(kind_census)
         elif (type, version) in numbered:
             kinds.setdefault(numbered[type, version], []).append(kind_census)
     for kind, spellings in kinds.items():
@@ -84,20 +99,27 @@ def _stored_outlines(project: Project, census: Census, section: Section) -> dict
     return outlines
 
 
+def _differ(one: KindCensus, others: list[KindCensus]) -> bool:
+    return {it.paths for it in one.shapes()}.isdisjoint(it.paths for other in others for it in other.shapes())
+
+
 def _eras(kind_census: KindCensus) -> Iterator[Outline]:
     """Shapes written side by side are one version with optional fields. One that replaced them is the next."""
     shapes = kind_census.shapes()
-    if kind_census.varied.count or any(shape.span.low is None for shape in shapes):
+    spans: list[tuple[Any, Any]] = [(it.span.low, it.span.high) for it in shapes]
+    if any(low is None for low, _ in spans):
+        spans = [(it.span.first, it.span.last) for it in shapes]
+    if kind_census.varied.count or any(low is None for low, _ in spans):
         yield kind_census.outline
         return
-    era, end, left = Outline(), 0, sum(shape.span.count for shape in shapes)
-    for shape in shapes:
-        if (shape.span.low or 0) > end and min(era.seen, left) >= ERA_EVENTS:
+    era, end, left = Outline(), spans[0][0], sum(shape.span.count for shape in shapes)
+    for shape, (low, high) in zip(shapes, spans, strict=True):
+        if low > end and min(era.seen, left) >= ERA_EVENTS:
             yield era.settled(like=kind_census.outline)
             era = Outline()
         for each, count in shape.skeletons:
             era.add(each, count)
-        end, left = max(end, shape.span.high or 0), left - shape.span.count
+        end, left = max(end, high), left - shape.span.count
     yield era.settled(like=kind_census.outline)
 
 
@@ -135,23 +157,15 @@ class _StepOutputs(Observer[None]):
 
 
 def _write_schemas(project: Project, outlines: dict[Kind, Outline]) -> list[list[object]]:
-    existing, written = load_catalog(project.schema_folder), []
-    folders = {kind.family: Path(it.place.file).parent for kind, it in existing.items() if it.place}
-    for kind in sorted(outlines.keys() - existing.keys()):
-        file = folders.get(kind.family, project.schema_folder / _folder_name(kind.type)) / f"v{kind.version}.json"
+    files, written = project.schema_files(), list[list[object]]()
+    for kind in sorted(outlines.keys() - files.catalog.keys()):
+        file = files.path_for(kind)
         file.parent.mkdir(parents=True, exist_ok=True)
+        document = {"$schema": LATEST_DRAFT, **files.naming(kind, file), **outlines[kind].schema()}
         with file.open("x", encoding="utf-8") as out:
-            out.write(
-                json.dumps({"$schema": LATEST_DRAFT, **outlines[kind].schema()}, indent=2, ensure_ascii=False) + "\n"
-            )
+            out.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
         written.append([os.path.relpath(file), outlines[kind].seen])
     return written
-
-
-def _folder_name(type: str) -> str:
-    """One folder on any system, whatever the type holds. The catalog undoes the escapes."""
-    unsafe = r'[\x00-\x1f\x7f%/\\:*?"<>|]|^[. ]|[. ]$|^j(?=sonschema$)'
-    return re.sub(unsafe, lambda match: f"%{ord(match[0]):02X}", type)
 
 
 def _write_config(project: Project, layout: Proposal) -> list[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from workbench.commands.accounting import LEFT_OUT
+from workbench.commands.accounting import LEFT_OUT, unread_schemas
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Fault, Findings, counted
 from workbench.inspection.census import Census, KindCensus, Variant
@@ -45,7 +45,9 @@ def inspect(project: Project, table: str | None = None) -> Report:
     if project.catalog:
         upcasting = _upcasting(project, census)
         summary += f" {upcasting.counts['events_to_upcast']:,} still need upcasting."
-    return Report.of("inspect", summary, stored, upcasting, _personal(personal.found(census)), advice)
+    return Report.of(
+        "inspect", summary + unread_schemas(project), stored, upcasting, _personal(personal.found(census)), advice
+    )
 
 
 def _personal(rows: list[list[Any]]) -> Section:

@@ -1,6 +1,7 @@
 """`wb new TYPE`: the next version's schema and its step. Only ever creates files."""
 
 import importlib.util
+import json
 import re
 from difflib import get_close_matches
 from itertools import count, pairwise
@@ -19,7 +20,7 @@ from workbench.models.model import Model
 from workbench.modules import importing
 from workbench.project import Project
 from workbench.report import Report
-from workbench.schemas.catalog import Catalog, file_for, load_catalog
+from workbench.schemas.catalog import Catalog
 from workbench.schemas.documents import read_text
 from workbench.upcasting.chain import MISSING_STEP
 
@@ -55,7 +56,7 @@ def _from_model(project: Project, old: Kind, model: Model) -> Report:
         change = "Give the changed class the next version, run `wb schemas`," if model.versioned else "Change it,"
         raise WorkbenchError(f"{model.place}: {model.cls.__name__} is {old}. {change} and run this again.")
     file = write_schema(project, kind := _after(old), model)
-    report = _steps_for(project, [(old, kind)], load_catalog(project.schema_folder))
+    report = _steps_for(project, [(old, kind)], project.schema_files().catalog)
     return replace(report, summary=f"Wrote {Place(str(file)).shown_file}. {report.summary}")
 
 
@@ -73,7 +74,10 @@ def _first_version(project: Project, type: str) -> Report:
     known = [kind.type for kind in project.catalog]
     if nearest := [it for it in known if re.split("[.:/]", it)[-1] == type] or get_close_matches(type, known, 1, 0.9):
         raise WorkbenchError(f"{type} has no schema. Did you mean '{nearest[0]}'? If not, create its v1.json by hand.")
-    file = _create(file_for(project.schema_folder, Kind(type, 1)), _FIRST_SCHEMA)
+    files, kind = project.schema_files(), Kind(type, 1)
+    path = files.path_for(kind)
+    named = "".join(f"\n  {json.dumps(key)}: {json.dumps(it)}," for key, it in files.naming(kind, path).items())
+    file = _create(path, _FIRST_SCHEMA.replace("{", "{" + named, 1))
     notes = ["Declare its fields. A first version needs no step."]
     return Report("new", f"Wrote {file}.", notes=notes, details={"files": [file]})
 
@@ -84,11 +88,11 @@ def _next_version(project: Project, old: Kind) -> Report:
         raise WorkbenchError(f"{old} has no schema file to start from. `wb init` writes one.")
     kind, source = _after(old), Path(place.file)
     version = str(kind.version)
-    name = re.sub(r"\d+(?:[.-]\d+)*", version, source.name, count=1)
+    target = project.schema_files().path_for(kind, suffix=None)
     text = _with_own_version(read_text(source), project.catalog[old].document, str(old.version), version)
-    todo = not_implemented(f"edit {name}, then convert the payload here")
+    todo = not_implemented(f"edit {target.name}, then convert the payload here")
     step_file = _step_file(project, kind)
-    files = [_create(source.with_name(name), text), _create(step_file, _upcast(old, kind, [todo], [], []))]
+    files = [_create(target, text), _create(step_file, _upcast(old, kind, [todo], [], []))]
     notes = [
         f"Edit {files[0]}, then write the step. `wb check-upcasters` fails until its TODO is gone.",
         f"To have the step drafted from your edit, delete {files[1]} and run this command again.",

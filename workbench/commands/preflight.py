@@ -22,6 +22,10 @@ def preflight(strategy: Strategy, rehearsal: Rehearsal, dry_run: bool) -> tuple[
     """Find what stands in a plan's way, and count what moves with it. Also returns why the server did not try it."""
     store, plan, why_not = strategy.store, rehearsal.plan, ""
     findings, counts = Findings(strategy.check() if plan.rows else ()), Counter(plan.snapshots.counts)
+    if reason := store.layout.why_not_written(store.db, plan.facts.written):
+        findings.add(checks.LAYOUT_NOT_REWRITABLE, reason)
+    if refused := [it for it in findings if it.code == checks.LAYOUT_NOT_REWRITABLE.name]:  # nothing else would help
+        return Section(findings=Findings.join(refused)), why_not
     try:
         if plan.renumbers and store.layout.pointers:
             with closing(Numbering.of_plan(plan, rehearsal.new_end)) as numbering:

@@ -19,16 +19,22 @@ class Elsewhere(NamedTuple):
 def search_other_tables(store: Source, anywhere: Needles, beside_id: Needles, ids: set[str]) -> Elsewhere:
     """Search every cell for the values of `anywhere`, and rows that name one of the ids for those of `beside_id`."""
     db, found, naming = store.db, Elsewhere(Counter(), []), Needles(ids)
-    for table in () if store.log_file or not beside_id.values else db.tables():
-        if db.same_table(table, store.layout.table) or (kind := db.relation(table).kind) == "view":
+    for table in db.tables() if beside_id.values else ():
+        # Of the event table, the rows that a filter leaves out are still to be searched.
+        is_filtered = (
+            of_events := db.same_table(table, store.layout.table)
+        ) and store.layout.where + store.layout.exclude
+        if (of_events and not is_filtered) or (kind := db.relation(table).kind) == "view":
             continue
         try:
             if kind == "foreign table":  # reading it would reach another server
                 raise WorkbenchError(table)
             # On a connection of its own, since a table that this role cannot read ends the transaction.
             with store.pin().open() as source:
-                columns = list(source.db.table(table).c)
-                for cells in source.db.each(sa.select(*map(source.db.as_bytes, columns))):
+                columns = list((source.table if of_events else source.db.table(table)).c)
+                query = sa.select(*map(source.db.as_bytes, columns))
+                left_out = source.left_out if of_events else None
+                for cells in source.db.each(query if left_out is None else query.where(left_out)):
                     if beside_id.any_in(row := b"\n \n \n".join(filter(None, cells))):
                         needles = beside_id if naming.any_in(row) else anywhere
                         found.rows.update(

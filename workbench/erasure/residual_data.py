@@ -85,6 +85,8 @@ class ResidualData:
             for name, it in zip(further, stored.raw.extra, strict=False)
             if it
         }
+        if (envelope := self.store.layout.envelope) and not stored.fault:
+            cells |= {getattr(self.store.layout, name): it for name, it in envelope.rest(stored.raw).items() if it}
         for name, cell in ({STREAM_ID: row.stream_id} | cells).items():
             what = "A stream's id" if name == STREAM_ID else f"The column {name}"
             self._see(code, name, f"{what} holds a personal value.", stored.raw, needles.found_in(cell))

@@ -13,6 +13,7 @@ from workbench.findings import Code, Fault
 from workbench.guard import kernel
 from workbench.guard.patching import Interceptor, Patches
 from workbench.guard.user_code import Scope, add_fault, callers, current_scope, is_user_file, module_of, user_threads
+from workbench.private import private_sockets
 
 BLOCKED_EFFECT = Code(
     "blocked-effect",
@@ -58,7 +59,7 @@ _ALLOWED_CALLERS = {
 def install(patches: Patches) -> None:
     """Block the network, new processes and threads, and changes to files."""
     # No audit event tells of a socket that is already open, or of a process that multiprocessing spawns.
-    network, process = blocker(USE_NETWORK), blocker(START_PROCESS)
+    network, process = _send, blocker(START_PROCESS)
     patches.intercept_methods(socket.socket, network, "send", "sendall", "sendfile")
     patches.when_imported("ssl", lambda ssl: patches.intercept_methods(ssl.SSLSocket, network, "send", "write"))
     patches.when_imported(
@@ -113,6 +114,12 @@ def blocker(effect: str) -> Interceptor:
         return original(*args, **kwargs)
 
     return interceptor
+
+
+def _send(original: Callable[..., Any], sender: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if sender not in private_sockets:
+        block(USE_NETWORK)
+    return original(sender, *args, **kwargs)
 
 
 def is_console(file: Any) -> bool:

@@ -16,6 +16,7 @@ from workbench.json_values import codec
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
+from workbench.replay.evidence import only_text
 from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
 from workbench.replay.observer import Observer, StreamState
 from workbench.schemas.fields import Field
@@ -134,6 +135,9 @@ class Census(Observer[None]):
         self._loop = Loop(Reader(self.project, self.store), self.store.partition(EVERYTHING))
         with progress("Counting", self.store.count()) as self._advance:
             self._loop.scan(self)
+        self.counts["payloads_only_text"] = self._loop.reader.texts
+        if fault := only_text(self.project.catalog, self.counts, self.project.catalog):
+            self.findings.add(fault.code, fault.message)
         marks = marks_of(self.project)
         for (type, version), kind in self.events.items():
             kind.settle(marks.of(*marks.kinds(Row("", type, b"", version))))

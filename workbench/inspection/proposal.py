@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from workbench.csv_files import CsvFile, is_csv
 from workbench.errors import WorkbenchError
 from workbench.project import Project
-from workbench.settings import LayoutSettings
-from workbench.stores.jsonl import is_log_file
+from workbench.settings import CsvSettings, LayoutSettings
 from workbench.stores.mapping import UnknownLayout
-from workbench.stores.opening import open_store
+from workbench.stores.opening import is_log_file, open_store
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.registry import connect
@@ -21,16 +21,19 @@ from workbench.text_files import numbered_lines
 Proposal = dict[str, Any]
 # Likeliest first, in lower case and without underscores. Each column takes the first part that wants it.
 _NAMES = {
-    "data": "data payload eventdata eventpayload messagedata body content state event",
-    "type": "eventtype payloadtype messagetype eventname type event name kind topic",
+    "data": "data payload eventdata eventpayload messagedata body content state "
+    "jsondata eventjson eventproperties event",
+    "type": "eventtype payloadtype messagetype eventname eventclass eventsermanifest "
+    "type conceptname activity activityname event name kind topic",
     "stream_id": "streamid aggregateid aggregateidentifier aggregateuuid aggregaterootid aggregateidentity "
-    "entityid persistenceid originatorid streamname stream aggregate",
+    "entityid persistenceid originatorid streamname streamidinternal caseconceptname caseid stream aggregate case",
     "position": "position globalposition globalindex globalsequence seqid ordering offset id eventid",
     "sequence": "sequence sequencenumber sequencenr seq seqno streamversion streamposition aggregateversion "
     "aggregaterootversion eventnumber playhead version revision",
     "version": "schemaversion eventversion typeversion payloadversion payloadrevision version revision",
-    "metadata": "metadata meta eventmetadata headers customheaders",
-    "recorded_at": "recordedat recordedon createdat occurredat occurredon insertedat timestamp created time ts at",
+    "metadata": "metadata meta jsonmetadata eventmetadata headers customheaders",
+    "recorded_at": "recordedat recordedon createdat occurredat occurredon insertedat "
+    "timestamp timetimestamp createdutc created time ts at",
     "archived": "isarchived archived isdeleted deleted deletedat",
 }
 _INTEGERS = ("position", "sequence")
@@ -40,24 +43,28 @@ _TENANTS = ("tenantid", "tenant")
 @contextmanager
 def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Source, Proposal]]:
     """Open the store, with a guessed layout if need be. Also gives the settings that the project lacks for it."""
-    location = project.config.required_store()
+    location, csv = project.config.required_store(), project.config.csv
     extra: Proposal = {"table": table} if table else {}
     adopt = project.app.adopt if project.app else list
     with ExitStack() as stack:
         try:
             store = stack.enter_context(
-                open_store(location, LayoutSettings(**project.config.layout.given | extra), adopt=adopt)
+                open_store(location, LayoutSettings(**project.config.layout.given | extra), adopt=adopt, csv=csv)
             )
         except UnknownLayout as unknown:
-            if not (extra := propose(location, table or project.config.layout.table) or {}):
+            if not (extra := propose(location, table or project.config.layout.table, csv) or {}):
+                if is_csv(location):
+                    raise
                 advice = "Nothing there looks like a stream, a type and a payload, so name those under [layout]."
                 raise WorkbenchError(f"{unknown.args[0]} {advice}") from None
-            store = stack.enter_context(open_store(location, LayoutSettings(**extra)))
+            store = stack.enter_context(open_store(location, LayoutSettings(**extra), csv=csv))
         yield store, extra
 
 
-def propose(location: str, table: str | None = None) -> Proposal | None:
+def propose(location: str, table: str | None, csv: CsvSettings) -> Proposal | None:
     """Guess the `[layout]` of a log file, or of the likeliest table."""
+    if "://" not in location and is_csv(location):
+        return _for_csv(CsvFile(Path(location), csv, lambda cells: _match(dict.fromkeys(cells, False), [], True)))
     if is_log_file(location):
         _, line = next(numbered_lines(Path(location)))
         first = json.loads(line)
@@ -69,6 +76,20 @@ def propose(location: str, table: str | None = None) -> Proposal | None:
         )
         proposals = [proposal for each in tables if (proposal := _for_table(db, each))]
     return max(proposals, key=lambda it: ("event" in it["table"].lower(), len(it)), default=None)
+
+
+def _for_csv(file: CsvFile) -> Proposal | None:
+    """Any other column may be a field of the payload, so only names that can mean nothing else are taken."""
+    if not file.header:
+        return None
+    first = next((record for _, record, _ in file.records()), {})
+    unclear = ("id", "eventid", "offset", "revision", "deleted", "archived", "headers")
+    names = [it for it in file.header if _plain(it) not in unclear]
+    names = [
+        it for it in names if it and (_plain(it) not in _NAMES["data"].split()[:-1] or first.get(it, "")[:1] == "{")
+    ]
+    found = _match({name: first.get(name, "").strip().isdecimal() for name in names}, [], True) or {}
+    return {part: key for part, key in found.items() if part != key}
 
 
 def _for_table(db: Database, table: str) -> Proposal | None:
@@ -85,8 +106,8 @@ def _for_table(db: Database, table: str) -> Proposal | None:
     return {"table": table, **found, **{part: "" for part in ("sequence", "version") if part not in found}}
 
 
-def _match(integers: dict[str, bool], keys: list[tuple[str, ...]]) -> Proposal | None:
-    """`integers` has every column, and says whether it holds one."""
+def _match(integers: dict[str, bool], keys: list[tuple[str, ...]], flat: bool = False) -> Proposal | None:
+    """`integers` has every column, and says whether it holds one. In a `flat` log, none need be the payload."""
     found: Proposal = {}
     free = {_plain(name): name for name in integers}
     for key in keys:  # a stream and a sequence are unique together
@@ -97,15 +118,17 @@ def _match(integers: dict[str, bool], keys: list[tuple[str, ...]]) -> Proposal |
             free = {plain: name for plain, name in free.items() if name not in (*stream, *counters)}
     for part, names in _NAMES.items():
         fitting = [it for it in names.split() if it in free and (integers[free[it]] or part not in _INTEGERS)]
-        if fitting and part not in found:
+        if fitting and part not in found and not (flat and part == "data" and fitting == ["event"]):
             found[part] = free.pop(fitting[0])
     return (
-        {part: found[part] for part in _NAMES if part in found} if {"stream_id", "type", "data"} <= {*found} else None
+        {part: found[part] for part in _NAMES if part in found}
+        if {"stream_id", "type"} <= {*found} and (flat or "data" in found)
+        else None
     )
 
 
 def _plain(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "")
+    return re.sub(r"[-_: ]", "", name.lower())
 
 
 def as_toml(settings: Proposal) -> str:

@@ -91,5 +91,5 @@ def _by_value(type: str, version: Any, data: bytes, metadata: bytes | None) -> t
     try:
         version = Kind(type, version)
     except ValueError:
-        version = str(version)
+        version = "" if version is None else str(version)
     return type, version, codec.canonical(data), metadata and codec.canonical(metadata)

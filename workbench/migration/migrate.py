@@ -160,7 +160,7 @@ def _arrivals(now: Source, known: tuple[int, int]) -> Selection | None:
         return None
     if not now.layout.position:
         return EVERYTHING
-    position = now.table.c[now.layout.position]
+    position = now.column(now.table, now.layout.position)
     if count - now.db.count(now.table, position.between(known[1] + 1, end)) != known[0]:
         return EVERYTHING  # something committed behind what we had seen
     grown = now.db.all(sa.select(now.stream_id(now.table)).where(position > known[1]).distinct().limit(_STREAMS_NAMED))

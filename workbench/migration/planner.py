@@ -46,6 +46,7 @@ class PlanFacts(msgspec.Struct):
     months: Counter[tuple[str, str]] = msgspec.field(default_factory=Counter)  # by month and kind
     latest: dict[str, Any] = {}  # by kind: the position, or else the time, of the last one written
     samples: dict[str, list[Any]] = {}  # by kind: a stream, a payload and what it becomes, fit to be shown
+    written: set[tuple[str, Any]] = set()  # the types and versions that steps give
     new_subjects: set[Owner] = set()  # for whom the plan has values under new keys
 
     def add(self, other: "PlanFacts") -> None:
@@ -53,6 +54,7 @@ class PlanFacts(msgspec.Struct):
         self.months.update(other.months)
         self.latest |= {kind: max(at, self.latest.get(kind, at)) for kind, at in other.latest.items()}
         self.samples = other.samples | self.samples
+        self.written |= other.written
         self.new_subjects |= other.new_subjects
 
 
@@ -80,8 +82,11 @@ class Planner(Observer[PlanFacts]):
             packed = [pack(self._layout, row, change.stored) for row in rows]
             if change.outcome == "unchanged":  # only encrypted, so it keeps the spelling of its kind
                 packed = [msgspec.structs.replace(packed[0], type=raw.type, version=raw.version)]
-            elif rows and change.stored.row.kind not in self._facts.samples:
-                self._sample(change)
+            elif rows:
+                for row in rows:
+                    self._facts.written.add((row.type, row.version))
+                if change.stored.row.kind not in self._facts.samples:
+                    self._sample(change)
             self._note(raw, packed, stream)
         elif self._shift:
             self._note(raw, [raw], stream)
@@ -159,9 +164,9 @@ def entry_of(layout: Layout, raw: Row, row: Row, numbers: tuple[Any, ...], heir:
 
 def pack(layout: Layout, row: Row, stored: StoredEvent) -> Row:
     """Return a new row as the store's columns must hold it."""
-    if row.metadata != stored.at_rest.metadata and not layout.metadata:
+    if row.metadata != stored.at_rest.metadata and not layout.keeps_metadata:
         raise Fault(NO_METADATA, f"The metadata of a {row.kind} is changed, and {layout.table} has no column for that.")
-    return layout.encode(row, stored.raw)
+    return layout.pack(row, stored.raw)
 
 
 def rows_to_write(change: Change, stream: StreamState, encrypter: Encrypter | None) -> list[Row] | None:

@@ -70,6 +70,8 @@ def owner_refusals(store: EventTable, renumbers: bool) -> Iterator[Fault]:
     """Refuse a rewrite that the framework which owns the table would not survive."""
     if reason := store.layout.why_not_rewritable(renumbers):
         yield Fault(LAYOUT_NOT_REWRITABLE, reason)
+    elif store.layout.is_derived(*store.key):
+        yield Fault(LAYOUT_NOT_REWRITABLE, f"{store.layout.table} has no unique key by which to find a row again.")
 
 
 def table_refusals(store: EventTable, table: str, statements: set[str]) -> Iterator[Fault]:

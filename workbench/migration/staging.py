@@ -9,7 +9,8 @@ from workbench.events import BY_SHAPE, Row, instant
 from workbench.migration.encrypt import Encrypter
 from workbench.migration.planner import derived_id, rows_to_write
 from workbench.replay.observer import Change, Observer, StreamState
-from workbench.stores.jsonl import COLUMNS, JSON_TEXT
+from workbench.stores.logs.index import JSON_TEXT
+from workbench.stores.logs.lines import COLUMNS
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Loader
 from workbench.stores.sql.dialects.registry import private_database
@@ -24,6 +25,7 @@ class Staging:
         mapped = {layout.position, layout.sequence, layout.type, layout.version, layout.data, layout.metadata}
         mapped |= {layout.recorded_at, *(layout.stream_id if len(layout.stream_id) == 1 else ())}
         further = [name for name in store.columns if name not in mapped]
+        self._envelope = layout.envelope if further_columns else None
         self.extra, self.left_out = (further, []) if further_columns else ([], further)
         self.types = {
             f"source_{it.name}" if it.name.lower() in COLUMNS else it.name: (
@@ -31,8 +33,10 @@ class Staging:
             )
             for it in map(store.columns.__getitem__, self.extra)
         }
+        for name in self._envelope.with_rest if self._envelope else ():  # what else the payload's column holds
+            self.types[f"source_{getattr(layout, name)}"] = "json"
         self._event_id = self.extra.index(layout.event_id) if layout.event_id in self.extra else None
-        time_type = store.columns[layout.recorded_at].type if layout.recorded_at else ""
+        time_type = (store.columns | store.derived)[layout.recorded_at].type if layout.recorded_at else ""
         self._respell_time = store.db.typed_columns and time_type.startswith(("timestamp", "date"))
         self.db, names = private_database(file), [*COLUMNS, *self.types]
         self.table = self.db.create(
@@ -46,7 +50,9 @@ class Staging:
         self.renumbered = False
         # For each stream that may need it: its last sequence, its shift, and whether a row had no sequence.
         self._streams: dict[str, tuple[int, int, bool]] = {}
-        self._keeps_sequences = not renumber and bool(layout.sequence and not store.columns[layout.sequence].nullable)
+        self._keeps_sequences = not renumber and bool(
+            layout.sequence and not (store.columns | store.derived)[layout.sequence].nullable
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +78,11 @@ class Staging:
             time = row.recorded_at
             if self._respell_time and str(time)[:1].isdigit():  # not "infinity"
                 time = (instant(time) or time).isoformat()
-            extra = list(raw.extra)
+            extra = (
+                [*raw.extra, *(it and it.decode() for it in self._envelope.rest(raw).values())]
+                if self._envelope
+                else list(raw.extra)
+            )
             if part and self._event_id is not None:
                 extra[self._event_id] = derived_id(extra[self._event_id], raw.kind, part)
             values = (self._position, row.stream_id, first + part, row.type, row.version, row.data, row.metadata, time)

@@ -50,7 +50,9 @@ def store_as_columns_do(store: Source, plan: Plan, redactor: Redactor) -> Findin
     """Replace each planned payload by what the real column would give back, and find values that it would refuse."""
     findings, changes, row_id = Findings(), plan.changes, column(plan.db.implicit_columns[0])
     for part in (*CONTENT, "event_id"):
-        if not (name := getattr(store.layout, part)) or not store.db.may_alter(type := store.columns[name].type):
+        if (name := getattr(store.layout, part)) not in store.columns or not store.db.may_alter(
+            type := store.columns[name].type
+        ):
             continue
         update = changes.update().values({part: parameter("text")}).where(row_id == parameter("id"))
         for batch in _batches(plan, part):
@@ -86,7 +88,7 @@ def _batches(plan: Plan, part: str) -> Iterator[list[Row]]:
     changes, row_id = plan.changes.c, column(plan.db.implicit_columns[0])
     value = cast(changes[part], plan.db.bytes_type)
     query = sa.select(changes.stream, value, changes.old_sequence, changes.old_position, row_id)
-    query = query.where(changes[part].is_not(None))
+    query = query.where(changes[part].is_not(None), changes[part] != "")
     batch, size = [], 0
     for stream, text, sequence, position, id in plan.db.each(query.group_by(value) if part in CONTENT[:2] else query):
         batch.append(Row(stream, "", text, None, sequence, position, extra=(id,)))
@@ -119,7 +121,9 @@ def try_on_server(store: Source, plan: Plan, rehearsed: bool) -> Trial:
     layout, findings = store.layout, Findings()
     untouched = {*layout.stream_id, *store.further_columns}
     references = [it for it in store.db.references(layout.table) if not it[1].keys() <= untouched]
-    tables = dict.fromkeys([layout.table, *layout.other_tables, *(name for name, _ in references)])
+    tables = dict.fromkeys(
+        [layout.table, *layout.other_tables, *(it.table for it in layout.joins), *(name for name, _ in references)]
+    )
     unchecked = [it for it in store.db.unchecked_constraints(layout.table) if not layout.passes_over(it)]
     if rehearsed and len(tables) == 1 and not unchecked:
         return Trial(findings)

@@ -4,6 +4,7 @@ Together they say what every migrated row must be. That one expression writes th
 rollback whether they were touched since, and exports them for an auditor.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import starmap
 from typing import Any
@@ -66,8 +67,8 @@ class Undo:
             like = [text, whole, *(self.events.c[name] for name in self.store.layout.stream_id)]
             columns |= dict(zip(move_columns(self.store.layout), like, strict=True))
         for part in ("type", "version", "event_id"):
-            name = getattr(self.store.layout, part)
-            old = self.events.c[name] if name else text
+            name = getattr(self.store.layout, part) or ""
+            old = self.events.c.get(name, text)
             columns[part] = cast(sa.null(), type_of(old)) if self.db.typed_columns else old  # without a domain's rules
         return {f"wb_{name}": like for name, like in {**columns, "data": binary, "metadata": binary}.items()}
 
@@ -95,8 +96,16 @@ class Undo:
             if name == getattr(self.store.layout, part):
                 given = self.after.c[f"wb_{part}"]
                 new = self.db.from_bytes(given, old) if part in ("data", "metadata") else given
-                return sa.type_coerce(sa.case((given.is_(None), old), else_=new), old.type)
+                absent = (
+                    [(self.after.c.wb_version == constant(""), sa.null())]
+                    if part == "version" and self._is_text(old)
+                    else []
+                )
+                return sa.type_coerce(sa.case((given.is_(None), old), *absent, else_=new), old.type)
         return old
+
+    def _is_text(self, column: Expression) -> bool:
+        return not self.db.typed_columns or bool(re.search("char|text", type_of(column)))
 
     def save_originals(self) -> Query:
         """Compile the statement that locks a batch's rows and copies them to `before`."""
@@ -136,7 +145,7 @@ class Undo:
         rows = self.pairs.join(events, self.became)
         saved = [name for name in self.kept if name in self.columns]
         changed = [name for name in saved if db.any(rows, ~db.same(events.c[name], self.originals[name]))]
-        if layout.archived and (archived := layout.left_out(db, events.c)) is not None:
+        if layout.archived and (archived := self.store.left_out) is not None:
             streams = sa.select(self.store.stream_id(events))
             whole = streams.where(archived).except_(streams.where(~archived))
             removed = (after.wb_parts == 0) & after.wb_stream.in_(whole) & self._had_events()
@@ -187,7 +196,8 @@ class Undo:
         layout, before = self.store.layout, self.before
         intact = [self.db.same(self.events.c[name], self.expected(name, self.originals)) for name in self.compared]
         numbers = [
-            self.expected(name, self.originals) if name else sa.null() for name in (layout.position, layout.sequence)
+            self.expected(name, self.originals) if name in self.originals else self.store.value(before, name)
+            for name in (layout.position, layout.sequence)
         ]
         rows = sa.select(self.store.stream_id(before), *numbers, self.after.c.wb_n)
         rows = rows.select_from(self.pairs.outerjoin(self.events, self.became)).where(self.in_batch)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from workbench.guard.stubs import Stub
     from workbench.models.model import Model
     from workbench.project.apps.app import App
+    from workbench.schemas.new_files import SchemaFiles
     from workbench.stores.source import Source
 
 UNKNOWN_CLASS = Code(
@@ -69,14 +70,20 @@ class Project:
         """The schemas."""
         if self.config.schemas and not self.config.models and not self.schema_folder.is_dir():
             raise WorkbenchError(f"The schema folder {self.schema_folder} does not exist. Check `schemas`.")
-        files = load_catalog(self.schema_folder)
+        files = load_catalog(self.schema_folder, self.config.schema_files)
         if not self.app:
             return files
         # The application's classes say which kinds there are, so schema files are optional.
         kinds = [*self.app.kinds, *(kind for step in self._steps for kind in step.sources + step.targets)]
         catalog = Catalog({**files, **{kind: Schema({}) for kind in kinds if kind not in files}}, files.faults)
-        catalog.documents, catalog.retrieve = files.documents, files.retrieve
+        catalog.documents, catalog.retrieve, catalog.unread = files.documents, files.retrieve, files.unread
         return catalog
+
+    def schema_files(self) -> "SchemaFiles":
+        """Return the schema files that are there now, to add others."""
+        from workbench.schemas.new_files import SchemaFiles
+
+        return SchemaFiles(self.schema_folder, self.config.schema_files)
 
     @cached_property
     def chain(self) -> Chain:
@@ -150,7 +157,9 @@ class Project:
         from workbench.stores.opening import open_store
 
         adopt = self.app.adopt if self.app else list
-        return open_store(self.config.required_store(), self.config.layout, writable=writable, adopt=adopt)
+        return open_store(
+            self.config.required_store(), self.config.layout, writable=writable, adopt=adopt, csv=self.config.csv
+        )
 
     def import_guarded(self) -> "list[Stub]":
         """Import the steps, the projections and what `[stubs]` names, behind the guard. Returns the stubs."""

@@ -60,7 +60,7 @@ def _base(config: Config, top: Path, working: Path, within: Path) -> Base:
         if os.environ.get(f"WB_{key.upper()}") and path.is_relative_to(working) and not path.is_relative_to(top):
             own = replace(own, **{key: str(top / path.relative_to(working))})
     # The same history, whatever the base's configuration says. An editable install's path is turned to the base.
-    project = Project(replace(own, store=config.store, keys=config.keys, layout=config.layout))
+    project = Project(replace(own, store=config.store, keys=config.keys, layout=config.layout, csv=config.csv))
     paths = [Path(entry or ".").resolve() for entry in sys.path]
     turned = [top / it.relative_to(working) for it in paths if it.is_relative_to(working) and is_users_file(f"{it}/x")]
     return Base(

@@ -137,7 +137,7 @@ def _same(pair: FieldDiff, columns: bool) -> bool:
         if re.fullmatch(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}", theirs):
             raise WorkbenchError(
                 f"The oracle writes a number under '{show_path(path)}' with separators or a unit, which can be "
-                "read in several ways. Export plain numbers, such as 1234.50."
+                "read in several ways. Export plain numbers, such as 1234.50, or set `decimal` under [csv]."
             )
         return False
     number, other = _as_number(ours), _as_number(theirs)

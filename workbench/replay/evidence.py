@@ -1,7 +1,8 @@
 """Nothing checked is not a pass: finding replays that had no events, no schemas, or names that miss each other."""
 
 import re
-from collections.abc import Iterator, Set
+from collections import Counter
+from collections.abc import Iterable, Iterator, Set
 from difflib import SequenceMatcher
 
 from workbench.errors import did_you_mean
@@ -9,6 +10,7 @@ from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Findings
 from workbench.project import Project
 from workbench.replay.loop import ReplayStats
+from workbench.schemas.catalog import Catalog
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.chain import UNKNOWN_TYPE
 
@@ -33,12 +35,25 @@ def missing_evidence(project: Project, source: Source, selection: Selection, sta
         findings.add(NOTHING_CHECKED, "No schema matches the type of any stored event.")
     elif not matched and not stats.counts["events_handled"]:
         findings.add(NOTHING_CHECKED, "There is no schema, and no handler, for any stored event. Try `wb init`.")
+    elif fault := only_text(project.catalog, stats.counts, kinds):
+        findings.extend(Findings([fault]))
     elif not selection.partial:
         return Findings(_misspelt_types(project, {kind.type for kind in kinds}))
     for stream_id in () if findings else selection.streams:
         if not source.count(Selection(streams=(stream_id,))):
             findings.add(NOTHING_CHECKED, f"A chosen stream is not in {source.shown}.", stream_id=stream_id)
     return findings
+
+
+def only_text(catalog: Catalog, counts: Counter[str], kinds: Iterable[Kind]) -> Fault | None:
+    """Find a log whose payloads are all strings, such as base64 or XML, of which no schema says more than that."""
+    documents = [catalog[kind].document for kind in kinds if kind in catalog]
+    looks_inside = any(isinstance(it, dict) and it.keys() & {"enum", "const", "pattern"} for it in documents)
+    if 0 < counts["events_read"] == counts["payloads_only_text"] and not looks_inside:
+        return Fault(
+            NOTHING_CHECKED, "Each payload is a string that holds no JSON object, so nothing in it is checked."
+        )
+    return None
 
 
 def _misspelt_types(project: Project, stored: Set[str]) -> Iterator[Fault]:

@@ -97,6 +97,7 @@ class Loop:
         stats = self.stats
         stats.calls.update(self.guard.calls)
         stats.counts["events_without_version"] = self.reader.without_version
+        stats.counts += Counter(payloads_only_text=self.reader.texts)
         for node in self.executor.nodes.values():
             stats.stored += Counter({(node.type, node.version): node.stored})
         return stats

@@ -1,6 +1,5 @@
 """Production's answers: `[oracles]` and `--against`, read from a query, JSON Lines or CSV."""
 
-import csv
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,10 +7,11 @@ from typing import Any
 
 import msgspec
 
+from workbench.csv_files import CsvFile, is_csv, plain_number
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.settings import OracleSettings
+from workbench.settings import CsvSettings, OracleSettings
 from workbench.states import plain, plain_key
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
@@ -32,9 +32,7 @@ class Oracle(OracleSettings, frozen=True):
     @property
     def columns(self) -> bool:
         """Whether its rows have columns, as in SQL and CSV, instead of a JSON state."""
-        return not self.tables and (
-            self.file is None or self.file.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-        )
+        return not self.tables and (self.file is None or is_csv(self.file))
 
     @property
     def name(self) -> str:
@@ -114,7 +112,11 @@ class OracleReader:
             if oracle.tables:
                 yield from self._rows(oracle.store or self.project.config.required_store())
             if oracle.file:
-                records = _csv_records(Path(oracle.file)) if oracle.columns else _json_records(Path(oracle.file))
+                records = (
+                    _csv_records(Path(oracle.file), self.project.config.csv)
+                    if oracle.columns
+                    else _json_records(Path(oracle.file))
+                )
                 yield from (self._answer(record, f"{oracle.file}:{line}") for line, record in records)
 
     def _rows(self, location: str) -> Iterator[Answer]:
@@ -172,51 +174,15 @@ def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         yield number, record
 
 
-def _csv_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The header is the first line with a `key` column, and shows the separator. Titles may stand above it."""
-    lines = numbered_lines(path, keep_blank=True)
-    csv.field_size_limit(codec.MAX_PAYLOAD_BYTES)  # a cell may hold a whole state
-    try:
-        for _, line in lines:
-            for separator in ",;\t|":
-                header = [
-                    cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                ]
-                header = [cell.lower() if cell.lower() in _OWN_COLUMNS else cell for cell in header]
-                if "key" in header:
-                    padded = f"{separator} " in line  # or else a cell's leading space is data
-                    yield from _under_header(path, header, _rows(lines, separator, padded))
-                    return
-    except csv.Error as error:
-        raise WorkbenchError(f"{path} is not valid CSV: {error}.") from None
-    raise WorkbenchError(f"{path} has no header line with a column named `key`.")
-
-
-def _rows(lines: Iterator[tuple[int, str]], separator: str, padded: bool) -> Iterator[tuple[int, list[str], str]]:
-    """Yield the number of each row's last line, its cells, and its text."""
-    read: list[tuple[int, str]] = []
-
-    def texts() -> Iterator[str]:
-        for numbered in lines:
-            read.append(numbered)
-            yield numbered[1]
-
-    for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=padded, strict=True):
-        yield read[-1][0], cells, "".join(line for _, line in read)
-        read.clear()
-
-
-def _under_header(
-    path: Path, header: list[str], rows: Iterator[tuple[int, list[str], str]]
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    named = [name for name in header if name]
-    if len(set(named)) < len(named):
-        raise WorkbenchError(f"{path}: two columns have the same name.")
-    for number, cells, text in rows:
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise WorkbenchError(f"{path}:{number}: the row has more cells than the header.")
-        if any(cell.strip() for cell in cells):
-            cells += [""] * (len(header) - len(cells))
-            record = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-            quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
-            yield number, record if quoted else record | {"key": record["key"].strip()}
+def _csv_records(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[str, Any]]]:
+    file = CsvFile(path, settings, lambda cells: "key" in map(str.lower, cells))
+    if not file.header:
+        raise WorkbenchError(
+            f"{path} has no header line with a column named `key`. Check `separator` and `encoding` under [csv]."
+        )
+    file.header = [it.lower() if it.lower() in _OWN_COLUMNS else it for it in file.header]
+    for number, record, text in file.records():
+        for name in record.keys() - {"key", "projection", *settings.text} if settings.decimal else ():
+            record[name] = plain_number(record[name], settings.decimal or ".") or record[name]
+        quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
+        yield number, record if quoted else record | {"key": record["key"].strip()}

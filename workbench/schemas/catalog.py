@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
 from workbench.json_values.paths import show_path
 from workbench.schemas.documents import parse, read_text
+from workbench.schemas.naming import TYPE_KEYWORD, Naming
 from workbench.schemas.schema import Retrieve, Schema, draft_of, nothing_to_retrieve
 
 INVALID_SCHEMA = Code(
@@ -24,8 +25,8 @@ DANGLING_REF = Code(
     "Correct it, or copy its target into the schema folder: nothing is fetched from the network.",
 )
 _SUFFIXES = (".json", ".yaml", ".yml")
-_VERSION_FILE = re.compile(rf"v?({VERSION})(?:\.schema)?(?:\.json|\.ya?ml)?", re.IGNORECASE)
 _NEAR_MISS = re.compile(rf"(?:(.*)[._ -])?v({VERSION})(?![^\W_]).*\.(?:json|ya?ml).*", re.IGNORECASE)
+_OF_A_SCHEMA = {"$schema", "properties", "$ref", "allOf", "anyOf", "oneOf", "required"}
 
 
 class Catalog(Mapping[Kind, Schema]):
@@ -33,6 +34,7 @@ class Catalog(Mapping[Kind, Schema]):
 
     def __init__(self, schemas: Mapping[Kind, Schema], faults: Iterable[Fault] = ()) -> None:
         self.documents: dict[Path, Any] = {}  # as written: each version's file, and each that a `$ref` reaches
+        self.unread: list[str] = []  # files that look like schemas, and that nothing reads
         self.retrieve: Retrieve = nothing_to_retrieve
         self._schemas = {kind: schemas[kind] for kind in sorted(schemas)}
         self.faults = list(faults)
@@ -54,20 +56,20 @@ class Catalog(Mapping[Kind, Schema]):
         return len(self._schemas)
 
 
-def load_catalog(folder: Path) -> Catalog:
+def load_catalog(folder: Path, schema_files: str | None = None) -> Catalog:
     """Read every schema in a folder."""
-    folder = folder.absolute()
+    folder, naming = folder.absolute(), Naming(schema_files)
     documents: dict[Path, Any] = {}
     schemas: dict[Kind, Schema] = {}
     faults: list[Fault] = []
-    files = list(_files(folder))
-    for file in (it for it in files if it.suffix.lower() in _SUFFIXES or _VERSION_FILE.fullmatch(it.name)):
+    files = list(_files(folder, ()))
+    names = {file: named for file in files if (named := naming.read(file.relative_to(folder).as_posix()))}
+    for file in (it for it in files if it.suffix.lower() in _SUFFIXES or it in names):
         try:
             documents[file] = _read_document(file)
         except Fault as fault:
             faults.append(fault)
             documents[file] = {}
-
     reached: set[int] = set()
 
     def retrieve(uri: str) -> Any:
@@ -75,56 +77,66 @@ def load_catalog(folder: Path) -> Catalog:
         reached.add(id(document))
         return {**document, "$schema": draft_of(document)} if "$schema" in document else document
 
-    for file, document in documents.items():
-        place = Place(str(file))
-        if not (kind := _kind_of(file, folder)):
+    kinds: dict[Path, Kind] = {}
+    for file in sorted(names, key=lambda it: (names[it].repeats_type, it.is_symlink(), not it.suffix[1:].isalpha())):
+        document, kind, place = documents[file], names[file].kind, Place(str(file))
+        if isinstance(document, dict) and isinstance(document.get(TYPE_KEYWORD), str):
+            kind = Kind(document[TYPE_KEYWORD], kind.version)
+        if first := next((it for it, its in kinds.items() if its == kind), None) if kind in schemas else None:
+            if documents[first] == document:  # a link, or the same in another format
+                reached.add(id(document))
+            elif names[file].repeats_type == names[first].repeats_type:
+                faults.append(Fault(INVALID_SCHEMA, f"{kind} is also defined by {schemas[kind].place}.", place))
             continue
-        if kind in schemas:
-            faults.append(Fault(INVALID_SCHEMA, f"{kind} is also defined by {schemas[kind].place}.", place))
+        kinds[file] = kind
         try:
             schemas[kind] = Schema(document, place, file.as_uri(), retrieve)
         except ValueError as error:
             faults.append(_explain(error, file))
             schemas[kind] = Schema({}, place)
     catalog = Catalog(schemas, faults)
-    catalog.documents = {file: it for file, it in documents.items() if id(it) in reached or _kind_of(file, folder)}
+    catalog.documents = {file: it for file, it in documents.items() if id(it) in reached or file in kinds}
     catalog.retrieve = retrieve
-    if not faults:  # else some `$ref` may not have been followed
-        catalog.faults += filter(None, (_misnamed(file, folder, catalog) for file in files))
+    for file in () if faults else files:  # else some `$ref` may not have been followed
+        document = documents.get(file)
+        if file not in catalog.documents:
+            is_schema = isinstance(document, dict) and bool(
+                document.keys() & _OF_A_SCHEMA or document.get("type") == "object"
+            )
+            if misnamed := _misnamed(file, folder, catalog, is_schema):
+                catalog.faults.append(misnamed)
+            elif is_schema and document not in catalog.documents.values():  # such as latest.json
+                catalog.unread.append(Place(str(file)).shown_file)
     return catalog
 
 
-def file_for(folder: Path, kind: Kind) -> Path:
-    """Return where a new kind's schema goes."""
-    name = "".join(quote(each, safe="") if each in '<>:"/\\|?*%' else each for each in kind.type)
-    return folder / name / f"v{kind.version}.json"
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    for file in sorted(folder.iterdir()) if folder.is_dir() else ():
+def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """A link may lead to a folder, but not back to one that it lies in."""
+    for file in sorted(folder.iterdir()) if folder.is_dir() and folder.resolve() not in above else ():
         if file.name.startswith("."):
             continue
         if file.is_dir():
-            yield from _files(file)
+            yield from _files(file, (*above, folder.resolve()))
         else:
             yield file
 
 
-def _misnamed(file: Path, folder: Path, catalog: Catalog) -> Fault | None:
-    """A file that nothing reads, though it is named like a version that the catalog lacks."""
-    if file in catalog.documents or not (match := _NEAR_MISS.fullmatch(file.name)):
+def _misnamed(file: Path, folder: Path, catalog: Catalog, is_schema: bool) -> Fault | None:
+    """Nothing reads this file. It is a fault if it is named like a version that the catalog lacks."""
+    *folders, name = file.relative_to(folder).parts
+    if found := _NEAR_MISS.fullmatch(name):
+        type, version = ".".join(folders).removesuffix(".jsonschema") or found[1] or "", found[2]
+    elif is_schema and (found := re.search(rf"(?i)(?:^|[/._ @-])v?({VERSION})(?=[/._ -])", "/".join([*folders, name]))):
+        type, version = ".".join(folders) if re.search(VERSION, name) else "", found[1]
+    else:
         return None
-    kind = _kind_of(file.with_name(f"v{match[2]}"), folder) or Kind(match[1] or "", match[2])
-    message = f"Nothing reads this file. If it is a version's schema, name it TYPE/v{match[2]}.json, or else remove it."
-    return None if kind in catalog else Fault(INVALID_SCHEMA, message, Place(str(file)))
-
-
-def _kind_of(file: Path, folder: Path) -> Kind | None:
-    names = file.parent.relative_to(folder).parts
-    names = names[:-1] if names[-1:] == ("jsonschema",) else names  # Iglu puts the format after the type
-    version = _VERSION_FILE.fullmatch(file.name)
-    # Percent escapes stand for what a folder's name cannot hold, such as ":" on Windows.
-    return Kind(unquote(".".join(names)), version[1]) if version and names else None
+    if Kind(unquote(type), version) in catalog:
+        return None
+    message = (
+        f"Nothing reads this file. If it is a version's schema, name it TYPE/v{version}.json, "
+        "or say how yours are named in `schema_files`. Else remove it."
+    )
+    return Fault(INVALID_SCHEMA, message, Place(str(file)))
 
 
 def _read_document(file: Path) -> Any:

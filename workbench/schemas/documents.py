@@ -24,7 +24,7 @@ def read_text(file: Path, errors: str = "strict") -> str:
 def parse(file: Path) -> Any:
     """Parse a JSON or YAML file. Raises ValueError or SyntaxError, with a `lineno` where that is known."""
     content = read_text(file)
-    if file.suffix.lower() not in (".yaml", ".yml"):
+    if file.resolve().suffix.lower() not in (".yaml", ".yml") and file.suffix.lower() not in (".yaml", ".yml"):
         return json.loads(content, object_pairs_hook=_object)
     import yaml
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
+from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError
 from workbench.events import instant
 from workbench.json_values import codec
-from workbench.stores.jsonl import is_log_file
 from workbench.stores.layout import Layout
-from workbench.stores.opening import UNFINISHED, open_store
+from workbench.stores.opening import UNFINISHED, is_log_file, open_store
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database, Loader, Rejected
 from workbench.stores.sql.dialects.registry import connect
@@ -32,6 +32,8 @@ def is_same_store(one: str, other: str) -> bool:
 def require_vacant(location: str) -> None:
     """Raise an error unless a location can be written, and holds no events other than an unfinished copy."""
     path = Path(location)
+    if "://" not in location and is_csv(location):
+        raise WorkbenchError("CSV cannot hold nested payloads. Name a file that ends in .jsonl or .db.")
     if "://" not in location:
         if not path.parent.is_dir():
             raise WorkbenchError(f"The folder {path.parent} does not exist.")

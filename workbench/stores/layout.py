@@ -1,6 +1,6 @@
-"""Where in a table each part of an event is. A framework's layout is a subclass in `layouts/`."""
+"""Where in a table each part of an event is. Frameworks' layouts are in `layouts/`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 from urllib.parse import unquote
@@ -9,12 +9,41 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row
+from workbench.findings import Code, Fault
+from workbench.json_values.text_paths import text_at
+from workbench.stores.envelope import Envelope, unwrapped, wrapped_like
 from workbench.stores.markers import Marker
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.expressions import Expression, constant
 
+CHANGES_ENVELOPE = Code(
+    "changes-envelope",
+    "A step changes the place in an event from which [layout] takes its stream, its order or a filter.",
+    "Have the step keep that value where it is.",
+)
 POINTERS = ("heads", "snapshots", "checkpoints")
+Filter = tuple[tuple[str, tuple[str, ...]], ...]  # names, each with texts that may end in *
+
+
+@dataclass(frozen=True)
+class Join:
+    """Another table, with one row for each event."""
+
+    table: str
+    on: tuple[tuple[str, str], ...]  # its columns, each with what it equals
+    where: Filter = ()
+    first: str | None = None  # of several rows, the one with the lowest value here counts
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A value that the database takes from a JSON column or a joined table. In a copy it is a column of this name."""
+
+    name: str
+    column: str
+    path: tuple[str, ...] = ()
+    join: Join | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +64,8 @@ class Layout:
 
     name: ClassVar[str] = "default"
     can_move: ClassVar[bool] = True  # whether an event's stream is said only by its row's own columns
+    unwraps: ClassVar[bool] = True  # whether a payload may be gzipped, or JSON inside a string
+    absent_version_is_apart: ClassVar[bool] = False  # whether the owner tells no version from version 1
     keeps_empty_heads: ClassVar[bool] = True  # or else a stream without events has no head
 
     table: str = "events"
@@ -43,14 +74,22 @@ class Layout:
     position: str | None = "position"  # or an implicit column, such as `rowid`
     order: tuple[str, ...] = ()  # orders the log where there is no position
     sorts_as: tuple[str, ...] = ()  # for each of those, as found on opening: "time", "number" or "text"
-    type: str = "type"
+    type: str | None = "type"  # None: it is in `envelope`
     version: str | None = "version"  # None: it is in `marker`, or else told by the payload's shape
     marker: Marker | None = None
+    default_version: int | str | None = None  # of a row without one. None: its type's first
     data: str = "data"
     metadata: str | None = "metadata"
     recorded_at: str | None = "recorded_at"
     event_id: str | None = None
     archived: str | None = None  # true for rows that replays leave out
+    where: Filter = ()  # which rows are events
+    exclude: Filter = ()
+    joins: tuple[Join, ...] = ()
+    # What `places.py` has made of the names that are not columns.
+    envelope: Envelope | None = None
+    derived: tuple[Derived, ...] = ()
+    grouped_by: tuple[str, ...] = ()  # indexed columns that tell streams apart as their joined names do
     read_only: bool = False
     # What must move when events are renumbered. None: nobody has said, so they are not renumbered.
     heads: tuple[Pointer, ...] | None = ()
@@ -75,8 +114,18 @@ class Layout:
     def columns(self) -> list[str]:
         """The names of the columns that are mapped."""
         named = (self.position, *self.stream_id, self.sequence, self.type, self.version, self.data, self.metadata)
-        others = (self.recorded_at, self.event_id, self.archived, *self.order)
-        return [name for name in dict.fromkeys(named + others) if name]
+        others = (self.recorded_at, self.event_id, self.archived, *self.order, *dict(self.where + self.exclude))
+        bases = [it.column for it in self.derived if not it.join] + [on for it in self.joins for _, on in it.on]
+        return [name for name in dict.fromkeys([*named, *others, *bases]) if name]
+
+    @property
+    def keeps_metadata(self) -> bool:
+        """Whether an event's metadata has a place."""
+        return bool(self.metadata or (self.envelope and any(it.field == "metadata" for it in self.envelope.places)))
+
+    def is_derived(self, *names: str | None) -> bool:
+        """Tell whether any of these is not a column of the table itself."""
+        return any(it.name in names for it in self.derived)
 
     @property
     def pointers(self) -> list[tuple[str, Pointer]]:
@@ -140,11 +189,38 @@ class Layout:
 
         Returns None where they are the same. The function raises `Fault` or ValueError for a row that it cannot read.
         """
-        return self.marker.read if self.marker else None
+        return self._read if self.envelope else self.marker.read if self.marker else None
+
+    def _read(self, raw: Row) -> Row:
+        row = self.envelope.read(raw) if self.envelope else raw
+        return self.marker.read(row) if self.marker else row
 
     def encode(self, new: Row, stored: Row) -> Row:
         """Pack a new row, which reverses `decoder`. `stored` is the raw row that it was made from."""
-        return self.marker.write(new, stored) if self.marker else new
+        if self.marker:
+            new = self.marker.write(new, self.envelope.read(stored) if self.envelope else stored)
+        return self.envelope.write(new, stored) if self.envelope else new
+
+    def unwrap(self, raw: Row) -> Row:
+        """Return a raw row with plain JSON in its columns, for `decoder`. Raises ValueError if that fails."""
+        if not self.unwraps:
+            return raw
+        metadata = None if raw.metadata == b'""' else raw.metadata and unwrapped(raw.metadata)
+        return replace(raw, data=unwrapped(raw.data), metadata=metadata)
+
+    def pack(self, new: Row, raw: Row) -> Row:
+        """Return a new row as the columns must hold it. A version of "" stands for null."""
+        stored = self.unwrap(raw)
+        is_absent = self.default_version is not None and str(new.version) == str(self.default_version)
+        row = self.encode(replace(new, version="") if is_absent and not self.marker else new, stored)
+        for it in (it for it in self.derived if not it.join and it.column in (self.data, self.metadata)):
+            part = "data" if it.column == self.data else "metadata"
+            if text_at(getattr(row, part), it.path) != text_at(getattr(stored, part), it.path):
+                raise Fault(CHANGES_ENVELOPE, f"A {new.kind} would have another `{it.name}` than it is stored with.")
+        if stored == raw:
+            return row
+        metadata = raw.metadata if row.metadata is None else wrapped_like(row.metadata, raw.metadata or b"")
+        return replace(row, data=wrapped_like(row.data, raw.data), metadata=metadata)
 
     def decode_snapshot(self, row: Row) -> Row:
         """Unpack a row of a snapshot table into one whose payload is the state."""
@@ -164,4 +240,11 @@ class Layout:
         """Say in a sentence why `migrate` must leave this store alone, or return None."""
         if self.read_only:
             return f"{self.table} is mapped for reading only, since its owner relies on more than [layout] can say."
+        written = [self.type, self.version, *([self.sequence, self.position] if renumbers else [])]
+        if name := next(filter(self.is_derived, written), None):
+            return f"`{name}` would have to change, and it is not a column of {self.table}."
+        return None
+
+    def why_not_written(self, db: Database, kinds: Collection[tuple[str, Any]]) -> str | None:
+        """Say in a sentence why the store's owner could not load one of these types and versions, or return None."""
         return None

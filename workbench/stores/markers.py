@@ -15,7 +15,7 @@ from workbench.json_values.paths import ABSENT, Path, get, put, show_path
 
 NO_PLACE_FOR_VERSION = Code(
     "no-place-for-version",
-    "The store keeps the version inside the payload or the metadata, and that is not a JSON object.",
+    "The store keeps the version or the type inside the payload or the metadata, and that is not a JSON object.",
     "Make the step return an object, or correct `version` under [layout].",
 )
 
@@ -71,7 +71,7 @@ class InJson:
         """Put the version into a row's JSON, as text if `stored` has it so."""
         as_text = isinstance(self.read(stored).version, str)  # the owner may compare it with "2"
         text = getattr(row, self.part)
-        document = codec.decode(text) if text else {}
+        document = codec.decode(text) if text and text != b"[]" else {}  # which is PHP's empty object
         document = with_version(document, self.path, str(row.version) if as_text else row.version)
         return replace(row, **{self.part: codec.encode(document)})
 
@@ -99,7 +99,7 @@ Marker = InType | InJson
 
 
 def marker_for(setting: str) -> Marker | None:
-    """Read the `version` setting. Returns None if it names a column."""
+    """Read the `version` setting. Returns None if it names a column, or a path into another than these two."""
     if "{version}" in setting:
         pattern = setting if "{type}" in setting else "{type}" + setting
         once = pattern.count("{type}") == pattern.count("{version}") == 1

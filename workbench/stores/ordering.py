@@ -24,11 +24,11 @@ def in_order(
     A stream's events always come by their sequence. One without a sequence follows the highest before it in the log.
     """
     db, layout, table = store.db, store.layout, store.table
-    log, stream = _log_key(store), [table.c[name] for name in layout.stream_id]
+    log, stream = log_key(store), store.stream_key(table)
     if not layout.sequence:
         return table, conditions, log if log_order else [*stream, *log]
-    sequence: Expression = table.c[layout.sequence]
-    if store.columns[layout.sequence].nullable and db.any(table, *conditions, sequence.is_(None)):
+    sequence = store.column(table, layout.sequence)
+    if (store.columns | store.derived)[layout.sequence].nullable and db.any(table, *conditions, sequence.is_(None)):
         highest = sa.func.max(sequence).over(partition_by=stream, order_by=log, rows=(None, 0))
         sequence = sa.func.coalesce(sequence, highest, constant(-(2**62)))
     elif not log_order:
@@ -40,17 +40,21 @@ def in_order(
             return table, conditions, log
     rank = sa.func.row_number().over(order_by=log)
     rows = sa.select(table, sequence.label("wb_sequence"), rank.label("wb_rank")).where(*conditions).subquery()
-    ranked_stream, in_stream = [rows.c[it.name] for it in stream], [rows.c.wb_sequence, rows.c.wb_rank]
+    ranked_stream, in_stream = store.stream_key(rows), [rows.c.wb_sequence, rows.c.wb_rank]
     # In the log's order, an event waits until the earlier ones of its stream have come.
     turn = sa.func.max(rows.c.wb_rank).over(partition_by=ranked_stream, order_by=in_stream)
     return rows, [], [turn, *in_stream] if log_order else [*ranked_stream, *in_stream]
 
 
-def _log_key(store: EventTable) -> list[Expression]:
+def log_key(store: EventTable) -> list[Expression]:
+    """Select what orders the whole log."""
     layout, table = store.layout, store.table
     if layout.position:
-        return [table.c[layout.position]]
-    return [store.db.sort_key(table.c[name], how) for name, how in zip(layout.order, layout.sorts_as, strict=True)]
+        return [store.column(table, layout.position)]
+    return [
+        store.db.sort_key(store.column(table, name), how)
+        for name, how in zip(layout.order, layout.sorts_as, strict=True)
+    ]
 
 
 def sorts_as(store: EventTable, name: str) -> str:
@@ -70,7 +74,7 @@ def sorts_as(store: EventTable, name: str) -> str:
             if len(patterns) < 2:
                 patterns.add(re.sub(r"\d+", "0", text))
                 widths.add(re.sub(r"\d", "0", text))
-    if len(patterns) == 1 and len(widths) > 1:
+    if len(patterns) == 1 and len(widths) > 1 and name not in store.layout.stream_id:
         raise WorkbenchError(
             f"{where} holds text with numbers of different lengths, where 10 would sort before 9. "
             "Pad them with zeros, or change `order` under [layout]."
@@ -90,22 +94,46 @@ def _is_time(value: object) -> bool:
         return False
 
 
+def _holds_whole_numbers(store: EventTable, name: str) -> bool:
+    if name in store.columns:
+        return store.db.holds_whole_numbers(store.layout.table, store.columns[name])
+    it = next(it for it in store.layout.derived if it.name == name)
+    if it.join and not it.path:
+        return store.db.holds_whole_numbers(it.join.table, store.db.columns(it.join.table)[it.column])
+    text = store.column(store.table, name, as_number=False)
+    for digit in "-0123456789":
+        text = sa.func.replace(text, constant(digit), constant(""))
+    return not store.db.any(store.table, text != constant(""))
+
+
 def require_known_order(store: EventTable) -> None:
     """Raise an error unless each stream's events can be told from other streams', and put in one order."""
     db, layout, table = store.db, store.layout, store.table
+    events = [~store.left_out] if store.left_out is not None and (layout.where or layout.exclude) else []
     for role in ("position", "sequence"):
-        if (name := getattr(layout, role)) and not db.holds_whole_numbers(layout.table, store.columns[name]):
+        if (name := getattr(layout, role)) and not _holds_whole_numbers(store, name):
             raise WorkbenchError(
                 f"{layout.table}.{name} does not hold whole numbers. Under [layout], set `{role}` to a column that "
                 'does, or to "" and name what orders the events under `order`.'
             )
-    if layout.position and db.any(table, table.c[layout.position].is_(None)):
+    if layout.position and db.any(table, *events, store.column(table, layout.position).is_(None)):
         raise WorkbenchError(
             f"{layout.table}.{layout.position} is null for some events. Number them, or under [layout] set "
             '`position = ""` and name what orders the events under `order`.'
         )
-    stream = [table.c[name] for name in layout.stream_id]
-    streams = sa.select(sa.func.min(store.stream_id(table))).group_by(*stream).limit(1)
+    for it in (it for it in layout.derived if it.name in layout.stream_id and not (it.join and it.join.first)):
+        value = store.column(table, it.name)
+        if db.any(table, *events, value.is_(None)) and (it.join or not db.any(table, value.is_not(None))):
+            raise WorkbenchError(
+                f"Some events of {layout.table} have no `{it.name}`. Check `stream_id` under [layout]."
+            )
+    # As columns of a subquery, since an engine may not see that two expressions with parameters are the same.
+    named = {"id": store.stream_id(table), "sequence": store.value(table, layout.sequence)}
+    named |= {f"stream{at}": it for at, it in enumerate(store.stream_key(table))}
+    named |= {f"log{at}": it for at, it in enumerate(log_key(store))}
+    rows = sa.select(*(it.label(name) for name, it in named.items())).where(*events).subquery()
+    stream, log = ([it for it in rows.c if it.name.startswith(prefix)] for prefix in ("stream", "log"))
+    streams = sa.select(sa.func.min(rows.c.id)).group_by(*stream).limit(1)
     if db.may_ignore_case(layout.table):
         spellings = [sa.func.count(db.as_bytes(part).distinct()) > 1 for part in stream]
         if found := db.one(streams.having(sa.or_(*spellings))):
@@ -113,8 +141,8 @@ def require_known_order(store: EventTable) -> None:
                 f"The stream {found} is spelt in several ways, which {layout.table} takes as one. Keep one spelling."
             )
     if (layout.position,) not in store.unique_keys:
-        unnumbered = streams.where(table.c[layout.sequence].is_(None)) if layout.sequence else streams
-        if (found := db.one(unnumbered.group_by(*_log_key(store)).having(sa.func.count() > 1))) is not None:
+        unnumbered = streams.where(rows.c.sequence.is_(None)) if layout.sequence else streams
+        if (found := db.one(unnumbered.group_by(*log).having(sa.func.count() > 1))) is not None:
             raise WorkbenchError(
                 f"Two events of the stream {found} have no sequence and the same "
                 f"{layout.position or ' and '.join(layout.order)}, so their order is not known. "

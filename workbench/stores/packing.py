@@ -57,7 +57,7 @@ class Packing:
             if self.compressor:
                 return self.compressor.decompress(data)
             if self.cipher or not encrypted:
-                return _inflate(data) if data.startswith(b"x") else data
+                return inflate(data) if data.startswith(b"x") else data
         except Exception:
             if self.cipher or not encrypted:
                 raise ValueError("cannot be decompressed") from None
@@ -74,19 +74,23 @@ class Packing:
 
 def looks_encrypted(data: bytes) -> bool:
     """Tell whether a payload is neither text nor zlib."""
-    for read in (bytes.decode, _inflate):
+    for read in (bytes.decode, inflate):
         try:
             read(data)
-        except (ValueError, zlib.error):
+        except ValueError:
             continue
         return False
     return True
 
 
-def _inflate(data: bytes) -> bytes:
-    inflater = zlib.decompressobj()
-    text = inflater.decompress(data, MAX_PAYLOAD_BYTES + 1)  # one more, so that the chain sees it is too large
-    if not inflater.eof and len(text) <= MAX_PAYLOAD_BYTES:
+def inflate(data: bytes) -> bytes:
+    """Decompress zlib or gzip. Raises ValueError if that fails."""
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    try:
+        text = inflater.decompress(data, MAX_PAYLOAD_BYTES + 1)  # one more, so that the chain sees it is too large
+    except zlib.error:
+        raise ValueError("damaged") from None
+    if (not inflater.eof or inflater.unused_data[:1] == b"\x1f") and len(text) <= MAX_PAYLOAD_BYTES:
         raise ValueError("cut short")
     return text
 

@@ -33,7 +33,7 @@ def scratch_copy(store: Source, scratch: str | None, selection: Selection = EVER
         with private_folder() as folder:
             file = Path(folder, "copy.db")
             tables = [store.layout.table, *store.layout.other_tables]
-            cloned = not selection.partial and store.db.clone(tables, file)
+            cloned = not (selection.partial or store.derived) and store.db.clone(tables, file)
             with private_database(str(file)) as private:
                 if not cloned:
                     with store.db.snapshot():
@@ -78,11 +78,13 @@ def _copy_tables(store: Source, target: Database, selection: Selection) -> None:
 
 def _copy_table(store: Source, name: str, target: Database, selection: Selection = EVERYTHING) -> "sa.Table":
     source, of_events = store.db, name == store.layout.table
-    table, columns = (store.table, store.columns) if of_events else (source.table(name), source.columns(name))
+    table, columns = (
+        (store.table, store.columns | store.derived) if of_events else (source.table(name), source.columns(name))
+    )
     definitions = [
         column(it.name, target.position_type, primary_key=True)
         if of_events and (it.name,) == store.key == (store.layout.position,)
-        else column(it.name, target.own_type(source.portable_type(name, it)) if target.typed_columns else "")
+        else column(it.name, target.own_type(store.portable_type(name, it)) if target.typed_columns else "")
         for it in columns.values()
     ]
     values = [store.value(table, it) if of_events else source.as_value(table.c[it]) for it in columns]
@@ -97,6 +99,6 @@ def _copy_table(store: Source, name: str, target: Database, selection: Selection
 
 def _index_streams(copy: Source) -> None:
     layout = copy.layout
-    columns = (*layout.stream_id, *filter(None, [layout.sequence]))
+    columns = (*(layout.grouped_by or layout.stream_id), *filter(None, [layout.sequence]))
     if not any(index[: len(columns)] == columns for index, _ in copy.db.indexes(layout.table)):
         copy.db.create_index("wb_by_stream", *(copy.table.c[name] for name in columns))

@@ -20,6 +20,7 @@ from workbench.stores.sql.expressions import Expression, bound, cast, constant, 
 from workbench.stores.table import EventTable
 
 PARTITION_ROWS = 50_000  # whatever the number of workers, so that no result depends on it
+LINES_LEFT_OUT = "left_out"  # the table of a log file's index with the lines that are not events
 _RECENT_ROWS, _GAPS = 20_000, 400
 Gaps = tuple[tuple[int, int], ...]  # the first and last position of each, latest first
 
@@ -92,7 +93,7 @@ class Source(EventTable):
         self.last_position = last_position
         self.gaps: Gaps = ()  # see `StoreRef`
         self.at_checkpoint = False
-        self.log_file = log_file  # the JSON Lines file that this is an index of
+        self.log_file = log_file  # the log file that this is an index of
         self.shown = log_file or db.shown
 
     def with_layout(self, layout: Layout) -> "Source":
@@ -154,8 +155,7 @@ class Source(EventTable):
 
     def ranges(self, selection: Selection, total: int) -> list[Selection]:
         """Cut a selection of `total` events into ranges of streams of about equal size."""
-        names = self.layout.stream_id
-        key = [self.table.c[name] for name in names]
+        names, key = self.layout.grouped_by or self.layout.stream_id, self.stream_key(self.table)
         if (
             selection.streams
             or total <= PARTITION_ROWS
@@ -182,8 +182,8 @@ class Source(EventTable):
 
     def count_left_out(self) -> int:
         """Count the rows that are archived, deleted or not events."""
-        left_out = self.layout.left_out(self.db, self.table.c)
-        return 0 if left_out is None else self.db.count(self.table, left_out)
+        lines = self.db.count(self.db.define(LINES_LEFT_OUT)) if self.log_file else 0
+        return lines + (0 if self.left_out is None else self.db.count(self.table, self.left_out))
 
     def extent(self) -> tuple[int, int]:
         """Return the number of rows, whatever they are, and the highest position. Any append changes it."""
@@ -192,7 +192,7 @@ class Source(EventTable):
             count = self.db.count(self.table)
             if not self.layout.position:
                 return count, 0
-            position, pin = self.table.c[self.layout.position], self.last_position
+            position, pin = self.column(self.table, self.layout.position), self.last_position
             later = 0 if pin is None else self.db.count(self.table, position > pin)
             end = self.db.one(sa.select(sa.func.max(position)).where(*([] if pin is None else [position <= pin])))
         return count - later, int(end or 0)
@@ -217,11 +217,15 @@ class Source(EventTable):
 
     def first_sequence(self) -> int:
         """Return the sequence at which streams begin: 0 if any does, and else 1."""
-        return 0 if self.layout.sequence and self.db.any(self.table, self.table.c[self.layout.sequence] <= 0) else 1
+        return (
+            0
+            if self.layout.sequence and self.db.any(self.table, self.column(self.table, self.layout.sequence) <= 0)
+            else 1
+        )
 
     def streams_with_rows_left_out(self, selection: Selection) -> set[str]:
         """Return the streams of which replays do not see all."""
-        if (left_out := self.layout.left_out(self.db, self.table.c)) is None:
+        if (left_out := self.left_out) is None:
             return set()
         query = sa.select(self.stream_id(self.table)).where(left_out, *self._in_streams(self.table, selection))
         return {stream_id for (stream_id,) in self.db.each(query.distinct())}
@@ -234,19 +238,20 @@ class Source(EventTable):
         return [position <= self.last_position, *([(position < self.gaps[-1][0]) | outside] if self.gaps else [])]
 
     def _conditions(self, selection: Selection) -> list[Expression]:
-        left_out = self.layout.left_out(self.db, self.table.c)
+        left_out = self.left_out
         return [*self._in_streams(self.table, selection), *self._pinned(), *([] if left_out is None else [~left_out])]
 
     def _in_streams(self, rows: "sa.Table", selection: Selection, pointer: Pointer | None = None) -> list[Expression]:
-        key = sa.tuple_(*(rows.c[name] for name in (pointer or self.layout).stream_id))
-        conditions: list[Expression] = []
-        if selection.low:
-            conditions.append(key >= sa.tuple_(*map(bound, selection.low)))
-        if selection.high:
-            conditions.append(key < sa.tuple_(*map(bound, selection.high)))
+        parts = [rows.c[name] for name in pointer.stream_id] if pointer else self.stream_key(rows)
+        key, conditions = sa.tuple_(*parts), list[Expression]()
+        # Not every engine finds a range of tuples by an index, so the first column is named alone too.
+        if low := selection.low:
+            conditions += [key >= sa.tuple_(*map(bound, low)), *([parts[0] >= bound(low[0])] if parts[1:] else [])]
+        if high := selection.high:
+            conditions += [key < sa.tuple_(*map(bound, high)), *([parts[0] <= bound(high[0])] if parts[1:] else [])]
         if selection.streams:
             conditions.append(self.stream_id(rows, pointer).in_(selection.streams))
-            first, *more = (rows.c[name] for name in (pointer or self.layout).stream_id)
+            first, *more = (self.column(rows, name) for name in (pointer or self.layout).stream_id)
             as_stored = type(self.layout).stream_label is Layout.stream_label and re.search("char|text", type_of(first))
             if as_stored and not more and "" not in selection.streams:  # then the table's index can find them
                 conditions.append(first.in_(selection.streams))

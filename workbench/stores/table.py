@@ -1,13 +1,14 @@
 """An event table in its layout: the expressions that select each part of an event."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 
 from workbench.events import BY_SHAPE
-from workbench.stores.layout import Layout, Pointer
+from workbench.stores.layout import Filter, Join, Layout, Pointer
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialect import Column
-from workbench.stores.sql.expressions import Expression, cast, column, constant
+from workbench.stores.sql.expressions import Expression, cast, column, constant, type_of
 
 
 class EventTable:
@@ -54,22 +55,93 @@ class EventTable:
         """The columns that the layout does not map, and that the database does not compute."""
         return [name for name, it in self.columns.items() if name not in self.layout.columns and not it.generated]
 
-    def column(self, rows: "sa.FromClause", name: str) -> Expression:
-        """Select a column."""
-        return rows.c[name]
+    @cached_property
+    def derived(self) -> dict[str, Column]:
+        """What the layout takes from JSON or from joined tables, unless this is a copy that has it as columns."""
+        found = {}
+        for it in (it for it in self.layout.derived if it.name not in self.columns):
+            if it.join and not it.path:
+                found[it.name] = Column(it.name, self.db.columns(it.join.table)[it.column].type)
+            else:
+                found[it.name] = Column(it.name, "bigint" if self._is_number(it.name) else "text")
+        return found
+
+    def portable_type(self, table: str, column: Column) -> str:
+        """Return a common type for a column of this store's, derived ones too."""
+        it = next((it for it in self.layout.derived if it.name == column.name and it.name in self.derived), None)
+        if it and it.join and not it.path:
+            return self.db.portable_type(it.join.table, column._replace(name=it.column))
+        return column.type if it else self.db.portable_type(table, column)
+
+    def _is_number(self, name: str) -> bool:
+        return name in (self.layout.position, self.layout.sequence)
+
+    def column(self, rows: "sa.FromClause", name: str, as_number: bool = True) -> Expression:
+        """Select a column, or what the layout derives under this name."""
+        if name in rows.c:
+            return rows.c[name]
+        it = next(it for it in self.layout.derived if it.name == name)
+        other = self._joined(it.join.table).alias() if it.join else rows
+        value: Expression = other.c[it.column]
+        if it.path:
+            value = self.db.json_text(value, *it.path)
+            value = cast(value, "bigint") if as_number and self._is_number(name) else value
+        if it.join:
+            on = [other.c[theirs] == self.column(rows, ours) for theirs, ours in it.join.on]
+            found = sa.select(value).where(*on, *self._matches(it.join.where, other)).correlate_except(other)
+            found = found.order_by(other.c[it.join.first]).limit(constant(1)) if it.join.first else found
+            # The test brings `rows` into a query that names none of their own columns.
+            linked = self._own_column(rows, it.join).is_not(None)
+            return sa.type_coerce(sa.case((linked, found.scalar_subquery())), value.type)
+        return value
+
+    def _own_column(self, rows: "sa.FromClause", join: Join) -> Expression:
+        name = join.on[0][1]
+        through = next((it.join for it in self.layout.derived if it.name == name and name not in rows.c), None)
+        return self._own_column(rows, through) if through else self.column(rows, name)
+
+    @cached_property
+    def _joined(self) -> Callable[[str], "sa.Table"]:
+        return cache(self.db.table)
+
+    def _matches(self, wanted: Filter, rows: "sa.FromClause") -> list[Expression]:
+        """Return a condition for each name: whether its value is one of its texts."""
+        conditions: list[Expression] = []
+        for name, texts in wanted:
+            value = self.column(rows, name)
+            if "int" in type_of(value) and all(it.isdecimal() for it in texts):  # so that an index is used
+                conditions.append(value.is_not(None) & value.in_([constant(int(it)) for it in texts]))
+                continue
+            text = sa.func.coalesce(self.db.as_text(value), constant(""))
+            begins = [sa.func.substr(text, 1, len(it) - 1) == constant(it[:-1]) for it in texts if it.endswith("*")]
+            conditions.append(sa.or_(*begins, *(text == constant(it) for it in texts if not it.endswith("*"))))
+        return conditions
+
+    @cached_property
+    def left_out(self) -> "Expression | None":
+        """The condition for the rows that replays leave out, and that rewrites keep. None if there can be none."""
+        layout, table = self.layout, self.table
+        own = layout.left_out(self.db, {name: self.column(table, name) for name in (*self.columns, *self.derived)})
+        conditions = [*(~it for it in self._matches(layout.where, table)), *self._matches(layout.exclude, table)]
+        conditions += [] if own is None else [own]
+        return sa.or_(*conditions) if conditions else None
+
+    def stream_key(self, rows: "sa.FromClause") -> list[Expression]:
+        """Select what tells streams apart, and orders them."""
+        return [self.column(rows, name) for name in self.layout.grouped_by or self.layout.stream_id]
 
     def value(self, rows: "sa.FromClause", name: str | None) -> Expression:
         """Select a column so that its values can be written back as they are, or null if there is no such column."""
         if not name:
             return sa.null()
-        if name in (self.layout.position, self.layout.sequence) and self.db.typed_columns:
-            return cast(rows.c[name], "bigint")  # a `numeric` or a domain would come as text
-        return self.db.as_value(rows.c[name])
+        if self._is_number(name) and self.db.typed_columns:
+            return cast(self.column(rows, name), "bigint")  # a `numeric` or a domain would come as text
+        return self.db.as_value(self.column(rows, name))
 
     def stream_id(self, rows: "sa.FromClause", pointer: Pointer | None = None) -> Expression:
         """Select the id of the stream that an event, or a row of a pointer's table, belongs to."""
         owner = pointer or self.layout
-        parts = [self.db.as_text(rows.c[name]) for name in owner.stream_id]
+        parts = [self.db.as_text(self.column(rows, name)) for name in owner.stream_id]
         return self.layout.stream_label(self.db, owner.table, parts)
 
     def owned(self, rows: "sa.FromClause", pointer: Pointer) -> list[Expression]:
@@ -80,7 +152,7 @@ class EventTable:
         """Select the type, version, payload and metadata. An event with no body has the payload `null`."""
         db, layout = self.db, self.layout
         return [
-            sa.func.coalesce(db.as_text(rows.c[layout.type]), constant("")),
+            sa.func.coalesce(db.as_text(self.column(rows, layout.type)), constant("")) if layout.type else constant(""),
             self.value(rows, layout.version) if layout.version else constant(BY_SHAPE),
             sa.func.coalesce(db.as_bytes(rows.c[layout.data]), cast(constant("null"), db.bytes_type)),
             db.as_bytes(rows.c[layout.metadata]) if layout.metadata else sa.null(),

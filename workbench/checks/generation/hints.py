@@ -47,7 +47,7 @@ def moments(step: Step) -> list[datetime]:
     named: set[datetime] = set()
     for value in _reachable([step.function, step.assume], set(), 0):
         for parts in _runs_of_numbers(value) if isinstance(value, CodeType) else [value]:
-            with suppress(ValueError, TypeError):
+            with suppress(ValueError, TypeError, OverflowError):
                 named.update(filter(None, [_moment(parts)]))
     ordered = sorted(it for it in named if 1970 < it.year < 2100)[:20]
     around = [timedelta(seconds=it) for it in (-86_400, -1, 0, 1, 86_400)]

@@ -61,6 +61,7 @@ class Edits(msgspec.Struct):
     counts: Counter[str] = msgspec.field(default_factory=Counter)
     findings: Findings = msgspec.field(default_factory=Findings)
     repeats: Found = {}
+    written: set[tuple[str, Any]] = set()  # the types and versions that events get anew
     new_subjects: set[Owner] = set()
     shown: list[tuple[Row, list[list[Any]], list[list[Any]]]] = []  # streams, kinds and payloads, before and after
 
@@ -228,6 +229,7 @@ class _Repairer:
             (it.type == old.type, it.data == old.data, it.stream_id == old.stream_id) for it in rows for old in olds[:1]
         ]
         heir = likeness.index(max(likeness)) if likeness else 0
+        found.written |= {(it.type, it.version) for it in rows if it.kind != stored.row.kind}
         found.edits.append(Edit(raw, packed, list(map(content_digest, rows)), open_until, heir))
         found.counts.update(
             events_changed=1,

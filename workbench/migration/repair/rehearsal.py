@@ -78,6 +78,7 @@ def rehearse_repair(
             db.load("entries", plan.entries.c.keys(), arranged.entries())
             plan.finish(before)
         plan.new_keys, plan.facts.new_subjects, plan.repeats = new_keys, edits.new_subjects, edits.repeats
+        plan.facts.written = edits.written
         plan.snapshots = plan_deletions(before, arranged.first_changes, f"{db.location}.snapshots")
         done.first_changes = arranged.first_changes
         done.findings.extend(Findings(_move_refusals(before, streams) if arranged.moves else ()))
@@ -95,7 +96,7 @@ def rehearse_repair(
 
 
 def _move_refusals(store: Source, streams: dict[str, list[Seen]]) -> Iterator[Fault]:
-    if not store.layout.can_move:
+    if not store.layout.can_move or store.layout.is_derived(*store.layout.stream_id):
         yield Fault(LAYOUT_NOT_REWRITABLE, f"{store.layout.name} keeps more of a stream than a move would keep true.")
     yield from lagging_readers(store, {id: seen[-1].raw.sequence or 0 for id, seen in streams.items() if seen})
 

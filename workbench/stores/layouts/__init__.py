@@ -1,4 +1,4 @@
-"""The layouts of other frameworks' stores, a file each. Other packages add theirs under an entry point."""
+"""The layouts of other frameworks' stores: descriptions, and classes. Packages add theirs under an entry point."""
 
 from collections.abc import Iterator
 

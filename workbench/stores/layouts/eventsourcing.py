@@ -31,6 +31,7 @@ class Eventsourcing(Layout):
     """An application's event table, whose payloads may be compressed and encrypted."""
 
     name = "eventsourcing"
+    unwraps = False  # a ciphertext may begin with any byte
 
     ciphertext: bool = False
     tracking: tuple[str, ...] = ()  # tables in which followers note how far they are in any application's log

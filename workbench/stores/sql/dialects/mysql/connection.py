@@ -20,6 +20,7 @@ from pymysql.constants import CLIENT, ER
 from pymysql.cursors import SSCursor
 
 from workbench.errors import WorkbenchError, without_passwords
+from workbench.private import private_sockets
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, Query, Rejected, Statement
 from workbench.stores.sql.dialects.mysql.urls import connection_options
@@ -104,10 +105,11 @@ class MysqlConnection(Database):
             stack.callback(connection.invalidate)  # which undoes its transaction
             connection.exec_driver_sql(f"USE {schema}")
             connection.exec_driver_sql("SET time_zone = '+00:00'")
+            driver: Any = connection.connection.driver_connection
+            private_sockets.add(driver._sock)
 
             def forbid_commits(*_: Any) -> None:
                 """Handlers begin with a savepoint. In an XA transaction, all that would commit is an error."""
-                driver: Any = connection.connection.driver_connection
                 driver.commit()
                 driver.query(f"XA START '{schema}'")
 
@@ -180,6 +182,7 @@ class MysqlConnection(Database):
             found = None if number == ER.PARSE_ERROR or number == 1644 else re.search(_CULPRIT, message)
             words = "a constraint refuses a value" if number in _REJECTED else "a statement has failed"
             message = _ERROR_NAMES.get(number, words).lower().replace("_", " ")
+            message += ". A reserved word, such as `key`, needs backticks" * (number == ER.PARSE_ERROR)
             message += f" for {found[found.lastindex or 0]}" if found and number in _REJECTED else ""
         message = f"{message.rstrip('.')} (error {number})."
         if number in _REJECTED:
@@ -236,6 +239,10 @@ class MysqlConnection(Database):
         self._result = rows = _Result(cursor)
         names = [it[0] for it in cursor.description or ()]
         return (dict(zip(names, row, strict=True)) for row in rows) if as_dicts else iter(rows)
+
+    def records(self, users_query: str) -> Iterator[dict[str, Any]]:
+        # An oracle must have a column of this name, which is a reserved word here.
+        return super().records(re.sub(r"(?i)('[^']*')|\bAS\s+key\b", lambda it: it[1] or "AS `key`", users_query))
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         target = f"{self._quoted(table)} ({', '.join(map(quote, columns))})".replace("%", "%%")

@@ -1,0 +1,151 @@
+"""Dumps of Kafka, CloudEvents and KurrentDB, and CSV logs, with no configuration."""
+
+import base64
+import json
+import re
+import shutil
+import subprocess
+
+import builder
+import pytest
+from support import passed, unavailable, write
+
+from workbench import WorkbenchError
+
+SEEN = """
+    from workbench import Projection
+    seen = Projection("seen", initial=list)
+    seen.on("Paid")(lambda state, event: [*state, event.data])
+"""
+PAID = [("a", 0, {"cents": 1}), ("b", 0, {"cents": 2}), ("a", 1, {"cents": 3})]
+STATES = {"a": [{"cents": 1}, {"cents": 3}], "b": [{"cents": 2}]}
+
+
+def kcat(n, stream, number, data):
+    payload = {"payload": json.dumps({"type": "Paid", **data})}
+    return {"topic": "bank", "partition": ord(stream), "offset": number, "ts": 9 - n, "key": stream, **payload}
+
+
+def cloud_event(n, stream, number, data):
+    payload = {"data_base64": base64.b64encode(json.dumps(data).encode()).decode()} if n else {"data": data}
+    head = {"specversion": "1.0", "id": f"e{n}", "source": "/bank", "subject": stream, "sequence": f"{n:03}"}
+    return {**head, "type": "Paid", **payload}
+
+
+def kurrent_feed(n, stream, number, data):
+    head = {"eventId": f"e{n}", "streamId": stream, "eventNumber": number, "eventType": "Paid"}
+    return {**head, "data": json.dumps(data), "metaData": ""}
+
+
+def kurrent_client(n, stream, number, data):
+    position = {"commit": str(95 + 3 * n), "prepare": str(95 + 3 * n)}
+    return {
+        "id": f"e{n}",
+        "streamId": stream,
+        "revision": str(number),
+        "type": "Paid",
+        "data": data,
+        "position": position,
+    }
+
+
+def project(root, name, text, config=""):
+    (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return write(root, {"workbench.toml": f"store = '{name}'\n{config}", "projections/seen.py": SEEN})
+
+
+def dump(root, lines):
+    return project(root, "dump.json", "".join(json.dumps(it) + "\n" for it in lines))
+
+
+@pytest.mark.parametrize("line", [kcat, cloud_event, kurrent_feed, kurrent_client])
+@pytest.mark.parametrize("backwards", [False, True])
+def test_an_export_is_read_in_its_own_order(tmp_path, line, backwards):
+    lines = [line(n, *it) for n, it in enumerate(PAID)]
+    dump(tmp_path, [lines[0], lines[2], lines[1]] if line is kcat else lines[:: -1 if backwards else 1])
+    assert builder.states_by_key(tmp_path) == STATES
+    passed(builder.init(tmp_path))
+    assert json.loads((tmp_path / "schemas/Paid/v1.json").read_text())["required"] == ["cents"]
+    passed(builder.verify(tmp_path))
+
+
+@pytest.mark.parametrize("line", [kcat, cloud_event, kurrent_feed, kurrent_client])
+def test_an_event_that_was_dumped_twice_is_not_counted_twice(tmp_path, line):
+    with pytest.raises(WorkbenchError, match=r"more than once|offset"):
+        builder.replay(dump(tmp_path, [line(0, *PAID[0])] * 2))
+
+
+def test_what_is_no_event_is_left_out_and_counted(tmp_path):
+    link = kurrent_feed(5, "$ce-bank", 0, "") | {"eventType": "$>", "data": "0@a"}
+    report = passed(builder.inspect(dump(tmp_path, [link, kurrent_feed(0, *PAID[0])])))
+    assert (report.details["layout"], report.counts["events_read"], report.counts["events_left_out"]) == (
+        "KurrentDB",
+        1,
+        1,
+    )
+
+
+@pytest.mark.slow
+def test_a_dump_of_the_real_kcat(tmp_path):
+    if not shutil.which("kcat"):
+        unavailable("needs kcat: `apt-get install kcat`")
+    mock = ["kcat", "-C", "-b", "127.0.0.1:1", "-t", "idle", "-X", "test.mock.num.brokers=1", "-d", "mock"]
+    with subprocess.Popen(mock, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as holder:
+        try:
+            broker = next(it[1] for line in holder.stderr if (it := re.search(r"replaced with (127[\d.:]+)", line)))
+            client = ["kcat", "-b", broker, "-t", "bank"]
+            messages = "".join(f"k{n % 7}|{json.dumps({'cents': n})}\n" for n in range(100))
+            for options, text in ((["-H", "type=Paid"], messages), (["-Z"], "k0|\n")):
+                subprocess.run([*client, "-P", "-K|", *options], input=text, text=True, check=True, timeout=60)
+            dumped = subprocess.run([*client, "-C", "-e", "-J"], capture_output=True, check=True, timeout=60).stdout
+        finally:
+            holder.kill()
+    counts = passed(builder.inspect(project(tmp_path, "dump.jsonl", dumped))).counts
+    assert (counts["events_read"], counts["streams"], counts["events_left_out"]) == (100, 7, 1)
+    assert builder.states_by_key(tmp_path)["k3"] == [{"cents": n} for n in range(3, 100, 7)]
+
+
+CLEAN = """stream_id,type,recorded_at,euros,zip,city,paid
+a,Paid,2024-01-31T10:00:00,1234.5,01067,Köln,true
+a,Paid,2024-02-01T10:00:00,2,80331,,false
+"""
+SEMICOLONS = CLEAN.replace(",", ";")
+ROWS = {
+    "a": [{"euros": 1234.5, "zip": "01067", "city": "Köln", "paid": True}, {"euros": 2, "zip": "80331", "paid": False}]
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "setting"),
+    [
+        (CLEAN, ""),
+        (SEMICOLONS.replace("\n", "\r\n").replace("true", "TRUE").encode("utf-8-sig"), ""),
+        (f"Payments, January\n\n{CLEAN.replace('stream_id', 'Stream_ID ')},,,,,,\n", ""),
+        (SEMICOLONS.replace("1234.5", "1.234,5"), "decimal = ','"),
+        (CLEAN.replace("1234.5", '"1,234.5"'), "decimal = '.'"),
+        (CLEAN.encode("cp1252"), "encoding = 'cp1252'"),
+        (CLEAN.replace(",", "\t").encode("utf-16"), "encoding = 'utf-16'"),
+        (CLEAN.replace(",", "~"), "separator = '~'"),
+        (re.sub(r"2024-(..)-(..)T", r"\2.\1.2024 ", CLEAN), "time_format = '%d.%m.%Y %H:%M:%S'"),
+    ],
+    ids=range(9),
+)
+def test_a_spreadsheets_csv_reads_as_a_clean_one_or_names_its_setting(tmp_path, text, setting):
+    if setting:
+        with pytest.raises(WorkbenchError, match=rf"`{setting.split()[0]}\b"):
+            builder.replay(project(tmp_path, "log.csv", text))
+    assert builder.states_by_key(project(tmp_path, "log.csv", text, f"[csv]\n{setting}")) == ROWS
+
+
+def test_the_columns_of_a_csv_log_are_guessed(tmp_path):
+    project(tmp_path, "log.csv", "Case ID;Activity;Timestamp;id\n7;Paid;2024-01-01;3\n")
+    (tmp_path / "workbench.toml").unlink()
+    passed(builder.init(builder.load(tmp_path, tmp_path / "log.csv")))
+    assert builder.states_by_key(tmp_path) == {"7": [{"id": 3}]}
+
+
+def test_an_oracle_takes_the_same_settings(tmp_path):
+    total = SEEN.replace("list", "int").replace("[*state, event.data]", "state + event.data['euros']")
+    project(tmp_path, "log.csv", SEMICOLONS.replace("1234.5", "1234,5"), "[csv]\ndecimal = ','")
+    write(tmp_path, {"projections/seen.py": total, "oracle.csv": "key;state\na;1.236,50\n"})
+    assert passed(builder.replay(tmp_path, against=tmp_path / "oracle.csv")).counts["states_compared"] == 1

@@ -1,0 +1,55 @@
+"""Which kind a schema file's path stands for."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from workbench.errors import WorkbenchError
+from workbench.events import VERSION, Kind
+
+TYPE_KEYWORD = "x-event-type"  # names the type of a file whose path cannot
+_SUFFIX = r"\.json|\.ya?ml"
+
+
+class Named(NamedTuple):
+    """What a path says."""
+
+    kind: Kind
+    version_at: tuple[int, int]
+    repeats_type: bool  # then a file with the plain name goes first
+
+
+class Naming:
+    """The default names, or those of `schema_files`."""
+
+    def __init__(self, template: str | None = None) -> None:
+        self.template, self._pattern = template, _compile(template) if template else None
+
+    def read(self, path: str) -> Named | None:
+        """Read a path inside the schema folder."""
+        found = self._pattern.fullmatch(path) if self._pattern else _by_default(path)
+        if not found:
+            return None
+        # Percent escapes stand for what a folder's name cannot hold, such as ":" on Windows.
+        kind = Kind(unquote(found["type"].replace("/", ".")), found["version"])
+        return Named(kind, found.span("version"), bool(found.groupdict().get("again")))
+
+
+def _by_default(path: str) -> re.Match[str] | None:
+    """Iglu puts the format after the type. A file's name may repeat its folder's."""
+    folder = path.rpartition("/")[0]
+    if not (type := folder.removesuffix("/jsonschema")):
+        return None
+    spellings = (r"[._ -]?".join(map(re.escape, re.split(r"[./_ -]", it))) for it in (type, re.split("[./]", type)[-1]))
+    name = rf"(?P<again>(?:{'|'.join(spellings)})[._ @-]?)?v?(?P<version>{VERSION})(?:\.schema)?(?:{_SUFFIX})?"
+    return re.fullmatch(rf"(?i)(?P<type>{re.escape(type)})(?:/jsonschema)?/{name}", path)
+
+
+def _compile(template: str) -> re.Pattern[str]:
+    if "{type}" not in template or "{version}" not in template or ".." in template or template.startswith("/"):
+        raise WorkbenchError('`schema_files` must be a path in the schema folder, such as "{version}/{type}.json".')
+    first = {"{type}": "(?P<type>.+?)", "{version}": f"[vV]?(?P<version>{VERSION})"}
+    later = {"{type}": "(?P=type)", "{version}": "[vV]?(?P=version)", "*": "[^/]*"}
+    stem = re.sub(rf"(?:{_SUFFIX})$", "", template.removeprefix("./"))
+    pieces = [first.pop(it, "") or later.get(it) or re.escape(it) for it in re.split(r"(\{type}|\{version}|\*)", stem)]
+    return re.compile(f"{''.join(pieces)}(?i:{_SUFFIX})")

@@ -1,0 +1,1 @@
+"""Log files: JSON Lines, exports and CSV."""

@@ -1,0 +1,131 @@
+"""A CSV log as lines of JSON. A column holds numbers or truth values if all of its cells do, and else text."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from workbench.csv_files import CsvFile, plain_number
+from workbench.errors import WorkbenchError
+from workbench.events import instant
+from workbench.json_values import codec
+from workbench.settings import CsvSettings, LayoutSettings
+from workbench.stores.layouts.exports import Line
+from workbench.stores.logs.lines import COLUMNS
+from workbench.stores.mapping import UnknownLayout, names_in
+
+
+class CsvLog:
+    """Columns are found whatever their case. Unless one holds the payload as JSON, the others are the payload."""
+
+    def __init__(self, path: Path, layout: LayoutSettings, settings: CsvSettings) -> None:
+        given = layout.given
+        names = {name: names_in(given.get(name, name)) for name in COLUMNS}
+        needed = {it.casefold() for name in ("stream_id", "type") for it in names[name] if it}
+        self._file = CsvFile(path, settings, lambda cells: all(_has(cells, it) for it in needed))
+        if not (header := self._file.header):
+            problem = f"{path} has no header line with the columns {' and '.join(sorted(needed))}."
+            raise UnknownLayout(problem, "Name them under [layout], or set `separator` or `encoding` under [csv].")
+        self._path, self._settings = path, settings
+        mapped = [it for name in (*COLUMNS, "event_id", "archived", "order") for it in names_in(given.get(name, name))]
+        spellings = {it.casefold(): it for name in mapped for it in (name, name.partition(".")[0])}
+        self._renamed = {it: spellings[it.casefold()] for it in header if it.casefold() in spellings}
+        self._renamed = {old: new for old, new in self._renamed.items() if new == old or new not in header}
+        self._roles = {it.partition(".")[0]: "data" for its in names.values() for it in its if it not in header}
+        self._roles |= {it: name for name, its in names.items() for it in its}
+        for name in (it for it in COLUMNS if it in given and "{" not in given[it] and it != "version"):
+            for missing in (it for it in names[name] if not _has(header, it.casefold())):
+                raise WorkbenchError(
+                    f"[layout]: {path} has no column '{missing}'. Its columns are: {', '.join(header)}."
+                )
+        has_payload = any(_has(header, it.casefold()) for it in names["data"])
+        self.layout = layout if has_payload else replace(layout, data="")
+
+    def lines(self) -> Iterator[tuple[int, Line]]:
+        """Yield each row's number, and its cells as JSON. An empty cell is left out."""
+        types, decimal = self._column_types(), self._settings.decimal or "."
+        for number, record in self._records():
+            line = {}
+            for name, cell in record.items():
+                if role := self._roles.get(name):
+                    line[name] = Raw(self._part(role, cell.strip(), f"{self._path}:{number}: the column '{name}'"))
+                elif types[name] == "text":
+                    line[name] = Raw(codec.encode(cell))
+                else:
+                    line[name] = Raw(plain_number(cell, decimal) or cell.strip().lower())
+            yield number, line
+
+    def _records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        for number, record, _ in self._file.records():
+            yield number, {self._renamed.get(name, name): cell for name, cell in record.items() if cell.strip()}
+
+    def _column_types(self) -> dict[str, str]:
+        decimal, found = self._settings.decimal, {name: {"text"} for name in self._settings.text}
+        first_unclear: dict[str, int] = {}
+        for number, record in self._records():
+            for name, cell in record.items():
+                if name not in self._roles and "text" not in (seen := found.setdefault(name, set())):
+                    seen.add(type := _type_of(cell.strip(), decimal, self._file.separator))
+                    if type == "unclear":
+                        first_unclear.setdefault(name, number)
+        for name, seen in found.items():
+            # 1.234 is clear beside 0.5, unless a cell has a comma or a second mark.
+            if seen <= {"unclear", "whole", "fraction", "thousands?"} and (
+                "unclear" in seen or ("thousands?" in seen and "fraction" not in seen)
+            ):
+                where = f"{self._path}:{first_unclear[name]}" if name in first_unclear else self._path
+                raise WorkbenchError(
+                    f"{where}: the column '{name}' holds numbers whose decimal mark is not clear. Under [csv], set "
+                    '`decimal = ","` or `decimal = "."`, or list the column under `text`.'
+                )
+        numbers = {"whole", "fraction", "thousands?"}
+        return {name: "other" if seen <= numbers or seen == {"truth"} else "text" for name, seen in found.items()}
+
+    def _part(self, role: str, cell: str, where: str) -> bytes:
+        """Return a cell that is not a field of the payload."""
+        if role in ("data", "metadata"):
+            if reason := codec.why_unreadable(cell.encode()):
+                raise WorkbenchError(f'{where} {reason}. If it is only a field, set `{role} = ""` under [layout].')
+            return cell.encode()
+        if role == "stream_id" and re.fullmatch(r"\d([.,]\d+)?E\+\d+", cell):
+            raise WorkbenchError(f"{where} holds an id that a spreadsheet has rounded. Export it as text.")
+        if role in ("position", "sequence", "version") and (
+            number := plain_number(cell, self._settings.decimal or ".")
+        ):
+            return codec.encode(
+                number.removesuffix(".0") if role != "version" else number if "." in number else int(number)
+            )
+        return codec.encode(self._time(cell, where) if role == "recorded_at" else cell)
+
+    def _time(self, cell: str, where: str) -> str:
+        try:
+            if self._settings.time_format:
+                return datetime.strptime(cell, self._settings.time_format).isoformat()
+            if not re.fullmatch(r"\d{5}([.,]\d+)?", cell):  # a spreadsheet's count of days
+                instant(cell)
+                return cell
+        except (ValueError, re.error):
+            pass
+        raise WorkbenchError(
+            f"{where} holds a time that cannot be read. Write it like 2024-01-31T12:00:00Z, "
+            'or set `time_format` under [csv], as to "%d.%m.%Y %H:%M:%S".'
+        )
+
+
+def _has(header: list[str], name: str) -> bool:
+    return any(it.casefold() in (name, name.partition(".")[0]) for it in header)
+
+
+def _type_of(cell: str, decimal: str | None, separator: str) -> str:
+    if cell.lower() in ("true", "false"):
+        return "truth"
+    if decimal:
+        other = plain_number(cell, "." if decimal == "," else ",")
+        return "whole" if plain_number(cell, decimal) else "unclear" if other else "text"
+    if plain_number(cell, ".") == cell.replace("\u2212", "-"):
+        maybe_grouped = separator != "," and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)
+        return "thousands?" if maybe_grouped else "fraction" if "." in cell else "whole"
+    return "unclear" if plain_number(cell, ".") or plain_number(cell, ",") else "text"
