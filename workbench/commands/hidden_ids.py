@@ -37,7 +37,8 @@ def personal_among(project: Project, names: Collection[str]) -> set[str]:
 def without_personal_ids(project: Project, report: Report) -> Report:
     """Return a report with an alias in the place of each personal stream id."""
     tables = [[dict(zip(table.columns, row, strict=False)) for row in table.rows] for table in report.tables]
-    found = walk([[it.examples for it in report.findings], report.details, tables])
+    details = {name: it for name, it in report.details.items() if name != "proposed_layout"}  # which names columns
+    found = walk([[it.examples for it in report.findings], details, tables])
     ids = {it for path, it in found if isinstance(it, str) and it and not {*_ID_KEYS, "stream"}.isdisjoint(path[-2:])}
     if not ids or not (hidden := personal_among(project, ids)):
         return report

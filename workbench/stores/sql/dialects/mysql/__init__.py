@@ -52,7 +52,9 @@ class Mysql(MysqlConnection):
         if not (self.database or self._place(table)[0]):
             raise WorkbenchError(f"{self.shown} names no database. Add it: mysql://user@host/database.")
         try:
-            return self._if_it_exists(f"SHOW {what} FROM {self._quoted(table)}") or []
+            # A transaction would keep a lock on the name, even of a table that is yet to be created.
+            db = self._second if self._in_transaction and self.writable and not self._only_temporary else self
+            return db._if_it_exists(f"SHOW {what} FROM {self._quoted(table)}") or []
         except WorkbenchError as error:
             if "(error 1142)" in str(error):  # the server does not tell this role whether there is such a table
                 return []
@@ -258,7 +260,7 @@ class Mysql(MysqlConnection):
     def json_text(self, column: Expression, *path: str) -> Expression:
         text = column if type_of(column) == "json" else cast(column, "text")
         found = sa.func.json_extract(text, constant(json_path(path)))
-        value = sa.case((sa.func.json_type(found) != constant("NULL"), sa.func.json_unquote(found)))
+        value = sa.case((cast(sa.func.json_type(found), "text") != constant("NULL"), sa.func.json_unquote(found)))
         return cast(sa.case((sa.func.json_valid(text) == constant(1), value)), "text")
 
     def text_before(self, column: Expression, separator: str) -> Expression:
