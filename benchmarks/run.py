@@ -11,6 +11,7 @@ import tempfile
 import time
 import uuid
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,11 +42,13 @@ def generated(events, per_stream=10):
 
 
 def orders(events):
-    """Nested events of about 500 bytes, with floats and formats, in the streams and versions of `generated`."""
+    """Nested events of about 500 bytes, with floats, formats and marks, in the streams and versions of `generated`."""
     chance = random.Random(9)
     for event in generated(events):
-        where = {"latitude": round(chance.uniform(-90, 90), 5), "longitude": round(chance.uniform(-180, 180), 5)}
-        address = {"street": f"{chance.randrange(200)} Example Road", "city": "Example Town", "postcode": "10115"}
+        own = random.Random(event["stream_id"])  # a stream is one customer, who lives in one place
+        name = " ".join("".join(own.choices("abcdefghijklmnop", k=7)).title() for _ in range(2))
+        where = {"latitude": round(own.uniform(-90, 90), 5), "longitude": round(own.uniform(-180, 180), 5)}
+        address = {"street": f"{own.randrange(200)} Example Road", "city": "Example Town", "postcode": "10115"}
         lines = [
             {"sku": f"SKU-{chance.randrange(10**6):06}", "quantity": count, "price": chance.randrange(100, 10**4) / 100}
             for count in range(1, chance.randrange(3, 6))
@@ -53,10 +56,10 @@ def orders(events):
         total = round(sum(line["quantity"] * line["price"] for line in lines), 2)
         data = {
             "order_id": str(uuid.UUID(int=chance.getrandbits(128), version=4)),
-            "placed_at": event["recorded_at"],
+            "placed_at": (datetime(2024, 1, 1, tzinfo=UTC) + timedelta(seconds=chance.randrange(10**7))).isoformat(),
             "customer": {
-                "name": "A. Customer",
-                "email": f"{event['stream_id']}@example.com",
+                "name": name,
+                "email": f"{name.lower().replace(' ', '.')}@example.com",
                 "address": address | where,
             },
             "lines": lines,

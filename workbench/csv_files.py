@@ -12,6 +12,8 @@ from workbench.settings import CsvSettings
 from workbench.text_files import numbered_lines
 
 _TITLE_LINES = 100
+_PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,3})?").fullmatch
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}").fullmatch
 _SPACES = " \u00a0\u202f'\u2019"
 
 
@@ -61,11 +63,52 @@ class CsvFile:
             raise WorkbenchError(f"{self.path}:{read[0][0]}: this is not valid CSV: {error}.") from None
 
 
+class ColumnTypes:
+    """Learns from a file's cells which columns hold numbers or truth values."""
+
+    def __init__(self, file: CsvFile) -> None:
+        self._file, self._decimal = file, file.settings.decimal
+        self._seen = {name: {"text": 0} for name in file.settings.text}  # by column: the first line with each form
+
+    def add(self, number: int, name: str, cell: str) -> None:
+        """Look at a cell that is not empty."""
+        if "text" not in (seen := self._seen.setdefault(name, {})):
+            seen.setdefault(self._form(cell.strip()), number)
+
+    def _form(self, cell: str) -> str:
+        if cell.lower() in ("true", "false"):
+            return "truth"
+        if _PLAIN(cell) and ("." not in cell or self._decimal != ","):
+            may_be_grouped = not self._decimal and self._file.separator != "," and _THOUSANDS(cell)
+            return "thousands?" if may_be_grouped else "fraction" if "." in cell else "whole"
+        if self._decimal and plain_number(cell, self._decimal):
+            return "whole"
+        return "unclear" if plain_number(cell, ".") or plain_number(cell, ",") else "text"
+
+    def require_clear(self, forms: tuple[str, ...] = ("unclear", "thousands?")) -> None:
+        """Raise an error for a column of numbers that can be read in two ways. 1.234 is clear beside 0.5."""
+        for name, seen in self._seen.items():
+            for form in () if seen.keys() & {"text", "truth"} else forms:
+                if form in seen and (form == "unclear" or "fraction" not in seen):
+                    raise WorkbenchError(
+                        f"{self._file.path}:{seen[form]}: the column '{name}' holds numbers that can be read in several "
+                        'ways. Under [csv], set `decimal = ","` or `decimal = "."`, or list the column under `text`.'
+                    )
+
+    def is_text(self, name: str) -> bool:
+        """Tell whether a column holds anything but only numbers, or only truth values."""
+        seen = self._seen[name].keys()
+        return not (seen <= {"whole", "fraction", "thousands?"} or seen == {"truth"})
+
+
 def plain_number(cell: str, decimal: str) -> str | None:
     """Return a number as JSON writes it, given its decimal mark. Returns None for any other cell, such as 007."""
+    if _PLAIN(cell) and (decimal == "." or "." not in cell):
+        return cell
     groups = _SPACES + ("." if decimal == "," else ",")
     whole = rf"0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}})+"
-    found = re.fullmatch(rf"([-\u2212]?)({whole})(?:[{decimal}]([0-9]+))?([eE][-+][0-9]{{1,3}})?", cell.strip())
+    signed = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", cell.strip())  # as accountants write it
+    found = re.fullmatch(rf"([-\u2212]?)({whole})(?:[{decimal}]([0-9]+))?([eE][-+][0-9]{{1,3}})?", signed)
     if not found:
         return None
     return f"{'-' * bool(found[1])}{re.sub('[^0-9]', '', found[2])}{f'.{found[3]}' if found[3] else ''}{found[4] or ''}"

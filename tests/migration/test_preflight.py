@@ -358,6 +358,23 @@ def test_a_default_is_not_stored_for_context_that_is_gone(tmp_path, loss):
     passed(builder.migrate(tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("change", "layout", "code"),
+    [
+        (
+            "INSERT INTO events VALUES (99, 'a', 99, 'X', 1, '{}', NULL, NULL)",
+            "exclude = { type = 'X' }",
+            "layout-not-rewritable",
+        ),
+        ("CREATE TABLE heads AS SELECT 'A' AS id, 4 AS at", SIDE_TABLES["heads"], "unlisted-dependants"),
+    ],
+)
+def test_what_a_renumbering_would_not_find_is_refused(tmp_path, change, layout, code):
+    lists = "".join(f"{it} = []\n" for it in ("heads", "snapshots", "checkpoints") if it not in layout)
+    sql(builder.make(tmp_path, RENUMBERING, MIXED_LOG, config=f"[layout]\n{lists}{layout}"), change)
+    assert codes(builder.migrate(tmp_path, offline=True)) == [code]
+
+
 def test_each_schema_has_its_own_history(tmp_path, postgres):
     builder.make(tmp_path, store=postgres)
     before = dump(postgres)

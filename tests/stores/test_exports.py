@@ -85,6 +85,28 @@ def test_what_is_no_event_is_left_out_and_counted(tmp_path):
     )
 
 
+def test_each_kafka_message_is_an_envelope_or_not(tmp_path):
+    payloads = [{"data": {"cents": 1}, "id": 1}, {"data": {"x": 1}, "cents": 2}]
+    lines = [kcat(n, "a", n, it) | {"headers": ["trace", "A", "trace", "B"]} for n, it in enumerate(payloads)]
+    assert builder.states_by_key(dump(tmp_path, lines)) == {"a": [{"cents": 1}, payloads[1]]}
+    passed(builder.copy(tmp_path, tmp_path / "new.jsonl"))
+    assert ('"trace":["A","B"]' in (text := (tmp_path / "new.jsonl").read_text()), "wb_" in text) == (True, False)
+
+
+def test_each_source_of_cloud_events_has_its_own_ids_and_sequence(tmp_path):
+    other = cloud_event(0, *PAID[1]) | {"source": "/shop"}
+    del other["sequence"]
+    assert builder.states_by_key(dump(tmp_path, [cloud_event(2, *PAID[2]), other, cloud_event(0, *PAID[0])])) == STATES
+
+
+def test_a_row_that_is_left_out_has_no_say_in_a_columns_type(tmp_path):
+    text = "stream_id,type,n\na,Paid,1\nTotal,,1 EUR\n"
+    project(tmp_path, "log.csv", text, "[layout]\nexclude = { stream_id = 'Total' }")
+    assert builder.states_by_key(tmp_path) == {"a": [{"n": 1}]}
+    with pytest.raises(WorkbenchError, match="has `m`"):
+        builder.replay(project(tmp_path, "log.csv", "stream_id,type,n\na,Paid,1\n", "[layout]\nexclude = { m = 1 }"))
+
+
 @pytest.mark.slow
 def test_a_dump_of_the_real_kcat(tmp_path):
     if not shutil.which("kcat"):
@@ -149,3 +171,6 @@ def test_an_oracle_takes_the_same_settings(tmp_path):
     project(tmp_path, "log.csv", SEMICOLONS.replace("1234.5", "1234,5"), "[csv]\ndecimal = ','")
     write(tmp_path, {"projections/seen.py": total, "oracle.csv": "key;state\na;1.236,50\n"})
     assert passed(builder.replay(tmp_path, against=tmp_path / "oracle.csv")).counts["states_compared"] == 1
+    write(project(tmp_path, "log.csv", CLEAN), {"oracle.csv": "key;state\na;2.000\n"})
+    with pytest.raises(WorkbenchError, match="several ways"):
+        builder.replay(tmp_path, against=tmp_path / "oracle.csv")

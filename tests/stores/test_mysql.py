@@ -1,5 +1,6 @@
 """What only MySQL and MariaDB can get wrong."""
 
+import json
 from contextlib import closing
 
 import builder
@@ -59,7 +60,7 @@ def test_spellings_that_the_table_takes_as_one_stream_are_refused(tmp_path, mysq
     ("type", "value"),
     [
         ("varchar(40)", "'x' * 50"),
-        ("text CHARACTER SET latin1", "'订'"),
+        ("varchar(15) CHARACTER SET latin1", "'订'"),
         ("tinyblob", "'x' * 300"),
         ("json", "10**30 + 1"),
     ],
@@ -71,6 +72,40 @@ def test_a_value_that_the_column_would_cut_or_round_is_refused(tmp_path, mysql, 
     sql(mysql, f"ALTER TABLE events MODIFY data {type}")
     keeps_text = type == "json" and "MariaDB" in sql(mysql, "SELECT VERSION()")[0][0]
     assert codes(builder.migrate(tmp_path, dry_run=True)) == ["column-cannot-hold"] * (not keeps_text)
+
+
+def test_a_narrow_character_set_gets_escapes(tmp_path, mysql):
+    builder.make(
+        tmp_path, events=[event("a", "Took.v1", {"cents": 1}, metadata='{"by": "\\ud83d\\ude00"}')], store=mysql
+    )
+    step = "from workbench import upcast\n@upcast('Took.v1', to='Refunded.v1')\ndef step(data, context):\n"
+    write(
+        tmp_path,
+        {"workbench.toml": f"store = '{mysql}'\nupcasters = 'own.py'\nschemas = 'own'\nprojections = 'own.py'"},
+    )
+    write(tmp_path, {"own/Took/v1.json": {}, "own/Refunded/v1.json": {}})
+    write(tmp_path, {"own.py": step + "    context.metadata['n'] = 1\n    return data"})
+    sql(mysql, "ALTER TABLE events MODIFY metadata text CHARACTER SET latin1")
+    passed(builder.migrate(tmp_path))
+    assert json.loads(sql(mysql, "SELECT metadata FROM events")[0][0]) == {"by": "😀", "n": 1}
+
+
+def test_a_foreign_key_that_the_role_cannot_see_loses_no_row(tmp_path, mysql, new_mysql):
+    name, other = mysql.rpartition("/")[2], new_mysql()
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, mysql)
+    key = f"FOREIGN KEY (about) REFERENCES {name}.events (position) ON DELETE CASCADE"
+    sql(other, f"CREATE TABLE tags (about bigint, {key})", "INSERT INTO tags VALUES (3)")
+    sql(mysql, f"CREATE USER {name[:20]}", f"GRANT ALL ON {name}.* TO {name[:20]}")
+    report = passed(builder.migrate(builder.load(tmp_path, mysql.replace("root", name[:20])), offline=True))
+    assert ("cannot see" in " ".join(report.notes), sql(other, "SELECT * FROM tags")) == (True, [(3,)])
+
+
+def test_a_repair_may_not_make_another_spelling_of_a_stream(tmp_path, mysql):
+    builder.make(tmp_path, store=mysql)
+    sql(mysql, "ALTER TABLE events DROP INDEX stream_id")
+    move = "from workbench import repair\n@repair('fix', types=['Paid'])\ndef fix(event):\n    event.stream_id = 'B'"
+    write(tmp_path, {"repairs/fix.py": move})
+    assert "spelt otherwise" in " ".join(it.message for it in builder.repair(tmp_path, offline=True).findings)
 
 
 def test_an_empty_table_that_a_crash_has_left_is_dropped(tmp_path, mysql):

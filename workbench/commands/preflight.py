@@ -12,6 +12,7 @@ from workbench.migration.pointers import count_moves, moves, new_heads
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.repeats import stale_values
 from workbench.migration.strategy import Strategy
+from workbench.migration.stream_checks import stream_refusals
 from workbench.migration.trial import try_on_server
 from workbench.report import Section, Table
 from workbench.stores.layout import Pointer
@@ -50,6 +51,7 @@ def _refusals(store: Source, rehearsal: Rehearsal, counts: dict[str, int]) -> It
     if plan.renumbers:
         with rehearsal.before.open() as copy:
             yield from neighbour_refusals(store, copy, plan.extent[1])
+            yield from stream_refusals(store, copy, plan)
         yield from checks.counter_refusals(store) if rehearsal.new_end > plan.extent[1] else ()
     elif plan.rows:
         changed = [name for name, it in store.columns.items() if it.generated or name in store.content_columns]

@@ -29,6 +29,8 @@ def preview(project: Project, store: Source, plan: Plan, scope: Scope | None, dr
     notes = _readiness(project, plan, scope)
     if plan.renumbers and (triggers := ", ".join(it.name for it in insert_triggers(store))):
         notes.append(f"Renumbered rows are not new events, so these insert triggers do not see them: {triggers}.")
+    if plan.renumbers and store.db.hides_foreign_keys:
+        notes.append("Foreign keys from databases that this role cannot see were not checked. Mend those from --map.")
     if dry_run and plan.renumbers:
         some = ", ".join(streams[:3]) + (", ..." if count > 3 else "")
         notes.append(

@@ -10,7 +10,7 @@ from workbench.migration.encrypt import Encrypter
 from workbench.migration.planner import derived_id, rows_to_write
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.stores.logs.index import JSON_TEXT
-from workbench.stores.logs.lines import COLUMNS
+from workbench.stores.logs.lines import COLUMNS, ORDER
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Loader
 from workbench.stores.sql.dialects.registry import private_database
@@ -24,7 +24,7 @@ class Staging:
         layout, self._renumber = store.layout, renumber
         mapped = {layout.position, layout.sequence, layout.type, layout.version, layout.data, layout.metadata}
         mapped |= {layout.recorded_at, *(layout.stream_id if len(layout.stream_id) == 1 else ())}
-        further = [name for name in store.columns if name not in mapped]
+        further = [name for name in store.columns if name not in mapped and not name.startswith(ORDER)]
         self._envelope = layout.envelope if further_columns else None
         self.extra, self.left_out = (further, []) if further_columns else ([], further)
         self.types = {

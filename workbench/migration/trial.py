@@ -22,7 +22,7 @@ from workbench.privacy.redaction import Redactor
 from workbench.private import private_folder
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import BATCH_BYTES, BATCH_ROWS, Database, Rejected
+from workbench.stores.sql.database import BATCH_BYTES, BATCH_ROWS, Database, NotOnCopies, Rejected
 from workbench.stores.sql.expressions import cast, column, parameter
 
 NO_WAY_BACK = Code(
@@ -58,6 +58,12 @@ def store_as_columns_do(store: Source, plan: Plan, redactor: Redactor) -> Findin
         for batch in _batches(plan, part):
             respelled = []
             for row, stored in _as_stored(store.db, type, batch):
+                if part in ("data", "metadata") and "collate" in type and stored != row.data and not row.data.isascii():
+                    # A narrow character set holds any JSON, if that is written with escapes.
+                    escaped = re.sub(r"[^\0-\x7f]+", lambda it: json.dumps(it[0])[1:-1], row.data.decode())
+                    if store.db.as_stored(type, [escaped]) == [escaped]:
+                        respelled.append({"text": escaped.encode(), "id": row.extra[0]})
+                        continue
                 if isinstance(stored, Rejected) or (stored != row.data and _is_altered(type, row.data, stored)):
                     problem = ", which would give back another value."
                     problem = f": {stored.reason}" if isinstance(stored, Rejected) else problem
@@ -145,6 +151,8 @@ def try_on_server(store: Source, plan: Plan, rehearsed: bool) -> Trial:
                     )
             if unchecked:
                 strategy.rollback(record)
+        except NotOnCopies as error:
+            return Trial(findings, str(error))
         except Rejected as error:
             if not unchecked:
                 raise

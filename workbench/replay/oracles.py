@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from workbench.csv_files import CsvFile, is_csv, plain_number
+from workbench.csv_files import ColumnTypes, CsvFile, is_csv, plain_number
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.json_values import codec
 from workbench.project import Project
@@ -152,7 +152,11 @@ class OracleReader:
         if record.get("key") in (None, "") or not (self.oracle.columns or "state" in record):
             shape = "a column named `key`, with a value" if self.oracle.columns else '"key" and "state"'
             raise WorkbenchError(f"{where}: each row needs {shape}.")
-        key, name = plain_key(record.pop("key")), record.pop("projection", None) or self.oracle.projection
+        key = record.pop("key")  # a stream's id that is stored as bytes is shown in hexadecimal
+        key, name = (
+            key.hex() if isinstance(key, bytes) else plain_key(key),
+            record.pop("projection", None) or self.oracle.projection,
+        )
         if name is None:
             if len(self.project.projections) != 1:
                 raise WorkbenchError(f"{where}: say which projection the row is for, in a field `projection`.")
@@ -181,6 +185,11 @@ def _csv_records(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[
             f"{path} has no header line with a column named `key`. Check `separator` and `encoding` under [csv]."
         )
     file.header = [it.lower() if it.lower() in _OWN_COLUMNS else it for it in file.header]
+    types = ColumnTypes(file)
+    for number, record, _ in () if settings.decimal or file.separator == "," else file.records():
+        for name in (name for name, cell in record.items() if cell.strip() and name != "key"):
+            types.add(number, name, cell)
+    types.require_clear(("thousands?",))  # any other form matters only where the state has a number
     for number, record, text in file.records():
         for name in record.keys() - {"key", "projection", *settings.text} if settings.decimal else ():
             record[name] = plain_number(record[name], settings.decimal or ".") or record[name]

@@ -1,5 +1,6 @@
 """Where in a table each part of an event is. Frameworks' layouts are in `layouts/`."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -152,14 +153,14 @@ class Layout:
 
     def stream_key(self, id: str, like_id: str, like: Sequence[Any]) -> tuple[Any, ...]:
         """Return the key of a new stream, which reverses `stream_label`. `like` is that of the stream `like_id`."""
-        prefix = like_id.removesuffix(str(like[-1]))
+        prefix = like_id.removesuffix(like[-1].hex() if isinstance(like[-1], bytes) else str(like[-1]))
         if id.startswith(prefix):
             parts = [*like[:-1], id.removeprefix(prefix)]
         else:
             *outer, last = id.split("/", len(like) - 1)
             parts = [*map(unquote, outer), last]
         pairs = zip(like, parts, strict=False)
-        return tuple(int(new) if type(old) is int and str(new).isdigit() else new for old, new in pairs)
+        return tuple(_of_type(type(old), new) for old, new in pairs)
 
     def head_key(self, key: Sequence[Any], like: Sequence[Any]) -> tuple[Any, ...]:
         """Return the key of a new stream's head, from that of its events and that of another stream's head."""
@@ -248,3 +249,10 @@ class Layout:
     def why_not_written(self, db: Database, kinds: Collection[tuple[str, Any]]) -> str | None:
         """Say in a sentence why the store's owner could not load one of these types and versions, or return None."""
         return None
+
+
+def _of_type(wanted: type, part: Any) -> Any:
+    """Turn a part of a stream's id back into the number or the bytes that its column holds."""
+    if wanted is bytes and isinstance(part, str) and re.fullmatch("([0-9a-f]{2})+", part):
+        return bytes.fromhex(part)
+    return int(part) if wanted is int and str(part).isdigit() else part

@@ -59,7 +59,7 @@ def log_key(store: EventTable) -> list[Expression]:
 
 def sorts_as(store: EventTable, name: str) -> str:
     """Tell whether an `order` column holds a "number", a "time" or other "text". As text, 10 would come before 9."""
-    where, found = f"{store.layout.table}.{name}, which orders the events,", set()
+    where, found = f"{store.layout.table}.{name.removeprefix('wb_order_')}, which orders the events,", set()
     patterns, widths = set[str](), set[str]()
     for (value,) in store.db.each(sa.select(store.value(store.table, name))):
         if value is None:

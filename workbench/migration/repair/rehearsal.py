@@ -1,5 +1,7 @@
 """Rehearsing a repair on a copy, and proving that the copy then holds exactly what the repair gave."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
@@ -27,6 +29,7 @@ from workbench.replay.tasks import Replay, Result, Task
 from workbench.stores.scratch import require_disk, scratch_copy
 from workbench.stores.source import EVERYTHING, Selection, Source
 from workbench.stores.sql.dialects.registry import private_database
+from workbench.stores.sql.expressions import bound, type_of
 from workbench.workers.options import PoolOptions
 
 REPAIR_DIFFERS = Code(
@@ -82,6 +85,7 @@ def rehearse_repair(
         plan.snapshots = plan_deletions(before, arranged.first_changes, f"{db.location}.snapshots")
         done.first_changes = arranged.first_changes
         done.findings.extend(Findings(_move_refusals(before, streams) if arranged.moves else ()))
+        done.findings.extend(Findings(_other_spellings(store, [id for id, seen in streams.items() if not seen])))
         done.findings.extend(store_as_columns_do(store, plan, Redactor(project, show_values)))
         rehearsal = Rehearsal(plan, workers, before.db.engine, [], copy, findings=done.findings, cloned=copy.cloned)
         if not done.findings:
@@ -99,6 +103,21 @@ def _move_refusals(store: Source, streams: dict[str, list[Seen]]) -> Iterator[Fa
     if not store.layout.can_move or store.layout.is_derived(*store.layout.stream_id):
         yield Fault(LAYOUT_NOT_REWRITABLE, f"{store.layout.name} keeps more of a stream than a move would keep true.")
     yield from lagging_readers(store, {id: seen[-1].raw.sequence or 0 for id, seen in streams.items() if seen})
+
+
+def _other_spellings(store: Source, new_ids: list[str]) -> Iterator[Fault]:
+    """The table may take a new stream for one that is spelt in another case, though its copy does not."""
+    if new_ids and store.db.may_ignore_case(store.layout.table):
+        first, *more = (store.column(store.table, it) for it in store.layout.stream_id)
+        is_text = not more and re.search("char|text", type_of(first))
+        folded = Counter(it.rstrip().casefold() for it in (*new_ids, *(() if is_text else store.stream_ids())))
+        if any(
+            folded[id.rstrip().casefold()] > 1 or (is_text and store.db.any(store.table, first == bound(id)))
+            for id in new_ids
+        ):
+            yield Fault(
+                REPAIR_DIFFERS, f"{store.layout.table} would take a new stream for one that is spelt otherwise."
+            )
 
 
 def _compare_events(

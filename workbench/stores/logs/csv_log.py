@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import Raw
 from msgspec.structs import replace
 
-from workbench.csv_files import CsvFile, plain_number
+from workbench.csv_files import ColumnTypes, CsvFile, plain_number
 from workbench.errors import WorkbenchError
 from workbench.events import instant
 from workbench.json_values import codec
 from workbench.settings import CsvSettings, LayoutSettings
 from workbench.stores.layouts.exports import Line
-from workbench.stores.logs.lines import COLUMNS
+from workbench.stores.logs.lines import COLUMNS, LineFilter
 from workbench.stores.mapping import UnknownLayout, names_in
 
 
@@ -28,8 +28,11 @@ class CsvLog:
         self._file = CsvFile(path, settings, lambda cells: all(_has(cells, it) for it in needed))
         if not (header := self._file.header):
             problem = f"{path} has no header line with the columns {' and '.join(sorted(needed))}."
-            raise UnknownLayout(problem, "Name them under [layout], or set `separator` or `encoding` under [csv].")
+            raise UnknownLayout(
+                problem, "Name them under [layout], as `wb init` does, or set `separator` or `encoding` under [csv]."
+            )
         self._path, self._settings = path, settings
+        self._filter = LineFilter(layout) if layout.where or layout.exclude else None
         mapped = [it for name in (*COLUMNS, "event_id", "archived", "order") for it in names_in(given.get(name, name))]
         spellings = {it.casefold(): it for name in mapped for it in (name, name.partition(".")[0])}
         self._renamed = {it: spellings[it.casefold()] for it in header if it.casefold() in spellings}
@@ -46,43 +49,28 @@ class CsvLog:
 
     def lines(self) -> Iterator[tuple[int, Line]]:
         """Yield each row's number, and its cells as JSON. An empty cell is left out."""
-        types, decimal = self._column_types(), self._settings.decimal or "."
+        types, decimal = ColumnTypes(self._file), self._settings.decimal or "."
         for number, record in self._records():
-            line = {}
+            for name in record.keys() - self._roles.keys() if self._is_event(record) else ():
+                types.add(number, name, record[name])
+        types.require_clear()
+        for number, record in self._records():
+            line, is_event = {}, self._is_event(record)
             for name, cell in record.items():
-                if role := self._roles.get(name):
+                if is_event and (role := self._roles.get(name)):
                     line[name] = Raw(self._part(role, cell.strip(), f"{self._path}:{number}: the column '{name}'"))
-                elif types[name] == "text":
+                elif not is_event or types.is_text(name):
                     line[name] = Raw(codec.encode(cell))
                 else:
                     line[name] = Raw(plain_number(cell, decimal) or cell.strip().lower())
             yield number, line
 
+    def _is_event(self, record: dict[str, str]) -> bool:
+        return not self._filter or self._filter.keeps({name: Raw(codec.encode(it)) for name, it in record.items()})
+
     def _records(self) -> Iterator[tuple[int, dict[str, str]]]:
         for number, record, _ in self._file.records():
             yield number, {self._renamed.get(name, name): cell for name, cell in record.items() if cell.strip()}
-
-    def _column_types(self) -> dict[str, str]:
-        decimal, found = self._settings.decimal, {name: {"text"} for name in self._settings.text}
-        first_unclear: dict[str, int] = {}
-        for number, record in self._records():
-            for name, cell in record.items():
-                if name not in self._roles and "text" not in (seen := found.setdefault(name, set())):
-                    seen.add(type := _type_of(cell.strip(), decimal, self._file.separator))
-                    if type == "unclear":
-                        first_unclear.setdefault(name, number)
-        for name, seen in found.items():
-            # 1.234 is clear beside 0.5, unless a cell has a comma or a second mark.
-            if seen <= {"unclear", "whole", "fraction", "thousands?"} and (
-                "unclear" in seen or ("thousands?" in seen and "fraction" not in seen)
-            ):
-                where = f"{self._path}:{first_unclear[name]}" if name in first_unclear else self._path
-                raise WorkbenchError(
-                    f"{where}: the column '{name}' holds numbers whose decimal mark is not clear. Under [csv], set "
-                    '`decimal = ","` or `decimal = "."`, or list the column under `text`.'
-                )
-        numbers = {"whole", "fraction", "thousands?"}
-        return {name: "other" if seen <= numbers or seen == {"truth"} else "text" for name, seen in found.items()}
 
     def _part(self, role: str, cell: str, where: str) -> bytes:
         """Return a cell that is not a field of the payload."""
@@ -117,15 +105,3 @@ class CsvLog:
 
 def _has(header: list[str], name: str) -> bool:
     return any(it.casefold() in (name, name.partition(".")[0]) for it in header)
-
-
-def _type_of(cell: str, decimal: str | None, separator: str) -> str:
-    if cell.lower() in ("true", "false"):
-        return "truth"
-    if decimal:
-        other = plain_number(cell, "." if decimal == "," else ",")
-        return "whole" if plain_number(cell, decimal) else "unclear" if other else "text"
-    if plain_number(cell, ".") == cell.replace("\u2212", "-"):
-        maybe_grouped = separator != "," and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)
-        return "thousands?" if maybe_grouped else "fraction" if "." in cell else "whole"
-    return "unclear" if plain_number(cell, ".") or plain_number(cell, ",") else "text"

@@ -14,10 +14,11 @@ from workbench.errors import WorkbenchError, did_you_mean
 from workbench.json_values import codec
 from workbench.settings import CsvSettings, LayoutSettings
 from workbench.stores.layout import Layout
-from workbench.stores.layouts.described import Described
+from workbench.stores.layouts.described import Described, logic_of
+from workbench.stores.layouts.exports import Export
 from workbench.stores.logs.csv_log import CsvLog
 from workbench.stores.logs.direction import Direction
-from workbench.stores.logs.lines import COLUMNS, LineMapper, json_lines, not_an_event, recognize_export
+from workbench.stores.logs.lines import COLUMNS, ORDER, LineMapper, json_lines, not_an_event, recognize_export
 from workbench.stores.mapping import UnknownLayout, configured
 from workbench.stores.ordering import log_key, require_known_order, sorts_as
 from workbench.stores.places import with_places
@@ -55,7 +56,8 @@ def index_log(log: Path, index: str, settings: LayoutSettings, csv: CsvSettings)
     else:
         description, settings = recognize_export((line for _, line in islice(json_lines(log), 20)), settings)
         lines = json_lines(log)
-    mapper = LineMapper(log, settings, description)
+    export = (logic_of(description, Export) if description else Export)(given)
+    mapper = LineMapper(log, settings, export)
     is_plain = not settings.given.keys() & {*COLUMNS, "order", "where", "exclude", "event_id", "archived"}
     with private_database(index) as db, db.transaction():
         indexer = _Indexer(db, log)
@@ -66,9 +68,9 @@ def index_log(log: Path, index: str, settings: LayoutSettings, csv: CsvSettings)
             raise UnknownLayout(problem, 'Map the key under [layout], or set `data = ""` if the other keys are it.')
         if "event_id" in indexer.further and settings.event_id:
             _require_no_repeats(db, db.table("events"), log)
-        _put_in_order(
-            indexer, ("position",) if mapper.export.in_order and "order" not in given and mapper.order else mapper.order
-        )
+        for name in sorted(mapper.filter.unseen) if given.keys() & {"where", "exclude"} else ():
+            raise WorkbenchError(f"[layout]: no line of {log} has `{name}`.{did_you_mean(name, indexer.further)}")
+        _put_in_order(indexer, export.order(mapper.order))
         db.create_index("by_stream", indexer.table.c.stream_id, indexer.table.c.sequence)
         kept = {it: value for it, value in settings.given.items() if it in ("default_version", "ignore")}
         kept |= {"version": settings.version} if mapper.marks_version or settings.version == "" else {}
@@ -98,7 +100,7 @@ def _mapped(db: Database, mapper: LineMapper, lines: Iterator[tuple[int, Any]]) 
 
 
 def _require_no_repeats(db: Database, events: "sa.Table", log: Path) -> None:
-    key = events.c.event_id, events.c.stream_id, events.c.type
+    key = events.c.event_id, events.c.stream_id, events.c.type, *([events.c.source] if "source" in events.c else [])
     repeats = sa.select(sa.func.count()).where(key[0].is_not(None)).group_by(*key).having(sa.func.count() > 1)
     if count := db.count(repeats.subquery()):
         raise WorkbenchError(
@@ -116,9 +118,7 @@ def _put_in_order(indexer: "_Indexer", order: tuple[str, ...]) -> None:
         _renumber(db, events, [events.c.position.desc()])
     if order and not by_line:
         for name in (it for it in order if it not in db.columns("events")):
-            raise WorkbenchError(
-                f"[layout]: no line of {indexer.path} has `{name.removeprefix('order_')}`, for `order`."
-            )
+            raise WorkbenchError(f"[layout]: no line of {indexer.path} has `{name.removeprefix(ORDER)}`, for `order`.")
         store = EventTable(db, Layout(position=None, order=order))
         store = EventTable(db, replace(store.layout, sorts_as=tuple(sorts_as(store, name) for name in order)))
         require_known_order(store)
@@ -139,6 +139,7 @@ class _Indexer:
         self.table = db.create(
             "events", column("position", "integer", primary_key=True), *map(column, COLUMNS[1:], types)
         )
+        self._names = list(COLUMNS)
         self.further: dict[str, bool] = {}  # other keys, and whether each is kept as JSON
         self.positioned, self.any_data, self.direction = False, False, Direction()
 
@@ -183,8 +184,12 @@ class _Indexer:
     def _add_columns(self, others: dict[str, msgspec.Raw]) -> Loader:
         for key in [key for key in others if key not in self.further]:
             self.further[key] = not bytes(others[key]).startswith(b'"')
-            self.db.add_column(self.table, column(key, JSON_TEXT if self.further[key] else "text"))
-        return Loader(self.db, "events", [*COLUMNS, *self.further])
+            name = key
+            while name.lower() in map(str.lower, self._names):  # which the database would take as the same
+                name += "_"
+            self._names.append(name)
+            self.db.add_column(self.table, column(name, JSON_TEXT if self.further[key] else "text"))
+        return Loader(self.db, "events", self._names)
 
 
 def _renumber(db: Database, events: "sa.Table", order: list[Any]) -> None:

@@ -11,14 +11,15 @@ from workbench.errors import WorkbenchError, did_you_mean
 from workbench.json_values import codec
 from workbench.json_values.text_paths import members, text_at, unquoted, with_text
 from workbench.settings import LayoutSettings, parse
-from workbench.stores.layouts.described import Description, descriptions, logic_of
-from workbench.stores.layouts.exports import Export, Line
+from workbench.stores.layouts.described import Description, descriptions
+from workbench.stores.layouts.exports import TURN, Export, Line
 from workbench.stores.mapping import UnknownLayout, filter_of, names_in
 from workbench.stores.markers import marker_for
 from workbench.text_files import numbered_lines
 
 COLUMNS = ("position", "stream_id", "sequence", "type", "version", "data", "metadata", "recorded_at")
 _KEYS = (*COLUMNS, "event_id", "archived")
+ORDER = "wb_order_"  # begins the name of a column that the index has only to order events by
 Key = tuple[str, ...]  # a path, from a key of the line
 
 
@@ -70,12 +71,42 @@ def _text(value: bytes | None) -> str:
     return "" if value is None else codec.decode(value) if value.startswith(b'"') else value.decode()
 
 
+def _find(line: Line, keys: list[Key]) -> tuple[Key, bytes | None]:
+    return next(((key, text) for key in keys if (text := _lookup(line, key))), (keys[-1], None))
+
+
+class LineFilter:
+    """Applies `where` and `exclude` to lines."""
+
+    def __init__(self, settings: LayoutSettings) -> None:
+        self._tests = [
+            (
+                wanted,
+                name,
+                _keys(name),
+                re.compile("|".join(re.sub(r"\\\*$", ".*", re.escape(it)) for it in texts), re.DOTALL),
+            )
+            for wanted, it in ((True, settings.where), (False, settings.exclude))
+            for name, texts in filter_of(it or {})
+        ]
+        self.unseen = {name for _, name, _, _ in self._tests}  # that no line has had
+
+    def keeps(self, line: Line) -> bool:
+        """Tell whether a line is an event."""
+        kept = True
+        for wanted, name, keys, texts in self._tests:
+            if (text := _find(line, keys)[1]) is not None:
+                self.unseen.discard(name)
+            kept &= bool(texts.fullmatch(_text(text))) == wanted
+        return kept
+
+
 class LineMapper:
     """Applies `[layout]` to lines. What it does not use stays, under its own key."""
 
-    def __init__(self, path: Path, settings: LayoutSettings, description: Description | None = None) -> None:
+    def __init__(self, path: Path, settings: LayoutSettings, export: Export) -> None:
         self._path, given = path, settings.given
-        self.export: Export = logic_of(description, Export)() if description else Export()
+        self._export = export
         marker = marker_for(version := given.get("version", ""))
         self.marks_version = bool(marker) and not given.get("data", "").startswith(f"{version.partition('.')[0]}.")
         taken = {it for name in _KEYS for it in names_in(given.get(name, ""))}
@@ -89,26 +120,20 @@ class LineMapper:
         self._keys = {name: list(map(_keys, its)) for name, its in names.items() if its}
         # A position that no key gives is the line's number.
         columns = {"position": "position"} | {its[0]: name for name, its in names.items() if len(its) == 1}
-        self.order = tuple(columns.get(it, f"order_{it}") for it in names_in(settings.order or ""))
-        self._keys |= {f"order_{it}": [_keys(it)] for it in names_in(settings.order or "") if it not in columns}
-        self._filters = [
-            (wanted, _keys(name), re.compile("|".join(re.escape(it).replace(r"\*", ".*") for it in texts), re.DOTALL))
-            for wanted, it in ((True, settings.where), (False, settings.exclude))
-            for name, texts in filter_of(it or {})
-        ]
+        self.order = tuple(columns.get(it, ORDER + it) for it in names_in(settings.order or ""))
+        self._keys |= {ORDER + it: [_keys(it)] for it in names_in(settings.order or "") if it not in columns}
+        self.filter = LineFilter(settings)
         self._first = True
 
     def mapped(self, number: int, given: Line) -> bytes | None:
         """Return a line with the default keys, or None if it is not an event."""
         try:
-            line = self.export.prepare(dict(given))
+            line = self._export.prepare(dict(given))
         except ValueError as error:
             raise WorkbenchError(f"{self._path}:{number}: {error}.") from None
-        if line is None or any(
-            bool(texts.fullmatch(_text(self._find(line, keys)[1]))) != wanted for wanted, keys, texts in self._filters
-        ):
+        if line is None or not self.filter.keeps(line):
             return None
-        found = {name: [self._find(line, keys) for keys in parts] for name, parts in self._keys.items()}
+        found = {name: [_find(line, keys) for keys in parts] for name, parts in self._keys.items()}
         for name in (it for it in ("stream_id", "type") if any(text is None for _, text in found[it])):
             self._missing(number, name, given)
         self._first = False
@@ -127,9 +152,6 @@ class LineMapper:
         if self._is_flat:
             return codec.encode(event | {"data": rest})
         return codec.encode(event | {f"source_{it}" if it.lower() in _KEYS else it: rest[it] for it in rest})
-
-    def _find(self, line: Line, keys: list[Key]) -> tuple[Key, bytes | None]:
-        return next(((key, text) for key in keys if (text := _lookup(line, key))), (keys[-1], None))
 
     def _missing(self, number: int, name: str, line: Line) -> None:
         key = " or ".join(self.names[name])
@@ -153,7 +175,8 @@ def _without(text: bytes, outer: Key, found: _Found) -> bytes:
 
 
 def _rest(line: Line, found: _Found) -> Line:
-    whole = {key[0] for parts in found.values() for key, _ in parts if len(key) == 1}
+    used = (key for name, parts in found.items() if not name.startswith(ORDER) for key, _ in parts)
+    whole = {TURN, *(key[0] for key in used if len(key) == 1)}
     rest = {name: it for name, it in line.items() if name not in whole}
     for name in {key[0] for parts in found.values() for key, text in parts if text and key[1:]} & rest.keys():
         rest[name] = Raw(_without(unquoted(bytes(rest[name])), (name,), found))

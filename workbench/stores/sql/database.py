@@ -17,6 +17,10 @@ class Busy(WorkbenchError):
     """A lock was not granted in time. Trying again may work."""
 
 
+class NotOnCopies(WorkbenchError):
+    """A statement cannot run on the temporary copies of a trial, though it would on the real tables."""
+
+
 class Rejected(WorkbenchError):
     """A column or a constraint does not take a value."""
 

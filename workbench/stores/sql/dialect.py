@@ -60,6 +60,7 @@ class Dialect(ABC):
     bytes_type: ClassVar[str]
     position_type: ClassVar[str]  # of a primary key that counts up by itself
     key_type = "text"  # of a text column in a unique key
+    hides_foreign_keys = False  # whether the role may be unable to see one that points at a table
     implicit_columns: ClassVar[tuple[str, ...]] = ()  # whole numbers that a table has without declaring them
     on_conflict: ClassVar[str] = ""  # after INSERT or UPDATE, so that no conflict is settled by losing a row
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Busy, Database, Query
+from workbench.stores.sql.database import Busy, Database, Query, Statement
 from workbench.stores.sql.dialect import Column, Relation, Trigger
 from workbench.stores.sql.dialects.mysql.connection import OUR_ROW_ID, MysqlConnection, quote
 from workbench.stores.sql.expressions import Expression, cast, constant, json_path, type_of
@@ -41,7 +42,23 @@ class Mysql(MysqlConnection):
             return query._replace(sql=query.sql.replace("DELETE", f"DELETE {found[1]}", 1))
         return query
 
+    def run(self, statement: Statement, /, **values: Any) -> int:
+        if not (self._isolation == "SERIALIZABLE" and isinstance(statement, sa.Delete) and self.hides_foreign_keys):
+            return super().run(statement, **values)
+        # Such a key may still forbid the deletion, but must not pass it on: most rows are about to come back.
+        for each in ("SAVEPOINT wb", statement, "ROLLBACK TO SAVEPOINT wb", "SET foreign_key_checks = 0"):
+            super().run(each, **values if each is statement else {})
+        try:
+            return super().run(statement, **values)
+        finally:
+            super().run("SET foreign_key_checks = 1")
+
     # The catalog
+
+    @cached_property
+    def hides_foreign_keys(self) -> bool:  # type: ignore[override]
+        sees_all = re.compile(r"GRANT .*\b(ALL PRIVILEGES|SELECT|REFERENCES)\b.* ON \*\.\* ").match
+        return not (self.schema or self._only_temporary or any(sees_all(it) for (it,) in self.all("SHOW GRANTS")))
 
     def _about(self, table: str, sql: str) -> list[tuple[Any, ...]]:
         schema, name = self._place(table)

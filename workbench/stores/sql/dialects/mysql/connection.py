@@ -22,7 +22,7 @@ from pymysql.cursors import SSCursor
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.private import private_sockets
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Busy, Database, Query, Rejected, Statement
+from workbench.stores.sql.database import Busy, Database, NotOnCopies, Query, Rejected, Statement
 from workbench.stores.sql.dialects.mysql.urls import connection_options
 
 _SETTINGS = (
@@ -46,7 +46,7 @@ _OWN_SETTINGS = {  # by whether it is MariaDB
     ),
 }
 # Messages with these numbers speak of connections, names and resources. Others may quote a payload.
-_SAFE = {1040, 1044, 1045, 1049, 1050, 1052, 1054, 1114, 1137, 1142, 1143, 1146, 1153, 1227, 1290, 1305, 1698, 1792}
+_SAFE = {1040, 1044, 1045, 1049, 1050, 1052, 1054, 1114, 1142, 1143, 1146, 1153, 1227, 1290, 1305, 1698, 1792}
 _REJECTED = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 1644, 3140, 3157, 3819, 4025}
 _ERROR_NAMES = {number: name for name, number in vars(ER).items() if isinstance(number, int)}
 _CULPRIT = r"(?:for column (\S+) at row \d+|for key ('[^']*')|^Column ('[^']*') cannot be null)$|(?i:constraint) (\S+)"
@@ -178,12 +178,18 @@ class MysqlConnection(Database):
             fix = "Check that the server runs, and the URL's host, port, user and database."
             reason = message or "the connection is closed"
             return WorkbenchError(without_passwords(f"Cannot reach {self.shown}: {reason}. {fix}"))
+        if number == ER.CANT_REOPEN_TABLE:
+            return NotOnCopies("MySQL cannot use a temporary table twice in one statement")
         if number not in _SAFE:
             found = None if number == ER.PARSE_ERROR or number == 1644 else re.search(_CULPRIT, message)
             words = "a constraint refuses a value" if number in _REJECTED else "a statement has failed"
             message = _ERROR_NAMES.get(number, words).lower().replace("_", " ")
             message += ". A reserved word, such as `key`, needs backticks" * (number == ER.PARSE_ERROR)
-            message += f" for {found[found.lastindex or 0]}" if found and number in _REJECTED else ""
+            message += (
+                f" for {re.sub(r'wb_trial_[0-9a-f]+.', '', found[found.lastindex or 0])}"
+                if found and number in _REJECTED
+                else ""
+            )
         message = f"{message.rstrip('.')} (error {number})."
         if number in _REJECTED:
             return Rejected(self.shown, message)
