@@ -91,8 +91,8 @@ class ColumnTypes:
             for form in () if seen.keys() & {"text", "truth"} else forms:
                 if form in seen and (form == "unclear" or "fraction" not in seen):
                     raise WorkbenchError(
-                        f"{self._file.path}:{seen[form]}: the column '{name}' holds numbers that can be read in several "
-                        'ways. Under [csv], set `decimal = ","` or `decimal = "."`, or list the column under `text`.'
+                        f"{self._file.path}:{seen[form]}: the column '{name}' holds numbers that can be read in "
+                        'several ways. Under [csv], set `decimal` to "," or ".", or list the column under `text`.'
                     )
 
     def is_text(self, name: str) -> bool:

@@ -159,3 +159,16 @@ def _with_submodules(module: ModuleType) -> list[ModuleType]:
             name = ".".join((module.__name__, *parts)).removesuffix(".__init__")
             modules.append(importlib.import_module(name))
     return modules
+
+
+CODE = (".py", ".js", ".mjs", ".cjs")
+
+
+def files_under(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """Yield a project's files of these kinds, without hidden folders and what is installed."""
+    for path in sorted(folder.iterdir()):
+        if path.is_dir():
+            if not (path.name.startswith(".") or path.name == "node_modules" or (path / "pyvenv.cfg").exists()):
+                yield from files_under(path, suffixes)
+        elif path.suffix in suffixes:
+            yield path

@@ -1,20 +1,21 @@
 """The one reader: it unpacks and decrypts raw rows, and resolves their kinds. Every command reads through it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row, Version
 from workbench.findings import Fault
-from workbench.privacy.ciphertext import IN_JSON, require_plain
+from workbench.privacy.ciphertext import IN_JSON, key_ids_in, require_plain
 from workbench.project import Project
 from workbench.schemas.catalog import Catalog
 from workbench.stores.envelope import WRAPPED
 from workbench.stores.source import EVERYTHING, Partition, Selection, Source
+from workbench.stores.sql.database import BATCH_BYTES, BATCH_ROWS
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.kinds import fitting_kinds, stored_kind
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from workbench.privacy.keyring import Keyring
     from workbench.privacy.keys import NewKeys
 
+T = TypeVar("T")
 _DOLLAR = ord("$")
 
 
@@ -33,6 +35,17 @@ class StoredEvent(msgspec.Struct, frozen=True, gc=False):
     raw: Row  # as its columns hold it
     fault: Fault | None = None  # why it cannot be read
     fitting: Sequence[Version] = ()  # where the store records no version: those whose schemas the payload fits
+
+
+def in_batches(items: Iterable[T], row_of: Callable[[T], Row]) -> Iterator[list[T]]:
+    """Yield lists that are bounded in rows and in bytes."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        if (size := size + len(row_of(item).data)) > BATCH_BYTES or len(batch) == BATCH_ROWS:
+            yield batch
+            batch, size = [], 0
+    yield from [batch] if batch else []
 
 
 class Reader:
@@ -51,7 +64,15 @@ class Reader:
 
     def read(self, partition: Partition) -> Iterator[StoredEvent]:
         """Yield a partition's events, in order."""
-        return map(self.stored_event, self.source.rows(partition))
+        rows = self.source.rows(partition)
+        return map(self.stored_event, self._with_keys(rows) if self.project.config.keys else rows)
+
+    def _with_keys(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """Fetch the keys of many rows at once."""
+        for batch in in_batches(rows, lambda it: it):
+            if ids := key_ids_in(b"".join([it.data for it in batch])):
+                self._keyring.prefetch(ids)
+            yield from batch
 
     def events(self, selection: Selection = EVERYTHING, log_order: bool = False) -> Iterator[StoredEvent]:
         """Yield the events of some streams: stream by stream, or in the log's order."""

@@ -16,6 +16,7 @@ from samples import FLAGS, MIXED_LOG, ONE_TO_ONE, RENUMBERING
 from support import append, codes, event, only_finding, passed, reset, sql, wb, write
 
 from workbench.errors import WorkbenchError
+from workbench.migration import partitioned
 from workbench.migration import rehearsal as rehearsing
 from workbench.stores.scratch import require_disk
 from workbench.stores.source import Selection
@@ -24,11 +25,13 @@ from workbench.stores.source import Selection
 def after_migrating_the_copy(monkeypatch, action):
     migrate_copy = rehearsing.migrate_copy
 
-    def and_then(view, rehearsal):
-        migrate_copy(view, rehearsal)
-        action(view.location)
+    def and_then(copy, *arguments):
+        end = migrate_copy(copy, *arguments)
+        action(copy.location)
+        return end
 
-    monkeypatch.setattr(rehearsing, "migrate_copy", and_then)
+    for module in (rehearsing, partitioned):
+        monkeypatch.setattr(module, "migrate_copy", and_then)
 
 
 def test_it_accounts_for_every_stored_event(tmp_path, database):
@@ -46,14 +49,15 @@ def test_it_accounts_for_every_stored_event(tmp_path, database):
     }
     assert {name: report.counts[f"events_{name}"] for name in expected} == expected
     assert ["Other.v1", 1, "unchanged (no schema)"] in report.tables[0].rows
-    speed = report.details["speed"]
-    assert (speed["engine"], [len(route["seconds"]) for route in speed["routes"]]) == ("SQLite", [2, 2])
+    speed, engine = report.details["speed"], "PostgreSQL" if "://" in database else "SQLite"
+    assert (speed["engine"], [len(route["seconds"]) for route in speed["routes"]]) == (engine, [2, 2])
 
 
 def test_copies_can_be_rehearsed_on_postgres_and_are_gone_afterwards(tmp_path, database, new_postgres):
     scratch = new_postgres()
     builder.make(tmp_path, RENUMBERING, MIXED_LOG, database, f"scratch = '{scratch}'")
-    assert passed(builder.verify(tmp_path)).details["speed"]["engine"] == "PostgreSQL"
+    assert "on the copy" in " ".join(passed(builder.migrate(tmp_path, dry_run=True)).notes) or "://" not in database
+    passed(builder.verify(tmp_path))
     assert not sql(scratch, "SELECT 1 FROM pg_namespace WHERE nspname LIKE 'wb%'")
 
 

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workbench.json_values import codec
-from workbench.schemas.inference import Outline, skeleton
+from workbench.schemas.inference import Outline
 from workbench.schemas.schema import Schema
+from workbench.schemas.skeletons import skeleton
 
 pytestmark = pytest.mark.slow
 

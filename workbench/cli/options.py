@@ -56,7 +56,7 @@ workers = _value(
 scheduler = _value("--scheduler", "ADDRESS", "Run on this Dask cluster.", envvar="WB_SCHEDULER")
 against = _file("--against", "Use these states as the oracle: JSON Lines, or CSV with `key`.")
 states = _file("--states", "Write every final state to this file, as JSON Lines.")
-repeat = _value("--repeat", "N", "Time each route N times.", type=_POSITIVE)
+repeat = _value("--repeat", "N", "Time each route N times, instead of five.", type=_POSITIVE)
 base = _value("--base", "REF", "A git ref, or the folder of another checkout.", required=True)
 witness_base = _value("--base", "REF", "Also require the same states as this git ref, or folder, gives.")
 changes = _file("--changes", "Write every changed key and field to this file, as CSV.")

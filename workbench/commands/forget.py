@@ -48,7 +48,7 @@ def forget(
         own = keys.of(subject, purpose)
         live = [key for key in own if key.secret]
         afterwards = NewKeys(destroyed=frozenset(key.id for key in live))
-        values = SubjectValues(project, store, subject, purpose, afterwards).learn()
+        values = SubjectValues(project, store, subject, purpose, afterwards).learn(pool)
         search = ResidualData(values, excepted)
         elsewhere, findings = search.search(), values.findings
         if not findings:

@@ -3,38 +3,42 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from workbench.events import BY_SHAPE, Kind, family_of
 from workbench.findings import counted
 from workbench.inspection.census import Census, KindCensus
+from workbench.inspection.counting import take_census
 from workbench.inspection.proposal import Proposal, as_toml, open_or_guess
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.loop import Loop
-from workbench.replay.observer import Observer
+from workbench.replay.observer import Observer, StreamState
 from workbench.report import Report, Section, Table
 from workbench.schemas.catalog import Catalog
-from workbench.schemas.inference import Outline, skeleton
+from workbench.schemas.inference import Outline
 from workbench.schemas.schema import LATEST_DRAFT, Schema
+from workbench.schemas.skeletons import skeleton
 from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Hop
 from workbench.upcasting.faults import UNKNOWN_VERSION
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
+from workbench.workers.progress import progress
 
 ERA_EVENTS = 5  # with fewer, two shapes may well follow each other by chance
 
 
-def init(project: Project, table: str | None = None) -> Report:
+def init(project: Project, table: str | None = None, pool: PoolOptions = DEFAULT_POOL) -> Report:
     """Infer a schema for each stored kind that has none, and write those and workbench.toml."""
     with open_or_guess(project, table) as (store, layout):
-        census = Census(project, store).take()
+        census = take_census(project, store, pool)
         section = Section(counts={name: census.counts[name] for name in ("events_read", "streams")})
-        outlines, unreadable = _stored_outlines(project, census, section), census.counts["events_unreadable"]
+        outlines, unreadable = _stored_outlines(project, store, census, section), census.counts["events_unreadable"]
         if census.counts["payloads_only_text"] and any(it.code == NOTHING_CHECKED.name for it in census.findings):
             return Report.of(
                 "init", "No payload could be read. Nothing was written.", Section(findings=census.findings)
@@ -59,7 +63,7 @@ def init(project: Project, table: str | None = None) -> Report:
     return Report.of("init", summary, section)
 
 
-def _stored_outlines(project: Project, census: Census, section: Section) -> dict[Kind, Outline]:
+def _stored_outlines(project: Project, store: Source, census: Census, section: Section) -> dict[Kind, Outline]:
     outlines: dict[Kind, Outline] = {}
     numbered: dict[tuple[str, object], Kind] = {}
     for (type, version), kind_census in census.events.items():
@@ -87,7 +91,7 @@ def _stored_outlines(project: Project, census: Census, section: Section) -> dict
                 alike
                 and not known
                 and first.number
-                and (census.store.layout.absent_version_is_apart or _differ(kind_census, alike))
+                and (store.layout.absent_version_is_apart or _differ(kind_census, alike))
             ):
                 first = Kind(type, 0)
                 section.notes.append(f"{type} without a version is not what it is with one, so it became {first}.")
@@ -138,7 +142,8 @@ def _learn_from_steps(project: Project, store: Source, outlines: dict[Kind, Outl
     loop = Loop(
         Reader(project, store, catalog=chain.catalog), store.partition(EVERYTHING), Executor(chain, project.decode)
     )
-    loop.run(_StepOutputs(outputs))
+    with progress("Trying the steps", store.count()) as advance:
+        loop.run(_StepOutputs(outputs, advance))
     for kind, output in outputs.items():
         if kind in outlines:
             outlines[kind].allow_gaps_of(output)
@@ -147,8 +152,11 @@ def _learn_from_steps(project: Project, store: Source, outlines: dict[Kind, Outl
 
 
 class _StepOutputs(Observer[None]):
-    def __init__(self, outlines: dict[Kind, Outline]) -> None:
-        self._outlines = outlines
+    def __init__(self, outlines: dict[Kind, Outline], advance: Callable[[int], None]) -> None:
+        self._outlines, self._advance = outlines, advance
+
+    def on_stream_end(self, stream: StreamState) -> None:
+        self._advance(stream.index)
 
     def on_hop(self, hop: Hop) -> None:
         for row in hop.rows:

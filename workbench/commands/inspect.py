@@ -8,21 +8,22 @@ from workbench.commands.accounting import LEFT_OUT, unread_schemas
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Fault, Findings, counted
 from workbench.inspection.census import Census, KindCensus, Variant
-from workbench.inspection.personal import PersonalFields
+from workbench.inspection.counting import take_census
 from workbench.inspection.proposal import as_toml, open_or_guess
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.report import Report, Section, Table
 from workbench.upcasting.kinds import stored_kind
+from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
 SHAPES_SHOWN, FIELDS_SHOWN = 6, 8
 
 
-def inspect(project: Project, table: str | None = None) -> Report:
+def inspect(project: Project, table: str | None = None, pool: PoolOptions = DEFAULT_POOL) -> Report:
     """Take a census of the store. `table` chooses one of several event tables."""
-    personal = PersonalFields(project)
     with open_or_guess(project, table) as (store, proposal):
-        census = Census(project, store, personal.note).take()
+        census = take_census(project, store, pool, find_personal=True)
     keys = sorted(census.events, key=_order)
     kinds = [(_name(*key), census.events[key]) for key in keys]
     counts = {"events_read": 0, "streams": 0, **+census.counts, "kinds": len(kinds)}
@@ -45,9 +46,8 @@ def inspect(project: Project, table: str | None = None) -> Report:
     if project.catalog:
         upcasting = _upcasting(project, census)
         summary += f" {upcasting.counts['events_to_upcast']:,} still need upcasting."
-    return Report.of(
-        "inspect", summary + unread_schemas(project), stored, upcasting, _personal(personal.found(census)), advice
-    )
+    suspects = census.suspects.found(marks_of(project), {key: it.outline for key, it in census.events.items()})
+    return Report.of("inspect", summary + unread_schemas(project), stored, upcasting, _personal(suspects), advice)
 
 
 def _personal(rows: list[list[Any]]) -> Section:

@@ -13,7 +13,7 @@ from workbench.commands.preflight import missing_privileges, preflight
 from workbench.commands.preview import ahead_of_readers, forecast, preview
 from workbench.commands.stopped import stopped
 from workbench.commands.verify import comparison, rehearsal_summary
-from workbench.commands.witnesses import ask_witnesses
+from workbench.commands.witnesses import Evidence, ask_witnesses
 from workbench.errors import WorkbenchError
 from workbench.findings import Findings, counted, refuse
 from workbench.migration.encrypt import require_something_to_encrypt
@@ -72,20 +72,18 @@ def migrate(
         chain = chain_digest(project, options)
         unfinished = unfinished_migration(store, chain)
         with rehearse(project, store, pool, options) as rehearsal:
-            plan, verdict = rehearsal.plan, rehearsal_summary(rehearsal)
+            plan, outcome = rehearsal.plan, rehearsal.outcome
+            verdict = rehearsal_summary(outcome)
             batches = replace(batches, offline=batches.offline or dry_run)
             strategy = strategy_for(plan.renumbers)(store, batches, Author.here(project.config.root, reason))
-            sections = [accounting(project, store, EVERYTHING, rehearsal.routes[0].stats, scope), comparison(rehearsal)]
-            said, witnessed = (
-                ("", []) if rehearsal.findings else ask_witnesses(rehearsal, EVERYTHING, pool, base, scope)
-            )
-            said += without_schema(project, rehearsal.routes[0].stats)
-            findings, sections = (
-                Findings.join(rehearsal.findings, *(it.findings for it in witnessed)),
-                sections + witnessed,
-            )
+            read = accounting(project, store, EVERYTHING, outcome.stats, scope)
             if down:
-                sections[0].tables, sections[0].counts["events_changed"] = [], plan.rows
+                read = replace(read, tables=[], counts=read.counts | {"events_changed": plan.rows})
+            evidence = Evidence(rehearsal.planners, rehearsal.routes[0].store, outcome.samples, show_values)
+            said, witnessed = ("", []) if outcome.findings else ask_witnesses(evidence, EVERYTHING, pool, base, scope)
+            said += without_schema(project, outcome.stats)
+            findings = Findings.join(outcome.findings, *(it.findings for it in witnessed))
+            sections = [read, comparison(outcome), *witnessed]
             if not readers_deployed and not findings:
                 findings = Findings(ahead_of_readers(project, plan, scope))
                 sections.append(Section(findings=findings))

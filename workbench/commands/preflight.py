@@ -35,7 +35,7 @@ def preflight(strategy: Strategy, rehearsal: Rehearsal, dry_run: bool) -> tuple[
         findings.add(fault.code, fault.message)
     findings.extend([*Findings(_refusals(store, rehearsal, dict(counts))), *plan.snapshots.findings])
     if all(it.code == checks.NEEDS_OFFLINE.name for it in findings):
-        tried, why_not = try_on_server(store, plan, rehearsal.cloned)
+        tried, why_not = try_on_server(store, plan, rehearsal.before.cloned)
         findings.extend(tried)
     section = Section(counts=dict(counts), findings=findings, tables=[_listing(store)] if dry_run else [])
     if moved := [f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items()]:

@@ -53,7 +53,9 @@ def forecast(store: Source, rehearsal: Rehearsal) -> Section:
     size = 3 * store.db.size(store.layout.table) * plan.rows // plan.extent[0]
     notes = [f"It needs about {max(size / 1e6, 0.1):,.1f} MB of disk in the database."]
     if rehearsal.engine == store.db.engine:
-        notes.append(f"Writing took {rehearsal.apply_seconds:.1f} s on the copy. A store in use takes somewhat longer.")
+        notes.append(
+            f"Writing took {rehearsal.outcome.writing_seconds:.1f} s on the copy. A store in use takes somewhat longer."
+        )
     else:
         notes.append(f"For the time that it takes, rehearse on {store.db.engine}: set `scratch`.")
     return Section(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.checks.lock.file import read_lock
 from workbench.commands.accounting import snapshots_left_out
@@ -12,18 +12,19 @@ from workbench.commands.state_changes import CALLS_CHANGED
 from workbench.commands.values import doubts, values_section
 from workbench.events import Row
 from workbench.findings import Findings, counted
-from workbench.migration.rehearsal import Rehearsal
 from workbench.project import Project
 from workbench.replay.comparison import same_key
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.oracles import absent_oracles
 from workbench.replay.replay import replayed
+from workbench.replay.samples import Samples
 from workbench.replay.tasks import Replay
 from workbench.report import Section
-from workbench.stores.source import Selection
+from workbench.stores.source import Selection, StoreRef
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions
+from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:
     from workbench.checks.witnesses import Judgement
@@ -32,16 +33,25 @@ Judges = Callable[[str, str, Row], bool]  # whether a projection's states judged
 _LOCK = "lock"  # it shows that a step has not changed, not that it was ever right
 
 
+class Evidence(NamedTuple):
+    """What a rehearsal leaves for the witnesses: local workers, the events, and a sample of each step's inputs."""
+
+    workers: Workers
+    store: StoreRef
+    samples: Samples
+    show_values: bool
+
+
 def ask_witnesses(
-    rehearsal: Rehearsal, selection: Selection, pool: PoolOptions, base: str | None, scope: Scope | None = None
+    evidence: Evidence, selection: Selection, pool: PoolOptions, base: str | None, scope: Scope | None = None
 ) -> tuple[str, list[Section]]:
     """Return the sentences for the verdict, with their leading space, and what the witnesses said."""
-    project, route = rehearsal.planners.project, rehearsal.routes[0]
-    lock, show_values = read_lock(project.config.root), route.replay.show_values
+    project, show_values = evidence.workers.project, evidence.show_values
+    lock = read_lock(project.config.root)
     steps = [step for step in project.chain.steps if scope is None or step.name in scope.steps]
-    samples = {key: it for key, it in rehearsal.plan.samples.items() if key[0] in {step.name for step in steps}}
-    task = route.store, [step.name for step in steps], samples, show_values
-    asked = rehearsal.planners.submit(_ask_steps, task) if steps or lock.schemas else None
+    samples = {key: it for key, it in evidence.samples.items() if key[0] in {step.name for step in steps}}
+    task = evidence.store, [step.name for step in steps], samples, show_values
+    asked = evidence.workers.submit(_ask_steps, task) if steps or lock.schemas else None
     said, sections, compared = "", [], dict[str, Judges]()
     absent = absent_oracles(project) if project.config.oracles else []
     if len(absent) < len(project.config.oracles):

@@ -11,6 +11,8 @@ from workbench.privacy.detect import content_of
 
 _DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)(T00:00[\d:.Z+]*)?")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+_BACKSLASH, _PERCENT, _AMPERSAND = b"\\%&"
+_LOWER, _OTHERS = bytes(range(256)).lower(), bytes(it for it in range(256) if not bytes([it]).isalnum())
 
 
 class Needles:
@@ -20,15 +22,24 @@ class Needles:
         self.values = sorted(values)
         self._patterns = [re.compile(_pattern(it)) for it in self.values]
         self._any = re.compile("|".join(it.pattern for it in self._patterns) or "(?!)")
+        self._cores = {_squeezed(core.encode()) for it in self.values for core in _cores(it)}
 
     def found_in(self, text: str | bytes | None) -> Iterator[str]:
         """Yield the values that a text holds."""
-        if text and self.values and self._any.search(plain := _plain(text)):
+        if text and self._may_be_in(text) and self._any.search(plain := _plain(text)):
             yield from (value for value, it in zip(self.values, self._patterns, strict=True) if it.search(plain))
 
     def any_in(self, text: str | bytes | None) -> bool:
         """Tell whether a text holds any of the values."""
-        return bool(text and self.values and self._any.search(_plain(text)))
+        return bool(text and self._may_be_in(text) and self._any.search(_plain(text)))
+
+    def _may_be_in(self, text: str | bytes) -> bool:
+        """Look for the values' letters and digits alone, which is many times quicker than the patterns."""
+        raw = text if isinstance(text, bytes) else text.encode(errors="replace")
+        if not raw.isascii() or _BACKSLASH in raw or _PERCENT in raw or _AMPERSAND in raw:
+            raw = _plain(text).encode(errors="replace")
+        squeezed = _squeezed(raw)
+        return any(map(squeezed.__contains__, self._cores))
 
 
 def is_telling(value: str) -> bool:
@@ -49,12 +60,30 @@ def is_contact(value: str) -> bool:
     return any(content_of(value))
 
 
+def _squeezed(text: bytes) -> bytes:
+    return text.translate(_LOWER, _OTHERS)
+
+
+def _words(value: str) -> list[str]:
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", value).casefold())
+
+
+def _cores(value: str) -> list[str]:
+    """Whatever `_pattern` matches holds one of these, apart from its punctuation."""
+    if date := _DATE.fullmatch(value):
+        return [date[1]]
+    words = _words(value)
+    if all(map(str.isdigit, words)):
+        return ["".join(words)[-9:]]
+    return ["".join(words), *([words[-1] + words[0]] if 2 <= len(words) <= 3 else [])]
+
+
 def _pattern(value: str) -> str:
     if date := _DATE.fullmatch(value):
         year, month, day = date[1], *(f"0?{int(it)}" for it in date.groups()[1:3])
         orders = ("[-/. ]".join(it) for it in ((year, month, day), (day, month, year), (month, day, year)))
         return rf"(?<!\d)(?:{'|'.join(orders)}|{''.join(date.groups()[:3])})(?!\d)"
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", value).casefold())
+    words = _words(value)
     if all(map(str.isdigit, words)):  # a phone number is grouped in any way, and a number is no part of a longer one
         if value.startswith("+") and len("".join(words)) > 10:  # at home it has no country code
             return r"[ ()./-]{0,2}".join("".join(words)[-9:]) + r"(?![^\W_])"

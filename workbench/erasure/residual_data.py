@@ -2,15 +2,17 @@
 
 import json
 import mmap
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace as replace_fields
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.erasure.needles import Needles, is_contact, is_distinctive, is_telling
+from msgspec.structs import replace
+
+from workbench.erasure.needles import Needles, is_contact, is_telling
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
+from workbench.erasure.sweep import cells_of, events_of
 from workbench.events import Row, family_of
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
@@ -21,8 +23,6 @@ from workbench.privacy.pseudonyms import is_replaceable, text_of
 from workbench.privacy.redaction import Redactor
 from workbench.reader import StoredEvent
 from workbench.schemas.fields import UNDECLARED, Spot
-from workbench.stores.source import EVERYTHING
-from workbench.workers.progress import progress
 
 PLAINTEXT_IN_SNAPSHOTS = Code(
     "plaintext-in-snapshots",
@@ -30,9 +30,6 @@ PLAINTEXT_IN_SNAPSHOTS = Code(
     "Delete the snapshots of these streams, and keep the application from taking new ones until `wb forget` has run.",
 )
 STREAM_ID = "stream_id"  # as `--except` names the ids
-_SHARED_BY_MANY = re.compile(
-    r"(city|town|country|state|region|zip|code|language|locale|gender|(first|given)_?name)$", re.I
-)
 
 
 class _Sighting(NamedTuple):
@@ -51,22 +48,15 @@ class ResidualData:
         self._related = subject.streams | subject.naming
         self._needles = Needles({it for it in subject.values if is_telling(it)})
         self._ordinary: set[str] = set()  # the other values of their streams
-        # Those that others have too, such as a city, say nothing about the subject outside their own streams.
-        self._common = {
-            it
-            for it, fields in subject.values.items()
-            if not is_distinctive(it) or all(_SHARED_BY_MANY.search(name) for _, name in fields)
-        }
+        self._common = subject.values.keys() - subject.rare
         self._repaired = any(it.keeps_originals and "repair" in it.details for it in History(self.store).records())
         self._sightings: dict[tuple[str, str, bool], _Sighting] = {}
 
     def search(self) -> Elsewhere:
         """Search the whole database, and return where its other tables hold the values."""
         further = self.store.further_columns
-        with progress("Searching again", self.store.count()) as advance:
-            for stored in self.reader.read(self.store.partition(EVERYTHING, extra=further)):
-                self._event(stored, PLAINTEXT_IN_EVENTS, further)
-                advance(1)
+        for stored in events_of(self.reader, self.subject.flagged | self._related, self.subject.flagged):
+            self._event(stored, PLAINTEXT_IN_EVENTS, further)
         for stored in self.subject.originals():
             self._event(stored, PLAINTEXT_IN_ORIGINALS, [])
         reported = set()
@@ -80,14 +70,7 @@ class ResidualData:
 
     def _event(self, stored: StoredEvent, code: Code, further: list[str]) -> None:
         row, needles = stored.at_rest if stored.fault else stored.row, self._needles
-        cells = {
-            name: it if isinstance(it, bytes) else str(it)
-            for name, it in zip(further, stored.raw.extra, strict=False)
-            if it
-        }
-        if (envelope := self.store.layout.envelope) and not stored.fault:
-            cells |= {getattr(self.store.layout, name): it for name, it in envelope.rest(stored.raw).items() if it}
-        for name, cell in ({STREAM_ID: row.stream_id} | cells).items():
+        for name, cell in ({STREAM_ID: row.stream_id} | cells_of(self.store, stored, further)).items():
             what = "A stream's id" if name == STREAM_ID else f"The column {name}"
             self._see(code, name, f"{what} holds a personal value.", stored.raw, needles.found_in(cell))
         if (
@@ -104,7 +87,7 @@ class ResidualData:
                 self._see(code, row.type, message, stored.raw, needles.found_in(getattr(row, part)))
                 continue
             for spot in spots:
-                self._spot(code, stored, spot if part == "data" else spot._replace(field_path=(part, *spot.field_path)))
+                self._spot(code, stored, spot if part == "data" else replace(spot, field_path=(part, *spot.field_path)))
             texts = [it.value for it in spots if isinstance(it.value, str) and not (it.personal or it.cleared)]
             spread = set(needles.found_in(" ".join(texts))).difference(*map(needles.found_in, texts))
             message = f"Unmarked fields of {row.kind} together repeat a personal value."

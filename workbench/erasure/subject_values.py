@@ -8,6 +8,8 @@ from dataclasses import replace as replace_fields
 from itertools import groupby
 from operator import attrgetter
 
+from workbench.erasure.needles import Needles, is_distinctive, is_telling
+from workbench.erasure.sweep import events_of, mentioning, sweep
 from workbench.events import Row, family_of
 from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
@@ -22,7 +24,7 @@ from workbench.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.executor import Executor, Stream
-from workbench.workers.progress import progress
+from workbench.workers.options import PoolOptions
 
 PLAINTEXT_IN_EVENTS = Code(
     "plaintext-in-events",
@@ -40,6 +42,9 @@ OTHER_PURPOSE = Code(
     "A value lies under the key of another purpose than its mark names, so too much or too little would be forgotten.",
     "Run `wb migrate --encrypt`, then `wb prune`.",
 )
+_SHARED_BY_MANY = re.compile(
+    r"(city|town|country|state|region|zip|code|language|locale|gender|(first|given)_?name)$", re.I
+)
 _HOLDERS = {PLAINTEXT_IN_EVENTS: "An event holds", PLAINTEXT_IN_ORIGINALS: "A row saved for rollback holds"}
 
 
@@ -54,24 +59,41 @@ class SubjectValues:
         self.streams = {subject}  # that hold anything of theirs
         self.naming: set[str] = set()  # streams with an event that names them
         self.values: dict[str, set[tuple[str, str]]] = {}  # each with the types and fields that hold it
-        spelled = re.escape(codec.encode(subject)[1:-1])
-        self.mentions = re.compile(
-            b'"%s"' % spelled + (rb"|[:,\[]\s*%s\s*[],}]" % spelled) * subject.lstrip("-").isdigit()
-        ).search
+        self.mentions = mentioning(subject)
+        self.flagged: set[str] = set()  # streams that name them or hold a value of theirs
         self._keyring = Keyring.of(project)
 
-    def learn(self) -> "SubjectValues":
+    def learn(self, pool: PoolOptions) -> "SubjectValues":
         """Read the whole store, and the originals that migrations have saved."""
-        with progress("Searching", self.store.count()) as advance:
-            for stored in self.reader.events():
-                self._marked_fields(stored, PLAINTEXT_IN_EVENTS)
-                self.counts["events_read"] += 1
-                advance(1)
+        self.store.pin()
+        self.counts["events_read"] = self.store.count()
         for stored in self.originals():
             self._marked_fields(stored, PLAINTEXT_IN_ORIGINALS)
-        if self.project.chain.steps:
-            self._marked_by_steps()
+        # Their own stream first, so that one pass is enough unless other streams have more values of theirs.
+        self._learn_from({self.subject})
+        read, searched = {self.subject}, None
+        while searched is None or self.rare - searched:
+            self.flagged |= sweep(self.reader, pool, self.subject, Needles(self.rare - (searched or set())))
+            searched = self.rare | (searched or set())
+            self._learn_from(self.flagged - read)
+            read |= self.flagged
+        self._marked_by_steps(judge=True)
         return self
+
+    @property
+    def rare(self) -> set[str]:
+        """The values that say something about the subject outside their own streams too, as a city does not."""
+        return {
+            it
+            for it, fields in self.values.items()
+            if is_telling(it) and is_distinctive(it) and not all(_SHARED_BY_MANY.search(name) for _, name in fields)
+        }
+
+    def _learn_from(self, streams: set[str]) -> None:
+        for stored in events_of(self.reader, streams, self.flagged):
+            self._marked_fields(stored, PLAINTEXT_IN_EVENTS)
+        if streams:
+            self._marked_by_steps(judge=False)
 
     def originals(self) -> Iterator[StoredEvent]:
         """Yield the rows that migrations have saved for a rollback."""
@@ -122,9 +144,10 @@ class SubjectValues:
         if own and code is PLAINTEXT_IN_EVENTS:
             self.counts.update(events=1, values=sum(spot.whole and spot.value is not None for spot in own))
 
-    def _marked_by_steps(self) -> None:
+    def _marked_by_steps(self, judge: bool) -> None:
         """What a step moves into a marked field is theirs too, and must be gone from there afterwards."""
-        now, later = (self._upcast(it) for it in (self.reader, Reader(self.project, self.store, self._afterwards)))
+        now = self._upcast(self.reader) if self.project.chain.steps else {}
+        later = self._upcast(Reader(self.project, self.store, self._afterwards)) if judge and now else {}
         for where, (row, spot) in now.items():
             if (theirs := self.is_theirs(spot, row)) and spot.value not in (None, FORGOTTEN_JSON):
                 self._note(row, [spot])

@@ -1,35 +1,19 @@
-"""One pass over a store, counting what is there. Memory grows with the number of kinds, not of events."""
+"""What a store holds, counted. Memory grows with the number of kinds, not of events."""
 
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.events import BY_SHAPE, Row, instant
-from workbench.findings import Code, Fault, Findings
-from workbench.json_values import codec
-from workbench.privacy.marks import marks_of
-from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
-from workbench.replay.evidence import only_text
-from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
-from workbench.replay.observer import Observer, StreamState
+from workbench.findings import Findings
+from workbench.inspection.personal import Suspects
 from workbench.schemas.fields import Field
-from workbench.schemas.inference import Outline, Skeleton, skeleton
-from workbench.stores.source import EVERYTHING, Source
-from workbench.upcasting.faults import UNREADABLE_PAYLOAD
-from workbench.workers.progress import progress
+from workbench.schemas.inference import Outline
+from workbench.schemas.skeletons import Skeleton
 
-SEQUENCE_HOLE = Code(
-    "sequence-hole",
-    "A stream's sequence skips a number, so an event may have been deleted or never committed.",
-    "Look the stream up in a backup. If the column does not count within streams, correct `sequence` under [layout].",
-)
 MAX_KINDS, MAX_SKELETONS = 5000, 500  # the latter for each kind
 
 
@@ -42,10 +26,12 @@ class Span(msgspec.Struct):
     low: int | None = None  # positions
     high: int | None = None
 
-    def note(self, time: datetime | None, position: int | None) -> None:
-        """Count one event."""
-        self.count += 1
-        self._widen(time, position)
+    @classmethod
+    def of(cls, times: Sequence[datetime | None], positions: Sequence[int | None]) -> "Span":
+        """Return the span of some events."""
+        known, places = list(filter(None, times)), [it for it in positions if it is not None]
+        ends = (end(it, default=None) for it in (known, places) for end in (min, max))
+        return cls(len(times), *ends)  # type: ignore[arg-type]
 
     def add(self, other: "Span") -> None:
         """Count another span's events."""
@@ -78,20 +64,24 @@ class KindCensus:
         self.unreadable, self.varied = Span(), Span()  # the latter came when `skeletons` was full
         self.outline = Outline()  # complete after `settle`
 
-    def add(self, shape: Skeleton | None, time: datetime | None = None, position: int | None = None) -> None:
-        """Count one event, whose shape is None if it is unreadable."""
+    def note(self, shape: Skeleton | None, span: Span) -> None:
+        """Count some events, whose shape is None if they are unreadable."""
         if shape is None:
-            span = self.unreadable
-        elif shape in self.skeletons:
-            span = self.skeletons[shape]
-        elif len(self.skeletons) < MAX_SKELETONS:
-            span = self.skeletons[shape] = Span()
+            self.unreadable.add(span)
+        elif shape in self.skeletons or len(self.skeletons) < MAX_SKELETONS:
+            self.skeletons.setdefault(shape, Span()).add(span)
         else:
-            span = self.varied
-            self.outline.add(shape)
-        span.note(time, position)
-        if time:
-            self.months[time.year, time.month] += 1
+            self.varied.add(span)
+            self.outline.add(shape, span.count)
+
+    def add(self, other: "KindCensus") -> None:
+        """Add another partition's."""
+        self.bytes += other.bytes
+        self.months.update(other.months)
+        self.varied.add(other.varied)
+        self.outline.absorb(other.outline)
+        for shape, span in (*other.skeletons.items(), (None, other.unreadable)):
+            self.note(shape, span)
 
     def settle(self, schema: Field) -> None:
         """Complete the outline, once all events are counted."""
@@ -119,105 +109,27 @@ class KindCensus:
         return sorted(found.values(), key=lambda it: (it.span.low or 0, str(it.span.first), sorted(it.paths)))
 
 
-class Census(Observer[None]):
-    """Counts a store's events by kind and by shape. `on_payload` gets each readable event with its decoded payload."""
+class Census(msgspec.Struct):
+    """A store's events, by kind and by shape. Partitions add up."""
 
-    def __init__(self, project: Project, store: Source, on_payload: Callable[[Row, Any], None] | None = None) -> None:
-        self.project, self.store, self._on_payload = project, store, on_payload
-        self.events: dict[tuple[str, Any], KindCensus] = {}  # by type and version
-        self.snapshots = Counter[tuple[str, Any]]()
-        self.counts, self.findings = Counter[str](), Findings()
+    events: dict[tuple[str, Any], KindCensus] = {}  # by type and version
+    snapshots: Counter[tuple[str, Any]] = msgspec.field(default_factory=Counter)
+    counts: Counter[str] = msgspec.field(default_factory=Counter)
+    findings: Findings = msgspec.field(default_factory=Findings)
+    suspects: Suspects = msgspec.field(default_factory=Suspects)
 
-    def take(self) -> "Census":
-        """Read the whole store, and its snapshots."""
-        self.store.pin()
-        self.counts["events_left_out"] = self.store.count_left_out()
-        self._loop = Loop(Reader(self.project, self.store), self.store.partition(EVERYTHING))
-        with progress("Counting", self.store.count()) as self._advance:
-            self._loop.scan(self)
-        self.counts["payloads_only_text"] = self._loop.reader.texts
-        if fault := only_text(self.project.catalog, self.counts, self.project.catalog):
-            self.findings.add(fault.code, fault.message)
-        marks = marks_of(self.project)
-        for (type, version), kind in self.events.items():
-            kind.settle(marks.of(*marks.kinds(Row("", type, b"", version))))
-        for snapshot in map(self._loop.reader.snapshot, self.store.snapshots()):
-            self.snapshots[
-                ("(unreadable)", BY_SHAPE) if snapshot.fault else (snapshot.row.type, snapshot.at_rest.version)
-            ] += 1
-        return self
-
-    def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
-        row, shape = stored.row, None
-        self._advance(1)
-        self.counts["events_read"] += 1
-        self._check_sequence(row, stream)
-        try:
-            payload = self._payload_of(stored)
-            shape = skeleton(payload)
-        except Fault as fault:
-            self._report(fault, row)
-            self.counts["events_unreadable"] += 1
-        key = row.type, self._version_of(stored, stream, readable=shape is not None)
-        if shape is not None and self._on_payload:
-            self._on_payload(replace(row, version=key[1]), payload)
-        if key not in self.events:
+    def of(self, type: str, version: Any) -> KindCensus:
+        """Return the census of a kind, which may be a new one."""
+        if (type, version) not in self.events:
             if len(self.events) >= MAX_KINDS:
                 raise WorkbenchError(f"There are over {MAX_KINDS:,} kinds. Check `type` and `version` under [layout].")
-            self.events[key] = KindCensus()
-        self.events[key].bytes += len(stored.raw.data)
-        self.events[key].add(shape, self._time_of(row), row.position)
+            self.events[type, version] = KindCensus()
+        return self.events[type, version]
 
-    def _check_sequence(self, row: Row, stream: StreamState) -> None:
-        previous = stream.sequence
-        if not stream.index:
-            self.counts["streams"] += 1
-            # A stream starts at 0 or 1, unless its start is archived.
-            previous = None if self.counts["events_left_out"] or row.sequence == 0 else 0
-        if row.sequence is None or previous is None:
-            return
-        if row.sequence > previous + 1:
-            self.counts["sequence_holes"] += 1
-            self._report(Fault(SEQUENCE_HOLE, "A stream's sequence has a hole before this event."), row)
-        elif row.sequence == previous:
-            self._report(Fault(DUPLICATE_SEQUENCE, "A stream has the same sequence twice."), row)
-
-    def _payload_of(self, stored: StoredEvent) -> Any:
-        text = stored.row.data
-        if stored.fault:
-            raise stored.fault
-        with suppress(ValueError):
-            if not (_may_pass_limits(text) and codec.why_unreadable(text)):
-                return codec.decode(text)
-        raise Fault(UNREADABLE_PAYLOAD, f"The payload of {stored.row.kind} {codec.why_unreadable(text)}.")
-
-    def _time_of(self, row: Row) -> datetime | None:
-        try:
-            return instant(row.recorded_at)
-        except ValueError:
-            self._report(Fault(UNREADABLE_PAYLOAD, f"The time of a {row.type} cannot be read."), row)
-            return None
-
-    def _version_of(self, stored: StoredEvent, stream: StreamState, readable: bool) -> Any:
-        """Return the version to count an event under: None if it has none, and BY_SHAPE if that cannot be told."""
-        row, recorded = stored.row, stored.at_rest.version
-        if not self.project.catalog.versions(row.type):
-            return None if recorded == "" else int(recorded) if str(recorded).isdecimal() else recorded
-        if recorded != BY_SHAPE:
-            return row.version
-        try:
-            if readable:
-                self._loop.executor.node(row.type, row.version).admit(row)
-                self._loop.guard.call(row, stream.require_unambiguous, row, stored.fitting)
-                return row.version
-        except Fault as fault:
-            self._report(fault, row)
-        return BY_SHAPE
-
-    def _report(self, fault: Fault, row: Row) -> None:
-        self.findings.add(fault.code, fault.message, fault.place, **row.where)
-
-
-def _may_pass_limits(text: bytes) -> bool:
-    """Far cheaper than finding out."""
-    return len(text) > codec.MAX_PAYLOAD_BYTES or text.count(b"{") + text.count(b"[") > codec.MAX_NESTING
+    def add(self, other: "Census") -> None:
+        """Add another partition's."""
+        for key, kind in other.events.items():
+            self.of(*key).add(kind)
+        self.counts.update(other.counts)
+        self.findings.extend(other.findings)
+        self.suspects.add(other.suspects)

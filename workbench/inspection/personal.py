@@ -1,77 +1,113 @@
 """Fields that look personal and are not marked, for `wb inspect`. No value is kept."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 from workbench.events import Row
-from workbench.inspection.census import Census
 from workbench.json_values import codec
-from workbench.privacy.detect import content_of, name_looks_personal
-from workbench.privacy.marks import marks_of
-from workbench.project import Project
+from workbench.json_values.columns import Column
+from workbench.privacy.detect import contents_of, name_looks_personal
+from workbench.privacy.marks import Marks
 from workbench.schemas.fields import UNDECLARED, Field
-from workbench.schemas.inference import ANY_KEY, Outline, is_name, skeleton
+from workbench.schemas.inference import Outline
+from workbench.schemas.skeletons import ANY_KEY, is_name, skeletons
 
 _ITEM = "[]"
 _MAX_FIELDS = 20_000  # the keys of a map look like fields until all events are in
 _Path = tuple[str, ...]
+_Suspect = tuple[_Path, str, Iterable[int]]  # with a reason, and the events that have it
 
 
-class PersonalFields:
-    """Finds the fields that look personal, by their names or their content, and are not marked."""
+class Suspects:
+    """The fields that look personal, by their names or their content, and are not marked. Partitions add up."""
 
-    def __init__(self, project: Project) -> None:
-        self._marks = marks_of(project)
+    def __init__(self) -> None:
         self._found = Counter[tuple[str, Any, _Path, str]]()  # by type, version, path and reason
         self._metadata = Outline()
 
-    def note(self, row: Row, payload: Any) -> None:
-        """Look at one event."""
-        found = set(_suspects(self._marks.payload(row), payload, ("data",)))
-        if row.metadata and not codec.why_unreadable(row.metadata):
-            metadata = codec.decode(row.metadata)
-            found.update(_suspects(self._marks.metadata, metadata, ("metadata",)))
-            self._metadata.add(skeleton(metadata))
-        for path, reason in found:
-            key = ("", None, path, reason) if path[0] == "metadata" else (row.type, row.version, path, reason)
-            if key in self._found or len(self._found) < _MAX_FIELDS:
-                self._found[key] += 1
+    def note_payloads(self, marks: Marks, type: str, version: Any, payloads: Column) -> None:
+        """Look at some payloads of one kind."""
+        self._note(type, version, _suspects(marks.payload(Row("", type, b"", version)), payloads, ("data",)))
 
-    def found(self, census: Census) -> list[list[Any]]:
+    def note_metadata(self, marks: Marks, texts: list[bytes]) -> None:
+        """Look at some events' metadata."""
+        values = list(codec.decode_readable(texts).values())
+        self._note("", None, _suspects(marks.metadata, Column.of(values), ("metadata",)))
+        for shape, count in Counter(skeletons(values)).items():
+            self._metadata.add(shape, count)
+
+    def add(self, other: "Suspects") -> None:
+        """Add another partition's."""
+        self._count(other._found)
+        self._metadata.absorb(other._metadata)
+
+    def _note(self, type: str, version: Any, suspects: Iterable[_Suspect]) -> None:
+        events = defaultdict[tuple[str, Any, _Path, str], set[int]](set)
+        for path, reason, owners in suspects:
+            events[type, version, path, reason].update(owners)
+        self._count({key: len(it) for key, it in events.items()})
+
+    def _count(self, found: Mapping[tuple[str, Any, _Path, str], int]) -> None:
+        for key, count in found.items():
+            if key in self._found or len(self._found) < _MAX_FIELDS:
+                self._found[key] += count
+
+    def found(self, marks: Marks, outlines: Mapping[tuple[str, Any], Outline]) -> list[list[Any]]:
         """List the kind and the name of each such field, with the reasons and the number of events."""
         reasons: dict[tuple[str, str], Counter[str]] = {}
         metadata = self._metadata.settled()
         for (type, version, path, reason), count in self._found.items():
             row = Row("", type, b"", version)
             if path[0] == "metadata":
-                where = "(any)", _shown(path[1:], self._marks.metadata, metadata, "metadata")
+                where = "(any)", _shown(path[1:], marks.metadata, metadata, "metadata")
             else:
-                outline = census.events[type, version].outline
-                where = row.kind, _shown(path[1:], self._marks.of(*self._marks.kinds(row)), outline)
+                where = row.kind, _shown(path[1:], marks.payload(row), outlines[type, version])
             reasons.setdefault(where, Counter())[reason] += count
         return [[*where, ", ".join(sorted(found)), max(found.values())] for where, found in sorted(reasons.items())]
 
 
-def _suspects(field: Field, value: Any, path: _Path) -> Iterator[tuple[_Path, str]]:
-    if field.personal or field.cleared:
-        return
-    if isinstance(value, dict):
-        for key, item in value.items():
-            named = key in field.names or is_name(key)
-            if not named:
-                yield from (((*path, "*"), f"{it} as key") for it in content_of(key))
-            yield from _suspects(
-                field.child(key) if field.schemas else UNDECLARED, item, (*path, key if named else "*")
-            )
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _suspects(field.child(index), item, (*path, _ITEM))
-    elif value is not None and not isinstance(value, bool):
-        if _is_named_personal(path):
-            yield path, "name"
-        if isinstance(value, str | int):
-            yield from ((path, it) for it in content_of(str(value)))
+def _suspects(field: Field, column: Column, path: _Path) -> Iterator[_Suspect]:
+    for type, some in () if field.personal or field.cleared else column.by_type().items():
+        if type is dict:
+            yield from _in_objects(field, some, path)
+        elif type is list:
+            for index in range(field.prefix_length + 1):
+                end = index + 1 if index < field.prefix_length else None
+                parts = some._replace(values=[it[index:end] for it in some.values]) if field.prefix_length else some
+                yield from _suspects(field.child(index), parts.items(), (*path, _ITEM))
+        elif type not in (NoneType, bool):
+            if _is_named_personal(path):
+                yield path, "name", some.owners
+            if type is str or (type is int and max(map(abs, some.values)) >= 10**12):  # as long as a card's number
+                yield from ((path, *it) for it in _contents(some))
+
+
+def _in_objects(field: Field, objects: Column, path: _Path) -> Iterator[_Suspect]:
+    inner, others = defaultdict[tuple[str, Field], list[Column]](list), list[Column]()
+    for keys, alike in objects.by_keys().items():
+        for key, values in zip(keys, alike.fields(), strict=True):
+            if not (named := key in field.names or is_name(key)):
+                others.append(values._replace(values=[key] * len(values.owners)))
+            inner[key if named else "*", field.child(key) if field.schemas else UNDECLARED].append(values)
+    if others:
+        yield from (((*path, "*"), f"{what} as key", owners) for what, owners in _contents(_joined(others)))
+    for (name, child), columns in inner.items():
+        yield from _suspects(child, _joined(columns), (*path, name))
+
+
+def _joined(columns: list[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    values, owners = (list(chain.from_iterable(it)) for it in zip(*columns, strict=True))
+    return Column(values, owners)
+
+
+def _contents(column: Column) -> Iterator[tuple[str, list[int]]]:
+    for what, texts in contents_of(set(map(str, column.values))).items():
+        yield what, [owner for value, owner in zip(*column, strict=True) if str(value) in texts]
 
 
 def _is_named_personal(path: _Path) -> bool:

@@ -4,7 +4,9 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
 from typing import Any, NoReturn
 
 import msgspec
@@ -80,12 +82,48 @@ def _encode_ours(value: object) -> Any:
     raise TypeError(f"{type(value).__name__} is not JSON")
 
 
-decode: Decode = msgspec.json.Decoder(float_hook=exact_number).decode
+_decode_exactly: Decode = msgspec.json.Decoder(float_hook=exact_number).decode
+# A fraction that ends in a zero, is very small, or belongs to a long number.
+_ODD_FRACTION = re.compile(rb"\.(?:\d++(?<=\d0)|0000\d*+|\d{9,}+|(?<=\d{7}\.)\d++)(?:[,\]}\s]|\Z)").search
+_TO_COMMAS = bytes.maketrans(b"E:[]} \t\r\n", b"e,,,,,,,,")
+
+
+def _has_only_plain_floats(text: bytes) -> bool:
+    """Looking at the text is cheaper than a call for each float, if there are many. In doubt, the answer is no."""
+    return (
+        text.count(b".") * 100 > len(text) > 150
+        and not _ODD_FRACTION(text)
+        and b",e," not in text.translate(_TO_COMMAS, b"0123456789+-.")  # all that is left of a number with an exponent
+        and text[0] in b"{["
+    )
+
+
+def decode(text: bytes) -> Any:
+    """Decode JSON text. A float that would not be written back the same way becomes a `Number`."""
+    return _decode_plain(text) if len(text) > 150 and _has_only_plain_floats(text) else _decode_exactly(text)
+
+
+def decode_quickly(text: bytes) -> Any:
+    """Like `decode`, for a look at the structure: a float may be rounded."""
+    try:
+        return _decode_plain(text)
+    except msgspec.ValidationError:  # a number that is too large for a float
+        return _decode_exactly(text)
+
+
 # Lenient: it converts dates, sets and the like. `first_non_json` names what would not come back as it went in.
 encode: Callable[[Any], bytes] = msgspec.json.Encoder(enc_hook=_encode_ours).encode
 # Faster, for values without a `Number` or FORGOTTEN. Those make `_encode_plain` raise TypeError.
 _encode_plain: Callable[[Any], bytes] = msgspec.json.Encoder().encode
 _decode_plain: Decode = msgspec.json.Decoder().decode
+
+
+def encode_or_raise(value: Any) -> bytes:
+    """Like `encode`, but with ValueError for what cannot be encoded."""
+    try:
+        return encode(value)
+    except (TypeError, RecursionError, OverflowError):
+        raise ValueError("not JSON") from None
 
 
 def round_trip(value: Any, decode: Decode = decode) -> tuple[bytes, Any]:
@@ -115,13 +153,16 @@ def _restore_forgotten(value: Any) -> Any:
     return FORGOTTEN if value == FORGOTTEN_JSON else value
 
 
+_TO_EXPONENTS, _MAY_BE_OUT_OF_RANGE = bytes.maketrans(b"E123456789]} \t\r\n", b"e000000000,,,,,,"), b"00000,"
+
+
 def why_unreadable(text: bytes) -> str | None:
     """Say why a stored payload cannot be used, as the end of a sentence. Returns None if it can."""
     if len(text) > MAX_PAYLOAD_BYTES:
         return f"is larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MiB"
     try:
-        value = decode(text)
-        too_deep = text.count(b"{") + text.count(b"[") > MAX_NESTING and bool(first_non_json(value))
+        value = decode(text) if _MAY_BE_OUT_OF_RANGE in text.translate(_TO_EXPONENTS, b"+-") else decode_quickly(text)
+        too_deep = _may_pass_limits(text) and _is_too_deep(value)
     except RecursionError:
         too_deep = True
     except ValueError as error:
@@ -133,6 +174,28 @@ def why_unreadable(text: bytes) -> str | None:
             return "is XML or YAML, and only JSON is supported"
         return "is not JSON" if text.strip() else "is empty"
     return f"is nested deeper than the limit of {MAX_NESTING} levels" if too_deep else None
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inner = (it.values() if type(it) is dict else it for it in level if type(it) in (dict, list))
+        if not (level := [it for it in chain.from_iterable(inner) if type(it) in (dict, list)]):
+            return False
+    return True
+
+
+def decode_readable(texts: list[bytes]) -> dict[int, Any]:
+    """Like `decode_quickly` for each text that can be used, by its index."""
+    with suppress(ValueError, RecursionError):
+        doubtful = [it for it in texts if len(it) > 2 * MAX_NESTING and _may_pass_limits(it)]
+        if not any(map(why_unreadable, doubtful)):
+            return dict(enumerate(map(_decode_plain, texts)))
+    return {at: decode_quickly(it) for at, it in enumerate(texts) if not why_unreadable(it)}
+
+
+def _may_pass_limits(text: bytes) -> bool:
+    return len(text) > MAX_PAYLOAD_BYTES or text.count(b"{") + text.count(b"[") > MAX_NESTING
 
 
 def first_non_json(document: Any) -> tuple[Path, str] | None:
@@ -177,14 +240,14 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 def canonical(text: bytes) -> bytes:
     """Return one form for all JSON texts that differ only in key order, spacing and spelling. Other text stays."""
     try:
-        return _encode_sorted(_decode_by_value(text))
+        return _encode_sorted(_decode_plain(text) if _has_only_plain_floats(text) else _decode_by_value(text))
     except (ValueError, RecursionError):
         return text
 
 
 def has_duplicate_keys(text: bytes) -> bool:
     """Tell whether an object has a key twice. Decoding keeps only the last, so a rewrite would lose the other."""
-    if text.count(b'"') == encode(decode(text)).count(b'"') and b"\\u0022" not in text:
+    if text.count(b'"') == encode(decode_quickly(text)).count(b'"') and b"\\u0022" not in text:
         return False
     found = []
     json.loads(text, object_pairs_hook=lambda pairs: found.append(len(dict(pairs)) < len(pairs)))

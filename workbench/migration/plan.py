@@ -1,11 +1,9 @@
 """Everything that a migration will write, worked out once. The rehearsal and the real run apply the same plan."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from time import perf_counter
 from typing import Any
 
 import msgspec
@@ -19,9 +17,7 @@ from workbench.migration.undo import labelled, move_columns
 from workbench.privacy.keys import NewKeys
 from workbench.private import private_folder
 from workbench.replay.loop import ReplayStats
-from workbench.replay.observers import StepTimes
 from workbench.replay.route import Route
-from workbench.replay.samples import Sample, Sampler, Samples
 from workbench.replay.tasks import Replay
 from workbench.stores.source import Selection, Source
 from workbench.stores.sql import sa
@@ -40,7 +36,8 @@ class PlanOptions(msgspec.Struct, frozen=True, kw_only=True):
     encrypt: bool = False
     down: tuple[str, ...] = ()  # the kinds to go back to
     show_values: bool = False
-    time_steps: bool = False
+    trusting: bool = False  # route one has validated all that the steps give
+    for_store: bool = True  # or else only a copy is migrated, and what would be left wrong does not matter
 
 
 class Plan:
@@ -54,8 +51,6 @@ class Plan:
         self.entries = db.create("entries", *map(column, [*ENTRY, *self.key_columns, *self.move_columns]))
         self.new_keys, self.facts, self.stats = NewKeys(), PlanFacts(), ReplayStats()
         self.repeats, self.snapshots = Found(), SnapshotPlan()
-        self.samples: Samples = {}
-        self.seconds, self.step_seconds = 0.0, Counter[str]()
 
     def add(self, facts: PlanFacts) -> None:
         """Take in one partition's entries."""
@@ -150,22 +145,22 @@ def make_plan(
         observers: Any = (
             *context_observers(workers.project, store),
             planner,
-            repeats,
-            Sampler,
+            *[repeats] * options.for_store,
             *[partial(GoingDown, to=options.down)] * bool(options.down),
-            *[StepTimes] * options.time_steps,
         )
-        replay = Replay(observers=observers, projections=(), scope=options.scope, show_values=options.show_values)
+        replay = Replay(
+            observers=observers,
+            projections=(),
+            scope=options.scope,
+            show_values=options.show_values,
+            trusting=options.trusting,
+        )
         route = Route(workers, store, selection, replay, extra=extra)
         for _, result in route.results("Planning"):
             plan.add(result.of(Planner))
-            for guess, evidence in result.of(Repeats).items():
+            for guess, evidence in result.observed.get(Repeats, {}).items():
                 plan.repeats.setdefault(guess, evidence).add(evidence)
-            for name, sample in result.of(Sampler).items():
-                plan.samples.setdefault(name, Sample()).add(sample)
-            plan.step_seconds.update(result.of(StepTimes) if options.time_steps else {})
-        started = perf_counter()
         with db.transaction():
             plan.finish(store)
-        plan.stats, plan.seconds = route.stats, route.seconds + perf_counter() - started
+        plan.stats = route.stats
         yield plan

@@ -100,7 +100,7 @@ class Anonymizer:
     def _cleaned(self, row: Row, kind: str, text: bytes, field: Field, marked_later: Container[Path] = ()) -> bytes:
         def clean(spot: Spot) -> Any:
             if not spot.cleared and (spot.path in marked_later or (kind, spot.name) in self._survey.personal):
-                spot = spot._replace(personal=True)
+                spot = replace(spot, personal=True)
             if isinstance(spot.value, dict):
                 return {self._key(kind, spot, key): it for key, it in spot.value.items()}
             if isinstance(spot.value, list):

@@ -1,9 +1,10 @@
 """The stored form of one encrypted value. docs/privacy.md specifies it for other languages."""
 
-import base64
 import re
 import zlib
+from binascii import a2b_base64, b2a_base64
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from workbench.errors import WorkbenchError
@@ -12,6 +13,8 @@ PREFIX = "$wb:enc:"
 FORMAT = 1
 NONCE_BYTES = 12
 IN_JSON = f'"{PREFIX}'.encode()
+_TO_URL, _FROM_URL = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
+_ID = re.compile(rb"\$wb:enc:1:([0-9a-f]{32}):")
 _FORM = re.compile(r"(\$wb:enc:(\d+):([^:\"]+):([^:\"]+)):([0-9a-f]{8})")
 
 
@@ -24,28 +27,36 @@ class Key:
     secret: bytes | None = field(repr=False)  # None once the subject is forgotten
     purpose: str | None = None
 
+    @cached_property
+    def cipher(self) -> tuple[Any, bytes]:
+        """The cipher, and the associated data that binds a value to this key's subject."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        assert self.secret
+        return AESGCM(self.secret), f"{PREFIX}{FORMAT}:{self.id}:{self.subject}".encode()
+
 
 def encrypt(key: Key, plaintext: bytes, nonce: bytes) -> str:
     """Encrypt a value's JSON text into its stored form."""
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    assert key.secret
-    sealed = nonce + AESGCM(key.secret).encrypt(nonce, plaintext, _bound_to(key))
-    text = f"{PREFIX}{FORMAT}:{key.id}:{base64.urlsafe_b64encode(sealed).decode().rstrip('=')}"
+    cipher, bound_to = key.cipher
+    sealed = b2a_base64(nonce + cipher.encrypt(nonce, plaintext, bound_to)).translate(_TO_URL, b"=\n")
+    text = f"{PREFIX}{FORMAT}:{key.id}:{sealed.decode()}"
     return f"{text}:{_checksum(text)}"
 
 
 def decrypt(key: Key, text: str) -> bytes | None:
     """Decrypt a stored value. Return None if it was not made with this key."""
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    assert key.secret
+    cipher, bound_to = key.cipher
     try:
-        sealed = base64.urlsafe_b64decode(text.split(":")[-2] + "==")
-        return AESGCM(key.secret).decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], _bound_to(key))
-    except (InvalidTag, ValueError):
+        sealed = a2b_base64(text.split(":")[-2].encode().translate(_FROM_URL) + b"==")
+        return cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], bound_to)  # type: ignore[no-any-return]
+    except Exception:  # InvalidTag, or what is not base64
         return None
+
+
+def key_ids_in(text: bytes) -> set[str]:
+    """Return what looks like the ids of keys in JSON text."""
+    return {id.decode() for id in set(_ID.findall(text))}
 
 
 def key_id(text: str) -> str | None:
@@ -74,10 +85,6 @@ def require_plain(text: bytes) -> None:
         raise WorkbenchError(
             "The store holds encrypted values. Set `keys` in workbench.toml, or WB_KEYS, to read them."
         )
-
-
-def _bound_to(key: Key) -> bytes:
-    return f"{PREFIX}{FORMAT}:{key.id}:{key.subject}".encode()
 
 
 def _checksum(text: str) -> str:

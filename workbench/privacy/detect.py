@@ -1,8 +1,9 @@
 """What looks personal, by a field's name or by its content. These are hints: only a mark decides."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
+from itertools import filterfalse
 
 _NAMES = re.compile(
     r"""(^|_)(
@@ -31,7 +32,12 @@ _PHONE = re.compile(
     )(?![\w:-])""",
     re.VERBOSE,
 )
-_DIGITS = re.compile("[0-9]{2}")
+# A card or a phone has so many digits close together. Looking for that first is many times quicker.
+_TO_ZEROS, _DIGITS = bytes.maketrans(b"123456789", b"000000000"), b"0" * 8
+_MAY_BE_IBAN = re.compile(r"[A-Z][A-Z][0-9][0-9]").search
+_ID_OR_TIME = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)?"
+).fullmatch
 
 
 @lru_cache(maxsize=4096)
@@ -66,13 +72,28 @@ def content_of(text: str) -> Iterator[str]:
     """Name each sort of personal data that a text seems to hold."""
     if "@" in text and _EMAIL.search(text):
         yield "e-mail address"
-    if len(text) >= 9 and _DIGITS.search(text):
+    if len(text) >= 9 and not _ID_OR_TIME(text) and _may_hold_a_number(text):
         if any(_starts_with_iban(match[0].replace(" ", "")) for match in _IBAN.finditer(text)):
             yield "IBAN"
         elif any(_passes_luhn(re.sub("[ -]", "", match[0])) for match in _CARD.finditer(text)):
             yield "card number"
         if _PHONE.search(text):
             yield "phone number"
+
+
+def contents_of(texts: Collection[str]) -> dict[str, set[str]]:
+    """Like `content_of` for many texts. Returns those that hold each sort."""
+    found: dict[str, set[str]] = {}
+    others = list(filterfalse(_ID_OR_TIME, texts))
+    if "@" in (joined := "\n".join(others)) or _may_hold_a_number(joined):
+        for text in others:
+            for what in content_of(text):
+                found.setdefault(what, set()).add(text)
+    return found
+
+
+def _may_hold_a_number(text: str) -> bool:
+    return _DIGITS in text.encode(errors="replace").translate(_TO_ZEROS, b" ()./-") or bool(_MAY_BE_IBAN(text))
 
 
 def _starts_with_iban(text: str) -> bool:

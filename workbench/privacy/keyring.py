@@ -3,17 +3,17 @@
 import os
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.events import Row
+from workbench.events import BY_SHAPE, Row
 from workbench.findings import Code, Fault
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.paths import get
 from workbench.privacy import ciphertext
-from workbench.privacy.ciphertext import Key, is_ciphertext, may_hold_ciphertext
+from workbench.privacy.ciphertext import IN_JSON, NONCE_BYTES, Key, is_ciphertext, may_hold_ciphertext
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.marks import Marks, marks_of
 from workbench.project import Project
@@ -44,18 +44,37 @@ class Keyring:
     def __init__(self, marks: Marks, store: KeyStore, new_keys: NewKeys | None = None) -> None:
         self.marks, self.new_keys = marks, new_keys
         self.new_subjects: set[Owner] = set()  # whose `new_keys` must be stored before what was encrypted is
+        self._nonces: list[bytes] = []
         self._misfiled: list[tuple[Spot, Key]] = []
-        self._find, self._keys_of = lru_cache(_KEYS_CACHED)(store.find), lru_cache(_KEYS_CACHED)(store.of)
+        self._store, self._by_id = store, dict[str, Key]()
+        self._keys_of, self._key_for = lru_cache(_KEYS_CACHED)(store.of), lru_cache(_KEYS_CACHED)(self._find_or_derive)
+        self._derived = lru_cache(_KEYS_CACHED)(new_keys.of) if new_keys else None
 
     @classmethod
     def of(cls, project: Project, new_keys: NewKeys | None = None) -> "Keyring":
         """Return a keyring for a project's marks and key store."""
         return cls(marks_of(project), KeyStore(project.config), new_keys)
 
+    def prefetch(self, ids: set[str]) -> None:
+        """Read many keys in one go. One that is missing is an error only when it is needed."""
+        if len(self._by_id) > _KEYS_CACHED:
+            self._by_id.clear()
+        self._by_id |= {key.id: key for key in self._store.find_many(list(ids - self._by_id.keys()))}
+
+    def _find(self, id: str, spot: Spot) -> Key:
+        if key := self._by_id.get(id):
+            return key
+        if self._derived and spot.subject is not None and (new := self._derived(spot.subject, spot.purpose)).id == id:
+            return new
+        self.prefetch({id})
+        return self._by_id.get(id) or self._store.find(id)
+
     def decrypt(self, row: Row) -> Row:
         """Return a row with its personal values in the clear, or FORGOTTEN. Raises `Fault` for a damaged one."""
         data, metadata, self._misfiled = row.data, row.metadata, []
-        if may_hold_ciphertext(data):
+        if may_hold_ciphertext(data) and row.version != BY_SHAPE:
+            data = self._decrypted(row, data, self.marks.payload(row))
+        elif may_hold_ciphertext(data):
             # Where the store records no version, the newest under whose marks all is well.
             *newer, oldest = [self.marks.of(kind) for kind in reversed(self.marks.kinds(row))] or [self.marks.of()]
             for field in newer:
@@ -74,59 +93,70 @@ class Keyring:
         return self._misfiled
 
     def _decrypted(self, row: Row, text: bytes, field: Field) -> bytes:
-        document = codec.decode(text)
-        while may_hold_ciphertext(text):  # one subject's value may hold another's
-            if not any(is_ciphertext(it.value) for it in field.walk(document)):
+        while count := text.count(IN_JSON):  # one subject's value may hold another's
+            document = codec.decode_quickly(text)
+            spots = [it for it in field.walk(document, row.stream_id, "whole") if is_ciphertext(it.value)]
+            written = [b'"%s"' % it.value.encode() for it in spots]
+            if len(spots) == len(set(written)) == count and all(it in text for it in written):
+                # Each is where a mark expects it, and is spelt as we spell it. So it can be replaced in the text.
+                for spot, old in zip(spots, written, strict=True):
+                    text = text.replace(old, self._plaintext(row, spot))
+            elif any(is_ciphertext(it.value) for it in field.walk(document)):
+                document = field.rewrite(
+                    codec.decode(text),
+                    lambda it: codec.decode(self._plaintext(row, it)) if is_ciphertext(it.value) else it.value,
+                    row.stream_id,
+                )
+                text = codec.encode(document)
+            else:
                 break
-            document = field.rewrite(
-                document, lambda it: self._value(row, it) if is_ciphertext(it.value) else it.value, row.stream_id
-            )
-            text = codec.encode(document)
         return text
 
-    def _value(self, row: Row, spot: Spot) -> Any:
-        where = f"'{spot.name}' of a stored {row.kind}"
-        if id := ciphertext.key_id(spot.value):
-            new = self.new_keys.of(spot.subject, spot.purpose) if self.new_keys and spot.subject is not None else None
-            key = new if new and new.id == id else self._find(id)
-            if key.subject != spot.subject:
-                problem = "was encrypted for another subject" if spot.personal else "is encrypted, but not marked"
-                raise Fault(MISPLACED_CIPHERTEXT, f"{where} {problem}.")
-            if key.secret is None or (self.new_keys and key.id in self.new_keys.destroyed):
-                return FORGOTTEN_JSON
-            if plaintext := ciphertext.decrypt(key, spot.value):
-                value = codec.decode(plaintext)
-                inner = (it for it in spot.field.walk(value) if it.path and not is_ciphertext(it.value) and it.purpose)
-                hidden = (
-                    next((it for it in inner if it.whole and it.purpose != key.purpose), None)
-                    if spot.field.inner_purposes
-                    else None
-                )
-                if key.purpose != spot.purpose or hidden:
-                    self._misfiled.append((spot._replace(purpose=hidden.purpose) if hidden else spot, key))
-                return value
-        raise Fault(ALTERED_CIPHERTEXT, f"{where} was altered after it was encrypted.")
+    def _plaintext(self, row: Row, spot: Spot) -> bytes:
+        code, problem = ALTERED_CIPHERTEXT, "was altered after it was encrypted"
+        if (id := ciphertext.key_id(spot.value)) and (key := self._find(id, spot)).subject != spot.subject:
+            code = MISPLACED_CIPHERTEXT
+            problem = "was encrypted for another subject" if spot.personal else "is encrypted, but not marked"
+        elif id and (key.secret is None or (self.new_keys and key.id in self.new_keys.destroyed)):
+            return codec.encode(FORGOTTEN_JSON)
+        elif id and (plaintext := ciphertext.decrypt(key, spot.value)):
+            inner = spot.field.walk(codec.decode(plaintext)) if spot.field.inner_purposes else ()
+            others = [it.purpose for it in inner if it.path and it.whole and not is_ciphertext(it.value)]
+            if hidden := next((it for it in others if it and it != key.purpose), None) if others else None:
+                self._misfiled.append((replace(spot, purpose=hidden), key))
+            elif key.purpose != spot.purpose:
+                self._misfiled.append((spot, key))
+            return plaintext
+        raise Fault(code, f"'{spot.name}' of a stored {row.kind} {problem}.")
 
     def encrypt(self, row: Row) -> Row:
         """Encrypt the personal values of a decrypted row."""
-        changed = {}
+        changed: dict[str, bytes] = {}
         for part, field in self.marks.parts(row):
             if field.holds_personal:
                 document = codec.decode(getattr(row, part))
-                if any(map(_is_plaintext, field.walk(document, row.stream_id))):
-                    changed[part] = field.rewrite(
-                        document, lambda it: self._ciphertext(row, it) if _is_plaintext(it) else it.value, row.stream_id
-                    )
-        return replace(row, **{part: codec.encode(it) for part, it in changed.items()}) if changed else row
+                # Innermost first, so that a value goes into the one around it already encrypted.
+                spots = [it for it in reversed(field.walk(document, row.stream_id, "whole")) if _is_plaintext(it)]
+                for spot in spots:
+                    if spot.path:
+                        get(document, spot.path[:-1])[spot.path[-1]] = self._ciphertext(row, spot)
+                    else:
+                        document = self._ciphertext(row, spot)
+                changed |= {part: codec.encode(document)} if spots else {}
+        return replace(row, **changed) if changed else row
 
     def _ciphertext(self, row: Row, spot: Spot) -> str:
         if spot.subject is None:
             raise Fault(NO_SUBJECT, f"A {row.kind} does not say whose '{spot.name}' it holds.")
-        with bypass():  # a replay pins chance, and a nonce must never repeat
-            nonce = os.urandom(ciphertext.NONCE_BYTES)
-        return ciphertext.encrypt(self._key_for(spot.subject, spot.purpose), codec.encode(spot.value), nonce)
+        if not self._nonces:
+            with bypass():  # a replay pins chance, and a nonce must never repeat
+                drawn = os.urandom(64 * NONCE_BYTES)
+            self._nonces = [drawn[at : at + NONCE_BYTES] for at in range(0, len(drawn), NONCE_BYTES)]
+        return ciphertext.encrypt(
+            self._key_for(spot.subject, spot.purpose), codec.encode(spot.value), self._nonces.pop()
+        )
 
-    def _key_for(self, subject: str, purpose: str | None) -> Key:
+    def _find_or_derive(self, subject: str, purpose: str | None) -> Key:
         if key := next((key for key in self._keys_of(subject) if key.secret and key.purpose == purpose), None):
             return key
         assert self.new_keys
@@ -144,6 +174,6 @@ def plaintext_in(marks: Marks, stored: Row, decrypted: Row) -> list[Spot]:
         spot
         for part, field in marks.parts(decrypted)
         if field.holds_personal
-        for spot in field.walk(codec.decode(getattr(stored, part)), stored.stream_id)
+        for spot in field.walk(codec.decode_quickly(getattr(stored, part)), stored.stream_id, "whole")
         if _is_plaintext(spot)
     ]

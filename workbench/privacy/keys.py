@@ -37,6 +37,7 @@ _KEYS = sa.Table(
 )
 _SELECT = sa.select(sa.text("*")).select_from(_KEYS)  # whichever columns it has by now
 _BY_ID = _SELECT.where(_KEYS.c.id == sa.bindparam("value"))
+_BY_IDS = _SELECT.where(_KEYS.c.id.in_(sa.bindparam("value", expanding=True)))
 _BY_SUBJECT = _SELECT.where(_KEYS.c.subject == sa.bindparam("value")).order_by(_KEYS.c.created_at, _KEYS.c.id)
 
 
@@ -97,6 +98,11 @@ class KeyStore:
             "It belongs to another store, or is older than the events. Check `keys`."
         )
 
+    def find_many(self, ids: list[str]) -> list[Key]:
+        """Return the keys that there are with these ids."""
+        batches = (ids[at : at + 500] for at in range(0, len(ids), 500)) if self.exists() else ()
+        return [key for batch in batches for key in self._select(_BY_IDS, batch)]
+
     def of(self, subject: str, purpose: str | None = None) -> list[Key]:
         """List a subject's keys, or only those for one purpose, oldest first, destroyed ones too."""
         found = self._select(_BY_SUBJECT, subject) if self.exists() else []  # under a collation that may ignore case
@@ -149,7 +155,7 @@ class KeyStore:
                 raise
         return when
 
-    def _select(self, query: Any, value: str) -> list[Key]:
+    def _select(self, query: Any, value: object) -> list[Key]:
         with self._transaction() as db:
             rows = db.execute(query, {"value": value}).mappings().all()
         if any(row["format"] > FORMAT for row in rows):

@@ -11,7 +11,7 @@ from workbench.events import Row
 from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
-from workbench.json_values.paths import Path
+from workbench.json_values.paths import ABSENT, Path, get
 from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, text_of
 from workbench.schemas.fields import Field, Spot
@@ -33,9 +33,11 @@ def with_other_values(field: Field, text: bytes, pseudonyms: Pseudonyms) -> byte
                 spot.value[pseudonyms.other(key)] = spot.value.pop(key)
         return pseudonyms.other(spot.value) if spot.personal and is_replaceable(spot) else spot.value
 
-    if not field.holds_personal or not any(spot.personal for spot in field.walk(codec.decode(text))):
+    if not field.holds_personal:
         return text
-    return codec.encode(field.rewrite(codec.decode(text), change))
+    document = codec.decode(text)
+    other = field.rewrite(document, change, only="personal")
+    return text if other == document else codec.encode(other)
 
 
 def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
@@ -43,8 +45,18 @@ def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] 
     for index, row in enumerate(out):
         for part, root in marks.parts(row):
             text, twin = getattr(row, part), getattr(other[index], part) if other and index < len(other) else None
-            if twin != text:
+            if twin != text and not (twin and _differ_only_where_marked(root, text, twin)):
                 yield from ((row, it) for it in _leaks_in(root, text, twin, given, other is not None))
+
+
+def _differ_only_where_marked(root: Field, text: bytes, twin: bytes) -> bool:
+    """Take a quick look. `_leaks_in` is slower, and allows more."""
+    ours, theirs = codec.decode(text), codec.decode(twin)
+    for spot in root.walk(ours, only="whole"):
+        holders = [get(it, spot.path[:-1]) for it in (ours, theirs)] if spot.whole and spot.path else []
+        for holder in (it for it in holders if get(it, spot.path[-1:]) is not ABSENT):
+            holder[spot.path[-1]] = None
+    return codec.encode(ours) == codec.encode(theirs)
 
 
 def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[_Payload], has_twin: bool) -> Iterator[Spot]:

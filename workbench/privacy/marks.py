@@ -25,6 +25,8 @@ class Marks:
         self._project: Any = ref(project)  # which holds this in a weak dictionary
         self._becomes: dict[tuple[Kind, FieldPath], bool] = {}
         self._roots: dict[tuple[Kind, ...], Field] = {}
+        self._payloads: dict[tuple[str, Any], Field] = {}
+        self._later: dict[tuple[str, Any], Field] = {}
         self._kinds: dict[tuple[str, Any], list[Kind]] = {}
         schema: dict[str, Any] = {}
         for paths, mark in ((self.settings.keep_metadata, False), (self.settings.metadata, True)):
@@ -64,13 +66,17 @@ class Marks:
 
     def payload(self, row: Row) -> Field:
         """Return the root field of a decrypted row's payload."""
-        return self.of(*self.kinds(row))
+        if (key := (row.type, row.version)) not in self._payloads:
+            self._payloads[key] = self.of(*self.kinds(row))
+        return self._payloads[key]
 
     def marked_later(self, row: Row) -> dict[Path, Spot]:
         """Return the values that a later version marks at the same path. An old version's mark is easily left out."""
-        kinds, versions = self.kinds(row), self.catalog.versions(row.type)
-        later = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
-        found = later.walk(codec.decode(row.data), row.stream_id) if later.holds_personal else ()
+        if (key := (row.type, row.version)) not in self._later:
+            kinds, versions = self.kinds(row), self.catalog.versions(row.type)
+            self._later[key] = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
+        later = self._later[key]
+        found = later.walk(codec.decode(row.data), row.stream_id, "personal") if later.holds_personal else ()
         return {spot.path: spot for spot in found if spot.personal}
 
     def may_become_personal(self, kind: Kind, field: FieldPath) -> bool:
@@ -92,7 +98,8 @@ class Marks:
         """Yield the personal values of a decrypted row's payload and metadata."""
         for part, field in self.parts(row):
             if field.holds_personal:
-                yield from (it for it in field.walk(codec.decode(getattr(row, part)), row.stream_id) if it.personal)
+                found = field.walk(codec.decode(getattr(row, part)), row.stream_id, "personal")
+                yield from (it for it in found if it.personal)
 
 
 def _personal_names(root: Field) -> set[str]:

@@ -9,11 +9,12 @@ import hashlib
 import hmac
 import re
 import string
+import struct
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
@@ -39,7 +40,7 @@ class Pseudonyms:
     """Draws the pseudonyms for one project and one secret."""
 
     def __init__(self, marks: Marks, secret: bytes) -> None:
-        self._secret = secret
+        self._secret, self._first = secret, lru_cache(10_000)(lambda text: next(self.candidates(text)))
         self._enums: set[frozenset[str]] = set()
         for_text: list[dict[str, Any]] = [{"format": name} for name in _FORMATS]
         for_numbers: list[dict[str, Any]] = [{"type": "integer"}]
@@ -52,8 +53,22 @@ class Pseudonyms:
                 for schema in () if field.cleared else (*field.schemas, *field.keys.schemas):
                     for_text += [{"pattern": pattern} for pattern in schema.get("patternProperties", ())]
                     for_text.append(draft | {key: schema[key] for key in ("pattern", "format") if key in schema})
-        self._rules = [_is_moment, *map(_text_rule, _distinct(for_text)), *map(_number_rule, _distinct(for_numbers))]
-        self._rules += [_is_number, *(members.__contains__ for members in self._enums if members)]
+        self._for_text, self._for_numbers = _distinct(for_text), _distinct(for_numbers)
+        self._members = frozenset[str]().union(*self._enums)
+
+    def _verdicts(self, text: str) -> list[bool]:
+        """Tell which rules a text obeys."""
+        encoded = codec.encode(text)
+        found = [is_valid(encoded) for is_valid in self._for_text]
+        is_number = _is_number(text)
+        found += _is_moment(text), is_number
+        is_plain = is_number and len(text) < 100 and "e" not in text.lower()
+        found += (
+            [is_valid(text.encode()) for is_valid in self._for_numbers]
+            if is_plain
+            else [False] * len(self._for_numbers)
+        )
+        return found + [text in it for it in self._enums] if text in self._members else found
 
     def digest(self, text: str) -> bytes:
         """Hash a text with the secret."""
@@ -61,29 +76,29 @@ class Pseudonyms:
 
     def other(self, value: Any) -> Any:
         """Return a different scalar of the same form, if there can be one."""
-        return not value if isinstance(value, bool) else like(value, next(self.candidates(text_of(value))))
+        return not value if isinstance(value, bool) else like(value, self._first(text_of(value)))
 
     def candidates(self, text: str, seed: bytes = b"") -> Iterator[str]:
         """Yield pseudonyms for a text without end. The first differs from the text wherever it can."""
-        verdicts = [rule(text) for rule in self._rules]
+        verdicts = self._verdicts(text)
 
         def fits(candidate: str) -> bool:
             # Breaking the same rules matters too: one value must not take a pseudonym that another has few of.
-            return all(rule(candidate) == verdict for rule, verdict in zip(self._rules, verdicts, strict=True))
+            return self._verdicts(candidate) == verdicts
 
-        members = sorted(filter(fits, next((it for it in self._enums if text in it), ())))
-        seed, alphabets = seed or self.digest(text), _alphabets(text)
+        members = sorted(filter(fits, next(it for it in self._enums if text in it))) if text in self._members else []
+        seed = seed or self.digest(text)
         for attempt in count():
             stream = hashlib.shake_256(seed + str(attempt).encode()).digest(4 * len(text) + 4)
-            draws = [int.from_bytes(stream[at : at + 4]) for at in range(0, len(stream), 4)]
+            draws = struct.unpack(f">{len(text) + 1}I", stream)
             if members:
                 others = [it for it in members if attempt or it != text] or members
                 yield others[draws[0] % len(others)]
             elif attempt < 1000 and (time := _other_time(text, seed + str(attempt).encode())) and fits(time):
                 yield time
             else:
-                differing = [it.replace(own, "") or own for it, own in zip(alphabets, text, strict=True)]
-                yield _drawn(text, alphabets if attempt else differing, draws, fits)
+                alphabets = _alphabets(text)
+                yield _drawn(text, alphabets if attempt else list(map(_without, alphabets, text)), draws, fits)
 
 
 def is_replaceable(spot: Spot) -> bool:
@@ -127,7 +142,7 @@ def _other_time(text: str, seed: bytes) -> str | None:
     return moved + text[clock.start() : clock.start(1)] + time + rest
 
 
-def _drawn(text: str, alphabets: list[str], draws: list[int], fits: Rule) -> str:
+def _drawn(text: str, alphabets: list[str], draws: Sequence[int], fits: Rule) -> str:
     starts = [draw % len(alphabet) for alphabet, draw in zip(alphabets, draws, strict=False)]
     if fits(whole := "".join(alphabet[start] for alphabet, start in zip(alphabets, starts, strict=True))):
         return whole
@@ -141,7 +156,9 @@ def _drawn(text: str, alphabets: list[str], draws: list[int], fits: Rule) -> str
 def _alphabets(text: str) -> list[str]:
     """What each character may become. No zero comes to lead or trail a number, which would then be a shorter one."""
     kept, number = match.end() if (match := _KEPT_START.match(text)) else 0, _is_number(text)
-    alphabets = [it if at < kept or (number and it in "eE") else _like(it) for at, it in enumerate(text)]
+    alphabets = [*text[:kept], *map(_like, text[kept:])]
+    if number and (exponent := text.lower().find("e")) >= 0:
+        alphabets[exponent] = text[exponent]
     if not kept and (match := re.match(r"[-+]?[1-9][\d.]", text)):
         alphabets[match.end() - 2] = string.digits[1:]
     if number and "." in text and text[-1] != "0":
@@ -159,18 +176,13 @@ def _like(character: str) -> str:
     return "".join(it for it in map(chr, range(max(first, 128), first + 256)) if unicodedata.category(it) == category)
 
 
-def _distinct(rules: list[dict[str, Any]]) -> list[Schema]:
-    return [Schema(rule) for rule in {repr(it): it for it in rules if it.keys() != {"$schema"}}.values()]
+@lru_cache(maxsize=4096)
+def _without(alphabet: str, character: str) -> str:
+    return alphabet.replace(character, "") or character
 
 
-def _text_rule(schema: Schema) -> Rule:
-    return lambda text: schema.is_valid(codec.encode(text))
-
-
-def _number_rule(schema: Schema) -> Rule:
-    return lambda text: (
-        len(text) < 100 and "e" not in text.lower() and _is_number(text) and schema.is_valid(text.encode())
-    )
+def _distinct(rules: list[dict[str, Any]]) -> list[Callable[[bytes], bool]]:
+    return [Schema(rule).is_valid for rule in {repr(it): it for it in rules if it.keys() != {"$schema"}}.values()]
 
 
 def _is_number(text: str) -> bool:

@@ -14,6 +14,8 @@ from copy import copy
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import replace
+
 from workbench.errors import without_passwords
 from workbench.events import Row
 from workbench.findings import is_users_file
@@ -82,7 +84,7 @@ class Redactor:
         spots = (self._with_later_marks(row, it) for it in field.walk(codec.decode(row.data)))
         if not field.holds_personal or any(catalog[it].is_valid(row.data) for it in self._marks.kinds(row)):
             return spots
-        return [it._replace(personal=True) if it.field.holds_personal or not it.field.schemas else it for it in spots]
+        return [replace(it, personal=True) if it.field.holds_personal or not it.field.schemas else it for it in spots]
 
     def _with_later_marks(self, row: Row, spot: Spot) -> Spot:
         """A value that a later version marks, at this path or at another, is personal already."""
@@ -91,7 +93,7 @@ class Redactor:
         later = any(self._marks.may_become_personal(kind, spot.field_path) for kind in self._marks.kinds(row))
         field = self._marks.of(*self.project.catalog.versions(row.type))
         later = later or field.personal or any((field := field.child(key)).personal for key in spot.path)
-        return spot._replace(personal=later)
+        return replace(spot, personal=later)
 
     def _field(self, row: Row) -> Field:
         """Return the row's own schema, or all of its type's where that cannot be told."""

@@ -2,7 +2,6 @@
 
 import os
 import queue
-import re
 import signal
 import subprocess
 import threading
@@ -15,6 +14,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NoReturn
 
+from msgspec import Raw
 from msgspec.structs import asdict
 
 from workbench.definitions import caller
@@ -25,6 +25,7 @@ from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
+from workbench.json_values.text_paths import members
 from workbench.projections.projection import Projection
 
 PROGRAM_FAILED = Code(
@@ -41,6 +42,7 @@ PROGRAM_ROUNDS = Code(
     "Parse such numbers exactly, or write this step in Python.",
 )
 BATCH_EVENTS = 500
+_TO_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 _MAX_FAILURES = 3  # a program that keeps dying is not started for every stream
 
 
@@ -63,18 +65,31 @@ class Program:
         self._folder = Path(self.place.file).absolute().parent
         self._name = " ".join(os.path.basename(word) for word in self.command[:2])
         self._process: _Process | None = None
+        self._takes_batches = True  # until one has failed, and did not say for which event
         self._final_failure: tuple[str, ProgramOutput | None] | None = None  # set once it must not restart
         self._failures_left, self._requests, self._lock = _MAX_FAILURES, 0, threading.Lock()
 
     def function(self, name: str) -> Callable[..., Any]:
         """Return a function that calls the program's step of this name, for `upcast`, `split` or `merge`."""
 
+        prepared: dict[bytes, bytes] = {}  # answers, by their requests' payloads
+
         def call(*payloads: Any) -> Any:
-            result = self._request(name, "result", {"step": name, "payloads": payloads})
+            if answer := prepared.get(codec.encode(payloads)) if prepared else None:
+                result = codec.decode_with_forgotten(answer)["result"]
+            else:
+                result = self._request(name, "result", {"step": name, "payloads": payloads})
             if _rounds(list(payloads), result):
                 raise Fault(PROGRAM_ROUNDS, f"`{self._name}` rounds a number in {name}.", self.place)
             return result
 
+        def prepare(payloads: list[Any]) -> None:
+            """Ask for many results at once. Whatever goes wrong is left for `call` to meet, and to report."""
+            prepared.clear()
+            with suppress(Fault, TypeError, ValueError):
+                prepared.update(self._ask_many(name, list(dict.fromkeys(codec.encode([it]) for it in payloads))))
+
+        call.prepare = prepare  # type: ignore[attr-defined]
         return call
 
     def projection(self, name: str, *, on: Iterable[str], key: Callable[[Event], Hashable] | None = None) -> Projection:
@@ -111,6 +126,28 @@ class Program:
             raise Fault(PROGRAM_ERROR, message, self.place) from self._output(str(answer["error"]))
         return answer[wanted]
 
+    def _ask_many(self, name: str, payloads: list[bytes]) -> dict[bytes, bytes]:
+        """Send all requests before reading an answer."""
+        found: dict[bytes, bytes] = {}
+        with bypass(), self._lock:
+            if not self._takes_batches or self._final_failure:
+                return found
+            native.require_kernel(f"runs `{self._name}`")
+            process, ids = self._process or self._start_guarded(), range(self._requests + 1, 2**62)
+            self._requests += len(payloads)
+            requests = ({"id": id, "step": name, "payloads": Raw(it)} for id, it in zip(ids, payloads, strict=False))
+            process.send(b"".join(codec.encode(it) + b"\n" for it in requests))
+            try:
+                for id, text in zip(ids, payloads, strict=False):
+                    answer = members(line := process.receive(self.timeout))
+                    if bytes(answer.get("id", b"")) != b"%d" % id:
+                        raise ValueError("no answer")
+                    found |= {text: line} if "result" in answer and "error" not in answer else {}
+            except (_ExchangeFailed, ValueError, RecursionError):
+                process.stop()
+                self._process, self._takes_batches = None, False
+        return found
+
     def _start_guarded(self) -> "_Process":
         if not kernel.state.confined:
             return self._start()
@@ -143,7 +180,8 @@ class Program:
 
     def _exchange(self, process: "_Process", request: dict[str, Any], *expected: str) -> dict[str, Any]:
         self._requests += 1
-        line = process.exchange(codec.encode({"id": self._requests, **request}) + b"\n", self.timeout)
+        process.send(codec.encode({"id": self._requests, **request}) + b"\n")
+        line = process.receive(self.timeout)
         with suppress(ValueError, RecursionError):
             answer = codec.decode_with_forgotten(line)
             if isinstance(answer, dict) and answer.get("id") == self._requests and answer.keys() & expected:
@@ -157,7 +195,7 @@ class Program:
 
 def _rounds(given: Any, gave: Any) -> bool:
     """Tell whether a number has come back only as the nearest double."""
-    if not re.search(rb"[\d.]{16}", codec.encode(given)):
+    if b"0" * 16 not in codec.encode(given).translate(_TO_ZEROS):
         return False
     old, new = (
         {
@@ -193,14 +231,21 @@ class _Process:
         self._errors = deque[bytes](maxlen=20)
         self._stderr_thread = threading.Thread(target=self._read_stderr, daemon=True)
         self._stderr_thread.start()
-        threading.Thread(target=self._send_requests, daemon=True).start()
+        for serve in (self._send_requests, self._read_answers):
+            threading.Thread(target=serve, daemon=True).start()
 
     def _send_requests(self) -> None:
-        with suppress(OSError), self._child.stdin, self._child.stdout:
+        with suppress(OSError), self._child.stdin:
             while request := self._requests.get():
                 self._child.stdin.write(request)
                 self._child.stdin.flush()
-                self._answers.put(self._child.stdout.readline(8 * codec.MAX_PAYLOAD_BYTES))
+
+    def _read_answers(self) -> None:
+        with suppress(OSError), self._child.stdout:
+            while self._answers.qsize() < 10 * BATCH_EVENTS and (
+                line := self._child.stdout.readline(8 * codec.MAX_PAYLOAD_BYTES)
+            ):
+                self._answers.put(line)
         self._answers.put(b"")
 
     def _read_stderr(self) -> None:
@@ -208,8 +253,10 @@ class _Process:
             while line := self._child.stderr.readline(1000):
                 self._errors.append(line)
 
-    def exchange(self, request: bytes, timeout: float) -> bytes:
-        self._requests.put(request)
+    def send(self, requests: bytes) -> None:
+        self._requests.put(requests)
+
+    def receive(self, timeout: float) -> bytes:
         try:
             if answer := self._answers.get(timeout=timeout):
                 return answer

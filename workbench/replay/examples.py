@@ -10,7 +10,7 @@ from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.redaction import Redactor
 from workbench.reader import Reader
-from workbench.schemas.inference import is_name
+from workbench.schemas.skeletons import is_name
 
 FIELDS_SHOWN = 8
 

@@ -14,10 +14,11 @@ from workbench.project import Project
 from workbench.project.accepted import AcceptedEvents, event_digest
 from workbench.projections.projection import Projection
 from workbench.reader import Reader, StoredEvent
+from workbench.replay.lookahead import batching_programs
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.stores.source import Partition
 from workbench.upcasting import faults
-from workbench.upcasting.executor import Executor
+from workbench.upcasting.executor import UNDECODED, Executor
 
 if TYPE_CHECKING:
     from workbench.replay.examples import ExampleBuilder
@@ -39,7 +40,6 @@ STATE_NOT_COMPARABLE = Code(
 )
 T = TypeVar("T")
 _NO_ROW = Row("", "", b"{}")
-_TAKEN: Any = object()
 
 
 class ReplayStats(msgspec.Struct):
@@ -93,7 +93,7 @@ class Loop:
                 self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
             self.guard = stack.enter_context(self.project.guarded())
             self.guard.on_call = self._on["on_call"]
-            self._replay(self.reader.read(self.partition))
+            self._replay(batching_programs(self.reader.read(self.partition), self.executor, self.guard))
         stats = self.stats
         stats.calls.update(self.guard.calls)
         stats.counts["events_without_version"] = self.reader.without_version
@@ -102,16 +102,18 @@ class Loop:
             stats.stored += Counter({(node.type, node.version): node.stored})
         return stats
 
-    def scan(self, *observers: Observer[Any]) -> None:
+    def scan(self, *observers: Observer[Any]) -> ReplayStats:
         """Only read the partition: run no step and no projection."""
+        listeners, stream, read = [it.on_read for it in observers], None, 0
         with self.project.guarded() as self.guard:
-            stream = None
-            for stored in self.reader.read(self.partition):
+            for read, stored in enumerate(self.reader.read(self.partition), 1):  # noqa: B007
                 if stream is None or stream.id != stored.row.stream_id:
                     stream = StreamState(self.executor, stored.row.stream_id)
-                for observer in observers:
-                    observer.on_read(stored, stream)
+                for listener in listeners:
+                    listener(stored, stream)
                 stream.sequence, stream.index = stored.row.sequence, stream.index + 1
+        self.stats.counts += Counter(events_read=read, payloads_only_text=self.reader.texts)
+        return self.stats
 
     def _replay(self, events: Iterable[StoredEvent]) -> None:
         # Every line of the loop runs for every event, hence the locals and the long body.
@@ -126,7 +128,7 @@ class Loop:
         for projection, states in self.states.items():
             for type in projection.handlers:
                 handlers.setdefault(type, []).append((projection, states))
-        loaders = self.project.loaders
+        loaders, loads_all = self.project.loaders, not (log_order or self.executor.trusting)
         open_streams: dict[str, StreamState] = {}
         stream_id, read, handled = None, 0, 0
         for stored in events:
@@ -153,12 +155,12 @@ class Loop:
                     raise guard.faults[0]
                 for new, data in out:
                     load = loaders.get(new.type) if loaders else None
-                    if load and new.type not in handlers and not log_order:
+                    if load and new.type not in handlers and loads_all:
                         self._load(load, new, stream)
                     for projection, states in handlers.get(new.type, ()):
                         guard.index = stream.index
                         try:
-                            guard.event = event = new.as_event(decode(new.data) if data is _TAKEN else data, decode)
+                            guard.event = event = new.as_event(decode(new.data) if data is UNDECODED else data, decode)
                             if load:
                                 event.model = load(new)
                             projection.apply(states, event)
@@ -166,7 +168,7 @@ class Loop:
                             raise
                         except BaseException as error:
                             raise self._crash(projection, new, error) from error
-                        guard.event, data = None, _TAKEN
+                        guard.event, data = None, UNDECODED
                         handled += 1
                         if guard.faults:
                             raise guard.faults[0]
@@ -179,7 +181,9 @@ class Loop:
                 if on_change:
                     changed = self.executor.nodes[row.type, row.version].changes
                     change = Change(stored, [it for it, _ in out], "changed" if changed else "unchanged")
-                    self._tell("on_change", self.edit(change, stream) if self.edit else change, stream)
+                    change = self.edit(change, stream) if self.edit else change
+                    for listener in on_change:
+                        listener(change, stream)
             except Fault as fault:
                 self._fail(fault, row, stream)
         self._end(open_streams)
@@ -191,9 +195,7 @@ class Loop:
         try:
             self.guard.index, self.guard.event = stream.index, row.as_event(None)
         except ValueError:
-            raise Fault(
-                faults.UNREADABLE_PAYLOAD, f"The metadata or the time of a {row.type} cannot be read."
-            ) from None
+            raise _unreadable_envelope(row) from None
         load(row)
         self.guard.event = None
         if self.guard.faults:
@@ -246,7 +248,7 @@ class Loop:
 
     def _crash(self, projection: Projection, row: Row, error: BaseException) -> Fault:
         if self.guard.event is None:
-            return Fault(faults.UNREADABLE_PAYLOAD, f"The metadata or the time of a {row.type} cannot be read.")
+            return _unreadable_envelope(row)
         message = f"{projection.name} raised {type(error).__name__} on {row.type}."
         return Fault(HANDLER_CRASHED, message, place_of(error, projection.places[row.type]))
 
@@ -318,6 +320,10 @@ class Loop:
     def _report(self, fault: Fault, row: Row) -> None:
         keyed = any(projection.key for projection in self.states)
         self.stats.findings.add_fault(fault, lambda: self.examples.of_fault(fault, row, keyed))
+
+
+def _unreadable_envelope(row: Row) -> Fault:
+    return Fault(faults.UNREADABLE_PAYLOAD, f"The metadata or the time of a {row.type} cannot be read.")
 
 
 def not_comparable(projection: Projection) -> Fault:

@@ -1,7 +1,6 @@
 """The observers that replays share. Those for plans, snapshots and the census are beside the code that uses them."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Container
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import fingerprint, plain, plain_key
 from workbench.upcasting.executor import Hop
 from workbench.upcasting.faults import NOT_MIGRATED
-from workbench.upcasting.steps import Step
 
 APP_CANNOT_LOAD = Code(
     "app-cannot-load",
@@ -198,14 +196,19 @@ class AppLoads(Observer[None]):
             raise Fault(APP_CANNOT_LOAD, message, place_of(error)) from error
 
 
-class StepTimes(Observer[Counter[str]]):
-    """Adds up the seconds of each step, with the checks of its output."""
+def row_checksum(row: object) -> int:
+    """Return a checksum that can be added to those of other rows."""
+    return int.from_bytes(hashlib.sha256(_pack(row)).digest())
 
-    def __init__(self, loop: Loop) -> None:
-        self._seconds: dict[Step, float] = dict.fromkeys(loop.executor.chain.steps, 0.0)
 
-    def on_hop(self, hop: Hop) -> None:
-        self._seconds[hop.step] += hop.seconds
+class RawRows(Observer[int]):
+    """Adds up a checksum of rows as their columns hold them, in any order. With `decrypted`, of those values too."""
 
-    def result(self) -> Counter[str]:
-        return Counter({step.name: seconds for step, seconds in self._seconds.items() if seconds})
+    def __init__(self, loop: Loop, decrypted: bool = False) -> None:
+        self._sum, self._decrypted = 0, decrypted and bool(loop.project.holds_secrets)
+
+    def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
+        self._sum += row_checksum((stored.raw, stored.row) if self._decrypted else stored.raw)
+
+    def result(self) -> int:
+        return self._sum

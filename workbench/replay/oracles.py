@@ -187,7 +187,7 @@ def _csv_records(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[
     file.header = [it.lower() if it.lower() in _OWN_COLUMNS else it for it in file.header]
     types = ColumnTypes(file)
     for number, record, _ in () if settings.decimal or file.separator == "," else file.records():
-        for name in (name for name, cell in record.items() if cell.strip() and name != "key"):
+        for name, cell in ((name, cell) for name, cell in record.items() if cell.strip() and name != "key"):
             types.add(number, name, cell)
     types.require_clear(("thousands?",))  # any other form matters only where the state has a number
     for number, record, text in file.records():

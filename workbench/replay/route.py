@@ -1,14 +1,16 @@
 """A whole log replayed one way: its partitions handed to workers, and their results added up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.findings import Code
+from workbench.project import Project
 from workbench.replay.loop import ReplayStats
-from workbench.replay.tasks import Replay, Result, Task, run_task
-from workbench.stores.source import Selection, Source
+from workbench.replay.tasks import MakeObserver, Replay, Result, Task, run_task
+from workbench.stores.source import EVERYTHING, Selection, Source
+from workbench.workers.options import PoolOptions
 from workbench.workers.pool import WorkerDied, Workers
 from workbench.workers.progress import progress
 
@@ -31,7 +33,7 @@ class Route:
         *,
         keyed: bool = False,
         ranges: list[Selection] | None = None,
-        extra: tuple[str, ...] = (),
+        extra: Sequence[str] = (),
     ) -> None:
         """`ranges` are another route's, to cut a copy at the same streams. `extra` are further columns to read."""
         self.store = store = source.pin()
@@ -40,11 +42,11 @@ class Route:
         self.ranges = ranges or source.ranges(selection, self.total)
         self.tasks = [Task(store, source.partition(each, extra=extra), replay) for each in self.ranges]
         self.keyed_task = Task(store, source.partition(selection, log_order=True), replay) if keyed else None
-        self.stats, self.seconds = ReplayStats(), 0.0
+        self.stats = ReplayStats()
 
     def results(self, label: str) -> Iterator[tuple[Task, Result]]:
         """Yield each task with its result, in order. A task whose worker died is only a finding in `stats`."""
-        self.stats, self.seconds = ReplayStats(), 0.0
+        self.stats = ReplayStats()
         with progress(label, self.total) as advance:
             keyed = self.keyed_task and self.workers.submit(run_task, self.keyed_task, apart=True)
             for task, future in zip(self.tasks, self.workers.futures(run_task, self.tasks), strict=True):
@@ -56,12 +58,8 @@ class Route:
                 self._add_keyed(result.stats)
                 yield self.keyed_task, result
         self.source.require_unchanged()
-        read = self.stats.counts["events_read"]
-        if read != self.total and self.selection.percent == 100 and not self.stats.findings:
-            raise WorkbenchError(
-                f"{read:,} events were read of {self.total:,}. The store was rewritten meanwhile, or it has no "
-                "positions to hold it at one moment while it is written. Run again, or on a copy."
-            )
+        if not self.stats.findings:
+            require_all_read(self.stats, self.selection, self.total)
 
     def _add_keyed(self, stats: ReplayStats) -> None:
         """That pass has read the same events again, so only what its handlers did is news."""
@@ -71,15 +69,50 @@ class Route:
 
     def _collect(self, task: Task, future: "Future[Result]") -> Result | None:
         try:
-            result = future.result()
+            return future.result()
         except WorkerDied as death:
-            self.stats.findings.add(WORKER_DIED, str(death), **_streams_of(task))
+            self.stats.findings.add(WORKER_DIED, str(death), **streams_of(task))
             return None
-        self.seconds += result.seconds
-        return result
 
 
-def _streams_of(task: Task) -> dict[str, Any]:
+def scan(
+    project: Project,
+    source: Source,
+    pool: PoolOptions,
+    observer: MakeObserver,
+    label: str,
+    *,
+    extra: Sequence[str] = (),
+    exact: bool = True,
+) -> Iterator[Result]:
+    """Have an observer read a whole store, without steps or projections. Yield each partition's result.
+
+    Unless `exact`, a store that cannot be held at one moment may be written meanwhile.
+    """
+    replay = Replay(observers=(observer,), projections=(), only_reads=True)
+    route = Route(Workers(project, 0), source, EVERYTHING, replay, extra=extra)
+    local = PoolOptions(pool.workers if route.tasks[1:] and pool.workers != 1 else 0)
+    with local.start(project, seed=1) as workers, progress(label, route.total) as advance:
+        for result in workers.map(run_task, route.tasks):
+            route.stats.add(result.stats)
+            advance(result.stats.counts["events_read"])
+            yield result
+    if exact:
+        source.require_unchanged()
+        require_all_read(route.stats, EVERYTHING, route.total)
+
+
+def require_all_read(stats: ReplayStats, selection: Selection, total: int) -> None:
+    """Raise an error unless the workers have read as many events as were counted at the pinned moment."""
+    if (read := stats.counts["events_read"]) != total and selection.percent == 100:
+        raise WorkbenchError(
+            f"{read:,} events were read of {total:,}. The store was rewritten meanwhile, or it has no "
+            "positions to hold it at one moment while it is written. Run again, or on a copy."
+        )
+
+
+def streams_of(task: Task) -> dict[str, Any]:
+    """Name a task's streams, for an example."""
     with task.store.open() as source:
         ids = list(dict.fromkeys(row.stream_id for row in source.rows(task.partition)))
     return {"streams": ids[:10]} | ({"more_streams": len(ids) - 10, "last_stream": ids[-1]} if ids[10:] else {})

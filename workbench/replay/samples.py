@@ -1,5 +1,6 @@
 """A repeatable sample of the stored events that pass each step."""
 
+import heapq
 from collections import Counter
 from zlib import crc32
 
@@ -9,11 +10,12 @@ from msgspec.structs import replace
 from workbench.events import Row, family_of
 from workbench.json_values import codec
 from workbench.replay.loop import Loop
-from workbench.replay.observer import Observer
+from workbench.replay.observer import Observer, StreamState
 from workbench.upcasting.executor import Hop
 from workbench.upcasting.steps import Step
 
 SAMPLE_SIZE = 500  # for each step and stored kind
+STREAMS_SAMPLED = 200
 _SAMPLE_BYTES = 4 << 20
 
 
@@ -40,6 +42,7 @@ class Sample(msgspec.Struct):
     cutoff: int = 2**32  # no higher checksum can be in the sample
     suspects: list[StoredInput] = []  # whose `down` did not plainly give them back
     longest: tuple[int, StoredInput | None] = (0, None)
+    count: int = 0  # of all inputs
 
     def add(self, other: "Sample") -> None:
         """Add another partition's."""
@@ -48,6 +51,7 @@ class Sample(msgspec.Struct):
             min(self.cutoff, other.cutoff),
             max(self.longest, other.longest, key=lambda it: it[0]),
         )
+        self.count += other.count
         self.suspects = (self.suspects + other.suspects)[:SAMPLE_SIZE]
         self.trim()
 
@@ -87,6 +91,7 @@ class Sampler(Observer[Samples]):
         step, stored, text = hop.step, hop.stream.stored, hop.given[-1]
         if not (sample := self._samples.get(key := (step, stored.type, stored.version))):
             sample = self._samples[key] = Sample()
+        sample.count += 1
         # Equal payloads give equal results, unless the step is given more.
         more = step.takes_context or len(hop.given) > 1
         checksum = crc32(f"{stored.stream_id} {stored.sequence}".encode() if more else text)
@@ -103,6 +108,36 @@ class Sampler(Observer[Samples]):
 
     def result(self) -> Samples:
         return {(step.name, f"{type}.v{version}"): it for (step, type, version), it in self._samples.items()}
+
+
+class StreamSample(msgspec.Struct):
+    """The streams with the lowest checksums, and the longest one, each with its number of events."""
+
+    lengths: dict[str, int] = {}
+    longest: tuple[int, str] = (0, "")
+
+    def add(self, other: "StreamSample") -> None:
+        """Add another partition's."""
+        lengths, self.longest = self.lengths | other.lengths, max(self.longest, other.longest)
+        chosen = heapq.nsmallest(STREAMS_SAMPLED, lengths, key=lambda id: (crc32(id[::-1].encode()), id))
+        self.lengths = {id: lengths[id] for id in chosen}
+
+
+class Streams(Observer[StreamSample]):
+    """Samples streams."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._sample, self._lengths = StreamSample(), dict[str, int]()
+
+    def on_stream_end(self, stream: StreamState) -> None:
+        self._lengths[stream.id] = max(stream.index, 1)
+        if len(self._lengths) > 10_000:
+            self.result()
+
+    def result(self) -> StreamSample:
+        lengths, self._lengths = self._lengths, {}
+        self._sample.add(StreamSample(lengths, max(((it, id) for id, it in lengths.items()), default=(0, ""))))
+        return self._sample
 
 
 def _comes_back(hop: Hop) -> bool:

@@ -1,7 +1,6 @@
 """What a worker does with one partition. Only counts, findings and the observers' results travel back."""
 
 from collections.abc import Callable
-from time import perf_counter
 from typing import Any, TypeVar
 
 import msgspec
@@ -26,6 +25,8 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     scope: Scope | None = None
     new_keys: Any = None  # of a rehearsal
     show_values: bool = False
+    trusting: bool = False  # see `Executor`
+    only_reads: bool = False  # then observers hear only `on_read`
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -44,7 +45,6 @@ class Result(msgspec.Struct):
     """What a task has found."""
 
     stats: ReplayStats
-    seconds: float = 0.0
     observed: dict[type, Any] = {}
 
     def of(self, observer: type[Observer[R]]) -> R:
@@ -61,10 +61,9 @@ def run_task(project: Project, task: Task) -> Result:
         if bool(each.key) == partition.log_order and (replay.projections is None or each.name in replay.projections)
     ]
     with task.store.open() as source:
-        executor = Executor(project.chain, project.decode, replay.scope)
+        executor = Executor(project.chain, project.decode, replay.scope, replay.trusting)
         loop = Loop(Reader(project, source, replay.new_keys), partition, executor, projections, replay.show_values)
         observers = [make(loop) for make in replay.observers]
-        started = perf_counter()
-        stats = loop.run(*observers)
+        stats = loop.scan(*observers) if replay.only_reads else loop.run(*observers)
         observed = {type(observer): observer.result() for observer in observers}
-        return Result(stats, perf_counter() - started, observed)
+        return Result(stats, observed)

@@ -1,9 +1,12 @@
 """What a schema says about each place in a payload, and walking a payload beside its schema."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
 
 from workbench.json_values.paths import Path, children
 from workbench.schemas.keywords import MARK, REFERENCES, Subschema, members_of, prefix_items, under
@@ -12,7 +15,10 @@ ITEM, ENTRY = "[]", "*"  # in a field path: any item of an array, any entry of a
 FieldPath = tuple[str, ...]  # a path without indexes and map keys, so that it holds nothing stored
 
 
-class Spot(NamedTuple):
+Only = Literal["all", "personal", "whole"]
+
+
+class Spot(msgspec.Struct, frozen=True, gc=False):
     """One value in a payload, with what its schema says about it."""
 
     path: Path
@@ -46,7 +52,7 @@ class Field:
         self.marks = [schema[MARK] for schema in self.schemas if schema.get(MARK, False) is not False]
         if any("propertyNames" in schema for schema in self.schemas):
             self.marks += self.keys.marks  # a key cannot be hidden without its object
-        self.personal = bool(self.marks)
+        self.personal, self.is_plainly_personal = bool(self.marks), self.marks == [True]
         self.purposes = {str(it["purpose"]) if isinstance(it, dict) and "purpose" in it else None for it in self.marks}
         self.cleared = bool(clears) and all(clears) and not self.personal
 
@@ -89,18 +95,26 @@ class Field:
         return list(dict.fromkeys(name for schema in self.schemas for name in schema.get("properties", ())))
 
     @cached_property
-    def _prefix_length(self) -> int:
+    def prefix_length(self) -> int:
+        """How many of an array's first items have schemas of their own."""
         return max(map(len, map(prefix_items, self.schemas)), default=0)
 
     def child(self, key: str | int) -> "Field":
         """Return the field under a key or an index."""
         if isinstance(key, int):
-            key = min(key, self._prefix_length)
-        elif key not in self.names:  # not cached: there is no end to undeclared keys
-            return self._inner(_may_apply, key) if self.schemas else self
+            key = min(key, self.prefix_length)
+        elif key not in self._children and key not in self.names:  # there is no end to undeclared keys
+            return self._any_other or self._inner(_may_apply, key)
         if key not in self._children:
             self._children[key] = self._inner(_may_apply, key)
         return self._children[key]
+
+    @cached_property
+    def _any_other(self) -> "Field | None":
+        """The field under each undeclared key, unless patterns tell those apart."""
+        if any("patternProperties" in it for it in self.schemas):
+            return None
+        return self._inner(_entries, None) if self.schemas else self
 
     def declared(self) -> Iterator[tuple[str, "Field", bool]]:
         """Yield every field of the schema: its name, the field, and whether it lies inside a personal one."""
@@ -114,7 +128,7 @@ class Field:
 
     def _declared(self) -> Iterator[tuple[str, "Field"]]:
         yield from ((name, self.child(name)) for name in self.names)
-        yield from ((ITEM, self.child(index)) for index in range(self._prefix_length + 1))
+        yield from ((ITEM, self.child(index)) for index in range(self.prefix_length + 1))
         patterns = dict.fromkeys(pattern for it in self.schemas for pattern in it.get("patternProperties", ()))
         yield from ((ENTRY, self._inner(_entries, pattern)) for pattern in (*patterns, None))
 
@@ -128,51 +142,114 @@ class Field:
         """The purposes that this field, or any inside it, names."""
         return {purpose for _, field, _ in self.declared() for purpose in field.purposes if purpose}
 
-    def contents(self, value: Any) -> Iterator[tuple[str | int, str, "Field", Any]]:
-        """Yield what `walk` visits directly inside a value: each key, its name in a field path, its field and item."""
-        for key, item in children(value):
-            yield key, ITEM if isinstance(key, int) else key if key in self.names else ENTRY, self.child(key), item
+    def contents(self, value: Any) -> Iterable[tuple[str | int, str, "Field", Any]]:
+        """List what `walk` visits directly inside a value: each key, its name in a field path, its field and item."""
+        if isinstance(value, dict):
+            named = self._named
+            return [
+                (key, key, named[key], it) if key in named else (key, ENTRY, self.child(key), it)
+                for key, it in value.items()
+            ]
+        return [(at, ITEM, self.child(at), it) for at, it in children(value)]
 
-    def walk(self, payload: Any, stream_id: str = "") -> Iterator[Spot]:
-        """Yield a payload and all that is in it, outermost first. `stream_id` is the default subject."""
-        waiting: list[tuple[Path, FieldPath, Field, Any, tuple[Spot, ...]]] = [((), (), self, payload, ())]
-        while waiting:
-            path, field_path, field, value, holders = waiting.pop()
-            personal, cleared, subject = holders[-1][4:7] if holders else (False, False, None)
-            owner, purpose = around = subject, holders[-1].purpose if holders else None
-            if field.personal:
-                owner = _subject(field, holders, subject if personal else stream_id)
-                # Branches of a union that name different purposes leave it as unclear whose key to use.
-                owner, purpose = (owner, min(field.purposes) or purpose) if len(field.purposes) == 1 else (None, None)  # type: ignore[type-var]
-            whole = field.personal and (not personal or (owner, purpose) != around)
-            if personal or whole:
-                # Forgetting one purpose must leave the others, so an object that holds both is not encrypted whole.
-                whole = (whole or _is_opened(holders[-1])) and not _has_other_purpose(field, purpose, value)
-                personal, cleared = True, cleared and not field.personal
-            yield (
-                spot := Spot(path, field_path, field, value, personal, cleared or field.cleared, owner, whole, purpose)
-            )
-            for key, name, inner, item in reversed(list(field.contents(value))):
-                waiting.append(((*path, key), (*field_path, name), inner, item, (*holders, spot)))
+    def marked_contents(self, value: Any) -> Iterable[tuple[str | int, str, "Field", Any]]:
+        """Like `contents`, without what holds nothing personal."""
+        if (marked := self._marked) is not None and type(value) is dict:
+            return [(key, key, marked[key], it) for key, it in value.items() if key in marked]
+        return [it for it in self.contents(value) if it[2].personal or it[2].has_inner_marks]
 
-    def rewrite(self, payload: Any, change: Callable[[Spot], Any], stream_id: str = "") -> Any:
+    @cached_property
+    def _marked(self) -> "dict[str, Field] | None":
+        """The properties that hold anything personal, unless an undeclared one may."""
+        if not (other := self._any_other) or other.personal or other.has_inner_marks:
+            return None
+        return {name: it for name, it in self._named.items() if it.personal or it.has_inner_marks}
+
+    @cached_property
+    def _named(self) -> dict[str, "Field"]:
+        return {name: self.child(name) for name in self.names}
+
+    @cached_property
+    def has_inner_marks(self) -> bool:
+        """Whether any field inside this one is personal by a mark of its own."""
+        return any(it.holds_personal for _, it in self._declared()) or any(
+            keyword in it for it in self.schemas for keyword in ("patternProperties", "contains", "unevaluatedItems")
+        )
+
+    def walk(self, payload: Any, stream_id: str = "", only: Only = "all") -> list[Spot]:
+        """List a payload and all that is in it, outermost first. `stream_id` is the default subject.
+
+        With "personal", `only` leaves out the fields that hold nothing personal. With "whole" it also leaves out
+        what is just a part of a personal value.
+        """
+        found: list[Spot] = []
+        root = _spot(_NOWHERE, [], (), (), self, payload, stream_id)
+        if isinstance(payload, _CONTAINERS):
+            _visit(found, [], root, stream_id, only)
+        return found or [root]
+
+    def rewrite(self, payload: Any, change: Callable[[Spot], Any], stream_id: str = "", only: Only = "all") -> Any:
         """Return a copy of a payload with each value replaced by what `change` gives for it, innermost first.
 
         Each object and array is copied once, where `put` would copy it for every item.
         """
-        done: list[Any] = []
-        for spot in reversed(list(self.walk(payload, stream_id))):
-            if isinstance(spot.value, dict):
-                spot = spot._replace(value={key: done.pop() for key in spot.value})
-            elif isinstance(spot.value, list):
-                spot = spot._replace(value=[done.pop() for _ in spot.value])
-            done.append(change(spot))
-        return done.pop()
+        done: list[tuple[Path, Any]] = []
+        for spot in reversed(self.walk(payload, stream_id, only)):
+            if isinstance(spot.value, dict | list):
+                spot, depth = replace(spot, value=spot.value.copy()), len(spot.path)
+                while done and len(done[-1][0]) > depth:
+                    path, spot.value[path[-1]] = done.pop()
+            done.append((spot.path, change(spot)))
+        return done.pop()[1]
+
+
+def _visit(found: list[Spot], holders: list[Spot], spot: Spot, stream_id: str, only: Only) -> None:
+    """This runs for every value of every event, so it calls itself only for objects and arrays."""
+    found.append(spot)
+    field, value, path, names = spot.field, spot.value, spot.path, spot.field_path
+    if only == "whole" and spot.whole and not field.has_inner_marks:
+        return
+    holders.append(spot)
+    marks = spot.personal, spot.cleared, spot.subject, False, spot.purpose
+    everything, has_purpose = only == "all" or spot.personal, spot.purpose is not None
+    for key, name, inner, item in field.contents(value) if everything else field.marked_contents(value):
+        if inner.personal or inner.cleared or has_purpose:
+            child = _spot(spot, holders, (*path, key), (*names, name), inner, item, stream_id)
+        else:
+            child = Spot((*path, key), (*names, name), inner, item, *marks)
+        if isinstance(item, _CONTAINERS):
+            _visit(found, holders, child, stream_id, only)
+        else:
+            found.append(child)
+    holders.pop()
+
+
+def _spot(
+    holder: Spot, holders: list[Spot], path: Path, names: FieldPath, field: Field, value: Any, stream_id: str
+) -> Spot:
+    """Make the spot for a value that has marks of its own, or lies within a purpose."""
+    if field.is_plainly_personal and not holder.personal:
+        return Spot(path, names, field, value, True, False, stream_id, True, None)
+    personal, cleared = holder.personal, holder.cleared
+    owner, purpose = around = holder.subject, holder.purpose
+    if field.personal:
+        owner = _subject(field, holders, holder.subject if personal else stream_id)
+        # Branches of a union that name different purposes leave it as unclear whose key to use.
+        owner, purpose = (owner, next(iter(field.purposes)) or purpose) if len(field.purposes) == 1 else (None, None)
+    whole = field.personal and (not personal or (owner, purpose) != around)
+    if personal or whole:
+        # Forgetting one purpose must leave the others, so an object that holds both is not encrypted whole.
+        whole = (whole or _is_opened(holder)) and not _has_other_purpose(field, purpose, value)
+        personal, cleared = True, cleared and not field.personal
+    return Spot(path, names, field, value, personal, cleared or field.cleared, owner, whole, purpose)
 
 
 UNDECLARED = Field([])
+_NOWHERE = Spot((), (), UNDECLARED, None)
+_CONTAINERS = dict, list
 
 
+@lru_cache(maxsize=4096)
 def show_field(path: FieldPath) -> str:
     """Write a field path as `discards` names it: `contacts[].fax`."""
     return "".join(name if name == ITEM else f".{name}" for name in path).removeprefix(".")
@@ -198,15 +275,17 @@ def _is_opened(holder: Spot) -> bool:
     return _has_other_purpose(holder.field, holder.purpose, holder.value)
 
 
-def _subject(field: Field, holders: tuple[Spot, ...], otherwise: str | None) -> str | None:
+def _subject(field: Field, holders: Sequence[Spot], otherwise: str | None) -> str | None:
     """None if branches of a union name different people: under the wrong key, a value would outlive `forget`."""
+    if field.is_plainly_personal:
+        return otherwise
     names = [str(mark.get("subject")) for mark in field.marks if isinstance(mark, dict) and list(mark) != ["purpose"]]
     if found := {subject for name in names for subject in islice(_values_named(name, holders), 1)}:
         return found.pop() if len(found) == 1 else None
     return otherwise if len(names) < len(field.marks) else None
 
 
-def _values_named(name: str, holders: tuple[Spot, ...]) -> Iterator[str | None]:
+def _values_named(name: str, holders: Sequence[Spot]) -> Iterator[str | None]:
     """Yield the values of that name, nearest first. A personal one gives None, since a subject must stay readable."""
     for holder in reversed(holders):
         value, found, hidden = holder.value, holder.field, False

@@ -1,81 +1,14 @@
-"""The structure of payloads, without their values. Keys can be values too, as in a map by e-mail address."""
+"""All that the skeletons of a kind's payloads have shown, and the schema that follows from it."""
 
-import re
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
-from types import NoneType
 from typing import Any
 
-from workbench.json_values.codec import Number
 from workbench.schemas.fields import Field
+from workbench.schemas.skeletons import ANY_KEY, ARRAY, FORMS, OBJECT, TAGGED, Skeleton, is_name
 
-# A type's name, or (OBJECT, pairs of key and skeleton), (ARRAY, skeletons) or (TAGGED, pairs like an object's).
-Skeleton = str | tuple[str, frozenset[Any]]
-OBJECT, ARRAY, TAGGED = "object", "array", "tagged"
-ANY_KEY = "*"
 MAX_FIELDS = 250  # an object with more is a map
-
-_SCALARS = {int: "integer", float: "number", Number: "number", bool: "boolean", NoneType: "null"}
-_CLOCK = r"^[12][0-9]{3}-[01][0-9]-[0-3][0-9][T ][0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?$"
-# Text that a step may parse. Without these, generated inputs would be nothing like the real ones.
-_FORMS: dict[str, dict[str, str]] = {
-    "hex uuid": {"pattern": "^[0-9a-f]{32}$"},
-    "decimal": {"pattern": r"^-?[0-9]{1,15}(\.[0-9]{1,12})?$"},
-    "date-time": {"format": "date-time"},
-    "local time": {"pattern": _CLOCK},
-    "date": {"format": "date"},
-    "uuid": {"format": "uuid"},
-    "time": {"format": "time"},
-    "ipv4": {"format": "ipv4"},
-    "email": {"format": "email"},
-    "uri": {"format": "uri"},
-}
 _TIMES = {"date-time", "local time", "date"}
-_MAY_HAVE_A_FORM = re.compile(r"-?\d|[\da-fA-F]{8}|https?://|[^@ ]{1,64}@").match
 _FEW_ODD_KEYS = 5
-
-
-@lru_cache(maxsize=1024)
-def is_name(key: str) -> bool:
-    """Tell whether a programmer would have written this key. In doubt it is data, which only loosens a schema."""
-    plain = re.sub(r"(?i)(sha|md|base|iso|int|utf|crc|rfc)[_-]?\d+", "", key)
-    return bool(re.fullmatch(r"[_$@#]*[^\W\d][\w:-]{0,63}|", plain)) and sum(map(str.isdigit, plain)) < 2 and bool(key)
-
-
-@lru_cache(maxsize=1024)
-def _may_be_name(key: str) -> bool:
-    """Tell whether a key such as `batch number`, `http.status` or `p95` is a name if enough events have it."""
-    return is_name(key) or (
-        bool(re.fullmatch(r"[_$]*[^\W\d][\w .:/()%#-]{0,63}|\d[A-Za-z]\w{0,20}", key))
-        and sum(map(str.isdigit, key)) < 4
-    )
-
-
-def skeleton(value: Any) -> Skeleton:
-    """Return the structure of a JSON value, without its values."""
-    kind = type(value)
-    if kind is list:
-        return ARRAY, frozenset(map(skeleton, value))
-    if kind is not dict:
-        return _form(value) if kind is str else _SCALARS[kind]
-    if len(value) == 2 and "_data_" in value and type(tag := value.get("_type_")) is str and is_name(tag):
-        data = value["_data_"]  # a rich value of the `eventsourcing` library: its tag is a name in the code
-        return TAGGED, frozenset([(tag, skeleton(data))])
-    return OBJECT, frozenset(
-        [(key if _may_be_name(key) else ANY_KEY, _SCALARS.get(type(it)) or skeleton(it)) for key, it in value.items()]
-    )
-
-
-def _form(text: str) -> str:
-    tests = _form_tests() if _MAY_HAVE_A_FORM(text) else ()
-    return next((name for name, fits in tests if fits(text) and (name != "uri" or text[:4] == "http")), "string")
-
-
-@cache
-def _form_tests() -> list[tuple[str, Any]]:
-    from jsonschema_rs import validator_for
-
-    return [(name, validator_for(rule, validate_formats=True).is_valid) for name, rule in _FORMS.items()]
 
 
 class Outline:
@@ -117,7 +50,7 @@ class Outline:
         """Join several outlines into a settled one."""
         whole = cls()
         for part in parts:
-            whole._absorb(part)
+            whole.absorb(part)
         return whole.settled()
 
     def settled(self, like: "Outline | None" = None, top: bool = True) -> "Outline":
@@ -166,20 +99,21 @@ class Outline:
     def _fold(self, keys: list[str]) -> None:
         values = Outline()
         for key in {*keys, ANY_KEY} & self.fields.keys():
-            values._absorb(self.fields.pop(key))
+            values.absorb(self.fields.pop(key))
         self.fields[ANY_KEY] = values
 
-    def _absorb(self, other: "Outline") -> None:
+    def absorb(self, other: "Outline") -> None:
+        """Add all that another outline has seen."""
         self.seen += other.seen
         self.objects += other.objects
         self.filled += other.filled
         self.scalars |= other.scalars
         for mine, theirs in ((self.fields, other.fields), (self.tags, other.tags)):
             for key, child in theirs.items():
-                mine.setdefault(key, Outline())._absorb(child)
+                mine.setdefault(key, Outline()).absorb(child)
         if other.items:
             self.items = self.items or Outline()
-            self.items._absorb(other.items)
+            self.items.absorb(other.items)
         if other.is_map or self.is_map:
             self._fold(list(self.fields))
             self.is_map = True
@@ -213,7 +147,7 @@ class Outline:
 
     def allow_gaps_of(self, other: "Outline") -> None:
         """Allow null wherever another outline has seen it, and its text where this one has text of some form."""
-        self.scalars |= other.scalars & {"null", *(("string", *_FORMS) if "string" in self.types else ())}
+        self.scalars |= other.scalars & {"null", *(("string", *FORMS) if "string" in self.types else ())}
         for key in self.fields.keys() & other.fields.keys():
             self.fields[key].allow_gaps_of(other.fields[key])
         if self.items and other.items:
@@ -223,17 +157,17 @@ class Outline:
         """Return a schema that accepts all that was added, and no other field. With `lenient`, any null or text too."""
         scalars = self.scalars - {"integer"} if "number" in self.scalars else self.scalars
         scalars = scalars | {"null"} if lenient else scalars
-        forms = sorted(scalars & _FORMS.keys())
+        forms = sorted(scalars & FORMS.keys())
         if forms and (lenient or "string" in scalars or (forms[1:] and not _TIMES.issuperset(forms))):
             scalars, forms = scalars | {"string"}, []
-        choices: list[dict[str, Any]] = [{"type": "string", **_FORMS[form]} for form in forms]
+        choices: list[dict[str, Any]] = [{"type": "string", **FORMS[form]} for form in forms]
         if self.objects:
             choices.append(self._object(lenient))
         if self.items:
             choices.append({"type": "array", **({"items": self.items.schema(lenient)} if self.items.seen else {})})
         for tag, data in sorted(self.tags.items()):
             choices.append(_closed({"_type_": {"const": tag}, "_data_": data.schema()}, ["_type_", "_data_"]))
-        if names := sorted(scalars - _FORMS.keys(), key=lambda name: (name == "null", name)):
+        if names := sorted(scalars - FORMS.keys(), key=lambda name: (name == "null", name)):
             choices.append({"type": names[0] if len(names) == 1 else names})
         if scalars == {"null"} and len(choices) == 1:
             return {}  # nothing is known of what it holds when it is set
@@ -250,7 +184,7 @@ class Outline:
 
 def _family(scalar: str) -> str:
     """Whole prices are written as integers, which makes no other shape."""
-    return "number" if scalar == "integer" else "string" if scalar in _FORMS else scalar
+    return "number" if scalar == "integer" else "string" if scalar in FORMS else scalar
 
 
 def _closed(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:

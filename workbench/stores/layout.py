@@ -139,6 +139,11 @@ class Layout:
         return list(dict.fromkeys(pointer.table for _, pointer in self.pointers if pointer.table != self.table))
 
     @property
+    def label_tables(self) -> list[Pointer]:
+        """The tables, with the columns of a stream's key, that `stream_label` looks names up in."""
+        return []
+
+    @property
     def encrypted(self) -> bool:
         """Whether `decoder` decrypts, so that what it returns must not be written anywhere."""
         return False

@@ -4,10 +4,12 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import pairwise, starmap
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import Row
@@ -21,6 +23,7 @@ from workbench.stores.table import EventTable
 
 PARTITION_ROWS = 50_000  # whatever the number of workers, so that no result depends on it
 LINES_LEFT_OUT = "left_out"  # the table of a log file's index with the lines that are not events
+_PIECE_ROWS = _SLICE_ROWS = 10_000  # a read of these keeps no writer waiting for long
 _RECENT_ROWS, _GAPS = 20_000, 400
 Gaps = tuple[tuple[int, int], ...]  # the first and last position of each, latest first
 
@@ -43,6 +46,11 @@ class Selection(msgspec.Struct, frozen=True):
     def partial(self) -> bool:
         """Whether the user chose only some streams."""
         return bool(self.streams) or self.percent < 100
+
+    @property
+    def is_range(self) -> bool:
+        """Whether it is one of several partitions."""
+        return bool(self.low or self.high)
 
     def has(self, stream_id: str) -> bool:
         """Tell whether a stream is chosen, leaving aside the range, which only the database can judge."""
@@ -155,22 +163,62 @@ class Source(EventTable):
 
     def ranges(self, selection: Selection, total: int) -> list[Selection]:
         """Cut a selection of `total` events into ranges of streams of about equal size."""
-        names, key = self.layout.grouped_by or self.layout.stream_id, self.stream_key(self.table)
+        key = self.stream_key(self.table)
         if (
             selection.streams
             or total <= PARTITION_ROWS
             or self.db.any(self.table, sa.or_(*(it.is_(None) for it in key)))
         ):
             return [selection]  # no range holds a null
-        indexed = any(index[: len(names)] == names for index, _ in self.db.indexes(self.layout.table))
-        size = PARTITION_ROWS if indexed else total // 8  # else each range costs a scan of the whole table
+        # Without an index, each range costs a scan of the whole table.
+        size = PARTITION_ROWS if self._is_indexed else min(max(total // 8, PARTITION_ROWS), 10 * PARTITION_ROWS)
+        return self._cut(selection, size)
+
+    @cached_property
+    def _is_indexed(self) -> bool:
+        names = self.layout.grouped_by or self.layout.stream_id
+        return any(index[: len(names)] == names for index, _ in self.db.indexes(self.layout.table))
+
+    def _cut(self, selection: Selection, size: int) -> list[Selection]:
+        names, key = self.layout.grouped_by or self.layout.stream_id, self.stream_key(self.table)
         following = sa.select(*(self.value(self.table, name) for name in names)).order_by(*key).limit(1).offset(size)
-        bounds: list[Any] = [None]
-        found = self.db.all(following)
-        while found:
+        bounds: list[Any] = [selection.low]
+        while found := self.db.all(
+            following.where(*self._in_streams(self.table, Selection(bounds[-1], selection.high)))
+        ):
+            if found[0] == bounds[-1]:  # one stream is longer than that
+                after = following.offset(0).where(sa.tuple_(*key) > sa.tuple_(*map(bound, found[0])))
+                if not (
+                    found := self.db.all(after.where(*self._in_streams(self.table, Selection(None, selection.high))))
+                ):
+                    break
             bounds.append(found[0])
-            found = self.db.all(following.where(sa.tuple_(*key) > sa.tuple_(*map(bound, found[0]))))
-        return [msgspec.structs.replace(selection, low=low, high=high) for low, high in pairwise([*bounds, None])]
+        return [replace(selection, low=low, high=high) for low, high in pairwise([*bounds, selection.high])]
+
+    def pieces(self, selection: Selection) -> list[list[Expression]]:
+        """Return conditions that together find a range's rows at the pinned moment, each in a short read."""
+        some = (
+            self._cut(selection, _PIECE_ROWS) if self._is_indexed and not self.db.commits_out_of_order else [selection]
+        )
+        return [[*self._in_streams(self.table, it), *self._pinned()] for it in some]
+
+    def in_range(self, rows: "sa.Table", selection: Selection, pointer: Pointer) -> list[Expression]:
+        """Return the conditions for the rows of another table that belong to a range of streams."""
+        return self._in_streams(rows, Selection(selection.low, selection.high), pointer)
+
+    def slices(self) -> list[Partition]:
+        """Cut the log by its positions, which is the quickest to read. Streams are not kept whole."""
+        position, bounds = self.column(self.table, str(self.layout.position)), list[Any]()
+        following = sa.select(self.value(self.table, self.layout.position)).order_by(position).limit(1)
+        query = following.offset(_SLICE_ROWS)
+        while (found := self.db.one(query.where(*[position >= it for it in bounds[-1:]]))) not in (None, *bounds[-1:]):
+            bounds.append(found)
+        rows = sa.select(*self.row_fields(self.table)).where(*self._conditions(EVERYTHING))
+        conditions = (
+            [*([] if low is None else [position >= low]), *([] if high is None else [position < high])]
+            for low, high in pairwise([None, *bounds, None])
+        )
+        return [Partition(EVERYTHING, self.db.compile(rows.where(*it)), True, ()) for it in conditions]
 
     def count(self, selection: Selection = EVERYTHING) -> int:
         """Count a selection's events, before any sampling."""

@@ -81,7 +81,7 @@ class EventTable:
         if name in rows.c:
             return rows.c[name]
         it = next(it for it in self.layout.derived if it.name == name)
-        other = self._joined(it.join.table).alias() if it.join else rows
+        other = self.described(it.join.table).alias() if it.join else rows
         value: Expression = other.c[it.column]
         if it.path:
             value = self.db.json_text(value, *it.path)
@@ -101,7 +101,8 @@ class EventTable:
         return self._own_column(rows, through) if through else self.column(rows, name)
 
     @cached_property
-    def _joined(self) -> Callable[[str], "sa.Table"]:
+    def described(self) -> Callable[[str], "sa.Table"]:
+        """Describes another table, each time as the same object, which a statement needs."""
         return cache(self.db.table)
 
     def _matches(self, wanted: Filter, rows: "sa.FromClause") -> list[Expression]:

@@ -7,7 +7,6 @@ ever share an object.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
-from time import perf_counter
 from typing import Any, NoReturn
 
 import msgspec
@@ -29,7 +28,7 @@ Output = tuple[Row, Any]  # a row, and its decoded payload for one reader to kee
 Earlier = Callable[[str], bytes | None]  # finds the payload of a type from before the first row that was pushed
 
 _Part = tuple["Node", bytes, Any]  # a payload on its way, as text and decoded
-_UNDECODED: Any = object()
+UNDECODED: Any = object()  # in place of a decoded payload that nobody has needed yet
 _NO_DEFAULT: Any = object()
 
 
@@ -39,7 +38,6 @@ class Hop(msgspec.Struct, gc=False):
     step: Step
     given: Sequence[bytes]  # a payload for each source
     parts: list[_Part]
-    seconds: float
     stream: "Stream"
 
     @property
@@ -56,7 +54,8 @@ class Node:
         self.kind = kind = stored_kind(chain.catalog, type, version)
         self.type, self.version = type, kind.version if kind else 1 if version in (None, "", BY_SHAPE) else version
         self.schema = chain.catalog[kind] if kind else Schema({})
-        self.is_valid, self.decode = self.schema.is_valid, executor.decode
+        self.decode, self.trusting = executor.decode, executor.trusting
+        self.is_valid: Callable[[bytes], bool] = bool if self.trusting else self.schema.is_valid
         self.needed = family_of(type) in chain.needed  # as context, by some step
         self.step = step = chain.leaving.get(kind) if kind else None
         self.in_scope = scope is None or step is None or step.name in scope.steps
@@ -68,13 +67,15 @@ class Node:
         self.targets: list[Node] = []
         self.stored = 0  # how many stored rows had this kind
 
-    def admit(self, row: Row, data: Any = _UNDECODED) -> Any:
+    def admit(self, row: Row, data: Any = UNDECODED) -> Any:
         """Count a stored row, check it against its own schema, and return its decoded payload."""
         self.stored += 1
         text = row.data
+        if self.trusting and not self.step:
+            return data
         try:
             if len(text) <= MAX_PAYLOAD_BYTES and self.is_valid(text):
-                return self.decode(text) if data is _UNDECODED else data
+                return self.decode(text) if data is UNDECODED else data
         except ValueError:
             pass
         if reason := codec.why_unreadable(text):
@@ -90,10 +91,13 @@ class Executor:
     """One use of a chain, with its own counts. Give each stream a `Stream` of it.
 
     With a `scope`, rows come out as a partial migration stores them. The rest of the chain still runs, for context.
+    A `trusting` one validates nothing, and may yield UNDECODED. It is for output that is held against a checked run's.
     """
 
-    def __init__(self, chain: Chain, decode: codec.Decode = codec.decode, scope: Scope | None = None) -> None:
-        self.chain, self.decode, self.scope = chain, decode, scope
+    def __init__(
+        self, chain: Chain, decode: codec.Decode = codec.decode, scope: Scope | None = None, trusting: bool = False
+    ) -> None:
+        self.chain, self.decode, self.scope, self.trusting = chain, decode, scope, trusting
         self.nodes: dict[tuple[str, Any], Node] = {}
         self.on_hop: list[Callable[[Hop], None]] = []
         self.empty_splits = 0
@@ -188,7 +192,7 @@ class Stream:
         other.executor, other.context = Executor(self.executor.chain, self.executor.decode), dict(self.context)
         return other
 
-    def push(self, row: Row, data: Any = _UNDECODED) -> list[Output]:
+    def push(self, row: Row, data: Any = UNDECODED) -> list[Output]:
         """Return what a stored row becomes. A merge comes with its last part. `data` saves decoding the payload."""
         executor = self.executor
         try:
@@ -230,7 +234,6 @@ class Stream:
         on_hop = self.executor.on_hop
         while step := node.step:
             if function := node.function:  # the usual case, which is worth its own lines
-                started = on_hop and perf_counter()
                 try:
                     result = function(data)
                 except (Exception, SystemExit) as error:
@@ -238,16 +241,15 @@ class Stream:
                 node = (node.targets or self.executor.targets(node, step))[0]
                 given = text
                 text, data = self._checked(step, node, result)
-                if started:
-                    self._tell(step, (given,), [(node, text, data)], started)
+                if on_hop:
+                    self._tell(step, (given,), [(node, text, data)])
                 continue
             if not node.in_scope and out is not None:
                 out.append((self._row(node, text), node.decode(text)))
                 out = None
-            started = perf_counter()
             if texts := self._hold(step, node, text) if step.action == "merge" else (text,):
                 parts = self._apply(step, node, texts, data)
-                self._tell(step, texts, parts, started)
+                self._tell(step, texts, parts)
                 stored = self.stored
                 for part in parts:
                     self.stored = stored  # each part has metadata of its own
@@ -260,8 +262,8 @@ class Stream:
         if out is not None:
             out.append((self._row(node, text), data))
 
-    def _tell(self, step: Step, given: Sequence[bytes], parts: list[_Part], started: float) -> None:
-        hop = Hop(step, given, parts, perf_counter() - started, self)
+    def _tell(self, step: Step, given: Sequence[bytes], parts: list[_Part]) -> None:
+        hop = Hop(step, given, parts, self)
         for listener in self.executor.on_hop:
             listener(hop)
 
@@ -309,6 +311,8 @@ class Stream:
     def _checked(self, step: Step, target: Node, result: Any, again: bool = False) -> tuple[bytes, Any]:
         """Check that a step's result survives being stored, and is valid."""
         try:
+            if target.trusting and not target.step and not self.executor.chain.serialized:
+                return codec.encode_or_raise(result), UNDECODED
             text, data = checked = round_trip(result, target.decode)
             if data is None:
                 raise ValueError("nothing was returned")

@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -16,17 +16,18 @@ from msgspec.structs import replace
 
 from workbench.config import ACCEPTED_FILE, Config
 from workbench.errors import WorkbenchError
+from workbench.modules import CODE, files_under
 from workbench.private import private_folder
 from workbench.project import Project
+from workbench.workers.pairs import Pairs
 from workbench.workers.pool import R, T, WorkerDied, Workers
-
-_CODE = (".py", ".js", ".mjs", ".cjs")
 
 
 class Cluster(Workers):
     """A pool on a Dask cluster. Dask reruns the task of a lost worker, and returns one result for it."""
 
-    def __init__(self, project: Project, address: str, seed: int) -> None:
+    def __init__(self, project: Project, address: str, seed: int | None) -> None:
+        """Without a hash seed, each Dask worker has `Pairs`."""
         super().__init__(project, 1)
         self._address, self._seed, self._token = address, seed, secrets.token_hex(8)
 
@@ -77,7 +78,7 @@ def _zip_project(project: Project) -> bytes:
     """Zip the code, schemas, accepted entries and recordings. No other file of the project leaves this machine."""
     root, stubs = project.config.root, project.config.stubs.values()
     recordings = [root / stub.recording for stub in stubs if not isinstance(stub, str) and stub.recording]
-    files = {*_code_under(root), *project.schema_folder.rglob("*"), root / ACCEPTED_FILE, *recordings}
+    files = {*files_under(root, CODE), *project.schema_folder.rglob("*"), root / ACCEPTED_FILE, *recordings}
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
         for file in filter(Path.is_file, files):
@@ -87,28 +88,20 @@ def _zip_project(project: Project) -> bytes:
     return archive.getvalue()
 
 
-def _code_under(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.is_dir():
-            if not (path.name.startswith(".") or path.name == "node_modules" or (path / "pyvenv.cfg").exists()):
-                yield from _code_under(path)
-        elif path.suffix in _CODE:
-            yield path
-
-
 # On a Dask worker: the unpacked project and its processes, for each run that uses it now.
 _pools: dict[str, tuple[ExitStack, Workers]] = {}
 _pools_lock = threading.Lock()
 
 
-def _run_task(token: str, archive: bytes, config: Config, seed: int, function: Any, task: Any) -> Any:
+def _run_task(token: str, archive: bytes, config: Config, seed: int | None, function: Any, task: Any) -> Any:
     with _pools_lock:
         if token not in _pools:
             stack = ExitStack()
             root = Path(stack.enter_context(private_folder()))
             zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
-            project, env = Project(replace(config, root=root)), {"PYTHONHASHSEED": str(seed)}
-            _pools[token] = stack, stack.enter_context(Workers(project, env=env, cwd=root))
+            project = Project(replace(config, root=root))
+            first, second = (Workers(project, env={"PYTHONHASHSEED": str(it)}, cwd=root) for it in (seed or 1, 2))
+            _pools[token] = stack, stack.enter_context(first if seed else Pairs(project, (first, second)))
     return _pools[token][1].submit(function, task).result()
 
 

@@ -6,6 +6,7 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.project import Project
+from workbench.workers.pairs import Pairs
 from workbench.workers.pool import Workers, default_count
 
 
@@ -40,6 +41,14 @@ class PoolOptions(msgspec.Struct, frozen=True):
             return Cluster(project, self.scheduler, seed)
         wanted = default_count() if self.workers is None else self.workers
         return Workers(project, min(wanted, count or wanted), {"PYTHONHASHSEED": str(seed)}, path, cwd)
+
+    def start_pairs(self, project: Project) -> Workers:
+        """Return a pool whose functions get two local pools, with the hash seeds 1 and 2, in place of the project."""
+        if self.scheduler:
+            from workbench.workers.cluster import Cluster
+
+            return Cluster(project, self.scheduler, None)
+        return Pairs(project, (self.start(project, seed=1), self.start(project, seed=2)))
 
 
 DEFAULT_POOL = PoolOptions()

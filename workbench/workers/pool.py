@@ -28,6 +28,7 @@ from workbench.errors import WorkbenchError
 from workbench.findings import Fault
 from workbench.private import private_root
 from workbench.project import Project, load_guarded
+from workbench.workers.progress import Progress
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -153,6 +154,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what user code prints goes to standard error
     faulthandler.enable()
+    Progress.hidden = True
     threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         config: Config = pickle.load(requests)

@@ -5,10 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
+class Progress:
+    """Whether this process shows bars."""
+
+    hidden = False  # in a worker
+
+
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a progress bar, and yield a function that advances it by a number of events."""
-    if not sys.stderr.isatty():
+    if Progress.hidden or not sys.stderr.isatty():
         yield lambda events: None
         return
     from rich import console

@@ -8,7 +8,7 @@ from workbench.checks.shapes import Shape, all_of
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import Path, get, put, walk
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
-from workbench.schemas.inference import is_name
+from workbench.schemas.skeletons import is_name
 
 KEY = "(key)"  # in a field path: any key of a map
 ANYTHING = all_of([])

@@ -30,7 +30,7 @@ from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.observer import Change
-from workbench.schemas.inference import is_name
+from workbench.schemas.skeletons import is_name
 from workbench.stores.source import EVERYTHING, StoreRef
 from workbench.upcasting.executor import Stream
 from workbench.upcasting.repairs import Repair

@@ -12,7 +12,7 @@ from workbench.findings import Code, Fault, Findings
 from workbench.migration.plan import Plan
 from workbench.migration.pointers import lagging_readers
 from workbench.migration.preflight import LAYOUT_NOT_REWRITABLE
-from workbench.migration.rehearsal import DISK_FACTOR, Rehearsal, load_with_app, migrate_copy
+from workbench.migration.rehearsal import DISK_FACTOR, Outcome, Rehearsal, load_with_app, migrate_copy
 from workbench.migration.repair.edits import Edits, Request, find_edits
 from workbench.migration.repair.entries import Arrangement
 from workbench.migration.repair.upcast_rows import Seen, read_streams
@@ -87,9 +87,10 @@ def rehearse_repair(
         done.findings.extend(Findings(_move_refusals(before, streams) if arranged.moves else ()))
         done.findings.extend(Findings(_other_spellings(store, [id for id, seen in streams.items() if not seen])))
         done.findings.extend(store_as_columns_do(store, plan, Redactor(project, show_values)))
-        rehearsal = Rehearsal(plan, workers, before.db.engine, [], copy, findings=done.findings, cloned=copy.cloned)
+        rehearsal = Rehearsal(plan, workers, before.db.engine, [], copy, Outcome(findings=done.findings))
         if not done.findings:
-            migrate_copy(repaired := stack.enter_context(scratch_copy(before, scratch)), rehearsal)
+            repaired = stack.enter_context(scratch_copy(before, scratch))
+            rehearsal.new_end = migrate_copy(repaired, plan, rehearsal.outcome)
         if not done.findings:
             after = workers.submit(read_streams, (repaired, ids, (), new_keys)).result()
             done.following = _compare_events(arranged, streams, after, plan.renumbers, done.findings)
@@ -173,5 +174,5 @@ def _replay(
         done.findings.extend(touched.stats.findings)
     new.replay = checked
     rehearsal.routes, rehearsal.results = [new, new], results  # the store must read back as this copy does
-    if project.app and not (done.findings or project.config.keys):
+    if not done.findings:
         done.findings.extend(load_with_app(new).without(old.stats.findings))

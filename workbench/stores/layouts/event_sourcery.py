@@ -65,6 +65,10 @@ class EventSourcery(Layout):
     def other_tables(self) -> list[str]:
         return list(dict.fromkeys([self.streams, *super().other_tables]))
 
+    @property
+    def label_tables(self) -> list[Pointer]:
+        return [Pointer(self.streams, "version", ("id",))]
+
     def stream_label(self, db: Database, table: str, parts: Sequence[Expression]) -> Expression:
         """Select `category/uuid`, after the tenant if there is one."""
         if len(parts) > 1:  # a cursor, which spells its stream out

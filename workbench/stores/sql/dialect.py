@@ -1,7 +1,7 @@
 """All that differs between database engines. A file in `dialects/` implements it for one of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -304,8 +304,11 @@ class Dialect(ABC):
     def trial(self, tables: Sequence[str], folder: Path) -> "AbstractContextManager[Database | str]":
         """Give a connection on which tables are copies with their real definitions, or the reason why there is none."""
 
-    def clone(self, tables: Sequence[str], file: Path) -> bool:
-        """Copy tables, with their real definitions, into a private database. Returns False if that cannot be done."""
+    def clone(self, tables: Mapping[str, Sequence[Sequence[Expression]]], file: Path) -> bool:
+        """Copy tables, with their real definitions, into a private database. Returns False if that cannot be done.
+
+        Each table has lists of conditions that together find the rows to copy, or none for all rows.
+        """
         return False
 
     def files(self) -> list[Path]:

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from decimal import Context, Decimal
 from pathlib import Path
@@ -295,13 +295,13 @@ class Sqlite(Database):
 
     @contextmanager
     def trial(self, tables: Sequence[str], folder: Path) -> Iterator[Database | str]:
-        if self.clone(tables, folder / "trial.db"):
+        if self.clone(dict.fromkeys(tables, ()), folder / "trial.db"):
             with PrivateSqlite(str(folder / "trial.db")) as db:
                 yield db
         else:
             yield "it needs a function or a collation of the application's"
 
-    def clone(self, tables: Sequence[str], file: Path) -> bool:
+    def clone(self, tables: Mapping[str, Sequence[Sequence[Expression]]], file: Path) -> bool:
         if any(self.relation(table).kind != "table" for table in tables):
             return False
         indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND tbl_name = :table COLLATE NOCASE AND sql > ''"
@@ -321,8 +321,10 @@ class Sqlite(Database):
                 columns = [_quote(it.name) for it in self.columns(table).values() if not it.generated]
                 names = ", ".join(["_rowid_", *columns] if self._has_rowid(table) else columns)
                 insert = f"INSERT INTO main.{_quote(table)} ({names}) SELECT {names} FROM store.{_quote(table)}"
-                for piece, bounds in self._pieces(table):
+                for piece, bounds in () if tables[table] else self._pieces(table):
                     copy.run(f"{insert} WHERE {piece}", **bounds)
+                for where in (self.compile(sa.and_(sa.true(), *it)) for it in tables[table]):
+                    copy.run(where._replace(sql=f"{insert} WHERE {where.sql}"))
         return True
 
     def files(self) -> list[Path]:
@@ -355,13 +357,15 @@ class PrivateSqlite(Sqlite):
 
     def __init__(self, path: str = "", in_memory: bool = False) -> None:
         super().__init__(":memory:" if in_memory else path, writable=True)
-        for setting in ("synchronous = OFF", "secure_delete = OFF", "cache_size = -32768"):
+        for setting in ("page_size = 16384", "synchronous = OFF", "secure_delete = OFF", "cache_size = -32768"):
             self.run(f"PRAGMA {setting}")
 
     def _uri(self) -> str:
         return self.location
 
-    def clone(self, tables: Sequence[str], file: Path) -> bool:
+    def clone(self, tables: Mapping[str, Sequence[Sequence[Expression]]], file: Path) -> bool:
+        if any(tables.values()):
+            return super().clone(tables, file)
         with PrivateSqlite(str(file)) as copy, copy.errors():
             self.driver.backup(copy.driver)  # page by page, which is quicker, and holds up no one
         return True

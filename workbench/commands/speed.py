@@ -1,0 +1,53 @@
+"""The section of `wb verify` that says what each route would cost an application, and whether migrating pays."""
+
+import math
+from statistics import median
+
+from workbench.findings import counted
+from workbench.migration.rehearsal import SIDES, Outcome
+from workbench.replay.timing import Timing
+from workbench.report import Section, Table
+
+NOISE = 0.005  # of a replay's time. The sample leaves at least this much open, however quiet the machine is
+
+
+def speed(timing: Timing, outcome: Outcome) -> Section:
+    """A real migration rehearses first, and then writes once more."""
+    events, migration = outcome.stats.counts["events_read"], outcome.seconds + outcome.writing_seconds
+    slow, fast = (it.replays for it in timing.routes)
+    savings = [before - after for before, after in zip(slow, fast, strict=True)]
+    saved = median(savings)
+    noise = max(NOISE * median(slow), median(abs(it - saved) for it in savings) * 2)
+    pays_off_after = math.ceil(migration / saved) if outcome.counts["rows_planned"] and saved > noise else None
+    routes, rows = [], []
+    for name, (replays, usual, worst) in zip(SIDES, timing.routes, strict=True):
+        seconds = {"seconds": [round(it, 6) for it in replays], "events_per_second": round(events / median(replays))}
+        routes.append(
+            {"name": name, **seconds, "stream_seconds": {"median": round(usual, 7), "worst": round(worst, 7)}}
+        )
+        spread = f" ({min(replays):.3f} to {max(replays):.3f})" if len(replays) > 1 else ""
+        rows.append([name, f"{median(replays):.3f}{spread}", f"{usual * 1000:.3f}", f"{worst * 1000:.3f}"])
+    steps = [[name, f"{seconds:.4f}"] for name, seconds in timing.steps.items()]
+    columns = ["", "full replay, s", "median stream, ms", "worst stream, ms"]
+    tables = [
+        Table(f"Speed on {timing.engine}, for an application without our checks", columns, rows),
+        Table("Costliest steps", ["step", "seconds"], steps[:5]),
+    ]
+    details = {
+        "engine": timing.engine,
+        "routes": routes,
+        "saved_seconds": round(saved, 6),
+        "noise_seconds": round(noise, 6),
+        "migration_seconds": round(migration, 4),
+        "pays_off_after": pays_off_after,
+        "within_noise": abs(saved) <= noise,
+        "steps": [{"step": name, "seconds": round(seconds, 6)} for name, seconds in timing.steps.items()],
+    }
+    note = f"Migrating takes about {migration:.1f} s, and saves {saved:.4f} s of a replay, give or take {noise:.4f}. "
+    if not outcome.counts["rows_planned"]:
+        note = "There is nothing to migrate."
+    elif pays_off_after:
+        note += f"It pays for itself after about {counted(pays_off_after, 'full replay')}."
+    else:
+        note += "It never pays for itself in speed."
+    return Section(tables=tables, notes=[note], details={"speed": details})

@@ -1,0 +1,88 @@
+"""The one pass of `wb forget` over the whole store. It finds the streams that need a closer look."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from workbench.erasure.needles import Needles
+from workbench.errors import WorkbenchError
+from workbench.json_values import codec
+from workbench.reader import Reader, StoredEvent
+from workbench.replay.loop import Loop
+from workbench.replay.observer import Observer, StreamState
+from workbench.replay.route import scan
+from workbench.stores.source import Selection, Source
+from workbench.workers.options import PoolOptions
+
+_BACKSLASH = ord("\\")
+
+
+def mentioning(subject: str) -> Callable[[bytes], Any]:
+    """Return a test for JSON text that has a subject's id as a value."""
+    spelled = re.escape(codec.encode(subject)[1:-1])
+    return re.compile(b'"%s"' % spelled + (rb"|[:,\[]\s*%s\s*[],}]" % spelled) * subject.lstrip("-").isdigit()).search
+
+
+def cells_of(store: Source, stored: StoredEvent, further: list[str]) -> dict[str, str | bytes]:
+    """Return what a row holds beside its event, by column."""
+    cells = {
+        name: it if isinstance(it, bytes) else str(it)
+        for name, it in zip(further, stored.raw.extra, strict=False)
+        if it
+    }
+    if (envelope := store.layout.envelope) and not stored.fault:
+        cells |= {getattr(store.layout, name): it for name, it in envelope.rest(stored.raw).items() if it}
+    return cells
+
+
+def sweep(reader: Reader, pool: PoolOptions, subject: str, needles: Needles) -> set[str]:
+    """Return the streams in which a row names the subject, or holds one of the values anywhere."""
+    store, observer = reader.source, partial(_Sweep, subject=subject, needles=needles)
+    results = scan(reader.project, store, pool, observer, "Searching", extra=store.further_columns)
+    return {stream for result in results for stream in result.of(_Sweep)}
+
+
+def events_of(reader: Reader, streams: set[str], expected: set[str]) -> Iterator[StoredEvent]:
+    """Yield the events of some streams, with their further columns. Those `expected` have been seen before."""
+    store, missing = reader.source, streams & expected
+    for selection in Selection.batches(streams):
+        for stored in reader.read(store.partition(selection, extra=store.further_columns)):
+            missing.discard(stored.raw.stream_id)
+            yield stored
+    if missing:
+        raise WorkbenchError("A stream that holds their values could not be read again. No key was destroyed.")
+
+
+class _Sweep(Observer[set[str]]):
+    def __init__(self, loop: Loop, subject: str, needles: Needles) -> None:
+        self._store, self._subject, self._mentions, self._needles = (
+            loop.reader.source,
+            subject,
+            mentioning(subject),
+            needles,
+        )
+        self._further, self._found = list(loop.partition.extra), set[str]()
+        self._has_cells = bool(self._further or self._store.layout.envelope)
+
+    def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
+        row, any_in = stored.at_rest if stored.fault else stored.row, self._needles.any_in
+        if (
+            self._holds(row.data)
+            or (row.metadata and self._holds(row.metadata))
+            or self._mentions(stored.raw.data)
+            or (not stream.index and (stream.id == self._subject or any_in(stream.id)))
+            or (self._has_cells and any(map(any_in, cells_of(self._store, stored, self._further).values())))
+        ):
+            self._found.add(stored.raw.stream_id)
+
+    def _holds(self, text: bytes) -> bool:
+        if _BACKSLASH in text:  # the id may be spelt with escapes
+            with suppress(ValueError, RecursionError):
+                if self._mentions(codec.encode(codec.decode_quickly(text))):
+                    return True
+        return bool(self._mentions(text)) or self._needles.any_in(text)
+
+    def result(self) -> set[str]:
+        return self._found

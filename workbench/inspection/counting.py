@@ -1,0 +1,140 @@
+"""Taking a census: one pass over a store."""
+
+from collections import defaultdict
+from datetime import datetime
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from workbench.events import BY_SHAPE, Row, instant
+from workbench.findings import Code, Fault
+from workbench.inspection.census import Census, Span
+from workbench.json_values import codec
+from workbench.json_values.columns import Column
+from workbench.privacy.marks import marks_of
+from workbench.project import Project
+from workbench.reader import Reader, StoredEvent
+from workbench.replay.evidence import only_text
+from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
+from workbench.replay.observer import Observer, StreamState
+from workbench.replay.route import scan
+from workbench.schemas.skeletons import skeletons
+from workbench.stores.source import Source
+from workbench.upcasting.faults import UNREADABLE_PAYLOAD
+from workbench.workers.options import PoolOptions
+
+SEQUENCE_HOLE = Code(
+    "sequence-hole",
+    "A stream's sequence skips a number, so an event may have been deleted or never committed.",
+    "Look the stream up in a backup. If the column does not count within streams, correct `sequence` under [layout].",
+)
+_BATCH_BYTES = 200_000  # decoded, these still fit the processor's cache
+
+
+def take_census(project: Project, store: Source, pool: PoolOptions, find_personal: bool = False) -> Census:
+    """Read the whole store, and its snapshots."""
+    store.pin()
+    census, marks, left_out = Census(), marks_of(project), store.count_left_out()
+    counting = partial(_Counting, find_personal=find_personal, whole_streams=not left_out)
+    for result in scan(project, store, pool, counting, "Counting", exact=False):
+        census.add(result.of(_Counting))
+        census.counts.update(result.stats.counts)
+    census.counts["events_left_out"] = left_out
+    if fault := only_text(project.catalog, census.counts, project.catalog):
+        census.findings.add(fault.code, fault.message)
+    for (type, version), kind in census.events.items():
+        kind.settle(marks.payload(Row("", type, b"", version)))
+    for it in map(Reader(project, store).snapshot, store.snapshots()):
+        census.snapshots[("(unreadable)", BY_SHAPE) if it.fault else (it.row.type, it.at_rest.version)] += 1
+    return census
+
+
+class _Counting(Observer[Census]):
+    """Collects a batch of events, and counts those of one kind together."""
+
+    def __init__(self, loop: Loop, find_personal: bool, whole_streams: bool) -> None:
+        self._loop, self._census, self._marks = loop, Census(), marks_of(loop.project)
+        self._find_personal, self._whole_streams = find_personal, whole_streams
+        self._batch, self._bytes = defaultdict[tuple[str, Any, Any], list[StoredEvent]](list), 0
+
+    def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
+        row = stored.row
+        if not stream.index or stream.sequence is None or row.sequence != stream.sequence + 1:
+            self._check_sequence(row, stream)
+        version = self._version_by_shape(stored, stream) if stored.at_rest.version == BY_SHAPE else row.version
+        self._batch[row.type, version, stored.at_rest.version].append(stored)
+        self._bytes += len(row.data) + 100
+        if self._bytes > _BATCH_BYTES:
+            self.result()
+
+    def result(self) -> Census:
+        for (type, version, recorded), events in self._batch.items():
+            if not self._loop.project.catalog.versions(type):
+                version = None if recorded == "" else int(recorded) if str(recorded).isdecimal() else recorded
+            self._count(type, version, events)
+        self._batch.clear()
+        self._bytes = 0
+        return self._census
+
+    def _count(self, type: str, version: Any, events: list[StoredEvent]) -> None:
+        kind, rows, payloads = self._census.of(type, version), [it.row for it in events], self._payloads(events)
+        times = self._times(rows)
+        kind.bytes += sum([len(it.raw.data) for it in events])
+        kind.months.update(map(attrgetter("year", "month"), filter(None, times)))
+        shapes = dict(zip(payloads.owners, skeletons(payloads.values), strict=True))
+        for shape, some in Column.of(times).grouped(list(map(shapes.get, range(len(rows))))).items():
+            kind.note(shape, Span.of(some.values, [rows[at].position for at in some.owners]))
+        if self._find_personal:
+            self._census.suspects.note_payloads(self._marks, type, version, payloads)
+            metadata = [rows[at].metadata for at in payloads.owners]
+            self._census.suspects.note_metadata(self._marks, list(filter(None, metadata)))
+
+    def _payloads(self, events: list[StoredEvent]) -> Column:
+        """Decode those that are readable. The payload of an event with a fault is empty."""
+        found = codec.decode_readable([it.row.data for it in events])
+        for stored in (it for at, it in enumerate(events) if at not in found) if len(found) < len(events) else ():
+            message = f"The payload of {stored.row.kind} {codec.why_unreadable(stored.row.data)}."
+            self._report(stored.fault or Fault(UNREADABLE_PAYLOAD, message), stored.row)
+            self._census.counts["events_unreadable"] += 1
+        return Column(list(found.values()), list(found))
+
+    def _times(self, rows: list[Row]) -> list[datetime | None]:
+        times = []
+        for row in rows:
+            try:
+                times.append(instant(row.recorded_at))
+            except ValueError:
+                self._report(Fault(UNREADABLE_PAYLOAD, f"The time of a {row.type} cannot be read."), row)
+                times.append(None)
+        return times
+
+    def _check_sequence(self, row: Row, stream: StreamState) -> None:
+        previous = stream.sequence
+        if not stream.index:
+            self._census.counts["streams"] += 1
+            # A stream starts at 0 or 1, unless its start is archived.
+            previous = 0 if self._whole_streams and row.sequence != 0 else None
+        if row.sequence is None or previous is None:
+            return
+        if row.sequence > previous + 1:
+            self._census.counts["sequence_holes"] += 1
+            self._report(Fault(SEQUENCE_HOLE, "A stream's sequence has a hole before this event."), row)
+        elif row.sequence == previous:
+            self._report(Fault(DUPLICATE_SEQUENCE, "A stream has the same sequence twice."), row)
+
+    def _version_by_shape(self, stored: StoredEvent, stream: StreamState) -> Any:
+        """Return the version of the schema that an event fits, or BY_SHAPE if that cannot be told."""
+        row = stored.row
+        if len(stored.fitting) == 1:
+            return row.version
+        try:
+            if self._loop.project.catalog.versions(row.type) and not codec.why_unreadable(row.data):
+                self._loop.executor.node(row.type, row.version).admit(row)
+                self._loop.guard.call(row, stream.require_unambiguous, row, stored.fitting)
+                return row.version
+        except Fault as fault:
+            self._report(fault, row)
+        return BY_SHAPE
+
+    def _report(self, fault: Fault, row: Row) -> None:
+        self._census.findings.add(fault.code, fault.message, fault.place, **row.where)

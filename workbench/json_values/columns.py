@@ -1,0 +1,47 @@
+"""Many JSON values side by side. What stands at one place in all of them is a column, which is quick to look at."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import Any, NamedTuple, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Column(NamedTuple):
+    """Some values, each with the number of the document that it is from."""
+
+    values: Sequence[Any]
+    owners: Sequence[int]
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> "Column":
+        """Number some documents from 0."""
+        return cls(values, range(len(values)))
+
+    def grouped(self, keys: Sequence[K]) -> "dict[K, Column]":
+        """Split it by a key for each value."""
+        if keys and keys.count(keys[0]) == len(keys):
+            return {keys[0]: self}
+        places: dict[K, list[int]] = defaultdict(list)
+        for at, key in enumerate(keys):
+            places[key].append(at)
+        values, owners = self
+        return {key: Column([values[at] for at in its], [owners[at] for at in its]) for key, its in places.items()}
+
+    def by_type(self) -> "dict[type, Column]":
+        """Split it by the types of its values."""
+        return self.grouped(list(map(type, self.values)))
+
+    def by_keys(self) -> "dict[tuple[str, ...], Column]":
+        """Split a column of objects by the keys that they have, in their order."""
+        return self.grouped(list(map(tuple, self.values)))
+
+    def fields(self) -> "Iterator[Column]":
+        """Yield a column for each key, of objects that have the same keys in the same order."""
+        return (Column(it, self.owners) for it in zip(*map(dict.values, self.values), strict=True))
+
+    def items(self) -> "Column":
+        """Return the items of a column of arrays, or the keys of one of objects."""
+        owners = chain.from_iterable(map(repeat, self.owners, map(len, self.values)))
+        return Column(list(chain.from_iterable(self.values)), list(owners))

@@ -1,0 +1,61 @@
+"""Asking programs in other languages for their steps' results in batches, ahead of the loop that uses them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from workbench.events import Row
+from workbench.findings import Fault
+from workbench.guard.context import GuardContext
+from workbench.reader import StoredEvent, in_batches
+from workbench.upcasting.executor import Executor, Node
+
+_Ahead = tuple[Row, Node, Any]  # a stored row, and its payload on the way
+
+
+def batching_programs(events: Iterator[StoredEvent], executor: Executor, guard: GuardContext) -> Iterator[StoredEvent]:
+    """Return the same events. The loop runs and checks each step as ever, and finds a program's answer waiting."""
+    batched = {step for step in executor.chain.steps if hasattr(step.function, "prepare") and step.action != "merge"}
+    return _Lookahead(executor, guard, batched).over(events) if batched else events
+
+
+class _Lookahead:
+    def __init__(self, executor: Executor, guard: GuardContext, batched: set[Any]) -> None:
+        chain = executor.chain
+        self._executor, self._guard, self._batched = Executor(chain, executor.decode), guard, batched
+        self._on_the_way = {kind for kind in chain.catalog if not batched.isdisjoint(chain.steps_from(kind))}
+
+    def over(self, events: Iterator[StoredEvent]) -> Iterator[StoredEvent]:
+        guard = self._guard
+        for batch in in_batches(events, lambda it: it.row):
+            wave: list[_Ahead] = []
+            for row in (it.row for it in batch if not it.fault):
+                with suppress(Fault, ValueError, RecursionError):
+                    if (node := self._executor.node(row.type, row.version)).kind in self._on_the_way:
+                        wave.append((row, node, node.admit(row)))
+            # A step in Python before a program's runs twice, and its calls to stubs count once.
+            calls, listeners, guard.on_call = guard.calls.copy(), guard.on_call, []
+            while wave and not guard.faults:
+                wave = list(self._advance(wave))
+            guard.row, guard.calls, guard.on_call = None, calls, listeners
+            yield from batch
+
+    def _advance(self, wave: list[_Ahead]) -> Iterator[_Ahead]:
+        by_node: dict[Node, list[_Ahead]] = {}
+        for each in wave:
+            by_node.setdefault(each[1], []).append(each)
+        for node, some in by_node.items():
+            assert node.step
+            if node.step in self._batched:
+                self._guard.row = some[0][0]
+                node.step.function.prepare([data for _, _, data in some])  # type: ignore[union-attr]
+            following = self._executor.targets(node, node.step)[0] if node.function else None
+            if node.function and following and following.kind in self._on_the_way:
+                for row, _, data in some:
+                    self._guard.row = row
+                    try:
+                        result = node.function(data)
+                    except (Exception, SystemExit):  # the loop will meet it again, and report it
+                        break
+                    if not self._guard.faults:
+                        yield row, following, result
