@@ -163,6 +163,30 @@ def nested(stores):
     ratio("project.upcast's CPU time over the floor's", upcast.cpu / floor.cpu, "3.5 or less")
 
 
+def commands(stores):
+    events, folder = 200_000, stores.folder
+    print(f"\nSQLite, {events:,} nested orders: each command with one worker")
+    store = stores.filled("SQLite", lambda location: make_store(location, orders(events)))
+    floor = show("floor: driver, msgspec, upcasters, fold", events, lambda: baseline("orders_floor", store), 5)
+    encrypted, keys = stores.new("SQLite", store), folder / "keys.db"
+
+    def timed(name, aim, *arguments, store=store, keys=None):
+        os.environ.update({"WB_KEYS": str(keys)} if keys else {})
+        cost = show(f"wb {name}", events, lambda: wb(*arguments, "--store", store, "--workers", 1, folder=ORDERS))
+        os.environ.pop("WB_KEYS", None)
+        ratio("its CPU time over the floor's", cost.cpu / floor.cpu, f"{aim} or less")
+
+    timed("inspect", 5, "inspect")
+    timed("copy to JSON Lines", 5, "copy", folder / "copy.jsonl")
+    timed("verify", 11, "verify")
+    timed("migrate", 15, "migrate", "--yes", store=stores.new("SQLite", store))
+    timed("copy --anonymize", 25, "copy", "--anonymize", folder / "anonymous.db")
+    timed("migrate --encrypt", 35, "migrate", "--encrypt", "--yes", store=encrypted, keys=keys)
+    wb("prune", "--yes", "--store", encrypted, folder=ORDERS)
+    timed("replay of an encrypted store", 10, "replay", store=encrypted, keys=keys)
+    timed("forget", 8, "forget", "account-0000007", "--yes", store=encrypted, keys=keys)
+
+
 def projector(stores):
     events = 30_000
     print(f"\nSQLite, {events:,} nested orders, projected into a table")
@@ -228,7 +252,7 @@ def start(stores):
         ratio(f"{name}, in ms", (seconds - bare) * 1000, f"{aim} or less")
 
 
-SECTIONS = {section.__name__: section for section in (replay, nested, projector, migrate, waits, fines, scale, start)}
+SECTIONS = {it.__name__: it for it in (replay, nested, commands, projector, migrate, waits, fines, scale, start)}
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:

@@ -29,8 +29,9 @@ def test_the_documented_vectors(vector):
     key = ciphertext.Key(vector["key_id"], vector["subject"], bytes.fromhex(vector["key"]))
     plaintext = vector["plaintext"].encode()
     assert ciphertext.encrypt(key, plaintext, bytes.fromhex(vector["nonce"])) == vector["stored"]
-    assert ciphertext.decrypt(key, vector["stored"]) == plaintext
-    assert ciphertext.decrypt(ciphertext.Key(key.id, "someone else", key.secret), vector["stored"]) is None
+    id, sealed = ciphertext.parse(vector["stored"])
+    assert (id, ciphertext.decrypt(key, sealed)) == (key.id, plaintext)
+    assert ciphertext.decrypt(ciphertext.Key(key.id, "someone else", key.secret), sealed) is None
 
 
 def test_the_stored_form_is_read_by_another_library_from_its_description(members):

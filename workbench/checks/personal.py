@@ -15,7 +15,7 @@ from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
-from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks, with_other_values
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, leaks
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
 from workbench.project import Project
@@ -88,9 +88,9 @@ def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
 
     def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
         given, metadata = _personal_inputs(check, case), (marks.metadata, codec.encode(case.metadata))
-        other = replace(case, metadata=codec.decode(with_other_values(*metadata, pseudonyms)))
+        other = replace(case, metadata=codec.decode(OtherValues(pseudonyms).put_in(*metadata)))
         for slot, payload in given.items():
-            other = other.having(slot, codec.decode(with_other_values(*payload, pseudonyms)))
+            other = other.having(slot, codec.decode(OtherValues(pseudonyms).put_in(*payload)))
         if outcome.faults or other == case:
             return
         twin = check.run(other)

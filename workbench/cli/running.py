@@ -118,7 +118,7 @@ def _report_of(name: str, needs: Needs, options: dict[str, Any]) -> Report:
         report = Report(
             name, f"Stopped by {counted(len(findings), 'finding')}. Nothing was changed.", findings=findings
         )
-    return without_personal_ids(options["project"], report) if "project" in options else report
+    return without_personal_ids(options["project"], report, options.get("workers")) if "project" in options else report
 
 
 def _print(report: Report, format: str, output: Path | None) -> None:

@@ -181,7 +181,7 @@ def _anonymized_copy(
         compared = _compared(*compare_with_copy(project, pool, original, cleaned, anonymizer))
     if states := compared.counts.get("states_compared"):
         summary += f" {compared.counts['states_different']:,} of {counted(states, 'state')} differ."
-    kept = [[*where, count] for where, count in sorted(anonymizer.kept.items())]
+    kept = [list(it) for it in anonymizer.kept()]
     table = Table("Fields that were kept", ["kind", "field", "reason", "values"], kept)
     return Report.of("copy", summary, copied, Section(tables=[table]), compared, Section(notes=notes))
 

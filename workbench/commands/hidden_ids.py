@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,31 +17,35 @@ from workbench.report import Report, Table
 _ID_KEYS = {"stream_id", "key", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
 
 
-def personal_among(project: Project, names: Collection[str]) -> set[str]:
+def personal_among(
+    project: Project, names: Collection[str], workers: int | None = None, search: bool = True
+) -> set[str]:
     """Return those ids or keys that hold a personal value of any event. If the store cannot be read, that is all."""
     from workbench.privacy.marks import marks_of
-    from workbench.privacy.naming import personal_names, personal_texts
-    from workbench.reader import Reader
+    from workbench.privacy.naming import personal_names
+    from workbench.replay.personal_ids import PersonalIds
+    from workbench.replay.route import scan
+    from workbench.workers.options import PoolOptions
 
-    if not names or not (marks := marks_of(project)).any_personal:
-        return set(personal_names(names, ()))
+    found, observer = set(personal_names(names, ())), partial(PersonalIds, names=frozenset(names))
+    if len(found) == len(names) or not search or not marks_of(project).any_personal:
+        return found
     try:
         with project.open_store() as source:
-            rows = (stored.row for stored in Reader(project, source).events(log_order=True))
-            return set(
-                personal_names(names, ((row.stream_id, it) for row in rows for it in personal_texts(marks, row)))
-            )
+            results = scan(project, source, PoolOptions(workers), observer, "Looking for personal ids", exact=False)
+            return found.union(*(it.of(PersonalIds) for it in results))
     except WorkbenchError:
         return set(names)
 
 
-def without_personal_ids(project: Project, report: Report) -> Report:
+def without_personal_ids(project: Project, report: Report, workers: int | None = None) -> Report:
     """Return a report with an alias in the place of each personal stream id."""
     tables = [[dict(zip(table.columns, row, strict=False)) for row in table.rows] for table in report.tables]
     details = {name: it for name, it in report.details.items() if name != "proposed_layout"}  # which names columns
     found = walk([[it.examples for it in report.findings], details, tables])
     ids = {it for path, it in found if isinstance(it, str) and it and not {*_ID_KEYS, "stream"}.isdisjoint(path[-2:])}
-    if not ids or not (hidden := personal_among(project, ids)):
+    # After `wb forget`, the store no longer has the values that the subject's id may be made from.
+    if not ids or not (hidden := personal_among(project, ids, workers, search="receipt" not in details)):
         return report
     pattern = re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, sorted(hidden, key=len, reverse=True)))})(?![^\W_])")
 

@@ -1,6 +1,6 @@
 """A look at a whole store before it is anonymized: which unmarked fields are personal, and which hold ids."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -13,27 +13,34 @@ from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.privacy.anonymizer import FieldOf, Survey
-from workbench.privacy.detect import content_of, name_looks_personal, names_a_stream, number_looks_personal
+from workbench.privacy.detect import LONG_NUMBER, content_of, name_looks_personal, names_a_stream, number_looks_personal
 from workbench.privacy.marks import marks_of
-from workbench.privacy.naming import personal_names, personal_texts
-from workbench.privacy.pseudonyms import is_replaceable, text_of
+from workbench.privacy.naming import personal_names, texts_of
+from workbench.privacy.pseudonyms import is_number, is_replaceable, text_of
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
-from workbench.schemas.fields import Spot
+from workbench.schemas.fields import FieldPath, Spot, show_field
 from workbench.upcasting.executor import Executor, Hop, Stream
+from workbench.workers.progress import progress
 
 _STREAMS_TRIED = 20  # for each field that steps may move
+_KEPT = bool, int, float, codec.Number
 _SHORTEST = 4  # a number with fewer digits equals another by chance
 
 
 def survey(reader: Reader, events: Iterable[StoredEvent]) -> Survey:
     """Survey a store's events, which must come stream by stream."""
     streams = set(reader.source.stream_ids())
-    with reader.project.guarded() as guard:
+    with reader.project.guarded() as guard, progress("Surveying", reader.source.count()) as advance:
         surveyor = _Surveyor(reader.project, guard, streams)
         rows = (it.row for it in events if not it.fault)
-        values = (it for _, group in groupby(rows, lambda row: row.stream_id) for it in surveyor.look_at(list(group)))
-        named = sum(1 for _ in personal_names(streams, values, hashed=True))
+
+        def values() -> Iterator[tuple[str, str]]:
+            for _, group in groupby(rows, lambda row: row.stream_id):
+                yield from surveyor.look_at(stream := list(group))
+                advance(len(stream))
+
+        named = sum(1 for _ in personal_names(streams, values(), hashed=True))
     # Plain numbers are ids only by their field's name: every code of four digits may be some stream's.
     references = {
         field
@@ -64,21 +71,24 @@ class _Surveyor:
         """Note the fields of one stream, and yield its id with each of its personal values."""
         moves = any(not self._moving.isdisjoint(self._marks.kinds(row)) for row in rows)
         moved = self._made_by_steps(rows) if moves else []
-        stored, made = {it for row in rows for it in personal_texts(self._marks, row)}, len(self._outputs)
-        values = stored | set(moved)
-        kept: dict[FieldOf, Spot] = {}
+        made, stored, unmarked = len(self._outputs), set[str](), defaultdict[tuple[str, FieldPath], list[Spot]](list)
         for row in rows:
             with suppress(ValueError, RecursionError):
                 for part, root in self._marks.parts(row):
-                    for spot in root.walk(codec.decode(getattr(row, part))):
-                        field = row.kind if part == "data" else part, spot.name
-                        if (
-                            not spot.personal
-                            and not spot.cleared
-                            and self._note(field, spot, values)
-                            and part == "data"
-                        ):
-                            kept[field] = spot
+                    spots, kind = root.walk(codec.decode(getattr(row, part))), row.kind if part == "data" else part
+                    stored.update(texts_of([it for it in spots if it.personal]))
+                    for spot in spots:
+                        if not (spot.personal or spot.cleared):
+                            unmarked[kind, spot.field_path].append(spot)
+                stored.update(texts_of(self._marks.marked_later(row).values()))
+        values = stored | set(moved)
+        numbers = {float(it) for it in values if is_number(it)}
+        kept: dict[FieldOf, Spot] = {}
+        for (kind, path), spots in unmarked.items():
+            field = kind, show_field(path)
+            self._note_texts(field, spots)
+            if (last := self._note_kept(field, spots, values, numbers)) and kind != "metadata":
+                kept[field] = last
         for field, spot in kept.items() if moves else ():
             if field not in self.personal and self._tried[field] < _STREAMS_TRIED:
                 self._tried[field] += 1
@@ -90,24 +100,32 @@ class _Surveyor:
                     self.personal.add(field)
         return ((rows[0].stream_id, it) for it in values)
 
-    def _note(self, field: FieldOf, spot: Spot, values: set[str]) -> bool:
-        """Return whether the value would be kept if nothing else spoke against it."""
-        value = spot.value
-        texts = [it for it in value if it not in spot.field.names] if isinstance(value, dict) else [value]
-        for text in (it for it in texts if isinstance(it, str)):
-            self.texts[field] += 1
-            self.ids.update([field] if text in self._streams else [])
-            if text.isdigit() or name_looks_personal(spot.name):
+    def _note_texts(self, field: FieldOf, spots: list[Spot]) -> None:
+        texts = [it.value for it in spots if type(it.value) is str]
+        texts += [key for it in spots if type(it.value) is dict for key in it.field.undeclared_keys(it.value)]
+        if texts:
+            self.texts[field] += len(texts)
+            if ids := sum(map(self._streams.__contains__, texts)):
+                self.ids[field] += ids
+            if name_looks_personal(field[1]) or any(map(str.isdigit, texts)):
                 self.doubtful.add(field)
-        if not is_replaceable(spot) or (isinstance(value, str) and value not in spot.field.members):
-            return False
-        if isinstance(value, bool | str):
-            looks_personal = isinstance(value, str) and name_looks_personal(spot.name)
-        else:
-            repeats = len(text_of(value).strip("0")) >= _SHORTEST and text_of(value) in values
-            looks_personal = repeats or number_looks_personal(spot.name, value)
-        self.personal |= {field} if looks_personal else set()
-        return True
+
+    def _note_kept(self, field: FieldOf, spots: list[Spot], values: set[str], numbers: set[float]) -> Spot | None:
+        """Return the last value that would be kept if nothing else spoke against it."""
+        kept = [it for it in spots if type(it.value) in _KEPT or it.value in it.field.members]
+        kept = [it for it in kept if not it.field.members or is_replaceable(it)]
+        if not kept or field in self.personal:
+            return None
+        name, found = field[1], [it.value for it in kept if type(it.value) is not bool]
+        own = [it for it in found if type(it) is not str]
+        # Only a large number, or one that is among the personal ones, is more suspect than any other of its field.
+        suspects = own[:1] + [it for it in own if abs(it) >= LONG_NUMBER or it in numbers]
+        if (len(own) < len(found) and name_looks_personal(name)) or any(
+            number_looks_personal(name, it) or (len(text_of(it).strip("0")) >= _SHORTEST and text_of(it) in values)
+            for it in suspects
+        ):
+            self.personal.add(field)
+        return kept[-1]
 
     def _on_hop(self, hop: Hop) -> None:
         self._outputs += hop.rows
@@ -119,7 +137,7 @@ class _Surveyor:
             with suppress(Fault, ValueError, RecursionError):
                 self._guard.call(row, stream.push, row)
         spots = (spot for row in self._outputs for spot in self._marks.personal(row))
-        return [text_of(it.value) for it in spots if not isinstance(it.value, dict | list)]
+        return [text_of(it.value) for it in spots if type(it.value) not in (dict, list)]
 
     def _changed(self, row: Row, like: Spot) -> Row:
         def change(spot: Spot) -> Any:

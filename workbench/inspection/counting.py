@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
 from workbench.events import BY_SHAPE, Row, instant
 from workbench.findings import Code, Fault
+from workbench.guard.context import GuardContext
 from workbench.inspection.census import Census, Span
 from workbench.json_values import codec
 from workbench.json_values.columns import Column
@@ -20,6 +21,7 @@ from workbench.replay.observer import Observer, StreamState
 from workbench.replay.route import scan
 from workbench.schemas.skeletons import skeletons
 from workbench.stores.source import Source
+from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.workers.options import PoolOptions
 
@@ -61,7 +63,7 @@ class _Counting(Observer[Census]):
         row = stored.row
         if not stream.index or stream.sequence is None or row.sequence != stream.sequence + 1:
             self._check_sequence(row, stream)
-        version = self._version_by_shape(stored, stream) if stored.at_rest.version == BY_SHAPE else row.version
+        version = self._version_by_shape(stored) if stored.at_rest.version == BY_SHAPE else row.version
         self._batch[row.type, version, stored.at_rest.version].append(stored)
         self._bytes += len(row.data) + 100
         if self._bytes > _BATCH_BYTES:
@@ -122,7 +124,7 @@ class _Counting(Observer[Census]):
         elif row.sequence == previous:
             self._report(Fault(DUPLICATE_SEQUENCE, "A stream has the same sequence twice."), row)
 
-    def _version_by_shape(self, stored: StoredEvent, stream: StreamState) -> Any:
+    def _version_by_shape(self, stored: StoredEvent) -> Any:
         """Return the version of the schema that an event fits, or BY_SHAPE if that cannot be told."""
         row = stored.row
         if len(stored.fitting) == 1:
@@ -130,11 +132,18 @@ class _Counting(Observer[Census]):
         try:
             if self._loop.project.catalog.versions(row.type) and not codec.why_unreadable(row.data):
                 self._loop.executor.node(row.type, row.version).admit(row)
-                self._loop.guard.call(row, stream.require_unambiguous, row, stored.fitting)
+                guard, stream = self._steps
+                guard.call(row, stream.require_unambiguous, row, stored.fitting)
                 return row.version
         except Fault as fault:
             self._report(fault, row)
         return BY_SHAPE
+
+    @cached_property
+    def _steps(self) -> tuple[GuardContext, Stream]:
+        """Only a payload that fits several versions needs the user's code."""
+        project = self._loop.project
+        return self._loop.resources.enter_context(project.guarded()), Stream(Executor(project.chain, project.decode))
 
     def _report(self, fault: Fault, row: Row) -> None:
         self._census.findings.add(fault.code, fault.message, fault.place, **row.where)

@@ -83,24 +83,15 @@ def _encode_ours(value: object) -> Any:
 
 
 _decode_exactly: Decode = msgspec.json.Decoder(float_hook=exact_number).decode
-# A fraction that ends in a zero, is very small, or belongs to a long number.
-_ODD_FRACTION = re.compile(rb"\.(?:\d++(?<=\d0)|0000\d*+|\d{9,}+|(?<=\d{7}\.)\d++)(?:[,\]}\s]|\Z)").search
-_TO_COMMAS = bytes.maketrans(b"E:[]} \t\r\n", b"e,,,,,,,,")
-
-
-def _has_only_plain_floats(text: bytes) -> bool:
-    """Looking at the text is cheaper than a call for each float, if there are many. In doubt, the answer is no."""
-    return (
-        text.count(b".") * 100 > len(text) > 150
-        and not _ODD_FRACTION(text)
-        and b",e," not in text.translate(_TO_COMMAS, b"0123456789+-.")  # all that is left of a number with an exponent
-        and text[0] in b"{["
-    )
 
 
 def decode(text: bytes) -> Any:
     """Decode JSON text. A float that would not be written back the same way becomes a `Number`."""
-    return _decode_plain(text) if len(text) > 150 and _has_only_plain_floats(text) else _decode_exactly(text)
+    if len(text) > 1000 and text.count(b".") * 30 > len(text):  # writing it back is cheaper than a call for each float
+        with suppress(msgspec.ValidationError):
+            if _encode_plain(value := _decode_plain(text)).translate(None, b" ") == text.translate(None, b" "):
+                return value
+    return _decode_exactly(text)
 
 
 def decode_quickly(text: bytes) -> Any:
@@ -153,15 +144,12 @@ def _restore_forgotten(value: Any) -> Any:
     return FORGOTTEN if value == FORGOTTEN_JSON else value
 
 
-_TO_EXPONENTS, _MAY_BE_OUT_OF_RANGE = bytes.maketrans(b"E123456789]} \t\r\n", b"e000000000,,,,,,"), b"00000,"
-
-
 def why_unreadable(text: bytes) -> str | None:
     """Say why a stored payload cannot be used, as the end of a sentence. Returns None if it can."""
     if len(text) > MAX_PAYLOAD_BYTES:
         return f"is larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MiB"
     try:
-        value = decode(text) if _MAY_BE_OUT_OF_RANGE in text.translate(_TO_EXPONENTS, b"+-") else decode_quickly(text)
+        value = decode(text)
         too_deep = _may_pass_limits(text) and _is_too_deep(value)
     except RecursionError:
         too_deep = True
@@ -188,14 +176,15 @@ def _is_too_deep(value: Any) -> bool:
 def decode_readable(texts: list[bytes]) -> dict[int, Any]:
     """Like `decode_quickly` for each text that can be used, by its index."""
     with suppress(ValueError, RecursionError):
-        doubtful = [it for it in texts if len(it) > 2 * MAX_NESTING and _may_pass_limits(it)]
+        doubtful = [it for it in texts if _may_pass_limits(it)]
         if not any(map(why_unreadable, doubtful)):
             return dict(enumerate(map(_decode_plain, texts)))
     return {at: decode_quickly(it) for at, it in enumerate(texts) if not why_unreadable(it)}
 
 
 def _may_pass_limits(text: bytes) -> bool:
-    return len(text) > MAX_PAYLOAD_BYTES or text.count(b"{") + text.count(b"[") > MAX_NESTING
+    size = len(text)
+    return size > 2 * MAX_NESTING and (size > MAX_PAYLOAD_BYTES or text.count(b"{") + text.count(b"[") > MAX_NESTING)
 
 
 def first_non_json(document: Any) -> tuple[Path, str] | None:
@@ -223,7 +212,7 @@ def _is_unicode(text: str) -> bool:
 
 def number_by_value(text: str) -> str:
     """Spell a number by its value, as `jsonb` does: 1.50 is 1.5 and 1e2 is 100, but 1.0 is not 1."""
-    if exponent := text.lower().partition("e")[2].lstrip("+-"):
+    if ("e" in text or "E" in text) and (exponent := text.lower().partition("e")[2].lstrip("+-")):
         if len(exponent.lstrip("0")) > 3:
             return text
         text = format(Decimal(text), "f")
@@ -240,7 +229,7 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 def canonical(text: bytes) -> bytes:
     """Return one form for all JSON texts that differ only in key order, spacing and spelling. Other text stays."""
     try:
-        return _encode_sorted(_decode_plain(text) if _has_only_plain_floats(text) else _decode_by_value(text))
+        return _encode_sorted(_decode_by_value(text))
     except (ValueError, RecursionError):
         return text
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import starmap
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from workbench.findings import Fault
 from workbench.privacy.ciphertext import may_hold_ciphertext
 from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
-from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, copied_out, leaks, with_other_values
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, copied_out, leaks
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
 from workbench.project import Project
@@ -43,7 +43,7 @@ class Encrypter:
         self._executor = Executor(loop.executor.chain, loop.executor.decode, loop.executor.scope)
         self._inputs: dict[str, _Inputs] = {}
         self._needs = lru_cache(None)(self._needs_of)
-        self._disguised = lru_cache(64)(partial(with_other_values, pseudonyms=Pseudonyms(self.marks, b"")))
+        self._disguised = OtherValues(Pseudonyms(self.marks, b"")).put_in
 
     def encrypt(self, change: Change, stream: StreamState) -> list[Row] | None:
         """Return a change's rows, fit to be written, or None if the stored event stays as it is."""

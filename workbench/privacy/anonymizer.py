@@ -1,8 +1,7 @@
 """Anonymizing rows for a copy of the store."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Container
-from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,9 +14,8 @@ from workbench.json_values import codec
 from workbench.json_values.paths import Path
 from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, like, text_of
-from workbench.schemas.fields import Field, Spot
+from workbench.schemas.fields import Field, FieldPath, Spot, show_field
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Rejected
 from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column, parameter
 
@@ -49,35 +47,43 @@ class Anonymizer:
         self.marks, self._pseudonyms = marks, Pseudonyms(marks, secret)
         self._known_keys, self._survey = known_keys, survey
         self.replaces_stream_ids = survey.ids_are_personal
-        self.kept = Counter[tuple[str, str, str]]()  # values, by kind, field and reason
-        self.text = lru_cache(10_000)(self._text)
+        self._kept: defaultdict[tuple[str, FieldPath, str], int] = defaultdict(int)
+        self._counted = {kind: {name for of, name in survey.personal if of == kind} for kind, _ in survey.personal}
+        self._short_text = lru_cache(2**17)(self._text)
         # A nameless file, so that memory does not grow. It holds no original, only keyed digests.
         self._db = private_database()
         columns = column("digest", primary_key=True), column("pseudonym", unique=True), column("fixed")
         taken = self._db.create("taken", *columns)
-        self._find = self._db.compile(
-            sa.select(taken.c.pseudonym, taken.c.fixed).where(taken.c.digest == parameter("of"))
-        )
+        self._db.run("BEGIN")  # never committed, so that the file is written only when memory is full
+        find = sa.select(taken.c.pseudonym, taken.c.fixed).where(taken.c.digest == parameter("of"))
+        self._find = self._db.prepared(find)
+        self._take = self._db.prepared(taken.insert().prefix_with("OR IGNORE"))
 
     def close(self) -> None:
         """Delete the record of which pseudonyms are taken."""
         self._db.close()
 
+    def kept(self) -> list[tuple[str, str, str, int]]:
+        """List how many values were kept, by kind, field and reason."""
+        return sorted((kind, show_field(path), reason, count) for (kind, path, reason), count in self._kept.items())
+
     def stream_id(self, id: str) -> str:
         """Return the id that a stream has in the copy."""
         return self.text(id)[0] if self.replaces_stream_ids else id
 
-    def _text(self, text: str) -> tuple[str, bool]:
+    def text(self, text: str) -> tuple[str, bool]:
         """Return a text's pseudonym, and whether the rules allow no other than the text itself."""
+        return self._short_text(text) if len(text) < 200 else self._text(text)
+
+    def _text(self, text: str) -> tuple[str, bool]:
         digest, fixed = self._pseudonyms.digest(text), True
-        if found := self._db.all(self._find, of=digest):
-            return found[0]
-        for attempt, candidate in enumerate(islice(self._pseudonyms.candidates(text), _TRIES)):
+        if found := self._find(digest).fetchone():
+            return found  # type: ignore[no-any-return]
+        for attempt, (candidate, is_unique) in enumerate(islice(self._pseudonyms.candidates(text, digest), _TRIES)):
             fixed &= candidate == text
             if candidate == text and attempt < _TRIES_TO_DIFFER:  # the last of a small set may be left with itself
                 continue
-            with suppress(Rejected):  # it is another text's
-                self._db.load("taken", ("digest", "pseudonym", "fixed"), [(digest, candidate, fixed)])
+            if (is_unique and not attempt) or self._take(digest, candidate, fixed).rowcount:
                 return candidate, fixed
         raise Fault(NO_PSEUDONYM, "There are more different values of one form than there are pseudonyms.")
 
@@ -99,19 +105,22 @@ class Anonymizer:
 
     def _cleaned(self, row: Row, kind: str, text: bytes, field: Field, marked_later: Container[Path] = ()) -> bytes:
         def clean(spot: Spot) -> Any:
-            if not spot.cleared and (spot.path in marked_later or (kind, spot.name) in self._survey.personal):
+            value = spot.value
+            if (marked_later or counted) and not spot.cleared and (spot.path in marked_later or spot.name in counted):
                 spot = replace(spot, personal=True)
-            if isinstance(spot.value, dict):
-                return {self._key(kind, spot, key): it for key, it in spot.value.items()}
-            if isinstance(spot.value, list):
+            if type(value) is dict:
+                is_declared = not spot.field.undeclared_keys(value)
+                return value if is_declared else {self._key(kind, spot, key): it for key, it in value.items()}
+            if type(value) is list:
                 return self._items(row, spot)
-            if spot.value in (None, codec.FORGOTTEN_JSON):
-                return spot.value
+            if value is None or value == codec.FORGOTTEN_JSON:
+                return value
             if reason := self._reason_to_keep(kind, spot):
-                self.kept[kind, spot.name, reason] += 1
-                return spot.value
+                self._kept[kind, spot.field_path, reason] += 1
+                return value
             return self._value(row, spot)
 
+        counted = self._counted.get(kind, ())
         return codec.encode(field.rewrite(codec.decode(text), clean))
 
     def _key(self, kind: str, holder: Spot, key: str) -> str:
@@ -125,7 +134,7 @@ class Anonymizer:
 
     def _reason_to_keep(self, kind: str, spot: Spot) -> str | None:
         value = spot.value
-        if not is_replaceable(spot) or (not spot.personal and value in spot.field.members):
+        if value in spot.field.members and not (spot.personal and is_replaceable(spot)):
             return "listed in the schema"
         if isinstance(value, str) and value in self._survey.streams:  # references must still lead to their stream
             if self.replaces_stream_ids:
@@ -140,14 +149,15 @@ class Anonymizer:
         return "a harmless-looking number" if is_plain else None
 
     def _value(self, row: Row, spot: Spot) -> Any:
-        value, members = spot.value, [it for it in spot.field.members if it is not None]
+        value = spot.value
         # A pseudonym would show which of a few values it stands for, so these are drawn without a look at the value.
-        if value in members:
+        if value in spot.field.members:
+            members = [it for it in spot.field.members if it is not None]
             return members[int.from_bytes(self._seed(row, spot)) % len(members)]
         if isinstance(value, bool):
             return False
         if len(text := text_of(value)) == 1 and spot.personal and text.isascii() and text.isalnum():
-            return like(value, next(islice(self._pseudonyms.candidates(text, self._seed(row, spot)), 1, None)))
+            return like(value, next(islice(self._pseudonyms.candidates(text, self._seed(row, spot)), 1, None))[0])
         pseudonym, fixed = self.text(text)
         if fixed and spot.personal and any(map(str.isalnum, text)):
             raise Fault(NO_PSEUDONYM, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")

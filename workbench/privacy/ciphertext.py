@@ -1,11 +1,11 @@
 """The stored form of one encrypted value. docs/privacy.md specifies it for other languages."""
 
 import re
-import zlib
 from binascii import a2b_base64, b2a_base64
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 from workbench.errors import WorkbenchError
 
@@ -13,9 +13,10 @@ PREFIX = "$wb:enc:"
 FORMAT = 1
 NONCE_BYTES = 12
 IN_JSON = f'"{PREFIX}'.encode()
+_START = f"{PREFIX}{FORMAT}:".encode()
 _TO_URL, _FROM_URL = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
 _ID = re.compile(rb"\$wb:enc:1:([0-9a-f]{32}):")
-_FORM = re.compile(r"(\$wb:enc:(\d+):([^:\"]+):([^:\"]+)):([0-9a-f]{8})")
+_FORM = re.compile(r'\$wb:enc:\d+:[^:"]+:[^:"]+:[0-9a-f]{8}')
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,25 @@ def encrypt(key: Key, plaintext: bytes, nonce: bytes) -> str:
     """Encrypt a value's JSON text into its stored form."""
     cipher, bound_to = key.cipher
     sealed = b2a_base64(nonce + cipher.encrypt(nonce, plaintext, bound_to)).translate(_TO_URL, b"=\n")
-    text = f"{PREFIX}{FORMAT}:{key.id}:{sealed.decode()}"
-    return f"{text}:{_checksum(text)}"
+    text = b"%s%s:%s" % (_START, key.id.encode(), sealed)
+    return (b"%s:%08x" % (text, crc32(text))).decode()
 
 
-def decrypt(key: Key, text: str) -> bytes | None:
-    """Decrypt a stored value. Return None if it was not made with this key."""
+def parse(text: str) -> tuple[str, bytes] | None:
+    """Return a stored value's key id and sealed text, or None if its checksum says that it is damaged."""
+    parts = (raw := text.encode()).split(b":")
+    if len(parts) != 6 or parts[5] != b"%08x" % crc32(raw[:-9]) or not parts[2].isdigit():
+        return None
+    if int(parts[2]) != FORMAT:
+        raise WorkbenchError("Values were encrypted by a later wb. Upgrade upcast-workbench.")
+    return parts[3].decode(), parts[4]
+
+
+def decrypt(key: Key, sealed: bytes) -> bytes | None:
+    """Decrypt a value's sealed text. Return None if it was not made with this key."""
     cipher, bound_to = key.cipher
     try:
-        sealed = a2b_base64(text.split(":")[-2].encode().translate(_FROM_URL) + b"==")
+        sealed = a2b_base64(sealed.translate(_FROM_URL) + b"==")
         return cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], bound_to)  # type: ignore[no-any-return]
     except Exception:  # InvalidTag, or what is not base64
         return None
@@ -56,17 +67,7 @@ def decrypt(key: Key, text: str) -> bytes | None:
 
 def key_ids_in(text: bytes) -> set[str]:
     """Return what looks like the ids of keys in JSON text."""
-    return {id.decode() for id in set(_ID.findall(text))}
-
-
-def key_id(text: str) -> str | None:
-    """Return a stored value's key id, or None if it is damaged, which the checksum tells from a wrong key store."""
-    match = _FORM.fullmatch(text)
-    if not match or _checksum(match[1]) != match[5]:
-        return None
-    if int(match[2]) != FORMAT:
-        raise WorkbenchError("Values were encrypted by a later wb. Upgrade upcast-workbench.")
-    return match[3]
+    return set(map(bytes.decode, set(_ID.findall(text))))
 
 
 def is_ciphertext(value: Any) -> bool:
@@ -81,11 +82,7 @@ def may_hold_ciphertext(text: bytes | None) -> bool:
 
 def require_plain(text: bytes) -> None:
     """Raise if JSON text holds an encrypted value. For projects without `keys`."""
-    if IN_JSON in text and any(key_id(it[0]) for it in _FORM.finditer(text.decode(errors="replace"))):
+    if IN_JSON in text and any(map(parse, _FORM.findall(text.decode(errors="replace")))):
         raise WorkbenchError(
             "The store holds encrypted values. Set `keys` in workbench.toml, or WB_KEYS, to read them."
         )
-
-
-def _checksum(text: str) -> str:
-    return f"{zlib.crc32(text.encode()):08x}"

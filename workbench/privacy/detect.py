@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import filterfalse
 
+LONG_NUMBER = 10**8  # from here on, a whole number may be an identifier
 _NAMES = re.compile(
     r"""(^|_)(
         (first|last|given|family|middle|maiden|full|sur|nick|user|display|legal|
@@ -51,10 +52,15 @@ def name_looks_personal(path: str) -> bool:
 
 def number_looks_personal(path: str, number: int | float) -> bool:
     """Tell whether a number may identify someone, by its field's name or the object that it is in, or by its length."""
-    last = path.split(".")[-1]
-    if name_looks_personal(path) or (_PERSONAL_OBJECT.search(path.lower()) and not _MEASURE.search(_snake(last))):
-        return True
-    return abs(number) >= 10**8 and number == int(number) and not _MEASURE.search(_snake(last))
+    by_name, is_measure = _number_field(path)
+    return by_name or (abs(number) >= LONG_NUMBER and number % 1 == 0 and not is_measure)
+
+
+@lru_cache(maxsize=4096)
+def _number_field(path: str) -> tuple[bool, bool]:
+    """Whether any number here looks personal, and whether the name is that of an amount or a time."""
+    is_measure = bool(_MEASURE.search(_snake(path.split(".")[-1])))
+    return name_looks_personal(path) or bool(_PERSONAL_OBJECT.search(path.lower()) and not is_measure), is_measure
 
 
 def names_a_stream(path: str) -> bool:

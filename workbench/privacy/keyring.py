@@ -13,7 +13,7 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import get
 from workbench.privacy import ciphertext
-from workbench.privacy.ciphertext import IN_JSON, NONCE_BYTES, Key, is_ciphertext, may_hold_ciphertext
+from workbench.privacy.ciphertext import IN_JSON, NONCE_BYTES, PREFIX, Key, is_ciphertext, may_hold_ciphertext
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.marks import Marks, marks_of
 from workbench.project import Project
@@ -36,6 +36,7 @@ NO_SUBJECT = Code(
     "It must hold text or an integer, and not be personal itself.",
 )
 _KEYS_CACHED = 10_000
+_DOLLAR = ord("$")  # one byte is found ten times as fast as several
 
 
 class Keyring:
@@ -62,8 +63,6 @@ class Keyring:
         self._by_id |= {key.id: key for key in self._store.find_many(list(ids - self._by_id.keys()))}
 
     def _find(self, id: str, spot: Spot) -> Key:
-        if key := self._by_id.get(id):
-            return key
         if self._derived and spot.subject is not None and (new := self._derived(spot.subject, spot.purpose)).id == id:
             return new
         self.prefetch({id})
@@ -93,14 +92,14 @@ class Keyring:
         return self._misfiled
 
     def _decrypted(self, row: Row, text: bytes, field: Field) -> bytes:
-        while count := text.count(IN_JSON):  # one subject's value may hold another's
+        while _DOLLAR in text and len(pieces := text.split(IN_JSON)) > 1:  # one subject's value may hold another's
             document = codec.decode_quickly(text)
             spots = [it for it in field.walk(document, row.stream_id, "whole") if is_ciphertext(it.value)]
-            written = [b'"%s"' % it.value.encode() for it in spots]
-            if len(spots) == len(set(written)) == count and all(it in text for it in written):
+            parts = [it.partition(b'"') for it in pieces[1:]]
+            if [it.value[len(PREFIX) :].encode() for it in spots] == [it[0] for it in parts]:
                 # Each is where a mark expects it, and is spelt as we spell it. So it can be replaced in the text.
-                for spot, old in zip(spots, written, strict=True):
-                    text = text.replace(old, self._plaintext(row, spot))
+                clear = [self._plaintext(row, spot) + it[2] for spot, it in zip(spots, parts, strict=True)]
+                text = b"".join([pieces[0], *clear])
             elif any(is_ciphertext(it.value) for it in field.walk(document)):
                 document = field.rewrite(
                     codec.decode(text),
@@ -114,15 +113,14 @@ class Keyring:
 
     def _plaintext(self, row: Row, spot: Spot) -> bytes:
         code, problem = ALTERED_CIPHERTEXT, "was altered after it was encrypted"
-        if (id := ciphertext.key_id(spot.value)) and (key := self._find(id, spot)).subject != spot.subject:
+        id, sealed = ciphertext.parse(spot.value) or ("", b"")
+        if id and (key := self._by_id.get(id) or self._find(id, spot)).subject != spot.subject:
             code = MISPLACED_CIPHERTEXT
             problem = "was encrypted for another subject" if spot.personal else "is encrypted, but not marked"
         elif id and (key.secret is None or (self.new_keys and key.id in self.new_keys.destroyed)):
             return codec.encode(FORGOTTEN_JSON)
-        elif id and (plaintext := ciphertext.decrypt(key, spot.value)):
-            inner = spot.field.walk(codec.decode(plaintext)) if spot.field.inner_purposes else ()
-            others = [it.purpose for it in inner if it.path and it.whole and not is_ciphertext(it.value)]
-            if hidden := next((it for it in others if it and it != key.purpose), None) if others else None:
+        elif id and (plaintext := ciphertext.decrypt(key, sealed)):
+            if spot.field.inner_purposes and (hidden := _other_purpose(spot.field, plaintext, key)):
                 self._misfiled.append((replace(spot, purpose=hidden), key))
             elif key.purpose != spot.purpose:
                 self._misfiled.append((spot, key))
@@ -162,6 +160,12 @@ class Keyring:
         assert self.new_keys
         self.new_subjects.add((subject, purpose))
         return self.new_keys.of(subject, purpose)
+
+
+def _other_purpose(field: Field, plaintext: bytes, key: Key) -> str | None:
+    """Find a value inside a decrypted one that needs the key of another purpose."""
+    inner = (it for it in field.walk(codec.decode(plaintext)) if it.path and it.whole and not is_ciphertext(it.value))
+    return next((it.purpose for it in inner if it.purpose and it.purpose != key.purpose), None)
 
 
 def _is_plaintext(spot: Spot) -> bool:

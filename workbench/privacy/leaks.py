@@ -5,7 +5,10 @@ cut, joined or encoded.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from workbench.events import Row
 from workbench.findings import Code
@@ -24,20 +27,32 @@ PERSONAL_DATA_UNMARKED = Code(
 _Payload = tuple[Field, bytes]
 
 
-def with_other_values(field: Field, text: bytes, pseudonyms: Pseudonyms) -> bytes:
-    """Return a payload with other personal values, or the text itself if it holds none."""
+class OtherValues:
+    """Gives payloads other personal values."""
 
-    def change(spot: Spot) -> Any:
-        if spot.personal and isinstance(spot.value, dict):
-            for key in [key for key in spot.value if key not in spot.field.names and spot.field.child(key).schemas]:
-                spot.value[pseudonyms.other(key)] = spot.value.pop(key)
-        return pseudonyms.other(spot.value) if spot.personal and is_replaceable(spot) else spot.value
+    def __init__(self, pseudonyms: Pseudonyms) -> None:
+        self._pseudonyms, self._other = pseudonyms, lru_cache(256)(self._other_text)
 
-    if not field.holds_personal:
-        return text
-    document = codec.decode(text)
-    other = field.rewrite(document, change, only="personal")
-    return text if other == document else codec.encode(other)
+    def put_in(self, field: Field, text: bytes) -> bytes:
+        """Return a payload with other personal values, or the text itself if it holds none."""
+        if not field.holds_personal:
+            return text
+        holder, outer, changed = [codec.decode(text)], None, False
+        for spot in field.walk(holder[0], only="whole"):
+            if spot.personal and (outer is None or spot.path[: len(outer)] != outer):
+                outer, (*above, key) = spot.path, (0, *spot.path)
+                other = self._other(spot.field, own := codec.encode(spot.value))
+                get(holder, tuple(above))[key], changed = msgspec.Raw(other), changed or other != own
+        return codec.encode(holder[0]) if changed else text
+
+    def _other_text(self, field: Field, text: bytes) -> bytes:
+        return codec.encode(field.rewrite(codec.decode(text), self._change))
+
+    def _change(self, spot: Spot) -> Any:
+        if isinstance(spot.value, dict):
+            for key in [key for key in spot.field.undeclared_keys(spot.value) if spot.field.child(key).schemas]:
+                spot.value[self._pseudonyms.other(key)] = spot.value.pop(key)
+        return self._pseudonyms.other(spot.value) if is_replaceable(spot) else spot.value
 
 
 def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
@@ -51,7 +66,7 @@ def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] 
 
 def _differ_only_where_marked(root: Field, text: bytes, twin: bytes) -> bool:
     """Take a quick look. `_leaks_in` is slower, and allows more."""
-    ours, theirs = codec.decode(text), codec.decode(twin)
+    ours, theirs = codec.decode_quickly(text), codec.decode_quickly(twin)
     for spot in root.walk(ours, only="whole"):
         holders = [get(it, spot.path[:-1]) for it in (ours, theirs)] if spot.whole and spot.path else []
         for holder in (it for it in holders if get(it, spot.path[-1:]) is not ABSENT):

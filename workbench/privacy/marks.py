@@ -74,7 +74,8 @@ class Marks:
         """Return the values that a later version marks at the same path. An old version's mark is easily left out."""
         if (key := (row.type, row.version)) not in self._later:
             kinds, versions = self.kinds(row), self.catalog.versions(row.type)
-            self._later[key] = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
+            later = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
+            self._later[key] = UNDECLARED if len(kinds) == 1 and self.payload(row).marks_all_of(later) else later
         later = self._later[key]
         found = later.walk(codec.decode(row.data), row.stream_id, "personal") if later.holds_personal else ()
         return {spot.path: spot for spot in found if spot.personal}

@@ -6,12 +6,15 @@ import unicodedata
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate
 
 from workbench.events import Row
 from workbench.privacy.detect import content_of
 from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import is_replaceable, text_of
+from workbench.schemas.fields import Spot
 
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 _HASH = re.compile(r"[0-9a-f]{16}")
 _NAMESPACES = (uuid.NAMESPACE_DNS, uuid.NAMESPACE_URL, uuid.NAMESPACE_OID)
 _SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
@@ -19,20 +22,25 @@ _SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "�
 
 def slug_words(text: str) -> list[str]:
     """Split a text into words as a slug has them: in lower case, and without accents."""
-    plain = "".join(
-        it for it in unicodedata.normalize("NFKD", text.replace("%40", "@")) if not unicodedata.combining(it)
-    )
-    return re.findall(r"[^\W\d_]+|\d+", plain.casefold())
+    text = text.replace("%40", "@")
+    if not text.isascii():
+        text = "".join(it for it in unicodedata.normalize("NFKD", text) if not unicodedata.combining(it))
+    return _WORD.findall(text.casefold())
 
 
 def personal_texts(marks: Marks, row: Row) -> Iterator[str]:
     """Yield a row's personal values and keys as text, also those that only a later version marks."""
     with suppress(ValueError, RecursionError):
-        for spot in (*marks.personal(row), *marks.marked_later(row).values()):
-            if isinstance(spot.value, dict):
-                yield from (key for key in spot.value if key not in spot.field.names)
-            elif is_replaceable(spot) and not isinstance(spot.value, bool):
-                yield text_of(spot.value)
+        yield from texts_of((*marks.personal(row), *marks.marked_later(row).values()))
+
+
+def texts_of(spots: Iterable[Spot]) -> Iterator[str]:
+    """Yield values and undeclared keys as text."""
+    for spot in spots:
+        if type(spot.value) is dict:
+            yield from spot.field.undeclared_keys(spot.value)
+        elif is_replaceable(spot) and type(spot.value) is not bool:
+            yield text_of(spot.value)
 
 
 def personal_names(names: Collection[str], values: Iterable[tuple[str, str]], hashed: bool = False) -> Iterator[str]:
@@ -41,36 +49,48 @@ def personal_names(names: Collection[str], values: Iterable[tuple[str, str]], ha
     With `hashed`, a name that holds a value's hash counts too.
     """
     yield from (name for name in names if "e-mail address" in content_of(name))
-    by_part: dict[str, list[str]] = {}
-    for name in names:
-        words = slug_words(name)[:12]
-        for part in {"".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}:
-            if _is_telling(part):
-                by_part.setdefault(part, []).append(name)
-    whole = {"".join(slug_words(name)) for name in names}
+    index = Names(names)
     for stream_id, value in values:
-        words = slug_words(value)
+        yield from index.holding(value, stream_id, hashed)
+
+
+class Names:
+    """Ids and keys, indexed by their words."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._names, self._whole = names, {"".join(slug_words(name)) for name in names}
+        self._by_part: dict[str, set[str]] = {}
+        for name in names:
+            for part in filter(_is_telling, _runs(slug_words(name)[:12])):
+                self._by_part.setdefault(part, set()).add(name)
+
+    def holding(self, value: str, stream_id: str, hashed: bool = False) -> Iterator[str]:
+        """Yield the names that hold a personal value of a stream."""
+        words, by_part = slug_words(value), self._by_part
         # A key may be a part of a value, such as a last name or a month of birth.
-        runs = whole.intersection(
-            "".join(words[start:end]) for end in range(len(words[:6]) + 1) for start in range(end)
-        )
-        yield from (it for run in runs for it in by_part.get(run, ()) if "".join(slug_words(it)) == run)
-        forms = {"".join(it) for it in (words, words[::-1], slug_words(value.casefold().translate(_SPELLED_OUT)))}
-        forms.add("".join(slug_words(value.partition("@")[0])))
+        for run in self._whole & _runs(words[:6]):
+            yield from (it for it in by_part.get(run, ()) if "".join(slug_words(it)) == run)
+        forms = {"".join(words), "".join(words[::-1])}
+        if not value.isascii():
+            forms.add("".join(slug_words(value.casefold().translate(_SPELLED_OUT))))
+        if "@" in value:
+            forms.add("".join(slug_words(value.partition("@")[0])))
         # An age of 42 and a stream named 42 meet by chance.
-        yield from (
-            [value] if value in names and (not value.isdigit() or _is_telling(value) or value == stream_id) else ()
-        )
-        yield from (
-            name for form in forms for name in by_part.get(form, ()) if len(by_part[form]) <= 20 or name == stream_id
-        )
-        if stream_id in names:
+        if value in self._names and (not value.isdigit() or _is_telling(value) or value == stream_id):
+            yield value
+        for names in filter(None, map(by_part.get, forms)):
+            yield from names if len(names) <= 20 else [stream_id] * (stream_id in names)
+        if stream_id in self._names:
             own = "".join(slug_words(stream_id))
-            telling = [word for word in (*forms, *words[:6]) if _is_telling(word) and len(by_part.get(word, ())) <= 20]
-            if any(word in own for word in telling) or (
+            telling = (it for it in (*forms, *words[:6]) if it in own and _is_telling(it))
+            if any(len(by_part.get(it, ())) <= 20 for it in telling) or (
                 hashed and _HASH.search(own) and any(it in own for it in _hashes(value))
             ):
                 yield stream_id
+
+
+def _runs(words: list[str]) -> set[str]:
+    return {run for start in range(len(words)) for run in accumulate(words[start:])}
 
 
 def _is_telling(part: str) -> bool:

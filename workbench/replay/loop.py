@@ -77,7 +77,6 @@ class Loop:
         self.states: dict[Projection, Any] = {projection: {} for projection in projections}
         self.stats = ReplayStats()
         self.edit: Callable[[Change, StreamState], Change] | None = None  # has the last word on what an event becomes
-        self._accepted = AcceptedEvents(self.project.config.root, self.executor)
 
     def run(self, *observers: Observer[Any]) -> ReplayStats:
         """Replay the partition."""
@@ -88,6 +87,7 @@ class Loop:
             for name in hooks
         }
         self.executor.on_hop = self._on["on_hop"]
+        self._accepted = AcceptedEvents(self.project.config.root, self.executor)
         with ExitStack() as stack:
             for projection in self.states:
                 self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
@@ -105,7 +105,7 @@ class Loop:
     def scan(self, *observers: Observer[Any]) -> ReplayStats:
         """Only read the partition: run no step and no projection."""
         listeners, stream, read = [it.on_read for it in observers], None, 0
-        with self.project.guarded() as self.guard:
+        with ExitStack() as self.resources:
             for read, stored in enumerate(self.reader.read(self.partition), 1):  # noqa: B007
                 if stream is None or stream.id != stored.row.stream_id:
                     stream = StreamState(self.executor, stored.row.stream_id)

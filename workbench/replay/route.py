@@ -89,10 +89,10 @@ def scan(
 
     Unless `exact`, a store that cannot be held at one moment may be written meanwhile.
     """
-    replay = Replay(observers=(observer,), projections=(), only_reads=True)
+    replay = Replay(observers=(observer,), only_reads=True)
     route = Route(Workers(project, 0), source, EVERYTHING, replay, extra=extra)
-    local = PoolOptions(pool.workers if route.tasks[1:] and pool.workers != 1 else 0)
-    with local.start(project, seed=1) as workers, progress(label, route.total) as advance:
+    count = pool.workers if route.tasks[1:] and pool.workers != 1 else 0
+    with Workers(project, count, only_reads=True) as workers, progress(label, route.total) as advance:
         for result in workers.map(run_task, route.tasks):
             route.stats.add(result.stats)
             advance(result.stats.counts["events_read"])

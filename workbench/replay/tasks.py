@@ -10,7 +10,7 @@ from workbench.reader import Reader
 from workbench.replay.loop import Loop, ReplayStats
 from workbench.replay.observer import Observer
 from workbench.stores.source import Partition, StoreRef
-from workbench.upcasting.chain import Scope
+from workbench.upcasting.chain import Chain, Scope
 from workbench.upcasting.executor import Executor
 
 R = TypeVar("R")
@@ -26,7 +26,7 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     new_keys: Any = None  # of a rehearsal
     show_values: bool = False
     trusting: bool = False  # see `Executor`
-    only_reads: bool = False  # then observers hear only `on_read`
+    only_reads: bool = False  # then observers hear only `on_read`, and no code of the user's is imported
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -55,13 +55,14 @@ class Result(msgspec.Struct):
 def run_task(project: Project, task: Task) -> Result:
     """Replay one partition."""
     replay, partition = task.replay, task.partition
+    chain = Chain(project.catalog, []) if replay.only_reads else project.chain
     projections = [
         each
-        for each in project.projections
+        for each in (() if replay.only_reads else project.projections)
         if bool(each.key) == partition.log_order and (replay.projections is None or each.name in replay.projections)
     ]
     with task.store.open() as source:
-        executor = Executor(project.chain, project.decode, replay.scope, replay.trusting)
+        executor = Executor(chain, project.decode, replay.scope, replay.trusting)
         loop = Loop(Reader(project, source, replay.new_keys), partition, executor, projections, replay.show_values)
         observers = [make(loop) for make in replay.observers]
         stats = loop.scan(*observers) if replay.only_reads else loop.run(*observers)

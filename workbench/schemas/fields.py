@@ -90,6 +90,11 @@ class Field:
         return [member for schema in self.schemas for member in members_of(schema) or ()]
 
     @cached_property
+    def constants(self) -> list[Any]:
+        """The values that `const` names."""
+        return [schema["const"] for schema in self.schemas if "const" in schema]
+
+    @cached_property
     def names(self) -> list[str]:
         """The names of the declared properties."""
         return list(dict.fromkeys(name for schema in self.schemas for name in schema.get("properties", ())))
@@ -141,6 +146,19 @@ class Field:
     def inner_purposes(self) -> set[str]:
         """The purposes that this field, or any inside it, names."""
         return {purpose for _, field, _ in self.declared() for purpose in field.purposes if purpose}
+
+    def marks_all_of(self, other: "Field", depth: int = 20) -> bool:
+        """Tell whether all that is personal under another field is so under this one. In doubt, the answer is no."""
+        if self.personal or not (other.personal or other.has_inner_marks):
+            return True
+        if other.personal or other._marked is None or not depth:
+            return False
+        keys: list[str | int] = [*other._marked, *range(max(self.prefix_length, other.prefix_length) + 1)]
+        return all(self.child(key).marks_all_of(other.child(key), depth - 1) for key in keys)
+
+    def undeclared_keys(self, value: dict[str, Any]) -> list[str]:
+        """List the keys of an object that are not among `names`."""
+        return [] if value.keys() <= self._named.keys() else [key for key in value if key not in self._named]
 
     def contents(self, value: Any) -> Iterable[tuple[str | int, str, "Field", Any]]:
         """List what `walk` visits directly inside a value: each key, its name in a field path, its field and item."""
@@ -195,7 +213,7 @@ class Field:
         """
         done: list[tuple[Path, Any]] = []
         for spot in reversed(self.walk(payload, stream_id, only)):
-            if isinstance(spot.value, dict | list):
+            if isinstance(spot.value, _CONTAINERS):
                 spot, depth = replace(spot, value=spot.value.copy()), len(spot.path)
                 while done and len(done[-1][0]) > depth:
                     path, spot.value[path[-1]] = done.pop()

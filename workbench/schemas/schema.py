@@ -77,6 +77,8 @@ class Schema:
 
     def violation(self, text: bytes) -> Violation | None:
         """Return the first rule that a payload breaks, or None. A forgotten value breaks none."""
+        if self.is_valid(text):
+            return None
         error = next((each for each in self._validator.iter_errors(text) if not _only_forgotten(each)), None)
         if error is None:
             return None

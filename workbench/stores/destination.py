@@ -140,11 +140,12 @@ def _for_table(row: Sequence[Any], db: Database) -> tuple[Any, ...]:
 def _to_file(staged: Database, path: Path, types: Types, advance: Callable[[int], None]) -> None:
     """Write under another name until the file is whole, so an interrupted copy simply begins again."""
     names, draft = list(staged.columns("events")), path.with_name(f"unfinished-{path.name}")
+    as_json = {name for name in names if types.get(name) in ("json", "jsonb")}
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(draft, "wb") as file:
             for row in _staged_rows(staged):
-                file.write(_line(dict(zip(names, row, strict=True)), types))
+                file.write(_line(names, row, as_json))
                 advance(1)
         with open_store(str(draft)) as store:
             if not _agree(_staged_rows(staged), store, names, types):
@@ -155,16 +156,19 @@ def _to_file(staged: Database, path: Path, types: Types, advance: Callable[[int]
         draft.unlink(missing_ok=True)
 
 
-def _line(values: dict[str, Any], types: Types) -> bytes:
-    if reason := codec.why_unreadable(values["data"]) or codec.why_unreadable(values["metadata"] or b"{}"):
-        raise WorkbenchError(f"JSON Lines cannot hold the event at position {values['position']}: it {reason}.")
-    for name, value in values.items():
-        if types.get(name) in ("json", "jsonb"):  # in valid JSON, a line break is only ever spacing
+def _line(names: list[str], row: Sequence[Any], as_json: set[str]) -> bytes:
+    position, data, metadata = row[0], row[5], row[6]
+    if reason := codec.why_unreadable(data) or (metadata and codec.why_unreadable(metadata)):
+        raise WorkbenchError(f"JSON Lines cannot hold the event at position {position}: it {reason}.")
+    values = {}
+    for name, value in zip(names, row, strict=True):
+        if name not in as_json:
+            if value is not None:
+                values[name] = value.hex() if type(value) is bytes else value
+        elif value:  # in valid JSON, a line break is only ever spacing
             text = value.encode() if isinstance(value, str) else value
-            values[name] = msgspec.Raw(text.replace(b"\n", b" ").replace(b"\r", b" ")) if text else None
-        elif isinstance(value, bytes):
-            values[name] = value.hex()
-    return codec.encode({name: value for name, value in values.items() if value is not None}) + b"\n"
+            values[name] = msgspec.Raw(text.replace(b"\n", b" ").replace(b"\r", b" "))
+    return codec.encode(values) + b"\n"
 
 
 def _agree(expected: Iterator[Sequence[Any]], store: EventTable, names: list[str], types: Types) -> bool:

@@ -59,7 +59,10 @@ class Workers:
         env: Mapping[str, str] | None = None,
         path: list[str] | None = None,
         cwd: Path | None = None,
+        only_reads: bool = False,
     ) -> None:
+        """Workers that only read do not begin by importing the user's code, which may be broken."""
+        self._imports = bool(project.config.app) or not only_reads
         self.project, self.count = project, default_count() if count is None else count
         self._env = {**os.environ, "PYTHONHASHSEED": "1", **(env or {})}
         self._path, self._cwd = [os.path.abspath(entry) for entry in (sys.path if path is None else path)], cwd
@@ -117,7 +120,7 @@ class Workers:
             pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self._cwd}
             # In its own session, so that Ctrl-C reaches only us.
             self._all.append(process := subprocess.Popen(command, env=self._env, start_new_session=True, **pipes))
-        _send(process.stdin, self.project.config)
+        _send(process.stdin, (self.project.config, self._imports))
         return process
 
     def _call(self, function: Callable[[Project, T], R], task: T) -> R:
@@ -157,8 +160,7 @@ def serve() -> None:
     Progress.hidden = True
     threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
-        config: Config = pickle.load(requests)
-        project, failure = _attempt(_load, config, stack)
+        project, failure = _attempt(_load, *pickle.load(requests), stack)
         while True:
             function, task = pickle.load(requests)
             result, error = (None, failure) if failure else _attempt(function, project, task)
@@ -168,11 +170,11 @@ def serve() -> None:
     os._exit(0)
 
 
-def _load(config: Config, stack: ExitStack) -> Project:
+def _load(config: Config, imports: bool, stack: ExitStack) -> Project:
     from workbench.guard.entry import confine, install_guard
 
     confine(os.environ["TMPDIR"])
-    project = load_guarded(config)
+    project = load_guarded(config) if imports else Project(config)
     stack.enter_context(install_guard(config))
     gc.freeze()  # modules and schemas stay until the worker exits, so the collector need not scan them
     return project

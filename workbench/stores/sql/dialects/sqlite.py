@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from decimal import Context, Decimal
 from pathlib import Path
@@ -362,6 +362,18 @@ class PrivateSqlite(Sqlite):
 
     def _uri(self) -> str:
         return self.location
+
+    def prepared(self, statement: Any) -> Callable[..., sqlite3.Cursor]:
+        """Return a function of a statement's parameters, for one that runs for every value."""
+        sql = str(statement.compile(dialect=self._statement_compiler))
+
+        def execute(*parameters: Any) -> sqlite3.Cursor:
+            try:
+                return self.driver.execute(sql, parameters)  # type: ignore[no-any-return]
+            except sqlite3.Error as error:
+                raise self._explain(error) from None
+
+        return execute
 
     def clone(self, tables: Mapping[str, Sequence[Sequence[Expression]]], file: Path) -> bool:
         if any(tables.values()):
