@@ -12,13 +12,15 @@ import time
 import uuid
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
-from support import FINES, SHARED, load_fines, make_store, sql, throwaway_postgres  # noqa: E402
+from support import FINES, SHARED, load_fines, make_store, sql, throwaway_mysql, throwaway_postgres  # noqa: E402
 
 GENERATED, ORDERS, ROAD_FINES = HERE / "generated", HERE / "orders", HERE / "road_fines"
 OPEN_STREAMS = 10_000
@@ -41,7 +43,7 @@ def generated(events, per_stream=10):
         }
 
 
-def orders(events):
+def orders(events, lines=None):
     """Nested events of about 500 bytes, with floats, formats and marks, in the streams and versions of `generated`."""
     chance = random.Random(9)
     for event in generated(events):
@@ -49,11 +51,11 @@ def orders(events):
         name = " ".join("".join(own.choices("abcdefghijklmnop", k=7)).title() for _ in range(2))
         where = {"latitude": round(own.uniform(-90, 90), 5), "longitude": round(own.uniform(-180, 180), 5)}
         address = {"street": f"{own.randrange(200)} Example Road", "city": "Example Town", "postcode": "10115"}
-        lines = [
+        items = [
             {"sku": f"SKU-{chance.randrange(10**6):06}", "quantity": count, "price": chance.randrange(100, 10**4) / 100}
-            for count in range(1, chance.randrange(3, 6))
+            for count in range(1, lines or chance.randrange(3, 6))
         ]
-        total = round(sum(line["quantity"] * line["price"] for line in lines), 2)
+        total = round(sum(line["quantity"] * line["price"] for line in items), 2)
         data = {
             "order_id": str(uuid.UUID(int=chance.getrandbits(128), version=4)),
             "placed_at": (datetime(2024, 1, 1, tzinfo=UTC) + timedelta(seconds=chance.randrange(10**7))).isoformat(),
@@ -62,7 +64,7 @@ def orders(events):
                 "email": f"{name.lower().replace(' ', '.')}@example.com",
                 "address": address | where,
             },
-            "lines": lines,
+            "lines": items,
             **(
                 {"total": total}
                 if event["version"] == 1
@@ -232,12 +234,63 @@ def fines(stores):
 
 
 def scale(stores):
-    costs = []
-    for events, per_stream in ((1_000_000, 10), (10_000_000, 10), (1_000_000, 1_000_000)):
-        store = stores.generated("SQLite", events, per_stream)
-        costs.append(show("wb verify", events, lambda: wb("verify", "--store", store)))
-        os.remove(store)
-    ratio("ten times the events take", costs[1].seconds / costs[0].seconds, "12 times as long, or less")
+    store, runs = stores.generated("SQLite", events := 10_000_000), []
+    for workers in (1, 2):
+        (scratch := stores.folder / str(workers)).mkdir()
+        command = HERE / "watched.py", scratch, "verify", "--store", store, "--workers", workers
+        runs.append(show(f"wb verify --workers {workers}", events, lambda: measure(*command, folder=GENERATED)))
+        serial, peak = json.loads((scratch / "watched.json").read_text())
+        ratio("its scratch space, in MB", peak / 1e6, "under 1,000")
+        if workers == 1:
+            ratio(f"its serial share, {serial:.1f} s, in percent", 100 * serial / runs[0].seconds, "under 5")
+    ratio("two workers' speed over one's", runs[0].seconds / runs[1].seconds, "1.7 or more")
+
+
+def savings(stores):
+    for folder, script, log in ((ORDERS, "orders_floor", orders(200_000)), (GENERATED, "floor", generated(500_000))):
+        print(f"\nSQLite, the log of {folder.name}/: what a migration saves of a replay")
+        store = make_store(stores.new("SQLite"), log)
+        wb("verify", "--store", store, "--format", "json", "--output", stores.folder / "report.json", folder=folder)
+        said = json.loads((stores.folder / "report.json").read_text())["speed"]
+        wb("migrate", "--yes", "--store", migrated := stores.new("SQLite", store), folder=folder)
+        wb("prune", "--yes", "--store", migrated, folder=folder)
+        sql(migrated, "VACUUM")
+        pairs = [(baseline(script, store).cpu, baseline(script, migrated).cpu) for _ in range(21)]
+        low, saved, high = statistics.quantiles([before - after for before, after in pairs])
+        print(f"  wb verify: {said['saved_seconds']:.3f} s, give or take {said['noise_seconds']:.3f}", end=", ")
+        print(f"of {statistics.median(said['routes'][0]['seconds']):.2f} s; pays after {said['pays_off_after']}")
+        print(
+            f"  the floor: {saved:.3f} s, quartiles {low:.3f} and {high:.3f}, of {statistics.median(dict(pairs)):.2f} s"
+        )
+        ratio("wb's figure over the floor's", said["saved_seconds"] / saved, "0.5 to 2")
+
+
+def sizes(stores):
+    """Each command on each engine, with tiny, nested and large payloads."""
+    logs = {
+        "100 tiny events": (GENERATED, 100, generated),
+        "50,000 tiny events": (GENERATED, 50_000, generated),
+        "20,000 nested events": (ORDERS, 20_000, orders),
+        "500 events of 100 KB": (ORDERS, 500, partial(orders, lines=1900)),
+    }
+    with throwaway_mysql() as mysql:
+        for (name, (folder, events, log)), engine in product(logs.items(), ("SQLite", "PostgreSQL", "MariaDB")):
+            print(f"\n{engine}, {name}")
+            if engine == "MariaDB":
+                sql(mysql, f"CREATE DATABASE s{events}")
+                store = make_store(f"{mysql}s{events}", log(events))
+            else:
+                store = stores.filled(engine, lambda location: make_store(location, log(events)))
+            copy = stores.folder / f"{engine}{events}.jsonl"
+            for command in (
+                ["inspect"],
+                ["replay"],
+                ["verify"],
+                ["copy", copy],
+                ["migrate", "--yes"],
+                ["rollback", "--yes"],
+            ):
+                show(f"wb {command[0]}", events, lambda: wb(*command, "--store", store, folder=folder))
 
 
 def start(stores):
@@ -252,7 +305,9 @@ def start(stores):
         ratio(f"{name}, in ms", (seconds - bare) * 1000, f"{aim} or less")
 
 
-SECTIONS = {it.__name__: it for it in (replay, nested, commands, projector, migrate, waits, fines, scale, start)}
+SECTIONS = {
+    it.__name__: it for it in (replay, nested, commands, sizes, savings, projector, migrate, waits, fines, scale, start)
+}
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:

@@ -29,6 +29,7 @@ from workbench.commands.rollback import rollback as rollback_command
 from workbench.commands.verify import verify as verify_command
 from workbench.config import find_config
 from workbench.findings import Fault, Findings, Refusal
+from workbench.migration import partitioned, rehearsal
 from workbench.migration.strategy import BatchOptions
 from workbench.privacy.vault import Vault
 from workbench.project import Project, load_guarded
@@ -74,8 +75,8 @@ def reporting_refusals(command):
     return run
 
 
-def inspect(project, table=None):
-    return inspect_command(load(project), table)
+def inspect(project, table=None, workers=0):
+    return inspect_command(load(project), table, PoolOptions(workers))
 
 
 def init(project):
@@ -147,8 +148,20 @@ def anonymized_copy(project, destination, **options):
     return copy_command(load(project), str(destination), anonymize=True, pool=IN_PROCESS, **options)
 
 
-def forget(project, subject, *, confirm=say_yes, **options):
-    return forget_command(load(project), subject, confirm, pool=IN_PROCESS, **options)
+def forget(project, subject, *, confirm=say_yes, workers=0, **options):
+    return forget_command(load(project), subject, confirm, pool=PoolOptions(workers), **options)
+
+
+def after_migrating_the_copy(monkeypatch, action):
+    migrate_copy = rehearsal.migrate_copy
+
+    def and_then(copy, *arguments):
+        end = migrate_copy(copy, *arguments)
+        action(copy.location)
+        return end
+
+    for module in (rehearsal, partitioned):
+        monkeypatch.setattr(module, "migrate_copy", and_then)
 
 
 def states(project, folder=None):

@@ -16,22 +16,8 @@ from samples import FLAGS, MIXED_LOG, ONE_TO_ONE, RENUMBERING
 from support import append, codes, event, only_finding, passed, reset, sql, wb, write
 
 from workbench.errors import WorkbenchError
-from workbench.migration import partitioned
-from workbench.migration import rehearsal as rehearsing
 from workbench.stores.scratch import require_disk
 from workbench.stores.source import Selection
-
-
-def after_migrating_the_copy(monkeypatch, action):
-    migrate_copy = rehearsing.migrate_copy
-
-    def and_then(copy, *arguments):
-        end = migrate_copy(copy, *arguments)
-        action(copy.location)
-        return end
-
-    for module in (rehearsing, partitioned):
-        monkeypatch.setattr(module, "migrate_copy", and_then)
 
 
 def test_it_accounts_for_every_stored_event(tmp_path, database):
@@ -78,7 +64,7 @@ def test_copies_can_be_rehearsed_on_postgres_and_are_gone_afterwards(tmp_path, d
 )
 def test_a_damaged_copy_is_caught_at_the_event(tmp_path, monkeypatch, damage, position, path):
     builder.make(tmp_path, FLAGS, [event(stream, "Set.v1", {"n": n}) for n, stream in enumerate("abaaa")])
-    after_migrating_the_copy(monkeypatch, lambda copy: sql(copy, damage))
+    builder.after_migrating_the_copy(monkeypatch, lambda copy: sql(copy, damage))
     finding = only_finding(builder.verify(tmp_path))
     assert (finding.code, finding.examples[0]["position"], finding.examples[0]["path"]) == (
         "events-differ",
@@ -89,13 +75,13 @@ def test_a_damaged_copy_is_caught_at_the_event(tmp_path, monkeypatch, damage, po
 
 def test_an_old_version_left_in_the_copy_is_caught(tmp_path, monkeypatch):
     builder.make(tmp_path, FLAGS, [event("a", "Set.v1", {})])
-    after_migrating_the_copy(monkeypatch, lambda copy: sql(copy, "UPDATE events SET version = 1"))
+    builder.after_migrating_the_copy(monkeypatch, lambda copy: sql(copy, "UPDATE events SET version = 1"))
     assert "not-migrated" in codes(builder.verify(tmp_path))
 
 
 def test_both_routes_see_one_moment_of_a_store_that_is_being_written(tmp_path, monkeypatch, database):
     builder.make(tmp_path, store=database)
-    after_migrating_the_copy(monkeypatch, lambda copy: append(database, "a", "Paid.v1", {"euros": 1}))
+    builder.after_migrating_the_copy(monkeypatch, lambda copy: append(database, "a", "Paid.v1", {"euros": 1}))
     assert passed(builder.verify(tmp_path)).counts["events_read"] == 6
 
 

@@ -236,3 +236,10 @@ def test_stream_ids_made_of_personal_numbers_keys_or_another_streams_values(fold
 def test_a_date_stays_in_its_century(folder):
     schema = closed(born={"type": "string", "format": "date", "x-personal": True})
     assert anonymized(folder, schema, [{"born": "1984-02-29"}])[0]["born"].startswith("19")
+
+
+@pytest.mark.parametrize("rules", [{"format": "uuid"}, {"pattern": "^[0-9a-f]{8}-[0-9a-f]{4}-4[-0-9a-f]+$"}])
+def test_long_ids_get_one_pseudonym_each(folder, rules):
+    ids = [f"{n % 50:08x}-7a4d-4e6f-9b05-c8d1e2f3a4b5" for n in range(100)]
+    copied = [it["id"] for it in anonymized(folder, closed(id=rules), [{"id": it} for it in ids])]
+    assert (copied[:50], len({*copied, *ids})) == (copied[50:], 100)

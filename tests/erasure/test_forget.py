@@ -280,3 +280,12 @@ def test_union_branches_that_name_different_subjects_are_not_guessed_between(mem
     members.append(Event("till", "Sent", {"way": "out", "payer": "ann", "payee": "bob", "name": "R. Vance"}, 1), 1)
     assert codes(members.migrate(encrypt=True)) == ["no-subject"]
     assert codes(members.forget("bob")) == ["plaintext-in-events"]
+
+
+@pytest.mark.slow
+def test_workers_find_a_value_that_only_another_stream_has_of_the_subject(members, monkeypatch):
+    monkeypatch.setattr("workbench.stores.source.PARTITION_ROWS", 1)
+    paid = event("cy", "Paid.v1", {"cents": 1, "payee_id": "ann", "payee_name": "Annika Lindqvist"})
+    members.fill([*MEMBERS_LOG, paid, event("zed", "Noted.v1", {"text": "ask ANNIKA LINDQVIST"})]).encrypt()
+    (finding,) = members.forget("ann", workers=2).findings
+    assert (finding.code, finding.examples[0]["stream_id"]) == ("plaintext-in-events", "zed")

@@ -174,3 +174,14 @@ def test_memory_does_not_grow_with_the_events(tmp_path):
             tracemalloc.stop()
 
     assert peak(3_000) + 100_000 > peak(9_000)
+
+
+@pytest.mark.slow
+def test_workers_count_as_one_process_does_and_import_no_code(tmp_path, monkeypatch):
+    payloads = [{"n": 1}, {"n": 1.5, "to": "ann@example.com"}, "{", {"n": [None]}]
+    builder.make(tmp_path, {}, [event(f"s{n % 7}", "Seen.v1", payloads[n % 4]) for n in range(40)])
+    project = builder.load(tmp_path)
+    write(tmp_path, {"projections/broken.py": "raise SystemExit"})
+    whole = builder.inspect(project)
+    monkeypatch.setattr("workbench.stores.source.PARTITION_ROWS", 5)
+    assert render(builder.inspect(project, workers=2), "text") == render(whole, "text")

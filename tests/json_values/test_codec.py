@@ -8,6 +8,7 @@ from upcasting.helpers import project_with, stream
 
 import workbench
 from workbench import FORGOTTEN, Fault
+from workbench.json_values import codec
 
 
 @pytest.mark.parametrize("use", [str, bool, len, hash, lambda it: it == "", lambda it: f"{it}", lambda it: it.upper()])
@@ -37,3 +38,10 @@ def test_what_would_not_be_stored_as_it_is_is_a_fault(tmp_path, body):
     with pytest.raises(Fault) as raised:
         list(workbench.load(project_with(tmp_path, steps, "A.v1", "A.v2")).upcast(stream(("A.v1", {}))))
     assert (raised.value.code.name, raised.value.path) == ("not-json", ("x",) if "'x'" in body else ())
+
+
+@pytest.mark.parametrize("number", ["1.5", "1.50", "1e2", "1E+2", "-0.0", "0.1234567890123456789", "1e400", "1e-7"])
+@pytest.mark.parametrize("others", [0, 1000])
+def test_a_number_keeps_its_spelling_among_any_others(number, others):
+    text = f"[{'0.25, ' * others}{number}]".encode()
+    assert codec.encode(codec.decode(text)) == text.replace(b" ", b"")

@@ -83,3 +83,25 @@ def test_a_program_that_cannot_start_says_why(tmp_path, options, says):
     set_up(tmp_path, [event("a", "Paid.v1", {"euros": 1})], **options)
     (finding,) = builder.replay(tmp_path).findings
     assert (finding.code, says in finding.message) == ("program-failed", True)
+
+
+def test_a_steps_requests_are_sent_before_its_answers_are_read(tmp_path):
+    set_up(tmp_path, [event(f"s{n}", "Paid.v1", {"euros": n}) for n in range(3)], timeout=5)
+    hold_back = """
+    held.append(answer)
+    if "step" not in request or len(held) == 3:
+        print("\\n".join(map(json.dumps, held)), flush=True)
+        held = []
+"""
+    folder = builder.ProjectFolder(tmp_path).edit("program.py", "for line in", "held = []\nfor line in")
+    folder.edit("program.py", "\n    print(json.dumps(answer), flush=True)\n", hold_back)
+    assert builder.states_by_key(tmp_path) == {"s0": [0], "s1": [100], "s2": [200]}
+
+
+@pytest.mark.parametrize(("how", "code"), [("sys.exit(1)", "program-failed"), ("answer['error'] = 1", "program-error")])
+def test_a_failure_in_a_batch_of_steps_is_blamed_on_its_event(tmp_path, how, code):
+    set_up(tmp_path, [event(f"s{n}", "Paid.v1", {"euros": n}) for n in range(5)])
+    failing = f'    if request.get("payloads") == [{{"euros": 3}}]:\n        {how}\n    if "step" in'
+    builder.ProjectFolder(tmp_path).edit("program.py", '    if "step" in', failing)
+    (finding,) = builder.replay(tmp_path).findings
+    assert (finding.code, finding.count, finding.examples[0]["stream_id"]) == (code, 1, "s3")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from workbench.json_values import codec
 from workbench.schemas.inference import Outline
 from workbench.schemas.schema import Schema
-from workbench.schemas.skeletons import skeleton
+from workbench.schemas.skeletons import skeleton, skeletons
 
 pytestmark = pytest.mark.slow
 
@@ -62,3 +62,10 @@ def test_keys_that_are_data_stay_out_of_a_schema():
 )
 def test_a_format_that_all_values_have_is_stated(texts, format):
     assert inferred({"a": text} for text in texts)["properties"]["a"].get("format") == format
+
+
+@settings(max_examples=100)
+@given(st.lists(JSON, min_size=1, max_size=4), st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=30))
+def test_many_payloads_at_once_have_the_skeletons_of_each(values, picks):
+    payloads = [{"a": values[one % len(values)], "b": values[other:]} for one, other in picks]
+    assert skeletons(payloads) == list(map(skeleton, payloads))
