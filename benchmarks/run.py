@@ -251,7 +251,7 @@ def savings(stores):
         print(f"\nSQLite, the log of {folder.name}/: what a migration saves of a replay")
         store = make_store(stores.new("SQLite"), log)
         wb("verify", "--store", store, "--format", "json", "--output", stores.folder / "report.json", folder=folder)
-        said = json.loads((stores.folder / "report.json").read_text())["speed"]
+        said = json.loads((stores.folder / "report.json").read_text())["details"]["speed"]
         wb("migrate", "--yes", "--store", migrated := stores.new("SQLite", store), folder=folder)
         wb("prune", "--yes", "--store", migrated, folder=folder)
         sql(migrated, "VACUUM")

@@ -7,8 +7,9 @@ import base64
 import hashlib
 import re
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -91,19 +92,22 @@ class Repeats(Observer[Found]):
     def _sample(self, change: Change) -> None:
         old, raw = change.stored.row, change.stored.raw
         columns = [_Place("column", name, name.lower(), raw.extra[at]) for name, at in self._columns.items()]
-        news = [(new, _Content(new), [*columns, *_places(new)]) for new in change.rows]
         content, rewritten = _Content(old), self._rewrites_all or change.outcome in ("changed", "edited")
+        # By place, afterwards: what it does not repeat, and its values that name no field.
+        unfitting, no_fields = defaultdict[str, set[str]](set), defaultdict[str, list[Any]](list)
+        for new, its in ((it, _Content(it)) for it in change.rows):
+            for place in (*columns, *_places(new)):
+                unfitting[place.name].update(what for what, _, fits in _guesses(place, new, its) if not fits)
+                no_fields[place.name] += (
+                    [] if isinstance(place.value, str) and place.value in its.keys else [place.value]
+                )
         for place in (it for it in (*columns, *_places(old)) if it.value not in (None, "")):
-            after = [(new, its, it) for new, its, places in news for it in places if it.name == place.name]
             for what, needs, fits in (*_guesses(place, old, content), *self._guess_digest(place, raw, old)):
-                if what in (SEQUENCE, POSITION, NUMBER):
-                    stale = bool(after)
-                elif what in (DIGEST, SIZE):
-                    stale = rewritten and bool(after)
-                else:
-                    again = [guess for new, its, it in after for guess in _guesses(it, new, its) if guess[0] == what]
-                    lost = what == FIELDS and any(place.value == it.value not in its.keys for _, its, it in after)
-                    stale = rewritten and (lost or (what != FIELDS and not all(guess[2] for guess in again)))
+                stale = place.name in unfitting and (rewritten or what in (SEQUENCE, POSITION, NUMBER))
+                if stale and what == FIELDS:
+                    stale = place.value in no_fields[place.name]
+                elif stale and what in (TYPE, VERSION, VALUE):
+                    stale = what in unfitting[place.name]
                 evidence = Evidence(needs, {_digest(place.value)}, not fits, fits and stale)
                 for type in _scopes(what, place, old):
                     self._found.setdefault((place.name, what, type), Evidence(needs)).add(evidence)
@@ -148,7 +152,12 @@ def _places(row: Row) -> Iterator[_Place]:
 
 
 def _named(what: str, place: _Place) -> bool:
-    return bool(re.search(_NAMES[what], place.key))
+    return _is_name_of(what, place.key)
+
+
+@lru_cache(maxsize=4096)
+def _is_name_of(what: str, key: str) -> bool:
+    return bool(re.search(_NAMES[what], key))
 
 
 def _guesses(place: _Place, row: Row, content: _Content) -> Iterator[tuple[str, int, bool]]:
@@ -166,7 +175,7 @@ def _guesses(place: _Place, row: Row, content: _Content) -> Iterator[tuple[str, 
             2 if of_software else 1,
             bool(alone) and any(_parts(it) == _parts(str(row.version)) for it in digits),
         )
-    in_id = re.fullmatch(rf".*{re.escape(row.stream_id)}\D{{1,3}}([0-9]{{1,20}})", text)
+    in_id = row.stream_id in text and re.fullmatch(rf".*{re.escape(row.stream_id)}\D{{1,3}}([0-9]{{1,20}})", text)
     for what, own in ((SEQUENCE, row.sequence), (POSITION, row.position)):
         if own is not None and (named := _named(what, place) or bool(in_id)):
             found = int(in_id[1]) if in_id else number
@@ -210,6 +219,7 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
+@lru_cache(maxsize=2)
 def _digests(data: bytes) -> set[str]:
     texts = data, codec.canonical(data)
     found = [

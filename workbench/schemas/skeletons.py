@@ -54,7 +54,7 @@ def skeleton(value: Any) -> Skeleton:
     """Return the structure of a JSON value, without its values."""
     kind = type(value)
     if kind is list:
-        return ARRAY, frozenset(map(skeleton, value))
+        return ARRAY, frozenset(skeletons(value))
     if kind is not dict:
         return _form(value) if kind is str else _SCALARS[kind]
     if len(value) == 2 and "_data_" in value and type(tag := value.get("_type_")) is str and is_name(tag):
