@@ -22,7 +22,7 @@ COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 ELISION = re.compile(r"^ *\.\.\.\n", re.MULTILINE)
 VERDICT = re.compile(r"(PASSED|FAILED): .*\n( .*\n)*")
 VARYING = [
-    r"\d+\.\d+( \(\S+ to \S+\))? +[\d,]+$",  # a row of the speed table
+    r"\d+\.\d+( \(\S+ to \S+\))? +\d+\.\d+ +\d+\.\d+$",  # a row of the speed table
     r"\d+\.\d+\s*(s|MB)\b",
     r"\d{4}-\d\d-\d\dT[\d:+]+",
     r"\b[0-9a-f]{12,}",  # the id of a key or of an Alembic revision

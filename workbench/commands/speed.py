@@ -25,9 +25,9 @@ def speed(timing: Timing, outcome: Outcome) -> Section:
         routes.append(
             {"name": name, **seconds, "stream_seconds": {"median": round(usual, 7), "worst": round(worst, 7)}}
         )
-        spread = f" ({min(replays):.3f} to {max(replays):.3f})" if len(replays) > 1 else ""
-        rows.append([name, f"{median(replays):.3f}{spread}", f"{usual * 1000:.3f}", f"{worst * 1000:.3f}"])
-    steps = [[name, f"{seconds:.4f}"] for name, seconds in timing.steps.items()]
+        spread = f" ({_figure(min(replays))} to {_figure(max(replays))})" if len(replays) > 1 else ""
+        rows.append([name, _figure(median(replays)) + spread, _figure(usual * 1000), _figure(worst * 1000)])
+    steps = [[name, _figure(seconds)] for name, seconds in timing.steps.items()]
     columns = ["", "full replay, s", "median stream, ms", "worst stream, ms"]
     tables = [
         Table(f"Speed on {timing.engine}, for an application without our checks", columns, rows),
@@ -43,7 +43,8 @@ def speed(timing: Timing, outcome: Outcome) -> Section:
         "within_noise": abs(saved) <= noise,
         "steps": [{"step": name, "seconds": round(seconds, 6)} for name, seconds in timing.steps.items()],
     }
-    note = f"Migrating takes about {migration:.1f} s, and saves {saved:.4f} s of a replay, give or take {noise:.4f}. "
+    effect = f"saves {_figure(saved)} s of a replay" if saved >= 0 else f"adds {_figure(-saved)} s to a replay"
+    note = f"Migrating takes about {migration:.1f} s, and {effect}, give or take {_figure(noise)} s. "
     if not outcome.counts["rows_planned"]:
         note = "There is nothing to migrate."
     elif pays_off_after:
@@ -51,3 +52,8 @@ def speed(timing: Timing, outcome: Outcome) -> Section:
     else:
         note += "It never pays for itself in speed."
     return Section(tables=tables, notes=[note], details={"speed": details})
+
+
+def _figure(number: float) -> str:
+    """Three significant digits, without an exponent."""
+    return f"{number:.{min(max(1, 2 - math.floor(math.log10(number or 1))), 6)}f}"

@@ -1,7 +1,6 @@
 """Searching events, saved originals and snapshots for a subject's values, wherever they would outlive their keys."""
 
 import json
-import mmap
 from collections.abc import Collection, Iterator
 from dataclasses import replace as replace_fields
 from pathlib import Path
@@ -29,6 +28,7 @@ PLAINTEXT_IN_SNAPSHOTS = Code(
     "A snapshot holds a subject's personal data, or text that may be made from it, unencrypted.",
     "Delete the snapshots of these streams, and keep the application from taking new ones until `wb forget` has run.",
 )
+_CHUNK = 1 << 20
 STREAM_ID = "stream_id"  # as `--except` names the ids
 
 
@@ -206,9 +206,11 @@ def files_hold(files: list[Path], values: Collection[str]) -> bool:
         if is_telling(it)
         for escaped in (False, True)
     }
-    for file in files:
-        if file.exists() and file.stat().st_size:
-            with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                if any(content.find(needle) >= 0 for needle in needles):
+    overlap = max(map(len, needles), default=0)
+    for file in filter(Path.exists, files):
+        with file.open("rb") as opened:
+            for start in range(0, file.stat().st_size, _CHUNK):
+                opened.seek(start)
+                if any(map(opened.read(_CHUNK + overlap).__contains__, needles)):
                     return True
     return False
