@@ -115,29 +115,32 @@ class Undo:
 
     def note_emptied_streams(self) -> None:
         """Mark the streams that a migration has left without events, so that they are not taken for erased later."""
-        after, now = self.after.c, self._lasting_streams()
+        after = self.after.c
         if self.db.any(self.after, after.wb_parts == 0):
-            rows = sa.select(after.wb_n).select_from(self.after.outerjoin(now, now.c.id == after.wb_stream))
-            found = self.db.each(rows.where(after.wb_parts == 0, now.c.id.is_(None)))
-            for numbers in _some_at_a_time(found):
+            emptied = self._in_streams_gone(sa.select(after.wb_stream).where(after.wb_parts == 0))
+            for numbers in _some_at_a_time(emptied):
                 self.db.run(self.after.update().values(wb_emptied=1).where(after.wb_n.in_(numbers)))
 
     def forget_erased_streams(self) -> int:
         """Forget the originals of each stream that has been erased since the migration."""
-        store, after = self.store, self.after.c
-        now = self._lasting_streams()
-        stream = sa.func.coalesce(
-            *[after.wb_new_stream] if self.moves else [], after.wb_stream, store.stream_id(self.before)
-        )
-        rows = (
-            sa.select(after.wb_n).select_from(self.pairs.outerjoin(now, now.c.id == stream)).where(now.c.id.is_(None))
-        )
-        return self.forget(after.wb_n.in_(rows.where((after.wb_parts > 0) | self.erased()).correlate(None)))
+        after = self.after.c
+        names = *([after.wb_new_stream] if self.moves else []), after.wb_stream, self.store.stream_id(self.before)
+        streams = sa.select(sa.func.coalesce(*names)).select_from(self.pairs)
+        return self._forget(set(self._in_streams_gone(streams.where((after.wb_parts > 0) | self.erased()))))
 
-    def _lasting_streams(self) -> "sa.Subquery":
-        """Select the streams that still have an event from before the migration. A later one may be a tombstone."""
-        streams = labelled({"id": self.store.stream_id(self.events)}).distinct()
-        return (streams if self._end is None else streams.where(self.events.c[self.key[0]] <= self._end)).subquery()
+    def _in_streams_gone(self, streams: "sa.Select[Any]") -> Iterator[tuple[int]]:
+        """Yield the number of each of these rows of `after` whose stream has no event left."""
+        if gone := {stream for (stream,) in self.db.each(self._gone(streams))}:
+            rows = self.db.each(streams.add_columns(self.after.c.wb_n))
+            yield from ((number,) for stream, number in rows if stream in gone)
+
+    def _gone(self, streams: "sa.Select[Any]") -> "sa.CompoundSelect[Any]":
+        """Select those streams that have no event from before the migration. A later one may be a tombstone.
+
+        Neither side has an index, so an outer join would hold each row against each stream.
+        """
+        lasting = sa.select(self.store.stream_id(self.events))
+        return streams.except_(lasting if self._end is None else lasting.where(self.events.c[self.key[0]] <= self._end))
 
     def changed_columns(self) -> list[str]:
         """List the `kept` columns whose old values would come back with events that were removed or split."""
@@ -152,16 +155,13 @@ class Undo:
             changed += [layout.archived] if db.any(self.after, removed) else []
         return [name for name in dict.fromkeys(changed) if not layout.passes_over(name)]
 
-    def _gone(self) -> "sa.Select[Any]":
-        """Select the streams that have lost events to the migration, and have none now."""
-        after, now = self.after.alias(), self._lasting_streams()
-        rows = sa.select(after.c.wb_stream).select_from(after.outerjoin(now, now.c.id == after.c.wb_stream))
-        return rows.where(after.c.wb_parts == 0, now.c.id.is_(None))
-
     def erased(self) -> Expression:
         """Return a condition for the rows of `after` that were dropped from a stream which has since been erased."""
         after = self.after.c
-        return (after.wb_parts == 0) & self._had_events() & after.wb_stream.in_(self._gone())
+        dropped = (after.wb_parts == 0) & self._had_events()
+        gone = self._gone(sa.select(after.wb_stream).where(dropped).correlate(None)).subquery()
+        # There is rarely one, and MySQL would look again for each row.
+        return dropped & after.wb_stream.in_(sa.select(gone)) if self.db.any(gone) else sa.false()
 
     def _had_events(self) -> Expression:
         """Return a condition for the rows of `after` whose stream had events left after the migration."""
@@ -170,8 +170,11 @@ class Undo:
 
     def forget(self, condition: Expression) -> int:
         """Delete from both tables what a condition on `after` picks, and count the originals among that."""
+        return self._forget(self.db.all(sa.select(self.after.c.wb_n).where(condition).distinct()))
+
+    def _forget(self, rows: Iterable[tuple[Any, ...]]) -> int:
         count = 0
-        for numbers in _some_at_a_time(self.db.all(sa.select(self.after.c.wb_n).where(condition).distinct())):
+        for numbers in _some_at_a_time(rows):
             count += self.db.run(self.before.delete().where(self.before.c.wb_n.in_(numbers)))
             self.db.run(self.after.delete().where(self.after.c.wb_n.in_(numbers)))
         return count
