@@ -164,11 +164,11 @@ def _with_submodules(module: ModuleType) -> list[ModuleType]:
 CODE = (".py", ".js", ".mjs", ".cjs")
 
 
-def files_under(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    """Yield a project's files of these kinds, without hidden folders and what is installed."""
+def files_under(folder: Path, suffixes: tuple[str, ...] | None = None) -> Iterator[Path]:
+    """Yield a project's files, or those of some kinds, without hidden folders and what is installed."""
     for path in sorted(folder.iterdir()):
         if path.is_dir():
             if not (path.name.startswith(".") or path.name == "node_modules" or (path / "pyvenv.cfg").exists()):
                 yield from files_under(path, suffixes)
-        elif path.suffix in suffixes:
+        elif suffixes is None or path.suffix in suffixes:
             yield path

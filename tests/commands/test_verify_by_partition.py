@@ -3,7 +3,7 @@
 import builder
 import pytest
 from samples import FLAGS, MIXED_LOG, RENUMBERING
-from support import event, only_finding, passed, sql
+from support import event, only_finding, passed, sql, write
 
 LOG = [event(f"s{n % 6}", "Set.v1", {"n": n, "note": "canary"}) for n in range(12)]
 
@@ -88,3 +88,23 @@ def test_a_store_that_is_migrated_has_nothing_to_pay_off(tmp_path):
     passed(builder.migrate(tmp_path))
     report = passed(builder.verify(tmp_path))
     assert (report.details["speed"]["pays_off_after"], "There is nothing to migrate." in report.notes) == (None, True)
+
+
+@pytest.mark.parametrize("where", ["rates", ".data/rates", "../{}.rates", "environment"])
+def test_whatever_a_step_reads_counts_as_its_code(tmp_path, monkeypatch, where):
+    file = tmp_path / where.format(tmp_path.name)
+    rate = (
+        "__import__('os').environ['RATE']"
+        if where == "environment"
+        else f"__import__('pathlib').Path({str(file)!r}).read_text()"
+    )
+
+    def set_rate(text):
+        monkeypatch.setenv("RATE", text) if where == "environment" else write(file.parent, {file.name: text})
+
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": 1 // (int({rate}) + data["n"])')
+    builder.make(tmp_path, {**FLAGS, "upcasters/set.py": step}, LOG)
+    set_rate("100")
+    interrupt_at_the_last_stream(tmp_path, monkeypatch)
+    set_rate("0")
+    assert only_finding(builder.verify(tmp_path)).code == "step-crashed"

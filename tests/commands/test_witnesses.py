@@ -4,6 +4,7 @@ import shutil
 
 import builder
 import pytest
+from samples import FLAGS
 from support import closed, codes, dump, event, only_finding, passed, sql, wb, write
 
 from workbench import WorkbenchError
@@ -164,3 +165,14 @@ def test_a_snapshot_is_no_witness_for_another_streams_step(tmp_path):
     sql(store, """UPDATE events SET version = 2, data = '{"cents": 600}' WHERE position = 2""")
     sql(store, """CREATE TABLE snapshots AS SELECT 's1' AS id, 1 AS at, '{"cents": 600}' AS state""")
     assert passed(builder.verify(tmp_path)).counts["steps_without_witness"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "value", ["(seen.update({len(seen): 0}), len(seen))[1]", "seen.setdefault(data['n'], len(seen))"]
+)
+@pytest.mark.parametrize("command", [["verify"], ["migrate", "--yes"]])
+def test_a_step_that_keeps_state_is_not_repeatable(tmp_path, value, command):
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {value}').replace("@up", "seen = {}\n        @up")
+    builder.make(tmp_path, {**FLAGS, "upcasters/set.py": step}, [event("a", "Set.v1", {"n": n}) for n in range(3)])
+    assert wb(tmp_path, *command).codes == ["not-repeatable"]

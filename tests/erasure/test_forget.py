@@ -289,3 +289,19 @@ def test_workers_find_a_value_that_only_another_stream_has_of_the_subject(member
     members.fill([*MEMBERS_LOG, paid, event("zed", "Noted.v1", {"text": "ask ANNIKA LINDQVIST"})]).encrypt()
     (finding,) = members.forget("ann", workers=2).findings
     assert (finding.code, finding.examples[0]["stream_id"]) == ("plaintext-in-events", "zed")
+
+
+@pytest.mark.parametrize(
+    ("value", "copy"),
+    [
+        ("Annika Quist", {"first": "Annika", "last": "Quist"}),
+        ("Annika Quist", {"to": "\uff21nni\u200bka Quist"}),
+        ("Annika Quist", '{"to": "Annika Quist", "to": "x"}'),
+        ("987654321", '{"number": 9.87654321e8}'),
+        ("Lindqvist", {"note": "ask Lindqvist"}),
+    ],
+)
+def test_a_value_in_another_form_is_found_in_another_stream(members, value, copy):
+    members.write({"schemas/Noted/v1.json": {"properties": {"note": PERSONAL}}})
+    members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), event("zed", "Noted.v1", copy)]).encrypt()
+    assert codes(members.forget("ann")) == ["plaintext-in-events"]

@@ -219,3 +219,18 @@ def test_members_of_a_personal_field_are_never_safe_to_show(members, field):
     texts = Redactor(members.load()).safe_texts
     assert {"pet", "size", "big"} <= texts
     assert "canary" not in texts
+
+
+@pytest.mark.parametrize(
+    ("made", "leaks"), [("[it.split()[-1] for it in data['shares']]", True), ("len(data['shares'])", False)]
+)
+def test_the_keys_of_a_personal_object_without_a_schema(members, made, leaks):
+    shares = {"type": "object", "x-personal": True}
+    step = (
+        f"from workbench import upcast\nup = upcast('Split.v1', to='Split.v2')(lambda data: data | {{'made': {made}}})"
+    )
+    members.write(
+        {"schemas/Split/v1.json": closed(shares=shares), "schemas/Split/v2.json": closed(shares=shares, made={})}
+    )
+    members.write({"upcasters/split.py": step}).fill([event("ann", "Split.v1", {"shares": {"Annika Quist": 5}})])
+    assert codes(members.migrate(encrypt=True)) == ["personal-data-unmarked"] * leaks

@@ -17,7 +17,6 @@ from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, leaks
 from workbench.privacy.marks import marks_of
-from workbench.privacy.pseudonyms import Pseudonyms
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.schemas.catalog import place_in
@@ -84,13 +83,13 @@ def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
     marks = marks_of(check.project)
     if not marks.any_personal:
         return
-    pseudonyms = Pseudonyms(marks, b"")
+    others = OtherValues(check.project)
 
     def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
         given, metadata = _personal_inputs(check, case), (marks.metadata, codec.encode(case.metadata))
-        other = replace(case, metadata=codec.decode(OtherValues(pseudonyms).put_in(*metadata)))
+        other = replace(case, metadata=codec.decode(others.put_in(*metadata)))
         for slot, payload in given.items():
-            other = other.having(slot, codec.decode(OtherValues(pseudonyms).put_in(*payload)))
+            other = other.having(slot, codec.decode(others.put_in(*payload)))
         if outcome.faults or other == case:
             return
         twin = check.run(other)

@@ -16,6 +16,7 @@ from workbench.json_values import codec
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.project import Project
 from workbench.projections.programs import PROGRAM_ROUNDS
+from workbench.replay.samples import StoredInput
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
@@ -39,6 +40,15 @@ class Case(msgspec.Struct, frozen=True):
     stream_id: str = STREAM_ID
     position: int = POSITION
     sequence: int | None = None  # None: the same as the position
+
+    @classmethod
+    def of(cls, stored: StoredInput) -> "Case":
+        """Return the case for what a step was given in a replay."""
+        row, given = stored.row, list(map(codec.decode, stored.given))
+        metadata: Any = codec.decode(row.metadata) if row.metadata and not codec.why_unreadable(row.metadata) else None
+        earlier = {type: codec.decode(text) for type, text in stored.earlier.items()}
+        position = POSITION if row.position is None else row.position
+        return cls(given, earlier, row.recorded_at, metadata, row.stream_id, position, row.sequence)
 
     def payload(self, slot: Slot) -> Any:
         """Return the payload in a slot."""

@@ -9,13 +9,12 @@ from workbench.checks.lock.file import read_lock
 from workbench.checks.lock.released import behaves_as_released, changed_or_deleted
 from workbench.checks.losses import LOST_FIELD
 from workbench.checks.rules import gives_its_examples
-from workbench.checks.runner import POSITION, Case
+from workbench.checks.runner import Case
 from workbench.checks.step_check import StepCheck, findings_of
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.rules import ValueFault, ValueRules, is_only_reported
 from workbench.findings import Findings
 from workbench.guard.context import GuardContext
-from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.marks import marks_of
@@ -68,7 +67,7 @@ class Judge:
     def judge(self, step: Step, stored: StoredInput, times: int = 1) -> None:
         """Judge an input of a step, which that many events have."""
         rules = self._rules.get(step) or self._rules.setdefault(step, ValueRules(self.check_of(step), stored=True))
-        if (outcome := rules.check.run(case := _case_of(stored))).faults:
+        if (outcome := rules.check.run(case := Case.of(stored))).faults:
             return
         hop, judgement, name = rules.lineage.hop(case, outcome), self.judgement, step.name
         judgement.events[name] += times
@@ -105,16 +104,6 @@ class Judge:
             found = [FieldDiff(fault.path, problem.leaf.value, problem.output)]
             example |= self._examples.of_difference(row.stream_id, False, found, sides)
         return example
-
-
-def _case_of(stored: StoredInput) -> Case:
-    row = stored.row
-    metadata: Any = codec.decode(row.metadata) if row.metadata and not codec.why_unreadable(row.metadata) else None
-    earlier = {type: codec.decode(text) for type, text in stored.earlier.items()}
-    position = POSITION if row.position is None else row.position
-    return Case(
-        list(map(codec.decode, stored.given)), earlier, row.recorded_at, metadata, row.stream_id, position, row.sequence
-    )
 
 
 class EveryValue(Observer[Judgement]):

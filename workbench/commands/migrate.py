@@ -71,7 +71,7 @@ def migrate(
             raise WorkbenchError(NOT_IN_PLACE)
         chain = chain_digest(project, options)
         unfinished = unfinished_migration(store, chain)
-        with rehearse(project, store, pool, options) as rehearsal:
+        with pool.local.start(project, 1, count=1) as fresh, rehearse(project, store, pool, options) as rehearsal:
             plan, outcome = rehearsal.plan, rehearsal.outcome
             verdict = rehearsal_summary(outcome)
             batches = replace(batches, offline=batches.offline or dry_run)
@@ -79,7 +79,7 @@ def migrate(
             read = accounting(project, store, EVERYTHING, outcome.stats, scope)
             if down:
                 read = replace(read, tables=[], counts=read.counts | {"events_changed": plan.rows})
-            evidence = Evidence(rehearsal.planners, rehearsal.routes[0].store, outcome.samples, show_values)
+            evidence = Evidence(rehearsal.planners, fresh, rehearsal.routes[0].store, outcome.samples, show_values)
             said, witnessed = ("", []) if outcome.findings else ask_witnesses(evidence, EVERYTHING, pool, base, scope)
             said += without_schema(project, outcome.stats)
             findings = Findings.join(outcome.findings, *(it.findings for it in witnessed))

@@ -43,17 +43,18 @@ def speed(timing: Timing, outcome: Outcome) -> Section:
         "within_noise": abs(saved) <= noise,
         "steps": [{"step": name, "seconds": round(seconds, 6)} for name, seconds in timing.steps.items()],
     }
-    effect = f"saves {_figure(saved)} s of a replay" if saved >= 0 else f"adds {_figure(-saved)} s to a replay"
-    note = f"Migrating takes about {migration:.1f} s, and {effect}, give or take {_figure(noise)} s. "
+    effect = f"saves {_figure(saved, 2)} s of a replay" if saved >= 0 else f"adds {_figure(-saved, 2)} s to a replay"
+    note = f"Migrating is about {migration:.1f} s of work, and {effect}, give or take {_figure(noise, 1)} s. "
     if not outcome.counts["rows_planned"]:
         note = "There is nothing to migrate."
     elif pays_off_after:
-        note += f"It pays for itself after about {counted(pays_off_after, 'full replay')}."
+        about = round(pays_off_after, 2 - len(str(pays_off_after)))
+        note += f"It pays for itself after about {counted(about, 'full replay')}."
     else:
         note += "It never pays for itself in speed."
     return Section(tables=tables, notes=[note], details={"speed": details})
 
 
-def _figure(number: float) -> str:
-    """Three significant digits, without an exponent."""
-    return f"{number:.{min(max(1, 2 - math.floor(math.log10(number or 1))), 6)}f}"
+def _figure(number: float, digits: int = 3) -> str:
+    """Round to significant digits, without an exponent."""
+    return f"{number:.{min(max(1, digits - 1 - math.floor(math.log10(number or 1))), 6)}f}"

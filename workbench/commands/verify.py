@@ -47,18 +47,20 @@ def verification(
     with ExitStack() as stack:
         store = stack.enter_context(project.open_store())
         options = PlanOptions(show_values=show_values, for_store=False)
+        fresh = stack.enter_context(pool.local.start(project, seed=1, count=1))
         outcome, workers = _both_routes(project, store, pool, options, selection, stack)
         sections = [accounting(project, store, selection, outcome.stats), comparison(outcome)]
         summary = rehearsal_summary(outcome)
         if not outcome.findings:
             pinned = store.pin()
-            said, witnessed = ask_witnesses(
-                Evidence(workers, pinned, outcome.samples, show_values), selection, pool, base
-            )
+            after = outcome.counts["events_after"]
+            request = Request(pinned, outcome.samples, outcome.streams, outcome.stats.stored, after, repeat)
+            timing = fresh.submit(time_routes, request).result()  # first, while the steps' own caches are empty
+            evidence = Evidence(workers, fresh, pinned, outcome.samples, show_values)
+            said, witnessed = ask_witnesses(evidence, selection, pool, base)
             findings = Findings.join(*(it.findings for it in witnessed))
             summary = f"{counted(len(findings), 'finding')}. " * bool(findings) + summary + said
-            request = Request(pinned, outcome.samples, outcome.streams, outcome.stats.stored, repeat)
-            sections += [*witnessed, speed(workers.submit(time_routes, request).result(), outcome)]
+            sections += [*witnessed, speed(timing, outcome)]
         return summary + without_schema(project, outcome.stats) + partly(selection), sections
 
 

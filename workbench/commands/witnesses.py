@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.checks.lock.file import read_lock
+from workbench.checks.state import steps_with_state
 from workbench.commands.accounting import snapshots_left_out
 from workbench.commands.compare import compare_with
 from workbench.commands.replay import replay_sections
@@ -37,6 +38,7 @@ class Evidence(NamedTuple):
     """What a rehearsal leaves for the witnesses: local workers, the events, and a sample of each step's inputs."""
 
     workers: Workers
+    fresh: Workers  # that have not replayed the log
     store: StoreRef
     samples: Samples
     show_values: bool
@@ -84,6 +86,7 @@ def ask_witnesses(
             witnesses[step.name] = [name for name, present in (has | {_LOCK: lock.find(step)}).items() if present]
         alone = sum(set(found) <= {_LOCK} for found in witnesses.values())
         sections.append(section := values_section(asked.result(), witnesses))
+        section.findings.extend(steps_with_state(evidence.workers, evidence.fresh, samples))
         section.counts["steps_without_witness"] = alone
         if alone:
             said += f" No witness judged the values of {alone:,} of {counted(len(used), 'step')}."

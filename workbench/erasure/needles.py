@@ -8,9 +8,13 @@ from urllib.parse import unquote
 
 from workbench.json_values import codec
 from workbench.privacy.detect import content_of
+from workbench.privacy.pseudonyms import is_number
 
 _DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)(T00:00[\d:.Z+]*)?")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+_KEY = re.compile(rb'"\s*,\s*"[^"]*"\s*:\s*"')  # with all else that stands between two texts
+_EXPONENT = re.compile(rb"[eE][-+]?\d+\s*[,\]}]")
+_INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200c\u200d\u2060\ufeff"))
 _BACKSLASH, _PERCENT, _AMPERSAND = b"\\%&"
 _LOWER, _OTHERS = bytes(range(256)).lower(), bytes(it for it in range(256) if not bytes([it]).isalnum())
 
@@ -23,6 +27,8 @@ class Needles:
         self._patterns = [re.compile(_pattern(it)) for it in self.values]
         self._any = re.compile("|".join(it.pattern for it in self._patterns) or "(?!)")
         self._cores = {_squeezed(core.encode()) for it in self.values for core in _cores(it)}
+        self._names = [[_squeezed(word.encode()) for word in words] for words in map(_words, values) if words[1:]]
+        self._has_numbers = any(map(is_number, values))
 
     def found_in(self, text: str | bytes | None) -> Iterator[str]:
         """Yield the values that a text holds."""
@@ -33,13 +39,30 @@ class Needles:
         """Tell whether a text holds any of the values."""
         return bool(text and self._may_be_in(text) and self._any.search(_plain(text)))
 
+    def any_in_json(self, text: bytes | None) -> bool:
+        """Like `any_in`, also for a value that is spread over neighbouring fields, or is a number with an exponent."""
+        if not text:
+            return False
+        if self._has_numbers and _EXPONENT.search(text) and self.any_in(codec.canonical(text)):
+            return True
+        holds = _letters_of(text).__contains__
+        if any(map(holds, self._cores)) and self._any.search(_plain(text)):
+            return True
+        for words in self._names:
+            if holds(words[-1]) and all(map(holds, words)):
+                return self.any_in(_KEY.sub(b" ", text))
+        return False
+
     def _may_be_in(self, text: str | bytes) -> bool:
-        """Look for the values' letters and digits alone, which is many times quicker than the patterns."""
-        raw = text if isinstance(text, bytes) else text.encode(errors="replace")
-        if not raw.isascii() or _BACKSLASH in raw or _PERCENT in raw or _AMPERSAND in raw:
-            raw = _plain(text).encode(errors="replace")
-        squeezed = _squeezed(raw)
-        return any(map(squeezed.__contains__, self._cores))
+        return any(map(_letters_of(text).__contains__, self._cores))
+
+
+def _letters_of(text: str | bytes) -> bytes:
+    """Looking at letters and digits alone is many times quicker than the patterns."""
+    raw = text if isinstance(text, bytes) else text.encode(errors="replace")
+    if not raw.isascii() or _BACKSLASH in raw or _PERCENT in raw or _AMPERSAND in raw:
+        raw = _plain(text).encode(errors="replace")
+    return _squeezed(raw)
 
 
 def is_telling(value: str) -> bool:
@@ -64,8 +87,12 @@ def _squeezed(text: bytes) -> bytes:
     return text.translate(_LOWER, _OTHERS)
 
 
+def _normal(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
+
+
 def _words(value: str) -> list[str]:
-    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", value).casefold())
+    return re.findall(r"[^\W_]+", _normal(value).casefold())
 
 
 def _cores(value: str) -> list[str]:
@@ -105,7 +132,7 @@ def _plain(text: str | bytes) -> str:
     text = text.decode(errors="replace") if isinstance(text, bytes) else text
     if "\\" in text:  # also in JSON that is cut off, or that lies within a string
         text = re.sub(r"(?:\\+u[0-9a-fA-F]{4})+|\\+[ntr\"/]", _unescaped, text)
-    text = unicodedata.normalize("NFC", html.unescape(unquote(text)))
+    text = _normal(html.unescape(unquote(text)))
     apart = _HUMP.sub(" ", text)  # invoiceAnnaBerg.pdf
     return (text if apart == text else f"{text}\n\n\n\n\n{apart}").casefold()
 

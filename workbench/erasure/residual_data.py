@@ -75,8 +75,8 @@ class ResidualData:
             self._see(code, name, f"{what} holds a personal value.", stored.raw, needles.found_in(cell))
         if (
             row.stream_id not in self.subject.streams
-            and not needles.any_in(row.data)
-            and not needles.any_in(row.metadata)
+            and not needles.any_in_json(row.data)
+            and not needles.any_in_json(row.metadata)
         ):
             return
         for part, field in self.subject.marks.parts(row):
@@ -86,6 +86,11 @@ class ResidualData:
                 message = f"A {row.kind} cannot be read, and holds a personal value."
                 self._see(code, row.type, message, stored.raw, needles.found_in(getattr(row, part)))
                 continue
+            if codec.has_duplicate_keys(text := getattr(stored.at_rest, part)):  # decoding has dropped one of them
+                hidden = set(needles.found_in(text)).difference(needles.found_in(codec.encode(codec.decode(text))))
+                self._see(
+                    code, row.type, f"A key that {row.kind} has twice holds a personal value.", stored.raw, hidden
+                )
             for spot in spots:
                 self._spot(code, stored, spot if part == "data" else replace(spot, field_path=(part, *spot.field_path)))
             texts = [it.value for it in spots if isinstance(it.value, str) and not (it.personal or it.cleared)]
@@ -119,7 +124,9 @@ class ResidualData:
             alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.values[it])}
             shared |= {it for it in alike if not is_contact(it) and row.stream_id not in self._related}
             # One person's first name is another's last.
-            shared |= {it for it in found if it.isalpha() and row.stream_id not in self._related}
+            shared |= {
+                it for it in found if it.isalpha() and "name" in last.lower() and row.stream_id not in self._related
+            }
             found = {
                 it
                 for it in found

@@ -82,7 +82,7 @@ class _Sweep(Observer[set[str]]):
             with suppress(ValueError, RecursionError):
                 if self._mentions(codec.encode(codec.decode_quickly(text))):
                     return True
-        return bool(self._mentions(text)) or self._needles.any_in(text)
+        return bool(self._mentions(text)) or self._needles.any_in_json(text)
 
     def result(self) -> set[str]:
         return self._found

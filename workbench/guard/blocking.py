@@ -12,7 +12,16 @@ from typing import Any
 from workbench.findings import Code, Fault
 from workbench.guard import kernel
 from workbench.guard.patching import Interceptor, Patches
-from workbench.guard.user_code import Scope, add_fault, callers, current_scope, is_user_file, module_of, user_threads
+from workbench.guard.user_code import (
+    Scope,
+    add_fault,
+    callers,
+    current_scope,
+    files_read,
+    is_user_file,
+    module_of,
+    user_threads,
+)
 from workbench.private import private_sockets
 
 BLOCKED_EFFECT = Code(
@@ -141,6 +150,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "open":
         file, _, flags = arguments
+        if not (flags & _WRITING or isinstance(file, int) or is_private(file)):
+            files_read.add(os.path.abspath(os.fsdecode(file)))
         # Wrapping a descriptor changes nothing yet, and `files` guards the writes.
         if not flags & _WRITING or isinstance(file, int) or is_console(file):
             return

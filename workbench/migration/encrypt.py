@@ -15,7 +15,6 @@ from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, copied_out, leaks
 from workbench.privacy.marks import marks_of
-from workbench.privacy.pseudonyms import Pseudonyms
 from workbench.project import Project
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, StreamState
@@ -43,7 +42,7 @@ class Encrypter:
         self._executor = Executor(loop.executor.chain, loop.executor.decode, loop.executor.scope)
         self._inputs: dict[str, _Inputs] = {}
         self._needs = lru_cache(None)(self._needs_of)
-        self._disguised = OtherValues(Pseudonyms(self.marks, b"")).put_in
+        self._disguised = OtherValues(loop.project).put_in
 
     def encrypt(self, change: Change, stream: StreamState) -> list[Row] | None:
         """Return a change's rows, fit to be written, or None if the stored event stays as it is."""

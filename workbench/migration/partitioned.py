@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from workbench.migration.journal import Journal
+from workbench.migration.journal import FileStates, Journal, read_elsewhere
 from workbench.migration.plan import PlanOptions
 from workbench.migration.rehearsal import (
     DISK_FACTOR,
@@ -50,6 +50,7 @@ class _Done(msgspec.Struct):
     outcome: Outcome
     agrees: bool = False
     fingerprint: int = 0
+    read: FileStates = {}
 
 
 def verify_by_partition(
@@ -76,7 +77,7 @@ def verify_by_partition(
                     whole.findings.add(WORKER_DIED, str(death), **streams_of(task))
                     continue
                 if done.agrees:
-                    journal.write(number, done.fingerprint, done.outcome)
+                    journal.write(number, done.fingerprint, done.outcome, done.read)
                 if done.agrees or done.outcome.stats.findings:
                     whole.add(done.outcome)
                 else:
@@ -110,15 +111,16 @@ def _through_both_routes(pools: Pools, job: _Job) -> _Done:
         if job.saved:
             reading = Task(task.store, task.partition, Replay(observers=(_FINGERPRINT,), only_reads=True))
             fingerprint = pools[0].submit(run_task, reading).result().of(RawRows)
-            if outcome := Journal.open(job.saved, fingerprint):
+            if saved := Journal.open(job.saved, fingerprint):
+                outcome, read = saved
                 outcome.counts["events_resumed"] = outcome.stats.counts["events_read"]
-                return _Done(outcome, True, fingerprint)
+                return _Done(outcome, True, fingerprint, read)
         first = pools[0].submit(run_task, task.observed_by(*task.replay.observers, _FINGERPRINT)).result()
         done = _Done(Outcome(first.stats), fingerprint=first.of(RawRows))
         done.outcome.findings.extend(first.stats.findings)
         done.outcome.take_samples(first)
         if not first.stats.findings:
-            second, digest = pools[1].submit(_migrate_and_replay, (job, task)).result()
+            second, digest, done.read = pools[1].submit(_migrate_and_replay, (job, task)).result()
             done.outcome.add(second)
             done.agrees = digest == first.of(Digest) and not second.findings
     done.outcome.seconds = perf_counter() - started
@@ -132,7 +134,7 @@ def _copy(project: Project, work: tuple[_Job, StoreRef]) -> Task:
         return Task(copy, source.partition(EVERYTHING), route_one(project, store, source, job.options))
 
 
-def _migrate_and_replay(project: Project, work: tuple[_Job, Task]) -> tuple[Outcome, Any]:
+def _migrate_and_replay(project: Project, work: tuple[_Job, Task]) -> tuple[Outcome, Any, FileStates]:
     """In a worker: migrate a partition's copy, and return what route two makes of it, with its digest."""
     (job, task), here, outcome = work, Workers(project, 0), Outcome()
     options, copy = replace(job.options, trusting=True), task.store
@@ -143,7 +145,7 @@ def _migrate_and_replay(project: Project, work: tuple[_Job, Task]) -> tuple[Outc
         if not outcome.findings:
             migrate_copy(copy, plan, outcome)
     if outcome.findings:
-        return outcome, None
+        return outcome, None, {}
     if any(step.renumbers for step in project.chain.steps) and copy.layout.position:
         _move_all(copy)
     with copy.open() as after:
@@ -151,7 +153,7 @@ def _migrate_and_replay(project: Project, work: tuple[_Job, Task]) -> tuple[Outc
         ((_, result),) = route.results("")
     outcome.counts["events_after"] = result.stats.counts["events_read"]
     outcome.findings.extend([*result.stats.findings, *(load_with_app(route) if plan.rows else ())])
-    return outcome, result.of(Digest)
+    return outcome, result.of(Digest), read_elsewhere(project)
 
 
 def _move_all(copy: StoreRef) -> None:

@@ -160,7 +160,10 @@ class Anonymizer:
             return like(value, next(islice(self._pseudonyms.candidates(text, self._seed(row, spot)), 1, None))[0])
         pseudonym, fixed = self.text(text)
         if fixed and spot.personal and any(map(str.isalnum, text)):
-            raise Fault(NO_PSEUDONYM, f"The schemas allow no other value in '{spot.name}' of {row.kind}.")
+            raise Fault(
+                NO_PSEUDONYM,
+                f"No other value obeys the same rules of all schemas as one in '{spot.name}' of {row.kind}.",
+            )
         return like(value, pseudonym)
 
     def _items(self, row: Row, spot: Spot) -> list[Any]:

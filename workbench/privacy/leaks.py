@@ -15,8 +15,10 @@ from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import ABSENT, Path, get
-from workbench.privacy.marks import Marks
+from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, text_of
+from workbench.privacy.redaction import Redactor
+from workbench.project import Project
 from workbench.schemas.fields import Field, Spot
 
 PERSONAL_DATA_UNMARKED = Code(
@@ -30,8 +32,9 @@ _Payload = tuple[Field, bytes]
 class OtherValues:
     """Gives payloads other personal values."""
 
-    def __init__(self, pseudonyms: Pseudonyms) -> None:
-        self._pseudonyms, self._other = pseudonyms, lru_cache(256)(self._other_text)
+    def __init__(self, project: Project) -> None:
+        self._pseudonyms, self._other = Pseudonyms(marks_of(project), b""), lru_cache(256)(self._other_text)
+        self._redactor = Redactor(project)
 
     def put_in(self, field: Field, text: bytes) -> bytes:
         """Return a payload with other personal values, or the text itself if it holds none."""
@@ -50,8 +53,10 @@ class OtherValues:
 
     def _change(self, spot: Spot) -> Any:
         if isinstance(spot.value, dict):
-            for key in [key for key in spot.field.undeclared_keys(spot.value) if spot.field.child(key).schemas]:
-                spot.value[self._pseudonyms.other(key)] = spot.value.pop(key)
+            for key in spot.field.undeclared_keys(spot.value):
+                # Where no schema makes the object a map, a key that the code names is a field.
+                if spot.field.child(key).schemas or key not in self._redactor.safe_texts:
+                    spot.value[self._pseudonyms.other(key)] = spot.value.pop(key)
         return self._pseudonyms.other(spot.value) if is_replaceable(spot) else spot.value
 
 

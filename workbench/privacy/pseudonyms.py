@@ -59,6 +59,7 @@ class Pseudonyms:
                     for_text += [{"pattern": pattern} for pattern in schema.get("patternProperties", ())]
                     for_text.append(draft | {key: schema[key] for key in ("pattern", "format") if key in schema})
         self._for_text, self._for_numbers = _distinct(for_text), _distinct(for_numbers)
+        self._enums = {it for it in self._enums if len(it) > 1}  # a constant is kept where a schema demands it
         self._members = frozenset[str]().union(*self._enums)
 
     def _rules_of(self, text: str) -> list[object]:

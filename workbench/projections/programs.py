@@ -23,6 +23,7 @@ from workbench.events import Event
 from workbench.findings import Code, Fault
 from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
+from workbench.guard.user_code import files_read
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.json_values.text_paths import members
@@ -149,6 +150,7 @@ class Program:
         return found
 
     def _start_guarded(self) -> "_Process":
+        files_read.update(self._files(self.command))
         if not kernel.state.confined:
             return self._start()
         from workbench.guard.attempts import starting_program
@@ -188,9 +190,11 @@ class Program:
                 return answer
         raise _ExchangeFailed("printed something that is no answer", printed=line[:300].decode(errors="replace"))
 
-    def _output(self, text: str) -> ProgramOutput:
-        files = [self._folder / word for word in self.command[1:]]
-        return ProgramOutput(text.strip(), [str(file) for file in files if os.path.isfile(file)])
+    def _output(self, text: str) -> ProgramOutput | None:
+        return ProgramOutput(text.strip(), self._files(self.command[1:])) if text.strip() else None
+
+    def _files(self, words: Iterable[str]) -> list[str]:
+        return [str(file) for word in words if os.path.isfile(file := self._folder / word)]
 
 
 def _rounds(given: Any, gave: Any) -> bool:

@@ -141,6 +141,7 @@ class Loop:
                         self._end(open_streams)
                     open_streams[stream_id] = StreamState(self.executor, stream_id)
                 stream = open_streams[stream_id]
+            stream.read += 1
             try:
                 for listener in on_read:
                     listener(stored, stream)

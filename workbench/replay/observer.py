@@ -25,12 +25,12 @@ class Change(msgspec.Struct, frozen=True, gc=False):
 class StreamState(Stream):
     """A stream, and how far the loop has come in it."""
 
-    __slots__ = ("id", "index", "sequence", "set_aside")
+    __slots__ = ("id", "index", "read", "sequence", "set_aside")
 
     def __init__(self, executor: Executor, id: str) -> None:
         self.executor, self.earlier, self.context, self.held = executor, None, {}, ()
         self.id, self.defaulted = id, None
-        self.index = 0  # how many events the chain has delivered
+        self.read = self.index = 0  # how many events were stored, and how many the chain has delivered
         self.sequence: Any = None
         self.set_aside = False  # after a fault
 

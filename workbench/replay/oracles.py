@@ -150,7 +150,9 @@ class OracleReader:
     def _answer(self, record: dict[str, Any], where: str) -> Answer:
         record = {name.lower() if name.lower() in _OWN_COLUMNS else name: it for name, it in record.items()}
         if record.get("key") in (None, "") or not (self.oracle.columns or "state" in record):
-            shape = "a column named `key`, with a value" if self.oracle.columns else '"key" and "state"'
+            shape = (
+                "a column named `key`, which is neither null nor empty" if self.oracle.columns else '"key" and "state"'
+            )
             raise WorkbenchError(f"{where}: each row needs {shape}.")
         key = record.pop("key")  # a stream's id that is stored as bytes is shown in hexadecimal
         key, name = (

@@ -23,7 +23,7 @@ class PersonalIds(Observer[set[str]]):
             self._seen.clear()
         for value in set(personal_texts(self._marks, stored.row)) - self._seen:
             self._seen.add(value)
-            self._found.update(self._names.holding(value, stream.id))
+            self._found.update(self._names.holding(value, stream.id, hashed=True))
 
     def result(self) -> set[str]:
         return self._found

@@ -111,7 +111,7 @@ class Sampler(Observer[Samples]):
 
 
 class StreamSample(msgspec.Struct):
-    """The streams with the lowest checksums, and the longest one, each with its number of events."""
+    """The streams with the lowest checksums, and the longest one, each with its number of stored events."""
 
     lengths: dict[str, int] = {}
     longest: tuple[int, str] = (0, "")
@@ -130,7 +130,7 @@ class Streams(Observer[StreamSample]):
         self._sample, self._lengths = StreamSample(), dict[str, int]()
 
     def on_stream_end(self, stream: StreamState) -> None:
-        self._lengths[stream.id] = max(stream.index, 1)
+        self._lengths[stream.id] = stream.read
         if len(self._lengths) > 10_000:
             self.result()
 

@@ -1,11 +1,11 @@
 """What an application would pay for each route: reading, decoding, the steps and the fold, without any check of ours.
 
-Each is timed apart on a sample, and scaled to the log. Both routes read and fold alike, so they differ by the steps and
-by the size of what is decoded.
+Each is timed apart on a sample, and scaled to the log. Both routes fold alike, so they differ by the steps and by
+what is read and decoded.
 """
 
 import gc
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -39,6 +39,7 @@ class Request(NamedTuple):
     samples: Samples
     streams: StreamSample
     stored: Counter[tuple[str, Any]]
+    migrated: int  # how many rows the migrated store has
     repeat: int
 
 
@@ -64,51 +65,41 @@ class _Loaded(NamedTuple):
     stored: list[Row]
     upcast: list[Row]
     query_seconds: float
+    step_seconds: float
     scale: float  # to its whole length
+
+    def fetch_and_upcast(self, row_seconds: float) -> tuple[float, float]:
+        """Return the seconds on the fly, and migrated."""
+        rows, query = len(self.stored), self.query_seconds
+        each = min(row_seconds, query / max(rows, 1))
+        return query + self.step_seconds, query + each * (len(self.upcast) - rows)
 
 
 def time_routes(project: Project, request: Request) -> Timing:
-    """In a worker, time both routes."""
+    """In a worker that has run no step yet, time both routes."""
     with request.store.open() as source, project.guarded() as guard:
-        timer, (length, longest) = _Timer(project, source, guard), request.streams.longest
-        streams, total = list[_Loaded](), request.stored.total()
-        for id, each in request.streams.lengths.items():
-            if (
-                sum(len(it.stored) for it in streams) < _EVENTS
-                and sum(len(row.data) for it in streams for row in it.stored) < _BYTES
-            ):
-                streams.append(timer.load(id, each))
-        worst, reading = timer.load(longest, length), timer.reading()
-        replays: list[list[float]] = [[], []]
-        by_stream, by_step = list[list[list[float]]](), list[dict[tuple[str, str], float]]()
+        timer, rounds, total = _Timer(project, source, guard), range(request.repeat), request.stored.total()
         gc.disable()
         try:
-            for _ in range(request.repeat + 1):  # the first round warms up
-                by_step.append(steps := timer.steps(request.samples))
-                by_stream.append(times := [timer.stream(it) for it in (*streams, worst)])
-                scale = total / max(1, sum(len(it.stored) for it in streams))
-                for side, more in enumerate([sum(steps.values()), 0]):
-                    replays[side].append(reading * total + scale * sum(it[side] for it in times[:-1]) + more)
+            by_step = [timer.steps(request.samples, it, request.repeat) for it in rounds]
+            streams, reading = timer.load_all(request.streams), timer.reading()
+            by_stream = [[timer.stream(it) for it in streams] for _ in range(request.repeat + 1)][1:]
         finally:
             gc.enable()
             guard.faults.clear()  # they have been looked for
-        by_kind, by_name = Counter[str](), Counter[str]()
-        for name, kind in by_step[0]:
-            by_kind[kind] += (seconds := median(it[name, kind] for it in by_step[1:]))  # type: ignore[assignment]
-            by_name[name] += seconds  # type: ignore[assignment]
-
-        def load_seconds(at: int, loaded: _Loaded, side: int) -> float:
-            own = sum(
-                by_kind[it.kind] / request.stored[it.type, it.version] for it in loaded.stored if it.kind in by_kind
-            )
-            work = median(it[at][side] for it in by_stream[1:]) + (0 if side else own)
-            return (loaded.query_seconds + work) * loaded.scale
-
-        loads = [[load_seconds(at, it, side) for at, it in enumerate([*streams, worst])] for side in (0, 1)]
-        routes = [
-            RouteTime(times[1:], median(each[:-1]), max(each)) for times, each in zip(replays, loads, strict=True)
-        ]
-        return Timing(source.db.engine, routes, dict(by_name.most_common()))
+        routes, scale = [], total / max(1, sum(len(it.stored) for it in streams[:-1]))
+        for side, rows in enumerate((total, request.migrated)):
+            replays = [
+                reading * rows + scale * sum(it[side] for it in times[:-1]) + (0 if side else sum(steps.values()))
+                for steps, times in zip(by_step, by_stream, strict=True)
+            ]
+            loads = [
+                (it.fetch_and_upcast(reading)[side] + median(times[at][side] for times in by_stream)) * it.scale
+                for at, it in enumerate(streams)
+            ]
+            routes.append(RouteTime(replays, median(loads[:-1]), max(loads)))
+        costs = Counter({name: median(it[name] for it in by_step) for name in by_step[0]})
+        return Timing(source.db.engine, routes, dict(costs.most_common()))
 
 
 class _Timer:
@@ -126,7 +117,18 @@ class _Timer:
         order = [source.column(table, it) for it in (layout.sequence or layout.position,) if it]
         self._one_stream = source.db.compile(self._needed.where(*same).order_by(*order).limit(_EVENTS))
 
-    def load(self, id: str, length: int) -> _Loaded:
+    def load_all(self, sample: StreamSample) -> list[_Loaded]:
+        """Load as many of the sampled streams as are timed, and last the longest."""
+        streams, events, size = [], 0, 0
+        for id, length in sample.lengths.items():
+            if events < _EVENTS and size < _BYTES:
+                streams.append(loaded := self._load(id, length))
+                events, size = events + len(loaded.stored), size + sum(len(row.data) for row in loaded.stored)
+        return [*streams, self._load(sample.longest[1], sample.longest[0])]
+
+    def _load(self, id: str, length: int) -> _Loaded:
+        hops: list[tuple[Step, StoredInput]] = []
+        self._executor.on_hop = [lambda it: hops.append((it.step, StoredInput.of(it)))]
         source, stream, stored, upcast, size = self._source, Stream(self._executor), [], [], 0
         names = source.layout.grouped_by or source.layout.stream_id
         key: tuple[Any, ...] = ()
@@ -139,7 +141,10 @@ class _Timer:
                 break
         query = partial(source.db.all, self._one_stream, **{f"key{at}": it for at, it in enumerate(key)})
         is_cut = size > _BYTES or len(stored) == _EVENTS
-        return _Loaded(stored, upcast, _seconds(query), length / max(1, len(upcast)) if is_cut else 1)
+        # The least of several, or one pause of the machine would pass for the worst stream.
+        steps = min(self._call([self._step_call(*it) for it in hops if it[0].function]) for _ in range(2))
+        scale = max(1, length / len(stored)) if is_cut else 1
+        return _Loaded(stored, upcast, min(_seconds(query) for _ in range(3)), steps, scale)
 
     def reading(self) -> float:
         """Return the seconds that fetching one more row takes."""
@@ -164,16 +169,20 @@ class _Timer:
         texts = [[row.data for row in rows] for rows in (loaded.stored, loaded.upcast)]
         return [folding + min(_seconds(partial(_decode_all, it)) for _ in range(2)) for it in texts]
 
-    def steps(self, samples: Samples) -> dict[tuple[str, str], float]:
-        """Return each step's seconds in one replay, by the kind that its inputs were stored as."""
-        found = {}
-        for (name, kind), sample in samples.items():
-            inputs, seconds, done = [(it, sample.times[at]) for at, it in sample.inputs.items()], 0.0, 0
-            for at in range(0, len(inputs), 25):
-                if seconds < _SECONDS:
-                    seconds += self._call([self._step_call(self._steps[name], it) for it, _ in inputs[at : at + 25]])
-                    done += len(inputs[at : at + 25])
-            found[name, kind] = seconds / max(done, 1) * sample.count
+    def steps(self, samples: Samples, round: int, rounds: int) -> dict[str, float]:
+        """Return each step's seconds in one replay. Each round has other inputs, since a step may cache its work."""
+        found = defaultdict[str, float](float)
+        for (name, _), sample in ((key, it) for key, it in samples.items() if it.inputs):
+            step, inputs = self._steps[name], list(sample.inputs.values())
+            self._call([self._step_call(step, inputs[-1])])  # which may import something, or start a program
+            own, first, again, done = inputs[round % len(inputs) :: rounds], 0.0, 0.0, 0
+            for some in (own[at : at + 10] for at in range(0, len(own), 10)):
+                if first < _SECONDS:
+                    first += self._call([self._step_call(step, it) for it in some])
+                    again += self._call([self._step_call(step, it) for it in some])
+                    done += len(some)
+            new = len(inputs) / sample.times.total()  # the share of inputs that a replay has not met before
+            found[name] += (new * first + (1 - new) * again) / done * sample.count
         return found
 
     def _step_call(self, step: Step, given: StoredInput) -> _Call:
