@@ -176,3 +176,11 @@ def test_a_step_that_keeps_state_is_not_repeatable(tmp_path, value, command):
     step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {value}').replace("@up", "seen = {}\n        @up")
     builder.make(tmp_path, {**FLAGS, "upcasters/set.py": step}, [event("a", "Set.v1", {"n": n}) for n in range(3)])
     assert wb(tmp_path, *command).codes == ["not-repeatable"]
+
+
+def test_a_counter_that_no_sampled_event_reaches_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.replay.samples.SAMPLE_SIZE", 1)
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', '"added": data["n"] or next(ids)')
+    files = {**FLAGS, "upcasters/set.py": step.replace("@up", "ids = iter(range(99))\n        @up")}
+    builder.make(tmp_path, files, [event("a", "Set.v1", {"n": n}) for n in range(50)])
+    assert [it.code for it in builder.verify(tmp_path).findings] == ["not-repeatable"]

@@ -6,20 +6,15 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.checks.runner import Case, Runner
-from workbench.findings import Code, Fault
+from workbench.findings import Fault
 from workbench.guard.clock import import_time_machine
 from workbench.json_values import codec
 from workbench.project import Project, load_guarded
+from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:  # a worker has no use for Hypothesis, which is slow to import
     from workbench.checks.step_check import Failure, StepCheck
-
-NOT_REPEATABLE = Code(
-    "not-repeatable",
-    "A step gave two different outputs for one input.",
-    "Keep no state between calls, sort sets, name time zones, and use neither the clock nor random values.",
-)
 
 
 class Surroundings(NamedTuple):

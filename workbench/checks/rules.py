@@ -5,7 +5,6 @@ from itertools import islice
 from typing import Any
 
 from workbench.checks.compatibility import compatibility
-from workbench.checks.determinism import NOT_REPEATABLE
 from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.personal import keeps_personal_data_marked, survives_forgetting
 from workbench.checks.runner import Case, Outcome, showable
@@ -18,6 +17,7 @@ from workbench.errors import WorkbenchError
 from workbench.findings import Code, Fault
 from workbench.json_values.paths import ABSENT, walk
 from workbench.schemas.fields import ENTRY, show_field
+from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.steps import Example
 
 NO_INPUTS = Code(

@@ -2,11 +2,11 @@
 
 import hashlib
 
-from workbench.checks.determinism import NOT_REPEATABLE
 from workbench.checks.runner import Case, Runner
 from workbench.findings import Findings
 from workbench.project import Project
 from workbench.replay.samples import Samples, StoredInput
+from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.workers.pool import Workers
 
 _Inputs = list[tuple[str, StoredInput]]  # each with its step's name

@@ -21,7 +21,7 @@ from workbench.replay.divergence import Divergence
 from workbench.replay.evidence import missing_evidence
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.loop import ReplayStats
-from workbench.replay.observers import AppLoads, Digest, RawRows, RequireCurrent
+from workbench.replay.observers import AppLoads, Digest, RawRows, RequireCurrent, RequireRepeatable
 from workbench.replay.route import Route
 from workbench.replay.samples import Sample, Sampler, Samples, Streams, StreamSample
 from workbench.replay.tasks import Replay, Result, Task
@@ -84,7 +84,7 @@ def route_one(project: Project, store: Source, copy: Source, options: PlanOption
     """Return how to replay a copy on the fly. Where no engine or layout respells a payload, its bytes are compared."""
     respells = store.db.typed_columns or copy.db.typed_columns or copy.layout.decoder() or project.config.keys
     digest = partial(Digest, exact=not (respells or options.down))
-    return Replay(observers=(digest, Sampler, Streams), show_values=options.show_values)
+    return Replay(observers=(digest, Sampler, Streams, RequireRepeatable), show_values=options.show_values)
 
 
 def route_two(first: Replay, plan: Plan, options: PlanOptions) -> Replay:

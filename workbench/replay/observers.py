@@ -16,7 +16,7 @@ from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import fingerprint, plain, plain_key
 from workbench.upcasting.executor import Hop
-from workbench.upcasting.faults import NOT_MIGRATED
+from workbench.upcasting.faults import NOT_MIGRATED, NOT_REPEATABLE
 
 APP_CANNOT_LOAD = Code(
     "app-cannot-load",
@@ -176,6 +176,30 @@ class RequireCurrent(Observer[None]):
     def on_hop(self, hop: Hop) -> None:
         stored = self._loop.guard.row
         raise Fault(NOT_MIGRATED, f"{stored and stored.kind} is still stored after the migration.")
+
+
+class RequireRepeatable(Observer[None]):
+    """Calls each step a second time. A counter gives both routes the same numbers, even if few events reach it."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._calls_stubs = loop, False
+
+    def on_call(self, stub: str, arguments: Any) -> None:
+        self._calls_stubs |= self._loop.guard.event is None  # such calls are counted, and may be answered in turn
+
+    def on_hop(self, hop: Hop) -> None:
+        step, executor = hop.step, hop.stream.executor
+        if not step.function or step.takes_context or self._calls_stubs:
+            return
+        try:
+            result = step.function(*map(executor.decode, hop.given))
+            payloads = [it for _, it in result] if step.action == "split" else [result]
+            again = [codec.encode(executor.chain.as_json(it)) for it in payloads]
+        except Exception:  # whatever the step raises only now
+            again = None
+        first = [text for _, text, _ in hop.parts]
+        if again != first and (again is None or list(map(codec.canonical, again)) != list(map(codec.canonical, first))):
+            raise Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
 
 
 class AppLoads(Observer[None]):

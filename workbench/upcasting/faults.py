@@ -61,3 +61,8 @@ NOT_MIGRATED = Code(
     "The migrated copy still holds an event of an old version.",
     "Check that `[layout]` says where the version is stored.",
 )
+NOT_REPEATABLE = Code(
+    "not-repeatable",
+    "A step gave two different outputs for one input.",
+    "Keep no state between calls, sort sets, name time zones, and use neither the clock nor random values.",
+)
