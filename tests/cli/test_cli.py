@@ -32,7 +32,7 @@ WB = [sys.executable, "-m", "workbench"]
             {"workbench.toml": "store = 'a.jsonl'", "a.jsonl": '{"stream_id": "a", "typ'},
             ["a.jsonl:1", "one whole event"],
         ),
-        ({"workbench.toml": "store = 'mysql://u:hunter2@localhost/x'"}, ["mysql:// is not supported"]),
+        ({"workbench.toml": "store = 'oracle://u:hunter2@localhost/x'"}, ["oracle:// is not supported"]),
         ({"workbench.toml": "stor = 'events.db'"}, ["workbench.toml", "Did you mean 'store'"]),
         ({"workbench.toml": "store = events.db"}, ["workbench.toml", "line 1"]),
         ({"workbench.toml": "store = 'events.db'\nupcasters = 'typo'"}, ["neither a folder nor a module"]),

@@ -173,7 +173,7 @@ def test_memory_does_not_grow_with_the_events(tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(3_000) + 100_000 > peak(9_000)
+    assert peak(9_000) + 200_000 > peak(27_000)
 
 
 @pytest.mark.slow

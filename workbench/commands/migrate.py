@@ -11,13 +11,12 @@ from workbench.checks.lock.file import read_lock
 from workbench.commands.accounting import accounting, refused, without_schema
 from workbench.commands.preflight import missing_privileges, preflight
 from workbench.commands.preview import ahead_of_readers, forecast, preview
-from workbench.commands.stopped import stopped
+from workbench.commands.rewriting import stopped, written
 from workbench.commands.verify import comparison, rehearsal_summary
 from workbench.commands.witnesses import Evidence, ask_witnesses
 from workbench.errors import WorkbenchError
 from workbench.findings import Findings, counted, refuse
 from workbench.migration.encrypt import require_something_to_encrypt
-from workbench.migration.export import export_map
 from workbench.migration.history import Author
 from workbench.migration.migrate import chain_digest, run_migration, steps_used, unfinished_migration
 from workbench.migration.plan import PlanOptions
@@ -114,8 +113,8 @@ def migrate(
             counts = {name: count for section in sections for name, count in section.counts.items()}
             steps = steps_used(project, plan, options)
             details = {"chain": chain, "steps": steps, "verdict": verdict, "revision": revision, "counts": counts}
-            summary, written = _rewrite(project, strategy, rehearsal, options, details, map_file)
-            return Report.of("migrate", summary + said, *sections, written)
+            summary, section = _rewrite(project, strategy, rehearsal, options, details, map_file)
+            return Report.of("migrate", summary + said, *sections, section)
 
 
 def _rewrite(
@@ -130,14 +129,7 @@ def _rewrite(
         record, leftover = run_migration(project, strategy, rehearsal, options, details)
     except BaseException as error:
         return stopped(strategy, error)
-    summary = f"Migration {record.number} rewrote {counted(record.details['rows'], 'row')}, and read them back."
-    if map_file:
-        try:
-            export_map(strategy.store, record, map_file)
-        except BaseException as error:
-            error.add_note(f"{summary} Only the map is missing: `wb history --map FILE` writes it.")
-            raise
-    section = Section(counts={"rows_written": record.details["rows"]}, details={"migration": record.number})
+    summary, section = written(f"Migration {record.number}", strategy, record, map_file)
     if leftover:
         section.findings = leftover.findings
         section.counts |= {"events_pending": leftover.events, "transactions_open": leftover.transactions}
@@ -145,8 +137,9 @@ def _rewrite(
             f"whatever {counted(leftover.transactions, 'open transaction')} may yet commit": leftover.transactions,
             f"{counted(leftover.events, 'event')} arrived in an old form": leftover.events,
         }
-        section.notes += [f"Pending: {what}. Run `wb migrate` again later." for what, count in pending.items() if count]
-    section.notes.append("The original rows are kept: `wb rollback` restores them, and `wb prune` deletes them.")
+        section.notes[:0] = [
+            f"Pending: {what}. Run `wb migrate` again later." for what, count in pending.items() if count
+        ]
     if options.encrypt:
         section.notes.append(
             "The originals hold unencrypted personal data until you run `wb prune`. "

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from workbench.commands.accounting import STANDARD_COUNTS, refused
 from workbench.commands.preflight import missing_privileges, preflight
+from workbench.commands.rewriting import stopped, written
 from workbench.commands.state_changes import state_changes
-from workbench.commands.stopped import stopped
 from workbench.commands.witnesses import ask_oracles
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings, counted, refuse
 from workbench.json_values import codec
-from workbench.migration.export import export_map, export_rows
+from workbench.migration.export import export_rows
 from workbench.migration.history import Author, History, Record
 from workbench.migration.migrate import apply_and_read_back, unfinished_migration
 from workbench.migration.rehearsal import Rehearsal
@@ -106,8 +106,8 @@ def repair(
                 "verdict": verdict,
                 "counts": dict(done.edits.counts),
             }
-            summary, written = _rewrite(project, strategy, done, done.rehearsal, details, map_file)
-            return Report.of("repair", summary if written.findings else f"{summary} {verdict}", *sections, written)
+            summary, section = _rewrite(project, strategy, done, done.rehearsal, details, map_file)
+            return Report.of("repair", summary if section.findings else f"{summary} {verdict}", *sections, section)
 
 
 def _check_request(project: Project, id: str, dry_run: bool, archive: Path | None, map_file: Path | None) -> None:
@@ -220,11 +220,4 @@ def _rewrite(
                 strategy.finish(record)
     except BaseException as error:
         return stopped(strategy, error)
-    if map_file:
-        export_map(store, record, map_file)
-    rows, note = (
-        record.details["rows"],
-        "The original rows are kept: `wb rollback` restores them, and `wb prune` deletes them.",
-    )
-    section = Section(counts={"rows_written": rows}, notes=[note], details={"migration": record.number})
-    return f"{details['repair']} rewrote {counted(rows, 'row')}, and read them back.", section
+    return written(str(details["repair"]), strategy, record, map_file)

@@ -160,7 +160,7 @@ class Undo:
         after = self.after.c
         dropped = (after.wb_parts == 0) & self._had_events()
         gone = self._gone(sa.select(after.wb_stream).where(dropped).correlate(None)).subquery()
-        # There is rarely one, and MySQL would look again for each row.
+        # There is rarely one, and some engines would look again for each row.
         return dropped & after.wb_stream.in_(sa.select(gone)) if self.db.any(gone) else sa.false()
 
     def _had_events(self) -> Expression:

@@ -10,7 +10,6 @@ import msgspec
 from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
 from workbench.events import Row, alias_of, instant
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.upcasting import faults
 from workbench.upcasting.executor import Executor, Stream
@@ -119,10 +118,6 @@ class AcceptedEvents:
         """Tell whether an event is accepted, and its steps still fail for that cause."""
         if not (codes := self.codes(row)):
             return False
-        trial = stream.fork()
-        trial.executor = self._strict
-        try:
-            trial.push(row)
-        except Fault as fault:
-            return fault.code.name in codes
-        return len(trial.held) > len(stream.held) and faults.UNPAIRED_PART.name in codes
+        strict = stream.fork()
+        strict.executor = self._strict
+        return (cause := strict.why_not(row)) is not None and cause.name in codes

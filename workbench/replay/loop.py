@@ -234,12 +234,10 @@ class Loop:
         return False
 
     def _why_bad(self, stored: StoredEvent, stream: StreamState) -> Code | None:
-        trial = stream.fork()
         try:
             self._require_readable(stored, stream)
-            self.guard.call(stored.row, trial.push, stored.row)
-            if len(trial.held) > len(stream.held):
-                return faults.UNPAIRED_PART
+            if cause := self.guard.call(stored.row, stream.why_not, stored.row):
+                return cause
             stored.row.as_event(None)
         except Fault as fault:
             return fault.code

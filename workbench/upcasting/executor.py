@@ -192,6 +192,15 @@ class Stream:
         other.executor, other.context = Executor(self.executor.chain, self.executor.decode), dict(self.context)
         return other
 
+    def why_not(self, row: Row) -> Code | None:
+        """Try a row on a fork, and return why it cannot go through the chain now."""
+        trial = self.fork()
+        try:
+            trial.push(row)
+        except Fault as fault:
+            return fault.code
+        return faults.UNPAIRED_PART if len(trial.held) > len(self.held) else None
+
     def push(self, row: Row, data: Any = UNDECODED) -> list[Output]:
         """Return what a stored row becomes. A merge comes with its last part. `data` saves decoding the payload."""
         executor = self.executor
