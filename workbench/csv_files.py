@@ -39,10 +39,14 @@ class CsvFile:
     def _lines(self) -> Iterator[tuple[int, str]]:
         return numbered_lines(self.path, keep_blank=True, encoding=self.settings.encoding or "")
 
-    def records(self) -> Iterator[tuple[int, dict[str, str], str]]:
-        """Yield the number of each row's last line, its cells by column, and its text. Empty rows are left out."""
+    def records(self, unnamed: bool = False) -> Iterator[tuple[int, dict[str, str], str]]:
+        """Yield the number of each row's last line, its cells by column, and its text. Empty rows are left out.
+
+        With `unnamed`, a column without a name is kept, as `column 4`.
+        """
         header, read = self.header, list[tuple[int, str]]()
-        if len({*header} - {""}) < len(header) - header.count(""):
+        names = [it or f"column {number}" * unnamed for number, it in enumerate(header, 1)]
+        if len({*names} - {""}) < len(names) - names.count(""):
             raise WorkbenchError(f"{self.path}: two columns have the same name.")
 
         def texts() -> Iterator[str]:
@@ -56,7 +60,7 @@ class CsvFile:
                     raise WorkbenchError(f"{self.path}:{read[-1][0]}: the row has more cells than the header.")
                 if any(cell.strip() for cell in cells) and [it.strip() for it in cells] != header:
                     cells += [""] * (len(header) - len(cells))
-                    record = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+                    record = {name: cell for name, cell in zip(names, cells, strict=False) if name}
                     yield read[-1][0], record, "".join(line for _, line in read)
                 read.clear()
         except csv.Error as error:

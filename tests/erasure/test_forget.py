@@ -305,3 +305,10 @@ def test_a_value_in_another_form_is_found_in_another_stream(members, value, copy
     members.write({"schemas/Noted/v1.json": {"properties": {"note": PERSONAL}}})
     members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), event("zed", "Noted.v1", copy)]).encrypt()
     assert codes(members.forget("ann")) == ["plaintext-in-events"]
+
+
+@pytest.mark.parametrize("other", ["Thomas", "Ana Thomas de Lopez", "martin.thomas@example.com"])
+def test_a_single_name_in_anothers_own_name_is_theirs(members, other):
+    members.write({"schemas/Noted/v1.json": closed(display=PERSONAL)})
+    log = [event("ann", "Joined.v1", {"name": "Thomas", "plan": "gold"}), event("zed", "Noted.v1", {"display": other})]
+    passed(members.fill(log).encrypt().forget("ann"))

@@ -3,12 +3,14 @@
 import copy
 import pickle
 
+import msgspec
 import pytest
 from upcasting.helpers import project_with, stream
 
 import workbench
 from workbench import FORGOTTEN, Fault
 from workbench.json_values import codec
+from workbench.models.model import serialized
 
 
 @pytest.mark.parametrize("use", [str, bool, len, hash, lambda it: it == "", lambda it: f"{it}", lambda it: it.upper()])
@@ -45,3 +47,9 @@ def test_what_would_not_be_stored_as_it_is_is_a_fault(tmp_path, body):
 def test_a_number_keeps_its_spelling_among_any_others(number, others):
     text = f"[{'0.25, ' * others}{number}]".encode()
     assert codec.encode(codec.decode(text)) == text.replace(b" ", b"")
+
+
+def test_a_model_carries_a_forgotten_value_and_stored_digits():
+    model = msgspec.defstruct("Paid", ["who", "amount"])(FORGOTTEN, codec.decode(b"1.50"))
+    assert codec.encode(serialized(model)) == b'{"who":"$wb:forgotten","amount":1.50}'
+    assert serialized(model)["who"] is FORGOTTEN

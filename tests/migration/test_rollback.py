@@ -108,3 +108,17 @@ def test_originals_go_back_into_a_column_whose_type_has_changed(tmp_path, postgr
     sql(postgres, "ALTER TABLE events ALTER data TYPE jsonb USING CAST(data AS jsonb)")
     passed(builder.rollback(tmp_path, offline=True))
     assert sql(postgres, "SELECT data FROM events ORDER BY position") == before
+
+
+@pytest.mark.parametrize("erased", [True, False])
+def test_a_stream_of_which_only_the_head_was_left_can_be_erased(tmp_path, every_engine, erased):
+    config = '[layout]\nheads = [{table = "heads", stream_id = "id", sequence = "last"}]'
+    log = [event("a", "Paid.v1", {"euros": 1}), event("p", "Ping.v1", {}), event("q", "Ping.v1", {})]
+    store = builder.make(tmp_path, RENUMBERING, log, every_engine, config)
+    sql(store, "CREATE TABLE heads (id text, last integer)", "INSERT INTO heads VALUES ('a', 1), ('p', 1)")
+    passed(builder.migrate(tmp_path, offline=True))
+    if erased:
+        sql(store, "DELETE FROM heads WHERE id = 'p'")
+        assert codes(builder.rollback(tmp_path, offline=True)) == ["changed-since-migration"]
+    passed(builder.rollback(tmp_path, offline=True, keep_changes=erased))
+    assert sorted(it for (it,) in sql(store, "SELECT stream_id FROM events")) == list("aq" if erased else "apq")

@@ -174,3 +174,9 @@ def test_an_oracle_takes_the_same_settings(tmp_path):
     write(project(tmp_path, "log.csv", CLEAN), {"oracle.csv": "key;state\na;2.000\n"})
     with pytest.raises(WorkbenchError, match="several ways"):
         builder.replay(tmp_path, against=tmp_path / "oracle.csv")
+
+
+def test_a_csv_column_without_a_name_is_kept(tmp_path):
+    (tmp_path / "log.csv").write_text("stream_id,type,,amount,\na,Paid,EUR,1,\n")
+    passed(builder.copy(builder.load(tmp_path, tmp_path / "log.csv"), tmp_path / "copy.jsonl"))
+    assert json.loads((tmp_path / "copy.jsonl").read_text())["data"] == {"column 3": "EUR", "amount": 1}

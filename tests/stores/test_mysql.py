@@ -85,7 +85,8 @@ def test_a_narrow_character_set_gets_escapes(tmp_path, mysql):
     )
     write(tmp_path, {"own/Took/v1.json": {}, "own/Refunded/v1.json": {}})
     write(tmp_path, {"own.py": step + "    context.metadata['n'] = 1\n    return data"})
-    sql(mysql, "ALTER TABLE events MODIFY metadata text CHARACTER SET latin1")
+    sql(mysql, "UPDATE events SET metadata = NULL", "ALTER TABLE events MODIFY metadata text CHARACTER SET latin1")
+    sql(mysql, """UPDATE events SET metadata = replace('{"by": "/ud83d/ude00"}', '/', char(92))""")
     passed(builder.migrate(tmp_path))
     assert json.loads(sql(mysql, "SELECT metadata FROM events")[0][0]) == {"by": "😀", "n": 1}
 

@@ -28,6 +28,7 @@ PLAINTEXT_IN_SNAPSHOTS = Code(
     "A snapshot holds a subject's personal data, or text that may be made from it, unencrypted.",
     "Delete the snapshots of these streams, and keep the application from taking new ones until `wb forget` has run.",
 )
+_PARTICLES = {"van", "von", "der", "den", "de", "del", "della", "di", "da", "dos", "du", "la", "le", "bin", "al", "y"}
 _CHUNK = 1 << 20
 STREAM_ID = "stream_id"  # as `--except` names the ids
 
@@ -124,9 +125,8 @@ class ResidualData:
             alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.values[it])}
             shared |= {it for it in alike if not is_contact(it) and row.stream_id not in self._related}
             # One person's first name is another's last.
-            shared |= {
-                it for it in found if it.isalpha() and "name" in last.lower() and row.stream_id not in self._related
-            }
+            if row.stream_id not in self._related and ("name" in last.lower() or all(map(_may_be_a_name, texts))):
+                shared |= set(filter(str.isalpha, found))
             found = {
                 it
                 for it in found
@@ -203,6 +203,13 @@ class ResidualData:
                 if not self.kept and all(it.code != code.name for it in self.subject.findings):
                     self.subject.findings.add(code, f"A row of {table} holds personal values.")
         return found
+
+
+def _may_be_a_name(text: str) -> bool:
+    """Tell a name, or an address that is made of one, from a sentence."""
+    if text.lower() == text.upper():  # a script without capitals, and perhaps without spaces
+        return len(text) <= 6
+    return " " not in text or not any(it.islower() and it not in _PARTICLES for it in text.split())
 
 
 def files_hold(files: list[Path], values: Collection[str]) -> bool:

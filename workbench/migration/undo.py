@@ -19,6 +19,7 @@ from workbench.stores.sql.expressions import Expression, cast, column, constant,
 
 NUMBERS = ("position", "sequence", "stream", "old_sequence", "parts", "shift", "open_until")
 CONTENT = ("type", "version", "data", "metadata")
+_EMPTIED, _HEAD_KEPT = 1, 2  # in `wb_emptied`: the stream has no event left, or nothing but its head
 ALL_ROWS = {"first": -(2**62), "last": 2**62}  # the values of `Undo.in_batch` that leave out no row
 
 
@@ -115,24 +116,36 @@ class Undo:
 
     def note_emptied_streams(self) -> None:
         """Mark the streams that a migration has left without events, so that they are not taken for erased later."""
-        after = self.after.c
+        after, layout = self.after.c, self.store.layout
         if self.db.any(self.after, after.wb_parts == 0):
-            emptied = self._in_streams_gone(sa.select(after.wb_stream).where(after.wb_parts == 0))
-            for numbers in _some_at_a_time(emptied):
-                self.db.run(self.after.update().values(wb_emptied=1).where(after.wb_n.in_(numbers)))
+            dropped = sa.select(after.wb_stream).where(after.wb_parts == 0)
+            self._mark(_EMPTIED, self._rows_of(self._gone(dropped), dropped))
+            if layout.heads and layout.keeps_empty_heads and not self.moves:
+                emptied = dropped.where(after.wb_emptied == _EMPTIED)
+                headless = set(self._rows_of(self._without_head(emptied), emptied))
+                self._mark(_HEAD_KEPT, set(self.db.each(emptied.with_only_columns(after.wb_n))) - headless)
+
+    def _mark(self, emptied: int, rows: Iterable[tuple[Any, ...]]) -> None:
+        for numbers in _some_at_a_time(rows):
+            self.db.run(self.after.update().values(wb_emptied=emptied).where(self.after.c.wb_n.in_(numbers)))
 
     def forget_erased_streams(self) -> int:
         """Forget the originals of each stream that has been erased since the migration."""
         after = self.after.c
         names = *([after.wb_new_stream] if self.moves else []), after.wb_stream, self.store.stream_id(self.before)
         streams = sa.select(sa.func.coalesce(*names)).select_from(self.pairs)
-        return self._forget(set(self._in_streams_gone(streams.where((after.wb_parts > 0) | self.erased()))))
+        streams = streams.where((after.wb_parts > 0) | self.erased())
+        return self._forget(set(self._rows_of(self._gone(streams), streams)))
 
-    def _in_streams_gone(self, streams: "sa.Select[Any]") -> Iterator[tuple[int]]:
-        """Yield the number of each of these rows of `after` whose stream has no event left."""
-        if gone := {stream for (stream,) in self.db.each(self._gone(streams))}:
+    def _rows_of(self, some: "sa.CompoundSelect[Any]", streams: "sa.Select[Any]") -> Iterator[tuple[int]]:
+        """Yield the numbers of those rows of `after` for which `streams` selects one of `some`."""
+        if wanted := {stream for (stream,) in self.db.each(some)}:
             rows = self.db.each(streams.add_columns(self.after.c.wb_n))
-            yield from ((number,) for stream, number in rows if stream in gone)
+            yield from ((number,) for stream, number in rows if stream in wanted)
+
+    def _without_head(self, streams: "sa.Select[Any]") -> "sa.CompoundSelect[Any]":
+        store, heads = self.store, [(self.db.table(it.table), it) for it in self.store.layout.heads or ()]
+        return streams.except_(*(sa.select(store.stream_id(*it)).where(*store.owned(*it)) for it in heads))
 
     def _gone(self, streams: "sa.Select[Any]") -> "sa.CompoundSelect[Any]":
         """Select those streams that have no event from before the migration. A later one may be a tombstone.
@@ -158,10 +171,14 @@ class Undo:
     def erased(self) -> Expression:
         """Return a condition for the rows of `after` that were dropped from a stream which has since been erased."""
         after = self.after.c
-        dropped = (after.wb_parts == 0) & self._had_events()
-        gone = self._gone(sa.select(after.wb_stream).where(dropped).correlate(None)).subquery()
+        cases: list[tuple[Expression, Any]] = [((after.wb_parts == 0) & self._had_events(), self._gone)]
+        if self.store.layout.heads and "wb_emptied" in self.db.columns(self.after_name):
+            cases.append((after.wb_emptied == _HEAD_KEPT, self._without_head))
+        found = [
+            (rows, gone(sa.select(after.wb_stream).where(rows).correlate(None)).subquery()) for rows, gone in cases
+        ]
         # There is rarely one, and some engines would look again for each row.
-        return dropped & after.wb_stream.in_(sa.select(gone)) if self.db.any(gone) else sa.false()
+        return sa.or_(sa.false(), *(rows & after.wb_stream.in_(sa.select(it)) for rows, it in found if self.db.any(it)))
 
     def _had_events(self) -> Expression:
         """Return a condition for the rows of `after` whose stream had events left after the migration."""

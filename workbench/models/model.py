@@ -10,6 +10,7 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Place, place_of_code
+from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN
 from workbench.models.schemas import msgspec_schema, pydantic_schema
 
@@ -81,5 +82,8 @@ def serialized(value: Any) -> Any:
         from pydantic import TypeAdapter
 
         return TypeAdapter(type(value)).dump_python(value, mode="json", by_alias=True)
-    plain = msgspec.to_builtins(value, order="deterministic")
+    try:
+        plain = msgspec.to_builtins(value, order="deterministic")
+    except TypeError:  # it may hold FORGOTTEN, or a number with its stored digits
+        return codec.decode_with_forgotten(codec.encode(value))
     return serialized(plain) if isinstance(plain, dict | list | tuple) else plain

@@ -69,7 +69,7 @@ class CsvLog:
         return not self._filter or self._filter.keeps({name: Raw(codec.encode(it)) for name, it in record.items()})
 
     def _records(self) -> Iterator[tuple[int, dict[str, str]]]:
-        for number, record, _ in self._file.records():
+        for number, record, _ in self._file.records(unnamed=True):
             yield number, {self._renamed.get(name, name): cell for name, cell in record.items() if cell.strip()}
 
     def _part(self, role: str, cell: str, where: str) -> bytes:

@@ -49,7 +49,9 @@ _OWN_SETTINGS = {  # by whether it is MariaDB
 _SAFE = {1040, 1044, 1045, 1049, 1050, 1052, 1054, 1114, 1142, 1143, 1146, 1153, 1227, 1290, 1305, 1698, 1792}
 _REJECTED = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 1644, 3140, 3157, 3819, 4025}
 _ERROR_NAMES = {number: name for name, number in vars(ER).items() if isinstance(number, int)}
-_CULPRIT = r"(?:for column (\S+) at row \d+|for key ('[^']*')|^Column ('[^']*') cannot be null)$|(?i:constraint) (\S+)"
+_CULPRIT = (
+    r"(?:for column (\S+) at row \d+|for key ('[^']*')|^Column ('[^']*') cannot be null)$|(?i:constraint) ([`'][^`']*.)"
+)
 NO_SUCH_TABLE = "(error 1146)"
 OUR_ROW_ID = "wb_row"  # a hidden primary key, since replication may require one of each table
 
