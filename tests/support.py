@@ -285,6 +285,7 @@ def throwaway_mysql():
         port = probe.getsockname()[1]
         probe.close()
         options = ["--no-defaults", f"--datadir={folder}/data", *["--user=root"] * (os.geteuid() == 0)]
+        options += [f"--tmpdir={folder}"]  # a server that starts deletes all temporary tables there, another's too
         options += ["--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0"]
         if "MYSQLD" in os.environ:
             install, own = [server, *options, "--initialize-insecure"], ["--mysqlx=OFF", "--sync-binlog=0"]
