@@ -12,7 +12,7 @@ NOISE = 0.005  # of a replay's time. The sample leaves at least this much open, 
 
 
 def speed(timing: Timing, outcome: Outcome) -> Section:
-    """A real migration rehearses first, and then writes once more."""
+    """Compare the routes, and work out the payback. A migration costs a rehearsal, and writing once more."""
     events, migration = outcome.stats.counts["events_read"], outcome.seconds + outcome.writing_seconds
     slow, fast = (it.replays for it in timing.routes)
     savings = [before - after for before, after in zip(slow, fast, strict=True)]

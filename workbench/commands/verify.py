@@ -67,7 +67,10 @@ def verification(
 def _both_routes(
     project: Project, store: Source, pool: PoolOptions, options: PlanOptions, selection: Selection, stack: ExitStack
 ) -> tuple[Outcome, Workers]:
-    """Also returns local workers. A projection with a key of its own needs a migrated copy of the whole log."""
+    """Return what both routes show, and local workers for the witnesses.
+
+    A long log goes by partition, unless a projection has a key of its own, and so needs a copy of the whole log.
+    """
     if not any(projection.key for projection in project.projections):
         if pool.scheduler and "://" not in store.db.location and project.config.scratch:  # where a cluster can read it
             store = stack.enter_context(stack.enter_context(scratch_copy(store, project.config.scratch)).open())

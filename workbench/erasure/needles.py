@@ -27,7 +27,7 @@ class Needles:
         self._patterns = [re.compile(_pattern(it)) for it in self.values]
         self._any = re.compile("|".join(it.pattern for it in self._patterns) or "(?!)")
         self._cores = {_squeezed(core.encode()) for it in self.values for core in _cores(it)}
-        self._names = [[_squeezed(word.encode()) for word in words] for words in map(_words, values) if words[1:]]
+        self._phrases = [[_squeezed(word.encode()) for word in words] for words in map(_words, values) if words[1:]]
         self._has_numbers = any(map(is_number, values))
 
     def found_in(self, text: str | bytes | None) -> Iterator[str]:
@@ -48,7 +48,7 @@ class Needles:
         holds = _letters_of(text).__contains__
         if any(map(holds, self._cores)) and self._any.search(_plain(text)):
             return True
-        for words in self._names:
+        for words in self._phrases:
             if holds(words[-1]) and all(map(holds, words)):
                 return self.any_in(_KEY.sub(b" ", text))
         return False

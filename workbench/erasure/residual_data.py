@@ -103,7 +103,7 @@ class ResidualData:
         subject, row = self.subject, stored.row
         if spot.personal and (spot.subject == subject.subject or subject.is_theirs(spot, row)):
             return  # it goes with their keys, or is kept for another purpose
-        texts = [key for key in spot.value if key not in spot.field.names] if isinstance(spot.value, dict) else []
+        texts = spot.field.undeclared_keys(spot.value) if isinstance(spot.value, dict) else []
         if is_replaceable(spot) and spot.value not in spot.field.members and not is_ciphertext(spot.value):
             texts.append(text_of(spot.value))
         if not spot.personal and row.stream_id in subject.streams:

@@ -184,7 +184,7 @@ class SubjectValues:
         if own:
             self.streams.add(row.stream_id)
         for spot in own:
-            texts = [key for key in spot.value if key not in spot.field.names] if isinstance(spot.value, dict) else []
+            texts = spot.field.undeclared_keys(spot.value) if isinstance(spot.value, dict) else []
             if is_replaceable(spot) and not spot.field.members and not isinstance(spot.value, bool):
                 texts.append(text_of(spot.value))
             for text in texts:

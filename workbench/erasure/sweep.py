@@ -1,4 +1,4 @@
-"""The one pass of `wb forget` over the whole store. It finds the streams that need a closer look."""
+"""Searching the whole store for `wb forget`, to find the streams that need a closer look."""
 
 import re
 from collections.abc import Callable, Iterator

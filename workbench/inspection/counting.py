@@ -67,16 +67,19 @@ class _Counting(Observer[Census]):
         self._batch[row.type, version, stored.at_rest.version].append(stored)
         self._bytes += len(row.data) + 100
         if self._bytes > _BATCH_BYTES:
-            self.result()
+            self._count_batch()
 
     def result(self) -> Census:
+        self._count_batch()
+        return self._census
+
+    def _count_batch(self) -> None:
         for (type, version, recorded), events in self._batch.items():
             if not self._loop.project.catalog.versions(type):
                 version = None if recorded == "" else int(recorded) if str(recorded).isdecimal() else recorded
             self._count(type, version, events)
         self._batch.clear()
         self._bytes = 0
-        return self._census
 
     def _count(self, type: str, version: Any, events: list[StoredEvent]) -> None:
         kind, rows, payloads = self._census.of(type, version), [it.row for it in events], self._payloads(events)

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 # These differ from one terminal to the next.
-_OF_THE_SESSION = re.compile(r"_|OLDPWD|SHLVL|TMPDIR|COLUMNS|LINES|DISPLAY|STY|(TERM|TMUX|SSH_|WINDOW|XDG_SESSION).*")
+_TERMINAL_VARIABLES = re.compile(
+    r"_|OLDPWD|SHLVL|TMPDIR|COLUMNS|LINES|DISPLAY|STY|(TERM|TMUX|SSH_|WINDOW|XDG_SESSION).*"
+)
 _KEPT_SECONDS = 7 * 86_400
 
 
@@ -50,7 +52,7 @@ class Journal:
             with suppress(OSError):
                 if time.time() - old.stat().st_mtime > _KEPT_SECONDS:
                     shutil.rmtree(old)
-        environment = sorted(it for it in os.environ.items() if not _OF_THE_SESSION.fullmatch(it[0]))
+        environment = sorted(it for it in os.environ.items() if not _TERMINAL_VARIABLES.fullmatch(it[0]))
         files = list(_states(_files(project, cache)).items())
         run = repr([project.config, list(store.columns.values()), options, sys.version, environment, files])
         folder = cache / f"verify-{hashlib.sha256(run.encode(errors='replace')).hexdigest()[:32]}"

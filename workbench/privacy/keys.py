@@ -36,7 +36,6 @@ _KEYS = sa.Table(
     sa.Index("wb_keys_subject", "subject"),
 )
 _SELECT = sa.select(sa.text("*")).select_from(_KEYS)  # whichever columns it has by now
-_BY_ID = _SELECT.where(_KEYS.c.id == sa.bindparam("value"))
 _BY_IDS = _SELECT.where(_KEYS.c.id.in_(sa.bindparam("value", expanding=True)))
 _BY_SUBJECT = _SELECT.where(_KEYS.c.subject == sa.bindparam("value")).order_by(_KEYS.c.created_at, _KEYS.c.id)
 
@@ -91,7 +90,7 @@ class KeyStore:
     def find(self, id: str) -> Key:
         """Return the key with this id, destroyed or not."""
         self.require()
-        if found := self._select(_BY_ID, id):
+        if found := self.find_many([id]):
             return found[0]
         raise WorkbenchError(
             f"The key store {self.shown} has never held the key {id}, with which values are encrypted. "

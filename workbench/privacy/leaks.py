@@ -110,7 +110,7 @@ def copied_out(marks: Marks, given: list[Row], out: list[Row]) -> Iterator[tuple
 def _changed(spot: Spot, theirs: dict[Path, Any]) -> Iterator[str]:
     """Its value, or its undeclared keys, unless the other output has the same."""
     if isinstance(spot.value, dict):
-        keys = (key for key in spot.value if key not in spot.field.names and (*spot.path, key) not in theirs)
+        keys = (key for key in spot.field.undeclared_keys(spot.value) if (*spot.path, key) not in theirs)
         yield from (key.casefold() for key in keys)
     elif spot.value not in (None, FORGOTTEN_JSON) and spot.value != theirs.get(spot.path):
         yield from _texts([spot])

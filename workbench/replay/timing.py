@@ -143,7 +143,7 @@ class _Timer:
         is_cut = size > _BYTES or len(stored) == _EVENTS
         # The least of several, or one pause of the machine would pass for the worst stream.
         steps = min(self._call([self._step_call(*it) for it in hops if it[0].function]) for _ in range(2))
-        scale = max(1, length / len(stored)) if is_cut else 1
+        scale = max(1, length / max(1, len(stored))) if is_cut else 1
         return _Loaded(stored, upcast, min(_seconds(query) for _ in range(3)), steps, scale)
 
     def reading(self) -> float:

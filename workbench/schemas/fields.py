@@ -206,13 +206,13 @@ class Field:
             _visit(found, [], root, stream_id, only)
         return found or [root]
 
-    def rewrite(self, payload: Any, change: Callable[[Spot], Any], stream_id: str = "", only: Only = "all") -> Any:
+    def rewrite(self, payload: Any, change: Callable[[Spot], Any], stream_id: str = "") -> Any:
         """Return a copy of a payload with each value replaced by what `change` gives for it, innermost first.
 
         Each object and array is copied once, where `put` would copy it for every item.
         """
         done: list[tuple[Path, Any]] = []
-        for spot in reversed(self.walk(payload, stream_id, only)):
+        for spot in reversed(self.walk(payload, stream_id)):
             if isinstance(spot.value, _CONTAINERS):
                 spot, depth = replace(spot, value=spot.value.copy()), len(spot.path)
                 while done and len(done[-1][0]) > depth:
@@ -295,8 +295,6 @@ def _is_opened(holder: Spot) -> bool:
 
 def _subject(field: Field, holders: Sequence[Spot], otherwise: str | None) -> str | None:
     """None if branches of a union name different people: under the wrong key, a value would outlive `forget`."""
-    if field.is_plainly_personal:
-        return otherwise
     names = [str(mark.get("subject")) for mark in field.marks if isinstance(mark, dict) and list(mark) != ["purpose"]]
     if found := {subject for name in names for subject in islice(_values_named(name, holders), 1)}:
         return found.pop() if len(found) == 1 else None
