@@ -20,16 +20,20 @@ from workbench.commands.history import history as history_command
 from workbench.commands.init import init as init_command
 from workbench.commands.inspect import inspect as inspect_command
 from workbench.commands.lock import lock as lock_command
+from workbench.commands.migrate import Migration
 from workbench.commands.migrate import migrate as migrate_command
 from workbench.commands.new import new as new_command
 from workbench.commands.prune import prune as prune_command
+from workbench.commands.repair import RepairFiles
 from workbench.commands.repair import repair as repair_command
 from workbench.commands.replay import replay as replay_command
+from workbench.commands.rewriting import Run
 from workbench.commands.rollback import rollback as rollback_command
 from workbench.commands.verify import verify as verify_command
 from workbench.config import find_config
 from workbench.findings import Fault, Findings, Refusal
-from workbench.migration import partitioned, rehearsal
+from workbench.migration import on_copy
+from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.strategy import BatchOptions
 from workbench.privacy.vault import Vault
 from workbench.project import Project, load_guarded
@@ -58,6 +62,11 @@ def load(project, store=None):
 
 def say_yes(question):
     """Confirm whatever a command asks."""
+
+
+def taken_from(options, struct):
+    """Take the options that belong to a struct out of the others."""
+    return struct(**{name: options.pop(name) for name in struct.__struct_fields__ if name in options})
 
 
 def reporting_refusals(command):
@@ -114,26 +123,27 @@ def verify(project, selection=EVERYTHING, *, workers=0, scheduler=None, **option
 
 
 @reporting_refusals
-def migrate(project, *, confirm=say_yes, offline=False, batch_size=1000, lock_timeout=5, **options):
+def migrate(project, *, confirm=say_yes, offline=False, batch_size=1000, lock_timeout=5, workers=0, **options):
     batches = BatchOptions(batch_size, 0, lock_timeout, offline)
-    return migrate_command(load(project), confirm, batches, pool=IN_PROCESS, **options)
+    run = taken_from(options, Run)
+    return migrate_command(load(project), Migration(**options), run, confirm, batches, PoolOptions(workers))
 
 
 @reporting_refusals
-def repair(project, id="fix", *, offline=False, batch_size=1000, **options):
-    return repair_command(
-        load(project), id, say_yes, BatchOptions(batch_size, offline=offline), pool=IN_PROCESS, **options
-    )
+def repair(project, id="fix", *, confirm=say_yes, offline=False, batch_size=1000, lock_timeout=5, **options):
+    batches = BatchOptions(batch_size, 0, lock_timeout, offline)
+    run = taken_from(options, Run)
+    return repair_command(load(project), id, RepairFiles(**options), run, confirm, batches, IN_PROCESS)
 
 
 @reporting_refusals
-def rollback(project, *, offline=False, batch_size=1000, **options):
-    return rollback_command(load(project), say_yes, BatchOptions(batch_size, offline=offline), **options)
+def rollback(project, *, confirm=say_yes, **options):
+    return rollback_command(load(project), confirm, BatchOptions(**options))
 
 
 @reporting_refusals
-def prune(project):
-    return prune_command(load(project), say_yes, "")
+def prune(project, **options):
+    return prune_command(load(project), say_yes, BatchOptions(**options))
 
 
 def history(project, export=None):
@@ -141,7 +151,7 @@ def history(project, export=None):
 
 
 def copy(project, destination, **options):
-    return copy_command(load(project), str(destination), **options)
+    return copy_command(load(project), str(destination), pool=IN_PROCESS, **options)
 
 
 def anonymized_copy(project, destination, **options):
@@ -153,15 +163,27 @@ def forget(project, subject, *, confirm=say_yes, workers=0, **options):
 
 
 def after_migrating_the_copy(monkeypatch, action):
-    migrate_copy = rehearsal.migrate_copy
+    migrate_copy = on_copy.migrate_copy
 
-    def and_then(copy, *arguments):
-        end = migrate_copy(copy, *arguments)
+    def and_then(copy, plan):
+        migrate_copy(copy, plan)
         action(copy.location)
-        return end
 
-    for module in (rehearsal, partitioned):
-        monkeypatch.setattr(module, "migrate_copy", and_then)
+    monkeypatch.setattr(on_copy, "migrate_copy", and_then)
+
+
+def after_applying(monkeypatch, *actions):
+    """Run each action after one round of writing to the live table."""
+    read_back = Rehearsal.read_back
+    waiting = list(actions)
+
+    def and_then(rehearsal):
+        findings = read_back(rehearsal)
+        if waiting:
+            waiting.pop(0)()
+        return findings
+
+    monkeypatch.setattr(Rehearsal, "read_back", and_then)
 
 
 def states(project, folder=None):

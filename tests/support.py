@@ -140,6 +140,11 @@ def is_postgres(location):
     return str(location).startswith("postgres")
 
 
+def serial(location):
+    """The type of a primary key that numbers itself."""
+    return "bigserial" if "://" in str(location) else "integer"
+
+
 _MYSQL_TYPES = {"text": "varchar(200)", "jsonb": "json", "bytea": "longblob", "timestamptz": "datetime(6)"}
 _MYSQL_TYPES |= {"uuid": "char(36)", "bigserial": "bigint AUTO_INCREMENT", "partition": "`partition`"}
 

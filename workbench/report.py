@@ -15,14 +15,47 @@ class Table(msgspec.Struct, frozen=True):
     rows: list[list[Any]]
 
 
+class Verdict:
+    """What a command has found and what it has checked, in whole sentences."""
+
+    def __init__(self, *parts: "str | Verdict") -> None:
+        self.sentences: list[str] = []
+        self.add(*parts)
+
+    def add(self, *parts: "str | Verdict") -> None:
+        """Add sentences, or those of another verdict. An empty text says nothing."""
+        for part in parts:
+            if isinstance(part, Verdict):
+                self.sentences += part.sentences
+            elif part:
+                self.sentences.append(part)
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences)
+
+
 class Section(msgspec.Struct, kw_only=True):
     """What one stage of a command has to say."""
 
+    verdict: Verdict = msgspec.field(default_factory=Verdict)
     counts: dict[str, int] = {}
     findings: Findings = msgspec.field(default_factory=Findings)
     tables: list[Table] = []
     notes: list[str] = []
     details: dict[str, Any] = {}
+
+
+def joined(*sections: Section) -> Section:
+    """Make one section of several. A later one's counts and details replace an earlier one's."""
+    whole = Section()
+    for section in sections:
+        whole.verdict.add(section.verdict)
+        whole.counts |= section.counts
+        whole.findings.extend(section.findings)
+        whole.tables += [table for table in section.tables if table.rows]
+        whole.notes += section.notes
+        whole.details |= section.details
+    return whole
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -37,17 +70,10 @@ class Report(msgspec.Struct, frozen=True):
     details: dict[str, Any] = {}
 
     @classmethod
-    def of(cls, command: str, summary: str, *sections: Section) -> "Report":
-        """Join sections in their order. A later one's counts and details replace an earlier one's."""
-        return cls(
-            command,
-            summary,
-            {name: count for section in sections for name, count in section.counts.items()},
-            Findings.join(*(section.findings for section in sections)),
-            [table for section in sections for table in section.tables if table.rows],
-            [note for section in sections for note in section.notes],
-            {name: detail for section in sections for name, detail in section.details.items()},
-        )
+    def of(cls, command: str, summary: str | Verdict, *sections: Section) -> "Report":
+        """Join sections in their order."""
+        whole = joined(*sections)
+        return cls(command, str(summary), whole.counts, whole.findings, whole.tables, whole.notes, whole.details)
 
     @property
     def ok(self) -> bool:

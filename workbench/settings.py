@@ -75,6 +75,7 @@ class LayoutSettings(Struct, frozen=True, omit_defaults=True):
     checkpoints: list[PointerSettings] | None = None
     counter: Text = None
     ignore: Annotated[tuple[str, ...] | None, Meta(description="a list of names")] = None
+    suspend: Annotated[tuple[str, ...] | None, Meta(description="a list of triggers and rules")] = None
 
     @property
     def given(self) -> dict[str, Any]:

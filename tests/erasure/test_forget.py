@@ -25,7 +25,7 @@ OWNERS = """
 def test_neither_plaintext_nor_key_is_left_in_the_banks_files(tmp_path, journal):
     create_bank(tmp_path, events=1500)
     bank = builder.ProjectFolder(tmp_path, tmp_path / "events.db")
-    bank.edit("workbench.toml", 'store = "events.db"', 'store = "events.db"\nkeys = "keys.db"')
+    bank.edit("workbench.toml", 'store = "events.db"', 'store = "events.db"\nkeys = "keys.db"\nlayout.ignore = ["old"]')
     bank.write({"projections/owners.py": OWNERS})
     balances, owners = bank.states_by_key("balance"), bank.states_by_key("owners")
     with closing(connect(bank.store)) as application, closing(connect(bank.keys)) as key_reader:

@@ -192,7 +192,7 @@ def test_the_carts_replay_through_javascript(tmp_path):
     passed(wb(tmp_path, "replay", *store, "--states", "states.jsonl"))
     assert states_in(tmp_path / "states.jsonl") == without_version(expected["streams"])
     counts = passed(wb(tmp_path, "migrate", *store, "--yes"))["counts"]
-    assert (counts["events_changed"], counts["states_compared"]) == (117 + 119 + 36 + 30, 60)
+    assert (counts["events_changed"], counts["states_compared"]) == (117 + 119 + 36 + 30, 48)
     assert sql(tmp_path / "events.db", "SELECT count(*) FROM emt_messages WHERE message_data LIKE '%cents%'") == [
         (365,)
     ]

@@ -10,7 +10,6 @@ from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
 from support import append, closed, codes, connect, dump, event, only_finding, outline, passed, sql, wb, write
 
 from workbench.errors import WorkbenchError
-from workbench.migration import migrate as migrating
 
 POINTERS = """
 [layout]
@@ -20,19 +19,6 @@ checkpoints = [{ table = "followers", position = "seen" }]
 """
 MIGRATED = ["1 a#1 Opened.v1", "2 a#2 Paid.v3", "3 b#1 Opened.v1", "4 b#2 Paid.v3"]
 MIGRATED += ["5 b#3 Paid.v3", "6 a#3 Moved.v1", "7 a#4 Paid.v3"]
-
-
-def after_applying(monkeypatch, *actions):
-    """Each action runs after one round of writing to the live table."""
-    apply, waiting = migrating._apply, list(actions)
-
-    def and_then(*arguments):
-        record = apply(*arguments)
-        if waiting:
-            waiting.pop(0)()
-        return record
-
-    monkeypatch.setattr(migrating, "_apply", and_then)
 
 
 def with_pointers(root, database, followers):
@@ -175,16 +161,9 @@ def test_gaps_take_up_the_push_of_a_split_and_the_counter_follows(tmp_path, data
     assert [int(row.split()[0]) for row in outline(database)] == [1, 2, 50, 90, 91, 92]
 
 
-def test_a_mapped_table_is_renumbered_only_once_its_dependants_are_listed(tmp_path, database):
+def test_a_mapped_table_that_nothing_depends_on_is_renumbered_at_once(tmp_path, database):
     builder.make(tmp_path, RENUMBERING, MIXED_LOG, database, "[layout]\ndata = 'payload'\n")
     sql(database, "ALTER TABLE events RENAME COLUMN data TO payload")
-    assert (
-        codes(builder.migrate(tmp_path, dry_run=True))
-        == codes(builder.migrate(tmp_path, offline=True))
-        == ["unlisted-dependants"]
-    )
-    with (tmp_path / "workbench.toml").open("a") as file:
-        file.write("heads = []\nsnapshots = []\ncheckpoints = []")
     passed(builder.migrate(tmp_path, offline=True))
     assert outline(database) == MIGRATED
 
@@ -322,7 +301,7 @@ def test_the_dry_run_says_when_the_deployed_code_may_not_be_ready(tmp_path):
 
 def test_events_that_arrive_meanwhile_are_migrated_or_counted_as_pending(tmp_path, database, monkeypatch):
     builder.make(tmp_path, store=database)
-    after_applying(monkeypatch, *[lambda: append(database, "a", "Paid.v1", {"euros": 1})] * 4)
+    builder.after_applying(monkeypatch, *[lambda: append(database, "a", "Paid.v1", {"euros": 1})] * 4)
     assert passed(builder.migrate(tmp_path)).counts["events_pending"] == 1
     assert [row[-2:] for row in outline(database)[-4:]] == ["v3", "v3", "v3", "v1"]
     passed(builder.rollback(tmp_path))
@@ -335,7 +314,9 @@ def test_a_late_commit_behind_the_highest_position_is_migrated_or_reported(tmp_p
     with closing(connect(postgres)) as late:
         late.execute("""BEGIN; INSERT INTO events VALUES (DEFAULT, 'late', 1, 'Paid', 1, '{"euros": 1}')""")
         append(postgres, "a", "Paid.v1", {"euros": 1})
-        after_applying(monkeypatch, threading.Timer(0.2, late.execute, ["COMMIT"]).start if commits else lambda: None)
+        builder.after_applying(
+            monkeypatch, threading.Timer(0.2, late.execute, ["COMMIT"]).start if commits else lambda: None
+        )
         report = passed(builder.migrate(tmp_path, lock_timeout=20 if commits else 0.1))
         assert report.counts["transactions_open"] == (not commits)
         assert ("7 late#1 Paid.v3" in outline(postgres)) == commits
@@ -374,7 +355,7 @@ def test_two_runs_at_once(tmp_path, database):
 
 def test_an_interrupted_run_is_not_finished_by_another_chain(tmp_path, database, monkeypatch):
     builder.make(tmp_path, store=database)
-    after_applying(monkeypatch, lambda: 1 / 0)
+    builder.after_applying(monkeypatch, lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError) as raised:
         builder.migrate(tmp_path)
     assert "wb rollback" in raised.value.__notes__[0]

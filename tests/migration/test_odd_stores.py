@@ -5,7 +5,7 @@ import uuid
 import builder
 import pytest
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
-from support import append, codes, dump, event, passed, sql, write
+from support import append, codes, dump, event, only_finding, passed, sql, write
 
 from workbench.errors import WorkbenchError
 
@@ -47,8 +47,7 @@ def test_a_constraint_that_replaces_rows_never_gets_to(tmp_path):
     loose_table(tmp_path, store, ONE_TO_ONE, PLAIN_LOG, more=", UNIQUE (stream_id, type, data) ON CONFLICT REPLACE")
     passed(builder.migrate(tmp_path))
     sql(store, """INSERT INTO events VALUES (7, 'a', 5, 'Took', 1, '{"cents": 30}', NULL, NULL)""")
-    with pytest.raises(WorkbenchError, match="UNIQUE"):
-        builder.rollback(tmp_path)
+    assert "UNIQUE" in only_finding(builder.rollback(tmp_path)).message
     assert len(dump(store)) == 7
 
 
@@ -149,7 +148,7 @@ def test_a_partitioned_table_with_a_trigger_a_deferred_key_and_a_publication(tmp
         "FOREIGN KEY (stream_id) REFERENCES streams INITIALLY DEFERRED) PARTITION BY RANGE (position)",
         "CREATE TABLE low PARTITION OF events FOR VALUES FROM (1) TO (4)",
         "CREATE TABLE high PARTITION OF events DEFAULT",
-        "INSERT INTO events SELECT * FROM old",
+        "INSERT INTO events SELECT * FROM old; DROP TABLE old",
         "CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'no'; END$$",
         "CREATE TRIGGER tell AFTER INSERT ON events FOR EACH ROW EXECUTE FUNCTION tell()",
         "CREATE PUBLICATION everything FOR ALL TABLES",

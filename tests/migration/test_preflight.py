@@ -18,6 +18,7 @@ from support import (
     numbered,
     only_finding,
     passed,
+    serial,
     sql,
     tables,
     write,
@@ -126,7 +127,7 @@ class Table:
         self.never("SELECT 1 FROM readers WHERE upto <> (SELECT max(position) FROM events WHERE stream_id <> 'new')")
 
     def with_unlisted_reader(self):
-        self.sql("CREATE TABLE mailer (done integer)", "INSERT INTO mailer VALUES (7)")
+        self.sql("CREATE TABLE mailer (done integer)", "INSERT INTO mailer VALUES (4)")
         return self.renumbers
 
     def with_unlisted_snapshots(self):
@@ -134,9 +135,9 @@ class Table:
         return self.renumbers
 
     def with_unrelated_tables(self):
-        self.sql("CREATE TABLE users (id integer PRIMARY KEY, name text, age integer, team_id integer)")
-        self.sql("INSERT INTO users VALUES (1, 'x', 5, 2), (2, 'y', 3, 2)")
-        self.sql("CREATE TABLE balances (account text, cents integer)", "INSERT INTO balances VALUES ('a', 2)")
+        self.sql(f"CREATE TABLE users (id {serial(self.store)} PRIMARY KEY, name text, age integer)")
+        self.sql("INSERT INTO users VALUES (1, 'x', 35), (2, 'y', 53)")
+        self.sql("CREATE TABLE balances (account text, cents integer)", "INSERT INTO balances VALUES ('a', 200)")
 
     def with_foreign_key(self):
         self.sql(
@@ -397,18 +398,18 @@ def test_a_copy_names_the_event_that_its_destination_cannot_hold(tmp_path, postg
 @pytest.mark.parametrize(
     ("columns", "rows", "refused"),
     [
-        ("name text, value text", "('projector_position', '7'), ('theme', 'dark')", True),
-        ("name text, state text", """('mail', '{"last_position": 7}')""", True),
-        ("account text, body text", """('a', '{"version": 2, "cents": 5}')""", True),
-        ("name text, upto real", "('mail', 7)", True),
+        ("name text, value text", "('colour', '4'), ('theme', 'dark')", True),
+        ("name text, state text", """('mail', '{"x": 4}')""", True),
+        ("account text, body text", """('a', '{"version": 2, "cents": 50}')""", True),
+        ("name text, upto real", "('mail', 4)", True),
         ("note text, about text", "('late', 'a:2')", True),
-        ("name text, value text", "('page_size', '7')", False),
-        ("name text, version integer", "('pen', 3), ('ink', 2)", False),
+        ("name text, shoe_size integer", "('pen', 3), ('ink', 2)", True),
+        ("name text, last_position text", "('page_size', '70')", False),
         ("name text, last_seen bigint", "('ann', 1700000000)", False),
-        ("name text, utc_offset integer, line_seq integer, tier integer", "('x', 2, 3, 4)", False),
+        ("name text, position date", "('x', '2020-01-02')", False),
     ],
 )
-def test_numbers_are_found_inside_values_and_others_are_let_be(tmp_path, database, columns, rows, refused):
+def test_a_column_is_listed_for_its_values_and_never_let_be_for_its_name(tmp_path, database, columns, rows, refused):
     builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
     sql(database, f"CREATE TABLE other ({columns})", f"INSERT INTO other VALUES {rows}")
     assert codes(builder.migrate(tmp_path, dry_run=True)) == ["unlisted-dependants"] * refused

@@ -5,8 +5,6 @@ import pytest
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
 from support import append, codes, dump, event, only_finding, outline, passed, sql, tables, write
 
-from workbench import WorkbenchError
-
 ERASED_WITH_A_DROP = [PLAIN_LOG[0], event("a", "Ping.v1", {}), event("b", "Ping.v1", {}), PLAIN_LOG[4]]
 
 
@@ -63,8 +61,9 @@ def test_a_rollback_that_a_new_constraint_has_stopped_does_not_bar_pruning(tmp_p
     builder.make(tmp_path, store=postgres)
     passed(builder.migrate(tmp_path))
     sql(postgres, "ALTER TABLE events ADD CONSTRAINT only_new CHECK (type <> 'Took')")
-    with pytest.raises(WorkbenchError, match="only_new"):
-        builder.rollback(tmp_path)
+    finding = only_finding(builder.rollback(tmp_path))
+    assert finding.code == "no-way-back"
+    assert "only_new" in finding.message
     passed(builder.prune(tmp_path))
     assert "Nothing to migrate" in builder.migrate(tmp_path).summary
 

@@ -122,11 +122,13 @@ def test_nothing_decrypted_is_written_when_steps_move_split_and_merge(members, t
     monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path_factory.mktemp("scratch")))
     written = []
     assert builder.copy(members, str(members.root / "copy.db"), upcast=True).ok
-    report = members.migrate(
-        confirm=lambda question: written.extend(map(Path.read_bytes, scratch.rglob("*.db"))), offline=True
-    )
-    assert report.ok
-    assert len(written) == 3  # the plan, and the copies before and after
+
+    def keep_files(_):
+        written.extend(map(Path.read_bytes, scratch.rglob("*.db")))
+
+    builder.after_migrating_the_copy(monkeypatch, keep_files)
+    assert members.migrate(confirm=keep_files, offline=True).ok
+    assert len(written) == 4  # the copy and its plan, and the whole plan before and after it is filled
     assert not any(name in content for name in NAMES for content in [*written, members.bytes()])
     for store in (members.store, members.root / "copy.db"):
         (read,) = members.vault().decrypt([Event("ann", "Enrolled", members.payloads(store)[0], 1)])
@@ -216,14 +218,14 @@ def test_ciphertext_moved_to_another_subject_is_a_finding(members):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("", "Set `keys`"), ('keys = "typo.db"', "no key store at"), ('keys = "other.db"', "never held the key")],
+    [("", "Set `keys"), ('keys = "typo.db"', "no key store at"), ('keys = "other.db"', "never held the key")],
 )
 def test_a_missing_or_wrong_key_store_is_an_error(members, setting, message):
     members.fill(MEMBERS_LOG).encrypt()
     shutil.copy(members.keys, members.root / "other.db")
     sql(members.root / "other.db", "UPDATE wb_keys SET id = lower(hex(randomblob(16)))")
     members.write({"workbench.toml": setting})
-    commands = [members.replay, members.verify, members.migrate, members.anonymize, lambda: builder.inspect(members)]
+    commands = [members.replay, members.verify, members.encrypt, members.anonymize, lambda: builder.inspect(members)]
     for command in commands + [lambda: members.forget("ann")] * bool(setting):
         with pytest.raises(WorkbenchError, match=message):
             command()

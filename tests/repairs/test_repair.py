@@ -112,7 +112,7 @@ def test_events_that_break_their_schema_are_given_and_must_come_back_valid(tmp_p
 
 def test_bad_events_in_other_streams_do_not_stop_a_repair(tmp_path):
     made(tmp_path, HUNDREDFOLD, log=[*LOG, event("c", "Noted.v1", {"n": "x"})])
-    assert "Not compared, for bad events" in passed(builder.repair(tmp_path)).summary
+    assert "2 of 2 states that were replayed" in passed(builder.repair(tmp_path)).summary
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import msgspec
 from workbench.checks.lock.file import read_lock
 from workbench.checks.lock.released import behaves_as_released, changed_or_deleted
 from workbench.checks.losses import LOST_FIELD
+from workbench.checks.personal import keeps_personal_data_marked
 from workbench.checks.rules import gives_its_examples
 from workbench.checks.runner import Case
 from workbench.checks.step_check import StepCheck, findings_of
@@ -64,9 +65,15 @@ class Judge:
         check.skips_slow = True
         return check
 
+    def rules_of(self, step: Step) -> ValueRules:
+        """Return the rules on a step's values, which learn its lineage once."""
+        if step not in self._rules:
+            self._rules[step] = ValueRules(self.check_of(step), stored=True)
+        return self._rules[step]
+
     def judge(self, step: Step, stored: StoredInput, times: int = 1) -> None:
         """Judge an input of a step, which that many events have."""
-        rules = self._rules.get(step) or self._rules.setdefault(step, ValueRules(self.check_of(step), stored=True))
+        rules = self.rules_of(step)
         if (outcome := rules.check.run(case := Case.of(stored))).faults:
             return
         hop, judgement, name = rules.lineage.hop(case, outcome), self.judgement, step.name
@@ -135,6 +142,8 @@ def ask_steps(project: Project, task: tuple[StoreRef, list[str], Samples, bool])
         failures, steps = list(changed_or_deleted(project, judge.lock)), {it.name: it for it in project.chain.steps}
         for check in (judge.check_of(steps[name]) for name in names if steps[name].action != "drop"):
             failures += [*gives_its_examples(check), *behaves_as_released(check, judge.lock)]
+        for name in dict.fromkeys(name for name, _ in samples):
+            failures += keeps_personal_data_marked(judge.rules_of(steps[name]).check)
         for (name, _), sample in sorted(samples.items()):
             for stored, times in sample.chosen() if name in names and steps[name].function else ():
                 judge.judge(steps[name], stored, times)

@@ -153,7 +153,7 @@ JOBS = {
             "prune",
             "Delete the original rows that migrations saved.",
             "",
-            [o.reason, o.store, o.yes],
+            [o.reason, o.lock_timeout, o.store, o.yes],
             needs="configuration",
         ),
         command(

@@ -69,18 +69,19 @@ keep_changes = flag("--keep-changes", "Leave rows that were changed or deleted s
 offline = flag("--offline", "Your word that writers and followers are stopped.")
 reason = _value("--reason", "TEXT", "Why, for `wb history`.")
 map_file = _file("--map map_file", "Write the old and new numbers to this JSON Lines file.")
+lock_timeout = _value(
+    "--lock-timeout",
+    "SECONDS",
+    "How long to wait for a lock, or for a writer's open transaction. Default: 5.",
+    type=_SECONDS,
+)
 batches = [
     _value("--batch-size", "N", "Rows per transaction. Default: 1000.", type=_POSITIVE),
     _value("--throttle", "SECONDS", "Rest after each batch.", type=_SECONDS),
-    _value(
-        "--lock-timeout",
-        "SECONDS",
-        "How long to wait for a lock, or for a writer's open transaction. Default: 5.",
-        type=_SECONDS,
-    ),
+    lock_timeout,
 ]
 export = _file("--export", "Write each event before and after a migration to this JSON Lines file.")
-migration = _value("--migration", "N", "The migration to export. Default: the latest.", type=int)
+migration = _value("--migration number", "N", "The migration to export. Default: the latest.", type=int)
 purpose = _value("--purpose", "NAME", "Forget only what is marked with this purpose.")
 excepted = _value(
     "--except excepted",

@@ -29,6 +29,9 @@ _GROUPS = {
     "selection": "stores.source.Selection",
     "pool": "workers.options.PoolOptions",
     "batches": "migration.strategy.BatchOptions",
+    "run": "commands.rewriting.Run",
+    "migration": "commands.migrate.Migration",
+    "files": "commands.repair.RepairFiles",
     "effort": "checks.step_check.Effort",
 }
 

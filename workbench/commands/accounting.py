@@ -9,7 +9,7 @@ from workbench.findings import Findings, counted
 from workbench.project import Project
 from workbench.project.accepted import Accepted
 from workbench.replay.loop import ReplayStats
-from workbench.report import Section, Table
+from workbench.report import Section, Table, Verdict
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.chain import Scope
 
@@ -77,27 +77,27 @@ def findings_in(findings: Findings, stats: ReplayStats) -> str:
 
 
 def partly(selection: Selection) -> str:
-    """Return the sentence that ends a verdict on only some streams, with its leading space, or nothing."""
-    return " Only part of the log was checked." if selection.partial else ""
+    """Return the sentence that ends a verdict on only some streams, or nothing."""
+    return "Only part of the log was checked." if selection.partial else ""
 
 
-def without_schema(project: Project, stats: ReplayStats) -> str:
-    """Return the sentence for events that were not validated, with its leading space, or nothing."""
+def without_schema(project: Project, stats: ReplayStats) -> Verdict:
+    """Say how many events were not validated, and which schema files nothing reads."""
     count = sum(count for (type, _), count in stats.stored.items() if not project.catalog.versions(type))
-    return (f" {counted(count, 'event')} met no schema." if count else "") + unread_schemas(project)
+    return Verdict(f"{counted(count, 'event')} met no schema." if count else "", unread_schemas(project))
 
 
 def unread_schemas(project: Project) -> str:
-    """Return the sentence for schema files that nothing reads, with its leading space, or nothing."""
+    """Return the sentence for schema files that nothing reads, or nothing."""
     files = project.catalog.unread
     more = f" and {counted(len(files) - 3, 'other schema file')}" if files[3:] else ""
-    return f" Nothing reads {', '.join(files[:3])}{more}." if files else ""
+    return f"Nothing reads {', '.join(files[:3])}{more}." if files else ""
 
 
 def snapshots_left_out(stats: ReplayStats) -> str:
-    """Return the sentence for snapshots that judged nothing, with its leading space, or nothing."""
+    """Return the sentence for snapshots that judged nothing, or nothing."""
     count = stats.counts["snapshots_of_another_shape"]
-    return f" Not compared: {counted(count, 'snapshot')} of an unknown shape." if count else ""
+    return f"Not compared: {counted(count, 'snapshot')} of an unknown shape." if count else ""
 
 
 def refused(findings: Findings, outcome: str) -> str:

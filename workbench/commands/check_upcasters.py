@@ -13,7 +13,7 @@ from workbench.commands.values import as_notes, doubts, values_section
 from workbench.findings import Findings, counted
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.report import Report, Section, Table
+from workbench.report import Report, Section, Table, Verdict
 from workbench.upcasting.faults import UNKNOWN_VERSION
 from workbench.upcasting.steps import Step
 from workbench.workers.options import DEFAULT_POOL
@@ -45,7 +45,7 @@ def check_upcasters(
         summary = f"{counted(len(findings), 'finding')}. {summary}"
     checked.notes[:0] = as_notes(findings_of(results.reported))
     sections = checked, _lineage(results.origins, lock, lineage), _compatibility(project, lock), *stored
-    return Report.of("check-upcasters", summary + said + doubts(reported) + unread_schemas(project), *sections)
+    return Report.of("check-upcasters", Verdict(summary, said, doubts(reported), unread_schemas(project)), *sections)
 
 
 def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) -> Section:
@@ -61,8 +61,8 @@ def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) ->
     return Section(tables=tables, details={"lineage": details})
 
 
-def _stored_events(project: Project, show_values: bool, reported: Findings) -> tuple[str, list[Section]]:
-    """Return sentences for the verdict, with their leading space, and what was found. Adds to `reported`."""
+def _stored_events(project: Project, show_values: bool, reported: Findings) -> tuple[Verdict, list[Section]]:
+    """Return sentences for the verdict, and what was found. Adds to `reported`."""
     from workbench.checks.stored import stored_kinds, stranded_kinds
     from workbench.checks.witnesses import EveryValue, Judgement
     from workbench.commands.accounting import accounting, without_schema
@@ -70,17 +70,19 @@ def _stored_events(project: Project, show_values: bool, reported: Findings) -> t
     from workbench.replay.tasks import Replay
     from workbench.stores.source import EVERYTHING
 
-    said, section, judgement = "", Section(), Judgement()
+    said = Verdict()
+    section = Section()
+    judgement = Judgement()
     if not any(project.faults()):
         replay = Replay(observers=(EveryValue,), projections=(), show_values=show_values)
         with replayed(project, EVERYTHING, DEFAULT_POOL, replay, on_result=judgement.add_result) as done:
             read = accounting(project, done.source, EVERYTHING, done.stats)
         counts = {name: read.counts[name] for name in ("events_read", "events_changed", "streams")}
         section = Section(counts=counts, findings=done.findings, tables=read.tables, notes=read.notes)
-        said = f" Ran {counted(counts['events_read'], 'stored event')} through the chain."
-        said += without_schema(project, done.stats)
+        said.add(f"Ran {counted(counts['events_read'], 'stored event')} through the chain.")
+        said.add(without_schema(project, done.stats))
     # A replay does not start on a broken chain, and counts no event of an unknown version.
-    if not said or any(finding.code == UNKNOWN_VERSION.name for finding in section.findings):
+    if not said.sentences or any(finding.code == UNKNOWN_VERSION.name for finding in section.findings):
         kinds = stored_kinds(project, project.catalog)
         section.counts["events_read"] = kinds.total()
         section.findings.extend(stranded_kinds(project, kinds))

@@ -21,7 +21,7 @@ from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import Calls, SetAside, States
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
-from workbench.report import Report, Section, Table
+from workbench.report import Report, Section, Table, Verdict
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
@@ -44,7 +44,7 @@ def compare(
     if not changed.counts["states_compared"] and not after and not changed.findings:
         changed.findings.add(NOTHING_CHECKED, "Neither version has a projection with a state.")
     states = f"{changed.counts['states_different']:,} of {counted(changed.counts['states_compared'], 'state')}"
-    summary = f"{states} changed against {base}, over {extent(found.stats[1])}.{partly(selection)}"
+    summary = Verdict(f"{states} changed against {base}, over {extent(found.stats[1])}.", partly(selection))
     return Report.of("compare", summary, replace(found.read, tables=[]), changed)
 
 

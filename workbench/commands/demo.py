@@ -39,8 +39,8 @@ def demo(folder: Path) -> Report:
     root, bank = folder.absolute(), find_config(folder)  # of that, nothing that `WB_*` may have set to a real store
     store = str(root / "events.db")
     project = load_guarded(Config(root, root / "workbench.toml", store=store, stubs=bank.stubs, oracles=bank.oracles))
-    summary, sections = verification(project, EVERYTHING, DEFAULT_POOL)
-    return Report.of("demo", summary, *sections, Section(notes=[NEXT.format(folder=shlex.quote(str(folder)))]))
+    verified = verification(project, EVERYTHING, DEFAULT_POOL)
+    return Report.of("demo", verified.verdict, verified, Section(notes=[NEXT.format(folder=shlex.quote(str(folder)))]))
 
 
 def create_bank(folder: Path, events: int = EVENTS) -> None:

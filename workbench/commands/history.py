@@ -1,6 +1,7 @@
 """`wb history`: list every migration, rollback and prune, and export what a migration changed."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -8,28 +9,42 @@ from workbench.errors import WorkbenchError
 from workbench.findings import counted
 from workbench.migration.export import export_events, export_map
 from workbench.migration.history import History, Record
+from workbench.migration.on_record import open_on_record
 from workbench.project import Project
 from workbench.report import Report, Table
+from workbench.stores.opening import is_log_file
 
 
 def history(
-    project: Project, migration: int | None = None, export: Path | None = None, map_file: Path | None = None
+    project: Project, number: int | None = None, export: Path | None = None, map_file: Path | None = None
 ) -> Report:
     """List the store's records. The exports are of the latest migration, or of the one with this number."""
+    if is_log_file(project.config.required_store()) and not (export or map_file):
+        return Report("history", "A log file is never rewritten, so it has no history.", details={"history": []})
     notes = []
-    with project.open_store() as store:
-        records = History(store).records()
-        kept = [it for it in records if it.keeps_originals and migration in (None, it.number)]
+    with open_on_record(project.config) as on_record:
+        records = on_record.history.records()
         for file, write in ((export, export_events), (map_file, export_map)):
-            if file and not kept:
-                raise WorkbenchError(
-                    f"No originals are kept{'' if migration is None else f' of migration {migration}'}."
-                )
             if file:
-                write(store, kept[-1], file)
-                notes.append(f"Migration {kept[-1].number} is exported to {file}.")
-    summary, details = f"{counted(len(records), 'change')} on record for {store.shown}.", msgspec.to_builtins(records)
-    return Report("history", summary, tables=list(map(_table, records)), notes=notes, details={"history": details})
+                record = _to_export(on_record.history, number)
+                write(on_record.as_of(record), record, file)
+                notes.append(f"Migration {record.number} is exported to {file}.")
+    summary = f"{counted(len(records), 'change')} on record for {on_record.db.shown}."
+    details = {"history": [_without_bookkeeping(record) for record in records]}
+    return Report("history", summary, tables=list(map(_table, records)), notes=notes, details=details)
+
+
+def _to_export(history: History, number: int | None) -> Record:
+    kept = [record for record in history.with_originals() if number in (None, record.number)]
+    if not kept:
+        raise WorkbenchError("No originals are kept." if number is None else f"Migration {number} keeps no originals.")
+    return kept[-1]
+
+
+def _without_bookkeeping(record: Record) -> Any:
+    """What only a rollback or a repair needs may name streams."""
+    details = {key: value for key, value in record.details.items() if key not in ("layout", "tables", "kept")}
+    return msgspec.to_builtins(msgspec.structs.replace(record, details=details))
 
 
 def _table(record: Record) -> Table:

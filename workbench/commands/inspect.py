@@ -13,7 +13,7 @@ from workbench.inspection.proposal import as_toml, open_or_guess
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.report import Report, Section, Table
+from workbench.report import Report, Section, Table, Verdict
 from workbench.upcasting.kinds import stored_kind
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
@@ -47,7 +47,9 @@ def inspect(project: Project, table: str | None = None, pool: PoolOptions = DEFA
         upcasting = _upcasting(project, census)
         summary += f" {upcasting.counts['events_to_upcast']:,} still need upcasting."
     suspects = census.suspects.found(marks_of(project), {key: it.outline for key, it in census.events.items()})
-    return Report.of("inspect", summary + unread_schemas(project), stored, upcasting, _personal(suspects), advice)
+    return Report.of(
+        "inspect", Verdict(summary, unread_schemas(project)), stored, upcasting, _personal(suspects), advice
+    )
 
 
 def _personal(rows: list[list[Any]]) -> Section:

@@ -1,148 +1,161 @@
 """`wb migrate`: rehearse, refuse what must be refused, then change the live table."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from pathlib import Path
-from typing import Any
+from functools import partial
 
-from msgspec.structs import replace
+import msgspec
 
 from workbench.checks.lock.file import read_lock
-from workbench.commands.accounting import accounting, refused, without_schema
-from workbench.commands.preflight import missing_privileges, preflight
-from workbench.commands.preview import ahead_of_readers, forecast, preview
-from workbench.commands.rewriting import stopped, written
-from workbench.commands.verify import comparison, rehearsal_summary
-from workbench.commands.witnesses import Evidence, ask_witnesses
+from workbench.commands.gates import Asked, judge
+from workbench.commands.preview import forecast, readiness
+from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
 from workbench.errors import WorkbenchError
 from workbench.findings import Findings, counted, refuse
+from workbench.migration.applying import apply_and_read_back
+from workbench.migration.arrivals import grown_streams
 from workbench.migration.encrypt import require_something_to_encrypt
-from workbench.migration.history import Author
-from workbench.migration.migrate import chain_digest, run_migration, steps_used, unfinished_migration
-from workbench.migration.plan import PlanOptions
+from workbench.migration.history import Record
+from workbench.migration.preflight.checks import stale_places
+from workbench.migration.preflight.repeats import stale_refusals
 from workbench.migration.rehearsal import Rehearsal, rehearse
-from workbench.migration.renumbering import strategy_for
-from workbench.migration.strategy import BatchOptions, Strategy
+from workbench.migration.strategy import BatchOptions
+from workbench.migration.unfinished import chain_digest, unfinished_migration
+from workbench.migration.upcasting import Upcasting
 from workbench.project import Project
 from workbench.report import Report, Section
-from workbench.stores.opening import NOT_IN_PLACE
 from workbench.stores.source import EVERYTHING
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.downcasting import Downcaster
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
+CATCH_UP_ROUNDS = 3
+_PLAINTEXT_KEPT = (
+    "The originals hold unencrypted personal data until you run `wb prune`. "
+    "Back up the key store: without it, the values are lost."
+)
+
+
+class Migration(msgspec.Struct, frozen=True):
+    """What to migrate."""
+
+    only: Sequence[str] | Scope = ()
+    down: Sequence[str] = ()
+    encrypt: bool = False
+    base: str | None = None
+    revision: str | None = None  # Alembic's
+    readers_deployed: bool = True
+
 
 def migrate(
     project: Project,
+    migration: Migration,
+    run: Run,
     confirm: Callable[[str], None],
     batches: BatchOptions,
-    *,
-    dry_run: bool = False,
-    encrypt: bool = False,
-    only: Sequence[str] | Scope = (),
-    reason: str = "",
-    revision: str | None = None,
-    base: str | None = None,
-    down: Sequence[str] = (),
-    readers_deployed: bool = True,
     pool: PoolOptions = DEFAULT_POOL,
-    map_file: Path | None = None,
-    show_values: bool = False,
 ) -> Report:
-    """Rewrite old events in place. `confirm` raises unless the user agrees. `revision` is Alembic's."""
-    if dry_run and map_file:
-        raise WorkbenchError("--map goes with the real run, since only that fixes the new numbers.")
+    """Rewrite old events in place. `confirm` raises unless the user agrees."""
     refuse(project.faults())
-    if encrypt:
-        require_something_to_encrypt(project)
-    scope = only if isinstance(only, Scope) else project.chain.scope(only) if only else None
-    if down and (only or encrypt):
-        raise WorkbenchError("--down goes with neither --only nor --encrypt. Nothing was changed.")
-    if down:
-        Downcaster(project.chain, down)  # which refuses what cannot go down
-        locked = read_lock(project.config.root).schemas
-        if retired := next((it for it in down if it in locked and locked[it].retired), None):
-            raise WorkbenchError(f"{retired} is retired in workbench.lock, so its step may go. Nothing was changed.")
-        scope = Scope(frozenset())
-    options = PlanOptions(scope=scope, encrypt=encrypt, down=tuple(down), show_values=show_values)
-    with project.open_store(writable=not dry_run) as store, nullcontext() if dry_run else store.db.rewrite_lock():
-        if store.log_file:
-            raise WorkbenchError(NOT_IN_PLACE)
-        chain = chain_digest(project, options)
+    rewrite = _rewrite_for(project, migration, run)
+    chain = chain_digest(project, rewrite)
+    with open_to_rewrite(project, run) as store:
         unfinished = unfinished_migration(store, chain)
-        with pool.local.start(project, 1, count=1) as fresh, rehearse(project, store, pool, options) as rehearsal:
-            plan, outcome = rehearsal.plan, rehearsal.outcome
-            verdict = rehearsal_summary(outcome)
-            batches = replace(batches, offline=batches.offline or dry_run)
-            strategy = strategy_for(plan.renumbers)(store, batches, Author.here(project.config.root, reason))
-            read = accounting(project, store, EVERYTHING, outcome.stats, scope)
-            if down:
-                read = replace(read, tables=[], counts=read.counts | {"events_changed": plan.rows})
-            evidence = Evidence(rehearsal.planners, fresh, rehearsal.routes[0].store, outcome.samples, show_values)
-            said, witnessed = ("", []) if outcome.findings else ask_witnesses(evidence, EVERYTHING, pool, base, scope)
-            said += without_schema(project, outcome.stats)
-            findings = Findings.join(outcome.findings, *(it.findings for it in witnessed))
-            sections = [read, comparison(outcome), *witnessed]
-            if not readers_deployed and not findings:
-                findings = Findings(ahead_of_readers(project, plan, scope))
-                sections.append(Section(findings=findings))
-            if (plan.rows or plan.snapshots.counts) and not findings:
-                checked, why_not = preflight(strategy, rehearsal, dry_run)
-                sections += [checked, preview(project, store, plan, scope, dry_run)]
-                findings = checked.findings
-                said += f" The table's constraints were not tried beforehand, since {why_not}." if why_not else ""
-            verdict += said
-            if findings:
-                return Report.of("migrate", refused(findings, "Nothing was changed."), *sections)
-            if not plan.rows and not plan.snapshots.counts:
-                if unfinished and not dry_run:
-                    strategy.finish(unfinished)
-                return Report.of(
-                    "migrate", f"Nothing to migrate. {verdict}", replace(sections[0], tables=[]), *sections[1:]
-                )
-            rows, missing = counted(plan.rows, "row"), ", ".join(missing_privileges(strategy, checked))
-            rows += f" and {counted(total, 'snapshot')}" if (total := plan.snapshots.counts.total()) else ""
-            if dry_run:
-                lacking = Section(notes=[f"The real run needs {missing}, which this role lacks."] if missing else [])
-                return Report.of(
-                    "migrate", f"Would rewrite {rows}. {verdict}", *sections, forecast(store, rehearsal), lacking
-                )
-            if missing:
-                raise WorkbenchError(f"Migrating needs {missing}, which this role lacks. Nothing was changed.")
-            confirm(f"{verdict} Rewrite {rows} of {store.layout.table} in {store.shown}?")
-            counts = {name: count for section in sections for name, count in section.counts.items()}
-            steps = steps_used(project, plan, options)
-            details = {"chain": chain, "steps": steps, "verdict": verdict, "revision": revision, "counts": counts}
-            summary, section = _rewrite(project, strategy, rehearsal, options, details, map_file)
-            return Report.of("migrate", summary + said, *sections, section)
+        with rehearse(project, store.as_of_now(), rewrite, pool) as rehearsal:
+            in_place = InPlace("migrate", store, rehearsal, run, batches)
+            in_place.check(Asked(migration.base, migration.readers_deployed))
+            if in_place.said.findings:
+                return in_place.refusal()
+            if not in_place.has_work:
+                if unfinished and not run.dry_run:
+                    in_place.strategy.finish(unfinished)
+                in_place.said.tables = []
+                return in_place.report("Nothing to migrate.")
+
+            in_place.add(readiness(rehearsal))
+            if run.dry_run:
+                return in_place.dry_run_report(f"Would rewrite {in_place.extent}.", forecast(rehearsal))
+            in_place.ask(confirm)
+            if migration.encrypt:
+                in_place.add(Section(notes=[_PLAINTEXT_KEPT]))
+            steps = rewrite.steps_used(project, rehearsal.outcome.facts.rewritten)
+            details = {"chain": chain, "steps": steps, "revision": migration.revision}
+            return in_place.write(details, partial(_catch_up, in_place, rewrite))
 
 
-def _rewrite(
-    project: Project,
-    strategy: Strategy,
-    rehearsal: Rehearsal,
-    options: PlanOptions,
-    details: dict[str, Any],
-    map_file: Path | None,
-) -> tuple[str, Section]:
-    try:
-        record, leftover = run_migration(project, strategy, rehearsal, options, details)
-    except BaseException as error:
-        return stopped(strategy, error)
-    summary, section = written(f"Migration {record.number}", strategy, record, map_file)
-    if leftover:
-        section.findings = leftover.findings
-        section.counts |= {"events_pending": leftover.events, "transactions_open": leftover.transactions}
-        pending = {
-            f"whatever {counted(leftover.transactions, 'open transaction')} may yet commit": leftover.transactions,
-            f"{counted(leftover.events, 'event')} arrived in an old form": leftover.events,
-        }
-        section.notes[:0] = [
-            f"Pending: {what}. Run `wb migrate` again later." for what, count in pending.items() if count
-        ]
-    if options.encrypt:
-        section.notes.append(
-            "The originals hold unencrypted personal data until you run `wb prune`. "
-            "Back up the key store: without it, the values are lost."
-        )
-    return summary, section
+def _rewrite_for(project: Project, migration: Migration, run: Run) -> Upcasting:
+    if migration.down and (migration.only or migration.encrypt):
+        raise WorkbenchError("--down goes with neither --only nor --encrypt. Nothing was changed.")
+    if migration.encrypt:
+        require_something_to_encrypt(project)
+    if migration.down:
+        _require_way_down(project, migration.down)
+    scope = _scope(project, migration.only)
+    return Upcasting(scope=scope, encrypt=migration.encrypt, down=tuple(migration.down), show_values=run.show_values)
+
+
+def _scope(project: Project, only: Sequence[str] | Scope) -> Scope | None:
+    """Return the part of the chain to write, or None for all of it."""
+    if not isinstance(only, Scope):
+        return project.chain.scope(only) if only else None
+    is_whole = only.families is None and only.steps == {step.name for step in project.chain.steps}
+    return None if is_whole else only
+
+
+def _require_way_down(project: Project, kinds: Sequence[str]) -> None:
+    Downcaster(project.chain, kinds)  # which refuses what cannot go down
+    locked = read_lock(project.config.root).schemas
+    for kind in kinds:
+        if kind in locked and locked[kind].retired:
+            raise WorkbenchError(f"{kind} is retired in workbench.lock, so its step may go. Nothing was changed.")
+
+
+def _catch_up(in_place: InPlace, rewrite: Upcasting, record: Record) -> None:
+    """Go on to what writers have appended meanwhile, late commits too. It passes the same gates."""
+    store = in_place.store
+    first = in_place.rehearsal
+    known = first.plan.extent
+    pending = 0
+    findings = Findings()
+    for rounds_left in reversed(range(CATCH_UP_ROUNDS + 1)):
+        still_open = store.db.open_writers(store.layout.table, in_place.strategy.options.lock_timeout)
+        now = store.as_of_now()
+        if (grown := grown_streams(now, known)) is None:
+            break
+        again = rewrite.of_streams(None if grown == EVERYTHING else grown)
+        with rehearse(first.project, now, again, first.pool, first.pairs) as rehearsal:
+            findings = _findings_in(rehearsal)
+            if findings or rehearsal.plan.renumbers or not rounds_left:
+                pending = _old_events(rehearsal, rewrite)
+                break
+            known = rehearsal.plan.extent
+            if rehearsal.plan.rows:
+                record.details = apply_and_read_back(in_place.strategy, rehearsal, {}).details
+        if still_open:
+            break
+
+    in_place.strategy.finish(record, pending=pending)
+    in_place.add(_left_over(findings, pending, still_open))
+
+
+def _findings_in(rehearsal: Rehearsal) -> Findings:
+    if rehearsal.outcome.findings or not rehearsal.plan.rows:
+        return rehearsal.outcome.findings
+    stale = Findings(stale_refusals(rehearsal.store, stale_places(rehearsal).surely))
+    return Findings.join(judge(rehearsal, Asked(production=False)).findings, stale)
+
+
+def _old_events(rehearsal: Rehearsal, rewrite: Upcasting) -> int:
+    old = {(kind.type, kind.version) for kind in rewrite.changing(rehearsal.project)}
+    count = sum(count for kind, count in rehearsal.outcome.stats.stored.items() if kind in old)
+    return max(count, rehearsal.outcome.counts["rows_planned"]) if rewrite.encrypt else count
+
+
+def _left_over(findings: Findings, events: int, transactions: int) -> Section:
+    section = Section(findings=findings, counts={"events_pending": events, "transactions_open": transactions})
+    if transactions:
+        pending = f"whatever {counted(transactions, 'open transaction')} may yet commit"
+        section.notes.append(f"Pending: {pending}. Run `wb migrate` again later.")
+    if events:
+        pending = f"{counted(events, 'event')} arrived in an old form"
+        section.notes.append(f"Pending: {pending}. Run `wb migrate` again later.")
+    return section

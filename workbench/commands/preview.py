@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from workbench.events import Kind
 from workbench.findings import Code, Fault, counted
 from workbench.json_values import codec
-from workbench.migration.plan import Plan
-from workbench.migration.preflight import insert_triggers
+from workbench.migration.dependants import Triggers, Write
 from workbench.migration.rehearsal import Rehearsal
-from workbench.project import Project
+from workbench.migration.upcasting import Upcasting
 from workbench.report import Section, Table
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
-from workbench.upcasting.chain import Scope
+from workbench.stores.sql.dialects.registry import dialect_for
 
 AHEAD_OF_READERS = Code(
     "ahead-of-readers",
@@ -21,76 +20,91 @@ AHEAD_OF_READERS = Code(
 )
 
 
-def preview(project: Project, store: Source, plan: Plan, scope: Scope | None, dry_run: bool) -> Section:
-    """Say which streams are renumbered, and whether the deployed code seems ready."""
+def preview(rehearsal: Rehearsal, dry_run: bool) -> Section:
+    """Say which streams are renumbered, and what else a user must know before the real run."""
+    store = rehearsal.store
+    plan = rehearsal.plan
     renumbered = sa.select(plan.changes.c.stream).where(plan.changes.c.parts != 1).distinct()
-    count = plan.db.count(renumbered.subquery())
-    streams = [stream for (stream,) in plan.db.all(renumbered.order_by(plan.changes.c.stream).limit(1000))]
-    notes = _readiness(project, plan, scope)
-    if plan.renumbers and (triggers := ", ".join(it.name for it in insert_triggers(store))):
-        notes.append(f"Renumbered rows are not new events, so these insert triggers do not see them: {triggers}.")
-    if plan.renumbers and store.db.hides_foreign_keys:
-        notes.append("Foreign keys from databases that this role cannot see were not checked. Mend those from --map.")
-    if dry_run and plan.renumbers:
+    count = plan.db.count(renumbered.subquery()) if plan.renumbers else 0
+    first = plan.db.all(renumbered.order_by(plan.changes.c.stream).limit(1000)) if count else []
+    streams = [stream for (stream,) in first]
+
+    notes = list(_on_renumbering(store)) if plan.renumbers else []
+    if dry_run and count:
         some = ", ".join(streams[:3]) + (", ..." if count > 3 else "")
-        notes.append(
-            f"This migration renumbers {counted(count, 'stream')} ({some}). Stop all writers, then pass --offline."
-        )
+        notes.append(f"This renumbers {counted(count, 'stream')} ({some}). Stop all writers, then pass --offline.")
+    elif dry_run and plan.renumbers:
+        notes.append("This renumbers events. Stop all writers, then pass --offline.")
     elif dry_run:
-        notes.append("This migration does not need --offline: the application can go on appending.")
+        notes.append("This does not need --offline: the application can go on appending.")
     details = {"needs_offline": plan.renumbers, "streams_renumbered": streams}
     return Section(counts={"streams_renumbered": count}, notes=notes, details=details)
 
 
-def forecast(store: Source, rehearsal: Rehearsal) -> Section:
+def _on_renumbering(store: Source) -> Iterator[str]:
+    suspended = Triggers.of(store, Write.to_events(store, renumbers=True), renumbers=True).suspended
+    if names := ", ".join(dict.fromkeys(trigger.name for trigger in suspended if "INSERT" in trigger.events)):
+        yield f"Renumbered rows are not new events, so these insert triggers do not see them: {names}."
+    if store.db.hides_foreign_keys:
+        yield "Foreign keys from databases that this role cannot see were not checked. Mend those from --map."
+
+
+def forecast(rehearsal: Rehearsal) -> Section:
     """Show samples of a dry run, and the disk space and time that the real run needs."""
-    plan = rehearsal.plan
+    store = rehearsal.store
     rows = [
         [stream_id, _event(kind, before), "\n".join(_event(*each) for each in after)]
-        for kind, (stream_id, before, after) in sorted(plan.facts.samples.items())
+        for kind, (stream_id, before, after) in sorted(rehearsal.outcome.facts.samples.items())
     ]
     # The originals, the new content beside them, and the table's own second version of each row until it is reused.
-    size = 3 * store.db.size(store.layout.table) * plan.rows // plan.extent[0]
+    size = 3 * store.db.size(store.layout.table) * rehearsal.plan.rows // rehearsal.plan.extent[0]
     notes = [f"It needs about {max(size / 1e6, 0.1):,.1f} MB of disk in the database."]
-    if rehearsal.engine == store.db.engine:
-        notes.append(
-            f"Writing took {rehearsal.outcome.writing_seconds:.1f} s on the copy. A store in use takes somewhat longer."
-        )
-    else:
+    scratch = rehearsal.project.config.scratch
+    if scratch and dialect_for(scratch) is type(store.db):
+        seconds = rehearsal.outcome.writing_seconds
+        notes.append(f"Writing took {seconds:.1f} s on the copy. A store in use takes somewhat longer.")
+    elif "://" in store.db.location:
         notes.append(f"For the time that it takes, rehearse on {store.db.engine}: set `scratch`.")
-    return Section(
-        tables=[Table("Samples", ["stream", "before", "after"], rows)], notes=notes, details={"disk_bytes": size}
-    )
+    table = Table("Samples", ["stream", "before", "after"], rows)
+    return Section(tables=[table], notes=notes, details={"disk_bytes": size})
 
 
 def _event(kind: str, payload: object) -> str:
     return f"{kind} {codec.encode(payload).decode()}"
 
 
-def ahead_of_readers(project: Project, plan: Plan, scope: Scope | None) -> Iterator[Fault]:
+def ahead_of_readers(rehearsal: Rehearsal) -> Iterator[Fault]:
     """Refuse to write a kind that no stored event has yet, since the running code may not read it."""
-    for kind in sorted(_signs(project, plan, scope)[0]):
+    for kind in sorted(_signs(rehearsal)[0]):
         yield Fault(AHEAD_OF_READERS, f"No stored event is a {kind} yet, so the deployed code may not read it.")
 
 
-def _readiness(project: Project, plan: Plan, scope: Scope | None) -> list[str]:
-    unseen, behind = _signs(project, plan, scope)
-    notes = [f"The application has not written {kind} yet" for kind in sorted(unseen)]
-    notes += [f"{kind} is still being written" for kind in sorted(behind)]
-    return [f"{note}: the deployed code may not be ready." for note in notes]
+def readiness(rehearsal: Rehearsal) -> Section:
+    """Say where the deployed code does not seem ready for a migration."""
+    unseen, behind = _signs(rehearsal)
+    signs = [f"The application has not written {kind} yet" for kind in sorted(unseen)]
+    signs += [f"{kind} is still being written" for kind in sorted(behind)]
+    return Section(notes=[f"{sign}: the deployed code may not be ready." for sign in signs])
 
 
-def _signs(project: Project, plan: Plan, scope: Scope | None) -> tuple[set[Kind], set[Kind]]:
+def _signs(rehearsal: Rehearsal) -> tuple[set[Kind], set[Kind]]:
     """Return the new kinds that were never written, and the old ones that were written after their new ones."""
-    chain = project.chain
-    latest = {
-        Kind.parse(it): at for it, at in plan.facts.latest.items() if chain.catalog.versions(it.rpartition(".v")[0])
-    }
-    unseen, behind = set(), set()
+    chain = rehearsal.project.chain
+    census = rehearsal.touched.census
+    unseen: set[Kind] = set()
+    behind: set[Kind] = set()
+    if not census or not isinstance(rehearsal.rewrite, Upcasting):
+        return unseen, behind
+
+    scope = rehearsal.rewrite.scope
+    latest = {Kind(*kind): at for kind, at in census.latest.items() if chain.catalog.versions(kind[0])}
     for kind, at in latest.items():
         steps = chain.steps_from(kind, scope) if chain.outcome(kind, scope) != "unchanged" else []
-        targets = {it for step in steps for it in step.targets if chain.leaving.get(it) not in steps}
-        unseen |= {it for it in targets if not any(it.family == seen.family and not seen < it for seen in latest)}
-        if (written := [latest[it] for it in targets if it in latest]) and at > max(written):
+        targets = {target for step in steps for target in step.targets if chain.leaving.get(target) not in steps}
+        for target in targets:
+            if not any(target.family == seen.family and not seen < target for seen in latest):
+                unseen.add(target)
+        written = [latest[target] for target in targets if target in latest]
+        if written and at > max(written):
             behind.add(kind)
     return unseen, behind

@@ -1,41 +1,105 @@
-"""`wb prune`: delete the original rows that migrations saved."""
+"""`wb prune`: delete the original rows that migrations saved. It goes by the tables that are there."""
 
+import re
 from collections.abc import Callable
+from typing import NamedTuple
 
+from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import counted
-from workbench.migration.history import Author, History
-from workbench.migration.saved_rows import SavedRows
-from workbench.migration.undo import Undo
+from workbench.migration.history import Author, History, Record, drop_ours
+from workbench.migration.on_record import open_on_record
+from workbench.migration.strategy import BatchOptions
 from workbench.project import Project
 from workbench.report import Report
 from workbench.settings import PrivacySettings
+from workbench.stores.sql.database import Busy, Database
 
 
-def prune(project: Project, confirm: Callable[[str], None], reason: str = "") -> Report:
+class _Work(NamedTuple):
+    """What there is to prune."""
+
+    records: list[Record]  # of the migrations that keep originals, or say so
+    tables: list[str]
+    unfinished: list[Record]  # earlier prunes, whose deleted rows may still be in the database's files
+
+
+def prune(project: Project, confirm: Callable[[str], None], batches: BatchOptions, reason: str = "") -> Report:
     """Drop the undo tables of every migration."""
-    with project.open_store(writable=True) as store, store.db.rewrite_lock():
-        history = History(store)
-        history.drop_leftovers()
-        records = [record for record in history.records() if record.keeps_originals]
-        if unfinished := next((record for record in records if record.state == "running"), None):
-            raise WorkbenchError(f"Migration {unfinished.number} is running. Finish it, or roll it back.")
-        if not records:
+    with open_on_record(project.config, writable=True) as on_record, on_record.db.rewrite_lock():
+        db = on_record.db
+        history = on_record.history
+        db.set_lock_timeout(batches.lock_timeout)
+        work = _find_work(history)
+        if not any(work):
             return Report("prune", "Nothing to prune: no originals are kept.")
-        rows = sum(store.db.count(Undo(store, record).before) for record in records)
-        halfway = " The rollback that was begun then stays half done." * (records[-1].state == "rolling back")
-        confirm(
-            f"Delete {counted(rows, 'saved original row')} for good? No migration so far can then be rolled back."
-            + halfway
-        )
-        with store.db.transaction():
-            details = {"migrations": [record.number for record in records], "rows": rows}
-            own = history.begin("prune", Author.here(project.config.root, reason), details)
-            for record in records:
-                Undo(store, record).drop()
-                SavedRows(store, record).drop()
-                history.update(record, "pruned")
-            history.update(own, "done")
-        # With personal data, the point of pruning is to be rid of it.
-        store.db.erase_deleted(rebuild=bool(project.config.keys) or project.config.privacy != PrivacySettings())
+
+        try:
+            rows = sum(db.count(db.define(table)) for table in work.tables if _holds_events(table))
+            if work.records or work.tables:
+                confirm(_question(work, rows))
+                work.unfinished.append(_drop(history, work, rows, Author.here(project.config.root, reason)))
+            db.erase_deleted(rebuild=_has_personal_data(project.config, history))
+            for record in work.unfinished:
+                history.update(record, "done")
+        except Busy as error:
+            error.add_note(
+                "The originals are not gone yet. Run `wb prune` again later, or with a longer --lock-timeout."
+            )
+            raise
+    if not (work.records or work.tables):
+        return Report("prune", "Finished an earlier prune: what it deleted is now gone.", {"rows_deleted": 0})
     return Report("prune", f"Deleted {counted(rows, 'saved original row')}.", {"rows_deleted": rows})
+
+
+def _find_work(history: History) -> _Work:
+    """Tables that no record speaks of are pruned too, and so are those of an event table that is gone."""
+    lost = history.of_lost_tables()
+    own = [*history.records(), *(record for table in lost.keys() - {history.event_table} for record in lost[table])]
+    everyones = {record.number for records in history.of_all_tables().values() for record in records}
+    others = everyones - {record.number for record in own}
+    by_number = history.undo_tables_by_number()
+
+    for record in history.with_originals():
+        if record.state == "running":
+            raise WorkbenchError(f"Migration {record.number} is running. Finish it, or roll it back.")
+    tables = [table for number, names in by_number.items() if number not in others for table in names]
+    return _Work(
+        [record for record in own if record.keeps_originals],
+        [table for table in tables if _can_be_pruned(history.db, table)],
+        [record for record in own if record.action == "prune" and record.state == "running"],
+    )
+
+
+def _can_be_pruned(db: Database, table: str) -> bool:
+    """A role that does not own a table can only empty it."""
+    return not db.missing_privileges(table, ["OWNER"]) or db.any(db.define(table))
+
+
+def _holds_events(table: str) -> bool:
+    return bool(re.search(r"wb_before_\d+$", table))
+
+
+def _question(work: _Work, rows: int) -> str:
+    question = f"Delete {counted(rows, 'saved original row')} for good? No migration so far can then be rolled back."
+    if any(record.state == "rolling back" for record in work.records):
+        question += " The rollback that was begun then stays half done."
+    return question
+
+
+def _drop(history: History, work: _Work, rows: int, author: Author) -> Record:
+    """Return the prune's own record, which stays running until the rows have left the database's files too."""
+    with history.db.transaction():
+        details = {"migrations": [record.number for record in work.records], "rows": rows}
+        own = history.begin("prune", author, details)
+        for table in work.tables:
+            drop_ours(history.db, table)
+        for record in work.records:
+            history.update(record, "pruned")
+    return own
+
+
+def _has_personal_data(config: Config, history: History) -> bool:
+    """Then the point of pruning is to be rid of it. The history tells, even where the project is not at hand."""
+    was_encrypted = any("+encrypt" in record.details.get("chain", "") for record in history.records())
+    return was_encrypted or bool(config.keys) or config.privacy != PrivacySettings()

@@ -1,223 +1,229 @@
-"""`wb repair`: run a one-off edit on a copy, show what it changes, and then change the live table."""
+"""`wb repair`: run a one-off edit, rehearse it, show what it changes, and then change the live table."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import filecmp
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
-from workbench.commands.accounting import STANDARD_COUNTS, refused
-from workbench.commands.preflight import missing_privileges, preflight
-from workbench.commands.rewriting import stopped, written
+from workbench.commands.accounting import STANDARD_COUNTS
+from workbench.commands.gates import Asked
+from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
+from workbench.commands.rollback import undo_migration
 from workbench.commands.state_changes import state_changes
-from workbench.commands.witnesses import ask_oracles
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings, counted, refuse
 from workbench.json_values import codec
+from workbench.migration.batched import Batched
 from workbench.migration.export import export_rows
-from workbench.migration.history import Author, History, Record
-from workbench.migration.migrate import apply_and_read_back, unfinished_migration
-from workbench.migration.rehearsal import Rehearsal
-from workbench.migration.renumbering import strategy_for
-from workbench.migration.repair.rehearsal import RepairRehearsal, rehearse_repair
-from workbench.migration.saved_rows import SavedRows
+from workbench.migration.history import Author, Record
+from workbench.migration.rehearsal import Rehearsal, rehearse
+from workbench.migration.repair.edit_file import EditFile
+from workbench.migration.repair.edits import Edits, Shown
+from workbench.migration.repair.once import earlier_run, rows_left_repaired
+from workbench.migration.repair.repairing import Repairing
 from workbench.migration.snapshots import snapshots_from
-from workbench.migration.strategy import BatchOptions, Strategy
+from workbench.migration.strategy import BatchOptions
+from workbench.migration.unfinished import interrupted_repair, unfinished_migration
+from workbench.private import private_folder
 from workbench.project import Project
 from workbench.reader import Reader
-from workbench.replay.differences import ORACLE_CODES
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.examples import ExampleBuilder
-from workbench.replay.oracles import absent_oracles
-from workbench.report import Report, Section, Table
-from workbench.stores.opening import NOT_IN_PLACE
-from workbench.stores.source import EVERYTHING
+from workbench.report import Report, Section, Table, Verdict
+from workbench.stores.source import Source
 from workbench.upcasting.chain import UNKNOWN_TYPE
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
+
+
+class RepairFiles(msgspec.Struct, frozen=True):
+    """The files that a repair writes on request."""
+
+    changes: Path | None = None  # the states that change
+    archive: Path | None = None  # the removed events
 
 
 def repair(
     project: Project,
     id: str,
+    files: RepairFiles,
+    run: Run,
     confirm: Callable[[str], None],
     batches: BatchOptions,
-    *,
-    dry_run: bool = False,
-    reason: str = "",
-    changes: Path | None = None,
-    archive: Path | None = None,
-    map_file: Path | None = None,
     pool: PoolOptions = DEFAULT_POOL,
-    show_values: bool = False,
 ) -> Report:
-    """Run a repair, once for a store. `changes` gets the states that change, and `archive` the removed events."""
-    _check_request(project, id, dry_run, archive, map_file)
-    author, batches = Author.here(project.config.root, reason), replace(batches, offline=batches.offline or dry_run)
-    with project.open_store(writable=not dry_run) as store, nullcontext() if dry_run else store.db.rewrite_lock():
-        if store.log_file:
-            raise WorkbenchError(NOT_IN_PLACE)
-        if archive and store.layout.encrypted:
+    """Run a repair, once for a store."""
+    _check_request(project, id, run, files.archive)
+    with open_to_rewrite(project, run) as store, private_folder() as folder:
+        if files.archive and store.layout.encrypted:
             raise WorkbenchError("This store is encrypted, and an archive would be in the clear.")
-        if unfinished := unfinished_migration(store, f"repair {id}"):
-            _start_again(strategy_for(False)(store, batches, author), unfinished, confirm, dry_run)
-        if ran := next((it for it in History(store).in_effect() if it.details.get("repair") == id), None):
+        unfinished = unfinished_migration(store, f"repair {id}")
+        if unfinished and (stopped := _start_again(project, store, unfinished, run, confirm, batches)):
+            return stopped
+        if ran := earlier_run(store, id):
             summary = f"Nothing to do: {id} has already run on this store, as change {ran.number} of {ran.started_at}."
             return Report("repair", summary, STANDARD_COUNTS)
-        said, asked = _ask_oracles_first(project, pool, show_values)
-        if asked.findings:
-            return Report.of("repair", refused(asked.findings, f"Nothing was changed.{said}"), asked)
-        with rehearse_repair(project, store, id, pool, show_values) as done:
-            sections = [asked, _events(done, id)]
-            if not done.rehearsal or done.findings:
-                verdict = refused(done.findings, "Nothing was changed.") if done.findings else f"{id} changes no event."
-                return Report.of("repair", verdict + _unreadable(done), *sections)
-            plan = done.rehearsal.plan
-            strategy = strategy_for(plan.renumbers)(store, batches, author)
-            checked, why_not = preflight(strategy, done.rehearsal, dry_run)
-            sections += [_states(project, done, done.rehearsal, changes, show_values), checked]
-            if checked.findings:
-                return Report.of("repair", refused(checked.findings, "Nothing was changed."), *sections)
-            verdict = _verdict(done, sections[2]) + said
-            verdict += f" The table's constraints were not tried beforehand, since {why_not}." if why_not else ""
-            rows = counted(plan.rows, "row")
-            if dry_run:
-                note = (
-                    "It renumbers events. Stop all writers, then pass --offline."
-                    if plan.renumbers
-                    else "It needs no --offline."
-                )
-                return Report.of(
-                    "repair",
-                    f"{id} would rewrite {rows}. {verdict}",
-                    *sections,
-                    Section(notes=[note], details={"needs_offline": plan.renumbers}),
-                )
-            if missing := missing_privileges(strategy, checked):
-                raise WorkbenchError(
-                    f"Repairing needs {', '.join(missing)}, which this role lacks. Nothing was changed."
-                )
-            confirm(f"{verdict} Rewrite {rows} of {store.layout.table} in {store.shown}?")
-            if archive:
-                export_rows(done.edits.removed, archive)
-            details: dict[str, object] = {
-                "repair": id,
-                "chain": f"repair {id}",
-                "steps": [],
-                "verdict": verdict,
-                "counts": dict(done.edits.counts),
-            }
-            summary, section = _rewrite(project, strategy, done, done.rehearsal, details, map_file)
-            return Report.of("repair", summary if section.findings else f"{summary} {verdict}", *sections, section)
+
+        _require_no_open_writers(store, batches)
+        rewrite = Repairing(id, f"{folder}/edits.db", rows_left_repaired(store, id), run.show_values)
+        with rehearse(project, store.as_of_now(), rewrite, pool) as rehearsal:
+            in_place = InPlace("repair", store, rehearsal, run, batches)
+            _review(in_place, rewrite, files.changes)
+            if in_place.said.findings:
+                return in_place.refusal()
+            if not in_place.has_work:
+                return in_place.report(f"{id} changes no event.")
+            if run.dry_run:
+                return in_place.dry_run_report(f"{id} would rewrite {in_place.extent}.")
+
+            in_place.ask(confirm)
+            details = {"repair": id, "chain": f"repair {id}", "steps": []}
+            with _archived(in_place, rewrite, files.archive):
+                return in_place.write(details, partial(_finish, in_place))
 
 
-def _check_request(project: Project, id: str, dry_run: bool, archive: Path | None, map_file: Path | None) -> None:
-    if dry_run and (map_file or archive):
-        raise WorkbenchError("--map and --archive go with the real run.")
-    if archive and (archive.exists() or archive.suffix != ".jsonl"):
+def _check_request(project: Project, id: str, run: Run, archive: Path | None) -> None:
+    if run.dry_run and archive:
+        raise WorkbenchError("--archive goes with the real run.")
+    if archive and archive.suffix != ".jsonl":
         raise WorkbenchError(f"--archive {archive}: name a new file that ends in .jsonl.")
     found = project.repair(id)
     refuse(project.faults())
     # A type without a schema passes through, so it may be repaired. A misspelt one gives the repair no event.
-    problems = {it: project.chain.why_not_current(it) for it in found.types if project.catalog.versions(it)}
-    refuse(Fault(UNKNOWN_TYPE, f"{id} repairs {type}, {it}", found.place) for type, it in problems.items() if it)
+    problems = {type: project.chain.why_not_current(type) for type in found.types if project.catalog.versions(type)}
+    refuse(Fault(UNKNOWN_TYPE, f"{id} repairs {type}, {why}", found.place) for type, why in problems.items() if why)
 
 
-def _start_again(strategy: Strategy, record: Record, confirm: Callable[[str], None], dry_run: bool) -> None:
-    """Undo an interrupted run, so that the repair sees each row as it was, and none that it has changed."""
+def _start_again(
+    project: Project, store: Source, record: Record, run: Run, confirm: Callable[[str], None], batches: BatchOptions
+) -> Report | None:
+    """Undo an interrupted run, so that the repair sees each row as it was. Returns the report if that fails."""
     id = record.details["repair"]
-    if dry_run:
-        raise WorkbenchError(f"The repair {id} was interrupted. Run `wb repair {id}` again, or `wb rollback`.")
-    confirm(f"The repair {id} was interrupted. Undo what it did, to run it from the start?")
-    strategy.db.set_lock_timeout(strategy.options.lock_timeout)
-    strategy.rollback(record)
+    if run.dry_run:
+        raise interrupted_repair(id)
+    question = f"The repair {id} was interrupted. Undo what it did, to run it from the start?"
+    author = Author.here(project.config.root, run.reason)
+    undone = undo_migration(store, record, lambda _: confirm(question), batches, author)
+    return None if undone.ok else undone
 
 
-def _ask_oracles_first(project: Project, pool: PoolOptions, show_values: bool) -> tuple[str, Section]:
-    """Only if the projections agree with production now does it mean anything how their states change."""
-    absent = absent_oracles(project) if project.config.oracles else []
-    if len(absent) == len(project.config.oracles):
-        return "", Section()
-    said, section, _ = ask_oracles(project, EVERYTHING, pool, show_values, absent)
-    section.findings = Findings.join(it for it in section.findings if it.code in ORACLE_CODES)
-    return said.replace(" Production", " Before it, production", 1), section
-
-
-def _events(done: RepairRehearsal, id: str) -> Section:
-    def lines(events: list[list[object]], own: str) -> str:
-        texts = [[codec.encode(it).decode() for it in event[2:]] for event in events]
-        return "\n".join(
-            f"{f'to {id}: ' * (id != own)}{kind} {' with metadata '.join(text)}"
-            for (id, kind, *_), text in zip(events, texts, strict=True)
+def _require_no_open_writers(store: Source, batches: BatchOptions) -> None:
+    """A repair runs once, so an event that commits behind it would never be repaired."""
+    if still_open := store.db.open_writers(store.layout.table, batches.lock_timeout):
+        raise WorkbenchError(
+            f"The repair would miss whatever {counted(still_open, 'open transaction')} may yet commit to "
+            f"{store.layout.table}. Nothing was changed. Run it again later, or wait longer with --lock-timeout."
         )
 
-    edits = done.edits
-    if not edits.counts["events_given"] and not done.findings:
-        done.findings.add(NOTHING_CHECKED, f"No stored event has one of the types of {id}.")
+
+def _review(in_place: InPlace, rewrite: Repairing, changes: Path | None) -> None:
+    """Show the events and the states before and after, and take the repair through the gates and the preflight."""
+    edits = rewrite.edits
+    rehearsal = in_place.rehearsal
+    events = _events(edits, rewrite.id)
+    in_place.add(events)
+    if not events.findings and not rehearsal.outcome.findings and in_place.has_work:
+        in_place.add(_states(rehearsal, edits, changes))
+    in_place.add(Section(verdict=_not_given(edits)))
+    if not events.findings:
+        in_place.check(Asked())
+
+
+def _events(edits: Edits, id: str) -> Section:
+    findings = Findings.join(edits.findings)
+    if not (edits.counts["events_given"] or edits.counts["events_already_repaired"] or findings):
+        findings.add(NOTHING_CHECKED, f"No stored event has one of the types of {id}.")
     rows = [
-        [raw.stream_id, raw.sequence, lines(old, raw.stream_id), lines(new, raw.stream_id) or "(removed)"]
-        for raw, old, new in edits.shown
+        [raw.stream_id, raw.sequence, _lines(before, raw.stream_id), _lines(after, raw.stream_id) or "(removed)"]
+        for raw, before, after in edits.shown
     ]
-    title = "Events before and after" + (
-        f", the first {len(rows)}" if len(rows) < edits.counts["events_changed"] else ""
-    )
-    named = {it[0] for _, _, new in edits.shown for it in new}
-    table = Table(title, ["stream", "sequence", "before", "after"], rows)
+    title = "Events before and after"
+    if len(rows) < edits.counts["events_changed"]:
+        title += f", the first {len(rows)}"
     return Section(
         counts=STANDARD_COUNTS | edits.counts,
-        findings=done.findings,
-        tables=[table],
-        details={"streams": sorted(named)},
+        findings=findings,
+        tables=[Table(title, ["stream", "sequence", "before", "after"], rows)],
+        details={"streams": sorted({event.stream_id for _, _, after in edits.shown for event in after})},
     )
 
 
-def _states(
-    project: Project, done: RepairRehearsal, rehearsal: Rehearsal, file: Path | None, show_values: bool
-) -> Section:
-    assert done.states
+def _lines(events: list[Shown], own_stream: str) -> str:
+    lines = []
+    for event in events:
+        values = " with metadata ".join(codec.encode(value).decode() for value in event.values)
+        moved = "" if event.stream_id == own_stream else f"to {event.stream_id}: "
+        lines.append(f"{moved}{event.kind} {values}")
+    return "\n".join(lines)
+
+
+def _states(rehearsal: Rehearsal, edits: Edits, file: Path | None) -> Section:
+    project = rehearsal.project
     keyed = {projection.name for projection in project.projections if projection.key}
-    with rehearsal.before.open() as before:
-        section = state_changes(
-            ExampleBuilder(Reader(project, before), show_values), done.states, keyed, done.set_aside, file
-        )
+    examples = ExampleBuilder(Reader(project, rehearsal.store), rehearsal.rewrite.show_values)
+    section = state_changes(examples, rehearsal.states, keyed, rehearsal.set_aside, file)
     section.findings = Findings()  # here the changes are the point
     if section.counts["states_different"] and not file:
         section.notes.append("`--changes FILE` lists the keys whose read models must be rebuilt.")
+
+    streams = counted(len(rehearsal.touched.selection.streams), "stream")
+    states = f"{section.counts['states_different']:,} of {counted(section.counts['states_compared'], 'state')}"
+    section.verdict.add(f"It changes {_events_changed(edits)} in {streams}, and {states} that were replayed.")
+    if following := rehearsal.outcome.counts["events_following"]:
+        section.verdict.add(f"{counted(following, 'later event')} will read otherwise, through a step's context.")
+    if rehearsal.set_aside:
+        set_aside = counted(len(rehearsal.set_aside), "stream")
+        section.verdict.add(f"Not compared, for bad events before or afterwards: {set_aside}.")
     return section
 
 
-def _verdict(done: RepairRehearsal, states: Section) -> str:
-    counts = done.edits.counts
-    others = [f"{counts[f'events_{it}']:,} {it}" for it in ("removed", "added", "moved") if counts[f"events_{it}"]]
-    verdict = f"It changes {counts['events_edited']:,} of {counted(counts['events_given'], 'event')}"
-    verdict += f" ({', '.join(others)})" if others else ""
-    verdict += f", and {states.counts['states_different']:,} of {counted(states.counts['states_compared'], 'state')}."
-    if done.following:
-        verdict += f" {counted(done.following, 'later event')} will read otherwise, through a step's context."
-    if done.set_aside:
-        verdict += f" Not compared, for bad events before or afterwards: {counted(len(done.set_aside), 'stream')}."
-    return verdict + _unreadable(done)
+def _events_changed(edits: Edits) -> str:
+    counts = edits.counts
+    changed = f"{counts['events_edited']:,} of {counted(counts['events_given'], 'event')}"
+    others = [f"{counts[f'events_{how}']:,} {how}" for how in ("removed", "added", "moved") if counts[f"events_{how}"]]
+    return f"{changed} ({', '.join(others)})" if others else changed
 
 
-def _unreadable(done: RepairRehearsal) -> str:
-    count = done.edits.counts["events_unreadable"]
-    return f" It could not be given {counted(count, 'unreadable event')}." if count else ""
+def _not_given(edits: Edits) -> Verdict:
+    verdict = Verdict()
+    if count := edits.counts["events_unreadable"]:
+        verdict.add(f"It could not be given {counted(count, 'unreadable event')}.")
+    if count := edits.counts["events_already_repaired"]:
+        verdict.add(f"It was not given {counted(count, 'event')} that a rollback with --keep-changes left repaired.")
+    return verdict
 
 
-def _rewrite(
-    project: Project,
-    strategy: Strategy,
-    done: RepairRehearsal,
-    rehearsal: Rehearsal,
-    details: dict[str, object],
-    map_file: Path | None,
-) -> tuple[str, Section]:
-    store = strategy.store
+@contextmanager
+def _archived(in_place: InPlace, rewrite: Repairing, archive: Path | None) -> Iterator[None]:
+    """Write the removed events first. A run that was stopped may have left the very same file."""
+    if archive is None:
+        yield
+        return
+    draft = archive.with_name(f"unfinished-{archive.name}")
     try:
-        record = apply_and_read_back(project, strategy, rehearsal, details)
-        if record.state == "running":
-            with store.db.transaction():  # the application may have taken snapshots since the rehearsal
-                SavedRows(store, record).change_snapshots(list(snapshots_from(store, done.first_changes)))
-                strategy.finish(record)
-    except BaseException as error:
-        return stopped(strategy, error)
-    return written(str(details["repair"]), strategy, record, map_file)
+        with EditFile(rewrite.file) as edits:
+            export_rows(edits.removed(), draft)
+        if archive.exists() and not filecmp.cmp(draft, archive, shallow=False):
+            raise WorkbenchError(f"--archive {archive}: name a new file. Nothing was changed.")
+        draft.replace(archive)
+    finally:
+        draft.unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        with suppress(WorkbenchError):
+            if not earlier_run(in_place.store, rewrite.id):  # then the events are still in the store
+                archive.unlink()
+
+
+def _finish(in_place: InPlace, record: Record) -> None:
+    strategy = in_place.strategy
+    assert isinstance(strategy, Batched)
+    # The application may have taken snapshots since the rehearsal.
+    strategy.change_snapshots(record, list(snapshots_from(in_place.store, in_place.rehearsal.outcome.first_changes)))
+    strategy.finish(record)
+    if appended := in_place.store.extent()[0] - in_place.plan.extent[0]:
+        note = f"The repair was not given the {counted(appended, 'event')} that arrived while it ran."
+        in_place.add(Section(notes=[note]))

@@ -15,7 +15,7 @@ from workbench.replay.observers import States
 from workbench.replay.oracle_check import KEYS_LISTED
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay, Result
-from workbench.report import Report, Section
+from workbench.report import Report, Section, Verdict
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
@@ -32,12 +32,12 @@ def replay(
     """Replay the chosen streams, and write their final states to `states`."""
     how = Replay(observers=(States,) if states else (), show_values=show_values)
     with _states_writer(states) as write, replayed(project, selection, pool, how, against, write) as done:
-        summary = replay_summary(done) + without_schema(project, done.stats) + snapshots_left_out(done.stats)
+        verdict = Verdict(replay_summary(done), without_schema(project, done.stats), snapshots_left_out(done.stats))
         if done.repeated < done.stats.counts["events_read"] and not done.findings:
-            summary += (
-                f" Only {counted(done.repeated, 'event')} ran again under another hash seed; `wb verify` runs all."
-            )
-        return Report.of("replay", summary + partly(selection), *replay_sections(project, selection, done))
+            repeated = counted(done.repeated, "event")
+            verdict.add(f"Only {repeated} ran again under another hash seed; `wb verify` runs all.")
+        verdict.add(partly(selection))
+        return Report.of("replay", verdict, *replay_sections(project, selection, done))
 
 
 def replay_summary(done: Replayed) -> str:

@@ -1,59 +1,88 @@
-"""`wb rollback`: undo the latest migration, keeping newer events."""
+"""`wb rollback`: undo the latest migration, keeping newer events. It stands on that migration's own record."""
 
+from collections import Counter
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
+from workbench.commands.accounting import refused
+from workbench.commands.preflight import preflight_section
 from workbench.errors import WorkbenchError
-from workbench.findings import Refusal, counted, refuse
-from workbench.migration.history import Author, History
+from workbench.findings import Findings, Refusal, counted
+from workbench.migration.history import Author, History, Record
+from workbench.migration.on_record import open_on_record
+from workbench.migration.preflight.checks import check_rollback, missing_privileges
+from workbench.migration.preflight.trial import no_way_back
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions
-from workbench.migration.undo import ALL_ROWS, Undo
+from workbench.migration.undo import Undo
 from workbench.project import Project
-from workbench.report import Report
+from workbench.report import Report, Section, Verdict
+from workbench.stores.source import Source
+from workbench.stores.sql.database import Rejected
 
 _ADVICE = "The store is readable. Once the cause is gone, run `wb rollback` again. `wb prune` gives the rollback up."
 
 
-def rollback(
-    project: Project,
-    confirm: Callable[[str], None],
-    batches: BatchOptions,
-    reason: str = "",
-    keep_changes: bool = False,
-) -> Report:
+def rollback(project: Project, confirm: Callable[[str], None], batches: BatchOptions, reason: str = "") -> Report:
     """Restore the original rows of the latest migration that is still in effect."""
-    with project.open_store(writable=True) as store, store.db.rewrite_lock():
-        history = History(store)
+    with open_on_record(project.config, writable=True) as on_record, on_record.db.rewrite_lock():
+        history = on_record.history
         history.drop_leftovers()
         record = history.latest_migration()
         if record is None and history.records():
             return Report("rollback", "Nothing to roll back: every migration of this store has been.")
         if record is None:
-            raise WorkbenchError(f"{store.shown} has no migration to roll back.")
-        if not record.keeps_originals:
-            raise WorkbenchError(f"Migration {record.number} cannot be rolled back: its originals were pruned.")
-        undo, batches = Undo(store, record), replace(batches, keep_changes=keep_changes)
-        strategy = strategy_for(undo.renumbers)(store, batches, Author.here(project.config.root, reason))
-        refuse(strategy.check())
-        if not keep_changes:
-            strategy.require_undisturbed(undo.disturbed(), **ALL_ROWS)
-        rows = store.db.count(undo.before)
-        confirm(
-            f"Undo migration {record.number} of {record.started_at}, restoring {counted(rows, 'row')} in {store.shown}?"
+            advice = [history.how_to_adopt(table) for table in history.of_lost_tables()]
+            raise WorkbenchError(str(Verdict(f"{on_record.db.shown} has no migration to roll back.", *advice)))
+        _require_originals(history, record)
+        author = Author.here(project.config.root, reason)
+        return undo_migration(on_record.as_of(record), record, confirm, batches, author)
+
+
+def _require_originals(history: History, record: Record) -> None:
+    problem = f"Migration {record.number} cannot be rolled back"
+    if not record.keeps_originals:
+        raise WorkbenchError(f"{problem}: its originals were pruned.")
+    if not history.db.columns(history.events):
+        raise WorkbenchError(f"{problem}: there is no table {history.events}. If it was renamed, undo that first.")
+    if len(history.undo_tables(record)) < 2 + len(record.details.get("saved", ())):
+        raise WorkbenchError(
+            f"{problem}: some of its tables, such as {history.before_name(record)}, are gone. "
+            "Restore them from a backup, or run `wb prune` to record that."
         )
-        store.db.set_lock_timeout(batches.lock_timeout)
-        try:
-            moved = strategy.rollback(record)
-        except Refusal as refusal:  # earlier batches are committed
-            return Report("rollback", f"Stopped. {_ADVICE}", findings=refusal.findings)
-        except BaseException as error:
-            error.add_note(_ADVICE)
-            raise
-    notes = [f"{name.replace('_', ' ').capitalize()}: {count:,}." for name, count in moved.items()]
-    rows -= (kept := moved["changed_rows_kept"])
-    but = f", and {kept:,} not, which were changed or deleted since" if kept else ""
+
+
+def undo_migration(
+    store: Source, record: Record, confirm: Callable[[str], None], batches: BatchOptions, author: Author
+) -> Report:
+    """Take a migration through the preflight, as the tables are now, and roll it back."""
+    renumbers = record.details["renumbers"]
+    found = check_rollback(store, record, batches)
+    if found.faults:
+        checked = preflight_section(store, found)
+        return Report.of("rollback", refused(checked.findings, "Nothing was changed."), checked)
+    if missing := ", ".join(missing_privileges(store, found.writes, renumbers)):
+        raise WorkbenchError(f"This rollback needs {missing}, which this role lacks. Nothing was changed.")
+
+    rows = store.db.count(Undo(store, record).before)
+    restoring = f"restoring {counted(rows, 'row')} in {store.shown}"
+    confirm(f"Undo migration {record.number} of {record.started_at}, {restoring}?")
+    store.db.set_lock_timeout(batches.lock_timeout)
+    try:
+        moved = strategy_for(renumbers)(store, batches, author).rollback(record)
+    except Refusal as refusal:  # earlier batches are committed
+        return Report("rollback", f"Stopped. {_ADVICE}", findings=refusal.findings)
+    except Rejected as error:
+        return Report("rollback", f"Stopped. {_ADVICE}", findings=Findings([no_way_back(store, error)]))
+    except BaseException as error:
+        error.add_note(_ADVICE)
+        raise
+    return _rolled_back(record, rows, moved)
+
+
+def _rolled_back(record: Record, rows: int, moved: Counter[str]) -> Report:
+    kept = moved["changed_rows_kept"]
     name = record.details.get("repair") or f"migration {record.number}"
-    summary = f"Rolled back {name}: {counted(rows, 'original row')} restored{but}."
-    return Report("rollback", summary, {"events_changed": rows, **moved}, notes=notes)
+    summary = f"Rolled back {name}: {counted(rows - kept, 'original row')} restored"
+    summary += f", and {kept:,} not, which were changed or deleted since." if kept else "."
+    notes = [f"{what.replace('_', ' ').capitalize()}: {count:,}." for what, count in moved.items() if count]
+    return Report.of("rollback", summary, Section(counts={"events_changed": rows - kept, **moved}, notes=notes))

@@ -4,7 +4,8 @@ import math
 from statistics import median
 
 from workbench.findings import counted
-from workbench.migration.rehearsal import SIDES, Outcome
+from workbench.migration.rewrite import Outcome
+from workbench.migration.upcasting import SIDES
 from workbench.replay.timing import Timing
 from workbench.report import Section, Table
 

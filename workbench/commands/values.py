@@ -43,8 +43,8 @@ def values_section(judgement: "Judgement", witnesses: dict[str, list[str]]) -> S
 
 
 def doubts(reported: Findings) -> str:
-    """Return the sentence for findings that do not fail, with its leading space, or nothing."""
-    return f" The notes have {counted(len(reported), 'finding')} in released steps." if reported else ""
+    """Return the sentence for findings that do not fail, or nothing."""
+    return f"The notes have {counted(len(reported), 'finding')} in released steps." if reported else ""
 
 
 def as_notes(reported: Findings) -> list[str]:

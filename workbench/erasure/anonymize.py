@@ -72,7 +72,7 @@ def anonymize_into(staging: Staging, reader: Reader, anonymizer: Anonymizer) -> 
                     continue
                 break  # the search for a pseudonym that does not exist is slow
             unreadable += clean.data == b"{}" and bool(codec.why_unreadable(row.data))
-            staging.add(clean, [replace(clean, version=stored.row.version) if stored.fitting else clean])
+            staging.add(clean, replace(clean, version=stored.row.version) if stored.fitting else clean)
             advance(1)
         staging.flush()
         staging.db.create_index("by_stream", staging.table.c.stream_id, staging.table.c.sequence)

@@ -50,7 +50,7 @@ class ResidualData:
         self._needles = Needles({it for it in subject.values if is_telling(it)})
         self._ordinary: set[str] = set()  # the other values of their streams
         self._common = subject.values.keys() - subject.rare
-        self._repaired = any(it.keeps_originals and "repair" in it.details for it in History(self.store).records())
+        self._repaired = any("repair" in record.details for record in History(self.store).with_originals())
         self._sightings: dict[tuple[str, str, bool], _Sighting] = {}
 
     def search(self) -> Elsewhere:
@@ -153,7 +153,7 @@ class ResidualData:
 
     def _snapshots(self, anywhere: Needles) -> None:
         layout, sources = self.store.layout, [(PLAINTEXT_IN_SNAPSHOTS, "A snapshot", self.store)]
-        for record in (it for it in History(self.store).records() if it.keeps_originals):
+        for record in History(self.store).with_originals():
             saved = replace_fields(layout, snapshots=tuple(SavedRows(self.store, record).snapshot_tables()))
             sources.append((PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback", self.store.with_layout(saved)))
         for code, what, source in sources:

@@ -17,7 +17,6 @@ from workbench.guard.user_code import (
     add_fault,
     callers,
     current_scope,
-    files_read,
     is_user_file,
     module_of,
     user_threads,
@@ -150,8 +149,6 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "open":
         file, _, flags = arguments
-        if not (flags & _WRITING or isinstance(file, int) or is_private(file)):
-            files_read.add(os.path.abspath(os.fsdecode(file)))
         # Wrapping a descriptor changes nothing yet, and `files` guards the writes.
         if not flags & _WRITING or isinstance(file, int) or is_console(file):
             return

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from workbench.findings import Fault
 from workbench.guard import blocking, kernel
 from workbench.guard.patching import Patches
-from workbench.guard.user_code import current_scope, files_read
+from workbench.guard.user_code import current_scope
 
 WRITE_SQLITE = "write to a SQLite database"
 _SQLITE_READS = {
@@ -35,7 +35,6 @@ def _connect_sqlite(original: Callable[..., Any], /, database: Any, *args: Any, 
     if not blocking.blocking_scope() or blocking.is_private(_sqlite_file(os.fsdecode(database))):
         return original(database, *args, **kwargs)
     file = _sqlite_file(os.fsdecode(database))
-    files_read.update(os.path.abspath(f"{file}{it}") for it in ("", "-wal") if file)
     mode: _Mode = "on disk" if file else "in memory"
     if file and not os.path.exists(file) and "mode=ro" not in os.fsdecode(database):
         database, mode = ":memory:", "in place of a new file"

@@ -34,7 +34,6 @@ class Scope(NamedTuple):
 
 scopes: list[Scope] = []  # innermost last
 user_threads: WeakSet[threading.Thread] = WeakSet()
-files_read: set[str] = set()  # by user code in this process, and the files that its programs are started with
 
 
 def current_scope() -> Scope | None:

@@ -234,6 +234,14 @@ def canonical(text: bytes) -> bytes:
         return text
 
 
+def with_escapes(text: bytes) -> bytes:
+    """Write JSON text in pure ASCII. What is not UTF-8, such as a compressed payload, stays as it is."""
+    try:
+        return re.sub(r"[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text.decode()).encode()
+    except UnicodeDecodeError:
+        return text
+
+
 def has_duplicate_keys(text: bytes) -> bool:
     """Tell whether an object has a key twice. Decoding keeps only the last, so a rewrite would lose the other."""
     if text.count(b'"') == encode(decode_quickly(text)).count(b'"') and b"\\u0022" not in text:

@@ -2,36 +2,39 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from workbench.errors import WorkbenchError
 from workbench.findings import Fault
-from workbench.migration import preflight
+from workbench.migration.dependants import Triggers, Write, suspended
 from workbench.migration.history import Record
 from workbench.migration.load_plan import PlanLoader
 from workbench.migration.plan import Plan
 from workbench.migration.saved_rows import SavedRows
-from workbench.migration.strategy import Strategy, not_as_written, require_as_planned
+from workbench.migration.snapshots import SnapshotChange
+from workbench.migration.strategy import Strategy, not_as_written, require_as_planned, require_undisturbed
 from workbench.migration.undo import Undo
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy
 from workbench.stores.sql.expressions import parameter
 from workbench.workers.progress import progress
 
+_ATTEMPTS = 3  # to get a batch's lock
+_SNAPSHOTS_AT_ONCE = 200
+
 
 class Batched(Strategy):
     """Changes the type, version, payload and metadata of rows. An interrupted run goes on where it stopped."""
 
     renumbers = False
-    if_interrupted = "The store is readable. Run the command again to finish, or `wb rollback` to undo what was done."
 
-    def check(self) -> Iterator[Fault]:
-        yield from preflight.owner_refusals(self.store, renumbers=False)
-        yield from preflight.table_refusals(self.store, self.store.layout.table, {"UPDATE"})
-
-    def missing_privileges(self) -> list[str]:
-        return preflight.missing_privileges(self.store, ["UPDATE"])
+    @cached_property
+    def _on_events(self) -> Triggers:
+        return self._triggers(Write.to_events(self.store, renumbers=False))
 
     def _apply(self, plan: Plan, attached: str | None, details: dict[str, Any]) -> Record:
         record = self.history.latest_migration()
@@ -39,8 +42,20 @@ class Batched(Strategy):
             with self.db.transaction():
                 record = self.history.begin("migrate", self.author, details)
                 Undo(self.store, record).create()
+        self.has_begun = True
+        try:
+            self._rewrite_rows(record, plan, attached)
+        except (Fault, WorkbenchError):
+            with suppress(WorkbenchError):
+                self._abandon_if_empty(record)
+            raise
+        self.change_snapshots(record, plan.snapshots if self.store.layout.snapshots else ())
+        return record
+
+    def _rewrite_rows(self, record: Record, plan: Plan, attached: str | None) -> None:
         undo = Undo(self.store, record)
-        loader, save_originals = PlanLoader(plan, undo, attached), undo.save_originals()
+        loader = PlanLoader(plan, undo, attached)
+        save_originals = undo.save_originals()
         new = {name: undo.expected(name, dict(undo.events.c.items())) for name in self.store.content_columns}
         update = self.db.compile(self._update(undo).values(new))
 
@@ -51,63 +66,103 @@ class Batched(Strategy):
             self.db.run(update, **batch)
             if not loader.finds_new(**batch):
                 raise not_as_written()
+            if self._on_events.firing:
+                self._note_what_triggers_set(record, undo.altered_columns(**batch))
 
         self._in_batches("Migrating", migrate, loader.offset + 1, loader.offset + plan.rows)
-        saved, snapshots = SavedRows(self.store, record), iter(plan.snapshots if self.store.layout.snapshots else ())
-        while some := list(islice(snapshots, 200)):
-            with self.db.transaction():
+
+    def _note_what_triggers_set(self, record: Record, altered: list[str]) -> None:
+        """A rollback must not take what our own update has set off, such as `updated_at`, for somebody's change."""
+        if not set(altered) <= set(self.store.further_columns):
+            raise not_as_written()
+        if altered:
+            known = record.details.get("set_by_triggers", [])
+            self.history.update(record, record.state, set_by_triggers=sorted({*known, *altered}))
+
+    def _abandon_if_empty(self, record: Record) -> None:
+        """Leave no unfinished migration behind that has changed nothing."""
+        with self.db.transaction():
+            undo = Undo(self.store, record)
+            if self.db.any(undo.before) or record.details.get("saved"):
+                return
+            undo.drop()
+            self.history.update(record, "abandoned")
+        self.has_begun = False
+
+    def change_snapshots(self, record: Record, changes: Iterable[SnapshotChange]) -> None:
+        """Upcast or delete snapshots, a few in each transaction."""
+        saved = SavedRows(self.store, record)
+        waiting = iter(changes)
+        while some := list(islice(waiting, _SNAPSHOTS_AT_ONCE)):
+            with self.db.transaction(), self.writing_pointers():
                 saved.change_snapshots(some)
             self.db.let_writers_in()
-        return record
 
     def rollback(self, record: Record) -> Counter[str]:
-        db, undo, counts = self.db, Undo(self.store, record, self.options.keep_changes), Counter[str]()
-        before, after = undo.before, undo.after
-        with db.transaction():
+        undo = Undo(self.store, record, self.options.keep_changes)
+        with self.db.transaction(), self.writing_pointers():
             own = self._begin_rollback(record, undo)
+        counts = self._restore_rows(record, undo)
+        with self.db.transaction(), self.writing_pointers():
+            counts += SavedRows(self.store, record).restore("snapshots")
+            self._end_rollback(record, own, undo, counts)
+        return counts
+
+    def _restore_rows(self, record: Record, undo: Undo) -> Counter[str]:
+        db = self.db
+        after = undo.after
         lock = db.compile(sa.select(after.c.wb_n).where(undo.was, undo.in_batch).with_for_update(of=undo.events))
         originals = {name: undo.originals[name] for name in self.store.content_columns}
-        update = db.compile(self._update(undo).values(originals).where(before.c.wb_n == after.c.wb_n))
-        disturbed, not_restored = undo.disturbed(), undo.not_restored()
-        first, last = parameter("first"), parameter("last")
-        deletes = [db.compile(table.delete().where(table.c.wb_n.between(first, last))) for table in (before, after)]
+        update = db.compile(self._update(undo).values(originals).where(undo.before.c.wb_n == after.c.wb_n))
+        disturbed = undo.disturbed()
+        not_restored = undo.not_restored(apart_from=self.store.further_columns if self._on_events.firing else ())
+        bounds = parameter("first"), parameter("last")
+        deletes = [db.compile(table.delete().where(table.c.wb_n.between(*bounds))) for table in (undo.before, after)]
+        counts = Counter[str]()
 
         def restore(**batch: int) -> None:
             db.all(lock, **batch)
             if self.options.keep_changes and (changed := [row[3] for row in db.all(disturbed, **batch)]):
-                counts["changed_rows_kept"] += undo.forget(after.c.wb_n.in_(changed))
-            self.require_undisturbed(disturbed, **batch)
+                counts["changed_rows_kept"] += self._keep(record, undo, changed)
+            require_undisturbed(undo, disturbed, **batch)
             db.run(update, **batch)
             self._require_restored(not_restored, **batch)
             for delete in deletes:
                 db.run(delete, **batch)
 
-        ((low, high),) = db.all(sa.select(sa.func.min(after.c.wb_n), sa.func.max(after.c.wb_n)))
-        self._in_batches("Rolling back", restore, low or 1, high or 0)
-        with db.transaction():
-            counts += SavedRows(self.store, record).restore("snapshots")
-            self._end_rollback(record, own, undo, counts)
+        self._in_batches("Rolling back", restore, *undo.numbers())
         return counts
+
+    def _keep(self, record: Record, undo: Undo, numbers: list[int]) -> int:
+        """Leave rows as they are. Those of a repair go on record, so that it does not get them a second time."""
+        if "repair" in record.details:
+            self.history.update(record, record.state, kept=[*record.details.get("kept", ()), *undo.keys(numbers)])
+        return undo.forget(undo.after.c.wb_n.in_(numbers))
 
     def _update(self, undo: Undo) -> "sa.Update":
         return undo.events.update().prefix_with(self.db.on_conflict).where(undo.was, undo.in_batch)
 
     def _in_batches(self, label: str, work: Callable[..., None], first: int, last: int) -> None:
         """Run each batch of row numbers in a transaction of its own, and leave the application room between them."""
-        size, indexed = self.options.batch_size, self.store.key in self.store.unique_keys
+        size = self.options.batch_size
         with progress(label, last - first + 1) as advance:
             for start in range(first, last + 1, size):
-                for attempts_left in reversed(range(3)):
-                    try:
-                        with self.db.transaction():
-                            if indexed:  # the undo tables have no statistics yet, and a guess may scan every event
-                                self.db.prefer_indexes()
-                            work(first=start, last=start + size - 1)
-                        break
-                    except Busy:
-                        if not attempts_left:
-                            raise
+                self._in_a_transaction(work, first=start, last=start + size - 1)
                 advance(size)
                 time.sleep(self.options.throttle)
                 if not self.options.offline:
                     self.db.let_writers_in()
+
+    def _in_a_transaction(self, work: Callable[..., None], **batch: int) -> None:
+        is_indexed = self.store.key in self.store.unique_keys
+        to_suspend = self._on_events.suspended
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                with self.db.transaction(), suspended(self.db, to_suspend):
+                    if is_indexed:  # the undo tables have no statistics yet, and a guess may scan every event
+                        self.db.prefer_indexes()
+                    work(**batch)
+                return
+            except Busy:
+                if not attempts_left:
+                    raise

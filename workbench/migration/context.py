@@ -1,23 +1,17 @@
 """Refusing to store a step's `default=` for an earlier event that may have been archived or deleted."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 from workbench.findings import Fault
-from workbench.migration.preflight import how_to_ignore
-from workbench.project import Project
+from workbench.migration.preflight.obstacles import how_to_ignore
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
-from workbench.replay.tasks import MakeObserver
-from workbench.stores.source import Source
 from workbench.upcasting.faults import MISSING_CONTEXT
 
 
-def context_observers(project: Project, store: Source) -> list[MakeObserver]:
-    """Return the observer for a replay whose output is to be stored, if any step takes context."""
-    return [partial(_RequireWholeStreams, first=store.first_sequence())] if project.chain.needed else []
+class RequireWholeStreams(Observer[None]):
+    """For a replay whose output is to be stored. `first` is the sequence at which streams begin."""
 
-
-class _RequireWholeStreams(Observer[None]):
     def __init__(self, loop: Loop, first: int) -> None:
         self._loop, self._first = loop, first
         self._expected: dict[str, int | None] = {}  # each stream's next sequence, or None once one was missing

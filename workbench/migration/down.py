@@ -1,5 +1,7 @@
 """Planning `wb migrate --down`."""
 
+from workbench.migration.encrypt import require_marked
+from workbench.privacy.marks import marks_of
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.upcasting.downcasting import Downcaster
@@ -15,4 +17,7 @@ class GoingDown(Observer[None]):
     def _edit(self, change: Change, stream: StreamState) -> Change:
         row = change.stored.row
         old = self._loop.guard.call(row, self._downcaster.down, row, stream)
-        return change if old is row else Change(change.stored, [old], "edited")
+        if old is row:
+            return change
+        require_marked(marks_of(self._loop.project), [row], [old])
+        return Change(change.stored, [old], "edited")

@@ -14,7 +14,7 @@ from workbench.privacy.ciphertext import may_hold_ciphertext
 from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, copied_out, leaks
-from workbench.privacy.marks import marks_of
+from workbench.privacy.marks import Marks, marks_of
 from workbench.project import Project
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, StreamState
@@ -105,11 +105,15 @@ class Encrypter:
 
 def encrypt_edited(keyring: Keyring, given: list[Row], rows: list[Row]) -> list[Row]:
     """Encrypt what a repair or a `down` has made of decrypted rows, each value for the subject that it has now."""
-    for row, spot in copied_out(keyring.marks, given, rows):
-        raise Fault(
-            PERSONAL_DATA_UNMARKED, f"Personal data would be written in the clear, in '{spot.name}' of {row.kind}."
-        )
+    require_marked(keyring.marks, given, rows)
     return list(map(keyring.encrypt, rows))
+
+
+def require_marked(marks: Marks, given: list[Row], rows: list[Row]) -> None:
+    """Raise `Fault` if a repair or a `down` has copied a personal value to where it is not marked."""
+    for row, spot in copied_out(marks, given, rows) if marks.any_personal else ():
+        message = f"Personal data would be written in the clear, in '{spot.name}' of {row.kind}."
+        raise Fault(PERSONAL_DATA_UNMARKED, message)
 
 
 def require_something_to_encrypt(project: Project) -> None:

@@ -20,6 +20,7 @@ A position grows only where a split has taken it. If another stream had an event
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from workbench.migration.plan import Plan
@@ -82,6 +83,8 @@ class Numbering:
             & (at < row.last + waits)
         )
         passed = (row.last <= at) & ((row.last < at) | (row.parts + parameter("past_drops") > 0)) & (waits == 0)
+        self._of_stream = db.compile(own)
+        self._removed_at = db.compile(sa.select(row.parts).where(row.old_position == at, row.parts == 0))
         self._up_to_old = db.compile(own.where(row.old_sequence <= at).order_by(row.old_sequence.desc()))
         self._inside_new = db.compile(own.where(inside))
         self._up_to_new = db.compile(own.where(passed).order_by(row.last.desc(), row.old_sequence.desc()))
@@ -104,6 +107,21 @@ class Numbering:
     def close(self) -> None:
         """Delete the map."""
         self._db.close()
+
+    def first_changes(self) -> tuple[int | None, int | None]:
+        """Return the lowest position and the lowest sequence that change, in either direction."""
+        row = self._map.c
+        resized = sa.select(sa.func.min(row.old_position), sa.func.min(row.old_sequence)).where(row.parts != 1)
+        ((position, sequence),) = self._db.all(resized)
+        return position, sequence
+
+    def has_stream(self, stream: str) -> bool:
+        """Tell whether some event of a stream changes."""
+        return bool(self._db.all(self._of_stream, stream=stream))
+
+    def is_removed(self, old: int) -> bool:
+        """Tell whether the event at a position is dropped, or merged into a later one."""
+        return bool(self._db.all(self._removed_at, at=old))
 
     def new_sequence(self, stream: str, old: int) -> int | None:
         """Map a sequence forward."""
@@ -153,3 +171,30 @@ class Numbering:
     def _inside_merge(self, old: int) -> bool:
         begun = bisect_right(self._merges, old, key=lambda merge: merge[0])
         return bool(begun and self._merges[begun - 1][1] > old)
+
+
+class ChangedNumbers:
+    """The positions and sequences that a renumbering changes. `in` tells whether a number may be one of them."""
+
+    def __init__(self, numbering: Numbering, highest_sequence: int, highest_position: int, back: bool) -> None:
+        self._numbering = numbering
+        self._back = back
+        first_position, first_sequence = numbering.first_changes()
+        # A reader may keep the next number that it expects, instead of the last that it has seen.
+        self._sequences = range(0) if first_sequence is None else range(first_sequence, highest_sequence + 2)
+        self._positions = range(0) if first_position is None else range(first_position, highest_position + 2)
+        self.lowest = min((numbers.start for numbers in (self._sequences, self._positions) if numbers), default=0)
+        self.highest = max(self._sequences.stop, self._positions.stop)
+        self.has_stream = lru_cache(10_000)(numbering.has_stream)
+        self._is_changed_position = lru_cache(10_000)(self._changes_position)
+
+    def __contains__(self, number: int) -> bool:
+        if number in self._sequences:
+            return True
+        return any(each in self._positions and self._is_changed_position(each) for each in (number, number - 1))
+
+    def _changes_position(self, position: int) -> bool:
+        numbering = self._numbering
+        if self._back:
+            return numbering.old_position(position) != position
+        return numbering.is_removed(position) or numbering.new_position(position) != position

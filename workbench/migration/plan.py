@@ -1,119 +1,229 @@
-"""Everything that a migration will write, worked out once. The rehearsal and the real run apply the same plan."""
+"""Everything that a rewrite will write, worked out once. The rehearsal and the real run apply the same plan."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from workbench.migration.context import context_observers
-from workbench.migration.down import GoingDown
-from workbench.migration.planner import ENTRY, PlanFacts, Planner
-from workbench.migration.repeats import POSITION, SEQUENCE, Found, Repeats
 from workbench.migration.snapshots import SnapshotPlan
 from workbench.migration.undo import labelled, move_columns
-from workbench.privacy.keys import NewKeys
-from workbench.private import private_folder
-from workbench.replay.loop import ReplayStats
-from workbench.replay.route import Route
-from workbench.replay.tasks import Replay
-from workbench.stores.source import Selection, Source
+from workbench.privacy.keys import Owner
+from workbench.stores.source import Source
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Database
+from workbench.stores.sql.database import Loader
 from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column, constant
 from workbench.stores.table import EventTable
-from workbench.upcasting.chain import Scope
-from workbench.workers.pool import Workers
+
+_POSITIONS_AT_ONCE = 10_000
 
 
-class PlanOptions(msgspec.Struct, frozen=True, kw_only=True):
-    """What to plan for."""
+class Entry(NamedTuple):
+    """One row that a stored row becomes. If it becomes none, there is one entry, with `parts` 0.
 
-    scope: Scope | None = None
-    encrypt: bool = False
-    down: tuple[str, ...] = ()  # the kinds to go back to
-    show_values: bool = False
-    trusting: bool = False  # route one has validated all that the steps give
-    for_store: bool = True  # or else only a copy is migrated, and what would be left wrong does not matter
+    A new value is None where the old one stays. `numbering.py` explains `parts`, `shift` and `open_until`.
+    """
+
+    old_position: int | None
+    old_sequence: int | None
+    stream: str
+    part: int
+    parts: int
+    sequence: int | None
+    shift: int
+    open_until: int | None
+    type: str | None
+    version: Any
+    data: bytes | None
+    metadata: bytes | None
+    event_id: Any
+    old_type: str
+    old_version: Any
+    old_data: bytes
+    old_metadata: bytes | None
+
+
+class PlanColumns(NamedTuple):
+    """The columns of the real table that a plan needs, beyond the parts of an event."""
+
+    key: tuple[str, ...]  # finds a row again
+    key_columns: list[str]  # what the plan calls those, unless the key is the position
+    further: list[str]  # those that the layout does not map, and last the event's id
+    move_columns: list[str]  # if rows go to other streams
+
+    @classmethod
+    def of(cls, store: EventTable, moves: bool = False) -> Self:
+        """Return those of a table."""
+        layout = store.layout
+        key_columns = [] if store.key == (layout.position,) else [f"key{index}" for index in range(len(store.key))]
+        further = [*store.further_columns, *filter(None, [layout.event_id])]
+        return cls(store.key, key_columns, further, move_columns(layout) if moves else [])
+
+    @property
+    def read_key(self) -> tuple[str, ...]:
+        """The key's columns, unless each row has them anyway."""
+        return self.key if self.key_columns else ()
+
+    @property
+    def extra(self) -> tuple[str, ...]:
+        """The columns that a row must be read with, to plan for it."""
+        return (*self.read_key, *self.further)
+
+    @property
+    def of_entries(self) -> list[str]:
+        """The columns of the table `entries`."""
+        return [*Entry._fields, *self.key_columns, *self.move_columns]
+
+
+class PlanFacts(msgspec.Struct):
+    """What planning learns on the way. Partitions add up."""
+
+    months: Counter[tuple[str, str]] = msgspec.field(default_factory=Counter)  # events by month and kind
+    samples: dict[str, list[Any]] = {}  # by kind: a stream, a payload and what it becomes, fit to be shown
+    rewritten: set[tuple[str, Any]] = set()  # the types and versions of the stored events that change
+    written: set[tuple[str, Any]] = set()  # and those that they get
+    new_subjects: set[Owner] = set()  # for whom the plan has values under new keys
+    respelled: bool = False  # whether a column gives some new payload back in another spelling
+
+    def add(self, other: "PlanFacts") -> None:
+        """Add another partition's."""
+        self.months.update(other.months)
+        self.samples = other.samples | self.samples
+        self.rewritten |= other.rewritten
+        self.written |= other.written
+        self.new_subjects |= other.new_subjects
+        self.respelled |= other.respelled
 
 
 class Plan:
-    """A private database whose table `changes` has the planner's entries in the store's order, numbered `n` by row."""
+    """A private database with the entries of one partition, or of all.
 
-    def __init__(self, db: Database, store: Source, key: tuple[str, ...], moves: bool = False) -> None:
-        """`key` finds a row of the real store again, of which `store` may be a copy. `moves` are between streams."""
-        self.db, self.key, self.extent = db, key, store.extent()
-        self.key_columns = [] if key == (store.layout.position,) else [f"key{index}" for index in range(len(key))]
-        self.move_columns = move_columns(store.layout) if moves else []
-        self.entries = db.create("entries", *map(column, [*ENTRY, *self.key_columns, *self.move_columns]))
-        self.new_keys, self.facts, self.stats = NewKeys(), PlanFacts(), ReplayStats()
-        self.repeats, self.snapshots = Found(), SnapshotPlan()
+    `finish` makes the table `changes` of them: in the store's order, with new positions, and numbered `n` by row.
+    The table `checksums` says what each touched stream must read back as.
+    """
 
-    def add(self, facts: PlanFacts) -> None:
-        """Take in one partition's entries."""
-        self.facts.add(facts)
-        with self.db.attach(facts.file) as schema:
-            self.db.run(self.db.insertion(self.entries, in_schema(self.entries, schema).select()))
-        os.remove(facts.file)
+    def __init__(self, file: str, columns: PlanColumns) -> None:
+        """Open a plan, or begin one."""
+        self.db = private_database(file)
+        self.columns = columns
+        self.key = columns.key
+        self.key_columns = columns.key_columns
+        self.move_columns = columns.move_columns
+        self.entries = self._table("entries", columns.of_entries)
+        self.checksums = self._table("checksums", ["part", "stream", "events", "checksum"])
+        self.snapshots = SnapshotPlan()
+        self.renumbers = False
+        self.rows = 0  # stored rows that are written or removed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.db.close()
+
+    def _table(self, name: str, columns: Sequence[str]) -> "sa.Table":
+        return self.db.table(name) if self.db.columns(name) else self.db.create(name, *map(column, columns))
+
+    def loader(self, table: "sa.Table") -> Loader:
+        """Return what adds rows to one of its tables."""
+        return Loader(self.db, table.name, table.c.keys())
+
+    def add(self, file: str) -> None:
+        """Take in the plan of one partition."""
+        with self.db.attach(file) as schema:
+            for table in (self.entries, self.checksums):
+                self.db.run(self.db.insertion(table, in_schema(table, schema).select()))
+
+    def would_renumber(self) -> bool:
+        """Tell whether any entry splits, removes or moves a row."""
+        return bool(self.move_columns) or self.db.any(self.entries, self.entries.c.parts != 1)
 
     def finish(self, store: Source) -> None:
-        """Give each entry its new position, and put them in order."""
-        db, entries, position = self.db, self.entries, store.layout.position
-        self.renumbers = bool(self.move_columns) or db.any(entries, entries.c.parts != 1)
+        """Give each entry its new position in this store, and put them in order."""
+        self.extent = store.extent()
+        self.renumbers = self.would_renumber()
         self.positioned = self.renumbers and _has_unique_positions(store)
-        moves = db.create("moves", column("old_position", "integer", primary_key=True), column("first"))
-        if self.positioned and position:  # then rows are found by that, since the key may hold the very sequence
-            self.key, self.key_columns = (position,), []
-            db.load("moves", ["old_position", "first"], self._moves(store, position))
-            only_moved = labelled({"old_position": moves.c.old_position, "part": constant(0), "parts": constant(1)})
-            db.run(
-                db.insertion(entries, only_moved.where(moves.c.old_position.not_in(sa.select(entries.c.old_position))))
-            )
-        self.key_columns = self.key_columns or ["old_position"]
-        # The parts of a split share a number. Elsewhere the primary key counts them off.
-        number = column("n") if self.positioned else column("n", db.position_type, primary_key=True)
-        self.changes = db.create("changes", number, *map(column, [*entries.c.keys(), "position"]))
-        new = sa.case((entries.c.parts > 0, sa.func.coalesce(moves.c.first, entries.c.old_position) + entries.c.part))
-        rows = labelled({**entries.c, "position": new, **({"n": entries.c.old_position} if self.positioned else {})})
-        rows = rows.select_from(entries.outerjoin(moves, moves.c.old_position == entries.c.old_position))
+        with self.db.transaction():
+            for name in ("pushed", "changes"):  # from an earlier copy
+                self.db.drop(self.db.define(name))
+            pushed = self.db.create("pushed", column("old_position", "integer", primary_key=True), column("first"))
+            if self.positioned:  # then rows are found by that, since the key may hold the very sequence
+                self.key = (str(store.layout.position),)
+                self.key_columns = []
+                self.db.load("pushed", ["old_position", "first"], self._pushed_rows(store))
+            self.key_columns = self.key_columns or ["old_position"]
+            self._make_changes(pushed)
+        self.pushes = self.db.any(pushed)  # whether a row that is not split gets another position
+        self.rows = self.db.count(self.changes, self.changes.c.part == 0)
+
+    def _make_changes(self, pushed: "sa.Table") -> None:
+        db = self.db
+        entries: sa.FromClause = self.entries
+        if self.positioned:
+            unchanged = {"old_position": pushed.c.old_position, "part": constant(0), "parts": constant(1)}
+            others = labelled(dict.fromkeys(entries.c.keys(), sa.null()) | unchanged)
+            others = others.where(pushed.c.old_position.not_in(sa.select(entries.c.old_position)))
+            entries = sa.union_all(entries.select(), others).subquery()
+
+        first = sa.func.coalesce(pushed.c.first, entries.c.old_position)
+        values = {**entries.c, "position": sa.case((entries.c.parts > 0, first + entries.c.part))}
+        if self.positioned:  # the parts of a split share a number
+            values["n"] = entries.c.old_position
+            number = column("n")
+        else:  # the primary key counts them off
+            number = column("n", db.position_type, primary_key=True)
+        self.changes = db.create("changes", number, *map(column, [*self.entries.c.keys(), "position"]))
+        rows = labelled(values).select_from(entries.outerjoin(pushed, pushed.c.old_position == entries.c.old_position))
         db.run(db.insertion(self.changes, rows.order_by(*(entries.c[name] for name in (*self.key_columns, "part")))))
-        db.drop(entries)
-        self.rows = db.count(self.changes, self.changes.c.part == 0)  # stored rows that are written or removed
 
-    @cached_property
-    def streams(self) -> set[str]:
-        """The streams whose content or sequences change."""
-        columns = [self.changes.c[it] for it in ("stream", *self.move_columns[:1])]
-        return {stream for it in columns for (stream,) in self.db.each(sa.select(it).distinct())}
-
-    @property
-    def moving(self) -> list[str]:
-        """Those of SEQUENCE and POSITION that change for some row."""
-        row = self.changes.c
-        moves = {SEQUENCE: row.sequence.is_not(None), POSITION: row.position != row.old_position}
-        return [what for what, moved in moves.items() if self.renumbers and self.db.any(self.changes, moved)]
-
-    def _moves(self, store: Source, name: str) -> Iterator[tuple[int, int]]:
+    def _pushed_rows(self, store: Source) -> Iterator[tuple[int, int]]:
         """Yield each row that a split pushes back, with its new position. A gap takes up the push."""
-        entries, position = self.entries.c, store.table.c[name]
-        query = sa.select(entries.old_position, entries.parts).where(entries.parts != 1, entries.part == 0)
-        resized = self.db.each(query.order_by(entries.old_position))
-        if not (upcoming := next(resized, None)):
+        entry = self.entries.c
+        first_split = self.db.one(sa.select(sa.func.min(entry.old_position)).where(entry.parts > 1))
+        if first_split is None:
             return
-        last = upcoming[0] - 1
-        for (old,) in store.db.each(
-            sa.select(store.value(store.table, name)).where(position > last).order_by(position)
-        ):
+        query = sa.select(entry.old_position, entry.parts).where(entry.parts != 1, entry.part == 0)
+        resized = self.db.each(query.where(entry.old_position >= first_split).order_by(entry.old_position))
+        upcoming = next(resized)
+        last_taken = first_split - 1
+        for old in _positions(store, first_split, self.extent[1]):
             parts = 1
             if old == upcoming[0]:
-                parts, upcoming = upcoming[1], next(resized, (None, 1))
+                parts = upcoming[1]
+                upcoming = next(resized, (None, 1))
+            elif old > last_taken and upcoming[0] is None:
+                return
             if parts:
-                if old <= last:
-                    yield old, last + 1
-                last = max(old, last + 1) + parts - 1
+                if old <= last_taken:
+                    yield old, last_taken + 1
+                last_taken = max(old, last_taken + 1) + parts - 1
+
+    @property
+    def moves_sequences(self) -> bool:
+        """Whether some row gets another sequence."""
+        return self.renumbers and self.db.any(self.changes, self.changes.c.sequence.is_not(None))
+
+    @property
+    def moves_positions(self) -> bool:
+        """Whether some row gets another position."""
+        return self.renumbers and self.db.any(self.changes, self.changes.c.position != self.changes.c.old_position)
+
+    def new_end(self, store: Source) -> int:
+        """Return the highest position that the store will have."""
+        if not self.renumbers:
+            return self.extent[1]
+        change = self.changes.c
+        highest_written = self.db.one(sa.select(sa.func.max(change.position))) or 0
+        removed = sa.select(change.old_position).where(change.parts == 0).order_by(change.old_position.desc())
+        position = store.column(store.table, self.key[0])
+        highest = sa.select(sa.func.max(store.value(store.table, self.key[0])))
+        highest_left = self.extent[1]
+        for (old,) in self.db.each(removed):
+            if old != highest_left:
+                break
+            highest_left = store.db.one(highest.where(position < old)) or 0
+        return int(max(highest_written, highest_left))
 
 
 def in_schema(table: "sa.Table", schema: str | None) -> "sa.Table":
@@ -121,46 +231,18 @@ def in_schema(table: "sa.Table", schema: str | None) -> "sa.Table":
     return table.to_metadata(sa.MetaData(), schema=schema)  # type: ignore[arg-type]
 
 
+def _positions(store: Source, first: int, last: int) -> Iterator[int]:
+    """Yield a store's positions in order, each few from a short read."""
+    position = store.column(store.table, str(store.layout.position))
+    query = sa.select(store.value(store.table, store.layout.position)).order_by(position).limit(_POSITIONS_AT_ONCE)
+    while found := store.db.all(query.where(position.between(first, last))):
+        yield from (each for (each,) in found)
+        first = found[-1][0] + 1
+
+
 def _has_unique_positions(store: Source) -> bool:
-    if not (name := store.layout.position):
+    name = store.layout.position
+    if not name:
         return False
-    repeats = sa.select(sa.func.count() > sa.func.count(store.table.c[name].distinct()))
+    repeats = sa.select(sa.func.count() > sa.func.count(store.column(store.table, name).distinct()))
     return (name,) in store.unique_keys or not store.db.one(repeats)
-
-
-@contextmanager
-def make_plan(
-    workers: Workers, store: Source, selection: Selection, real: EventTable, options: PlanOptions
-) -> Iterator[Plan]:
-    """Run the chain over some streams, of the `real` table or a copy. The plan is gone when the block ends."""
-    store.pin()
-    with private_folder() as folder, private_database(f"{folder}/plan.db") as db:
-        plan = Plan(db, store, real.key)
-        planner = partial(
-            Planner, folder=folder, key_columns=plan.key_columns, new_keys=plan.new_keys, encrypt=options.encrypt
-        )
-        further = [*real.further_columns, *filter(None, [store.layout.event_id])]
-        extra = (*(real.key if plan.key_columns else ()), *further)
-        repeats = partial(Repeats, columns={it: extra.index(it) for it in further}, rewrites_all=options.encrypt)
-        observers: Any = (
-            *context_observers(workers.project, store),
-            planner,
-            *[repeats] * options.for_store,
-            *[partial(GoingDown, to=options.down)] * bool(options.down),
-        )
-        replay = Replay(
-            observers=observers,
-            projections=(),
-            scope=options.scope,
-            show_values=options.show_values,
-            trusting=options.trusting,
-        )
-        route = Route(workers, store, selection, replay, extra=extra)
-        for _, result in route.results("Planning"):
-            plan.add(result.of(Planner))
-            for guess, evidence in result.observed.get(Repeats, {}).items():
-                plan.repeats.setdefault(guess, evidence).add(evidence)
-        with db.transaction():
-            plan.finish(store)
-        plan.stats = route.stats
-        yield plan

@@ -1,200 +1,184 @@
-"""The rehearsal: the real migration on a copy, and both routes replayed and compared."""
+"""The one rehearsal of every rewrite: the touched streams go through both routes, a partition at a time."""
 
-from collections import Counter
+import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from time import perf_counter
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 
-import msgspec
-from msgspec.structs import replace
-
-from workbench.findings import Fault, Findings
-from workbench.migration.plan import Plan, PlanOptions, make_plan
-from workbench.migration.preflight import NO_POSITION
-from workbench.migration.snapshots import plan_snapshots
-from workbench.migration.trial import store_as_columns_do, strategy_on_copy
-from workbench.privacy.redaction import Redactor
+from workbench.findings import Findings
+from workbench.migration.explaining import why_routes_differ, why_steps_differ
+from workbench.migration.partition import Part, rehearse_partition
+from workbench.migration.plan import Plan, PlanColumns
+from workbench.migration.read_back import read_back, tasks_for
+from workbench.migration.rewrite import Job, Outcome, Rewrite
+from workbench.migration.whole_log import Pair, has_keyed_projections
+from workbench.private import private_folder
 from workbench.project import Project
-from workbench.reader import Reader
-from workbench.replay.divergence import Divergence
-from workbench.replay.evidence import missing_evidence
-from workbench.replay.examples import ExampleBuilder
-from workbench.replay.loop import ReplayStats
-from workbench.replay.observers import AppLoads, Digest, RawRows, RequireCurrent, RequireRepeatable
-from workbench.replay.route import Route
-from workbench.replay.samples import Sample, Sampler, Samples, Streams, StreamSample
-from workbench.replay.tasks import Replay, Result, Task
-from workbench.stores.scratch import connect_to_copy, require_disk, scratch_copy
-from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
+from workbench.replay.comparison import Comparison, same_key
+from workbench.replay.route import WORKER_DIED, require_all_read, streams_of
+from workbench.replay.tasks import Replay, Result, Task, run_task
+from workbench.stores.scratch import require_disk
+from workbench.stores.source import Selection, Source
 from workbench.workers.options import PoolOptions
-from workbench.workers.pool import Workers
+from workbench.workers.pairs import Pairs, Pools
+from workbench.workers.pool import WorkerDied
+from workbench.workers.progress import progress
 
-SIDES = ("on the fly", "migrated")
-DISK_FACTOR = 8  # times the store: three copies, the plan while it is sorted, the undo tables and a journal
-
-
-class Outcome(msgspec.Struct):
-    """What both routes have shown of a log, or of a partition. Partitions add up."""
-
-    stats: ReplayStats = msgspec.field(default_factory=ReplayStats)  # of route one
-    findings: Findings = msgspec.field(default_factory=Findings)
-    samples: Samples = {}
-    streams: StreamSample = msgspec.field(default_factory=StreamSample)
-    months: Counter[tuple[str, str]] = msgspec.field(default_factory=Counter)
-    counts: Counter[str] = msgspec.field(default_factory=Counter)  # `events_after` only if route two has run
-    seconds: float = 0.0  # of the whole rehearsal, summed over its partitions
-    writing_seconds: float = 0.0
-
-    def add(self, other: "Outcome") -> None:
-        """Add another partition's."""
-        self.stats.add(other.stats)
-        self.findings.extend(other.findings)
-        self._add_samples(other.samples, other.streams)
-        self.months.update(other.months)
-        self.counts.update(other.counts)
-        self.seconds += other.seconds
-        self.writing_seconds += other.writing_seconds
-
-    def take_samples(self, result: Result) -> None:
-        """Take them out of a result of route one."""
-        self._add_samples(result.observed.pop(Sampler, {}), result.observed.pop(Streams, StreamSample()))
-
-    def _add_samples(self, samples: Samples, streams: StreamSample) -> None:
-        for name, sample in samples.items():
-            self.samples.setdefault(name, Sample()).add(sample)
-        self.streams.add(streams)
-
-
-class Rehearsal(msgspec.Struct):
-    """A rehearsal whose plan and copies are still there."""
-
-    plan: Plan
-    planners: Workers
-    engine: str  # of the copies
-    routes: list[Route]  # the second is missing if the first, or the migration, has failed
-    before: StoreRef  # the copy that is not rewritten
-    outcome: Outcome
-    results: list[tuple[Task, Result]] = []  # of the first route
-    checksum: int | None = None  # of the migrated copy's rows
-    new_end: int = 0  # the highest position afterwards
-
-
-def route_one(project: Project, store: Source, copy: Source, options: PlanOptions) -> Replay:
-    """Return how to replay a copy on the fly. Where no engine or layout respells a payload, its bytes are compared."""
-    respells = store.db.typed_columns or copy.db.typed_columns or copy.layout.decoder() or project.config.keys
-    digest = partial(Digest, exact=not (respells or options.down))
-    return Replay(observers=(digest, Sampler, Streams, RequireRepeatable), show_values=options.show_values)
-
-
-def route_two(first: Replay, plan: Plan, options: PlanOptions) -> Replay:
-    """Return how to replay a migrated copy. What equals route one's events is as valid as those."""
-    observers = first.observers[0], *(() if options.scope else (RequireCurrent,)), *[RawRows] * options.for_store
-    return replace(first, observers=observers, new_keys=plan.new_keys, trusting=not options.scope)
+# In times the size of the events: a partition's copy and plan; the whole plan, and again while it is sorted.
+_DISK_FOR_PARTITION = 4
+_DISK_FOR_PLAN = 4
 
 
 @contextmanager
 def rehearse(
-    project: Project, store: Source, pool: PoolOptions, options: PlanOptions, selection: Selection = EVERYTHING
-) -> Iterator[Rehearsal]:
-    """Plan a migration and rehearse it. Both routes read a copy, so they see one moment, on one engine."""
-    scratch, keyed = project.config.scratch, any(projection.key for projection in project.projections)
-    pool.require_server(scratch, "`scratch`")
-    share = 0 if selection.streams or selection.is_range else selection.percent / 100
-    require_disk(store.db.size(store.layout.table) * share * (3 if scratch else DISK_FACTOR))
+    project: Project, store: Source, rewrite: Rewrite, pool: PoolOptions, pairs: Pairs | None = None
+) -> Iterator["Rehearsal"]:
+    """Rehearse a rewrite of a pinned store. The plan and the workers are there until the block ends."""
     with ExitStack() as stack:
-        # The copy is planned and replayed under another hash seed than route one's, so set order shows.
-        pools = stack.enter_context(pool.start(project, seed=1)), stack.enter_context(pool.start(project, seed=2))
-        planners = stack.enter_context(pool.local.start(project, seed=2)) if pool.scheduler else pools[1]
-        outcome, started = Outcome(), perf_counter()
-        copy = stack.enter_context(scratch_copy(store, scratch, selection))
-        if options.for_store:  # or the rewrite would wait for this reader
-            store.db.release()
-        before = stack.enter_context(copy.open())
-        first, results = (
-            Route(pools[0], before, EVERYTHING, route_one(project, store, before, options), keyed=keyed),
-            [],
-        )
-        for task, result in first.results("Upcasting on the fly"):
-            outcome.take_samples(result)
-            results.append((task, result))
-        findings, outcome.stats = outcome.findings, first.stats
-        findings.extend(first.stats.findings)
-        findings.extend(() if selection.is_range else missing_evidence(project, store, selection, first.stats))
-
-        options = replace(options, trusting=not findings)
-        plan = stack.enter_context(plan_for(store, before, planners, options))
-        if before.layout.snapshots and options.for_store and not plan.stats.findings:
-            snapshots = copy, options.scope, options.encrypt, f"{plan.db.location}.snapshots"
-            plan.snapshots = planners.submit(plan_snapshots, snapshots).result()
-        known, outcome.months = {finding.code for finding in findings}, plan.facts.months
-        findings.extend(finding for finding in plan.stats.findings if finding.code not in known)
-        rehearsal = Rehearsal(plan, planners, before.db.engine, [first], copy, outcome, results)
-        if not findings:
-            after = stack.enter_context(scratch_copy(before, scratch))
-            rehearsal.new_end = migrate_copy(after, plan, outcome)
-        if not findings:
-            migrated, replay = stack.enter_context(after.open()), route_two(first.replay, plan, options)
-            rehearsal.routes.append(Route(pools[1], migrated, EVERYTHING, replay, keyed=keyed, ranges=first.ranges))
-            _compare(rehearsal, ExampleBuilder(Reader(project, before), options.show_values), options)
-        outcome.seconds = perf_counter() - started
+        pairs = pairs or stack.enter_context(pool.start_pairs(project))
+        folder = stack.enter_context(private_folder())
+        rehearsal = Rehearsal(project, store, rewrite, pool, pairs, folder)
+        stack.enter_context(rehearsal.plan)
+        stack.enter_context(rehearsal.states)
+        rehearsal.run()
         yield rehearsal
 
 
-@contextmanager
-def plan_for(store: Source, copy: Source, planners: Workers, options: PlanOptions) -> Iterator[Plan]:
-    """Plan on a copy, with each value as the store's own columns would give it back."""
-    with make_plan(planners, copy, EVERYTHING, store, options) as plan:
-        if not plan.stats.findings:
-            plan.stats.findings = store_as_columns_do(store, plan, Redactor(planners.project, options.show_values))
-        yield plan
+class Rehearsal:
+    """A rewrite that was planned, and tried on copies."""
 
+    def __init__(
+        self, project: Project, store: Source, rewrite: Rewrite, pool: PoolOptions, pairs: Pairs, folder: str
+    ) -> None:
+        self.project = project
+        self.store = store
+        self.rewrite = rewrite
+        self.pool = pool
+        self.pools: Pools = pairs.pools
+        self.pairs = pairs
+        self._folder = folder
 
-def _compare(rehearsal: Rehearsal, examples: ExampleBuilder, options: PlanOptions) -> None:
-    (first, second), outcome = rehearsal.routes, rehearsal.outcome
-    divergence = Divergence((first.workers, second.workers), SIDES, examples)
-    divergence.renumbered = rehearsal.plan.renumbers
-    results = list(second.results("Replaying the migrated copy"))
-    divergence.compare(rehearsal.results, results)
-    outcome.findings.extend([*divergence.findings, *second.stats.findings])
-    outcome.counts.update(
-        events_after=second.stats.counts["events_read"],
-        streams_different=divergence.streams_different,
-        states_different=divergence.states_different,
-    )
-    if options.for_store:
-        rehearsal.checksum = sum(it.of(RawRows) for task, it in results if not task.partition.log_order)
-    if rehearsal.plan.rows and not (outcome.findings or options.scope):
-        outcome.findings.extend(load_with_app(second))
+        self.touched = rewrite.select(project, store, pool.local, self.pools)
+        self.plan = Plan(f"{folder}/plan.db", PlanColumns.of(store, rewrite.moves))
+        self.outcome = Outcome()
+        self.cloned = True  # whether each copy had the store's own constraints
+        # Where a rewrite is meant to change states: those afterwards on the left, and the streams that have none.
+        self.states = Comparison(project)
+        self.set_aside: set[str] = set()
 
+    @property
+    def _keeps_plan(self) -> bool:
+        """A `verify` needs the partitions' plans together only to read the whole log through them."""
+        renumbers = any(step.renumbers for step in self.project.chain.steps) and bool(self.project.projections)
+        return self.rewrite.writes or renumbers or has_keyed_projections(self.project)
 
-def load_with_app(migrated: Route) -> Findings:
-    """Have the application's own mapper, if there is one, load every row of a route's store."""
-    project = migrated.workers.project
-    if not project.app or project.config.keys:
-        return Findings()
-    with migrated.store.open() as source:
-        replay = Replay(observers=(AppLoads,), projections=(), show_values=migrated.replay.show_values)
-        route = Route(migrated.workers, source, EVERYTHING, replay, ranges=migrated.ranges)
-        for _ in route.results("Loading with the application"):
-            pass
-    return route.stats.findings
+    def run(self) -> None:
+        """Rehearse each partition, and then compare what takes the whole log."""
+        self._require_disk()
+        self._rehearse_partitions()
+        self.store.require_unchanged()
+        if self.outcome.stats.findings:  # then route two has not seen all streams
+            self.outcome.counts.pop("events_after", None)
+        if self.outcome.findings:
+            return
+        self._require_all_read()
+        if self._keeps_plan:
+            self.plan.finish(self.store)
+            self.plan.db.drop(self.plan.entries)
+            if self.plan.rows or not self.rewrite.writes:
+                self.rewrite.compare_whole_log(self)
+        if self.rewrite.plans_snapshots and self.store.layout.snapshots:
+            self.plan.snapshots = self.rewrite.plan_snapshots(self, f"{self._folder}/snapshots")
+            self.outcome.findings.extend(self.plan.snapshots.findings)
 
+    def _require_disk(self) -> None:
+        partitions = self.touched.partitions
+        if not partitions or self.pool.scheduler:
+            return
+        share = self.touched.events / max(self.store.extent()[0], 1) * self.touched.selection.percent / 100
+        size = self.store.db.size(self.store.layout.table) * min(share, 1)
+        at_once = min(max(self.pairs.count, 1), len(partitions))
+        for_copies = size / len(partitions) * at_once * _DISK_FOR_PARTITION
+        require_disk(for_copies + (size * _DISK_FOR_PLAN if self._keeps_plan else 0))
 
-def migrate_copy(copy: StoreRef, plan: Plan, outcome: Outcome) -> int:
-    """Apply a plan to a private copy, and return its highest position. What goes wrong is added to the findings."""
-    table = copy.layout.table
-    with connect_to_copy(copy) as db:
-        store, started = Source(db, copy.layout), perf_counter()
-        try:
-            if plan.renumbers and not plan.positioned:
-                raise Fault(NO_POSITION, f"{table} has no unique position, and events would be renumbered.")
-            if plan.rows:
-                # What must move with the events is judged by the trial.
-                strategy_on_copy(store, plan, heads=(), snapshots=(), checkpoints=()).apply(plan, {})
-        except Fault as fault:
-            outcome.findings.add(fault.code, fault.message)
-        outcome.writing_seconds += perf_counter() - started
-        outcome.counts["rows_planned"] += plan.rows
-        db.update_statistics(table)  # or the migrated route would pay for the rows that the rewrite left dead
-        return store.extent()[1]
+    def _rehearse_partitions(self) -> None:
+        pinned = self.store.pin()
+        partitions = enumerate(self.touched.partitions)
+        jobs = [Job(self.rewrite, pinned, number, selection, self.plan.columns) for number, selection in partitions]
+        pool = self.pool.start_cluster(self.project) if self.pool.scheduler else nullcontext(self.pairs)
+        tasks = ((job, None if self.pool.scheduler else self._file_of(job)) for job in jobs)
+        with pool as pairs, progress("Rehearsing", self.touched.events) as advance:
+            futures: Iterator[Future[Part]] = pairs.futures(rehearse_partition, tasks)  # type: ignore[arg-type]
+            for job, future in zip(jobs, futures, strict=True):
+                try:
+                    part = future.result()
+                except WorkerDied as death:
+                    self._note_death(death, job.selection)
+                else:
+                    self._take(job, part)
+                    advance(part.first.outcome.stats.counts["events_read"])
+
+    def _file_of(self, job: Job) -> str:
+        return f"{self._folder}/part-{job.number}.db"
+
+    def _note_death(self, death: WorkerDied, selection: Selection) -> None:
+        some = selection.in_groups_of(1000)[0]
+        task = Task(self.store.pin(), self.store.partition(some), Replay())
+        self.outcome.findings.add(WORKER_DIED, str(death), **streams_of(task))
+
+    def _take(self, job: Job, part: Part) -> None:
+        file = self._file_of(job)
+        if part.plan:
+            Path(file).write_bytes(part.plan)
+        self.cloned &= part.cloned
+        self.outcome.add(part.first.outcome)
+        if part.second:
+            self.outcome.add(part.second.outcome)
+            self.states.add("right", part.first.states)
+            self.states.add("left", part.second.states)
+            self.set_aside.update(map(same_key, part.first.set_aside + part.second.set_aside))
+            self._explain(job, part, file)
+        if self._keeps_plan and not self.outcome.findings:
+            self.plan.add(file)
+        os.remove(file)
+
+    def _explain(self, job: Job, part: Part, plan_file: str) -> None:
+        assert part.second
+        if not part.steps_repeat:
+            findings = why_steps_differ(self.project, self.pool, job)
+            self.outcome.findings.extend(findings)
+            if findings:
+                return
+        if part.second.digest not in (None, part.first.digest):
+            self.outcome.add(why_routes_differ(self.pools, job, part, plan_file))
+
+    def _require_all_read(self) -> None:
+        """A write holds no snapshot, so it may meet more events than were counted. It must not meet fewer."""
+        read = self.outcome.stats.counts["events_read"]
+        counted = max(read, self.touched.events) if self.rewrite.writes else self.touched.events
+        require_all_read(self.outcome.stats, self.touched.selection, counted)
+
+    def replay(self, pairs: list[Pair]) -> Iterator[tuple[Pair, Result, Result]]:
+        """Replay both sides of each pair, each under its own hash seed."""
+        befores = self.pools[0].futures(run_task, (pair.before for pair in pairs))
+        afters = self.pools[1].futures(run_task, (pair.after for pair in pairs))
+        with progress("Replaying the whole log", len(pairs)) as advance:
+            for pair, before, after in zip(pairs, befores, afters, strict=True):
+                try:
+                    yield pair, before.result(), after.result()
+                except WorkerDied as death:
+                    self._note_death(death, pair.before.partition.selection)
+                advance(1)
+
+    def read_back(self) -> Findings:
+        """Return how the store, now that it is rewritten, differs from the copies."""
+        now = Source(self.store.db, self.store.layout) if self.plan.renumbers else self.store
+        now.shares_snapshot = False
+        partitions = self.touched.partitions
+        findings = Findings()
+        with progress("Reading back", len(partitions)) as advance:
+            for differing in self.pools[0].map(read_back, tasks_for(now.pin(), self.plan, partitions)):
+                findings.extend(differing)
+                advance(1)
+        return findings

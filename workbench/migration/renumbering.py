@@ -7,15 +7,23 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, refuse
-from workbench.migration import preflight
 from workbench.migration.batched import Batched
+from workbench.migration.dependants import Write, foreign_keys_kept, suspended
 from workbench.migration.history import Record
 from workbench.migration.load_plan import PlanLoader
 from workbench.migration.numbering import COLUMNS, MOVES, Numbering
 from workbench.migration.plan import Plan
 from workbench.migration.pointers import move_pointers, moves, new_heads
+from workbench.migration.preflight.obstacles import how_to_ignore
 from workbench.migration.saved_rows import SavedRows
-from workbench.migration.strategy import CHANGED_SINCE, STORE_CHANGED, Strategy, not_as_written, require_as_planned
+from workbench.migration.strategy import (
+    CHANGED_SINCE,
+    STORE_CHANGED,
+    Strategy,
+    not_as_written,
+    require_as_planned,
+    require_undisturbed,
+)
 from workbench.migration.undo import ALL_ROWS, Undo, labelled
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Loader
@@ -27,30 +35,30 @@ def strategy_for(renumbers: bool) -> type[Strategy]:
     return Renumbering if renumbers else Batched
 
 
+def numbering_of(undo: Undo, record: Record) -> Numbering:
+    """Return the map of a migration's numbers, to take them back."""
+    after = undo.after.c
+    old_end = record.details["old_end"]
+    new_end = record.details["new_end"]
+    names = COLUMNS[1:] + MOVES if undo.moves else COLUMNS[1:]
+    entries = sa.select(cast(after.wb_key0, "bigint"), *(after[f"wb_{name}"] for name in names))
+    numbering = Numbering(undo.db.each(entries), old_end, new_end, undo.moves)
+
+    position = undo.store.value(undo.events, undo.key[0])
+    first_appended = undo.db.one(sa.select(sa.func.min(position)).where(position > new_end))
+    numbering.room = max(0, old_end + 1 - (first_appended or old_end + 1))
+    numbering.came_from = dict(record.details.get("checkpoints", ()))
+    return numbering
+
+
 class Renumbering(Strategy):
     """Takes rows out and puts them in again, since updating them would collide with those that have yet to move."""
 
     renumbers = True
-    if_interrupted = "This migration is one transaction, so nothing is half done. Run the command again."
-
-    def check(self) -> Iterator[Fault]:
-        yield from preflight.owner_refusals(self.store, renumbers=True)
-        yield from preflight.table_refusals(self.store, self.store.layout.table, {"INSERT", "UPDATE", "DELETE"})
-        yield from preflight.referrer_refusals(self.store, self.store.layout.table)
-        yield from preflight.unlisted_refusals(self.store)
-        if not self.options.offline:
-            yield Fault(preflight.NEEDS_OFFLINE, "This renumbers events. Stop all writers, then pass --offline.")
-
-    def missing_privileges(self) -> list[str]:
-        db = self.db
-        to_suspend_triggers = ["OWNER"] if preflight.insert_triggers(self.store) else []
-        missing = preflight.missing_privileges(self.store, ["UPDATE", "INSERT", "DELETE", *to_suspend_triggers])
-        missing += db.missing_for_counter(counter) if (counter := preflight.counter_of(self.store)) else []
-        return list(dict.fromkeys(missing))
 
     def _apply(self, plan: Plan, attached: str | None, details: dict[str, Any]) -> Record:
         db, store = self.db, self.store
-        with self._exclusive():
+        with self._exclusive(), self.writing_pointers():
             if (unfinished := self.history.latest_migration()) and unfinished.state == "running":
                 self.finish(unfinished)
             record = self.history.begin("migrate", self.author, details)
@@ -83,7 +91,7 @@ class Renumbering(Strategy):
             raise Fault(STORE_CHANGED, "Rows that were planned for are gone, or share a position.")
         require_as_planned(loader, **ALL_ROWS)
         new = labelled({name: undo.expected(name, undo.originals) for name in undo.columns}).select_from(undo.pairs)
-        with self._without_insert_triggers():
+        with self._taking_rows_out(undo):
             db.run(undo.events.delete().where(undo.events.c[plan.key[0]].in_(sa.select(after.wb_key0))))
             db.run(db.insertion(undo.events, new.where(after.wb_parts > 0).order_by(after.wb_n, after.wb_part)))
         count, end = self.store.extent()
@@ -97,17 +105,17 @@ class Renumbering(Strategy):
     def rollback(self, record: Record) -> Counter[str]:
         db, store, undo = self.db, self.store, Undo(self.store, record, self.options.keep_changes)
         saved, counts = SavedRows(store, record), Counter[str]()
-        with self._exclusive():
+        with self._exclusive(), self.writing_pointers():
             own = self._begin_rollback(record, undo)
             if self.options.keep_changes:
                 counts["changed_rows_kept"] = undo.forget_erased_streams()
-            self.require_undisturbed(undo.disturbed(), **ALL_ROWS)
+            require_undisturbed(undo)
             refuse(self._old_values(undo))
-            with closing(self._numbering(undo, record)) as numbering:
+            with closing(numbering_of(undo, record)) as numbering:
                 expected = store.extent()[0] - self._gained(undo)
                 counts += move_pointers(saved, numbering, list(moves(store, numbering, back=True)), back=True)
                 counts += saved.restore("heads")
-                with self._without_insert_triggers(), self._appended_out_of_the_way(undo, numbering) as appended:
+                with self._taking_rows_out(undo), self._appended_out_of_the_way(undo, numbering) as appended:
                     self._put_originals_back(undo)
             counts += saved.remove_made_heads()
             counts += saved.restore("snapshots", "checkpoints") + Counter(appended_events_renumbered=appended)
@@ -124,24 +132,12 @@ class Renumbering(Strategy):
                 CHANGED_SINCE,
                 f"The column {name} has been changed since, and events that were dropped, merged or split would come "
                 f"back without that change. Make it in {undo.before_name} too if it matters, and then "
-                + preflight.how_to_ignore(self.store.layout, name),
+                + how_to_ignore(self.store.layout, name),
             )
 
     def _gained(self, undo: Undo) -> int:
         after = undo.after.c
         return int(self.db.one(sa.select(sa.func.sum(after.wb_parts - 1)).where(after.wb_part == 0)) or 0)
-
-    def _numbering(self, undo: Undo, record: Record) -> Numbering:
-        after, old_end, new_end = undo.after.c, record.details["old_end"], record.details["new_end"]
-        entries = sa.select(
-            cast(after.wb_key0, "bigint"), *(after[f"wb_{name}"] for name in COLUMNS[1:] + MOVES * undo.moves)
-        )
-        numbering = Numbering(self.db.each(entries), old_end, new_end, undo.moves)
-        position = self.store.value(undo.events, undo.key[0])
-        first_appended = self.db.one(sa.select(sa.func.min(position)).where(position > new_end))
-        numbering.room = max(0, old_end + 1 - (first_appended or old_end + 1))
-        numbering.came_from = dict(record.details.get("checkpoints", ()))
-        return numbering
 
     @contextmanager
     def _appended_out_of_the_way(self, undo: Undo, numbering: Numbering) -> Iterator[int]:
@@ -191,11 +187,8 @@ class Renumbering(Strategy):
         return self.db.exclusive([self.store.layout.table, *self.store.layout.other_tables])
 
     @contextmanager
-    def _without_insert_triggers(self) -> Iterator[None]:
-        """Renumbered rows are not new events, so nothing may react to them. A failure undoes the suspension."""
-        triggers = preflight.insert_triggers(self.store)
-        for trigger in triggers:
-            self.db.run(trigger.suspend)
-        yield
-        for trigger in triggers:
-            self.db.run(trigger.resume)
+    def _taking_rows_out(self, undo: Undo) -> Iterator[None]:
+        """Renumbered rows are not new events, so nothing may react to them, and what points at them must go on to."""
+        triggers = self._triggers(Write.to_events(self.store, renumbers=True, moves=undo.moves))
+        with suspended(self.db, triggers.suspended), foreign_keys_kept(self.store):
+            yield

@@ -13,13 +13,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from workbench.events import Row
-from workbench.migration.history import History, Record
+from workbench.migration.dependants import Write
+from workbench.migration.history import History, Record, drop_ours
 from workbench.migration.snapshots import SnapshotChange
 from workbench.migration.undo import labelled
 from workbench.stores.layout import Pointer
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression, bound, cast, constant, parameter, type_of
+
+_UNDONE_BY = {"deleted": "INSERT", "upcast": "UPDATE", "moved": "UPDATE", "made": "DELETE"}
 
 
 class Target(NamedTuple):
@@ -74,7 +77,7 @@ class SavedRows:
         if (role, pointer) not in self.pointers:
             name = self._name(len(self.pointers))
             db.create_as(name, rows(db.table(pointer.table), [sa.false()]))
-            db.make_private(name)
+            db.hand_over(name, like=pointer.table)
             self.pointers.append((role, pointer))
             History(self.store).update(self.record, self.record.state, saved=msgspec.to_builtins(self.pointers))
         saved = db.table(self._name(self.pointers.index((role, pointer))))
@@ -153,6 +156,13 @@ class SavedRows:
                     counts[f"{role}_restored"] += self._revert(pointer, table, saved, "upcast", changed)
         return +counts
 
+    def writes(self) -> Iterator[Write]:
+        """Say what `restore` and `remove_made_heads` would do to each table."""
+        for index, (_, pointer) in enumerate(self.pointers):
+            if self.db.columns(pointer.table):
+                actions = self.db.all(sa.select(self.db.table(self._name(index)).c.wb_action).distinct())
+                yield Write.to_pointer(pointer, (_UNDONE_BY[action] for (action,) in actions))
+
     def _revert(self, pointer: Pointer, table: "sa.Table", saved: "sa.Table", action: str, changed: list[str]) -> int:
         db, key = self.db, pointer.stream_id
         untouched = [saved.c.wb_action == action, cast(table.c[pointer.column], "bigint") == saved.c.wb_number]
@@ -176,10 +186,10 @@ class SavedRows:
     def snapshot_tables(self) -> Iterator[Pointer]:
         """Yield a pointer to each table of saved snapshots."""
         for index, (role, pointer) in enumerate(self.pointers):
-            if role == "snapshots":
+            if role == "snapshots" and self.db.columns(self._name(index)):
                 yield Pointer(self._name(index), pointer.column, pointer.stream_id, pointer.state, pointer.type)
 
     def drop(self) -> None:
         """Drop the tables of originals."""
         for index in range(len(self.pointers)):
-            self.db.drop(self.db.define(self._name(index)))
+            drop_ours(self.db, self._name(index))

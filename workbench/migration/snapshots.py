@@ -2,11 +2,10 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cached_property
-from itertools import chain
-from typing import IO, NamedTuple
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import msgspec
 
@@ -54,16 +53,8 @@ class SnapshotPlan(msgspec.Struct):
 def plan_snapshots(project: Project, task: tuple[StoreRef, Scope | None, bool, str]) -> SnapshotPlan:
     """In a worker: plan for each snapshot of a store, into a file."""
     store, scope, encrypt, path = task
-    plan = SnapshotPlan(path)
-    with store.open() as source, open(path, "wb") as file, project.guarded() as guard:
-        planner = _Planner(project, source, scope, guard)
-        for pointer in source.layout.snapshots or ():
-            for raw in source.snapshots(only=pointer, unread=encrypt):
-                # A state may be made from personal values in any way, and only its application could encrypt it.
-                if (new := None if encrypt and planner.may_be_personal(raw) else planner.upcast(pointer, raw)) is raw:
-                    continue
-                _add(plan, SnapshotChange(pointer, raw, new), file, set() if new else planner.whole_streams)
-    return plan
+    with store.open() as source, project.guarded() as guard:
+        return _planned(source, _Planner(project, source, scope, guard).changes(encrypt), path)
 
 
 def snapshots_from(source: Source, first_changes: dict[str, int]) -> Iterator[SnapshotChange]:
@@ -76,26 +67,35 @@ def snapshots_from(source: Source, first_changes: dict[str, int]) -> Iterator[Sn
 
 def plan_deletions(source: Source, first_changes: dict[str, int], path: str) -> SnapshotPlan:
     """Plan to delete the snapshots that a repair makes wrong, into a file."""
-    plan, whole = SnapshotPlan(path), _whole_streams(source) if source.layout.snapshots else set()
+    return _planned(source, snapshots_from(source, first_changes), path)
+
+
+def _planned(source: Source, changes: Iterator[SnapshotChange], path: str) -> SnapshotPlan:
+    plan = SnapshotPlan(path)
+    deleted = {}  # by stream: one of its snapshots' tables, and the sequence there
     with open(path, "wb") as file:
-        for change in snapshots_from(source, first_changes):
-            _add(plan, change, file, whole)
+        for change in changes:
+            plan.counts["snapshots_upcast" if change.new else "snapshots_discarded"] += 1
+            pickle.dump(change, file)
+            if change.new is None:
+                deleted[change.old.stream_id] = change.pointer.table, change.old.sequence
+
+    for stream_id in sorted(deleted.keys() - _with_first_event(source, deleted)):
+        table, sequence = deleted[stream_id]
+        message = f"A snapshot in {table} is all that is left of some events."
+        plan.findings.add(SNAPSHOT_NEEDED, message, stream_id=stream_id, sequence=sequence)
     return plan
 
 
-def _add(plan: SnapshotPlan, change: SnapshotChange, file: IO[bytes], whole_streams: set[str]) -> None:
-    if change.new is None and change.old.stream_id not in whole_streams:
-        message = f"A snapshot in {change.pointer.table} is all that is left of some events."
-        plan.findings.add(SNAPSHOT_NEEDED, message, **change.old.where)
-    plan.counts["snapshots_upcast" if change.new else "snapshots_discarded"] += 1
-    pickle.dump(change, file)
-
-
-def _whole_streams(source: Source) -> set[str]:
-    """Return the streams that still have their first event."""
-    table = source.table
-    first = [table.c[name] <= source.first_sequence() for name in filter(None, [source.layout.sequence])]
-    return {stream_id for (stream_id,) in source.db.each(sa.select(source.stream_id(table)).where(*first))}
+def _with_first_event(source: Source, streams: Collection[str]) -> set[str]:
+    """Return those of some streams that still have their first event."""
+    if not streams:
+        return set()
+    query = sa.select(source.stream_id(source.table))
+    if source.layout.sequence:
+        query = query.where(source.column(source.table, source.layout.sequence) <= source.first_sequence())
+    found = (row for piece in source.db.short_reads(source.layout.table) for row in source.db.each(query.where(piece)))
+    return {stream_id for (stream_id,) in found if stream_id in streams}
 
 
 class _Planner:
@@ -121,18 +121,35 @@ class _Planner:
                 return None
         return None if self._is_old(stored.row) else raw
 
-    def may_be_personal(self, raw: Row) -> bool:
+    def changes(self, encrypt: bool) -> Iterator[SnapshotChange]:
+        """Yield a change for each snapshot that cannot stay as it is."""
+        for pointer in self._source.layout.snapshots or ():
+            for raw in self._source.snapshots(only=pointer, unread=encrypt):
+                # A state may be made from personal values in any way, and only its application could encrypt it.
+                new = None if encrypt and self._may_be_personal(raw) else self.upcast(pointer, raw)
+                if new is not raw:
+                    yield SnapshotChange(pointer, raw, new)
+
+    def _may_be_personal(self, raw: Row) -> bool:
         """Tell whether a snapshot, or any event of its stream, has a marked field."""
-        marks, catalog = marks_of(self._project), self._project.catalog
-        types = chain([self._reader.snapshot(raw).row.type], (it.row.type for it in self._reader.stream(raw.stream_id)))
-        kinds = (kind for type in types for kind in catalog.versions(type))
-        reached = (
-            it
-            for kind in kinds
-            for it in (kind, *(to for step in self._project.chain.steps_from(kind) for to in step.targets))
-        )
-        unknown = marks.metadata.holds_personal or raw.stream_id not in self.whole_streams
-        return unknown or any(marks.of(kind).holds_personal for kind in reached)
+        if marks_of(self._project).metadata.holds_personal or raw.stream_id not in self._impersonal_streams:
+            return True
+        return self._has_marks(self._reader.snapshot(raw).row.type)
+
+    @cached_property
+    def _impersonal_streams(self) -> set[str]:
+        """The streams with a snapshot that have all their events, and no marked field in any."""
+        streams = _with_first_event(self._source, {raw.stream_id for raw in self._source.snapshots(unread=True)})
+        has_marks = cache(self._has_marks)
+        for stored in self._reader.events(log_order=True):
+            if has_marks(stored.row.type):
+                streams.discard(stored.row.stream_id)
+        return streams
+
+    def _has_marks(self, type: str) -> bool:
+        kinds = self._project.catalog.versions(type)
+        later = [target for kind in kinds for step in self._project.chain.steps_from(kind) for target in step.targets]
+        return any(marks_of(self._project).of(kind).holds_personal for kind in (*kinds, *later))
 
     def _has_step(self, row: Row) -> bool:
         with suppress(Fault):  # a version without a schema
@@ -171,8 +188,3 @@ class _Planner:
             for name in self._source.db.columns(pointer.table).keys() - {pointer.column}
             if any(word in name.lower() for word in ("version", "revision", "schema", "hash", "checksum"))
         ]
-
-    @cached_property
-    def whole_streams(self) -> set[str]:
-        """The streams that still have their first event."""
-        return _whole_streams(self._source)

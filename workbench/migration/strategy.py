@@ -5,19 +5,21 @@ Each original is saved in the transaction that changes it, and each change is re
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.findings import Code, Fault, Findings, Refusal
+from workbench.migration.dependants import Triggers, Write, suspended
 from workbench.migration.history import Author, History, Record
 from workbench.migration.load_plan import PlanLoader
 from workbench.migration.plan import Plan
 from workbench.migration.saved_rows import SavedRows
 from workbench.migration.snapshots import snapshots_from
-from workbench.migration.undo import Undo
+from workbench.migration.undo import ALL_ROWS, Undo
+from workbench.stores.recorded_layout import recorded
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Query, Rejected
 
@@ -52,31 +54,24 @@ class Strategy(ABC):
     """A way to apply a plan to a table, be it a copy's or the real one, and to undo that."""
 
     renumbers: ClassVar[bool]
-    if_interrupted: ClassVar[str]  # what to tell the user
 
     def __init__(self, store: Source, options: BatchOptions, author: Author) -> None:
-        self.store, self.db, self.options, self.author = store, store.db, options, author
+        self.store = store
+        self.db = store.db
+        self.options = options
+        self.author = author
         self.history = History(store)
-
-    @abstractmethod
-    def check(self) -> Iterator[Fault]:
-        """Yield what keeps this table from being rewritten in this way, forward or back. It only reads."""
-
-    @abstractmethod
-    def missing_privileges(self) -> list[str]:
-        """List what the role lacks for it."""
+        self.has_begun = False  # whether a migration is on record that is not finished
 
     def apply(self, plan: Plan, details: dict[str, Any]) -> Record:
         """Apply a plan, and return the migration's record. If that is still running, call `finish`."""
         self.history.drop_leftovers()
+        details = {**details, "key": list(plan.key), "renumbers": self.renumbers, "layout": recorded(self.store.layout)}
+        if plan.move_columns:
+            details["moves"] = True
         try:
             with self.db.attach(plan.db.location) as attached:
-                return self._apply(
-                    plan,
-                    attached,
-                    {**details, "key": list(plan.key), "renumbers": self.renumbers}
-                    | ({"moves": True} if plan.move_columns else {}),
-                )
+                return self._apply(plan, attached, details)
         except Rejected as error:
             raise Fault(COLUMN_CANNOT_HOLD, error.reason) from None
 
@@ -86,10 +81,19 @@ class Strategy(ABC):
     def finish(self, record: Record, **details: Any) -> None:
         """Record that a migration is done."""
         self.history.update(record, "done", rows=self.db.count(Undo(self.store, record).before), **details)
+        self.has_begun = False
 
     @abstractmethod
     def rollback(self, record: Record) -> Counter[str]:
         """Restore a migration's original rows, and count what else was moved."""
+
+    def _triggers(self, write: Write) -> Triggers:
+        return Triggers.of(self.store, write, self.renumbers)
+
+    def writing_pointers(self) -> AbstractContextManager[None]:
+        """Switch off what [layout] suspends on the tables of heads, snapshots and checkpoints."""
+        writes = [Write.to_pointer(pointer) for _, pointer in self.store.layout.pointers]
+        return suspended(self.db, [trigger for write in writes for trigger in self._triggers(write).suspended])
 
     def _begin_rollback(self, record: Record, undo: Undo) -> Record:
         if record.state == "rolling back":
@@ -106,18 +110,21 @@ class Strategy(ABC):
         SavedRows(self.store, record).drop()
         self.history.update(record, "rolled back")
         self.history.update(own, "done", counts=counts, verdict="Restored, and read back.")
-
-    def require_undisturbed(self, disturbed: Query, **batch: int) -> None:
-        """Raise `Refusal` if `Undo.disturbed` finds any row."""
-        findings, message = Findings(), "A migrated row has been changed or deleted since."
-        for stream_id, position, sequence, _ in self.db.each(disturbed, **batch):
-            findings.add(CHANGED_SINCE, message, stream_id=stream_id, position=position, sequence=sequence)
-        if findings:
-            raise Refusal(findings)
+        self.has_begun = False
 
     def _require_restored(self, not_restored: Query, **batch: int) -> None:
         if self.db.all(not_restored, **batch):
             raise WorkbenchError("A row read back differs from its original, so it was not committed.")
+
+
+def require_undisturbed(undo: Undo, disturbed: Query | None = None, **batch: int) -> None:
+    """Raise `Refusal` if a row of a batch, or without one any row, is no longer as the migration has written it."""
+    findings = Findings()
+    for stream_id, position, sequence, _ in undo.db.each(disturbed or undo.disturbed(), **(batch or ALL_ROWS)):
+        message = "A migrated row has been changed or deleted since."
+        findings.add(CHANGED_SINCE, message, stream_id=stream_id, position=position, sequence=sequence)
+    if findings:
+        raise Refusal(findings)
 
 
 def require_as_planned(loader: PlanLoader, **batch: int) -> None:

@@ -5,16 +5,16 @@ rollback whether they were touched since, and exports them for an auditor.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import starmap
 from typing import Any
 
 from workbench.events import Row
-from workbench.migration.history import History, Record
+from workbench.migration.history import History, Record, drop_ours
 from workbench.stores.layout import Layout
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Query
+from workbench.stores.sql.database import Database, Query
 from workbench.stores.sql.expressions import Expression, cast, column, constant, parameter, type_of
 
 NUMBERS = ("position", "sequence", "stream", "old_sequence", "parts", "shift", "open_until")
@@ -38,7 +38,9 @@ class Undo:
         # A column that was added to the events since is not ours to compare or restore.
         saved, writable = self.db.columns(self.before_name), [it for it in store.columns.values() if not it.generated]
         self.columns = [it.name for it in writable if not saved or it.name in saved]
-        theirs = {*store.further_columns, store.layout.archived} - {*self.key} if keep_changes else set()
+        theirs = set(record.details.get("set_by_triggers", ()))
+        if keep_changes:
+            theirs |= {*store.further_columns, store.layout.archived} - {*self.key}
         self.compared = [name for name in self.columns if name not in theirs]
         self.kept = [it.name for it in writable if it.name not in self.compared]
         originals = [column(name, (saved or store.columns)[name].type) for name in self.columns]
@@ -80,33 +82,60 @@ class Undo:
         for name, columns in ((self.before_name, originals), (self.after_name, written)):
             table = self.db.create_as(name, labelled(columns).select_from(self.events).where(sa.false()))
             self.db.create_index(f"{name.rpartition('.')[2]}_n", table.c.wb_n)
-            self.db.make_private(name)
+            self.db.hand_over(name, like=self.store.layout.table)
 
     def drop(self) -> None:
         """Drop both tables."""
-        self.db.drop(self.before)
-        self.db.drop(self.after)
+        drop_ours(self.db, self.before_name)
+        drop_ours(self.db, self.after_name)
 
     def expected(self, name: str, originals: Mapping[str, Expression]) -> Expression:
         """Select what a column must hold after the migration, from `after` and the original row."""
-        old, key = originals[name], self.store.layout.stream_id
-        if self.moves and name in key:
-            moved = self.after.c[f"wb_stream_key{key.index(name)}"]
-            return sa.type_coerce(sa.case((self.after.c.wb_new_stream.is_(None), old), else_=moved), old.type)
-        for part in (*CONTENT, *(("position", "sequence", "event_id") if self.renumbers else ())):
-            if name == getattr(self.store.layout, part):
-                given = self.after.c[f"wb_{part}"]
-                new = self.db.from_bytes(given, old) if part in ("data", "metadata") else given
-                absent = (
-                    [(self.after.c.wb_version == constant(""), sa.null())]
-                    if part == "version" and self._is_text(old)
-                    else []
-                )
-                return sa.type_coerce(sa.case((given.is_(None), old), *absent, else_=new), old.type)
+        layout = self.store.layout
+        after = self.after.c
+        old = originals[name]
+        if self.moves and name in layout.stream_id:
+            moved = after[f"wb_stream_key{layout.stream_id.index(name)}"]
+            return sa.type_coerce(sa.case((after.wb_new_stream.is_(None), old), else_=moved), old.type)
+        for part in (*CONTENT, "position", "sequence", "event_id") if self.renumbers else CONTENT:
+            if name == getattr(layout, part):
+                return written_value(self.db, part, after[f"wb_{part}"], old)
         return old
 
-    def _is_text(self, column: Expression) -> bool:
-        return not self.db.typed_columns or bool(re.search("char|text", type_of(column)))
+    def rows_in_pieces(self, size: int) -> Iterator[list[Expression]]:
+        """Yield conditions on the events that together find each row which the migration has changed in place."""
+        after = self.after.c
+        key = sa.tuple_(*(self.events.c[name] for name in self.key))
+        migrated = sa.select(*(after[f"wb_key{index}"] for index in range(len(self.key))))
+        first, last = self.numbers()
+        for start in range(first, last + 1, size):
+            yield [key.in_(migrated.where(after.wb_n.between(start, start + size - 1)))]
+
+    def numbers(self) -> tuple[int, int]:
+        """Return the first and the last number of the saved rows, or 1 and 0 if there are none."""
+        number = self.after.c.wb_n
+        return self.db.one(sa.select(sa.func.min(number))) or 1, self.db.one(sa.select(sa.func.max(number))) or 0
+
+    def has_removed_rows(self) -> bool:
+        """Tell whether the migration has dropped an event, or merged one into a later one."""
+        return self.db.any(self.after, self.after.c.wb_parts == 0)
+
+    def altered_columns(self, **batch: int) -> list[str]:
+        """List the columns in which some row of a batch is not as it was written."""
+        differs = {name: ~self._is_as_written(name) for name in self.compared}
+        counts = sa.select(*(sa.func.count(sa.case((condition, constant(1)))) for condition in differs.values()))
+        (found,) = self.db.all(
+            counts.select_from(self.pairs.join(self.events, self.became)).where(self.in_batch), **batch
+        )
+        return [name for name, count in zip(differs, found, strict=True) if count]
+
+    def _is_as_written(self, name: str) -> Expression:
+        return self.db.same(self.events.c[name], self.expected(name, self.originals))
+
+    def keys(self, numbers: list[int]) -> list[list[Any]]:
+        """Return, as text, the keys of those rows with these numbers that are still there."""
+        key = [self.db.as_text(self.events.c[name]) for name in self.key]
+        return [list(row) for row in self.db.all(sa.select(*key).where(self.became, self.after.c.wb_n.in_(numbers)))]
 
     def save_originals(self) -> Query:
         """Compile the statement that locks a batch's rows and copies them to `before`."""
@@ -117,7 +146,7 @@ class Undo:
     def note_emptied_streams(self) -> None:
         """Mark the streams that a migration has left without events, so that they are not taken for erased later."""
         after, layout = self.after.c, self.store.layout
-        if self.db.any(self.after, after.wb_parts == 0):
+        if self.has_removed_rows():
             dropped = sa.select(after.wb_stream).where(after.wb_parts == 0)
             self._mark(_EMPTIED, self._rows_of(self._gone(dropped), dropped))
             if layout.heads and layout.keeps_empty_heads and not self.moves:
@@ -214,7 +243,7 @@ class Undo:
     def disturbed(self, or_erased: bool = True) -> Query:
         """Compile a query for the stream, position, sequence and number of a batch's rows that are not as written."""
         layout, before = self.store.layout, self.before
-        intact = [self.db.same(self.events.c[name], self.expected(name, self.originals)) for name in self.compared]
+        intact = [self._is_as_written(name) for name in self.compared]
         numbers = [
             self.expected(name, self.originals) if name in self.originals else self.store.value(before, name)
             for name in (layout.position, layout.sequence)
@@ -223,18 +252,29 @@ class Undo:
         rows = rows.select_from(self.pairs.outerjoin(self.events, self.became)).where(self.in_batch)
         exists = sa.func.coalesce(self.after.c.wb_parts, constant(1)) > constant(0)
         changed = exists & ~sa.and_(*intact)
-        drops = or_erased and self.renumbers and self.db.any(self.after, self.after.c.wb_parts == 0)
+        drops = or_erased and self.renumbers and self.has_removed_rows()
         return self.db.compile(rows.where(changed | self.erased() if drops else changed))
 
-    def not_restored(self) -> Query:
+    def not_restored(self, apart_from: Container[str] = ()) -> Query:
         """Compile a query that finds a row of a batch that is not exactly its original again."""
         after = self.after.c
-        same = [self.db.same(self.events.c[name], self.originals[name]) for name in self.compared]
+        compared = [name for name in self.compared if name not in apart_from]
+        same = [self.db.same(self.events.c[name], self.originals[name]) for name in compared]
         # Where another table names the streams, the id of a deleted one may have been given out again.
         if self.renumbers:
             same.append(after.wb_stream.is_(None) | (after.wb_stream == self.store.stream_id(self.events)))
         rows = sa.select(after.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
         return self.db.compile(rows.where(self.in_batch, ~sa.and_(*same)).limit(1))
+
+
+def written_value(db: Database, part: str, given: Expression, old: Expression) -> Expression:
+    """Select what a column gets for a planned value. Null keeps the old value, and a version of "" stands for null."""
+    cases: list[tuple[Expression, Any]] = [(given.is_(None), old)]
+    holds_text = not db.typed_columns or re.search("char|text", type_of(old))
+    if part == "version" and holds_text:
+        cases.append((given == constant(""), sa.null()))
+    new = db.from_bytes(given, old) if part in ("data", "metadata") else given
+    return sa.type_coerce(sa.case(*cases, else_=new), old.type)
 
 
 def _some_at_a_time(rows: Iterable[tuple[Any, ...]]) -> Iterator[list[Any]]:
@@ -258,6 +298,5 @@ def move_columns(layout: Layout) -> list[str]:
 
 def saved_originals(store: Source) -> Iterator[Row]:
     """Yield the raw rows that a rollback could bring back."""
-    for record in History(store).records():
-        if record.keeps_originals:
-            yield from starmap(Row, store.db.each(sa.select(*store.row_fields(Undo(store, record).before))))
+    for record in History(store).with_originals():
+        yield from starmap(Row, store.db.each(sa.select(*store.row_fields(Undo(store, record).before))))

@@ -49,6 +49,7 @@ class Project:
         self.config, self._validate = config, validate
         self.schema_folder = config.root / (config.schemas or "schemas")
         self._stubs: list[Stub] | None = None
+        self._repairs: list[Repair] | None = None
         self.decode = codec.decode_with_forgotten if config.keys else codec.decode
 
     @cached_property
@@ -214,9 +215,11 @@ class Project:
         """Import the repairs behind the guard, and return the one with this id."""
         from workbench.guard.entry import guarded_import
 
-        self.import_guarded()
-        with guarded_import(self.config):
-            repairs = collect(Repair, self.config.root, "repairs", self.config.repairs)
+        if self._repairs is None:
+            self.import_guarded()
+            with guarded_import(self.config):
+                self._repairs = collect(Repair, self.config.root, "repairs", self.config.repairs)
+        repairs = self._repairs
         found = [it for it in repairs if it.id == id]
         if len(found) > 1:
             raise WorkbenchError(f"{found[1].place}: the repair at {found[0].place} has the id {id} too.")

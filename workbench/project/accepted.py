@@ -1,6 +1,7 @@
 """`workbench.accepted.json`: differences and bad events that someone has looked at. It holds digests, no payloads."""
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -98,8 +99,10 @@ def event_digest(row: Row) -> str:
 class AcceptedEvents:
     """The accepted events by stream, for replays and for `project.upcast`."""
 
-    def __init__(self, root: Path, strict: Executor) -> None:
-        self._strict, self._codes = strict, dict[str | None, dict[str, set[str]]]()
+    def __init__(self, root: Path, strict: Executor, former_digests: Iterable[tuple[str, str]] = ()) -> None:
+        self._strict = strict
+        self._former_digests = dict(former_digests)
+        self._codes: dict[str | None, dict[str, set[str]]] = {}
         for entry in Accepted.read(root).events:
             self._codes.setdefault(entry.stream_id, {}).setdefault(entry.digest, set()).add(entry.code)
 
@@ -112,7 +115,12 @@ class AcceptedEvents:
     def codes(self, raw: Row) -> set[str]:
         """Return the causes for which an event is accepted."""
         entries = self._codes.get(raw.stream_id) or self._codes.get(_alias_of(raw.stream_id))
-        return entries.get(event_digest(raw), set()) if entries else set()
+        return entries.get(self.digest(raw), set()) if entries else set()
+
+    def digest(self, raw: Row) -> str:
+        """Return the digest under which an event would be accepted."""
+        digest = event_digest(raw)
+        return self._former_digests.get(digest, digest)
 
     def skips(self, row: Row, stream: Stream) -> bool:
         """Tell whether an event is accepted, and its steps still fail for that cause."""

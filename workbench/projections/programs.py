@@ -23,7 +23,6 @@ from workbench.events import Event
 from workbench.findings import Code, Fault
 from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
-from workbench.guard.user_code import files_read
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.json_values.text_paths import members
@@ -150,7 +149,6 @@ class Program:
         return found
 
     def _start_guarded(self) -> "_Process":
-        files_read.update(self._files(self.command))
         if not kernel.state.confined:
             return self._start()
         from workbench.guard.attempts import starting_program

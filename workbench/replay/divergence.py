@@ -1,7 +1,6 @@
 """Finding where two replays with different digests diverge, and why."""
 
 import bisect
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -83,7 +82,6 @@ class Divergence:
     def __init__(self, pools: tuple[Workers, Workers], sides: tuple[str, str], examples: ExampleBuilder) -> None:
         self._pools, self._sides, self._examples = pools, sides, examples
         self._project = pools[0].project
-        self.only: Callable[[str], bool] = lambda stream_id: True  # the streams that count
         self.renumbered = False  # whether the right side has other numbers
         self.findings = Findings()
         self.states_different = self.streams_different = 0
@@ -94,10 +92,10 @@ class Divergence:
         for task, result in left:
             other, other_result = counterparts.get((task.partition.selection, task.partition.log_order), (task, result))
             if result.of(Digest) != other_result.of(Digest):
-                self._explain(task, other, [result.of(Digest), other_result.of(Digest)])
+                self.explain(task, other, [result.of(Digest), other_result.of(Digest)])
 
-    def _explain(self, left: Task, right: Task, digests: list[bytes]) -> None:
-        """Add a finding for each stream or state that differs."""
+    def explain(self, left: Task, right: Task, digests: list[bytes]) -> None:
+        """Add a finding for each stream or state that differs between two tasks, which gave these digests."""
         texts = ("kind", "data", "metadata", "recorded_at", *map(str, self._project.catalog))
         self._examples.redactor.safe_texts.update(texts)
         runs = [(self._pools[0], left), (self._pools[1], right), (self._pools[1], left)]
@@ -108,7 +106,7 @@ class Divergence:
         # If each side gives its own digest again, they differ only in how they spell the same values.
         if all(what == NUMBERS for what, _ in differing) and digests != [it.result().of(Digest) for it in futures[:2]]:
             self.findings.add(UNREPEATABLE, "Two runs differed, and did not when they were repeated.")
-        for what, key in (it for it in differing if it[0] != NUMBERS and (keyed or self.only(it[1]))):
+        for what, key in (it for it in differing if it[0] != NUMBERS):
             self.streams_different += what == EVENTS
             self.states_different += what != EVENTS
             if what != EVENTS and (self.streams_different if keyed else (EVENTS, key) in differing):

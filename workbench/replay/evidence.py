@@ -39,7 +39,7 @@ def missing_evidence(project: Project, source: Source, selection: Selection, sta
         findings.extend(Findings([fault]))
     elif not selection.partial:
         return Findings(_misspelt_types(project, {kind.type for kind in kinds}))
-    for stream_id in () if findings else selection.streams:
+    for stream_id in () if findings or selection.keys else selection.streams:
         if not source.count(Selection(streams=(stream_id,))):
             findings.add(NOTHING_CHECKED, f"A chosen stream is not in {source.shown}.", stream_id=stream_id)
     return findings

@@ -11,7 +11,7 @@ import msgspec
 from workbench.events import Row
 from workbench.findings import Code, Fault, Findings, place_of
 from workbench.project import Project
-from workbench.project.accepted import AcceptedEvents, event_digest
+from workbench.project.accepted import AcceptedEvents
 from workbench.projections.projection import Projection
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.lookahead import batching_programs
@@ -59,6 +59,13 @@ class ReplayStats(msgspec.Struct):
         self.findings.extend(other.findings)
         self.skipped |= other.skipped
 
+    def add_keyed(self, keyed: "ReplayStats") -> None:
+        """Add a pass in the log's order. It has read the same events again, so only what its handlers did is news."""
+        self.calls.update(keyed.calls)
+        self.findings.extend(keyed.findings.without(self.findings))
+        self.counts.update({name: keyed.counts[name] for name in ("events_handled", "states")})
+        self.counts["keyed_incomplete"] = int(keyed.counts["streams_set_aside"] > 0)
+
 
 class Loop:
     """One replay of one partition. A stream with a fault is set aside, and the replay goes on."""
@@ -87,7 +94,7 @@ class Loop:
             for name in hooks
         }
         self.executor.on_hop = self._on["on_hop"]
-        self._accepted = AcceptedEvents(self.project.config.root, self.executor)
+        self._accepted = AcceptedEvents(self.project.config.root, self.executor, self.reader.source.layout.digests)
         with ExitStack() as stack:
             for projection in self.states:
                 self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
@@ -229,7 +236,7 @@ class Loop:
         """Tell whether an event is accepted as bad, and still fails for the accepted cause."""
         codes = self._accepted.codes(stored.raw)
         if codes and (cause := self._why_bad(stored, stream)) and cause.name in codes:
-            self.stats.skipped.add((cause.name, event_digest(stored.raw)))
+            self.stats.skipped.add((cause.name, self._accepted.digest(stored.raw)))
             return True
         return False
 

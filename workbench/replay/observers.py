@@ -16,7 +16,7 @@ from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.states import fingerprint, plain, plain_key
 from workbench.upcasting.executor import Hop
-from workbench.upcasting.faults import NOT_MIGRATED, NOT_REPEATABLE
+from workbench.upcasting.faults import NOT_MIGRATED
 
 APP_CANNOT_LOAD = Code(
     "app-cannot-load",
@@ -86,12 +86,19 @@ class Digest(Observer[bytes]):
         self.hash, self._position = hashlib.sha256(), 0
 
     def on_event(self, row: Row, stream: StreamState) -> None:
-        if self._by_stream:  # the pass in the log's order has the same events again
-            data, metadata, position = row.data, row.metadata, row.position or 0
-            if not self._exact:
-                data, metadata = codec.canonical(data), metadata and codec.canonical(metadata)
-            backwards, self._position = position < self._position, position
-            self.hash.update(_pack((row.type, row.version, data, metadata, row.recorded_at, backwards)))
+        if not self._by_stream:  # the pass in the log's order has the same events again
+            return
+        data = row.data
+        metadata = row.metadata
+        if not self._exact:
+            data = codec.canonical(data)
+            metadata = metadata and codec.canonical(metadata)
+        elif not data.isascii() or (metadata and not metadata.isascii()):  # a rewrite may have added escapes
+            data = codec.with_escapes(data)
+            metadata = metadata and codec.with_escapes(metadata)
+        position = row.position or 0
+        self.hash.update(_pack((row.type, row.version, data, metadata, row.recorded_at, position < self._position)))
+        self._position = position
 
     def on_state(self, projection: Projection, key: Any, state: Any) -> None:
         self.hash.update(_pack((projection.name, plain_key(key), fingerprint(state).encode(errors="backslashreplace"))))
@@ -178,30 +185,6 @@ class RequireCurrent(Observer[None]):
         raise Fault(NOT_MIGRATED, f"{stored and stored.kind} is still stored after the migration.")
 
 
-class RequireRepeatable(Observer[None]):
-    """Calls each step a second time. A counter gives both routes the same numbers, even if few events reach it."""
-
-    def __init__(self, loop: Loop) -> None:
-        self._loop, self._calls_stubs = loop, False
-
-    def on_call(self, stub: str, arguments: Any) -> None:
-        self._calls_stubs |= self._loop.guard.event is None  # such calls are counted, and may be answered in turn
-
-    def on_hop(self, hop: Hop) -> None:
-        step, executor = hop.step, hop.stream.executor
-        if not step.function or step.takes_context or self._calls_stubs:
-            return
-        try:
-            result = step.function(*map(executor.decode, hop.given))
-            payloads = [it for _, it in result] if step.action == "split" else [result]
-            again = [codec.encode(executor.chain.as_json(it)) for it in payloads]
-        except Exception:  # whatever the step raises only now
-            again = None
-        first = [text for _, text, _ in hop.parts]
-        if again != first and (again is None or list(map(codec.canonical, again)) != list(map(codec.canonical, first))):
-            raise Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
-
-
 class AppLoads(Observer[None]):
     """Has the application's own mapper load each row, exactly as it is stored."""
 
@@ -218,21 +201,3 @@ class AppLoads(Observer[None]):
         except Exception as error:
             message = f"The application raised {type(error).__name__} on a migrated {raw.type}."
             raise Fault(APP_CANNOT_LOAD, message, place_of(error)) from error
-
-
-def row_checksum(row: object) -> int:
-    """Return a checksum that can be added to those of other rows."""
-    return int.from_bytes(hashlib.sha256(_pack(row)).digest())
-
-
-class RawRows(Observer[int]):
-    """Adds up a checksum of rows as their columns hold them, in any order. With `decrypted`, of those values too."""
-
-    def __init__(self, loop: Loop, decrypted: bool = False) -> None:
-        self._sum, self._decrypted = 0, decrypted and bool(loop.project.holds_secrets)
-
-    def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
-        self._sum += row_checksum((stored.raw, stored.row) if self._decrypted else stored.raw)
-
-    def result(self) -> int:
-        return self._sum

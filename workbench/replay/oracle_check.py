@@ -110,7 +110,7 @@ class OracleCheck:
         self._compared, chosen = 0, set(map(same_key, self.selection.streams))
         for name, oracle in self.oracles.items():
             for key, ours, theirs in () if name in self.keyed and self._incomplete else self.comparison.pairs(name):
-                unread = same_key(key) not in chosen if chosen else not self.selection.has(key)
+                unread = same_key(key) not in chosen if chosen else not self.selection.samples(key)
                 if ours is None and name not in self.keyed and (unread or same_key(key) in self._set_aside):
                     continue
                 self._compared += 1

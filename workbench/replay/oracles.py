@@ -1,7 +1,7 @@
 """Production's answers: `[oracles]` and `--against`, read from a query, JSON Lines or CSV."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ from workbench.json_values import codec
 from workbench.project import Project
 from workbench.settings import CsvSettings, OracleSettings
 from workbench.states import plain, plain_key
+from workbench.stores.destination import is_same_store
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.locations import locate
-from workbench.stores.sql.dialects.registry import connect, create_engine
+from workbench.stores.sql.dialects.registry import connect
 from workbench.text_files import numbered_lines
 
 _OWN_COLUMNS = ("key", "projection", "state")  # in any letter case
@@ -66,8 +67,10 @@ def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
 def absent_oracles(project: Project) -> list[str]:
     """Name the oracles that lie in the configured store, if another was named that lacks them, such as a copy."""
     absent = []
+    if not project.config.store_is_other:
+        return []
     with project.open_store() as source:
-        for name, oracle in project.config.oracles.items() if project.config.store_is_other else ():
+        for name, oracle in project.config.oracles.items():
             try:
                 if oracle.query and not oracle.store:
                     with source.db.snapshot():
@@ -103,28 +106,32 @@ class OracleReader:
         oracle = self.oracle
         if oracle.checkpoint is not None and not self.store.layout.position:
             raise WorkbenchError(f"[oracles.{oracle.projection}]: a `checkpoint` needs a store with positions.")
-        with connect(oracle.store) if oracle.store else nullcontext(self.store.db) as db:
-            with db.snapshot() if oracle.store else nullcontext():
-                if isinstance(oracle.checkpoint, str) and self.checkpoint is None:
-                    self.checkpoint = self._checkpoint(db, oracle.checkpoint)
-                if oracle.query:
-                    yield from (self._answer(record, oracle.name) for record in self._records(db, oracle.query))
+        with self._database() as db:
+            if isinstance(oracle.checkpoint, str) and self.checkpoint is None:
+                self.checkpoint = self._checkpoint(db, oracle.checkpoint)
+            if oracle.query:
+                yield from (self._answer(record, oracle.name) for record in self._records(db, oracle.query))
             if oracle.tables:
-                yield from self._rows(oracle.store or self.project.config.required_store())
-            if oracle.file:
-                records = (
-                    _csv_records(Path(oracle.file), self.project.config.csv)
-                    if oracle.columns
-                    else _json_records(Path(oracle.file))
-                )
-                yield from (self._answer(record, f"{oracle.file}:{line}") for line, record in records)
+                yield from self._rows(db)
+        if oracle.file:
+            file = Path(oracle.file)
+            records = _csv_records(file, self.project.config.csv) if oracle.columns else _json_records(file)
+            yield from (self._answer(record, f"{file}:{line}") for line, record in records)
 
-    def _rows(self, location: str) -> Iterator[Answer]:
+    @contextmanager
+    def _database(self) -> Iterator[Database]:
+        """In the events' own database, it is the connection that holds their moment."""
+        if self.oracle.store is None or is_same_store(self.oracle.store, self.store.db.location):
+            yield self.store.db
+            return
+        with connect(self.oracle.store) as db, db.snapshot():
+            yield db
+
+    def _rows(self, db: Database) -> Iterator[Answer]:
         """The tables' own column types read production's rows, as they read the replay's."""
         projection: Any = next(it for it in self.project.projections if it.name == self.oracle.projection)
-        engine = create_engine(location)
         try:
-            with engine.connect() as connection:
+            with db.for_sqlalchemy() as connection:
                 yield from ((projection.name, key, plain(state)) for key, state in projection.rows(connection.execute))
         except (sa.exc.SQLAlchemyError, ValueError, LookupError) as error:
             # Only these errors are sure to quote no value.
@@ -132,8 +139,6 @@ class OracleReader:
             cause = str(getattr(error, "orig", "")).partition("\n")[0] if is_safe else type(error).__name__
             message = f"[oracles.{projection.name}]: the tables cannot be read as they are declared: {cause}."
             raise WorkbenchError(without_passwords(message)) from None
-        finally:
-            engine.dispose()
 
     def _records(self, db: Database, query: str) -> Iterator[dict[str, Any]]:
         try:

@@ -52,7 +52,7 @@ def replayed(
     """Replay the project's store. `on_result` gets each task's result, for the observers that `replay` brings."""
     refuse(project.faults())
     pool.require_server(project.config.store, "the store")
-    oracles = configured_oracles(project, against) if replay.projections is None else []
+    oracles = configured_oracles(project, against) if replay.projections != () else []
     oracles = [it for it in oracles if it.projection not in without]
     with ExitStack() as stack:
         pools = (
@@ -67,7 +67,8 @@ def replayed(
         divergence = Divergence(pools, ("first run", "second run"), examples)
         current = [name for name in check.oracles if name not in check.checkpoints]
         observed = replace(replay, observers=(*check.observers(current), *replay.observers))
-        route = Route(pools[0], source, selection, observed, keyed=replay.projections is None and bool(check.keyed))
+        keyed = check.keyed if replay.projections is None else check.keyed.intersection(replay.projections)
+        route = Route(pools[0], source, selection, observed, keyed=bool(keyed))
         repeats, repeated = _repeat_first_partition(route, pools[1]), 0
         for task, result in route.results("Replaying"):
             check.add(task, result, current)

@@ -55,17 +55,11 @@ class Route:
                     advance(result.stats.counts["events_read"])
                     yield task, result
             if self.keyed_task and keyed and (result := self._collect(self.keyed_task, keyed)):
-                self._add_keyed(result.stats)
+                self.stats.add_keyed(result.stats)
                 yield self.keyed_task, result
         self.source.require_unchanged()
         if not self.stats.findings:
             require_all_read(self.stats, self.selection, self.total)
-
-    def _add_keyed(self, stats: ReplayStats) -> None:
-        """That pass has read the same events again, so only what its handlers did is news."""
-        self.stats.add(ReplayStats(calls=stats.calls, findings=stats.findings.without(self.stats.findings)))
-        self.stats.counts.update({name: stats.counts[name] for name in ("events_handled", "states")})
-        self.stats.counts["keyed_incomplete"] = int(stats.counts["streams_set_aside"] > 0)
 
     def _collect(self, task: Task, future: "Future[Result]") -> Result | None:
         try:

@@ -13,13 +13,14 @@ from sqlalchemy import Connection
 from workbench import reports
 from workbench.checks.lock.released import pins
 from workbench.commands.hidden_ids import without_personal_ids
-from workbench.commands.migrate import migrate
+from workbench.commands.migrate import Migration, migrate
+from workbench.commands.rewriting import Run
 from workbench.commands.rollback import rollback
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import family_of
 from workbench.findings import Fault
-from workbench.migration.history import History
+from workbench.migration.on_record import open_on_record
 from workbench.migration.strategy import BatchOptions
 from workbench.project import Project, load_guarded
 from workbench.report import Report
@@ -99,15 +100,8 @@ def _upgrade(
             f"Revision {revision} is pinned to another behaviour of {changed[0]} than workbench.lock has."
         )
     scope = Scope(frozenset(steps), frozenset(map(family_of, only)) if only else None)
-    return migrate(
-        project,
-        _agreed,
-        BatchOptions(offline=offline),
-        only=scope,
-        reason=reason,
-        revision=revision,
-        readers_deployed=readers_deployed,
-    )
+    migration = Migration(only=scope, revision=revision, readers_deployed=readers_deployed)
+    return migrate(project, migration, Run(reason=reason), _agreed, BatchOptions(offline=offline))
 
 
 def _agreed(question: str) -> None:
@@ -116,8 +110,8 @@ def _agreed(question: str) -> None:
 
 def _downgrade(project: Project, revision: str, offline: bool) -> Report | None:
     try:
-        with project.open_store() as store:
-            in_effect = History(store).in_effect()
+        with open_on_record(project.config) as on_record:
+            in_effect = on_record.history.in_effect()
     except WorkbenchError:
         if _has_events(project):
             raise

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError
-from workbench.events import instant
+from workbench.events import Row, instant
 from workbench.json_values import codec
 from workbench.stores.layout import Layout
 from workbench.stores.opening import UNFINISHED, is_log_file, open_store
@@ -48,25 +48,35 @@ def require_vacant(location: str) -> None:
         raise WorkbenchError(f"{location} already holds events, and nothing is copied over them. Name a new store.")
 
 
-def transfer(staged: Database, location: str, types: Types, advance: Callable[[int], None]) -> None:
-    """Copy the staged table `events` to a location, and read it back."""
-    if is_log_file(location):
-        _to_file(staged, Path(location), types, advance)
-        return
-    if "://" not in location:
-        Path(location).touch()
-    with connect(location, writable=True) as db, db.rewrite_lock():
-        require_vacant(location)
-        try:
-            _to_table(staged, db, types, advance)
-        except BaseException as error:
-            error.add_note("The copy is unfinished. Run the same command again to go on with it.")
-            raise
+class Transfer(NamedTuple):
+    """A staged table `events` on its way to a new store."""
+
+    staged: Database
+    types: Types
+    advance: Callable[[int], None]
+    decrypted: Callable[[Row], Row]  # since a value that is encrypted a second time is spelt in another way
+    complete: Callable[[Database], None]  # runs in the transaction that finishes a copy to a database
+
+    def to(self, location: str) -> None:
+        """Copy the events to a location, and read them back."""
+        if is_log_file(location):
+            _to_file(self, Path(location))
+            return
+        if "://" not in location:
+            Path(location).touch()
+        with connect(location, writable=True) as db, db.rewrite_lock():
+            require_vacant(location)
+            try:
+                _to_table(self, db)
+            except BaseException as error:
+                error.add_note("The copy is unfinished. Run the same command again to go on with it.")
+                raise
 
 
 def _staged_rows(staged: Database) -> Iterator[tuple[Any, ...]]:
     events = staged.table("events")
-    return staged.each(sa.select(events).order_by(events.c.position))
+    values = [staged.as_bytes(each) if each.name in ("data", "metadata") else each for each in events.c]
+    return staged.each(sa.select(*values).order_by(events.c.position))
 
 
 def create_events_table(db: Database, version_type: str, types: Types) -> None:
@@ -83,7 +93,10 @@ def create_events_table(db: Database, version_type: str, types: Types) -> None:
     )
 
 
-def _to_table(staged: Database, db: Database, types: Types, advance: Callable[[int], None]) -> None:
+def _to_table(transfer: Transfer, db: Database) -> None:
+    staged = transfer.staged
+    types = transfer.types
+    advance = transfer.advance
     versions = staged.all(sa.select(cast(staged.table("events").c.version, "text")).distinct())
     with db.transaction():
         if not db.columns("events"):
@@ -97,7 +110,7 @@ def _to_table(staged: Database, db: Database, types: Types, advance: Callable[[i
     if missing := [name for name in names if name not in store.columns]:
         raise WorkbenchError(f"The table `events` in {db.shown} lacks the columns {', '.join(missing)}.")
     done = db.count(store.table)
-    if not _agree(islice(_staged_rows(staged), done), store, names, types):
+    if not _agree(islice(_staged_rows(staged), done), store, names, transfer):
         raise WorkbenchError(f"{db.shown} holds the beginning of another copy. Empty it, or name a new store.")
     advance(done)
     loader = Loader(db, "events", names)
@@ -108,10 +121,11 @@ def _to_table(staged: Database, db: Database, types: Types, advance: Callable[[i
         loader.flush()
     except Rejected:
         _load_one_by_one(islice(_staged_rows(staged), db.count(store.table), None), db, names)
-    if not _agree(_staged_rows(staged), store, names, types):
+    if not _agree(_staged_rows(staged), store, names, transfer):
         raise WorkbenchError(f"What was read back from {db.shown} differs from what was written. Do not use it.")
     with db.transaction():
         db.advance_counter("events", "position")
+        transfer.complete(db)
         db.drop(db.define(UNFINISHED))
 
 
@@ -137,18 +151,20 @@ def _for_table(row: Sequence[Any], db: Database) -> tuple[Any, ...]:
     return position, stream_id, sequence, type, version, data, "" if metadata == b"" else metadata, time, *further
 
 
-def _to_file(staged: Database, path: Path, types: Types, advance: Callable[[int], None]) -> None:
+def _to_file(transfer: Transfer, path: Path) -> None:
     """Write under another name until the file is whole, so an interrupted copy simply begins again."""
-    names, draft = list(staged.columns("events")), path.with_name(f"unfinished-{path.name}")
-    as_json = {name for name in names if types.get(name) in ("json", "jsonb")}
+    staged = transfer.staged
+    names = list(staged.columns("events"))
+    draft = path.with_name(f"unfinished-{path.name}")
+    as_json = {name for name in names if transfer.types.get(name) in ("json", "jsonb")}
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(draft, "wb") as file:
             for row in _staged_rows(staged):
                 file.write(_line(names, row, as_json))
-                advance(1)
+                transfer.advance(1)
         with open_store(str(draft)) as store:
-            if not _agree(_staged_rows(staged), store, names, types):
+            if not _agree(_staged_rows(staged), store, names, transfer):
                 raise WorkbenchError(f"What was read back from {path} differs from what was written.")
         require_vacant(str(path))
         draft.replace(path)
@@ -171,7 +187,7 @@ def _line(names: list[str], row: Sequence[Any], as_json: set[str]) -> bytes:
     return codec.encode(values) + b"\n"
 
 
-def _agree(expected: Iterator[Sequence[Any]], store: EventTable, names: list[str], types: Types) -> bool:
+def _agree(expected: Iterator[Sequence[Any]], store: EventTable, names: list[str], transfer: Transfer) -> bool:
     table = store.table
     values = [
         store.db.as_bytes(table.c[name])
@@ -181,16 +197,20 @@ def _agree(expected: Iterator[Sequence[Any]], store: EventTable, names: list[str
     ]
     with closing(store.db.each(sa.select(*values).order_by(table.c.position))) as found:
         return all(
-            left == right or (left and right and _by_value(left, names, types) == _by_value(right, names, types))
+            left == right or (left and right and _by_value(left, names, transfer) == _by_value(right, names, transfer))
             for left, right in zip_longest(expected, found)
         )
 
 
-def _by_value(row: Sequence[Any], names: list[str], types: Types) -> list[Any]:
+def _by_value(row: Sequence[Any], names: list[str], transfer: Transfer) -> list[Any]:
     """Engines spell the same value differently."""
+    position, stream_id, sequence, type, version, data, metadata, *further = row
+    clear = transfer.decrypted(Row(stream_id, type, data, version, metadata=metadata))
+    row = position, stream_id, sequence, type, version, clear.data, clear.metadata, *further
+
     values: list[Any] = []
     for name, value in zip(names, row, strict=True):
-        if types.get(name) in ("json", "jsonb"):
+        if transfer.types.get(name) in ("json", "jsonb"):
             text = codec.canonical(value.encode() if isinstance(value, str) else value or b"")
             values.append(b"" if text == b"null" and name != "data" else text)
         elif name == "recorded_at":

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row
 from workbench.findings import Code, Fault
+from workbench.json_values import codec
 from workbench.json_values.text_paths import text_at
 from workbench.stores.envelope import Envelope, unwrapped, wrapped_like
 from workbench.stores.markers import Marker
@@ -58,6 +59,11 @@ class Pointer:
     type: str | None = None  # and the one with its type
     where: tuple[tuple[str, str], ...] = ()  # columns and their text, where the table also serves other logs
 
+    @property
+    def columns(self) -> set[str]:
+        """All columns of its table that it names."""
+        return set(filter(None, [self.column, *self.stream_id, self.state, self.type, *dict(self.where)]))
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -92,13 +98,15 @@ class Layout:
     derived: tuple[Derived, ...] = ()
     grouped_by: tuple[str, ...] = ()  # indexed columns that tell streams apart as their joined names do
     read_only: bool = False
-    # What must move when events are renumbered. None: nobody has said, so they are not renumbered.
+    digests: tuple[tuple[str, str], ...] = ()  # in a staged copy: each accepted event's, with the one it had before
+    # What must move when events are renumbered. None: the owner keeps some where we do not know, so the user must say.
     heads: tuple[Pointer, ...] | None = ()
     snapshots: tuple[Pointer, ...] | None = ()
     checkpoints: tuple[Pointer, ...] | None = ()
     all_listed: bool = False  # the user has listed all three, so no other table holds such numbers
     counter: str | None = None  # the sequence that positions come from, where their column does not say
     ignore: tuple[str, ...] = ()  # what the user has told the preflight to pass over
+    suspend: tuple[str, ...] = ()  # triggers and rules that are off for a rewrite's own statements
     understood: tuple[str, ...] = ()  # what else it passes over, since the layout knows that it needs no change
 
     @classmethod
@@ -137,6 +145,11 @@ class Layout:
     def other_tables(self) -> list[str]:
         """The tables that a copy needs besides the events."""
         return list(dict.fromkeys(pointer.table for _, pointer in self.pointers if pointer.table != self.table))
+
+    @property
+    def knows_its_tables(self) -> bool:
+        """Whether the pointers' tables are a framework's, in which no other column holds the log's numbers."""
+        return type(self) is not Layout
 
     @property
     def label_tables(self) -> list[Pointer]:
@@ -223,6 +236,7 @@ class Layout:
             part = "data" if it.column == self.data else "metadata"
             if text_at(getattr(row, part), it.path) != text_at(getattr(stored, part), it.path):
                 raise Fault(CHANGES_ENVELOPE, f"A {new.kind} would have another `{it.name}` than it is stored with.")
+        row = keeping_ascii(row, stored)
         if stored == raw:
             return row
         metadata = raw.metadata if row.metadata is None else wrapped_like(row.metadata, raw.metadata or b"")
@@ -254,6 +268,19 @@ class Layout:
     def why_not_written(self, db: Database, kinds: Collection[tuple[str, Any]]) -> str | None:
         """Say in a sentence why the store's owner could not load one of these types and versions, or return None."""
         return None
+
+    def as_now(self, db: Database) -> Self:
+        """Return a layout from a migration's record, with what may have changed since."""
+        return self
+
+
+def keeping_ascii(new: Row, old: Row) -> Row:
+    """Write a new row with escapes where the old one was pure ASCII. Its readers may know no other encoding."""
+    if not new.data.isascii() and old.data.isascii():
+        new = replace(new, data=codec.with_escapes(new.data))
+    if new.metadata and not new.metadata.isascii() and (old.metadata or old.data).isascii():
+        new = replace(new, metadata=codec.with_escapes(new.metadata))
+    return new
 
 
 def _of_type(wanted: type, part: Any) -> Any:

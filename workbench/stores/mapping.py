@@ -39,8 +39,7 @@ def find_layout(db: Database, settings: LayoutSettings, adopt: Adopt = list) -> 
     else:
         layout = with_places(db, layout)
     for _, pointer in layout.pointers:
-        names = [pointer.column, *pointer.stream_id, pointer.state, pointer.type, *dict(pointer.where)]
-        require_columns(db, pointer.table, names)
+        require_columns(db, pointer.table, sorted(pointer.columns))
     if not layout.position and not layout.order:
         raise (UnknownLayout if given.keys() <= {"table"} else WorkbenchError)(
             f"[layout]: nothing orders {layout.table}. Set `position` to its integer key, "
@@ -83,7 +82,7 @@ def configured(layout: Layout, given: dict[str, Any]) -> Layout:
     for key, value in given.items():
         if key in POINTERS:
             changes[key] = tuple(_pointer(key, entry) for entry in value)
-        elif key in ("stream_id", "order", "ignore"):
+        elif key in ("stream_id", "order", "ignore", "suspend"):
             changes[key] = names_in(value)
         elif key in ("where", "exclude"):
             changes[key] = filter_of(value)
@@ -137,8 +136,7 @@ def _without_absent_columns(db: Database, layout: Layout, given: dict[str, Any])
     columns = db.columns(layout.table)
     absent = [key for key in _OPTIONAL if key not in given and (key not in columns or key in given.values())]
     absent += ["position"] if layout.order and "position" not in given else []
-    unlisted = [role for role in POINTERS if given.keys() - {"ignore", "counter"} and role not in given]
-    changes: dict[str, Any] = dict.fromkeys(absent + unlisted)
+    changes: dict[str, Any] = dict.fromkeys(absent)
     layout = with_places(db, replace(layout, **changes))
     spare = [column for column in columns.values() if column.name not in layout.columns]
     lookalikes = {

@@ -1,4 +1,4 @@
-"""Private copies of a store, in its own layout, for rehearsals."""
+"""Private copies of some of a store's streams, in its own layout, for rehearsals."""
 
 import dataclasses
 import secrets
@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from workbench.stores.layout import Layout
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
+from workbench.stores.sql.dialect import Column, Pieces
 from workbench.stores.sql.dialects.registry import connect, private_database
 from workbench.stores.sql.expressions import Expression, column
 
@@ -57,21 +59,22 @@ def scratch_place(layout: Layout, scratch: str | None) -> Iterator[StoreRef]:
 
 
 def copy_into(place: StoreRef, store: Source, selection: Selection) -> StoreRef:
-    """Copy some streams. A range of them comes without heads, snapshots and checkpoints."""
-    layout = store.layout
-    tables: dict[str, list[list[Expression]]] = {name: [] for name in (layout.table, *layout.other_tables)}
-    if selection.is_range:
-        place = replace(place, layout=dataclasses.replace(layout, heads=(), snapshots=(), checkpoints=()))
-        labels = {it.table: [store.in_range(store.described(it.table), selection, it)] for it in layout.label_tables}
-        tables = {layout.table: store.pieces(replace(selection, percent=100)), **labels}
-    cloned = not (place.schema or selection.partial or store.derived) and store.db.clone(tables, Path(place.location))
+    """Copy some streams, without their heads, snapshots and checkpoints."""
+    layout = dataclasses.replace(store.layout, heads=(), snapshots=(), checkpoints=(), counter=None)
+    tables: Pieces = {name: [[]] for name in layout.other_tables}
+    for pointer in layout.label_tables:
+        tables[pointer.table] = store.rows_about(selection, pointer)
+    tables[layout.table] = store.pieces(selection)
+
+    can_clone = not place.schema and not store.derived and selection.percent == 100
+    cloned = can_clone and store.db.clone(tables, Path(place.location))
     with connect_to_copy(place) as db:
         if not cloned:
             with store.db.snapshot():
                 _copy_tables(store, db, tables, selection)
         _index_streams(Source(db, layout))
         db.update_statistics(layout.table)
-    return replace(place, cloned=cloned)
+    return replace(place, layout=layout, cloned=cloned)
 
 
 def connect_to_copy(copy: StoreRef) -> Database:
@@ -79,46 +82,61 @@ def connect_to_copy(copy: StoreRef) -> Database:
     return connect(copy.location, writable=True, schema=copy.schema) if copy.schema else private_database(copy.location)
 
 
-def _copy_tables(
-    store: Source, target: Database, tables: dict[str, list[list[Expression]]], selection: Selection
-) -> None:
+def _copy_tables(store: Source, target: Database, tables: Pieces, selection: Selection) -> None:
     layout = store.layout
-    for number, (name, pieces) in enumerate(tables.items()):
-        table = _copy_table(store, name, target, pieces or [[]], selection if name == layout.table else EVERYTHING)
-        for index, key in enumerate(store.db.unique_keys(name) if name != layout.table else ()):
-            target.create_index(f"wb_{number}_{index}", *(table.c[it] for it in key))
-    copy = Source(target, layout)
-    if selection == EVERYTHING and copy.extent()[0] != store.extent()[0]:  # both routes would miss the same events
-        raise WorkbenchError(f"The copy of {store.shown} has another number of rows than the store.")
+    events = _copy_events(store, target, tables[layout.table], selection)
     if store.key != (layout.position,):
-        target.create_index("wb_key", *(copy.table.c[it] for it in store.key), unique=store.key in store.unique_keys)
+        target.create_index("wb_key", *(events.c[name] for name in store.key), unique=store.key in store.unique_keys)
+    for number, name in enumerate(name for name in tables if name != layout.table):
+        table = _copy_other_table(store, target, name, tables[name])
+        for index, key in enumerate(store.db.unique_keys(name)):
+            target.create_index(f"wb_{number}_{index}", *(table.c[part] for part in key))
 
 
-def _copy_table(
-    store: Source, name: str, target: Database, pieces: list[list[Expression]], selection: Selection
-) -> "sa.Table":
-    source, of_events = store.db, name == store.layout.table
-    columns = store.columns | store.derived if of_events else source.columns(name)
-    table = store.table if of_events else store.described(name)
-    definitions = [
-        column(it.name, target.position_type, primary_key=True)
-        if of_events and (it.name,) == store.key == (store.layout.position,)
-        else column(it.name, target.own_type(store.portable_type(name, it)) if target.typed_columns else "")
-        for it in columns.values()
-    ]
-    values = [store.value(table, it) if of_events else source.as_value(table.c[it]) for it in columns]
-    query = sa.select(*values, *([store.stream_id(table)] if selection.partial else []))
-    rows = (row for conditions in pieces for row in source.each(query.where(*conditions)))
+def _copy_events(store: Source, target: Database, pieces: list[list[Expression]], selection: Selection) -> "sa.Table":
+    layout = store.layout
+    definitions = []
+    for each in (store.columns | store.derived).values():
+        if (each.name,) == store.key == (layout.position,):
+            definitions.append(column(each.name, target.position_type, primary_key=True))
+        else:
+            definitions.append(_like(store, target, layout.table, each))
+
+    values = [store.value(store.table, definition.name) for definition in definitions]
+    if selection.percent == 100:
+        rows = _read(store.db, sa.select(*values), pieces)
+    else:
+        with_ids = _read(store.db, sa.select(store.stream_id(store.table), *values), pieces)
+        rows = (row[1:] for row in with_ids if selection.samples(row[0]))
+    return _fill(target, layout.table, definitions, rows)
+
+
+def _copy_other_table(store: Source, target: Database, name: str, pieces: list[list[Expression]]) -> "sa.Table":
+    definitions = [_like(store, target, name, each) for each in store.db.columns(name).values()]
+    query = sa.select(*map(store.db.as_value, store.described(name).c))
+    return _fill(target, name, definitions, _read(store.db, query, pieces))
+
+
+def _like(store: Source, target: Database, table: str, original: Column) -> "sa.Column[Any]":
+    if not target.typed_columns:
+        return column(original.name)
+    return column(original.name, target.own_type(store.portable_type(table, original)))
+
+
+def _read(db: Database, query: "sa.Select[Any]", pieces: list[list[Expression]]) -> Iterator[tuple[Any, ...]]:
+    for conditions in pieces:
+        yield from db.each(query.where(*conditions))
+
+
+def _fill(target: Database, name: str, definitions: "list[sa.Column[Any]]", rows: Iterator[Any]) -> "sa.Table":
     with target.transaction():
-        copy = target.create(name, *definitions)
-        target.load(
-            name, list(columns), (it[:-1] for it in rows if selection.has(it[-1])) if selection.partial else rows
-        )
-    return copy
+        table = target.create(name, *definitions)
+        target.load(name, [definition.name for definition in definitions], rows)
+    return table
 
 
 def _index_streams(copy: Source) -> None:
     layout = copy.layout
-    columns = (*(layout.grouped_by or layout.stream_id), *filter(None, [layout.sequence]))
+    columns = (*copy.key_names, *filter(None, [layout.sequence]))
     if not any(index[: len(columns)] == columns for index, _ in copy.db.indexes(layout.table)):
         copy.db.create_index("wb_by_stream", *(copy.table.c[name] for name in columns))

@@ -127,9 +127,14 @@ class EventTable:
         conditions += [] if own is None else [own]
         return sa.or_(*conditions) if conditions else None
 
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        """The columns that tell streams apart, and order them."""
+        return self.layout.grouped_by or self.layout.stream_id
+
     def stream_key(self, rows: "sa.FromClause") -> list[Expression]:
-        """Select what tells streams apart, and orders them."""
-        return [self.column(rows, name) for name in self.layout.grouped_by or self.layout.stream_id]
+        """Select the columns of `key_names`."""
+        return [self.column(rows, name) for name in self.key_names]
 
     def value(self, rows: "sa.FromClause", name: str | None) -> Expression:
         """Select a column so that its values can be written back as they are, or null if there is no such column."""

@@ -42,13 +42,15 @@ class PoolOptions(msgspec.Struct, frozen=True):
         wanted = default_count() if self.workers is None else self.workers
         return Workers(project, min(wanted, count or wanted), {"PYTHONHASHSEED": str(seed)}, path, cwd)
 
-    def start_pairs(self, project: Project) -> Workers:
+    def start_pairs(self, project: Project) -> Pairs:
         """Return a pool whose functions get two local pools, with the hash seeds 1 and 2, in place of the project."""
-        if self.scheduler:
-            from workbench.workers.cluster import Cluster
+        return Pairs(project, (self.local.start(project, seed=1), self.local.start(project, seed=2)))
 
-            return Cluster(project, self.scheduler, None)
-        return Pairs(project, (self.start(project, seed=1), self.start(project, seed=2)))
+    def start_cluster(self, project: Project) -> Workers:
+        """Return a pool like that of `start_pairs`, on the cluster."""
+        from workbench.workers.cluster import Cluster
+
+        return Cluster(project, str(self.scheduler), None)
 
 
 DEFAULT_POOL = PoolOptions()

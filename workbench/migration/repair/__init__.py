@@ -1,1 +1,1 @@
-"""Planning and rehearsing a repair. It is then applied, and rolled back, as a migration is."""
+"""A repair as a source of changes. It is rehearsed, applied and rolled back as a migration is."""

@@ -1,10 +1,9 @@
-"""Giving a repair its events, and checking what it returns. One worker does this, in the log's order."""
+"""Giving a repair its events, and checking what it returns. One worker does this, once, in the log's order."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -15,25 +14,22 @@ from workbench.events import Event, Kind, Row, family_of
 from workbench.findings import Code, Fault, Findings, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
-from workbench.json_values.paths import walk
-from workbench.migration.encrypt import encrypt_edited
-from workbench.migration.planner import DUPLICATE_KEYS, pack
-from workbench.migration.preflight import how_to_ignore
-from workbench.migration.repair.upcast_rows import Upcast, content_digest, upcast_groups
-from workbench.migration.repeats import STALE_VALUE, Found, Repeats
+from workbench.migration.encrypt import encrypt_edited, require_marked
+from workbench.migration.plan import PlanFacts
+from workbench.migration.planner import pack, require_single_keys
+from workbench.migration.repair.edit_file import Edit, EditFile, key_of
+from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast, content_digest
 from workbench.privacy.keyring import Keyring
-from workbench.privacy.keys import KeyStore, NewKeys, Owner
+from workbench.privacy.keys import KeyStore, NewKeys
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_names, personal_texts
 from workbench.project import Project
-from workbench.reader import Reader
+from workbench.reader import Reader, StoredEvent
 from workbench.replay.examples import ExampleBuilder
-from workbench.replay.observer import Change
-from workbench.schemas.skeletons import is_name
-from workbench.stores.source import EVERYTHING, StoreRef
+from workbench.stores.source import Partition, StoreRef
+from workbench.upcasting.downcasting import Downcaster
 from workbench.upcasting.executor import Stream
-from workbench.upcasting.repairs import Repair
 
 REPAIR_FAILED = Code(
     "repair-failed",
@@ -43,224 +39,306 @@ REPAIR_FAILED = Code(
 SHOWN = 20
 
 
-class Edit(NamedTuple):
-    """A raw row, and the rows that take its place, each in the stream that it names."""
+class Shown(NamedTuple):
+    """An event for the review, fit to be shown."""
 
-    raw: Row
-    packed: list[Row]
-    digests: list[bytes]  # of those, as a replay must get them
-    open_until: int | None  # see `numbering.py`
-    heir: int  # the part that keeps the event's id
+    stream_id: str
+    kind: str
+    values: list[Any]  # its payload, and its metadata if that changes
 
 
 class Edits(msgspec.Struct):
-    """What a repair makes of a log."""
+    """What a repair makes of a log. The edits themselves are in a file."""
 
-    edits: list[Edit] = []
-    removed: list[Row] = []  # as they are at rest
     counts: Counter[str] = msgspec.field(default_factory=Counter)
     findings: Findings = msgspec.field(default_factory=Findings)
-    repeats: Found = {}
-    written: set[tuple[str, Any]] = set()  # the types and versions that events get anew
-    new_subjects: set[Owner] = set()
-    shown: list[tuple[Row, list[list[Any]], list[list[Any]]]] = []  # streams, kinds and payloads, before and after
+    facts: PlanFacts = msgspec.field(default_factory=PlanFacts)
+    shown: list[tuple[Row, list[Shown], list[Shown]]] = []  # the first raw rows, each before and after
 
 
 class Request(NamedTuple):
-    """What a worker needs to run a repair. Rows get the columns of `extra`, of which `further` are not mapped."""
+    """What a worker needs to run a repair."""
 
     id: str
     store: StoreRef
-    extra: tuple[str, ...]
-    further: list[str]
+    log: Partition  # in the log's order, with the key's columns as `extra`
+    file: str
+    already_repaired: frozenset[str]  # the keys of rows that it is not given
     new_keys: NewKeys
     show_values: bool
 
 
 def find_edits(project: Project, request: Request) -> Edits:
-    """In a worker, run a repair over a whole store."""
-    repair = project.repair(request.id)
-    with request.store.open() as source, project.guarded() as guard:
+    """In a worker: run a repair over a store."""
+    project.repair(request.id)  # which imports it, before the guard is entered
+    with request.store.open() as source, EditFile(request.file) as file, project.guarded() as guard:
+        file.create()
         reader = Reader(project, source)
-        repairer = _Repairer(reader, guard, repair, request)
-        events = reader.read(source.partition(EVERYTHING, log_order=True, extra=request.extra))
-        for group in upcast_groups(project, guard, events):
-            repairer.repair(group)
-    return repairer.result()
+        edits = _Repairer(reader, guard, request, file).run(reader.read(request.log))
+        file.finish()
+    return edits
+
+
+def families_given(project: Project, types: Iterable[str]) -> set[str]:
+    """Return the types, as they are stored, whose events are or become one of a repair's."""
+    wanted = set(map(family_of, types))
+    return wanted | {kind.family for kind in project.catalog if not wanted.isdisjoint(_becomes(project, kind))}
+
+
+def _becomes(project: Project, kind: Kind) -> set[str]:
+    return {kind.family, *(target.family for step in project.chain.steps_from(kind) for target in step.targets)}
 
 
 class _Repairer:
-    def __init__(self, reader: Reader, guard: GuardContext, repair: Repair, request: Request) -> None:
-        self._project, self._layout, self._guard, self._repair = reader.project, reader.source.layout, guard, repair
-        self._families, self._found = set(map(family_of, repair.types)), Edits()
-        self._wanted: dict[tuple[str, Any], bool] = {}
+    def __init__(self, reader: Reader, guard: GuardContext, request: Request, file: EditFile) -> None:
+        project = self._project = reader.project
+        self._layout = reader.source.layout
+        self._guard = guard
+        self._request = request
+        self._file = file
+        self._repair = project.repair(request.id)
+        self._name = f"The repair {request.id}"
+        self._found = Edits()
         self._examples = ExampleBuilder(reader, request.show_values)
-        self._columns = {name: request.extra.index(name) for name in request.further}
-        self._repeats = Repeats(None, self._columns, False)
-        encrypted = self._project.config.keys and KeyStore(self._project.config).exists()
-        self._keyring = Keyring.of(self._project, request.new_keys) if encrypted else None
+        self._upcaster = LenientUpcaster(project, guard)
+        self._downcaster = Downcaster(project.chain, project.config.writes)
+        is_encrypted = project.config.keys and KeyStore(project.config).exists()
+        self._keyring = Keyring.of(project, request.new_keys) if is_encrypted else None
+        self._is_wanted = cache(self._wants)
+        self._is_simple = cache(self._needs_no_step)
 
-    def result(self) -> Edits:
-        self._found.repeats = self._repeats.result()
-        self._found.new_subjects = self._keyring.new_subjects if self._keyring else set()
+    def run(self, events: Iterable[StoredEvent]) -> Edits:
+        """Give the repair each event of its types."""
+        remembering = self._upcaster.remembering
+        can_hurry = not self._request.already_repaired
+        stream = Stream(self._upcaster.strict)
+        given = 0
+        read = 0
+        for stored in events:
+            read += 1
+            row = stored.row
+            # Nearly every event is current and stays as it is, so that case gets as little work as it can.
+            is_plain = can_hurry and not (stored.fault or stored.fitting) and row.stream_id not in remembering
+            if is_plain and self._is_simple(row.type, row.version) and (event := self._readable(row)):
+                given += 1
+                self._repair_current(stored, event, stream)
+            else:
+                for group in self._upcaster.push(stored):
+                    self._repair_group(group)
+        for group in self._upcaster.finish():
+            self._repair_group(group)
+
+        self._found.counts.update(events_given=given, events_read=read)
+        if self._keyring:
+            self._found.facts.new_subjects = self._keyring.new_subjects
         return self._found
 
-    def repair(self, group: list[Upcast]) -> None:
+    def _wants(self, type: str, version: Any) -> bool:
+        """An event that no step can take is given at its own version, if its type would have become one of these."""
+        kinds = [kind for kind in self._project.catalog.versions(type) if kind.version == version]
+        families = _becomes(self._project, kinds[0]) if kinds else {family_of(type)}
+        return not families.isdisjoint(map(family_of, self._repair.types))
+
+    def _needs_no_step(self, type: str, version: Any) -> bool:
+        with suppress(Fault):  # no schema has this version
+            node = self._upcaster.strict.node(type, version)
+            return node.step is None and not node.needed and self._wants(type, version)
+        return False
+
+    def _readable(self, row: Row) -> Event | None:
+        decode = self._project.decode
+        try:
+            return row.as_event(decode(row.data), decode)
+        except (ValueError, RecursionError):
+            return None
+
+    def _repair_current(self, stored: StoredEvent, event: Event, stream: Stream) -> None:
+        row = stored.row
+        try:
+            was = _fingerprint(event)
+            result = self._call(row, event)
+            if (result is None or result is event) and _fingerprint(event) == was:
+                return
+            rows = self._rows_from(result, event, row, stream)
+            if rows != [row]:
+                self._note(Upcast(stored, [row], stream), [rows], None)
+        except Fault as fault:
+            self._report(fault, row)
+
+    def _repair_group(self, group: list[Upcast]) -> None:
         """The parts of a merge are written together, if any of them is."""
-        last = group[-1].stored.row
-        self._found.counts["events_read"] += len(group)
+        counts = self._found.counts
+        if any(self._key_of(each.stored.raw) in self._request.already_repaired for each in group):
+            counts["events_already_repaired"] += len(group)
+            return
         try:
             results = [[self._repaired(row, each.before) for row in each.rows or ()] for each in group]
-            if all(
-                new == [old]
-                for each, news in zip(group, results, strict=True)
-                for old, new in zip(each.rows or (), news, strict=True)
-            ):
-                for each in group:
-                    self._found.counts["events_unreadable"] += each.rows is None and self._is_wanted(each.stored.row)
-                    if not each.stored.fault and each.rows is not None:
-                        self._repeats.on_change(Change(each.stored, [each.stored.row], "unchanged"))
+            if results == [[[row] for row in each.rows or ()] for each in group]:
+                unreadable = [each.stored.row for each in group if each.rows is None]
+                counts["events_unreadable"] += sum(self._is_wanted(row.type, row.version) for row in unreadable)
                 return
-            for each, following, news in zip(group, [*group[1:], None], results, strict=True):
-                self._note(each, news, following.stored.raw.position if following else None)
+            following = [each.stored.raw.position for each in group[1:]]
+            for each, result, open_until in zip(group, results, [*following, None], strict=True):
+                self._note(each, result, open_until)
         except Fault as fault:
-            fault.place = fault.place or self._repair.place
-            self._found.findings.add_fault(fault, partial(self._examples.of_fault, fault, last, keyed=True))
+            self._report(fault, group[-1].stored.row)
 
-    def _is_wanted(self, row: Row) -> bool:
-        """An event that no step can take is given at its own version, if its type would have become one of these."""
-        chain = self._project.chain
-        versions = chain.catalog.versions(row.type)
-        later = {
-            it.family
-            for kind in versions
-            if kind.version == row.version
-            for step in chain.steps_from(kind)
-            for it in step.targets
-        }
-        return not self._families.isdisjoint({family_of(row.type), *later})
+    def _key_of(self, raw: Row) -> str:
+        return key_of(raw, len(raw.extra))
+
+    def _report(self, fault: Fault, row: Row) -> None:
+        fault.place = fault.place or self._repair.place
+        self._found.findings.add_fault(fault, partial(self._examples.of_fault, fault, row, keyed=True))
 
     def _repaired(self, row: Row, before: Stream) -> list[Row]:
-        key = row.type, row.version
-        if key not in self._wanted:
-            self._wanted[key] = self._is_wanted(row)
-        if not self._wanted[key]:
+        if not self._is_wanted(row.type, row.version):
+            return [row]
+        event = self._readable(row)
+        if event is None:
+            self._found.counts["events_unreadable"] += 1
             return [row]
         self._found.counts["events_given"] += 1
-        decode, name = self._project.decode, f"The repair {self._repair.id}"
+        return self._rows_from(self._call(row, event), event, row, before)
+
+    def _call(self, row: Row, event: Event) -> Any:
+        """Return nothing, an event or a list. A generator's body is the repair's code too."""
         try:
-            event = row.as_event(decode(row.data), decode)
-            result = self._guard.call(row, self._repair, event)
-            events = (
-                [event]
-                if result is None
-                else [result]
-                if isinstance(result, Event)
-                else self._guard.call(row, list, result)
-            )
+            result = self._guard.call(row, self._repair.function, event)
+            return result if result is None or isinstance(result, Event) else self._guard.call(row, list, result)
         except Fault:
             raise
         except Exception as error:
-            raise Fault(REPAIR_FAILED, f"{name} raised {type(error).__name__}.", place_of(error)) from error
-        if not all(isinstance(it, Event) for it in events):
-            raise Fault(REPAIR_FAILED, f"{name} returned something that is not an `Event`.")
-        rows = [self._row_of(it, row, it is event) for it in events]
-        return rows if rows == [row] else [new for it in rows for new in self._valid(it, row, before)]
+            raise Fault(REPAIR_FAILED, f"{self._name} raised {type(error).__name__}.", place_of(error)) from error
+
+    def _rows_from(self, result: Any, given: Event, old: Row, before: Stream) -> list[Row]:
+        events = result if isinstance(result, list) else [result or given]
+        if not all(isinstance(event, Event) for event in events):
+            raise Fault(REPAIR_FAILED, f"{self._name} returned something that is not an `Event`.")
+        rows = [self._row_of(event, old, event is given) for event in events]
+        return rows if rows == [old] else [valid for row in rows for valid in self._valid(row, old, before)]
 
     def _row_of(self, event: Event, old: Row, is_given: bool) -> Row:
         """Whatever has the same value keeps its bytes."""
-        name, was = f"The repair {self._repair.id}", old.as_event(None)
-        for part in ("sequence", "position", "recorded_at"):
-            if getattr(event, part) not in (None, getattr(was, part)):
-                raise Fault(REPAIR_FAILED, f"{name} changes an event's `{part}`, which it cannot.")
+        self._require_same_envelope(event, old)
         stream_id = str(event.stream_id) if isinstance(event.stream_id, int | UUID) else event.stream_id
-        if not all(isinstance(it, str) and it for it in (stream_id, event.type)):
-            raise Fault(REPAIR_FAILED, f"{name} gives an event without a `stream_id` or a `type`.")
+        if not all(isinstance(name, str) and name for name in (stream_id, event.type)):
+            raise Fault(REPAIR_FAILED, f"{self._name} gives an event without a `stream_id` or a `type`.")
         with suppress(TypeError, ValueError, RecursionError):
             event.data = self._project.chain.as_json(event.data)
         if found := codec.first_non_json([event.data, event.metadata]):
-            raise Fault(REPAIR_FAILED, f"{name} gives {found[1]}, which cannot be stored as it is.", path=found[0][1:])
-        data, metadata = codec.encode(event.data), codec.encode(event.metadata)
-        inherits = (event.metadata is None and not is_given) or codec.canonical(metadata) == codec.canonical(
-            old.metadata or b"null"
-        )
-        same_kind = event.type == old.type and event.version == old.version
+            path, what = found
+            raise Fault(REPAIR_FAILED, f"{self._name} gives {what}, which cannot be stored as it is.", path=path[1:])
+
+        row = replace(old, stream_id=self._layout.spelled_like(stream_id, old.stream_id), type=event.type)
         current = self._project.chain.current(event.type)
-        return replace(
-            old,
-            stream_id=self._layout.spelled_like(stream_id, old.stream_id),
-            type=current.type if current and not same_kind else event.type,
-            version=current.version if current and not same_kind else old.version,
-            data=old.data if codec.canonical(data) == codec.canonical(old.data) else data,
-            metadata=old.metadata if inherits else metadata,
-        )
+        if current and (event.type, event.version) != (old.type, old.version):
+            row = replace(row, type=current.type, version=current.version)
+        data = codec.encode(event.data)
+        if codec.canonical(data) != codec.canonical(old.data):
+            row = replace(row, data=data)
+        metadata = codec.encode(event.metadata)
+        inherits = event.metadata is None and not is_given
+        if not inherits and codec.canonical(metadata) != codec.canonical(old.metadata or b"null"):
+            row = replace(row, metadata=metadata)
+        return row
+
+    def _require_same_envelope(self, event: Event, old: Row) -> None:
+        was = old.as_event(None)
+        for part in ("sequence", "position", "recorded_at"):
+            if getattr(event, part) not in (None, getattr(was, part)):
+                raise Fault(REPAIR_FAILED, f"{self._name} changes an event's `{part}`, which it cannot.")
 
     def _valid(self, row: Row, old: Row, before: Stream) -> list[Row]:
-        chain, name = self._project.chain, f"The repair {self._repair.id}"
+        """Return a row at its current version. Raises `Fault` unless it is valid."""
+        chain = self._project.chain
         if row.type != old.type and (problem := chain.why_not_current(row.type)):
             shown = row.type if row.type in self._examples.redactor.safe_texts else "type"
-            raise Fault(REPAIR_FAILED, f"{name} gives a {shown}, {problem}")
+            raise Fault(REPAIR_FAILED, f"{self._name} gives a {shown}, {problem}")
         if not chain.catalog.versions(row.type):
             return [row]
         if violation := chain.catalog[Kind(row.type, row.version)].violation(row.data):
-            raise Fault(REPAIR_FAILED, f"{name} gives an invalid {row.kind}: {violation.rule}.", path=violation.path)
+            message = f"{self._name} gives an invalid {row.kind}: {violation.rule}."
+            raise Fault(REPAIR_FAILED, message, path=violation.path)
         stream = before.fork()
         stream.held = ()
-        rows = [it for it, _ in self._guard.call(row, stream.push, row)]
+        rows = [current for current, _ in self._guard.call(row, stream.push, row)]
         return [row] if stream.held else rows
 
-    def _note(self, each: Upcast, news: list[list[Row]], open_until: int | None) -> None:
-        stored, found, olds = each.stored, self._found, each.rows or []
-        raw, rows = stored.raw, [row for new in news for row in new]
-        if codec.has_duplicate_keys(stored.row.data) and rows:
-            raise Fault(DUPLICATE_KEYS, f"A stored {stored.row.kind} holds a key twice.")
-        for row in (it for it in rows if it.stream_id != raw.stream_id):
-            for name in (it for it in self._repeating_the_stream(row, raw) if not self._layout.passes_over(it)):
-                problem = f"`{name}` holds the id of the stream that an event leaves."
-                raise Fault(STALE_VALUE, f"{problem} If nothing relies on that, {how_to_ignore(self._layout, name)}")
-        if self._keyring and (ids := {it.stream_id for it in rows} - {raw.stream_id}):
-            values = [(raw.stream_id, it) for old in olds for it in personal_texts(marks_of(self._project), old)]
-            if ids.intersection(personal_names(ids, values)) and not any(personal_names({raw.stream_id}, values)):
-                raise Fault(PERSONAL_DATA_UNMARKED, f"The repair {self._repair.id} names a stream by a personal value.")
-        self._repeats.on_change(Change(stored, rows, "edited"))
-        written = encrypt_edited(self._keyring, [stored.row, *olds], rows) if self._keyring else rows
-        packed = [replace(pack(self._layout, it, stored), stream_id=it.stream_id) for it in written]
-        likeness = [
-            (it.type == old.type, it.data == old.data, it.stream_id == old.stream_id) for it in rows for old in olds[:1]
-        ]
-        heir = likeness.index(max(likeness)) if likeness else 0
-        found.written |= {(it.type, it.version) for it in rows if it.kind != stored.row.kind}
-        found.edits.append(Edit(raw, packed, list(map(content_digest, rows)), open_until, heir))
-        found.counts.update(
+    def _note(self, each: Upcast, results: list[list[Row]], open_until: int | None) -> None:
+        """Keep what a stored row becomes. `results` has the rows for each of those that it stands for."""
+        stored = each.stored
+        raw = stored.raw
+        given = each.rows or []
+        rows = [row for result in results for row in result]
+        if rows:
+            require_single_keys(stored.row, rows)
+        self._require_impersonal_names(raw, given, rows)
+
+        # A release that is still running may not read the current version yet.
+        written = [self._guard.call(row, self._downcaster.down, row, each.before) for row in rows]
+        if self._keyring:
+            written = encrypt_edited(self._keyring, [stored.row, *given], written)
+        else:
+            require_marked(marks_of(self._project), [stored.row, *given], written)
+        packed = [replace(pack(self._layout, row, stored), stream_id=row.stream_id) for row in written]
+        edit = Edit(raw, packed, list(map(content_digest, rows)), open_until, _heir(given, rows))
+        self._file.add(self._key_of(raw), edit)
+
+        self._found.facts.rewritten.add((stored.row.type, stored.row.version))
+        self._found.facts.written |= {(row.type, row.version) for row in written if row.kind != stored.row.kind}
+        self._found.counts.update(
             events_changed=1,
-            events_edited=sum(new != [old] for old, new in zip(olds, news, strict=True)),
-            events_removed=sum(not new for new in news),
-            events_added=sum(max(len(new) - 1, 0) for new in news),
+            events_edited=sum(result != [old] for old, result in zip(given, results, strict=True)),
+            events_removed=sum(not result for result in results),
+            events_added=sum(max(len(result) - 1, 0) for result in results),
             events_moved=sum(row.stream_id != raw.stream_id for row in rows),
         )
-        gone = [old for old, new in zip(olds, news, strict=True) if not new]
-        if gone and len(olds) == 1 and not each.before.held:
-            found.removed.append(replace(stored.at_rest, version=stored.row.version))
-        else:  # what is stored stands for more than that
-            found.removed += map(self._keyring.encrypt, gone) if self._keyring else gone
-        if olds and len(found.shown) < SHOWN:
-            redactor = self._examples.redactor.knowing([stored.row, *olds, *rows], complete=False)
-            metadata = len({it.metadata for it in (*olds, *rows)}) > 1  # shown only where it changes
+        self._keep_removed(each, [old for old, result in zip(given, results, strict=True) if not result])
+        if given and len(self._found.shown) < SHOWN:
+            self._show(stored, given, rows)
 
-            def shown(row: Row) -> list[Any]:
-                more = [redactor.value(codec.decode(row.metadata or b"null"))] if metadata else []
-                return [row.stream_id, row.kind, redactor.payload(row), *more]
+    def _require_impersonal_names(self, raw: Row, given: list[Row], rows: list[Row]) -> None:
+        other_streams = {row.stream_id for row in rows} - {raw.stream_id}
+        if not self._keyring or not other_streams:
+            return
+        values = [(raw.stream_id, text) for old in given for text in personal_texts(marks_of(self._project), old)]
+        was_personal = any(personal_names({raw.stream_id}, values))
+        if not was_personal and other_streams.intersection(personal_names(other_streams, values)):
+            raise Fault(PERSONAL_DATA_UNMARKED, f"{self._name} names a stream by a personal value.")
 
-            before, after = (list(map(shown, side)) for side in (olds, rows))
-            found.shown.append((raw, before, after))
+    def _keep_removed(self, each: Upcast, gone: list[Row]) -> None:
+        stored = each.stored
+        if gone and len(each.rows or ()) == 1 and not each.before.held:
+            self._file.add_removed(replace(stored.at_rest, version=stored.row.version))
+            return
+        for row in gone:  # what is stored stands for more than that
+            self._file.add_removed(self._keyring.encrypt(row) if self._keyring else row)
 
-    def _repeating_the_stream(self, row: Row, raw: Row) -> Iterator[str]:
-        def repeats(value: Any) -> bool:
-            return isinstance(value, str) and (
-                value == raw.stream_id or (len(raw.stream_id) > 7 and raw.stream_id in value)
-            )
+    def _show(self, stored: StoredEvent, given: list[Row], rows: list[Row]) -> None:
+        redactor = self._examples.redactor.knowing([stored.row, *given, *rows], complete=False)
+        changes_metadata = len({row.metadata for row in (*given, *rows)}) > 1
 
-        yield from (name for name, at in self._columns.items() if repeats(raw.extra[at]))
-        for path, value in walk(codec.decode(row.metadata or b"null")):
-            if repeats(value) and re.search("stream|aggregate|originator|entity", str(path[-1:]).lower()):
-                yield ".".join(["metadata", *(it if is_name(it) else "*" for it in path if isinstance(it, str))])
+        def shown(row: Row) -> Shown:
+            values = [redactor.payload(row)]
+            if changes_metadata:
+                values.append(redactor.value(codec.decode(row.metadata or b"null")))
+            return Shown(row.stream_id, row.kind, values)
+
+        self._found.shown.append((stored.raw, list(map(shown, given)), list(map(shown, rows))))
+
+
+def _fingerprint(event: Event) -> object:
+    """Return what changes with any part of an event. One that cannot be encoded is like no other."""
+    try:
+        return codec.encode(event)
+    except (TypeError, ValueError, RecursionError, OverflowError):
+        return object()
+
+
+def _heir(given: list[Row], rows: list[Row]) -> int:
+    """Return which of the rows is most like the event, and so keeps its id."""
+    if not given or not rows:
+        return 0
+    old = given[0]
+    likeness = [(row.type == old.type, row.data == old.data, row.stream_id == old.stream_id) for row in rows]
+    return likeness.index(max(likeness))

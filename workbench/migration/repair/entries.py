@@ -1,92 +1,156 @@
-"""Turning a repair's edits into a plan's entries, with each stream numbered in the log's order."""
+"""Turning a repair's edits into the entries of a partition's plan, with each stream numbered in the log's order."""
 
 import heapq
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from typing import Any
 
 from workbench.events import Row
+from workbench.findings import Fault
+from workbench.json_values import codec
+from workbench.migration.plan import Plan
 from workbench.migration.planner import entry_of
-from workbench.migration.repair.edits import Edit
-from workbench.migration.repair.upcast_rows import Seen
-from workbench.stores.layout import Layout
-
-
-class _Slot(NamedTuple):
-    """A stored row of a stream, or a part of another stream's row that arrives in it."""
-
-    position: int
-    raw: Row
-    arriving: int | None  # the part
+from workbench.migration.preflight.repeats import Repeats
+from workbench.migration.repair.edit_file import Arrival, Edit, EditFile, key_of
+from workbench.migration.repair.moved import naming_the_stream
+from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
+from workbench.migration.selecting import keys_by_id
+from workbench.migration.strategy import STORE_CHANGED
+from workbench.reader import Reader
+from workbench.replay.observer import Change
+from workbench.stores.source import EVERYTHING
+from workbench.stores.sql.expressions import column
 
 
 class Arrangement:
-    """The streams that a repair touches, as they will be. A row's `extra` has its key, and then its stream's."""
+    """The streams of a partition, as they will be.
 
-    def __init__(
-        self, layout: Layout, edits: list[Edit], streams: dict[str, list[Seen]], key_length: int, first: int
-    ) -> None:
-        self._layout, self._streams, self._key_length = layout, streams, key_length
-        self._edits = {self._identity(it.raw): it for it in edits}
-        self.moves = any(row.stream_id != it.raw.stream_id for it in edits for row in it.packed)
-        self.expected: dict[str, list[bytes]] = {id: [] for id in streams}  # the digests of each stream's events
+    Beside the entries, it leaves the table `expected` in the plan: the digest of each event that a replay must get.
+    """
+
+    def __init__(self, reader: Reader, upcaster: LenientUpcaster, edits: EditFile, plan: Plan, first: int) -> None:
+        """`first` is the sequence at which streams begin."""
+        self._reader = reader
+        self._upcaster = upcaster
+        self._edits = edits
+        self._plan = plan
+        self._first = first
+        self._layout = reader.source.layout
+        self._key_length = len(plan.key_columns)
+        self._stream_keys = keys_by_id(reader.source, self._layout.stream_id) if plan.move_columns else {}
+        self._entries = plan.loader(plan.entries)
+        self._expected = plan.loader(plan.db.create("expected", column("stream"), column("digest")))
+        self._placed = plan.loader(plan.db.create("placed", *map(column, ("position", "part", "sequence", "follows"))))
+        self.repeats = Repeats(None, plan.columns)
+        self.naming_old_stream: set[str] = set()  # places
         self.first_changes: dict[str, int] = {}  # the lowest old sequence at which each stream is no longer the same
-        self._numbers: dict[Any, dict[int, tuple[int | None, int | None]]] = {}  # by row and part: sequence, follows
-        self._shifts: dict[Any, int] = {}
-        arrivals: dict[str, list[_Slot]] = {id: [] for id in streams}
-        for edit in edits:
-            for part, row in enumerate(edit.packed):
-                if row.stream_id != edit.raw.stream_id:
-                    arrivals[row.stream_id].append(_Slot(edit.raw.position or 0, edit.raw, part))
-        for id, seen in streams.items():
-            self._arrange(id, seen, sorted(arrivals[id], key=lambda it: (it.position, it.arriving)), first)
+        self.last_sequences: dict[str, int] = {}  # of each stream, before
+        self.opened: dict[str, bool] = {}  # whether each stream began with the event that its owner creates it by
 
-    def _identity(self, raw: Row) -> Any:
-        return raw.extra[: self._key_length] or raw.position
+    def arrange(self, new_streams: list[str]) -> None:
+        """Fill the plan."""
+        events = self._reader.read(self._reader.source.partition(EVERYTHING, extra=self._plan.columns.extra))
+        for stream_id, stored in groupby(events, lambda event: event.raw.stream_id):
+            self._arrange_stream(stream_id, self._upcaster.each(stored))
+        for stream_id in new_streams:
+            self._arrange_stream(stream_id, iter(()))
+        for loader in (self._entries, self._expected, self._placed):
+            loader.flush()
+        self._plan.db.create_index("by_stream", self._plan.db.table("expected").c.stream)
+        if self._plan.move_columns:
+            self._number_moved_rows()
 
-    def _arrange(self, id: str, seen: list[Seen], arrivals: list[_Slot], first: int) -> None:
-        digests = {self._identity(it.raw): it.digests for it in seen}
-        own = [_Slot(it.raw.position or 0, it.raw, None) for it in seen]
-        old = next((it.raw.sequence for it in seen if it.raw.sequence is not None), first) - 1
-        shift, numbered = 0, self._layout.sequence is not None
-        for _, raw, arriving in heapq.merge(own, arrivals, key=lambda it: it.position):
-            identity = self._identity(raw)
-            edit, numbers = self._edits.get(identity), self._numbers.setdefault(identity, {})
-            if edit and arriving is not None:
+    def _arrange_stream(self, stream_id: str, own: Iterator[Upcast]) -> None:
+        old_sequence = self._first - 1  # of the last stored row so far
+        if first := next(own, None):
+            self.opened[stream_id] = self._layout.opens_stream(first.stored.at_rest)
+            own = chain([first], own)
+            if first.stored.raw.sequence is not None:
+                old_sequence = first.stored.raw.sequence - 1
+
+        shift = 0
+        edits_left = self._edits.count_in(stream_id)
+        in_order: Iterable[Upcast | Arrival] = heapq.merge(own, self._edits.arrivals(stream_id), key=_position)
+        for each in in_order:
+            if isinstance(each, Arrival):
                 shift += 1
-                numbers[arriving] = old + shift if numbered else None, old
-                self.expected[id].append(edit.digests[arriving])
-            else:
-                old = old if raw.sequence is None else raw.sequence
-                staying = [part for part, row in enumerate(edit.packed) if row.stream_id == id] if edit else [0]
-                for at, part in enumerate(staying):
-                    numbers[part] = old + shift + at if raw.sequence is not None and shift + at else None, None
-                self.expected[id] += [edit.digests[part] for part in staying] if edit else digests[identity]
-                shift += len(staying) - 1
-                self._shifts[identity] = shift
-            if edit:
-                self.first_changes.setdefault(id, old)
-
-    def entries(self) -> Iterator[list[Any]]:
-        """Yield an entry for each row that is written or removed."""
-        for raw in (it.raw for seen in self._streams.values() for it in seen):
-            identity = self._identity(raw)
-            edit, numbers = self._edits.get(identity), self._numbers[identity]
-            if not edit and numbers[0][0] is None:
+                sequence = old_sequence + shift if self._layout.sequence else None
+                self._placed.add((each.position, each.part, sequence, old_sequence), 0)
+                self._expect(stream_id, [each.digest])
+                self.first_changes.setdefault(stream_id, old_sequence)
                 continue
-            rows = edit.packed if edit else [raw]
-            for part, row in enumerate(rows or [raw]):
-                sequence, follows = numbers.get(part, (None, None))
-                numbered = part, len(rows), sequence, self._shifts[identity], edit and edit.open_until
-                entry = [
-                    *entry_of(self._layout, raw, row, numbered, edit.heir if edit else 0),
-                    *raw.extra[: self._key_length],
-                ]
-                yield entry + (self._move(raw, row.stream_id, follows) if self.moves else [])
+            raw = each.stored.raw
+            old_sequence = old_sequence if raw.sequence is None else raw.sequence
+            edit = self._edits.find(key_of(raw, self._key_length)) if edits_left else None
+            if edit:
+                edits_left -= 1
+                shift = self._add_edited(each, edit, shift)
+                self.first_changes.setdefault(stream_id, old_sequence)
+            else:
+                self._add_unedited(each, shift)
+        if edits_left:
+            raise _changed_meanwhile()
+        if first:
+            self.last_sequences[stream_id] = old_sequence
 
-    def _move(self, raw: Row, id: str, follows: int | None) -> list[Any]:
-        columns = slice(self._key_length, self._key_length + len(self._layout.stream_id))
-        if id == raw.stream_id:
-            return [None] * (2 + len(self._layout.stream_id))
-        there = self._streams[id]
-        key = there[0].raw.extra[columns] if there else self._layout.stream_key(id, raw.stream_id, raw.extra[columns])
-        return [id, follows, *key, *[None] * (len(self._layout.stream_id) - len(key))]
+    def _add_unedited(self, each: Upcast, shift: int) -> None:
+        stored = each.stored
+        raw = stored.raw
+        self._expect(raw.stream_id, each.digests)
+        if not stored.fault:
+            self.repeats.on_change(Change(stored, [stored.row], "unchanged"))
+        if shift and raw.sequence is not None:
+            self._add_entry(entry_of(self._layout, raw, raw, 0, 1, raw.sequence + shift, shift), raw, raw.stream_id)
+
+    def _add_edited(self, each: Upcast, edit: Edit, shift: int) -> int:
+        """Return the shift of the sequences after this row."""
+        raw = each.stored.raw
+        if _content(raw) != _content(edit.raw):
+            raise _changed_meanwhile()
+        staying = [part for part, row in enumerate(edit.packed) if row.stream_id == raw.stream_id]
+        self._expect(raw.stream_id, [edit.digests[part] for part in staying])
+        written = [self._reader.stored_event(row).row for row in edit.packed]
+        self.repeats.on_change(Change(each.stored, written, "edited"))
+        columns = dict(zip(self._plan.columns.further, raw.extra[self._key_length :], strict=True))
+        for row in written:
+            if row.stream_id != raw.stream_id:
+                self.naming_old_stream.update(naming_the_stream(each.stored, row, columns))
+
+        shift_after = shift + len(staying) - 1
+        for part, row in enumerate(edit.packed or [raw]):
+            own_shift = shift + staying.index(part) if part in staying else 0
+            sequence = raw.sequence + own_shift if own_shift and raw.sequence is not None else None
+            entry = entry_of(self._layout, raw, row, part, len(edit.packed), sequence, shift_after, edit.heir)
+            self._add_entry(entry._replace(open_until=edit.open_until), raw, row.stream_id)
+        return shift_after
+
+    def _add_entry(self, entry: tuple[Any, ...], raw: Row, stream_id: str) -> None:
+        move: list[Any] = [None] * len(self._plan.move_columns)
+        if stream_id != raw.stream_id:
+            known = self._stream_keys.get(stream_id)
+            key = known or self._layout.stream_key(stream_id, raw.stream_id, self._stream_keys[raw.stream_id])
+            move[: 2 + len(key)] = stream_id, None, *key
+        self._entries.add((*entry, *raw.extra[: self._key_length], *move), 2 * len(raw.data))
+
+    def _expect(self, stream_id: str, digests: list[bytes]) -> None:
+        for digest in digests:
+            self._expected.add((stream_id, digest), 0)
+
+    def _number_moved_rows(self) -> None:
+        """Only the stream that a row goes to has told its place."""
+        entries = self._plan.entries
+        placed = self._plan.db.table("placed").c
+        update = entries.update().values(sequence=placed.sequence, follows=placed.follows)
+        self._plan.db.run(update.where(entries.c.old_position == placed.position, entries.c.part == placed.part))
+
+
+def _position(each: Upcast | Arrival) -> int:
+    return (each.position if isinstance(each, Arrival) else each.stored.raw.position) or 0
+
+
+def _content(raw: Row) -> tuple[Any, ...]:
+    return raw.type, codec.canonical(raw.data), codec.canonical(raw.metadata or b""), raw.sequence
+
+
+def _changed_meanwhile() -> Fault:
+    return Fault(STORE_CHANGED, "A row was changed or deleted after the repair had been given it.")

@@ -1,17 +1,15 @@
 """Reading a log for a repair: each stored event with what it is today, even if it breaks its schema."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
-from workbench.privacy.keys import NewKeys
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
-from workbench.stores.source import Selection, StoreRef
+from workbench.reader import StoredEvent
 from workbench.upcasting import faults
 from workbench.upcasting.executor import Executor, Stream
 
@@ -31,64 +29,77 @@ class Upcast(NamedTuple):
     rows: list[Row] | None
     before: Stream  # its stream as it was until then
 
+    @property
+    def digests(self) -> list[bytes]:
+        """Those of the rows that a replay gets from it."""
+        return list(map(content_digest, [self.stored.at_rest] if self.rows is None else self.rows))
 
-def upcast_groups(project: Project, guard: GuardContext, events: Iterable[StoredEvent]) -> Iterator[list[Upcast]]:
-    """Yield each event alone, or together with the other parts of its merge."""
-    strict = Executor(project.chain, project.decode)
-    lenient = Executor(project.chain.unchecked(), project.decode)
-    streams: dict[str, tuple[Stream, list[Upcast]]] = {}  # those that remember something
-    for stored in events:
-        before, group = streams.pop(stored.row.stream_id, (Stream(strict), []))
-        stream, rows = before, None
-        for executor in () if stored.fault else (strict, lenient):
-            trial = Stream(executor)
-            trial.context, trial.held = dict(before.context), before.held
+
+class LenientUpcaster:
+    """Takes stored events in any order that keeps each stream's, and gives them back in groups that belong together."""
+
+    def __init__(self, project: Project, guard: GuardContext) -> None:
+        self._guard = guard
+        self.strict = Executor(project.chain, project.decode)
+        self._lenient = Executor(project.chain.unchecked(), project.decode)
+        self.remembering: dict[str, tuple[Stream, list[Upcast]]] = {}  # the streams with context, or in a merge
+
+    def push(self, stored: StoredEvent) -> Iterator[list[Upcast]]:
+        """Yield an event alone, or with the last part of its merge all of its parts."""
+        stream_id = stored.row.stream_id
+        before, group = self.remembering.pop(stream_id, (Stream(self.strict), []))
+        after = before
+        rows = None
+        for executor in () if stored.fault else (self.strict, self._lenient):
             try:
-                if len(stored.fitting) > 1:
-                    guard.call(stored.row, trial.require_unambiguous, stored.row, stored.fitting)
-                stream, rows = trial, [row for row, _ in guard.call(stored.row, trial.push, stored.row)]
-                stream.executor = strict
+                after, rows = self._try(stored, before, executor)
                 break
             except Fault as fault:
                 rows = [stored.row] if fault.code in _OF_THE_EVENT else None
-                if fault.code is faults.UNPAIRED_PART:  # its parts are given as they are stored
-                    yield from ([it._replace(rows=[it.stored.row])] for it in group)
-                    group, before.held = [], ()
+                if fault.code is faults.UNPAIRED_PART:
+                    yield from _as_stored(group)
+                    group = []
+                    before.held = ()
+
         group.append(Upcast(stored, rows, before))
-        if not stream.held:
+        if not after.held:
             yield group
-        if stream.held or stream.context:
-            streams[stored.row.stream_id] = stream, group if stream.held else []
-    yield from ([it._replace(rows=[it.stored.row])] for _, group in streams.values() for it in group)
+            group = []
+        if after.held or after.context:
+            self.remembering[stream_id] = after, group
+
+    def _try(self, stored: StoredEvent, before: Stream, executor: Executor) -> tuple[Stream, list[Row]]:
+        stream = Stream(executor)
+        stream.context = dict(before.context)
+        stream.held = before.held
+        if len(stored.fitting) > 1:
+            self._guard.call(stored.row, stream.require_unambiguous, stored.row, stored.fitting)
+        rows = [row for row, _ in self._guard.call(stored.row, stream.push, stored.row)]
+        stream.executor = self.strict
+        return stream, rows
+
+    def finish(self) -> Iterator[list[Upcast]]:
+        """Yield the parts of merges that never became whole, and forget all streams."""
+        for _, group in self.remembering.values():
+            yield from _as_stored(group)
+        self.remembering.clear()
+
+    def each(self, events: Iterator[StoredEvent]) -> Iterator[Upcast]:
+        """Yield the events of one stream, one by one."""
+        for stored in events:
+            for group in self.push(stored):
+                yield from group
+        for group in self.finish():
+            yield from group
+
+
+def _as_stored(parts: list[Upcast]) -> Iterator[list[Upcast]]:
+    return ([part._replace(rows=[part.stored.row])] for part in parts)
 
 
 def content_digest(row: Row) -> bytes:
     """Return a digest of all that a replay gets from an upcast row, apart from its numbers and its time."""
     metadata = codec.canonical(row.metadata or b"null")
-    return hashlib.sha256(
-        b"\n".join([row.kind.encode(), codec.canonical(row.data), b"null" if metadata == b"{}" else metadata])
-    ).digest()
-
-
-class Seen(NamedTuple):
-    """A raw row, with the digests of the rows that it stands for."""
-
-    raw: Row
-    digests: list[bytes]
-    opens: bool  # whether the store's owner takes it for the event that makes its stream
-
-
-def read_streams(project: Project, task: tuple[StoreRef, list[str], tuple[str, ...], NewKeys]) -> dict[str, list[Seen]]:
-    """In a worker, read the named streams, with these further columns."""
-    store, ids, extra, new_keys = task
-    found: dict[str, list[Seen]] = {id: [] for id in ids}
-    with store.open() as source, project.guarded() as guard:
-        reader = Reader(project, source, new_keys)
-        for selection in Selection.batches(ids):
-            for group in upcast_groups(project, guard, reader.read(source.partition(selection, extra=extra))):
-                for stored, rows, _ in group:
-                    digests = list(map(content_digest, [stored.at_rest] if rows is None else rows))
-                    found[stored.raw.stream_id].append(
-                        Seen(stored.raw, digests, source.layout.opens_stream(stored.at_rest))
-                    )
-    return found
+    if metadata == b"{}":
+        metadata = b"null"
+    return hashlib.sha256(b"\n".join([row.kind.encode(), codec.canonical(row.data), metadata])).digest()

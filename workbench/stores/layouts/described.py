@@ -20,7 +20,7 @@ from workbench.stores.mapping import configured
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 
-_NOT_COLUMNS = ("table", "default_version", "read_only", "ignore")
+_NOT_COLUMNS = ("table", "default_version", "read_only", "ignore", "suspend")
 
 
 class Description(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -45,6 +45,7 @@ class Emmett(Layout):
                 # The library writes these, and replaces or ignores them when it reads.
                 understood=(
                     "message_schema_version",
+                    "transaction_id",
                     "metadata.streamPosition",
                     "metadata.globalPosition",
                     "metadata.streamName",

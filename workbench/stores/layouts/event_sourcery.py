@@ -1,7 +1,7 @@
 """python-event-sourcery, with its SQLAlchemy back end. Its `version` column is the sequence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from workbench.stores.layout import Layout, Pointer
@@ -83,3 +83,7 @@ class EventSourcery(Layout):
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:
         return (self.why_not_renumbered if renumbers else None) or super().why_not_rewritable(renumbers)
+
+    def as_now(self, db: Database) -> Self:
+        now = self._at(db, self.streams.removesuffix("streams"))
+        return replace(self, why_not_renumbered=now.why_not_renumbered if now else None)

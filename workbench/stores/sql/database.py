@@ -18,15 +18,23 @@ class Busy(WorkbenchError):
 
 
 class NotOnCopies(WorkbenchError):
-    """A statement cannot run on the temporary copies of a trial, though it would on the real tables."""
+    """A trial cannot be made on temporary copies. The message says why, as a clause."""
+
+
+class TriggerActs(NotOnCopies):
+    """In a trial, a trigger writes to something other than the copies."""
 
 
 class Rejected(WorkbenchError):
-    """A column or a constraint does not take a value."""
+    """A column, a constraint or a trigger does not take a value.
 
-    def __init__(self, location: str, reason: str) -> None:
+    `raised` is the text of a trigger's own error. It may quote a payload, so `reason` is without it.
+    """
+
+    def __init__(self, location: str, reason: str, raised: str = "") -> None:
         super().__init__(location, reason)
         self.reason = reason
+        self.raised = raised
 
     def __str__(self) -> str:
         return ": ".join(self.args)
@@ -163,6 +171,15 @@ class Database(Dialect):
         with self.errors():
             yield from self._stream(users_query.strip().rstrip(";"), None, as_dicts=True)
 
+    @contextmanager
+    def for_sqlalchemy(self) -> "Iterator[sa.Connection]":
+        """Give SQLAlchemy this very connection, so that it reads at our moment."""
+        engine = self._lend_driver()
+        for ending in ("do_rollback", "do_commit", "do_close", "do_terminate"):  # the transaction is ours to end
+            setattr(engine.dialect, ending, lambda driver: None)
+        with engine.connect() as connection:
+            yield connection
+
     def define(self, name: str, *parts: Any) -> "sa.Table":
         """Describe a table by its columns and constraints, without asking the database."""
         schema, bare = (self.schema, name) if self.schema else self.split_name(name)
@@ -215,6 +232,12 @@ class Database(Dialect):
     def unique_keys(self, table: str) -> list[tuple[str, ...]]:
         """List the columns of each unique key, the primary key first."""
         return [columns for columns, unique in self.indexes(table) if unique]
+
+
+def not_copied(db: Database, error: WorkbenchError) -> NotOnCopies:
+    """Turn an error in making a trial's copies into the reason why there is no trial."""
+    reason = str(error).removeprefix(f"{db.shown}: ").removesuffix(".")
+    return NotOnCopies(f"it could not be copied: {reason}")
 
 
 class Loader:

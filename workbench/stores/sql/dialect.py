@@ -1,7 +1,7 @@
 """All that differs between database engines. A file in `dialects/` implements it for one of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -12,6 +12,9 @@ from workbench.stores.sql.expressions import Expression
 
 if TYPE_CHECKING:
     from workbench.stores.sql.database import Database
+
+Pieces = dict[str, list[list[Expression]]]  # for each table, lists of conditions that together find some rows
+REWRITING = "@wb_rewriting"  # set during a rewrite's own statements, on an engine that cannot switch a trigger off
 
 
 class Column(NamedTuple):
@@ -24,13 +27,24 @@ class Column(NamedTuple):
 
 
 class Trigger(NamedTuple):
-    """A trigger or a rule, with the SQL that switches it off and on, or "" if nothing does so safely."""
+    """A trigger or a rule."""
 
     name: str
     events: frozenset[str]  # of INSERT, UPDATE and DELETE
-    suspend: str
+    suspend: str  # the SQL that switches it off for one transaction, or "" if nothing does so safely
     resume: str
     source: str  # its definition, with that of its function
+    columns: frozenset[str] = frozenset()  # if there are any, it fires only on updates of these
+    made_suspendable: str = ""  # without `suspend`: the SQL with which its owner can give it one
+
+
+class ForeignKey(NamedTuple):
+    """A foreign key that points at a table."""
+
+    table: str  # that has it
+    columns: dict[str, str]  # each of its columns there, with the column that it points at
+    suspend: str = ""  # the SQL that lets a transaction take rows out and put them back
+    resume: str = ""
 
 
 class Relation(NamedTuple):
@@ -59,9 +73,12 @@ class Dialect(ABC):
     commits_out_of_order: ClassVar[bool] = True  # whether a row can appear behind the highest position
     bytes_type: ClassVar[str]
     position_type: ClassVar[str]  # of a primary key that counts up by itself
+    counter_of_each_table: ClassVar[str | None] = None  # what `counter` calls one that no two tables share
     key_type = "text"  # of a text column in a unique key
     hides_foreign_keys = False  # whether the role may be unable to see one that points at a table
     implicit_columns: ClassVar[tuple[str, ...]] = ()  # whole numbers that a table has without declaring them
+    defines_in_transactions: ClassVar[bool] = True  # whether creating or dropping a table is undone with them
+    tries_triggers: ClassVar[bool] = True  # whether the copies of a `trial` can have them
     on_conflict: ClassVar[str] = ""  # after INSERT or UPDATE, so that no conflict is settled by losing a row
 
     # Connections
@@ -128,6 +145,19 @@ class Dialect(ABC):
         """Return a name under which other connections see what this reader sees."""
         return None
 
+    @abstractmethod
+    def _lend_driver(self) -> "sa.Engine":
+        """Return an SQLAlchemy engine whose one connection is this one."""
+
+    @property
+    def readers_block_writers(self) -> bool:
+        """Whether the application's writes wait for as long as a query is being read."""
+        return False
+
+    def short_reads(self, table: str) -> Iterator[Expression]:
+        """Yield conditions that cut a table into reads for which no writer waits long."""
+        yield sa.true()
+
     # The catalog
 
     @abstractmethod
@@ -167,8 +197,16 @@ class Dialect(ABC):
         """List a table's enabled triggers and rules."""
 
     @abstractmethod
-    def referrers(self, table: str) -> list[tuple[str, str]]:
-        """List each table with a foreign key into this one, and the column here that it points at."""
+    def referrers(self, table: str) -> list[ForeignKey]:
+        """List the foreign keys that point at a table."""
+
+    @abstractmethod
+    def has_computed_unique_index(self, table: str) -> bool:
+        """Tell whether a table has a rule across rows that `indexes` cannot describe, such as a partial index."""
+
+    def numbers_itself(self, table: str, column: str) -> bool:
+        """Tell whether the database gives a column its values."""
+        return self.counter(table, column) is not None
 
     @abstractmethod
     def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
@@ -199,8 +237,8 @@ class Dialect(ABC):
         return []
 
     def tables_beside(self, table: str) -> list[str]:
-        """List the tables in the schema of this one, on an engine that commits when it creates or drops a table."""
-        return []
+        """List the tables in the schema of this one, by the names that `beside` gives them."""
+        return self.tables()
 
     def own_type(self, portable: str) -> str:
         """Return this engine's name for a `portable_type`."""
@@ -282,11 +320,8 @@ class Dialect(ABC):
     def update_statistics(self, table: str) -> None:
         """Let the query planner know a table that was just filled or rewritten."""
 
-    def share(self, table: str, like: str) -> None:
-        """Let those read a new table who can read another."""
-
-    def make_private(self, table: str) -> None:
-        """Keep a new table with copies of events from other roles, and from stopping a replica."""
+    def hand_over(self, table: str, like: str) -> None:
+        """Give a new table of ours the owner and the readers of another, and no others."""
 
     def attach(self, file: str) -> AbstractContextManager[str | None]:
         """Make the tables of a private database readable in statements here. Gives their schema, or None."""
@@ -301,14 +336,14 @@ class Dialect(ABC):
         return values
 
     @abstractmethod
-    def trial(self, tables: Sequence[str], folder: Path) -> "AbstractContextManager[Database | str]":
-        """Give a connection on which tables are copies with their real definitions, or the reason why there is none."""
+    def trial(self, tables: Pieces, triggers: Collection[str], folder: Path) -> "AbstractContextManager[Database]":
+        """Give a connection on which tables are copies with their real definitions, and with the named triggers.
 
-    def clone(self, tables: Mapping[str, Sequence[Sequence[Expression]]], file: Path) -> bool:
-        """Copy tables, with their real definitions, into a private database. Returns False if that cannot be done.
-
-        Each table has lists of conditions that together find the rows to copy, or none for all rows.
+        Raises `NotOnCopies` if there can be none.
         """
+
+    def clone(self, tables: Pieces, file: Path) -> bool:
+        """Copy rows of tables, with their real definitions, into a private database. Returns whether that worked."""
         return False
 
     def files(self) -> list[Path]:

@@ -4,19 +4,21 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from decimal import Context, Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.events import nanoseconds
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Busy, Database, Rejected
-from workbench.stores.sql.dialect import Column, Relation, Trigger
-from workbench.stores.sql.expressions import Expression, cast, constant, json_path, type_of
+from workbench.stores.sql.database import Busy, Database, NotOnCopies, Rejected, TriggerActs
+from workbench.stores.sql.dialect import Column, ForeignKey, Pieces, Relation, Trigger
+from workbench.stores.sql.expressions import Expression, bound, cast, constant, json_path, type_of
 
+_SHORT_READ_SECONDS = 0.02
 _FIXES = {
     "SQLITE_NOTADB": "Name a SQLite file, or a log that ends in .jsonl or .jsonl.gz.",
     "SQLITE_FULL": "Free some disk space.",
@@ -27,6 +29,29 @@ _FIXES = {
 
 def _quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _named(column: str) -> Expression:
+    """Refer to a column of whichever table a query reads."""
+    return sa.literal_column(_quote(column))
+
+
+def _words(sql: str) -> list[str]:
+    """List a statement's keywords and names, without its comments and texts. A name loses its quotes."""
+    return [token.strip('"`[]') for token in _tokens(sql)]
+
+
+def _tokens(sql: str) -> list[str]:
+    found = re.findall(r"""(?s)"[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|[\w$]+""", sql)
+    return [token for token in found if not token.startswith(("'", "--", "/*"))]
+
+
+def _fires_on(trigger: str) -> tuple[str, set[str]]:
+    """Return a trigger's statement, and in lower case the columns after `UPDATE OF`."""
+    tokens = [token.upper() for token in _tokens(trigger)]
+    at = next(at for at, token in enumerate(tokens) if token in ("INSERT", "UPDATE", "DELETE"))
+    named = _words(trigger)[at + 2 : tokens.index("ON", at)]
+    return tokens[at], {name.lower() for name in named}
 
 
 def _open_file(uri: str) -> sqlite3.Connection:
@@ -95,9 +120,18 @@ class Sqlite(Database):
     def _compiler(self) -> "sa.Dialect":
         return sa.make_url("sqlite://").get_dialect()(paramstyle="qmark")  # type: ignore[call-arg]
 
+    def _lend_driver(self) -> "sa.Engine":
+        return sa.create_engine("sqlite://", creator=lambda: self.driver, poolclass=sa.NullPool)
+
+    @cached_property
+    def readers_block_writers(self) -> bool:
+        return bool(self.one("PRAGMA journal_mode") != "wal")
+
     def _explain(self, error: Any) -> WorkbenchError:
         name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         message = str(error).partition(" with text ")[0]  # which quotes the value
+        if getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_TRIGGER":
+            return Rejected(self.shown, "A trigger raised an error.", raised=str(error))
         if name == "SQLITE_CONSTRAINT":
             return Rejected(self.shown, f"{message}.")
         kind = Busy if name in ("SQLITE_BUSY", "SQLITE_LOCKED") else WorkbenchError
@@ -172,18 +206,35 @@ class Sqlite(Database):
         query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :table COLLATE NOCASE"
         found = []
         for name, sql in self.all(query, table=table):
-            unquoted = re.sub(r"""(?s)"[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/""", " ", sql)
-            event = re.findall(r"\b(INSERT|UPDATE|DELETE)\b", unquoted.upper())[:1]
-            found.append(Trigger(name, frozenset(event), f"DROP TRIGGER {_quote(name)}", sql, sql))
+            event, named = _fires_on(sql)
+            columns = frozenset(column for column in self.columns(table) if column.lower() in named)
+            found.append(Trigger(name, frozenset([event]), f"DROP TRIGGER {_quote(name)}", sql, sql, columns))
         return found
 
-    def referrers(self, table: str) -> list[tuple[str, str]]:
-        found = self.all(
-            'SELECT t.name, k."to" FROM sqlite_master t, pragma_foreign_key_list(t.name) k '
-            "WHERE t.type = 'table' AND k.\"table\" = :table COLLATE NOCASE",
-            table=table,
+    def referrers(self, table: str) -> list[ForeignKey]:
+        # None needs suspending, since our connections do not switch foreign keys on.
+        query = (
+            "SELECT DISTINCT t.name FROM sqlite_master t, pragma_foreign_key_list(t.name) k "
+            "WHERE t.type = 'table' AND k.\"table\" = :table COLLATE NOCASE"
         )
-        return [(other, column or self.unique_keys(table)[0][0]) for other, column in found]
+        spelling = {name.lower(): name for name in self.columns(table)}
+        return [
+            ForeignKey(other, {here: spelling.get(there.lower(), there) for here, there in columns.items()})
+            for (other,) in self.all(query, table=table)
+            for target, columns in self.references(other)
+            if self.same_table(target, table)
+        ]
+
+    def has_computed_unique_index(self, table: str) -> bool:
+        query = (
+            "SELECT 1 FROM pragma_index_list(:table) i, pragma_index_info(i.name) c "
+            'WHERE i."unique" AND (i.partial OR c.name IS NULL)'
+        )
+        return bool(self.one(query, table=table))
+
+    def numbers_itself(self, table: str, column: str) -> bool:
+        is_primary_key = self.unique_keys(table)[:1] == [(column,)]
+        return is_primary_key and "AUTOINCREMENT" in map(str.upper, _words(self._definition(table)))
 
     def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
         found: dict[int, tuple[str, dict[str, str]]] = {}
@@ -196,29 +247,27 @@ class Sqlite(Database):
     def holds_whole_numbers(self, table: str, column: Column) -> bool:
         if column.type == "integer" and (column.name == "rowid" or (column.name,) in self.unique_keys(table)[:1]):
             return True
-        others = f"SELECT 1 FROM {_quote(table)} WHERE typeof({_quote(column.name)}) NOT IN ('integer', 'null')"
-        return not any(self.one(f"{others} AND {piece} LIMIT 1", **bounds) for piece, bounds in self._pieces(table))
+        is_other = sa.func.typeof(_named(column.name)).not_in([constant("integer"), constant("null")])
+        return not any(self.any(self.define(table), piece, is_other) for piece in self.short_reads(table))
 
-    def _pieces(self, table: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yield conditions that cut a table into quick reads. Outside WAL mode, writers wait for each."""
+    def short_reads(self, table: str) -> Iterator[Expression]:
         if self.relation(table).kind != "table" or self._in_transaction:
-            yield "1", {}
+            yield sa.true()
             return
-        key = ["_rowid_"] if self._has_rowid(table) else [*map(_quote, self.unique_keys(table)[0])]
-        names = ", ".join(key)
-        low, high = (f"({', '.join(f':{end}{index}' for index in range(len(key)))})" for end in ("low", "high"))
-        after, bounds, rows = "1", dict[str, Any](), 100
-        while True:
+        names = ["_rowid_"] if self._has_rowid(table) else self.unique_keys(table)[0]
+        parts = [_named(name) for name in names]
+        key = sa.tuple_(*parts)
+        following = sa.select(*parts).select_from(self.define(table)).order_by(*parts).limit(1)
+        rest: Expression = sa.true()
+        rows = 1000
+        while found := self.all(following.where(rest).offset(rows)):
+            last = sa.tuple_(*map(bound, found[0]))
             started = time.monotonic()
-            found = self.all(
-                f"SELECT {names} FROM {_quote(table)} WHERE {after} ORDER BY {names} LIMIT 1 OFFSET {rows}", **bounds
-            )
-            if not found:
-                yield after, bounds
-                return
-            yield f"{after} AND ({names}) <= {high}", bounds | {f"high{index}": it for index, it in enumerate(found[0])}
-            after, bounds = f"({names}) > {low}", {f"low{index}": it for index, it in enumerate(found[0])}
-            rows = rows * 2 if time.monotonic() - started < 0.01 else max(1, rows * 3 // 4)
+            yield rest & (key <= last)
+            rest = key > last
+            is_quick = time.monotonic() - started < _SHORT_READ_SECONDS
+            rows = rows * 2 if is_quick else max(1, rows * 3 // 4)
+        yield rest
 
     def _has_rowid(self, table: str) -> bool:
         # The pragma takes a table's name only if that table has no rowid.
@@ -240,7 +289,7 @@ class Sqlite(Database):
 
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         path = self.files()[0]
-        allowed = {*privileges} <= {"SELECT"} or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+        allowed = {*privileges} <= {"SELECT", "OWNER"} or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
         return [] if allowed else ["write access"]
 
     def as_value(self, column: Expression) -> Expression:
@@ -294,38 +343,55 @@ class Sqlite(Database):
                 self.run("DETACH wb_attached")
 
     @contextmanager
-    def trial(self, tables: Sequence[str], folder: Path) -> Iterator[Database | str]:
-        if self.clone(dict.fromkeys(tables, ()), folder / "trial.db"):
-            with PrivateSqlite(str(folder / "trial.db")) as db:
-                yield db
-        else:
-            yield "it needs a function or a collation of the application's"
+    def trial(self, tables: Pieces, triggers: Collection[str], folder: Path) -> Iterator[Database]:
+        file = folder / "trial.db"
+        wanted = [trigger for table in tables for trigger in self.triggers(table) if trigger.name in triggers]
+        used = [name for name in self._used_by(wanted) if not any(self.same_table(name, own) for own in tables)]
+        if any(self.relation(name).kind != "table" for name in used):
+            raise TriggerActs("a trigger uses a view or a virtual table")
+        if not self.clone(tables | {name: [[]] for name in used}, file):
+            raise NotOnCopies("it needs a function or a collation of the application's")
+        with PrivateSqlite(str(file)) as db:
+            for trigger in wanted:
+                db.run(trigger.resume)
+            yield db
 
-    def clone(self, tables: Mapping[str, Sequence[Sequence[Expression]]], file: Path) -> bool:
+    def _used_by(self, triggers: list[Trigger]) -> list[str]:
+        """List the tables that triggers may read or write."""
+        words = {word.lower() for trigger in triggers for word in _words(trigger.source)}
+        return [table for table in self.tables() if table.lower() in words]
+
+    def clone(self, tables: Pieces, file: Path) -> bool:
         if any(self.relation(table).kind != "table" for table in tables):
             return False
-        indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND tbl_name = :table COLLATE NOCASE AND sql > ''"
         with PrivateSqlite(str(file)) as copy:
             try:
                 for table in tables:
-                    copy.run(self._definition(table))
-                    for (index,) in self.all(indexes, table=table):
-                        copy.run(index)
+                    self._define_in(copy, table)
             except WorkbenchError:
                 file.unlink()
                 return False
             copy.run("PRAGMA journal_mode = OFF")
             copy.run("PRAGMA ignore_check_constraints = ON")  # old rows may break them
             copy.run("ATTACH :store AS store", store=self._uri())
-            for table in tables:
-                columns = [_quote(it.name) for it in self.columns(table).values() if not it.generated]
-                names = ", ".join(["_rowid_", *columns] if self._has_rowid(table) else columns)
-                insert = f"INSERT INTO main.{_quote(table)} ({names}) SELECT {names} FROM store.{_quote(table)}"
-                for piece, bounds in () if tables[table] else self._pieces(table):
-                    copy.run(f"{insert} WHERE {piece}", **bounds)
-                for where in (self.compile(sa.and_(sa.true(), *it)) for it in tables[table]):
-                    copy.run(where._replace(sql=f"{insert} WHERE {where.sql}"))
+            for table, pieces in tables.items():
+                self._fill_in(copy, table, pieces)
         return True
+
+    def _define_in(self, copy: Database, table: str) -> None:
+        copy.run(self._definition(table))
+        indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND tbl_name = :table COLLATE NOCASE AND sql > ''"
+        for (index,) in self.all(indexes, table=table):
+            copy.run(index)
+
+    def _fill_in(self, copy: Database, table: str, pieces: list[list[Expression]]) -> None:
+        names = [_quote(column.name) for column in self.columns(table).values() if not column.generated]
+        listed = ", ".join(["_rowid_", *names] if self._has_rowid(table) else names)
+        insert = f"INSERT INTO main.{_quote(table)} ({listed}) SELECT {listed} FROM store.{_quote(table)}"
+        for conditions in pieces:
+            for condition in [sa.and_(*conditions)] if conditions else self.short_reads(table):
+                where = self.compile(condition)
+                copy.run(where._replace(sql=f"{insert} WHERE {where.sql}"))
 
     def files(self) -> list[Path]:
         return [Path(f"{Path(self.location).resolve()}{suffix}") for suffix in ("", "-wal", "-journal")]
@@ -355,6 +421,8 @@ class Sqlite(Database):
 class PrivateSqlite(Sqlite):
     """A working file that need not survive a crash. Without a path it has no name, and goes with the connection."""
 
+    readers_block_writers = False  # nobody else writes it
+
     def __init__(self, path: str = "", in_memory: bool = False) -> None:
         super().__init__(":memory:" if in_memory else path, writable=True)
         for setting in ("page_size = 16384", "synchronous = OFF", "secure_delete = OFF", "cache_size = -32768"):
@@ -374,13 +442,6 @@ class PrivateSqlite(Sqlite):
                 raise self._explain(error) from None
 
         return execute
-
-    def clone(self, tables: Mapping[str, Sequence[Sequence[Expression]]], file: Path) -> bool:
-        if any(tables.values()):
-            return super().clone(tables, file)
-        with PrivateSqlite(str(file)) as copy, copy.errors():
-            self.driver.backup(copy.driver)  # page by page, which is quicker, and holds up no one
-        return True
 
     def _explain(self, error: Any) -> WorkbenchError:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):

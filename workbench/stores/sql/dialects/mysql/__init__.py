@@ -1,7 +1,7 @@
 """MySQL and MariaDB, through PyMySQL: the catalog, expressions and rewriting. `connection.py` runs the statements."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +9,8 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Busy, Database, Query, Statement
-from workbench.stores.sql.dialect import Column, Relation, Trigger
+from workbench.stores.sql.database import Busy, Database, Query, Statement, not_copied
+from workbench.stores.sql.dialect import REWRITING, Column, ForeignKey, Pieces, Relation, Trigger
 from workbench.stores.sql.dialects.mysql.connection import OUR_ROW_ID, MysqlConnection, quote
 from workbench.stores.sql.expressions import Expression, cast, constant, json_path, type_of
 
@@ -28,6 +28,9 @@ class Mysql(MysqlConnection):
 
     bytes_type = "longblob"
     position_type = "bigint AUTO_INCREMENT"
+    counter_of_each_table = _AUTO_INCREMENT
+    defines_in_transactions = False
+    tries_triggers = False  # a temporary table can have none
 
     def compile(self, statement: Any) -> Query:
         if isinstance(statement, sa.Update):  # or a column with ON UPDATE would be set to now
@@ -43,11 +46,14 @@ class Mysql(MysqlConnection):
         return query
 
     def run(self, statement: Statement, /, **values: Any) -> int:
-        if not (self._isolation == "SERIALIZABLE" and isinstance(statement, sa.Delete) and self.hides_foreign_keys):
+        is_renumbering = self._isolation == "SERIALIZABLE" and isinstance(statement, sa.Delete)
+        if not (is_renumbering and self.hides_foreign_keys and self.one("SELECT @@foreign_key_checks")):
             return super().run(statement, **values)
         # Such a key may still forbid the deletion, but must not pass it on: most rows are about to come back.
-        for each in ("SAVEPOINT wb", statement, "ROLLBACK TO SAVEPOINT wb", "SET foreign_key_checks = 0"):
-            super().run(each, **values if each is statement else {})
+        super().run("SAVEPOINT wb")
+        super().run(statement, **values)
+        super().run("ROLLBACK TO SAVEPOINT wb")
+        super().run("SET foreign_key_checks = 0")
         try:
             return super().run(statement, **values)
         finally:
@@ -146,23 +152,44 @@ class Mysql(MysqlConnection):
         return [(tuple(columns), unique) for (_, unique), columns in found.items()]
 
     def triggers(self, table: str) -> list[Trigger]:
-        found = self._about(
-            table,
-            "SELECT trigger_name, event_manipulation, action_statement FROM information_schema.triggers "
-            "WHERE event_object_schema = %(schema)s AND event_object_table = %(table)s",
+        query = (
+            "SELECT trigger_name, action_timing, event_manipulation, action_statement FROM information_schema.triggers "
+            "WHERE event_object_schema = %(schema)s AND event_object_table = %(table)s"
         )
-        # None can be suspended: dropping it would commit, and a crash would then lose it.
-        return [
-            Trigger(name, frozenset([event]), "", "", (body or "").replace("`", '"')) for name, event, body in found
-        ]
+        found = []
+        for name, timing, event, body in self._about(table, query):
+            source = (body or "").replace("`", '"')
+            if REWRITING in source:
+                suspend = f"SET {REWRITING} = 1"
+                found.append(Trigger(name, frozenset([event]), suspend, f"SET {REWRITING} = NULL", source))
+            else:
+                # Dropping it would commit, and a crash would then lose it. So it has to stand aside by itself.
+                head = f"TRIGGER {quote(name)} {timing} {event} ON {self._quoted(table)} FOR EACH ROW"
+                sql = self._replacing_trigger(name, f"{head} IF {REWRITING} IS NULL THEN {body}; END IF")
+                found.append(Trigger(name, frozenset([event]), "", "", source, made_suspendable=sql))
+        return found
 
-    def referrers(self, table: str) -> list[tuple[str, str]]:
-        found = self._about(
-            table,
-            "SELECT table_schema, table_name, referenced_column_name FROM information_schema.key_column_usage "
-            "WHERE referenced_table_schema = %(schema)s AND referenced_table_name = %(table)s",
+    def _replacing_trigger(self, name: str, definition: str) -> str:
+        if self.is_mariadb:
+            return f"CREATE OR REPLACE {definition}"
+        return f"DROP TRIGGER {quote(name)}//\nCREATE {definition}"
+
+    def referrers(self, table: str) -> list[ForeignKey]:
+        query = (
+            "SELECT table_schema, table_name, constraint_name, column_name, referenced_column_name "
+            "FROM information_schema.key_column_usage "
+            "WHERE referenced_table_schema = %(schema)s AND referenced_table_name = %(table)s"
         )
-        return [(self._full_name(schema, other), column) for schema, other, column in found]
+        found: dict[tuple[str, str, str], ForeignKey] = {}
+        for schema, other, name, here, there in self._about(table, query):
+            key = ForeignKey(
+                self._full_name(schema, other), {}, "SET foreign_key_checks = 0", "SET foreign_key_checks = 1"
+            )
+            found.setdefault((schema, other, name), key).columns[here] = there
+        return list(found.values())
+
+    def has_computed_unique_index(self, table: str) -> bool:
+        return any(None in key for key in self.unique_keys(table))
 
     def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
         found: dict[str, tuple[str, dict[str, str]]] = {}
@@ -329,19 +356,25 @@ class Mysql(MysqlConnection):
             return [text or "" for text in self._execute(query, values).fetchone()]
 
     @contextmanager
-    def trial(self, tables: Sequence[str], folder: Path) -> Iterator[Database | str]:
+    def trial(self, tables: Pieces, triggers: Collection[str], folder: Path) -> Iterator[Database]:
         with type(self)(self.location, writable=True) as db:
             db._only_temporary = True
             try:
-                for table in tables:
-                    real, copy = self._quoted(table), db._quoted(table)
-                    names = ", ".join(quote(it.name) for it in self.columns(table).values() if not it.generated)
-                    db.run(f"CREATE TEMPORARY TABLE {copy} LIKE {real}")
-                    db.run(f"INSERT INTO {copy} ({names}) SELECT {names} FROM {real}")
+                for table, pieces in tables.items():
+                    self._copy_to(db, table, pieces)
             except WorkbenchError as error:
-                yield f"it could not be copied: {str(error).removeprefix(f'{self.shown}: ').removesuffix('.')}"
-            else:
-                yield db
+                raise not_copied(self, error) from None
+            yield db
+
+    def _copy_to(self, trial: "Mysql", table: str, pieces: list[list[Expression]]) -> None:
+        real = self._quoted(table)
+        copy = trial._quoted(table)
+        names = ", ".join(quote(column.name) for column in self.columns(table).values() if not column.generated)
+        insert = f"INSERT INTO {copy} ({names}) SELECT {names} FROM {real}".replace("%", "%%")
+        trial.run(f"CREATE TEMPORARY TABLE {copy} LIKE {real}")
+        for conditions in pieces:
+            where = self.compile(sa.and_(sa.true(), *conditions))
+            trial.run(where._replace(sql=f"{insert} WHERE {where.sql}"))
 
 
 def _is_long(type: str) -> bool:

@@ -47,7 +47,8 @@ _OWN_SETTINGS = {  # by whether it is MariaDB
 }
 # Messages with these numbers speak of connections, names and resources. Others may quote a payload.
 _SAFE = {1040, 1044, 1045, 1049, 1050, 1052, 1054, 1114, 1142, 1143, 1146, 1153, 1227, 1290, 1305, 1698, 1792}
-_REJECTED = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 1644, 3140, 3157, 3819, 4025}
+_REJECTED = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 3140, 3157, 3819, 4025}
+_SIGNAL = 1644
 _ERROR_NAMES = {number: name for name, number in vars(ER).items() if isinstance(number, int)}
 _CULPRIT = (
     r"(?:for column (\S+) at row \d+|for key ('[^']*')|^Column ('[^']*') cannot be null)$|(?i:constraint) ([`'][^`']*.)"
@@ -172,6 +173,10 @@ class MysqlConnection(Database):
 
         return make_compiler(self.is_mariadb, self.collation)
 
+    def _lend_driver(self) -> "sa.Engine":
+        self._cursor()  # which puts aside the rest of an earlier result
+        return sa.create_engine("mysql+pymysql://", creator=lambda: self.driver, poolclass=sa.NullPool)
+
     def _explain(self, error: Any) -> WorkbenchError:
         number, message = (*error.args, "", "")[:2]
         if not isinstance(number, int):
@@ -182,8 +187,10 @@ class MysqlConnection(Database):
             return WorkbenchError(without_passwords(f"Cannot reach {self.shown}: {reason}. {fix}"))
         if number == ER.CANT_REOPEN_TABLE:
             return NotOnCopies("MySQL cannot use a temporary table twice in one statement")
+        if number == _SIGNAL:
+            return Rejected(self.shown, f"A trigger raised an error (error {number}).", raised=message)
         if number not in _SAFE:
-            found = None if number == ER.PARSE_ERROR or number == 1644 else re.search(_CULPRIT, message)
+            found = None if number == ER.PARSE_ERROR else re.search(_CULPRIT, message)
             words = "a constraint refuses a value" if number in _REJECTED else "a statement has failed"
             message = _ERROR_NAMES.get(number, words).lower().replace("_", " ")
             message += ". A reserved word, such as `key`, needs backticks" * (number == ER.PARSE_ERROR)

@@ -1,0 +1,117 @@
+"""Rehearsing one partition: copy it, plan from route one, apply the plan to the copy, and replay that.
+
+Two workers with different hash seeds take turns, so that anything made from the order of a set shows.
+"""
+
+from collections import Counter
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import msgspec
+
+from workbench.findings import Fault
+from workbench.migration import on_copy
+from workbench.migration.plan import Plan
+from workbench.migration.rewrite import Job, Outcome, Side
+from workbench.migration.selecting import has_kinds_in_columns, of_kinds
+from workbench.privacy.redaction import Redactor
+from workbench.private import private_folder
+from workbench.project import Project
+from workbench.replay.repeatability import StepOutputs
+from workbench.replay.tasks import MakeObserver, Replay, Task, run_task
+from workbench.stores.scratch import copy_into, scratch_place
+from workbench.stores.source import EVERYTHING, Source, StoreRef
+from workbench.stores.sql.expressions import Expression
+from workbench.workers.pairs import Pools
+
+
+class Part(msgspec.Struct):
+    """A rehearsed partition."""
+
+    first: Side
+    second: Side | None = None  # None if route one has findings
+    steps_repeat: bool = True  # whether the steps gave the same in the other worker
+    cloned: bool = False  # whether its copy had the store's own constraints
+    plan: bytes = b""  # the plan's file, if it had to travel
+
+
+def rehearse_partition(pools: Pools, task: tuple[Job, str | None]) -> Part:
+    """Rehearse a partition. Its plan is left in the named file, or else returned."""
+    job, keep_at = task
+    started = perf_counter()
+    with private_folder() as folder, scratch_place(job.store.layout, pools[0].project.config.scratch) as place:
+        plan_file = keep_at or f"{folder}/plan.db"
+        copy, first = pools[0].submit(_copy_and_plan, (job, place, plan_file)).result()
+        part = Part(first, cloned=copy.cloned)
+        if not first.outcome.findings:
+            if first.step_outputs:
+                again = pools[1].submit(run_steps_again, (copy, StepOutputs)).result()
+                part.steps_repeat = again == first.step_outputs
+            part.second = pools[1].submit(_migrate_and_replay, (job, copy, plan_file, first.for_route_two)).result()
+        if keep_at is None:
+            part.plan = Path(plan_file).read_bytes()
+    first.outcome.seconds = perf_counter() - started
+    return part
+
+
+def copy_partition(project: Project, task: tuple[Job, StoreRef]) -> StoreRef:
+    """In a worker: copy a partition to a place."""
+    job, place = task
+    with job.store.open() as store:
+        return copy_into(place, store, job.selection)
+
+
+def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[StoreRef, Side]:
+    job, place, plan_file = task
+    copy = copy_partition(project, (job, place))
+    with Plan(plan_file, job.columns) as plan:
+        side = job.rewrite.route_one(project, job, copy, plan)
+        if not side.outcome.findings:
+            _respell(project, job, plan, side.outcome)
+        side.outcome.counts["rows_planned"] = plan.db.count(plan.entries, plan.entries.c.part == 0)
+    return copy, side
+
+
+def _respell(project: Project, job: Job, plan: Plan, outcome: Outcome) -> None:
+    with job.store.open() as store:
+        store.db.release()  # a value that the server refuses would end the transaction
+        respelling = on_copy.Respelling(store, plan, Redactor(project, job.rewrite.show_values))
+        respelling.run()
+    outcome.findings.extend(respelling.findings)
+    outcome.facts.respelled = respelling.changed_any
+
+
+def run_steps_again(project: Project, task: tuple[StoreRef, MakeObserver]) -> Counter[str]:
+    """In a worker: run only the steps, on the streams in the opposite order, and return their `StepOutputs`."""
+    copy, observer = task
+    with copy.open() as source:
+        partition = source.partition(EVERYTHING, only=_needed_by_steps(project, source), last_stream_first=True)
+    replay = Replay(observers=(observer,), projections=(), trusting=True)
+    return run_task(project, Task(copy, partition, replay)).of(StepOutputs)
+
+
+def _needed_by_steps(project: Project, source: Source) -> list[Expression]:
+    """Leave out the current events that no step looks at. One of those may keep the parts of a merge apart, though."""
+    chain = project.chain
+    has_merges = any(step.action == "merge" for step in chain.steps)
+    if has_merges or source.db.typed_columns or not has_kinds_in_columns(source):
+        return []
+    current = [kind for kind in chain.catalog if kind not in chain.leaving and kind.family not in chain.needed]
+    return [~of_kinds(source, [(kind.type, kind.version) for kind in current[:500]])]
+
+
+def _migrate_and_replay(project: Project, task: tuple[Job, StoreRef, str, Any]) -> Side:
+    job, copy, plan_file, before = task
+    with Plan(plan_file, job.columns) as plan:
+        started = perf_counter()
+        try:
+            on_copy.migrate_copy(copy, plan)
+        except Fault as fault:
+            side = Side()
+            side.outcome.findings.add(fault.code, fault.message)
+            return side
+        writing_seconds = perf_counter() - started
+        side = job.rewrite.route_two(project, job, copy, plan, before)
+    side.outcome.writing_seconds = writing_seconds
+    return side

@@ -1,0 +1,239 @@
+"""The preflight of a plan and that of a rollback. Both ask the same of the tables as they are now."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+
+import msgspec
+
+from workbench.findings import Fault
+from workbench.migration.dependants import Triggers, Write, used_foreign_keys
+from workbench.migration.history import History, Record
+from workbench.migration.numbering import ChangedNumbers, Numbering
+from workbench.migration.pointers import count_moves, moves, new_heads
+from workbench.migration.preflight import catalog, ways
+from workbench.migration.preflight.foreign_keys import (
+    LosesTarget,
+    event_key_refusals,
+    plan_loses_target,
+    pointer_key_refusals,
+    rollback_loses_target,
+)
+from workbench.migration.preflight.neighbours import neighbour_refusals
+from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE, NEEDS_OFFLINE, NO_POSITION
+from workbench.migration.preflight.repeats import Guesses, LeftWrong, Repeats, left_wrong, stale_refusals
+from workbench.migration.preflight.since import changed_table_refusals
+from workbench.migration.preflight.stream_checks import stream_refusals
+from workbench.migration.preflight.trial import Tried, try_plan, try_rollback
+from workbench.migration.rehearsal import Rehearsal
+from workbench.migration.renumbering import numbering_of
+from workbench.migration.saved_rows import SavedRows
+from workbench.migration.strategy import BatchOptions, require_undisturbed
+from workbench.migration.undo import Undo
+from workbench.reader import Reader
+from workbench.replay.observer import Change
+from workbench.stores.source import EVERYTHING, Source
+from workbench.stores.sql import sa
+
+_STATEMENTS = {"moved": "UPDATE", "upcast": "UPDATE", "made": "DELETE", "discarded": "DELETE"}
+_KINDS_LOOKED_AT = 200
+
+
+class Preflight(msgspec.Struct):
+    """What stands in the way, and what else the user must know."""
+
+    faults: list[Fault] = []
+    counts: Counter[str] = msgspec.field(default_factory=Counter)  # of the pointers that move with the events
+    writes: list[Write] = []
+    caveats: list[str] = []  # sentences for the verdict
+
+    def take(self, tried: Tried) -> None:
+        """Add what the server has said."""
+        self.faults += tried.faults
+        self.caveats.append(tried.caveat)
+
+
+def check_plan(rehearsal: Rehearsal, offline: bool) -> Preflight:
+    """Find what stands in the way of a rehearsed plan."""
+    store = rehearsal.store
+    plan = rehearsal.plan
+    found = Preflight(list(_owner_refusals(rehearsal)), Counter(plan.snapshots.counts))
+    if found.faults:  # nothing else would help
+        return found
+
+    if plan.rows:
+        found.writes.append(Write.to_events(store, plan.renumbers, bool(plan.move_columns)))
+    stale = stale_places(rehearsal)
+    found.faults += stale_refusals(store, stale.surely)
+    found.caveats.append(perhaps_stale(stale))
+    if plan.renumbers:
+        _check_renumbering(rehearsal, found, stale)
+    found.writes += _pointer_writes(store, found.counts)
+    found.faults += catalog.new_table_refusals(store)
+    found.faults += _table_refusals(store, found.writes, plan.renumbers, partial(plan_loses_target, store, plan))
+
+    if not found.faults:
+        found.take(try_plan(store, plan, rehearsal.touched.selection, found.writes, rehearsal.cloned))
+    if plan.renumbers and not offline:
+        found.faults.append(_needs_offline())
+    return found
+
+
+def _owner_refusals(rehearsal: Rehearsal) -> Iterator[Fault]:
+    store = rehearsal.store
+    plan = rehearsal.plan
+    if plan.renumbers and not plan.positioned:
+        yield Fault(NO_POSITION, f"{store.layout.table} has no unique position, and events would be renumbered.")
+    if plan.rows:
+        yield from catalog.owner_refusals(store, plan.renumbers)
+    if reason := store.layout.why_not_written(store.db, rehearsal.outcome.facts.written):
+        yield Fault(LAYOUT_NOT_REWRITABLE, reason)
+
+
+def stale_places(rehearsal: Rehearsal) -> LeftWrong:
+    """Find the columns and keys of the events themselves that a plan would leave wrong."""
+    store = rehearsal.store
+    plan = rehearsal.plan
+    if not plan.rows:
+        return LeftWrong({}, {})
+    rehearsal.outcome.repeats.add(_look_at_each_kind(rehearsal))
+    moving = {ways.SEQUENCE.what: plan.moves_sequences, ways.POSITION.what: plan.moves_positions}
+    stale = left_wrong(store, rehearsal.outcome.repeats, [what for what, moved in moving.items() if not moved])
+
+    firing = Triggers.of(store, Write.to_events(store, plan.renumbers), plan.renumbers).firing
+    computed = {name: f"what {trigger} computes" for name, trigger in catalog.filled_by_triggers(store).items()}
+    for name, what in (computed | rehearsal.outcome.left_behind).items():
+        if not store.layout.passes_over(name):
+            stale.surely[name] = what
+            stale.perhaps.pop(name, None)
+    for name in catalog.kept_true_by(store, firing):
+        stale.surely.pop(name, None)
+        stale.perhaps.pop(name, None)
+    return stale
+
+
+def _look_at_each_kind(rehearsal: Rehearsal) -> Guesses:
+    """The touched streams may all have one version. Another stream's event can show that a place does not follow it."""
+    store = rehearsal.store
+    census = rehearsal.touched.census
+    columns = rehearsal.plan.columns
+    repeats = Repeats(None, columns)
+    if not census or not store.layout.position:
+        return repeats.result()
+    if unseen := [at for kind, at in census.latest.items() if kind not in rehearsal.outcome.stats.stored]:
+        is_latest = store.column(store.table, store.layout.position).in_(unseen[:_KINDS_LOOKED_AT])
+        partition = store.partition(EVERYTHING, log_order=True, extra=columns.extra, only=[is_latest])
+        for stored in Reader(rehearsal.project, store).read(partition):
+            if not stored.fault:
+                repeats.on_change(Change(stored, [stored.row], "unchanged"))
+    return repeats.result()
+
+
+def perhaps_stale(stale: LeftWrong) -> str:
+    """Return the sentence on the places that could be neither shown to be stale nor to be not, if there are any."""
+    named = ", ".join(f"{name} ({what})" for name, what in stale.perhaps.items())
+    return f"These stay as they are, though they may hold what changes: {named}." if named else ""
+
+
+def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: LeftWrong) -> None:
+    store = rehearsal.store
+    plan = rehearsal.plan
+    new_end = plan.new_end(store)
+    found.faults += catalog.unlisted_refusals(store)
+    found.faults += stream_refusals(store, plan)
+    if new_end > plan.extent[1]:
+        found.faults += catalog.counter_refusals(store)
+    with closing(Numbering.of_plan(plan, new_end)) as numbering:
+        _count_moves(store, numbering, found, back=False)
+        found.counts += Counter(heads_made=len(new_heads(store, plan)))
+        found.faults += neighbour_refusals(store, _changed_numbers(store, numbering, back=False), stale.surely)
+
+
+def check_rollback(store: Source, record: Record, options: BatchOptions) -> Preflight:
+    """Find what stands in the way of a rollback. Raises `Refusal` if migrated rows have changed since."""
+    found = Preflight(list(changed_table_refusals(store, record)))
+    found.faults = found.faults or list(catalog.owner_refusals(store, record.details["renumbers"]))
+    if found.faults:
+        return found
+
+    undo = Undo(store, record, options.keep_changes)
+    if not options.keep_changes:
+        require_undisturbed(undo)
+    found.writes.append(Write.to_events(store, undo.renumbers, undo.moves))
+    if undo.renumbers:
+        with closing(numbering_of(undo, record)) as numbering:
+            _count_moves(store, numbering, found, back=True)
+            changed = _changed_numbers(store, numbering, back=True)
+            found.faults += neighbour_refusals(store, changed, seen=record.details.get("tables"))
+    found.writes += _pointer_writes(store, found.counts)
+    found.writes += SavedRows(store, record).writes()
+    found.faults += _table_refusals(store, found.writes, undo.renumbers, partial(rollback_loses_target, undo))
+
+    if undo.renumbers and not options.offline:
+        found.faults.append(_needs_offline())
+    if not undo.renumbers and not found.faults:
+        found.take(try_rollback(store, record, found.writes, options.keep_changes))
+    return found
+
+
+def _needs_offline() -> Fault:
+    return Fault(NEEDS_OFFLINE, "This renumbers events. Stop all writers, then pass --offline.")
+
+
+def _count_moves(store: Source, numbering: Numbering, found: Preflight, back: bool) -> None:
+    try:
+        found.counts += count_moves(moves(store, numbering, back))
+    except Fault as fault:
+        found.faults.append(fault)
+
+
+def _changed_numbers(store: Source, numbering: Numbering, back: bool) -> ChangedNumbers:
+    highest = sa.select(sa.func.max(store.value(store.table, store.layout.sequence))).select_from(store.table)
+    highest_sequence = max(store.db.one(highest.where(*conditions)) or 0 for conditions in store.short_reads())
+    highest_position = max(numbering.old_end, numbering.new_end, store.extent()[1])
+    return ChangedNumbers(numbering, highest_sequence, highest_position, back)
+
+
+def _pointer_writes(store: Source, counts: Counter[str]) -> Iterator[Write]:
+    for role, pointer in store.layout.pointers:
+        if statements := {statement for outcome, statement in _STATEMENTS.items() if counts[f"{role}_{outcome}"]}:
+            yield Write.to_pointer(pointer, statements)
+
+
+def _table_refusals(store: Source, writes: list[Write], renumbers: bool, loses_target: LosesTarget) -> Iterator[Fault]:
+    for write in writes:
+        yield from catalog.table_refusals(store, write, renumbers)
+        if write.table == store.layout.table:
+            yield from event_key_refusals(store, write, loses_target if renumbers else None)
+        else:
+            yield from pointer_key_refusals(store, write)
+
+
+def missing_privileges(store: Source, writes: list[Write], renumbers: bool) -> list[str]:
+    """List what the role lacks for these writes, for taking them back, and for the history and the undo tables."""
+    db = store.db
+    events = store.layout.table
+    missing = db.missing_privileges(events, ["CREATE"])
+    for write in writes:
+        wanted = ["UPDATE"] if write.table == events and not renumbers else _with_their_reverse(write.statements)
+        if Triggers.of(store, write, renumbers).suspended:
+            wanted.append("OWNER")
+        missing += db.missing_privileges(write.table, wanted)
+
+    if renumbers:
+        for table in store.layout.other_tables:  # which a lock takes
+            missing += db.missing_privileges(table, ["UPDATE"])
+        for key in used_foreign_keys(store, events):
+            missing += db.missing_privileges(key.table, ["OWNER"] if key.suspend else [])
+        if counter := catalog.counter_of(store):
+            missing += db.missing_for_counter(counter)
+    history = History(store).name
+    if db.columns(history):
+        missing += db.missing_privileges(history, ["SELECT", "INSERT", "UPDATE"])
+    return list(dict.fromkeys(missing))
+
+
+def _with_their_reverse(statements: frozenset[str]) -> list[str]:
+    wanted = statements | {"INSERT"} if "DELETE" in statements else statements
+    return [statement for statement in ("UPDATE", "INSERT", "DELETE") if statement in wanted]

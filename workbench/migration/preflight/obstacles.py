@@ -1,0 +1,92 @@
+"""What the preflight refuses, and the lines of [layout] with which a user answers it."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from workbench.findings import Code, Fault
+from workbench.stores.layout import Layout
+
+NEEDS_OFFLINE = Code(
+    "needs-offline",
+    "Splits, merges and drops renumber events, which a running writer or follower would not notice.",
+    "Stop writers and followers and pass `--offline`, or migrate the other types with `--only`.",
+)
+LAYOUT_NOT_REWRITABLE = Code(
+    "layout-not-rewritable",
+    "The store's owner relies on something that a rewrite would not keep true.",
+    "Go on upcasting on the fly, or write a new store with `wb copy DEST --upcast`.",
+)
+NOT_A_TABLE = Code(
+    "not-a-table",
+    "The events are behind a view or in a special table, so a rewrite could not be seen through, or not be undone.",
+    "Set `table` under [layout] to a plain table with transactions, or write a new store with `wb copy DEST --upcast`.",
+)
+NO_POSITION = Code(
+    "no-position",
+    "Splits, merges and drops renumber events, and this table has no integer position to renumber.",
+    "Migrate the other types with `--only`, or write a new store with `wb copy DEST --upcast`.",
+)
+UNKNOWN_COUNTER = Code(
+    "unknown-counter",
+    "A split takes new positions, and the application may draw its own from a sequence that would not know.",
+    "Name that sequence as `counter` under [layout], and the migration advances it.",
+)
+UNLISTED_DEPENDANTS = Code(
+    "unlisted-dependants",
+    "A column may hold this log's sequences or positions, and nobody has said whether it does.",
+    "If it holds the last number that a reader has seen, list it under `heads`, `snapshots` or `checkpoints` in "
+    "[layout], and it moves with the events. Mend any other number of this log from `--map`.",
+)
+TRIGGER_IN_THE_WAY = Code(
+    "trigger-in-the-way",
+    "A trigger or rule forbids, or would react to, the statements of a rewrite.",
+    "Under [layout], `suspend` switches it off for the rewrite's own statements, and `ignore` lets it fire.",
+)
+FOREIGN_KEY_IN_THE_WAY = Code(
+    "foreign-key-in-the-way",
+    "A foreign key points at an event that would be removed, or at a value that would change.",
+    "Delete the rows that point at removed events. List a column of positions under `checkpoints` in [layout], or "
+    "drop its key and mend it from `--map`.",
+)
+PUBLICATION_IN_THE_WAY = Code(
+    "publication-in-the-way",
+    "A publication would make the server refuse the rewrite, or would stop or corrupt a logical replica.",
+    "Publish the tables by name, with all statements, and give each a primary key or REPLICA IDENTITY FULL.",
+)
+
+
+class Obstacle(Fault):
+    """A refusal that a declaration can answer. `condition` begins the sentence that offers it, as in "If it may"."""
+
+    def __init__(self, code: Code, message: str, condition: str, key: str, names: Sequence[str]) -> None:
+        super().__init__(code, message)
+        self.condition = condition
+        self.key = key  # of [layout]
+        self.names = names
+
+
+class NeedsSql(Fault):
+    """A refusal that is answered in the database. The statements are parted by `//`, since they hold semicolons."""
+
+    def __init__(self, code: Code, message: str, sql: str) -> None:
+        super().__init__(code, message)
+        self.sql = sql
+
+
+def lines_to_paste(layout: Layout, obstacles: Iterable[Obstacle]) -> list[str]:
+    """Return the lines that answer all of these obstacles. Each takes the place of the user's line with that key."""
+    values: dict[str, list[str]] = {}
+    for obstacle in obstacles:
+        declared = {"ignore": layout.ignore, "suspend": layout.suspend}.get(obstacle.key, ())
+        values.setdefault(obstacle.key, list(declared)).extend(obstacle.names)
+    return [_line(key, names) for key, names in values.items()]
+
+
+def how_to_ignore(layout: Layout, name: str) -> str:
+    """Return the end of a sentence with the line that tells the preflight to pass over something."""
+    return f"put `{_line('ignore', [*layout.ignore, name])}` under [layout]."
+
+
+def _line(key: str, names: list[str]) -> str:
+    value = names[0] if key == "counter" else list(dict.fromkeys(names))
+    return f"{key} = {json.dumps(value, ensure_ascii=False)}"

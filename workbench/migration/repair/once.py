@@ -1,0 +1,87 @@
+"""Making sure that a repair gets no event twice: after a rollback that kept rows, a renamed table, or a copy."""
+
+from msgspec.structs import replace
+
+from workbench.errors import WorkbenchError
+from workbench.migration.history import History, Record
+from workbench.stores.layout import Layout
+from workbench.stores.source import Source
+from workbench.stores.sql.database import Database
+from workbench.stores.table import EventTable
+
+
+def earlier_run(store: Source, id: str) -> Record | None:
+    """Return the run of a repair that is in effect, if there is one."""
+    history = History(store)
+    for table, records in history.of_lost_tables().items():
+        if _run_among(records, id):
+            raise WorkbenchError(
+                f"{id} has run on the table {table}, which is gone. {history.how_to_adopt(table)} "
+                "If these are other events, give the repair a new id."
+            )
+    return _run_among(history.records(), id)
+
+
+def _run_among(records: list[Record], id: str) -> Record | None:
+    return next((record for record in records if record.is_in_effect and record.details.get("repair") == id), None)
+
+
+def rows_left_repaired(store: Source, id: str) -> frozenset[str]:
+    """Return the keys of the rows that a rollback with `--keep-changes` has left as this repair made them."""
+    records = History(store).records()
+    runs = [record for record in records if record.details.get("repair") == id and record.state == "rolled back"]
+    keys: set[str] = set()
+    for run in runs:
+        if run.details.get("kept") or _kept_unnamed_rows(run, records):
+            if "kept" not in run.details or run.details["key"] != list(store.key) or _renumbered_since(run, records):
+                raise WorkbenchError(
+                    f"A rollback has left some events as {id} made them, and those can no longer be told from the "
+                    "others. Give the repair a new id, and have it pass over the events that are right."
+                )
+            keys.update(map(repr, run.details["kept"]))
+    return frozenset(keys)
+
+
+def _kept_unnamed_rows(run: Record, records: list[Record]) -> bool:
+    """A record of format 2, or one that came with a copy, does not say which rows were kept."""
+    if "layout" in run.details or run.details.get("renumbers"):
+        return False
+    rollbacks = [record for record in records if run.number in record.details.get("migrations", ())]
+    return bool(run.details.get("keeps_some")) or any(
+        record.details.get("counts", {}).get("changed_rows_kept") for record in rollbacks
+    )
+
+
+def _renumbered_since(run: Record, records: list[Record]) -> bool:
+    """Tell whether the events now have other numbers than when a run was rolled back."""
+    renumbering = {record.number: record for record in records if record.details.get("renumbers")}
+    for record in records:
+        if record.number > run.number and record.number in renumbering and record.is_in_effect:
+            return True
+        undone = record.details.get("migrations", ()) if record.action == "rollback" else ()
+        if record.number > run.number and any(number < run.number and number in renumbering for number in undone):
+            return True
+    return False
+
+
+def repairs_to_hand_on(store: Source) -> list[Record]:
+    """Return the records that a copy needs, so that no repair runs there a second time."""
+    history = History(store)
+    records = history.records() if history.is_readable() else []
+    handed_on = []
+    for record in records:
+        id = record.details.get("repair")
+        keeps_some = bool(record.details.get("kept")) or _kept_unnamed_rows(record, records)
+        if id and (record.is_in_effect or keeps_some):
+            details = {"repair": id, "chain": f"repair {id}", "steps": [], "keeps_some": keeps_some}
+            state = "pruned" if record.is_in_effect else record.state
+            reason = "It ran on the store that this is a copy of."
+            handed_on.append(replace(record, state=state, reason=reason, details=details))
+    return handed_on
+
+
+def hand_on(records: list[Record], db: Database) -> None:
+    """Put records into the history of a copy."""
+    history = History(EventTable(db, Layout()))
+    for record in records:
+        history.add(record)

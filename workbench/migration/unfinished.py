@@ -1,0 +1,56 @@
+"""Telling whether an interrupted migration can be finished by today's code."""
+
+import ast
+import hashlib
+import inspect
+from pathlib import Path
+
+from workbench.errors import WorkbenchError
+from workbench.findings import Code, Fault, is_users_file
+from workbench.json_values import codec
+from workbench.migration.history import History, Record
+from workbench.migration.upcasting import Upcasting
+from workbench.project import Project
+from workbench.stores.source import Source
+
+CHAIN_CHANGED = Code(
+    "chain-changed",
+    "An interrupted migration was begun with other steps, schemas, `--only` or `--encrypt` than today's.",
+    "Finish it with the code that began it, or undo it with `wb rollback`.",
+)
+
+
+def chain_digest(project: Project, rewrite: Upcasting) -> str:
+    """Return a digest of the steps' code and schemas. Formatting and comments do not count."""
+    scope = rewrite.scope
+    steps = rewrite.steps_to_judge(project, set())
+    files = {step.place.file for step in steps}
+    for function in filter(None, (step.function for step in steps)):  # and the user's modules that they import from
+        used = map(inspect.getmodule, getattr(function, "__globals__", {}).values())
+        files.update(file for module in used if is_users_file(file := getattr(module, "__file__", None) or "<"))
+    code = sorted(ast.dump(ast.parse(Path(file).read_bytes())) for file in files if file.endswith(".py"))
+    schemas = [project.catalog[kind].document for step in steps for kind in step.sources + step.targets]
+    types = sorted(scope.families) if scope and scope.families else None
+    digest = hashlib.sha256(codec.canonical(codec.encode([[step.name for step in steps], code, schemas, types])))
+    options = ["encrypt"] if rewrite.encrypt else []
+    return "+".join([digest.hexdigest(), *options, *rewrite.down])
+
+
+def unfinished_migration(store: Source, chain: str) -> Record | None:
+    """Return an interrupted migration that this chain can finish. Raises for one that it cannot."""
+    history = History(store)
+    record = history.latest_migration() if store.db.writable or history.is_readable() else None
+    if record and record.state == "rolling back":
+        raise WorkbenchError(f"The rollback of migration {record.number} was interrupted. Run `wb rollback` again.")
+    if not record or record.state != "running":
+        return None
+    if record.details["chain"] == chain:
+        return record
+    if repair := record.details.get("repair"):
+        raise interrupted_repair(repair)
+    raise Fault(CHAIN_CHANGED, f"Migration {record.number} is unfinished, and was begun with another chain.")
+
+
+def interrupted_repair(id: str) -> WorkbenchError:
+    """Return the error for a command that an unfinished repair is in the way of."""
+    return WorkbenchError(f"The repair {id} was interrupted. Run `wb repair {id}` again, or `wb rollback`.")
