@@ -101,8 +101,7 @@ class Reader:
         """Undo what the layout does to a row, such as compressing it. Raises `Fault` if that fails."""
         layout = self.source.layout
         try:
-            is_wrapped = raw.data[:1] in WRAPPED or (raw.metadata and raw.metadata[:1] in WRAPPED)
-            row = layout.unwrap(raw) if is_wrapped else raw
+            row = layout.unwrap(raw)
             row = self._decoder(row) if self._decoder else row
         except (ValueError, RecursionError):
             raise Fault(UNREADABLE_PAYLOAD, f"A stored {raw.type or 'event'} cannot be decoded.") from None

@@ -50,6 +50,7 @@ def migrate_copy(copy: StoreRef, plan: Plan) -> None:
 def _update_in_place(copy: Source, plan: Plan) -> None:
     """In a file that will be deleted, no original needs saving."""
     events = copy.table
+    copy.db.forgo_rollback()
     with copy.db.attach(plan.db.location) as schema:
         entry = in_schema(plan.entries, schema).c
         parts = {part: getattr(copy.layout, part) for part in CONTENT}

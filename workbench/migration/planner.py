@@ -109,12 +109,12 @@ class Planner(Observer[PlanFacts]):
             facts.samples[stored.kind] = [stored.stream_id, redactor.payload(stored), after]
 
     def _note(self, raw: Row, written: list[Row], stream: StreamState) -> None:
-        shift_before = self._shift
-        self._shift += len(written) - 1
+        parts = len(written)
+        shift = self._shift
+        self._shift += parts - 1
         for part, row in enumerate(written or [raw]):
-            shift = shift_before + part
-            sequence = raw.sequence + shift if written and shift and raw.sequence is not None else None
-            entry = entry_of(self._layout, raw, row, part, len(written), sequence, self._shift)
+            sequence = raw.sequence + shift + part if parts and shift + part and raw.sequence is not None else None
+            entry = entry_of(self._layout, raw, row, part, parts, sequence, self._shift)
             if stream.held:
                 self._in_merge.append((entry, raw))
             else:

@@ -49,6 +49,9 @@ class Touched(msgspec.Struct):
     @classmethod
     def all_of(cls, store: Source, selection: Selection, census: Census | None = None) -> "Touched":
         """Take every stream of a selection."""
+        if selection.streams:
+            counted = store.partitions_to_copy(selection)
+            return cls(selection, [part for part, _ in counted], sum(events for _, events in counted), census)
         events = census.stored.total() if census and selection == EVERYTHING else store.count(selection)
         return cls(selection, store.ranges(selection, events), events, census)
 

@@ -72,13 +72,24 @@ class Marks:
 
     def marked_later(self, row: Row) -> dict[Path, Spot]:
         """Return the values that a later version marks at the same path. An old version's mark is easily left out."""
-        if (key := (row.type, row.version)) not in self._later:
-            kinds, versions = self.kinds(row), self.catalog.versions(row.type)
-            later = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
-            self._later[key] = UNDECLARED if len(kinds) == 1 and self.payload(row).marks_all_of(later) else later
-        later = self._later[key]
+        later = self._later_payload(row)
         found = later.walk(codec.decode(row.data), row.stream_id, "personal") if later.holds_personal else ()
         return {spot.path: spot for spot in found if spot.personal}
+
+    def _later_payload(self, row: Row) -> Field:
+        if (key := (row.type, row.version)) not in self._later:
+            kinds = self.kinds(row)
+            versions = self.catalog.versions(row.type)
+            later = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
+            self._later[key] = UNDECLARED if len(kinds) == 1 and self.payload(row).marks_all_of(later) else later
+        return self._later[key]
+
+    def marked_names(self, row: Row) -> list[str] | None:
+        """List the properties of a payload that may hold anything personal, or return None if any may."""
+        roots = [root for root in (self.payload(row), self._later_payload(row)) if root.holds_personal]
+        if any(root.personal or root.marked is None or root.child(0).holds_personal for root in roots):
+            return None
+        return [name for root in roots for name in root.marked or ()]
 
     def may_become_personal(self, kind: Kind, field: FieldPath) -> bool:
         """Tell whether steps may move a field into a marked one: they lead to marks of other names, and it is gone."""

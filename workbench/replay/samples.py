@@ -1,7 +1,7 @@
 """A repeatable sample of the stored events that pass each step."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from zlib import crc32
 
 import msgspec
@@ -85,16 +85,17 @@ class Sampler(Observer[Samples]):
     """Samples each step's inputs, apart for each kind that they were stored as."""
 
     def __init__(self, loop: Loop) -> None:
-        self._samples: dict[tuple[Step, str, object], Sample] = {}
+        self._samples: defaultdict[tuple[Step, str, object], Sample] = defaultdict(Sample)
 
     def on_hop(self, hop: Hop) -> None:
-        step, stored, text = hop.step, hop.stream.stored, hop.given[-1]
-        if not (sample := self._samples.get(key := (step, stored.type, stored.version))):
-            sample = self._samples[key] = Sample()
+        step = hop.step
+        stored = hop.stream.stored
+        text = hop.given[-1]
+        sample = self._samples[step, stored.type, stored.version]
         sample.count += 1
         # Equal payloads give equal results, unless the step is given more.
-        more = step.takes_context or len(hop.given) > 1
-        checksum = crc32(f"{stored.stream_id} {stored.sequence}".encode() if more else text)
+        is_given_more = step.takes_context or len(hop.given) > 1
+        checksum = crc32(f"{stored.stream_id} {stored.sequence}".encode() if is_given_more else text)
         if len(text) > sample.longest[0]:
             sample.longest = len(text), StoredInput.of(hop)
         if step.down and len(sample.suspects) < SAMPLE_SIZE and not _comes_back(hop):
@@ -107,7 +108,7 @@ class Sampler(Observer[Samples]):
                 sample.trim()
 
     def result(self) -> Samples:
-        return {(step.name, f"{type}.v{version}"): it for (step, type, version), it in self._samples.items()}
+        return {(step.name, f"{type}.v{version}"): found for (step, type, version), found in self._samples.items()}
 
 
 class StreamSample(msgspec.Struct):

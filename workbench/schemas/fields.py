@@ -151,9 +151,9 @@ class Field:
         """Tell whether all that is personal under another field is so under this one. In doubt, the answer is no."""
         if self.personal or not (other.personal or other.has_inner_marks):
             return True
-        if other.personal or other._marked is None or not depth:
+        if other.personal or other.marked is None or not depth:
             return False
-        keys: list[str | int] = [*other._marked, *range(max(self.prefix_length, other.prefix_length) + 1)]
+        keys: list[str | int] = [*other.marked, *range(max(self.prefix_length, other.prefix_length) + 1)]
         return all(self.child(key).marks_all_of(other.child(key), depth - 1) for key in keys)
 
     def undeclared_keys(self, value: dict[str, Any]) -> list[str]:
@@ -172,12 +172,12 @@ class Field:
 
     def marked_contents(self, value: Any) -> Iterable[tuple[str | int, str, "Field", Any]]:
         """Like `contents`, without what holds nothing personal."""
-        if (marked := self._marked) is not None and type(value) is dict:
+        if (marked := self.marked) is not None and type(value) is dict:
             return [(key, key, marked[key], it) for key, it in value.items() if key in marked]
         return [it for it in self.contents(value) if it[2].personal or it[2].has_inner_marks]
 
     @cached_property
-    def _marked(self) -> "dict[str, Field] | None":
+    def marked(self) -> "dict[str, Field] | None":
         """The properties that hold anything personal, unless an undeclared one may."""
         if not (other := self._any_other) or other.personal or other.has_inner_marks:
             return None

@@ -13,7 +13,7 @@ from workbench.events import BY_SHAPE, Row
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.text_paths import text_at
-from workbench.stores.envelope import Envelope, unwrapped, wrapped_like
+from workbench.stores.envelope import WRAPPED, Envelope, unwrapped, wrapped_like
 from workbench.stores.markers import Marker
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
@@ -222,7 +222,8 @@ class Layout:
 
     def unwrap(self, raw: Row) -> Row:
         """Return a raw row with plain JSON in its columns, for `decoder`. Raises ValueError if that fails."""
-        if not self.unwraps:
+        may_be_wrapped = raw.data[:1] in WRAPPED or (raw.metadata and raw.metadata[:1] in WRAPPED)
+        if not (may_be_wrapped and self.unwraps):
             return raw
         metadata = None if raw.metadata == b'""' else raw.metadata and unwrapped(raw.metadata)
         return replace(raw, data=unwrapped(raw.data), metadata=metadata)
@@ -230,14 +231,18 @@ class Layout:
     def pack(self, new: Row, raw: Row) -> Row:
         """Return a new row as the columns must hold it. A version of "" stands for null."""
         stored = self.unwrap(raw)
-        is_absent = self.default_version is not None and str(new.version) == str(self.default_version)
-        row = self.encode(replace(new, version="") if is_absent and not self.marker else new, stored)
-        for it in (it for it in self.derived if not it.join and it.column in (self.data, self.metadata)):
-            part = "data" if it.column == self.data else "metadata"
-            if text_at(getattr(row, part), it.path) != text_at(getattr(stored, part), it.path):
-                raise Fault(CHANGES_ENVELOPE, f"A {new.kind} would have another `{it.name}` than it is stored with.")
+        if self.default_version is not None and not self.marker and str(new.version) == str(self.default_version):
+            row = self.encode(replace(new, version=""), stored)
+        else:
+            row = self.encode(new, stored)
+        for derived in self.derived:
+            if not derived.join and derived.column in (self.data, self.metadata):
+                part = "data" if derived.column == self.data else "metadata"
+                if text_at(getattr(row, part), derived.path) != text_at(getattr(stored, part), derived.path):
+                    message = f"A {new.kind} would have another `{derived.name}` than it is stored with."
+                    raise Fault(CHANGES_ENVELOPE, message)
         row = keeping_ascii(row, stored)
-        if stored == raw:
+        if stored is raw or stored == raw:
             return row
         metadata = raw.metadata if row.metadata is None else wrapped_like(row.metadata, raw.metadata or b"")
         return replace(row, data=wrapped_like(row.data, raw.data), metadata=metadata)

@@ -234,16 +234,29 @@ class Source(EventTable):
         return self.db.any(self.table, sa.or_(*(part.is_(None) for part in self.stream_key(self.table))))
 
     def _cut_named(self, selection: Selection, size: int) -> list[Selection]:
+        return [group for group, _ in self._counted_groups(selection, size)]
+
+    def _counted_groups(self, selection: Selection, size: int) -> Iterator[tuple[Selection, int]]:
         """Halve groups of named streams until each is small enough, or is one stream."""
-        small = []
         waiting = selection.in_groups_of(_NAMED_AT_ONCE)[::-1]
         while waiting:
             group = waiting.pop()
-            if len(group.streams) > 1 and self.finds_streams_by_index and self.count(group) > size:
+            events = self.count(group)
+            if events > size and len(group.streams) > 1 and self.finds_streams_by_index:
                 waiting += group.in_groups_of((len(group.streams) + 1) // 2)[::-1]
             else:
-                small.append(group)
-        return small
+                yield group, events
+
+    def partitions_to_copy(self, selection: Selection) -> list[tuple[Selection, int]]:
+        """Cut named streams into partitions, each with its number of events. One may name more than a query can."""
+        partitions: list[tuple[Selection, int]] = []
+        for group, events in self._counted_groups(selection, PARTITION_ROWS):
+            if partitions and partitions[-1][1] + events <= PARTITION_ROWS:
+                last, so_far = partitions.pop()
+                group = replace(last, streams=last.streams + group.streams, keys=last.keys + group.keys)
+                events += so_far
+            partitions.append((group, events))
+        return partitions
 
     @cached_property
     def finds_streams_by_index(self) -> bool:

@@ -95,6 +95,9 @@ class Database(Dialect):
         """Begin a transaction that keeps other writers out of these tables."""
         return self.transaction()
 
+    def forgo_rollback(self) -> None:
+        """Write more quickly, on a private copy that is thrown away if a statement fails."""
+
     def snapshot(self) -> AbstractContextManager[None]:
         """Let a block's queries see one moment. Keep it short, since it can hold up writers."""
         return nullcontext() if self._in_transaction else self._transaction(read_only=True)

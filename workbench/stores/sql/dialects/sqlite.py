@@ -19,6 +19,7 @@ from workbench.stores.sql.dialect import Column, ForeignKey, Pieces, Relation, T
 from workbench.stores.sql.expressions import Expression, bound, cast, constant, json_path, type_of
 
 _SHORT_READ_SECONDS = 0.02
+_HIGHEST_ROWID = 2**63 - 1
 _FIXES = {
     "SQLITE_NOTADB": "Name a SQLite file, or a log that ends in .jsonl or .jsonl.gz.",
     "SQLITE_FULL": "Free some disk space.",
@@ -254,14 +255,16 @@ class Sqlite(Database):
         if self.relation(table).kind != "table" or self._in_transaction:
             yield sa.true()
             return
-        names = ["_rowid_"] if self._has_rowid(table) else self.unique_keys(table)[0]
-        parts = [_named(name) for name in names]
+        has_rowid = self._has_rowid(table)
+        parts = [_named(name) for name in (["_rowid_"] if has_rowid else self.unique_keys(table)[0])]
         key = sa.tuple_(*parts)
         following = sa.select(*parts).select_from(self.define(table)).order_by(*parts).limit(1)
         rest: Expression = sa.true()
         rows = 1000
-        while found := self.all(following.where(rest).offset(rows)):
-            last = sa.tuple_(*map(bound, found[0]))
+        while found := self.all(following.where(rest).offset(0 if has_rowid else rows)):
+            # Counting rows off would read them all a second time.
+            end = [min(found[0][0] + rows, _HIGHEST_ROWID)] if has_rowid else found[0]
+            last = sa.tuple_(*map(bound, end))
             started = time.monotonic()
             yield rest & (key <= last)
             rest = key > last
@@ -371,7 +374,7 @@ class Sqlite(Database):
             except WorkbenchError:
                 file.unlink()
                 return False
-            copy.run("PRAGMA journal_mode = OFF")
+            copy.forgo_rollback()
             copy.run("PRAGMA ignore_check_constraints = ON")  # old rows may break them
             copy.run("ATTACH :store AS store", store=self._uri())
             for table, pieces in tables.items():
@@ -442,6 +445,9 @@ class PrivateSqlite(Sqlite):
                 raise self._explain(error) from None
 
         return execute
+
+    def forgo_rollback(self) -> None:
+        self.run("PRAGMA journal_mode = OFF")
 
     def _explain(self, error: Any) -> WorkbenchError:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
