@@ -6,11 +6,17 @@ which is loaded afresh, or as an already loaded `Project`.
 
 import functools
 import json
+import multiprocessing
+import os
+import shlex
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
 from samples import ONE_TO_ONE, PLAIN_LOG
 from support import codes, connect, make_store, passed, sql, states_in, write
 
+from workbench import cli, reports
+from workbench.cli import running
 from workbench.commands.accept import accept as accept_command
 from workbench.commands.check_upcasters import check_upcasters as check_upcasters_command
 from workbench.commands.copy import copy as copy_command
@@ -184,6 +190,39 @@ def after_applying(monkeypatch, *actions):
         return findings
 
     monkeypatch.setattr(Rehearsal, "read_back", and_then)
+
+
+def typed(root, line):
+    """Run a command as it is typed after `wb`, and return its report.
+
+    It runs in a fork, which starts at once and takes the project's modules with it when it ends.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
+        return fork.submit(_run_typed, root, *shlex.split(line)).result()
+
+
+def _run_typed(root, name, *arguments):
+    os.chdir(root)
+    command = cli.wb.commands[name]
+    options = command.make_context(name, list(arguments)).params
+    given = {key: value for key, value in options.items() if value is not None}
+    return running._report_of(*command.callback.args, {"workers": 0} | given)
+
+
+def follow_preflight(root, store, report):
+    """Put the lines that a refusal gives under [layout], which must come last, and run the SQL that it gives."""
+    lines = report.details.get("paste", "").splitlines()
+    statements = report.details.get("sql", [])
+    assert lines or statements, list(report.findings)
+    shown = " ".join(reports.render(report, "text").split())
+    assert all(" ".join(line.split()) in shown for line in lines + statements)
+
+    config = root / "workbench.toml"
+    keys = tuple(line.partition("=")[0] for line in lines)
+    kept = [line for line in config.read_text().splitlines() if not line.startswith(keys)]
+    config.write_text("\n".join([*kept, *([] if "[layout]" in kept else ["[layout]"]), *lines, ""]))
+    if statements:
+        sql(store, *statements)
 
 
 def states(project, folder=None):

@@ -1,0 +1,104 @@
+"""Each team goes through its whole life with `wb`. After each command, the store equals an independent model's."""
+
+import pytest
+from support import codes
+from together import choices, domain
+from together.domain import HISTORY
+from together.team import canaries_in
+
+from workbench import FORGOTTEN, WorkbenchError
+
+PAIRWISE = list(choices.covering_all_pairs())
+MORE = [pytest.param(each, marks=pytest.mark.long) for each in choices.drawn(150) if each not in PAIRWISE]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chosen", PAIRWISE + MORE, ids=str)
+def test_a_whole_life(team_with, chosen):
+    team = team_with(chosen)
+    adopt(team)
+    change(team)
+    migrated = domain.migrated(HISTORY, team.change)
+    copy(team, HISTORY, migrated)
+    if not team.is_in_place:
+        with pytest.raises(WorkbenchError, match=r"wb copy DEST --upcast"):
+            team.run("migrate --yes")
+        return
+
+    before = team.store.contents()
+    migrate(team, migrated)
+    repair(team, migrated)
+    roll_back(team, migrated)
+    assert team.store.contents() == before
+    if chosen.personal == "encrypted":
+        forget(team)
+
+
+def adopt(team):
+    assert team.passes("inspect").counts["events_read"] == len(HISTORY)
+    team.passes("replay")
+    if team.choices.personal == "encrypted":
+        team.passes_after_advice("migrate --encrypt --yes")
+        team.passes("prune --yes")
+        assert not canaries_in(repr(team.store.contents()).encode())
+    team.passes("lock")
+    team.commit()
+    team.holds(HISTORY)
+
+
+def change(team):
+    team.release(is_changed=True)
+    team.passes("check-upcasters --examples 20")
+    has_states = team.choices.read_model != "none" or team.choices.events == "app"
+    team.passes("verify --repeat 1 --base HEAD --workers 1" if has_states else "verify --repeat 1")
+    assert set(codes(team.run("check-deploy --base HEAD"))) <= {"old-cannot-read"}
+    team.passes("lock")
+    team.passes(f"explain {team.store.stream_id(0)}")
+    team.holds(HISTORY)
+
+
+def copy(team, history, migrated):
+    team.passes("copy as-it-is.jsonl")
+    assert team.history(team.root / "as-it-is.jsonl") == history
+    team.passes("copy upcast.db --upcast")
+    assert team.history(team.root / "upcast.db") == migrated
+    team.passes("copy anonymous.db --anonymize")
+    assert not canaries_in((team.root / "anonymous.db").read_bytes())
+
+
+def migrate(team, migrated):
+    assert team.passes_after_advice("migrate --dry-run").details["needs_offline"] == team.change.renumbers
+    team.holds(HISTORY)
+    if team.change.renumbers:
+        assert codes(team.run("migrate --yes")) == ["needs-offline"]
+    team.passes("migrate --yes --offline" if team.change.renumbers else "migrate --yes")
+    team.holds(migrated)
+    team.passes("replay")
+    assert "Nothing to migrate" in team.passes("migrate --yes").summary
+
+
+def repair(team, migrated):
+    repaired = domain.repaired(migrated)
+    for _ in range(2):
+        team.passes_after_advice("repair fines --yes")
+        team.holds(repaired)
+    team.write_read_model(repaired)
+    team.passes("replay")
+
+
+def roll_back(team, migrated):
+    team.passes("rollback --yes")
+    team.holds(migrated)
+    team.passes("rollback --yes --offline")
+    team.write_read_model(HISTORY)
+    team.holds(HISTORY)
+    team.passes("history")
+
+
+def forget(team):
+    team.passes(f"forget {team.store.stream_id(0)} --yes")
+    for fact in team.history():
+        for field in fact.data.keys() & domain.PERSONAL_FIELDS:
+            assert (fact.data[field] is FORGOTTEN) == (fact.account == 0)
+    team.passes("migrate --yes --offline")
+    team.passes("replay")
