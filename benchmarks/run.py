@@ -26,12 +26,12 @@ GENERATED, ORDERS, ROAD_FINES = HERE / "generated", HERE / "orders", HERE / "roa
 OPEN_STREAMS = 10_000
 
 
-def generated(events, per_stream=10):
-    """Small events, of which 60% need two upcasts. Streams take turns, 10,000 at a time."""
+def generated(events, per_stream=10, old_share=0.6):
+    """Small events, of which some need two upcasts. Streams take turns, 10,000 at a time."""
     chance, open_streams = random.Random(8), min(OPEN_STREAMS, events // per_stream)
     for number in range(events):
         stream = number // (open_streams * per_stream) * open_streams + number % open_streams
-        amount, old = chance.randrange(1, 1000), chance.random() < 0.6
+        amount, old = chance.randrange(1, 1000), chance.random() < old_share
         money = f'"euros": {amount}' if old else f'"cents": {amount}, "currency": "EUR"'
         yield {
             "stream_id": f"account-{stream:07}",
@@ -43,10 +43,10 @@ def generated(events, per_stream=10):
         }
 
 
-def orders(events, lines=None):
+def orders(events, lines=None, old_share=0.6):
     """Nested events of about 500 bytes, with floats, formats and marks, in the streams and versions of `generated`."""
     chance = random.Random(9)
-    for event in generated(events):
+    for event in generated(events, old_share=old_share):
         own = random.Random(event["stream_id"])  # a stream is one customer, who lives in one place
         name = " ".join("".join(own.choices("abcdefghijklmnop", k=7)).title() for _ in range(2))
         where = {"latitude": round(own.uniform(-90, 90), 5), "longitude": round(own.uniform(-180, 180), 5)}
@@ -189,6 +189,21 @@ def commands(stores):
     timed("forget", 8, "forget", "account-0000007", "--yes", store=encrypted, keys=keys)
 
 
+def rewrites(stores):
+    """The cost of a rewrite follows what it changes."""
+    events = 600_000
+    few = {"migrate": (2, "migrate", "--yes"), "repair of 50": (3, "repair", "fifty", "--yes")}
+    many = {"verify": (10, "verify"), "migrate": (14, "migrate", "--yes")}
+    for engine, (old_share, runs) in product(("SQLite", "PostgreSQL"), ((0.001, few), (0.45, many))):
+        print(f"\n{engine}, {events:,} nested orders, of which {old_share:.1%} are old")
+        store = stores.filled(engine, lambda location: make_store(location, orders(events, old_share=old_share)))
+        floor = show("floor: driver, msgspec, upcasters, fold", events, lambda: baseline("orders_floor", store), 5)
+        for name, (aim, *arguments) in runs.items():
+            options = "--store", stores.new(engine, store), "--workers", 1
+            cost = show(f"wb {name}", events, lambda: wb(*arguments, *options, folder=ORDERS))
+            ratio("its CPU time over the floor's", cost.cpu / floor.cpu, f"{aim} or less")
+
+
 def projector(stores):
     events = 30_000
     print(f"\nSQLite, {events:,} nested orders, projected into a table")
@@ -210,13 +225,15 @@ def migrate(stores):
 
 
 def waits(stores):
-    for engine, journal in (("SQLite", "WAL"), ("SQLite", "DELETE"), ("PostgreSQL", None)):
-        store = stores.generated(engine, 2_000_000)
+    """A long migration, beside a writer."""
+    for engine, journal, millions in (("SQLite", "DELETE", 2), ("PostgreSQL", None, 2), ("SQLite", "WAL", 10)):
+        events = millions * 1_000_000
+        store = stores.generated(engine, events)
         if journal:
             sql(store, f"PRAGMA journal_mode = {journal}")
         command = [sys.executable, HERE / "baselines.py", "append_until_told", store]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as appender:
-            wb("migrate", "--yes", "--store", store)
+            show("wb migrate", events, lambda: wb("migrate", "--yes", "--store", store))
             longest = float(appender.communicate()[0])
         ratio(f"a writer's longest wait in ms{f', journal {journal}' if journal else ''}", longest * 1000, "under 250")
 
@@ -306,7 +323,8 @@ def start(stores):
 
 
 SECTIONS = {
-    it.__name__: it for it in (replay, nested, commands, sizes, savings, projector, migrate, waits, fines, scale, start)
+    it.__name__: it
+    for it in (replay, nested, commands, rewrites, sizes, savings, projector, migrate, waits, fines, scale, start)
 }
 
 if __name__ == "__main__":

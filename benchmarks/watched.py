@@ -12,7 +12,7 @@ started, folder, peak, parallel = time.perf_counter(), Path(sys.argv.pop(1)), 0,
 os.environ["TMPDIR"] = str(folder)
 
 from workbench.cli import main  # noqa: E402
-from workbench.migration import partitioned  # noqa: E402
+from workbench.migration import rehearsal  # noqa: E402
 
 
 def watch():
@@ -32,7 +32,7 @@ def while_workers_run(label, total):
     parallel += time.perf_counter() - wall - (time.process_time() - own)
 
 
-partitioned.progress = while_workers_run
+rehearsal.progress = while_workers_run
 threading.Thread(target=watch, daemon=True).start()
 try:
     main()

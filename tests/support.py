@@ -17,6 +17,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import every_code
 import pymysql
 import pytest
 
@@ -315,6 +316,7 @@ class Outcome:
         self.status, self.out, self.err = process.returncode, process.stdout, process.stderr
         self.text = self.out + self.err
         assert "Traceback (most recent" not in self.text, self.text
+        every_code.raised.update(re.findall(r'(?m)(?:"code":"|^)([a-z]+(?:-[a-z]+)+)\b', self.out))
 
     @property
     def report(self):

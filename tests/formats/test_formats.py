@@ -11,6 +11,7 @@ import builder
 import pytest
 from samples import MIXED_LOG
 from support import outline, passed, sql, write
+from together.layouts import Emmett, Own
 
 from workbench.privacy.keys import KeyStore
 
@@ -49,3 +50,13 @@ def test_a_key_for_a_purpose_opens(tmp_path):
         db.executescript((Path(__file__).parent / "2/keys.sql").read_text())
     project = builder.load(write(tmp_path, {"workbench.toml": "keys = 'keys.db'"}))
     assert [it.secret for it in KeyStore(project.config).of("d", "invoice")] == [bytes(range(32))]
+
+
+@pytest.mark.parametrize(("name", "layout"), [("own", Own), ("emmett", Emmett)])
+def test_the_layout_on_record_is_enough_to_roll_back(tmp_path, name, layout):
+    store = layout(str(tmp_path / "events.db"))
+    with closing(sqlite3.connect(store.location)) as db:
+        db.executescript((Path(__file__).parent / f"3/{name}.sql").read_text(encoding="utf-8"))
+    passed(builder.rollback(write(tmp_path, {"workbench.toml": "store = 'events.db'"}), offline=True))
+    assert len(store.facts()) == 17
+    store.check_dependants()

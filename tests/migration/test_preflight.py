@@ -3,7 +3,6 @@
 import hashlib
 import json
 import random
-import re
 
 import builder
 import pytest
@@ -221,9 +220,7 @@ def test_it_is_refused_or_leaves_everything_true(tmp_path, every_engine, feature
 
 
 def paste(root, report):
-    """Add the line that a refusal gives to [layout]."""
-    line = re.search(r"put `(.*?)` under", only_finding(report).message)[1]
-    (root / "workbench.toml").write_text(f"{(root / 'workbench.toml').read_text()}\n[layout]\n{line}\n")
+    builder.follow_preflight(root, None, report)
 
 
 @pytest.mark.parametrize("feature", ["class_column", "unlisted_reader", "unlisted_snapshots", "update_trigger"])
@@ -419,3 +416,50 @@ def test_a_copy_says_which_columns_no_longer_fit(tmp_path):
     store = builder.make(tmp_path)
     sql(store, "ALTER TABLE events ADD event_name text", "UPDATE events SET event_name = type")
     assert "event_name (the event's type)" in passed(builder.copy(tmp_path, tmp_path / "new.db", upcast=True)).summary
+
+
+def test_all_that_must_be_declared_comes_in_one_block(tmp_path, every_engine):
+    table = Table(tmp_path, every_engine, renumbers=True)
+    for feature in ("class_column", "unlisted_reader", "unlisted_snapshots", "update_trigger"):
+        getattr(table, f"with_{feature}")()
+    refusal = builder.migrate(tmp_path, dry_run=True)
+    assert "heads" not in refusal.details["paste"]  # nothing is renumbered on a guess
+    builder.follow_preflight(tmp_path, every_engine, refusal)
+    passed(builder.migrate(tmp_path, offline=True))
+    passed(builder.rollback(tmp_path, offline=True))
+
+
+@pytest.mark.parametrize(("owner", "is_listed"), [("a", False), ("another-log", True)])
+def test_numbers_beyond_the_log_count_only_in_rows_about_its_streams(tmp_path, database, owner, is_listed):
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, database)
+    rows = ", ".join(f"('{owner}', {number})" for number in (2, 500, 600, 700))
+    sql(database, "CREATE TABLE other (owner text, n integer)", f"INSERT INTO other VALUES {rows}")
+    assert codes(builder.migrate(tmp_path, dry_run=True)) == ["unlisted-dependants"] * is_listed
+
+
+@pytest.mark.parametrize(("position", "is_refused"), [(1, False), (5, True)], ids=["split", "dropped"])
+def test_a_foreign_key_to_the_id_of_an_event_survives_if_that_does(tmp_path, every_engine, position, is_refused):
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, every_engine, "[layout]\nevent_id = 'id'")
+    sql(
+        every_engine,
+        "ALTER TABLE events ADD id text",
+        "UPDATE events SET id = 'event-' || position",
+        "CREATE UNIQUE INDEX by_id ON events (id)",
+        "CREATE TABLE outbox (event text, FOREIGN KEY (event) REFERENCES events (id) ON DELETE CASCADE)",
+        f"INSERT INTO outbox VALUES ('event-{position}')",
+    )
+    assert codes(builder.migrate(tmp_path, offline=True)) == ["foreign-key-in-the-way"] * is_refused
+    assert sql(every_engine, "SELECT count(*) FROM outbox JOIN events ON id = event") == [(1,)]
+    if not is_refused:
+        passed(builder.rollback(tmp_path, offline=True))
+        assert sql(every_engine, "SELECT type FROM outbox JOIN events ON id = event") == [("Started",)]
+
+
+def test_the_dry_run_tries_a_trigger_that_is_to_fire_and_names_its_error(tmp_path, database):
+    table = Table(tmp_path, database, renumbers=False)
+    table.trigger("frozen", "BEFORE UPDATE", "RAISE 'no way'" if table.postgres else "SELECT RAISE(ABORT, 'no way')")
+    write(tmp_path, {"workbench.toml": f"store = '{database}'\n[layout]\nignore = ['frozen']"})
+    refusal = builder.migrate(tmp_path, dry_run=True)
+    assert 'frozen raises "no way"' in only_finding(refusal).message
+    builder.follow_preflight(tmp_path, database, refusal)
+    passed(builder.migrate(tmp_path))

@@ -1,0 +1,47 @@
+"""A pytest plugin. With `--every-code`, the run fails unless each finding code was raised by some test."""
+
+import pytest
+import reference
+
+from workbench.findings import Fault, Findings
+
+raised = set()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-code", action="store_true", help="fail unless the tests raise each finding code")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def note_codes():
+    """Findings from other processes are noted when a test looks at them."""
+    make_fault = Fault.__init__
+    each_finding = Findings.__iter__
+
+    def noting_fault(fault, code, *more, **named):
+        raised.add(code.name)
+        make_fault(fault, code, *more, **named)
+
+    def noting_findings(findings):
+        raised.update(finding.code for finding in each_finding(findings))
+        return each_finding(findings)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Fault, "__init__", noting_fault)
+        patch.setattr(Findings, "__iter__", noting_findings)
+        yield
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    raised.update(getattr(node, "workeroutput", {}).get("raised", ()))
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["raised"] = sorted(raised)
+    elif config.getoption("every_code") and (missing := {code.name for code in reference.codes()} - raised):
+        reporter = config.pluginmanager.get_plugin("terminalreporter")
+        reporter.write_line(f"\nNo test raises the finding codes {', '.join(sorted(missing))}.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,75 @@
+"""Pairs that do not work together yet. Each is expected to fail until the issue that it names is resolved."""
+
+import pytest
+from support import write
+from together.choices import Choices
+from together.domain import HISTORY, repaired
+from together.team import canaries_in
+
+pytestmark = pytest.mark.slow
+
+
+def until(issue):
+    return pytest.mark.xfail(reason=f"issue {issue}", strict=True)
+
+
+@until(25)
+def test_a_step_in_any_project_can_be_reviewed(team_with):
+    team = team_with(Choices(personal="marked", change="merge"))
+    team.release(is_changed=True)
+    team.passes("review --approve")
+
+
+@until(26)
+def test_a_project_with_its_own_layout_reads_its_copy(team_with):
+    team = team_with(Choices(layout="own"))
+    team.passes("copy new.db")
+    team.passes("replay --store new.db")
+
+
+@until(26)
+def test_one_command_checks_models_steps_and_the_store(team_with):
+    team = team_with(Choices(events="pydantic", read_model="sql"))
+    team.release(is_changed=True)
+    team.passes("check")
+
+
+@until(27)
+def test_marked_values_are_erased_without_encryption(team_with):
+    team = team_with(Choices(personal="marked"))
+    team.passes("forget account-a account-b account-c --overwrite --yes")
+    assert not canaries_in(repr(team.store.contents()).encode())
+
+
+@until(28)
+def test_a_read_model_is_rebuilt_after_a_repair(team_with):
+    team = team_with(Choices(read_model="sql"))
+    team.passes("repair fines --yes")
+    team.holds(repaired(HISTORY))
+    team.passes("rebuild totals --yes")
+    team.passes("replay")
+
+
+@until(28)
+def test_a_step_takes_a_lookup(team_with):
+    team = team_with(Choices(change="context"))
+    team.release(is_changed=True)
+    step = """
+        from workbench import upcast
+
+        @upcast("Paid.v1", to="Paid.v2", lookups=["currencies"])
+        def with_currency(data, context):
+            return {"cents": data["euros"] * 100, **context.lookup("currencies", context.event.stream_id)}
+    """
+    config = (team.root / "workbench.toml").read_text() + "[lookups.currencies]\nfile = 'currencies.csv'\n"
+    table = "key,currency\naccount-a,CHF\naccount-b,EUR\n"
+    write(team.root, {"upcasters/change.py": step, "currencies.csv": table, "workbench.toml": config})
+    team.passes("migrate --yes")
+
+
+@until(29)
+def test_a_program_needs_no_python(team_with):
+    team = team_with(Choices(events="program"))
+    config = (team.root / "workbench.toml").read_text() + "[program]\ncommand = ['node', 'bank.mjs']\n"
+    write(team.root, {"workbench.toml": config + "projections = { totals = ['Fined'] }\n"})
+    assert team.passes("replay").counts["states"] == 2
