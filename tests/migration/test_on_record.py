@@ -6,7 +6,7 @@ from contextlib import closing
 import builder
 import pytest
 from samples import MIXED_LOG, RENUMBERING
-from support import codes, connect, dump, only_finding, passed, sql, tables, write
+from support import codes, connect, dump, only_finding, outline, passed, sql, tables, write
 
 from workbench import WorkbenchError
 
@@ -155,3 +155,50 @@ def test_our_tables_belong_to_the_owner_of_the_events(tmp_path, postgres):
     assert all(dump(url_of(backup), table) for table in tables(postgres))
     passed(builder.rollback(builder.load(tmp_path, url_of(second))))
     assert dump(postgres) == before
+
+
+@pytest.mark.parametrize(
+    ("engine", "change"),
+    [
+        ("mysql", "ALTER TABLE events MODIFY recorded_at datetime(3)"),
+        ("postgres", "ALTER TABLE events ALTER id TYPE uuid USING CAST(id AS uuid), ALTER version TYPE text"),
+    ],
+)
+def test_a_new_type_that_changes_no_value_does_not_bar_a_rollback(request, tmp_path, engine, change):
+    store = builder.make(tmp_path, RENUMBERING, MIXED_LOG, request.getfixturevalue(engine), "layout.event_id = 'id'")
+    sql(store, "ALTER TABLE events ADD id text", "UPDATE events SET id = md5(CAST(position AS text))")
+    before = outline(store)
+    passed(builder.migrate(tmp_path, offline=True))
+    sql(store, change)
+    passed(builder.rollback(tmp_path, offline=True))
+    assert outline(store) == before
+
+
+def test_a_column_whose_originals_no_longer_fit_is_named(tmp_path, postgres):
+    builder.make(tmp_path, store=postgres)
+    sql(postgres, "ALTER TABLE events ADD source text DEFAULT 'web'")
+    passed(builder.migrate(tmp_path))
+    sql(postgres, "ALTER TABLE events DROP source", "ALTER TABLE events ADD source integer")
+    assert "events.source" in only_finding(builder.rollback(tmp_path)).message
+    sql(postgres, "ALTER TABLE wb_before_1 DROP source")
+    passed(builder.rollback(tmp_path))
+
+
+def test_what_is_left_of_another_event_table_is_named(tmp_path):
+    store = builder.make(tmp_path)
+    sql(store, "CREATE TABLE second AS SELECT * FROM events")
+    for table in ("second", "events"):
+        write(tmp_path, {"workbench.toml": f"store = 'events.db'\nlayout.table = '{table}'"})
+        passed(builder.migrate(tmp_path))
+    passed(builder.rollback(tmp_path))
+    assert "those of second" in passed(builder.rollback(tmp_path)).summary
+    assert "remain in wb_before_1" in passed(builder.prune(tmp_path)).summary
+
+
+def test_without_the_project_no_stream_is_named(tmp_path, tmp_path_factory):
+    store = builder.make(tmp_path)
+    passed(builder.migrate(tmp_path))
+    sql(store, "UPDATE events SET recorded_at = NULL WHERE position = 2")
+    finding = only_finding(builder.typed(tmp_path_factory.mktemp("empty"), f"rollback --store {store} --yes"))
+    assert "in recorded_at" in finding.message
+    assert finding.examples == [{"position": 2, "sequence": 1}]

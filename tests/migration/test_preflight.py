@@ -463,3 +463,47 @@ def test_the_dry_run_tries_a_trigger_that_is_to_fire_and_names_its_error(tmp_pat
     assert 'frozen raises "no way"' in only_finding(refusal).message
     builder.follow_preflight(tmp_path, database, refusal)
     passed(builder.migrate(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        "heads = [{ table = 'other', stream_id = 'id', sequence = 'n' }]",
+        "checkpoints = [{ table = 'other', position = 'n', where = { id = 'bank' } }]",
+    ],
+)
+def test_a_declaration_that_finds_no_row_is_refused(tmp_path, declared):
+    store = builder.make(tmp_path, RENUMBERING, MIXED_LOG, config=f"[layout]\n{declared}")
+    sql(store, "CREATE TABLE other AS SELECT 'account-a' AS id, 4 AS n")
+    refusal = builder.migrate(tmp_path, offline=True)
+    assert "No row of other" in only_finding(refusal).message
+    builder.follow_preflight(tmp_path, store, refusal)
+    passed(builder.migrate(tmp_path, offline=True))
+
+
+def test_a_snapshot_with_a_foreign_key_to_its_event_moves_with_it(tmp_path, every_engine):
+    snapshots = "snapshots = [{ table = 'snapshots', stream_id = 'id', sequence = 'n' }]"
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, every_engine, f"[layout]\n{snapshots}")
+    key = "FOREIGN KEY (id, n) REFERENCES events (stream_id, sequence)"
+    sql(every_engine, f"CREATE TABLE snapshots (id text, n integer, {key})", "INSERT INTO snapshots VALUES ('a', 5)")
+    passed(builder.migrate(tmp_path, offline=True))
+    assert sql(every_engine, "SELECT n FROM snapshots") == [(4,)]
+    passed(builder.rollback(tmp_path, offline=True))
+    assert sql(every_engine, "SELECT n FROM snapshots") == [(5,)]
+
+
+def test_the_verdict_names_what_will_point_at_removed_events(tmp_path):
+    store = builder.make(tmp_path, RENUMBERING, MIXED_LOG, config="layout.event_id = 'id'")
+    sql(
+        store,
+        "ALTER TABLE events ADD id text",
+        "UPDATE events SET id = 'event/' || char(96 + position)",
+        """UPDATE events SET metadata = '{"cause": "event/e"}' WHERE position = 7""",
+    )
+    assert "events that are gone: metadata.cause." in passed(builder.migrate(tmp_path, dry_run=True)).summary
+
+
+def test_a_table_that_cannot_be_looked_into_is_listed(tmp_path, postgres):
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
+    sql(postgres, 'CREATE TABLE "app.readers" AS SELECT 4 AS seen')
+    assert "app.readers" in only_finding(builder.migrate(tmp_path, dry_run=True)).message

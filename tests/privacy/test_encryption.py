@@ -334,3 +334,9 @@ def test_ciphertext_in_metadata_alone_needs_keys_too(members):
     members.write({"schemas/Seen/v1.json": closed()}).encrypt().write({"workbench.toml": ""})
     with pytest.raises(WorkbenchError, match="holds encrypted values"):
         members.replay()
+
+
+def test_the_verdict_names_copies_that_stay_readable(members):
+    members.fill(MEMBERS_LOG)
+    sql(members.store, "ALTER TABLE events ADD who text", "UPDATE events SET who = 'by Annika Quist'")
+    assert "also stand in who," in members.migrate(encrypt=True).summary

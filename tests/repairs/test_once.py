@@ -86,3 +86,47 @@ def test_an_event_that_would_lose_its_context_stops_a_removal(tmp_path):
     assert only_finding(builder.repair(tmp_path, offline=True)).code == "repair-differs"
     passed(builder.migrate(tmp_path))
     passed(builder.repair(tmp_path, offline=True))
+
+
+@pytest.mark.parametrize(
+    ("change", "table"),
+    [
+        ("CREATE SCHEMA es; ALTER TABLE events SET SCHEMA es", "es.events"),
+        ("ALTER TABLE events RENAME TO journal; CREATE VIEW events AS TABLE journal", "journal"),
+    ],
+)
+def test_a_table_that_has_moved_away_from_its_history_is_not_repaired_again(tmp_path, postgres, change, table):
+    made(tmp_path, HALVE, postgres)
+    passed(builder.repair(tmp_path))
+    sql(postgres, change)
+    write(tmp_path, {"workbench.toml": f"store = '{postgres}'\n[layout]\ntable = '{table}'"})
+    with pytest.raises(WorkbenchError, match="has run on the table events"):
+        builder.repair(tmp_path)
+
+
+def test_another_spelling_of_the_table_has_the_same_history(tmp_path):
+    made(tmp_path, HALVE)
+    passed(builder.repair(tmp_path))
+    write(tmp_path, {"workbench.toml": "store = 'events.db'\n[layout]\ntable = 'EVENTS'"})
+    assert "already run" in passed(builder.repair(tmp_path)).summary
+
+
+def test_a_store_that_is_half_repaired_is_not_copied(tmp_path):
+    store = made(tmp_path, HALVE)
+    passed(builder.repair(tmp_path))
+    sql(store, "UPDATE wb_history SET state = 'running'")
+    with pytest.raises(WorkbenchError, match="was interrupted"):
+        builder.copy(tmp_path, tmp_path / "new.db")
+
+
+def test_a_new_stream_gets_the_head_that_a_foreign_key_asks_for(tmp_path, postgres):
+    made(tmp_path, "if event.position == 2: event.stream_id = 'c'", postgres)
+    heads = "heads = [{ table = 'streams', stream_id = 'id', sequence = 'n' }]"
+    write(tmp_path, {"workbench.toml": f"store = '{postgres}'\n[layout]\n{heads}"})
+    sql(
+        postgres,
+        "CREATE TABLE streams (id text PRIMARY KEY, n int); INSERT INTO streams VALUES ('a', 2), ('b', 2)",
+        "ALTER TABLE events ADD FOREIGN KEY (stream_id) REFERENCES streams",
+    )
+    passed(builder.repair(tmp_path, offline=True))
+    assert sql(postgres, "SELECT * FROM streams ORDER BY id") == [("a", 1), ("b", 2), ("c", 1)]

@@ -14,7 +14,7 @@ from workbench.json_values.paths import walk
 from workbench.project import Project
 from workbench.report import Report, Table
 
-_ID_KEYS = {"stream_id", "key", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
+_ID_KEYS = {"stream_id", "stream", "key", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
 
 
 def personal_among(
@@ -40,12 +40,23 @@ def personal_among(
 
 def without_personal_ids(project: Project, report: Report, workers: int | None = None) -> Report:
     """Return a report with an alias in the place of each personal stream id."""
-    tables = [[dict(zip(table.columns, row, strict=False)) for row in table.rows] for table in report.tables]
-    details = {name: it for name, it in report.details.items() if name != "proposed_layout"}  # which names columns
-    found = walk([[it.examples for it in report.findings], details, tables])
-    ids = {it for path, it in found if isinstance(it, str) and it and not {*_ID_KEYS, "stream"}.isdisjoint(path[-2:])}
+    ids = ids_in(report)
     # After `wb forget`, the store no longer has the values that the subject's id may be made from.
-    if not ids or not (hidden := personal_among(project, ids, workers, search="receipt" not in details)):
+    search = "receipt" not in report.details
+    return with_aliases(report, personal_among(project, ids, workers, search)) if ids else report
+
+
+def ids_in(report: Report) -> set[str]:
+    """Return the stream ids and the keys that a report shows."""
+    tables = [[dict(zip(table.columns, row, strict=False)) for row in table.rows] for table in report.tables]
+    details = {name: value for name, value in report.details.items() if name != "proposed_layout"}  # it names columns
+    found = walk([[finding.examples for finding in report.findings], details, tables])
+    return {text for path, text in found if isinstance(text, str) and text and not _ID_KEYS.isdisjoint(path[-2:])}
+
+
+def with_aliases(report: Report, hidden: Collection[str]) -> Report:
+    """Return a report with an alias in the place of each of these ids."""
+    if not hidden:
         return report
     pattern = re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, sorted(hidden, key=len, reverse=True)))})(?![^\W_])")
 

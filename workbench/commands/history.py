@@ -38,6 +38,7 @@ def _to_export(history: History, number: int | None) -> Record:
     kept = [record for record in history.with_originals() if number in (None, record.number)]
     if not kept:
         raise WorkbenchError("No originals are kept." if number is None else f"Migration {number} keeps no originals.")
+    history.require_undo_tables(kept[-1])
     return kept[-1]
 
 

@@ -22,7 +22,7 @@ from workbench.migration.strategy import BatchOptions
 from workbench.migration.unfinished import chain_digest, unfinished_migration
 from workbench.migration.upcasting import Upcasting
 from workbench.project import Project
-from workbench.report import Report, Section
+from workbench.report import Report, Section, Verdict
 from workbench.stores.source import EVERYTHING
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.downcasting import Downcaster
@@ -71,7 +71,7 @@ def migrate(
                 in_place.said.tables = []
                 return in_place.report("Nothing to migrate.")
 
-            in_place.add(readiness(rehearsal))
+            in_place.add(readiness(rehearsal), _readable_copies(rehearsal))
             if run.dry_run:
                 return in_place.dry_run_report(f"Would rewrite {in_place.extent}.", forecast(rehearsal))
             in_place.ask(confirm)
@@ -91,6 +91,12 @@ def _rewrite_for(project: Project, migration: Migration, run: Run) -> Upcasting:
         _require_way_down(project, migration.down)
     scope = _scope(project, migration.only)
     return Upcasting(scope=scope, encrypt=migration.encrypt, down=tuple(migration.down), show_values=run.show_values)
+
+
+def _readable_copies(rehearsal: Rehearsal) -> Section:
+    if places := ", ".join(sorted(rehearsal.outcome.facts.readable_copies)):
+        return Section(verdict=Verdict(f"Personal values also stand in {places}, and stay readable there."))
+    return Section()
 
 
 def _scope(project: Project, only: Sequence[str] | Scope) -> Scope | None:

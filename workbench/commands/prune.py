@@ -7,13 +7,15 @@ from typing import NamedTuple
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import counted
-from workbench.migration.history import Author, History, Record, drop_ours
+from workbench.migration.history import Author, History, Record, drop_ours, is_ours
 from workbench.migration.on_record import open_on_record
 from workbench.migration.strategy import BatchOptions
 from workbench.project import Project
-from workbench.report import Report
+from workbench.report import Report, Verdict
 from workbench.settings import PrivacySettings
 from workbench.stores.sql.database import Busy, Database
+
+_HOW_TO_CHOOSE = "To prune those, name their event table as `table` under [layout]."
 
 
 class _Work(NamedTuple):
@@ -32,7 +34,7 @@ def prune(project: Project, confirm: Callable[[str], None], batches: BatchOption
         db.set_lock_timeout(batches.lock_timeout)
         work = _find_work(history)
         if not any(work):
-            return Report("prune", "Nothing to prune: no originals are kept.")
+            return _report(history, f"Nothing to prune: no originals of {history.events} are kept.", 0)
 
         try:
             rows = sum(db.count(db.define(table)) for table in work.tables if _holds_events(table))
@@ -47,9 +49,18 @@ def prune(project: Project, confirm: Callable[[str], None], batches: BatchOption
                 "The originals are not gone yet. Run `wb prune` again later, or with a longer --lock-timeout."
             )
             raise
-    if not (work.records or work.tables):
-        return Report("prune", "Finished an earlier prune: what it deleted is now gone.", {"rows_deleted": 0})
-    return Report("prune", f"Deleted {counted(rows, 'saved original row')}.", {"rows_deleted": rows})
+        if not (work.records or work.tables):
+            return _report(history, "Finished an earlier prune: what it deleted is now gone.", 0)
+        return _report(history, f"Deleted {counted(rows, 'saved original row')}.", rows)
+
+
+def _report(history: History, done: str, rows: int) -> Report:
+    db = history.db
+    verdict = Verdict(done)
+    others = [table for table in db.tables() if is_ours(db, table) and _holds_events(table)]
+    if others := [table for table in others if db.missing_privileges(table, ["SELECT"]) or db.any(db.define(table))]:
+        verdict.add(f"Originals of other event tables remain in {', '.join(others)}.", _HOW_TO_CHOOSE)
+    return Report("prune", str(verdict), {"rows_deleted": rows})
 
 
 def _find_work(history: History) -> _Work:

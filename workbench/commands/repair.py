@@ -10,6 +10,7 @@ import msgspec
 
 from workbench.commands.accounting import STANDARD_COUNTS
 from workbench.commands.gates import Asked
+from workbench.commands.hidden_ids import ids_in, with_aliases
 from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
 from workbench.commands.rollback import undo_migration
 from workbench.commands.state_changes import state_changes
@@ -27,6 +28,7 @@ from workbench.migration.repair.repairing import Repairing
 from workbench.migration.snapshots import snapshots_from
 from workbench.migration.strategy import BatchOptions
 from workbench.migration.unfinished import interrupted_repair, unfinished_migration
+from workbench.privacy.naming import personal_names
 from workbench.private import private_folder
 from workbench.project import Project
 from workbench.reader import Reader
@@ -69,19 +71,26 @@ def repair(
         _require_no_open_writers(store, batches)
         rewrite = Repairing(id, f"{folder}/edits.db", rows_left_repaired(store, id), run.show_values)
         with rehearse(project, store.as_of_now(), rewrite, pool) as rehearsal:
-            in_place = InPlace("repair", store, rehearsal, run, batches)
-            _review(in_place, rewrite, files.changes)
-            if in_place.said.findings:
-                return in_place.refusal()
-            if not in_place.has_work:
-                return in_place.report(f"{id} changes no event.")
-            if run.dry_run:
-                return in_place.dry_run_report(f"{id} would rewrite {in_place.extent}.")
+            report = _review_and_write(InPlace("repair", store, rehearsal, run, batches), rewrite, files, confirm)
+    return with_aliases(report, set(personal_names(ids_in(report), rewrite.edits.personal, hashed=True)))
 
-            in_place.ask(confirm)
-            details = {"repair": id, "chain": f"repair {id}", "steps": []}
-            with _archived(in_place, rewrite, files.archive):
-                return in_place.write(details, partial(_finish, in_place))
+
+def _review_and_write(
+    in_place: InPlace, rewrite: Repairing, files: RepairFiles, confirm: Callable[[str], None]
+) -> Report:
+    id = rewrite.id
+    _review(in_place, rewrite, files.changes)
+    if in_place.said.findings:
+        return in_place.refusal()
+    if not in_place.has_work:
+        return in_place.report(f"{id} changes no event.")
+    if in_place.run.dry_run:
+        return in_place.dry_run_report(f"{id} would rewrite {in_place.extent}.")
+
+    in_place.ask(confirm)
+    details = {"repair": id, "chain": f"repair {id}", "steps": []}
+    with _archived(in_place, rewrite, files.archive):
+        return in_place.write(details, partial(_finish, in_place))
 
 
 def _check_request(project: Project, id: str, run: Run, archive: Path | None) -> None:
@@ -163,7 +172,7 @@ def _states(rehearsal: Rehearsal, edits: Edits, file: Path | None) -> Section:
     project = rehearsal.project
     keyed = {projection.name for projection in project.projections if projection.key}
     examples = ExampleBuilder(Reader(project, rehearsal.store), rehearsal.rewrite.show_values)
-    section = state_changes(examples, rehearsal.states, keyed, rehearsal.set_aside, file)
+    section = state_changes(examples, rehearsal.states, keyed, rehearsal.set_aside, file, edits.personal)
     section.findings = Findings()  # here the changes are the point
     if section.counts["states_different"] and not file:
         section.notes.append("`--changes FILE` lists the keys whose read models must be rebuilt.")

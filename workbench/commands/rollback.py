@@ -19,6 +19,7 @@ from workbench.report import Report, Section, Verdict
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Rejected
 
+_UNCHANGED = "Nothing was changed."
 _ADVICE = "The store is readable. Once the cause is gone, run `wb rollback` again. `wb prune` gives the rollback up."
 
 
@@ -29,13 +30,34 @@ def rollback(project: Project, confirm: Callable[[str], None], batches: BatchOpt
         history.drop_leftovers()
         record = history.latest_migration()
         if record is None and history.records():
-            return Report("rollback", "Nothing to roll back: every migration of this store has been.")
+            return Report("rollback", str(_nothing_left(history)))
         if record is None:
             advice = [history.how_to_adopt(table) for table in history.of_lost_tables()]
             raise WorkbenchError(str(Verdict(f"{on_record.db.shown} has no migration to roll back.", *advice)))
         _require_originals(history, record)
         author = Author.here(project.config.root, reason)
-        return undo_migration(on_record.as_of(record), record, confirm, batches, author)
+        try:
+            report = undo_migration(on_record.as_of(record), record, confirm, batches, author)
+        except Refusal as refusal:
+            report = Report.of("rollback", refused(refusal.findings, _UNCHANGED), Section(findings=refusal.findings))
+    return report if project.config.file else _without_stream_ids(report)
+
+
+def _nothing_left(history: History) -> Verdict:
+    verdict = Verdict(f"Nothing to roll back: every migration of {history.events} has been.")
+    everyones = history.of_all_tables().items()
+    if others := [table for table, records in everyones if any(record.is_in_effect for record in records)]:
+        verdict.add(f"To roll back those of {', '.join(others)}, name that table as `table` under [layout].")
+    return verdict
+
+
+def _without_stream_ids(report: Report) -> Report:
+    """Without the project's marks, nobody can say whether an id is personal."""
+    for finding in report.findings:
+        for example in finding.examples:
+            if "position" in example:
+                example.pop("stream_id", None)
+    return report
 
 
 def _require_originals(history: History, record: Record) -> None:
@@ -44,11 +66,7 @@ def _require_originals(history: History, record: Record) -> None:
         raise WorkbenchError(f"{problem}: its originals were pruned.")
     if not history.db.columns(history.events):
         raise WorkbenchError(f"{problem}: there is no table {history.events}. If it was renamed, undo that first.")
-    if len(history.undo_tables(record)) < 2 + len(record.details.get("saved", ())):
-        raise WorkbenchError(
-            f"{problem}: some of its tables, such as {history.before_name(record)}, are gone. "
-            "Restore them from a backup, or run `wb prune` to record that."
-        )
+    history.require_undo_tables(record)
 
 
 def undo_migration(
@@ -59,9 +77,9 @@ def undo_migration(
     found = check_rollback(store, record, batches)
     if found.faults:
         checked = preflight_section(store, found)
-        return Report.of("rollback", refused(checked.findings, "Nothing was changed."), checked)
+        return Report.of("rollback", refused(checked.findings, _UNCHANGED), checked)
     if missing := ", ".join(missing_privileges(store, found.writes, renumbers)):
-        raise WorkbenchError(f"This rollback needs {missing}, which this role lacks. Nothing was changed.")
+        raise WorkbenchError(f"This rollback needs {missing}, which this role lacks. {_UNCHANGED}")
 
     rows = store.db.count(Undo(store, record).before)
     restoring = f"restoring {counted(rows, 'row')} in {store.shown}"

@@ -4,7 +4,7 @@ import csv
 import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
@@ -17,6 +17,7 @@ from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff, explain_diff
 from workbench.json_values.paths import ABSENT
+from workbench.privacy.naming import personal_names
 from workbench.project import Project
 from workbench.replay.comparison import Comparison, same_key
 from workbench.replay.examples import ExampleBuilder
@@ -39,11 +40,21 @@ ROWS_SHOWN = 20
 
 
 def state_changes(
-    examples: ExampleBuilder, comparison: Comparison, keyed: set[str], set_aside: set[str], file: Path | None
+    examples: ExampleBuilder,
+    comparison: Comparison,
+    keyed: set[str],
+    set_aside: set[str],
+    file: Path | None,
+    also_personal: Iterable[tuple[str, str]] = (),
 ) -> Section:
-    """Describe how the left side's states differ from the right side's, and write each change to `file`."""
-    project, names = examples.redactor.project, comparison.projections() if file else ()
-    hidden = personal_among(project, {key for it in names for key, new, was in comparison.pairs(it) if new != was})
+    """Describe how the left side's states differ from the right side's, and write each change to `file`.
+
+    `also_personal` has values that the store does not, each after its stream.
+    """
+    project = examples.redactor.project
+    names = comparison.projections() if file else ()
+    keys = {key for name in names for key, new, old in comparison.pairs(name) if new != old}
+    hidden = personal_among(project, keys) | set(personal_names(keys, also_personal, hashed=True))
     with _exporter(file, hidden) as write:
         return _changes(project, comparison, examples, keyed, set_aside, write)
 

@@ -1,21 +1,26 @@
 """Encrypting what a migration or a copy is about to write. Nothing that was decrypted gets past it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import starmap
+from typing import Any
 
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import Kind, Row, family_of
 from workbench.findings import Fault
+from workbench.json_values import codec
+from workbench.migration.preflight.places import place_name
 from workbench.privacy.ciphertext import may_hold_ciphertext
 from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, copied_out, leaks
 from workbench.privacy.marks import Marks, marks_of
+from workbench.privacy.naming import personal_texts
 from workbench.project import Project
+from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, StreamState
 from workbench.schemas.fields import Field
@@ -72,6 +77,18 @@ class Encrypter:
     def forget(self, stream: StreamState) -> None:
         """Drop what is remembered of a stream that has ended."""
         self._inputs.pop(stream.id, None)
+
+    def copies_beside(self, stored: StoredEvent, columns: dict[str, Any]) -> Iterator[str]:
+        """Yield the further columns, and the keys of the metadata, in which a personal value would stay readable."""
+        row = stored.row
+        if not columns and not row.metadata:
+            return
+        unmarked = [(name, str(value)) for name, value in columns.items() if value is not None]
+        for spot in self.marks.metadata.walk(codec.decode(row.metadata or b"null")):
+            if isinstance(spot.value, str) and not spot.personal:
+                unmarked.append((place_name("metadata", spot.path), spot.value))
+        personal = [text.casefold() for text in personal_texts(self.marks, row) if len(text) > 3]
+        yield from (name for name, value in unmarked if any(text in value.casefold() for text in personal))
 
     def _require_marked(self, inputs: _Inputs, out: list[Row]) -> None:
         needed = {family for row in inputs.rows for family in self._needs(row.type, row.version)}

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from workbench.errors import WorkbenchError
+from workbench.stores.layout import Layout
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.expressions import column
@@ -127,12 +128,27 @@ class History:
 
     def records(self) -> list[Record]:
         """List the records, oldest first."""
-        return self.of_all_tables().get(self.event_table, [])
+        found = self.of_all_tables().items()
+        own = [record for name, records in found if self._is_own(name) for record in records]
+        return sorted(own, key=lambda record: record.number)
+
+    def _is_own(self, name: str) -> bool:
+        return name == self.event_table or self.db.same_table(self.db.beside(self.events, name), self.events)
 
     def of_lost_tables(self) -> dict[str, list[Record]]:
-        """List the records of each event table that has been renamed or dropped since."""
-        found = self.of_all_tables().items()
-        return {name: records for name, records in found if not self.db.columns(self.db.beside(self.events, name))}
+        """List the records of each event table that has been renamed, moved or dropped since."""
+        return {name: records for name, records in self.of_all_tables().items() if self._is_lost(name)}
+
+    def _is_lost(self, name: str) -> bool:
+        """We never rewrite a view, so one of this name stands in for a table that was renamed."""
+        table = self.db.beside(self.events, name)
+        return not self.db.columns(table) or self.db.relation(table).kind == "view"
+
+    def elsewhere(self) -> "list[History]":
+        """Return the histories in the database's other schemas that this role may read."""
+        names = [name for name in self.db.tables_named(HISTORY) if not self.db.same_table(name, self.name)]
+        histories = [History(EventTable(self.db, Layout(table=name))) for name in names]
+        return [history for history in histories if history.is_readable()]
 
     def how_to_adopt(self, lost: str) -> str:
         """Say how the records of a table that is gone become this one's."""
@@ -167,6 +183,17 @@ class History:
     def undo_tables(self, record: Record) -> list[str]:
         """List the tables that a migration has made, and that are still there."""
         return self.undo_tables_by_number().get(record.number, [])
+
+    def require_undo_tables(self, record: Record) -> None:
+        """Raise an error if a table that a migration has made is gone."""
+        before = self.before_name(record)
+        after = self.db.beside(self.events, f"wb_after_{record.number}")
+        saved = [f"{before}_{index}" for index in range(len(record.details.get("saved", ())))]
+        if missing := [table for table in (before, after, *saved) if not self.db.columns(table)]:
+            raise WorkbenchError(
+                f"Migration {record.number} has saved its originals in tables that are gone: {', '.join(missing)}. "
+                "Restore them from a backup, or run `wb prune` to record that."
+            )
 
     def drop_leftovers(self) -> None:
         """Drop the empty undo tables that a crash has left, on an engine whose transactions do not cover them."""

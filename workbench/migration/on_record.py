@@ -45,9 +45,15 @@ class StoreOnRecord:
         if on_record:
             tables = ", ".join(on_record)
             raise WorkbenchError(f"{self.db.shown} has a history for {tables}. Choose one as `table` under [layout].")
-        if isinstance(self._today, WorkbenchError):
-            raise self._today
-        return self._today.table
+        if isinstance(self._today, Layout):
+            return self._today.table
+        for name in self.db.tables_named(HISTORY):
+            for table in History(EventTable(self.db, Layout(table=name))).of_lost_tables():
+                raise WorkbenchError(
+                    f"{name} is about the table {table}, which is gone. "
+                    "If it was renamed, set the new name as `table` under [layout]."
+                )
+        raise self._today
 
     def _tables_on_record(self) -> Iterator[str]:
         """Beside a table that is recognized, only its own schema counts. Another may be another tenant's."""

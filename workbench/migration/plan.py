@@ -84,6 +84,7 @@ class PlanFacts(msgspec.Struct):
     rewritten: set[tuple[str, Any]] = set()  # the types and versions of the stored events that change
     written: set[tuple[str, Any]] = set()  # and those that they get
     new_subjects: set[Owner] = set()  # for whom the plan has values under new keys
+    readable_copies: set[str] = set()  # the places that repeat a value which is encrypted
     respelled: bool = False  # whether a column gives some new payload back in another spelling
 
     def add(self, other: "PlanFacts") -> None:
@@ -93,6 +94,7 @@ class PlanFacts(msgspec.Struct):
         self.rewritten |= other.rewritten
         self.written |= other.written
         self.new_subjects |= other.new_subjects
+        self.readable_copies |= other.readable_copies
         self.respelled |= other.respelled
 
 

@@ -37,6 +37,7 @@ class Planner(Observer[PlanFacts]):
         self._loop = loop
         self._layout = loop.reader.source.layout
         self._key_length = len(plan.key_columns)
+        self._further = plan.columns.further
         self._encrypter = encrypter
         self._writes_versions = writes_versions
         self._loader = plan.loader(plan.entries)
@@ -80,6 +81,9 @@ class Planner(Observer[PlanFacts]):
         """Return the raw rows that take a stored event's place, or None if it stays as it is."""
         stored = change.stored
         rows = self._encrypter.encrypt(change, stream) if self._encrypter else change.rows
+        if rows and self._encrypter and self._encrypter.everything:
+            columns = dict(zip(self._further, stored.raw.extra[self._key_length :], strict=True))
+            self._facts.readable_copies.update(self._encrypter.copies_beside(stored, columns))
         if change.outcome == "unchanged":
             return self._only_respelt(stored, rows if self._encrypter else None)
         assert rows is not None

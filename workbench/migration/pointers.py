@@ -98,7 +98,10 @@ def _number(pointer: Pointer, value: Any) -> int:
     try:
         return int(value)
     except (ValueError, TypeError):
-        raise WorkbenchError(f"{pointer.table}.{pointer.column} holds something other than a whole number.") from None
+        raise WorkbenchError(
+            f"{pointer.table}.{pointer.column} holds something other than a whole number, so it cannot be moved. "
+            "Under [layout], name it in `ignore` instead, and mend it from `--map`."
+        ) from None
 
 
 def _map(numbering: Numbering, move: Move, value: int, back: bool) -> int | None:

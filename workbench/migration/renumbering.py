@@ -68,19 +68,21 @@ class Renumbering(Strategy):
             undo.create()
             for head in (made := new_heads(store, plan)):
                 saved.make_head(*head)
-            new_end = self._replace_rows(undo, PlanLoader(plan, undo, attached))
-            moved: dict[str, Any] = {}
-            if store.layout.pointers:
-                saved.change_snapshots(plan.snapshots)
-                with closing(Numbering.of_plan(plan, new_end)) as numbering:
-                    found = list(moves(store, numbering))
-                    moved = {
-                        "checkpoints": numbering.ambiguous(),
-                        "moved": move_pointers(saved, numbering, found) + Counter(heads_made=len(made)),
-                    }
+            with foreign_keys_kept(store):  # until the rows that point at events have moved too
+                new_end = self._replace_rows(undo, PlanLoader(plan, undo, attached))
+                moved = self._move_pointers(plan, saved, new_end, len(made)) if store.layout.pointers else {}
             db.advance_counter(store.layout.table, plan.key[0], store.layout.counter)
             self.finish(record, old_end=plan.extent[1], new_end=new_end, **moved)
         return record
+
+    def _move_pointers(self, plan: Plan, saved: SavedRows, new_end: int, heads_made: int) -> dict[str, Any]:
+        """Returns what the record must say of that."""
+        saved.change_snapshots(plan.snapshots)
+        with closing(Numbering.of_plan(plan, new_end)) as numbering:
+            found = list(moves(self.store, numbering))
+            ambiguous = numbering.ambiguous()
+            moved = move_pointers(saved, numbering, found) + Counter(heads_made=heads_made)
+        return {"checkpoints": ambiguous, "moved": moved}
 
     def _replace_rows(self, undo: Undo, loader: PlanLoader) -> int:
         """Returns the highest position afterwards."""
@@ -111,7 +113,7 @@ class Renumbering(Strategy):
                 counts["changed_rows_kept"] = undo.forget_erased_streams()
             require_undisturbed(undo)
             refuse(self._old_values(undo))
-            with closing(numbering_of(undo, record)) as numbering:
+            with closing(numbering_of(undo, record)) as numbering, foreign_keys_kept(store):
                 expected = store.extent()[0] - self._gained(undo)
                 counts += move_pointers(saved, numbering, list(moves(store, numbering, back=True)), back=True)
                 counts += saved.restore("heads")
@@ -186,9 +188,7 @@ class Renumbering(Strategy):
     def _exclusive(self) -> AbstractContextManager[None]:
         return self.db.exclusive([self.store.layout.table, *self.store.layout.other_tables])
 
-    @contextmanager
-    def _taking_rows_out(self, undo: Undo) -> Iterator[None]:
-        """Renumbered rows are not new events, so nothing may react to them, and what points at them must go on to."""
+    def _taking_rows_out(self, undo: Undo) -> AbstractContextManager[None]:
+        """Renumbered rows are not new events, so nothing may react to them."""
         triggers = self._triggers(Write.to_events(self.store, renumbers=True, moves=undo.moves))
-        with suspended(self.db, triggers.suspended), foreign_keys_kept(self.store):
-            yield
+        return suspended(self.db, triggers.suspended)

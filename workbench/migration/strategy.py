@@ -5,7 +5,7 @@ Each original is saved in the transaction that changes it, and each change is re
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from typing import Any, ClassVar
 
 import msgspec
@@ -119,12 +119,18 @@ class Strategy(ABC):
 
 def require_undisturbed(undo: Undo, disturbed: Query | None = None, **batch: int) -> None:
     """Raise `Refusal` if a row of a batch, or without one any row, is no longer as the migration has written it."""
+    batch = batch or ALL_ROWS
+    query = disturbed or undo.disturbed()
+    with closing(undo.db.each(query, **batch)) as rows:
+        if not any(rows):
+            return
+    message = "A migrated row has been changed or deleted since."
+    if columns := undo.altered_columns(**batch):
+        message += f" The changes are in {', '.join(columns)}."
     findings = Findings()
-    for stream_id, position, sequence, _ in undo.db.each(disturbed or undo.disturbed(), **(batch or ALL_ROWS)):
-        message = "A migrated row has been changed or deleted since."
+    for stream_id, position, sequence, _ in undo.db.each(query, **batch):
         findings.add(CHANGED_SINCE, message, stream_id=stream_id, position=position, sequence=sequence)
-    if findings:
-        raise Refusal(findings)
+    raise Refusal(findings)
 
 
 def require_as_planned(loader: PlanLoader, **batch: int) -> None:

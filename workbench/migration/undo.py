@@ -6,6 +6,7 @@ rollback whether they were touched since, and exports them for an auditor.
 
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import starmap
 from typing import Any
 
@@ -15,7 +16,8 @@ from workbench.stores.layout import Layout
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database, Query
-from workbench.stores.sql.expressions import Expression, cast, column, constant, parameter, type_of
+from workbench.stores.sql.dialect import Column
+from workbench.stores.sql.expressions import Expression, cast, column, constant, declared, parameter, type_of
 
 NUMBERS = ("position", "sequence", "stream", "old_sequence", "parts", "shift", "open_until")
 CONTENT = ("type", "version", "data", "metadata")
@@ -55,11 +57,27 @@ class Undo:
         self.became = self.events.c[self.key[0]] == after.c.wb_position if self.renumbers else self.was
 
     def _original(self, name: str) -> Expression:
+        return self._as_now(self.before.c[name], type_of(self.before.c[name]), self.events.c[name])
+
+    def _written(self, name: str, now: Expression) -> Expression:
+        """Select a column of `after` that was made like one of the events."""
+        then = self._after_types.get(name)
+        return self._as_now(self.after.c[name], then.type, now) if then else self.after.c[name]
+
+    def _as_now(self, saved: Expression, type_then: str, now: Expression) -> Expression:
         """Select a saved value in the type that its column has now."""
-        saved, now = self.before.c[name], self.events.c[name]
-        if type_of(saved) == type_of(now) or not self.db.typed_columns:
+        if type_then == type_of(now) or not self.db.typed_columns:
             return saved
-        return sa.type_coerce(self.db.from_bytes(self.db.as_bytes(saved), now), now.type)
+        as_it_was = sa.type_coerce(saved, declared(type_then))
+        return sa.type_coerce(self.db.from_bytes(self.db.as_bytes(as_it_was), now), now.type)
+
+    @cached_property
+    def _after_types(self) -> dict[str, Column]:
+        return self.db.columns(self.after_name) if self.db.typed_columns else {}
+
+    def retyped_columns(self) -> list[str]:
+        """List the columns whose type has changed since their originals were saved."""
+        return [name for name in self.columns if type_of(self.before.c[name]) != type_of(self.events.c[name])]
 
     def _after_columns(self) -> dict[str, Expression]:
         """Each column of `wb_after_N`, with an expression of its type."""
@@ -95,11 +113,13 @@ class Undo:
         after = self.after.c
         old = originals[name]
         if self.moves and name in layout.stream_id:
-            moved = after[f"wb_stream_key{layout.stream_id.index(name)}"]
+            moved = self._written(f"wb_stream_key{layout.stream_id.index(name)}", old)
             return sa.type_coerce(sa.case((after.wb_new_stream.is_(None), old), else_=moved), old.type)
         for part in (*CONTENT, "position", "sequence", "event_id") if self.renumbers else CONTENT:
             if name == getattr(layout, part):
-                return written_value(self.db, part, after[f"wb_{part}"], old)
+                is_like_the_column = part in ("type", "version", "event_id")
+                given = self._written(f"wb_{part}", old) if is_like_the_column else after[f"wb_{part}"]
+                return written_value(self.db, part, given, old)
         return old
 
     def rows_in_pieces(self, size: int) -> Iterator[list[Expression]]:

@@ -4,6 +4,7 @@ The step is run again with other personal values. What then changes in its outpu
 cut, joined or encoded.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -94,17 +95,35 @@ def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[_Payload
 
 
 def copied_out(marks: Marks, given: list[Row], out: list[Row]) -> Iterator[tuple[Row, Spot]]:
-    """Yield unmarked values that newly hold a personal one of `given`, for code that cannot be run a second time."""
-    known = [
-        it for row in given for part, root in marks.parts(row) for it in root.walk(codec.decode(getattr(row, part)))
-    ]
-    personal = {it for it in _texts(it for it in known if it.personal and is_replaceable(it)) if len(it) > 3}
+    """Yield unmarked values that newly hold a personal one of `given`, or a word of one.
+
+    This is for code that cannot be run a second time.
+    """
+    known = [spot for row in given for spot in _spots(marks, row)]
+    personal = {text for text in _texts(filter(_is_personal_value, known)) if len(text) > 3}
+    if not personal:
+        return
     ordinary = set(_texts(spot for spot in known if not spot.personal))
-    for row in out if personal else ():
-        for part, root in marks.parts(row):
-            for spot in (it for it in root.walk(codec.decode(getattr(row, part))) if not it.personal):
-                if any(it in text for text in _changed(spot, {}) if text not in ordinary for it in personal):
-                    yield row, spot
+    personal_words = _words(personal) - _words(ordinary)
+    for row in out:
+        for spot in _spots(marks, row):
+            new = [] if spot.personal else [text for text in _changed(spot, {}) if text not in ordinary]
+            holds_a_value = any(value in text for text in new for value in personal)
+            may_be_derived = spot.cleared or spot.value in spot.field.members
+            if holds_a_value or (not may_be_derived and personal_words & _words(new)):
+                yield row, spot
+
+
+def _spots(marks: Marks, row: Row) -> list[Spot]:
+    return [spot for part, root in marks.parts(row) for spot in root.walk(codec.decode(getattr(row, part)))]
+
+
+def _is_personal_value(spot: Spot) -> bool:
+    return spot.personal and is_replaceable(spot)
+
+
+def _words(texts: Iterable[str]) -> set[str]:
+    return {word for text in texts for word in re.findall(r"[^\W_]{4,}", text)}
 
 
 def _changed(spot: Spot, theirs: dict[Path, Any]) -> Iterator[str]:

@@ -29,6 +29,10 @@ def is_same_store(one: str, other: str) -> bool:
     return one == other if "://" in one else Path(one).resolve() == Path(other).resolve()
 
 
+class _Occupied(WorkbenchError):
+    """An unfinished copy cannot be gone on with."""
+
+
 def require_vacant(location: str) -> None:
     """Raise an error unless a location can be written, and holds no events other than an unfinished copy."""
     path = Path(location)
@@ -68,6 +72,8 @@ class Transfer(NamedTuple):
             require_vacant(location)
             try:
                 _to_table(self, db)
+            except _Occupied:
+                raise
             except BaseException as error:
                 error.add_note("The copy is unfinished. Run the same command again to go on with it.")
                 raise
@@ -111,7 +117,10 @@ def _to_table(transfer: Transfer, db: Database) -> None:
         raise WorkbenchError(f"The table `events` in {db.shown} lacks the columns {', '.join(missing)}.")
     done = db.count(store.table)
     if not _agree(islice(_staged_rows(staged), done), store, names, transfer):
-        raise WorkbenchError(f"{db.shown} holds the beginning of another copy. Empty it, or name a new store.")
+        raise _Occupied(
+            f"{db.shown} holds the beginning of another copy, or of the store as it was. "
+            "Delete the rows of its table `events`, or name a new store."
+        )
     advance(done)
     loader = Loader(db, "events", names)
     try:

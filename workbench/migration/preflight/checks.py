@@ -22,6 +22,7 @@ from workbench.migration.preflight.foreign_keys import (
 )
 from workbench.migration.preflight.neighbours import neighbour_refusals
 from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE, NEEDS_OFFLINE, NO_POSITION
+from workbench.migration.preflight.removed_ids import naming_removed_events
 from workbench.migration.preflight.repeats import Guesses, LeftWrong, Repeats, left_wrong, stale_refusals
 from workbench.migration.preflight.since import changed_table_refusals
 from workbench.migration.preflight.stream_checks import stream_refusals
@@ -148,6 +149,9 @@ def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: LeftWrong)
         _count_moves(store, numbering, found, back=False)
         found.counts += Counter(heads_made=len(new_heads(store, plan)))
         found.faults += neighbour_refusals(store, _changed_numbers(store, numbering, back=False), stale.surely)
+    if names := naming_removed_events(store, plan):
+        found.caveats.append(f"These will name events that are gone: {', '.join(names)}.")
+    found.caveats.append("Numbers of events in payloads and in other databases stay as they are.")
 
 
 def check_rollback(store: Source, record: Record, options: BatchOptions) -> Preflight:

@@ -62,7 +62,8 @@ def _suspects_in(store: Source, table: str, changed: ChangedNumbers) -> list[str
     kind = db.relation(table).kind
     if kind == "view" or store.layout.passes_over(table) or _is_another_log(store, table, changed):
         return []
-    if kind in ("foreign table", "virtual table"):  # reading one may reach another server, or need an extension
+    # Reading these may reach another server, or need an extension. A name with a dot cannot be looked up.
+    if kind in ("foreign table", "virtual table") or not db.columns(table):
         return [table]
     if _belongs_to_virtual_table(store, table):
         return []

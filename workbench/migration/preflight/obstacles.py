@@ -34,8 +34,8 @@ UNKNOWN_COUNTER = Code(
 UNLISTED_DEPENDANTS = Code(
     "unlisted-dependants",
     "A column may hold this log's sequences or positions, and nobody has said whether it does.",
-    "If it holds the last number that a reader has seen, list it under `heads`, `snapshots` or `checkpoints` in "
-    "[layout], and it moves with the events. Mend any other number of this log from `--map`.",
+    "If a whole column holds the last number that a reader has seen, list it under `heads`, `snapshots` or "
+    "`checkpoints` in [layout], and it moves with the events. Name any other in `ignore`, and mend it from `--map`.",
 )
 TRIGGER_IN_THE_WAY = Code(
     "trigger-in-the-way",
@@ -45,8 +45,8 @@ TRIGGER_IN_THE_WAY = Code(
 FOREIGN_KEY_IN_THE_WAY = Code(
     "foreign-key-in-the-way",
     "A foreign key points at an event that would be removed, or at a value that would change.",
-    "Delete the rows that point at removed events. List a column of positions under `checkpoints` in [layout], or "
-    "drop its key and mend it from `--map`.",
+    "Delete the rows that point at removed events, or have them point at an earlier one. If the key is to a number "
+    "that changes, list its table under `checkpoints` or `snapshots` in [layout], or drop the key.",
 )
 PUBLICATION_IN_THE_WAY = Code(
     "publication-in-the-way",

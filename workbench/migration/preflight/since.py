@@ -11,6 +11,8 @@ from workbench.migration.saved_rows import SavedRows
 from workbench.migration.undo import Undo
 from workbench.stores.layout import Pointer
 from workbench.stores.source import Source
+from workbench.stores.sql import sa
+from workbench.stores.sql.database import Rejected
 
 
 def changed_table_refusals(store: Source, record: Record) -> Iterator[Fault]:
@@ -25,12 +27,22 @@ def changed_table_refusals(store: Source, record: Record) -> Iterator[Fault]:
             problem = f"{pointer.table} no longer has {', '.join(missing)}."
             yield Fault(NO_WAY_BACK, f"{problem} List that table under [layout] as it is now.")
     yield from _saved_row_refusals(store, record)
+    yield from _retyped_column_refusals(Undo(store, record))
     if record.details["renumbers"]:
         yield from _renamed_column_refusals(store, record)
 
 
 def _missing_columns(store: Source, pointer: Pointer) -> list[str]:
     return sorted(pointer.columns - store.db.columns(pointer.table).keys())
+
+
+def _retyped_column_refusals(undo: Undo) -> Iterator[Fault]:
+    for name in undo.retyped_columns():
+        try:
+            undo.db.one(sa.select(sa.func.count(undo.originals[name])).select_from(undo.before))
+        except Rejected:
+            problem = f"The originals do not fit the type that {undo.store.layout.table}.{name} has now."
+            yield Fault(NO_WAY_BACK, f"{problem} Convert or drop that column in {undo.before_name} too.")
 
 
 def _saved_row_refusals(store: Source, record: Record) -> Iterator[Fault]:

@@ -1,12 +1,15 @@
 """Refusing to renumber a stream that has rows, or heads, which the renumbering would not find."""
 
 from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
 
 from workbench.findings import Fault
 from workbench.migration.plan import Plan
-from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE, UNLISTED_DEPENDANTS
+from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE, UNLISTED_DEPENDANTS, Obstacle
 from workbench.migration.selecting import keys_of
 from workbench.replay.comparison import same_key
+from workbench.stores.layout import Pointer
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 
@@ -21,6 +24,7 @@ def stream_refusals(store: Source, plan: Plan) -> Iterator[Fault]:
     first_changes: dict[str, int] = dict(plan.db.each(query.group_by(change.stream)))
     yield from _left_out_refusals(store, first_changes)
     yield from _spelling_refusals(store, set(first_changes))
+    yield from _unmatched_refusals(store)
 
 
 def _left_out_refusals(store: Source, first_changes: dict[str, int]) -> Iterator[Fault]:
@@ -47,6 +51,29 @@ def _spelling_refusals(store: Source, renumbered: set[str]) -> Iterator[Fault]:
         if others and others - keys_of(store, others).keys():
             message = f"{pointer.table} spells the id of a stream in another way than its events do. Spell them alike."
             yield Fault(UNLISTED_DEPENDANTS, message)
+
+
+def _unmatched_refusals(store: Source) -> Iterator[Fault]:
+    """A declaration that finds no row of a table that has some is more likely wrong than the table is unused."""
+    layout = store.layout
+    for role, pointer in layout.pointers:
+        is_the_users = not layout.knows_its_tables and not layout.passes_over(pointer.table)
+        if is_the_users and store.db.any(store.db.table(pointer.table)) and not _finds_a_row(store, pointer):
+            message = f"No row of {pointer.table} is about this log, as `{role}` describes it, so none would move."
+            yield Obstacle(UNLISTED_DEPENDANTS, message, "If that is right", "ignore", [pointer.table])
+
+
+def _finds_a_row(store: Source, pointer: Pointer) -> bool:
+    table = store.db.table(pointer.table)
+    owned = store.owned(table, pointer)
+    if not pointer.stream_id:
+        return store.db.any(table, *owned)
+    labels = store.db.each(sa.select(store.stream_id(table, pointer)).where(*owned))
+    with closing(labels):
+        while some := {label for (label,) in islice(labels, 100_000)}:
+            if not some.isdisjoint(store.stream_ids()):
+                return True
+    return False
 
 
 def _loosely(stream_id: str) -> str:

@@ -95,6 +95,12 @@ def no_way_back(store: Source, error: Rejected) -> Fault:
     return Fault(NO_WAY_BACK, f"The originals do not fit {store.layout.table} as it is now: {error.reason}")
 
 
+def _as_listed(store: Source, table: str) -> str:
+    """A table must be copied once, under the name that the layout has for it."""
+    listed = [store.layout.table, *store.layout.other_tables]
+    return next((name for name in listed if store.db.same_table(name, table)), table)
+
+
 class _Trial:
     def __init__(self, store: Source, writes: list[Write], renumbers: bool) -> None:
         layout = store.layout
@@ -102,7 +108,7 @@ class _Trial:
         self._renumbers = renumbers
         self._written = {name for write in writes if write.table == layout.table for name in write.columns}
         self._triggers = [trigger for write in writes for trigger in Triggers.of(store, write, renumbers).firing]
-        references = store.db.references(layout.table)
+        references = [(_as_listed(store, table), columns) for table, columns in store.db.references(layout.table)]
         self._references = [(table, columns) for table, columns in references if self._written & columns.keys()]
         self._others = [*layout.other_tables, *(join.table for join in layout.joins), *dict(self._references)]
         self._old_orphans: list[set[tuple[str, ...]]] = []

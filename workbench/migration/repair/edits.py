@@ -53,6 +53,7 @@ class Edits(msgspec.Struct):
     counts: Counter[str] = msgspec.field(default_factory=Counter)
     findings: Findings = msgspec.field(default_factory=Findings)
     facts: PlanFacts = msgspec.field(default_factory=PlanFacts)
+    personal: set[tuple[str, str]] = set()  # the values that it takes out or puts in, each after its stream
     shown: list[tuple[Row, list[Shown], list[Shown]]] = []  # the first raw rows, each before and after
 
 
@@ -293,18 +294,25 @@ class _Repairer:
             events_added=sum(max(len(result) - 1, 0) for result in results),
             events_moved=sum(row.stream_id != raw.stream_id for row in rows),
         )
+        self._note_personal_values(raw.stream_id, [stored.row, *given], rows)
         self._keep_removed(each, [old for old, result in zip(given, results, strict=True) if not result])
         if given and len(self._found.shown) < SHOWN:
             self._show(stored, given, rows)
 
     def _require_impersonal_names(self, raw: Row, given: list[Row], rows: list[Row]) -> None:
         other_streams = {row.stream_id for row in rows} - {raw.stream_id}
-        if not self._keyring or not other_streams:
+        if not other_streams:
             return
         values = [(raw.stream_id, text) for old in given for text in personal_texts(marks_of(self._project), old)]
         was_personal = any(personal_names({raw.stream_id}, values))
         if not was_personal and other_streams.intersection(personal_names(other_streams, values)):
             raise Fault(PERSONAL_DATA_UNMARKED, f"{self._name} names a stream by a personal value.")
+
+    def _note_personal_values(self, stream_id: str, old: list[Row], new: list[Row]) -> None:
+        """The store never has both the old and the new value, so it cannot tell which ids and keys hold one."""
+        marks = marks_of(self._project)
+        before, after = ({text for row in rows for text in personal_texts(marks, row)} for rows in (old, new))
+        self._found.personal.update((stream_id, text) for text in before ^ after)
 
     def _keep_removed(self, each: Upcast, gone: list[Row]) -> None:
         stored = each.stored

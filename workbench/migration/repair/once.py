@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.migration.history import History, Record
+from workbench.migration.unfinished import interrupted_repair
 from workbench.stores.layout import Layout
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Database
@@ -19,7 +20,16 @@ def earlier_run(store: Source, id: str) -> Record | None:
                 f"{id} has run on the table {table}, which is gone. {history.how_to_adopt(table)} "
                 "If these are other events, give the repair a new id."
             )
-    return _run_among(history.records(), id)
+    if run := _run_among(history.records(), id):
+        return run
+    for other in history.elsewhere():
+        for table, records in other.of_lost_tables().items():
+            if _run_among(records, id):
+                raise WorkbenchError(
+                    f"{other.name} says that {id} has run on the table {table}, which is no longer beside it. If that "
+                    f"is {history.events}, move the wb_ tables to its schema too. If not, give the repair a new id."
+                )
+    return None
 
 
 def _run_among(records: list[Record], id: str) -> Record | None:
@@ -71,6 +81,8 @@ def repairs_to_hand_on(store: Source) -> list[Record]:
     handed_on = []
     for record in records:
         id = record.details.get("repair")
+        if id and record.state in ("running", "rolling back"):  # the copy could neither finish it nor undo it
+            raise interrupted_repair(id)
         keeps_some = bool(record.details.get("kept")) or _kept_unnamed_rows(record, records)
         if id and (record.is_in_effect or keeps_some):
             details = {"repair": id, "chain": f"repair {id}", "steps": [], "keeps_some": keeps_some}

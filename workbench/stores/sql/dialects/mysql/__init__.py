@@ -16,6 +16,7 @@ from workbench.stores.sql.expressions import Expression, cast, constant, json_pa
 
 _INTEGER = re.compile(r"(tiny|small|medium|big)?int(eger)?\b")
 _BINARY = re.compile(r"(tiny|medium|long)?blob|(var)?binary|geometry|point|vector")
+_OF_SOME_PRECISION = re.compile(r"datetime|timestamp|decimal")  # whose text changes with that, unlike their value
 _TEXT_BYTES = {"tinytext": 255, "text": 65_535, "mediumtext": 16_777_215}
 _AUTO_INCREMENT = "AUTO_INCREMENT"
 _HERE = "table_schema = %(schema)s AND table_name = %(table)s"
@@ -299,6 +300,8 @@ class Mysql(MysqlConnection):
         return seconds + fraction - minutes * 60
 
     def same(self, left: Expression, right: Expression) -> Expression:
+        if _OF_SOME_PRECISION.match(type_of(left)):
+            return left.is_not_distinct_from(right)
         return self.as_bytes(left).is_not_distinct_from(self.as_bytes(right))
 
     def json_text(self, column: Expression, *path: str) -> Expression:

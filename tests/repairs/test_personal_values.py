@@ -1,0 +1,38 @@
+"""A repair keeps personal values where they are marked, and out of its report."""
+
+import builder
+import pytest
+from samples import MEMBERS_LOG
+from support import closed, codes, passed
+
+BY_NAME = """
+    from workbench import Projection
+    by_name = Projection("by_name", lambda: 0, key=lambda event: event.data["member"]["name"])
+    by_name.on("Joined")(lambda count, event: count + 1)
+"""
+
+
+def with_repair(members, body, type):
+    head = f"from workbench import Event, repair\n@repair('fix', types=['{type}'])\ndef mend(event):\n    "
+    return members.write({"repairs/fix.py": head + body}).fill(MEMBERS_LOG)
+
+
+def test_a_key_is_hidden_before_and_after_its_value_is_corrected(members):
+    with_repair(members, "event.data['member']['name'] += 'ova'", "Joined").write({"projections/by_name.py": BY_NAME})
+    passed(builder.repair(members, dry_run=True, changes=members.root / "keys.csv"))
+    keys = (members.root / "keys.csv").read_text()
+    assert keys.count("by_name,personal-") == 4
+    assert "Quist" not in keys
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return [event, Event(event.stream_id, 'Noted', {'text': event.data['payee_name'].split()[1]})]",
+        "event.stream_id = event.data['payee_name']",
+    ],
+    ids=["a part of it", "as a stream's id"],
+)
+def test_a_personal_value_does_not_leave_the_marked_fields(members, body):
+    with_repair(members, body, "Paid").write({"schemas/Noted/v1.json": closed(text="string")})
+    assert codes(builder.repair(members, offline=True)) == ["personal-data-unmarked"]
