@@ -1,5 +1,7 @@
 """A pytest plugin. With `--every-code`, the run fails unless each finding code was raised by some test."""
 
+import re
+
 import pytest
 import reference
 
@@ -10,6 +12,12 @@ raised = set()
 
 def pytest_addoption(parser):
     parser.addoption("--every-code", action="store_true", help="fail unless the tests raise each finding code")
+
+
+def note_in(output):
+    """Note the codes that another process has printed, as JSON or as text."""
+    raised.update(re.findall(r'(?m)(?:"code":"|^|\[)([a-z]+(?:-[a-z]+)+)\b', output))
+    return output
 
 
 @pytest.fixture(scope="session", autouse=True)

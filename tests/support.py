@@ -143,7 +143,7 @@ def is_postgres(location):
 
 def serial(location):
     """The type of a primary key that numbers itself."""
-    return "bigserial" if "://" in str(location) else "integer"
+    return "bigserial PRIMARY KEY" if "://" in str(location) else "integer PRIMARY KEY AUTOINCREMENT"
 
 
 _MYSQL_TYPES = {"text": "varchar(200)", "jsonb": "json", "bytea": "longblob", "timestamptz": "datetime(6)"}
@@ -316,7 +316,7 @@ class Outcome:
         self.status, self.out, self.err = process.returncode, process.stdout, process.stderr
         self.text = self.out + self.err
         assert "Traceback (most recent" not in self.text, self.text
-        every_code.raised.update(re.findall(r'(?m)(?:"code":"|^)([a-z]+(?:-[a-z]+)+)\b', self.out))
+        every_code.note_in(self.text)
 
     @property
     def report(self):

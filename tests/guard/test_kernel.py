@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import builder
+import every_code
 import pytest
 from support import closed, event, sql, unavailable, wb
 
@@ -99,7 +100,7 @@ def run_after(prepare, root, *arguments):
         command, cwd=root, preexec_fn=prepare, capture_output=True, env={**os.environ, "HOME": str(root)}
     )
     assert done.stdout, done.stderr
-    return json.loads(done.stdout)
+    return json.loads(every_code.note_in(done.stdout.decode()))
 
 
 def as_nobody():

@@ -4,8 +4,8 @@ import uuid
 
 import builder
 import pytest
-from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
-from support import append, codes, dump, event, only_finding, passed, sql, write
+from samples import FLAGS, MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
+from support import append, closed, codes, dump, event, only_finding, passed, sql, write
 
 from workbench.errors import WorkbenchError
 
@@ -187,3 +187,17 @@ def test_who_can_read_the_events_can_read_their_history(tmp_path, postgres):
     as_role(tmp_path, postgres, "SELECT ON events")
     passed(builder.migrate(owner))
     assert len(builder.history(tmp_path).details["history"]) == 1
+
+
+def test_metadata_that_a_step_sets_needs_a_column(tmp_path):
+    step = 'lambda data, context: context.metadata.update(by="step") or data'
+    files = FLAGS | {"upcasters/set.py": f"from workbench import upcast\nstep = upcast('Set.v1', to='Set.v2')({step})"}
+    sql(builder.make(tmp_path, files, [event("a", "Set.v1", {})]), "ALTER TABLE events DROP COLUMN metadata")
+    assert codes(builder.migrate(tmp_path)) == ["no-metadata"]
+
+
+def test_a_version_inside_the_payload_needs_an_object(tmp_path):
+    step = "from workbench import upcast\nstep = upcast('Set.v1', to='Set.v2')(lambda data: [data['n']])"
+    files = {"schemas/Set/v1.json": closed(n="integer"), "schemas/Set/v2.json": {}, "upcasters/set.py": step}
+    builder.make(tmp_path, files, [event("a", "Set", {"n": 1, "v": 1})], config="layout.version = 'data.v'")
+    assert codes(builder.migrate(tmp_path)) == ["no-place-for-version"]

@@ -134,7 +134,7 @@ class Table:
         return self.renumbers
 
     def with_unrelated_tables(self):
-        self.sql(f"CREATE TABLE users (id {serial(self.store)} PRIMARY KEY, name text, age integer)")
+        self.sql(f"CREATE TABLE users (id {serial(self.store)}, name text, age integer)")
         self.sql("INSERT INTO users VALUES (1, 'x', 35), (2, 'y', 53)")
         self.sql("CREATE TABLE balances (account text, cents integer)", "INSERT INTO balances VALUES ('a', 200)")
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import builder
+import every_code
 import pytest
 import sqlalchemy as sa
 from alembic import command
@@ -62,7 +63,7 @@ def test_upgrade_downgrade_and_upgrade_among_the_users_own_revisions(tmp_path, e
     write(tmp_path, {"schemas/Moved/v2.json": closed(street="string", city="string"), "upcasters/later.py": later})
     write(tmp_path, {"upcasters/money.py": refactored.replace("* 10 * 10", "* 10")})
     assert wb(tmp_path, "lock").status == 1
-    assert "Paid.v1 -> Paid.v2" in alembic(tmp_path, "upgrade", "head", status=1)
+    assert "Paid.v1 -> Paid.v2" in every_code.note_in(alembic(tmp_path, "upgrade", "head", status=1))
     write(tmp_path, {"upcasters/money.py": refactored})
     assert "--sql" in alembic(tmp_path, "upgrade", "head", "--sql", status=1)
 
@@ -93,7 +94,7 @@ def test_it_starts_a_history_that_holds_no_url(tmp_path, every_engine):
     builder.make(tmp_path, store=database)
     assert wb(tmp_path, "lock").status == wb(tmp_path, "revision", "--only", "Took").status == 0
     assert database not in (tmp_path / "alembic.ini").read_text()
-    assert "ahead-of-readers" in alembic(tmp_path, "upgrade", "head", status=1)
+    assert "ahead-of-readers" in every_code.note_in(alembic(tmp_path, "upgrade", "head", status=1))
     append(database, "c", "Refunded.v1", {"cents": 1})
     assert "rewrote 1 row" in alembic(tmp_path, "upgrade", "head")
     assert [row.split()[-1] for row in outline(database)[1:4]] == ["Paid.v1", "Paid.v1", "Refunded.v1"]

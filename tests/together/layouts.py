@@ -110,7 +110,7 @@ checkpoints = [{ table = "readers", position = "upto" }]
             )
             for position, sequence, fact in numbered(history)
         ]
-        columns = f"id {serial(store)} PRIMARY KEY, tenant text, account text, n int, kind text, schema_version int, "
+        columns = f"id {serial(store)}, tenant text, account text, n int, kind text, schema_version int, "
         columns += "body jsonb, meta jsonb, at timestamptz, actor text, event_id uuid UNIQUE"
         create(store, "journal", f"{columns}, UNIQUE (tenant, account, n)", rows)
         sql(
