@@ -11,7 +11,7 @@ from pathlib import Path
 started, folder, peak, parallel = time.perf_counter(), Path(sys.argv.pop(1)), 0, 0.0
 os.environ["TMPDIR"] = str(folder)
 
-from workbench.cli import main  # noqa: E402
+from workbench.cli import wb  # noqa: E402
 from workbench.migration import rehearsal  # noqa: E402
 
 
@@ -35,6 +35,6 @@ def while_workers_run(label, total):
 rehearsal.progress = while_workers_run
 threading.Thread(target=watch, daemon=True).start()
 try:
-    main()
+    wb()
 finally:
     (folder / "watched.json").write_text(json.dumps([time.perf_counter() - started - parallel, peak]))

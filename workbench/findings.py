@@ -1,13 +1,17 @@
 """What is wrong with a user's data or code, grouped by cause."""
 
 import os
+import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import msgspec
 
+from workbench import system
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.json_values.paths import Path
@@ -35,7 +39,7 @@ class Place(NamedTuple):
     @property
     def shown_file(self) -> str:
         """The file, relative to the current folder if it lies there."""
-        return self.file.removeprefix(os.getcwd() + os.sep)
+        return _shown(self.file, os.getcwd())
 
 
 class Fault(Exception):
@@ -139,11 +143,46 @@ def refuse(faults: Iterable[Fault]) -> None:
         raise Refusal(findings)
 
 
-@cache  # asked for each frame of each fault, and `get_path` is slow
+@cache  # asked for each fault
+def _shown(file: str, current_folder: str) -> str:
+    if os.path.isabs(file):
+        for path in (file, os.path.realpath(file)):
+            with suppress(ValueError):
+                return PurePath(path).relative_to(current_folder).as_posix()
+    return file
+
+
+@cache  # asked for each frame of each fault
 def is_users_file(file: str) -> bool:
     """Tell whether a file is the user's own, and not part of Python, a library or `wb`."""
-    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    return not file.startswith(("<", os.path.dirname(__file__) + os.sep, *libraries))
+    return not (file.startswith("<") or _lies_in(file, _library_folders()))
+
+
+@cache
+def is_standard_file(file: str) -> bool:
+    """Tell whether a file is part of Python itself."""
+    return file.startswith("<") or (_lies_in(file, _standard_folders()) and "-packages" not in file)
+
+
+def _lies_in(file: str, folders: tuple[str, ...]) -> bool:
+    """An installer may link a library's files one by one, or the whole of Python."""
+    return os.path.normcase(file).startswith(folders) or system.resolved(file).startswith(folders)
+
+
+@cache
+def _standard_folders() -> tuple[str, ...]:
+    return _spellings(sysconfig.get_path("stdlib"), os.path.dirname(os.__file__))
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    installed = [folder for folder in sys.path if os.path.basename(folder) in ("site-packages", "dist-packages")]
+    own = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), os.path.dirname(__file__)]
+    return _standard_folders() + _spellings(*installed, *own)
+
+
+def _spellings(*folders: str) -> tuple[str, ...]:
+    return tuple(spell(folder) + os.sep for folder in folders for spell in (os.path.normcase, system.resolved))
 
 
 def place_of(error: BaseException, otherwise: Place | None = None) -> Place | None:

@@ -1,16 +1,21 @@
 """Temporary folders for copies of events. None outlasts the next run, however its own has ended."""
 
-import os
 import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
+from workbench import system
+
+if TYPE_CHECKING:
+    import filelock
+
 private_sockets: WeakSet[object] = WeakSet()  # to private tables, where a driver in Python sends for a handler
-_MARKER = ".wb-private"  # made once the folder is locked, so that no run takes a new one for an abandoned one
+_MARKER = ".wb-locked"  # made once the folder is locked, so that no run takes a new one for an abandoned one
 
 
 class _Root:
@@ -45,27 +50,33 @@ def private_folder() -> Iterator[str]:
 
 @contextmanager
 def _locked_folder() -> Iterator[str]:
-    with tempfile.TemporaryDirectory(prefix="wb-", ignore_cleanup_errors=True) as folder, _locked(Path(folder)):
-        Path(folder, _MARKER).touch()
-        yield folder
+    folder = Path(tempfile.mkdtemp(prefix="wb-")).resolve()
+    try:
+        with _lock_of(folder):
+            (folder / _MARKER).touch()
+            yield str(folder)
+    finally:
+        _remove(folder)
 
 
 def _remove_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob("wb-*"):
         with suppress(OSError):  # it is another user's, or in use
-            if (folder / _MARKER).exists() and not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-                with _locked(folder, wait=False):
-                    shutil.rmtree(folder)
+            if (folder / _MARKER).exists() and not folder.is_symlink() and system.is_own(folder):
+                with _lock_of(folder):
+                    pass
+                _remove(folder)
 
 
-@contextmanager
-def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
+def _lock_of(folder: Path) -> "filelock.BaseFileLock":
     """The system lets go of the lock when its process dies."""
-    import fcntl
+    import filelock
 
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield
-    finally:
-        os.close(descriptor)
+    return filelock.FileLock(folder / "lock", blocking=False, thread_local=False)
+
+
+def _remove(folder: Path) -> None:
+    """Windows keeps a file that is still open. Then the marker stays too, for the next run."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        (folder / _MARKER).touch()

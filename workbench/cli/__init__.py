@@ -2,6 +2,8 @@
 
 import gc
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -222,4 +224,11 @@ def main() -> None:
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(caches, "upcast-workbench", "hypothesis"))
     gc.set_threshold(50_000)  # by default the collector would scan the modules many times while they load
-    wb(prog_name="wb")
+    try:
+        wb(prog_name="wb")
+    except SystemExit as ending:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        # At once, since what the user's modules have left open could still hang, act or change the status.
+        os._exit(int(ending.code or 0))

@@ -3,24 +3,24 @@
 import importlib
 import inspect
 import os
-import signal
 import sys
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import click
+from msgspec.structs import replace
 
-from workbench import reports
+from workbench import reports, system
 from workbench.cli import options as shared
 from workbench.commands.hidden_ids import without_personal_ids
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Fault, Findings, Refusal, counted
-from workbench.guard.entry import confine
+from workbench.guard.entry import confine, weaker_guard
 from workbench.private import private_root
 from workbench.project import Project
-from workbench.report import Report
+from workbench.report import Report, Verdict
 from workbench.stores.sql.dialects.locations import locate
 
 Needs = Literal["nothing", "configuration", "code"]  # of the user's project
@@ -46,9 +46,7 @@ def command(
 
 
 def _run(name: str, needs: Needs, /, format: str, output: Path | None, **options: Any) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
-    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # `nohup` has it ignored
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    system.interrupt_on_termination()
     try:
         _check_outputs({**options, "output": output})
         with private_root() as folder:
@@ -121,12 +119,16 @@ def _report_of(name: str, needs: Needs, options: dict[str, Any]) -> Report:
         report = Report(
             name, f"Stopped by {counted(len(findings), 'finding')}. Nothing was changed.", findings=findings
         )
-    return without_personal_ids(options["project"], report, options.get("workers")) if "project" in options else report
+    if "project" not in options:
+        return report
+    if options["project"].has_imported_code and (caveat := weaker_guard()):
+        report = replace(report, summary=str(Verdict(report.summary, caveat)))
+    return without_personal_ids(options["project"], report, options.get("workers"))
 
 
 def _print(report: Report, format: str, output: Path | None) -> None:
     if output:
-        output.write_text(reports.render(report, format), encoding="utf-8")
+        output.write_text(reports.render(report, format), encoding="utf-8", newline="\n")
         click.echo(f"{'Passed' if report.ok else 'Failed'}. The report is in {output}.", err=True)
     else:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

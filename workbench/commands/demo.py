@@ -2,7 +2,6 @@
 
 import json
 import random
-import shlex
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from workbench import system
 from workbench.commands.verify import verification
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError
@@ -40,7 +40,9 @@ def demo(folder: Path) -> Report:
     store = str(root / "events.db")
     project = load_guarded(Config(root, root / "workbench.toml", store=store, stubs=bank.stubs, oracles=bank.oracles))
     verified = verification(project, EVERYTHING, DEFAULT_POOL)
-    return Report.of("demo", verified.verdict, verified, Section(notes=[NEXT.format(folder=shlex.quote(str(folder)))]))
+    return Report.of(
+        "demo", verified.verdict, verified, Section(notes=[NEXT.format(folder=system.quoted(str(folder)))])
+    )
 
 
 def create_bank(folder: Path, events: int = EVENTS) -> None:

@@ -151,7 +151,7 @@ def _start_history(root: Path) -> Path:
         command.init(
             Config(str(root / "alembic.ini")), str(root / "migrations")
         )  # which refuses a folder that is in use
-    (root / "alembic.ini").write_text(_INI)
-    (root / "migrations" / "env.py").write_text(_ENV)
+    (root / "alembic.ini").write_text(_INI, encoding="utf-8")
+    (root / "migrations" / "env.py").write_text(_ENV, encoding="utf-8")
     (root / "migrations" / "README").unlink()
     return root

@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 
-from workbench.findings import Fault, Findings, Place, Refusal
+from workbench.findings import Fault, Findings, Place, Refusal, is_users_file
 from workbench.guard import kernel, supervisor
 from workbench.guard.blocking import BLOCKED_EFFECT, EFFECT_ON_IMPORT
 from workbench.guard.bypass import bypass
-from workbench.guard.user_code import WORKBENCH, is_user_file, scopes
+from workbench.guard.user_code import WORKBENCH, scopes
 
 _SETTLE_SECONDS = 0.15  # for a library's thread or a program to act on what it was last given
+_FOR_PROGRAMS = "Stubs do not reach into a program. Give it an entry point for `wb` that leaves this effect out."
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
@@ -119,7 +120,7 @@ def _collect(*_: object) -> None:
 
 def _note(caller: str, effect: str, frames: list[tuple[str, str, str]]) -> None:
     scope = scopes[-1] if scopes and _state.watching else None
-    at = next((at for at, (file, _, _) in enumerate(frames) if is_user_file(file) and file[0] == "/"), len(frames))
+    at = next((at for at, (file, _, _) in enumerate(frames) if is_users_file(file) and file[0] == "/"), len(frames))
     # Above our own frames stands whatever started `wb`.
     ours = any(file.startswith(WORKBENCH) and f"{os.sep}guard{os.sep}" not in file for file, _, _ in frames[:at])
     place = Place(frames[at][0], int(frames[at][1])) if at < len(frames) and not ours else None
@@ -137,7 +138,9 @@ def _note(caller: str, effect: str, frames: list[tuple[str, str, str]]) -> None:
         if not place:
             return
     who = {"program": "A program", "thread": "A library's thread"}.get(caller, "Code that runs between events")
-    place = _state.program if caller == "program" else place
+    if caller == "program":
+        place = _state.program
+        code = BLOCKED_EFFECT._replace(fix=_FOR_PROGRAMS)
     _state.late = _state.late or Fault(code, f"{who} tried to {effect}, which was blocked.", place)
 
 

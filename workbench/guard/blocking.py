@@ -9,7 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from workbench.findings import Code, Fault
+from workbench import system
+from workbench.findings import Code, Fault, is_users_file
 from workbench.guard import kernel
 from workbench.guard.patching import Interceptor, Patches
 from workbench.guard.user_code import (
@@ -17,9 +18,10 @@ from workbench.guard.user_code import (
     add_fault,
     callers,
     current_scope,
-    is_user_file,
+    is_called_by_a_library,
     module_of,
     user_threads,
+    users_line,
 )
 from workbench.private import private_sockets
 
@@ -57,11 +59,19 @@ _CONSOLE = (1, 2, os.devnull, "/dev/stdout", "/dev/stderr")
 # What an event loop does to wake itself and to shut down, how bytecode is cached and the temporary folder found.
 _ALLOWED_CALLERS = {
     ("asyncio.selector_events", "_write_to_self"),
+    ("asyncio.proactor_events", "_write_to_self"),
+    ("socket", "socketpair"),  # on Windows, that is a connection to itself
+    ("socket", "_fallback_socketpair"),
     ("asyncio.base_events", "shutdown_default_executor"),
     ("importlib._bootstrap_external", "set_data"),
     ("importlib._bootstrap_external", "_write_atomic"),
     ("tempfile", "_get_default_tempdir"),
 }
+_private_files: set[tuple[int, int]] = set()  # the device and the number of each that was opened in the private folder
+
+
+class _Denied(Fault, PermissionError):
+    """A refusal that a library can catch as the system's own."""
 
 
 def install(patches: Patches) -> None:
@@ -75,9 +85,16 @@ def install(patches: Patches) -> None:
     )
     # `platform.platform()` would run `uname` for this, and does without it.
     patches.when_imported("platform", lambda module: patches.set(module._Processor, "from_subprocess", str))
+    patches.when_imported("asyncio.windows_events", lambda module: _block_completion_port(patches, module))
+    patches.intercept(os.open, _open_descriptor)
     patches.intercept(atexit.register, _register_at_exit)
     patches.intercept(threading.Thread.start, _start_thread)
     patches.intercept(ThreadPoolExecutor.submit, _submit)
+
+
+def _block_completion_port(patches: Patches, windows_events: Any) -> None:
+    """On Windows, asyncio connects and sends without a socket's own methods."""
+    patches.intercept_methods(windows_events.IocpProactor, blocker(USE_NETWORK), "connect", "send", "sendto")
 
 
 def blocking_scope() -> Scope | None:
@@ -86,7 +103,7 @@ def blocking_scope() -> Scope | None:
         return None
     for depth, frame in enumerate(callers()):
         module, function = module_of(frame), frame.f_code.co_name
-        if is_user_file(frame.f_code.co_filename) or module.partition(".")[0] in scope.packages:
+        if is_users_file(frame.f_code.co_filename) or module.partition(".")[0] in scope.packages:
             break
         if function == "<module>" and frame.f_back and module_of(frame.f_back) == "importlib._bootstrap":
             return None
@@ -105,6 +122,9 @@ def fault_for(effect: str) -> Fault | None:
     if effect in _ALLOWED_ON_IMPORT:
         return None
     message = f"Code that an import runs tried to {effect}, which was blocked."
+    if effect == START_PROCESS and is_called_by_a_library():  # it may only ask git for the release, and do without
+        scope.context.denied.append(denied := _Denied(EFFECT_ON_IMPORT, message, users_line()))
+        return denied
     return add_fault(scope.context, EFFECT_ON_IMPORT, message)
 
 
@@ -139,9 +159,33 @@ def is_private(file: Any, folder: Any = None) -> bool:
     """Tell whether a path or a descriptor leads into this run's temporary folder. `folder` is a `dir_fd`."""
     if file is None or not kernel.state.folder:
         return False
-    path = f"/proc/self/fd/{file}" if isinstance(file, int) else os.fsdecode(file)
-    start = f"/proc/self/fd/{folder}" if isinstance(folder, int) and folder >= 0 else ""
-    return f"{os.path.realpath(os.path.join(start, path))}{os.sep}".startswith(kernel.state.folder + os.sep)
+    if isinstance(file, int):
+        return _identity(file) in _private_files
+    path = os.fsdecode(file)
+    if isinstance(folder, int) and folder >= 0 and not os.path.isabs(path):
+        return is_private(folder) and os.pardir not in path.split("/")
+    return f"{system.resolved(path)}{os.sep}".startswith(kernel.state.folder + os.sep)
+
+
+def note_private(descriptor: int) -> None:
+    """Remember that an open file is in the private folder. Only Linux could say where a descriptor leads."""
+    if identity := _identity(descriptor):
+        _private_files.add(identity)
+
+
+def _identity(descriptor: int) -> tuple[int, int] | None:
+    try:
+        status = os.fstat(descriptor)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _open_descriptor(original: Callable[..., int], /, path: Any, *args: Any, **kwargs: Any) -> int:
+    descriptor = original(path, *args, **kwargs)
+    if current_scope() and is_private(path, kwargs.get("dir_fd")):
+        note_private(descriptor)
+    return descriptor
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -153,6 +197,9 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         if not flags & _WRITING or isinstance(file, int) or is_console(file):
             return
     elif event == "os.mkdir" and os.path.isdir(arguments[0]):
+        return
+    elif event == "socket.connect" and isinstance(arguments[1], str | bytes) and is_private(arguments[1]):
+        private_sockets.add(arguments[0])
         return
     if "file" in _AUDITED[event] or event == "os.mkdir":
         paths = arguments[1:2] if event == "os.symlink" else arguments[: 2 if event in ("os.rename", "os.link") else 1]

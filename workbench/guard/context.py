@@ -13,13 +13,14 @@ T = TypeVar("T")
 class GuardContext:
     """The state that the replay loop shares with the guard. Plain attributes keep the cost per event low."""
 
-    __slots__ = ("calls", "event", "faults", "index", "on_call", "row")
+    __slots__ = ("calls", "denied", "event", "faults", "index", "on_call", "row")
 
     def __init__(self) -> None:
         self.row: Row | None = None  # the stored row; while None, only our own code runs and nothing is blocked
         self.event: Event | None = None  # new for each handler's call; None while steps run
         self.index = 0  # of `event` in its upcast stream
         self.faults: list[Fault] = []  # recorded where they happen, since user code may swallow exceptions
+        self.denied: list[Fault] = []  # what a library was refused on import. That counts only if the import fails
         self.calls: Counter[str] = Counter()  # calls that a stub answered, by the stub's name
         self.on_call: list[Callable[[str, Any], None]] = []  # each gets the stub's name and the call's arguments
 

@@ -39,9 +39,16 @@ def confine(folder: str) -> None:
         sys.addaudithook(native.audit)
 
 
+def weaker_guard() -> str:
+    """Return the sentence for the verdict where the kernel does not guard this process."""
+    if kernel.state.confined is False:
+        return "The guard is weaker on this system: it stops the side effects of Python code, and not those of C code."
+    return ""
+
+
 def call_confined(function: Callable[[], T]) -> T:
     """Call a function in a confined copy of this process, which belongs to the user and must stay as it is."""
-    if kernel.state.confined is not None or not hasattr(os, "fork"):
+    if kernel.state.confined is not None or sys.platform != "linux" or not hasattr(os, "fork"):
         return function()
     answers, answer = os.pipe()
     with private_root() as folder, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -104,7 +111,7 @@ def guarded_import(config: Config) -> Iterator[None]:
         with install_guard(config, context, importing=True), _watched(), cutting_connections():
             yield
     except Exception:
-        refuse(context.faults)  # the cause, even if the user's code raised something else
+        refuse(context.faults or context.denied)  # the cause, even if the user's code raised something else
         raise
     refuse(context.faults)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,12 +16,17 @@ def install(patches: Patches) -> None:
     patches.intercept(open, _open)
     patches.intercept(os.write, _write_to_descriptor)
     patches.intercept(logging.Handler.handle, _log)
+    patches.when_imported("loguru._logger", lambda module: patches.intercept(module.Logger.add, _add_sink))
 
 
 def _open(original: Callable[..., Any], /, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
     scope = blocking.blocking_scope() if mode.strip("rbt") else None
-    if not scope or blocking.is_console(file) or blocking.is_private(file):
+    if not scope or blocking.is_console(file):
         return original(file, mode, *args, **kwargs)
+    if blocking.is_private(file):
+        opened = original(file, mode, *args, **kwargs)
+        blocking.note_private(opened.fileno())
+        return opened
     if scope.importing and not isinstance(file, int):
         # A module may open its log or its export, but that must neither create the real file nor empty it.
         if "r" in mode:
@@ -52,3 +58,12 @@ def _log(original: Callable[..., Any], handler: logging.Handler, record: logging
     if not to_console and current_scope():
         return False
     return original(handler, record)
+
+
+def _add_sink(original: Callable[..., Any], logger: Any, /, sink: Any, **options: Any) -> Any:
+    """Give loguru no file to rotate and no queue to serve. As with `logging`, only the console gets its lines."""
+    if not current_scope():
+        return original(logger, sink, **options)
+    if sink in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        return original(logger, sys.stderr, **options | {"enqueue": False})
+    return original(logger, lambda line: None)

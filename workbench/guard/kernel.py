@@ -10,13 +10,14 @@ import os
 import struct
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
+
+from workbench import system
 
 _NO_NEW_PRIVS, _SET_PTRACER = 38, 0x59616D61
 _SECCOMP, _ARCHITECTURES = (317, 277), (0xC000003E, 0xC00000B7)
@@ -39,21 +40,27 @@ state = _State()
 
 def install(folder: str) -> None:
     """Guard this process and all that it starts, with `folder` as its temporary folder. Call it in the main thread."""
-    os.environ["TMPDIR"] = tempfile.tempdir = folder
-    state.folder, state.confined = os.path.realpath(folder), False
-    if sys.platform != "linux":
-        return
-    from workbench.guard import supervisor
+    system.use_temporary_folder(folder)
+    state.folder = system.resolved(folder)
+    state.confined = False
+    if _can_filter():
+        from workbench.guard import supervisor
 
-    release = tuple(int(it) for it in os.uname().release.split(".")[:2] if it.isdigit())
-    with suppress(OSError):
-        if os.uname().machine in supervisor.MACHINES and release >= _OLDEST and sys.maxsize > 2**32:
+        with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
             if ask(supervisor.REGISTER) < 0:  # else a parent has a supervisor already
                 _start_supervisor(supervisor.MACHINES.index(os.uname().machine), folder)
             state.supervisor = ask(supervisor.REGISTER)
             state.confined = state.supervisor > 0
             let_supervisor_read()
+
+
+def _can_filter() -> bool:
+    if sys.platform != "linux" or sys.maxsize < 2**32:
+        return False
+    release = tuple(int(part) for part in os.uname().release.split(".")[:2] if part.isdigit())
+    has_proc = os.path.exists("/proc/self/mem")  # through which the supervisor reads
+    return os.uname().machine in ("x86_64", "aarch64") and release >= _OLDEST and has_proc
 
 
 def ask(question: int) -> int:

@@ -159,8 +159,8 @@ class Supervisor:
         owner = process = _status(thread, b"Tgid")
         while owner not in self.attempts and owner > 1:
             owner = _status(owner, b"PPid")
-        if owner != process and owner in self.starting and effect != NETWORK:
-            return effect == PROCESS  # a launcher starts the real program, and may try to keep a log
+        if owner != process and owner in self.starting:
+            return effect == PROCESS  # a launcher starts the real program, and may try to log, or look for an update
         # A child that is still a copy of its parent is only on its way to starting a program.
         caller = (
             1 if thread == owner or (effect == PROCESS and _is_copy(process, owner)) else 2 if process == owner else 3
@@ -174,8 +174,10 @@ class Supervisor:
 
     def _effect(self, thread: int, name: str, arguments: list[int]) -> int:
         call = CALLS[name]
-        if call.effect == PROCESS or name.startswith("accept"):
-            return call.effect
+        if call.effect == PROCESS:
+            return PROCESS
+        if name.startswith("accept"):
+            return _ALLOW if self._is_private(_path_of_socket(thread, arguments[0])) else NETWORK
         if call.effect == NETWORK:
             return self._network(thread, name, arguments)
         effects = []
@@ -197,7 +199,12 @@ class Supervisor:
             return self._file(thread, name, path, -1) if family == socket.AF_UNIX and path else _ALLOW
         if family == socket.AF_NETLINK:
             return _ALLOW  # the kernel, asked for this machine's addresses
+        if family == socket.AF_UNIX and self._is_private(path):
+            return _ALLOW  # as between a launcher and its program
         return _DENY_QUIETLY if family == socket.AF_UNIX and path.startswith(_DENIED_QUIETLY) else NETWORK
+
+    def _is_private(self, path: str) -> bool:
+        return path.startswith("/") and os.path.realpath(path).startswith(self.folders)
 
     def _file(self, thread: int, name: str, given: str, folder: int) -> int:
         if given in _DEVICES:
@@ -240,6 +247,14 @@ class Supervisor:
 def _read(thread: int, address: int, size: int) -> bytes:
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
         return os.pread(memory.fileno(), size, address)
+
+
+def _path_of_socket(thread: int, descriptor: int) -> str:
+    """Return the path at which a socket listens, or "" for one that has none."""
+    number = os.readlink(f"/proc/{thread}/fd/{descriptor}").removeprefix("socket:[").removesuffix("]")
+    with open(f"/proc/{thread}/net/unix", errors="surrogateescape") as sockets:
+        rows = (line.rstrip("\n").split(None, 7) for line in sockets)
+        return next((row[7] for row in rows if row[6:7] == [number] and row[7:]), "")
 
 
 def _status(thread: int, name: bytes) -> int:

@@ -2,22 +2,19 @@
 
 import os
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator
-from functools import cache
 from types import FrameType
 from typing import NamedTuple
 from weakref import WeakSet
 
 from workbench import recording
-from workbench.findings import Code, Fault, Place, is_users_file
+from workbench.findings import Code, Fault, Place, is_standard_file, is_users_file
 from workbench.guard.bypass import bypass_state
 from workbench.guard.context import GuardContext
 
 WORKBENCH = os.path.dirname(recording.__file__) + os.sep
 _INTERCEPTOR_FILES = (os.path.dirname(__file__) + os.sep, recording.__file__)  # these run between frames of the user's
-_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<")
 LOGGERS = frozenset({"logging", "structlog", "loguru"})
 _UNPINNED_PACKAGES = LOGGERS | {"warnings", "tempfile", "importlib", "_frozen_importlib"}
 
@@ -55,7 +52,7 @@ def pinning_context() -> GuardContext | None:
     for frame in callers():
         if module_of(frame).partition(".")[0] in _UNPINNED_PACKAGES:
             return None
-        from_user = from_user or not _is_standard(frame.f_code.co_filename)
+        from_user = from_user or not is_standard_file(frame.f_code.co_filename)
     return scope.context if from_user else None
 
 
@@ -76,9 +73,16 @@ def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def is_called_by_a_library() -> bool:
+    """Tell whether the innermost caller, apart from Python's own, is an installed library."""
+    files = (frame.f_code.co_filename for frame in callers())
+    caller = next((file for file in files if not is_standard_file(file)), None)
+    return caller is not None and not is_users_file(caller)
+
+
 def add_fault(context: GuardContext, code: Code, message: str) -> Fault:
     """Record and return a fault at the user's line, only once even if that line retries."""
-    place = _place()
+    place = users_line()
     for fault in context.faults:
         if (fault.code, fault.message, fault.place) == (code, message, place):
             return fault.with_traceback(None)
@@ -86,20 +90,13 @@ def add_fault(context: GuardContext, code: Code, message: str) -> Fault:
     return fault
 
 
-def _place() -> Place | None:
+def users_line() -> Place | None:
+    """Return the innermost calling line of the user's own code."""
     outermost = None  # the fallback when the application is installed like a library
     for frame in callers():
         file = frame.f_code.co_filename
-        if is_user_file(file):
+        if is_users_file(file):
             return Place(file, frame.f_lineno)
-        if not _is_standard(file):
+        if not is_standard_file(file):
             outermost = Place(file, frame.f_lineno)
     return outermost
-
-
-is_user_file = cache(is_users_file)
-
-
-@cache
-def _is_standard(file: str) -> bool:
-    return file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file

@@ -74,7 +74,7 @@ class Author(msgspec.Struct, frozen=True):
 
 def _git(root: Path, *arguments: str) -> str:
     command = ["git", "--no-optional-locks", *arguments]
-    return subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout.strip()
+    return subprocess.run(command, cwd=root, capture_output=True, encoding="utf-8", check=True).stdout.strip()
 
 
 def is_ours(db: Database, table: str) -> bool:

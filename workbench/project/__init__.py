@@ -173,6 +173,11 @@ class Project:
                 self._stubs = read_stubs(self.config)
         return self._stubs
 
+    @property
+    def has_imported_code(self) -> bool:
+        """Whether any step or projection of the user's has been loaded to be run."""
+        return self._stubs is not None and bool(self._steps or self.projections)
+
     def guarded(self) -> "AbstractContextManager[GuardContext]":
         """Enter the guard. Every command runs the user's code inside this."""
         from workbench.guard.entry import guarded

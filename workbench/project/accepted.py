@@ -75,7 +75,7 @@ class Accepted(msgspec.Struct):
             lines = ",".join(f"\n  {msgspec.json.encode(entry).decode()}" for entry in ordered)
             parts.append(f' "{name}": [{lines}\n ]')
         draft = root / f"{ACCEPTED_FILE}.new"
-        draft.write_text("{\n" + ",\n".join(parts) + "\n}\n", encoding="utf-8")
+        draft.write_text("{\n" + ",\n".join(parts) + "\n}\n", encoding="utf-8", newline="\n")
         draft.replace(root / ACCEPTED_FILE)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import queue
-import signal
+import shutil
 import subprocess
 import threading
 import weakref
@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from msgspec import Raw
 from msgspec.structs import asdict
 
+from workbench import system
 from workbench.definitions import caller
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event
@@ -226,9 +227,12 @@ class _Process:
     """A running program. Threads serve its pipes, so that no read or write can outlast the time limit."""
 
     def __init__(self, command: list[str], folder: Path) -> None:
+        # Windows looks for a program neither in `cwd` nor as a batch file, which `npx` is there.
+        program = folder / command[0] if os.path.dirname(command[0]) else command[0]
+        command = [shutil.which(str(program)) or command[0], *command[1:]]
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         pipes["preexec_fn"] = kernel.let_supervisor_read if kernel.state.confined else None
-        self._child: Any = subprocess.Popen(command, cwd=folder, start_new_session=True, **pipes)
+        self._child: Any = subprocess.Popen(command, cwd=folder, **system.APART, **pipes)
         self._requests, self._answers = queue.SimpleQueue[bytes](), queue.SimpleQueue[bytes]()
         self._errors = deque[bytes](maxlen=20)
         self._stderr_thread = threading.Thread(target=self._read_stderr, daemon=True)
@@ -271,8 +275,6 @@ class _Process:
         self._requests.put(b"")
         with bypass():
             if self._child.poll() is None:
-                with suppress(OSError):  # with its children, since a launcher such as npx leaves the work to one
-                    os.killpg(self._child.pid, signal.SIGKILL) if hasattr(os, "killpg") else self._child.kill()
-                self._child.wait()
+                system.kill_with_children(self._child)  # a launcher such as npx leaves the work to one
         self._stderr_thread.join(1)
         return b"".join(self._errors.copy()).decode(errors="replace")[-1500:]

@@ -77,7 +77,7 @@ def modules_from_working_tree(top: Path, working: Path) -> list[str]:
 
 def _git(folder: Path, *arguments: str, **env: str) -> str | None:
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, env=os.environ | env, capture_output=True, text=True)
+        done = subprocess.run(["git", *arguments], cwd=folder, env=os.environ | env, capture_output=True)
     except OSError:
         return None
-    return None if done.returncode else done.stdout.strip()
+    return None if done.returncode else os.fsdecode(done.stdout).strip()

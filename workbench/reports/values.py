@@ -1,13 +1,13 @@
 """Values as text that is safe to show: nothing in it can move a cursor, break XML or reorder a line."""
 
 import re
-import shlex
 from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
 
 import msgspec
 
+from workbench import system
 from workbench.json_values import codec
 from workbench.report import Table
 
@@ -88,7 +88,7 @@ def explain_command(stream_id: str) -> str | None:
     """Return the shell command that shows a stream, or None for an id that no argument can hold."""
     if re.search(r"[\x00\ud800-\udfff]", stream_id):
         return None
-    quoted = shlex.quote(stream_id)
+    quoted = system.quoted(stream_id)
     if _UNSAFE.search(stream_id):  # only $'...' can spell these out
         escaped = stream_id.replace("\\", "\\\\").replace("'", "\\'")
         quoted = "$'" + _UNSAFE.sub(lambda it: "".join(f"\\x{byte:02x}" for byte in it[0].encode()), escaped) + "'"

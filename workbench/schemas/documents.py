@@ -67,4 +67,4 @@ def _yaml_loader() -> Any:
 def write_json(file: Path, document: Any) -> None:
     """Write a schema file, in a folder that may be new."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    file.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8", newline="\n")

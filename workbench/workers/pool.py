@@ -10,11 +10,9 @@ import json
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,6 +21,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from workbench import system
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault
@@ -45,8 +44,7 @@ class WorkerDied(WorkbenchError):
 
 def default_count() -> int:
     """Return the default limit on workers. They start only when there are tasks for them."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 16)
+    return min(system.usable_cores(), 16)
 
 
 class Workers:
@@ -116,10 +114,9 @@ class Workers:
         with self._lock:
             if self._closed:
                 raise WorkerDied("The run was stopped.")
-            command = [sys.executable, "-P", "-c", _START, json.dumps(self._path)]
+            command = [sys.executable, "-P", "-c", _START, json.dumps(self._path), str(os.getpid())]
             pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self._cwd}
-            # In its own session, so that Ctrl-C reaches only us.
-            self._all.append(process := subprocess.Popen(command, env=self._env, start_new_session=True, **pipes))
+            self._all.append(process := subprocess.Popen(command, env=self._env, **system.APART, **pipes))
         _send(process.stdin, (self.project.config, self._imports))
         return process
 
@@ -134,11 +131,12 @@ class Workers:
             error, result = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             status = process.wait()
-            if status == -signal.SIGUSR2:  # from the guard's supervisor
+            ended_by = system.signal_that_ended(status)
+            if ended_by == "SIGUSR2":  # from the guard's supervisor
                 from workbench.guard.blocking import BLOCKED_EFFECT
 
                 raise Fault(BLOCKED_EFFECT, "A library hung, waiting for a side effect that was blocked.") from None
-            how = f"was ended by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+            how = f"was ended by {ended_by}" if ended_by else f"exited with status {status}"
             raise WorkerDied(f"A worker process {how}.") from None
         self._idle.put(process)
         if error:
@@ -158,7 +156,7 @@ def serve() -> None:
     os.dup2(2, 1)  # what user code prints goes to standard error
     faulthandler.enable()
     Progress.hidden = True
-    threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[int(sys.argv[2])], daemon=True).start()
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         project, failure = _attempt(_load, *pickle.load(requests), stack)
         while True:
@@ -197,6 +195,5 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Except
 
 
 def _exit_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
+    system.wait_for_parent_to_end(parent)
     os._exit(1)

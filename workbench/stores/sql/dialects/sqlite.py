@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from workbench import system
 from workbench.errors import WorkbenchError
 from workbench.events import nanoseconds
 from workbench.stores.sql import sa
@@ -76,7 +77,7 @@ class Sqlite(Database):
 
     @classmethod
     def create_engine(cls, location: str) -> "sa.Engine":
-        uri = Path(location).resolve().as_uri()
+        uri = system.file_uri(Path(location).resolve())
         return sa.create_engine("sqlite://", creator=lambda: _open_file(uri), poolclass=sa.QueuePool)
 
     @classmethod
@@ -104,8 +105,8 @@ class Sqlite(Database):
         # Opened as `ro`, SQLite could neither tidy its -wal and -shm files away nor recover from a killed writer.
         # Where a -wal file lies, though, the last writable connection would fold it into the store on closing.
         if self.writable or (os.access(path, os.W_OK) and path.parent.stat().st_mode & 0o222 and not log.exists()):
-            return f"{path.as_uri()}?mode=rw"
-        return f"{path.as_uri()}?mode=ro" + ("" if log.exists() or not _uses_wal(path) else "&immutable=1")
+            return f"{system.file_uri(path)}?mode=rw"
+        return f"{system.file_uri(path)}?mode=ro" + ("" if log.exists() or not _uses_wal(path) else "&immutable=1")
 
     def _open(self) -> tuple[int, ...]:
         self.driver = _open_file(self._uri())
@@ -338,7 +339,7 @@ class Sqlite(Database):
 
     @contextmanager
     def attach(self, file: str) -> Iterator[str]:
-        self.run("ATTACH :file AS wb_attached", file=f"{Path(file).as_uri()}?mode=ro")
+        self.run("ATTACH :file AS wb_attached", file=f"{system.file_uri(file)}?mode=ro")
         try:
             yield "wb_attached"
         finally:

@@ -47,7 +47,7 @@ class Mysql(MysqlConnection):
         return query
 
     def run(self, statement: Statement, /, **values: Any) -> int:
-        is_renumbering = self._isolation == "SERIALIZABLE" and isinstance(statement, sa.Delete)
+        is_renumbering = self._is_exclusive and isinstance(statement, sa.Delete)
         if not (is_renumbering and self.hides_foreign_keys and self.one("SELECT @@foreign_key_checks")):
             return super().run(statement, **values)
         # Such a key may still forbid the deletion, but must not pass it on: most rows are about to come back.

@@ -23,6 +23,7 @@ from workbench.errors import WorkbenchError, without_passwords
 from workbench.private import private_sockets
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, NotOnCopies, Query, Rejected, Statement
+from workbench.stores.sql.dialects.mysql import tls
 from workbench.stores.sql.dialects.mysql.urls import connection_options
 
 _SETTINGS = (
@@ -54,7 +55,8 @@ _CULPRIT = (
     r"(?:for column (\S+) at row \d+|for key ('[^']*')|^Column ('[^']*') cannot be null)$|(?i:constraint) ([`'][^`']*.)"
 )
 NO_SUCH_TABLE = "(error 1146)"
-OUR_ROW_ID = "wb_row"  # a hidden primary key, since replication may require one of each table
+OUR_ROW_ID = "wb_row"  # a hidden primary key, since a server may require one of each table, even a temporary one
+_OUR_KEY = f"{OUR_ROW_ID} bigint NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
 
 
 def quote(name: str) -> str:
@@ -88,11 +90,14 @@ class MysqlConnection(Database):
 
     engine = "MySQL"
     driver_error = pymysql.Error
+    _is_exclusive = False
     _only_temporary = False  # all tables are copies, which only this connection sees
 
     @classmethod
     def create_engine(cls, location: str) -> "sa.Engine":
-        return sa.create_engine("mysql+pymysql://", connect_args=connection_options(location), pool_pre_ping=True)
+        options = connection_options(location) | {"client_flag": CLIENT.FOUND_ROWS}
+        engine = sa.create_engine("mysql+pymysql://", creator=lambda: tls.Connection(**options), pool_pre_ping=True)
+        return engine.execution_options(wb_location=location)
 
     @classmethod
     @contextmanager
@@ -121,12 +126,7 @@ class MysqlConnection(Database):
 
     @classmethod
     def location_of(cls, connection: "sa.Connection") -> str:
-        url, driver = connection.engine.url, connection.connection.driver_connection
-        if not url.host and isinstance(driver, pymysql.Connection):  # as from `create_engine`
-            url = url.set(host=driver.host, port=driver.port, username=_text(driver.user))
-            url = url.set(password=driver.password.decode("latin1") or None)
-            names = [it for it in ("unix_socket",) if getattr(driver, it)]
-            url = url.update_query_dict({it: getattr(driver, it) for it in names})
+        url = sa.make_url(connection.get_execution_options().get("wb_location", connection.engine.url))
         database = connection.exec_driver_sql("SELECT DATABASE()").scalar()  # `env.py` can pick one
         return url.set(database=database).render_as_string(hide_password=False)
 
@@ -134,10 +134,9 @@ class MysqlConnection(Database):
         self._options = connection_options(self.location)
         self._result: _Result | None = None
         self._created, self._dropped, self._temporary = list[str](), list[str](), set[str]()
-        self._isolation = "READ COMMITTED"
         try:
-            self.driver = pymysql.connect(**self._options, autocommit=True, client_flag=CLIENT.FOUND_ROWS)
-        except (OSError, ValueError) as error:  # a certificate, or a file of defaults
+            self.driver = tls.Connection(**self._options, autocommit=True, client_flag=CLIENT.FOUND_ROWS)
+        except (OSError, ValueError) as error:  # such as a certificate
             raise WorkbenchError(f"Cannot reach {self.shown}: {error}.") from None
         version, self.database = self.all("SELECT VERSION(), DATABASE()")[0]
         self.is_mariadb = "MariaDB" in version
@@ -147,12 +146,23 @@ class MysqlConnection(Database):
         if (found := tuple(map(int, re.findall(r"\d+", version)[:3]))) >= self.oldest:
             settings = *_SETTINGS, *_OWN_SETTINGS[self.is_mariadb], f"collation_connection = '{self.collation}'"
             self.run(f"SET {', '.join(settings)}")
-            mode = "READ WRITE" if self.writable else "READ ONLY"
-            self.run(f"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, {mode}")
+            self._choose_isolation()
             if not self.writable:  # a reader sees one moment for as long as it is open
                 self._in_transaction = True
                 self._begin(read_only=True)
         return found
+
+    def _choose_isolation(self) -> None:
+        """A transaction that writes must hold no snapshot, since it goes on to use tables that are newer than that."""
+        names = "'innodb_snapshot_isolation', 'log_bin', 'binlog_format'"
+        variables = dict(self.all(f"SHOW VARIABLES WHERE variable_name IN ({names})"))
+        if "innodb_snapshot_isolation" in variables:
+            self.run("SET innodb_snapshot_isolation = OFF")
+        logs_statements = (variables.get("log_bin"), variables.get("binlog_format")) == ("ON", "STATEMENT")
+        # Such a log cannot take what is written at a lower level.
+        self._isolation = "SERIALIZABLE" if logs_statements and self.writable else "READ COMMITTED"
+        mode = "READ WRITE" if self.writable else "READ ONLY"
+        self.run(f"SET SESSION TRANSACTION ISOLATION LEVEL {self._isolation}, {mode}")
 
     def close(self) -> None:
         if "_second" in vars(self):
@@ -205,7 +215,8 @@ class MysqlConnection(Database):
         return (Busy if number in (1205, 1213) else WorkbenchError)(f"{self.shown}: {message}")
 
     def _begin(self, read_only: bool) -> None:
-        self.run(f"SET TRANSACTION ISOLATION LEVEL {'REPEATABLE READ' if read_only else self._isolation}")
+        level = "SERIALIZABLE" if self._is_exclusive else self._isolation
+        self.run(f"SET TRANSACTION ISOLATION LEVEL {'REPEATABLE READ' if read_only else level}")
         self.run("START TRANSACTION" + " WITH CONSISTENT SNAPSHOT" * read_only)
 
     @contextmanager
@@ -226,15 +237,15 @@ class MysqlConnection(Database):
 
     @contextmanager
     def exclusive(self, tables: Sequence[str]) -> Iterator[None]:
-        # At this level a scan locks the gaps between rows too, and the one after the last.
-        self._isolation = "SERIALIZABLE"
+        # At the level SERIALIZABLE a scan locks the gaps between rows too, and the one after the last.
+        self._is_exclusive = True
         try:
             with self.transaction():
                 for table in tables:
                     self.run(f"SELECT count(*) FROM {self._quoted(table)} FOR UPDATE")
                 yield
         finally:
-            self._isolation = "READ COMMITTED"
+            self._is_exclusive = False
 
     def _cursor(self, kind: Any = None) -> Any:
         if self._result:
@@ -269,8 +280,13 @@ class MysqlConnection(Database):
     def run(self, statement: Statement, /, **values: Any) -> int:
         if isinstance(statement, str | Query) or not isinstance(statement, sa.schema.BaseDDLElement):
             return super().run(statement, **values)
-        is_new_table = isinstance(statement, sa.schema.CreateTable)
-        return self._define(self.compile(statement).sql, self._format(statement.element) if is_new_table else "")  # type: ignore[attr-defined]
+        sql = self.compile(statement).sql
+        if not isinstance(statement, sa.schema.CreateTable):
+            return self._define(sql)
+        if not statement.element.primary_key:
+            columns, end, options = sql.rpartition(")")
+            sql = f"{columns}, {_OUR_KEY}{end}{options}"
+        return self._define(sql, self._format(statement.element))
 
     def _define(self, sql: str, new_table: str = "") -> int:
         if self._only_temporary:
@@ -290,8 +306,7 @@ class MysqlConnection(Database):
             f"{compiler.type_compiler_instance.process(it.type).replace('%', '%%')} NULL"
             for it in columns
         ]
-        parts += [] if temporary else [f"{OUR_ROW_ID} bigint NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"]
-        definition = f"TABLE {self._format(table)} ({', '.join(parts)}) ENGINE = InnoDB"
+        definition = f"TABLE {self._format(table)} ({', '.join(parts)}, {_OUR_KEY}) ENGINE = InnoDB"
         if temporary:  # which neither commits nor is rolled back
             self._temporary.add(self._format(table))
             self.drop(table)
@@ -367,7 +382,3 @@ class MysqlConnection(Database):
         if self._in_transaction and not self.writable:
             self.run("ROLLBACK")
             self._in_transaction = False
-
-
-def _text(value: str | bytes | None) -> str | None:
-    return value.decode() if isinstance(value, bytes) else value

@@ -1,61 +1,120 @@
-"""Reading a MySQL URL into PyMySQL's options."""
+"""Reading a MySQL URL into PyMySQL's options. What the URL does not say may come from ~/.my.cnf."""
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
+from workbench.stores.sql.dialects.mysql import tls
+from workbench.stores.sql.dialects.mysql.option_files import client_options
 
-_URL = r"(?s)[^/]*//(?:([^:/?]*)(?::(?!\d+[/?])([^@]*))?@)?(\[[^]]*]|[^:/?@]*)(?::(\d{1,5}))?(?:/([^?@]*))?(?:\?(.*))?"
-_TEXTS = ("user", "password", "database", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file")
-_FLAGS = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
-_OTHER_NAMES = {"socket": "unix_socket", "ssl_check_hostname": "ssl_verify_identity", "sslmode": "ssl_mode"}
+_SERVER = r"(\[[^]]*]|[^:/?@]*)(?::(\d{1,5}))?(?:/([^?@]*))?(?:\?(.*))?"
+# The second is for a password with characters that should have been escaped.
+_URLS = [rf"(?s)[^/]*//(?:([^:/?]*)(?::(?!\d+[/?])([^@]*))?@)?{_SERVER}", rf"(?s)[^/]*//([^:/?]*):(.*)@{_SERVER}"]
+_TEXTS = ("user", "password", "database", "unix_socket", "read_default_file", *tls.FILES)
+# The mode that each asks for, when it is on and when it is off.
+_FLAGS = {
+    "ssl": ("required", "disabled"),
+    "ssl_disabled": ("disabled", None),
+    "skip_ssl": ("disabled", None),
+    "ssl_verify_cert": ("verify_ca", None),
+    "ssl_verify_identity": ("verify_identity", None),
+}
+_IS_ON = dict.fromkeys(("", "1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+_OTHER_NAMES = {"socket": "unix_socket", "sslmode": "ssl_mode"}
+_OTHER_NAMES |= dict.fromkeys(("ssl_check_hostname", "ssl_verify_server_cert"), "ssl_verify_identity")
 # These only tune another client.
 _IGNORED = ("charset", "collation", "use_unicode", "binary_prefix", "autocommit", "serverversion", "local_infile")
-_SSL_MODES: dict[str, dict[str, Any]] = {
-    "disabled": {"ssl_disabled": True},
-    "preferred": {},
-    "required": {"ssl": {"check_hostname": False}},
-    "verify_ca": {"ssl_verify_cert": True},
-    "verify_identity": {"ssl_verify_cert": True, "ssl_verify_identity": True},
-}
+_KNOWN = (*_TEXTS, *_FLAGS, "ssl_mode", "connect_timeout")
 
 
 def connection_options(location: str) -> dict[str, Any]:
-    """Return the options that a URL gives. A password may also come from MYSQL_PWD or ~/.my.cnf."""
-    if not (parts := re.fullmatch(_URL, location)):
+    """Return the options for `tls.Connection`."""
+    in_url = _in_url(location)
+    in_file = _in_file(in_url.get("read_default_file"))
+    if "unix_socket" in in_url:
+        in_file.pop("host", None)
+    elif "port" in in_url or (in_file | in_url).get("host", "localhost") != "localhost":
+        in_file.pop("unix_socket", None)  # it would lead to this machine's own server instead
+    given = {"password": os.environ.get("MYSQL_PWD", "")} | in_file | in_url
+
+    options: dict[str, Any] = {"charset": "utf8mb4", "binary_prefix": True}
+    options |= {name: given[name] for name in ("host", "user", "database", "unix_socket") if given.get(name)}
+    options["password"] = os.fsencode(given["password"])  # the driver would encode a text as Latin-1
+    options["port"] = _number("port", given.get("port", "3306"))
+    options["connect_timeout"] = _number("connect_timeout", given.get("connect_timeout", "10")) or 10
+    files = {name: os.path.expanduser(given[name]) for name in tls.FILES if given.get(name)}
+    mode = _tls_mode(in_url, files) if in_url.keys() & {*_FLAGS, "ssl_mode"} else _tls_mode(in_file, files)
+    return options | tls.driver_options(mode, files)
+
+
+def _in_url(location: str) -> dict[str, str]:
+    parts = next(filter(None, (re.fullmatch(pattern, location) for pattern in _URLS)), None)
+    if not parts:
         raise WorkbenchError(
             f"{without_passwords(location)} is not a valid URL. Write mysql://user@host:port/database, "
             "and percent-encode special characters in a password."
         )
-    user, password, host, port, database, query = (unquote(it or "") for it in parts.groups())
-    given = {"user": user, "password": password or os.environ.get("MYSQL_PWD"), "database": database}
-    given |= {"host": host.strip("[]")}
-    options: dict[str, Any] = {name: it for name, it in given.items() if it} | ({"port": int(port)} if port else {})
-    options |= {"charset": "utf8mb4", "connect_timeout": 10, "binary_prefix": True}
-    if (defaults := Path.home() / ".my.cnf").is_file():
-        options["read_default_file"] = str(defaults)
-    if any("=" not in pair for pair in (parts[6] or "").split("&") if pair):  # it may be the rest of a password
-        raise WorkbenchError("The URL has an option without a value. In a password, write & as %26.")
-    for name, value in parse_qsl(parts[6]) if query else ():
-        options |= _option(name, value)
-    return options
+    found = dict(zip(("user", "password", "host", "port", "database"), parts.groups(""), strict=False))
+    found["host"] = found["host"].strip("[]")
+    return {name: unquote(value) for name, value in found.items() if value} | dict(_in_query(parts[6] or ""))
 
 
-def _option(written: str, value: str) -> dict[str, Any]:
-    name = written.lower().replace("-", "_")
-    name = _OTHER_NAMES.get(name, name)
-    if name in _TEXTS:
-        return {name: value}
-    if name in _FLAGS:
-        return {name: value.lower() in ("1", "true", "yes", "on")}
-    if name == "ssl_mode" and value.lower() in _SSL_MODES:
-        return _SSL_MODES[value.lower()]
-    if name == "connect_timeout" and value.isdecimal():
-        return {name: int(value)}
-    if name in _IGNORED:
+def _in_query(query: str) -> Iterator[tuple[str, str]]:
+    for pair in filter(None, query.split("&")):
+        written, has_value, value = pair.partition("=")
+        if not has_value:  # it may be the rest of a password
+            raise WorkbenchError("The URL has an option without a value. In a password, write & as %26.")
+        name = written.lower().replace("-", "_")
+        name = _OTHER_NAMES.get(name, name)
+        if name in _KNOWN:
+            # SQLAlchemy writes a space in a path as "+". In a password that is more likely a plus.
+            yield name, unquote(value if name == "password" else value.replace("+", " "))
+        elif name not in _IGNORED:
+            hint = did_you_mean(name, _KNOWN) or " Remove it."
+            raise WorkbenchError(f"The URL has the option '{written}', which is not understood.{hint}")
+
+
+def _in_file(named: str | None) -> dict[str, str]:
+    file = Path(named).expanduser() if named else Path.home() / ".my.cnf"
+    if not named and not file.is_file():
         return {}
-    hint = did_you_mean(name, {*_TEXTS, *_FLAGS, "ssl_mode"} - {name}) or " Remove it, or correct its value."
-    raise WorkbenchError(f"The URL has the option '{written}', which is not understood.{hint}")
+    found = {_OTHER_NAMES.get(name, name): value for name, value in client_options(file).items()}
+    for name in found.keys() - {*_KNOWN}:
+        if name.startswith(("ssl_", "tls_")):  # any other only tunes the client
+            advice = "Name a file without it as `read_default_file` in the URL."
+            raise WorkbenchError(f"{file} has the option '{name}', which wb cannot pass on. {advice}")
+    if found.get("protocol", "").lower() == "tcp":
+        found.pop("unix_socket", None)
+    return {name: value for name, value in found.items() if value or name in _FLAGS}
+
+
+def _number(name: str, text: str) -> int:
+    if not text.isdecimal():
+        raise WorkbenchError(f"The option '{name}' takes a whole number.")
+    return int(text)
+
+
+def _tls_mode(given: dict[str, str], files: dict[str, str]) -> str:
+    """Return the strictest mode that is asked for. As for MySQL's client, naming an authority asks for its check."""
+    asked = {_mode_of(name, value.lower()) for name, value in given.items() if name in (*_FLAGS, "ssl_mode")} - {None}
+    if "disabled" in asked:
+        if asked != {"disabled"}:
+            raise WorkbenchError("The connection's options both ask for encryption and switch it off.")
+        return "disabled"
+    if files:
+        asked.add("verify_ca" if files.keys() & {"ssl_ca", "ssl_capath"} else "required")
+    return next((mode for mode in reversed(tls.MODES) if mode in asked), "preferred")
+
+
+def _mode_of(name: str, value: str) -> str | None:
+    if name == "ssl_mode" and value in tls.MODES:
+        return value
+    if name in _FLAGS and value in _IS_ON:
+        when_on, when_off = _FLAGS[name]
+        return when_on if _IS_ON[value] else when_off
+    allowed = ", ".join(tls.MODES) if name == "ssl_mode" else "true or false"
+    raise WorkbenchError(f"The option '{name}' has a value that is not understood. It takes {allowed}.")

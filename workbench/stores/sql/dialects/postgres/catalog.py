@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from workbench.stores.sql.dialect import Column, ForeignKey, Publication, Relation, Trigger
 from workbench.stores.sql.dialects.postgres.connection import (
     CHECK_DEFERRED,
+    IS_ENFORCED,
     TABLE,
     TABLE_AND_CHILDREN,
     PostgresConnection,
@@ -74,8 +75,12 @@ class PostgresCatalog(PostgresConnection):
             "pg_is_in_recovery() OR EXISTS (SELECT FROM pg_replication_slots "
             "WHERE database = current_database() OR database IS NULL)"
         )
+        unpublished = (  # from version 18 on, a generated column is a part of a full identity
+            "to_jsonb(p) ? 'pubgencols' AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid "
+            "AND attgenerated <> '' AND CAST(attgenerated AS text) <> to_jsonb(p) ->> 'pubgencols')"
+        )
         identified = (
-            "SELECT bool_and(relreplident = 'f' OR to_jsonb(t) ->> 'rowfilter' IS NULL "
+            f"SELECT bool_and(relreplident = 'f' AND NOT ({unpublished}) OR to_jsonb(t) ->> 'rowfilter' IS NULL "
             "AND EXISTS (SELECT FROM pg_index "
             "WHERE indrelid = c.oid AND CASE relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END)) "
             f"FROM pg_class c WHERE relkind = 'r' AND oid IN {TABLE_AND_CHILDREN}"
@@ -94,7 +99,7 @@ class PostgresCatalog(PostgresConnection):
     def unchecked_constraints(self, table: str) -> list[str]:
         found = self.about(
             table,
-            f"SELECT DISTINCT conname FROM pg_constraint WHERE NOT convalidated "
+            f"SELECT DISTINCT conname FROM pg_constraint WHERE NOT convalidated AND {IS_ENFORCED} "
             f"AND (conrelid IN {TABLE_AND_CHILDREN} "
             f"OR contypid > 0 AND contypid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = {TABLE}))",
         )
@@ -194,7 +199,7 @@ class PostgresCatalog(PostgresConnection):
             table,
             f"SELECT nspname || '.' || relname, {_KEY_COLUMNS} FROM pg_constraint "
             "JOIN pg_class c ON c.oid = confrelid JOIN pg_namespace n ON n.oid = relnamespace "
-            f"WHERE contype = 'f' AND conparentid = 0 AND conrelid = {TABLE}",
+            f"WHERE contype = 'f' AND conparentid = 0 AND conrelid = {TABLE} AND {IS_ENFORCED}",
         )
 
     def holds_whole_numbers(self, table: str, column: Column) -> bool:

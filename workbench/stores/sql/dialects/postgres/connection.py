@@ -19,6 +19,7 @@ TABLE_AND_CHILDREN = (  # partitions too
     f"(WITH RECURSIVE tree (id) AS (SELECT CAST({TABLE} AS oid) UNION "
     "SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree)"
 )
+IS_ENFORCED = "coalesce(to_jsonb(pg_constraint) ->> 'conenforced', 'true') = 'true'"  # which came with version 18
 CHECK_DEFERRED = "SET CONSTRAINTS ALL IMMEDIATE"  # a table with deferred checks pending cannot be altered
 # Messages of these SQLSTATE classes speak of connections, names and resources. Others may quote a payload.
 _SAFE_CLASSES = ("08", "0A", "25", "28", "3D", "3F", "42", "53", "55", "57")
@@ -173,9 +174,10 @@ class PostgresConnection(Database):
         with self.snapshot():
             self._execute(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", parameters)
             cursor = self.driver.cursor(row_factory=psycopg.rows.dict_row if as_dicts else None)
+            at_once = 8 if psycopg.capabilities.has_stream_chunked() else 1  # which takes libpq 17
             while True:
                 self._unread[1].extend(self._unread[0])
-                self._unread = cursor.stream(f"FETCH 1000 FROM {name}", size=8), []
+                self._unread = cursor.stream(f"FETCH 1000 FROM {name}", size=at_once), []
                 rows = itertools.chain(*self._unread)
                 if (first := next(rows, None)) is None:
                     break

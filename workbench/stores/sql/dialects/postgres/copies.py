@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Query
-from workbench.stores.sql.dialects.postgres.connection import TABLE, TABLE_AND_CHILDREN, PostgresConnection, quote
+from workbench.stores.sql.dialects.postgres.connection import (
+    IS_ENFORCED,
+    TABLE,
+    TABLE_AND_CHILDREN,
+    PostgresConnection,
+    quote,
+)
 from workbench.stores.sql.expressions import Expression
 
 _FULL_NAME = "CAST(CAST(relnamespace AS regnamespace) AS text) || '.' || quote_ident(relname)"
@@ -15,7 +21,7 @@ _RELATIONS = f"""
         (SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),
         ARRAY(SELECT quote_ident(conname) || ' CHECK (' || pg_get_expr(conbin, conrelid) || ')'
-            FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'
+            FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND {IS_ENFORCED}
             UNION SELECT 'wb_bounds CHECK (' || bounds || ')'
             FROM pg_get_partition_constraintdef(c.oid) bounds WHERE bounds <> '' AND c.oid = {TABLE})
     FROM pg_class c WHERE c.oid IN {TABLE_AND_CHILDREN} ORDER BY c.oid <> {TABLE}
