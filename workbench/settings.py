@@ -115,6 +115,23 @@ class StubSettings(Struct, frozen=True):
     ] = None
 
 
+class ExampleSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """An entry of `examples` under `[steps.KIND]`."""
+
+    given: Any
+    gives: Any
+
+
+class StepSettings(Struct, frozen=True):
+    """`[steps.KIND]`: what is meant in the application's own upcaster from that kind."""
+
+    discards: Annotated[tuple[str, ...], Meta(description="a list of fields")] = ()
+    narrows: Annotated[tuple[str, ...], Meta(description="a list of fields")] = ()
+    examples: Annotated[
+        tuple[ExampleSettings, ...], Meta(description="a list of { given = {...}, gives = {...} }")
+    ] = ()
+
+
 class PrivacySettings(Struct, frozen=True):
     """`[privacy]`."""
 
@@ -141,6 +158,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     layout: LayoutSettings = LayoutSettings()
     csv: CsvSettings = CsvSettings()
     oracles: dict[str, OracleSettings] = {}
+    steps: dict[str, StepSettings] = {}
     stubs: dict[str, StubSettings | Literal["mute"]] = {}
     privacy: PrivacySettings = PrivacySettings()
 
@@ -165,6 +183,8 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
             raise WorkbenchError(f"{where}: `{key}` must be a table, [{key}].")
         elif key == "oracles":
             values[key] = {name: parse(it, OracleSettings, f"[oracles.{name}]") for name, it in value.items()}
+        elif key == "steps":
+            values[key] = {kind: parse(entry, StepSettings, f'[steps."{kind}"]') for kind, entry in value.items()}
         elif key == "stubs":
             values[key] = {name: _stub(name, it) for name, it in value.items()}
         else:

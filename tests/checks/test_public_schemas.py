@@ -19,6 +19,7 @@ from workbench.checks.rules import keeps_values, loses_nothing_unannounced
 from workbench.checks.shapes import shape_of
 from workbench.checks.step_check import Effort, StepCheck
 from workbench.checks.structure import structure_faults
+from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.rules import ValueRules
 from workbench.config import Config
 from workbench.json_values.diff import diff
@@ -142,5 +143,5 @@ def test_correct_steps_between_public_versions_raise_no_alarm(name):
     assert len(steps) == 10
     with project.guarded() as guard:
         for step in steps:
-            rules = ValueRules(StepCheck(project, guard, [step], Effort(5)))
+            rules = ValueRules(Lineage(StepCheck(project, guard, [step], Effort(5))))
             assert not [it.fault.message for it in (*loses_nothing_unannounced(rules), *keeps_values(rules))]

@@ -14,6 +14,7 @@ from workbench.checks.rules import RULES, keeps_values, loses_nothing_unannounce
 from workbench.checks.runner import TooSlow
 from workbench.checks.step_check import Effort, Failure, StepCheck, cause_of
 from workbench.checks.structure import structure_faults
+from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.rules import FROM_LINEAGE, ValueRules, is_only_reported
 from workbench.checks.values.summary import origins
 from workbench.project import Project
@@ -88,7 +89,7 @@ def _check_step(check: StepCheck, lock: Lock, results: StepResults) -> None:
         failures += [failure for rule in RULES for failure in rule(check)]
         failures += behaves_as_released(check, lock)
         if check.step.function:
-            values = ValueRules(check)
+            values = ValueRules(Lineage(check))
             failures += loses_nothing_unannounced(values)
             for failure in keeps_values(values):
                 if is_only_reported(check.step, failure.fault.code.name, lock):

@@ -1,6 +1,7 @@
 """Which declared fields of its input a step never uses."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workbench.checks.generation.payloads import is_valid
@@ -74,7 +75,7 @@ def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int
             continue
         if is_valid(check.schemas[slot], payload := put(case.given[slot], spot.path, value)):
             other = case.having(slot, payload)
-            if not (result := check.run(other)).excluded:
+            if not (result := check.attempt(other)).excluded:
                 yield other, result
 
 
@@ -89,10 +90,15 @@ def _leaves(shape: Shape, field: FieldPath = (), repeated: bool = False) -> Iter
     yield from inner or ([(field, repeated)] if field and len(samples(shape)) > 0 else [])
 
 
-def covers(declared: tuple[str, ...], field: FieldPath, repeated: bool = False) -> bool:
-    """Tell whether `discards` or `narrows` names a field. A recursive one is named once, not at every depth."""
+@lru_cache(maxsize=16384)
+def covers(declared: tuple[str, ...], field: FieldPath, repeated: bool = False, least: int = 0) -> bool:
+    """Tell whether `discards` or `narrows` names a field, or a parent of it that is at `least` this deep.
+
+    A recursive field is named once, not at every depth.
+    """
     starts = range(len(field)) if repeated else [0]
-    names = {show_field(field[start:end]) for start in starts for end in range(start + 1, len(field) + 1)}
+    ends = range(least, len(field) + 1)
+    names = {show_field(field[start:end]) for start in starts for end in ends if end > start}
     return any(name.removesuffix(ITEM).removesuffix(f".{ENTRY}") in names for name in declared)
 
 

@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+from workbench.checks.approved import gives_what_was_approved
 from workbench.checks.compatibility import compatibility
 from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.personal import keeps_personal_data_marked, survives_forgetting
 from workbench.checks.runner import Case, Outcome, showable
 from workbench.checks.shapes import shape_of
 from workbench.checks.step_check import Failure, StepCheck
+from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
+from workbench.checks.values.leaves import Field
 from workbench.checks.values.round_trip import NOT_REVERSIBLE
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.errors import WorkbenchError
@@ -86,10 +89,13 @@ def loses_nothing_unannounced(values: ValueRules) -> Iterator[Failure]:
     """Check that each declared field of the input influences the output, or is in `discards`."""
     check, step = values.check, values.step
     for slot, source in enumerate(step.sources):
-        for loss in (it for it in losses(check, slot) if not values.is_old_stamp(it.field)):
+        for loss in losses(check, slot):
+            if values.excuses.is_named_like_a_stamp(Field("", loss.field)):
+                continue
             field = show_field(loss.field)
             message = f"{step.name} loses '{field}' of {source}: it never influences the output."
-            example = check.failure(fault := Fault(LOST_FIELD, message, step.place), loss.case, loss.outcome).example
+            fault = Fault(with_fix_for(check.project, step, LOST_FIELD, field), message, step.place)
+            example = check.failure(fault, loss.case, loss.outcome).example
             yield Failure(fault, example | {"path": field, "same_output_for": check.input(loss.other)})
 
 
@@ -158,4 +164,5 @@ RULES: list[Callable[[StepCheck], Iterator[Failure]]] = [
     survives_forgetting,
     keeps_no_state,
     gives_its_examples,
+    gives_what_was_approved,
 ]

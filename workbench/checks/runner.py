@@ -16,7 +16,7 @@ from workbench.json_values import codec
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.project import Project
 from workbench.projections.programs import PROGRAM_ROUNDS
-from workbench.replay.samples import StoredInput
+from workbench.replay.stored_hops import StoredHop
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
@@ -42,7 +42,7 @@ class Case(msgspec.Struct, frozen=True):
     sequence: int | None = None  # None: the same as the position
 
     @classmethod
-    def of(cls, stored: StoredInput) -> "Case":
+    def of(cls, stored: StoredHop) -> "Case":
         """Return the case for what a step was given in a replay."""
         row, given = stored.row, list(map(codec.decode, stored.given))
         metadata: Any = codec.decode(row.metadata) if row.metadata and not codec.why_unreadable(row.metadata) else None
@@ -75,6 +75,13 @@ class Outcome(NamedTuple):
     metadata: tuple[bytes | None, ...] = ()  # of each row, if a step has changed any
     given_metadata: bytes | None = None
 
+    @classmethod
+    def of(cls, stored: StoredHop) -> "Outcome":
+        """Return what a step gave in a replay."""
+        rows = stored.rows
+        changed = tuple(row.metadata for row in rows if row.metadata != stored.row.metadata)
+        return cls(rows, [], False, None, changed, stored.row.metadata)
+
     @property
     def parts(self) -> list[tuple[Kind, Any]]:
         """The kind and the decoded payload of each output event."""
@@ -106,7 +113,7 @@ class Runner:
     def __init__(self, project: Project, guard: GuardContext, steps: Sequence[Step]) -> None:
         self.step, self.guard = steps[0], guard
         self._needs = {type for step in steps for type in step.needs}
-        self._run = Executor(
+        self.executor = Executor(
             Chain(project.catalog, map(self._watched, steps), project.chain.serialized), project.decode
         )
         self._returned: Any = None
@@ -134,22 +141,15 @@ class Runner:
             return Outcome([], [slow.with_traceback(None)], True, None)
 
     def _outcome(self, case: Case) -> Outcome:
-        stream, guard, self._returned = Stream(self._run), self.guard, None
+        stream, guard, self._returned = Stream(self.executor), self.guard, None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
-        metadata, out, found, excluded = codec.encode(case.metadata), list[Row](), [], False
+        rows = self._rows(case)
+        metadata = rows[0].metadata
+        out: list[Row] = []
+        found: list[Fault] = []
+        excluded = False
         try:
-            for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), case.position):
-                data = codec.encode(payload)
-                row = Row(
-                    case.stream_id,
-                    kind.type,
-                    data,
-                    kind.version,
-                    case.sequence or number,
-                    number,
-                    metadata,
-                    case.recorded_at,
-                )
+            for row in rows:
                 with time_limit():
                     guard.row = row
                     out += (new for new, _ in stream.push(row))
@@ -172,7 +172,7 @@ class Runner:
             found, excluded = list(guard.faults), False
             guard.faults.clear()
         # Outcomes are kept, so those that are far larger than their inputs must not add up.
-        self._grown += max(sum(len(row.data) for row in out) - 100 * len(data) - 100_000, 0)
+        self._grown += max(sum(len(row.data) for row in out) - 100 * len(rows[-1].data) - 100_000, 0)
         if self._grown > MEMORY // 4:
             raise self._too_slow(case, MemoryError())
         changed = tuple(row.metadata for row in out) if any(row.metadata != metadata for row in out) else ()
@@ -186,13 +186,13 @@ class Runner:
 
     def down(self, outcome: Outcome) -> list[Any]:
         """Return the payloads that the step's `down` makes of an outcome. Raises `Fault` if it fails."""
-        step, decode = self.step, self._run.decode
+        step, decode = self.step, self.executor.decode
         assert step.down
         parts = [(row.kind, decode(row.data)) for row in outcome.rows]
         try:
             with time_limit():
                 back = self.guard.call(outcome.rows[0], step.down, parts if step.action == "split" else parts[0][1])
-                back = self._run.chain.as_json(back)
+                back = self.executor.chain.as_json(back)
         except Fault:
             raise
         except (Exception, SystemExit, TimeLimitExceeded) as error:
@@ -202,6 +202,25 @@ class Runner:
         if back is None or len(payloads) != len(step.sources) or codec.first_non_json(payloads):
             raise Fault(faults.NOT_JSON, f"The `down` of {step.name} did not return JSON for each source.", step.place)
         return list(codec.decode(codec.encode(payloads)))
+
+    def as_stored(self, case: Case, outcome: Outcome) -> StoredHop:
+        """Return a case and its outcome as a replay would have kept them."""
+        given = [codec.encode(payload) for payload in case.given]
+        earlier = {type: codec.encode(payload) for type, payload in case.earlier.items()}
+        row = self._rows(case)[-1]
+        parts = [(Kind(part.type, part.version), part.data) for part in outcome.rows]
+        return StoredHop(given, earlier, row, parts, outcome.metadata[0] if outcome.metadata else row.metadata)
+
+    def _rows(self, case: Case) -> list[Row]:
+        metadata = codec.encode(case.metadata)
+        rows = []
+        for number, (kind, payload) in enumerate(zip(self.step.sources, case.given, strict=True), case.position):
+            data = codec.encode(payload)
+            sequence = case.sequence or number
+            rows.append(
+                Row(case.stream_id, kind.type, data, kind.version, sequence, number, metadata, case.recorded_at)
+            )
+        return rows
 
     def input(self, case: Case) -> Any:
         """Return a case's payloads as an `Example` would give them, fit for a report."""

@@ -5,17 +5,23 @@ import hashlib
 from workbench.checks.runner import Case, Runner
 from workbench.findings import Findings
 from workbench.project import Project
-from workbench.replay.samples import Samples, StoredInput
+from workbench.replay.samples import Samples
+from workbench.replay.stored_hops import StoredHop
 from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.workers.pool import Workers
 
-_Inputs = list[tuple[str, StoredInput]]  # each with its step's name
+_Inputs = list[tuple[str, StoredHop]]  # each with its step's name
 
 
 def steps_with_state(one: Workers, other: Workers, samples: Samples) -> Findings:
     """Give the sampled inputs to two processes in opposite orders, and report the steps whose outputs differ."""
     steps, findings = {it.name: it for it in one.project.chain.steps}, Findings()
-    inputs = [(name, it) for (name, _), each in samples.items() if steps[name].function for it, _ in each.chosen()]
+    inputs = [
+        (name, hop)
+        for (name, _), sample in samples.items()
+        if steps[name].function
+        for _, hop in sorted(sample.inputs.items())
+    ]
     inputs += dict(inputs).items()  # once more, for a step that has only one input
     forwards, backwards = one.submit(_outputs, inputs), other.submit(_outputs, inputs[::-1])
     reported = set()

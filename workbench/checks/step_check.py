@@ -12,6 +12,7 @@ from workbench.checks.generation.hints import hints
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, variants
 from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
+from workbench.checks.sizes import Sizes
 from workbench.findings import Fault, Findings
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
@@ -51,6 +52,7 @@ class StepCheck(Runner):
         super().__init__(project, guard, steps)
         self.project, self.steps, self.effort = project, steps, effort
         self.hints = hints(self.step)
+        self._sizes = Sizes(self.run)
         self.schemas: dict[Slot, Schema] = dict(enumerate(project.catalog[kind] for kind in self.step.sources))
         for type in dict.fromkeys(type for step in steps for type in step.needs):
             self.schemas[type] = project.catalog[project.catalog.versions(type)[-1]]
@@ -61,7 +63,7 @@ class StepCheck(Runner):
         if not any(step.takes_context for step in self.steps):
             return Case([])
         cases = chain(self._from_examples(), self._zipped(chosen_payloads))
-        typical = next((case for case in cases if not self.run(case).excluded), None)
+        typical = next((case for case in cases if not self.attempt(case).excluded), None)
         outputs = [
             it for step in self.steps for to in step.targets for it in chosen_payloads(self.project.catalog[to])[:1]
         ]
@@ -71,6 +73,10 @@ class StepCheck(Runner):
         """Give a case the usual metadata and stream id, unless it has its own."""
         stream_id = self._envelope.stream_id if case.stream_id == STREAM_ID else case.stream_id
         return replace(case, metadata=case.metadata or self._envelope.metadata, stream_id=stream_id)
+
+    def attempt(self, case: Case) -> Outcome:
+        """Run a made-up case, unless one of its numbers would have the step take much memory."""
+        return self.run(case) if self._sizes.are_small(case) else Outcome([], [], True, None)
 
     def is_usual(self, case: Case) -> bool:
         """Tell whether a case has the time, ids and metadata that most have."""
@@ -202,7 +208,7 @@ class StepCheck(Runner):
 
     def _admitted(self, cases: Iterable[Case]) -> Results:
         different = {codec.encode(case): case for case in map(self._enveloped, cases)}.values()
-        return [(case, outcome) for case in different if not (outcome := self.run(case)).excluded]
+        return [(case, outcome) for case in different if not (outcome := self.attempt(case)).excluded]
 
     def _from_examples(self) -> Iterator[Case]:
         for example in self.step.examples:

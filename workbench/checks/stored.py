@@ -24,21 +24,11 @@ def stored_kinds(project: Project, catalog: Catalog, archived_too: bool = False)
     with project.open_store() as source, project.guarded() as guard:
         layout = dataclasses.replace(source.layout, archived=None) if archived_too else source.layout
         reader = Reader(project, source.with_layout(layout), catalog=catalog)
-        return Counter(tuple(_possible_kinds(stored, reader, guard)) for stored in reader.events())
+        return Counter(tuple(possible_kinds(stored, reader, guard)) for stored in reader.events())
 
 
-def kinds_in_originals(project: Project, catalog: Catalog) -> set[Kind]:
-    """Return the kinds that the rows saved for a rollback may be."""
-    from workbench.migration.undo import saved_originals
-
-    with project.open_store() as source, project.guarded() as guard:
-        reader = Reader(project, source, catalog=catalog)
-        return {
-            kind for raw in saved_originals(source) for kind in _possible_kinds(reader.stored_event(raw), reader, guard)
-        }
-
-
-def _possible_kinds(stored: StoredEvent, reader: Reader, guard: GuardContext) -> Iterator[Kind]:
+def possible_kinds(stored: StoredEvent, reader: Reader, guard: GuardContext) -> Iterator[Kind]:
+    """Yield the kinds that a stored event may be."""
     row, chain = stored.row, reader.project.chain
     known, fitting = reader.catalog.versions(row.type), [Kind(row.type, version) for version in stored.fitting]
     if stored.fault and stored.at_rest.version == BY_SHAPE:

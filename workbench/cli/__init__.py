@@ -50,6 +50,19 @@ JOBS = {
             [o.examples, o.seed, o.lineage, o.store, o.show_values],
         ),
         command(
+            "review",
+            "Show a few examples of each step, to approve.\n\n"
+            "They cover each branch of the step. They stand in for stored events, or are generated if there are none. "
+            "On a terminal you are asked for each step. Approved examples are saved under approved/.",
+            "MoneyDeposited",
+            [
+                click.Argument(["type"], required=False),
+                o.flag("--approve", "Approve every example that is shown."),
+                o.store,
+                o.workers,
+            ],
+        ),
+        command(
             "lock",
             "Record the released schemas and what each step does.\n\n"
             "From then on, check-upcasters fails when one of them changes. Only --retire reads the store.",

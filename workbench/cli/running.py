@@ -75,6 +75,7 @@ def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
         struct = _imported(_GROUPS[group])
         options[group] = struct(**{key: options[key] for key in inspect.signature(struct).parameters if key in options})
     options["confirm"] = partial(_confirm, options.get("yes", False))
+    options["ask"] = partial(click.confirm, err=True) if sys.stdin.isatty() else None
     if needs != "nothing":
         options["project"] = project = Project(find_config(store=options.get("store"), app=options.get("app")))
         if needs == "code":

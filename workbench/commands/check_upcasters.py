@@ -1,10 +1,12 @@
 """`wb check-upcasters`: check a project's structure and steps, and compare its new versions with the old ones."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from workbench.checks.check import check_steps, check_structure, runnable_steps
 from workbench.checks.compatibility import compatibility
+from workbench.checks.judgement import EveryValue, Judgement, add_to
 from workbench.checks.lock.file import NAME, Lock, read_lock
 from workbench.checks.step_check import USUAL_EFFORT, Effort, findings_of
 from workbench.checks.structure import ignored_keywords
@@ -31,7 +33,6 @@ def check_upcasters(
     results = check_steps(project, runnable_steps(project), effort, lock)
     schemas, steps = len(project.catalog), len(results.failures)
     inputs = sum(len(check.results) for check in results.checks)
-    reported = findings_of(results.reported)
     checked = Section(
         counts={"schemas": schemas, "steps": steps, "paths": results.paths, "inputs": inputs},
         findings=findings_of(check_structure(project, lock) + results.all_failures),
@@ -40,10 +41,11 @@ def check_upcasters(
     summary = f"Checked {counted(schemas, 'schema')}, and {counted(steps, 'step')} on {counted(inputs, 'input')}."
     if steps < len(project.chain.steps):
         summary = "No step was run: the schemas or the chain are broken."
-    said, stored = _stored_events(project, show_values, reported) if store else ("", [])
+    said, stored = _stored_events(project, show_values) if store else ("", [])
     if findings := Findings.join(*(section.findings for section in (checked, *stored))):
         summary = f"{counted(len(findings), 'finding')}. {summary}"
-    checked.notes[:0] = as_notes(findings_of(results.reported))
+    reported = findings_of(results.reported).without(findings)
+    checked.notes[:0] = as_notes(reported)
     sections = checked, _lineage(results.origins, lock, lineage), _compatibility(project, lock), *stored
     return Report.of("check-upcasters", Verdict(summary, said, doubts(reported), unread_schemas(project)), *sections)
 
@@ -61,10 +63,9 @@ def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) ->
     return Section(tables=tables, details={"lineage": details})
 
 
-def _stored_events(project: Project, show_values: bool, reported: Findings) -> tuple[Verdict, list[Section]]:
-    """Return sentences for the verdict, and what was found. Adds to `reported`."""
+def _stored_events(project: Project, show_values: bool) -> tuple[Verdict, list[Section]]:
+    """Return sentences for the verdict, and what was found."""
     from workbench.checks.stored import stored_kinds, stranded_kinds
-    from workbench.checks.witnesses import EveryValue, Judgement
     from workbench.commands.accounting import accounting, without_schema
     from workbench.replay.replay import replayed
     from workbench.replay.tasks import Replay
@@ -75,7 +76,7 @@ def _stored_events(project: Project, show_values: bool, reported: Findings) -> t
     judgement = Judgement()
     if not any(project.faults()):
         replay = Replay(observers=(EveryValue,), projections=(), show_values=show_values)
-        with replayed(project, EVERYTHING, DEFAULT_POOL, replay, on_result=judgement.add_result) as done:
+        with replayed(project, EVERYTHING, DEFAULT_POOL, replay, on_result=partial(add_to, judgement)) as done:
             read = accounting(project, done.source, EVERYTHING, done.stats)
         counts = {name: read.counts[name] for name in ("events_read", "events_changed", "streams")}
         section = Section(counts=counts, findings=done.findings, tables=read.tables, notes=read.notes)
@@ -86,7 +87,6 @@ def _stored_events(project: Project, show_values: bool, reported: Findings) -> t
         kinds = stored_kinds(project, project.catalog)
         section.counts["events_read"] = kinds.total()
         section.findings.extend(stranded_kinds(project, kinds))
-    reported.extend(judgement.reported)
     return said, [section, values_section(judgement, {})]
 
 

@@ -6,9 +6,9 @@ from workbench.checks.check import check_steps, check_structure, runnable_steps
 from workbench.checks.lock.file import FORMAT, NAME, Lock, LockedSchema, LockedStep, read_lock, write_lock
 from workbench.checks.lock.normalize import normalize
 from workbench.checks.lock.released import CHANGED_SCHEMA, cases_to_lock, released_schema
-from workbench.checks.lock.retiring import retire_kinds
 from workbench.checks.models import why_not_wider, write_schema
 from workbench.checks.step_check import USUAL_EFFORT, findings_of
+from workbench.commands.retiring import retire_kinds
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Fault, Refusal, counted, refuse

@@ -90,7 +90,13 @@ def _rewrite_for(project: Project, migration: Migration, run: Run) -> Upcasting:
     if migration.down:
         _require_way_down(project, migration.down)
     scope = _scope(project, migration.only)
-    return Upcasting(scope=scope, encrypt=migration.encrypt, down=tuple(migration.down), show_values=run.show_values)
+    return Upcasting(
+        scope=scope,
+        encrypt=migration.encrypt,
+        down=tuple(migration.down),
+        show_values=run.show_values,
+        covering=run.dry_run,
+    )
 
 
 def _readable_copies(rehearsal: Rehearsal) -> Section:

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from workbench.events import Kind
 from workbench.findings import Code, Fault, counted
 from workbench.json_values import codec
 from workbench.migration.dependants import Triggers, Write
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.upcasting import Upcasting
+from workbench.privacy.redaction import Redactor
+from workbench.replay.stored_hops import StoredHop
 from workbench.report import Section, Table
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.registry import dialect_for
+from workbench.upcasting.steps import Step
 
 AHEAD_OF_READERS = Code(
     "ahead-of-readers",
@@ -52,10 +57,6 @@ def _on_renumbering(store: Source) -> Iterator[str]:
 def forecast(rehearsal: Rehearsal) -> Section:
     """Show samples of a dry run, and the disk space and time that the real run needs."""
     store = rehearsal.store
-    rows = [
-        [stream_id, _event(kind, before), "\n".join(_event(*each) for each in after)]
-        for kind, (stream_id, before, after) in sorted(rehearsal.outcome.facts.samples.items())
-    ]
     # The originals, the new content beside them, and the table's own second version of each row until it is reused.
     size = 3 * store.db.size(store.layout.table) * rehearsal.plan.rows // rehearsal.plan.extent[0]
     notes = [f"It needs about {max(size / 1e6, 0.1):,.1f} MB of disk in the database."]
@@ -65,8 +66,30 @@ def forecast(rehearsal: Rehearsal) -> Section:
         notes.append(f"Writing took {seconds:.1f} s on the copy. A store in use takes somewhat longer.")
     elif "://" in store.db.location:
         notes.append(f"For the time that it takes, rehearse on {store.db.engine}: set `scratch`.")
-    table = Table("Samples", ["stream", "before", "after"], rows)
+    table = Table("Samples", ["stream", "before", "after"], list(_samples(rehearsal)))
     return Section(tables=[table], notes=notes, details={"disk_bytes": size})
+
+
+def _samples(rehearsal: Rehearsal) -> Iterator[list[str]]:
+    """Yield each step's covering set, and one event of each kind that changes with no step's code."""
+    project = rehearsal.project
+    covering = rehearsal.outcome.judgement.covering
+    steps = [step for step in project.chain.steps if step.name in covering]
+    for step in steps:
+        for candidate in covering[step.name].chosen():
+            yield _sample(step, candidate.hop, Redactor(project, rehearsal.rewrite.show_values))
+    covered = {str(kind) for step in steps for kind in step.sources}
+    for kind, (stream_id, before, after) in sorted(rehearsal.outcome.facts.samples.items()):
+        if kind not in covered:
+            yield [stream_id, _event(kind, before), "\n".join(_event(*each) for each in after)]
+
+
+def _sample(step: Step, hop: StoredHop, redactor: Redactor) -> list[str]:
+    sources = zip(step.sources, hop.given, strict=True)
+    before = [replace(hop.row, type=kind.type, version=kind.version, data=text) for kind, text in sources]
+    redactor = redactor.knowing([hop.row, *before, *hop.rows], complete=False)
+    sides = ("\n".join(_event(row.kind, redactor.payload(row)) for row in rows) for rows in (before, hop.rows))
+    return [hop.row.stream_id, *sides]
 
 
 def _event(kind: str, payload: object) -> str:

@@ -1,16 +1,12 @@
 """The parts of a report that say what the rules on values found."""
 
-from typing import TYPE_CHECKING
-
+from workbench.checks.judgement import Judgement
 from workbench.findings import Findings, counted
 from workbench.json_values import codec
 from workbench.report import Section, Table
 
-if TYPE_CHECKING:
-    from workbench.checks.witnesses import Judgement
 
-
-def values_section(judgement: "Judgement", witnesses: dict[str, list[str]]) -> Section:
+def values_section(judgement: Judgement, witnesses: dict[str, list[str]]) -> Section:
     """Say what the rules found in stored events, and how many values went into each step and came out."""
     fields: dict[str, dict[str, dict[str, int]]] = {name: {} for name in {**witnesses, **judgement.events}}
     for (step, field, side), count in judgement.values.items():
@@ -27,7 +23,7 @@ def values_section(judgement: "Judgement", witnesses: dict[str, list[str]]) -> S
             [[name, ", ".join(it) or "none"] for name, it in witnesses.items()],
         ),
         Table(
-            "Values in and out, where they differ, in the events that the rules saw",
+            "Values in and out, where they differ",
             ["step", "field", "in", "out"],
             rows,
         ),
@@ -37,14 +33,16 @@ def values_section(judgement: "Judgement", witnesses: dict[str, list[str]]) -> S
         | ({"witnesses": witnesses[step]} if witnesses else {})
         for step, counts in fields.items()
     ]
-    return Section(
-        findings=judgement.findings, tables=tables, notes=as_notes(judgement.reported), details={"values": details}
-    )
+    return Section(findings=judgement.findings, tables=tables, details={"values": details})
 
 
 def doubts(reported: Findings) -> str:
     """Return the sentence for findings that do not fail, or nothing."""
-    return f"The notes have {counted(len(reported), 'finding')} in released steps." if reported else ""
+    return (
+        f"The notes have {counted(len(reported), 'finding')} that only generated inputs show, in released steps."
+        if reported
+        else ""
+    )
 
 
 def as_notes(reported: Findings) -> list[str]:

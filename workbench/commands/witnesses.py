@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from workbench.checks.lock.file import read_lock
 from workbench.commands.accounting import snapshots_left_out
 from workbench.commands.compare import compare_with
 from workbench.commands.replay import replay_sections
 from workbench.commands.state_changes import CALLS_CHANGED
-from workbench.commands.values import doubts, values_section
-from workbench.events import Row
+from workbench.commands.values import values_section
+from workbench.events import Kind, Row
 from workbench.findings import Findings, counted
 from workbench.migration.rehearsal import Rehearsal
 from workbench.project import Project
@@ -24,9 +24,6 @@ from workbench.replay.tasks import Replay
 from workbench.report import Section, joined
 from workbench.stores.source import Selection
 from workbench.upcasting.steps import Step
-
-if TYPE_CHECKING:
-    from workbench.checks.witnesses import Judgement
 
 Judges = Callable[[str, str, Row], bool]  # whether a projection's states judged a step, on this stored event
 _LOCK = "lock"  # it shows that a step has not changed, not that it was ever right
@@ -59,8 +56,8 @@ def ask_witnesses(rehearsal: Rehearsal, base: str | None, production: bool) -> S
     samples = judged_samples(rehearsal)
     asked = None
     if steps or read_lock(project.config.root).schemas:  # a worker asks about them while the others replay
-        task = rehearsal.store.pin(), [step.name for step in steps], samples, rehearsal.rewrite.show_values
-        asked = rehearsal.pools[1].submit(_ask_steps, task)
+        task = [step.name for step in steps], {name for name, _ in samples}
+        asked = rehearsal.pools[0].submit(_ask_steps, task)
 
     witnesses = []
     if production and project.config.oracles and rehearsal.touched.partitions:
@@ -69,25 +66,31 @@ def ask_witnesses(rehearsal: Rehearsal, base: str | None, production: bool) -> S
         witnesses.append(_ask_base(rehearsal, base))
     sections = [witness.section for witness in witnesses]
     if asked:
-        sections.append(_on_the_steps(project, steps, samples, asked.result(), witnesses))
+        findings, approved = asked.result()
+        sections.append(Section(findings=findings))
+        sections.append(_on_the_steps(rehearsal, approved, witnesses))
     return joined(*sections)
 
 
-def _ask_steps(project: Project, task: object) -> "Judgement":
-    from workbench.checks.witnesses import ask_steps  # only the worker needs Hypothesis, which is slow to import
+def _ask_steps(project: Project, task: tuple[list[str], set[str]]) -> tuple[Findings, set[Kind]]:
+    """Return the findings, and the kinds whose steps have approved examples. Only a worker needs these imports."""
+    from workbench.checks.approved import read_approved
+    from workbench.checks.witnesses import ask_steps
 
-    return ask_steps(project, task)  # type: ignore[arg-type]
+    approved = {source for source, file in read_approved(project.config.root).items() if file.examples}
+    return ask_steps(project, *task), approved
 
 
-def _on_the_steps(
-    project: Project, steps: list[Step], samples: Samples, judgement: "Judgement", witnesses: list[_Witness]
-) -> Section:
+def _on_the_steps(rehearsal: Rehearsal, approved: set[Kind], witnesses: list[_Witness]) -> Section:
+    project = rehearsal.project
+    judgement = rehearsal.outcome.judgement
+    samples = judged_samples(rehearsal)
     lock = read_lock(project.config.root)
     judged_by = {}
-    for step in steps:
-        rows = _sampled_rows(step, samples)
-        if step.targets and rows is not None:
-            has = {"examples": bool(step.examples)}
+    for step in _steps(rehearsal):
+        rows = [hop.row for (name, _), sample in samples.items() if name == step.name for hop in sample.inputs.values()]
+        if step.targets and rows:
+            has = {"examples": bool(step.examples), "approved": step.sources[0] in approved}
             has["inverse"] = step.name in judgement.reversed or step.action == "rename"
             has |= {witness.name: _is_judged(project, step, rows, witness.judges) for witness in witnesses}
             has[_LOCK] = bool(lock.find(step))
@@ -98,18 +101,10 @@ def _on_the_steps(
     section.counts["steps_without_witness"] = alone
     if alone:
         section.verdict.add(f"No witness judged the values of {alone:,} of {counted(len(judged_by), 'step')}.")
-    if not all(sample.is_whole for sample in samples.values()):
-        section.verdict.add("The rules on values saw only a sample.")
-        section.notes.append("`wb check-upcasters --store` holds every event to the rules on values.")
-    section.verdict.add(doubts(judgement.reported))
+        section.notes.append(
+            "`wb review` shows a few examples of each step. Once you approve them, they are a witness."
+        )
     return section
-
-
-def _sampled_rows(step: Step, samples: Samples) -> list[Row] | None:
-    """Return some stored events that have passed a step, or None if none has."""
-    own = [sample for (name, _), sample in samples.items() if name == step.name]
-    inputs = [stored for sample in own for stored in (*sample.inputs.values(), sample.longest[1])]
-    return [stored.row for stored in inputs if stored] if own else None
 
 
 def _streams_for(rehearsal: Rehearsal, projections: list[str]) -> Selection:

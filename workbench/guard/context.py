@@ -1,7 +1,8 @@
 """The row and the event that user code is working on, which blocking, stubs, the clock and randomness read."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from workbench.events import Event, Row
@@ -23,6 +24,18 @@ class GuardContext:
         self.denied: list[Fault] = []  # what a library was refused on import. That counts only if the import fails
         self.calls: Counter[str] = Counter()  # calls that a stub answered, by the stub's name
         self.on_call: list[Callable[[str, Any], None]] = []  # each gets the stub's name and the call's arguments
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Interrupt a replay for experiments with the user's code, whose calls and faults are not the replay's."""
+        before = self.row, self.event, self.faults[:], self.calls.copy(), self.on_call
+        self.row = self.event = None
+        self.faults.clear()
+        self.on_call = []
+        try:
+            yield
+        finally:
+            self.row, self.event, self.faults[:], self.calls, self.on_call = before
 
     def call(self, row: Row, function: Callable[..., T], *arguments: Any) -> T:
         """Call something that runs user code for a row. What the guard blocked is raised as a `Fault`."""

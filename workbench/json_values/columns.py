@@ -1,9 +1,12 @@
 """Many JSON values side by side. What stands at one place in all of them is a column, which is quick to look at."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain, repeat
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, compress, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
+
+from workbench.json_values.paths import ABSENT
 
 K = TypeVar("K", bound=Hashable)
 
@@ -28,6 +31,25 @@ class Column(NamedTuple):
             places[key].append(at)
         values, owners = self
         return {key: Column([values[at] for at in its], [owners[at] for at in its]) for key, its in places.items()}
+
+    def where(self, wanted: Iterable[object]) -> "Column":
+        """Keep the values for which `wanted` has something true, in their order."""
+        mask = list(wanted)
+        return self if all(mask) else Column(list(compress(self.values, mask)), list(compress(self.owners, mask)))
+
+    def by_owner(self) -> dict[int, list[Any]]:
+        """Return the values of each document that has any."""
+        found: dict[int, list[Any]] = defaultdict(list)
+        for owner, value in zip(self.owners, self.values, strict=True):
+            found[owner].append(value)
+        return found
+
+    def at(self, key: str) -> "Column":
+        """Return what each object of a column has under a key, or ABSENT."""
+        try:
+            return Column(list(map(itemgetter(key), self.values)), self.owners)
+        except KeyError:
+            return Column([value.get(key, ABSENT) for value in self.values], self.owners)
 
     def by_type(self) -> "dict[type, Column]":
         """Split it by the types of its values."""

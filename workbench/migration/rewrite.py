@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 
+from workbench.checks.judgement import EveryValue, Judgement
 from workbench.findings import Findings
 from workbench.migration.plan import Plan, PlanColumns, PlanFacts
 from workbench.migration.preflight.repeats import Guesses
@@ -35,6 +36,7 @@ class Outcome(msgspec.Struct):
     repeats: Guesses = msgspec.field(default_factory=Guesses)
     left_behind: dict[str, str] = {}  # the places that keep something of the stream which an event leaves
     first_changes: dict[str, int] = {}  # of a repair: the lowest sequence at which each stream is no longer the same
+    judgement: Judgement = msgspec.field(default_factory=Judgement)  # of the values that are written
     samples: Samples = {}
     streams: StreamSample = msgspec.field(default_factory=StreamSample)
     counts: Counter[str] = msgspec.field(default_factory=Counter)  # `events_after` only if route two has run
@@ -49,6 +51,7 @@ class Outcome(msgspec.Struct):
         self.repeats.add(other.repeats)
         self.left_behind |= other.left_behind
         self.first_changes |= other.first_changes
+        self.judgement.add(other.judgement)
         for name, sample in other.samples.items():
             self.samples.setdefault(name, Sample()).add(sample)
         self.streams.add(other.streams)
@@ -58,9 +61,11 @@ class Outcome(msgspec.Struct):
 
     @classmethod
     def of_route_one(cls, result: Result) -> "Outcome":
-        """Begin with what route one has found and sampled."""
+        """Begin with what route one has found, judged and sampled."""
         findings = Findings.join(result.stats.findings)
-        return cls(result.stats, findings, samples=result.of(Sampler), streams=result.of(Streams))
+        outcome = cls(result.stats, findings, samples=result.of(Sampler), streams=result.of(Streams))
+        outcome.judgement = result.of(EveryValue)
+        return outcome
 
 
 class Job(NamedTuple):

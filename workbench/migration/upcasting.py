@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from copy import copy as shallow_copy
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from workbench.checks.judgement import EveryValue, Purpose
 from workbench.events import Kind
 from workbench.findings import Findings
 from workbench.migration.context import RequireWholeStreams
@@ -34,6 +35,8 @@ from workbench.replay.tasks import MakeObserver, Replay, Task, run_task
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.downcasting import Downcaster
+from workbench.upcasting.executor import Hop
+from workbench.upcasting.kinds import stored_kind
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions
 from workbench.workers.pairs import Pools
@@ -57,6 +60,7 @@ class Upcasting(Rewrite):
         writes: bool = True,
         into_new_store: bool = False,
         show_values: bool = False,
+        covering: bool = False,
     ) -> None:
         """`down` names the kinds to go back to. `streams` are rehearsed in the place of the touched ones."""
         super().__init__(show_values, writes)
@@ -65,6 +69,7 @@ class Upcasting(Rewrite):
         self.down = down
         self.streams = streams
         self.into_new_store = into_new_store  # which has our own layout, whatever the application's is
+        self.covering = covering  # whether to keep each step's covering set
         self._keeps_bytes = False  # whether a payload is read back byte for byte, which is quicker to compare
 
     def select(self, project: Project, store: Source, pool: PoolOptions, pools: Pools) -> Touched:
@@ -113,7 +118,9 @@ class Upcasting(Rewrite):
         with copy.open() as source:
             everything = source.partition(EVERYTHING, extra=job.columns.extra)
         planning = list(self._planning(project, plan))
-        watching: list[MakeObserver] = [Sampler, Streams, RequireRepeatable, StepOutputs]
+        chosen = partial(self._is_written, project) if self.scope else None
+        judging = partial(EveryValue, chosen=chosen, purpose=Purpose(covering=self.covering))
+        watching: list[MakeObserver] = [judging, Sampler, Streams, RequireRepeatable, StepOutputs]
 
         if self.scope is None:
             first = planned = run_task(project, Task(copy, everything, self.first_replay(*watching, *planning)))
@@ -129,6 +136,10 @@ class Upcasting(Rewrite):
         outcome.facts = planned.observed.get(Planner, outcome.facts)
         outcome.repeats = planned.observed.get(Repeats, outcome.repeats)
         return Side(outcome, first.of(Digest), first.of(StepOutputs))
+
+    def _is_written(self, project: Project, hop: Hop) -> bool:
+        """Tell whether a hop is within the scope. The others still happen on the fly."""
+        return hop.step in _steps_within(project, self.scope, hop.stored.type, hop.stored.version)
 
     def _planning(self, project: Project, plan: Plan) -> Iterator[MakeObserver]:
         if project.chain.needed:
@@ -186,6 +197,12 @@ class Upcasting(Rewrite):
     @property
     def whole_log(self) -> Selection:
         return EVERYTHING if self.writes or self.streams is None else self.streams
+
+
+@lru_cache(maxsize=1024)
+def _steps_within(project: Project, scope: Scope, type: str, version: Any) -> list[Step]:
+    kind = stored_kind(project.catalog, type, version)
+    return project.chain.steps_from(kind, scope) if kind and scope.covers(type) else []
 
 
 def _may_respell(project: Project, store: Source) -> bool:

@@ -1,6 +1,6 @@
 """A project's `x-personal` marks, and finding the personal values of a row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -90,6 +90,13 @@ class Marks:
         if any(root.personal or root.marked is None or root.child(0).holds_personal for root in roots):
             return None
         return [name for root in roots for name in root.marked or ()]
+
+    def may_be_personal(self, kinds: Sequence[Kind], field_path: FieldPath, path: Path) -> bool:
+        """Tell whether a value in a payload of these kinds is marked, there or in what the steps make of it."""
+        later = [target for kind in kinds for step in self._project().chain.steps_from(kind) for target in step.targets]
+        field = self.of(*kinds, *later)
+        is_marked = field.personal or any((field := field.child(key)).personal for key in path)
+        return is_marked or any(self.may_become_personal(kind, field_path) for kind in kinds)
 
     def may_become_personal(self, kind: Kind, field: FieldPath) -> bool:
         """Tell whether steps may move a field into a marked one: they lead to marks of other names, and it is gone."""

@@ -16,6 +16,7 @@ from workbench.events import Event, Kind, Row
 from workbench.findings import Code, Fault, place_of, refuse
 from workbench.json_values import codec
 from workbench.modules import collect, leaving_path_alone
+from workbench.project.declarations import with_declarations
 from workbench.projections.projection import Projection
 from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.schemas.schema import Schema
@@ -63,7 +64,7 @@ class Project:
 
     @cached_property
     def _steps(self) -> list[Step]:
-        own = self.app.steps if self.app else []
+        own = with_declarations(self.app.steps if self.app else [], self.config.steps)
         return [*own, *collect(Step, self.config.root, "upcasters", self.config.upcasters)]
 
     @cached_property

@@ -101,6 +101,7 @@ class Loop:
             self.guard = stack.enter_context(self.project.guarded())
             self.guard.on_call = self._on["on_call"]
             self._replay(batching_programs(self.reader.read(self.partition), self.executor, self.guard))
+            self._tell("on_end")
         stats = self.stats
         stats.calls.update(self.guard.calls)
         stats.counts["events_without_version"] = self.reader.without_version

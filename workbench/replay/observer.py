@@ -65,6 +65,9 @@ class Observer(Generic[R]):
     def on_stream_end(self, stream: StreamState) -> None:
         """Hear that a stream has ended, even one that was set aside."""
 
+    def on_end(self) -> None:
+        """Hear that the partition has ended, while the guard is still there."""
+
     def result(self) -> R:
         """Return what was found. It travels back from a worker, so it must pickle."""
         return None  # type: ignore[return-value]

@@ -1,16 +1,14 @@
-"""A repeatable sample of the stored events that pass each step."""
+"""Repeatable samples of the stored events that pass each step, and of the streams. They serve to time the routes."""
 
 import heapq
 from collections import Counter, defaultdict
 from zlib import crc32
 
 import msgspec
-from msgspec.structs import replace
 
-from workbench.events import Row, family_of
-from workbench.json_values import codec
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.stored_hops import StoredHop
 from workbench.upcasting.executor import Hop
 from workbench.upcasting.steps import Step
 
@@ -19,63 +17,34 @@ STREAMS_SAMPLED = 200
 _SAMPLE_BYTES = 4 << 20
 
 
-class StoredInput(msgspec.Struct, frozen=True):
-    """All that a step was given for one stored event."""
-
-    given: list[bytes]
-    earlier: dict[str, bytes]
-    row: Row  # without its payload
-
-    @classmethod
-    def of(cls, hop: Hop) -> "StoredInput":
-        """Keep a hop's input."""
-        context = hop.stream.context
-        earlier = {type: context[family_of(type)] for type in hop.step.needs if family_of(type) in context}
-        return cls(list(hop.given), earlier, replace(hop.stream.stored, data=b"{}"))
-
-
 class Sample(msgspec.Struct):
-    """The inputs with the lowest checksums, and the longest one. However a log is cut up, those are the same."""
+    """The inputs with the lowest checksums. However a log is cut up, those are the same."""
 
-    inputs: dict[int, StoredInput] = {}  # by checksum
+    inputs: dict[int, StoredHop] = {}  # by checksum
     times: Counter[int] = msgspec.field(default_factory=Counter)  # how often each was met
     cutoff: int = 2**32  # no higher checksum can be in the sample
-    suspects: list[StoredInput] = []  # whose `down` did not plainly give them back
-    longest: tuple[int, StoredInput | None] = (0, None)
     count: int = 0  # of all inputs
 
     def add(self, other: "Sample") -> None:
         """Add another partition's."""
-        self.inputs, self.times = other.inputs | self.inputs, self.times + other.times
-        self.cutoff, self.longest = (
-            min(self.cutoff, other.cutoff),
-            max(self.longest, other.longest, key=lambda it: it[0]),
-        )
+        self.inputs = other.inputs | self.inputs
+        self.times += other.times
+        self.cutoff = min(self.cutoff, other.cutoff)
         self.count += other.count
-        self.suspects = (self.suspects + other.suspects)[:SAMPLE_SIZE]
         self.trim()
 
     def trim(self) -> None:
         """Let go of what is not among the lowest."""
-        size, kept = 0, dict[int, StoredInput]()
-        for checksum in sorted(it for it in self.inputs if it <= self.cutoff):
+        size = 0
+        kept: dict[int, StoredHop] = {}
+        for checksum in sorted(checksum for checksum in self.inputs if checksum <= self.cutoff):
             if len(kept) == SAMPLE_SIZE or size > _SAMPLE_BYTES:
                 self.cutoff = checksum - 1
                 break
             kept[checksum] = self.inputs[checksum]
             size += sum(map(len, kept[checksum].given))
-        self.inputs, self.times = kept, Counter({it: self.times[it] for it in kept})
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether it has each different input."""
-        return self.cutoff == 2**32
-
-    def chosen(self) -> list[tuple[StoredInput, int]]:
-        """Return its inputs, each with how often it was met."""
-        longest = [(it, 1) for it in self.longest[1:] if it and not self.is_whole and it not in self.inputs.values()]
-        suspects = [(it, 1) for it in self.suspects if not self.is_whole and it not in self.inputs.values()]
-        return [(self.inputs[it], self.times[it]) for it in sorted(self.inputs)] + longest + suspects
+        self.inputs = kept
+        self.times = Counter({checksum: self.times[checksum] for checksum in kept})
 
 
 Samples = dict[tuple[str, str], Sample]  # by a step's name and the stored kind
@@ -96,14 +65,10 @@ class Sampler(Observer[Samples]):
         # Equal payloads give equal results, unless the step is given more.
         is_given_more = step.takes_context or len(hop.given) > 1
         checksum = crc32(f"{stored.stream_id} {stored.sequence}".encode() if is_given_more else text)
-        if len(text) > sample.longest[0]:
-            sample.longest = len(text), StoredInput.of(hop)
-        if step.down and len(sample.suspects) < SAMPLE_SIZE and not _comes_back(hop):
-            sample.suspects.append(StoredInput.of(hop))
-        if checksum <= sample.cutoff and step.function:
+        if checksum <= sample.cutoff:
             sample.times[checksum] += 1
             if checksum not in sample.inputs:
-                sample.inputs[checksum] = StoredInput.of(hop)
+                sample.inputs[checksum] = StoredHop.of(hop)
             if len(sample.inputs) > 2 * SAMPLE_SIZE or len(text) > _SAMPLE_BYTES // SAMPLE_SIZE:
                 sample.trim()
 
@@ -139,17 +104,3 @@ class Streams(Observer[StreamSample]):
         lengths, self._lengths = self._lengths, {}
         self._sample.add(StreamSample(lengths, max(((it, id) for id, it in lengths.items()), default=(0, ""))))
         return self._sample
-
-
-def _comes_back(hop: Hop) -> bool:
-    """Take a quick look at an upcast's round trip. The rule itself is slower, and allows more."""
-    step, decode = hop.step, hop.stream.executor.decode
-    if step.action != "upcast" or not step.down:
-        return True
-    try:
-        back = step.down(decode(hop.parts[0][1]))
-        return all(
-            back[key] == it for key, it in codec.decode(hop.given[0]).items() if key not in step.discards + step.narrows
-        )
-    except Exception:  # whatever `down` raises
-        return False

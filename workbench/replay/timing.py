@@ -14,17 +14,18 @@ from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from workbench.events import Row, family_of
+from workbench.events import Row
 from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.reader import Reader
-from workbench.replay.samples import Samples, StoredInput, StreamSample
+from workbench.replay.samples import Samples, StreamSample
+from workbench.replay.stored_hops import StoredHop
 from workbench.stores.source import Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import parameter
-from workbench.upcasting.executor import Context, Executor, Stream
+from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.steps import Step
 
 _EVENTS, _BYTES = 2000, 4 << 20  # that are timed: of the sampled streams together, and of the longest one
@@ -127,8 +128,8 @@ class _Timer:
         return [*streams, self._load(sample.longest[1], sample.longest[0])]
 
     def _load(self, id: str, length: int) -> _Loaded:
-        hops: list[tuple[Step, StoredInput]] = []
-        self._executor.on_hop = [lambda it: hops.append((it.step, StoredInput.of(it)))]
+        hops: list[tuple[Step, StoredHop]] = []
+        self._executor.on_hop = [lambda it: hops.append((it.step, StoredHop.of(it)))]
         source, stream, stored, upcast, size = self._source, Stream(self._executor), [], [], 0
         names = source.layout.grouped_by or source.layout.stream_id
         key: tuple[Any, ...] = ()
@@ -172,8 +173,11 @@ class _Timer:
     def steps(self, samples: Samples, round: int, rounds: int) -> dict[str, float]:
         """Return each step's seconds in one replay. Each round has other inputs, since a step may cache its work."""
         found = defaultdict[str, float](float)
-        for (name, _), sample in ((key, it) for key, it in samples.items() if it.inputs):
-            step, inputs = self._steps[name], list(sample.inputs.values())
+        for (name, _), sample in samples.items():
+            step = self._steps[name]
+            if not step.function:
+                continue
+            inputs = list(sample.inputs.values())
             self._call([self._step_call(step, inputs[-1])])  # which may import something, or start a program
             own, first, again, done = inputs[round % len(inputs) :: rounds], 0.0, 0.0, 0
             for some in (own[at : at + 10] for at in range(0, len(own), 10)):
@@ -185,14 +189,9 @@ class _Timer:
             found[name] += (new * first + (1 - new) * again) / done * sample.count
         return found
 
-    def _step_call(self, step: Step, given: StoredInput) -> _Call:
-        arguments = list(map(self._project.decode, given.given))
-        if step.takes_context:
-            stream = Stream(self._executor)
-            stream.stored, stream.context = given.row, {family_of(type): it for type, it in given.earlier.items()}
-            arguments.append(Context(stream, step))
+    def _step_call(self, step: Step, hop: StoredHop) -> _Call:
         assert step.function
-        return given.row, step.function, arguments
+        return hop.row, step.function, hop.arguments(step, self._executor)
 
     def _call(self, calls: Iterable[_Call]) -> float:
         guard, started = self._guard, perf_counter()

@@ -43,6 +43,11 @@ def describe(finding: Finding) -> str:
     return click.unstyle("\n".join([visible(finding.message), *_details(finding)]))
 
 
+def describe_table(table: Table) -> str:
+    """Render one table, to ask a question about it."""
+    return "\n".join(_table(table))
+
+
 def _finding(finding: Finding) -> Iterator[str]:
     code = visible(finding.code)
     head = "\n".join(_fill([f" {it}" for it in (code, times(finding), place_of(finding)) if it], "", INDENT))

@@ -39,6 +39,7 @@ class Hop(msgspec.Struct, gc=False):
     given: Sequence[bytes]  # a payload for each source
     parts: list[_Part]
     stream: "Stream"
+    stored: Row  # with the metadata that the step was given
 
     @property
     def rows(self) -> list[Row]:
@@ -251,14 +252,15 @@ class Stream:
                 given = text
                 text, data = self._checked(step, node, result)
                 if on_hop:
-                    self._tell(step, (given,), [(node, text, data)])
+                    self._tell(Hop(step, (given,), [(node, text, data)], self, self.stored))
                 continue
             if not node.in_scope and out is not None:
                 out.append((self._row(node, text), node.decode(text)))
                 out = None
             if texts := self._hold(step, node, text) if step.action == "merge" else (text,):
+                before = self.stored
                 parts = self._apply(step, node, texts, data)
-                self._tell(step, texts, parts)
+                self._tell(Hop(step, texts, parts, self, before))
                 stored = self.stored
                 for part in parts:
                     self.stored = stored  # each part has metadata of its own
@@ -271,8 +273,7 @@ class Stream:
         if out is not None:
             out.append((self._row(node, text), data))
 
-    def _tell(self, step: Step, given: Sequence[bytes], parts: list[_Part]) -> None:
-        hop = Hop(step, given, parts, self)
+    def _tell(self, hop: Hop) -> None:
         for listener in self.executor.on_hop:
             listener(hop)
 

@@ -42,7 +42,7 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     discards: tuple[str, ...] = ()
     narrows: tuple[str, ...] = ()
     down: Function | None = None  # takes what `function` gives, and gives what it takes
-    from_app: bool = False  # made from the application's own upcaster, where nothing can be declared
+    from_app: bool = False  # made from the application's own upcaster, for which `[steps]` declares what is meant
     assume: Callable[..., object] | None = None  # called with the step's payloads
     examples: tuple[Example, ...] = ()
     reason: str = ""

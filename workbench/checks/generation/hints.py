@@ -73,6 +73,11 @@ def _runs_of_numbers(code: CodeType) -> Iterator[list[int]]:
             yield from (run[:end] for end in range(1, len(run) + 1))
 
 
+def code_of(step: Step) -> list[CodeType]:
+    """Return the user's code that a step's function names, with its own."""
+    return [code for code in _reachable([step.function], set(), 0) if isinstance(code, CodeType)]
+
+
 def reads(step: Step, attribute: str) -> bool:
     """Tell whether a step's code names an attribute of `context.event`."""
     found = _reachable([step.function], set(), 0) if step.takes_context else ()

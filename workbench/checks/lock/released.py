@@ -91,14 +91,19 @@ def changed_or_deleted(project: Project, lock: Lock) -> Iterator[Failure]:
 def behaves_as_released(check: StepCheck, lock: Lock) -> Iterator[Failure]:
     """Check that a step still gives the output of each of its locked cases."""
     locked = lock.find(check.step)
-    for saved in locked.cases if locked else ():
+    fault = Fault(CHANGED_STEP, f"{check.step.name} no longer does what was released.", check.step.place)
+    return gives_again(check, locked.cases if locked else [], fault)
+
+
+def gives_again(check: StepCheck, cases: list[LockedCase], fault: Fault) -> Iterator[Failure]:
+    """Yield the fault with the first recorded case for which a step gives something else now."""
+    for saved in cases:
         earlier = context_now(check.project, check.guard, saved)
         case = Case(saved.given, earlier, saved.recorded_at, saved.metadata, saved.stream_id, saved.position)
         outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
             outcome = check.run(case := check.with_context(case))
         if outcome.faults or not outcome.gives(saved.gives) or _metadata_of(outcome) != saved.gives_metadata:
-            fault = Fault(CHANGED_STEP, f"{check.step.name} no longer does what was released.", check.step.place)
             parts = saved.gives
             gave = parts if check.step.action == "split" or not parts else parts[0][1]
             problem = {"error": outcome.faults[0].message} if outcome.faults else {}
@@ -141,7 +146,7 @@ def cases_to_lock(check: StepCheck) -> list[LockedCase]:
     usual_size = max(len(codec.encode(case)) for case, _ in check.chosen or check.results[:1])
     others = [each for each in check.results[len(check.chosen) :] if len(codec.encode(each[0])) < usual_size + 200]
     found = check.chosen + _with_hints(check, others) + _elsewhere(check) + others[:: len(others) // _EXTRA_CASES + 1]
-    return [_locked_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
+    return [recorded_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
 
 
 def _elsewhere(check: StepCheck) -> Results:
@@ -170,7 +175,8 @@ def _metadata_of(outcome: Outcome) -> list[Any]:
     return [codec.decode(it or b"null") for it in outcome.metadata]
 
 
-def _locked_case(check: StepCheck, case: Case, outcome: Outcome) -> LockedCase:
+def recorded_case(check: StepCheck, case: Case, outcome: Outcome) -> LockedCase:
+    """Return a case and its outcome as a file keeps them."""
     earlier = {str(check.project.catalog.versions(type)[-1]): payload for type, payload in case.earlier.items()}
     gives = [(str(kind), payload) for kind, payload in outcome.parts]
     return LockedCase(

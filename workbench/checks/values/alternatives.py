@@ -30,7 +30,7 @@ def alternatives(leaf: Leaf, constants: list[Any]) -> list[Any]:
             [it for it in constants if type(it) is int and 20 < it <= 100_000] if isinstance(leaf.value, str) else []
         )
         like += [("long text " * it)[:it] + "end" for it in limits[:2]]
-        found = [*(samples(leaf.shape) if leaf.shape.document is not True else ()), *_similar(leaf.value), *like]
+        found = [*(samples(leaf.shape) if leaf.shape.document is not True else ()), *similar(leaf.value), *like]
     found = [
         it
         for it in distinct([leaf.value, *found, None])[1:]
@@ -41,8 +41,8 @@ def alternatives(leaf: Leaf, constants: list[Any]) -> list[Any]:
     return [*found, ABSENT] if leaf.path and isinstance(leaf.path[-1], str) else found
 
 
-def _similar(value: Any) -> list[Any]:
-    """Values of the same form, since a step may expect more of them than the schema says."""
+def similar(value: Any) -> list[Any]:
+    """Return values of the same form, since a step may expect more of them than the schema says."""
     read = quantity(value)
     if not isinstance(value, str):
         return [it for it in _NUMBERS if isinstance(value, float) or isinstance(it, int)] + [value + 1] if read else []

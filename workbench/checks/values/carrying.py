@@ -5,31 +5,33 @@ differs in that value and gives the same output.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from workbench.checks.runner import Case
+from workbench.checks.shapes import Shape
 from workbench.checks.values import names
-from workbench.checks.values.alternatives import with_another_character
+from workbench.checks.values.alternatives import similar, with_another_character
 from workbench.checks.values.leaves import KEY, Field, Leaf, is_empty
 from workbench.checks.values.lineage import MAX_SWEEPS, HopValues, Lineage, Link
 from workbench.checks.values.quantities import quantity, written_like
-from workbench.checks.values.relations import COPY, Linear, Members, Text
+from workbench.checks.values.relations import COPY, PART, Linear, Members, Text
 from workbench.findings import Code
 from workbench.json_values.paths import ABSENT
 from workbench.schemas.fields import ENTRY, ITEM
 
+_IF_KEPT = "If nothing is lost, a `down` that gives the input back shows that."
 LOST_VALUE = Code(
     "lost-value",
     "A step carries a field over, but loses some of its values, or their letter case, sign, digits or offset.",
-    "Carry the whole value over. If only a part is meant to stay, name the field in the step's `narrows`.",
+    f"Carry the whole value over. If only a part is meant to stay, name the field in the step's `narrows`. {_IF_KEPT}",
 )
 LOST_ITEMS = Code(
     "lost-items",
     "A step drops, merges or reorders the items of a list or a map.",
-    "Keep every item, in its order. If the change is meant, name the list in the step's `narrows`.",
+    f"Keep every item, in its order. If some are meant to go, name the list in the step's `narrows`. {_IF_KEPT}",
 )
 COLLAPSED_MEMBERS = Code(
     "collapsed-members",
@@ -50,15 +52,16 @@ class Problem(NamedTuple):
 
 
 class Carrying:
-    """Holds hops to a lineage. Generated values get some benefit of the doubt, and `stored` ones do not."""
+    """Holds hops to a lineage. Generated values get some benefit of the doubt, and stored ones do not."""
 
-    def __init__(self, lineage: Lineage, stored: bool) -> None:
-        self.lineage, self.stored = lineage, stored
+    def __init__(self, lineage: Lineage) -> None:
+        self.lineage = lineage
+        self.stored = lineage.stored
 
     def problems(self, hop: HopValues, field: Field) -> Iterator[Problem]:
         """Yield what is lost of one input field's values."""
         source = self.lineage.sources[field]
-        values = [leaf for leaf in hop.inputs[field] if not is_empty(leaf.value)]
+        values = _filled(hop.inputs[field])
         if not values:
             return
         if len(source.links) == 1 and self._arrive_in_order(hop, values, source.links[0]):
@@ -66,7 +69,7 @@ class Carrying:
             return
         for link in source.links:
             yield from self._collapsed(hop, values, link)
-            yield from self._cut_off(hop, values[0], link)
+        yield from self.cut_off(hop, field)
         missing = self._missing(hop, values)
         if missing and source.sweeps < MAX_SWEEPS:  # this may be a branch that was not seen yet
             self.lineage.sweep(hop, missing[0])
@@ -75,20 +78,69 @@ class Carrying:
             if problem := self._lost_item(hop, leaf) or self._lost_value(hop, leaf):
                 yield problem
                 return
-        link = source.links[0]
-        keeps_values = isinstance(link.relation, Linear) or link.relation == COPY
-        between_lists = _is_in_list(field) and _is_in_list(link.target) and len(source.links) == 1
-        if keeps_values and between_lists and not missing and not self._subsequence(hop, values, link):
+        if not missing:
+            yield from self.reordered(hop, field)
+
+    def in_items_that_stay(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """Yield what is lost of a field's values, where whole items may be dropped or reordered."""
+        values = _filled(hop.inputs[field])
+        links = self.lineage.sources[field].links
+        outputs = [(link, output.value) for link in links for output in _filled(hop.outputs.get(link.target, []))]
+        unexplained = [
+            (link, output)
+            for link, output in outputs
+            if not any(self.holds(field, other, leaf.value, output) for other in links for leaf in values)
+        ]
+        for leaf in self._missing(hop, values) if values and unexplained else ():
+            if not self._ignoring_twin(hop, leaf) and (problem := self._altered(hop, leaf, unexplained)):
+                yield problem
+                return
+
+    def reordered(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """Yield a problem if the values of a list all arrive in another list, in another order."""
+        values = _filled(hop.inputs[field])
+        links = self.lineage.sources[field].links
+        if len(links) != 1 or not values or not (_is_in_list(field) and _is_in_list(links[0].target)):
+            return
+        keeps_values = isinstance(links[0].relation, Linear) or links[0].relation == COPY
+        if keeps_values and not self._missing(hop, values) and not self._arrive_in_order(hop, values, links[0]):
             yield Problem(LOST_ITEMS, f"reorders the items of '{_list_of(field)}'", values[0])
 
-    def holds(self, leaf: Leaf, link: Link, output: Any, nearest: bool = False) -> bool:
+    def without_trace(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """For a field without a link: yield a value that no output shows, and that might as well be another."""
+        dependants = self.lineage.dependants(field)
+        values = [leaf for leaf in hop.inputs[field] if self.must_leave_a_trace(leaf.value, leaf.shape)]
+        traces = [sum(self.is_trace(leaf.value) for leaf in hop.outputs.get(name, ())) for name in dependants]
+        if max(traces, default=0) >= (len(values) if self.has_one_output_each(dependants) else 1):
+            return
+        outputs = [leaf.value for found in hop.outputs.values() for leaf in found]
+        for leaf in values:
+            if leaf.value not in outputs and (twin := self._similar_twin(hop, leaf)):
+                yield Problem(LOST_VALUE, f"gives the same output for different values of '{field}'", leaf, twin)
+                return
+
+    def must_leave_a_trace(self, value: Any, shape: Shape) -> bool:
+        """Tell whether an input value says more than its absence would, and has no branch of its own in the code."""
+        return (
+            bool(value) and not is_empty(value) and value not in self.lineage.constants and value not in shape.defaults
+        )
+
+    def is_trace(self, output: Any) -> bool:
+        """Tell whether an output value can stand for just one of many input values."""
+        return not is_empty(output) and not isinstance(output, bool) and output not in self.lineage.constants
+
+    def has_one_output_each(self, dependants: list[Field]) -> bool:
+        """Tell whether each of a field's values has an output of its own, unlike the terms of a sum."""
+        return self.lineage.step.action == "split" or any(name.repeats for name in dependants)
+
+    def holds(self, field: Field, link: Link, value: Any, output: Any, nearest: bool = False) -> bool:
         """Tell whether an output is what a link makes of a value. With `nearest`, digits must be rounded, not cut."""
-        relation, value = link.relation, leaf.value
+        relation = link.relation
         if isinstance(relation, Text):
             return relation.holds(value, output) or self._edited_on_purpose(value, output)
         if isinstance(relation, Members):
             return relation.holds(value, output)
-        if relation.factor == 1 and not relation.offset and value == output:
+        if relation.holds_exactly(value, output) or (value == output and relation.factor == 1 and not relation.offset):
             return True
         if not (found := relation.error(value, output)):
             return False
@@ -99,7 +151,7 @@ class Carrying:
             return error < (Fraction(1, 1000) if relation.times[1] else 1) or (not error and not relation.times[1])
         if relation.factor == 1 and type(value) is int and (self.stored or not isinstance(output, float)):
             return value == (read.amount if (read := quantity(output)) else None)
-        unit = _rounding_unit(leaf.field, link.target, abs(relation.factor))
+        unit = _rounding_unit(field, link.target, abs(relation.factor))
         # A schema seldom says that prices have no fraction of a cent.
         doubtful = not (self.stored or nearest) and abs(relation.factor) >= 100 and expected.denominator > 1
         return error < unit if doubtful else error <= unit * Fraction(500_001, 10**6)
@@ -116,13 +168,15 @@ class Carrying:
         return COPY.holds(value, output)
 
     def _arrive_in_order(self, hop: HopValues, values: list[Leaf], link: Link) -> bool:
-        if isinstance(link.relation, Members) or link.relation == Text("part"):
+        if isinstance(link.relation, Members) or link.relation == PART:
             return False
-        return self._subsequence(hop, values, link)
+        outputs = [leaf.value for leaf in hop.outputs.get(link.target, ())]
+        return self.are_among(values[0].field, link, [leaf.value for leaf in values], outputs)
 
-    def _subsequence(self, hop: HopValues, values: list[Leaf], link: Link) -> bool:
-        outputs = iter(hop.outputs.get(link.target, ()))
-        return all(any(self.holds(leaf, link, it.value) for it in outputs) for leaf in values)
+    def are_among(self, field: Field, link: Link, values: list[Any], outputs: Iterable[Any]) -> bool:
+        """Tell whether what a link makes of some values is among the outputs, in the same order."""
+        rest = iter(outputs)
+        return all(any(self.holds(field, link, value, output) for output in rest) for value in values)
 
     def _missing(self, hop: HopValues, values: list[Leaf]) -> list[Leaf]:
         """Return the values that no output accounts for. Each output accounts for one, unless it joins several."""
@@ -133,16 +187,21 @@ class Carrying:
         texts = [it for outputs in left.values() for it in outputs if isinstance(it, str)]
 
         def arrived(leaf: Leaf, link: Link) -> bool:
-            if link.relation == Text("part"):
-                letters = [sum(map(str.isalnum, it)) for it in (str(leaf.value), "".join(texts))]
-                return letters[0] <= letters[1] and not _missing_word(str(leaf.value), texts)
+            if link.relation == PART:
+                return has_all_parts(leaf.value, texts)
             outputs = left[link.target]
-            at = next((at for at, it in enumerate(outputs) if self.holds(leaf, link, it)), None)
+            at = next(
+                (at for at, output in enumerate(outputs) if self.holds(leaf.field, link, leaf.value, output)), None
+            )
             if at is not None and link.relation != Text("within"):
                 del outputs[at]
             return at is not None
 
-        return [leaf for leaf in values[:1000] if links and not any(arrived(leaf, link) for link in links)]
+        return [
+            leaf
+            for leaf in values[: None if self.stored else 1000]
+            if links and not any(arrived(leaf, link) for link in links)
+        ]
 
     def _twin(self, hop: HopValues, leaf: Leaf, value: Any) -> Case | None:
         """Return the case with another value, if that gives the same output."""
@@ -165,67 +224,120 @@ class Carrying:
         return None
 
     def _lost_value(self, hop: HopValues, leaf: Leaf) -> Problem | None:
-        lineage, value = self.lineage, leaf.value
+        lineage = self.lineage
+        value = leaf.value
         links = lineage.sources[leaf.field].links
-        outputs = [(link, it.value) for link in links for it in _counterparts(hop, leaf, link.target)]
+        outputs = [(link, output.value) for link in links for output in _counterparts(hop, leaf, link.target)]
         first = outputs[0][1] if outputs else ABSENT
         if value in lineage.constants and (isinstance(value, str) or (value and is_empty(first))):
             return None  # the code has a branch for this very text, or for a number that stands for nothing
         if is_empty(first) and value in (*leaf.shape.defaults, *lineage.targets[links[0].target].shape.defaults):
             return None  # absent means the same
-        typical = [
-            given
-            for given, gave in links[0].pairs
-            if given != value and self.holds(leaf._replace(value=given), links[0], gave)
-        ]
-        ignored = [self._twin(hop, leaf, it) for it in typical[:2]]
-        if ignored and all(ignored):  # some other field decides that it is left out
+
+        left_out = f"leaves out '{leaf.field}' for some events"
+        if twin := self._ignoring_twin(hop, leaf):  # some other field decides that it is left out
             if value and (self.stored or not any(lineage.targets[link.target].conditional for link in links)):
-                return Problem(LOST_VALUE, f"leaves out '{leaf.field}' for some events", leaf, ignored[0], first)
+                return Problem(LOST_VALUE, left_out, leaf, twin, first)
             return None
-        for other in _lookalikes(value, outputs):
-            if not _same_amount(value, other) and (twin := self._twin(hop, leaf, other)):
-                return Problem(LOST_VALUE, f"{_what_is_lost(value, other, outputs)} '{leaf.field}'", leaf, twin, first)
-        # A number that goes to one place, and that nothing else has a say in, needs no other proof.
-        relation, reached = links[0].relation, [it for it in lineage.targets.values() if leaf.field in it.sources]
-        alone = len(links) == len(reached) == len(reached[0].sources) == 1 and not leaf.field.repeats
-        if (
-            alone
-            and isinstance(relation, Linear)
-            and not any(relation.times)
-            and quantity(value)
-            and self.lineage.step.action != "split"
-        ):
+        if problem := self._altered(hop, leaf, outputs):
+            return problem
+        if self.stored and value and not self.is_trace(first) and (twin := self._similar_twin(hop, leaf)):
+            return Problem(LOST_VALUE, left_out, leaf, twin, first)
+        if quantity(value) and self._is_only_scaled(leaf.field):
             return Problem(LOST_VALUE, f"changes some values of '{leaf.field}'", leaf, None, first)
         return None
 
-    def _cut_off(self, hop: HopValues, leaf: Leaf, link: Link) -> Iterator[Problem]:
-        """`int(19.99 * 100)` is 1998, which is wrong even if the price is kept as well."""
-        relation = link.relation
-        if not isinstance(relation, Linear) or leaf.field.repeats or type(leaf.value) is int or any(relation.times):
-            return
-        for output in _counterparts(hop, leaf, link.target) if relation.exact and abs(relation.factor) >= 10 else ():
-            expected, error = relation.error(leaf.value, output.value) or (Fraction(), 0)
-            if expected.denominator == 1 == error and len(self.lineage.targets[link.target].sources) == 1:
-                yield Problem(LOST_VALUE, f"loses digits of '{leaf.field}'", leaf, None, output.value)
+    def _ignoring_twin(self, hop: HopValues, leaf: Leaf) -> Case | None:
+        """Return a twin if even values that usually arrive make no difference in this leaf's place."""
+        link = self.lineage.sources[leaf.field].links[0]
+        typical = [
+            given for given, gave in link.pairs if given != leaf.value and self.holds(leaf.field, link, given, gave)
+        ]
+        twins = [self._twin(hop, leaf, value) for value in typical[:2]]
+        return twins[0] if twins and all(twins) else None
+
+    def _similar_twin(self, hop: HopValues, leaf: Leaf) -> Case | None:
+        others = [other for other in similar(leaf.value) if not _same_amount(leaf.value, other)]
+        return next(filter(None, (self._twin(hop, leaf, other) for other in others)), None)
+
+    def _altered(self, hop: HopValues, leaf: Leaf, outputs: list[tuple[Link, Any]]) -> Problem | None:
+        """Find the value that a leaf's output really stands for."""
+        for other in _lookalikes(leaf.value, outputs):
+            if not _same_amount(leaf.value, other) and (twin := self._twin(hop, leaf, other)):
+                text = f"{_what_is_lost(leaf.value, other, outputs)} '{leaf.field}'"
+                return Problem(LOST_VALUE, text, leaf, twin, outputs[0][1] if outputs else ABSENT)
+        return None
+
+    def _is_only_scaled(self, field: Field) -> bool:
+        """A number that goes to one place, and that nothing else has a say in, needs no proof that it has changed."""
+        lineage = self.lineage
+        links = lineage.sources[field].links
+        dependants = lineage.dependants(field)
+        if field.repeats or lineage.step.action == "split" or len(links) != 1 or len(dependants) != 1:
+            return False
+        relation = links[0].relation
+        is_alone = len(lineage.targets[dependants[0]].sources) == 1
+        return is_alone and isinstance(relation, Linear) and not any(relation.times)
+
+    def cut_off(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """Yield a number that is one short: `int(19.99 * 100)` is 1998, wrong even if the price is kept too."""
+        leaf = hop.inputs[field][0]
+        for link in self.scaling_up(field) if type(leaf.value) is not int else ():
+            assert isinstance(link.relation, Linear)
+            for output in _counterparts(hop, leaf, link.target):
+                expected, error = link.relation.error(leaf.value, output.value) or (Fraction(), 0)
+                if expected.denominator == 1 == error:
+                    yield Problem(LOST_VALUE, f"loses digits of '{field}'", leaf, None, output.value)
+
+    def scaling_up(self, field: Field) -> Iterator[Link]:
+        """Yield the links that give a number alone in a finer unit."""
+        for link in () if field.repeats else self.lineage.sources[field].links:
+            relation = link.relation
+            is_finer = (
+                isinstance(relation, Linear)
+                and relation.exact
+                and abs(relation.factor) >= 10
+                and not any(relation.times)
+            )
+            if is_finer and len(self.lineage.targets[link.target].sources) == 1:
+                yield link
 
     def _leading_zeros(self, hop: HopValues, values: list[Leaf], link: Link) -> Iterator[Problem]:
         if isinstance(link.relation, Linear) and names.keeps_leading_zeros(values[0].field):
-            outputs = {str(it.value) for it in hop.outputs[link.target]}
+            outputs = {str(leaf.value) for leaf in hop.outputs[link.target]}
             for leaf in values:
-                if re.fullmatch(r"0\d+", str(leaf.value)) and leaf.value not in outputs:
+                if has_leading_zero(leaf.value) and leaf.value not in outputs:
                     yield Problem(LOST_VALUE, f"loses the leading zeros of '{leaf.field}'", leaf)
 
     def _collapsed(self, hop: HopValues, values: list[Leaf], link: Link) -> Iterator[Problem]:
+        field = values[0].field
+        merged = self.merged_members(field, link)
+        for leaf in [leaf for leaf in values if leaf.value in merged][:_PROOFS_TRIED]:
+            group = next(group for group in self.lineage.sources[field].collapsed if leaf.value in group)
+            if twin := next(filter(None, (self._twin(hop, leaf, member) for member in group)), None):
+                yield Problem(COLLAPSED_MEMBERS, f"gives two members of '{field}' the same output", leaf, twin)
+
+    def merged_members(self, field: Field, link: Link) -> list[Any]:
+        """List the members that share their output with another. One that keeps its own name is not lost."""
         if not isinstance(link.relation, Members) or len(self.lineage.targets[link.target].sources) > 1:
-            return
-        for leaf in values[:_PROOFS_TRIED]:
-            group = next((it for it in self.lineage.sources[leaf.field].collapsed if leaf.value in it), [])
-            output = next((gave for given, gave in link.pairs if given == leaf.value), ABSENT)
-            # The member that keeps its own name is not the one that is lost.
-            others = [] if names.means_the_same(leaf.field, leaf.value, link.target, output) else group
-            if twin := next(filter(None, (self._twin(hop, leaf, it) for it in others)), None):
-                yield Problem(COLLAPSED_MEMBERS, f"gives two members of '{leaf.field}' the same output", leaf, twin)
+            return []
+        kept = [given for given, gave in link.pairs if names.means_the_same(field, given, link.target, gave)]
+        return [member for group in self.lineage.sources[field].collapsed for member in group if member not in kept]
+
+
+def has_all_parts(value: Any, texts: list[str]) -> bool:
+    """Tell whether some texts together hold all of a value that was cut up."""
+    has_room = sum(map(str.isalnum, str(value))) <= sum(map(str.isalnum, "".join(texts)))
+    return has_room and not _missing_word(str(value), texts)
+
+
+def has_leading_zero(value: Any) -> bool:
+    """Tell whether a value is digits that no number would keep as they are."""
+    return isinstance(value, str) and len(value) > 1 and value[0] == "0" and value.isdecimal()
+
+
+def _filled(found: list[Leaf]) -> list[Leaf]:
+    return [leaf for leaf in found if not is_empty(leaf.value)]
 
 
 def _rounding_unit(source: Field, target: Field, factor: Fraction) -> Fraction:
@@ -248,7 +360,7 @@ def _lookalikes(value: Any, outputs: list[tuple[Link, Any]]) -> Iterator[Any]:
         if isinstance(link.relation, Linear) and (read := quantity(output)):
             with suppress(ArithmeticError):
                 yield written_like(value, (read.amount - link.relation.offset) / link.relation.factor)
-        elif link.relation in (COPY, Text("part")) and isinstance(output, str):
+        elif link.relation in (COPY, PART) and isinstance(output, str):
             yield output
         elif type(value) is int:
             yield from map(int, re.findall(r"\d{1,20}", str(output))[:_PROOFS_TRIED])

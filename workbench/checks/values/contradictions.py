@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.checks.generation.samples import samples
 from workbench.checks.values import names
@@ -36,74 +36,104 @@ WRONG_DEFAULT = Code(
 )
 
 
+class Accusation(NamedTuple):
+    """What the names say against the way of one input field."""
+
+    field: Field
+    code: Code
+    text: str
+    only: list[Any] | None = None  # the only values that show it
+
+
+class WrongFill(NamedTuple):
+    """A value that a step makes up for an output field, where the schema has another default."""
+
+    value: Any
+    text: str
+    source: Field | None  # which is absent then, unless the value is a constant
+
+
 class Contradictions:
     """Finds the hops that show a contradiction. Names are judged once for each state of the lineage."""
 
     def __init__(self, lineage: Lineage) -> None:
-        self.lineage, self._state = lineage, -1
-        self._wrong: list[tuple[Field, Code, str, list[Any] | None]] = []  # with the only values that show it
+        self.lineage = lineage
+        self._state = -1
+        self._accusations: list[Accusation] = []
+
+    def accusations(self) -> list[Accusation]:
+        """List what contradicts the names, as far as the lineage is known."""
+        sources = self.lineage.sources
+        state = sum(source.sweeps for source in sources.values())
+        if state != self._state:
+            links = [(field, link) for field, source in sources.items() for link in source.links]
+            self._accusations = [found for field, link in links for found in self._judge(field, link, links)]
+            self._state = state
+        return self._accusations
 
     def problems(self, hop: HopValues) -> Iterator[Problem]:
         """Yield each contradiction that a hop's values meet."""
-        sources = self.lineage.sources
-        if self._state != (state := sum(source.sweeps for source in sources.values())):
-            links = [(field, link) for field, source in sources.items() for link in source.links]
-            self._state, self._wrong = state, [it for field, link in links for it in self._judge(field, link, links)]
-        for field, code, text, only in self._wrong:
+        for field, code, text, only in self.accusations():
             for leaf in hop.inputs.get(field, ()):
                 if not is_empty(leaf.value) and (leaf.value in only if only else _shows(hop, leaf, code)):
                     yield Problem(code, text, leaf)
                     break
         for field, outputs in hop.outputs.items():
-            yield from self._wrong_default(hop, field, outputs)
+            for fill in self.wrong_fills(field):
+                filled = [leaf for leaf in outputs if leaf.value == fill.value]
+                if filled and _is_made_up(hop, field, fill):
+                    yield Problem(WRONG_DEFAULT, fill.text, filled[0])
 
-    def _judge(
-        self, field: Field, link: Link, links: list[tuple[Field, Link]]
-    ) -> Iterator[tuple[Field, Code, str, list[Any] | None]]:
+    def _judge(self, field: Field, link: Link, links: list[tuple[Field, Link]]) -> Iterator[Accusation]:
+        target = self.lineage.targets[link.target]
         if self._crosses(field, link.target, links):
-            yield (
-                field,
-                CROSSED_FIELDS,
-                f"puts '{field}' into '{link.target}', though another field is named like it",
-                None,
-            )
-        elif isinstance(link.relation, Members) and len(self.lineage.targets[link.target].sources) == 1:
-            if crossed := _crossed_members(field, link, samples(self.lineage.targets[link.target].shape)):
-                yield field, CROSSED_MEMBERS, f"crosses members of '{field}' on their way to '{link.target}'", crossed
+            text = f"puts '{field}' into '{link.target}', though another field is named like it"
+            yield Accusation(field, CROSSED_FIELDS, text)
+        elif isinstance(link.relation, Members) and len(target.sources) == 1:
+            if crossed := _crossed_members(field, link, samples(target.shape)):
+                text = f"crosses members of '{field}' on their way to '{link.target}'"
+                yield Accusation(field, CROSSED_MEMBERS, text, crossed)
         elif isinstance(link.relation, Linear) and self._has_wrong_factor(field, link, link.relation):
             how = "shifts" if link.relation.factor == 1 and link.relation.offset else "scales"
-            yield field, WRONG_FACTOR, f"{how} '{field}' to '{link.target}' in a way that their names contradict", None
+            yield Accusation(
+                field, WRONG_FACTOR, f"{how} '{field}' to '{link.target}' in a way that their names contradict"
+            )
 
     def _crosses(self, source: Field, target: Field, links: list[tuple[Field, Link]]) -> bool:
         """Both ends have a partner that is named more like them, and that has no such partner itself."""
-        targets, own = self.lineage.targets, names.likeness(source, target)
-        if (
-            own == 1
-            or len(targets[target].sources) > 1
-            or source.payload not in ("", *map(str, self.lineage.step.sources))
-        ):
+        lineage = self.lineage
+        own = names.likeness(source, target)
+        is_in_payload = source.payload in ("", *map(str, lineage.step.sources))
+        if own == 1 or not is_in_payload or (len(lineage.targets[target].sources) > 1 and not self._collects(target)):
             return False
 
-        def best(field: Field, side: int) -> float:
-            pairs = [(it, link.target) for it, link in links]
-            return max((names.likeness(*pair) for pair in pairs if pair[side] == field), default=0)
+        def best_of_source(field: Field) -> float:
+            return max((names.likeness(field, link.target) for linked, link in links if linked == field), default=0)
 
-        if not any(names.likeness(source, link.target) for it, link in links if it == source) and any(
-            names.own_name(it) == names.own_name(source)
-            and names.likeness(source, it) > own
-            and self.lineage.is_constant(it)
-            for it in targets
-        ):
-            return True  # its namesake gets a constant
-        better_source = any(
-            names.likeness(it, target) > max(own, best(it, 0))
-            for it in self.lineage.sources
-            if it.payload == source.payload
+        def best_of_target(field: Field) -> float:
+            if self._collects(field):  # it has room for one more
+                return 0
+            return max((names.likeness(linked, field) for linked, link in links if link.target == field), default=0)
+
+        if not best_of_source(source) and self._namesake_gets_a_constant(source, own):
+            return True
+        others = [field for field in lineage.sources if field.payload == source.payload]
+        has_better_source = any(names.likeness(field, target) > max(own, best_of_source(field)) for field in others)
+        unreached = [field for field, known in lineage.targets.items() if source not in known.sources]
+        return has_better_source and any(
+            names.likeness(source, field) > max(own, best_of_target(field)) for field in unreached
         )
-        return better_source and any(
-            names.likeness(source, it) > max(own, best(it, 1)) and source not in other.sources
-            for it, other in targets.items()
-        )
+
+    def _collects(self, target: Field) -> bool:
+        """Tell whether several input fields each go to an item of their own of one list, or to a part of a split."""
+        lineage = self.lineage
+        sources = lineage.targets[target].sources
+        are_carried = all(any(link.target == target for link in lineage.sources[field].links) for field in sources)
+        return len(sources) > 1 and are_carried and (target.repeats or lineage.step.action == "split")
+
+    def _namesake_gets_a_constant(self, source: Field, likeness: float) -> bool:
+        namesakes = [field for field in self.lineage.targets if names.own_name(field) == names.own_name(source)]
+        return any(names.likeness(source, field) > likeness and self.lineage.is_constant(field) for field in namesakes)
 
     def _has_wrong_factor(self, field: Field, link: Link, relation: Linear) -> bool:
         lineage, factor, offset = self.lineage, float(relation.factor), float(relation.offset)
@@ -141,27 +171,30 @@ class Contradictions:
         amounts = [(output, read.amount) for _, output in link.pairs if (read := quantity(output))]
         return same_type and all(shape.accepts(written_like(output, -amount)) for output, amount in amounts)
 
-    def _wrong_default(self, hop: HopValues, field: Field, outputs: list[Leaf]) -> Iterator[Problem]:
-        lineage, target = self.lineage, self.lineage.targets[field]
+    def wrong_fills(self, field: Field) -> Iterator[WrongFill]:
+        """Yield the values that the step makes up for an output field against a default."""
+        lineage = self.lineage
+        target = lineage.targets[field]
         default = next(iter(target.shape.defaults), None)
         if default is not None and lineage.is_constant(field) and not lineage.is_stamp(field):
-            fixed = (it.value for name, found in hop.inputs.items() for it in found if names.likeness(name, field) > 0)
-            if _differs(outputs[0].value, default) and outputs[0].value not in fixed:
-                yield Problem(
-                    WRONG_DEFAULT,
-                    f"sets '{field}' to a constant that is not its default, {literal(default)}",
-                    outputs[0],
-                )
+            (constant,) = target.values.values()
+            if _differs(constant, default):
+                text = f"sets '{field}' to a constant that is not its default, {literal(default)}"
+                yield WrongFill(constant, text, None)
         for source, fill in target.fills.items() if len(target.sources) == 1 else ():
             expected = target.from_defaults.get(source, default)
-            given = sum(it.value is not None for it in hop.inputs.get(source, ()))
-            if expected is not None and _differs(fill, expected) and given < len(outputs):
-                for leaf in [it for it in outputs if it.value == fill][:1]:
-                    yield Problem(
-                        WRONG_DEFAULT,
-                        f"fills '{field}' with something other than the default when '{source}' is absent",
-                        leaf,
-                    )
+            if expected is not None and _differs(fill, expected):
+                text = f"fills '{field}' with something other than the default when '{source}' is absent"
+                yield WrongFill(fill, text, source)
+
+
+def _is_made_up(hop: HopValues, field: Field, fill: WrongFill) -> bool:
+    """Tell whether a hop's input lacks the value that its output has."""
+    if fill.source:
+        given = sum(leaf.value is not None for leaf in hop.inputs.get(fill.source, ()))
+        return given < len(hop.outputs[field])
+    alike = [found for name, found in hop.inputs.items() if names.likeness(name, field) > 0]
+    return all(leaf.value != fill.value for found in alike for leaf in found)
 
 
 def _shows(hop: HopValues, leaf: Leaf, code: Code) -> bool:

@@ -29,6 +29,11 @@ class Field(NamedTuple):
         """Whether it lies in a list or a map."""
         return not {ITEM, ENTRY, KEY}.isdisjoint(self.path)
 
+    @property
+    def is_key(self) -> bool:
+        """Whether it is a map's key."""
+        return self.path[-1:] == (KEY,)
+
 
 class Leaf(NamedTuple):
     """A scalar, an empty list or object, or a map's key."""
@@ -44,7 +49,7 @@ class Leaf(NamedTuple):
     @property
     def is_key(self) -> bool:
         """Whether it is a map's key."""
-        return self.field.path[-1:] == (KEY,)
+        return self.field.is_key
 
     def replaced(self, payload: Any, value: Any) -> Any:
         """Return a payload with another value in this leaf's place."""
@@ -54,34 +59,54 @@ class Leaf(NamedTuple):
         return put(payload, self.path[:-1], {value if key == self.value else key: it for key, it in entries.items()})
 
 
+class Site(NamedTuple):
+    """What a schema says of a place in a payload."""
+
+    path: FieldPath
+    shape: Shape
+    declared: bool = True
+    recursive: bool = False  # whether it lies where its schema refers to itself
+
+    def inside(self, key: str | int) -> "Site":
+        """Return the site of an object's property, or of a list's item."""
+        path, shape, declared, recursive = self
+        recursive = recursive or shape.is_repeated
+        if isinstance(key, int):
+            return Site((*path, ITEM), ANYTHING if shape.items.document is False else shape.items, declared, recursive)
+        if key in shape.fields:
+            return Site((*path, key), shape.fields[key], declared, recursive)
+        if shape.entries.document is not False:
+            return Site((*path, ENTRY), shape.entries, declared, recursive)
+        # A record's further key is taken for a name, and any key of a free-form object for data.
+        is_named = is_name(key) and (shape.fields or not path)
+        return Site((*path, key if is_named else ENTRY), ANYTHING, False, recursive)
+
+    @property
+    def of_keys(self) -> "Site":
+        """For a map's entries, the site of their keys."""
+        return Site((*self.path[:-1], KEY), _TEXT, self.declared, self.recursive)
+
+
 def leaves(slot: Any, label: str, shape: Shape, payload: Any) -> Iterator[Leaf]:
     """Yield a payload's leaves, in order."""
+
+    def leaf(path: Path, site: Site, value: Any) -> Leaf:
+        return Leaf(slot, path, Field(label, site.path), value, site.shape, site.declared, site.recursive)
+
     for path, value in walk(payload):
         if not value or not isinstance(value, dict | list):
-            field, inner, declared, recursive = _field_at(shape, path)
-            yield Leaf(slot, path, Field(label, field), value, inner, declared, recursive)
+            yield leaf(path, site_at(shape, path), value)
         elif isinstance(value, dict):
             for number, key in enumerate(value):
-                field, _, declared, recursive = _field_at(shape, (*path, key))
-                if field[-1] == ENTRY:
-                    yield Leaf(slot, (*path, number), Field(label, (*field[:-1], KEY)), key, _TEXT, declared, recursive)
+                site = site_at(shape, (*path, key))
+                if site.path[-1] == ENTRY:
+                    yield leaf((*path, number), site.of_keys, key)
 
 
 @lru_cache(maxsize=65536)
-def _field_at(root: Shape, path: Path) -> tuple[FieldPath, Shape, bool, bool]:
-    """Return the field at a path, its shape, whether it is declared, and whether it lies in a recursion."""
-    if not path:
-        return (), root, True, False
-    (field, shape, declared, recursive), key = _field_at(root, path[:-1]), path[-1]
-    recursive = recursive or shape.is_repeated
-    if isinstance(key, int):
-        return (*field, ITEM), ANYTHING if shape.items.document is False else shape.items, declared, recursive
-    if key in shape.fields:
-        return (*field, key), shape.fields[key], declared, recursive
-    if shape.entries.document is not False:
-        return (*field, ENTRY), shape.entries, declared, recursive
-    # A record's further key is taken for a name, and any key of a free-form object for data.
-    return (*field, key if is_name(key) and (shape.fields or not field) else ENTRY), ANYTHING, False, recursive
+def site_at(root: Shape, path: Path) -> Site:
+    """Return the site at a path in a payload."""
+    return site_at(root, path[:-1]).inside(path[-1]) if path else Site((), root)
 
 
 def by_field(found: Iterable[Leaf]) -> dict[Field, list[Leaf]]:

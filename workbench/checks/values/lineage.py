@@ -1,9 +1,12 @@
 """Learning where each output field comes from, by changing one input value at a time."""
 
+import re
+import string
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from itertools import chain, cycle, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,13 +16,16 @@ from workbench.checks.shapes import Shape, all_of, shape_of
 from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.alternatives import alternatives, members
 from workbench.checks.values.leaves import ANYTHING, Field, Leaf, by_field, is_empty, leaves
-from workbench.checks.values.names import is_stamp
-from workbench.checks.values.relations import COPY, Pairs, Relation, fit, literal
+from workbench.checks.values.names import is_stamp, names_a_version
+from workbench.checks.values.relations import COPY, Members, Pairs, Relation, fit, literal
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, Path
 
 MAX_SWEEPS = 8  # for each field
-_MAX_FIELDS, _LONGEST_LIST = 2000, 500
+MAX_FIELDS = 2000  # that generated inputs are swept for
+_LONGEST_LIST = 500
+_CLASSES = str.maketrans(dict.fromkeys(string.digits, "9") | dict.fromkeys(string.ascii_letters, "a"))
+_RUNS = re.compile(r"(.)\1+")
 _ENVELOPE = all_of(
     [
         {
@@ -51,6 +57,12 @@ class Source(msgspec.Struct):
     varies: bool = False  # whether any other value could be tried
     used: bool = False  # whether one of them changed the output
     collapsed: list[list[Any]] = []  # groups of members that gave one output
+    forms: set[str] = set()  # of the values from which it was swept
+
+    @property
+    def is_carried(self) -> bool:
+        """Whether a link says what becomes of any value, and not just of a few that the step's code names."""
+        return any(self.finite or not isinstance(link.relation, Members) for link in self.links)
 
 
 class Target(msgspec.Struct):
@@ -62,6 +74,9 @@ class Target(msgspec.Struct):
     fills: dict[Field, Any] = {}  # its value when a source is absent
     from_defaults: dict[Field, Any] = {}  # its value when a source has its schema's default
     conditional: bool = False  # for half of some field's values or more, it does not have its usual value
+
+
+Known = TypeVar("Known", Source, Target)
 
 
 class HopValues(NamedTuple):
@@ -77,12 +92,14 @@ class Lineage:
     """What is known of one step. It starts from the chosen inputs, and learns more from any input that surprises it."""
 
     def __init__(self, check: StepCheck) -> None:
-        self.check, self.step = check, check.step
+        self.check = check
+        self.step = check.step
+        self.stored = False  # whether it has gone on to learn from real events
         self.sources: dict[Field, Source] = {}
         self.targets: dict[Field, Target] = {}
         self.tried: Results = []
-        self._shapes: dict[Slot, Shape] = {slot: shape_of(schema) for slot, schema in check.schemas.items()}
-        self._shapes |= {ENVELOPE: _ENVELOPE}
+        self.shapes: dict[Slot, Shape] = {slot: shape_of(schema) for slot, schema in check.schemas.items()}
+        self.shapes |= {ENVELOPE: _ENVELOPE}
         self.hops = [self.hop(case, outcome) for case, outcome in check.typical if not outcome.faults]
         names = {name for hop in self.hops for field in (*hop.inputs, *hop.outputs) for name in field.path}
         self.constants = [it for it in constants(self.step) if it not in names]
@@ -98,33 +115,58 @@ class Lineage:
         inputs = (leaf for slot in range(len(case.given)) for leaf in self._inputs(case, slot))
         return HopValues(case, outcome, by_field(inputs), by_field(self._outputs(outcome)))
 
+    def for_stored_events(self, check: StepCheck) -> "Lineage":
+        """Return a copy that goes on to learn from real events."""
+        other = copy(self)
+        other.check = check
+        other.stored = True
+        other.tried = []
+        other.sources = {field: _copied(source) for field, source in self.sources.items()}
+        other.targets = {field: _copied(target) for field, target in self.targets.items()}
+        return other
+
     def learn(self, hop: HopValues, context: bool = True) -> None:
         """Sweep each field of a hop of which too little is known."""
         slots = [*hop.case.earlier, ENVELOPE] if context and self.step.takes_context else []
         groups = hop.inputs | by_field(leaf for slot in slots for leaf in self._inputs(hop.case, slot))
         for field, found in groups.items():
-            known = self.sources.get(field)
-            if known and (
-                known.links
-                or known.sweeps >= (MAX_SWEEPS if field in hop.inputs and known.varies and not known.used else 2)
-            ):
-                continue
-            if leaf := next((it for it in reversed(found) if not is_empty(it.value)), None):
+            leaf = next((leaf for leaf in reversed(found) if not is_empty(leaf.value)), None)
+            if leaf and self._needs_sweep(leaf, in_payload=field in hop.inputs):
                 self.sweep(hop, leaf)
+
+    def _needs_sweep(self, leaf: Leaf, in_payload: bool) -> bool:
+        known = self.sources.get(leaf.field)
+        if not known:
+            return True
+        if in_payload and self.is_open(leaf.field) and form_of(leaf.value) not in known.forms:
+            return True
+        seems_unused = in_payload and known.varies and not known.used
+        return not known.links and known.sweeps < (MAX_SWEEPS if seems_unused else 2)
+
+    def is_open(self, field: Field) -> bool:
+        """Tell whether a stored value of a new form may yet show where a field goes."""
+        known = self.sources[field]
+        return self.stored and not known.is_carried and len(known.forms) < MAX_SWEEPS
+
+    def dependants(self, field: Field) -> list[Field]:
+        """List the output fields whose values an input field changes."""
+        return [name for name, target in self.targets.items() if field in target.sources]
 
     def run(self, case: Case, leaf: Leaf, value: Any) -> tuple[Case, Outcome] | None:
         """Run a case with another value in one leaf. Return None if no such event could be stored."""
         other = case.having(leaf.slot, leaf.replaced(case.payload(leaf.slot), value))
-        if not self.check.is_valid(other) or (outcome := self.check.run(other)).excluded:
+        if not self.check.is_valid(other) or (outcome := self.check.attempt(other)).excluded:
             return None
         return other, outcome
 
     def sweep(self, hop: HopValues, leaf: Leaf) -> None:
         """Give one leaf many other values, and note how each output value follows it."""
-        if leaf.field not in self.sources and len(self.sources) >= _MAX_FIELDS:
+        if leaf.field not in self.sources and len(self.sources) >= MAX_FIELDS and not self.stored:
             return
         source = self.sources.setdefault(leaf.field, Source(finite=members(leaf) is not None))
         source.sweeps += 1
+        if self.stored:
+            source.forms.add(form_of(leaf.value))
         results = [(leaf.value, hop.outcome)]
         for value in alternatives(leaf, self.constants):
             if found := self.run(hop.case, leaf, value):
@@ -179,16 +221,21 @@ class Lineage:
     @property
     def stamped(self) -> bool:
         """Whether the step writes its target's version into the payload."""
-        return any(self.is_stamp(field) for field in self.targets)
+        return any(names_a_version(field) and self.is_stamp(field) for field in self.targets)
 
     def is_stamp(self, field: Field) -> bool:
         """Tell whether an output field always holds the event's own version."""
         value = next(iter(self.targets[field].values.values()))
         return self.is_constant(field) and any(is_stamp(field, value, kind) for kind in self.step.targets)
 
+    def label_of(self, slot: Slot) -> str:
+        """Return what the fields of an input are called after."""
+        if isinstance(slot, str):
+            return slot
+        return str(self.step.sources[slot]) if self.step.action == "merge" else ""
+
     def _inputs(self, case: Case, slot: Slot) -> Iterator[Leaf]:
-        label = slot if isinstance(slot, str) else str(self.step.sources[slot]) if len(case.given) > 1 else ""
-        return leaves(slot, label, self._shapes[slot], case.payload(slot))
+        return leaves(slot, self.label_of(slot), self.shapes[slot], case.payload(slot))
 
     def _outputs(self, outcome: Outcome) -> Iterator[Leaf]:
         counts, catalog = Counter[object](), self.check.project.catalog
@@ -196,7 +243,7 @@ class Lineage:
             counts[kind] += 1
             label = str(kind) if self.step.action == "split" else ""
             found = leaves(counts[kind], label, shape_of(catalog[kind]), payload)
-            metadata = [_new_in(it, outcome.given_metadata) for it in outcome.metadata[at : at + 1] if it]
+            metadata = [new_in(it, outcome.given_metadata) for it in outcome.metadata[at : at + 1] if it]
             for leaf in chain(found, *(leaves(at, "metadata", ANYTHING, it) for it in metadata)):
                 target = self.targets.get(leaf.field) or self.targets.setdefault(leaf.field, Target(leaf.shape))
                 if len(target.values) < 2:
@@ -210,6 +257,20 @@ class Lineage:
         return [(other, outcome)]
 
 
+def form_of(value: Any) -> str:
+    """Return what is left of a value when its letters and digits do not count, such as `9-9-9a9:9`."""
+    if not isinstance(value, str):
+        return type(value).__name__
+    return _RUNS.sub(r"\1", value[:40].translate(_CLASSES))
+
+
+def _copied(known: Known) -> Known:
+    """Copy what is known of a field, so that learning more leaves the original as it is."""
+    parts = msgspec.structs.asdict(known).items()
+    growing: dict[str, Any] = {name: copy(part) for name, part in parts if isinstance(part, list | dict | set)}
+    return msgspec.structs.replace(known, **growing)
+
+
 def _resized(value: Any, length: int) -> Any:
     """Give the outermost lists this many items, and those within them one."""
     if isinstance(value, dict):
@@ -217,7 +278,7 @@ def _resized(value: Any, length: int) -> Any:
     return [_resized(it, 1) for it in islice(cycle(value), length)] if isinstance(value, list) else value
 
 
-def _new_in(metadata: bytes, given: bytes | None) -> dict[str, Any]:
-    """The rest was made up for the step, and is none of its doing."""
+def new_in(metadata: bytes, given: bytes | None) -> dict[str, Any]:
+    """Return what a step has written to the metadata. The rest is none of its doing."""
     old = codec.decode(given or b"null") or {}
     return {key: it for key, it in codec.decode(metadata).items() if key not in old or old[key] != it}

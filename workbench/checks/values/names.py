@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.checks.values.leaves import Field
 from workbench.events import VERSION, Kind
+from workbench.schemas.fields import FieldPath
 
 _SYNONYMS = {
     word: words.split()[0]
@@ -62,6 +63,8 @@ _SIZES = {
     family: {word: size for names, size in units.items() for word in names.split()}
     for family, (units, _) in _FAMILIES.items()
 }
+_VERSION_WORDS = {"version", "ver", "v", "revision", "rev", "schema"}
+_BARE_NAMES = [["version"], ["ver"], ["v"], ["revision"], ["rev"], ["schema"], ["format"]]
 _UNITS = {word for sizes in _SIZES.values() for word in sizes}
 
 
@@ -88,10 +91,22 @@ def stem(name: str) -> frozenset[str]:
     return frozenset(it.removesuffix("s") for it in found)
 
 
+@lru_cache(maxsize=65536)
 def likeness(left: Field, right: Field) -> float:
     """Rate from 0 to 1 how alike two fields are named, with the objects that they lie in."""
-    ours, theirs = (frozenset[str]().union(*map(stem, it.path)) - {"key"} for it in (left, right))
-    return len(ours & theirs) / (len(ours | theirs) or 1)
+    # A unit says nothing of the subject, unless it is a whole name, as in `range_min` and `range.min`.
+    whole_names = {"".join(words(own_name(field))) for field in (left, right)} & _UNITS
+    own = [stem(own_name(field)) | whole_names.intersection(words(own_name(field))) for field in (left, right)]
+    ours = own[0] | _stems(left.path)
+    theirs = own[1] | _stems(right.path)
+    shared = ours & theirs
+    if shared.isdisjoint(own[0] | own[1]):  # they share no more than a parent
+        return 0
+    return len(shared) / len(ours | theirs)
+
+
+def _stems(path: FieldPath) -> frozenset[str]:
+    return frozenset[str]().union(*map(stem, path)) - {"key"}
 
 
 def means_the_same(source: Field, value: Any, target: Field, other: Any) -> bool:
@@ -191,7 +206,19 @@ def names_a_version(field: Field) -> bool:
     )
 
 
+def ends_like_a_version(field: Field) -> bool:
+    """Tell whether a field is named like a version of something, such as `apiVersion`."""
+    return not field.repeats and not _VERSION_WORDS.isdisjoint(words(own_name(field))[-1:])
+
+
+def names_a_schemas_version(field: Field) -> bool:
+    """Tell whether a field's name leaves no doubt. A bare `version` may as well count an aggregate's events."""
+    return names_a_version(field) and ends_like_a_version(field) and words(own_name(field)) not in _BARE_NAMES
+
+
 def is_stamp(field: Field, value: Any, kind: Kind) -> bool:
-    """Tell whether a value in a field is an event's own version stamp."""
-    spelled = any(Kind(kind.type, it) == kind for it in re.findall(VERSION, str(value)))
-    return names_a_version(field) and (spelled or value == kind.type)
+    """Tell whether a value in a field is the version stamp of an event of this kind."""
+    if not (names_a_version(field) or ends_like_a_version(field)):
+        return False
+    major = str(kind.version).partition(".")[0]
+    return value == kind.type or any(found.partition(".")[0] == major for found in re.findall(VERSION, str(value)))

@@ -40,6 +40,26 @@ def _parsed(text: str) -> Quantity | None:
     return None
 
 
+def is_number(text: str) -> bool:
+    """Tell whether a text is a number in decimal digits."""
+    return bool(_NUMBER.fullmatch(text))
+
+
+def approximate(value: Any) -> float | None:
+    """Read a JSON value as `quantity` does, but as a float, which is many times quicker."""
+    if type(value) is int or type(value) is float:
+        return value if abs(value) < 10**15 else None
+    if type(value) is not str:
+        return None
+    if _NUMBER.fullmatch(value):
+        return float(value)
+    if _TIME.fullmatch(value):
+        with suppress(ValueError):
+            time = datetime.fromisoformat(value)
+            return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return None
+
+
 def written_like(example: Any, amount: Fraction) -> Any:
     """Write an amount as the same sort of JSON value as an example."""
     read = quantity(example)

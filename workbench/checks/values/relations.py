@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
 
-from workbench.checks.values.quantities import decimals, nearly_equal, quantity
+from workbench.checks.values.quantities import approximate, decimals, nearly_equal, quantity
 from workbench.json_values import codec
 
 Pairs = list[tuple[Any, Any]]  # an input value, and the output value that it gave
@@ -32,7 +33,7 @@ class Text(msgspec.Struct, frozen=True):
         return _squeezed(value) in _squeezed(output) if self.how == "within" else _squeezed(output) in _squeezed(value)
 
 
-class Linear(msgspec.Struct, frozen=True):
+class Linear(msgspec.Struct, frozen=True, dict=True):
     """The output is the input times a factor, plus an offset. Times count as seconds."""
 
     factor: Fraction
@@ -43,6 +44,19 @@ class Linear(msgspec.Struct, frozen=True):
     def exact(self) -> bool:
         """Whether the fit leaves no doubt about the factor's digits."""
         return not self.offset and (1 in (abs(self.factor.numerator), self.factor.denominator))
+
+    @cached_property
+    def _as_floats(self) -> tuple[float, float]:
+        return float(self.factor), float(self.offset)
+
+    def holds_exactly(self, value: Any, output: Any) -> bool:
+        """Tell quickly whether there is no error at all. False may also mean that floats cannot tell."""
+        given = approximate(value)
+        gave = approximate(output)
+        if given is None or gave is None or abs(gave) > 10**13:
+            return False
+        factor, offset = self._as_floats
+        return abs(given * factor + offset - gave) <= 4e-15 * abs(gave)
 
     def error(self, value: Any, output: Any) -> tuple[Fraction, Fraction] | None:
         """Return what a value should give, and how far the output is from that. Return None for other values."""
@@ -69,6 +83,7 @@ class Members(msgspec.Struct, frozen=True):
 
 Relation = Text | Linear | Members
 COPY = Text("copy")
+PART = Text("part")
 
 
 def fit(pairs: Pairs, finite: bool) -> Relation | None:

@@ -1,62 +1,140 @@
 """The round trip: a step's `down` must give back every field of its input."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from workbench.checks.values.carrying import Carrying, Problem
-from workbench.checks.values.leaves import Leaf
-from workbench.checks.values.lineage import HopValues
-from workbench.checks.values.quantities import nearly_equal, quantity
-from workbench.checks.values.relations import Linear
+from workbench.checks.values.excuses import Excuse, Excuses, with_keys
+from workbench.checks.values.leaves import Field, Leaf, site_at
+from workbench.checks.values.lineage import HopValues, Link
+from workbench.checks.values.quantities import approximate, is_number, nearly_equal, quantity
+from workbench.checks.values.relations import COPY, Linear
 from workbench.findings import Code
 from workbench.json_values.codec import FORGOTTEN_JSON
-from workbench.json_values.paths import ABSENT, get
+from workbench.json_values.diff import FieldDiff, diff
+from workbench.json_values.paths import ABSENT, Path, get
 
 NOT_REVERSIBLE = Code(
     "not-reversible",
     "A step's `down` fails on the step's output, or does not give back its input.",
-    "Mend the step, or `down`. If a field cannot come back, name it in `discards` or `narrows`.",
+    "Mend the step, or `down`. Name a field in `narrows` if only a part can come back, or in `discards` if none can.",
 )
 
 
-def not_given_back(carrying: Carrying, hop: HopValues, back: list[Any]) -> Iterator[Problem]:
-    """Yield a problem for each value of a hop's input that is not in `back`, the payloads that `down` gave."""
-    for field, found in hop.inputs.items():
-        for leaf in found:
-            # A field that the schema does not declare is not the step's to know of, until an event has it.
-            if (leaf.declared or carrying.stored) and not _came_back(carrying, hop, leaf, back[leaf.slot]):
-                text = f"does not get '{field}' back from its `down`"
-                yield Problem(NOT_REVERSIBLE, text, leaf, None, get(back[leaf.slot], leaf.path))
-    for slot, payload in enumerate(hop.case.given):
-        for leaf in (it for found in hop.inputs.values() for it in found[-1:] if it.slot == slot):
-            for end, key in enumerate(leaf.path):
-                ours, theirs = (
-                    (get(it, leaf.path[:end]) for it in (payload, back[slot])) if isinstance(key, int) else (0, 0)
-                )
-                if isinstance(ours, list) and isinstance(theirs, list) and len(theirs) > len(ours):
-                    yield Problem(NOT_REVERSIBLE, f"gets further items in '{leaf.field}' from its `down`", leaf)
+class RoundTrip:
+    """Compares a step's input with what its `down` gave back."""
+
+    def __init__(self, carrying: Carrying, excuses: Excuses) -> None:
+        self._carrying = carrying
+        self._lineage = carrying.lineage
+        self._excuses = excuses
+        self.excuse_at = lru_cache(maxsize=4096)(self._excuse_at)
+
+    def problems(self, hop: HopValues, back: list[Any]) -> Iterator[Problem]:
+        """Yield what has not come back of a hop's input, whether or not that is meant."""
+        for field, found in hop.inputs.items():
+            for leaf in found:
+                if not self._came_back(hop, leaf, back[leaf.slot]):
+                    text = f"does not get '{field}' back from its `down`"
+                    yield Problem(NOT_REVERSIBLE, text, leaf, None, get(back[leaf.slot], leaf.path))
+            last = found[-1]
+            if _has_further_items(hop.case.given[last.slot], back[last.slot], last.path):
+                yield Problem(NOT_REVERSIBLE, f"gets further items in '{field}' from its `down`", last)
+
+    def narrowed_problems(self, hop: HopValues, back: list[Any]) -> Iterator[Problem]:
+        """`narrows` excuses only what cannot come back. So what does come back must give the same output again."""
+        for slot, given in enumerate(hop.case.given):
+            for path, _, came_back in self.differences(slot, given, back[slot]):
+                if self.excuse_at(slot, path) in (Excuse.ITEMS, Excuse.PART):
+                    yield from self._narrowed_problem(hop, slot, path, came_back)
+
+    def _narrowed_problem(self, hop: HopValues, slot: int, path: Path, came_back: Any) -> Iterator[Problem]:
+        site = site_at(self._lineage.shapes[slot], path)
+        field = Field(self._lineage.label_of(slot), site.path)
+        leaf = Leaf(slot, path, field, get(hop.case.given[slot], path), site.shape, site.declared, site.recursive)
+        again = self._lineage.run(hop.case, leaf, came_back)
+        if not again or again[1].faults or not (site.declared or self._lineage.stored):
+            return
+        outputs = [[[str(kind), payload] for kind, payload in outcome.parts] for outcome in (hop.outcome, again[1])]
+        if any(diff(outputs[0], outputs[1], same=lambda pair: COPY.holds(*pair[1:]) or same_amount(*pair[1:]))):
+            yield Problem(
+                NOT_REVERSIBLE, f"does not get back from its `down` what it keeps of '{field}'", leaf, None, came_back
+            )
+
+    def differences(self, slot: int, given: Any, back: Any, path: Path = ()) -> Iterator[FieldDiff]:
+        """Yield where two payloads are not equal. A field that may be lost comes whole. What `down` adds is left out."""
+        if given == back:
+            return
+        if path and self.excuse_at(slot, path):
+            yield FieldDiff(path, given, back)
+        elif type(given) is dict and type(back) is dict:
+            for key, value in given.items():
+                if value != (other := back.get(key, ABSENT)):
+                    yield from self.differences(slot, value, other, (*path, key))
+        elif type(given) is list and type(back) is list and len(given) == len(back):
+            for index, value in enumerate(given):
+                yield from self.differences(slot, value, back[index], (*path, index))
+        else:
+            yield FieldDiff(path, given, back)
+
+    def _excuse_at(self, slot: int, path: Path) -> Excuse:
+        site = site_at(self._lineage.shapes[slot], path)
+        field = Field(self._lineage.label_of(slot), site.path)
+        return max(self._excuses.of_field(field, site.recursive), self._excuses.of_field(with_keys(field, path)))
+
+    def _came_back(self, hop: HopValues, leaf: Leaf, payload: Any) -> bool:
+        value = leaf.value
+        back = get(payload, leaf.path)
+        if leaf.is_key:
+            return get(payload, (*leaf.path[:-1], value)) is not ABSENT
+        if value == {}:
+            return isinstance(back, dict)
+        if value == back:
+            return isinstance(value, bool) == isinstance(back, bool)
+        return self.is_respelt(leaf.field, value, back) or self._is_only_rounded(hop, leaf, back)
+
+    def is_respelt(self, field: Field, value: Any, back: Any) -> bool:
+        """Tell whether what came back, though it is not equal, stands for the same."""
+        if value == FORGOTTEN_JSON:
+            return True
+        if isinstance(value, str) != isinstance(back, str) or not same_amount(value, back):
+            return False
+        only_looks_like_a_number = isinstance(value, str) and is_number(value) and not self._scalings(field)
+        return not only_looks_like_a_number
+
+    def _is_only_rounded(self, hop: HopValues, leaf: Leaf, back: Any) -> bool:
+        """Generated numbers have digits that no real one may have, such as a fraction of a cent."""
+        if self._lineage.stored or not quantity(back) or isinstance(leaf.value, str) != isinstance(back, str):
+            return False
+        is_rounded = any(
+            self._carrying.holds(leaf.field, link, leaf.value, output.value, nearest=True)
+            for link in self._scalings(leaf.field)
+            for output in hop.outputs.get(link.target, ())
+        )
+        again = is_rounded and self._lineage.run(hop.case, leaf, back)
+        return bool(again and again[1].fingerprint == hop.outcome.fingerprint)
+
+    def _scalings(self, field: Field) -> list[Link]:
+        source = self._lineage.sources.get(field)
+        return [link for link in source.links if isinstance(link.relation, Linear)] if source else []
 
 
-def _came_back(carrying: Carrying, hop: HopValues, leaf: Leaf, payload: Any) -> bool:
-    value, back = leaf.value, get(payload, leaf.path)
-    if leaf.is_key:
-        return get(payload, (*leaf.path[:-1], value)) is not ABSENT
-    if value == {}:
-        return isinstance(back, dict)
-    if value == FORGOTTEN_JSON or (value == back and isinstance(value, bool) == isinstance(back, bool)):
+def same_amount(value: Any, other: Any) -> bool:
+    """Tell whether two values are the same number, or the same time."""
+    if type(value) is int and type(other) is int:
+        return value == other
+    roughly = approximate(value)
+    if roughly is not None and roughly == approximate(other):
         return True
-    ours, theirs = quantity(value), quantity(back)
-    source = carrying.lineage.sources.get(leaf.field)
-    links = [link for link in (source.links if source else ()) if isinstance(link.relation, Linear)]
-    if not (ours and theirs) or isinstance(value, str) != isinstance(back, str):
-        return False
-    if ours.reading == "number" and isinstance(value, str) and not links:
-        return False  # text that only looks like a number
-    if nearly_equal(ours.amount, theirs.amount):
-        return True
-    # Generated numbers have digits that no real one may have, such as a fraction of a cent.
-    rounded = any(
-        carrying.holds(leaf, link, it.value, nearest=True) for link in links for it in hop.outputs.get(link.target, ())
+    ours = quantity(value)
+    theirs = quantity(other)
+    return bool(ours and theirs and nearly_equal(ours.amount, theirs.amount))
+
+
+def _has_further_items(given: Any, back: Any, path: Path) -> bool:
+    """Tell whether any list on the way to a path has come back longer."""
+    lists = [(get(given, path[:end]), get(back, path[:end])) for end, key in enumerate(path) if isinstance(key, int)]
+    return any(
+        isinstance(ours, list) and isinstance(theirs, list) and len(theirs) > len(ours) for ours, theirs in lists
     )
-    again = rounded and not carrying.stored and carrying.lineage.run(hop.case, leaf, back)
-    return bool(again and again[1].fingerprint == hop.outcome.fingerprint)

@@ -1,24 +1,24 @@
 """The rules on values, for one step's generated or stored events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 from workbench.checks.lock.file import Lock
-from workbench.checks.losses import LOST_FIELD, covers, losses
+from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.runner import Case, Outcome
-from workbench.checks.step_check import StepCheck
-from workbench.checks.values import carrying, contradictions, names
+from workbench.checks.values import carrying, contradictions
 from workbench.checks.values.carrying import Carrying, Problem
 from workbench.checks.values.contradictions import Contradictions
+from workbench.checks.values.excuses import Excuse, Excuses
 from workbench.checks.values.leaves import Field, Leaf, is_empty
 from workbench.checks.values.lineage import HopValues, Lineage
-from workbench.checks.values.round_trip import NOT_REVERSIBLE, not_given_back
+from workbench.checks.values.round_trip import NOT_REVERSIBLE, RoundTrip
 from workbench.findings import Fault
 from workbench.json_values.codec import FORGOTTEN_JSON
-from workbench.schemas.fields import ITEM, FieldPath
 from workbench.upcasting.steps import Example, Step
 
-# What only the lineage suggests. For a step that is locked already, these are reported and do not fail.
+# What only the lineage suggests. In a released step, these fail only if a stored event shows them.
 FROM_LINEAGE = frozenset(
     code.name
     for code in (
@@ -30,7 +30,7 @@ FROM_LINEAGE = frozenset(
 
 
 def is_only_reported(step: Step, code: str, lock: Lock) -> bool:
-    """Tell whether a fault that the lineage suggests is in a step that is released, or that can declare nothing."""
+    """Tell whether a fault that only generated inputs show is in a step that has been released without it."""
     return code in FROM_LINEAGE and (step.from_app or lock.find(step) is not None)
 
 
@@ -41,12 +41,16 @@ class ValueFault(Fault):
 
 
 class ValueRules:
-    """Judges one step's hops. `stored` says that they are real events."""
+    """Judges the hops of the step whose lineage it is given."""
 
-    def __init__(self, check: StepCheck, stored: bool = False) -> None:
-        self.check, self.step, self.stored = check, check.step, stored
-        self.lineage = Lineage(check)
-        self._carrying, self._contradictions = Carrying(self.lineage, stored), Contradictions(self.lineage)
+    def __init__(self, lineage: Lineage) -> None:
+        self.lineage = lineage
+        self.check = lineage.check
+        self.step = lineage.step
+        self.excuses = Excuses(lineage)
+        self.carrying = Carrying(lineage)
+        self.contradictions = Contradictions(lineage)
+        self.round_trip = RoundTrip(self.carrying, self.excuses)
 
     def faults(self, case: Case, outcome: Outcome) -> Iterator[ValueFault]:
         """Yield each distinct fault of one hop."""
@@ -56,69 +60,94 @@ class ValueRules:
         """Yield each distinct fault of a hop that is taken apart already."""
         if not hop.outcome.rows:  # the step drops this event on purpose
             return
-        self.lineage.learn(hop, context=self.stored and not self.lineage.hops)
-        problems = [it for it in self._contradictions.problems(hop) if it.text not in self._shown_by_examples]
-        # A branch on the time or the stream mends events that are not like the generated ones.
-        for field in (
-            hop.inputs.keys() & self.lineage.sources.keys() if self.stored or self.check.is_usual(hop.case) else ()
-        ):
-            if not self.is_meant(hop.inputs[field][0]):
-                problems += (
-                    self._carrying.problems(hop, field) if self.lineage.sources[field].links else self._lost(hop, field)
-                )
+        self.learn(hop)
         try:
-            found = not_given_back(self._carrying, hop, self.check.down(hop.outcome)) if self.step.down else ()
-            problems += [it for it in found if not self.is_meant(it.leaf)]
+            back = self.check.down(hop.outcome) if self.step.down else None
         except Fault as error:
+            back = None
             if FORGOTTEN_JSON not in repr(hop.case.given):
                 fault = ValueFault(NOT_REVERSIBLE, error.message, error.place)
                 fault.__cause__ = error.__cause__
                 yield fault
-        for _, problem in sorted({it.text: it for it in reversed(problems)}.items()):
-            fault = ValueFault(
-                problem.code,
-                f"{self.step.name} {problem.text}.",
-                self.step.place,
-                problem.leaf.path[: -1 if problem.leaf.is_key else None],
-            )
-            fault.problem = problem
-            yield fault
+        first_of_each = {problem.text: problem for problem in reversed(list(self._problems(hop, back)))}
+        for text in sorted(first_of_each.keys() - self.shown_by_examples):
+            yield self._fault(first_of_each[text])
 
-    def is_old_stamp(self, field: FieldPath) -> bool:
-        """Tell whether an input field is the version stamp that the step replaces."""
-        return names.names_a_version(Field("", field)) and self.lineage.stamped
+    def learn(self, hop: HopValues) -> None:
+        """Have the lineage learn from a hop. If no input could be generated, it knows nothing of the context yet."""
+        self.lineage.learn(hop, context=self.lineage.stored and not self.lineage.hops)
 
-    def is_meant(self, leaf: Leaf) -> bool:
-        """Tell whether an input value may be lost."""
-        meant = self.step.discards + self.step.narrows
-        named = tuple(ITEM if isinstance(key, int) else key for key in leaf.path)
-        return (
-            bool(meant) and (covers(meant, leaf.field.path, leaf.recursive) or covers(meant, named))
-        ) or self.is_old_stamp(leaf.field.path)
+    def _problems(self, hop: HopValues, back: list[Any] | None) -> Iterator[Problem]:
+        yield from self.contradictions.problems(hop)
+        given_back = set[Field]()
+        if back is not None:
+            not_back = list(self.round_trip.problems(hop, back))
+            given_back = hop.inputs.keys() - {problem.leaf.field for problem in not_back}
+            yield from (problem for problem in not_back if self._must_come_back(problem.leaf))
+            yield from self.round_trip.narrowed_problems(hop, back)
+        # A branch on the time or the stream mends events that are not like the generated ones.
+        if self.lineage.stored or self.check.is_usual(hop.case):
+            for field in hop.inputs.keys() & self.lineage.sources.keys():
+                yield from self._losses(hop, field, is_given_back=field in given_back)
+
+    def _must_come_back(self, leaf: Leaf) -> bool:
+        """A field that the schema does not declare is not the step's to know of, until an event has it."""
+        return (leaf.declared or self.lineage.stored) and not self.excuses.of_leaf(leaf)
+
+    def _losses(self, hop: HopValues, field: Field, is_given_back: bool) -> Iterable[Problem]:
+        source = self.lineage.sources[field]
+        excuse = min(map(self.excuses.of_leaf, hop.inputs[field]))
+        if excuse is Excuse.ALL:
+            return ()
+        if is_given_back:
+            return () if excuse else self.carrying.cut_off(hop, field)
+        leaf = next((leaf for leaf in hop.inputs[field] if not is_empty(leaf.value)), None)
+        if leaf and self.lineage.stored and self.is_never_used(field, leaf.declared):
+            text = f"loses '{field}' of {self.step.sources[leaf.slot]}: it never influences the output"
+            return [Problem(LOST_FIELD, text, leaf)]
+        if excuse is Excuse.PART:
+            return ()
+        if excuse is Excuse.ITEMS:
+            return self.carrying.in_items_that_stay(hop, field)
+        if self.needs_a_trace(field):
+            return self.carrying.without_trace(hop, field)
+        return self.carrying.problems(hop, field) if source.links else ()
+
+    def needs_a_trace(self, field: Field) -> bool:
+        """Tell whether all that can be asked of a field's stored values is that the output shows some trace of them."""
+        source = self.lineage.sources[field]
+        return self.lineage.stored and source.varies and not (source.is_carried or source.finite or field.is_key)
+
+    def is_never_used(self, field: Field, declared: bool) -> bool:
+        """Tell whether no other value in a field has ever changed the output."""
+        source = self.lineage.sources[field]
+        if source.used or not source.varies or field.is_key:
+            return False
+        if not (declared and self.lineage.hops):
+            return True
+        return any(field.payload == lost.payload and field.path[: len(lost.path)] == lost.path for lost in self._lost)
 
     @cached_property
-    def _shown_by_examples(self) -> set[str]:
-        """An example says what is meant more surely than a name does."""
-        cases = [self.check.case_of(it) for it in self.step.examples if isinstance(it, Example)]
-        hops = [
-            self.lineage.hop(case, outcome) for case in cases if case and not (outcome := self.check.run(case)).faults
-        ]
-        return {problem.text for hop in hops for problem in self._contradictions.problems(hop)}
-
-    def _lost(self, hop: HopValues, field: Field) -> list[Problem]:
-        """Find a stored value in a field that never influences the output. `losses` does so for generated ones."""
-        source, found = self.lineage.sources[field], [it for it in hop.inputs[field] if not is_empty(it.value)]
-        if not (self.stored and found and source.varies) or source.used or found[0].is_key:
-            return []
-        if (
-            found[0].declared
-            and self.lineage.hops
-            and not any(field.path[: len(it)] == it for it in self._never_used[found[0].slot])
-        ):
-            return []
-        text = f"loses '{field}' of {self.step.sources[found[0].slot]}: it never influences the output"
-        return [Problem(LOST_FIELD, text, found[0])]
+    def _lost(self) -> list[Field]:
+        """The fields that make no difference in any generated input."""
+        slots = range(len(self.step.sources))
+        return [Field(self.lineage.label_of(slot), loss.field) for slot in slots for loss in losses(self.check, slot)]
 
     @cached_property
-    def _never_used(self) -> list[list[FieldPath]]:
-        return [[loss.field for loss in losses(self.check, slot)] for slot in range(len(self.step.sources))]
+    def shown_by_examples(self) -> set[str]:
+        """The texts of the problems that are meant: an example says that more surely than a name or an order does."""
+        cases = [self.check.case_of(example) for example in self.step.examples if isinstance(example, Example)]
+        results = [(case, self.check.run(case)) for case in cases if case]
+        shown = set[str]()
+        for hop in (self.lineage.hop(case, outcome) for case, outcome in results if not outcome.faults):
+            self.learn(hop)
+            shown.update(problem.text for problem in self.contradictions.problems(hop))
+            for field in hop.inputs.keys() & self.lineage.sources.keys():
+                shown.update(problem.text for problem in self.carrying.reordered(hop, field))
+        return shown
+
+    def _fault(self, problem: Problem) -> ValueFault:
+        path = problem.leaf.path[:-1] if problem.leaf.is_key else problem.leaf.path
+        fault = ValueFault(problem.code, f"{self.step.name} {problem.text}.", self.step.place, path)
+        fault.problem = problem
+        return fault

@@ -7,13 +7,16 @@ from functools import partial
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from workbench.checks.judgement import EveryValue
+from workbench.events import Row
 from workbench.findings import Code, Fault, Findings
+from workbench.guard.bypass import bypass
 from workbench.migration.plan import Plan, PlanColumns
 from workbench.migration.pointers import lagging_readers
 from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.repair import moved
-from workbench.migration.repair.edit_file import EditFile
+from workbench.migration.repair.edit_file import EditFile, key_of
 from workbench.migration.repair.edits import Edits, Request, families_given, find_edits
 from workbench.migration.repair.entries import Arrangement
 from workbench.migration.repair.upcast_rows import LenientUpcaster
@@ -25,6 +28,7 @@ from workbench.migration.whole_log import has_keyed_projections, whole_log_pairs
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.comparison import same_key
+from workbench.replay.observer import Observer, StreamState
 from workbench.replay.observers import SetAside, States
 from workbench.replay.repeatability import RequireRepeatable, StepOutputs
 from workbench.replay.samples import Sampler, Streams
@@ -32,6 +36,7 @@ from workbench.replay.tasks import Replay, Task, run_task
 from workbench.stores.source import EVERYTHING, Key, Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression, bound, constant, parameter, type_of
+from workbench.upcasting.executor import Hop
 from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions
@@ -97,10 +102,15 @@ class Repairing(Rewrite):
         return list(dict.fromkeys(step for kind in kinds for step in project.chain.steps_from(kind)))
 
     def route_one(self, project: Project, job: Job, copy: StoreRef, plan: Plan) -> Side:
-        observers = States, SetAside, Sampler, Streams, RequireRepeatable, StepOutputs
         with copy.open() as source:
-            task = Task(copy, source.partition(EVERYTHING), Replay(observers=observers, show_values=self.show_values))
-        before = run_task(project, task)
+            everything = source.partition(EVERYTHING, extra=job.columns.read_key)
+        with EditFile(self.file) as file:
+            edited = _Edited(file)
+            judging = (lambda loop: edited), partial(EveryValue, chosen=edited.is_written)
+            observers = *judging, States, SetAside, Sampler, Streams, RequireRepeatable, StepOutputs
+            before = run_task(
+                project, Task(copy, everything, Replay(observers=observers, show_values=self.show_values))
+            )
         outcome = Outcome.of_route_one(before)
         # Any other finding may be just what the repair is for.
         outcome.findings = Findings.join(each for each in before.stats.findings if each.code == NOT_REPEATABLE.name)
@@ -169,6 +179,22 @@ class Repairing(Rewrite):
             rehearsal.set_aside.update(map(same_key, {*before.of(SetAside), *after.of(SetAside)} - compared))
             if pair.before.partition.log_order:
                 outcome.findings.extend(after.stats.findings.without(before.stats.findings))
+
+
+class _Edited(Observer[None]):
+    """Knows whether the repair writes the event that is on its way. Only then are its steps' outputs stored."""
+
+    def __init__(self, file: EditFile) -> None:
+        self._file = file
+        self._rows: list[Row] = []  # more than one in a merge
+
+    def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
+        self._rows = [*self._rows, stored.raw] if stream.held else [stored.raw]
+
+    def is_written(self, hop: Hop) -> bool:
+        with bypass():
+            edits = [self._file.find(key_of(raw, len(raw.extra))) for raw in self._rows]
+        return any(edit and edit.packed for edit in edits)
 
 
 class _Before(NamedTuple):

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from workbench.checks.lock.file import NAME, Lock
 from workbench.checks.lock.released import context_now, released_schema
-from workbench.checks.stored import kinds_in_originals, stored_kinds
+from workbench.checks.stored import possible_kinds, stored_kinds
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind
 from workbench.findings import Code, Fault, Findings, Refusal, counted, refuse
+from workbench.migration.undo import saved_originals
 from workbench.project import Project
+from workbench.reader import Reader
 from workbench.schemas.catalog import Catalog
 
 STILL_NEEDED = Code(
@@ -52,10 +54,18 @@ def _refuse_if_stored(project: Project, lock: Lock, kinds: list[Kind]) -> None:
             findings.add(
                 STILL_NEEDED, f"{kind} may still be stored: the version of some events cannot be told.", count=count
             )
-    for kind in sorted(kinds_in_originals(project, catalog).intersection(kinds)):
+    for kind in sorted(_kinds_in_originals(project, catalog).intersection(kinds)):
         findings.add(STILL_NEEDED, f"A rollback could bring {kind} back. Run `wb prune` once you will not roll back.")
     if findings:
         raise Refusal(findings)
+
+
+def _kinds_in_originals(project: Project, catalog: Catalog) -> set[Kind]:
+    """Return the kinds that the rows saved for a rollback may be."""
+    with project.open_store() as source, project.guarded() as guard:
+        reader = Reader(project, source, catalog=catalog)
+        originals = map(reader.stored_event, saved_originals(source))
+        return {kind for stored in originals for kind in possible_kinds(stored, reader, guard)}
 
 
 def _steps_that_need(lock: Lock, kinds: list[Kind]) -> Iterator[Fault]:

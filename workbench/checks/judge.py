@@ -1,0 +1,134 @@
+"""Judging batches of stored hops: the screening first, and then the rules for those that do not fit."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+from workbench.checks.judgement import Judgement, Purpose
+from workbench.checks.step_check import StepCheck
+from workbench.checks.values.advice import with_fix_for
+from workbench.checks.values.batches import Batch
+from workbench.checks.values.choosing import Chooser
+from workbench.checks.values.leaves import Leaf
+from workbench.checks.values.lineage import Lineage
+from workbench.checks.values.rules import ValueFault, ValueRules
+from workbench.checks.values.screening import Screening
+from workbench.guard.context import GuardContext
+from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import ABSENT
+from workbench.privacy.marks import marks_of
+from workbench.project import Project
+from workbench.replay.examples import ExampleBuilder
+from workbench.replay.stored_hops import StoredHop
+from workbench.schemas.fields import show_field
+from workbench.upcasting.steps import Step
+
+UNDECLARED = "(undeclared)"  # counted as one field, since such a name may be data
+FAULTS_COUNTED = 1000  # for one reason in one partition. The run has failed by then, and the rules are slow
+
+
+@lru_cache(maxsize=1)
+def _learnt_so_far(project: Project) -> dict[Step, Lineage]:
+    """A worker learns from generated inputs once, for all its partitions."""
+    return {}
+
+
+def patient_check(project: Project, guard: GuardContext, step: Step) -> StepCheck:
+    """Return a step's check, in which a generated input that takes too long counts for nothing."""
+    check = StepCheck(project, guard, [step])
+    check.skips_slow = True
+    return check
+
+
+class Judge:
+    """Judges the stored hops of one partition."""
+
+    def __init__(self, project: Project, guard: GuardContext, examples: ExampleBuilder, purpose: Purpose) -> None:
+        self.judgement = Judgement()
+        self._project = project
+        self._guard = guard
+        self._examples = examples
+        self._purpose = purpose
+        self._rules: dict[Step, ValueRules] = {}
+        self._choosers: dict[Step, Chooser] = {}
+        self._faulty = Counter[tuple[Step, object]]()  # hops, by the reason for which they were suspected
+
+    def judge(self, step: Step, hops: list[StoredHop]) -> None:
+        """Judge some hops of a step."""
+        rules = self._rules_of(step)
+        batch = Batch(rules.lineage, hops)
+        self._count(rules, batch)
+        if self._purpose.rules:
+            self._find_faults(rules, batch)
+        if self._purpose.covering:
+            self._choosers[step].look_at(batch)
+
+    def _find_faults(self, rules: ValueRules, batch: Batch) -> None:
+        is_faulty: dict[int, bool] = {}
+        for reason, suspects in Screening(rules, batch).suspects():
+            for owner in sorted(suspects):
+                if self._faulty[rules.step, reason] >= FAULTS_COUNTED:
+                    break
+                if owner not in is_faulty:
+                    is_faulty[owner] = self._apply_rules(rules, batch, owner)
+                self._faulty[rules.step, reason] += is_faulty[owner]
+
+    def _rules_of(self, step: Step) -> ValueRules:
+        """Each partition starts from what generated inputs show, so that no result depends on the workers."""
+        if step not in self._rules:
+            check = patient_check(self._project, self._guard, step)
+            known = _learnt_so_far(self._project)
+            if step not in known:
+                known[step] = Lineage(check)
+            self._rules[step] = ValueRules(known[step].for_stored_events(check))
+            if self._purpose.covering:
+                self._choosers[step] = Chooser(self._rules[step].lineage)
+                self.judgement.covering[step.name] = self._choosers[step].covering
+        return self._rules[step]
+
+    def _count(self, rules: ValueRules, batch: Batch) -> None:
+        judgement = self.judgement
+        name = rules.step.name
+        judgement.events[name] += len(batch.hops)
+        for side, fields in (("in", batch.inputs), ("out", batch.outputs)):
+            for field, found in fields.items():
+                if not field.is_key and (count := found.count):
+                    judgement.values[name, str(field) if found.site.declared else UNDECLARED, side] += count
+        excuses = (
+            rules.excuses.of_field(field, found.site.recursive) for field, found in batch.inputs.items() if found.count
+        )
+        if rules.step.down and not all(excuses):
+            judgement.reversed.add(name)
+
+    def _apply_rules(self, rules: ValueRules, batch: Batch, owner: int) -> bool:
+        """Note the faults of one hop, and tell whether it has any."""
+        faults = list(rules.faults_in(batch.hop(owner)))
+        for fault in faults:
+            self._note(rules.step, fault, batch.hops[owner])
+        return bool(faults)
+
+    def _note(self, step: Step, fault: ValueFault, hop: StoredHop) -> None:
+        leaf = fault.problem.leaf if fault.problem else None
+        if leaf and not leaf.declared and self._may_be_data(step, leaf):
+            fault.message = fault.message.replace(f"'{leaf.field}'", "an undeclared field")
+            leaf = None
+        fault.code = with_fix_for(self._project, step, fault.code, show_field(leaf.field.path) if leaf else "FIELD")
+        self.judgement.findings.add_fault(fault, lambda: self._example(step, fault, hop))
+
+    def _may_be_data(self, step: Step, leaf: Leaf) -> bool:
+        """A key such as `AliceSmith` is hardly a field's name."""
+        unknown = [key for key in leaf.field.path if key not in self._examples.redactor.safe_texts]
+        return self._is_personal(step, leaf) or any(key[:1].isupper() for key in unknown)
+
+    def _is_personal(self, step: Step, leaf: Leaf) -> bool:
+        return marks_of(self._project).may_be_personal(step.sources, leaf.field.path, leaf.path)
+
+    def _example(self, step: Step, fault: ValueFault, hop: StoredHop) -> dict[str, Any]:
+        problem = fault.problem
+        example = self._examples.of_fault(fault, hop.row, keyed=False) | {"data": None}
+        if problem and problem.output is not ABSENT and not self._is_personal(step, problem.leaf):
+            sides = ("given", "came back" if "`down`" in problem.text else "gave")
+            if not isinstance(problem.leaf.value, dict | list):  # which may have personal values inside
+                found = [FieldDiff(fault.path, problem.leaf.value, problem.output)]
+                example |= self._examples.of_difference(hop.row.stream_id, False, found, sides)
+        return example

@@ -1,0 +1,103 @@
+"""Holding every stored event that a step changes to the rules on values, while the log is replayed."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from workbench.checks.covering import CoveringSet
+from workbench.findings import Findings
+from workbench.replay.loop import Loop
+from workbench.replay.observer import Observer
+from workbench.replay.stored_hops import StoredHop
+from workbench.replay.tasks import Result
+from workbench.upcasting.executor import Hop
+from workbench.upcasting.steps import Step
+
+if TYPE_CHECKING:
+    from workbench.checks.judge import Judge
+
+_BATCH_HOPS = 500
+_BATCH_BYTES = 1 << 20
+
+
+class Purpose(NamedTuple):
+    """What the stored hops are looked at for."""
+
+    rules: bool = True
+    covering: bool = False
+    steps: frozenset[str] | None = None  # None: all
+
+
+JUDGING = Purpose()
+
+
+class Judgement(msgspec.Struct):
+    """What the rules found in stored events. Partitions add up."""
+
+    findings: Findings = msgspec.field(default_factory=Findings)
+    events: Counter[str] = msgspec.field(default_factory=Counter)  # that were judged, by step
+    reversed: set[str] = set()  # the steps whose `down` had a value to give back
+    values: Counter[tuple[str, str, str]] = msgspec.field(default_factory=Counter)  # by step, field, and "in" or "out"
+    covering: dict[str, CoveringSet] = {}  # by step, if they were asked for
+
+    def add(self, other: "Judgement") -> None:
+        """Add another partition's."""
+        self.findings.extend(other.findings)
+        self.events.update(other.events)
+        self.reversed |= other.reversed
+        self.values.update(other.values)
+        for name, covering in other.covering.items():
+            self.covering.setdefault(name, CoveringSet()).add(covering)
+
+
+class EveryValue(Observer[Judgement]):
+    """Gathers each step's hops in batches, and has those judged."""
+
+    def __init__(self, loop: Loop, chosen: Callable[[Hop], bool] | None = None, purpose: Purpose = JUDGING) -> None:
+        """`chosen` picks the hops, if not all of them are written."""
+        self._loop = loop
+        self._chosen = chosen
+        self._purpose = purpose
+        steps = [step for step in loop.executor.chain.steps if purpose.steps is None or step.name in purpose.steps]
+        self._batches: dict[Step, list[StoredHop]] = {step: [] for step in steps if step.function}
+        self._bytes = 0
+        self._judge: Judge | None = None
+
+    def on_hop(self, hop: Hop) -> None:
+        batch = self._batches.get(hop.step)
+        if batch is None or (self._chosen and not self._chosen(hop)):
+            return
+        batch.append(StoredHop.of(hop))
+        self._bytes += len(hop.given[0])
+        if len(batch) >= _BATCH_HOPS:
+            self._judge_batch(hop.step)
+        elif self._bytes > _BATCH_BYTES:
+            self.on_end()
+
+    def on_end(self) -> None:
+        for step in self._batches:
+            self._judge_batch(step)
+        self._bytes = 0
+
+    def _judge_batch(self, step: Step) -> None:
+        hops = self._batches[step]
+        if not hops:
+            return
+        self._batches[step] = []
+        self._bytes -= sum(len(hop.given[0]) for hop in hops)
+        with self._loop.guard.aside():
+            if not self._judge:
+                from workbench.checks.judge import Judge  # which is slow to import
+
+                self._judge = Judge(self._loop.project, self._loop.guard, self._loop.examples, self._purpose)
+            self._judge.judge(step, hops)
+
+    def result(self) -> Judgement:
+        return self._judge.judgement if self._judge else Judgement()
+
+
+def add_to(judgement: Judgement, result: Result) -> None:
+    """Add what `EveryValue` has found in a partition."""
+    judgement.add(result.of(EveryValue))

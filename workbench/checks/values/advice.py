@@ -1,0 +1,31 @@
+"""How to declare what is meant for an application's own upcaster, which takes no arguments of ours."""
+
+import json
+
+from workbench.checks.losses import LOST_FIELD
+from workbench.checks.values.carrying import COLLAPSED_MEMBERS, LOST_ITEMS, LOST_VALUE
+from workbench.findings import Code
+from workbench.project import Project
+from workbench.upcasting.steps import Step
+
+_DECLARED_AS = {LOST_FIELD: "discards", LOST_VALUE: "narrows", LOST_ITEMS: "narrows", COLLAPSED_MEMBERS: "narrows"}
+
+
+def with_fix_for(project: Project, step: Step, code: Code, field: str) -> Code:
+    """Return the code of a rule on values, with the fix that works for this step."""
+    if not step.from_app:
+        return code
+    file = project.config.file.name if project.config.file else "workbench.toml"
+    table = f"steps.{_quoted(str(step.sources[0]))}"
+    if file == "pyproject.toml":
+        table = f"tool.workbench.{table}"
+    if code not in _DECLARED_AS:
+        return code._replace(
+            fix=f"Mend the upcaster. If this is meant, show it in `examples` under `[{table}]` in {file}."
+        )
+    line = f"{_DECLARED_AS[code]} = [{_quoted(field)}]"
+    return code._replace(fix=f"Mend the upcaster. If the loss is meant, put `{line}` under `[{table}]` in {file}.")
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

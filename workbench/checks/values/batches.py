@@ -1,0 +1,132 @@
+"""Many stored hops of one step, with the values of each field side by side."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from workbench.checks.runner import Case, Outcome
+from workbench.checks.shapes import shape_of
+from workbench.checks.values.leaves import ANYTHING, Field, Site, is_empty
+from workbench.checks.values.lineage import HopValues, Lineage, new_in
+from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.columns import Column
+from workbench.replay.stored_hops import StoredHop
+from workbench.schemas.fields import ENTRY
+
+_SCALARS = {str, int, float, bool, codec.Number}
+
+
+class FieldValues:
+    """All that stands in one field, be it a list, an object or ABSENT. The owners are the numbers of the hops."""
+
+    def __init__(self, site: Site, column: Column) -> None:
+        self.site = site
+        self.column = column
+        self.types = set(map(type, column.values))
+
+    def equals(self, other: "FieldValues | None") -> bool:
+        """Tell whether each hop has the same values in another field."""
+        return other is not None and self.types == other.types and self.column == other.column
+
+    def of_type(self, wanted: type) -> Column:
+        """Return the values of one type."""
+        if self.types == {wanted}:
+            return self.column
+        return self.column.where(type(value) is wanted for value in self.column.values)
+
+    @property
+    def count(self) -> int:
+        """The number of scalars, without null."""
+        if self.types <= _SCALARS:
+            return len(self.column.values)
+        return sum(type(value) in _SCALARS for value in self.column.values) if self.types & _SCALARS else 0
+
+    @cached_property
+    def filled(self) -> Column:
+        """The values that say something."""
+        values = self.column.values
+        if self.types <= _SCALARS - {str}:
+            return self.column
+        if self.types == {str} and all(map(str.strip, values)) and FORGOTTEN_JSON not in values:
+            return self.column
+        return self.column.where(not is_empty(value) for value in values)
+
+
+Fields = dict[Field, FieldValues]
+
+
+class Batch:
+    """Some hops of a step."""
+
+    def __init__(self, lineage: Lineage, hops: Sequence[StoredHop]) -> None:
+        self.lineage = lineage
+        self.hops = hops
+        self.owners = list(range(len(hops)))
+        self.given = [_decoded([hop.given[slot] for hop in hops]) for slot in range(len(lineage.step.sources))]
+        self.inputs: Fields = {}
+        for slot, payloads in enumerate(self.given):
+            self.inputs |= _fields(
+                lineage.label_of(slot), Site((), lineage.shapes[slot]), Column(payloads, self.owners)
+            )
+        self.outputs: Fields = dict(chain(self._in_payloads(), self._in_metadata()))
+
+    def hop(self, owner: int) -> HopValues:
+        """Take one hop apart, for the rules."""
+        stored = self.hops[owner]
+        return self.lineage.hop(Case.of(stored), Outcome.of(stored))
+
+    def filled_outputs(self, field: Field) -> Column:
+        """Return the values of an output field that say something."""
+        return self.outputs[field].filled if field in self.outputs else Column([], [])
+
+    def _in_payloads(self) -> Iterator[tuple[Field, FieldValues]]:
+        step = self.lineage.step
+        for kind in step.targets:
+            texts = [text for hop in self.hops for part_kind, text in hop.parts if part_kind == kind]
+            label = ""
+            owners = self.owners
+            if step.action == "split":
+                label = str(kind)
+                owners = [owner for owner in owners for part_kind, _ in self.hops[owner].parts if part_kind == kind]
+            site = Site((), shape_of(self.lineage.check.project.catalog[kind]))
+            yield from _fields(label, site, Column(_decoded(texts), owners))
+
+    def _in_metadata(self) -> Iterator[tuple[Field, FieldValues]]:
+        if not self.lineage.step.takes_context:
+            return
+        owners = [owner for owner, hop in enumerate(self.hops) if hop.metadata != hop.row.metadata]
+        written = [new_in(self.hops[owner].metadata or b"{}", self.hops[owner].row.metadata) for owner in owners]
+        yield from _fields("metadata", Site((), ANYTHING), Column(written, owners))
+
+
+def _decoded(texts: list[bytes]) -> list[Any]:
+    return list(map(codec.decode_quickly, texts))
+
+
+def _fields(label: str, site: Site, column: Column) -> Iterator[tuple[Field, FieldValues]]:
+    """Yield a field, and every field inside it."""
+    if not column.values:
+        return
+    found = FieldValues(site, column)
+    yield Field(label, site.path), found
+    if list in found.types:
+        yield from _fields(label, site.inside(0), found.of_type(list).items())
+    if dict in found.types:
+        yield from _in_objects(label, site, found.of_type(dict))
+
+
+def _in_objects(label: str, site: Site, objects: Column) -> Iterator[tuple[Field, FieldValues]]:
+    sites = {key: site.inside(key) for key in sorted(set().union(*objects.values))}
+    entries = {key: inner for key, inner in sites.items() if inner.path[-1] == ENTRY}
+    for key in sites:
+        if key not in entries:
+            yield from _fields(label, sites[key], objects.at(key))
+    if entries:
+        inner = next(iter(entries.values()))
+        keys = objects.items()
+        values = Column(list(chain.from_iterable(map(dict.values, objects.values))), keys.owners)
+        is_entry = [key in entries for key in keys.values]
+        yield from _fields(label, inner.of_keys, keys.where(is_entry))
+        yield from _fields(label, inner, values.where(is_entry))

@@ -1,0 +1,146 @@
+"""Finding the candidates for a covering set among a step's hops."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from workbench.checks.branches import Branch, Tracer
+from workbench.checks.covering import Candidate, CoveringSet, Sort
+from workbench.checks.generation.hints import code_of
+from workbench.checks.values.batches import Batch, FieldValues
+from workbench.checks.values.lineage import Lineage
+from workbench.checks.values.quantities import quantity
+from workbench.json_values.columns import Column
+from workbench.json_values.paths import ABSENT
+from workbench.replay.stored_hops import StoredHop
+
+_FIRST_HOPS = 200  # which are all candidates, so that there is a choice of those that show several things at once
+_MOST_MEMBERS = 12  # of an enum whose members are worth an example each
+_ALL_DIFFERENT = Sort("in", "", "all different", is_member=True)  # then a swap or a wrong formula shows
+
+
+class Chooser:
+    """Keeps the first hops that show each branch, and each sort of value."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self.covering = CoveringSet()
+        self._lineage = lineage
+        self._tracer = Tracer(code_of(lineage.step))
+        self.covering.branches = self._tracer.known
+
+    def look_at(self, batch: Batch) -> None:
+        """Keep those hops of a batch that show something new."""
+        covering = self.covering
+        with_new_sorts = {owner for sort, owner in self._sorts(batch).items() if sort not in covering.sorts}
+        for owner, hop in enumerate(batch.hops):
+            is_wanted = owner in with_new_sorts or len(covering.candidates) < _FIRST_HOPS
+            if is_wanted or (covering.taken != covering.branches and not self._branches(hop) <= covering.taken):
+                covering.keep(self.candidate(hop))
+
+    def candidate(self, hop: StoredHop) -> Candidate:
+        """Return a hop with all that it shows."""
+        batch = Batch(self._lineage, [hop])
+        sorts = set(self._sorts(batch))
+        changed = [found for field, found in batch.inputs.items() if not found.equals(batch.outputs.get(field))]
+        values = [value for found in changed for value in found.filled.values if not isinstance(value, bool)]
+        if len({0, 1, *values}) == len(values) + 2:
+            sorts.add(_ALL_DIFFERENT)
+        return Candidate(hop, self._branches(hop), frozenset(sorts))
+
+    def _branches(self, hop: StoredHop) -> frozenset[Branch]:
+        check = self._lineage.check
+        with suppress(Exception):  # a step that fails only when it is called again has a finding of its own
+            arguments = hop.arguments(check.step, check.executor)
+            return check.guard.call(hop.row, self._tracer.taken_by, check.step, *arguments)
+        return frozenset()
+
+    def _sorts(self, batch: Batch) -> dict[Sort, int]:
+        """Return each sort that a batch shows, with the first hop that does."""
+        first: dict[Sort, int] = {}
+        for side, fields, others in (("in", batch.inputs, batch.outputs), ("out", batch.outputs, batch.inputs)):
+            for field, found in fields.items():
+                name = str(field) if found.site.declared else "(undeclared)"
+                for owner in found.filled.owners[:1]:
+                    first.setdefault(Sort(side, name, "filled"), owner)
+                for value, owner in _different_values(_changed(found, others.get(field))):
+                    if side == "in" and self._is_member(found, value):
+                        first.setdefault(Sort(side, name, repr(value), is_member=True), owner)
+                    else:
+                        for sort in self._sorts_of(found, value):
+                            first.setdefault(Sort(side, name, sort), owner)
+        return first
+
+    def _is_member(self, found: FieldValues, value: Any) -> bool:
+        """A text that the step's code names is as good as a member of an enum."""
+        return isinstance(value, str) and value in self._lineage.constants and _are_few(found.site.shape.members)
+
+    def _sorts_of(self, found: FieldValues, value: Any) -> Iterator[str]:
+        if value is ABSENT or value is None or isinstance(value, bool) or value in found.site.shape.members:
+            yield repr(value)
+        elif isinstance(value, range):
+            yield f"{min(len(value), 3)} items"
+        elif value in self._lineage.constants:
+            yield repr(value)
+        else:
+            yield from _sorts_of_scalar(value)
+
+
+def _are_few(members: list[Any]) -> bool:
+    return len(members) <= _MOST_MEMBERS
+
+
+def _changed(found: FieldValues, other: FieldValues | None) -> Column:
+    """Return a field's values in the hops where the other side does not have the same."""
+    if other is None:
+        return found.column
+    if found.equals(other) or found.types == other.types == {dict}:
+        return Column([], [])
+    ours = found.column.by_owner()
+    theirs = other.column.by_owner()
+    return found.column.where(ours[owner] != theirs[owner] for owner in found.column.owners)
+
+
+def _different_values(column: Column) -> Iterator[tuple[Any, int]]:
+    """Yield each scalar once, with its first owner. A list counts as a range of its length."""
+    seen = set()
+    for value, owner in zip(*column, strict=True):
+        if isinstance(value, list) or value == {}:
+            value = range(len(value))
+        if not isinstance(value, dict) and (type(value), value) not in seen:
+            seen.add((type(value), value))
+            yield value, owner
+
+
+def _sorts_of_scalar(value: str | float) -> Iterator[str]:
+    if not value:
+        yield "empty or zero"
+    elif not isinstance(value, str):
+        yield from _sorts_of_number(value)
+    elif not (read := quantity(value)):
+        yield from _sorts_of_text(value)
+    elif read.reading == "number":
+        yield from _sorts_of_number(float(read.amount))
+        if value.startswith("0"):
+            yield "leading zero"
+    else:
+        yield f"{read.reading} with an offset" if read.has_offset else read.reading
+        if read.amount.denominator > 1:
+            yield "fraction of a second"
+
+
+def _sorts_of_number(number: float) -> Iterator[str]:
+    yield "negative" if number < 0 else "positive"
+    if number % 1:
+        yield "fraction"
+    if abs(number) >= 1000:
+        yield "thousands"
+
+
+def _sorts_of_text(text: str) -> Iterator[str]:
+    yield f"{min(len(text.split()), 3)} words"
+    if not text.isascii():
+        yield "beyond ASCII"
+    if text != text.lower():
+        yield "capitals"
+    if text != text.strip():
+        yield "outer spaces"

@@ -1,0 +1,77 @@
+"""What a step may lose: the fields in its `discards` and `narrows`, and the version stamp that it replaces."""
+
+import enum
+from typing import Any
+
+from workbench.checks.losses import covers
+from workbench.checks.values import names
+from workbench.checks.values.leaves import KEY, Field, Leaf
+from workbench.checks.values.lineage import Lineage
+from workbench.json_values.paths import Path
+from workbench.schemas.fields import ENTRY, ITEM, FieldPath
+
+
+class Excuse(enum.IntEnum):
+    """How much of a field may be lost. Each allows all that the one before it does."""
+
+    NOTHING = 0
+    ITEMS = 1  # of a list or a map that it lies in. In those that stay, its values must be whole
+    PART = 2  # of each value
+    ALL = 3
+
+
+class Excuses:
+    """The excuses of one step."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self._lineage = lineage
+        self._step = lineage.step
+
+    def of_leaf(self, leaf: Leaf) -> Excuse:
+        """Return how much of an input value may be lost."""
+        if self.is_old_stamp(leaf.field, leaf.value):
+            return Excuse.ALL
+        return max(self.of_field(leaf.field, leaf.recursive), self.of_field(with_keys(leaf.field, leaf.path)))
+
+    def of_field(self, field: Field, recursive: bool = False) -> Excuse:
+        """Return how much of every value of an input field may be lost."""
+        if self._step.discards and covers(self._step.discards, field.path, recursive):
+            return Excuse.ALL
+        if not self._step.narrows or not covers(self._step.narrows, field.path, recursive):
+            return Excuse.NOTHING
+        names_the_list = covers(self._step.narrows, _up_to_last_item(field.path), recursive)
+        names_the_field = covers(self._step.narrows, field.path, recursive, least=len(_up_to_last_item(field.path)) + 1)
+        return Excuse.ITEMS if names_the_list and not names_the_field and self._keeps_items(field) else Excuse.PART
+
+    def _keeps_items(self, field: Field) -> bool:
+        source = self._lineage.sources.get(field)
+        links = source.links if source else []
+        return any(link.target.repeats or self._step.action == "split" for link in links)
+
+    def is_old_stamp(self, field: Field, value: Any) -> bool:
+        """Tell whether a value is the event's old version. A name is all that a generated value can go by."""
+        if not self._lineage.stored:
+            return self.is_named_like_a_stamp(field)
+        catalog = self._lineage.check.project.catalog
+        so_far = [kind for source in self._step.sources for kind in catalog.versions(source.type) if not source < kind]
+        return any(names.is_stamp(field, value, kind) for kind in so_far)
+
+    def is_named_like_a_stamp(self, field: Field) -> bool:
+        """Tell whether an input field seems to be the version stamp."""
+        lineage = self._lineage
+        if names.names_a_schemas_version(field) or (names.names_a_version(field) and lineage.stamped):
+            return True
+        return any(target.path == field.path and lineage.is_stamp(target) for target in lineage.targets)
+
+
+def with_keys(field: Field, path: Path) -> Field:
+    """Return a field with the real keys of its maps, as a user may name one."""
+    return Field(field.payload, tuple(ITEM if isinstance(key, int) else key for key in path))
+
+
+def _up_to_last_item(path: FieldPath) -> FieldPath:
+    """Return the path of the innermost item that has a field as a named part, or nothing."""
+    ends = [
+        end for end in range(1, len(path)) if path[end - 1] in (ITEM, ENTRY) and path[end] not in (ITEM, ENTRY, KEY)
+    ]
+    return path[: max(ends, default=0)]

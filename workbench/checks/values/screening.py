@@ -1,0 +1,241 @@
+"""The quick test of every stored event: which hops of a batch do not plainly fit the lineage and the inverse?
+
+It acquits only where the rules would. They judge the others, one at a time.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from workbench.checks.values import names
+from workbench.checks.values.batches import Batch, FieldValues
+from workbench.checks.values.carrying import has_all_parts, has_leading_zero
+from workbench.checks.values.excuses import Excuse
+from workbench.checks.values.leaves import Field, site_at
+from workbench.checks.values.lineage import MAX_FIELDS, Link, form_of
+from workbench.checks.values.relations import COPY, PART, Linear, Members
+from workbench.checks.values.rules import ValueRules
+from workbench.json_values import codec
+from workbench.json_values.columns import Column
+from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import put
+from workbench.replay.stored_hops import StoredHop
+
+Suspects = Iterable[int]  # the numbers of some hops
+
+
+class Screening:
+    """Screens one batch."""
+
+    def __init__(self, rules: ValueRules, batch: Batch) -> None:
+        self._rules = rules
+        self._lineage = rules.lineage
+        self._carrying = rules.carrying
+        self._step = rules.step
+        self._batch = batch
+
+    def suspects(self) -> Iterator[tuple[object, set[int]]]:
+        """Yield each reason for a doubt, with the hops that it applies to."""
+        self._learn()
+        dropped = {owner for owner, hop in enumerate(self._batch.hops) if not hop.parts}
+        for reason, owners in self._doubts():
+            yield reason, set(owners) - dropped
+
+    def _doubts(self) -> Iterator[tuple[object, Suspects]]:
+        if self._step.down:
+            yield "down", self._not_given_back()
+        yield from self._contradicted()
+        for field, found in self._batch.inputs.items():
+            if field in self._lineage.sources:
+                yield field, self._not_carried(field, found)
+
+    def _learn(self) -> None:
+        """Show the lineage each field that is new to it, and each new form of a value whose way it does not know."""
+        lineage = self._lineage
+        batch = self._batch
+        for field, found in batch.inputs.items():
+            is_worth_it = len(lineage.sources) < MAX_FIELDS or not found.equals(batch.outputs.get(field))
+            if field not in lineage.sources and is_worth_it:
+                self._learn_from(found.filled.owners[:1])
+            if field in lineage.sources and lineage.is_open(field) and self._excuse(field, found) < Excuse.ALL:
+                self._learn_forms(field, found.filled)
+        for field, found in batch.outputs.items():
+            if field not in lineage.targets:
+                self._learn_from(found.filled.owners[:1])
+
+    def _learn_forms(self, field: Field, given: Column) -> None:
+        known = self._lineage.sources[field].forms
+        for form, owner in zip(map(form_of, given.values), given.owners, strict=True):
+            if form not in known and self._lineage.is_open(field):
+                self._learn_from([owner])
+                known.add(form)
+
+    def _learn_from(self, owners: Iterable[int]) -> None:
+        for owner in owners:
+            self._rules.learn(self._batch.hop(owner))
+
+    def _excuse(self, field: Field, found: FieldValues) -> Excuse:
+        return self._rules.excuses.of_field(field, found.site.recursive)
+
+    def _contradicted(self) -> Iterator[tuple[object, Suspects]]:
+        contradictions = self._rules.contradictions
+        meant = self._rules.shown_by_examples
+        for field, _, text, only in contradictions.accusations():
+            if text not in meant and field in self._batch.inputs:
+                given = self._batch.inputs[field].filled
+                yield text, given.where(not only or value in only for value in given.values).owners
+        for field, found in self._batch.outputs.items():
+            for fill in contradictions.wrong_fills(field) if field in self._lineage.targets else ():
+                if fill.text not in meant:
+                    yield fill.text, found.column.where(value == fill.value for value in found.column.values).owners
+
+    def _not_carried(self, field: Field, found: FieldValues) -> Suspects:
+        rules = self._rules
+        excuse = self._excuse(field, found)
+        if excuse is Excuse.ALL or self._is_copied(field, found):
+            return ()
+        if self._step.down and not excuse:  # what has come back is not lost
+            return self._cut_off(field, found.filled)
+        given = self._without_stamps(field, found.filled)
+        if not given.values:
+            return ()
+        if rules.is_never_used(field, found.site.declared):
+            return given.owners
+        if excuse is Excuse.PART:
+            return ()
+        if excuse is Excuse.ITEMS:
+            return self._with_unexplained_outputs(field, given)
+        if rules.needs_a_trace(field):
+            return self._without_trace(field, found, given)
+        return [*self._not_arriving(field, given), *self._cut_off(field, given), *self._with_odd_values(field, given)]
+
+    def _is_copied(self, field: Field, found: FieldValues) -> bool:
+        """Most fields go to one place, as they are."""
+        links = self._lineage.sources[field].links
+        return len(links) == 1 and found.equals(self._batch.outputs.get(links[0].target)) and _copies(links[0])
+
+    def _without_stamps(self, field: Field, given: Column) -> Column:
+        if not (names.names_a_version(field) or names.ends_like_a_version(field)):
+            return given
+        stamps = {value for value in set(given.values) if self._rules.excuses.is_old_stamp(field, value)}
+        return given.where(value not in stamps for value in given.values)
+
+    def _not_arriving(self, field: Field, given: Column) -> Suspects:
+        """Return the hops in which no one link accounts for all of a field's values."""
+        links = self._lineage.sources[field].links
+        if not links or (not field.repeats and all(isinstance(link.relation, Members) for link in links)):
+            return ()
+        for link in links:
+            failing = self._failing_parts(links, given) if link.relation == PART else self._failing(field, link, given)
+            if not failing:
+                return ()
+            given = given.where(owner in failing for owner in given.owners)
+        return given.owners
+
+    def _failing(self, field: Field, link: Link, given: Column) -> set[int]:
+        outputs = self._batch.filled_outputs(link.target)
+        if given.owners == outputs.owners:
+            holding = map(partial(self._carrying.holds, field, link), given.values, outputs.values)
+            return {owner for owner, holds in zip(given.owners, holding, strict=True) if not holds}
+        by_owner = outputs.by_owner()
+        are_among = partial(self._carrying.are_among, field, link)
+        return {owner for owner, values in given.by_owner().items() if not are_among(values, by_owner[owner])}
+
+    def _failing_parts(self, links: list[Link], given: Column) -> set[int]:
+        targets = [self._batch.filled_outputs(target).by_owner() for target in {link.target for link in links}]
+        failing = set()
+        for value, owner in zip(*given, strict=True):
+            texts = [output for outputs in targets for output in outputs[owner] if isinstance(output, str)]
+            if not has_all_parts(value, texts):
+                failing.add(owner)
+        return failing
+
+    def _cut_off(self, field: Field, given: Column) -> Iterator[int]:
+        for link in self._carrying.scaling_up(field):
+            yield from self._failing(field, link, given).intersection(self._batch.filled_outputs(link.target).owners)
+
+    def _with_odd_values(self, field: Field, given: Column) -> Iterator[int]:
+        """Yield the hops with a member that is merged with another, or with a code that may lose its leading zero."""
+        for link in self._lineage.sources[field].links:
+            if merged := self._carrying.merged_members(field, link):
+                yield from given.where(value in merged for value in given.values).owners
+            if isinstance(link.relation, Linear) and names.keeps_leading_zeros(field):
+                yield from given.where(map(has_leading_zero, given.values)).owners
+
+    def _with_unexplained_outputs(self, field: Field, given: Column) -> Iterator[int]:
+        links = self._lineage.sources[field].links
+        by_owner = given.by_owner()
+        holds = partial(self._carrying.holds, field)
+        for target in {link.target for link in links}:
+            for output, owner in zip(*self._batch.filled_outputs(target), strict=True):
+                if not any(holds(link, value, output) for link in links for value in by_owner[owner]):
+                    yield owner
+
+    def _without_trace(self, field: Field, found: FieldValues, given: Column) -> Iterator[int]:
+        carrying = self._carrying
+        dependants = self._lineage.dependants(field)
+        one_each = carrying.has_one_output_each(dependants)
+        outputs = [self._batch.filled_outputs(name) for name in dependants]
+        traces = [column.where(map(carrying.is_trace, column.values)).by_owner() for column in outputs]
+        telling = given.where(carrying.must_leave_a_trace(value, found.site.shape) for value in given.values)
+        for owner, values in telling.by_owner().items():
+            needed = len(values) if one_each else 1
+            if not any(len(by_owner[owner]) >= needed for by_owner in traces):
+                yield owner
+
+    def _not_given_back(self) -> Iterator[int]:
+        guard = self._rules.check.guard
+        inputs = zip(*self._batch.given, strict=True)
+        for owner, (hop, given) in enumerate(zip(self._batch.hops, inputs, strict=True)):
+            guard.row = hop.row
+            try:
+                comes_back = self._comes_back(hop, given)
+            except (Exception, SystemExit):  # whatever `down` raises. The rules will meet it again
+                comes_back = False
+            finally:
+                guard.row = None
+            if not comes_back or guard.faults:
+                guard.faults.clear()
+                yield owner
+
+    def _comes_back(self, hop: StoredHop, given: tuple[Any, ...]) -> bool:
+        step = self._step
+        executor = self._rules.check.executor
+        assert step.down
+        if step.action == "split":
+            back = step.down([(str(kind), executor.decode(text)) for kind, text in hop.parts])
+        else:
+            back = step.down(executor.decode(hop.parts[0][1]))
+        back = executor.chain.as_json(back)
+        payloads = tuple(back) if step.action == "merge" else (back,)
+        if payloads == given:
+            return True
+
+        narrowed = []
+        for slot, (ours, theirs) in enumerate(zip(given, payloads, strict=True)):
+            for difference in self._rules.round_trip.differences(slot, ours, theirs):
+                excuse = self._rules.round_trip.excuse_at(slot, difference.path)
+                if excuse in (Excuse.ITEMS, Excuse.PART):
+                    narrowed.append((slot, difference))
+                elif not excuse and not self._is_harmless(slot, difference):
+                    return False
+        return not narrowed or self._gives_the_same_again(hop, narrowed)
+
+    def _is_harmless(self, slot: int, difference: FieldDiff) -> bool:
+        path, value, back = difference
+        field = Field(self._lineage.label_of(slot), site_at(self._lineage.shapes[slot], path).path)
+        return self._rules.round_trip.is_respelt(field, value, back) or self._rules.excuses.is_old_stamp(field, value)
+
+    def _gives_the_same_again(self, hop: StoredHop, narrowed: list[tuple[int, FieldDiff]]) -> bool:
+        executor = self._rules.check.executor
+        arguments = hop.arguments(self._step, executor)
+        for slot, (path, _, back) in narrowed:
+            arguments[slot] = put(arguments[slot], path, back)
+        result = self._step(*arguments)
+        payloads = [payload for _, payload in result] if self._step.action == "split" else [result]
+        return list(map(executor.chain.as_json, payloads)) == [codec.decode_quickly(text) for _, text in hop.parts]
+
+
+def _copies(link: Link) -> bool:
+    relation = link.relation
+    return relation == COPY or (isinstance(relation, Linear) and relation.factor == 1 and not relation.offset)
