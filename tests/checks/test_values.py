@@ -2,7 +2,7 @@
 
 import builder
 import pytest
-from support import closed, codes, event, only_finding, passed
+from support import closed, codes, event, only_finding, passed, sql
 
 from workbench import reports
 
@@ -14,6 +14,7 @@ from workbench import Example, merge, split, upcast
 TIME, WORDS = {"type": "string", "format": "date-time"}, {"type": "array", "items": {"type": "string"}}
 LINES = {"type": "array", "items": closed(sku="string", qty="integer")}
 TIERS, NAME = {"enum": ["basic", "gold", "silver", "trial"]}, closed(name="string")
+REVERSED = 'lambda d: {"a": d["a"][::-1]}'
 
 
 def enum(*members, **more):
@@ -259,7 +260,51 @@ STEPS = {
         '{"at": datetime.fromisoformat(d["at"]).astimezone(UTC).isoformat(), "n": d["n"] / 1}',
         'down=lambda d: {**d, "x": 1}',
     ),
-    "memory": ("too much memory", closed(n="integer"), NAME, '{"name": "#" * d["n"]}'),
+    "a number that is a size": (None, closed(n="integer"), NAME, '{"name": "#" * d["n"]}', 'narrows=["n"]'),
+    "two sizes": (None, closed(w="integer", h="integer"), NAME, '{"name": ("#" * d["w"] + "/") * min(d["h"], 9)}'),
+    "memory": ("too much memory", closed(n="integer"), NAME, '{"name": "#" * 10**9 * abs(d["n"])}'),
+    "reversed, with an inverse": (None, closed(a=WORDS), closed(a=WORDS), '{"a": d["a"][::-1]}', f"down={REVERSED}"),
+    "reversed, with an example": (
+        None,
+        closed(a=WORDS),
+        closed(a=WORDS),
+        '{"a": d["a"][::-1]}',
+        'examples=[Example({"a": ["x", "y"]}, gives={"a": ["y", "x"]})]',
+    ),
+    "narrowed further each time": (
+        "what it keeps",
+        closed(a=WORDS),
+        closed(a=WORDS),
+        '{"a": d["a"][:0:-1]}',
+        f'down={REVERSED}, narrows=["a"]',
+    ),
+    "a narrowed list": (
+        None,
+        closed(a=LINES),
+        closed(b=LINES),
+        '{"b": [line for line in d["a"] if line["qty"]]}',
+        'narrows=["a"]',
+    ),
+    "a loss in the items that a narrowed list keeps": (
+        "letter case",
+        closed(a=LINES),
+        closed(b=LINES),
+        '{"b": [{**line, "sku": line["sku"].upper()} for line in d["a"] if line["qty"]]}',
+        'narrows=["a"]',
+    ),
+    "a stamp under a name of its own": (
+        None,
+        closed(apiVersion="string", n="integer"),
+        closed(apiVersion="string", n="integer"),
+        '{**d, "apiVersion": "shop/v2"}',
+    ),
+    "a stamp that goes": (None, closed(schema_version="integer", n="integer"), closed(n="integer"), '{"n": d["n"]}'),
+    "an aggregate's version that goes": (
+        "never influences",
+        closed(version="integer", n="integer"),
+        closed(n="integer"),
+        '{"n": d["n"]}',
+    ),
 }
 
 
@@ -309,13 +354,18 @@ def test_the_lineage_shows_in_every_format_until_the_step_is_locked(folder):
     assert not report.tables and report.details["lineage"][0]["fields"]["target"] == "from_account"
 
 
-def test_a_locked_step_is_reported_and_does_not_fail(folder):
+def test_a_locked_step_fails_only_for_what_a_stored_event_shows(folder):
     folder.write(project(NAME, NAME, '{"name": d["name"].lower()}', 'narrows=["name"]'))
     builder.lock(folder)
-    folder.edit("upcasters/a.py", 'narrows=["name"]', "").fill([event("a", "A.v1", {"name": "Ada"})])
-    for report in (folder.check_upcasters(), folder.verify()):
-        assert "1 finding in released steps" in passed(report).summary
-        assert any("letter case" in note for note in report.notes)
+    folder.edit("upcasters/a.py", 'narrows=["name"]', "").fill([event("a", "A.v1", {"name": "ada"})])
+    report = passed(folder.check_upcasters())
+    assert "1 finding that only generated inputs show" in report.summary
+    assert any("letter case" in note for note in report.notes)
+    passed(folder.verify())
+
+    sql(folder.store, """UPDATE events SET data = '{"name": "Ada"}'""")
+    assert codes(folder.verify()) == codes(folder.migrate()) == ["lost-value"]
+    passed(folder.edit("upcasters/a.py", ", )", ', narrows=["name"])').migrate())
 
 
 @pytest.mark.parametrize(

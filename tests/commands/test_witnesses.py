@@ -96,14 +96,12 @@ def test_the_base_is_asked_about_the_streams_that_it_can_read(tmp_path):
 
 
 @pytest.mark.slow
-def test_verify_says_that_it_saw_a_sample_and_the_check_sees_every_event(tmp_path):
+def test_verify_and_the_check_see_every_event(tmp_path):
     payloads = [{"price": number + 1000} for number in range(3000)]
     store = shop(tmp_path, [*payloads, {"price": 1, "a": 1}])
-    sql(store, "INSERT INTO events (stream_id, sequence, type, data) VALUES ('x', 1, 'Other', '{}')")
-    sql(store, f"UPDATE events SET data = '{{\"price\": 1000.{'0' * 30}}}' WHERE position = 1")  # the longest
-    assert passed(builder.verify(tmp_path)).summary.endswith("saw only a sample. 1 event met no schema.")
-    (finding,) = wb(tmp_path, "check-upcasters", "--store", store).report["findings"]
-    assert (finding["code"], finding["examples"][0]["position"]) == ("lost-field", 3001)
+    for command in (["verify"], ["check-upcasters", "--store", store]):
+        (finding,) = wb(tmp_path, *command).report["findings"]
+        assert (finding["code"], finding["examples"][0]["position"]) == ("lost-field", 3001)
 
 
 @pytest.mark.parametrize(

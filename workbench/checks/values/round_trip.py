@@ -63,7 +63,7 @@ class RoundTrip:
             )
 
     def differences(self, slot: int, given: Any, back: Any, path: Path = ()) -> Iterator[FieldDiff]:
-        """Yield where two payloads are not equal. A field that may be lost comes whole. What `down` adds is left out."""
+        """Yield where two payloads are not equal. A field that may be lost comes whole. Added fields are left out."""
         if given == back:
             return
         if path and self.excuse_at(slot, path):

@@ -4,7 +4,7 @@ It acquits only where the rules would. They judge the others, one at a time.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from workbench.checks.values import names
@@ -18,7 +18,7 @@ from workbench.checks.values.rules import ValueRules
 from workbench.json_values import codec
 from workbench.json_values.columns import Column
 from workbench.json_values.diff import FieldDiff
-from workbench.json_values.paths import put
+from workbench.json_values.paths import Path, put
 from workbench.replay.stored_hops import StoredHop
 
 Suspects = Iterable[int]  # the numbers of some hops
@@ -33,6 +33,7 @@ class Screening:
         self._carrying = rules.carrying
         self._step = rules.step
         self._batch = batch
+        self._outputs_by_owner = cache(lambda field: batch.filled_outputs(field).by_owner())
 
     def suspects(self) -> Iterator[tuple[object, set[int]]]:
         """Yield each reason for a doubt, with the hops that it applies to."""
@@ -104,7 +105,7 @@ class Screening:
         if excuse is Excuse.PART:
             return ()
         if excuse is Excuse.ITEMS:
-            return self._with_unexplained_outputs(field, given)
+            return self._with_unexplained_outputs(field)
         if rules.needs_a_trace(field):
             return self._without_trace(field, found, given)
         return [*self._not_arriving(field, given), *self._cut_off(field, given), *self._with_odd_values(field, given)]
@@ -130,19 +131,38 @@ class Screening:
             if not failing:
                 return ()
             given = given.where(owner in failing for owner in given.owners)
-        return given.owners
+        if field.repeats:
+            return given.owners
+        return [owner for value, owner in zip(*given, strict=True) if not self._goes_elsewhere(field, value, owner)]
+
+    def _goes_elsewhere(self, field: Field, value: Any, owner: int) -> bool:
+        """Tell whether the code has a branch for this very text, or this number's sign goes its own way."""
+        if isinstance(value, str):
+            return value in self._lineage.constants
+        links = [link for link in self._lineage.sources[field].links if isinstance(link.relation, Linear)]
+        outputs = [(link, output) for link in links for output in self._outputs_by_owner(link.target)[owner]]
+        if isinstance(value, bool) or not any(
+            self._carrying.holds(field, link, -value, output) for link, output in outputs
+        ):
+            return False
+        slot = [self._lineage.label_of(slot) for slot in range(len(self._step.sources))].index(field.payload)
+        try:
+            hop = self._batch.hops[owner]
+            return not self._rules.check.guard.call(hop.row, self._gives_the_same, hop, [(slot, field.path, -value)])
+        except (Exception, SystemExit):  # whatever the step raises. The rules will know what to make of it
+            return False
 
     def _failing(self, field: Field, link: Link, given: Column) -> set[int]:
         outputs = self._batch.filled_outputs(link.target)
         if given.owners == outputs.owners:
             holding = map(partial(self._carrying.holds, field, link), given.values, outputs.values)
             return {owner for owner, holds in zip(given.owners, holding, strict=True) if not holds}
-        by_owner = outputs.by_owner()
+        by_owner = self._outputs_by_owner(link.target)
         are_among = partial(self._carrying.are_among, field, link)
         return {owner for owner, values in given.by_owner().items() if not are_among(values, by_owner[owner])}
 
     def _failing_parts(self, links: list[Link], given: Column) -> set[int]:
-        targets = [self._batch.filled_outputs(target).by_owner() for target in {link.target for link in links}]
+        targets = [self._outputs_by_owner(target) for target in {link.target for link in links}]
         failing = set()
         for value, owner in zip(*given, strict=True):
             texts = [output for outputs in targets for output in outputs[owner] if isinstance(output, str)]
@@ -162,13 +182,20 @@ class Screening:
             if isinstance(link.relation, Linear) and names.keeps_leading_zeros(field):
                 yield from given.where(map(has_leading_zero, given.values)).owners
 
-    def _with_unexplained_outputs(self, field: Field, given: Column) -> Iterator[int]:
-        links = self._lineage.sources[field].links
-        by_owner = given.by_owner()
-        holds = partial(self._carrying.holds, field)
-        for target in {link.target for link in links}:
+    def _with_unexplained_outputs(self, field: Field) -> Iterator[int]:
+        """Yield the hops with an output that follows from no value, of this field or of another that goes there."""
+        holds = self._carrying.holds
+        for target in {link.target for link in self._lineage.sources[field].links}:
+            ways = [
+                (source, link, self._batch.inputs[source].filled.by_owner())
+                for source in self._batch.inputs.keys() & self._lineage.sources.keys()
+                for link in self._lineage.sources[source].links
+                if link.target == target
+            ]
             for output, owner in zip(*self._batch.filled_outputs(target), strict=True):
-                if not any(holds(link, value, output) for link in links for value in by_owner[owner]):
+                if not any(
+                    holds(source, link, value, output) for source, link, given in ways for value in given[owner]
+                ):
                     yield owner
 
     def _without_trace(self, field: Field, found: FieldValues, given: Column) -> Iterator[int]:
@@ -216,21 +243,22 @@ class Screening:
             for difference in self._rules.round_trip.differences(slot, ours, theirs):
                 excuse = self._rules.round_trip.excuse_at(slot, difference.path)
                 if excuse in (Excuse.ITEMS, Excuse.PART):
-                    narrowed.append((slot, difference))
+                    narrowed.append((slot, difference.path, difference.right))
                 elif not excuse and not self._is_harmless(slot, difference):
                     return False
-        return not narrowed or self._gives_the_same_again(hop, narrowed)
+        return not narrowed or self._gives_the_same(hop, narrowed)
 
     def _is_harmless(self, slot: int, difference: FieldDiff) -> bool:
         path, value, back = difference
         field = Field(self._lineage.label_of(slot), site_at(self._lineage.shapes[slot], path).path)
         return self._rules.round_trip.is_respelt(field, value, back) or self._rules.excuses.is_old_stamp(field, value)
 
-    def _gives_the_same_again(self, hop: StoredHop, narrowed: list[tuple[int, FieldDiff]]) -> bool:
+    def _gives_the_same(self, hop: StoredHop, changes: list[tuple[int, Path, Any]]) -> bool:
+        """Call the step with other values in some places."""
         executor = self._rules.check.executor
         arguments = hop.arguments(self._step, executor)
-        for slot, (path, _, back) in narrowed:
-            arguments[slot] = put(arguments[slot], path, back)
+        for slot, path, value in changes:
+            arguments[slot] = put(arguments[slot], path, value)
         result = self._step(*arguments)
         payloads = [payload for _, payload in result] if self._step.action == "split" else [result]
         return list(map(executor.chain.as_json, payloads)) == [codec.decode_quickly(text) for _, text in hop.parts]
