@@ -33,6 +33,7 @@ from workbench.commands.prune import prune as prune_command
 from workbench.commands.repair import RepairFiles
 from workbench.commands.repair import repair as repair_command
 from workbench.commands.replay import replay as replay_command
+from workbench.commands.review import review as review_command
 from workbench.commands.rewriting import Run
 from workbench.commands.rollback import rollback as rollback_command
 from workbench.commands.verify import verify as verify_command
@@ -100,6 +101,10 @@ def init(project):
 
 def check_upcasters(project, *effort):
     return check_upcasters_command(load(project), *effort)
+
+
+def review(project, **options):
+    return review_command(load(project), pool=IN_PROCESS, **options)
 
 
 def lock(project, retire=()):

@@ -87,7 +87,8 @@ class Team:
         report = builder.typed(self.root, command)
         if self.choices.personal != "none":
             shown = [reports.render(report, format) for format in reports.FORMATS]
-            committed = [file.read_text(encoding="utf-8") for file in self.root.glob("workbench.*")]
+            files = [*self.root.glob("workbench.*"), *self.root.glob("approved/*")]
+            committed = [file.read_text(encoding="utf-8") for file in files]
             assert not canaries_in("".join(shown + committed).encode())
         return report
 

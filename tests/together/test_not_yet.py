@@ -13,13 +13,6 @@ def until(issue):
     return pytest.mark.xfail(reason=f"issue {issue}", strict=True)
 
 
-@until(25)
-def test_a_step_in_any_project_can_be_reviewed(team_with):
-    team = team_with(Choices(personal="marked", change="merge"))
-    team.release(is_changed=True)
-    team.passes("review --approve")
-
-
 @until(26)
 def test_a_project_with_its_own_layout_reads_its_copy(team_with):
     team = team_with(Choices(layout="own"))

@@ -103,7 +103,10 @@ def _present(check: StepCheck, found: Review, approve: bool, ask: Ask | None, se
     examples = [recorded_case(check, case, outcome) for case, outcome in found.examples]
     has_failed = any(step.name in finding.message for finding in section.findings)
     if not examples:
-        if not has_failed:
+        if found.not_shown:
+            message = f"No stand-in takes the same branches of {step.name} as the stored events."
+            section.findings.add(NO_INPUTS, message, step.place)
+        elif not has_failed:
             section.findings.add(NO_INPUTS, f"There is no input for which {step.name} gives an output.", step.place)
         return
 

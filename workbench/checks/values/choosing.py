@@ -79,10 +79,14 @@ class Chooser:
             yield repr(value)
         elif isinstance(value, range):
             yield f"{min(len(value), 3)} items"
-        elif value in self._lineage.constants:
+        elif value in self._lineage.constants and (isinstance(value, str) or self._is_in_a_condition(value)):
             yield repr(value)
         else:
             yield from _sorts_of_scalar(value)
+
+    def _is_in_a_condition(self, number: float) -> bool:
+        """A number at a limit tells `<` from `<=`."""
+        return any(str(number) in branch.condition.replace("_", "") for branch in self._tracer.known)
 
 
 def _are_few(members: list[Any]) -> bool:

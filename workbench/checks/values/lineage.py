@@ -172,11 +172,12 @@ class Lineage:
             if found := self.run(hop.case, leaf, value):
                 results.append((value, found[1]))
                 self.tried += [found] if source.sweeps == 1 and leaf.slot != ENVELOPE else []
+        results = [(value, outcome) for value, outcome in results if not outcome.faults]  # a crash keeps no value
         source.varies |= len(results) > 1
         if len({outcome.fingerprint for _, outcome in results}) == 1:
             return
         source.used = True
-        results = [(value, outcome) for value, outcome in results if outcome.rows and not outcome.faults]
+        results = [(value, outcome) for value, outcome in results if outcome.rows]
         filled = [(value, outcome) for value, outcome in results if not is_empty(value)]
         finite = source.finite or all(value in self.constants for value, _ in filled)
         columns: dict[tuple[Field, Any, Path], Pairs] = {}
