@@ -14,6 +14,7 @@ from workbench import Example, merge, split, upcast
 TIME, WORDS = {"type": "string", "format": "date-time"}, {"type": "array", "items": {"type": "string"}}
 LINES = {"type": "array", "items": closed(sku="string", qty="integer")}
 TIERS, NAME = {"enum": ["basic", "gold", "silver", "trial"]}, closed(name="string")
+SECONDS = '{{"at": datetime.fromisoformat(d["at"]).{}.isoformat(timespec="seconds")}}'
 REVERSED = 'lambda d: {"a": d["a"][::-1]}'
 
 
@@ -277,6 +278,14 @@ STEPS = {
         closed(a=WORDS),
         '{"a": d["a"][:0:-1]}',
         f'down={REVERSED}, narrows=["a"]',
+    ),
+    "a narrowed time": (None, closed(at=TIME), closed(at=TIME), SECONDS.format("astimezone(UTC)"), 'narrows=["at"]'),
+    "a narrowed time that is relabelled": (
+        "another moment",
+        closed(at=TIME),
+        closed(at=TIME),
+        SECONDS.format("replace(tzinfo=UTC)"),
+        'narrows=["at"]',
     ),
     "a narrowed list": (
         None,

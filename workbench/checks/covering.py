@@ -1,6 +1,7 @@
 """A step's covering set: the few events that together show each branch, and each sort of value that it changes."""
 
-from typing import NamedTuple
+from itertools import product
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -14,7 +15,7 @@ _LARGEST = 12  # and only further branches larger than this
 class Sort(NamedTuple):
     """A sort of value in a field, such as zero, or one member of an enum."""
 
-    side: str  # "in" or "out"
+    side: Literal["in", "out", "kept"]  # the last is for a value that passes the step unchanged
     field: str
     name: str
     is_member: bool = False
@@ -26,6 +27,23 @@ class Candidate(NamedTuple):
     hop: StoredHop
     branches: frozenset[Branch]
     sorts: frozenset[Sort]
+
+    def shows(self) -> "Shown":
+        """Return what it shows, the most important first."""
+        members = {sort for sort in self.sorts if sort.is_member}
+        kept = {sort for sort in self.sorts if sort.side == "kept"}
+        given = [sort for sort in self.sorts if sort.side == "in"]
+        pairs = set(product(self.branches, given))
+        return Shown(set(self.branches), set(members), set(self.sorts - members - kept), {*kept, *pairs})
+
+
+class Shown(NamedTuple):
+    """What one or more hops show."""
+
+    branches: set[object]
+    members: set[object]
+    sorts: set[object]  # of the values that change
+    details: set[object]  # the sorts of the other values, and each sort on each branch
 
 
 class CoveringSet(msgspec.Struct):
@@ -56,21 +74,14 @@ class CoveringSet(msgspec.Struct):
         return sorted(self.branches - self.taken)
 
     def chosen(self) -> list[Candidate]:
-        """Choose, one by one, the candidate that adds most. Branches count first, then members, then other sorts."""
-        branches = set(self.taken)
-        members = {sort for sort in self.sorts if sort.is_member}
-        sorts = self.sorts - members
-
-        def gain(candidate: Candidate) -> tuple[int, int, int]:
-            return len(candidate.branches & branches), len(candidate.sorts & members), len(candidate.sorts & sorts)
-
+        """Choose, one by one, the candidate that adds most."""
+        waiting = [(candidate, candidate.shows()) for candidate in self.candidates]
         chosen: list[Candidate] = []
-        while self.candidates and (
-            not chosen or branches or (members and len(chosen) < _LARGEST) or (sorts and len(chosen) < USUAL_SIZE)
-        ):
-            best = max(self.candidates, key=gain)
+        while waiting:
+            best, new = max(waiting, key=lambda pair: list(map(len, pair[1])))
+            is_needed = not chosen or new.branches or (new.members and len(chosen) < _LARGEST)
+            if not (is_needed or (any(new) and len(chosen) < USUAL_SIZE)):
+                break
             chosen.append(best)
-            branches -= best.branches
-            members -= best.sorts
-            sorts -= best.sorts
+            waiting = [(candidate, Shown(*map(set.difference, shown, new))) for candidate, shown in waiting]
         return chosen

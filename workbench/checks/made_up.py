@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from itertools import cycle, islice
 from typing import Any
 
-_WORDS = "alpha bravo charlie delta echo foxtrot golf hotel india kilo lima oscar papa sierra tango".split()  # noqa: SIM905
+# Out of order, so that sorting shows.
+_WORDS = "kilo bravo tango delta oscar alpha sierra golf papa echo lima hotel".split()  # noqa: SIM905
 _DIGITS = "47385926173"
 _RUN = re.compile(r"\d+|[^\W\d_]+|[^\x00-\x7f]")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[+-]\d\d:?\d\d)?)?", re.ASCII)

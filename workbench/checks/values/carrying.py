@@ -16,7 +16,7 @@ from workbench.checks.values import names
 from workbench.checks.values.alternatives import similar, with_another_character
 from workbench.checks.values.leaves import KEY, Field, Leaf, is_empty
 from workbench.checks.values.lineage import MAX_SWEEPS, HopValues, Lineage, Link
-from workbench.checks.values.quantities import quantity, written_like
+from workbench.checks.values.quantities import approximate, quantity, written_like
 from workbench.checks.values.relations import COPY, PART, Linear, Members, Text
 from workbench.findings import Code
 from workbench.json_values.paths import ABSENT
@@ -38,6 +38,7 @@ COLLAPSED_MEMBERS = Code(
     "A step gives the same output for two members of an enum.",
     "Give each member its own. If they are meant to become one, name the field in the step's `narrows`.",
 )
+_KEEP_THE_MOMENT = "Convert the time, with its offset. If another moment is meant, give the step an `Example` of that."
 _PROOFS_TRIED = 3  # for each field of a hop
 
 
@@ -95,6 +96,27 @@ class Carrying:
             if not self._ignoring_twin(hop, leaf) and (problem := self._altered(hop, leaf, unexplained)):
                 yield problem
                 return
+
+    def moved_in_time(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """Yield a time that has become another moment. That is no part of it, so `narrows` does not excuse it."""
+        values = _filled(hop.inputs[field])
+        for link in self.of_times(field):
+            outputs = _filled(hop.outputs.get(link.target, []))
+            for leaf, output in zip(values, outputs, strict=True) if len(values) == len(outputs) else ():
+                if is_another_moment(link, leaf.value, output.value):
+                    text = f"turns a time in '{field}' into another moment"
+                    yield Problem(LOST_VALUE._replace(fix=_KEEP_THE_MOMENT), text, leaf, None, output.value)
+
+    def of_times(self, field: Field) -> list[Link]:
+        """Return the link by which a time keeps its seconds, if that is its only one and nothing else has a say."""
+        links = self.lineage.sources[field].links
+        if len(links) != 1 or len(self.lineage.targets[links[0].target].sources) > 1:
+            return []
+        return [
+            link
+            for link in links
+            if isinstance(link.relation, Linear) and link.relation.times[0] and link.relation.exact
+        ]
 
     def reordered(self, hop: HopValues, field: Field) -> Iterator[Problem]:
         """Yield a problem if the values of a list all arrive in another list, in another order."""
@@ -329,6 +351,16 @@ def has_all_parts(value: Any, texts: list[str]) -> bool:
     """Tell whether some texts together hold all of a value that was cut up."""
     has_room = sum(map(str.isalnum, str(value))) <= sum(map(str.isalnum, "".join(texts)))
     return has_room and not _missing_word(str(value), texts)
+
+
+def is_another_moment(link: Link, value: Any, output: Any) -> bool:
+    """Tell whether an output is a minute or more away from a time. A time without an offset names no moment."""
+    assert isinstance(link.relation, Linear)
+    given = approximate(value)
+    gave = approximate(output)
+    if given is None or gave is None or abs(gave / float(link.relation.factor) - given) < 60:
+        return False
+    return not link.relation.times[1] or bool(re.search(r":\d\d[.\d]*(Z|[+-][\d:]+)$", str(output)))
 
 
 def has_leading_zero(value: Any) -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from workbench.checks.branches import Branch, Tracer
 from workbench.checks.covering import Candidate, CoveringSet, Sort
 from workbench.checks.generation.hints import code_of
-from workbench.checks.values.batches import Batch, FieldValues
+from workbench.checks.values.batches import Batch, Fields, FieldValues
+from workbench.checks.values.leaves import KEY, Field
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.quantities import quantity
 from workbench.json_values.columns import Column
@@ -57,18 +59,30 @@ class Chooser:
     def _sorts(self, batch: Batch) -> dict[Sort, int]:
         """Return each sort that a batch shows, with the first hop that does."""
         first: dict[Sort, int] = {}
-        for side, fields, others in (("in", batch.inputs, batch.outputs), ("out", batch.outputs, batch.inputs)):
-            for field, found in fields.items():
-                name = str(field) if found.site.declared else "(undeclared)"
-                for owner in found.filled.owners[:1]:
-                    first.setdefault(Sort(side, name, "filled"), owner)
-                for value, owner in _different_values(_changed(found, others.get(field))):
-                    if side == "in" and self._is_member(found, value):
-                        first.setdefault(Sort(side, name, repr(value), is_member=True), owner)
-                    else:
-                        for sort in self._sorts_of(found, value):
-                            first.setdefault(Sort(side, name, sort), owner)
+        for sort, owner in chain(self._sorts_given(batch), self._sorts_made(batch)):
+            first.setdefault(sort, owner)
         return first
+
+    def _sorts_given(self, batch: Batch) -> Iterator[tuple[Sort, int]]:
+        for field, found in batch.inputs.items():
+            name = _name_of(field, found)
+            has_a_say = any(other != field for other in self._lineage.dependants(field))
+            telling = found.column if has_a_say else _changed(found, batch.outputs.get(field))
+            for value, owner in _different_values(telling, _is_map(field, batch.inputs)):
+                if self._is_member(found, value):
+                    yield Sort("in", name, repr(value), is_member=True), owner
+                else:
+                    yield from ((Sort("in", name, sort), owner) for sort in self._sorts_of(found, value))
+            yield from ((Sort("kept", name, "filled"), owner) for owner in found.filled.owners[:1])
+            for falsy in (0, ""):  # which a careless step takes for absent
+                if falsy in found.column.values:
+                    yield Sort("kept", name, "falsy"), found.column.owners[found.column.values.index(falsy)]
+
+    def _sorts_made(self, batch: Batch) -> Iterator[tuple[Sort, int]]:
+        for field, found in batch.outputs.items():
+            changed = _changed(found, batch.inputs.get(field))
+            for value, owner in _different_values(changed, _is_map(field, batch.outputs)):
+                yield from ((Sort("out", _name_of(field, found), sort), owner) for sort in self._sorts_of(found, value))
 
     def _is_member(self, found: FieldValues, value: Any) -> bool:
         """A text that the step's code names is as good as a member of an enum."""
@@ -79,14 +93,17 @@ class Chooser:
             yield repr(value)
         elif isinstance(value, range):
             yield f"{min(len(value), 3)} items"
-        elif value in self._lineage.constants and (isinstance(value, str) or self._is_in_a_condition(value)):
+        elif self._is_named(value):
             yield repr(value)
         else:
             yield from _sorts_of_scalar(value)
 
-    def _is_in_a_condition(self, number: float) -> bool:
-        """A number at a limit tells `<` from `<=`."""
-        return any(str(number) in branch.condition.replace("_", "") for branch in self._tracer.known)
+    def _is_named(self, value: str | float) -> bool:
+        """Tell whether the code names a text, or a condition names a number: one at a limit tells `<` from `<=`."""
+        if isinstance(value, str):
+            return value in self._lineage.constants
+        conditions = (branch.condition.replace("_", "") for branch in self._tracer.known)
+        return abs(value) in self._lineage.constants and any(str(abs(value)) in text for text in conditions)
 
 
 def _are_few(members: list[Any]) -> bool:
@@ -104,11 +121,19 @@ def _changed(found: FieldValues, other: FieldValues | None) -> Column:
     return found.column.where(ours[owner] != theirs[owner] for owner in found.column.owners)
 
 
-def _different_values(column: Column) -> Iterator[tuple[Any, int]]:
-    """Yield each scalar once, with its first owner. A list counts as a range of its length."""
+def _name_of(field: Field, found: FieldValues) -> str:
+    return str(field) if found.site.declared else "(undeclared)"
+
+
+def _is_map(field: Field, fields: Fields) -> bool:
+    return Field(field.payload, (*field.path, KEY)) in fields
+
+
+def _different_values(column: Column, is_map: bool) -> Iterator[tuple[Any, int]]:
+    """Yield each scalar once, with its first owner. A list or a map counts as a range of its length."""
     seen = set()
     for value, owner in zip(*column, strict=True):
-        if isinstance(value, list) or value == {}:
+        if isinstance(value, list) or (isinstance(value, dict) and (is_map or not value)):
             value = range(len(value))
         if not isinstance(value, dict) and (type(value), value) not in seen:
             seen.add((type(value), value))
@@ -146,5 +171,7 @@ def _sorts_of_text(text: str) -> Iterator[str]:
         yield "beyond ASCII"
     if text != text.lower():
         yield "capitals"
+    if "\n" in text:
+        yield "several lines"
     if text != text.strip():
         yield "outer spaces"

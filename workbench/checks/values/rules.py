@@ -106,7 +106,7 @@ class ValueRules:
             text = f"loses '{field}' of {self.step.sources[leaf.slot]}: it never influences the output"
             return [Problem(LOST_FIELD, text, leaf)]
         if excuse is Excuse.PART:
-            return ()
+            return self.carrying.moved_in_time(hop, field)
         if excuse is Excuse.ITEMS:
             return self.carrying.in_items_that_stay(hop, field)
         if self.needs_a_trace(field):
@@ -143,7 +143,8 @@ class ValueRules:
             self.learn(hop)
             shown.update(problem.text for problem in self.contradictions.problems(hop))
             for field in hop.inputs.keys() & self.lineage.sources.keys():
-                shown.update(problem.text for problem in self.carrying.reordered(hop, field))
+                problems = [*self.carrying.reordered(hop, field), *self.carrying.moved_in_time(hop, field)]
+                shown.update(problem.text for problem in problems)
         return shown
 
     def _fault(self, problem: Problem) -> ValueFault:

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.checks.values import names
 from workbench.checks.values.batches import Batch, FieldValues
-from workbench.checks.values.carrying import has_all_parts, has_leading_zero
+from workbench.checks.values.carrying import has_all_parts, has_leading_zero, is_another_moment
 from workbench.checks.values.excuses import Excuse
 from workbench.checks.values.leaves import Field, site_at
 from workbench.checks.values.lineage import MAX_FIELDS, Link, form_of
@@ -103,7 +103,7 @@ class Screening:
         if rules.is_never_used(field, found.site.declared):
             return given.owners
         if excuse is Excuse.PART:
-            return ()
+            return self._moved_in_time(field, given)
         if excuse is Excuse.ITEMS:
             return self._with_unexplained_outputs(field)
         if rules.needs_a_trace(field):
@@ -173,6 +173,13 @@ class Screening:
     def _cut_off(self, field: Field, given: Column) -> Iterator[int]:
         for link in self._carrying.scaling_up(field):
             yield from self._failing(field, link, given).intersection(self._batch.filled_outputs(link.target).owners)
+
+    def _moved_in_time(self, field: Field, given: Column) -> Iterator[int]:
+        for link in self._carrying.of_times(field):
+            outputs = self._outputs_by_owner(link.target)
+            for owner, values in given.by_owner().items():
+                if any(map(partial(is_another_moment, link), values, outputs[owner])):
+                    yield owner
 
     def _with_odd_values(self, field: Field, given: Column) -> Iterator[int]:
         """Yield the hops with a member that is merged with another, or with a code that may lose its leading zero."""
