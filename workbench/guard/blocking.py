@@ -1,6 +1,7 @@
 """Blocking the side effects that Python itself sees, on any system. `kernel.py` stops the others."""
 
 import atexit
+import errno
 import os
 import socket
 import sys
@@ -72,6 +73,13 @@ _private_files: set[tuple[int, int]] = set()  # the device and the number of eac
 
 class _Denied(Fault, PermissionError):
     """A refusal that a library can catch as the system's own."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # OSError has taken a fault's arguments for its own.
+        self.errno = errno.EACCES
+        self.strerror = self.message
+        self.filename = None
 
 
 def install(patches: Patches) -> None:
@@ -145,9 +153,22 @@ def blocker(effect: str) -> Interceptor:
 
 
 def _send(original: Callable[..., Any], sender: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if sender not in private_sockets:
+    if sender not in private_sockets and current_scope() and not _was_accepted_privately(sender):
         block(USE_NETWORK)
     return original(sender, *args, **kwargs)
+
+
+def _was_accepted_privately(sender: socket.socket) -> bool:
+    try:
+        return sender.type == socket.SOCK_STREAM and _is_private_address(sender.getsockname())
+    except OSError:
+        return False
+
+
+def _is_private_address(address: Any) -> bool:
+    """An address that is empty or begins with a zero byte is no path."""
+    is_path = isinstance(address, str | bytes) and os.fsdecode(address)[:1] not in ("", "\0")
+    return is_path and is_private(address)
 
 
 def is_console(file: Any) -> bool:
@@ -198,7 +219,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             return
     elif event == "os.mkdir" and os.path.isdir(arguments[0]):
         return
-    elif event == "socket.connect" and isinstance(arguments[1], str | bytes) and is_private(arguments[1]):
+    elif event == "socket.connect" and _is_private_address(arguments[1]):
         private_sockets.add(arguments[0])
         return
     if "file" in _AUDITED[event] or event == "os.mkdir":

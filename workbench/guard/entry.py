@@ -110,10 +110,19 @@ def guarded_import(config: Config) -> Iterator[None]:
     try:
         with install_guard(config, context, importing=True), _watched(), cutting_connections():
             yield
-    except Exception:
-        refuse(context.faults or context.denied)  # the cause, even if the user's code raised something else
+    except Exception as error:
+        # The cause, even if the user's code raised something else. What a library has done without is no cause.
+        refuse(context.faults or [fault for fault in context.denied if fault in _chain_of(error)])
         raise
     refuse(context.faults)
+
+
+def _chain_of(error: BaseException | None) -> list[BaseException]:
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain
 
 
 @contextmanager
