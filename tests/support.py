@@ -281,7 +281,7 @@ def throwaway_postgres(settings="-c fsync=off -c timezone=Asia/Kathmandu"):
 
 
 @contextmanager
-def throwaway_mysql():
+def throwaway_mysql(*settings):
     """MariaDB on loopback, or the MySQL server that MYSQLD names; its URL without a database."""
     server = os.environ.get("MYSQLD") or shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
     if not server:
@@ -301,7 +301,7 @@ def throwaway_mysql():
         subprocess.run(install, check=True, capture_output=True)
         options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", *own]
         options += ["--default-time-zone=+05:45", "--character-set-server=utf8mb4", f"--log-error={folder}/log"]
-        with subprocess.Popen([server, *options], stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen([server, *options, *settings], stderr=subprocess.DEVNULL) as process:
             try:
                 while not Path(folder, "socket").exists():
                     assert process.poll() is None, Path(folder, "log").read_text()

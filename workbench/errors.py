@@ -27,5 +27,6 @@ def reject_unknown_keys(keys: Iterable[str], known: Iterable[str], where: str) -
 
 def without_passwords(text: str) -> str:
     """Mask passwords in URLs and connection strings, even malformed ones that no parser accepts."""
+    text = re.sub(r"(://[^:/\s@\[]*):(?!\d+\b|\s)[^@\n]*@", r"\1:***@", text)  # even one with spaces
     text = re.sub(r"(://[^:/\s]*):\S*@", r"\1:***@", text)
     return re.sub(r"(?i)((?:password|passwd|pwd)\s*=\s*)('[^']*'|[^&\s]*)", r"\1***", text)

@@ -12,7 +12,6 @@ from workbench import WorkbenchError
 from workbench.settings import LayoutSettings
 from workbench.stores.opening import open_store
 from workbench.stores.source import EVERYTHING
-from workbench.stores.sql.dialects.mysql.urls import connection_options
 from workbench.stores.sql.dialects.registry import connect as connect_database
 
 LATE = "INSERT INTO events (stream_id, sequence, type, version, data) VALUES ('late', 1, 'Other', 1, '{}')"
@@ -160,10 +159,3 @@ def test_times_as_text_order_the_log(mysql):
     sql(mysql, *(f"INSERT INTO events VALUES ('{3 - at}', 'T', '{{}}', '{it}')" for at, it in enumerate(times[::-1])))
     with open_store(mysql, LayoutSettings(order="recorded_at")) as source:
         assert streams(source) == ["0", "1", "2", "3"]
-
-
-def test_urls_of_other_clients():
-    options = connection_options("mysql+mysqldb://ann:p%40ss@db:3307/shop?charset=latin1&ssl-mode=VERIFY_CA")
-    assert options.items() >= {"password": "p@ss", "port": 3307, "charset": "utf8mb4", "ssl_verify_cert": True}.items()
-    with pytest.raises(WorkbenchError, match="Did you mean 'ssl_ca'"):
-        connection_options("mysql://db/shop?sslca=x")

@@ -9,6 +9,7 @@ from workbench.migration.preflight.obstacles import (
     LAYOUT_NOT_REWRITABLE,
     NOT_A_TABLE,
     PUBLICATION_IN_THE_WAY,
+    STORE_IS_READ_ONLY,
     TRIGGER_IN_THE_WAY,
     UNKNOWN_COUNTER,
     UNLISTED_DEPENDANTS,
@@ -31,6 +32,12 @@ def owner_refusals(store: EventTable, renumbers: bool) -> Iterator[Fault]:
         yield Fault(LAYOUT_NOT_REWRITABLE, reason)
     elif store.layout.is_derived(*store.key):
         yield Fault(LAYOUT_NOT_REWRITABLE, f"{store.layout.table} has no unique key by which to find a row again.")
+
+
+def server_refusals(store: EventTable) -> Iterator[Fault]:
+    """Refuse to write to a server that takes no writes."""
+    if reason := store.db.why_read_only():
+        yield Fault(STORE_IS_READ_ONLY, f"The server takes no writes: {reason}.")
 
 
 def table_refusals(store: EventTable, write: Write, renumbers: bool) -> Iterator[Fault]:

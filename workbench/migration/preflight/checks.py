@@ -76,6 +76,7 @@ def check_plan(rehearsal: Rehearsal, offline: bool) -> Preflight:
 
     if not found.faults:
         found.take(try_plan(store, plan, rehearsal.touched.selection, found.writes, rehearsal.cloned))
+    found.faults += catalog.server_refusals(store)  # last, so that a dry run on a replica still shows all else
     if plan.renumbers and not offline:
         found.faults.append(_needs_offline())
     return found
@@ -173,6 +174,7 @@ def check_rollback(store: Source, record: Record, options: BatchOptions) -> Pref
     found.writes += _pointer_writes(store, found.counts)
     found.writes += SavedRows(store, record).writes()
     found.faults += _table_refusals(store, found.writes, undo.renumbers, partial(rollback_loses_target, undo))
+    found.faults += catalog.server_refusals(store)
 
     if undo.renumbers and not options.offline:
         found.faults.append(_needs_offline())

@@ -21,6 +21,11 @@ NOT_A_TABLE = Code(
     "The events are behind a view or in a special table, so a rewrite could not be seen through, or not be undone.",
     "Set `table` under [layout] to a plain table with transactions, or write a new store with `wb copy DEST --upcast`.",
 )
+STORE_IS_READ_ONLY = Code(
+    "store-is-read-only",
+    "The server or the database takes no writes, as on a replica, so the real run would fail.",
+    "Name the primary server as the store, or let it take writes again. `wb verify` works on a replica.",
+)
 NO_POSITION = Code(
     "no-position",
     "Splits, merges and drops renumber events, and this table has no integer position to renumber.",

@@ -232,6 +232,10 @@ class Dialect(ABC):
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         """List what the role lacks of SELECT, UPDATE, INSERT, DELETE, OWNER and CREATE (of tables beside it)."""
 
+    def why_read_only(self) -> str | None:
+        """Say what keeps the server from taking this role's writes, apart from the role's own rights."""
+        return None
+
     def missing_for_counter(self, counter: str) -> list[str]:
         """List the privileges that `advance_counter` lacks."""
         return []

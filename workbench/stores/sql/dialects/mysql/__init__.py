@@ -258,6 +258,27 @@ class Mysql(MysqlConnection):
                     missing.append(f"{wanted} on {table}")
         return missing
 
+    def why_read_only(self) -> str | None:
+        if self.one("SELECT @@innodb_read_only"):
+            return "innodb_read_only is on"
+        frozen = "SELECT 1 FROM information_schema.schemata_extensions WHERE schema_name = DATABASE() AND options LIKE "
+        if not self.is_mariadb and self.one(frozen + "%(option)s", option="%READ ONLY=1%"):
+            return "the database is set to READ ONLY"
+        if self.one("SELECT @@read_only") and not self._is_exempt_from_read_only():
+            return "read_only is on, as on a replica"
+        return None
+
+    def _is_exempt_from_read_only(self) -> bool:
+        """An administrator may be, and may have set it to keep the application out."""
+        with type(self)(self.location, writable=True) as other:
+            try:
+                other.run("START TRANSACTION READ WRITE")
+            except WorkbenchError as error:
+                if "(error 1290)" not in str(error):
+                    raise
+                return False
+        return True
+
     # Expressions
 
     def as_value(self, column: Expression) -> Expression:

@@ -24,7 +24,7 @@ from workbench.private import private_sockets
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, NotOnCopies, Query, Rejected, Statement
 from workbench.stores.sql.dialects.mysql import tls
-from workbench.stores.sql.dialects.mysql.urls import connection_options
+from workbench.stores.sql.dialects.mysql.urls import connection_options, with_escaped_password
 
 _SETTINGS = (
     "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'",
@@ -95,9 +95,9 @@ class MysqlConnection(Database):
 
     @classmethod
     def create_engine(cls, location: str) -> "sa.Engine":
-        options = connection_options(location) | {"client_flag": CLIENT.FOUND_ROWS}
+        options: dict[str, Any] = connection_options(location) | {"client_flag": CLIENT.FOUND_ROWS}
         engine = sa.create_engine("mysql+pymysql://", creator=lambda: tls.Connection(**options), pool_pre_ping=True)
-        return engine.execution_options(wb_location=location)
+        return engine.execution_options(wb_location=with_escaped_password(location))
 
     @classmethod
     @contextmanager
@@ -128,7 +128,14 @@ class MysqlConnection(Database):
     def location_of(cls, connection: "sa.Connection") -> str:
         url = sa.make_url(connection.get_execution_options().get("wb_location", connection.engine.url))
         database = connection.exec_driver_sql("SELECT DATABASE()").scalar()  # `env.py` can pick one
-        return url.set(database=database).render_as_string(hide_password=False)
+        location = url.set(database=database).render_as_string(hide_password=False)
+        theirs = getattr(connection.connection.driver_connection, "ctx", None)
+        if tls.checks_certificate(theirs) and not tls.checks_certificate(connection_options(location).get("ssl")):
+            raise WorkbenchError(
+                "The engine checks the server's certificate, but its URL does not say how, and wb makes connections "
+                "of its own. Move `ssl_ca` and the like from `connect_args` into the URL."
+            )
+        return location
 
     def _open(self) -> tuple[int, ...]:
         self._options = connection_options(self.location)

@@ -8,7 +8,8 @@ from workbench.errors import WorkbenchError
 
 _GROUPS = ("client", "client-server", "client-mariadb")
 _ESCAPES = {"b": "\b", "t": "\t", "n": "\n", "r": "\r", "s": " ", "\\": "\\", '"': '"', "'": "'"}
-_QUOTED = r"""(["'])((?:\\.|(?!\1).)*)\1\s*(#.*)?"""
+_BEFORE_COMMENT = r"""(?:"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^#"'])*"""  # a # inside quotes begins none
+_SPACES = " \t\r\f\v"
 _DEEPEST = 10  # of files that include each other
 
 
@@ -16,22 +17,24 @@ def client_options(file: Path) -> dict[str, str]:
     """Return the options for clients, by their names with underscores. A later one replaces an earlier one."""
     try:
         return dict(_options_in(file, _DEEPEST))
-    except (OSError, UnicodeDecodeError) as error:
+    except OSError as error:
         raise WorkbenchError(f"The option file {file} cannot be read: {error}.") from None
 
 
 def _options_in(file: Path, depth: int) -> Iterator[tuple[str, str]]:
     group = ""
-    for line in map(str.strip, file.read_text(encoding="utf-8-sig").splitlines()):
+    text = file.read_text(encoding="utf-8-sig", errors="surrogateescape")  # the client takes any bytes
+    for whole_line in text.split("\n"):
+        line = whole_line.strip(_SPACES)
         if line.startswith("!") and depth:
             for included in _included(line):
                 yield from _options_in(included, depth - 1)
         elif line.startswith("["):
-            group = line[1:].partition("]")[0].strip().lower()
+            group = line[1:].partition("]")[0].rstrip().lower()
         elif line and line[0] not in "#;" and group in _GROUPS:
-            name, _, value = line.partition("=")
-            name = name.partition("#")[0].strip().lower().replace("-", "_")
-            yield name.removeprefix("loose_"), _unquoted(value.strip())
+            name, _, value = re.findall(_BEFORE_COMMENT, line)[0].partition("=")
+            name = name.strip().lower().replace("-", "_")
+            yield name.removeprefix("loose_"), _unquoted(value.strip(_SPACES))
 
 
 def _included(directive: str) -> list[Path]:
@@ -42,6 +45,6 @@ def _included(directive: str) -> list[Path]:
 
 
 def _unquoted(value: str) -> str:
-    quoted = re.fullmatch(_QUOTED, value)
-    text = quoted[2] if quoted else value.partition("#")[0].rstrip()
+    quoted = re.fullmatch(r"""(["'])(.*)\1""", value)
+    text = quoted[2] if quoted else value
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), text)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.stores.sql.dialects.mysql import tls
@@ -43,21 +43,35 @@ def connection_options(location: str) -> dict[str, Any]:
 
     options: dict[str, Any] = {"charset": "utf8mb4", "binary_prefix": True}
     options |= {name: given[name] for name in ("host", "user", "database", "unix_socket") if given.get(name)}
-    options["password"] = os.fsencode(given["password"])  # the driver would encode a text as Latin-1
+    options["password"] = given["password"].encode(errors="surrogateescape")  # the driver would use Latin-1
     options["port"] = _number("port", given.get("port", "3306"))
+    if options["port"] > 65_535:  # the system would wrap it round to another
+        raise WorkbenchError("A port is at most 65535.")
     options["connect_timeout"] = _number("connect_timeout", given.get("connect_timeout", "10")) or 10
     files = {name: os.path.expanduser(given[name]) for name in tls.FILES if given.get(name)}
-    mode = _tls_mode(in_url, files) if in_url.keys() & {*_FLAGS, "ssl_mode"} else _tls_mode(in_file, files)
-    return options | tls.driver_options(mode, files)
+    return options | tls.driver_options(_tls_mode(in_url, in_file, files), files)
 
 
-def _in_url(location: str) -> dict[str, str]:
+def with_escaped_password(location: str) -> str:
+    """Return the URL in a form that SQLAlchemy reads as we do."""
+    parts = _parts(location)
+    if not parts[2]:
+        return location
+    return location[: parts.start(2)] + quote(unquote(parts[2]), safe="") + location[parts.end(2) :]
+
+
+def _parts(location: str) -> re.Match[str]:
     parts = next(filter(None, (re.fullmatch(pattern, location) for pattern in _URLS)), None)
     if not parts:
         raise WorkbenchError(
             f"{without_passwords(location)} is not a valid URL. Write mysql://user@host:port/database, "
             "and percent-encode special characters in a password."
         )
+    return parts
+
+
+def _in_url(location: str) -> dict[str, str]:
+    parts = _parts(location)
     found = dict(zip(("user", "password", "host", "port", "database"), parts.groups(""), strict=False))
     found["host"] = found["host"].strip("[]")
     return {name: unquote(value) for name, value in found.items() if value} | dict(_in_query(parts[6] or ""))
@@ -98,9 +112,15 @@ def _number(name: str, text: str) -> int:
     return int(text)
 
 
-def _tls_mode(given: dict[str, str], files: dict[str, str]) -> str:
+def _tls_mode(in_url: dict[str, str], in_file: dict[str, str], files: dict[str, str]) -> str:
     """Return the strictest mode that is asked for. As for MySQL's client, naming an authority asks for its check."""
-    asked = {_mode_of(name, value.lower()) for name, value in given.items() if name in (*_FLAGS, "ssl_mode")} - {None}
+    asked = _modes_in(in_url)
+    # Merely asking for encryption does not take back a check that the file asks for.
+    if "disabled" not in asked and not in_url.keys() & {"ssl_mode", "ssl_verify_cert", "ssl_verify_identity"}:
+        from_file = _modes_in(in_file)
+        if asked or in_url.keys() & {*tls.FILES}:
+            from_file.discard("disabled")
+        asked |= from_file
     if "disabled" in asked:
         if asked != {"disabled"}:
             raise WorkbenchError("The connection's options both ask for encryption and switch it off.")
@@ -108,6 +128,11 @@ def _tls_mode(given: dict[str, str], files: dict[str, str]) -> str:
     if files:
         asked.add("verify_ca" if files.keys() & {"ssl_ca", "ssl_capath"} else "required")
     return next((mode for mode in reversed(tls.MODES) if mode in asked), "preferred")
+
+
+def _modes_in(given: dict[str, str]) -> set[str]:
+    modes = (_mode_of(name, value.lower()) for name, value in given.items() if name in (*_FLAGS, "ssl_mode"))
+    return {mode for mode in modes if mode}
 
 
 def _mode_of(name: str, value: str) -> str | None:

@@ -22,6 +22,7 @@ _KEY_COLUMNS = (  # of a foreign key in pg_constraint
     "JOIN pg_attribute h ON h.attrelid = conrelid AND h.attnum = here "
     "JOIN pg_attribute t ON t.attrelid = confrelid AND t.attnum = there)"
 )
+_SET_FOR_THE_ROLE = ("user", "database user", "client")  # sources in pg_settings
 _KINDS = {"v": "view", "m": "materialized view", "f": "foreign table", "p": "partitioned table", "r": "table"}
 
 
@@ -235,4 +236,20 @@ class PostgresCatalog(PostgresConnection):
             test = tests.get(privilege, f"has_table_privilege(oid, '{privilege}')")
             if not self.about(table, f"SELECT {test} FROM pg_class WHERE oid = {TABLE}")[0][0]:
                 missing.append(names.get(privilege, f"{privilege} on {table}"))
+            if privilege == "CREATE" and self._read_only_default() in _SET_FOR_THE_ROLE:
+                missing.append("default_transaction_read_only = off")
         return missing
+
+    def why_read_only(self) -> str | None:
+        if self.one("SELECT pg_is_in_recovery()"):
+            return "it is a standby"
+        if self._read_only_default() not in (None, *_SET_FOR_THE_ROLE):
+            return "default_transaction_read_only is on"
+        return None
+
+    def _read_only_default(self) -> str | None:
+        """Return where it was set that transactions only read, if it was."""
+        found = self.all(
+            "SELECT source FROM pg_settings WHERE name = 'default_transaction_read_only' AND setting = 'on'"
+        )
+        return found[0][0] if found else None

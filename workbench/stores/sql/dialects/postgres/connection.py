@@ -40,6 +40,18 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def _tls_options(driver: Any) -> dict[str, str]:
+    """Return how a connection of psycopg or psycopg2 checks its server, which `connect_args` keeps out of the URL."""
+    if hasattr(driver, "get_dsn_parameters"):
+        parameters = driver.get_dsn_parameters()
+    elif hasattr(driver, "pgconn"):
+        parameters = driver.info.get_parameters()
+    else:
+        return {}
+    names = ("sslmode", "sslrootcert", "sslcrl", "sslcert", "sslkey")
+    return {name: parameters[name] for name in names if parameters.get(name, "prefer") != "prefer"}
+
+
 class PostgresConnection(Database):
     """The part of the dialect that runs statements. Each runs in a transaction, and nothing of ours outlasts one."""
 
@@ -91,7 +103,9 @@ class PostgresConnection(Database):
             "SELECT name, setting FROM pg_settings WHERE name = 'search_path' AND source IN ('client', 'session') "
             "UNION ALL SELECT 'role', current_user WHERE current_user <> session_user"
         )
-        url = connection.engine.url.set(drivername="postgresql+psycopg")
+        url = connection.engine.url.update_query_dict(_tls_options(connection.connection.driver_connection))
+        if "+" not in url.drivername:  # a driver's name marks the URL as SQLAlchemy's
+            url = url.set(drivername="postgresql+psycopg")
         if options := [re.sub(r"[\s\\]", r"\\\g<0>", f"-c{name}={setting}") for name, setting in picked]:
             url = url.update_query_dict({"options": " ".join([*url.normalized_query.get("options", ()), *options])})
         return url.render_as_string(hide_password=False)

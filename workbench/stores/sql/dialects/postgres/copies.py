@@ -23,7 +23,10 @@ _RELATIONS = f"""
         ARRAY(SELECT quote_ident(conname) || ' CHECK (' || pg_get_expr(conbin, conrelid) || ')'
             FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND {IS_ENFORCED}
             UNION SELECT 'wb_bounds CHECK (' || bounds || ')'
-            FROM pg_get_partition_constraintdef(c.oid) bounds WHERE bounds <> '' AND c.oid = {TABLE})
+            FROM pg_get_partition_constraintdef(c.oid) bounds WHERE bounds <> '' AND c.oid = {TABLE}),
+        ARRAY(SELECT ARRAY[quote_ident(conname), quote_ident(attname)] FROM pg_constraint
+            JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+            WHERE conrelid = c.oid AND contype = 'n' AND NOT convalidated)
     FROM pg_class c WHERE c.oid IN {TABLE_AND_CHILDREN} ORDER BY c.oid <> {TABLE}
 """
 # A partition gets a copy of each of its parent's triggers for rows by itself.
@@ -45,6 +48,7 @@ class _Relation(NamedTuple):
     parents: list[int]
     columns: str
     checks: list[str]
+    new_not_nulls: list[list[str]]  # the name and the column of each NOT NULL that is NOT VALID
 
 
 def copying(
@@ -60,6 +64,9 @@ def copying(
         # No defaults, which would share the real counter.
         create = f"CREATE TABLE {copies[relation.oid]} (LIKE {relation.name} INCLUDING GENERATED INCLUDING INDEXES)"
         yield f"{create} PARTITION BY {relation.partition_key}" if relation.partition_key else create
+        for name, column in relation.new_not_nulls:  # LIKE would hold old rows to it as well
+            yield f"ALTER TABLE {copies[relation.oid]} ALTER {column} DROP NOT NULL"
+            relation.checks.append(f"{name} CHECK ({column} IS NOT NULL)")
     for relation in relations:
         yield from _linking(relation, copies)
     for relation in relations:
