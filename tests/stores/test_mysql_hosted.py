@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from urllib.parse import quote, urlsplit
 
 import builder
+import pymysql
 import pytest
 import sqlalchemy
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
@@ -65,12 +66,11 @@ def store(hosted):
 
 @contextmanager
 def server_set_to(server, name, value):
-    ((before,),) = sql(server, f"SELECT @@global.{name}")
     sql(server, f"SET GLOBAL {name} = {value}")
     try:
         yield
     finally:
-        sql(server, f"SET GLOBAL {name} = {before}")
+        sql(server, f"SET GLOBAL {name} = DEFAULT")
 
 
 def new_user(server, clause=""):
@@ -300,6 +300,11 @@ def test_the_clients_certificate_is_sent(hosted, pems, options):
 # Server settings
 
 
+def test_the_server_does_require_primary_keys(store):
+    with pytest.raises(pymysql.Error, match="primary key"):
+        sql(store, "CREATE TABLE loose (n int)")
+
+
 @pytest.mark.parametrize("binlog_format", ["ROW", "MIXED", "STATEMENT"])
 @pytest.mark.parametrize("rewrite", REWRITES)
 def test_a_strict_server_takes_a_migration_and_its_rollback(tmp_path, store, rewrite, binlog_format):
@@ -315,6 +320,15 @@ def test_a_strict_server_takes_a_migration_and_its_rollback(tmp_path, store, rew
         assert builder.states(project) == states
         assert "not tried" not in passed(builder.rollback(project, offline=offline, batch_size=2)).summary
         assert dump(store) == before
+    assert tables(store) == ["events", "wb_history"]
+
+
+def test_the_servers_defaults_for_a_session_do_not_matter(tmp_path, store):
+    builder.make(tmp_path, store=store)
+    project = builder.load(tmp_path, as_ordinary_user(store))
+    with server_set_to(store, "init_connect", "'SET autocommit = 0, sql_quote_show_create = 0'"):
+        passed(builder.migrate(project))
+    assert sql(store, "SELECT min(version) FROM events WHERE type = 'Paid'") == [(3,)]
 
 
 def test_a_strict_server_can_be_scratch_and_take_a_copy(tmp_path, hosted, store):

@@ -36,7 +36,8 @@ class Mysql(MysqlConnection):
     def compile(self, statement: Any) -> Query:
         if isinstance(statement, sa.Update):  # or a column with ON UPDATE would be set to now
             table: Any = statement.table
-            described = self._if_it_exists(f"SHOW COLUMNS FROM {self._format(table).replace('%%', '%')}") or ()
+            quoted = self._format(table).replace("%%", "%")
+            described = self._for_catalog._if_it_exists(f"SHOW COLUMNS FROM {quoted}") or ()
             clocks = {name for name, *_, extra in described if "on update" in extra.lower()}
             clocks -= {getattr(it, "name", it) for it in statement._values or ()}
             statement = statement.values({it: it for it in table.c if it.name in clocks}) if clocks else statement
@@ -67,18 +68,26 @@ class Mysql(MysqlConnection):
         sees_all = re.compile(r"GRANT .*\b(ALL PRIVILEGES|SELECT|REFERENCES)\b.* ON \*\.\* ").match
         return not (self.schema or self._only_temporary or any(sees_all(it) for (it,) in self.all("SHOW GRANTS")))
 
+    @property
+    def _for_catalog(self) -> "Mysql":
+        """The connection on which to read the catalog.
+
+        A transaction that read it would keep a lock on a table's name, even if the table is yet to be created. On MySQL
+        it would also take a snapshot, and could then not use the tables that are created after that.
+        """
+        is_writing = self._in_transaction and self.writable and not self._only_temporary
+        return self._second if is_writing else self
+
     def _about(self, table: str, sql: str) -> list[tuple[Any, ...]]:
         schema, name = self._place(table)
-        return self.all(sql, schema=schema or self.database, table=name)
+        return self._for_catalog.all(sql, schema=schema or self.database, table=name)
 
     def _show(self, what: str, table: str) -> list[tuple[Any, ...]]:
         """Unlike information_schema, this knows temporary tables."""
         if not (self.database or self._place(table)[0]):
             raise WorkbenchError(f"{self.shown} names no database. Add it: mysql://user@host/database.")
         try:
-            # A transaction would keep a lock on the name, even of a table that is yet to be created.
-            db = self._second if self._in_transaction and self.writable and not self._only_temporary else self
-            return db._if_it_exists(f"SHOW {what} FROM {self._quoted(table)}") or []
+            return self._for_catalog._if_it_exists(f"SHOW {what} FROM {self._quoted(table)}") or []
         except WorkbenchError as error:
             if "(error 1142)" in str(error):  # the server does not tell this role whether there is such a table
                 return []

@@ -33,6 +33,8 @@ _SETTINGS = (
     "sql_safe_updates = 0",
     "sql_big_selects = 1",
     "completion_type = 0",
+    "autocommit = 1",  # the driver does not notice if `init_connect` has switched it off
+    "sql_quote_show_create = 1",  # as SHOW GRANTS is parsed
     "wait_timeout = 2000000",
     "net_write_timeout = 2000000",  # a slow projection keeps the server waiting
     "max_sort_length = 4096",
@@ -91,6 +93,7 @@ class MysqlConnection(Database):
     engine = "MySQL"
     driver_error = pymysql.Error
     _is_exclusive = False
+    _bars_temporary_tables = False  # the server creates and drops none inside a transaction
     _only_temporary = False  # all tables are copies, which only this connection sees
 
     @classmethod
@@ -161,13 +164,14 @@ class MysqlConnection(Database):
 
     def _choose_isolation(self) -> None:
         """A transaction that writes must hold no snapshot, since it goes on to use tables that are newer than that."""
-        names = "'innodb_snapshot_isolation', 'log_bin', 'binlog_format'"
+        names = "'innodb_snapshot_isolation', 'log_bin', 'binlog_format', 'enforce_gtid_consistency'"
         variables = dict(self.all(f"SHOW VARIABLES WHERE variable_name IN ({names})"))
         if "innodb_snapshot_isolation" in variables:
             self.run("SET innodb_snapshot_isolation = OFF")
         logs_statements = (variables.get("log_bin"), variables.get("binlog_format")) == ("ON", "STATEMENT")
         # Such a log cannot take what is written at a lower level.
         self._isolation = "SERIALIZABLE" if logs_statements and self.writable else "READ COMMITTED"
+        self._bars_temporary_tables = logs_statements and variables.get("enforce_gtid_consistency") == "ON"
         mode = "READ WRITE" if self.writable else "READ ONLY"
         self.run(f"SET SESSION TRANSACTION ISOLATION LEVEL {self._isolation}, {mode}")
 
@@ -297,12 +301,20 @@ class MysqlConnection(Database):
 
     def _define(self, sql: str, new_table: str = "") -> int:
         if self._only_temporary:
-            sql = sql.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1)
-        elif self._in_transaction and self.writable:
+            return self._define_temporary(sql.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1))
+        if self._in_transaction and self.writable:
             self._second.run(Query(sql, (), {}))
             self._created += [new_table] if new_table else []
             return 0
         return self.run(Query(sql, (), {}))
+
+    def _define_temporary(self, sql: str) -> int:
+        if not (self._bars_temporary_tables and self._only_temporary and self._in_transaction):
+            return self.run(Query(sql, (), {}))
+        self.run("COMMIT")  # of changes to copies, which go with this connection
+        self.run(Query(sql, (), {}))
+        self._begin(read_only=False)
+        return 0
 
     def create_as(self, name: str, select: "sa.Select[Any]", temporary: bool = False) -> "sa.Table":
         # Spelt out, since the server would take a column's type from the values, and its defaults and NOT NULL too.
@@ -314,10 +326,14 @@ class MysqlConnection(Database):
             for it in columns
         ]
         definition = f"TABLE {self._format(table)} ({', '.join(parts)}, {_OUR_KEY}) ENGINE = InnoDB"
-        if temporary:  # which neither commits nor is rolled back
+        if temporary and self._bars_temporary_tables and self._in_transaction and not self._only_temporary:
+            # An ordinary table serves instead. A crash may have left one, which is empty.
+            self._define(f"DROP TABLE IF EXISTS {self._format(table)}")
+            self._define(f"CREATE {definition}", self._format(table))
+        elif temporary:  # which neither commits nor is rolled back
             self._temporary.add(self._format(table))
             self.drop(table)
-            self.run(Query(f"CREATE TEMPORARY {definition}", (), {}))
+            self._define_temporary(f"CREATE TEMPORARY {definition}")
         else:
             self._define(f"CREATE {definition}", self._format(table))
         if self.any(select.subquery()):  # else the table stays free for the second connection to index
@@ -327,7 +343,7 @@ class MysqlConnection(Database):
     def drop(self, table: "sa.Table") -> None:
         name = self._format(table)
         if self._only_temporary or name in self._temporary:
-            self.run(Query(f"DROP TEMPORARY TABLE IF EXISTS {name}", (), {}))
+            self._define_temporary(f"DROP TEMPORARY TABLE IF EXISTS {name}")
         elif not self._in_transaction:
             self.run(Query(f"DROP TABLE IF EXISTS {name}", (), {}))
         elif self._if_it_exists(f"SELECT 1 FROM {name} LIMIT 0") is not None:
