@@ -24,7 +24,7 @@ from workbench.private import private_sockets
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, NotOnCopies, Query, Rejected, Statement
 from workbench.stores.sql.dialects.mysql import tls
-from workbench.stores.sql.dialects.mysql.urls import connection_options
+from workbench.stores.sql.dialects.mysql.urls import connection_options, with_escaped_password
 
 _SETTINGS = (
     "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'",
@@ -33,6 +33,8 @@ _SETTINGS = (
     "sql_safe_updates = 0",
     "sql_big_selects = 1",
     "completion_type = 0",
+    "autocommit = 1",  # the driver does not notice if `init_connect` has switched it off
+    "sql_quote_show_create = 1",  # as SHOW GRANTS is parsed
     "wait_timeout = 2000000",
     "net_write_timeout = 2000000",  # a slow projection keeps the server waiting
     "max_sort_length = 4096",
@@ -91,13 +93,14 @@ class MysqlConnection(Database):
     engine = "MySQL"
     driver_error = pymysql.Error
     _is_exclusive = False
+    _bars_temporary_tables = False  # the server creates and drops none inside a transaction
     _only_temporary = False  # all tables are copies, which only this connection sees
 
     @classmethod
     def create_engine(cls, location: str) -> "sa.Engine":
-        options = connection_options(location) | {"client_flag": CLIENT.FOUND_ROWS}
+        options: dict[str, Any] = connection_options(location) | {"client_flag": CLIENT.FOUND_ROWS}
         engine = sa.create_engine("mysql+pymysql://", creator=lambda: tls.Connection(**options), pool_pre_ping=True)
-        return engine.execution_options(wb_location=location)
+        return engine.execution_options(wb_location=with_escaped_password(location))
 
     @classmethod
     @contextmanager
@@ -128,7 +131,14 @@ class MysqlConnection(Database):
     def location_of(cls, connection: "sa.Connection") -> str:
         url = sa.make_url(connection.get_execution_options().get("wb_location", connection.engine.url))
         database = connection.exec_driver_sql("SELECT DATABASE()").scalar()  # `env.py` can pick one
-        return url.set(database=database).render_as_string(hide_password=False)
+        location = url.set(database=database).render_as_string(hide_password=False)
+        theirs = getattr(connection.connection.driver_connection, "ctx", None)
+        if tls.checks_certificate(theirs) and not tls.checks_certificate(connection_options(location).get("ssl")):
+            raise WorkbenchError(
+                "The engine checks the server's certificate, but its URL does not say how, and wb makes connections "
+                "of its own. Move `ssl_ca` and the like from `connect_args` into the URL."
+            )
+        return location
 
     def _open(self) -> tuple[int, ...]:
         self._options = connection_options(self.location)
@@ -154,13 +164,14 @@ class MysqlConnection(Database):
 
     def _choose_isolation(self) -> None:
         """A transaction that writes must hold no snapshot, since it goes on to use tables that are newer than that."""
-        names = "'innodb_snapshot_isolation', 'log_bin', 'binlog_format'"
+        names = "'innodb_snapshot_isolation', 'log_bin', 'binlog_format', 'enforce_gtid_consistency'"
         variables = dict(self.all(f"SHOW VARIABLES WHERE variable_name IN ({names})"))
         if "innodb_snapshot_isolation" in variables:
             self.run("SET innodb_snapshot_isolation = OFF")
         logs_statements = (variables.get("log_bin"), variables.get("binlog_format")) == ("ON", "STATEMENT")
         # Such a log cannot take what is written at a lower level.
         self._isolation = "SERIALIZABLE" if logs_statements and self.writable else "READ COMMITTED"
+        self._bars_temporary_tables = logs_statements and variables.get("enforce_gtid_consistency") == "ON"
         mode = "READ WRITE" if self.writable else "READ ONLY"
         self.run(f"SET SESSION TRANSACTION ISOLATION LEVEL {self._isolation}, {mode}")
 
@@ -290,12 +301,20 @@ class MysqlConnection(Database):
 
     def _define(self, sql: str, new_table: str = "") -> int:
         if self._only_temporary:
-            sql = sql.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1)
-        elif self._in_transaction and self.writable:
+            return self._define_temporary(sql.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1))
+        if self._in_transaction and self.writable:
             self._second.run(Query(sql, (), {}))
             self._created += [new_table] if new_table else []
             return 0
         return self.run(Query(sql, (), {}))
+
+    def _define_temporary(self, sql: str) -> int:
+        if not (self._bars_temporary_tables and self._only_temporary and self._in_transaction):
+            return self.run(Query(sql, (), {}))
+        self.run("COMMIT")  # of changes to copies, which go with this connection
+        self.run(Query(sql, (), {}))
+        self._begin(read_only=False)
+        return 0
 
     def create_as(self, name: str, select: "sa.Select[Any]", temporary: bool = False) -> "sa.Table":
         # Spelt out, since the server would take a column's type from the values, and its defaults and NOT NULL too.
@@ -307,10 +326,14 @@ class MysqlConnection(Database):
             for it in columns
         ]
         definition = f"TABLE {self._format(table)} ({', '.join(parts)}, {_OUR_KEY}) ENGINE = InnoDB"
-        if temporary:  # which neither commits nor is rolled back
+        if temporary and self._bars_temporary_tables and self._in_transaction and not self._only_temporary:
+            # An ordinary table serves instead. A crash may have left one, which is empty.
+            self._define(f"DROP TABLE IF EXISTS {self._format(table)}")
+            self._define(f"CREATE {definition}", self._format(table))
+        elif temporary:  # which neither commits nor is rolled back
             self._temporary.add(self._format(table))
             self.drop(table)
-            self.run(Query(f"CREATE TEMPORARY {definition}", (), {}))
+            self._define_temporary(f"CREATE TEMPORARY {definition}")
         else:
             self._define(f"CREATE {definition}", self._format(table))
         if self.any(select.subquery()):  # else the table stays free for the second connection to index
@@ -320,7 +343,7 @@ class MysqlConnection(Database):
     def drop(self, table: "sa.Table") -> None:
         name = self._format(table)
         if self._only_temporary or name in self._temporary:
-            self.run(Query(f"DROP TEMPORARY TABLE IF EXISTS {name}", (), {}))
+            self._define_temporary(f"DROP TEMPORARY TABLE IF EXISTS {name}")
         elif not self._in_transaction:
             self.run(Query(f"DROP TABLE IF EXISTS {name}", (), {}))
         elif self._if_it_exists(f"SELECT 1 FROM {name} LIMIT 0") is not None:
