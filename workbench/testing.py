@@ -11,7 +11,8 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from workbench.checks.check import check_steps, check_structure, describe, runnable_steps
-from workbench.checks.generation.payloads import chosen_payloads, payload_strategy
+from workbench.checks.generation.payloads import chosen_payloads
+from workbench.checks.generation.strategies import payload_strategy
 from workbench.checks.lock.file import read_lock
 from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure
 from workbench.config import find_config

@@ -79,7 +79,7 @@ def booking_event(rng):
         **maybe(rng, 0.4, email=f"desk{rng.randrange(99)}@example.org"),
     }
     start = moment(rng).astimezone(timezone(timedelta(hours=rng.choice([0, 1, 1, 2, 2]))))
-    for key, when in zip(AVAILABILITY, [start, start + timedelta(days=rng.randint(0, 90))]):
+    for key, when in zip(AVAILABILITY, [start, start + timedelta(days=rng.randint(0, 90))], strict=False):
         style = weighted(rng, {"seconds": 5, "milliseconds": 3, "blank": 1, "absent": 2})
         if style == "blank":
             info[key] = rng.choice(["", None])
@@ -611,7 +611,7 @@ def seats_sorted_apart(p):
     seats = p["passengerSeats"]
     return [
         (SEAT_KIND, {"flightId": p["flightId"], "passengerId": passenger, "seatNumber": seat})
-        for passenger, seat in zip(sorted(seats), seats.values())
+        for passenger, seat in zip(sorted(seats), seats.values(), strict=False)
     ]
 
 

@@ -495,7 +495,7 @@ CELLS = integer(1, 65_535)
 
 
 def recording_with(p, times, frames):
-    events = [{"time": time, "code": "o", "data": frame["data"]} for time, frame in zip(times, frames)]
+    events = [{"time": time, "code": "o", "data": frame["data"]} for time, frame in zip(times, frames, strict=False)]
     return {**renamed(without(p, "stdout"), RECORDING_NAMES), "version": 2, "events": events}
 
 
@@ -514,7 +514,9 @@ def recording_empty_frames_skipped(p):
 
 def recording_down(p):
     before = [0] + [event["time"] for event in p["events"]]
-    frames = [{"delay": event["time"] - last, "data": event["data"]} for last, event in zip(before, p["events"])]
+    frames = [
+        {"delay": event["time"] - last, "data": event["data"]} for last, event in zip(before, p["events"], strict=False)
+    ]
     return {**renamed(without(p, "events"), flipped(RECORDING_NAMES)), "version": 1, "stdout": frames}
 
 
@@ -578,7 +580,7 @@ def sizes_up(p):
     out = without(p, *SIZE_FIELDS)
     for key, names in SIZE_FIELDS.items():
         if key in p:
-            out.update(zip(names, map(int, p[key].split("x"))))
+            out.update(zip(names, map(int, p[key].split("x")), strict=False))
     return out
 
 
@@ -587,7 +589,7 @@ def sizes_stop_at_first_gap(p):
     for key, names in SIZE_FIELDS.items():
         if key not in p:
             break
-        out.update(zip(names, map(int, p[key].split("x"))))
+        out.update(zip(names, map(int, p[key].split("x")), strict=False))
     return out
 
 
@@ -595,7 +597,7 @@ def sizes_assume_landscape(p):
     out = without(p, *SIZE_FIELDS)
     for key, names in SIZE_FIELDS.items():
         if key in p:
-            out.update(zip(names, sorted(map(int, p[key].split("x")), reverse=True)))
+            out.update(zip(names, sorted(map(int, p[key].split("x")), reverse=True), strict=False))
     return out
 
 

@@ -14,7 +14,8 @@ from support import shared
 from workbench import upcast
 from workbench.checks.compatibility import compatibility
 from workbench.checks.draft import Draft
-from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, varied_payloads
+from workbench.checks.generation.payloads import chosen_payloads, is_valid, varied_payloads
+from workbench.checks.generation.strategies import random_payloads
 from workbench.checks.rules import keeps_values, loses_nothing_unannounced
 from workbench.checks.shapes import shape_of
 from workbench.checks.step_check import Effort, StepCheck

@@ -28,6 +28,8 @@ def test_it_opens_whole(tmp_path, sample):
     counts = builder.replay(root).counts
     assert (counts["events_skipped"], counts["differences_accepted"]) == (1, 1)
     assert not passed(builder.check_upcasters(root)).notes  # so nothing is missing from the lock
+    if (root / "approved").exists():
+        assert "Nothing to review" in builder.review(root).summary
     for _ in range(2):
         passed(builder.rollback(root, offline=True))
     kinds = [f"{it['type']}.v{it['version']}" for it in MIXED_LOG]

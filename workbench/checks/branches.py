@@ -3,8 +3,9 @@
 import dis
 import linecache
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -96,33 +97,28 @@ class Tracer:
 @cache
 def _jumps(code: CodeType) -> dict[int, _Jump]:
     """Return the conditional jumps by offset. A long one begins at a prefix, which some Pythons report instead."""
-    instructions = list(dis.get_instructions(code))
     jumps = {}
-    for index, instruction in enumerate(instructions):
-        if (
-            jump := _jump_at(code, instruction, reversed(instructions[:index]))
-            if "JUMP" in instruction.opname
-            else None
-        ):
+    tested = None  # the instruction that gave the value on top of the stack
+    for previous, instruction in pairwise(dis.get_instructions(code)):
+        if previous.opname not in _BEFORE_A_JUMP:
+            tested = previous
+        if tested and (jump := _jump_at(code, instruction, tested)):
             jumps[instruction.offset] = jump
-            if instructions[index - 1].opname == "EXTENDED_ARG":
-                jumps[instructions[index - 1].offset] = jump
+            if previous.opname == "EXTENDED_ARG":
+                jumps[previous.offset] = jump
     return jumps
 
 
-def _jump_at(code: CodeType, jump: dis.Instruction, earlier: Iterator[dis.Instruction]) -> _Jump | None:
+def _jump_at(code: CodeType, jump: dis.Instruction, tested: dis.Instruction) -> _Jump | None:
     outcomes = next((pair for name, pair in _OUTCOMES.items() if name in jump.opname), None)
-    tested = next((instruction for instruction in earlier if instruction.opname not in _BEFORE_A_JUMP), None)
-    if (
-        not (outcomes and tested and tested.positions and tested.positions.lineno)
-        or tested.opname == "WITH_EXCEPT_START"
-    ):
+    positions = tested.positions
+    if not outcomes or not positions or not positions.lineno or tested.opname == "WITH_EXCEPT_START":
         return None
-    place = Place(code.co_filename, tested.positions.lineno)
-    column = tested.positions.col_offset or 0
+    place = Place(code.co_filename, positions.lineno)
+    column = positions.col_offset or 0
     if tested.opname == "CHECK_EXC_MATCH":
         return _Jump(jump.offset, jump.argval, None, Branch(place, column, "", _CAUGHT))
-    condition = _source_at(place, tested.positions)
+    condition = _source_at(place, positions)
     return _Jump(jump.offset, jump.argval, *(Branch(place, column, condition, outcome) for outcome in outcomes))
 
 

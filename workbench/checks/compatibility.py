@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import jsonschema_rs
 from jsonschema_rs.canonical import CanonicalizationError, Containment
 
-from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, varied_payloads
+from workbench.checks.generation.payloads import chosen_payloads, is_valid, varied_payloads
 from workbench.checks.generation.samples import samples
 from workbench.checks.inline import REPEATED, inline
 from workbench.checks.shapes import shape_of
@@ -50,6 +50,8 @@ def _attempts(old: Schema, new: Schema) -> Iterator[Iterable[Any] | None]:
     if pair := _canonical_pair(old, new):
         yield None if pair[1].covers(pair[0]) is Containment.YES else _difference(*pair)
     yield _with_new_fields(old, new)
+    from workbench.checks.generation.strategies import random_payloads
+
     yield random_payloads(old, 50, 0)
 
 

@@ -1,26 +1,29 @@
 """Judging batches of stored hops: the screening first, and then the rules for those that do not fit."""
 
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from workbench.checks.judgement import Judgement, Purpose
 from workbench.checks.step_check import StepCheck
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.batches import Batch
+from workbench.checks.values.calling_again import not_repeated
 from workbench.checks.values.choosing import Chooser
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.checks.values.screening import Screening
+from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
-from workbench.replay.examples import ExampleBuilder
+from workbench.replay.loop import Loop
 from workbench.replay.stored_hops import StoredHop
 from workbench.schemas.fields import show_field
+from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.steps import Step
 
 UNDECLARED = "(undeclared)"  # counted as one field, since such a name may be data
@@ -43,11 +46,11 @@ def patient_check(project: Project, guard: GuardContext, step: Step) -> StepChec
 class Judge:
     """Judges the stored hops of one partition."""
 
-    def __init__(self, project: Project, guard: GuardContext, examples: ExampleBuilder, purpose: Purpose) -> None:
+    def __init__(self, loop: Loop, purpose: Purpose) -> None:
         self.judgement = Judgement()
-        self._project = project
-        self._guard = guard
-        self._examples = examples
+        self._loop = loop
+        self._project = loop.project
+        self._examples = loop.examples
         self._purpose = purpose
         self._rules: dict[Step, ValueRules] = {}
         self._choosers: dict[Step, Chooser] = {}
@@ -62,6 +65,15 @@ class Judge:
             self._find_faults(rules, batch)
         if self._purpose.covering:
             self._choosers[step].look_at(batch)
+        if self._purpose.rules:  # last, since the step may change the batch's payloads
+            self._call_again(rules, batch)
+
+    def _call_again(self, rules: ValueRules, batch: Batch) -> None:
+        """Such a fault is the replay's own, since nothing that follows from the step's output can be trusted."""
+        step = rules.step
+        fault = Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
+        for hop in not_repeated(rules.check, batch):
+            self._loop.stats.findings.add_fault(fault, partial(self._examples.of_fault, fault, hop.row, keyed=False))
 
     def _find_faults(self, rules: ValueRules, batch: Batch) -> None:
         is_faulty: dict[int, bool] = {}
@@ -76,7 +88,7 @@ class Judge:
     def _rules_of(self, step: Step) -> ValueRules:
         """Each partition starts from what generated inputs show, so that no result depends on the workers."""
         if step not in self._rules:
-            check = patient_check(self._project, self._guard, step)
+            check = patient_check(self._project, self._loop.guard, step)
             known = _learnt_so_far(self._project)
             if step not in known:
                 known[step] = Lineage(check)

@@ -91,7 +91,7 @@ class EveryValue(Observer[Judgement]):
             if not self._judge:
                 from workbench.checks.judge import Judge  # which is slow to import
 
-                self._judge = Judge(self._loop.project, self._loop.guard, self._loop.examples, self._purpose)
+                self._judge = Judge(self._loop, self._purpose)
             self._judge.judge(step, hops)
 
     def result(self) -> Judgement:

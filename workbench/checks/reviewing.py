@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from workbench.checks.branches import Branch
 from workbench.checks.covering import Candidate, CoveringSet
+from workbench.checks.generation.samples import UNDECLARED
 from workbench.checks.runner import Case
 from workbench.checks.stand_ins import NoStandIn, StandIns
 from workbench.checks.step_check import Results, StepCheck
@@ -12,6 +13,7 @@ from workbench.checks.values.choosing import Chooser
 from workbench.checks.values.lineage import Lineage
 from workbench.json_values import codec
 from workbench.privacy.redaction import Redactor
+from workbench.replay.stored_hops import StoredHop
 
 _READABLE_BYTES = 400  # by which a generated input may be longer than the typical one
 
@@ -47,14 +49,28 @@ def review_of(check: StepCheck, stored: CoveringSet | None) -> Review:
 
 
 def _generated(lineage: Lineage) -> CoveringSet:
+    """Choose among the generated inputs that are easy to read. Another is taken only for a branch of its own."""
     check = lineage.check
-    results = [*check.results, *lineage.tried]
-    hops = [check.as_stored(case, outcome) for case, outcome in results if not outcome.faults]
+    random = _stored(check, check.random)
+    hops = _stored(check, [*check.results, *lineage.tried])
     chooser = Chooser(lineage)
-    if hops:
-        longest = sum(map(len, hops[0].given)) + _READABLE_BYTES
-        chooser.look_at(Batch(lineage, [hop for hop in hops if sum(map(len, hop.given)) <= longest]))
+    readable = [hop for hop in hops if hop not in random and _is_readable(hop, typical=hops[0])]
+    if readable or hops:
+        chooser.look_at(Batch(lineage, readable or hops))
+    chooser.look_for_branches(hops)
     return chooser.covering
+
+
+def _stored(check: StepCheck, results: Results) -> list[StoredHop]:
+    return [check.as_stored(case, outcome) for case, outcome in results if not outcome.faults]
+
+
+def _is_readable(hop: StoredHop, typical: StoredHop) -> bool:
+    return UNDECLARED.encode() not in _text_of(hop) and len(_text_of(hop)) <= len(_text_of(typical)) + _READABLE_BYTES
+
+
+def _text_of(hop: StoredHop) -> bytes:
+    return b"".join([*hop.given, *hop.earlier.values(), *(text for _, text in hop.parts)])
 
 
 def _results(check: StepCheck, cases: list[Case]) -> Results:

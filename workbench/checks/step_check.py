@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.checks.envelope import fitting_envelope, other_envelopes
 from workbench.checks.generation.hints import hints
-from workbench.checks.generation.payloads import chosen_payloads, is_valid, random_payloads, variants
+from workbench.checks.generation.payloads import chosen_payloads, is_valid, variants
 from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
 from workbench.checks.sizes import Sizes
@@ -92,15 +92,20 @@ class StepCheck(Runner):
     @cached_property
     def results(self) -> Results:
         """The results of every input that the step's `assume` lets in, the chosen ones first."""
-        random = self._admitted(self._random(self.effort.examples)) if self.chosen else self.typical
+        random = self.random if self.chosen else self.typical
         bases = [case for case, _ in self.typical]
         without_context = self._admitted(replace(case, earlier={}) for case in bases if case.earlier)
         return self.chosen + without_context + random + self._admitted(self._varied(bases)) + self.elsewhere
 
     @cached_property
+    def random(self) -> Results:
+        """The results of the random inputs."""
+        return self._admitted(self._random(self.effort.examples))
+
+    @cached_property
     def typical(self) -> Results:
         """The chosen results, or others if the step's `assume` lets none of those in."""
-        if found := self.chosen or self._admitted(self._random(self.effort.examples)):
+        if found := self.chosen or self.random:
             return found
         return self._admitted([*self._varied(list(self._zipped(chosen_payloads))), *self._random(300)])[:40]
 
@@ -227,6 +232,8 @@ class StepCheck(Runner):
             yield case
 
     def _random(self, count: int) -> Iterator[Case]:
+        from workbench.checks.generation.strategies import random_payloads
+
         return self._zipped(lambda schema: random_payloads(schema, count, self.effort.seed))
 
     def _varied(self, cases: list[Case]) -> Iterator[Case]:

@@ -54,13 +54,11 @@ def review(
 
 
 def _steps_of(project: Project, type: str | None) -> list[Step]:
-    """A rename and a drop run no code, so there is nothing to see."""
+    """A rename and a drop run no code, so there is nothing to see. A kind names the one step that leaves it."""
     steps = [step for step in project.chain.steps if step.function]
     if type is None:
         return steps
-    names = {
-        step: {name for kind in (*step.sources, *step.targets) for name in (kind.type, str(kind))} for step in steps
-    }
+    names = {step: {*map(str, step.sources), *(kind.type for kind in step.sources + step.targets)} for step in steps}
     chosen = [step for step in steps if type in names[step]]
     if not chosen:
         raise WorkbenchError(f"No step changes {type}.{did_you_mean(type, set().union(*names.values()))}")

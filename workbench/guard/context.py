@@ -21,9 +21,7 @@ class GuardContext:
         self.event: Event | None = None  # new for each handler's call; None while steps run
         self.index = 0  # of `event` in its upcast stream
         self.faults: list[Fault] = []  # recorded where they happen, since user code may swallow exceptions
-        self.denied: list[
-            Fault
-        ] = []  # what a library was refused on import. That counts only if the import fails of it
+        self.denied: list[Fault] = []  # what a library was refused on import. It counts only if the import fails
         self.calls: Counter[str] = Counter()  # calls that a stub answered, by the stub's name
         self.on_call: list[Callable[[str, Any], None]] = []  # each gets the stub's name and the call's arguments
 

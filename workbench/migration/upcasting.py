@@ -29,7 +29,7 @@ from workbench.replay.divergence import Divergence
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.loop import Loop
 from workbench.replay.observers import AppLoads, Digest, RequireCurrent
-from workbench.replay.repeatability import RequireRepeatable, StepOutputs
+from workbench.replay.repeatability import StepOutputs
 from workbench.replay.samples import Sampler, Streams
 from workbench.replay.tasks import MakeObserver, Replay, Task, run_task
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
@@ -120,7 +120,7 @@ class Upcasting(Rewrite):
         planning = list(self._planning(project, plan))
         chosen = partial(self._is_written, project) if self.scope else None
         judging = partial(EveryValue, chosen=chosen, purpose=Purpose(covering=self.covering))
-        watching: list[MakeObserver] = [judging, Sampler, Streams, RequireRepeatable, StepOutputs]
+        watching: list[MakeObserver] = [judging, Sampler, Streams, StepOutputs]
 
         if self.scope is None:
             first = planned = run_task(project, Task(copy, everything, self.first_replay(*watching, *planning)))

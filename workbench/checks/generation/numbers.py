@@ -3,18 +3,15 @@
 import math
 from fractions import Fraction
 
-from hypothesis import strategies as st
-
 from workbench.checks.shapes import Form
 
 _INTEGERS = [7, 0, 1, -1, 1999, -250, 1_234_567]
 _FRACTIONS = [19.99, 0.07, 1.005, 2.5, -0.29]  # a float holds only one of these exactly
-_SPREAD = 10**9  # of random numbers: beyond it, correct code fails for reasons that no real event gives
 
 
 def chosen_numbers(form: Form) -> list[int | float]:
     """Return typical numbers, and those at a form's bounds."""
-    low, high, unit = _range(form)
+    low, high, unit = range_of(form)
     plain = _INTEGERS if form.type == "integer" else _FRACTIONS + _INTEGERS
     if unit:
         inside = [round(Fraction(str(number)) / unit) * unit for number in plain] + [unit, 3 * unit]
@@ -25,31 +22,18 @@ def chosen_numbers(form: Form) -> list[int | float]:
     near_bounds += [] if high is None else [high, high - step]
     if low is not None and high is not None:
         near_bounds.append((low + high) / 2 // unit * unit if unit else (low + high) / 2)
-    return [_plain(number) for number in inside + near_bounds]
+    return [as_json_number(number) for number in inside + near_bounds]
 
 
 def largest_numbers(form: Form) -> list[int | float]:
     """Return numbers past 32 bits, and past what a float can count."""
-    unit = _range(form)[2] or Fraction(1)
+    unit = range_of(form)[2] or Fraction(1)
     sizes = [2**31, 2**53 + 1] if form.type == "integer" else [2**31]
-    return [_plain(math.ceil(size / unit) * unit) for size in sizes]
+    return [as_json_number(math.ceil(size / unit) * unit) for size in sizes]
 
 
-def random_numbers(form: Form) -> st.SearchStrategy[int | float]:
-    """Return a strategy for numbers within a form's bounds."""
-    low, high, unit = _range(form)
-    low = min(high or Fraction(), Fraction()) - _SPREAD if low is None else low
-    high = max(low, Fraction()) + _SPREAD if high is None else high
-
-    def multiples(step: Fraction) -> st.SearchStrategy[int | float]:
-        first, last = math.ceil(low / step), math.floor(high / step)
-        return st.integers(first, last).map(lambda count: _plain(count * step)) if first <= last else st.nothing()
-
-    return multiples(unit) if unit else multiples(Fraction(1, 100)) | multiples(Fraction(1, 10**6))
-
-
-def _range(form: Form) -> tuple[Fraction | None, Fraction | None, Fraction | None]:
-    """The bounds, and the unit that all values are multiples of. With a unit, the bounds are values."""
+def range_of(form: Form) -> tuple[Fraction | None, Fraction | None, Fraction | None]:
+    """Return the bounds, and the unit that all values are multiples of. With a unit, the bounds are values."""
 
     def exact(keyword: str) -> list[Fraction]:
         return [Fraction(str(number)) for number in form.all(keyword) if abs(number) != math.inf]
@@ -67,5 +51,6 @@ def _range(form: Form) -> tuple[Fraction | None, Fraction | None, Fraction | Non
     return low, high, unit
 
 
-def _plain(number: Fraction) -> int | float:
+def as_json_number(number: Fraction) -> int | float:
+    """Return a whole number as an integer, and any other as a float."""
     return int(number) if number.denominator == 1 or abs(number) > 2**53 else float(number)

@@ -28,7 +28,7 @@ class FieldValues:
 
     def equals(self, other: "FieldValues | None") -> bool:
         """Tell whether each hop has the same values in another field."""
-        return other is not None and self.types == other.types and self.column == other.column
+        return other is self or (other is not None and self.types == other.types and self.column == other.column)
 
     def of_type(self, wanted: type) -> Column:
         """Return the values of one type."""
@@ -47,6 +47,8 @@ class FieldValues:
     def filled(self) -> Column:
         """The values that say something."""
         values = self.column.values
+        if self.types.isdisjoint(_SCALARS):
+            return Column([], [])
         if self.types <= _SCALARS - {str}:
             return self.column
         if self.types == {str} and all(map(str.strip, values)) and FORGOTTEN_JSON not in values:
@@ -65,11 +67,11 @@ class Batch:
         self.hops = hops
         self.owners = list(range(len(hops)))
         self.given = [_decoded([hop.given[slot] for hop in hops]) for slot in range(len(lineage.step.sources))]
+        self.made = _decoded([text for hop in hops for _, text in hop.parts])
         self.inputs: Fields = {}
         for slot, payloads in enumerate(self.given):
-            self.inputs |= _fields(
-                lineage.label_of(slot), Site((), lineage.shapes[slot]), Column(payloads, self.owners)
-            )
+            site = Site((), lineage.shapes[slot])
+            self.inputs.update(_fields(lineage.label_of(slot), site, Column(payloads, self.owners), {}))
         self.outputs: Fields = dict(chain(self._in_payloads(), self._in_metadata()))
 
     def hop(self, owner: int) -> HopValues:
@@ -83,50 +85,54 @@ class Batch:
 
     def _in_payloads(self) -> Iterator[tuple[Field, FieldValues]]:
         step = self.lineage.step
-        for kind in step.targets:
-            texts = [text for hop in self.hops for part_kind, text in hop.parts if part_kind == kind]
-            label = ""
-            owners = self.owners
-            if step.action == "split":
-                label = str(kind)
-                owners = [owner for owner in owners for part_kind, _ in self.hops[owner].parts if part_kind == kind]
-            site = Site((), shape_of(self.lineage.check.project.catalog[kind]))
-            yield from _fields(label, site, Column(_decoded(texts), owners))
+        sites = {kind: Site((), shape_of(self.lineage.check.project.catalog[kind])) for kind in step.targets}
+        if step.action != "split":
+            yield from _fields("", sites[step.targets[0]], Column(self.made, self.owners), self.inputs)
+            return
+        owners = [owner for owner, hop in enumerate(self.hops) for _ in hop.parts]
+        kinds = [kind for hop in self.hops for kind, _ in hop.parts]
+        for kind, parts in Column(self.made, owners).grouped(kinds).items():
+            yield from _fields(str(kind), sites[kind], parts, {})
 
     def _in_metadata(self) -> Iterator[tuple[Field, FieldValues]]:
         if not self.lineage.step.takes_context:
             return
         owners = [owner for owner, hop in enumerate(self.hops) if hop.metadata != hop.row.metadata]
         written = [new_in(self.hops[owner].metadata or b"{}", self.hops[owner].row.metadata) for owner in owners]
-        yield from _fields("metadata", Site((), ANYTHING), Column(written, owners))
+        yield from _fields("metadata", Site((), ANYTHING), Column(written, owners), {})
 
 
 def _decoded(texts: list[bytes]) -> list[Any]:
     return list(map(codec.decode_quickly, texts))
 
 
-def _fields(label: str, site: Site, column: Column) -> Iterator[tuple[Field, FieldValues]]:
-    """Yield a field, and every field inside it."""
+def _fields(label: str, site: Site, column: Column, known: Fields) -> Iterator[tuple[Field, FieldValues]]:
+    """Yield a field, and every field inside it. Most of an output is as in the input, whose fields are `known`."""
     if not column.values:
         return
+    field = Field(label, site.path)
     found = FieldValues(site, column)
-    yield Field(label, site.path), found
+    if found.equals(known.get(field)) and known[field].site.shape.document == site.shape.document:
+        yield from ((inner, values) for inner, values in known.items() if inner.lies_in(field))
+        return
+    yield field, found
     if list in found.types:
-        yield from _fields(label, site.inside(0), found.of_type(list).items())
+        yield from _fields(label, site.inside(0), found.of_type(list).items(), known)
     if dict in found.types:
-        yield from _in_objects(label, site, found.of_type(dict))
+        for inner_site, inner in _in_objects(site, found.of_type(dict)):
+            yield from _fields(label, inner_site, inner, known)
 
 
-def _in_objects(label: str, site: Site, objects: Column) -> Iterator[tuple[Field, FieldValues]]:
+def _in_objects(site: Site, objects: Column) -> Iterator[tuple[Site, Column]]:
     sites = {key: site.inside(key) for key in sorted(set().union(*objects.values))}
     entries = {key: inner for key, inner in sites.items() if inner.path[-1] == ENTRY}
     for key in sites:
         if key not in entries:
-            yield from _fields(label, sites[key], objects.at(key))
+            yield sites[key], objects.at(key)
     if entries:
         inner = next(iter(entries.values()))
         keys = objects.items()
         values = Column(list(chain.from_iterable(map(dict.values, objects.values))), keys.owners)
         is_entry = [key in entries for key in keys.values]
-        yield from _fields(label, inner.of_keys, keys.where(is_entry))
-        yield from _fields(label, inner, values.where(is_entry))
+        yield inner.of_keys, keys.where(is_entry)
+        yield inner, values.where(is_entry)

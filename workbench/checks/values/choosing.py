@@ -1,6 +1,6 @@
 """Finding the candidates for a covering set among a step's hops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -12,12 +12,14 @@ from workbench.checks.values.batches import Batch, Fields, FieldValues
 from workbench.checks.values.leaves import KEY, Field
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.quantities import quantity
+from workbench.checks.values.relations import COPY
 from workbench.json_values.columns import Column
 from workbench.json_values.paths import ABSENT
 from workbench.replay.stored_hops import StoredHop
 
 _FIRST_HOPS = 200  # which are all candidates, so that there is a choice of those that show several things at once
 _MOST_MEMBERS = 12  # of an enum whose members are worth an example each
+_MOVED_SORTS = {"empty or zero", "beyond ASCII", "capitals"}  # of a text that is only moved, the others tell little
 _ALL_DIFFERENT = Sort("in", "", "all different", is_member=True)  # then a swap or a wrong formula shows
 
 
@@ -35,8 +37,15 @@ class Chooser:
         covering = self.covering
         with_new_sorts = {owner for sort, owner in self._sorts(batch).items() if sort not in covering.sorts}
         for owner, hop in enumerate(batch.hops):
-            is_wanted = owner in with_new_sorts or len(covering.candidates) < _FIRST_HOPS
-            if is_wanted or (covering.taken != covering.branches and not self._branches(hop) <= covering.taken):
+            if owner in with_new_sorts or len(covering.candidates) < _FIRST_HOPS:
+                covering.keep(self.candidate(hop))
+        self.look_for_branches(batch.hops)
+
+    def look_for_branches(self, hops: Iterable[StoredHop]) -> None:
+        """Keep the hops that take a new branch. Tracing is slow, so it ends once all are taken."""
+        covering = self.covering
+        for hop in hops:
+            if covering.taken != covering.branches and not self._branches(hop) <= covering.taken:
                 covering.keep(self.candidate(hop))
 
     def candidate(self, hop: StoredHop) -> Candidate:
@@ -66,13 +75,14 @@ class Chooser:
     def _sorts_given(self, batch: Batch) -> Iterator[tuple[Sort, int]]:
         for field, found in batch.inputs.items():
             name = _name_of(field, found)
+            is_moved = self._is_only_moved(field)
             has_a_say = any(other != field for other in self._lineage.dependants(field))
             telling = found.column if has_a_say else _changed(found, batch.outputs.get(field))
             for value, owner in _different_values(telling, _is_map(field, batch.inputs)):
-                if self._is_member(found, value):
+                if self._is_member(field, found, value):
                     yield Sort("in", name, repr(value), is_member=True), owner
                 else:
-                    yield from ((Sort("in", name, sort), owner) for sort in self._sorts_of(found, value))
+                    yield from ((Sort("in", name, sort), owner) for sort in self._sorts_of(found, value, is_moved))
             yield from ((Sort("kept", name, "filled"), owner) for owner in found.filled.owners[:1])
             for falsy in (0, ""):  # which a careless step takes for absent
                 if falsy in found.column.values:
@@ -80,20 +90,34 @@ class Chooser:
 
     def _sorts_made(self, batch: Batch) -> Iterator[tuple[Sort, int]]:
         for field, found in batch.outputs.items():
+            name = _name_of(field, found)
+            target = self._lineage.targets.get(field)
+            is_moved = bool(target and target.sources and all(map(self._is_only_moved, target.sources)))
             changed = _changed(found, batch.inputs.get(field))
             for value, owner in _different_values(changed, _is_map(field, batch.outputs)):
-                yield from ((Sort("out", _name_of(field, found), sort), owner) for sort in self._sorts_of(found, value))
+                yield from ((Sort("out", name, sort), owner) for sort in self._sorts_of(found, value, is_moved))
 
-    def _is_member(self, found: FieldValues, value: Any) -> bool:
-        """A text that the step's code names is as good as a member of an enum."""
-        return isinstance(value, str) and value in self._lineage.constants and _are_few(found.site.shape.members)
+    def _is_only_moved(self, field: Field) -> bool:
+        """Tell whether an input field reaches each output that it has a say in as it is."""
+        source = self._lineage.sources.get(field)
+        copies = {link.target for link in source.links if link.relation == COPY} if source else set()
+        return bool(copies) and copies.issuperset(self._lineage.dependants(field))
 
-    def _sorts_of(self, found: FieldValues, value: Any) -> Iterator[str]:
-        if value is ABSENT or value is None or isinstance(value, bool) or value in found.site.shape.members:
+    def _is_member(self, field: Field, found: FieldValues, value: Any) -> bool:
+        """A text that the step's code names is as good as a member of an enum, unless the step only passes it on."""
+        source = self._lineage.sources.get(field)
+        is_looked_up = source and source.used and (source.finite or not source.is_carried)
+        is_named = isinstance(value, str) and value in self._lineage.constants
+        return bool(is_looked_up and is_named) and len(found.site.shape.members) <= _MOST_MEMBERS
+
+    def _sorts_of(self, found: FieldValues, value: Any, is_moved: bool) -> Iterator[str]:
+        if value is ABSENT or value is None or isinstance(value, bool):
             yield repr(value)
         elif isinstance(value, range):
             yield f"{min(len(value), 3)} items"
-        elif self._is_named(value):
+        elif is_moved:
+            yield from _MOVED_SORTS.intersection(_sorts_of_scalar(value))
+        elif value in found.site.shape.members or self._is_named(value):
             yield repr(value)
         else:
             yield from _sorts_of_scalar(value)
@@ -104,10 +128,6 @@ class Chooser:
             return value in self._lineage.constants
         conditions = (branch.condition.replace("_", "") for branch in self._tracer.known)
         return abs(value) in self._lineage.constants and any(str(abs(value)) in text for text in conditions)
-
-
-def _are_few(members: list[Any]) -> bool:
-    return len(members) <= _MOST_MEMBERS
 
 
 def _changed(found: FieldValues, other: FieldValues | None) -> Column:

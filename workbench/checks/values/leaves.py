@@ -34,6 +34,10 @@ class Field(NamedTuple):
         """Whether it is a map's key."""
         return self.path[-1:] == (KEY,)
 
+    def lies_in(self, other: "Field") -> bool:
+        """Tell whether it is another field, or a part of that."""
+        return self.payload == other.payload and self.path[: len(other.path)] == other.path
+
 
 class Leaf(NamedTuple):
     """A scalar, an empty list or object, or a map's key."""

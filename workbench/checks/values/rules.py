@@ -125,7 +125,7 @@ class ValueRules:
             return False
         if not (declared and self.lineage.hops):
             return True
-        return any(field.payload == lost.payload and field.path[: len(lost.path)] == lost.path for lost in self._lost)
+        return any(map(field.lies_in, self._lost))
 
     @cached_property
     def _lost(self) -> list[Field]:

@@ -30,7 +30,7 @@ from workbench.reader import Reader, StoredEvent
 from workbench.replay.comparison import same_key
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.observers import SetAside, States
-from workbench.replay.repeatability import RequireRepeatable, StepOutputs
+from workbench.replay.repeatability import StepOutputs
 from workbench.replay.samples import Sampler, Streams
 from workbench.replay.tasks import Replay, Task, run_task
 from workbench.stores.source import EVERYTHING, Key, Selection, Source, StoreRef
@@ -107,7 +107,7 @@ class Repairing(Rewrite):
         with EditFile(self.file) as file:
             edited = _Edited(file)
             judging = (lambda loop: edited), partial(EveryValue, chosen=edited.is_written)
-            observers = *judging, States, SetAside, Sampler, Streams, RequireRepeatable, StepOutputs
+            observers = *judging, States, SetAside, Sampler, Streams, StepOutputs
             before = run_task(
                 project, Task(copy, everything, Replay(observers=observers, show_values=self.show_values))
             )

@@ -1,0 +1,41 @@
+"""Calling a step again in the same process. A counter gives two processes the same numbers, if few events reach it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.checks.runner import Runner
+from workbench.checks.values.batches import Batch
+from workbench.json_values import codec
+from workbench.replay.stored_hops import StoredHop
+
+
+def not_repeated(runner: Runner, batch: Batch) -> Iterator[StoredHop]:
+    """Yield the hops for which a step gives something else now. This uses up the batch's payloads."""
+    step = runner.step
+    if hasattr(step.function, "prepare"):  # a program, which is too slow to ask for one event at a time
+        return
+    is_plain = step.action == "upcast" and not step.takes_context
+    for owner, hop in enumerate(batch.hops):
+        # The batch's payloads are quick to have, but a float of many digits or a forgotten value is not as it was.
+        if is_plain and _result(runner, hop, [batch.given[0][owner]]) == batch.made[owner]:
+            continue
+        if not _has_parts(runner, _result(runner, hop, hop.arguments(step, runner.executor)), hop):
+            yield hop
+
+
+def _result(runner: Runner, hop: StoredHop, arguments: list[Any]) -> Any:
+    assert runner.step.function
+    try:
+        return runner.guard.call(hop.row, runner.step.function, *arguments)
+    except (Exception, SystemExit):  # whatever the step raises only now
+        return None
+
+
+def _has_parts(runner: Runner, result: Any, hop: StoredHop) -> bool:
+    try:
+        payloads = [payload for _, payload in result] if runner.step.action == "split" else [result]
+        again = [codec.encode(runner.executor.chain.as_json(payload)) for payload in payloads]
+    except (TypeError, ValueError):
+        return False
+    texts = [text for _, text in hop.parts]
+    return again == texts or list(map(codec.canonical, again)) == list(map(codec.canonical, texts))
