@@ -9,11 +9,12 @@ import json
 import multiprocessing
 import os
 import shlex
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
 from samples import ONE_TO_ONE, PLAIN_LOG
-from support import codes, connect, make_store, passed, sql, states_in, write
+from support import ON_WINDOWS, codes, connect, make_store, passed, sql, states_in, write
 
 from workbench import cli, reports
 from workbench.cli import running
@@ -195,10 +196,12 @@ def after_applying(monkeypatch, *actions):
 def typed(root, line):
     """Run a command as it is typed after `wb`, and return its report.
 
-    It runs in a fork, which starts at once and takes the project's modules with it when it ends.
+    It runs in a process that takes the project's modules with it when it ends. On Linux, a fork starts at once.
     """
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
-        return fork.submit(_run_typed, root, *shlex.split(line)).result()
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    words = shlex.split(line.replace("\\", "\\\\") if ON_WINDOWS else line)
+    with ProcessPoolExecutor(1, context) as process:
+        return process.submit(_run_typed, root, *words).result()
 
 
 def _run_typed(root, name, *arguments):
@@ -219,8 +222,8 @@ def follow_preflight(root, store, report):
 
     config = root / "workbench.toml"
     keys = tuple(line.partition("=")[0] for line in lines)
-    kept = [line for line in config.read_text().splitlines() if not line.startswith(keys)]
-    config.write_text("\n".join([*kept, *([] if "[layout]" in kept else ["[layout]"]), *lines, ""]))
+    kept = [line for line in config.read_text(encoding="utf-8").splitlines() if not line.startswith(keys)]
+    config.write_text("\n".join([*kept, *([] if "[layout]" in kept else ["[layout]"]), *lines, ""]), encoding="utf-8")
     if statements:
         sql(store, *statements)
 
@@ -230,7 +233,7 @@ def states(project, folder=None):
     project = load(project)
     file = (folder or project.config.root) / "states.jsonl"
     passed(replay(project, states=file))
-    return file.read_text()
+    return file.read_text(encoding="utf-8")
 
 
 def states_by_key(project, projection=None, store=None):
@@ -262,9 +265,9 @@ class ProjectFolder:
         return self
 
     def edit(self, name, old, new):
-        text = (self.root / name).read_text()
+        text = (self.root / name).read_text(encoding="utf-8")
         assert old in text
-        (self.root / name).write_text(text.replace(old, new))
+        (self.root / name).write_text(text.replace(old, new), encoding="utf-8")
         return self
 
     def fill(self, events):

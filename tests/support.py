@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import importlib.metadata
 import json
 import os
 import re
@@ -13,7 +14,7 @@ import sys
 import tempfile
 import textwrap
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,11 +28,38 @@ REPO = Path(__file__).parent.parent
 SHARED = REPO.parent / "shared"
 FINES = "data/logs/road-fines/events.jsonl.gz"
 COLUMNS = ("position", "stream_id", "sequence", "type", "version", "data", "metadata", "recorded_at")
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+ON_WINDOWS = sys.platform == "win32"
+QUOTE = '"' if ON_WINDOWS else "'"  # around a word with a space, in a command that a report shows
 
 
 def unavailable(reason):
     """Skip, except in CI, where everything must be there."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def needs(module):
+    """Import a module that is not installed everywhere."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        unavailable(f"needs the module {module}")
+
+
+def needs_installation():
+    """Only an installed package has a version and entry points."""
+    try:
+        importlib.metadata.distribution("upcast-workbench")
+    except importlib.metadata.PackageNotFoundError:
+        unavailable("needs upcast-workbench installed, not only on the path")
+
+
+def link(path, target):
+    """Make a symbolic link. Windows may lack the privilege, and Wine only pretends."""
+    with suppress(OSError):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        unavailable("needs symbolic links")
 
 
 def shared(path):
@@ -259,7 +287,7 @@ def throwaway_postgres(settings="-c fsync=off -c timezone=Asia/Kathmandu"):
     initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
     if not initdb:
         unavailable("needs PostgreSQL's binaries: `apt-get install postgresql` or `brew install postgresql`")
-    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
+    user = "postgres" if IS_ROOT else None  # the server refuses to run as root
     with tempfile.TemporaryDirectory(prefix="pg-") as folder, socket.socket() as probe:
         if user:
             shutil.chown(folder, user)
@@ -290,7 +318,7 @@ def throwaway_mysql():
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
         probe.close()
-        options = ["--no-defaults", f"--datadir={folder}/data", *["--user=root"] * (os.geteuid() == 0)]
+        options = ["--no-defaults", f"--datadir={folder}/data", *["--user=root"] * IS_ROOT]
         options += [f"--tmpdir={folder}"]  # a server that starts deletes all temporary tables there, another's too
         options += ["--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0"]
         if "MYSQLD" in os.environ:
@@ -337,6 +365,7 @@ def wb(folder, *arguments, format="json", env=None):
     environment = {**os.environ, **(env or {})}
     if env and "PYTHONPATH" in env and "PYTHONPATH" in os.environ:  # it may be how this checkout is found
         environment["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
+    text = {"encoding": "utf-8", "errors": "backslashreplace"}  # messages come in the console's own encoding
     return Outcome(
-        subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        subprocess.run(command, cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL, **text)
     )

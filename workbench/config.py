@@ -50,7 +50,10 @@ def _read(file: Path) -> dict[str, Any] | None:
     except UnicodeDecodeError:
         raise WorkbenchError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
-        raise WorkbenchError(f"{file} cannot be read: {error}.") from None
+        message = f"{file} cannot be read: {error}."
+        if any(word in str(error) for word in ("hex value", "Unescaped", "Escaped")):
+            message += r" Put a path with backslashes in single quotes, as in 'C:\data\events.db'."
+        raise WorkbenchError(message) from None
     match document:
         case {"tool": {"workbench": dict(ours)}}:
             return ours

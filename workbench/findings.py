@@ -149,7 +149,7 @@ def _shown(file: str, current_folder: str) -> str:
         for path in (file, os.path.realpath(file)):
             with suppress(ValueError):
                 return PurePath(path).relative_to(current_folder).as_posix()
-    return file
+    return file.replace(os.sep, "/")
 
 
 @cache  # asked for each frame of each fault

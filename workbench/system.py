@@ -1,6 +1,7 @@
 """What differs between Linux, macOS and Windows. The kernel's part of the guard, which only Linux has, is apart."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -12,7 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
+from urllib.parse import unquote, urlsplit
 
 # Options of `Popen` for a process that Ctrl-C does not reach.
 APART: dict[str, Any]
@@ -85,12 +87,69 @@ def file_uri(path: str | Path) -> str:
     return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
+def path_in_uri(uri: str) -> str:
+    """Return the path of a URI, with forward slashes. A drive's letter loses the slash before it."""
+    path = unquote(urlsplit(uri).path)
+    if sys.platform == "win32" and re.match("/[A-Za-z]:", path):
+        return path[1:]
+    return path
+
+
+def relative_path(path: str | Path, start: str | Path = os.curdir) -> str:
+    """Return the way from a folder to a path, with forward slashes. To another drive, that is the whole path."""
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:
+        return Path(path).absolute().as_posix()
+
+
 def quoted(word: str) -> str:
-    """Quote a word for the user's shell."""
+    """Quote a word for the user's shell. On Windows that is PowerShell, and where it can be, cmd too."""
     plain = shlex.quote(word)
     if sys.platform != "win32" or plain == word:
         return plain
-    return '"' + word.replace('"', '""') + '"'
+    if re.search('[$`"]', word):  # PowerShell would act on these between double quotes
+        return "'" + word.replace("'", "''") + "'"
+    return f'"{word}"'
+
+
+def shell_reads_escapes() -> bool:
+    """Tell whether the user's shell can spell out any character, as in $'\\x1b'."""
+    return sys.platform != "win32"
+
+
+def is_terminal(stream: TextIO) -> bool:
+    """Tell whether a person is at the other end of a stream. Windows says `isatty` of its null device too."""
+    if not stream.isatty():
+        return False
+    if sys.platform == "win32":
+        return _console_mode(stream) is not None
+    return True
+
+
+def turn_on_colour(stream: TextIO) -> bool:
+    """Tell whether a stream shows colours. A Windows console is first asked to, or it would print their codes."""
+    if not is_terminal(stream):
+        return False
+    if sys.platform == "win32":
+        mode = (_console_mode(stream) or 0) | _SHOWS_COLOUR
+        return bool(ctypes.windll.kernel32.SetConsoleMode(_handle_of(stream), mode))
+    return True
+
+
+if sys.platform == "win32":
+    import ctypes
+    import msvcrt
+
+    _SHOWS_COLOUR = 4  # ENABLE_VIRTUAL_TERMINAL_PROCESSING
+
+    def _handle_of(stream: TextIO) -> ctypes.c_void_p:
+        return ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
+
+    def _console_mode(stream: TextIO) -> int | None:
+        mode = ctypes.c_ulong()
+        is_console = ctypes.windll.kernel32.GetConsoleMode(_handle_of(stream), ctypes.byref(mode))
+        return mode.value if is_console else None
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """What a user sees when something is wrong, and the habits of a command line."""
 
 import os
-import pty
 import socket
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import builder
 import pytest
 from click.testing import CliRunner
 from samples import ONE_TO_ONE
-from support import wb, write
+from support import event, link, needs, needs_installation, wb, write
 
 from workbench import cli
 from workbench.config import find_config
@@ -86,9 +85,25 @@ def test_a_check_leaves_nothing_in_the_project(tmp_path):
     assert sorted(root.rglob("*")) == before
 
 
-def test_help_version_and_completion(tmp_path):
-    assert "Rewrite:\n  migrate" in wb(tmp_path, "--help", format=None).out
+def test_the_version(tmp_path):
+    needs_installation()
     assert "version 0." in wb(tmp_path, "--version", format=None).out
+
+
+def test_a_windows_path_in_double_quotes_gets_advice(tmp_path):
+    write(tmp_path, {"workbench.toml": r'store = "C:\Users\ann\events.db"'})
+    assert "in single quotes" in wb(tmp_path, "inspect").err
+
+
+def test_a_stream_id_is_not_taken_for_a_pattern_or_a_variable(tmp_path):
+    streams = ["*.db", "%PATH%"]
+    builder.make(tmp_path, events=[event(stream, "Paid.v1", {"euros": 1}) for stream in streams])
+    for stream in streams:
+        assert f"Stream {stream}." in wb(tmp_path, "explain", stream).report["summary"]
+
+
+def test_help_and_completion(tmp_path):
+    assert "Rewrite:\n  migrate" in wb(tmp_path, "--help", format=None).out
     completing = {"_WB_COMPLETE": "bash_complete", "COMP_WORDS": "wb ver", "COMP_CWORD": "1"}
     assert "verify" in wb(tmp_path, format=None, env=completing).out
 
@@ -105,7 +120,7 @@ def test_a_closed_pipe_is_quiet(tmp_path):
 def test_progress_shows_only_on_a_terminal(tmp_path):
     builder.make(tmp_path)
     assert wb(tmp_path, "replay").err == ""
-    ours, theirs = pty.openpty()
+    ours, theirs = needs("pty").openpty()
     subprocess.run(
         [*WB, "replay"],
         cwd=tmp_path,
@@ -132,7 +147,9 @@ def test_progress_shows_only_on_a_terminal(tmp_path):
 )
 def test_no_output_overwrites_what_is_read(tmp_path, monkeypatch, arguments):
     files = {**ONE_TO_ONE, "o.csv": "key,cents\na,1", "mine.csv": "key,cents\na,1"}
-    (tmp_path / "link").symlink_to(builder.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'"))
+    store = builder.make(tmp_path, files, config="[oracles.total]\nfile = 'o.csv'")
+    if "link" in arguments:
+        link(tmp_path / "link", store)
     before = {file: file.read_bytes() for file in tmp_path.iterdir() if file.is_file()}
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(cli.wb, arguments.split())
@@ -151,5 +168,5 @@ def test_a_report_is_printed_in_any_locale(tmp_path):
 
 def test_states_are_written_through_a_link(tmp_path):
     builder.make(tmp_path)
-    (tmp_path / "states.jsonl").symlink_to(tmp_path / "elsewhere")  # as /dev/stdout is one
+    link(tmp_path / "states.jsonl", tmp_path / "elsewhere")  # as /dev/stdout is one
     assert builder.states(tmp_path) == (tmp_path / "elsewhere").read_text()

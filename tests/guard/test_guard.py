@@ -45,6 +45,7 @@ def received(listener):
         return connection.recv(100)
 
 
+NOT_ON_WINDOWS = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such call")
 CONNECT = "db = sqlite3.connect('d/kept.db', isolation_level=None)"
 ACTS = [
     ("open('d/new.txt', 'w')", ""),
@@ -59,7 +60,7 @@ ACTS = [
     ("shutil.copy('d/kept.txt', 'd/copy.txt')", ""),
     ("subprocess.run(['touch', 'd/new.txt'])", ""),
     ("os.system('touch d/new.txt')", ""),
-    ("os.fork() or os._exit(0)", ""),
+    pytest.param("os.fork() or os._exit(0)", "", marks=NOT_ON_WINDOWS),
     ("multiprocessing.get_context('spawn').Process(target=os.mkdir, args=['d/new']).start()", ""),
     ("threading.Timer(0, os.mkdir, ['d/new']).start()", ""),
     ("asyncio.run(asyncio.to_thread(os.mkdir, 'd/new'))", ""),
@@ -152,7 +153,7 @@ def test_no_connection_is_made(load, run_handler, listener, connect):
     [
         "client.send(b'x')",
         "bound(b'x')",
-        "client.sendmsg([b'x'])",
+        pytest.param("client.sendmsg([b'x'])", marks=NOT_ON_WINDOWS),
         "client.makefile('wb', 0).write(b'x')",
         "os.write(client.fileno(), b'x')",
     ],

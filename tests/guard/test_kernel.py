@@ -17,6 +17,9 @@ import every_code
 import pytest
 from support import closed, event, sql, unavailable, wb
 
+if sys.platform != "linux":
+    pytest.skip("only Linux has the kernel's guard", allow_module_level=True)
+
 pytestmark = pytest.mark.slow
 
 # What a module prepares, what a handler does, and whether the handler's own thread makes the attempt.

@@ -3,7 +3,6 @@
 import itertools
 import os
 import random
-import resource
 import subprocess
 import sys
 import time
@@ -213,9 +212,11 @@ def test_kill_9_halfway_and_at_random_moments(tmp_path, every_engine, chain):
         assert dump(database) == finished
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit a running process")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, to limit a running process")
 @pytest.mark.parametrize("chain", CHAINS)
 def test_a_full_disk_on_sqlite(tmp_path, chain):
+    import resource
+
     store = builder.make(tmp_path, CHAINS[chain][0], long_log(chain, 300))
     project, states, original = builder.load(tmp_path), builder.states(tmp_path), dump(store)
     with start_wb(tmp_path, "migrate", "--offline", "--batch-size=100") as process:

@@ -1,12 +1,10 @@
 """The HTML page, in a real browser."""
 
 import itertools
-import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
-from support import unavailable
+from support import IS_ROOT, needs, unavailable
 
 from workbench.report import Report
 from workbench.reports import render
@@ -22,9 +20,9 @@ def tab():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium:
         unavailable("needs Chromium on PATH: `apt-get install chromium`")
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium has no sandbox for root
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET, chromium_sandbox=not is_root)
+    sandbox = not IS_ROOT  # Chromium has none for root
+    with needs("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET, chromium_sandbox=sandbox)
         yield browser.new_page()
         browser.close()
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 import yaml
-from support import REPO, closed, event, make_store, wb, write
+from support import QUOTE, REPO, closed, event, make_store, wb, write
 
 from workbench.findings import Code, Place
 from workbench.reports import render
@@ -53,7 +53,7 @@ def test_junit_has_a_failing_case_for_each_finding(failing):
     cases = {case.find("failure").get("type"): case for case in suite.iter("testcase")}
     assert set(cases) == {"nothing-checked", "states-differ"}
     assert (cases["states-differ"].get("file"), cases["states-differ"].get("line")) == ("upcasters/money.py", "12")
-    assert "wb explain 'account 7'" in cases["states-differ"].findtext("failure")
+    assert f"wb explain {QUOTE}account 7{QUOTE}" in cases["states-differ"].findtext("failure")
 
 
 def test_hostile_text_stays_text_in_junit(saying, hostile):

@@ -1,11 +1,10 @@
 import os
-import pty
 import subprocess
 import sys
 
 import pytest
 from rich.cells import cell_len
-from support import closed, wb, write
+from support import ON_WINDOWS, QUOTE, closed, needs, wb, write
 
 from workbench.findings import Code, Findings
 from workbench.json_values.codec import exact_number
@@ -36,7 +35,7 @@ def test_a_finding_says_what_where_and_what_next_in_80_columns(failing):
     assert "- stream account 7, position 123456\n" in text
     assert 'rate   0.10000000000000000001  "0.1"\n' in text
     assert "`wb verify --sample 10`" in text
-    assert "See: wb explain 'account 7'\n" in text
+    assert f"See: wb explain {QUOTE}account 7{QUOTE}\n" in text
     assert widest(text) <= 80
 
 
@@ -94,11 +93,28 @@ def test_hostile_text_holds_nothing_that_a_terminal_obeys(saying, hostile):
     assert f"- stream {hostile.encode('unicode_escape').decode()}\n" in text
 
 
+@pytest.mark.skipif(ON_WINDOWS, reason="Windows has other shells")
 @pytest.mark.parametrize("id", ["plain", "it's $HOME `x`", "-x", "a\nb\\n'", "\x1b[0mé\u202e1"])
 def test_a_shell_reads_the_explain_command_back_as_the_id(id):
     script = 'wb() { printf %s "${@: -1}"; }; ' + explain_command(id)
     assert subprocess.run(["bash", "-c", script], capture_output=True).stdout.decode() == id
     assert (" -- " in script) == id.startswith("-")
+
+
+@pytest.mark.parametrize(
+    ("id", "command"),
+    [
+        ("plain", "wb explain plain"),
+        ("a b", 'wb explain "a b"'),
+        ("$ce-it's", "wb explain '$ce-it''s'"),
+        ("a\nb", None),
+    ],
+)
+def test_the_explain_command_is_quoted_for_powershell_on_windows(monkeypatch, id, command):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        shown = explain_command(id)
+    assert shown == command
 
 
 @pytest.fixture
@@ -107,7 +123,7 @@ def project(tmp_path):
 
 
 def on_a_terminal(folder, *arguments, **env):
-    ours, theirs = pty.openpty()
+    ours, theirs = needs("pty").openpty()
     env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **env}
     subprocess.run([sys.executable, "-m", "workbench", *arguments], cwd=folder, env=env, stdout=theirs, stderr=theirs)
     os.close(theirs)

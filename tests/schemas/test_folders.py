@@ -2,7 +2,7 @@
 
 import builder
 import pytest
-from support import closed, codes, event, passed, write
+from support import closed, codes, event, link, passed, write
 
 from workbench.schemas.catalog import load_catalog
 
@@ -32,7 +32,7 @@ def test_names_are_read_and_the_next_version_follows_them(tmp_path, names, templ
 def test_links_and_copies_are_the_same_version(tmp_path):
     write(tmp_path, {"Paid/1.0.0.yaml": "type: object\n", "Paid/1.0.0.json": {"type": "object"}})
     for name, target in (("1.0.0", "1.0.0.yaml"), ("latest.yaml", "1.0.0.yaml"), ("up", "..")):
-        (tmp_path / "Paid" / name).symlink_to(target)
+        link(tmp_path / "Paid" / name, target)
     catalog = load_catalog(tmp_path)
     assert (list(map(str, catalog)), catalog.faults, catalog.unread) == (["Paid.v1.0.0"], [], [])
 

@@ -48,7 +48,7 @@ def sample(request, tmp_path, monkeypatch):
     )
     if build is sample_stores.encrypted:
         monkeypatch.setenv("CIPHER_KEY", sample_stores.ENVIRONMENT["CIPHER_KEY"])
-    write(tmp_path, {"workbench.toml": f'store = "{made.location}"\n[layout]\n{made.layout}', **PROJECT})
+    write(tmp_path, {"workbench.toml": f"store = '{made.location}'\n[layout]\n{made.layout}", **PROJECT})
     return made
 
 
@@ -133,7 +133,7 @@ def test_migrating_and_rolling_back(sample, tmp_path, renumbers):
 
 def test_the_head_of_an_archived_stream_stays(database, tmp_path):
     sample_stores.emmett(database)
-    write(tmp_path, {"workbench.toml": f'store = "{database}"', **PROJECT, "upcasters/cents.py": SPLIT})
+    write(tmp_path, {"workbench.toml": f"store = '{database}'", **PROJECT, "upcasters/cents.py": SPLIT})
     report = builder.migrate(tmp_path, offline=True)
     assert (report.ok, report.counts["events_left_out"]) == (True, 1)
     heads = "SELECT stream_position FROM emt_streams WHERE stream_id = 'a' ORDER BY is_archived"

@@ -126,6 +126,7 @@ def test_a_mistyped_path_makes_no_store(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="a process on Windows cannot change its time zone")
 def test_instants_are_the_same_in_any_time_zone(database, monkeypatch):
     times = ["2024-03-31T03:30:00+02:00", "2024-03-31T01:30:00+00:00", "2024-03-30T20:30:00-05:00"]
     make_store(database, [event("s", "T.v1", {}, recorded_at=each) for each in times])

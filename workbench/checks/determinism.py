@@ -27,9 +27,10 @@ class Surroundings(NamedTuple):
 
 
 # Two, so that what is found does not hang on the hash seed or the time zone that `wb` itself happens to have.
+# Windows reads a time zone only if its name has three letters.
 SURROUNDINGS = (
-    Surroundings("1", "EAST-13:45", datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
-    Surroundings("2", "WEST11", datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
+    Surroundings("1", "EAS-13:45", datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
+    Surroundings("2", "WES11", datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
 )
 _Request = tuple[Surroundings, list[tuple[str, list[Case], list[bytes]]]]  # each step's name, cases and fingerprints
 

@@ -225,7 +225,8 @@ def main() -> None:
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(caches, "upcast-workbench", "hypothesis"))
     gc.set_threshold(50_000)  # by default the collector would scan the modules many times while they load
     try:
-        wb(prog_name="wb")
+        # On Windows, click would expand `*`, `$NAME` and `%NAME%` even in a quoted stream id or password.
+        wb(prog_name="wb", windows_expand_args=False)
     except SystemExit as ending:
         with suppress(OSError):
             sys.stdout.flush()

@@ -84,7 +84,7 @@ def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
 
 
 def _confirm(yes: bool, question: str) -> None:
-    if not yes and not sys.stdin.isatty():
+    if not yes and not system.is_terminal(sys.stdin):
         raise WorkbenchError(f"Nothing was changed: there is no terminal to ask on. Pass --yes to answer:\n{question}")
     if not yes and not click.confirm(question, err=True):
         raise WorkbenchError("Nothing was changed.")
@@ -131,7 +131,8 @@ def _print(report: Report, format: str, output: Path | None) -> None:
         output.write_text(reports.render(report, format), encoding="utf-8", newline="\n")
         click.echo(f"{'Passed' if report.ok else 'Failed'}. The report is in {output}.", err=True)
     else:
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        wants_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        colour = wants_colour and system.turn_on_colour(sys.stdout)
         encoding = sys.stdout.encoding if format == "text" else "utf-8"  # which may lack a stream id's letters
         click.echo(reports.render(report, format, colour=colour).encode(encoding, "backslashreplace"), nl=False)
 

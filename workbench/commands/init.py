@@ -1,12 +1,12 @@
 """`wb init`: a configuration and schemas from what a store holds. It adds files, and never changes one."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from workbench import system
 from workbench.events import BY_SHAPE, Kind, family_of
 from workbench.findings import counted
 from workbench.inspection.census import Census, KindCensus
@@ -170,9 +170,9 @@ def _write_schemas(project: Project, outlines: dict[Kind, Outline]) -> list[list
         file = files.path_for(kind)
         file.parent.mkdir(parents=True, exist_ok=True)
         document = {"$schema": LATEST_DRAFT, **files.naming(kind, file), **outlines[kind].schema()}
-        with file.open("x", encoding="utf-8") as out:
+        with file.open("x", encoding="utf-8", newline="\n") as out:
             out.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
-        written.append([os.path.relpath(file), outlines[kind].seen])
+        written.append([system.relative_path(file), outlines[kind].seen])
     return written
 
 
@@ -190,7 +190,7 @@ def _write_config(project: Project, layout: Proposal) -> list[str]:
     if layout.keys() - {"table"}:
         layout_text = f"# Guessed from the names of the columns.\n{layout_text}"
         notes.insert(0, "The store's layout is a guess. Check [layout] in workbench.toml.")
-    with (config.root / "workbench.toml").open("x", encoding="utf-8") as file:
+    with (config.root / "workbench.toml").open("x", encoding="utf-8", newline="\n") as file:
         file.write(f"{text}\n{layout_text}" if layout else text)
     return notes
 

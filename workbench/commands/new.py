@@ -169,6 +169,6 @@ def _step_file(project: Project, kind: Kind) -> Path:
 
 def _create(file: Path, text: str) -> str:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("x", encoding="utf-8") as opened:
+    with file.open("x", encoding="utf-8", newline="\n") as opened:
         opened.write(text)
     return Place(str(file)).shown_file

@@ -13,6 +13,7 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError, rev_id
 
+from workbench import system
 from workbench.checks.lock.released import pins
 from workbench.errors import WorkbenchError
 from workbench.findings import counted
@@ -116,7 +117,8 @@ def revision(
     if not readers_deployed:
         notes.append("Deploy the new code first: it stops while no stored event has the version that it leads to.")
     notes.append("Run it with `alembic upgrade head`.")
-    summary = f"Wrote {os.path.relpath(file)}: {counted(len(steps), 'step')}, up to {', '.join(map(str, targets))}."
+    shown = system.relative_path(file)
+    summary = f"Wrote {shown}: {counted(len(steps), 'step')}, up to {', '.join(map(str, targets))}."
     return Report("revision", summary, {"steps": len(steps)}, notes=notes, details={"revision": revision})
 
 
@@ -130,7 +132,7 @@ def _complete(file: Path, root: Path) -> None:
     if text.count("@PROJECT@") < 2 or "import Path" not in text:
         file.unlink()
         raise WorkbenchError("Your script.py.mako leaves out ${imports}, ${upgrades} or ${downgrades}. Add them.")
-    way = Path(os.path.relpath(root.resolve(), file.parent)).as_posix()
+    way = system.relative_path(root.resolve(), file.parent)
     file.write_text(re.sub("['\"]@PROJECT@['\"]", lambda _: repr(way), text), encoding="utf-8")
 
 

@@ -90,6 +90,8 @@ def explain_command(stream_id: str) -> str | None:
         return None
     quoted = system.quoted(stream_id)
     if _UNSAFE.search(stream_id):  # only $'...' can spell these out
+        if not system.shell_reads_escapes():
+            return None
         escaped = stream_id.replace("\\", "\\\\").replace("'", "\\'")
         quoted = "$'" + _UNSAFE.sub(lambda it: "".join(f"\\x{byte:02x}" for byte in it[0].encode()), escaped) + "'"
     return f"wb explain {'-- ' if stream_id.startswith('-') else ''}{quoted}"

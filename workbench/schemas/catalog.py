@@ -1,12 +1,12 @@
 """The schema folder: a folder per type, a file per version, and any other files for `$ref` to point at."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
+from workbench import system
 from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
 from workbench.json_values.paths import show_path
@@ -155,7 +155,7 @@ def _find(uri: str, folder: Path, documents: Mapping[Path, Any]) -> Any:
     for document in documents.values():
         if isinstance(document, dict) and str(document.get("$id", document.get("id"))).rstrip("#") == uri:
             return document
-    path = unquote(urlsplit(uri).path)
+    path = system.path_in_uri(uri)
     for file in sorted(documents, key=lambda file: -len(file.parts)):
         name = file.as_posix() if path.startswith(folder.as_posix()) else f"/{file.relative_to(folder).as_posix()}"
         if path.endswith(name):
@@ -168,7 +168,8 @@ def _explain(error: ValueError, file: Path) -> Fault:
     if getattr(getattr(error, "kind", None), "name", "") in ("$ref", "referencing") or "Referencing" in repr(error):
         target = re.search(r"'([^']*)'", message)
         name = target[1] if target else ""
-        name = os.path.relpath(unquote(urlsplit(name).path), file.parent) if name.startswith("file:") else name
+        if name.startswith("file:"):
+            name = system.relative_path(system.path_in_uri(name), file.parent)
         place = place_in(file, ["$ref", name.rpartition("/")[2]])
         return Fault(DANGLING_REF, f"A `$ref` points at '{name}', which is not in the schema folder.", place)
     return Fault(INVALID_SCHEMA, f"At '{show_path(path)}': {message}.", place_in(file, path))

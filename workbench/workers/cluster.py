@@ -1,7 +1,6 @@
 """Running tasks on a Dask cluster. Each Dask worker runs them in our own processes, on a copy of the project."""
 
 import io
-import os
 import secrets
 import threading
 import zipfile
@@ -14,6 +13,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from workbench import system
 from workbench.config import ACCEPTED_FILE, Config
 from workbench.errors import WorkbenchError
 from workbench.modules import CODE, files_under
@@ -82,7 +82,8 @@ def _zip_project(project: Project) -> bytes:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
         for file in filter(Path.is_file, files):
-            if (name := os.path.relpath(file, root)).startswith(".."):
+            name = system.relative_path(file, root)
+            if name.startswith("..") or Path(name).is_absolute():
                 raise WorkbenchError(f"{file} lies outside {root}, so it cannot be sent to a cluster.")
             bundle.write(file, name)
     return archive.getvalue()

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from workbench import system
+
 
 class Progress:
     """Whether this process shows bars."""
@@ -14,7 +16,7 @@ class Progress:
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a progress bar, and yield a function that advances it by a number of events."""
-    if Progress.hidden or not sys.stderr.isatty():
+    if Progress.hidden or not system.is_terminal(sys.stderr):
         yield lambda events: None
         return
     from rich import console
