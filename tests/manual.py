@@ -31,15 +31,15 @@ VARYING = [
 ]
 
 
-def refreshed(page, folder, programs=PROGRAMS):
+def refreshed(page, folder, programs=PROGRAMS, as_on_linux=str):
     """Run a page's examples in an empty folder, and return its text with every outdated output replaced.
 
-    `programs` is the folder with the `wb` and the `python` to use.
+    `programs` is the folder with the `wb` and the `python` to use. `as_on_linux` rewrites what they print elsewhere.
     """
 
     def refresh_command(match):
         command, shown = match.groups()
-        output = run(command, folder, programs)
+        output = as_on_linux(run(command, folder, programs))
         return f"$ {command}\n{shown if is_current(shown, output) else elide_like(shown, output)}"
 
     def refresh_block(match):

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what the tests in this folder need besides the dev group. Usage: install.sh [PYTHON]
+# Installs what the tests of real frameworks and libraries need besides the dev group. Usage: install.sh [PYTHON]
 # Needs Node.js with npm, and a C++ compiler where npm has no ready build of sqlite3.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
@@ -31,6 +31,10 @@ with_django() {
 }
 with_django 9.3 0.4
 with_django 9.4 0.6
+
+# pandas is compiled, so each Python has a copy of its own.
+pandas="$here/.venv-pandas-$("$python" -c "import sys; print(sys.implementation.cache_tag)")"
+[ -d "$pandas" ] || install --target "$pandas" pandas numpy python-dateutil six tzdata
 
 cd "$here"
 if ! cmp -s package-lock.json node_modules/.installed; then

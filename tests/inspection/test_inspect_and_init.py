@@ -19,7 +19,7 @@ def stored(folder, events):
 
 
 def schema_texts(folder):
-    return {str(file.relative_to(folder / "schemas")): file.read_text() for file in folder.glob("schemas/*/*")}
+    return {file.relative_to(folder / "schemas").as_posix(): file.read_text() for file in folder.glob("schemas/*/*")}
 
 
 def test_each_version_has_its_count_size_and_times(tmp_path, database):
