@@ -52,7 +52,7 @@ test-short-newest: SHORT_PYTHON = $(NEWEST_PYTHON)
 test-short-newest: VERSIONS = --constraint requirements-dev.txt
 test-short-lowest test-short-newest: $(VENV)/.developing
 	$(BIN)/uv venv --quiet --clear --python $(SHORT_PYTHON) .venv-short
-	$(BIN)/uv pip install --quiet --python .venv-short $(VERSIONS) -e . "pytest>=8.3"
+	$(BIN)/uv pip install --quiet --python .venv-short $(VERSIONS) -e . "pytest>=8.4"
 	ENGINES="sqlite postgres mysql" .venv-short/bin/python -m pytest $(SHORT)
 
 lock: $(VENV)/.developing

@@ -10,7 +10,7 @@ from pathlib import Path
 import builder
 import pytest
 from samples import MEMBERS_LOG, PAYEES, PERSONAL
-from support import REPO, closed, codes, event, passed, sql
+from support import REPO, closed, codes, event, needs, passed, sql
 
 from workbench import FORGOTTEN, Event, Fault, WorkbenchError
 from workbench.privacy import ciphertext
@@ -37,8 +37,7 @@ def test_the_documented_vectors(vector):
 def test_the_stored_form_is_read_by_another_library_from_its_description(members):
     from base64 import urlsafe_b64decode
 
-    from Crypto.Cipher import AES
-
+    AES = needs("Crypto.Cipher.AES")
     stored = members.vault(create=True).encrypt(JOINED_V1).data["name"]
     _, _, _, key_id, sealed, checksum = stored.split(":")
     assert int(checksum, 16) == zlib.crc32(stored.rpartition(":")[0].encode())
