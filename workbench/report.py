@@ -13,6 +13,7 @@ class Table(msgspec.Struct, frozen=True):
     title: str
     columns: list[str]
     rows: list[list[Any]]
+    is_detail: bool = False  # then a terminal shows it only with --verbose
 
 
 class Verdict:
@@ -41,6 +42,7 @@ class Section(msgspec.Struct, kw_only=True):
     counts: dict[str, int] = {}
     findings: Findings = msgspec.field(default_factory=Findings)
     tables: list[Table] = []
+    warnings: list[str] = []  # notes that the user must not miss. They come first
     notes: list[str] = []
     details: dict[str, Any] = {}
 
@@ -53,13 +55,14 @@ def joined(*sections: Section) -> Section:
         whole.counts |= section.counts
         whole.findings.extend(section.findings)
         whole.tables += [table for table in section.tables if table.rows]
+        whole.warnings += section.warnings
         whole.notes += section.notes
         whole.details |= section.details
     return whole
 
 
 class Report(msgspec.Struct, frozen=True):
-    """A command's result. All formats show all of it but `details`, which is for JSON and HTML."""
+    """A command's result. Only JSON and HTML show its `details`."""
 
     command: str
     summary: str  # the verdict in a sentence, without "passed" or "failed"
@@ -73,7 +76,12 @@ class Report(msgspec.Struct, frozen=True):
     def of(cls, command: str, summary: str | Verdict, *sections: Section) -> "Report":
         """Join sections in their order."""
         whole = joined(*sections)
-        return cls(command, str(summary), whole.counts, whole.findings, whole.tables, whole.notes, whole.details)
+        notes = list(dict.fromkeys(whole.warnings + whole.notes))
+        return cls(command, str(summary), whole.counts, whole.findings, whole.tables, notes, whole.details)
+
+    def in_short(self) -> "Report":
+        """Return it without the tables that are details."""
+        return msgspec.structs.replace(self, tables=[table for table in self.tables if not table.is_detail])
 
     @property
     def ok(self) -> bool:

@@ -48,11 +48,11 @@ def adopt(team):
 
 def change(team):
     team.release(is_changed=True)
-    team.passes("check-upcasters --examples 20")
+    team.passes("check --examples 5")
     team.passes("review --approve")
     assert team.passes("review").counts["examples"] == 0
-    has_states = team.choices.read_model != "none" or team.choices.events == "app"
-    team.passes("verify --repeat 1 --base HEAD --workers 1" if has_states else "verify --repeat 1")
+    if team.choices.read_model != "none" or team.choices.events == "app":
+        team.passes("verify --repeat 1 --base HEAD --workers 1")
     assert set(codes(team.run("check-deploy --base HEAD"))) <= {"old-cannot-read"}
     team.passes("lock")
     team.passes(f"explain {team.store.stream_id(0)}")

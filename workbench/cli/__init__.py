@@ -43,6 +43,14 @@ JOBS = {
             [click.Argument(["type"])],
         ),
         command(
+            "check",
+            "Run every check that the project allows.\n\n"
+            "It holds the models against their schemas, tries every step, and verifies the store if there is one. "
+            "With --base, the old code is a witness, and the two releases must be able to run side by side.",
+            "--base main --locked",
+            [o.check_base, o.locked, o.store, o.no_store, o.sample, o.examples, o.seed, o.workers, o.show_values],
+        ),
+        command(
             "check-upcasters",
             "Try every step on inputs generated from its schema.\n\n"
             "No store is read, unless --store names one: then every stored event goes through the chain as well.",

@@ -31,12 +31,23 @@ _POSITIVE, _SECONDS, _PERCENT = IntRange(min=1), FloatRange(min=0), FloatRange(0
 
 format = Option(["--format"], type=Choice(FORMATS), default="text", envvar="WB_FORMAT", help="Default: text.")
 output = _file("--output", "Write the report to this file.")
+verbose = flag("--verbose", "Also show the tables of details.")
+project = _value(
+    "--project folder_of_project",
+    "FOLDER",
+    "The project's folder. Default: the current one, or one above it.",
+    type=PathType(exists=True, file_okay=False, path_type=Path),
+    envvar="WB_PROJECT",
+)
 store = _value("--store", "URL", "A database URL, or a path to SQLite, .jsonl or .jsonl.gz.")
 table = _value("--table", "NAME", "The event table, where a database has several.")
 app = _value("--app", "MODULE:NAME", "An eventsourcing application or a Protean domain.")
 show_values = flag("--show-values", "Show free text from events. Personal fields stay hidden.")
 yes = flag("--yes", "Do not ask first.")
 
+check_base = _value("--base", "REF", "The deployed release: a git ref, or the folder of another checkout.")
+locked = flag("--locked", "Fail on a schema or a step that is not locked.")
+no_store = flag("--no-store", "Leave the store out.")
 examples = _value("--examples", "N", "Random inputs for each step. Default: 25.", type=IntRange(min=0))
 seed = _value("--seed", "N", "Try other random inputs. Default: 0.", type=int)
 lineage = flag("--lineage", "Show the lineage of locked steps too.")

@@ -32,6 +32,7 @@ _GROUPS = {
     "run": "commands.rewriting.Run",
     "migration": "commands.migrate.Migration",
     "files": "commands.repair.RepairFiles",
+    "asked": "commands.check.Check",
     "effort": "checks.step_check.Effort",
 }
 
@@ -41,18 +42,20 @@ def command(
 ) -> click.Command:
     """Define a command that calls the function of its name in `commands/`, and prints the report."""
     epilog = f"\b\nExample:\n  wb {name} {example}".rstrip()
-    parameters = [*parameters, shared.format, shared.output]
+    if needs != "nothing":
+        parameters = [*parameters, shared.project]
+    parameters = [*parameters, shared.verbose, shared.format, shared.output]
     return click.Command(name, callback=partial(_run, name, needs), params=parameters, help=help, epilog=epilog)
 
 
-def _run(name: str, needs: Needs, /, format: str, output: Path | None, **options: Any) -> NoReturn:
+def _run(name: str, needs: Needs, /, format: str, output: Path | None, verbose: bool, **options: Any) -> NoReturn:
     system.interrupt_on_termination()
     try:
         _check_outputs({**options, "output": output})
         with private_root() as folder:
             confine(folder)
             report = _report_of(name, needs, {key: value for key, value in options.items() if value is not None})
-        _print(report, format, output)
+        _print(report if verbose or format in reports.WHOLE else report.in_short(), format, output)
     except BrokenPipeError:
         raise  # click ends quietly
     except (WorkbenchError, OSError) as error:
@@ -75,13 +78,20 @@ def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
         struct = _imported(_GROUPS[group])
         options[group] = struct(**{key: options[key] for key in inspect.signature(struct).parameters if key in options})
     options["confirm"] = partial(_confirm, options.get("yes", False))
-    options["ask"] = partial(click.confirm, err=True) if sys.stdin.isatty() else None
+    options["ask"] = partial(click.confirm, err=True) if system.is_terminal(sys.stdin) else None
     if needs != "nothing":
-        options["project"] = project = Project(find_config(store=options.get("store"), app=options.get("app")))
+        options["project"] = project = Project(
+            find_config(_start(options), store=options.get("store"), app=options.get("app"))
+        )
         if needs == "code":
             project.import_guarded()
     report: Report = function(**{key: value for key, value in options.items() if key in wanted})
     return report
+
+
+def _start(options: dict[str, Any]) -> Path | None:
+    folder: Path | None = options.get("folder_of_project")
+    return folder and Path(os.path.abspath(folder))
 
 
 def _confirm(yes: bool, question: str) -> None:
@@ -105,10 +115,10 @@ def _check_outputs(options: dict[str, Any]) -> None:
 
 
 def _inputs(options: dict[str, Any]) -> list[str | Path]:
-    config = find_config(store=options.get("store"))
+    config = find_config(_start(options), store=options.get("store"))
     files = [locate(it, config.root) for oracle in config.oracles.values() for it in (oracle.file, oracle.store) if it]
     # The configured store counts even where `--store` names another.
-    named = [config.store, find_config().store, config.keys, config.file, options.get("against")]
+    named = [config.store, find_config(_start(options)).store, config.keys, config.file, options.get("against")]
     return [*files, *filter(None, named)]
 
 

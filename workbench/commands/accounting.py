@@ -57,8 +57,8 @@ def accounting(
     ]
     calls = dict(sorted(stats.calls.items()))
     tables = [
-        Table("Stored events", ["kind", "events", "outcome"], rows),
-        Table("Calls answered by stubs", ["stub", "calls"], [[*it] for it in calls.items()]),
+        Table("Stored events", ["kind", "events", "outcome"], rows, is_detail=True),
+        Table("Calls answered by stubs", ["stub", "calls"], list(map(list, calls.items())), is_detail=True),
     ]
     details = {"chain": {"kinds": kinds, "steps": steps}, "partial": selection.partial}
     return Section(counts=counts, tables=tables, notes=notes, details=details | ({"calls": calls} if calls else {}))

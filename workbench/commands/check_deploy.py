@@ -11,7 +11,7 @@ from workbench.json_values import codec
 from workbench.project import Project
 from workbench.replay.checkout import base_of, modules_from_working_tree
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.report import Report, Table
+from workbench.report import Report, Section, Table, Verdict
 from workbench.workers.options import PoolOptions
 
 OLD_CANNOT_READ = Code(
@@ -25,6 +25,11 @@ NEW_CANNOT_READ = Code(
     "Keep the old version's schema, and give it a step.",
 )
 Problems = dict[str, Problem | None]
+
+
+def deploy_check(project: Project, base: str) -> Section:
+    report = check_deploy(project, base)
+    return Section(verdict=Verdict(report.summary), findings=report.findings, notes=report.notes)
 
 
 def check_deploy(project: Project, base: str) -> Report:

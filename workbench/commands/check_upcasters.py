@@ -11,11 +11,11 @@ from workbench.checks.lock.file import NAME, Lock, read_lock
 from workbench.checks.step_check import USUAL_EFFORT, Effort, findings_of
 from workbench.checks.structure import ignored_keywords
 from workbench.commands.accounting import unread_schemas
-from workbench.commands.values import as_notes, doubts, values_section
+from workbench.commands.values import doubts, values_section
 from workbench.findings import Findings, counted
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.report import Report, Section, Table, Verdict
+from workbench.report import Report, Section, Table, Verdict, joined
 from workbench.upcasting.faults import UNKNOWN_VERSION
 from workbench.upcasting.steps import Step
 from workbench.workers.options import DEFAULT_POOL
@@ -30,24 +30,30 @@ def check_upcasters(
 ) -> Report:
     """Run every check that needs no store. If `store` names the project's, run its events through the chain too."""
     lock = read_lock(project.config.root)
+    checked, reported = steps_checked(project, lock, effort, lineage)
+    section = joined(checked, _stored_events(project, show_values)) if store else checked
+    count = f"{counted(len(section.findings), 'finding')}." if section.findings else ""
+    section = joined(section, doubts(reported.without(section.findings)), Section(notes=list(_unlocked(project, lock))))
+    return Report.of("check-upcasters", Verdict(count, section.verdict, unread_schemas(project)), section)
+
+
+def steps_checked(project: Project, lock: Lock, effort: Effort, all_lineage: bool = False) -> tuple[Section, Findings]:
+    """Return what the checks without a store have to say, and the findings in released steps that do not fail."""
     results = check_steps(project, runnable_steps(project), effort, lock)
-    schemas, steps = len(project.catalog), len(results.failures)
+    schemas = len(project.catalog)
+    steps = len(results.failures)
     inputs = sum(len(check.results) for check in results.checks)
-    checked = Section(
-        counts={"schemas": schemas, "steps": steps, "paths": results.paths, "inputs": inputs},
-        findings=findings_of(check_structure(project, lock) + results.all_failures),
-        notes=[*ignored_keywords(project), *results.notes, *_unlocked(project, lock)],
-    )
     summary = f"Checked {counted(schemas, 'schema')}, and {counted(steps, 'step')} on {counted(inputs, 'input')}."
     if steps < len(project.chain.steps):
         summary = "No step was run: the schemas or the chain are broken."
-    said, stored = _stored_events(project, show_values) if store else ("", [])
-    if findings := Findings.join(*(section.findings for section in (checked, *stored))):
-        summary = f"{counted(len(findings), 'finding')}. {summary}"
-    reported = findings_of(results.reported).without(findings)
-    checked.notes[:0] = as_notes(reported)
-    sections = checked, _lineage(results.origins, lock, lineage), _compatibility(project, lock), *stored
-    return Report.of("check-upcasters", Verdict(summary, said, doubts(reported), unread_schemas(project)), *sections)
+    checked = Section(
+        verdict=Verdict(summary),
+        counts={"schemas": schemas, "steps": steps, "paths": results.paths, "inputs": inputs},
+        findings=findings_of(check_structure(project, lock) + results.all_failures),
+        notes=[*ignored_keywords(project), *results.notes],
+    )
+    section = joined(checked, _lineage(results.origins, lock, all_lineage), _compatibility(project, lock))
+    return section, findings_of(results.reported)
 
 
 def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) -> Section:
@@ -63,8 +69,7 @@ def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) ->
     return Section(tables=tables, details={"lineage": details})
 
 
-def _stored_events(project: Project, show_values: bool) -> tuple[Verdict, list[Section]]:
-    """Return sentences for the verdict, and what was found."""
+def _stored_events(project: Project, show_values: bool) -> Section:
     from workbench.checks.stored import stored_kinds, stranded_kinds
     from workbench.commands.accounting import accounting, without_schema
     from workbench.replay.replay import replayed
@@ -87,14 +92,14 @@ def _stored_events(project: Project, show_values: bool) -> tuple[Verdict, list[S
         kinds = stored_kinds(project, project.catalog)
         section.counts["events_read"] = kinds.total()
         section.findings.extend(stranded_kinds(project, kinds))
-    return said, [section, values_section(judgement, {})]
+    return joined(Section(verdict=said), section, values_section(judgement, {}))
 
 
 def _compatibility(project: Project, lock: Lock) -> Section:
     if project.catalog.faults or not (pairs := list(_compared_versions(project, lock))):
         return Section()
     rows = [list({**pair, "proof": _as_text(pair["proof"])}.values()) for pair in pairs]
-    table = Table("Are old events valid under a new version, without upcasting?", list(pairs[0]), rows)
+    table = Table("Are old events valid under a new version, without upcasting?", list(pairs[0]), rows, is_detail=True)
     return Section(tables=[table], details={"compatibility": pairs})
 
 

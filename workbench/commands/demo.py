@@ -26,8 +26,8 @@ EVENTS = 50_000
 NEXT = """Try next:
   cd {folder}
   wb inspect                 what the store holds
-  wb check-upcasters         test every step on generated events
-  wb replay                  compare the balances with production's
+  wb check                   test the steps, and verify the store
+  wb review                  read a few examples of each step
   wb explain account-0001    follow one stream
   wb migrate --dry-run       see what rewriting the log would do"""
 _PARTS = ("schemas", "upcasters", "projections", "workbench.toml", "workbench.lock")

@@ -12,7 +12,7 @@ from workbench.events import alias_of
 from workbench.findings import Findings
 from workbench.json_values.paths import walk
 from workbench.project import Project
-from workbench.report import Report, Table
+from workbench.report import Report
 
 _ID_KEYS = {"stream_id", "stream", "key", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
 
@@ -71,7 +71,7 @@ def with_aliases(report: Report, hidden: Collection[str]) -> Report:
         report,
         summary=hide(report.summary),
         findings=Findings.join(replace(it, examples=hide(it.examples)) for it in report.findings),
-        tables=[Table(it.title, it.columns, hide(it.rows)) for it in report.tables],
+        tables=[replace(table, rows=hide(table.rows)) for table in report.tables],
         notes=hide(report.notes),
         details=hide(report.details),
     )

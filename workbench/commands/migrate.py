@@ -9,6 +9,7 @@ from workbench.checks.lock.file import read_lock
 from workbench.commands.gates import Asked, judge
 from workbench.commands.preview import forecast, readiness
 from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
+from workbench.commands.witnesses import review_advice
 from workbench.errors import WorkbenchError
 from workbench.findings import Findings, counted, refuse
 from workbench.migration.applying import apply_and_read_back
@@ -73,10 +74,12 @@ def migrate(
 
             in_place.add(readiness(rehearsal), _readable_copies(rehearsal))
             if run.dry_run:
-                return in_place.dry_run_report(f"Would rewrite {in_place.extent}.", forecast(rehearsal))
+                return in_place.dry_run_report(
+                    f"Would rewrite {in_place.extent}.", forecast(rehearsal), review_advice(in_place.said)
+                )
             in_place.ask(confirm)
             if migration.encrypt:
-                in_place.add(Section(notes=[_PLAINTEXT_KEPT]))
+                in_place.add(Section(warnings=[_PLAINTEXT_KEPT]))
             steps = rewrite.steps_used(project, rehearsal.outcome.facts.rewritten)
             details = {"chain": chain, "steps": steps, "revision": migration.revision}
             return in_place.write(details, partial(_catch_up, in_place, rewrite))
@@ -166,8 +169,8 @@ def _left_over(findings: Findings, events: int, transactions: int) -> Section:
     section = Section(findings=findings, counts={"events_pending": events, "transactions_open": transactions})
     if transactions:
         pending = f"whatever {counted(transactions, 'open transaction')} may yet commit"
-        section.notes.append(f"Pending: {pending}. Run `wb migrate` again later.")
+        section.warnings.append(f"Pending: {pending}. Run `wb migrate` again later.")
     if events:
         pending = f"{counted(events, 'event')} arrived in an old form"
-        section.notes.append(f"Pending: {pending}. Run `wb migrate` again later.")
+        section.warnings.append(f"Pending: {pending}. Run `wb migrate` again later.")
     return section

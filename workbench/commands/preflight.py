@@ -25,11 +25,11 @@ def preflight_section(store: Source, found: Preflight) -> Section:
     if lines:
         section.details["paste"] = "\n".join(lines)
     if len(obstacles) > 1:
-        section.notes.append(_block("Put this under [layout], in the place of any lines with these keys:", lines))
+        section.warnings.append(_block("Put this under [layout], in the place of any lines with these keys:", lines))
     if statements:
         section.details["sql"] = [each for sql in statements for each in sql.split("//\n")]
         script = ["DELIMITER //", *(f"{statement}//" for statement in section.details["sql"]), "DELIMITER ;"]
-        section.notes.append(_block("Run this as the table's owner. The trigger then fires for all but wb:", script))
+        section.warnings.append(_block("Run this as the table's owner. The trigger then fires for all but wb:", script))
     if not found.faults and (moved := [f"{n:,} {name.replace('_', ' ')}" for name, n in found.counts.items()]):
         section.notes.append(f"Along with the events: {', '.join(moved)}.")
     return section
@@ -59,4 +59,4 @@ def listing(store: Source) -> Table:
     found["suspended on your word"] = list(layout.suspend)
     found["ignored on your word"] = list(layout.ignore)
     rows = [[what, ", ".join(dict.fromkeys(names))] for what, names in found.items() if names]
-    return Table("Preflight", ["what", "found"], rows)
+    return Table("Preflight", ["what", "found"], rows, is_detail=True)

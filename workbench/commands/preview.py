@@ -18,6 +18,7 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.registry import dialect_for
 from workbench.upcasting.steps import Step
 
+_SAMPLES_ALWAYS_SHOWN = 4
 AHEAD_OF_READERS = Code(
     "ahead-of-readers",
     "An Alembic revision would write a version that the application has never written, and so may not read.",
@@ -35,15 +36,16 @@ def preview(rehearsal: Rehearsal, dry_run: bool) -> Section:
     streams = [stream for (stream,) in first]
 
     notes = list(_on_renumbering(store)) if plan.renumbers else []
+    warnings = []
     if dry_run and count:
         some = ", ".join(streams[:3]) + (", ..." if count > 3 else "")
-        notes.append(f"This renumbers {counted(count, 'stream')} ({some}). Stop all writers, then pass --offline.")
+        warnings.append(f"This renumbers {counted(count, 'stream')} ({some}). Stop all writers, then pass --offline.")
     elif dry_run and plan.renumbers:
-        notes.append("This renumbers events. Stop all writers, then pass --offline.")
+        warnings.append("This renumbers events. Stop all writers, then pass --offline.")
     elif dry_run:
         notes.append("This does not need --offline: the application can go on appending.")
     details = {"needs_offline": plan.renumbers, "streams_renumbered": streams}
-    return Section(counts={"streams_renumbered": count}, notes=notes, details=details)
+    return Section(counts={"streams_renumbered": count}, warnings=warnings, notes=notes, details=details)
 
 
 def _on_renumbering(store: Source) -> Iterator[str]:
@@ -66,7 +68,10 @@ def forecast(rehearsal: Rehearsal) -> Section:
         notes.append(f"Writing took {seconds:.1f} s on the copy. A store in use takes somewhat longer.")
     elif "://" in store.db.location:
         notes.append(f"For the time that it takes, rehearse on {store.db.engine}: set `scratch`.")
-    table = Table("Samples", ["stream", "before", "after"], list(_samples(rehearsal)))
+    samples = list(_samples(rehearsal))
+    table = Table("Samples", ["stream", "before", "after"], samples, is_detail=len(samples) > _SAMPLES_ALWAYS_SHOWN)
+    if table.is_detail:
+        notes.append(f"--verbose shows {len(samples):,} events before and after, which cover each step.")
     return Section(tables=[table], notes=notes, details={"disk_bytes": size})
 
 
@@ -103,11 +108,15 @@ def ahead_of_readers(rehearsal: Rehearsal) -> Iterator[Fault]:
 
 
 def readiness(rehearsal: Rehearsal) -> Section:
-    """Say where the deployed code does not seem ready for a migration."""
+    """Warn where the deployed code does not seem ready for a migration."""
     unseen, behind = _signs(rehearsal)
-    signs = [f"The application has not written {kind} yet" for kind in sorted(unseen)]
-    signs += [f"{kind} is still being written" for kind in sorted(behind)]
-    return Section(notes=[f"{sign}: the deployed code may not be ready." for sign in signs])
+    signs = []
+    if unseen:
+        signs.append(f"The application has not written {', '.join(map(str, sorted(unseen)))} yet.")
+    if behind:
+        signs.append(f"The application still writes {', '.join(map(str, sorted(behind)))}.")
+    advice = "Migrate only once the deployed code reads the new versions."
+    return Section(warnings=[" ".join([*signs, advice])] if signs else [])
 
 
 def _signs(rehearsal: Rehearsal) -> tuple[set[Kind], set[Kind]]:

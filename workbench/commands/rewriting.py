@@ -111,7 +111,7 @@ class InPlace:
         """Return the report of a dry run that has passed."""
         self.add(*sections)
         if missing := ", ".join(self._missing_privileges):
-            self.said.notes.append(f"The real run needs {missing}, which this role lacks.")
+            self.said.warnings.append(f"The real run needs {missing}, which this role lacks.")
         return self.report(headline)
 
     def ask(self, confirm: Callable[[str], None]) -> None:

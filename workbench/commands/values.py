@@ -21,12 +21,9 @@ def values_section(judgement: Judgement, witnesses: dict[str, list[str]]) -> Sec
             "Witnesses",
             ["step", "its values were judged by"],
             [[name, ", ".join(it) or "none"] for name, it in witnesses.items()],
+            is_detail=True,
         ),
-        Table(
-            "Values in and out, where they differ",
-            ["step", "field", "in", "out"],
-            rows,
-        ),
+        Table("Values in and out, where they differ", ["step", "field", "in", "out"], rows, is_detail=True),
     ]
     details = [
         {"step": step, "events": judgement.events[step], "fields": counts}
@@ -36,20 +33,14 @@ def values_section(judgement: Judgement, witnesses: dict[str, list[str]]) -> Sec
     return Section(findings=judgement.findings, tables=tables, details={"values": details})
 
 
-def doubts(reported: Findings) -> str:
-    """Return the sentence for findings that do not fail, or nothing."""
-    return (
-        f"The notes have {counted(len(reported), 'finding')} that only generated inputs show, in released steps."
-        if reported
-        else ""
-    )
-
-
-def as_notes(reported: Findings) -> list[str]:
-    """Write findings that do not fail as notes, each with what proves it."""
-    notes = []
-    for each in reported:
-        example = each.examples[0] if each.examples else {}
-        proof = {key: example[key] for key in ("input", "position", "sequence") if key in example}
-        notes.append(f"{each.code} {each.file}:{each.line}: {each.message} See {codec.encode(proof).decode()}.")
-    return notes
+def doubts(reported: Findings) -> Section:
+    """Report the findings that do not fail as notes, each with what proves it."""
+    section = Section()
+    if reported:
+        count = counted(len(reported), "finding")
+        section.verdict.add(f"The notes have {count} that only generated inputs show, in released steps.")
+    for finding in reported:
+        example = finding.examples[0] if finding.examples else {}
+        proof = codec.encode({"input": example.get("input")}).decode()
+        section.warnings.append(f"{finding.code} {finding.file}:{finding.line}: {finding.message} See {proof}.")
+    return section

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from workbench.commands.accounting import partly
 from workbench.commands.gates import Asked, judge
 from workbench.commands.speed import speed
+from workbench.commands.witnesses import review_advice
 from workbench.findings import counted, refuse
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.upcasting import Upcasting
@@ -30,7 +31,7 @@ def verify(
 ) -> Report:
     """Rehearse the migration of the chosen streams, and time each route `repeat` times."""
     section = verification(project, selection, pool, repeat, show_values, base)
-    return Report.of("verify", section.verdict, section)
+    return Report.of("verify", section.verdict, section, review_advice(section))
 
 
 def verification(
@@ -42,9 +43,7 @@ def verification(
     base: str | None = None,
 ) -> Section:
     """Return all that `wb verify` has to say."""
-    refuse(project.faults())
-    rewrite = Upcasting(streams=selection, writes=False, show_values=show_values)
-    with _store_for_workers(project, pool) as store, rehearse(project, store, rewrite, pool) as rehearsal:
+    with _rehearsed(project, selection, pool, show_values) as rehearsal:
         section = judge(rehearsal, Asked(base))
         if section.findings and not rehearsal.outcome.findings:
             section.verdict = Verdict(f"{counted(len(section.findings), 'finding')}.", section.verdict)
@@ -52,6 +51,22 @@ def verification(
             section = joined(section, _speed(rehearsal, repeat))
     section.verdict.add(partly(selection))
     return section
+
+
+def verification_untimed(
+    project: Project, selection: Selection, pool: PoolOptions, show_values: bool, base: str | None
+) -> Section:
+    """Verify, as a part of another command."""
+    with _rehearsed(project, selection, pool, show_values) as rehearsal:
+        return joined(judge(rehearsal, Asked(base)), Section(verdict=Verdict(partly(selection))))
+
+
+@contextmanager
+def _rehearsed(project: Project, selection: Selection, pool: PoolOptions, show_values: bool) -> Iterator[Rehearsal]:
+    refuse(project.faults())
+    rewrite = Upcasting(streams=selection, writes=False, show_values=show_values)
+    with _store_for_workers(project, pool) as store, rehearse(project, store, rewrite, pool) as rehearsal:
+        yield rehearsal
 
 
 @contextmanager

@@ -101,10 +101,14 @@ def _on_the_steps(rehearsal: Rehearsal, approved: set[Kind], witnesses: list[_Wi
     section.counts["steps_without_witness"] = alone
     if alone:
         section.verdict.add(f"No witness judged the values of {alone:,} of {counted(len(judged_by), 'step')}.")
-        section.notes.append(
-            "`wb review` shows a few examples of each step. Once you approve them, they are a witness."
-        )
     return section
+
+
+def review_advice(said: Section) -> Section:
+    """Say how to get a witness, if a step has none."""
+    if said.findings or not said.counts.get("steps_without_witness"):
+        return Section()
+    return Section(notes=["To give each step a witness, read and approve its examples with `wb review`."])
 
 
 def _streams_for(rehearsal: Rehearsal, projections: list[str]) -> Selection:

@@ -5,6 +5,7 @@ from importlib import import_module
 from workbench.report import Report
 
 FORMATS = ("text", "json", "junit", "github", "html", "markdown")
+WHOLE = ("json", "html", "markdown")  # the others have the tables of details only with --verbose
 
 
 def render(report: Report, format: str, *, colour: bool = False) -> str:

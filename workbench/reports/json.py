@@ -17,7 +17,7 @@ def render(report: Report) -> str:
         "summary": report.summary,
         "counts": report.counts,
         "findings": [{key: it for key, it in asdict(finding).items() if it is not None} for finding in report.findings],
-        "tables": [asdict(table) for table in report.tables],
+        "tables": [{"title": table.title, "columns": table.columns, "rows": table.rows} for table in report.tables],
         "notes": report.notes,
         "details": report.details,
     }

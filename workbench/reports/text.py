@@ -3,10 +3,11 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 import click
 import rich.table
+from msgspec.structs import replace
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
@@ -25,14 +26,14 @@ _BEFORE_JSON_KEY = re.compile(r'(?<=,)(?="\w+":)')
 
 
 def render(report: Report, colour: bool = False) -> str:
-    """Render a report for a terminal: the verdict, then findings, tables and notes."""
+    """Render a report for a terminal: the verdict, then findings, notes and tables."""
     verdict = "PASSED" if report.ok else "FAILED"
     head = "\n".join(_wrap(visible(report.summary), f"{verdict}: ", " " * 8))
     blocks = [
         head.replace(verdict, click.style(verdict, fg="green" if report.ok else "red", bold=True), 1),
-        *("\n".join(_finding(finding)) for finding in report.findings),
-        *("\n".join(_table(table)) for table in report.tables),
+        *("\n".join(_finding(finding)) for finding in _with_each_fix_once(report.findings)),
         "\n".join(line for note in report.notes for line in _note(note)),
+        *("\n".join(_table(table)) for table in report.tables),
     ]
     text = "\n\n".join(filter(None, blocks)) + "\n"
     return text if colour else click.unstyle(text)
@@ -46,6 +47,14 @@ def describe(finding: Finding) -> str:
 def describe_table(table: Table) -> str:
     """Render one table, to ask a question about it."""
     return "\n".join(_table(table))
+
+
+def _with_each_fix_once(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Of several findings in a row that have the same fix, only the last says it."""
+    for _, alike in groupby(findings, key=lambda finding: (finding.code, finding.fix)):
+        *earlier, last = alike
+        yield from (replace(finding, fix="") for finding in earlier)
+        yield last
 
 
 def _finding(finding: Finding) -> Iterator[str]:

@@ -38,7 +38,7 @@ DELETED_RELEASE = Code(
 )
 NOT_LOCKED = Code(
     "not-locked",
-    f"An Alembic revision is pinned to the locked behaviour of its steps, and a step is not in {NAME}.",
+    f"A schema or a step is not in {NAME}, and `--locked` or an Alembic revision needs it there.",
     "Run `wb lock`, and commit the file.",
 )
 _EXTRA_CASES = 10
@@ -68,6 +68,17 @@ def pins(project: Project, names: Collection[str] | None = None) -> dict[str, st
     if failures:
         raise Refusal(findings_of(failures))
     return digests
+
+
+def not_locked(project: Project, lock: Lock) -> Iterator[Fault]:
+    """Yield a fault for each schema and each step that is not in the lock."""
+    released = lock.kinds()
+    for kind, schema in project.catalog.items():
+        if kind not in released:
+            yield Fault(NOT_LOCKED, f"{kind} is not in {NAME}.", schema.place)
+    for step in project.chain.steps:
+        if not lock.find(step):
+            yield Fault(NOT_LOCKED, f"{step.name} is not in {NAME}.", step.place)
 
 
 def changed_or_deleted(project: Project, lock: Lock) -> Iterator[Failure]:
