@@ -93,6 +93,15 @@ def test_without_a_store_the_examples_are_generated(shop):
     assert {"CH", "XX"} <= {example["given"][0]["country"] for example in step["examples"]}
 
 
+def test_an_absent_field_is_covered_though_no_branch_shows_it(folder):
+    step = "import workbench\nstep = workbench.upcast('A.v1', to='A.v2')(lambda data: {'size': data.get('n', 4)})"
+    schemas = {"schemas/A/v1.json": closed(n="integer") | {"required": []}, "schemas/A/v2.json": closed(size="integer")}
+    folder.write(schemas | {"upcasters/a.py": step})
+    folder.fill([*(event("a", "A.v1", {"n": n + 5}) for n in range(300)), event("a", "A.v1", {})])
+    assert builder.review(folder, approve=True).counts["examples"] == 2
+    assert codes(folder.edit("upcasters/a.py", "4", "12").migrate()) == ["not-as-approved"]
+
+
 def test_a_dry_run_shows_the_same_events(shop):
     (samples,) = [table for table in passed(shop.migrate(dry_run=True)).tables if table.title == "Samples"]
     assert len(samples.rows) == builder.review(shop).counts["examples"]

@@ -104,8 +104,10 @@ def test_hostile_stream_ids_stay_text_from_the_store_to_the_output(tmp_path):
         assert [id for id in escaped if id not in text] == []
 
 
-def test_the_pre_commit_hook_runs_a_command_that_exists(tmp_path):
-    [hook] = yaml.safe_load((REPO / ".pre-commit-hooks.yaml").read_text())
+@pytest.mark.parametrize(
+    "hook", yaml.safe_load((REPO / ".pre-commit-hooks.yaml").read_text()), ids=lambda hook: hook["id"]
+)
+def test_each_pre_commit_hook_runs_a_command_that_exists(tmp_path, hook):
     program, command = hook["entry"].split()
     assert (program, hook["pass_filenames"]) == ("wb", False)
-    assert "Usage: wb check-upcasters" in wb(tmp_path, command, "--help", format=None).out
+    assert f"Usage: wb {hook['id']} " in wb(tmp_path, command, "--help", format=None).out

@@ -79,7 +79,7 @@ class StandIns:
         return case
 
     def _with_short_list(self, case: Case, slot: Slot, path: Path, stored: Candidate) -> Case:
-        """Leave out ever smaller pieces, for as long as the same branches are taken."""
+        """Leave out ever smaller pieces, for as long as the same branches and sorts are shown."""
         items = get(case.payload(slot), path)
         size = len(items) - _ITEMS_KEPT if isinstance(items, list) else 0
         end = None
@@ -89,7 +89,8 @@ class StandIns:
             end = len(items) if end is None else end
             fewer = items[: end - size] + items[end:]
             shorter = case.having(slot, put(case.payload(slot), path, fewer))
-            if (shown := self._shown_by(shorter)) and shown.branches == stored.branches:
+            shown = self._shown_by(shorter)
+            if shown and shown.branches == stored.branches and shown.sorts >= stored.sorts:
                 case = shorter
                 items = fewer
             end -= size

@@ -124,7 +124,7 @@ def _fields(label: str, site: Site, column: Column, known: Fields) -> Iterator[t
 
 
 def _in_objects(site: Site, objects: Column) -> Iterator[tuple[Site, Column]]:
-    sites = {key: site.inside(key) for key in sorted(set().union(*objects.values))}
+    sites = {key: site.inside(key) for key in sorted(set(site.shape.fields).union(*objects.values))}
     entries = {key: inner for key, inner in sites.items() if inner.path[-1] == ENTRY}
     for key in sites:
         if key not in entries:

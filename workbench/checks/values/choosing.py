@@ -191,7 +191,7 @@ def _sorts_of_text(text: str) -> Iterator[str]:
         yield "beyond ASCII"
     if text != text.lower():
         yield "capitals"
-    if "\n" in text:
+    if "\n" in text.strip():
         yield "several lines"
     if text != text.strip():
         yield "outer spaces"
