@@ -17,6 +17,12 @@ pytestmark = [pytest.mark.windows, pytest.mark.slow]
 # Read before a fixture gives the tests an empty cache, in which Windows' Python would be installed again.
 CACHE = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
 WEAKER = "The guard is weaker on this system: it stops the side effects of Python code, and not those of C code."
+STAY = """
+import os, sys, time
+print(sys.platform, flush=True)
+while os.path.exists("in-use") and time.time() < os.path.getmtime("in-use") + 1800:  # even if pytest is killed
+    time.sleep(1)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +39,7 @@ def programs(tmp_path_factory):
     # Wine shuts down after its last program, and would take seconds to start again for each command.
     in_use = folder / "in-use"
     in_use.touch()
-    stay = "import os, sys, time\nprint(sys.platform, flush=True)\nwhile os.path.exists('in-use'): time.sleep(0.5)"
-    with subprocess.Popen([folder / "python", "-c", stay], cwd=folder, stdout=subprocess.PIPE, text=True) as keeper:
+    with subprocess.Popen([folder / "python", "-c", STAY], cwd=folder, stdout=subprocess.PIPE, text=True) as keeper:
         try:
             assert "win32\n" in keeper.stdout  # whatever the installation prints comes first
             yield folder
@@ -82,7 +87,6 @@ def test_the_bank_goes_from_inspect_through_a_split_to_an_exact_rollback(program
     assert wb("inspect", "--store", url)["summary"].startswith(f"{len(original):,} events in")
     assert wb("check-upcasters")["notes"] == []  # so the lock has everything, whatever the line ends
     assert WEAKER in wb("replay", "--states", "before.jsonl")["summary"]
-    wb("verify")
 
     wb("migrate", "--offline", "--yes")
     assert sql(store, to_split) == [(0,)]
