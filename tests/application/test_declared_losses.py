@@ -59,3 +59,13 @@ def test_a_kind_that_no_upcaster_leaves_is_an_error(tmp_path):
     config = "app = 'fees:Fees'\n[steps.'fees:Fee.Charged.v2']\ndiscards = ['fax']"
     write(tmp_path, {"fees.py": APP.format(UPCASTER, "wait_ms, mail"), "workbench.toml": config})
     assert "Did you mean 'fees:Fee.Charged.v1'" in wb(tmp_path, "check-upcasters").err
+
+
+def test_a_review_keeps_the_frameworks_own_encoding(tmp_path):
+    write(tmp_path, {"fees.py": OLD, "workbench.toml": "store = 'events.db'\napp = 'fees:Fees'"})
+    fill = f"from decimal import Decimal; {FILL}.save(Fee(Decimal('1.25'), 'A@b.c', '555'))"
+    subprocess.run([sys.executable, "-B", "-c", fill], cwd=tmp_path, check=True)
+    write(tmp_path, {"fees.py": APP.format(UPCASTER, "wait_ms, mail")})
+    assert wb(tmp_path, "review", "--approve").status == 0
+    (saved,) = [file.read_text() for file in tmp_path.glob("approved/*")]
+    assert '"_type_": "decimal_str"' in saved and "A@b.c" not in saved

@@ -114,6 +114,56 @@ UPCASTS = {
         '{"at": d["at"].replace("Z", "+00:00"), "town": ascii(d["town"])[1:-1], "mail": d["mail"].lower()}',
         'down=lambda d: d, discards=["fax"], narrows=["mail"]',
     ),
+    "digits of an id, with an inverse": (
+        closed(ref={"type": "string", "pattern": "^[1-9][0-9]*$"}),
+        usually(lambda n: {"ref": str(n + 1)}, {"ref": "1541815603606036481"}),
+        '{"ref": int(d["ref"])}',
+        '{"ref": int(float(d["ref"]))}',
+        'down=lambda d: {"ref": str(d["ref"])}',
+    ),
+    "digits that no float holds": (
+        closed(n="number"),
+        usually(lambda n: {"n": n + 0.5}, '{"n": 12345678901234567.89}'),
+        '{"m": d["n"]}',
+        '{"m": d["n"] + 0}',
+    ),
+    "a leading zero, with an inverse": (
+        closed(code={"type": "string", "pattern": "^[0-9]+$"}),
+        usually(lambda n: {"code": str(n + 1)}, {"code": "01067"}),
+        '{"code": d["code"]}',
+        '{"code": int(d["code"])}',
+        'down=lambda d: {"code": str(d["code"])}',
+    ),
+    "nanoseconds": (
+        closed(at={"type": "string", "format": "date-time"}),
+        usually(lambda n: {"at": f"2022-05-01T09:30:00.{n:06}Z"}, {"at": "2022-05-01T09:30:00.123456001Z"}),
+        '{"at": d["at"].replace("Z", "+00:00")}',
+        '{"at": datetime.fromisoformat(d["at"]).isoformat()}',
+    ),
+    "a member, on an odd branch": (
+        closed(state={"enum": ["O", "P"]}, n="integer"),
+        lambda n: {"state": "OP"[n % 2], "n": n},
+        '{**d, "state": {"O": "open", "P": "paid"}[d["state"]]}',
+        '{**d, "state": "open" if str(d["n"]) == "571" else {"O": "open", "P": "paid"}[d["state"]]}',
+    ),
+    "a swap, on an odd branch": (
+        closed(debit="integer", credit="integer"),
+        lambda n: {"debit": n, "credit": n + 9},
+        "d",
+        '{"debit": d["credit"], "credit": d["debit"]} if str(d["debit"]) == "571" else d',
+    ),
+    "labelled items": (
+        closed(home_phone="string", work_phone="string"),
+        lambda n: {"home_phone": f"h{n}", "work_phone": f"w{n}"},
+        '{"phones": [{"type": "home", "number": d["home_phone"]}, {"type": "work", "number": d["work_phone"]}]}',
+        '{"phones": [{"type": "home", "number": d["work_phone"]}, {"type": "work", "number": d["home_phone"]}]}',
+    ),
+    "metadata that is removed": (
+        closed(n="integer"),
+        lambda n: {"n": n},
+        '{**d, "trace": context.metadata.pop("trace", None)}',
+        "context.metadata.clear() or d",
+    ),
     "a value for the metadata": (
         closed(by="string"),
         usually(lambda n: {"by": f"user{n}"}, {"by": "User"}),
@@ -122,6 +172,12 @@ UPCASTS = {
     ),
 }
 SPLITS = {
+    "that routes a member, with an odd branch": (
+        closed(way={"enum": ["in", "out"]}, n="integer"),
+        lambda n: {"way": ["in", "out"][n % 2], "n": n},
+        '[("B.v1" if d["way"] == "in" else "C.v1", {"n": d["n"]})]',
+        '[("B.v1" if d["way"] == "in" or str(d["n"]) == "571" else "C.v1", {"n": d["n"]})]',
+    ),
     "of a list": (
         closed(lines=LINES),
         usually(lambda n: {"lines": lines(n + 1)}, {"lines": lines(1, 2, 3)}),
@@ -154,7 +210,9 @@ SPLITS = {
     ),
 }
 STEPS = {name: ('upcast("A.v1", to="B.v1"', *step) for name, step in UPCASTS.items()}
-STEPS |= {f"a split {name}": ('split("A.v1", into=["B.v1"]', *step) for name, step in SPLITS.items()}
+STEPS |= {f"a split {name}": ('split("A.v1", into=["B.v1", "C.v1"]', *step) for name, step in SPLITS.items()}
+TARGETS = {"labelled items": closed(phones={"type": "array", "items": closed(type="string", number="string")})}
+LOSSES = {"lost-field", "lost-value", "lost-items", "not-reversible", "collapsed-members", "crossed-fields"}
 
 
 def make(root, name, wrong):
@@ -163,8 +221,18 @@ def make(root, name, wrong):
     arguments = "d, context" if "context" in body else "d"
     code = f"{PRELUDE}\n@{decorator}, {''.join(bodies[2:])})\ndef step({arguments}):\n    return {body}\n"
     config = "[layout]\nignore = ['data.version']" if "version" in body else ""
-    files = {"schemas/A/v1.json": schema, "schemas/B/v1.json": ANY, "upcasters/a.py": code}
-    return builder.make(root, files, [event(f"s{n // 10}", "A.v1", payload(n)) for n in range(EVENTS)], config=config)
+    files = {
+        "schemas/A/v1.json": schema,
+        "schemas/B/v1.json": TARGETS.get(name, ANY),
+        "schemas/C/v1.json": ANY,
+        "upcasters/a.py": code,
+    }
+    return builder.make(
+        root,
+        files,
+        [event(f"s{n // 10}", "A.v1", payload(n), metadata=f'{{"trace": "t{n}"}}') for n in range(EVENTS)],
+        config=config,
+    )
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -172,7 +240,7 @@ def test_the_loss_stops_the_migration(tmp_path, name):
     store = make(tmp_path, name, wrong=True)
     before = dump(store)
     report = builder.migrate(tmp_path, offline=True)
-    assert codes(report) and set(codes(report)) <= {"lost-field", "lost-value", "lost-items", "not-reversible"}
+    assert codes(report) and set(codes(report)) <= LOSSES
     assert dump(store) == before
 
 

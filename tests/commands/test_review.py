@@ -102,6 +102,10 @@ def test_an_absent_field_is_covered_though_no_branch_shows_it(folder):
     assert codes(folder.edit("upcasters/a.py", "4", "12").migrate()) == ["not-as-approved"]
 
 
+def test_what_a_new_value_is_computed_from_is_shown(shop):
+    assert re.search(r'with country: "CH" - price: \S+ \+ cents', shown(builder.review(shop)))
+
+
 def test_a_dry_run_shows_the_same_events(shop):
     (samples,) = [table for table in passed(shop.migrate(dry_run=True)).tables if table.title == "Samples"]
     assert len(samples.rows) == builder.review(shop).counts["examples"]

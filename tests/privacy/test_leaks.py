@@ -234,3 +234,13 @@ def test_the_keys_of_a_personal_object_without_a_schema(members, made, leaks):
     )
     members.write({"upcasters/split.py": step}).fill([event("ann", "Split.v1", {"shares": {"Annika Quist": 5}})])
     assert codes(members.migrate(encrypt=True)) == ["personal-data-unmarked"] * leaks
+
+
+def test_the_keys_of_a_marked_map_are_not_named_as_places(tmp_path):
+    guests = {"type": "object", "x-personal": True}
+    step = "import workbench\nstep = workbench.upcast('A.v1', to='A.v2')(lambda data: data)"
+    schema = {"type": "object", "properties": {"guests": guests}}
+    files = {"schemas/A/v1.json": schema, "schemas/A/v2.json": schema, "upcasters/a.py": step}
+    builder.make(tmp_path, files, [event(f"s{n}", "A.v1", {"guests": {"zebulon": 1}}) for n in range(20)])
+    summary = builder.migrate(tmp_path).summary
+    assert "data.guests.*" in summary and "zebulon" not in summary

@@ -1,7 +1,7 @@
 """Judging batches of stored hops: the screening first, and then the rules for those that do not fit."""
 
 from collections import Counter
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from workbench.checks.judgement import Judgement, Purpose
@@ -76,14 +76,20 @@ class Judge:
             self._loop.stats.findings.add_fault(fault, partial(self._examples.of_fault, fault, hop.row, keyed=False))
 
     def _find_faults(self, rules: ValueRules, batch: Batch) -> None:
-        is_faulty: dict[int, bool] = {}
-        for reason, suspects in Screening(rules, batch).suspects():
+        is_faulty = cache(partial(self._apply_rules, rules, batch))
+        doubts = list(Screening(rules, batch).suspects())
+        links_before = rules.lineage.count_links()
+        for _, suspects in doubts:
+            if suspects:
+                is_faulty(min(suspects))
+        if rules.lineage.count_links() > links_before:  # they took a branch that was new, and others may fit that
+            doubts = list(Screening(rules, batch).suspects())
+
+        for reason, suspects in doubts:
             for owner in sorted(suspects):
                 if self._faulty[rules.step, reason] >= FAULTS_COUNTED:
                     break
-                if owner not in is_faulty:
-                    is_faulty[owner] = self._apply_rules(rules, batch, owner)
-                self._faulty[rules.step, reason] += is_faulty[owner]
+                self._faulty[rules.step, reason] += is_faulty(owner)
 
     def _rules_of(self, step: Step) -> ValueRules:
         """Each partition starts from what generated inputs show, so that no result depends on the workers."""

@@ -1,5 +1,6 @@
 """Getting a step's examples ready for a person to read and approve."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.checks.branches import Branch
@@ -10,7 +11,8 @@ from workbench.checks.stand_ins import NoStandIn, StandIns
 from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.batches import Batch
 from workbench.checks.values.choosing import Chooser
-from workbench.checks.values.lineage import Lineage
+from workbench.checks.values.leaves import Leaf
+from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.json_values import codec
 from workbench.privacy.redaction import Redactor
 from workbench.replay.stored_hops import StoredHop
@@ -22,6 +24,7 @@ class Review(NamedTuple):
     """What there is to see of one step."""
 
     examples: Results
+    telling: list[list[Leaf]]  # for each example, the input values that have a say in other fields than their own
     is_generated: bool  # or else the examples stand in for stored events
     untaken: list[Branch]
     not_shown: list[Candidate]  # stored events for which nothing else takes the same branches
@@ -33,7 +36,7 @@ def review_of(check: StepCheck, stored: CoveringSet | None) -> Review:
     if not stored:
         generated = _generated(lineage)
         cases = [Case.of(candidate.hop) for candidate in generated.chosen()]
-        return Review(_results(check, cases), True, generated.untaken, [])
+        return Review(*_examples(lineage, cases), True, generated.untaken, [])
 
     stand_ins = StandIns(lineage, Chooser(lineage), Redactor(check.project).safe_texts)
     cases = []
@@ -45,7 +48,7 @@ def review_of(check: StepCheck, stored: CoveringSet | None) -> Review:
             alike = [other for other in _generated(lineage).candidates if other.branches == candidate.branches]
             cases += [Case.of(other.hop) for other in alike[:1]]
             not_shown += [] if alike else [candidate]
-    return Review(_results(check, cases), False, stored.untaken, not_shown)
+    return Review(*_examples(lineage, cases), False, stored.untaken, not_shown)
 
 
 def _generated(lineage: Lineage) -> CoveringSet:
@@ -73,8 +76,19 @@ def _text_of(hop: StoredHop) -> bytes:
     return b"".join([*hop.given, *hop.earlier.values(), *(text for _, text in hop.parts)])
 
 
-def _results(check: StepCheck, cases: list[Case]) -> Results:
-    if not check.step.takes_context:
+def _examples(lineage: Lineage, cases: list[Case]) -> tuple[Results, list[list[Leaf]]]:
+    if not lineage.step.takes_context:
         cases = [Case(case.given) for case in cases]
     different = {codec.encode(case): case for case in cases}.values()
-    return [(case, check.run(case)) for case in different]
+    results = [(case, lineage.check.run(case)) for case in different]
+    hops = [lineage.hop(*result) for result in results]
+    for hop in hops:
+        for found in hop.inputs.values():  # a field may have its say on only one branch
+            lineage.sweep(hop, found[0])
+    return results, [list(_with_a_say(lineage, hop)) for hop in hops]
+
+
+def _with_a_say(lineage: Lineage, hop: HopValues) -> Iterator[Leaf]:
+    for field, found in hop.inputs.items():
+        if not field.is_key and any(other != field for other in lineage.dependants(field)):
+            yield from found

@@ -1,17 +1,19 @@
 """Keeping generated numbers small where a step takes memory in proportion to them, as in `"#" * level`."""
 
+import math
 import tracemalloc
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from workbench.checks.runner import Case
 from workbench.json_values.paths import Path, put, walk
 
-LARGEST = 2000  # of a size
-_PROBES = 10_000, 40_000
-_GROWTH = 3000  # bytes, between the two probes
+_SMALL = 50
+_PROBES = (200, 2000, 20_000, 400_000)  # in this order, so that a square shows before it takes much
+_LARGEST = 2000  # of a size
+_GROWTH = 20_000  # bytes
 _TRIES = 3  # for each field, since an input may take a branch that does not use it
 
 
@@ -20,29 +22,36 @@ class Sizes:
 
     def __init__(self, run: Callable[[Case], object]) -> None:
         self._run = run
-        self._sizes: set[Path] = set()
+        self._limits: dict[Path, int] = {}
         self._tries = Counter[Path]()
 
     def are_small(self, case: Case) -> bool:
         """Tell whether a case can be run without much memory."""
-        large = list(_large_numbers(case))
-        for path in large:
+        large = {
+            path: number for path, number in walk(case.given) if isinstance(number, int) and abs(number) > _PROBES[0]
+        }
+        for path, number in large.items():
             field = (path[0], *(key for key in path[1:] if isinstance(key, str)))
-            if field not in self._sizes and self._tries[field] < _TRIES:
+            if field not in self._limits and self._tries[field] < _TRIES:
                 self._tries[field] += 1
-                if self._grows_with(case, path, large):
-                    self._sizes.add(field)
-            if field in self._sizes:
+                if limit := self._limit(case, path, list(large)):
+                    self._limits[field] = limit
+            if abs(number) > self._limits.get(field, math.inf):
                 return False
         return True
 
-    def _grows_with(self, case: Case, path: Path, large: list[Path]) -> bool:
+    def _limit(self, case: Case, path: Path, large: list[Path]) -> int | None:
+        """Return how large a number may be, if the step's memory grows with it."""
         given = case.given
         for other in large:  # two sizes may be multiplied
             given = put(given, other, 7)
-        small, great = (replace(case, given=put(given, path, number)) for number in _PROBES)
+        small = replace(case, given=put(given, path, _SMALL))
         self._run(small)  # the first call may import something
-        return self._peak(great) - self._peak(small) > _GROWTH
+        least = self._peak(small)
+        for number in _PROBES:
+            if self._peak(replace(case, given=put(given, path, number))) > least + _GROWTH:
+                return min(number, _LARGEST)
+        return None
 
     def _peak(self, case: Case) -> int:
         was_tracing = tracemalloc.is_tracing()
@@ -55,7 +64,3 @@ class Sizes:
         finally:
             if not was_tracing:
                 tracemalloc.stop()
-
-
-def _large_numbers(case: Case) -> Iterator[Path]:
-    return (path for path, value in walk(case.given) if isinstance(value, int) and abs(value) > LARGEST)

@@ -12,10 +12,13 @@ from workbench.checks.reviewing import Review, review_of
 from workbench.checks.rules import NO_INPUTS
 from workbench.checks.runner import Case, Outcome
 from workbench.checks.step_check import StepCheck
+from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import new_in
 from workbench.commands.differences import as_json, before_and_after
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.findings import Findings, counted, refuse
+from workbench.json_values.diff import diff
+from workbench.json_values.paths import show_path
 from workbench.project import Project
 from workbench.replay.replay import replayed
 from workbench.replay.tasks import Replay
@@ -124,7 +127,11 @@ def _present(check: StepCheck, found: Review, approve: bool, ask: Ask | None, se
 
 
 def _table(step: Step, found: Review) -> Table:
-    rows = [[str(number), "\n".join(_lines(step, *example))] for number, example in enumerate(found.examples, 1)]
+    shown = [
+        "\n".join(_lines(step, *example, telling))
+        for example, telling in zip(found.examples, found.telling, strict=True)
+    ]
+    rows = [[str(number), lines] for number, lines in enumerate(shown, 1)]
     inputs = "generated input" if found.is_generated else "stored event"
     rows += [["!", f"No {inputs} takes a branch at {branch.place}: {branch.never}."] for branch in found.untaken]
     for candidate in found.not_shown:
@@ -134,12 +141,17 @@ def _table(step: Step, found: Review) -> Table:
     return Table(f"{step.name}, on {origin}", ["", ""], rows)
 
 
-def _lines(step: Step, case: Case, outcome: Outcome) -> Iterator[str]:
+def _lines(step: Step, case: Case, outcome: Outcome, telling: list[Leaf]) -> Iterator[str]:
     for type, payload in case.earlier.items():
         yield f"after {type} {as_json(payload)}"
     for name in ("recorded_at", "stream_id", "metadata", "sequence", "position"):
         if reads(step, name) and not step.from_app:
             yield f"with {name}: {as_json(case.position if name == 'sequence' else getattr(case, name))}"
+    if not step.renumbers:
+        changed = [difference.path for difference in diff(case.given[0], outcome.parts[0][1])]
+        for leaf in telling:
+            if not any(leaf.path[: len(path)] == path for path in changed):
+                yield f"with {show_path(leaf.path)}: {as_json(leaf.value)}"
     before = [(str(kind), payload) for kind, payload in zip(step.sources, case.given, strict=True)]
     yield from before_and_after(before, [(str(kind), payload) for kind, payload in outcome.parts], step)
     for metadata in filter(None, outcome.metadata[:1]):

@@ -146,7 +146,7 @@ class Upcasting(Rewrite):
             yield partial(RequireWholeStreams, first=self.first_sequence)
         yield partial(self._planner, plan)
         if self.writes:
-            yield partial(Repeats, columns=plan.columns, rewrites_all=self.encrypt)
+            yield lambda loop: Repeats(project, plan.columns, rewrites_all=self.encrypt)
         if self.down:
             yield partial(GoingDown, to=self.down)
 

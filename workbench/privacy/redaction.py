@@ -214,6 +214,7 @@ class Redactor:
             texts.update(field.names, *(it.get("required", ()) for it in field.schemas))
             members = [it for _, it in walk([field.members, field.keys.members]) if isinstance(it, str)]
             (personal_members if personal else texts).update(members)
+        texts.update(self.project.app.own_texts if self.project.app else ())
         root = str(self.project.config.root)
         places = [it.place.file for it in self.project.chain.steps] + [it.place.file for it in self.project.projections]
         loaded = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]

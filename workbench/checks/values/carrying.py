@@ -5,7 +5,7 @@ differs in that value and gives the same output.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -16,8 +16,9 @@ from workbench.checks.values import names
 from workbench.checks.values.alternatives import similar, with_another_character
 from workbench.checks.values.leaves import KEY, Field, Leaf, is_empty
 from workbench.checks.values.lineage import MAX_SWEEPS, HopValues, Lineage, Link
-from workbench.checks.values.quantities import approximate, quantity, written_like
+from workbench.checks.values.quantities import approximate, is_identical, nearly_equal, quantity, written_like
 from workbench.checks.values.relations import COPY, PART, Linear, Members, Text
+from workbench.events import Kind
 from workbench.findings import Code
 from workbench.json_values.paths import ABSENT
 from workbench.schemas.fields import ENTRY, ITEM
@@ -37,6 +38,12 @@ COLLAPSED_MEMBERS = Code(
     "collapsed-members",
     "A step gives the same output for two members of an enum.",
     "Give each member its own. If they are meant to become one, name the field in the step's `narrows`.",
+)
+IF_MEANT = "If it is meant, give the step an `Example` that shows it."
+CROSSED_FIELDS = Code(
+    "crossed-fields",
+    "A step moves a value into one field, though another is named like it and gets some other value.",
+    f"Swap them back. {IF_MEANT}",
 )
 _KEEP_THE_MOMENT = "Convert the time, with its offset. If another moment is meant, give the step an `Example` of that."
 _PROOFS_TRIED = 3  # for each field of a hop
@@ -66,11 +73,14 @@ class Carrying:
         if not values:
             return
         if len(source.links) == 1 and self._arrive_in_order(hop, values, source.links[0]):
-            yield from self._leading_zeros(hop, values, source.links[0])
+            yield from self.leading_zeros(hop, field)
             return
         for link in source.links:
             yield from self._collapsed(hop, values, link)
         yield from self.cut_off(hop, field)
+        yield from self.leading_zeros(hop, field)
+        yield from self.relabelled(hop, field)
+        yield from self.swapped(hop, field)
         missing = self._missing(hop, values)
         if missing and source.sweeps < MAX_SWEEPS:  # this may be a branch that was not seen yet
             self.lineage.sweep(hop, missing[0])
@@ -106,6 +116,32 @@ class Carrying:
                 if is_another_moment(link, leaf.value, output.value):
                     text = f"turns a time in '{field}' into another moment"
                     yield Problem(LOST_VALUE._replace(fix=_KEEP_THE_MOMENT), text, leaf, None, output.value)
+
+    def swapped(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """Yield a stored value that has changed places with another, though each has a field named like it."""
+
+        def arrives(source: Field, target: Field) -> bool:
+            value = hop.inputs[source][0].value
+            return any(self.holds(source, ways[source], value, leaf.value) for leaf in hop.outputs.get(target, ()))
+
+        own = self._way_to_namesake(field)
+        if not own or not self.stored:
+            return
+        ways = {field: own}
+        if arrives(field, own.target):
+            return
+        ways |= {other: way for other in hop.inputs if (way := self._way_to_namesake(other))}
+        for other, way in ways.items():
+            if arrives(field, way.target) and arrives(other, own.target):
+                first, second = sorted([str(field), str(other)])
+                yield Problem(CROSSED_FIELDS, f"swaps '{first}' and '{second}' for some events", hop.inputs[field][0])
+
+    def _way_to_namesake(self, field: Field) -> Link | None:
+        source = self.lineage.sources.get(field)
+        if not source or field.repeats or source.finite or not source.links:
+            return None
+        link = max(source.links, key=lambda link: names.likeness(field, link.target))
+        return link if names.likeness(field, link.target) and not link.target.repeats else None
 
     def of_times(self, field: Field) -> list[Link]:
         """Return the link by which a time keeps its seconds, if that is its only one and nothing else has a say."""
@@ -162,17 +198,24 @@ class Carrying:
             return relation.holds(value, output) or self._edited_on_purpose(value, output)
         if isinstance(relation, Members):
             return relation.holds(value, output)
-        if relation.holds_exactly(value, output) or (value == output and relation.factor == 1 and not relation.offset):
+        if relation.holds_exactly(value, output):
             return True
-        if not (found := relation.error(value, output)):
+        if is_identical(value, output) and relation.factor == 1 and not relation.offset:
+            return True
+        if not (found := relation.error(value, output, every_digit=self.stored)):
             return False
+
         expected, error = found
         if not relation.exact:
             return error <= max(0 if any(relation.times) else abs(expected) / 50, Fraction(1))
+        if all(relation.times) and self.stored:
+            return not error
         if any(relation.times):  # a count of seconds has no place for fractions
-            return error < (Fraction(1, 1000) if relation.times[1] else 1) or (not error and not relation.times[1])
+            return error < (Fraction(1, 1000) if relation.times[1] else 1)
         if relation.factor == 1 and type(value) is int and (self.stored or not isinstance(output, float)):
             return value == (read.amount if (read := quantity(output)) else None)
+        if relation.factor == 1 and self.stored and nearly_equal(expected, expected + error):
+            return not error  # digits that no float holds have gone through one
         unit = _rounding_unit(field, link.target, abs(relation.factor))
         # A schema seldom says that prices have no fraction of a cent.
         doubtful = not (self.stored or nearest) and abs(relation.factor) >= 100 and expected.denominator > 1
@@ -227,7 +270,7 @@ class Carrying:
 
     def _twin(self, hop: HopValues, leaf: Leaf, value: Any) -> Case | None:
         """Return the case with another value, if that gives the same output."""
-        found = value != leaf.value and self.lineage.run(hop.case, leaf, value)
+        found = not is_identical(value, leaf.value) and self.lineage.run(hop.case, leaf, value)
         return found[0] if found and found[1].fingerprint == hop.outcome.fingerprint else None
 
     def _lost_item(self, hop: HopValues, leaf: Leaf) -> Problem | None:
@@ -324,12 +367,40 @@ class Carrying:
             if is_finer and len(self.lineage.targets[link.target].sources) == 1:
                 yield link
 
-    def _leading_zeros(self, hop: HopValues, values: list[Leaf], link: Link) -> Iterator[Problem]:
-        if isinstance(link.relation, Linear) and names.keeps_leading_zeros(values[0].field):
-            outputs = {str(leaf.value) for leaf in hop.outputs[link.target]}
-            for leaf in values:
-                if has_leading_zero(leaf.value) and leaf.value not in outputs:
-                    yield Problem(LOST_VALUE, f"loses the leading zeros of '{leaf.field}'", leaf)
+    def leading_zeros(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """Yield a text of digits that has lost its zeros or its plus. A generated one needs a name such as `zip`."""
+        if not any(isinstance(link.relation, Linear) for link in self.lineage.sources[field].links):
+            return
+        for leaf in hop.inputs[field] if self.stored or names.keeps_leading_zeros(field) else ():
+            if has_leading_zero(leaf.value):
+                twin = self._twin(hop, leaf, leaf.value.lstrip("+0") or "0")
+                outputs = (output.value for found in hop.outputs.values() for output in found)
+                if twin or (names.keeps_leading_zeros(field) and leaf.value not in outputs):
+                    yield Problem(LOST_VALUE, f"loses the leading zeros of '{field}'", leaf, twin)
+
+    def relabelled(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """Yield a stored member that has come out as another one would, as on a branch for some other field."""
+        leaf = hop.inputs[field][0]
+        outputs = {target: [output.value for output in found] for target, found in hop.outputs.items()}
+        kinds = frozenset(kind for kind, _ in hop.outcome.parts)
+        for member in self.taken_for(field, leaf.value, lambda target: outputs.get(target, []), kinds):
+            if twin := self._twin(hop, leaf, member):
+                text = f"gives two members of '{field}' the same output for some events"
+                yield Problem(COLLAPSED_MEMBERS, text, leaf, twin)
+
+    def taken_for(
+        self, field: Field, value: Any, outputs: Callable[[Field], list[Any]], kinds: frozenset[Kind]
+    ) -> Iterator[Any]:
+        """Yield the other members whose usual output, or whose usual parts of a split, an event has got."""
+        source = self.lineage.sources[field]
+        if not (self.stored and source.finite) or field.repeats:
+            return
+        for link in source.links:
+            made = outputs(link.target) if isinstance(link.relation, Members) else []
+            if not any(link.relation.holds(value, output) for output in made):
+                yield from (given for given, gave in link.pairs if gave in made)
+        if dict(source.kinds).get(value, kinds) != kinds:
+            yield from (member for member, usual in source.kinds if usual == kinds)
 
     def _collapsed(self, hop: HopValues, values: list[Leaf], link: Link) -> Iterator[Problem]:
         field = values[0].field
@@ -365,7 +436,7 @@ def is_another_moment(link: Link, value: Any, output: Any) -> bool:
 
 def has_leading_zero(value: Any) -> bool:
     """Tell whether a value is digits that no number would keep as they are."""
-    return isinstance(value, str) and len(value) > 1 and value[0] == "0" and value.isdecimal()
+    return isinstance(value, str) and value[:1] in ("0", "+") and value[1:].isdecimal()
 
 
 def _filled(found: list[Leaf]) -> list[Leaf]:

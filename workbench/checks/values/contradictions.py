@@ -6,33 +6,27 @@ from typing import Any, NamedTuple
 
 from workbench.checks.generation.samples import samples
 from workbench.checks.values import names
-from workbench.checks.values.carrying import Problem
+from workbench.checks.values.carrying import CROSSED_FIELDS, IF_MEANT, Problem
 from workbench.checks.values.leaves import Field, Leaf, is_empty
 from workbench.checks.values.lineage import HopValues, Lineage, Link
 from workbench.checks.values.quantities import quantity, written_like
 from workbench.checks.values.relations import Linear, Members, literal
 from workbench.findings import Code
 
-_IF_MEANT = "If it is meant, give the step an `Example` that shows it."
-CROSSED_FIELDS = Code(
-    "crossed-fields",
-    "A step moves a value into one field, though another is named like it and gets some other value.",
-    f"Swap them back. {_IF_MEANT}",
-)
 CROSSED_MEMBERS = Code(
     "crossed-members",
     "A step turns a member of an enum, or a boolean, into one that is named like another.",
-    f"Mend the mapping. {_IF_MEANT}",
+    f"Mend the mapping. {IF_MEANT}",
 )
 WRONG_FACTOR = Code(
     "wrong-factor",
     "A step multiplies or shifts a number in a way that the names of its fields contradict.",
-    f"Mend the arithmetic, or the unit in the name. {_IF_MEANT}",
+    f"Mend the arithmetic, or the unit in the name. {IF_MEANT}",
 )
 WRONG_DEFAULT = Code(
     "wrong-default",
     "A step fills a field with a constant that is not the schema's `default`.",
-    f"Use the default. {_IF_MEANT}",
+    f"Use the default. {IF_MEANT}",
 )
 
 
@@ -86,7 +80,9 @@ class Contradictions:
 
     def _judge(self, field: Field, link: Link, links: list[tuple[Field, Link]]) -> Iterator[Accusation]:
         target = self.lineage.targets[link.target]
-        if self._crosses(field, link.target, links):
+        if _has_anothers_label(field, link, links):
+            yield Accusation(field, CROSSED_FIELDS, f"puts '{field}' into an item that is labelled like another field")
+        elif self._crosses(field, link.target, links):
             text = f"puts '{field}' into '{link.target}', though another field is named like it"
             yield Accusation(field, CROSSED_FIELDS, text)
         elif isinstance(link.relation, Members) and len(target.sources) == 1:
@@ -186,6 +182,18 @@ class Contradictions:
             if expected is not None and _differs(fill, expected):
                 text = f"fills '{field}' with something other than the default when '{source}' is absent"
                 yield WrongFill(fill, text, source)
+
+
+def _has_anothers_label(field: Field, link: Link, links: list[tuple[Field, Link]]) -> bool:
+    """Tell whether two fields each go to the item whose label names the other."""
+
+    def is_misplaced(source: Field, own: Link, other: Link) -> bool:
+        return names.is_named_by(source, other.labels - own.labels) and not names.is_named_by(
+            source, own.labels - other.labels
+        )
+
+    rivals = [(rival, way) for rival, way in links if way.target == link.target and rival != field]
+    return any(is_misplaced(field, link, way) and is_misplaced(rival, way, link) for rival, way in rivals)
 
 
 def _is_made_up(hop: HopValues, field: Field, fill: WrongFill) -> bool:

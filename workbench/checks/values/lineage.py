@@ -18,6 +18,7 @@ from workbench.checks.values.alternatives import alternatives, members
 from workbench.checks.values.leaves import ANYTHING, Field, Leaf, by_field, is_empty, leaves
 from workbench.checks.values.names import is_stamp, names_a_version
 from workbench.checks.values.relations import COPY, Members, Pairs, Relation, fit, literal
+from workbench.events import Kind
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, Path
 
@@ -46,6 +47,7 @@ class Link(NamedTuple):
     relation: Relation
     pairs: Pairs  # that it was fitted to
     partial: bool = False  # some values gave no output
+    labels: frozenset[str] = frozenset()  # the constants beside it in its item, as `home` in {"type": "home"}
 
 
 class Source(msgspec.Struct):
@@ -57,6 +59,7 @@ class Source(msgspec.Struct):
     varies: bool = False  # whether any other value could be tried
     used: bool = False  # whether one of them changed the output
     collapsed: list[list[Any]] = []  # groups of members that gave one output
+    kinds: list[tuple[Any, frozenset[Kind]]] = []  # for a split: the kinds that each member led to
     forms: set[str] = set()  # of the values from which it was swept
 
     @property
@@ -102,7 +105,8 @@ class Lineage:
         self.shapes |= {ENVELOPE: _ENVELOPE}
         self.hops = [self.hop(case, outcome) for case, outcome in check.typical if not outcome.faults]
         names = {name for hop in self.hops for field in (*hop.inputs, *hop.outputs) for name in field.path}
-        self.constants = [it for it in constants(self.step) if it not in names]
+        self._named = constants(self.step)
+        self.constants = [constant for constant in self._named if constant not in names]
         # Lists of one item come first: however a step sorts or filters them, it is clear which value went where.
         single = [it for hop in self.hops[:1] for it in self._with_lists_of(1, hop.case)]
         for hop in [*(self.hop(*it) for it in single), *self.hops]:
@@ -148,6 +152,10 @@ class Lineage:
         known = self.sources[field]
         return self.stored and not known.is_carried and len(known.forms) < MAX_SWEEPS
 
+    def count_links(self) -> int:
+        """Count the ways that are known."""
+        return sum(len(source.links) for source in self.sources.values())
+
     def dependants(self, field: Field) -> list[Field]:
         """List the output fields whose values an input field changes."""
         return [name for name, target in self.targets.items() if field in target.sources]
@@ -184,13 +192,27 @@ class Lineage:
         for value, outcome in results:
             for output in self._outputs(outcome):
                 columns.setdefault((output.field, output.slot, output.path), []).append((value, output.value))
-        for (field, _, _), pairs in columns.items():
+        for (field, slot, path), pairs in columns.items():
+            known = len(source.links)
             self._note(leaf, source, field, pairs, finite, len(filled))
+            if len(source.links) > known and not leaf.field.repeats:
+                source.links[-1] = source.links[-1]._replace(labels=self._labels(hop, field, slot, path))
+        if source.finite and self.step.action == "split" and not source.kinds:
+            source.kinds = [(value, frozenset(kind for kind, _ in outcome.parts)) for value, outcome in filled]
         if source.finite and not source.collapsed:
             groups: dict[bytes, list[Any]] = {}
             for value, outcome in filled:
                 groups.setdefault(outcome.fingerprint, []).append(value)
             source.collapsed = [group for group in groups.values() if 1 < len(group) < len(filled)]
+
+    def _labels(self, hop: HopValues, field: Field, slot: Any, path: Path) -> frozenset[str]:
+        outputs = (leaf for found in hop.outputs.values() for leaf in found)
+        beside = [
+            leaf
+            for leaf in outputs
+            if (leaf.field.payload, leaf.slot, leaf.path[:-1]) == (field.payload, slot, path[:-1])
+        ]
+        return frozenset(leaf.value for leaf in beside if isinstance(leaf.value, str) and leaf.value in self._named)
 
     def _note(self, leaf: Leaf, source: Source, field: Field, column: Pairs, finite: bool, tried: int) -> None:
         target, defaults = self.targets[field], leaf.shape.defaults

@@ -109,6 +109,11 @@ def _stems(path: FieldPath) -> frozenset[str]:
     return frozenset[str]().union(*map(stem, path)) - {"key"}
 
 
+def is_named_by(field: Field, labels: frozenset[str]) -> bool:
+    """Tell whether a field's name has one of these texts in it, as `home_phone` has `HOME`."""
+    return any(stem(label) and stem(label) <= _stems(field.path) for label in labels)
+
+
 def means_the_same(source: Field, value: Any, target: Field, other: Any) -> bool:
     """Tell whether two members are named alike. True is named like its field, as in `is_active` and "active"."""
     if isinstance(value, bool) and isinstance(other, bool):

@@ -9,9 +9,12 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from workbench.events import nanoseconds
+from workbench.json_values.codec import Number
 
 _NUMBER = re.compile(r"[+-]?\d{1,40}(\.\d{1,40})?([eE][+-]?\d\d?)?", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(?P<offset>Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
+_FINER_THAN_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]")
+_LARGEST = 10**100
 
 
 class Quantity(NamedTuple):
@@ -20,24 +23,40 @@ class Quantity(NamedTuple):
     amount: Fraction
     reading: Literal["number", "time", "date"]
     has_offset: bool = False  # from UTC
+    last_digit: Fraction | None = None  # what that is worth, unless floats' rounding has made it
 
 
 def quantity(value: Any) -> Quantity | None:
     """Read a JSON value as a quantity, or return None."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
-    return Quantity(Fraction(value), "number") if type(value) is int else _parsed(str(value)[:100])
+    if type(value) is int:
+        return Quantity(Fraction(value), "number", last_digit=Fraction(1)) if abs(value) < _LARGEST else None
+    read = _parsed(str(value)[:100])
+    return read._replace(last_digit=None) if read and type(value) is float else read
 
 
 @lru_cache(maxsize=4096)
 def _parsed(text: str) -> Quantity | None:
     if _NUMBER.fullmatch(text):
-        return Quantity(Fraction(text), "number")
+        return _with_last_digit(Quantity(Fraction(text), "number"))
     if time := _TIME.fullmatch(text):
         with suppress(ValueError):
             seconds = Fraction(nanoseconds(text) or 0, 10**9)
-            return Quantity(seconds, "time" if time[1] else "date", bool((time["offset"] or "").strip("Z+-0:")))
+            has_offset = bool((time["offset"] or "").strip("Z+-0:"))
+            return _with_last_digit(Quantity(seconds, "time" if time[1] else "date", has_offset))
     return None
+
+
+def _with_last_digit(read: Quantity) -> Quantity:
+    return read._replace(last_digit=Fraction(1, 10 ** decimals(read.amount, most=40)))
+
+
+def is_identical(value: Any, other: Any) -> bool:
+    """Like `==`, but a number with more digits than a float has equals only one with the same digits."""
+    if value != other:
+        return False
+    return Number not in (type(value), type(other)) or Decimal(str(value)) == Decimal(str(other))
 
 
 def is_number(text: str) -> bool:
@@ -46,14 +65,14 @@ def is_number(text: str) -> bool:
 
 
 def approximate(value: Any) -> float | None:
-    """Read a JSON value as `quantity` does, but as a float, which is many times quicker."""
+    """Read a JSON value as `quantity` does, but as a float, if one will do. That is many times quicker."""
     if type(value) is int or type(value) is float:
         return value if abs(value) < 10**15 else None
     if type(value) is not str:
         return None
     if _NUMBER.fullmatch(value):
-        return float(value)
-    if _TIME.fullmatch(value):
+        return float(value) if len(value) < 16 else None
+    if _TIME.fullmatch(value) and not _FINER_THAN_MICROSECONDS.search(value):
         with suppress(ValueError):
             time = datetime.fromisoformat(value)
             return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
@@ -74,11 +93,14 @@ def written_like(example: Any, amount: Fraction) -> Any:
     return int(amount) if amount.denominator == 1 and type(example) is int else float(amount)
 
 
-def decimals(amount: Fraction) -> int:
-    """Count an amount's decimal places, up to twelve."""
-    return next((places for places in range(12) if 10**places % amount.denominator == 0), 12)
+def decimals(amount: Fraction, most: int = 12) -> int:
+    """Count an amount's decimal places."""
+    return next((places for places in range(most) if 10**places % amount.denominator == 0), most)
 
 
-def nearly_equal(left: Fraction, right: Fraction) -> bool:
-    """Tell whether two amounts differ by no more than floats' rounding."""
-    return left == right or abs(left - right) * 10**14 <= max(abs(left), abs(right))
+def nearly_equal(left: Fraction, right: Fraction, last_digit: Fraction | None = None) -> bool:
+    """Tell whether two amounts differ by no more than floats' rounding, which may not reach a digit that counts."""
+    difference = abs(left - right)
+    if last_digit and 2 * difference >= last_digit:
+        return False
+    return difference * 10**14 <= max(abs(left), abs(right))

@@ -56,15 +56,16 @@ class Linear(msgspec.Struct, frozen=True, dict=True):
         if given is None or gave is None or abs(gave) > 10**13:
             return False
         factor, offset = self._as_floats
-        return abs(given * factor + offset - gave) <= 4e-15 * abs(gave)
+        return abs(given * factor + offset - gave) <= 5e-16 * abs(gave)
 
-    def error(self, value: Any, output: Any) -> tuple[Fraction, Fraction] | None:
+    def error(self, value: Any, output: Any, every_digit: bool = False) -> tuple[Fraction, Fraction] | None:
         """Return what a value should give, and how far the output is from that. Return None for other values."""
         given, gave = quantity(value), quantity(output)
         if given is None or gave is None:
             return None
         expected = given.amount * self.factor + self.offset
-        return expected, Fraction() if nearly_equal(expected, gave.amount) else abs(expected - gave.amount)
+        last_digit = given.last_digit * abs(self.factor) if every_digit and given.last_digit else None
+        return expected, Fraction() if nearly_equal(expected, gave.amount, last_digit) else abs(expected - gave.amount)
 
     def holds(self, value: Any, output: Any) -> bool:
         """Tell whether an output is within one of what a value should give."""

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from workbench.checks.values.carrying import Carrying, Problem
+from workbench.checks.values.carrying import Carrying, Problem, has_leading_zero
 from workbench.checks.values.excuses import Excuse, Excuses, with_keys
 from workbench.checks.values.leaves import Field, Leaf, site_at
 from workbench.checks.values.lineage import HopValues, Link
-from workbench.checks.values.quantities import approximate, is_number, nearly_equal, quantity
+from workbench.checks.values.quantities import approximate, is_identical, is_number, nearly_equal, quantity
 from workbench.checks.values.relations import COPY, Linear
 from workbench.findings import Code
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -90,7 +90,7 @@ class RoundTrip:
             return get(payload, (*leaf.path[:-1], value)) is not ABSENT
         if value == {}:
             return isinstance(back, dict)
-        if value == back:
+        if is_identical(value, back):
             return isinstance(value, bool) == isinstance(back, bool)
         return self.is_respelt(leaf.field, value, back) or self._is_only_rounded(hop, leaf, back)
 
@@ -98,7 +98,9 @@ class RoundTrip:
         """Tell whether what came back, though it is not equal, stands for the same."""
         if value == FORGOTTEN_JSON:
             return True
-        if isinstance(value, str) != isinstance(back, str) or not same_amount(value, back):
+        if isinstance(value, str) != isinstance(back, str) or not same_amount(value, back, self._lineage.stored):
+            return False
+        if self._lineage.stored and has_leading_zero(value):
             return False
         only_looks_like_a_number = isinstance(value, str) and is_number(value) and not self._scalings(field)
         return not only_looks_like_a_number
@@ -120,7 +122,7 @@ class RoundTrip:
         return [link for link in source.links if isinstance(link.relation, Linear)] if source else []
 
 
-def same_amount(value: Any, other: Any) -> bool:
+def same_amount(value: Any, other: Any, every_digit: bool = False) -> bool:
     """Tell whether two values are the same number, or the same time."""
     if type(value) is int and type(other) is int:
         return value == other
@@ -129,7 +131,7 @@ def same_amount(value: Any, other: Any) -> bool:
         return True
     ours = quantity(value)
     theirs = quantity(other)
-    return bool(ours and theirs and nearly_equal(ours.amount, theirs.amount))
+    return bool(ours and theirs and nearly_equal(ours.amount, theirs.amount, ours.last_digit if every_digit else None))
 
 
 def _has_further_items(given: Any, back: Any, path: Path) -> bool:

@@ -11,11 +11,13 @@ from workbench.checks.values import carrying, contradictions
 from workbench.checks.values.carrying import Carrying, Problem
 from workbench.checks.values.contradictions import Contradictions
 from workbench.checks.values.excuses import Excuse, Excuses
-from workbench.checks.values.leaves import Field, Leaf, is_empty
+from workbench.checks.values.leaves import ANYTHING, Field, Leaf, is_empty, leaves
 from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.checks.values.round_trip import NOT_REVERSIBLE, RoundTrip
 from workbench.findings import Fault
+from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.paths import ABSENT, get
 from workbench.upcasting.steps import Example, Step
 
 # What only the lineage suggests. In a released step, these fail only if a stored event shows them.
@@ -23,7 +25,7 @@ FROM_LINEAGE = frozenset(
     code.name
     for code in (
         *(carrying.LOST_VALUE, carrying.LOST_ITEMS, carrying.COLLAPSED_MEMBERS),
-        *(contradictions.CROSSED_FIELDS, contradictions.CROSSED_MEMBERS),
+        *(carrying.CROSSED_FIELDS, contradictions.CROSSED_MEMBERS),
         *(contradictions.WRONG_FACTOR, contradictions.WRONG_DEFAULT),
     )
 )
@@ -79,6 +81,7 @@ class ValueRules:
 
     def _problems(self, hop: HopValues, back: list[Any] | None) -> Iterator[Problem]:
         yield from self.contradictions.problems(hop)
+        yield from self._lost_metadata(hop)
         given_back = set[Field]()
         if back is not None:
             not_back = list(self.round_trip.problems(hop, back))
@@ -100,7 +103,7 @@ class ValueRules:
         if excuse is Excuse.ALL:
             return ()
         if is_given_back:
-            return () if excuse else self.carrying.cut_off(hop, field)
+            return () if excuse else [*self.carrying.cut_off(hop, field), *self._zeros_of_generated(hop, field)]
         leaf = next((leaf for leaf in hop.inputs[field] if not is_empty(leaf.value)), None)
         if leaf and self.lineage.stored and self.is_never_used(field, leaf.declared):
             text = f"loses '{field}' of {self.step.sources[leaf.slot]}: it never influences the output"
@@ -111,7 +114,23 @@ class ValueRules:
             return self.carrying.in_items_that_stay(hop, field)
         if self.needs_a_trace(field):
             return self.carrying.without_trace(hop, field)
-        return self.carrying.problems(hop, field) if source.links else ()
+        return self.carrying.problems(hop, field) if source.links else self.carrying.relabelled(hop, field)
+
+    def _zeros_of_generated(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+        """A generated number in a text comes back by its value, which says nothing of its zeros."""
+        return (problem for problem in self.carrying.leading_zeros(hop, field) if problem.twin)
+
+    def _lost_metadata(self, hop: HopValues) -> Iterator[Problem]:
+        """Yield the stored metadata that the step has removed, and put nowhere else."""
+        kept = [codec.decode(text or b"{}") for text in hop.outcome.metadata]
+        outputs = [leaf.value for found in hop.outputs.values() for leaf in found]
+        for leaf in leaves(0, "", ANYTHING, {"metadata": hop.case.metadata}) if kept and self.lineage.stored else ():
+            is_gone = all(get(metadata, leaf.path[1:]) is ABSENT for metadata in kept)
+            if is_gone and not (
+                leaf.is_key or is_empty(leaf.value) or leaf.value in outputs or self.excuses.of_leaf(leaf)
+            ):
+                named = leaf._replace(field=Field("", ("metadata", str(leaf.path[1]))))
+                yield Problem(LOST_FIELD, f"removes '{named.field}'", named)
 
     def needs_a_trace(self, field: Field) -> bool:
         """Tell whether all that can be asked of a field's stored values is that the output shows some trace of them."""
@@ -144,6 +163,7 @@ class ValueRules:
             shown.update(problem.text for problem in self.contradictions.problems(hop))
             for field in hop.inputs.keys() & self.lineage.sources.keys():
                 problems = [*self.carrying.reordered(hop, field), *self.carrying.moved_in_time(hop, field)]
+                problems += self.carrying.swapped(hop, field)
                 shown.update(problem.text for problem in problems)
         return shown
 

@@ -3,6 +3,7 @@
 It acquits only where the rules would. They judge the others, one at a time.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -10,17 +11,21 @@ from typing import Any
 from workbench.checks.values import names
 from workbench.checks.values.batches import Batch, FieldValues
 from workbench.checks.values.carrying import has_all_parts, has_leading_zero, is_another_moment
-from workbench.checks.values.excuses import Excuse
+from workbench.checks.values.excuses import Excuse, with_keys
 from workbench.checks.values.leaves import Field, site_at
 from workbench.checks.values.lineage import MAX_FIELDS, Link, form_of
 from workbench.checks.values.relations import COPY, PART, Linear, Members
 from workbench.checks.values.rules import ValueRules
+from workbench.events import Kind
 from workbench.json_values import codec
 from workbench.json_values.columns import Column
-from workbench.json_values.diff import FieldDiff
-from workbench.json_values.paths import Path, put
+from workbench.json_values.diff import FieldDiff, diff
+from workbench.json_values.paths import ABSENT, Path, put
 from workbench.replay.stored_hops import StoredHop
 
+_AS_ZEROS = bytes.maketrans(b"123456789.", b"0000000000")
+_LONG = b"0" * 17
+_LONG_NUMBER = re.compile(rb"(?<=[:,\[ -])(?=[\d.]{17})\d+\.\d+(?=\s*[,}\]eE])")
 Suspects = Iterable[int]  # the numbers of some hops
 
 
@@ -45,6 +50,8 @@ class Screening:
     def _doubts(self) -> Iterator[tuple[object, Suspects]]:
         if self._step.down:
             yield "down", self._not_given_back()
+        yield "long numbers", self._with_long_numbers()
+        yield "metadata", self._with_less_metadata()
         yield from self._contradicted()
         for field, found in self._batch.inputs.items():
             if field in self._lineage.sources:
@@ -78,6 +85,37 @@ class Screening:
     def _excuse(self, field: Field, found: FieldValues) -> Excuse:
         return self._rules.excuses.of_field(field, found.site.recursive)
 
+    def _with_long_numbers(self) -> Iterator[int]:
+        """The batch holds floats, so it cannot show what became of a number with more digits."""
+        hops = self._batch.hops
+        if _LONG not in b"".join([text for hop in hops for text in hop.given]).translate(_AS_ZEROS):
+            return
+        for owner, hop in enumerate(hops):
+            for number in _LONG_NUMBER.findall(b" ".join(hop.given)):
+                is_kept = any(number in text for _, text in hop.parts)
+                if not is_kept and repr(float(number)) != number.decode():
+                    yield owner
+
+    def _with_less_metadata(self) -> Iterator[int]:
+        for owner, hop in enumerate(self._batch.hops) if self._step.takes_context else ():
+            if hop.row.metadata and hop.metadata != hop.row.metadata:
+                before, after = (codec.decode_quickly(text or b"{}") for text in (hop.row.metadata, hop.metadata))
+                if any(
+                    self._may_be_gone(change, owner) for change in diff(before, after, lambda pair: pair[1] == pair[2])
+                ):
+                    yield owner
+
+    def _may_be_gone(self, change: FieldDiff, owner: int) -> bool:
+        is_removed = change.left is not ABSENT and (change.right is ABSENT or isinstance(change.left, dict | list))
+        is_moved = isinstance(change.left, str) and any(
+            codec.encode(change.left) in text for _, text in self._batch.hops[owner].parts
+        )
+        return (
+            is_removed
+            and not is_moved
+            and not self._rules.excuses.of_field(with_keys(Field("", ()), ("metadata", *change.path)))
+        )
+
     def _contradicted(self) -> Iterator[tuple[object, Suspects]]:
         contradictions = self._rules.contradictions
         meant = self._rules.shown_by_examples
@@ -108,7 +146,12 @@ class Screening:
             return self._with_unexplained_outputs(field)
         if rules.needs_a_trace(field):
             return self._without_trace(field, found, given)
-        return [*self._not_arriving(field, given), *self._cut_off(field, given), *self._with_odd_values(field, given)]
+        return [
+            *self._not_arriving(field, given),
+            *self._cut_off(field, given),
+            *self._with_odd_values(field, given),
+            *self._relabelled(field, given),
+        ]
 
     def _is_copied(self, field: Field, found: FieldValues) -> bool:
         """Most fields go to one place, as they are."""
@@ -137,20 +180,21 @@ class Screening:
 
     def _goes_elsewhere(self, field: Field, value: Any, owner: int) -> bool:
         """Tell whether the code has a branch for this very text, or this number's sign goes its own way."""
-        if isinstance(value, str):
-            return value in self._lineage.constants
+        if isinstance(value, str | bool):
+            return isinstance(value, str) and value in self._lineage.constants
         links = [link for link in self._lineage.sources[field].links if isinstance(link.relation, Linear)]
-        outputs = [(link, output) for link in links for output in self._outputs_by_owner(link.target)[owner]]
-        if isinstance(value, bool) or not any(
-            self._carrying.holds(field, link, -value, output) for link, output in outputs
-        ):
-            return False
+        outputs = [(link, output) for link in links for output in self._outputs_of(owner, link.target)]
+        has_other_sign = any(self._carrying.holds(field, link, -value, output) for link, output in outputs)
+        return has_other_sign and not self._may_give_the_same(owner, field, -value)
+
+    def _may_give_the_same(self, owner: int, field: Field, value: Any) -> bool:
+        """Try another value in a field that lies in no list."""
         slot = [self._lineage.label_of(slot) for slot in range(len(self._step.sources))].index(field.payload)
+        hop = self._batch.hops[owner]
         try:
-            hop = self._batch.hops[owner]
-            return not self._rules.check.guard.call(hop.row, self._gives_the_same, hop, [(slot, field.path, -value)])
+            return self._rules.check.guard.call(hop.row, self._gives_the_same, hop, [(slot, field.path, value)])
         except (Exception, SystemExit):  # whatever the step raises. The rules will know what to make of it
-            return False
+            return True
 
     def _failing(self, field: Field, link: Link, given: Column) -> set[int]:
         outputs = self._batch.filled_outputs(link.target)
@@ -181,12 +225,22 @@ class Screening:
                 if any(map(partial(is_another_moment, link), values, outputs[owner])):
                     yield owner
 
+    def _relabelled(self, field: Field, given: Column) -> Iterator[int]:
+        for value, owner in zip(*given, strict=True) if self._lineage.sources[field].finite else ():
+            kinds = frozenset(kind for kind, _ in self._batch.hops[owner].parts)
+            members = self._carrying.taken_for(field, value, partial(self._outputs_of, owner), kinds)
+            if any(self._may_give_the_same(owner, field, member) for member in members):
+                yield owner
+
+    def _outputs_of(self, owner: int, field: Field) -> list[Any]:
+        return self._outputs_by_owner(field)[owner]
+
     def _with_odd_values(self, field: Field, given: Column) -> Iterator[int]:
         """Yield the hops with a member that is merged with another, or with a code that may lose its leading zero."""
         for link in self._lineage.sources[field].links:
             if merged := self._carrying.merged_members(field, link):
                 yield from given.where(value in merged for value in given.values).owners
-            if isinstance(link.relation, Linear) and names.keeps_leading_zeros(field):
+            if isinstance(link.relation, Linear) and str in self._batch.inputs[field].types:
                 yield from given.where(map(has_leading_zero, given.values)).owners
 
     def _with_unexplained_outputs(self, field: Field) -> Iterator[int]:
@@ -267,8 +321,9 @@ class Screening:
         for slot, path, value in changes:
             arguments[slot] = put(arguments[slot], path, value)
         result = self._step(*arguments)
-        payloads = [payload for _, payload in result] if self._step.action == "split" else [result]
-        return list(map(executor.chain.as_json, payloads)) == [codec.decode_quickly(text) for _, text in hop.parts]
+        parts = result if self._step.action == "split" else [(str(hop.parts[0][0]), result)]
+        again = [(Kind.parse(kind), executor.chain.as_json(payload)) for kind, payload in parts]
+        return again == [(kind, codec.decode_quickly(text)) for kind, text in hop.parts]
 
 
 def _copies(link: Link) -> bool:

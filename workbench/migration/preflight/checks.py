@@ -120,7 +120,7 @@ def _look_at_each_kind(rehearsal: Rehearsal) -> Guesses:
     store = rehearsal.store
     census = rehearsal.touched.census
     columns = rehearsal.plan.columns
-    repeats = Repeats(None, columns)
+    repeats = Repeats(rehearsal.project, columns)
     if not census or not store.layout.position:
         return repeats.result()
     if unseen := [at for kind, at in census.latest.items() if kind not in rehearsal.outcome.stats.stored]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.json_values.paths import Path, walk
+from workbench.privacy.marks import Marks
+from workbench.schemas.fields import UNDECLARED, Field
 
 MOST_PLACES = 500  # of one payload
 
@@ -32,8 +34,9 @@ def place_name(part: str, path: Path) -> str:
     return ".".join([part, *keys])
 
 
-def places_in(row: Row) -> Iterator[Place]:
+def places_in(row: Row, marks: Marks | None = None) -> Iterator[Place]:
     """Yield the values of a row's payload and metadata, and the objects inside its metadata."""
+    roots = dict(marks.parts(row)) if marks else {}
     for part, text in (("data", row.data), ("metadata", row.metadata)):
         if not text or codec.why_unreadable(text):
             continue
@@ -41,4 +44,15 @@ def places_in(row: Row) -> Iterator[Place]:
             is_leaf = not isinstance(value, dict | list)
             has_key = any(isinstance(key, str) for key in path)
             if has_key and (is_leaf or (part == "metadata" and isinstance(value, dict))):
-                yield Place(part, place_name(part, path), value)
+                yield Place(part, place_name(part, tuple(_without_data(path, roots.get(part, UNDECLARED)))), value)
+
+
+def _without_data(path: Path, field: Field) -> Iterator[str | int]:
+    """The keys of a map are data, and so is any undeclared key inside a personal field."""
+    is_personal = False
+    for key in path:
+        is_personal |= field.personal
+        is_map = any(isinstance(schema.get("additionalProperties"), dict) for schema in field.schemas)
+        is_data = isinstance(key, str) and key not in field.names and (is_personal or is_map)
+        yield "*" if is_data else key
+        field = field.child(key)

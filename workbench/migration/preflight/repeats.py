@@ -18,7 +18,8 @@ from workbench.migration.preflight import ways
 from workbench.migration.preflight.obstacles import Obstacle
 from workbench.migration.preflight.places import Place, places_in
 from workbench.migration.preflight.ways import WAYS, Specimen, Way
-from workbench.replay.loop import Loop
+from workbench.privacy.marks import marks_of
+from workbench.project import Project
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.stores.table import EventTable
 
@@ -83,7 +84,8 @@ class Guesses(msgspec.Struct):
 class Repeats(Observer[Guesses]):
     """Looks closely at each row that is unlike those before it. Rows must be read with the plan's `extra`."""
 
-    def __init__(self, loop: Loop | None, columns: PlanColumns, rewrites_all: bool = False) -> None:
+    def __init__(self, project: Project, columns: PlanColumns, rewrites_all: bool = False) -> None:
+        self._marks = marks_of(project)
         self._columns = {name: len(columns.read_key) + at for at, name in enumerate(columns.further)}
         self._rewrites_all = rewrites_all
         self._seen = Counter[object]()
@@ -119,9 +121,11 @@ class Repeats(Observer[Guesses]):
         old = change.stored.row
         extra = change.stored.raw.extra
         columns = [Place("column", name, extra[at]) for name, at in self._columns.items()]
-        before = Specimen(old, [*columns, *places_in(old)], change.stored.raw.data, self._previous, self._digested)
+        before = Specimen(
+            old, [*columns, *places_in(old, self._marks)], change.stored.raw.data, self._previous, self._digested
+        )
         is_rewritten = self._rewrites_all or change.outcome != "unchanged"
-        after = [Specimen(new, [*columns, *places_in(new)]) for new in change.rows] if is_rewritten else []
+        after = [Specimen(new, [*columns, *places_in(new, self._marks)]) for new in change.rows] if is_rewritten else []
 
         for place in before.places:
             if place.value not in (None, ""):

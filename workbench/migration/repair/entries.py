@@ -41,7 +41,7 @@ class Arrangement:
         self._entries = plan.loader(plan.entries)
         self._expected = plan.loader(plan.db.create("expected", column("stream"), column("digest")))
         self._placed = plan.loader(plan.db.create("placed", *map(column, ("position", "part", "sequence", "follows"))))
-        self.repeats = Repeats(None, plan.columns)
+        self.repeats = Repeats(reader.project, plan.columns)
         self.naming_old_stream: set[str] = set()  # places
         self.first_changes: dict[str, int] = {}  # the lowest old sequence at which each stream is no longer the same
         self.last_sequences: dict[str, int] = {}  # of each stream, before

@@ -20,6 +20,7 @@ class App(ABC):
     steps: list[Step]
     kinds: list[Kind]  # those that it writes today
     decrypts = False
+    own_texts: frozenset[str] = frozenset()  # the keys and names that the framework writes, which are no data
 
     @abstractmethod
     def projections(self, chain: Chain) -> list[Projection]:

@@ -48,6 +48,9 @@ class EventsourcingApp(App):
                 "its module. A class of your own needs the fields `originator_id` and `originator_version`."
             )
         self.kinds = [Kind(topic, _version_of(cls)) for topic, cls in self.classes.items()]
+        fields = {name for cls in self.classes.values() for name in getattr(cls, "__dataclass_fields__", ())}
+        transcodings = getattr(self.mapper.transcoder, "names", ())
+        self.own_texts = frozenset({"_type_", "_data_", "timestamp", "originator_topic", *fields, *transcodings})
         self.steps = [step for topic, cls in self.classes.items() for step in self._steps_of(topic, cls)]
 
     def _steps_of(self, topic: str, cls: Any) -> Iterator[Step]:
