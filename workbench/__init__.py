@@ -12,15 +12,15 @@ from workbench.upcasting.repairs import repair
 from workbench.upcasting.steps import Example, drop, merge, rename, split, upcast
 
 if TYPE_CHECKING:
-    from workbench.project import load
     from workbench.projections.programs import Program
     from workbench.projections.sql import SqlProjection
     from workbench.recording import record
+    from workbench.runtime.loading import load
 else:
     # Imported when first used: a module that only defines steps needs none of them.
     _HOMES = {
         "Program": "projections.programs",
-        "load": "project",
+        "load": "runtime.loading",
         "record": "recording",
         "SqlProjection": "projections.sql",
     }

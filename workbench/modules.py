@@ -4,8 +4,10 @@ import importlib
 import importlib.machinery
 import importlib.util
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
@@ -16,26 +18,42 @@ from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.findings import Place, place_of
 
 T = TypeVar("T", bound=Any)
+_checked_by_caller = ContextVar("checked_by_caller", default=False)
 
 
-def collect(wanted: type[T], root: Path, key: str, setting: str | None) -> list[T]:
-    """Import a folder, a file or a module, and return its top-level values of a type, alone or in lists."""
-    name = setting or key
-    path = root / name
-    if setting is None and not path.is_dir() and not (path := path.with_suffix(".py")).is_file():
+class ImportCycle(WorkbenchError):
+    """A module is needed whose own import is still under way."""
+
+
+@contextmanager
+def checked_by_caller() -> Iterator[None]:
+    """Run the user's code for someone who judges the project, so that a `load` in that code need not."""
+    token = _checked_by_caller.set(True)
+    try:
+        yield
+    finally:
+        _checked_by_caller.reset(token)
+
+
+def is_checked_by_caller() -> bool:
+    """Tell whether the code that is running was imported or called by `wb`, or by another `load`."""
+    return _checked_by_caller.get()
+
+
+def collect(wanted: type[T], root: Path, key: str, setting: str | None, *, wait: bool = False) -> list[T]:
+    """Import a folder, a file or a module, and return its top-level values of a type, alone or in lists.
+
+    A caller that can `wait` gets `ImportCycle` instead of the values of a module that is still being imported.
+    """
+    if setting is None:
+        setting = _default_place(root, key)
+    if setting is None:
         return []
     with importing(root), track_definitions() as defined:
-        if path.exists():
-            modules = _import_path(path, root)
-        elif name.startswith(".") or _try_import(name):  # "./x" is a path
-            raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.")
-        else:
-            modules = _with_submodules(sys.modules[name])
-    found: dict[int, T] = {}
-    for module in modules:
-        for value in vars(module).values():
-            items = value if type(value) in (list, tuple) else [value]
-            found |= {id(item): item for item in items if issubclass(type(item), wanted)}
+        modules = _import_setting(root, key, setting)
+    if wait:
+        _require_finished(modules)
+    found = {id(value): value for value in _top_level_values(modules) if issubclass(type(value), wanted)}
     files = {vars(module).get("__file__") for module in modules}
     for each in defined:
         if type(each) is wanted and id(each) not in found and each.place.file in files:
@@ -46,26 +64,100 @@ def collect(wanted: type[T], root: Path, key: str, setting: str | None) -> list[
     return list(found.values())
 
 
+def _default_place(root: Path, key: str) -> str | None:
+    if (root / key).is_dir():
+        return key
+    if (root / f"{key}.py").is_file():
+        return f"{key}.py"
+    return None
+
+
+def _import_setting(root: Path, key: str, name: str) -> list[ModuleType]:
+    if (root / name).exists():
+        return _import_path(root / name, root)
+    if name.startswith(".") or _try_import(name):  # "./x" is a path
+        raise WorkbenchError(f"`{key}` is '{name}', which is neither a folder nor a module.")
+    return _with_submodules(sys.modules[name])
+
+
+def _top_level_values(modules: list[ModuleType]) -> Iterator[Any]:
+    for module in modules:
+        for value in vars(module).values():
+            if type(value) in (list, tuple):
+                yield from value
+            else:
+                yield value
+
+
+def _require_finished(modules: list[ModuleType]) -> None:
+    """A module that is halfway through its import has not defined all of its steps yet."""
+    for module in modules:
+        if _is_being_imported(module):
+            raise ImportCycle(f"The module {module.__name__} is still being imported.")
+
+
+def _is_being_imported(module: object) -> bool:
+    if not isinstance(module, ModuleType):
+        return False
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(frame.f_globals is vars(module) and frame.f_code.co_name == "<module>" for frame in frames)
+
+
+def _is_from_cycle(error: BaseException) -> bool:
+    """Tell whether a name was missing from a module whose import is still under way."""
+    if isinstance(error, ImportError):
+        return _is_being_imported(sys.modules.get(error.name or ""))
+    return isinstance(error, AttributeError) and _is_being_imported(error.obj)
+
+
 @contextmanager
 def importing(root: Path) -> Iterator[None]:
     """Import from the project's folder, and turn a failure into an error with the user's file and line."""
-    if not _package_at(root):
-        sys.path[:0] = [str(it) for it in (root, root / "src") if it.is_dir() and str(it) not in sys.path]
-    importlib.invalidate_caches()
+    _make_importable(root)
     # Cached bytecode can outlive an edit made within the same second, and would then be tested in its place.
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    before = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
-        yield
+        with checked_by_caller():
+            yield
     except SyntaxError as error:
         place = Place(error.filename or "?", error.lineno or 1)
         raise WorkbenchError(f"{place}: {type(error).__name__}: {error.msg}. Fix that line.") from None
     except (Exception, SystemExit) as error:
-        if not (where := place_of(error)):
+        if _is_from_cycle(error):
+            raise ImportCycle(_describe_failure(error)) from error
+        if not place_of(error):
             raise
-        problem = error if isinstance(error, WorkbenchError) else f"{type(error).__name__} on import: {error}"
-        raise WorkbenchError(without_passwords(f"{where}: {problem}")) from error
+        raise WorkbenchError(_describe_failure(error)) from error
     finally:
         sys.dont_write_bytecode = before
+
+
+def _describe_failure(error: BaseException) -> str:
+    problem = str(error)
+    if not isinstance(error, WorkbenchError):
+        problem = f"{type(error).__name__} on import: {problem}"
+    if place := place_of(error):
+        problem = f"{place}: {problem}"
+    return without_passwords(problem)
+
+
+def _make_importable(root: Path) -> None:
+    """Put a project on the import path, and the application's package too if the project lies inside one."""
+    if not _package_at(root):
+        folders = [root, root / "src"]
+        around = root.resolve().parent
+        if (around / "__init__.py").is_file() and not _package_at(around):
+            folders.append(_above_packages(around))
+        sys.path[:0] = [str(folder) for folder in folders if folder.is_dir() and str(folder) not in sys.path]
+    importlib.invalidate_caches()
+
+
+def _above_packages(folder: Path) -> Path:
+    """Return the nearest folder, from this one upwards, that is no package."""
+    while (folder / "__init__.py").is_file() and folder != folder.parent:
+        folder = folder.parent
+    return folder
 
 
 @contextmanager
@@ -80,12 +172,15 @@ def leaving_path_alone(root: Path) -> Iterator[None]:
 
 def _package_at(folder: Path) -> str | None:
     """Return the name under which a folder can be imported already, if it is a package."""
-    top = folder = folder.resolve()
-    while (top / "__init__.py").is_file():
-        top = top.parent
+    folder = folder.resolve()
+    top = _above_packages(folder)
     parts = folder.relative_to(top).parts
-    spec = importlib.util.find_spec(parts[0]) if parts and parts[0].isidentifier() else None
-    return ".".join(parts) if spec and spec.origin and Path(spec.origin).resolve().parent == top / parts[0] else None
+    if not parts or not parts[0].isidentifier():
+        return None
+    spec = importlib.util.find_spec(parts[0])
+    if spec and spec.origin and Path(spec.origin).resolve().parent == top / parts[0]:
+        return ".".join(parts)
+    return None
 
 
 def find_attribute(name: str, root: Path, where: str) -> tuple[Any, str]:

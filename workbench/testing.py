@@ -7,29 +7,34 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from hypothesis import assume
-from hypothesis import strategies as st
+from workbench.libraries import needing_full_install
 
-from workbench.checks.check import check_steps, check_structure, describe, runnable_steps
-from workbench.checks.generation.payloads import chosen_payloads
-from workbench.checks.generation.strategies import payload_strategy
-from workbench.checks.lock.file import read_lock
-from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure
-from workbench.config import find_config
-from workbench.errors import WorkbenchError, did_you_mean
-from workbench.events import Event, Kind, Row, family_of
-from workbench.findings import Fault
-from workbench.guard.entry import call_confined
-from workbench.json_values import codec
-from workbench.project import Project, load, load_guarded
-from workbench.upcasting import faults
-from workbench.upcasting.chain import MISSING_STEP, Chain
-from workbench.upcasting.executor import Executor, Stream
-from workbench.upcasting.steps import Step
+with needing_full_install("`workbench.testing`"):
+    from hypothesis import assume
+    from hypothesis import strategies as st
+
+    from workbench.checks.check import check_steps, check_structure, describe, runnable_steps
+    from workbench.checks.generation.payloads import chosen_payloads
+    from workbench.checks.generation.strategies import payload_strategy
+    from workbench.checks.lock.file import read_lock
+    from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure
+    from workbench.config import find_config
+    from workbench.errors import WorkbenchError, did_you_mean
+    from workbench.events import Event, Kind, Row, family_of
+    from workbench.findings import Fault
+    from workbench.guard.entry import call_confined
+    from workbench.json_values import codec
+    from workbench.project import Project, load_guarded
+    from workbench.runtime.loading import load
+    from workbench.runtime.project import RuntimeProject
+    from workbench.upcasting import faults
+    from workbench.upcasting.chain import MISSING_STEP, Chain
+    from workbench.upcasting.executor import Executor, Stream
+    from workbench.upcasting.steps import Step
 
 __all__ = ["assert_sound", "payloads", "streams"]
 
-Where = Project | str | PathLike[str]
+Where = RuntimeProject | str | PathLike[str]
 _START = datetime(2024, 1, 1, 12, tzinfo=UTC)
 _NEVER_STORED = (faults.BROKEN_ASSUMPTION, faults.MISSING_CONTEXT, faults.UNPAIRED_PART)
 
@@ -97,7 +102,7 @@ def assert_sound(
 
 
 def _failures(steps: Sequence[Step], project: Where, effort: Effort) -> list[Failure]:
-    loaded = project if isinstance(project, Project) else load_guarded(find_config(Path(project)))
+    loaded = _for_checks(project)
     lock = read_lock(loaded.config.root)
     if not all(isinstance(step, Step) for step in steps):
         raise WorkbenchError("`assert_sound` takes steps. Name a project as `project=`.")
@@ -111,8 +116,18 @@ def _failures(steps: Sequence[Step], project: Where, effort: Effort) -> list[Fai
     return failures + check_steps(loaded, chosen, effort, lock).all_failures
 
 
-def _project(where: Where) -> Project:
-    return where if isinstance(where, Project) else load(where)
+def _project(where: Where) -> RuntimeProject:
+    if isinstance(where, RuntimeProject):
+        return where
+    return load(where)
+
+
+def _for_checks(where: Where) -> Project:
+    if isinstance(where, Project):
+        return where
+    if isinstance(where, RuntimeProject):
+        return load_guarded(where.config)
+    return load_guarded(find_config(Path(where)))
 
 
 def _with_merge_partners(chain: Chain, kind: Kind) -> list[Kind]:

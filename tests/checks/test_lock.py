@@ -178,3 +178,15 @@ def test_an_archived_event_keeps_its_kind_from_retiring(bank):
     sql(store, "ALTER TABLE events ADD gone", "UPDATE events SET gone = stream_id = 'old'")
     bank.write({"workbench.toml": '[layout]\narchived = "gone"'})
     assert refusal(builder.lock, bank.load(store), ["LoanRequested.v1"]) == ["still-needed"]
+
+
+def test_unused_retires_what_nothing_needs_and_says_why_the_rest_stays(bank):
+    stored = [event("a", "MoneyDeposited.v2", {}), event("a", "StreetChanged.v1", {})]
+    report = builder.lock(bank.load(make_store(bank.root / "events.db", MIGRATED + stored)), ["unused"])
+    schemas = json.loads((bank.root / "workbench.lock").read_text())["schemas"]
+    retired = {name for name, entry in schemas.items() if entry.get("retired")}
+    assert {"AccountOpened.v1", "MoneyDeposited.v1", "LoanRequested.v1"} <= retired
+    assert retired.isdisjoint({"MoneyDeposited.v2", "MoneyDeposited.v3", "CityChanged.v1", "LoanRequested.v2"})
+    assert "MoneyDeposited.v2 is still stored 1 time." in report.notes
+    assert any("needs CityChanged.v1, unless StreetChanged.v1" in note for note in report.notes)
+    assert bank.findings() == []

@@ -11,7 +11,7 @@ from samples import ONE_TO_ONE
 from support import codes
 
 from workbench.json_values import codec
-from workbench.json_values.diff import explain_diff
+from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT
 from workbench.states import fingerprint, plain
 

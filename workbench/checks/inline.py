@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from workbench.schemas.keywords import HOLDS_SCHEMAS, HOLDS_SCHEMAS_BY_NAME, REFERENCES, Subschema, constraints
+from workbench.schemas.keywords import HOLDS_SCHEMAS, HOLDS_SCHEMAS_BY_NAME, REFERENCES, constraints
+from workbench.schemas.references import Subschema
 from workbench.schemas.schema import Schema
 
 RECURSION_DEPTH = 2  # how often a schema may turn up again inside itself

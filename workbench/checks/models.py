@@ -12,7 +12,7 @@ from workbench.models.model import Model
 from workbench.project import Project
 from workbench.schemas.documents import write_json
 from workbench.schemas.fields import Field
-from workbench.schemas.keywords import Subschema
+from workbench.schemas.references import Subschema
 from workbench.schemas.schema import Schema
 
 MODEL_DIFFERS = Code(

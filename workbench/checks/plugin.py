@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from workbench.libraries import needing_full_install
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     """Add the `--wb` options."""
@@ -17,7 +19,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     """Collect a workbench.toml as a project's tests."""
     if file_path.name != "workbench.toml":
         return None
-    from workbench.checks.pytest_items import ProjectFile
+    with needing_full_install("Testing a workbench.toml"):
+        from workbench.checks.pytest_items import ProjectFile
 
     return ProjectFile.from_parent(parent, path=file_path)
 
@@ -26,6 +29,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
     """Add the project's tests for `--wb`, which helps where pytest does not collect a workbench.toml."""
     if config.getoption("--wb"):
-        from workbench.checks.pytest_items import add_project
+        with needing_full_install("The option --wb"):
+            from workbench.checks.pytest_items import add_project
 
         add_project(session, items)

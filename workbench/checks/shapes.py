@@ -11,7 +11,8 @@ from workbench.checks.inline import REPEATED, inline
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT
 from workbench.schemas.fields import ENTRY, ITEM, Field, Spot
-from workbench.schemas.keywords import Subschema, matches, members_of, under
+from workbench.schemas.keywords import matches, members_of, under
+from workbench.schemas.references import Subschema
 from workbench.schemas.schema import Schema
 
 _MAX_COMBINATIONS = 64

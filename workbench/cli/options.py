@@ -40,7 +40,7 @@ yes = flag("--yes", "Do not ask first.")
 examples = _value("--examples", "N", "Random inputs for each step. Default: 25.", type=IntRange(min=0))
 seed = _value("--seed", "N", "Try other random inputs. Default: 0.", type=int)
 lineage = flag("--lineage", "Show the lineage of locked steps too.")
-retire = _value("--retire", "KIND", "Let this old version and its step go. Repeatable.", multiple=True)
+retire = _value("--retire", "KIND", "Let this old version go, or all `unused` ones. Repeatable.", multiple=True)
 widen = _value("--widen", "KIND", "Take a change to this kind that keeps its events valid. Repeatable.", multiple=True)
 head = _value("--head", "REVISION", "The head to follow, where the history has several.", default="head")
 

@@ -13,11 +13,11 @@ from workbench.errors import WorkbenchError
 from workbench.events import alias_of
 from workbench.findings import Findings, counted
 from workbench.project import Project
-from workbench.project.accepted import ACCEPTABLE, Accepted, Entry
 from workbench.replay.observers import BadEvents
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay
 from workbench.report import Report, Section, Table
+from workbench.runtime.accepted import ACCEPTABLE, Accepted, Entry
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 

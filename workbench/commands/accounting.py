@@ -7,9 +7,9 @@ from workbench.config import ACCEPTED_FILE
 from workbench.events import Kind
 from workbench.findings import Findings, counted
 from workbench.project import Project
-from workbench.project.accepted import Accepted
 from workbench.replay.loop import ReplayStats
 from workbench.report import Section, Table, Verdict
+from workbench.runtime.accepted import Accepted
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.chain import Scope
 

@@ -9,7 +9,7 @@ from workbench.errors import WorkbenchError
 from workbench.events import Row, alias_of
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
-from workbench.json_values.diff import explain_diff
+from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT, get
 from workbench.json_values.paths import Path as JsonPath
 from workbench.privacy.redaction import Redactor

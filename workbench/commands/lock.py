@@ -7,8 +7,8 @@ from workbench.checks.lock.file import FORMAT, NAME, Lock, LockedSchema, LockedS
 from workbench.checks.lock.normalize import normalize
 from workbench.checks.lock.released import CHANGED_SCHEMA, cases_to_lock, released_schema
 from workbench.checks.models import why_not_wider, write_schema
-from workbench.checks.step_check import USUAL_EFFORT, findings_of
-from workbench.commands.retiring import retire_kinds
+from workbench.checks.step_check import USUAL_EFFORT, StepCheck, findings_of
+from workbench.commands.retiring import Retirement, retire_kinds
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
 from workbench.findings import Fault, Refusal, counted, refuse
@@ -22,27 +22,56 @@ def lock(project: Project, retire: Sequence[str] = (), widen: Sequence[str] = ()
     locked = read_lock(project.config.root)
     if widen:
         return _widen(project, locked, [Kind.parse(it) for it in widen])
-    retired = retire_kinds(project, locked, retire) if retire else []
+    retirement = retire_kinds(project, locked, retire)
     results = check_steps(project, runnable_steps(project), USUAL_EFFORT, locked)
     if findings := findings_of(check_structure(project, locked) + results.all_failures):
         raise Refusal(findings)
+    schemas = _unreleased_schemas(project, locked)
+    steps = _unreleased_steps(project, locked, results.checks)
+    counts = {"schemas_added": len(schemas), "steps_added": len(steps), "retired": len(retirement.retired)}
+    sentences = []
+    if schemas or steps:
+        sentences.append(f"Locked {counted(len(schemas), 'schema')} and {counted(len(steps), 'step')}.")
+    if retire:
+        sentences += _retirement_summary(retirement)
+    if any(counts.values()):
+        write_lock(project.config.root, Lock(FORMAT, locked.schemas | schemas, locked.steps | steps))
+        sentences.append(f"Commit {NAME}.")
+    else:
+        sentences.append(f"{NAME} is up to date.")
+    return Report("lock", " ".join(sentences), counts, notes=_retirement_notes(project, retirement))
+
+
+def _unreleased_schemas(project: Project, locked: Lock) -> dict[str, LockedSchema]:
     released = locked.kinds()
-    schemas = {str(kind): LockedSchema(normalize(it)) for kind, it in project.catalog.items() if kind not in released}
-    cases = {check.step: cases_to_lock(check) for check in results.checks if not locked.find(check.step)}
-    steps = {
+    return {
+        str(kind): LockedSchema(normalize(schema)) for kind, schema in project.catalog.items() if kind not in released
+    }
+
+
+def _unreleased_steps(project: Project, locked: Lock, checks: Sequence[StepCheck]) -> dict[str, LockedStep]:
+    cases = {check.step: cases_to_lock(check) for check in checks if not locked.find(check.step)}
+    return {
         step.name: LockedStep(list(map(str, step.sources)), list(map(str, step.targets)), cases=cases.get(step, []))
         for step in project.chain.steps
         if not locked.find(step)
     }
-    counts = {"schemas_added": len(schemas), "steps_added": len(steps), "retired": len(retired)}
-    if not any(counts.values()):
-        return Report("lock", f"{NAME} is up to date.", counts)
-    write_lock(project.config.root, Lock(FORMAT, locked.schemas | schemas, locked.steps | steps))
-    done = [f"Locked {counted(len(schemas), 'schema')} and {counted(len(steps), 'step')}."] if schemas or steps else []
-    done += [f"Retired {', '.join(map(str, retired))}."] if retired else []
-    deletable = [kind for kind in retired if kind in project.catalog]
-    notes = [f"You can now delete the schema of {kind}, and any step that leaves it." for kind in deletable]
-    return Report("lock", " ".join([*done, f"Commit {NAME}."]), counts, notes=notes)
+
+
+def _retirement_summary(retirement: Retirement) -> list[str]:
+    sentences = ["Nothing was retired."]
+    if retirement.retired:
+        sentences = [f"Retired {', '.join(map(str, retirement.retired))}."]
+    if retirement.staying:
+        sentences.append(f"{counted(len(retirement.staying), 'old version')} must stay.")
+    return sentences
+
+
+def _retirement_notes(project: Project, retirement: Retirement) -> list[str]:
+    notes = []
+    if deletable := [str(kind) for kind in retirement.retired if kind in project.catalog]:
+        notes.append(f"You can now delete the schema of {', '.join(deletable)}, and any step that starts there.")
+    return notes + list(retirement.staying.values())
 
 
 def _widen(project: Project, locked: Lock, kinds: list[Kind]) -> Report:

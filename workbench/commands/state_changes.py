@@ -15,7 +15,8 @@ from workbench.commands.hidden_ids import personal_among
 from workbench.events import alias_of
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
-from workbench.json_values.diff import FieldDiff, explain_diff
+from workbench.json_values.aligned_diff import explain_diff
+from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.naming import personal_names
 from workbench.project import Project

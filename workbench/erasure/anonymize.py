@@ -12,19 +12,19 @@ from workbench.erasure.survey import survey
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings
 from workbench.json_values import codec
-from workbench.json_values.diff import explain_diff
+from workbench.json_values.aligned_diff import explain_diff
 from workbench.migration.staging import Staging
 from workbench.privacy.anonymizer import Anonymizer
 from workbench.privacy.marks import marks_of
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
-from workbench.project.accepted import Accepted, event_digest
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.comparison import Comparison, Side
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.observers import States
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
+from workbench.runtime.accepted import Accepted, event_digest
 from workbench.stores.source import EVERYTHING, StoreRef
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.workers.options import PoolOptions

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from workbench.json_values.codec import canonical, decode, encode
+from workbench.json_values.codec import canonical, encode
 from workbench.json_values.paths import ABSENT, Path
 
 
@@ -30,18 +30,3 @@ def diff(left: Any, right: Any, same: Callable[[FieldDiff], bool] = identical, p
             yield from diff(ours, theirs, same, (*path, index))
     elif not same(pair := FieldDiff(path, left, right)):
         yield pair
-
-
-def explain_diff(left: Any, right: Any) -> Iterator[FieldDiff]:
-    """Like `diff`, but DeepDiff lines up arrays of different lengths, to name the items that came and went."""
-    for pair in diff(left, right):
-        if not (isinstance(pair.left, list) and isinstance(pair.right, list)):
-            yield pair
-            continue
-        from deepdiff import DeepDiff
-
-        texts = [[canonical(encode(item)).decode() for item in side] for side in pair[1:]]
-        for levels in DeepDiff(texts[0], texts[1], view="tree").values():
-            for level in levels:
-                old, new = (decode(it.encode()) if isinstance(it, str) else ABSENT for it in (level.t1, level.t2))
-                yield FieldDiff((*pair.path, *level.path(output_format="list")), old, new)

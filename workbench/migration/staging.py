@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from workbench.events import Row, instant
 from workbench.findings import Fault, Findings
-from workbench.project.accepted import Accepted, event_digest
 from workbench.reader import Reader
+from workbench.runtime.accepted import Accepted, event_digest
 from workbench.stores.layout import Layout
 from workbench.stores.logs.index import JSON_TEXT
 from workbench.stores.logs.lines import COLUMNS, ORDER

@@ -11,16 +11,17 @@ from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path
-from workbench.project import Project
+from workbench.runtime.project import RuntimeProject
 from workbench.schemas.fields import UNDECLARED, Field, FieldPath, Spot, show_field
-from workbench.schemas.keywords import MARK, Subschema
+from workbench.schemas.keywords import MARK
+from workbench.schemas.references import Subschema
 from workbench.upcasting.kinds import stored_kind
 
 
 class Marks:
     """A project's marks: those of each kind's schema, and those of the metadata."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: RuntimeProject) -> None:
         self.catalog, self.settings = project.catalog, project.config.privacy
         self._project: Any = ref(project)  # which holds this in a weak dictionary
         self._becomes: dict[tuple[Kind, FieldPath], bool] = {}
@@ -125,10 +126,10 @@ def _personal_names(root: Field) -> set[str]:
     return {name.rpartition(".")[2] for name, it, inside in root.declared() if (inside or it.personal) and not it.names}
 
 
-_marks: WeakKeyDictionary[Project, Marks] = WeakKeyDictionary()
+_marks: WeakKeyDictionary[RuntimeProject, Marks] = WeakKeyDictionary()
 
 
-def marks_of(project: Project) -> Marks:
+def marks_of(project: RuntimeProject) -> Marks:
     """Return a project's marks, cached so that its schemas are followed only once."""
     if project not in _marks:
         _marks[project] = Marks(project)

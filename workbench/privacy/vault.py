@@ -10,19 +10,22 @@ from workbench.events import Event, Row
 from workbench.findings import Fault
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
-from workbench.privacy.ciphertext import PREFIX, is_ciphertext
-from workbench.privacy.keyring import MISPLACED_CIPHERTEXT, Keyring
-from workbench.privacy.keys import KeyStore, NewKeys
-from workbench.privacy.marks import marks_of
-from workbench.project import Project
+from workbench.libraries import needing
+from workbench.runtime.project import RuntimeProject
 from workbench.schemas.fields import UNDECLARED
 from workbench.upcasting.runtime import encode_event
+
+with needing("`Vault`", "sqlalchemy", "cryptography", "referencing"):
+    from workbench.privacy.ciphertext import PREFIX, is_ciphertext
+    from workbench.privacy.keyring import MISPLACED_CIPHERTEXT, Keyring
+    from workbench.privacy.keys import KeyStore, NewKeys
+    from workbench.privacy.marks import marks_of
 
 
 class Vault:
     """Keeps no key between calls, so `wb forget` takes effect at once. Threads may share one."""
 
-    def __init__(self, project: Project, *, create: bool = False) -> None:
+    def __init__(self, project: RuntimeProject, *, create: bool = False) -> None:
         """A missing key store is an error unless `create` is given, or a mistyped path would begin a second one."""
         self._project, self._marks, self._keys = project, marks_of(project), KeyStore(project.config)
         if create:

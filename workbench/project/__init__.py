@@ -1,38 +1,25 @@
-"""A user's project: its configuration, schemas and code, each loaded when first needed."""
+"""A project as the commands see it: with its store, its projections and its repairs, behind the guard."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import cached_property, partial
-from importlib.util import find_spec
-from os import PathLike
-from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from workbench.config import Config, find_config
+from workbench.config import Config
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.events import Event, Kind, Row
-from workbench.findings import Code, Fault, place_of, refuse
+from workbench.events import Kind
+from workbench.findings import Code, Fault
 from workbench.json_values import codec
-from workbench.modules import collect, leaving_path_alone
-from workbench.project.declarations import with_declarations
+from workbench.modules import checked_by_caller, collect
 from workbench.projections.projection import Projection
-from workbench.schemas.catalog import Catalog, load_catalog
-from workbench.schemas.schema import Schema
-from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
-from workbench.upcasting.executor import Executor
+from workbench.runtime.project import RuntimeProject
+from workbench.upcasting.chain import UNKNOWN_TYPE
 from workbench.upcasting.repairs import Repair
-from workbench.upcasting.runtime import Lookup, Reading, Shortcuts, upcast_events
-from workbench.upcasting.steps import Step
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from workbench.guard.context import GuardContext
     from workbench.guard.stubs import Stub
-    from workbench.models.model import Model
-    from workbench.project.apps.app import App
     from workbench.schemas.new_files import SchemaFiles
     from workbench.stores.source import Source
 
@@ -43,43 +30,14 @@ UNKNOWN_CLASS = Code(
 )
 
 
-class Project:
-    """A configuration, with the schemas, steps and projections that it names."""
+class Project(RuntimeProject):
+    """What an application loads, and all that only the commands need."""
 
-    def __init__(self, config: Config, validate: bool = True) -> None:
-        self.config, self._validate = config, validate
-        self.schema_folder = config.root / (config.schemas or "schemas")
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
         self._stubs: list[Stub] | None = None
         self._repairs: list[Repair] | None = None
         self.decode = codec.decode_with_forgotten if config.keys else codec.decode
-
-    @cached_property
-    def app(self) -> "App | None":
-        """The application that `app` names, if any."""
-        if not self.config.app:
-            return None
-        from workbench.project.apps import load_app
-
-        return load_app(self.config.app, self.config.root)
-
-    @cached_property
-    def _steps(self) -> list[Step]:
-        own = with_declarations(self.app.steps if self.app else [], self.config.steps)
-        return [*own, *collect(Step, self.config.root, "upcasters", self.config.upcasters)]
-
-    @cached_property
-    def catalog(self) -> Catalog:
-        """The schemas."""
-        if self.config.schemas and not self.config.models and not self.schema_folder.is_dir():
-            raise WorkbenchError(f"The schema folder {self.schema_folder} does not exist. Check `schemas`.")
-        files = load_catalog(self.schema_folder, self.config.schema_files)
-        if not self.app:
-            return files
-        # The application's classes say which kinds there are, so schema files are optional.
-        kinds = [*self.app.kinds, *(kind for step in self._steps for kind in step.sources + step.targets)]
-        catalog = Catalog({**files, **{kind: Schema({}) for kind in kinds if kind not in files}}, files.faults)
-        catalog.documents, catalog.retrieve, catalog.unread = files.documents, files.retrieve, files.unread
-        return catalog
 
     def schema_files(self) -> "SchemaFiles":
         """Return the schema files that are there now, to add others."""
@@ -87,51 +45,10 @@ class Project:
 
         return SchemaFiles(self.schema_folder, self.config.schema_files)
 
-    @cached_property
-    def chain(self) -> Chain:
-        """The steps as they are written, perhaps broken: see `faults`."""
-        if not self.config.models:
-            return Chain(self.catalog, self._steps)
-        from workbench.models.model import serialized
-
-        return Chain(self.catalog, self._steps, serialized)
-
-    @cached_property
-    def models(self) -> "dict[Kind, Model]":
-        """The classes that `models` names."""
-        if not self.config.models:
-            return {}
-        from workbench.models.finding import find_models
-
-        return find_models(self.config.models, self.config.root, self.catalog)
-
-    @cached_property
-    def loaders(self) -> dict[str, Callable[[Row], Any]]:
-        """By type, what loads a current event with the application's own class. Each raises `Fault` if that fails."""
-        found = self.app.loaders() if self.app else {}
-        for kind, model in self.models.items():
-            if self.chain.current(kind.type) in (kind, None) and kind not in self.chain.leaving:
-                found[kind.type] = partial(_with_payload, model.load)
-        return {type: partial(_load, it) for type, it in found.items()}
-
     @property
     def scratch(self) -> tuple[str | None, bool]:
         """The server for private tables, and whether they must otherwise stay in memory."""
         return self.config.scratch, self.holds_secrets
-
-    @cached_property
-    def executor(self) -> Executor:
-        """The chain's executor for the application at run time."""
-        return Executor(self.chain if self._validate else self.chain.unchecked(), codec.decode_with_forgotten)
-
-    @cached_property
-    def _reading(self) -> Reading:
-        from workbench.project.accepted import AcceptedEvents
-
-        accepted = AcceptedEvents(self.config.root, Executor(self.chain, codec.decode_with_forgotten)) or None
-        if not self._validate:
-            return Reading(accepted, shortcuts=Shortcuts(self.executor))
-        return Reading(accepted, self.loaders if self.config.models else {})
 
     @cached_property
     def projections(self) -> list[Projection]:
@@ -179,11 +96,13 @@ class Project:
         """Whether any step or projection of the user's has been loaded to be run."""
         return self._stubs is not None and bool(self._steps or self.projections)
 
-    def guarded(self) -> "AbstractContextManager[GuardContext]":
+    @contextmanager
+    def guarded(self) -> "Iterator[GuardContext]":
         """Enter the guard. Every command runs the user's code inside this."""
         from workbench.guard.entry import guarded
 
-        return guarded(self.config, self.import_guarded())
+        with guarded(self.config, self.import_guarded()) as context, checked_by_caller():
+            yield context
 
     def faults(self) -> Iterator[Fault]:
         """Yield what keeps a replay from starting."""
@@ -201,21 +120,6 @@ class Project:
             for end in reached:
                 if end not in self.chain.leaving and self.app and self.app.cannot_load(end.type):
                     yield Fault(UNKNOWN_CLASS, f"{self.config.app} has no class for {end.type}.")
-
-    def upcast(self, events: Iterable[Event], earlier: Lookup | None = None) -> Iterator[Event]:
-        """Bring stored events to their current versions, lazily. Raises `Fault` where `wb` would report.
-
-        Given only a stream's tail, steps get their context from `earlier(stream_id, type)`.
-        """
-        return upcast_events(self.executor, events, earlier, self._reading)
-
-    def downcast(
-        self, events: Iterable[Event], to: Iterable[str] | None = None, earlier: Lookup | None = None
-    ) -> Iterator[Event]:
-        """Take events back to these kinds, or to those of `writes`, lazily. Raises `Fault` on any loss."""
-        from workbench.upcasting.downcasting import downcast_events
-
-        return downcast_events(self.executor, events, self.config.writes if to is None else to, earlier)
 
     def repair(self, id: str) -> "Repair":
         """Import the repairs behind the guard, and return the one with this id."""
@@ -235,45 +139,8 @@ class Project:
         return found[0]
 
 
-def _with_payload(load: Callable[[bytes], Any], row: Row) -> Any:
-    return load(row.data)
-
-
-def _load(load: Callable[[Row], Any], row: Row) -> Any:
-    try:
-        return load(row)
-    except Fault:
-        raise
-    except Exception as error:
-        from workbench.models.model import MODEL_REJECTS
-
-        message = f"The application's class raised {type(error).__name__} on a {row.kind}."
-        raise Fault(MODEL_REJECTS, message, place_of(error)) from error
-
-
 def load_guarded(config: Config) -> Project:
     """Return the project, with its modules imported behind the guard. Raises `Refusal` if an import tries to act."""
     project = Project(config)
     project.import_guarded()
     return project
-
-
-def load(folder: str | PathLike[str] | ModuleType = ".", *, validate: bool = True) -> Project:
-    """Load the project in or above a folder, or in an installed package. Raises `WorkbenchError` if it is broken."""
-    project = Project(find_config(_folder_of(folder)), validate)
-    with leaving_path_alone(project.config.root):
-        refuse(project.chain.faults())
-    if not project.catalog:  # else every old event would pass through as it is
-        raise WorkbenchError(f"There are no schemas in {project.schema_folder}.")
-    return project
-
-
-def _folder_of(where: str | PathLike[str] | ModuleType) -> Path:
-    if isinstance(where, ModuleType):
-        return Path(next(iter(getattr(where, "__path__", None) or [Path(where.__file__ or ".").parent])))
-    if Path(where).is_dir():
-        return Path(where)
-    with suppress(ImportError, ValueError):
-        if isinstance(where, str) and (spec := find_spec(where)) and spec.submodule_search_locations:
-            return Path(next(iter(spec.submodule_search_locations)))
-    raise WorkbenchError(f"The project folder {where} does not exist, and neither does such a package.")

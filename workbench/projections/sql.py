@@ -6,15 +6,18 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-import sqlalchemy as sa
-from sqlalchemy.orm import Session
-
 from workbench.definitions import caller
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.events import Event
+from workbench.libraries import needing
 from workbench.projections.projection import Projection
 from workbench.states import plain_key
-from workbench.stores.sql.dialects.registry import private_connection
+
+with needing("`SqlProjection`", "sqlalchemy"):
+    import sqlalchemy as sa
+    from sqlalchemy.orm import Session
+
+    from workbench.stores.sql.dialects.registry import private_connection
 
 
 class SqlProjection(Projection):

@@ -15,8 +15,8 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT, Path, show_path
-from workbench.project.accepted import digest_of
 from workbench.replay.comparison import same_key
+from workbench.runtime.accepted import digest_of
 
 ORACLE_MISMATCH = Code(
     "oracle-mismatch",

@@ -9,7 +9,7 @@ import msgspec
 from workbench.events import Row
 from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
-from workbench.json_values.diff import explain_diff
+from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT
 from workbench.replay.comparison import Comparison
 from workbench.replay.examples import ExampleBuilder

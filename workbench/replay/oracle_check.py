@@ -11,7 +11,6 @@ from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.project import Project
-from workbench.project.accepted import Accepted, Entry
 from workbench.replay import differences
 from workbench.replay.comparison import Comparison, DuplicateKey, same_key
 from workbench.replay.differences import Difference, mismatches, says_anything
@@ -21,6 +20,7 @@ from workbench.replay.observers import Item, SetAside, States
 from workbench.replay.oracles import Oracle, OracleReader
 from workbench.replay.snapshots import SnapshotCheck
 from workbench.replay.tasks import MakeObserver, Result, Task
+from workbench.runtime.accepted import Accepted, Entry
 from workbench.stores.source import Selection, Source
 
 KEYS_LISTED = 1000

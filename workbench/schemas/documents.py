@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from workbench.libraries import needing
+
 # YAML 1.2's scalars. PyYAML has 1.1's, where `NO` is false, `12:30` is 750, `010` is 8 and `1e3` is text.
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -26,7 +28,8 @@ def parse(file: Path) -> Any:
     content = read_text(file)
     if file.resolve().suffix.lower() not in (".yaml", ".yml") and file.suffix.lower() not in (".yaml", ".yml"):
         return json.loads(content, object_pairs_hook=_object)
-    import yaml
+    with needing(f"The YAML file {file}", "yaml"):
+        import yaml
 
     try:
         return json.loads(json.dumps(yaml.load(content, _yaml_loader())))

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.json_values.paths import Path, children
-from workbench.schemas.keywords import MARK, REFERENCES, Subschema, members_of, prefix_items, under
+from workbench.schemas.keywords import MARK, REFERENCES, members_of, prefix_items, under
+from workbench.schemas.references import Subschema
 
 ITEM, ENTRY = "[]", "*"  # in a field path: any item of an array, any entry of a map
 FieldPath = tuple[str, ...]  # a path without indexes and map keys, so that it holds nothing stored

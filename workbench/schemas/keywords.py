@@ -1,12 +1,12 @@
-"""The keywords of JSON Schema: which drafts know them, which subschemas they hold, and where `$ref` leads."""
+"""The keywords of JSON Schema: which drafts know them, and which subschemas they hold."""
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.json_values import codec
 from workbench.json_values.paths import Path
-from workbench.schemas.schema import LATEST_DRAFT, Schema, draft_of
+from workbench.schemas.schema import Schema
 
 MARK = "x-personal"
 HOLDS_SCHEMAS_BY_NAME = {
@@ -40,45 +40,6 @@ FORMATS = {
     *("uri", "uri-reference", "iri", "iri-reference", "uuid", "uri-template", "regex"),
     *("json-pointer", "relative-json-pointer"),
 }
-
-
-class Subschema(NamedTuple):
-    """A part of a schema, with what is needed to follow its references."""
-
-    node: Any
-    resolver: Any = None
-    draft: str = LATEST_DRAFT
-
-    @classmethod
-    def root(cls, schema: Schema) -> "Subschema":
-        """Return the whole of a schema."""
-        return cls(None, schema.registry().resolver(schema.uri), schema.draft).enter(schema.document)
-
-    def enter(self, node: Any) -> "Subschema":
-        """Return a node that lies inside this one. An `$id` there changes what its references are relative to."""
-        resolver = self.resolver
-        if isinstance(node, dict) and ("$id" in node or "id" in node):
-            from referencing.jsonschema import specification_with
-
-            resolver = resolver.in_subresource(specification_with(self.draft).create_resource(node))
-        return Subschema(node, resolver, self.draft)
-
-    def follow(self, reference: str) -> "Subschema":
-        """Return the target of a reference. A metaschema, which only the validator has, allows anything."""
-        from referencing.exceptions import Unresolvable
-
-        try:
-            found = self.resolver.lookup(reference)
-        except Unresolvable:
-            if "//json-schema.org/" in reference:
-                return Subschema({})
-            raise
-        file = self.resolver.lookup(reference.partition("#")[0]).contents
-        draft = draft_of(file) if isinstance(file, dict) and "$schema" in file else self.draft
-        target = Subschema(found.contents, found.resolver, draft)
-        # A file found by its path may have another address. A relative `$id` must not be applied a second time.
-        has_address = isinstance(target.node, dict) and ":" in str(target.node.get("$id"))
-        return target.enter(target.node) if has_address else target
 
 
 @cache

@@ -1,6 +1,5 @@
-"""One schema. jsonschema-rs decides what is valid; jsonschema only helps to explain why not."""
+"""One schema: what is valid, and which rule an invalid payload breaks."""
 
-import re
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
@@ -12,7 +11,6 @@ from workbench.json_values.paths import Path
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError
-    from referencing import Registry
 
 Retrieve = Callable[[str], Any]
 # Owners spell these with either scheme, with or without "#". Iglu's metaschema extends draft 4.
@@ -82,41 +80,43 @@ class Schema:
         error = next((each for each in self._validator.iter_errors(text) if not _only_forgotten(each)), None)
         if error is None:
             return None
-        path, keyword = tuple(error.instance_path), error.kind.name
-        if keyword == "required":
-            field = error.kind.as_dict()["property"]
-            return Violation((*path, str(field)), f"'{field}' is required")
-        if keyword in ("additionalProperties", "unevaluatedProperties"):
-            unexpected: Any = error.kind.as_dict()["unexpected"]
-            return Violation((*path, unexpected[0]), "it has a field that is not declared")
-        if keyword in ("anyOf", "oneOf") and (closer := self._inside_union(text)):
-            return closer
-        return Violation(path, _rule(error.evaluation_path))
+        return _violation_of(error)
 
-    def _inside_union(self, text: bytes) -> Violation | None:
-        import jsonschema
-        from referencing.exceptions import Unresolvable
 
-        validator: Any = jsonschema.validators.validator_for(self.document)
-        try:
-            errors = validator({"$ref": self.uri}, registry=self.registry()).iter_errors(codec.decode(text))
-            best = jsonschema.exceptions.best_match(errors)
-        except (re.error, Unresolvable):  # a pattern or a reference that only the deciding validator can read
-            return None
-        return best and Violation(tuple(best.absolute_path), _rule(list(best.absolute_schema_path)))
+def _violation_of(error: "ValidationError") -> Violation:
+    path = tuple(error.instance_path)
+    keyword = error.kind.name
+    if keyword == "required":
+        field = error.kind.as_dict()["property"]
+        return Violation((*path, str(field)), f"'{field}' is required")
+    if keyword in ("additionalProperties", "unevaluatedProperties"):
+        unexpected: Any = error.kind.as_dict()["unexpected"]
+        return Violation((*path, unexpected[0]), "it has a field that is not declared")
+    if keyword in ("anyOf", "oneOf") and (closer := _inside_union(error)):
+        return _violation_of(closer)
+    return Violation(path, _rule(error.evaluation_path))
 
-    def registry(self) -> "Registry[Any]":
-        """Return a registry that holds this schema under `uri`, and follows its `$ref` across files."""
-        import referencing.jsonschema
 
-        dialect = referencing.jsonschema.specification_with(self.draft)
+def _inside_union(union: "ValidationError") -> "ValidationError | None":
+    """Return an error of the branch that a value comes closest to, or None if no branch stands out."""
+    branches = [
+        [error for error in branch if not _only_forgotten(error)] for branch in getattr(union.kind, "context", ())
+    ]
+    if not branches or not all(branches):  # `oneOf` fails since several fit
+        return None
+    distances = [_distance(branch, len(union.instance_path)) for branch in branches]
+    if distances.count(min(distances)) > 1:
+        return None
+    closest: list[ValidationError] = branches[distances.index(min(distances))]
+    return closest[0]
 
-        def retrieve(uri: str) -> referencing.Resource[Any]:
-            return referencing.Resource.from_contents(self.retrieve(uri), default_specification=dialect)
 
-        root = dialect.create_resource(self.document)
-        registry: Registry[Any] = referencing.Registry(retrieve=retrieve).with_resource(self.uri, root).crawl()  # type: ignore[call-arg]
-        return registry
+def _distance(branch: "list[ValidationError]", depth: int) -> tuple[bool, bool, int]:
+    """Rank a branch of a union: the wrong sort of value is farthest, then a wrong tag, then a shallow error."""
+    wrong_sort = any(error.kind.name == "type" and len(error.instance_path) == depth for error in branch)
+    wrong_tag = any(error.kind.name == "const" and len(error.instance_path) <= depth + 1 for error in branch)
+    deepest = max(len(error.instance_path) for error in branch)
+    return wrong_sort, wrong_tag, -deepest
 
 
 def _rule(schema_path: list[str | int]) -> str:

@@ -14,18 +14,20 @@ from workbench.upcasting.executor import Executor, Output, Stream
 from workbench.upcasting.faults import MISSING_CONTEXT, UNREADABLE_PAYLOAD
 
 Lookup = Callable[[str, str], Any]  # takes a stream's id and a type, and gives a payload, a stored Event or None
+Loader = Callable[[Row], Any]  # makes a model, or raises `Fault`
 
 
 def upcast_events(
     executor: Executor, events: Iterable[Event], earlier: Lookup | None = None, reading: "Reading | None" = None
 ) -> Iterator[Event]:
     """Yield what stored events become. Streams may take turns."""
-    needs_context, (accepted, loaders, shortcuts) = bool(executor.chain.needed), reading or Reading()
+    needs_context = bool(executor.chain.needed)
+    accepted, loaders, shortcuts = reading or Reading()
     streams: dict[str, Stream] = {}  # those that remember something
     idle = Stream(executor)
     for event in events:
         shortcut = shortcuts is not None and shortcuts[event.type, event.version]
-        if shortcut and not (accepted and event.stream_id in accepted):
+        if shortcut and (shortcut is _as_it_is or not (accepted and event.stream_id in accepted)):
             yield shortcut(event)
             continue
         stream = streams.get(event.stream_id) or idle
@@ -50,8 +52,9 @@ def upcast_events(
 class Shortcuts(dict[tuple[str, Any], Callable[[Event], Event] | None]):
     """For a reader without validation: what upcasts a kind without JSON text, if its steps need nothing else."""
 
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Executor, loaders: Mapping[str, Loader]) -> None:
         self._executor = executor
+        self._loaders = loaders
 
     def __missing__(self, key: tuple[str, Any]) -> Callable[[Event], Event] | None:
         self[key] = found = self._shortcut(*key)
@@ -59,13 +62,17 @@ class Shortcuts(dict[tuple[str, Any], Callable[[Event], Event] | None]):
 
     def _shortcut(self, type: str, version: Any) -> Callable[[Event], Event] | None:
         try:
-            node, functions = self._executor.node(type, version), []
+            node = self._executor.node(type, version)
         except Fault:  # a newer release has written it
-            return lambda event: event
+            return _as_it_is
+        functions = []
         while node.step and node.function and not self._executor.chain.serialized:
             functions.append(node.function)
             node = self._executor.targets(node, node.step)[0]
-        type, version = node.type, node.version
+        if node.step or node.needed:
+            return None
+        type = node.type
+        version = node.version
 
         def upcast(old: Event) -> Event:
             data = old.data
@@ -73,7 +80,20 @@ class Shortcuts(dict[tuple[str, Any], Callable[[Event], Event] | None]):
                 data = function(data)
             return Event(old.stream_id, type, data, version, old.sequence, old.position, old.metadata, old.recorded_at)
 
-        return None if node.step or node.needed else upcast
+        if type in self._loaders:
+            return lambda old: self._with_model(upcast(old))
+        return upcast
+
+    def _with_model(self, event: Event) -> Event:
+        try:
+            row, _ = encode_event(self._executor, event)
+        except Fault:  # a payload that JSON cannot hold passes too
+            return event
+        return replace(event, model=self._loaders[event.type](row))
+
+
+def _as_it_is(event: Event) -> Event:
+    return event
 
 
 class Accepting(Protocol):
@@ -89,8 +109,21 @@ class Reading(NamedTuple):
     """How an application reads: which bad events it skips, which models load the others, and what it leaves out."""
 
     accepted: Accepting | None = None
-    loaders: Mapping[str, Callable[[Row], Any]] = {}
+    loaders: Mapping[str, Loader] = {}
     shortcuts: Shortcuts | None = None
+
+
+def tolerant_reading(executor: Executor, accepted: Accepting | None, loaders: Mapping[str, Loader]) -> Reading:
+    """Return a way to read in which an event that its class rejects, as a newer release's may be, has no model."""
+    tolerant: dict[str, Loader] = {type: partial(_model_or_none, loader) for type, loader in loaders.items()}
+    return Reading(accepted, tolerant, Shortcuts(executor, tolerant))
+
+
+def _model_or_none(loader: Loader, row: Row) -> Any:
+    try:
+        return loader(row)
+    except Fault:
+        return None
 
 
 def encode_event(executor: Executor, event: Event) -> Output:

@@ -3,9 +3,9 @@
 import importlib
 from pathlib import Path
 
+from workbench.apps.app import App
 from workbench.errors import WorkbenchError
 from workbench.modules import find_attribute, importing
-from workbench.project.apps.app import App
 
 
 def load_app(name: str, root: Path) -> App:
@@ -18,11 +18,11 @@ def load_app(name: str, root: Path) -> App:
     ancestors = {f"{it.__module__}.{it.__name__}" for it in cls.__mro__}
     with importing(root):
         if "eventsourcing.application.Application" in ancestors:
-            from workbench.project.apps.eventsourcing import EventsourcingApp
+            from workbench.apps.eventsourcing import EventsourcingApp
 
             return EventsourcingApp(cls)
         if "protean.domain.Domain" in ancestors and found is not cls:
-            from workbench.project.apps.protean import ProteanApp
+            from workbench.apps.protean import ProteanApp
 
             return ProteanApp(found, importlib.import_module(module))
     raise WorkbenchError(f"`app` is '{name}', which is neither an `eventsourcing` application nor a Protean domain.")
