@@ -109,7 +109,8 @@ class Production:
 
     def after_advice(self, code):
         """Run code that lacks a library, install what its error says, and run it again."""
-        self.pip(re.search(r"Run `(pip install .*)`", self.run("-c", code))[1])
+        error = self.run("-c", code).splitlines()[-1]
+        self.pip(re.search(r"Run `(pip install .*)`", error)[1])
         return self.run("-c", code)
 
     def megabytes(self):
@@ -155,6 +156,20 @@ def test_the_small_install_loads_pydantic_models(production):
     events.unlink()  # which may be a link into uv's cache
     events.write_text(code)
     assert production.run("-c", UP_AND_DOWN) == "invalid-event\n"
+
+
+@pytest.mark.slow
+def test_the_small_install_loads_a_frameworks_application_after_its_advice(production):
+    production.pip("pip install eventsourcing")
+    bank = """
+        from eventsourcing.application import Application
+        from eventsourcing.domain import Aggregate
+
+        class Account(Aggregate): ...
+        class Bank(Application): ...
+    """
+    write(production.folder / "framework", {"bank.py": bank, "workbench.toml": "app = 'bank:Bank'"})
+    assert production.after_advice("import workbench; workbench.load('framework').upcast([])") == ""
 
 
 def test_the_import_contract_and_the_recipe_cover_every_dependency():
