@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 import yaml
-from support import REPO, closed, event, make_store, wb, write
+from support import QUOTE, REPO, closed, event, make_store, wb, write
 
 from workbench.findings import Code, Place
 from workbench.reports import render
@@ -53,7 +53,7 @@ def test_junit_has_a_failing_case_for_each_finding(failing):
     cases = {case.find("failure").get("type"): case for case in suite.iter("testcase")}
     assert set(cases) == {"nothing-checked", "states-differ"}
     assert (cases["states-differ"].get("file"), cases["states-differ"].get("line")) == ("upcasters/money.py", "12")
-    assert "wb explain 'account 7'" in cases["states-differ"].findtext("failure")
+    assert f"wb explain {QUOTE}account 7{QUOTE}" in cases["states-differ"].findtext("failure")
 
 
 def test_hostile_text_stays_text_in_junit(saying, hostile):
@@ -104,8 +104,10 @@ def test_hostile_stream_ids_stay_text_from_the_store_to_the_output(tmp_path):
         assert [id for id in escaped if id not in text] == []
 
 
-def test_the_pre_commit_hook_runs_a_command_that_exists(tmp_path):
-    [hook] = yaml.safe_load((REPO / ".pre-commit-hooks.yaml").read_text())
+@pytest.mark.parametrize(
+    "hook", yaml.safe_load((REPO / ".pre-commit-hooks.yaml").read_text()), ids=lambda hook: hook["id"]
+)
+def test_each_pre_commit_hook_runs_a_command_that_exists(tmp_path, hook):
     program, command = hook["entry"].split()
     assert (program, hook["pass_filenames"]) == ("wb", False)
-    assert "Usage: wb check-upcasters" in wb(tmp_path, command, "--help", format=None).out
+    assert f"Usage: wb {hook['id']} " in wb(tmp_path, command, "--help", format=None).out

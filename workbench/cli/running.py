@@ -32,6 +32,7 @@ _GROUPS = {
     "run": "commands.rewriting.Run",
     "migration": "commands.migrate.Migration",
     "files": "commands.repair.RepairFiles",
+    "asked": "commands.check.Check",
     "effort": "checks.step_check.Effort",
 }
 
@@ -41,18 +42,20 @@ def command(
 ) -> click.Command:
     """Define a command that calls the function of its name in `commands/`, and prints the report."""
     epilog = f"\b\nExample:\n  wb {name} {example}".rstrip()
-    parameters = [*parameters, shared.format, shared.output]
+    if needs != "nothing":
+        parameters = [*parameters, shared.project]
+    parameters = [*parameters, shared.verbose, shared.format, shared.output]
     return click.Command(name, callback=partial(_run, name, needs), params=parameters, help=help, epilog=epilog)
 
 
-def _run(name: str, needs: Needs, /, format: str, output: Path | None, **options: Any) -> NoReturn:
+def _run(name: str, needs: Needs, /, format: str, output: Path | None, verbose: bool, **options: Any) -> NoReturn:
     system.interrupt_on_termination()
     try:
         _check_outputs({**options, "output": output})
         with private_root() as folder:
             confine(folder)
             report = _report_of(name, needs, {key: value for key, value in options.items() if value is not None})
-        _print(report, format, output)
+        _print(report if verbose or format in reports.WHOLE else report.in_short(), format, output)
     except BrokenPipeError:
         raise  # click ends quietly
     except (WorkbenchError, OSError) as error:
@@ -75,17 +78,24 @@ def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
         struct = _imported(_GROUPS[group])
         options[group] = struct(**{key: options[key] for key in inspect.signature(struct).parameters if key in options})
     options["confirm"] = partial(_confirm, options.get("yes", False))
-    options["ask"] = partial(click.confirm, err=True) if sys.stdin.isatty() else None
+    options["ask"] = partial(click.confirm, err=True) if system.is_terminal(sys.stdin) else None
     if needs != "nothing":
-        options["project"] = project = Project(find_config(store=options.get("store"), app=options.get("app")))
+        options["project"] = project = Project(
+            find_config(_start(options), store=options.get("store"), app=options.get("app"))
+        )
         if needs == "code":
             project.import_guarded()
     report: Report = function(**{key: value for key, value in options.items() if key in wanted})
     return report
 
 
+def _start(options: dict[str, Any]) -> Path | None:
+    folder: Path | None = options.get("folder_of_project")
+    return folder and Path(os.path.abspath(folder))
+
+
 def _confirm(yes: bool, question: str) -> None:
-    if not yes and not sys.stdin.isatty():
+    if not yes and not system.is_terminal(sys.stdin):
         raise WorkbenchError(f"Nothing was changed: there is no terminal to ask on. Pass --yes to answer:\n{question}")
     if not yes and not click.confirm(question, err=True):
         raise WorkbenchError("Nothing was changed.")
@@ -105,10 +115,10 @@ def _check_outputs(options: dict[str, Any]) -> None:
 
 
 def _inputs(options: dict[str, Any]) -> list[str | Path]:
-    config = find_config(store=options.get("store"))
+    config = find_config(_start(options), store=options.get("store"))
     files = [locate(it, config.root) for oracle in config.oracles.values() for it in (oracle.file, oracle.store) if it]
     # The configured store counts even where `--store` names another.
-    named = [config.store, find_config().store, config.keys, config.file, options.get("against")]
+    named = [config.store, find_config(_start(options)).store, config.keys, config.file, options.get("against")]
     return [*files, *filter(None, named)]
 
 
@@ -132,7 +142,8 @@ def _print(report: Report, format: str, output: Path | None) -> None:
         output.write_text(reports.render(report, format), encoding="utf-8", newline="\n")
         click.echo(f"{'Passed' if report.ok else 'Failed'}. The report is in {output}.", err=True)
     else:
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        wants_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        colour = wants_colour and system.turn_on_colour(sys.stdout)
         encoding = sys.stdout.encoding if format == "text" else "utf-8"  # which may lack a stream id's letters
         click.echo(reports.render(report, format, colour=colour).encode(encoding, "backslashreplace"), nl=False)
 
