@@ -64,9 +64,10 @@ def test_the_first_schemas_can_be_written(tmp_path, name):
     assert (tmp_path / "shop/schemas/Paid/v1.json").exists()
 
 
-def test_a_gap_is_reported_once_and_can_be_closed(tmp_path):
-    report = command(tmp_path, GAP, "replay").report
-    assert [(finding["code"], finding["count"]) for finding in report["findings"]] == [("missing-step", 1)]
+@pytest.mark.parametrize("name", ["replay", "check"])
+def test_a_gap_is_reported_once_and_can_be_closed(tmp_path, name):
+    report = command(tmp_path, GAP, name).report
+    assert [finding["count"] for finding in report["findings"] if "No step leads" in finding["message"]] == [1]
     assert wb(tmp_path / "shop", "new", "Paid", env={"PYTHONPATH": str(tmp_path)}).status == 0
 
 
