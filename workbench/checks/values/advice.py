@@ -3,7 +3,8 @@
 import json
 
 from workbench.checks.losses import LOST_FIELD
-from workbench.checks.values.carrying import COLLAPSED_MEMBERS, LOST_ITEMS, LOST_VALUE
+from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
+from workbench.checks.values.distortions import COLLAPSED_MEMBERS
 from workbench.findings import Code
 from workbench.project import Project
 from workbench.upcasting.steps import Step

@@ -5,7 +5,7 @@ differs in that value and gives the same output.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -16,9 +16,8 @@ from workbench.checks.values import names
 from workbench.checks.values.alternatives import similar, with_another_character
 from workbench.checks.values.leaves import KEY, Field, Leaf, is_empty
 from workbench.checks.values.lineage import MAX_SWEEPS, HopValues, Lineage, Link
-from workbench.checks.values.quantities import approximate, is_identical, nearly_equal, quantity, written_like
+from workbench.checks.values.quantities import is_identical, nearly_equal, quantity, written_like
 from workbench.checks.values.relations import COPY, PART, Linear, Members, Text
-from workbench.events import Kind
 from workbench.findings import Code
 from workbench.json_values.paths import ABSENT
 from workbench.schemas.fields import ENTRY, ITEM
@@ -34,19 +33,7 @@ LOST_ITEMS = Code(
     "A step drops, merges or reorders the items of a list or a map.",
     f"Keep every item, in its order. If some are meant to go, name the list in the step's `narrows`. {_IF_KEPT}",
 )
-COLLAPSED_MEMBERS = Code(
-    "collapsed-members",
-    "A step gives the same output for two members of an enum.",
-    "Give each member its own. If they are meant to become one, name the field in the step's `narrows`.",
-)
-IF_MEANT = "If it is meant, give the step an `Example` that shows it."
-CROSSED_FIELDS = Code(
-    "crossed-fields",
-    "A step moves a value into one field, though another is named like it and gets some other value.",
-    f"Swap them back. {IF_MEANT}",
-)
-_KEEP_THE_MOMENT = "Convert the time, with its offset. If another moment is meant, give the step an `Example` of that."
-_PROOFS_TRIED = 3  # for each field of a hop
+PROOFS_TRIED = 3  # for each field of a hop
 
 
 class Problem(NamedTuple):
@@ -69,23 +56,16 @@ class Carrying:
     def problems(self, hop: HopValues, field: Field) -> Iterator[Problem]:
         """Yield what is lost of one input field's values."""
         source = self.lineage.sources[field]
-        values = _filled(hop.inputs[field])
+        values = filled(hop.inputs[field])
         if not values:
             return
         if len(source.links) == 1 and self._arrive_in_order(hop, values, source.links[0]):
-            yield from self.leading_zeros(hop, field)
             return
-        for link in source.links:
-            yield from self._collapsed(hop, values, link)
-        yield from self.cut_off(hop, field)
-        yield from self.leading_zeros(hop, field)
-        yield from self.relabelled(hop, field)
-        yield from self.swapped(hop, field)
         missing = self._missing(hop, values)
         if missing and source.sweeps < MAX_SWEEPS:  # this may be a branch that was not seen yet
             self.lineage.sweep(hop, missing[0])
             missing = self._missing(hop, values)
-        for leaf in missing[:_PROOFS_TRIED]:
+        for leaf in missing[:PROOFS_TRIED]:
             if problem := self._lost_item(hop, leaf) or self._lost_value(hop, leaf):
                 yield problem
                 return
@@ -94,9 +74,9 @@ class Carrying:
 
     def in_items_that_stay(self, hop: HopValues, field: Field) -> Iterator[Problem]:
         """Yield what is lost of a field's values, where whole items may be dropped or reordered."""
-        values = _filled(hop.inputs[field])
+        values = filled(hop.inputs[field])
         links = self.lineage.sources[field].links
-        outputs = [(link, output.value) for link in links for output in _filled(hop.outputs.get(link.target, []))]
+        outputs = [(link, output.value) for link in links for output in filled(hop.outputs.get(link.target, []))]
         unexplained = [
             (link, output)
             for link, output in outputs
@@ -107,56 +87,9 @@ class Carrying:
                 yield problem
                 return
 
-    def moved_in_time(self, hop: HopValues, field: Field) -> Iterator[Problem]:
-        """Yield a time that has become another moment. That is no part of it, so `narrows` does not excuse it."""
-        values = _filled(hop.inputs[field])
-        for link in self.of_times(field):
-            outputs = _filled(hop.outputs.get(link.target, []))
-            for leaf, output in zip(values, outputs, strict=True) if len(values) == len(outputs) else ():
-                if is_another_moment(link, leaf.value, output.value):
-                    text = f"turns a time in '{field}' into another moment"
-                    yield Problem(LOST_VALUE._replace(fix=_KEEP_THE_MOMENT), text, leaf, None, output.value)
-
-    def swapped(self, hop: HopValues, field: Field) -> Iterator[Problem]:
-        """Yield a stored value that has changed places with another, though each has a field named like it."""
-
-        def arrives(source: Field, target: Field) -> bool:
-            value = hop.inputs[source][0].value
-            return any(self.holds(source, ways[source], value, leaf.value) for leaf in hop.outputs.get(target, ()))
-
-        own = self._way_to_namesake(field)
-        if not own or not self.stored:
-            return
-        ways = {field: own}
-        if arrives(field, own.target):
-            return
-        ways |= {other: way for other in hop.inputs if (way := self._way_to_namesake(other))}
-        for other, way in ways.items():
-            if arrives(field, way.target) and arrives(other, own.target):
-                first, second = sorted([str(field), str(other)])
-                yield Problem(CROSSED_FIELDS, f"swaps '{first}' and '{second}' for some events", hop.inputs[field][0])
-
-    def _way_to_namesake(self, field: Field) -> Link | None:
-        source = self.lineage.sources.get(field)
-        if not source or field.repeats or source.finite or not source.links:
-            return None
-        link = max(source.links, key=lambda link: names.likeness(field, link.target))
-        return link if names.likeness(field, link.target) and not link.target.repeats else None
-
-    def of_times(self, field: Field) -> list[Link]:
-        """Return the link by which a time keeps its seconds, if that is its only one and nothing else has a say."""
-        links = self.lineage.sources[field].links
-        if len(links) != 1 or len(self.lineage.targets[links[0].target].sources) > 1:
-            return []
-        return [
-            link
-            for link in links
-            if isinstance(link.relation, Linear) and link.relation.times[0] and link.relation.exact
-        ]
-
     def reordered(self, hop: HopValues, field: Field) -> Iterator[Problem]:
         """Yield a problem if the values of a list all arrive in another list, in another order."""
-        values = _filled(hop.inputs[field])
+        values = filled(hop.inputs[field])
         links = self.lineage.sources[field].links
         if len(links) != 1 or not values or not (_is_in_list(field) and _is_in_list(links[0].target)):
             return
@@ -268,7 +201,7 @@ class Carrying:
             if links and not any(arrived(leaf, link) for link in links)
         ]
 
-    def _twin(self, hop: HopValues, leaf: Leaf, value: Any) -> Case | None:
+    def twin(self, hop: HopValues, leaf: Leaf, value: Any) -> Case | None:
         """Return the case with another value, if that gives the same output."""
         found = not is_identical(value, leaf.value) and self.lineage.run(hop.case, leaf, value)
         return found[0] if found and found[1].fingerprint == hop.outcome.fingerprint else None
@@ -280,7 +213,7 @@ class Carrying:
             if field.path[end - 1] in (ITEM, ENTRY, KEY):
                 path = (*leaf.path[: end - 1], leaf.value) if field.path[end - 1] == KEY else leaf.path[:end]
                 item = leaf._replace(path=path, field=Field(field.payload, ()))
-                if twin := self._twin(hop, item, ABSENT):
+                if twin := self.twin(hop, item, ABSENT):
                     repeated = sum(it.value == leaf.value for it in hop.inputs[field]) > 1
                     list_name = Field(field.payload, field.path[: end - 1])
                     return Problem(
@@ -292,7 +225,7 @@ class Carrying:
         lineage = self.lineage
         value = leaf.value
         links = lineage.sources[leaf.field].links
-        outputs = [(link, output.value) for link in links for output in _counterparts(hop, leaf, link.target)]
+        outputs = [(link, output.value) for link in links for output in counterparts(hop, leaf, link.target)]
         first = outputs[0][1] if outputs else ABSENT
         if value in lineage.constants and (isinstance(value, str) or (value and is_empty(first))):
             return None  # the code has a branch for this very text, or for a number that stands for nothing
@@ -318,17 +251,17 @@ class Carrying:
         typical = [
             given for given, gave in link.pairs if given != leaf.value and self.holds(leaf.field, link, given, gave)
         ]
-        twins = [self._twin(hop, leaf, value) for value in typical[:2]]
+        twins = [self.twin(hop, leaf, value) for value in typical[:2]]
         return twins[0] if twins and all(twins) else None
 
     def _similar_twin(self, hop: HopValues, leaf: Leaf) -> Case | None:
         others = [other for other in similar(leaf.value) if not _same_amount(leaf.value, other)]
-        return next(filter(None, (self._twin(hop, leaf, other) for other in others)), None)
+        return next(filter(None, (self.twin(hop, leaf, other) for other in others)), None)
 
     def _altered(self, hop: HopValues, leaf: Leaf, outputs: list[tuple[Link, Any]]) -> Problem | None:
         """Find the value that a leaf's output really stands for."""
         for other in _lookalikes(leaf.value, outputs):
-            if not _same_amount(leaf.value, other) and (twin := self._twin(hop, leaf, other)):
+            if not _same_amount(leaf.value, other) and (twin := self.twin(hop, leaf, other)):
                 text = f"{_what_is_lost(leaf.value, other, outputs)} '{leaf.field}'"
                 return Problem(LOST_VALUE, text, leaf, twin, outputs[0][1] if outputs else ABSENT)
         return None
@@ -344,79 +277,6 @@ class Carrying:
         is_alone = len(lineage.targets[dependants[0]].sources) == 1
         return is_alone and isinstance(relation, Linear) and not any(relation.times)
 
-    def cut_off(self, hop: HopValues, field: Field) -> Iterator[Problem]:
-        """Yield a number that is one short: `int(19.99 * 100)` is 1998, wrong even if the price is kept too."""
-        leaf = hop.inputs[field][0]
-        for link in self.scaling_up(field) if type(leaf.value) is not int else ():
-            assert isinstance(link.relation, Linear)
-            for output in _counterparts(hop, leaf, link.target):
-                expected, error = link.relation.error(leaf.value, output.value) or (Fraction(), 0)
-                if expected.denominator == 1 == error:
-                    yield Problem(LOST_VALUE, f"loses digits of '{field}'", leaf, None, output.value)
-
-    def scaling_up(self, field: Field) -> Iterator[Link]:
-        """Yield the links that give a number alone in a finer unit."""
-        for link in () if field.repeats else self.lineage.sources[field].links:
-            relation = link.relation
-            is_finer = (
-                isinstance(relation, Linear)
-                and relation.exact
-                and abs(relation.factor) >= 10
-                and not any(relation.times)
-            )
-            if is_finer and len(self.lineage.targets[link.target].sources) == 1:
-                yield link
-
-    def leading_zeros(self, hop: HopValues, field: Field) -> Iterator[Problem]:
-        """Yield a text of digits that has lost its zeros or its plus. A generated one needs a name such as `zip`."""
-        if not any(isinstance(link.relation, Linear) for link in self.lineage.sources[field].links):
-            return
-        for leaf in hop.inputs[field] if self.stored or names.keeps_leading_zeros(field) else ():
-            if has_leading_zero(leaf.value):
-                twin = self._twin(hop, leaf, leaf.value.lstrip("+0") or "0")
-                outputs = (output.value for found in hop.outputs.values() for output in found)
-                if twin or (names.keeps_leading_zeros(field) and leaf.value not in outputs):
-                    yield Problem(LOST_VALUE, f"loses the leading zeros of '{field}'", leaf, twin)
-
-    def relabelled(self, hop: HopValues, field: Field) -> Iterator[Problem]:
-        """Yield a stored member that has come out as another one would, as on a branch for some other field."""
-        leaf = hop.inputs[field][0]
-        outputs = {target: [output.value for output in found] for target, found in hop.outputs.items()}
-        kinds = frozenset(kind for kind, _ in hop.outcome.parts)
-        for member in self.taken_for(field, leaf.value, lambda target: outputs.get(target, []), kinds):
-            if twin := self._twin(hop, leaf, member):
-                text = f"gives two members of '{field}' the same output for some events"
-                yield Problem(COLLAPSED_MEMBERS, text, leaf, twin)
-
-    def taken_for(
-        self, field: Field, value: Any, outputs: Callable[[Field], list[Any]], kinds: frozenset[Kind]
-    ) -> Iterator[Any]:
-        """Yield the other members whose usual output, or whose usual parts of a split, an event has got."""
-        source = self.lineage.sources[field]
-        if not (self.stored and source.finite) or field.repeats:
-            return
-        for link in source.links:
-            made = outputs(link.target) if isinstance(link.relation, Members) else []
-            if not any(link.relation.holds(value, output) for output in made):
-                yield from (given for given, gave in link.pairs if gave in made)
-        if dict(source.kinds).get(value, kinds) != kinds:
-            yield from (member for member, usual in source.kinds if usual == kinds)
-
-    def _collapsed(self, hop: HopValues, values: list[Leaf], link: Link) -> Iterator[Problem]:
-        field = values[0].field
-        merged = self.merged_members(field, link)
-        for leaf in [leaf for leaf in values if leaf.value in merged][:_PROOFS_TRIED]:
-            group = next(group for group in self.lineage.sources[field].collapsed if leaf.value in group)
-            if twin := next(filter(None, (self._twin(hop, leaf, member) for member in group)), None):
-                yield Problem(COLLAPSED_MEMBERS, f"gives two members of '{field}' the same output", leaf, twin)
-
-    def merged_members(self, field: Field, link: Link) -> list[Any]:
-        """List the members that share their output with another. One that keeps its own name is not lost."""
-        if not isinstance(link.relation, Members) or len(self.lineage.targets[link.target].sources) > 1:
-            return []
-        kept = [given for given, gave in link.pairs if names.means_the_same(field, given, link.target, gave)]
-        return [member for group in self.lineage.sources[field].collapsed for member in group if member not in kept]
-
 
 def has_all_parts(value: Any, texts: list[str]) -> bool:
     """Tell whether some texts together hold all of a value that was cut up."""
@@ -424,22 +284,8 @@ def has_all_parts(value: Any, texts: list[str]) -> bool:
     return has_room and not _missing_word(str(value), texts)
 
 
-def is_another_moment(link: Link, value: Any, output: Any) -> bool:
-    """Tell whether an output is a minute or more away from a time. A time without an offset names no moment."""
-    assert isinstance(link.relation, Linear)
-    given = approximate(value)
-    gave = approximate(output)
-    if given is None or gave is None or abs(gave / float(link.relation.factor) - given) < 60:
-        return False
-    return not link.relation.times[1] or bool(re.search(r":\d\d[.\d]*(Z|[+-][\d:]+)$", str(output)))
-
-
-def has_leading_zero(value: Any) -> bool:
-    """Tell whether a value is digits that no number would keep as they are."""
-    return isinstance(value, str) and value[:1] in ("0", "+") and value[1:].isdecimal()
-
-
-def _filled(found: list[Leaf]) -> list[Leaf]:
+def filled(found: list[Leaf]) -> list[Leaf]:
+    """Keep the leaves that say something."""
     return [leaf for leaf in found if not is_empty(leaf.value)]
 
 
@@ -452,9 +298,10 @@ def _rounding_unit(source: Field, target: Field, factor: Fraction) -> Fraction:
     return Fraction(1, 100) if names.is_money(source) and names.is_money(target) else factor / 10**6
 
 
-def _counterparts(hop: HopValues, leaf: Leaf, target: Field) -> list[Leaf]:
+def counterparts(hop: HopValues, leaf: Leaf, target: Field) -> list[Leaf]:
+    """Return the output in the same place as a value, or else the first few."""
     outputs, siblings = hop.outputs.get(target, []), hop.inputs[leaf.field]
-    return [outputs[siblings.index(leaf)]] if len(outputs) == len(siblings) else outputs[:_PROOFS_TRIED]
+    return [outputs[siblings.index(leaf)]] if len(outputs) == len(siblings) else outputs[:PROOFS_TRIED]
 
 
 def _lookalikes(value: Any, outputs: list[tuple[Link, Any]]) -> Iterator[Any]:
@@ -466,7 +313,7 @@ def _lookalikes(value: Any, outputs: list[tuple[Link, Any]]) -> Iterator[Any]:
         elif link.relation in (COPY, PART) and isinstance(output, str):
             yield output
         elif type(value) is int:
-            yield from map(int, re.findall(r"\d{1,20}", str(output))[:_PROOFS_TRIED])
+            yield from map(int, re.findall(r"\d{1,20}", str(output))[:PROOFS_TRIED])
     if read := quantity(value):
         yield written_like(value, -read.amount) if read.reading == "number" else re.sub(r"[+-]\d\d:\d\d$", "Z", value)
     if isinstance(value, str):

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from workbench.checks.generation.samples import samples
 from workbench.checks.values import names
-from workbench.checks.values.carrying import CROSSED_FIELDS, IF_MEANT, Problem
+from workbench.checks.values.carrying import Problem
+from workbench.checks.values.distortions import CROSSED_FIELDS, IF_MEANT
 from workbench.checks.values.leaves import Field, Leaf, is_empty
 from workbench.checks.values.lineage import HopValues, Lineage, Link
 from workbench.checks.values.quantities import quantity, written_like

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from workbench.checks.values.carrying import Carrying, Problem, has_leading_zero
+from workbench.checks.values.carrying import Carrying, Problem
+from workbench.checks.values.distortions import has_leading_zero
 from workbench.checks.values.excuses import Excuse, Excuses, with_keys
 from workbench.checks.values.leaves import Field, Leaf, site_at
 from workbench.checks.values.lineage import HopValues, Link

@@ -7,9 +7,10 @@ from typing import Any
 from workbench.checks.lock.file import Lock
 from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.runner import Case, Outcome
-from workbench.checks.values import carrying, contradictions
+from workbench.checks.values import carrying, contradictions, distortions
 from workbench.checks.values.carrying import Carrying, Problem
 from workbench.checks.values.contradictions import Contradictions
+from workbench.checks.values.distortions import Distortions
 from workbench.checks.values.excuses import Excuse, Excuses
 from workbench.checks.values.leaves import ANYTHING, Field, Leaf, is_empty, leaves
 from workbench.checks.values.lineage import HopValues, Lineage
@@ -24,8 +25,8 @@ from workbench.upcasting.steps import Example, Step
 FROM_LINEAGE = frozenset(
     code.name
     for code in (
-        *(carrying.LOST_VALUE, carrying.LOST_ITEMS, carrying.COLLAPSED_MEMBERS),
-        *(carrying.CROSSED_FIELDS, contradictions.CROSSED_MEMBERS),
+        *(carrying.LOST_VALUE, carrying.LOST_ITEMS, distortions.COLLAPSED_MEMBERS),
+        *(distortions.CROSSED_FIELDS, contradictions.CROSSED_MEMBERS),
         *(contradictions.WRONG_FACTOR, contradictions.WRONG_DEFAULT),
     )
 )
@@ -51,6 +52,7 @@ class ValueRules:
         self.step = lineage.step
         self.excuses = Excuses(lineage)
         self.carrying = Carrying(lineage)
+        self.distortions = Distortions(self.carrying)
         self.contradictions = Contradictions(lineage)
         self.round_trip = RoundTrip(self.carrying, self.excuses)
 
@@ -103,22 +105,23 @@ class ValueRules:
         if excuse is Excuse.ALL:
             return ()
         if is_given_back:
-            return () if excuse else [*self.carrying.cut_off(hop, field), *self._zeros_of_generated(hop, field)]
+            return () if excuse else [*self.distortions.cut_off(hop, field), *self._zeros_of_generated(hop, field)]
         leaf = next((leaf for leaf in hop.inputs[field] if not is_empty(leaf.value)), None)
         if leaf and self.lineage.stored and self.is_never_used(field, leaf.declared):
             text = f"loses '{field}' of {self.step.sources[leaf.slot]}: it never influences the output"
             return [Problem(LOST_FIELD, text, leaf)]
         if excuse is Excuse.PART:
-            return self.carrying.moved_in_time(hop, field)
+            return self.distortions.moved_in_time(hop, field)
         if excuse is Excuse.ITEMS:
             return self.carrying.in_items_that_stay(hop, field)
         if self.needs_a_trace(field):
             return self.carrying.without_trace(hop, field)
-        return self.carrying.problems(hop, field) if source.links else self.carrying.relabelled(hop, field)
+        lost = self.carrying.problems(hop, field) if source.links else ()
+        return [*self.distortions.problems(hop, field), *lost]
 
     def _zeros_of_generated(self, hop: HopValues, field: Field) -> Iterator[Problem]:
         """A generated number in a text comes back by its value, which says nothing of its zeros."""
-        return (problem for problem in self.carrying.leading_zeros(hop, field) if problem.twin)
+        return (problem for problem in self.distortions.leading_zeros(hop, field) if problem.twin)
 
     def _lost_metadata(self, hop: HopValues) -> Iterator[Problem]:
         """Yield the stored metadata that the step has removed, and put nowhere else."""
@@ -162,8 +165,8 @@ class ValueRules:
             self.learn(hop)
             shown.update(problem.text for problem in self.contradictions.problems(hop))
             for field in hop.inputs.keys() & self.lineage.sources.keys():
-                problems = [*self.carrying.reordered(hop, field), *self.carrying.moved_in_time(hop, field)]
-                problems += self.carrying.swapped(hop, field)
+                problems = [*self.carrying.reordered(hop, field), *self.distortions.moved_in_time(hop, field)]
+                problems += self.distortions.swapped(hop, field)
                 shown.update(problem.text for problem in problems)
         return shown
 

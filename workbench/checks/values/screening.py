@@ -10,7 +10,8 @@ from typing import Any
 
 from workbench.checks.values import names
 from workbench.checks.values.batches import Batch, FieldValues
-from workbench.checks.values.carrying import has_all_parts, has_leading_zero, is_another_moment
+from workbench.checks.values.carrying import has_all_parts
+from workbench.checks.values.distortions import has_leading_zero, is_another_moment
 from workbench.checks.values.excuses import Excuse, with_keys
 from workbench.checks.values.leaves import Field, site_at
 from workbench.checks.values.lineage import MAX_FIELDS, Link, form_of
@@ -215,11 +216,11 @@ class Screening:
         return failing
 
     def _cut_off(self, field: Field, given: Column) -> Iterator[int]:
-        for link in self._carrying.scaling_up(field):
+        for link in self._rules.distortions.scaling_up(field):
             yield from self._failing(field, link, given).intersection(self._batch.filled_outputs(link.target).owners)
 
     def _moved_in_time(self, field: Field, given: Column) -> Iterator[int]:
-        for link in self._carrying.of_times(field):
+        for link in self._rules.distortions.of_times(field):
             outputs = self._outputs_by_owner(link.target)
             for owner, values in given.by_owner().items():
                 if any(map(partial(is_another_moment, link), values, outputs[owner])):
@@ -228,7 +229,7 @@ class Screening:
     def _relabelled(self, field: Field, given: Column) -> Iterator[int]:
         for value, owner in zip(*given, strict=True) if self._lineage.sources[field].finite else ():
             kinds = frozenset(kind for kind, _ in self._batch.hops[owner].parts)
-            members = self._carrying.taken_for(field, value, partial(self._outputs_of, owner), kinds)
+            members = self._rules.distortions.taken_for(field, value, partial(self._outputs_of, owner), kinds)
             if any(self._may_give_the_same(owner, field, member) for member in members):
                 yield owner
 
@@ -238,7 +239,7 @@ class Screening:
     def _with_odd_values(self, field: Field, given: Column) -> Iterator[int]:
         """Yield the hops with a member that is merged with another, or with a code that may lose its leading zero."""
         for link in self._lineage.sources[field].links:
-            if merged := self._carrying.merged_members(field, link):
+            if merged := self._rules.distortions.merged_members(field, link):
                 yield from given.where(value in merged for value in given.values).owners
             if isinstance(link.relation, Linear) and str in self._batch.inputs[field].types:
                 yield from given.where(map(has_leading_zero, given.values)).owners
