@@ -1,5 +1,6 @@
 """What is wrong with a user's data or code, grouped by cause."""
 
+import csv
 import os
 import sys
 import sysconfig
@@ -155,7 +156,7 @@ def _shown(file: str, current_folder: str) -> str:
 @cache  # asked for each frame of each fault
 def is_users_file(file: str) -> bool:
     """Tell whether a file is the user's own, and not part of Python, a library or `wb`."""
-    return not (file.startswith("<") or _lies_in(file, _library_folders()))
+    return not (file.startswith("<") or _lies_in(file, _library_folders()) or _is_installed(file))
 
 
 @cache
@@ -179,6 +180,43 @@ def _library_folders() -> tuple[str, ...]:
     installed = [folder for folder in sys.path if os.path.basename(folder) in ("site-packages", "dist-packages")]
     own = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), os.path.dirname(__file__)]
     return _standard_folders() + _spellings(*installed, *own)
+
+
+def _is_installed(file: str) -> bool:
+    """`pip install --target` fills a folder of any name, which may hold the user's own files too."""
+    paths = {os.path.normcase(file), system.resolved(file)}
+    for folder in _import_folders(*sys.path):
+        for path in paths:
+            if path.startswith(folder) and path.removeprefix(folder) in _installed_in(folder):
+                return True
+    return False
+
+
+@cache
+def _import_folders(*entries: str) -> frozenset[str]:
+    return frozenset(_spellings(*map(os.path.abspath, entries)))
+
+
+@cache
+def _installed_in(folder: str) -> frozenset[str]:
+    """Return the files that installers have recorded in a folder, relative to that folder."""
+    files: set[str] = set()
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if name.endswith(".dist-info"):
+                files.update(_recorded_files(os.path.join(folder, name)))
+    return frozenset(files)
+
+
+def _recorded_files(dist_info: str) -> list[str]:
+    with suppress(OSError, msgspec.DecodeError, AttributeError), open(f"{dist_info}/direct_url.json", "rb") as origin:
+        if msgspec.json.decode(origin.read()).get("dir_info", {}).get("editable"):
+            return []
+    try:
+        with open(f"{dist_info}/RECORD", encoding="utf-8", errors="surrogateescape", newline="") as record:
+            return [os.path.normcase(row[0]) for row in csv.reader(record) if row]
+    except (OSError, csv.Error):
+        return []
 
 
 def _spellings(*folders: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import pytest
 from frameworks.helpers import installed, need_node
 from support import closed, event, states_in, wb, write
 
-from workbench.findings import Place
+from workbench.findings import Place, is_users_file
 from workbench.guard.blocking import EFFECT_ON_IMPORT, _Denied
 
 pytestmark = pytest.mark.slow
@@ -234,3 +234,51 @@ def test_a_denial_is_both_a_fault_and_the_systems_error_after_pickling():
     assert type(received) is _Denied
     assert str(received) == "app.py:2: It was blocked. [effect-on-import]"
     assert received.errno == errno.EACCES
+
+
+ANSWERING = """
+import { appendFile } from "node:fs/promises";
+import { execSync } from "node:child_process";
+import { createInterface } from "node:readline";
+
+%s
+for await (const line of createInterface({ input: process.stdin })) {
+  console.log(JSON.stringify({ id: JSON.parse(line).id, state: 1 }));
+}
+"""
+WRITES = 'await appendFile("log.txt", "started").catch(() => {});'
+
+
+@pytest.mark.parametrize(
+    ("command", "at_the_top", "found"),
+    [
+        (["node", "seen.mjs"], WRITES, ["blocked-effect"]),
+        (["sh", "-c", "node seen.mjs; true"], WRITES, ["blocked-effect"]),
+        (["node", "seen.mjs"], 'execSync("touch log.txt || true");', ["blocked-effect"]),
+        (["sh", "-c", "echo > log.txt; touch log.txt; node seen.mjs; true"], "", []),
+        (["sh", "-c", "echo > log.txt; touch log.txt; exec node seen.mjs"], "", []),
+    ],
+    ids=["a program", "a launched program", "a program's child", "a launcher", "a launcher that is replaced"],
+)
+def test_only_a_launchers_effects_at_the_start_are_no_finding(tmp_path, command, at_the_top, found):
+    need_node()
+    files = {
+        "projections/seen.mjs": ANSWERING % at_the_top,
+        "projections/seen.py": f"import workbench\nseen = workbench.Program({command}).projection('seen', on='A')",
+    }
+    builder.make(tmp_path, files, [event("a", "A", {})])
+    assert wb(tmp_path, "replay", "--workers", "1").codes == found
+    assert not (tmp_path / "projections" / "log.txt").exists()
+
+
+def test_a_library_is_known_by_its_record_in_a_folder_of_any_name(tmp_path, monkeypatch):
+    files = {
+        "lib-1.dist-info/RECORD": 'lib/__init__.py,sha256=x,1\n"lib/a,b.py",,\n',
+        "app-1.dist-info/RECORD": "app/__init__.py,,\n",
+        "app-1.dist-info/direct_url.json": {"url": "file:///app", "dir_info": {"editable": True}},
+        "broken-1.dist-info/direct_url.json": "[",
+    }
+    write(tmp_path, files)
+    monkeypatch.syspath_prepend(tmp_path)
+    names = ["lib/__init__.py", "lib/a,b.py", "app/__init__.py", "handlers.py"]
+    assert [name for name in names if is_users_file(str(tmp_path / name))] == ["app/__init__.py", "handlers.py"]

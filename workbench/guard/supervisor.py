@@ -97,6 +97,34 @@ _DENIED_QUIETLY = (
 _ALLOW, _DENY_QUIETLY = -1, 0
 
 
+class Startup:
+    """A program that has yet to answer. Only its answer shows which of its processes are mere launchers.
+
+    A lineage is a process, then its parent, and so on up to the command that `wb` has started.
+    """
+
+    def __init__(self, command: int) -> None:
+        self.command = command
+        self._pipes = {os.readlink(f"/proc/{command}/fd/{descriptor}") for descriptor in (0, 1)}
+        self._launchers_of: dict[int, list[int]] = {}  # for each process that has begun a program
+        self._denied: dict[int, set[int]] = {}  # the effects of each process, and of those that it has started
+
+    def note(self, lineage: list[int], effect: int) -> None:
+        """Note an attempt of the first process of a lineage."""
+        if effect == PROCESS:
+            self._launchers_of[lineage[0]] = lineage[1:]
+            self._denied.pop(lineage[0], None)  # those were of a launcher, which the program now replaces
+            return
+        for process in lineage:
+            self._denied.setdefault(process, set()).add(effect)
+
+    def own_effects(self) -> set[int]:
+        """Return the effects of the program itself, which is the last process that was handed our pipes."""
+        holders = {process for process in self._launchers_of if self._pipes & _open_files(process)}
+        launchers = {launcher for holder in holders for launcher in self._launchers_of[holder]}
+        return {effect for program in holders - launchers for effect in self._denied.get(program, ())}
+
+
 class Supervisor:
     """Answers the calls of one guarded process, and of all that it starts."""
 
@@ -106,7 +134,7 @@ class Supervisor:
         self.names = {call.numbers[self.machine]: name for name, call in CALLS.items()}
         self.attempts: dict[int, list[int]] = {}  # for each process that has registered, those not yet collected
         self.told_at: dict[int, float] = {}
-        self.starting: set[int] = set()  # processes whose program has not yet answered
+        self.starting: dict[int, Startup | None] = {}  # by the process that waits. None until the command begins
 
     def serve(self) -> None:
         """Answer until standard input is closed, which it is when the guarded process ends."""
@@ -145,7 +173,11 @@ class Supervisor:
         if question == COLLECT:
             self.told_at.pop(process, None)
             return self.attempts[process].pop(0) if self.attempts.get(process) else 0
-        (self.starting.add if question == PROGRAM_STARTS else self.starting.discard)(process)
+        if question == PROGRAM_STARTS:
+            self.starting[process] = None
+        elif startup := self.starting.pop(process, None):
+            for effect in sorted(startup.own_effects()):
+                self._tell(process, "program", effect)
         return 0
 
     def _judge(self, thread: int, name: str, arguments: list[int]) -> bool:
@@ -156,21 +188,33 @@ class Supervisor:
             effect = CALLS[name].effect
         if effect in (_ALLOW, _DENY_QUIETLY):
             return effect == _ALLOW
-        owner = process = _status(thread, b"Tgid")
+        owner = _status(thread, b"Tgid")
+        lineage = []
         while owner not in self.attempts and owner > 1:
+            lineage.append(owner)
             owner = _status(owner, b"PPid")
-        if owner != process and owner in self.starting:
-            return effect == PROCESS  # a launcher starts the real program, and may try to log, or look for an update
-        # A child that is still a copy of its parent is only on its way to starting a program.
-        caller = (
-            1 if thread == owner or (effect == PROCESS and _is_copy(process, owner)) else 2 if process == owner else 3
-        )
-        attempt, waiting = effect + len(EFFECTS) * caller, self.attempts.get(owner)
+        if startup := self._startup_of(owner, lineage, effect):
+            startup.note(lineage, effect)
+            return effect == PROCESS  # a launcher starts the real program
+        self._tell(owner, _caller(thread, owner, lineage, effect), effect)
+        return False
+
+    def _startup_of(self, owner: int, lineage: list[int], effect: int) -> Startup | None:
+        """Return the start that a process is part of. Another program of the same owner may be running already."""
+        if not lineage or owner not in self.starting:
+            return None
+        if self.starting[owner] is None and effect == PROCESS and len(lineage) == 1:
+            self.starting[owner] = Startup(lineage[0])
+        startup = self.starting[owner]
+        return startup if startup and startup.command == lineage[-1] else None
+
+    def _tell(self, owner: int, caller: str, effect: int) -> None:
+        attempt = effect + len(EFFECTS) * CALLERS.index(caller)
+        waiting = self.attempts.get(owner)
         if waiting is not None and attempt not in waiting:
             waiting.append(attempt)
             self.told_at.setdefault(owner, time.monotonic())
             ctypes.CDLL(None).syscall(_TGKILL[self.machine], owner, owner, signal.SIGSYS)
-        return False
 
     def _effect(self, thread: int, name: str, arguments: list[int]) -> int:
         call = CALLS[name]
@@ -260,6 +304,22 @@ def _path_of_socket(thread: int, descriptor: int) -> str:
 def _status(thread: int, name: bytes) -> int:
     with open(f"/proc/{thread}/status", "rb") as status:
         return int(status.read().partition(b"\n" + name + b":")[2].split()[0])
+
+
+def _open_files(process: int) -> set[str]:
+    found = set()
+    with contextlib.suppress(OSError):  # it has ended
+        for descriptor in os.listdir(f"/proc/{process}/fd"):
+            with contextlib.suppress(OSError):
+                found.add(os.readlink(f"/proc/{process}/fd/{descriptor}"))
+    return found
+
+
+def _caller(thread: int, owner: int, lineage: list[int], effect: int) -> str:
+    if not lineage:
+        return "main thread" if thread == owner else "thread"
+    # A child that is still a copy of its parent is only on its way to starting a program.
+    return "main thread" if effect == PROCESS and _is_copy(lineage[0], owner) else "program"
 
 
 def _is_copy(process: int, parent: int) -> bool:
