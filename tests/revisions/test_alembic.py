@@ -128,3 +128,13 @@ def test_an_env_that_holds_the_transaction_and_picks_the_schema(tmp_path, postgr
         upgrade_in_process(folder, connection)
     types = [sql(postgres, f"SELECT type FROM {it}.events WHERE position = 4") for it in ('"a tenant"', "public")]
     assert types == [[("Refunded",)], [("Took",)]]
+
+
+@pytest.mark.slow
+def test_a_history_in_a_folder_with_a_percent_sign(tmp_path):
+    root = tmp_path / "100%"
+    root.mkdir()
+    builder.make(root)
+    builder.lock(root)
+    assert wb(root, "revision").status == 0
+    assert "upcast events" in alembic(root, "history")

@@ -85,11 +85,7 @@ def revision(
         if home is None:
             home, started = _start_history(root), True
         with chdir(home), redirect_stdout(StringIO()):  # its locations may be relative to where it is run
-            ini = os.environ.get("ALEMBIC_CONFIG", "alembic.ini")
-            reads_toml = hasattr(Config, "toml_alembic_config")  # from Alembic 1.16 on
-            scripts = ScriptDirectory.from_config(
-                Config(ini, toml_file="pyproject.toml") if reads_toml else Config(ini)
-            )
+            scripts = ScriptDirectory.from_config(_alembic_config(os.environ.get("ALEMBIC_CONFIG", "alembic.ini")))
             lines = ["revision,", "project=Path(__file__).parent / '@PROJECT@',"]
             mode = f"offline={offline},  # True is your word that writers and followers are stopped"
             pinned = ["steps={", *(f"    {step.name!r}: {locked[step.name]!r}," for step in steps), "},"]
@@ -120,6 +116,14 @@ def revision(
     return Report("revision", summary, {"steps": len(steps)}, notes=notes, details={"revision": revision})
 
 
+def _alembic_config(ini: str) -> Config:
+    reads_toml = hasattr(Config, "toml_alembic_config")  # from Alembic 1.16 on
+    config = Config(ini, toml_file="pyproject.toml") if reads_toml else Config(ini)
+    # Alembic does not escape the folder's name, so a % in that name would begin a variable.
+    config.file_config["DEFAULT"]["here"] = Path(ini).absolute().parent.as_posix().replace("%", "%%")
+    return config
+
+
 def _call(operation: str, arguments: list[str]) -> str:
     return "\n        ".join([f"op.{operation}(", *arguments]) + "\n    )"
 
@@ -148,10 +152,11 @@ def _alembic_home(root: Path) -> Path | None:
 
 def _start_history(root: Path) -> Path:
     with redirect_stdout(StringIO()):
-        command.init(
-            Config(str(root / "alembic.ini")), str(root / "migrations")
-        )  # which refuses a folder that is in use
-    (root / "alembic.ini").write_text(_INI, encoding="utf-8")
+        command.init(Config(str(root / "alembic.ini")), str(root / "migrations"))  # refuses a folder that is in use
+    ini = _INI
+    if "%" in str(root.resolve()):  # the command `alembic` could not expand `here`
+        ini = ini.replace("%(here)s/", "")
+    (root / "alembic.ini").write_text(ini, encoding="utf-8")
     (root / "migrations" / "env.py").write_text(_ENV, encoding="utf-8")
     (root / "migrations" / "README").unlink()
     return root
