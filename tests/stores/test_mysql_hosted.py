@@ -358,3 +358,20 @@ def test_an_administrator_may_keep_writers_out_with_read_only(tmp_path, store):
         assert codes(builder.rollback(ordinary, offline=True)) == ["store-is-read-only"]
         passed(builder.rollback(tmp_path, offline=True))
     assert dump(store) == before
+
+
+def test_a_connection_limit_stops_the_dry_run_and_says_how_many_are_needed(tmp_path, mysql):
+    user = f"u{secrets.token_hex(6)}"
+    builder.make(tmp_path, store=mysql)
+    account = f"{user}@'127.0.0.1'"
+    sql(mysql, f"CREATE USER {account} WITH MAX_USER_CONNECTIONS 2")
+    sql(mysql, f"GRANT ALL ON {urlsplit(mysql).path[1:]}.* TO {account}")
+    project = builder.load(tmp_path, mysql.replace("root@", f"{user}@"))
+    assert codes(builder.migrate(project, dry_run=True)) == ["too-few-connections"]
+    with pytest.raises(WorkbenchError, match="one connection for each worker"):
+        builder.migrate(project)
+    assert tables(mysql) == ["events"]
+
+    sql(mysql, f"ALTER USER {account} WITH MAX_USER_CONNECTIONS 3")
+    passed(builder.migrate(project))
+    passed(builder.rollback(project))

@@ -6,10 +6,13 @@ from urllib.parse import quote, urlsplit
 import builder
 import pytest
 import sqlalchemy
+from samples import MIXED_LOG, RENUMBERING
 from stores.certificates import certificates
-from support import codes, dump, passed, sql, tables, throwaway_postgres
+from support import codes, dump, only_finding, passed, sql, tables, throwaway_postgres
 
 from workbench import WorkbenchError
+from workbench.config import Config
+from workbench.privacy.keys import KeyStore
 from workbench.stores.sql.dialects import registry
 from workbench.stores.sql.dialects.postgres import Postgres
 from workbench.stores.sql.dialects.postgres.urls import connection_options
@@ -157,3 +160,131 @@ def test_a_role_that_is_set_to_only_read_is_told_what_it_lacks(tmp_path, postgre
     assert "default_transaction_read_only" in " ".join(passed(builder.migrate(reader, dry_run=True)).notes)
     with pytest.raises(WorkbenchError, match="which this role lacks"):
         builder.migrate(reader)
+
+
+def migrating_role(postgres, limit=-1):
+    """Return the name and the URL of a role that may write the events, and does not own them."""
+    role = f"r{secrets.token_hex(6)}"
+    sql(
+        postgres,
+        f"CREATE ROLE {role} LOGIN CONNECTION LIMIT {limit}",
+        f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}",
+        f"GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {role}",
+        f"GRANT CREATE ON SCHEMA public TO {role}",
+    )
+    return role, postgres.replace("postgres@", f"{role}@")
+
+
+def test_a_role_without_temporary_tables_rolls_a_split_back(tmp_path, postgres):
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
+    sql(postgres, f"REVOKE TEMP ON DATABASE {urlsplit(postgres).path[1:]} FROM PUBLIC")
+    sql(postgres, "CREATE PUBLICATION everything FOR ALL TABLES")
+    project = builder.load(tmp_path, migrating_role(postgres)[1])
+    before = dump(postgres)
+    passed(builder.migrate(project, offline=True))
+    passed(builder.rollback(project, offline=True))
+    assert dump(postgres) == before
+    assert sorted(tables(postgres)) == ["events", "wb_history"]
+
+
+def test_a_connection_limit_stops_the_dry_run_and_says_how_many_are_needed(tmp_path, postgres):
+    builder.make(tmp_path, store=postgres)
+    role, url = migrating_role(postgres, limit=2)
+    project = builder.load(tmp_path, url)
+    assert "needs 3 connections" in only_finding(builder.migrate(project, dry_run=True)).message
+    with pytest.raises(WorkbenchError, match="one connection for each worker"):
+        builder.migrate(project)
+    assert tables(postgres) == ["events"]
+
+    sql(postgres, f"ALTER ROLE {role} CONNECTION LIMIT 3")
+    passed(builder.migrate(project))
+    passed(builder.rollback(project))
+
+
+def test_an_event_trigger_that_forbids_drops_stops_the_dry_run_and_the_rollback(tmp_path, postgres):
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
+    sql(
+        postgres,
+        "CREATE FUNCTION no_drops() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no drops''; END'",
+        "CREATE EVENT TRIGGER keep ON sql_drop EXECUTE FUNCTION no_drops()",
+    )
+    finding = only_finding(builder.migrate(tmp_path, dry_run=True))
+    assert finding.code == "own-tables-barred"
+    assert "no_drops()" in finding.message
+    assert tables(postgres) == ["events"]
+
+    sql(postgres, "ALTER EVENT TRIGGER keep DISABLE")
+    passed(builder.migrate(tmp_path, offline=True))
+    migrated = dump(postgres)
+    sql(postgres, "ALTER EVENT TRIGGER keep ENABLE")
+    assert codes(builder.rollback(tmp_path, offline=True)) == ["own-tables-barred"]
+    assert dump(postgres) == migrated
+
+
+def test_a_type_that_the_role_may_not_use_in_a_table_stops_the_dry_run(tmp_path, postgres):
+    builder.make(tmp_path, store=postgres)
+    sql(postgres, "CREATE TYPE mood AS ENUM ('calm')", "REVOKE USAGE ON TYPE mood FROM PUBLIC")
+    sql(postgres, "ALTER TABLE events ADD mood mood")
+    project = builder.load(tmp_path, migrating_role(postgres)[1])
+    assert "permission denied for type mood" in only_finding(builder.migrate(project, dry_run=True)).message
+
+
+PUBLISH = "CREATE PUBLICATION feed FOR TABLE events"
+WHOLE_TABLE = "ALTER PUBLICATION feed SET TABLE events"
+FULL_IDENTITY = "ALTER TABLE events REPLICA IDENTITY FULL"
+DEFERRABLE_KEY = "ALTER TABLE events DROP CONSTRAINT events_pkey, ADD PRIMARY KEY (position) DEFERRABLE"
+
+
+@pytest.mark.parametrize(
+    ("change", "advice", "remedy"),
+    [
+        (f"{PUBLISH} (stream_id, data)", "Take the column list out", WHOLE_TABLE),
+        (f"{FULL_IDENTITY}; {PUBLISH} (position, data)", "Take the column list out", WHOLE_TABLE),
+        (f"{PUBLISH} WHERE (stream_id <> '')", "Take the row filter out", WHOLE_TABLE),
+        (f"{DEFERRABLE_KEY}; {PUBLISH}", "Set REPLICA IDENTITY FULL", FULL_IDENTITY),
+    ],
+    ids=["columns without the key", "columns of a full identity", "row filter", "deferrable key"],
+)
+def test_a_publication_that_bars_updates_stops_the_dry_run_with_advice_that_works(
+    tmp_path, postgres, change, advice, remedy
+):
+    builder.make(tmp_path, store=postgres)
+    role, url = migrating_role(postgres)
+    sql(postgres, change, f"REVOKE UPDATE ON events FROM {role}")
+    assert advice in only_finding(builder.migrate(tmp_path, dry_run=True)).message
+    with registry.connect(url) as reader:
+        assert reader.why_not_published("events", "UPDATE") is None
+        assert not reader.publications("events")[0].identifies_rows
+
+    sql(postgres, remedy)
+    assert sql(postgres, "UPDATE events SET data = data RETURNING position")
+
+
+def test_a_publication_that_the_server_takes_is_no_finding(tmp_path, postgres):
+    builder.make(tmp_path, store=postgres)
+    sql(postgres, f"{PUBLISH} (position, data) WHERE (position > 0)")
+    passed(builder.migrate(tmp_path))
+
+
+def test_the_old_option_for_encryption(hosted):
+    assert connection_options(f"{hosted}?requiressl=1")["sslmode"] == "require"
+    assert answer(f"{hosted}?requiressl=1", IS_ENCRYPTED)
+    with pytest.raises(WorkbenchError, match="disagree"):
+        connection_options(f"{hosted}?sslmode=verify-full&requiressl=1")
+
+
+def test_the_error_of_the_key_store_names_its_cause(tmp_path, hosted):
+    keys = KeyStore(Config(tmp_path, keys=hosted.replace("postgres@", "nobody:hunter2@")))
+    with pytest.raises(WorkbenchError, match=r"key store .* authentication failed") as raised:
+        keys.exists()
+    assert "hunter2" not in str(raised.value)
+
+
+def test_the_right_to_discard_later_snapshots_is_asked_for_before_a_split(tmp_path, postgres):
+    layout = "[layout]\nsnapshots = [{table = 'snapshots', sequence = 'sequence', stream_id = 'stream_id'}]"
+    builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres, layout)
+    sql(postgres, "CREATE TABLE snapshots (stream_id text, sequence int, state text)")
+    role, url = migrating_role(postgres)
+    sql(postgres, f"REVOKE INSERT, DELETE ON snapshots FROM {role}")
+    with pytest.raises(WorkbenchError, match="needs DELETE on snapshots, which"):
+        builder.migrate(builder.load(tmp_path, url), offline=True)

@@ -20,6 +20,7 @@ class Write(NamedTuple):
     table: str
     statements: frozenset[str]  # of INSERT, UPDATE and DELETE
     columns: frozenset[str]  # that get other values
+    is_of_rollback: bool = False  # only a later rollback may do this, so it is never taken back
 
     @classmethod
     def to_events(cls, store: EventTable, renumbers: bool, moves: bool = False) -> "Write":

@@ -146,8 +146,8 @@ class Renumbering(Strategy):
         """Take out the events that came since and whose numbers must change, and put them back renumbered."""
         db, store, events, key = self.db, self.store, undo.events, undo.key[0]
         numbers = {name: cast(sa.null(), "bigint") for name in ("wb_position", "wb_new_position", "wb_sequence")}
-        moved = db.create_as("wb_moved", labelled(numbers).where(sa.false()), temporary=True)
-        loader = Loader(db, "wb_moved", list(numbers))
+        moved_name, moved = db.create_working_table("wb_moved", labelled(numbers).where(sa.false()), store.layout.table)
+        loader = Loader(db, moved_name, list(numbers))
         query = sa.select(store.stream_id(events), store.value(events, key), store.value(events, store.layout.sequence))
         # An engine may give out a position again, so a row below the migration's end can be new too.
         written = undo.after.c.wb_position
@@ -164,7 +164,8 @@ class Renumbering(Strategy):
         loader.flush()
         names = [*undo.compared, *undo.kept]
         rows = labelled({**moved.c, **{name: events.c[name] for name in names}})
-        kept = db.create_as("wb_appended", rows.where(events.c[key] == moved.c.wb_position), temporary=True)
+        rows = rows.where(events.c[key] == moved.c.wb_position)
+        _, kept = db.create_working_table("wb_appended", rows, store.layout.table)
         yield db.run(events.delete().where(events.c[key].in_(sa.select(moved.c.wb_position))))
         new = {key: kept.c.wb_new_position, store.layout.sequence: kept.c.wb_sequence}
         rows = labelled({name: new.get(name, kept.c[name]) for name in names})
@@ -176,7 +177,8 @@ class Renumbering(Strategy):
         """A column that is not to be restored keeps what it holds for the event, or for its first part."""
         db, events, before, after = self.db, undo.events, undo.before, undo.after.c
         first_parts = labelled({"wb_n": after.wb_n, **{name: events.c[name] for name in undo.kept}})
-        added = db.create_as("wb_added", first_parts.where(undo.became, after.wb_part == constant(0)), temporary=True)
+        first_parts = first_parts.where(undo.became, after.wb_part == constant(0))
+        _, added = db.create_working_table("wb_added", first_parts, self.store.layout.table)
         db.run(events.delete().where(events.c[undo.key[0]].in_(sa.select(after.wb_position))))
         originals = labelled({name: undo.originals[name] for name in undo.compared}).order_by(before.c.wb_n)
         kept = originals.add_columns(*(added.c[name] for name in undo.kept)).where(added.c.wb_n == before.c.wb_n)

@@ -19,7 +19,7 @@ from workbench.config import Config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.guard import kernel
 from workbench.privacy.ciphertext import Key
-from workbench.stores.sql.dialects.registry import connect, create_engine
+from workbench.stores.sql.dialects.registry import connect, create_engine, dialect_for
 
 FORMAT = 2  # of a row with a purpose. Format 1 is the same without that column
 Owner = tuple[str, str | None]  # a subject, and a purpose
@@ -169,9 +169,17 @@ class KeyStore:
             with kernel.running(users_code=False), self._engine.begin() as db:
                 yield db
         except (sa.exc.SQLAlchemyError, ImportError) as error:
-            cause = getattr(error, "orig", error)  # a driver's message may quote a key or a password
-            reason = str(error) if isinstance(error, ImportError) else type(cause).__name__
-            raise WorkbenchError(f"The key store {self.shown} cannot be used ({reason}). Check `keys`.") from None
+            problem = f"The key store {self.shown} cannot be used. Check `keys`."
+            raise WorkbenchError(f"{problem} {self._explain(error)}") from None
+
+    def _explain(self, error: Exception) -> str:
+        """A driver's own message may quote a key or a password."""
+        cause = getattr(error, "orig", error)
+        dialect = dialect_for(self.location)
+        if dialect and isinstance(cause, dialect.driver_error):
+            return str(dialect.explain(cause, "the database")).replace("the database: ", "The cause: ", 1)
+        reason = str(error) if isinstance(error, ImportError) else type(cause).__name__
+        return f"The cause: {reason}."
 
     @cached_property
     def _engine(self) -> sa.Engine:

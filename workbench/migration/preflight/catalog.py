@@ -10,6 +10,7 @@ from workbench.migration.preflight.obstacles import (
     NOT_A_TABLE,
     PUBLICATION_IN_THE_WAY,
     STORE_IS_READ_ONLY,
+    TOO_FEW_CONNECTIONS,
     TRIGGER_IN_THE_WAY,
     UNKNOWN_COUNTER,
     UNLISTED_DEPENDANTS,
@@ -17,9 +18,10 @@ from workbench.migration.preflight.obstacles import (
     Obstacle,
 )
 from workbench.stores.layout import POINTERS
-from workbench.stores.sql.dialect import Trigger
+from workbench.stores.sql.dialect import Publication, Trigger
 from workbench.stores.table import EventTable
 
+_OWN_CONNECTIONS = 2  # one writes, and one holds the lock or defines tables
 _WRITABLE_KINDS = ("table", "partitioned table", "inherited table")
 # These only choose which line is offered first. The trial then says whether the trigger lets the rewrite through.
 _FORBIDS = re.compile(r"(?i)\b(RAISE(?!\s+(NOTICE|INFO|LOG|DEBUG|WARNING))|SIGNAL|INSTEAD|ASSERT)\b")
@@ -38,6 +40,16 @@ def server_refusals(store: EventTable) -> Iterator[Fault]:
     """Refuse to write to a server that takes no writes."""
     if reason := store.db.why_read_only():
         yield Fault(STORE_IS_READ_ONLY, f"The server takes no writes: {reason}.")
+
+
+def connection_refusals(store: EventTable, readers: int) -> Iterator[Fault]:
+    """Refuse a rewrite that would run out of connections, perhaps only when it reads back what it has written."""
+    needed = _OWN_CONNECTIONS + max(readers, 1)
+    if store.db.takes_connections(needed):
+        return
+    if not store.db.missing_privileges(store.layout.table, ["UPDATE"]):  # else another role does the real run
+        message = f"The real run needs {needed} connections at once, and the server takes fewer."
+        yield Fault(TOO_FEW_CONNECTIONS, message)
 
 
 def table_refusals(store: EventTable, write: Write, renumbers: bool) -> Iterator[Fault]:
@@ -106,13 +118,30 @@ def _keeps_something_true(store: EventTable, trigger: Trigger) -> bool:
 
 def _publication_refusals(store: EventTable, write: Write) -> Iterator[Fault]:
     table = write.table
-    for publication in store.db.publications(table):
+    publications = store.db.publications(table)
+    for statement in sorted(write.statements - {"INSERT"}, reverse=True):
+        publishing = [publication for publication in publications if statement in publication.statements]
+        if publishing and (message := _why_barred(store, table, statement, publishing)):
+            yield Fault(PUBLICATION_IN_THE_WAY, message)
+            break
+    for publication in publications:
         published = publication.statements & write.statements
-        if published - {"INSERT"} and not publication.identifies_rows:
-            yield Fault(PUBLICATION_IN_THE_WAY, f"{publication.name} publishes {table}, which has no replica identity.")
-        elif "INSERT" in write.statements and len(published & {"INSERT", "DELETE"}) == 1:
+        if "INSERT" in write.statements and len(published & {"INSERT", "DELETE"}) == 1:
             message = f"{publication.name} would pass on only half of taking rows of {table} out and putting them back."
             yield Fault(PUBLICATION_IN_THE_WAY, message)
+
+
+def _why_barred(store: EventTable, table: str, statement: str, publishing: list[Publication]) -> str:
+    """The server has the last word. The catalog stands in for a role that may not ask."""
+    reason = store.db.why_not_published(table, statement)
+    if reason is None:
+        publishing = [publication for publication in publishing if not publication.identifies_rows]
+    names = ", ".join(dict.fromkeys(publication.name for publication in publishing))
+    if reason:
+        return f"{table} is published by {names}, and the server says: {reason}"
+    if reason is None and publishing:
+        return f"{table} is published by {names}, and seems to have no replica identity that fits what is published."
+    return ""
 
 
 def new_table_refusals(store: EventTable) -> Iterator[Fault]:

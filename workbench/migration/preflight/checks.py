@@ -12,7 +12,7 @@ from workbench.migration.dependants import Triggers, Write, used_foreign_keys
 from workbench.migration.history import History, Record
 from workbench.migration.numbering import ChangedNumbers, Numbering
 from workbench.migration.pointers import count_moves, moves, new_heads
-from workbench.migration.preflight import catalog, ways
+from workbench.migration.preflight import catalog, own_tables, ways
 from workbench.migration.preflight.foreign_keys import (
     LosesTarget,
     event_key_refusals,
@@ -73,9 +73,14 @@ def check_plan(rehearsal: Rehearsal, offline: bool) -> Preflight:
     found.writes += _pointer_writes(store, found.counts)
     found.faults += catalog.new_table_refusals(store)
     found.faults += _table_refusals(store, found.writes, plan.renumbers, partial(plan_loses_target, store, plan))
+    found.faults += own_tables.plan_refusals(store, plan)
+    readers = min(rehearsal.pairs.count, len(rehearsal.touched.partitions))
+    found.faults += catalog.connection_refusals(store, readers)
 
     if not found.faults:
         found.take(try_plan(store, plan, rehearsal.touched.selection, found.writes, rehearsal.cloned))
+    if plan.renumbers or rehearsal.outcome.first_changes:
+        found.writes += _discarding_later_snapshots(store)
     found.faults += catalog.server_refusals(store)  # last, so that a dry run on a replica still shows all else
     if plan.renumbers and not offline:
         found.faults.append(_needs_offline())
@@ -174,6 +179,7 @@ def check_rollback(store: Source, record: Record, options: BatchOptions) -> Pref
     found.writes += _pointer_writes(store, found.counts)
     found.writes += SavedRows(store, record).writes()
     found.faults += _table_refusals(store, found.writes, undo.renumbers, partial(rollback_loses_target, undo))
+    found.faults += own_tables.rollback_refusals(store, record)
     found.faults += catalog.server_refusals(store)
 
     if undo.renumbers and not options.offline:
@@ -207,6 +213,12 @@ def _pointer_writes(store: Source, counts: Counter[str]) -> Iterator[Write]:
             yield Write.to_pointer(pointer, statements)
 
 
+def _discarding_later_snapshots(store: Source) -> Iterator[Write]:
+    """A rollback deletes the snapshots that were taken of repaired events, or between the parts of a split."""
+    for pointer in store.layout.snapshots or ():
+        yield Write.to_pointer(pointer, ["DELETE"])._replace(is_of_rollback=True)
+
+
 def _table_refusals(store: Source, writes: list[Write], renumbers: bool, loses_target: LosesTarget) -> Iterator[Fault]:
     for write in writes:
         yield from catalog.table_refusals(store, write, renumbers)
@@ -223,6 +235,8 @@ def missing_privileges(store: Source, writes: list[Write], renumbers: bool) -> l
     missing = db.missing_privileges(events, ["CREATE"])
     for write in writes:
         wanted = ["UPDATE"] if write.table == events and not renumbers else _with_their_reverse(write.statements)
+        if write.is_of_rollback:
+            wanted = sorted(write.statements)
         if Triggers.of(store, write, renumbers).suspended:
             wanted.append("OWNER")
         missing += db.missing_privileges(write.table, wanted)

@@ -56,7 +56,19 @@ FOREIGN_KEY_IN_THE_WAY = Code(
 PUBLICATION_IN_THE_WAY = Code(
     "publication-in-the-way",
     "A publication would make the server refuse the rewrite, or would stop or corrupt a logical replica.",
-    "Publish the tables by name, with all statements, and give each a primary key or REPLICA IDENTITY FULL.",
+    "Publish the tables by name, with all statements, and without a row filter or a column list. Give each table a "
+    "primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT.",
+)
+OWN_TABLES_BARRED = Code(
+    "own-tables-barred",
+    "The server does not let `wb` create or drop its tables: those for the originals, or those that a rollback uses.",
+    "Grant the right that the server names. If an event trigger objects, have it pass tables whose names begin with "
+    "`wb_`, temporary ones too, or disable it for the run.",
+)
+TOO_FEW_CONNECTIONS = Code(
+    "too-few-connections",
+    "The server does not take as many connections at once as the real run needs.",
+    "Raise the role's or the server's limit, close other connections, or pass a lower `--workers`.",
 )
 
 

@@ -1,7 +1,8 @@
 """Running statements on a database, in the same way on every engine."""
 
+import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -15,6 +16,14 @@ BATCH_ROWS, BATCH_BYTES = 1000, 4 << 20  # a batch ends at whichever comes first
 
 class Busy(WorkbenchError):
     """A lock was not granted in time. Trying again may work."""
+
+
+class TooManyConnections(WorkbenchError):
+    """The server takes no further connection, of this role or at all."""
+
+    def __str__(self) -> str:
+        needed = "wb needs one connection for each worker, and up to three more."
+        return f"{self.args[0]} {needed} Raise the limit, or pass a lower `--workers`."
 
 
 class NotOnCopies(WorkbenchError):
@@ -62,12 +71,30 @@ class Database(Dialect):
         self.shown = without_passwords(location)
         self._snapshot = snapshot
         self._in_transaction = False
-        with self.errors():
-            version = self._open()
+        version = self._open_when_free()
         if version < self.oldest:
             self.close()
             found, needed = (".".join(map(str, it)) for it in (version, self.oldest))
             raise WorkbenchError(f"{self.shown} is on {self.engine} {found}, and wb needs {needed} or later.")
+
+    def _open_when_free(self) -> tuple[int, ...]:
+        """A server goes on counting a connection for a moment after it was closed."""
+        for pause in (0.05, 0.3):
+            with suppress(TooManyConnections), self.errors():
+                return self._open()
+            time.sleep(pause)
+        with self.errors():
+            return self._open()
+
+    def takes_connections(self, count: int) -> bool:
+        """Tell whether a rewrite could have this many connections at once, with those that it has already."""
+        with ExitStack() as stack:
+            try:
+                for _ in range(count - self.connections_held):
+                    stack.enter_context(type(self)(self.location, writable=True))
+            except TooManyConnections:
+                return False
+        return True
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +113,9 @@ class Database(Dialect):
             yield
         except self.driver_error as error:
             raise self._explain(error) from None
+
+    def _explain(self, error: Any) -> WorkbenchError:
+        return self.explain(error, self.shown)
 
     def transaction(self) -> AbstractContextManager[None]:
         """Commit a block's statements together. Inside another transaction, it is part of that one."""
@@ -204,6 +234,10 @@ class Database(Dialect):
         query = self.compile(select)
         self.run(query._replace(sql=f"CREATE {'TEMPORARY' * temporary} TABLE {self._format(table)} AS {query.sql}"))
         return table
+
+    def create_working_table(self, name: str, select: "sa.Select[Any]", beside: str) -> tuple[str, "sa.Table"]:
+        """Create a table that this transaction will drop again, and return the name for `load` too."""
+        return name, self.create_as(name, select, temporary=True)
 
     def create_index(self, name: str, *columns: "sa.Column[Any]", unique: bool = False) -> None:
         """Create an index on columns of one table."""

@@ -59,7 +59,7 @@ class Publication(NamedTuple):
 
     name: str
     statements: frozenset[str]  # those that it passes on, of INSERT, UPDATE and DELETE
-    identifies_rows: bool  # without that, the server refuses to update or delete any
+    identifies_rows: bool  # as far as the catalog shows. Without that, the server refuses to update or delete any
     takes_new_tables: bool  # and may have a consumer to send them to
 
 
@@ -106,9 +106,10 @@ class Dialect(ABC):
     def _compiler(self) -> "sa.Dialect":
         """Return SQLAlchemy's dialect, with positional parameters."""
 
+    @classmethod
     @abstractmethod
-    def _explain(self, error: Any) -> WorkbenchError:
-        """Turn a driver's error into one that quotes no value and no password."""
+    def explain(cls, error: Any, shown: str) -> WorkbenchError:
+        """Turn a driver's error into one that names the `shown` location, and quotes no value and no password."""
 
     @abstractmethod
     def _begin(self, read_only: bool) -> None:
@@ -133,6 +134,11 @@ class Dialect(ABC):
     @abstractmethod
     def rewrite_lock(self) -> AbstractContextManager[None]:
         """Hold the lock that lets only one `wb` at a time rewrite this database."""
+
+    @property
+    def connections_held(self) -> int:
+        """How many connections this one keeps open, with itself."""
+        return 1
 
     def holding_scratch(self, schema: str) -> AbstractContextManager[None]:
         """Mark a scratch schema as in use for a block, and drop those that dead runs have left."""
@@ -171,6 +177,10 @@ class Dialect(ABC):
     def publications(self, table: str) -> list[Publication]:
         """List the publications of a table."""
         return []
+
+    def why_not_published(self, table: str, statement: str) -> str | None:
+        """Ask the server why publications bar an UPDATE or a DELETE. "" if they do not, and None for no answer."""
+        return None
 
     def unchecked_constraints(self, table: str) -> list[str]:
         """List the constraints that hold for new rows, and that old ones may break."""
@@ -345,6 +355,10 @@ class Dialect(ABC):
 
         Raises `NotOnCopies` if there can be none.
         """
+
+    def tentatively(self) -> "AbstractContextManager[Database | None]":
+        """Give a connection whose work is undone, definitions too. Gives None if the catalog says all about those."""
+        return nullcontext()
 
     def clone(self, tables: Pieces, file: Path) -> bool:
         """Copy rows of tables, with their real definitions, into a private database. Returns whether that worked."""

@@ -129,15 +129,16 @@ class Sqlite(Database):
     def readers_block_writers(self) -> bool:
         return bool(self.one("PRAGMA journal_mode") != "wal")
 
-    def _explain(self, error: Any) -> WorkbenchError:
+    @classmethod
+    def explain(cls, error: Any, shown: str) -> WorkbenchError:
         name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         message = str(error).partition(" with text ")[0]  # which quotes the value
         if getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_TRIGGER":
-            return Rejected(self.shown, "A trigger raised an error.", raised=str(error))
+            return Rejected(shown, "A trigger raised an error.", raised=str(error))
         if name == "SQLITE_CONSTRAINT":
-            return Rejected(self.shown, f"{message}.")
+            return Rejected(shown, f"{message}.")
         kind = Busy if name in ("SQLITE_BUSY", "SQLITE_LOCKED") else WorkbenchError
-        return kind(f"{self.shown}: {message}. {_FIXES.get(name, '')}".strip())
+        return kind(f"{shown}: {message}. {_FIXES.get(name, '')}".strip())
 
     def _begin(self, read_only: bool) -> None:
         self.run("BEGIN" if read_only else "BEGIN IMMEDIATE")
@@ -290,6 +291,9 @@ class Sqlite(Database):
 
     def size(self, table: str) -> int:
         return int(self.one("PRAGMA page_count") * self.one("PRAGMA page_size"))
+
+    def takes_connections(self, count: int) -> bool:
+        return True
 
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         path = self.files()[0]

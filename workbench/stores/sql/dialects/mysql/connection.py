@@ -22,7 +22,7 @@ from pymysql.cursors import SSCursor
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.private import private_sockets
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Busy, Database, NotOnCopies, Query, Rejected, Statement
+from workbench.stores.sql.database import Busy, Database, NotOnCopies, Query, Rejected, Statement, TooManyConnections
 from workbench.stores.sql.dialects.mysql import tls
 from workbench.stores.sql.dialects.mysql.urls import connection_options, with_escaped_password
 
@@ -49,9 +49,10 @@ _OWN_SETTINGS = {  # by whether it is MariaDB
     ),
 }
 # Messages with these numbers speak of connections, names and resources. Others may quote a payload.
-_SAFE = {1040, 1044, 1045, 1049, 1050, 1052, 1054, 1114, 1142, 1143, 1146, 1153, 1227, 1290, 1305, 1698, 1792}
+_SAFE = {1044, 1045, 1049, 1050, 1052, 1054, 1114, 1142, 1143, 1146, 1153, 1227, 1290, 1305, 1698, 1792}
 _REJECTED = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 3140, 3157, 3819, 4025}
 _SIGNAL = 1644
+_OVER_A_LIMIT = {1040, 1203, 1226}  # the last is also for an account's hourly limits
 _ERROR_NAMES = {number: name for name, number in vars(ER).items() if isinstance(number, int)}
 _CULPRIT = (
     r"(?:for column (\S+) at row \d+|for key ('[^']*')|^Column ('[^']*') cannot be null)$|(?i:constraint) ([`'][^`']*.)"
@@ -189,6 +190,10 @@ class MysqlConnection(Database):
         second.set_lock_timeout(20)
         return second
 
+    @property
+    def connections_held(self) -> int:
+        return 2 if "_second" in vars(self) else 1
+
     def _compiler(self) -> "sa.Dialect":
         from workbench.stores.sql.dialects.mysql.compiler import make_compiler
 
@@ -198,18 +203,23 @@ class MysqlConnection(Database):
         self._cursor()  # which puts aside the rest of an earlier result
         return sa.create_engine("mysql+pymysql://", creator=lambda: self.driver, poolclass=sa.NullPool)
 
-    def _explain(self, error: Any) -> WorkbenchError:
+    @classmethod
+    def explain(cls, error: Any, shown: str) -> WorkbenchError:
         number, message = (*error.args, "", "")[:2]
         if not isinstance(number, int):
-            return WorkbenchError(f"{self.shown}: the driver cannot take a statement or its values.")
+            return WorkbenchError(f"{shown}: the driver cannot take a statement or its values.")
         if number == 0 or 2000 <= number < 3000:
             fix = "Check that the server runs, and the URL's host, port, user and database."
             reason = message or "the connection is closed"
-            return WorkbenchError(without_passwords(f"Cannot reach {self.shown}: {reason}. {fix}"))
+            return WorkbenchError(without_passwords(f"Cannot reach {shown}: {reason}. {fix}"))
+        if number in _OVER_A_LIMIT:
+            is_hourly = "max_questions" in message or "max_updates" in message or "per_hour" in message
+            kind = WorkbenchError if is_hourly else TooManyConnections
+            return kind(f"{shown}: {message} (error {number}).")
         if number == ER.CANT_REOPEN_TABLE:
             return NotOnCopies("MySQL cannot use a temporary table twice in one statement")
         if number == _SIGNAL:
-            return Rejected(self.shown, f"A trigger raised an error (error {number}).", raised=message)
+            return Rejected(shown, f"A trigger raised an error (error {number}).", raised=message)
         if number not in _SAFE:
             found = None if number == ER.PARSE_ERROR else re.search(_CULPRIT, message)
             words = "a constraint refuses a value" if number in _REJECTED else "a statement has failed"
@@ -222,8 +232,8 @@ class MysqlConnection(Database):
             )
         message = f"{message.rstrip('.')} (error {number})."
         if number in _REJECTED:
-            return Rejected(self.shown, message)
-        return (Busy if number in (1205, 1213) else WorkbenchError)(f"{self.shown}: {message}")
+            return Rejected(shown, message)
+        return (Busy if number in (1205, 1213) else WorkbenchError)(f"{shown}: {message}")
 
     def _begin(self, read_only: bool) -> None:
         level = "SERIALIZABLE" if self._is_exclusive else self._isolation

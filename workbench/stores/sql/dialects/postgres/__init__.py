@@ -112,6 +112,20 @@ class Postgres(PostgresCatalog):
                 self.driver.execute(f"VACUUM {self.quoted(table)}")
         self.run(f"ANALYZE {self.quoted(table)}")
 
+    def _may_create_temporary_tables(self) -> bool:
+        return bool(self.one("SELECT has_database_privilege(current_database(), 'TEMP')"))
+
+    def create_working_table(self, name: str, select: "sa.Select[Any]", beside: str) -> tuple[str, "sa.Table"]:
+        if self._may_create_temporary_tables():
+            return super().create_working_table(name, select, beside)
+        # No other transaction ever sees this table, and no publication takes one that is unlogged.
+        name = self.beside(beside, name)
+        columns = [sa.Column(key, selected.type, quote=True) for key, selected in select.selected_columns.items()]
+        table = self.define(name, *columns)
+        query = self.compile(select)
+        self.run(query._replace(sql=f"CREATE UNLOGGED TABLE {self._format(table)} AS {query.sql}"))
+        return name, table
+
     def _grantees(self, table: str, condition: str) -> list[str]:
         grants = "pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))"
         query = f"SELECT DISTINCT {_GRANTEE} FROM {grants} WHERE oid = {TABLE} AND {condition}"
@@ -150,10 +164,17 @@ class Postgres(PostgresCatalog):
         return [text for (text,) in self.all(query, values=values)]
 
     @contextmanager
+    def tentatively(self) -> Iterator[Database]:
+        with Postgres(self.location, writable=True) as db:
+            db.set_lock_timeout(2)
+            with db._transaction(read_only=False, end="ROLLBACK"):
+                yield db
+
+    @contextmanager
     def trial(self, tables: Pieces, triggers: Collection[str], folder: Path) -> Iterator[Database]:
         if self.one("SELECT pg_is_in_recovery()"):
             raise NotOnCopies("this is a standby")
-        if not self.one("SELECT has_database_privilege(current_database(), 'TEMP')"):
+        if not self._may_create_temporary_tables():
             raise NotOnCopies("this role may not create temporary tables")
         with _Trial(self.location, writable=True) as db, db._transaction(read_only=False, end="ROLLBACK"):
             db.begin_with(tables, triggers)

@@ -23,6 +23,16 @@ _KEY_COLUMNS = (  # of a foreign key in pg_constraint
     "JOIN pg_attribute t ON t.attrelid = confrelid AND t.attnum = there)"
 )
 _SET_FOR_THE_ROLE = ("user", "database user", "client")  # sources in pg_settings
+_NOT_PUBLISHED = ("55000", "42P10")  # SQLSTATEs
+_REMEDIES = {  # by words of the server's reason
+    "WHERE expression": "Take the row filter out of the publication.",
+    "Column list": "Take the column list out of the publication.",
+    "generated columns": (
+        "Identify rows by a primary key, with REPLICA IDENTITY DEFAULT. If the columns are stored, "
+        "`publish_generated_columns = stored` on the publication works too."
+    ),
+    "not have a replica identity": "Set REPLICA IDENTITY FULL, or DEFAULT with a primary key that is not DEFERRABLE.",
+}
 _KINDS = {"v": "view", "m": "materialized view", "f": "foreign table", "p": "partitioned table", "r": "table"}
 
 
@@ -80,10 +90,14 @@ class PostgresCatalog(PostgresConnection):
             "to_jsonb(p) ? 'pubgencols' AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid "
             "AND attgenerated <> '' AND CAST(attgenerated AS text) <> to_jsonb(p) ->> 'pubgencols')"
         )
+        listed = "to_jsonb(t) -> 'attnames'"  # from version 15 on
+        unlisted = f"SELECT FROM pg_attribute WHERE attrelid = c.oid AND NOT {listed} ? attname AND attnum > 0"
         identified = (
-            f"SELECT bool_and(relreplident = 'f' AND NOT ({unpublished}) OR to_jsonb(t) ->> 'rowfilter' IS NULL "
-            "AND EXISTS (SELECT FROM pg_index "
-            "WHERE indrelid = c.oid AND CASE relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END)) "
+            f"SELECT bool_and(CASE relreplident WHEN 'f' THEN NOT ({unpublished}) "
+            f"AND NOT EXISTS ({unlisted} AND NOT attisdropped AND attgenerated = '') "
+            "ELSE to_jsonb(t) ->> 'rowfilter' IS NULL AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid "
+            "AND indimmediate AND CASE relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END "
+            f"AND NOT EXISTS ({unlisted} AND attnum = ANY (indkey))) END) "
             f"FROM pg_class c WHERE relkind = 'r' AND oid IN {TABLE_AND_CHILDREN}"
         )
         found = self.about(
@@ -96,6 +110,21 @@ class PostgresCatalog(PostgresConnection):
         )
         statements = ("INSERT", "UPDATE", "DELETE")
         return [Publication(row[0], frozenset(itertools.compress(statements, row[1:])), *row[4:]) for row in found]
+
+    def why_not_published(self, table: str, statement: str) -> str | None:
+        if self.about(table, f"SELECT 1 FROM pg_rewrite WHERE ev_class = {TABLE}"):
+            return None  # the server would plan the rule's statement instead
+        sql = f"DELETE FROM {self.quoted(table)}"
+        if statement == "UPDATE":
+            sql = f"UPDATE {self.quoted(table)} SET {quote(next(iter(self.columns(table))))} = DEFAULT"
+        error = self.refusal_of(sql)
+        if error is None:
+            return ""
+        if error.sqlstate not in _NOT_PUBLISHED:
+            return None
+        reason = f"{error.diag.message_primary}. {error.diag.message_detail or ''}".strip()
+        remedies = [remedy for words, remedy in _REMEDIES.items() if words in reason]
+        return " ".join([reason, *remedies])
 
     def unchecked_constraints(self, table: str) -> list[str]:
         found = self.about(

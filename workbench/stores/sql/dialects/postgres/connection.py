@@ -11,7 +11,7 @@ import psycopg
 
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Busy, Database, Rejected
+from workbench.stores.sql.database import Busy, Database, Rejected, TooManyConnections
 from workbench.stores.sql.dialects.postgres.urls import connection_options
 
 TABLE = "to_regclass(%(table)s)"
@@ -138,24 +138,27 @@ class PostgresConnection(Database):
         options: dict[str, Any] = {"poolclass": sa.NullPool, "use_native_hstore": False}
         return sa.create_engine("postgresql+psycopg://", creator=lambda: self.driver, **options)
 
-    def _explain(self, error: Any) -> WorkbenchError:
+    @classmethod
+    def explain(cls, error: Any, shown: str) -> WorkbenchError:
         state = error.sqlstate
         if state is None and not isinstance(error, psycopg.DataError):  # from libpq, about the connection
             reason = str(error).splitlines()[0].rpartition("failed: ")[2]
+            if re.search("too many (connections|clients)|connection slots", reason):  # libpq gives no SQLSTATE
+                return TooManyConnections(f"Cannot reach {shown}: {reason}.")
             fix = "Check that the server runs, and the URL's host, port, user and database."
-            return WorkbenchError(without_passwords(f"Cannot reach {self.shown}: {reason}. {fix}"))
+            return WorkbenchError(without_passwords(f"Cannot reach {shown}: {reason}. {fix}"))
         state = state or "22000"
         if raising := re.match(r"PL/pgSQL function (.+?\)) line \d+ at (RAISE|ASSERT)", error.diag.context or ""):
             reason = f"The function {raising[1]} raised an error (SQLSTATE {state})."
-            return Rejected(self.shown, reason, raised=error.diag.message_primary)
+            return Rejected(shown, reason, raised=error.diag.message_primary)
         message = error.diag.message_primary if state.startswith(_SAFE_CLASSES) else type(error).__name__
         names = [name for name in (error.diag.constraint_name, error.diag.column_name) if name]
         if "row-level security" in message:
             message += ". Some events would be hidden: use the table's owner, or a role with BYPASSRLS"
         message += f" ({', '.join([f'SQLSTATE {state}', *names])})."
         if state.startswith(("22", "23")):
-            return Rejected(self.shown, message)
-        return (Busy if state in ("55P03", "40P01") else WorkbenchError)(f"{self.shown}: {message}")
+            return Rejected(shown, message)
+        return (Busy if state in ("55P03", "40P01") else WorkbenchError)(f"{shown}: {message}")
 
     def _begin(self, read_only: bool) -> None:
         settings = [*_SETTINGS, f"lock_timeout = {self._lock_timeout}"]
@@ -199,6 +202,18 @@ class PostgresConnection(Database):
                 yield from rows
             self._execute(f"CLOSE {name}", None)
 
+    def refusal_of(self, sql: str) -> psycopg.Error | None:
+        """Return the error with which the server would refuse a statement. It is only planned, so no trigger fires."""
+        with self.snapshot():
+            self.run("SAVEPOINT wb_asking; SET LOCAL lock_timeout = '2s'")
+            try:
+                self._execute(f"EXPLAIN {sql}", None)
+            except psycopg.Error as error:
+                return error
+            finally:
+                self.run("ROLLBACK TO SAVEPOINT wb_asking; RELEASE SAVEPOINT wb_asking")
+        return None
+
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         sql = f"COPY {self.quoted(table)} ({', '.join(map(quote, columns))}) FROM STDIN"
         with self.transaction(), self.errors(), self._execute("", None).copy(sql) as copy:
@@ -223,6 +238,10 @@ class PostgresConnection(Database):
                     yield
                 finally:
                     self._lock_holder = None
+
+    @property
+    def connections_held(self) -> int:
+        return 2 if self._lock_holder else 1
 
     @contextmanager
     def holding_scratch(self, schema: str) -> Iterator[None]:

@@ -10,9 +10,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 
-# Options of asyncpg and of SQLAlchemy's drivers: libpq's name for each, or None if it only tunes that driver.
+# Options of asyncpg, SQLAlchemy's drivers and an old libpq: today's name for each, or None if it only tunes a driver.
 _OTHER_DRIVERS_OPTIONS = {
     "ssl": "sslmode",
+    "requiressl": "sslmode",
     "timeout": "connect_timeout",
     "database": "dbname",
     **dict.fromkeys(("prepared_statement_cache_size", "statement_cache_size", "command_timeout", "prepare_threshold")),
@@ -69,11 +70,17 @@ def _in_query(pairs: list[tuple[str, str]], driver: str) -> dict[str, str]:
         if option not in known:
             hint = did_you_mean(name, known) or " Remove it, or use psql's option for the same."
             raise WorkbenchError(f"The URL has the option '{name}', which psql does not know.{hint}")
-        value = _ssl_mode(written, driver) if name == "ssl" else written
+        value = _value(name, written, driver)
         if written_as.setdefault(option, name) != name and options[option] != value:
             raise WorkbenchError(f"The URL's options '{written_as[option]}' and '{name}' disagree. Remove one.")
         options[option] = value
     return options
+
+
+def _value(name: str, written: str, driver: str) -> str:
+    if name == "requiressl":
+        return "require" if written.startswith("1") else "prefer"
+    return _ssl_mode(written, driver) if name == "ssl" else written
 
 
 def _ssl_mode(value: str, driver: str) -> str:
