@@ -1,9 +1,11 @@
 """The guard is quiet about ordinary libraries and launchers, and its advice fits the case. All of them are real."""
 
 import errno
+import os
 import pickle
 import select
 import socket
+import time
 
 import builder
 import pytest
@@ -243,10 +245,19 @@ import { createInterface } from "node:readline";
 
 %s
 for await (const line of createInterface({ input: process.stdin })) {
-  console.log(JSON.stringify({ id: JSON.parse(line).id, state: 1 }));
+  console.log(JSON.stringify({ id: JSON.parse(line).id, state: globalThis.state ?? 1 }));
 }
 """
 WRITES = 'await appendFile("log.txt", "started").catch(() => {});'
+
+
+def javascript_project(root, command, at_the_top=""):
+    need_node()
+    files = {
+        "projections/seen.mjs": ANSWERING % at_the_top,
+        "projections/seen.py": f"import workbench\nseen = workbench.Program({command}).projection('seen', on='A')",
+    }
+    builder.make(root, files, [event("a", "A", {})])
 
 
 @pytest.mark.parametrize(
@@ -261,14 +272,31 @@ WRITES = 'await appendFile("log.txt", "started").catch(() => {});'
     ids=["a program", "a launched program", "a program's child", "a launcher", "a launcher that is replaced"],
 )
 def test_only_a_launchers_effects_at_the_start_are_no_finding(tmp_path, command, at_the_top, found):
-    need_node()
-    files = {
-        "projections/seen.mjs": ANSWERING % at_the_top,
-        "projections/seen.py": f"import workbench\nseen = workbench.Program({command}).projection('seen', on='A')",
-    }
-    builder.make(tmp_path, files, [event("a", "A", {})])
+    javascript_project(tmp_path, command, at_the_top)
     assert wb(tmp_path, "replay", "--workers", "1").codes == found
     assert not (tmp_path / "projections" / "log.txt").exists()
+
+
+def is_running(process):
+    return os.path.exists(f"/proc/{process}/cwd")  # which a zombie has not
+
+
+def test_a_launched_program_with_a_timer_does_not_outlive_the_run(tmp_path):
+    timer = "setTimeout(() => {}, 60000); globalThis.state = process.pid;"
+    javascript_project(tmp_path, ["sh", "-c", "node seen.mjs; true"], timer)
+    wb(tmp_path, "replay", "--workers", "1", "--states", "states.jsonl")
+    program = states_in(tmp_path / "states.jsonl")["a"]
+    deadline = time.monotonic() + 10
+    while is_running(program) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not is_running(program)
+
+
+def test_a_launcher_that_keeps_starting_itself_is_stopped(tmp_path):
+    javascript_project(tmp_path, ["sh", "again.sh", "0"])
+    again = 'if [ "$1" -lt 50 ]; then sh again.sh $(($1 + 1)); else node seen.mjs; fi; true'
+    write(tmp_path, {"projections/again.sh": again})
+    assert "A program tried to start a process" in wb(tmp_path, "replay", "--workers", "1").text
 
 
 def test_a_library_is_known_by_its_record_in_a_folder_of_any_name(tmp_path, monkeypatch):

@@ -28,6 +28,8 @@ REGISTER, COLLECT, PROGRAM_STARTS, PROGRAM_RUNS = range(4)
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 HANG_SECONDS = 10
 HANG_SIGNAL = signal.SIGUSR2
+MOST_LAUNCHERS = 32  # that start one another
+MOST_STARTED = 1000  # by one command, before it answers
 
 
 class Call(NamedTuple):
@@ -118,6 +120,10 @@ class Startup:
         for process in lineage:
             self._denied.setdefault(process, set()).add(effect)
 
+    def has_run_away(self, lineage: list[int]) -> bool:
+        """Tell whether a launcher seems to start processes without end, as when it retries what was denied."""
+        return len(lineage) > MOST_LAUNCHERS or len(self._launchers_of) >= MOST_STARTED
+
     def own_effects(self) -> set[int]:
         """Return the effects of the program itself, which is the last process that was handed our pipes."""
         holders = {process for process in self._launchers_of if self._pipes & _open_files(process)}
@@ -135,6 +141,7 @@ class Supervisor:
         self.attempts: dict[int, list[int]] = {}  # for each process that has registered, those not yet collected
         self.told_at: dict[int, float] = {}
         self.starting: dict[int, Startup | None] = {}  # by the process that waits. None until the command begins
+        self.programs: dict[int, int] = {}  # the process group of each, with the process that has started it
 
     def serve(self) -> None:
         """Answer until standard input is closed, which it is when the guarded process ends."""
@@ -142,11 +149,25 @@ class Supervisor:
         events.register(self.listener, select.POLLIN)
         events.register(0, select.POLLIN)
         while True:
-            for descriptor, event in events.poll(1000 if self.told_at else None):
+            for descriptor, event in events.poll(1000 if self.told_at or self.programs else None):
                 if descriptor == 0 or not event & select.POLLIN:
                     return
                 self._answer()
             self._end_hung()
+            self._end_abandoned()
+
+    def end_programs(self) -> None:
+        """Kill all programs. Without us each of their held calls would fail, and one that retries would spin."""
+        for group in self.programs:
+            _signal(-group, signal.SIGKILL)
+
+    def _end_abandoned(self) -> None:
+        """A worker that is killed cannot stop its programs."""
+        for group, owner in list(self.programs.items()):
+            if not _signal(owner, 0):
+                _signal(-group, signal.SIGKILL)
+            if not _signal(-group, 0):  # its number may soon be another's
+                del self.programs[group]
 
     def _answer(self) -> None:
         try:
@@ -193,7 +214,11 @@ class Supervisor:
         while owner not in self.attempts and owner > 1:
             lineage.append(owner)
             owner = _status(owner, b"PPid")
-        if startup := self._startup_of(owner, lineage, effect):
+        startup = self._startup_of(owner, lineage, effect)
+        if startup and effect == PROCESS and startup.has_run_away(lineage):
+            self._tell(owner, "program", effect)
+            return False
+        if startup:
             startup.note(lineage, effect)
             return effect == PROCESS  # a launcher starts the real program
         self._tell(owner, _caller(thread, owner, lineage, effect), effect)
@@ -205,6 +230,8 @@ class Supervisor:
             return None
         if self.starting[owner] is None and effect == PROCESS and len(lineage) == 1:
             self.starting[owner] = Startup(lineage[0])
+            if os.getpgid(lineage[0]) == lineage[0]:
+                self.programs[lineage[0]] = owner
         startup = self.starting[owner]
         return startup if startup and startup.command == lineage[-1] else None
 
@@ -306,6 +333,15 @@ def _status(thread: int, name: bytes) -> int:
         return int(status.read().partition(b"\n" + name + b":")[2].split()[0])
 
 
+def _signal(target: int, number: int) -> bool:
+    """Signal a process, or a group by its negative number, and tell whether there is one."""
+    try:
+        os.kill(target, number)
+    except OSError:
+        return False
+    return True
+
+
 def _open_files(process: int) -> set[str]:
     found = set()
     with contextlib.suppress(OSError):  # it has ended
@@ -327,4 +363,8 @@ def _is_copy(process: int, parent: int) -> bool:
 
 
 if __name__ == "__main__":
-    Supervisor(int(sys.argv[1]), sys.argv[2:]).serve()
+    supervisor = Supervisor(int(sys.argv[1]), sys.argv[2:])
+    try:
+        supervisor.serve()
+    finally:
+        supervisor.end_programs()
