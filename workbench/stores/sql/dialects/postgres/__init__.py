@@ -164,7 +164,11 @@ class Postgres(PostgresCatalog):
         return [text for (text,) in self.all(query, values=values)]
 
     @contextmanager
-    def tentatively(self) -> Iterator[Database]:
+    def tentatively(self) -> Iterator[Database | None]:
+        has_event_trigger = "EXISTS (SELECT FROM pg_event_trigger WHERE evtenabled <> 'D')"
+        if self.one(f"SELECT current_setting('is_superuser') = 'on' AND NOT {has_event_trigger}"):
+            yield None  # nothing could object
+            return
         with Postgres(self.location, writable=True) as db:
             db.set_lock_timeout(2)
             with db._transaction(read_only=False, end="ROLLBACK"):
