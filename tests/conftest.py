@@ -38,7 +38,8 @@ def new_postgres(postgres_server):
 
     yield create
     for name in names:
-        sql(postgres_server, f"DROP DATABASE {name} WITH (FORCE)")
+        disconnect = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        sql(postgres_server, disconnect, f"DROP DATABASE {name}")  # version 12 has no `WITH (FORCE)`
 
 
 @pytest.fixture
