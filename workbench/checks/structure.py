@@ -12,7 +12,7 @@ from workbench.json_values import codec
 from workbench.json_values.paths import Path as JsonPath
 from workbench.project import Project
 from workbench.schemas.catalog import Catalog, place_in
-from workbench.schemas.keywords import ANNOTATIONS, FORMATS, constraints, subschemas
+from workbench.schemas.keywords import ANNOTATIONS, FORMATS, MARK, constraints, subschemas
 from workbench.schemas.schema import LATEST_DRAFT, Schema, draft_of
 from workbench.upcasting.chain import UNKNOWN_TYPE
 
@@ -23,7 +23,7 @@ NO_SCHEMAS = Code(
 )
 MISSPELT_KEYWORD = Code(
     "misspelt-keyword",
-    "A schema has a word that validators ignore, but that is nearly a keyword or a format.",
+    "A schema has a word that validators ignore, and that would have an effect if it were spelt correctly.",
     "Correct it. In a released schema, where that would change the meaning, delete it or put `x-` before it.",
 )
 INVALID_SCHEMA_EXAMPLE = Code(
@@ -31,6 +31,16 @@ INVALID_SCHEMA_EXAMPLE = Code(
 )
 _KEYWORDS = sorted(constraints(LATEST_DRAFT) | ANNOTATIONS)
 _ABBREVIATIONS = {"min": "minimum", "max": "maximum", "regex": "pattern", "ref": "$ref", "personal": "x-personal"}
+# These choose the draft, or the target of a reference.
+_STEERING = {"$schema", "$id", "$dynamicAnchor", "$recursiveAnchor"}
+_VALUES_WITHOUT_EFFECT: dict[str, Any] = {
+    "required": [],
+    "uniqueItems": False,
+    "additionalProperties": True,
+    "minLength": 0,
+    "minItems": 0,
+    "minProperties": 0,
+}
 
 
 def structure_faults(project: Project) -> Iterator[Fault]:
@@ -46,26 +56,51 @@ def structure_faults(project: Project) -> Iterator[Fault]:
                 yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}, {problem}", place)
     for file, document in catalog.documents.items():
         for path, node in subschemas(document):
-            yield from _misspellings(file, path, node)
+            yield from _misspellings(file, path, node, draft_of(document))
             if isinstance(node.get("examples"), list):
                 yield from _invalid_examples(catalog, file, path, node["examples"])
 
 
 def ignored_keywords(project: Project) -> Iterator[str]:
-    """Yield a note for each keyword that is neither known nor nearly so. It may be another tool's."""
+    """Yield a note for each unknown keyword that does no harm. It may be another tool's, or a misspelt annotation."""
     noted = set()
     for file, document in project.catalog.documents.items():
-        known = constraints(draft_of(document)) | ANNOTATIONS
         for path, node in subschemas(document):
-            for word in node:
-                if word not in known and word not in noted and not word.startswith("x-") and not _meant(word):
+            for word in _harmless_words(node, draft_of(document)):
+                if word not in noted:
                     noted.add(word)
-                    yield f"{place_in(file, (*path, word))}: `{word}` means nothing in this draft and is ignored."
+                    yield f"{place_in(file, (*path, word))}: {_note_on(word)}"
 
 
-def _misspellings(file: Path, path: JsonPath, node: dict[str, Any]) -> Iterator[Fault]:
-    for word in node:
-        if meant := _meant(word):
+def _harmless_words(node: dict[str, Any], draft: str) -> Iterator[str]:
+    for word, value in node.items():
+        is_known = word in constraints(draft) or word in ANNOTATIONS or word.startswith("x-")
+        if not is_known and not _would_have_effect(_meant(word), value, draft):
+            yield word
+
+
+def _note_on(word: str) -> str:
+    note = f"`{word}` means nothing in this draft and is ignored."
+    if meant := _meant(word):
+        return f"{note} Did you mean `{meant}`?"
+    return note
+
+
+def _would_have_effect(keyword: str | None, value: Any, draft: str) -> bool:
+    """Tell whether a keyword with this value could change what a schema accepts, or what is personal."""
+    if keyword == MARK or keyword in _STEERING:
+        return True
+    if keyword is None or keyword not in constraints(draft):
+        return False
+    if keyword not in _VALUES_WITHOUT_EFFECT:
+        return True
+    return codec.encode(value) != codec.encode(_VALUES_WITHOUT_EFFECT[keyword])
+
+
+def _misspellings(file: Path, path: JsonPath, node: dict[str, Any], draft: str) -> Iterator[Fault]:
+    for word, value in node.items():
+        meant = _meant(word)
+        if _would_have_effect(meant, value, draft):
             message = f"`{word}` is not a keyword, and is ignored. Did you mean `{meant}`?"
             yield Fault(MISSPELT_KEYWORD, message, place_in(file, (*path, word)))
     name = node.get("format")

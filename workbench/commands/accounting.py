@@ -81,6 +81,17 @@ def partly(selection: Selection) -> str:
     return "Only part of the log was checked." if selection.partial else ""
 
 
+def read_models_in_part(project: Project, selection: Selection, stats: ReplayStats) -> Verdict:
+    """Say which SQL read models lacked the rows of the other streams."""
+    names = ", ".join(projection.name for projection in project.projections if projection.table_names)
+    if not names or not selection.partial:
+        return Verdict()
+    verdict = Verdict(f"The SQL of {names} was checked only in part, without the rows of other streams.")
+    if excused := stats.counts["sql_crashes_excused"]:
+        verdict.add(f"Handlers failed on {counted(excused, 'event')}, which only a whole `wb replay` can judge.")
+    return verdict
+
+
 def without_schema(project: Project, stats: ReplayStats) -> Verdict:
     """Say how many events were not validated, and which schema files nothing reads."""
     count = sum(count for (type, _), count in stats.stored.items() if not project.catalog.versions(type))

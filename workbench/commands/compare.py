@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from workbench.commands.accounting import accounting, extent, partly
+from workbench.commands.accounting import accounting, extent, partly, read_models_in_part
 from workbench.commands.state_changes import SIDES, state_changes
 from workbench.errors import WorkbenchError
 from workbench.findings import Finding, counted, refuse
@@ -45,6 +45,7 @@ def compare(
         changed.findings.add(NOTHING_CHECKED, "Neither version has a projection with a state.")
     states = f"{changed.counts['states_different']:,} of {counted(changed.counts['states_compared'], 'state')}"
     summary = Verdict(f"{states} changed against {base}, over {extent(found.stats[1])}.", partly(selection))
+    summary.add(read_models_in_part(project, selection, found.stats[1]))
     return Report.of("compare", summary, replace(found.read, tables=[]), changed)
 
 

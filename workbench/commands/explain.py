@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from workbench.commands.accounting import read_models_in_part
 from workbench.commands.replay import replay_sections, replay_summary
 from workbench.errors import WorkbenchError
 from workbench.events import Row, alias_of
@@ -21,7 +22,7 @@ from workbench.replay.observer import Observer, StreamState
 from workbench.replay.replay import replayed
 from workbench.replay.route import WORKER_DIED
 from workbench.replay.tasks import Replay
-from workbench.report import Report, Section, Table
+from workbench.report import Report, Section, Table, Verdict
 from workbench.states import as_json
 from workbench.stores.source import Selection
 from workbench.upcasting.executor import Hop
@@ -41,7 +42,8 @@ def explain(project: Project, stream: str, against: Path | None = None) -> Repor
             loop.run(history)
         read, said = replay_sections(project, selection, done)
     read = Section(counts=read.counts, notes=read.notes, details={"partial": True, "stream_id": stream})
-    return Report.of("explain", f"Stream {stream}. {replay_summary(done)}", history.result(), read, said)
+    verdict = Verdict(f"Stream {stream}.", replay_summary(done), read_models_in_part(project, selection, done.stats))
+    return Report.of("explain", verdict, history.result(), read, said)
 
 
 def _named(project: Project, name: str) -> str:

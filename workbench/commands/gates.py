@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from workbench.checks.lock.file import read_lock
 from workbench.checks.state import steps_with_state
-from workbench.commands.accounting import accounting, extent, findings_in, without_schema
+from workbench.commands.accounting import accounting, extent, findings_in, read_models_in_part, without_schema
 from workbench.commands.preview import ahead_of_readers
 from workbench.commands.witnesses import ask_witnesses, judged_samples
 from workbench.events import Kind
@@ -84,6 +84,7 @@ def _what_was_rehearsed(rehearsal: Rehearsal) -> Section:
             section.counts[name] = outcome.counts[name]
     if rehearsal.touched.partitions:
         section.verdict.add(_on_the_routes(outcome))
+        section.verdict.add(read_models_in_part(rehearsal.project, rewrite.whole_log, outcome.stats))
     if untouched := stats.stored.total() - outcome.stats.stored.total():
         section.counts["events_not_replayed"] = untouched
         section.verdict.add(_on_untouched_streams(untouched, any_touched=bool(rehearsal.touched.partitions)))

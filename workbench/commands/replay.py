@@ -6,7 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from workbench.commands.accounting import accounting, extent, findings_in, partly, snapshots_left_out, without_schema
+from workbench.commands.accounting import (
+    accounting,
+    extent,
+    findings_in,
+    partly,
+    read_models_in_part,
+    snapshots_left_out,
+    without_schema,
+)
 from workbench.config import ACCEPTED_FILE
 from workbench.findings import counted
 from workbench.json_values import codec
@@ -36,7 +44,7 @@ def replay(
         if done.repeated < done.stats.counts["events_read"] and not done.findings:
             repeated = counted(done.repeated, "event")
             verdict.add(f"Only {repeated} ran again under another hash seed; `wb verify` runs all.")
-        verdict.add(partly(selection))
+        verdict.add(partly(selection), read_models_in_part(project, selection, done.stats))
         return Report.of("replay", verdict, *replay_sections(project, selection, done))
 
 

@@ -24,7 +24,7 @@ def breaks_afterwards(subject: SubjectValues, store: Source, afterwards: NewKeys
     with pool.start(project, seed=1, count=1) as workers:
         for selection in Selection.batches(subject.streams):
             for findings, keys in zip(found, (None, afterwards), strict=True):
-                route = Route(workers, store, selection, Replay(new_keys=keys), keyed=keyed)
+                route = Route(workers, store, selection, Replay(new_keys=keys, every_crash=True), keyed=keyed)
                 for _ in route.results("Replaying their streams"):
                     pass
                 findings.extend(route.stats.findings)

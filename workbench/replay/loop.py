@@ -64,6 +64,8 @@ class ReplayStats(msgspec.Struct):
         self.calls.update(keyed.calls)
         self.findings.extend(keyed.findings.without(self.findings))
         self.counts.update({name: keyed.counts[name] for name in ("events_handled", "states")})
+        if excused := keyed.counts["sql_crashes_excused"]:
+            self.counts["sql_crashes_excused"] += excused
         self.counts["keyed_incomplete"] = int(keyed.counts["streams_set_aside"] > 0)
 
 
@@ -84,6 +86,7 @@ class Loop:
         self.states: dict[Projection, Any] = {projection: {} for projection in projections}
         self.stats = ReplayStats()
         self.edit: Callable[[Change, StreamState], Change] | None = None  # has the last word on what an event becomes
+        self.excuses_sql = partition.selection.partial  # since its tables lack the rows of the other streams
 
     def run(self, *observers: Observer[Any]) -> ReplayStats:
         """Replay the partition."""
@@ -176,7 +179,7 @@ class Loop:
                         except (Fault, KeyboardInterrupt):
                             raise
                         except BaseException as error:
-                            raise self._crash(projection, new, error) from error
+                            self._on_crash(projection, new, error)
                         guard.event, data = None, UNDECODED
                         handled += 1
                         if guard.faults:
@@ -253,11 +256,15 @@ class Loop:
             return faults.UNREADABLE_PAYLOAD
         return None
 
-    def _crash(self, projection: Projection, row: Row, error: BaseException) -> Fault:
+    def _on_crash(self, projection: Projection, row: Row, error: BaseException) -> None:
+        """Raise the fault for a handler's exception, unless a row of another stream may be all that it lacked."""
         if self.guard.event is None:
-            return _unreadable_envelope(row)
+            raise _unreadable_envelope(row) from error
+        if projection.table_names and self.excuses_sql:
+            self.stats.counts["sql_crashes_excused"] += 1
+            return
         message = f"{projection.name} raised {type(error).__name__} on {row.type}."
-        return Fault(HANDLER_CRASHED, message, place_of(error, projection.places[row.type]))
+        raise Fault(HANDLER_CRASHED, message, place_of(error, projection.places[row.type])) from error
 
     def _fail(self, fault: Fault, row: Row, stream: StreamState) -> None:
         guard = self.guard

@@ -27,6 +27,7 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     show_values: bool = False
     trusting: bool = False  # see `Executor`
     only_reads: bool = False  # then observers hear only `on_read`, and no code of the user's is imported
+    every_crash: bool = False  # also a SQL handler's on some streams, for a caller that compares two replays' findings
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -64,6 +65,8 @@ def run_task(project: Project, task: Task) -> Result:
     with task.store.open() as source:
         executor = Executor(chain, project.decode, replay.scope, replay.trusting)
         loop = Loop(Reader(project, source, replay.new_keys), partition, executor, projections, replay.show_values)
+        if replay.every_crash:
+            loop.excuses_sql = False
         observers = [make(loop) for make in replay.observers]
         stats = loop.scan(*observers) if replay.only_reads else loop.run(*observers)
         observed = {type(observer): observer.result() for observer in observers}
