@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings, parse
-from workbench.stores.sql.dialects.locations import locate
+from workbench.stores.sql.dialects.locations import locate, may_be_same
 
 ACCEPTED_FILE = "workbench.accepted.json"
 _LOCATIONS = ("store", "scratch", "keys")  # a URL, or a path
@@ -21,6 +21,14 @@ class Config(Settings, frozen=True):
     root: Path  # the project's folder
     file: Path | None = None
     store_is_other: bool = False  # than the one that the file names
+    file_names_store: bool = False
+    usual_store: str | None = None  # the file's, or else that of `WB_STORE`
+
+    def store_may_be_copy(self, writable: bool) -> bool:
+        """Tell whether `[layout]` may be about another store than this one. Writing takes proof of that."""
+        if self.store and self.usual_store and not may_be_same(self.store, self.usual_store):
+            return True
+        return self.store_is_other and not self.file_names_store and not writable
 
     def required_store(self) -> str:
         """Return the store's location, or raise an error that says how to name one."""
@@ -63,5 +71,12 @@ def _overridden(config: Config, options: dict[str, str | None]) -> Config:
         override = options.get(key) or os.environ.get(f"WB_{key.upper()}")
         if value := override or getattr(config, key):
             changes[key] = locate(value, Path.cwd() if override else config.root) if key in _LOCATIONS else value
-    is_other = changes.get("store") != (config.store and locate(config.store, config.root))
-    return replace(config, **changes, store_is_other=is_other)
+    in_file = config.store and locate(config.store, config.root)
+    in_variable = os.environ.get("WB_STORE")
+    return replace(
+        config,
+        **changes,
+        store_is_other=changes.get("store") != in_file,
+        file_names_store=bool(in_file),
+        usual_store=in_file or (in_variable and locate(in_variable, Path.cwd())),
+    )

@@ -132,6 +132,16 @@ class StepSettings(Struct, frozen=True):
     ] = ()
 
 
+class UnwrittenSettings(Struct, frozen=True):
+    """An entry of `[not_yet_written]`. With neither fields nor members, it is the whole type."""
+
+    fields: Annotated[tuple[str, ...], Meta(description='a list of fields, such as ["coupon", "lines[].tax"]')] = ()
+    members: Annotated[
+        dict[str, Annotated[tuple[str | int | float | bool, ...], Meta(min_length=1)]],
+        Meta(description='fields with their new members, as in { channel = ["app"], "payer.kind" = ["firm"] }'),
+    ] = {}
+
+
 class PrivacySettings(Struct, frozen=True):
     """`[privacy]`."""
 
@@ -154,6 +164,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     app: Text = None
     models: Text = None
     writes: Annotated[tuple[str, ...], Meta(description='a list of kinds, such as ["Paid.v1"]')] = ()
+    not_yet_written: dict[str, UnwrittenSettings] = {}
     native_code_is_safe: Flag = None
     layout: LayoutSettings = LayoutSettings()
     csv: CsvSettings = CsvSettings()
@@ -185,11 +196,27 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
             values[key] = {name: parse(it, OracleSettings, f"[oracles.{name}]") for name, it in value.items()}
         elif key == "steps":
             values[key] = {kind: parse(entry, StepSettings, f'[steps."{kind}"]') for kind, entry in value.items()}
+        elif key == "not_yet_written":
+            values[key] = {name: _unwritten(name, entry) for name, entry in value.items()}
         elif key == "stubs":
             values[key] = {name: _stub(name, it) for name, it in value.items()}
         else:
             values[key] = parse(value, wanted, inner, inner)
     return struct(**values)
+
+
+def _unwritten(name: str, value: Any) -> UnwrittenSettings:
+    where = f"[not_yet_written] {name}"
+    if value is True:
+        return UnwrittenSettings()
+    if isinstance(value, dict):
+        entry = parse(value, UnwrittenSettings, where)
+        if entry.fields or entry.members:
+            return entry
+    raise WorkbenchError(
+        f"{where} must be `true` for the whole type, or name `fields` or `members`. "
+        "Remove the line if all of the type is written."
+    )
 
 
 def _stub(name: str, value: Any) -> StubSettings | str:

@@ -38,6 +38,7 @@ BROKEN = {
     "invalid schema": (one_schema("type: integer", "minimum: low"), "invalid-schema", "v1.yaml:5", "minimum"),
     "keyword": (one_schema("type: string", "maxlenght: 3"), "misspelt-keyword", "v1.yaml:5", "`maxLength`?"),
     "mark": (one_schema("x-personnal: true"), "misspelt-keyword", "v1.yaml:4", "`x-personal`?"),
+    "draft": (one_schema("$shema: a"), "misspelt-keyword", "v1.yaml:4", "`$schema`?"),
     "format": (one_schema("format: datetime"), "misspelt-keyword", "v1.yaml:4", "'date-time'?"),
     "in a shared file": (
         {**one_schema("$ref: ../shared.yaml"), "schemas/shared.yaml": "type: object\nrequried: [a]"},
@@ -67,6 +68,13 @@ def test_other_tools_keywords_and_fields_named_like_keywords_are_no_findings(fol
     report = folder.write({"schemas/A/v1.json": schema, "schemas/notes.json": {"tpye": 1}}).check_upcasters()
     assert report.ok
     assert "`javaType`" in report.notes[0]
+
+
+@pytest.mark.parametrize("line", ["comment: a", "descripton: a", "exmaples: [1]", "uniqeItems: false", "requried: []"])
+def test_a_keyword_that_could_change_nothing_is_a_note(folder, line):
+    report = folder.write(one_schema(line)).check_upcasters()
+    assert report.ok
+    assert "Did you mean" in report.notes[0]
 
 
 def test_schemas_as_owners_keep_them(folder):

@@ -66,6 +66,7 @@ def copy(team, history, migrated):
     assert team.history(team.root / "upcast.db") == migrated
     team.passes("copy anonymous.db --anonymize")
     assert not canaries_in((team.root / "anonymous.db").read_bytes())
+    team.passes("replay --store upcast.db")
 
 
 def migrate(team, migrated):

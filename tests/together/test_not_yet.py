@@ -14,13 +14,6 @@ def until(issue):
 
 
 @until(26)
-def test_a_project_with_its_own_layout_reads_its_copy(team_with):
-    team = team_with(Choices(layout="own"))
-    team.passes("copy new.db")
-    team.passes("replay --store new.db")
-
-
-@until(26)
 def test_one_command_checks_models_steps_and_the_store(team_with):
     team = team_with(Choices(events="pydantic", read_model="sql"))
     team.release(is_changed=True)

@@ -71,7 +71,7 @@ def test_a_split_drops_the_events_for_which_it_returns_nothing(tmp_path, databas
 def test_downcast_gives_the_old_version_or_says_what_would_be_lost(tmp_path):
     project = workbench.load(write(tmp_path, PAID | {"workbench.toml": "writes = ['Paid.v1']"}))
     events = [workbench.Event("a", "Paid", {"cents": 300}), workbench.Event("a", "Other", {})]
-    assert [(it.version, it.data) for it in project.downcast(events)] == [(1, {"euros": 3}), (None, {})]
+    assert [(it.version, it.data) for it in project.downcast(events)] == [(1, {"euros": 3}), (1, {})]
     with pytest.raises(Fault, match="cannot hold all"):
         list(project.downcast([workbench.Event("a", "Paid", {"cents": 301}, version=2)], to=["Paid.v1"]))
     with pytest.raises(WorkbenchError, match="no schema"):

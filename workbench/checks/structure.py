@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from workbench.checks.deploy.promises import checked_promise
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path as JsonPath
@@ -49,6 +50,8 @@ def structure_faults(project: Project) -> Iterator[Fault]:
     yield from project.faults()
     if not catalog:
         yield Fault(NO_SCHEMAS, f"There are no schemas in {project.schema_folder}.")
+    elif not catalog.faults:
+        checked_promise(project)
     for projection in project.projections if catalog else ():
         for type, place in projection.places.items():
             if not catalog.versions(type):  # a replay lets this pass, but here it is most likely a typing error

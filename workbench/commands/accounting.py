@@ -44,6 +44,8 @@ def accounting(
     }
     counts |= {f"events_{outcome}": count for outcome, count in changed.items()}
     notes = [note.format(counts[name]) for name, note in _NOTES.items() if counts.get(name)]
+    if source.layout_set_aside:
+        notes.append(f"{source.shown} was read as a copy, with the default layout, since [layout] does not fit it.")
     stale = [it for it in Accepted.read(project.config.root).events if it.identity not in stats.skipped]
     if stale and not selection.partial and not stats.findings:
         counts["accepted_stale"] = len(stale)

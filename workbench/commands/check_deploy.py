@@ -1,121 +1,124 @@
 """`wb check-deploy`: whether two releases can run side by side, in which order to deploy, and how to go back."""
 
-from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from workbench.checks.deploy import Problem, Release, problems_with, release_of, why_not_down
+from workbench.checks.deploy.pair import Releases, releases
+from workbench.checks.deploy.problems import Problem, Problems
+from workbench.checks.deploy.release import Release
+from workbench.checks.deploy.restraining import working_restraint
 from workbench.checks.runner import showable
-from workbench.errors import WorkbenchError
+from workbench.commands import deploy_advice
 from workbench.findings import Code, Findings, counted
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.replay.checkout import base_of, modules_from_working_tree
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.report import Report, Table
-from workbench.workers.options import PoolOptions
+from workbench.report import Report, Section, Table, Verdict
 
 OLD_CANNOT_READ = Code(
     "old-cannot-read",
-    "The base cannot read an event that the working tree writes.",
-    "Deploy a release that reads it first, with `writes` and `project.downcast` for the old version.",
+    "The base cannot read an event that the working tree writes, or would ignore what the working tree uses of it.",
+    "Deploy in the order that the report gives.",
 )
 NEW_CANNOT_READ = Code(
     "new-cannot-read",
     "The working tree cannot read an event that the base writes.",
     "Keep the old version's schema, and give it a step.",
 )
-Problems = dict[str, Problem | None]
 
 
 def check_deploy(project: Project, base: str) -> Report:
     """Generate what each release writes, and give it to the other."""
-    with ExitStack() as stack:
-        checkout, pool = stack.enter_context(base_of(project.config, base)), PoolOptions(1)
-        new = stack.enter_context(pool.start(project, seed=1))
-        root = checkout.project.config.root
-        old = stack.enter_context(pool.start(checkout.project, seed=1, path=checkout.path, cwd=root))
-        ours = new.submit(_release, None)
-        try:
-            theirs = old.submit(_release, (checkout.top, checkout.instead_of)).result()
-        except WorkbenchError as error:
-            raise WorkbenchError(f"The base, {base}, cannot be loaded. {error}") from None
-        asked = old.submit(problems_with, ours.result()), new.submit(problems_with, theirs)
-        in_old, in_new = (it.result() for it in asked)
-        unread = [kind for kind, problem in in_old.items() if problem]
-        older = {kind: it for kind in unread for it in ours.result().came_from[kind] if it in theirs.writes}
-        complete = len(older) == len(unread)
-        why_not = new.submit(why_not_down, older).result() if complete else "Not all have an older version."
-    findings = Findings()
-    for code, reader, problems in ((OLD_CANNOT_READ, base, in_old), (NEW_CANNOT_READ, "The working tree", in_new)):
-        for kind, (text, payload, place) in ((kind, it) for kind, it in problems.items() if it):
-            where = (
-                f" See {place.file.removeprefix(f'{root}/')}:{place.line} there."
-                if place and code is OLD_CANNOT_READ
-                else ""
-            )
-            example = {"input": showable(codec.decode(payload))} if payload else {}
-            findings.add(code, f"{reader} cannot read {kind}. {text}{where}", None if where else place, **example)
-    kinds = sorted({*ours.result().writes, *theirs.writes})
+    section = deploy_check(project, base)
+    return Report.of("check-deploy", section.verdict, section)
+
+
+def deploy_check(project: Project, base: str) -> Section:
+    """Return all that `wb check-deploy` has to say. The first note is the order to deploy in."""
+    with releases(project, base) as pair:
+        in_old = pair.problems_in_old(pair.new)
+        in_new = pair.problems_in_new()
+        section = _advice(project, base, pair, in_old, in_new)
+
+    kinds = sorted({*pair.new.writes, *pair.old.writes})
+    inputs = sum(len(written.payloads) for release in (pair.new, pair.old) for written in release.writes.values())
+    section.counts = {"kinds": len(kinds), "inputs": inputs}
+    section.findings = _findings(base, pair.checkout.project.config.root, in_old, in_new)
     if not kinds:
-        findings.add(NOTHING_CHECKED, "Neither release has a schema.")
-    rows = [
-        [kind, _reading(kind, ours.result(), in_old), _reading(kind, theirs, in_new)]
-        for kind in kinds
-        if kind in in_old or kind in in_new or (kind in theirs.writes) != (kind in ours.result().writes)
-    ]
-    table = Table("Kinds that differ", ["kind", f"if we write it, {base}", "if that writes it, we"], rows)
-    broken = any(in_new.values())
-    details = {"side_by_side": not findings, "going_back_is_safe": not unread, "old_cannot_read": unread}
-    summary, notes = _advice(base, broken, unread, sorted({*older.values()}) if complete else [], why_not)
-    notes += [
-        f"{base} passes over {kind}, so its read models will lack those events."
-        for kind, it in in_old.items()
-        if not it
-    ]
-    notes += [f"This release passes over {kind}, which {base} writes." for kind, it in in_new.items() if not it]
-    counts = {
-        "kinds": len(kinds),
-        "inputs": sum(len(it) for each in (ours.result(), theirs) for it in each.writes.values()),
+        section.findings.add(NOTHING_CHECKED, "Neither release has a schema.")
+    if table := _kinds_that_differ(kinds, pair, in_old, in_new):
+        section.tables.append(table)
+    section.notes += [f"{base} passes over {kind}, which this release does not use." for kind in in_old.passed_over]
+    section.notes += [f"This release passes over {kind}, which {base} writes." for kind in in_new.passed_over]
+    section.details["deploy"] = {
+        "side_by_side": not section.findings,
+        "going_back_is_safe": not in_old.unread,
+        "old_cannot_read": list(in_old.unread),
     }
-    if project.config.keys and not checkout.decrypts:
-        summary += f" But {base} has no `keys`: encrypt nothing until it is gone for good."
-    summary += f" Tried {counted(counts['inputs'], 'generated event')}."
-    return Report("check-deploy", summary, counts, findings, [table] if rows else [], notes, {"deploy": details})
+
+    can = "cannot" if in_old.unread or in_new.unread else "can"
+    section.verdict = Verdict(f"This release and {base} {can} run side by side.")
+    if project.config.keys and not pair.checkout.decrypts:
+        section.verdict.add(f"But {base} has no `keys`: encrypt nothing until it is gone for good.")
+    section.verdict.add(f"Tried {counted(inputs, 'generated event')}.")
+    return section
 
 
-def _release(project: Project, trees: tuple[Path, Path] | None) -> Release:
-    if trees and (found := modules_from_working_tree(*trees)):
-        raise WorkbenchError(f"It imports {found[0]} from the working tree. Commit that file, or use a whole folder.")
-    return release_of(project, is_base=bool(trees))
+def _advice(project: Project, base: str, pair: Releases, in_old: Problems, in_new: Problems) -> Section:
+    if not in_old.unread and not in_new.unread:
+        return Section(notes=["Deploy in any order. Going back is safe."])
+    section = Section()
+    ways = {name: pair.way_down(name) for name in in_old.unread}
+    if in_new.unread:
+        order = f"Order: there is no safe one. Do not deploy until this release reads all that {base} writes."
+    elif restraint := working_restraint(pair, ways):
+        paste = deploy_advice.settings_to_paste(project.config, pair.new.restraint, restraint)
+        section.details["settings_to_paste"] = paste._asdict()
+        order = deploy_advice.readers_first(project.config, paste)
+    else:
+        order = deploy_advice.without_settings(base, ways)
+    section.notes.append(order)
+    if ways:
+        section.notes.append(deploy_advice.going_back(base, ways))
+    else:
+        section.notes.append(f"Going back is safe: {base} reads all that this release writes.")
+    return section
 
 
-def _reading(kind: str, writer: Release, problems: Problems) -> str:
+def _findings(base: str, base_root: Path, in_old: Problems, in_new: Problems) -> Findings:
+    findings = Findings()
+    for kind, problem in in_old.unread.items():
+        message = f"{base} cannot read {kind}. {problem.text}"
+        if place := problem.place:  # it is in the base's checkout, which is gone by now
+            message += f" See {place.file.removeprefix(f'{base_root}/')}:{place.line} there."
+        findings.add(OLD_CANNOT_READ, message, **_example(problem))
+    for kind, problem in in_new.unread.items():
+        message = f"The working tree cannot read {kind}. {problem.text}"
+        findings.add(NEW_CANNOT_READ, message, problem.place, **_example(problem))
+    return findings
+
+
+def _example(problem: Problem) -> dict[str, Any]:
+    return {"input": showable(codec.decode(problem.payload))} if problem.payload else {}
+
+
+def _kinds_that_differ(kinds: list[str], pair: Releases, in_old: Problems, in_new: Problems) -> Table | None:
+    rows = []
+    for kind in kinds:
+        answers = [_can_read(kind, pair.new, in_old), _can_read(kind, pair.old, in_new)]
+        if answers != ["yes", "yes"]:
+            rows.append([kind, *answers])
+    if not rows:
+        return None
+    return Table("Kinds that differ", ["kind", "old release can read it", "new release can read it"], rows)
+
+
+def _can_read(kind: str, writer: Release, problems: Problems) -> str:
+    """The answer is empty for a kind that the other release does not write."""
     if kind not in writer.writes:
         return ""
-    return "can read it" if kind not in problems else "cannot read it" if problems[kind] else "will pass over it"
-
-
-def _advice(base: str, broken: bool, unread: list[str], older: list[str], why_not: str | None) -> tuple[str, list[str]]:
-    if not broken and not unread:
-        return f"This release and {base} can run side by side. Deploy in any order. Going back is safe.", []
-    notes, new = [], ", ".join(unread)
-    if broken:
-        notes.append(f"Order: there is no safe one. Do not deploy until this release reads all that {base} writes.")
-    elif not older:
-        notes.append(
-            f"Order: readers first. Deploy this release everywhere before any of it writes {new}, or stop {base} first."
-        )
-    else:
-        writes = codec.encode(older).decode()
-        notes.append(
-            f"Order: readers first. Deploy this release with `writes = {writes}`, and have it write that, "
-            "as `project.downcast` does. Once it runs everywhere, deploy it again without that."
-        )
-    if unread and why_not:
-        notes.append(f"Going back is not safe once {new} is stored, and `wb migrate --down` may not help. {why_not}")
-    elif unread:
-        command = " ".join(["wb migrate", *(f"--down {it}" for it in older)])
-        notes.append(f"Going back is not safe once {new} is stored, until you have run `{command}` from this release.")
-    else:
-        notes.append(f"Going back is safe: {base} reads all that this release writes.")
-    return f"This release and {base} cannot run side by side.", notes
+    if kind in problems.unread:
+        return "no"
+    if kind in problems.passed_over:
+        return "passes over it"
+    return "yes"

@@ -23,8 +23,8 @@ from workbench.stores.source import EVERYTHING, Selection
 
 HELD_BACK = Code(
     "held-back",
-    "`writes` says that a release may still run which cannot read this version, and the rewrite would store it.",
-    "Remove the kind from `writes` once that release is gone. Until then, `wb migrate --only TYPE` takes other types.",
+    "The rewrite would store what `writes` or `[not_yet_written]` holds back, so a running release may not read it.",
+    "Remove the entry once the older release is gone. Until then, `wb migrate --only TYPE` takes other types.",
 )
 
 
@@ -131,6 +131,18 @@ def _no_version_is_held_back(rehearsal: Rehearsal, asked: Asked) -> Section:
     return section
 
 
+def _no_promise_is_broken(rehearsal: Rehearsal, asked: Asked) -> Section:
+    section = Section()
+    if not rehearsal.rewrite.writes or not rehearsal.project.config.not_yet_written:
+        return section
+    from workbench.checks.deploy.promises import checked_promise  # which is slow to import
+
+    checked_promise(rehearsal.project)
+    for entry in sorted(rehearsal.outcome.facts.too_early):
+        section.findings.add(HELD_BACK, f"The rewrite would store {entry}, which [not_yet_written] names.")
+    return section
+
+
 def _readers_are_deployed(rehearsal: Rehearsal, asked: Asked) -> Section:
     return Section() if asked.readers_deployed else Section(findings=Findings(ahead_of_readers(rehearsal)))
 
@@ -154,6 +166,7 @@ def _events_have_schemas(rehearsal: Rehearsal, asked: Asked) -> Section:
 GATES: tuple[Callable[[Rehearsal, Asked], Section], ...] = (
     _models_match_their_schemas,
     _no_version_is_held_back,
+    _no_promise_is_broken,
     _readers_are_deployed,
     _witnesses_agree,
     _steps_keep_no_state,

@@ -39,6 +39,8 @@ def inspect(project: Project, table: str | None = None, pool: PoolOptions = DEFA
         layout, advice.details["proposed_layout"] = "a guessed layout", proposal
         guess = "The store was read with this guess. Check it and put it in workbench.toml, as `wb init` does:"
         advice.notes.append(f"{guess}\n[layout]\n{as_toml(proposal).rstrip()}")
+    elif store.layout_set_aside:
+        layout = "the default layout, since [layout] does not fit this store"
     elif project.config.layout.given and store.layout.name == "default":
         layout = "its [layout]"
     extent = f"{counted(counts['events_read'], 'event')} in {counted(counts['streams'], 'stream')}"

@@ -21,6 +21,7 @@ from workbench.json_values import codec
 from workbench.project import Project
 from workbench.replay.observers import States
 from workbench.replay.oracle_check import KEYS_LISTED
+from workbench.replay.oracles import not_asked
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay, Result
 from workbench.report import Report, Section, Verdict
@@ -58,7 +59,7 @@ def replay_summary(done: Replayed) -> str:
         return findings_in(done.findings, done.stats)
     accepted = f", apart from {counted(len(oracles.accepted), 'accepted difference')}" if oracles.accepted else ""
     agrees = f" Production agrees on {counted(compared, 'state')}{accepted}." if compared else ""
-    return f"Replayed {extent(done.stats)}.{agrees}"
+    return str(Verdict(f"Replayed {extent(done.stats)}.{agrees}", not_asked(done.absent_oracles)))
 
 
 def replay_sections(project: Project, selection: Selection, done: Replayed) -> tuple[Section, Section]:

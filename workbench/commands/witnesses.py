@@ -17,7 +17,7 @@ from workbench.project import Project
 from workbench.replay.comparison import same_key
 from workbench.replay.differences import ORACLE_CODES
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.replay.oracles import absent_oracles
+from workbench.replay.oracles import absent_oracles, not_asked
 from workbench.replay.replay import replayed
 from workbench.replay.samples import Samples
 from workbench.replay.tasks import Replay
@@ -118,9 +118,7 @@ def _ask_oracles(rehearsal: Rehearsal) -> _Witness:
     absent = absent_oracles(project)
     present = [name for name in project.config.oracles if name not in absent]
     witness = _compare_with_production(rehearsal, present, absent) if present else _Witness("oracle", Section())
-    if absent:
-        names = ", ".join(absent)
-        witness.section.verdict.add(f"Production was not asked about {names}, since this store lacks its oracle.")
+    witness.section.verdict.add(not_asked(absent))
     return witness
 
 

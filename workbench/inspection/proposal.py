@@ -48,9 +48,9 @@ def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Source,
     adopt = project.app.adopt if project.app else list
     with ExitStack() as stack:
         try:
-            store = stack.enter_context(
-                open_store(location, LayoutSettings(**project.config.layout.given | extra), adopt=adopt, csv=csv)
-            )
+            settings = LayoutSettings(**project.config.layout.given | extra)
+            may_be_copy = not table and project.config.store_may_be_copy(writable=False)
+            store = stack.enter_context(open_store(location, settings, adopt=adopt, csv=csv, may_be_copy=may_be_copy))
         except UnknownLayout as unknown:
             if not (extra := propose(location, table or project.config.layout.table, csv) or {}):
                 if is_csv(location):

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import msgspec
+
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.migration.history import HISTORY, History, Record
 from workbench.stores.layout import POINTERS, Layout, Pointer
 from workbench.stores.mapping import configured, find_layout
 from workbench.stores.opening import NOT_IN_PLACE, is_log_file
+from workbench.stores.own_copies import settings_for_table
 from workbench.stores.recorded_layout import restored
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Database
@@ -122,4 +125,6 @@ def open_on_record(config: Config, writable: bool = False) -> Iterator[StoreOnRe
     if is_log_file(location):
         raise WorkbenchError(NOT_IN_PLACE)
     with connect(location, writable=writable) as db:
+        if config.store_may_be_copy(writable):
+            config = msgspec.structs.replace(config, layout=settings_for_table(db, config.layout))
         yield StoreOnRecord(db, config)

@@ -83,6 +83,7 @@ class PlanFacts(msgspec.Struct):
     samples: dict[str, list[Any]] = {}  # by kind: a stream, a payload and what it becomes, fit to be shown
     rewritten: set[tuple[str, Any]] = set()  # the types and versions of the stored events that change
     written: set[tuple[str, Any]] = set()  # and those that they get
+    too_early: set[str] = set()  # what the new rows hold of `[not_yet_written]`
     new_subjects: set[Owner] = set()  # for whom the plan has values under new keys
     readable_copies: set[str] = set()  # the places that repeat a value which is encrypted
     respelled: bool = False  # whether a column gives some new payload back in another spelling
@@ -93,6 +94,7 @@ class PlanFacts(msgspec.Struct):
         self.samples = other.samples | self.samples
         self.rewritten |= other.rewritten
         self.written |= other.written
+        self.too_early |= other.too_early
         self.new_subjects |= other.new_subjects
         self.readable_copies |= other.readable_copies
         self.respelled |= other.respelled

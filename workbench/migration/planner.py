@@ -106,6 +106,7 @@ class Planner(Observer[PlanFacts]):
         facts.rewritten.add((stored.type, stored.version))
         for row in change.rows:
             facts.written.add((row.type, row.version))
+            facts.too_early.update(map(str, self._loop.project.promise.broken_by(row)))
         if change.rows and (stored.type, stored.version) not in self._sampled:
             self._sampled.add((stored.type, stored.version))
             redactor = self._loop.examples.redactor.knowing([stored, *change.rows], complete=False)

@@ -217,5 +217,8 @@ def load_with_app(project: Project, task: Task) -> Findings:
     """Have the application's own mapper, if there is one, load each row of a task."""
     if not project.app or project.config.keys:
         return Findings()
+    layout = task.store.layout
+    if project.config.store_is_other and layout.name == "default" and layout.version == "version":
+        return Findings()  # a copy's rows are not packed as the application's own are
     replay = Replay(observers=(AppLoads,), projections=(), show_values=task.replay.show_values)
     return run_task(project, Task(task.store, task.partition, replay)).stats.findings

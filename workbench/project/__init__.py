@@ -22,6 +22,7 @@ from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import UNKNOWN_TYPE, Chain
 from workbench.upcasting.executor import Executor
+from workbench.upcasting.not_yet_written import Promise
 from workbench.upcasting.repairs import Repair
 from workbench.upcasting.runtime import Lookup, Reading, Shortcuts, upcast_events
 from workbench.upcasting.steps import Step
@@ -125,6 +126,11 @@ class Project:
         return Executor(self.chain if self._validate else self.chain.unchecked(), codec.decode_with_forgotten)
 
     @cached_property
+    def promise(self) -> Promise:
+        """What `[not_yet_written]` says that this release does not write."""
+        return Promise.read(self.config.not_yet_written, self.catalog)
+
+    @cached_property
     def _reading(self) -> Reading:
         from workbench.project.accepted import AcceptedEvents
 
@@ -159,8 +165,14 @@ class Project:
         from workbench.stores.opening import open_store
 
         adopt = self.app.adopt if self.app else list
+        config = self.config
         return open_store(
-            self.config.required_store(), self.config.layout, writable=writable, adopt=adopt, csv=self.config.csv
+            config.required_store(),
+            config.layout,
+            writable=writable,
+            adopt=adopt,
+            csv=config.csv,
+            may_be_copy=config.store_may_be_copy(writable),
         )
 
     def import_guarded(self) -> "list[Stub]":
@@ -212,10 +224,12 @@ class Project:
     def downcast(
         self, events: Iterable[Event], to: Iterable[str] | None = None, earlier: Lookup | None = None
     ) -> Iterator[Event]:
-        """Take events back to these kinds, or to those of `writes`, lazily. Raises `Fault` on any loss."""
+        """Make events ready to be stored, in these kinds or those of `writes`, lazily. Raises `Fault` on any loss."""
+        from workbench.project.writing import Writing
         from workbench.upcasting.downcasting import downcast_events
 
-        return downcast_events(self.executor, events, self.config.writes if to is None else to, earlier)
+        events = Writing(self.catalog, self.models, self.promise).prepared(events)
+        return downcast_events(self.executor, events, self.config.writes if to is None else to, self.promise, earlier)
 
     def repair(self, id: str) -> "Repair":
         """Import the repairs behind the guard, and return the one with this id."""

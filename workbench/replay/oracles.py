@@ -66,23 +66,41 @@ def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
 
 def absent_oracles(project: Project) -> list[str]:
     """Name the oracles that lie in the configured store, if another was named that lacks them, such as a copy."""
-    absent = []
     if not project.config.store_is_other:
         return []
     with project.open_store() as source:
-        for name, oracle in project.config.oracles.items():
-            try:
-                if oracle.query and not oracle.store:
-                    with source.db.snapshot():
-                        next(source.db.records(oracle.query), None)
-                elif oracle.tables and not oracle.store:
-                    names = [table for it in project.projections if it.name == name for table in it.table_names]
-                    absent += [] if all(map(source.db.tables_named, names)) else [name]
-                elif oracle.snapshots and not oracle.file and not source.layout.snapshots:
-                    absent.append(name)
-            except WorkbenchError:
-                absent.append(name)
-    return absent
+        return oracles_lacking_in(project, source)
+
+
+def oracles_lacking_in(project: Project, source: Source) -> list[str]:
+    """Name the oracles that need a table, or snapshots, which this store does not have."""
+    return [name for name in project.config.oracles if not _can_be_asked(project, source, name)]
+
+
+def _can_be_asked(project: Project, source: Source, name: str) -> bool:
+    oracle = project.config.oracles[name]
+    if oracle.snapshots and not source.layout.snapshots:
+        return False
+    if oracle.store:
+        return True
+    queries = [oracle.query] if oracle.query else []
+    if isinstance(oracle.checkpoint, str) and not oracle.checkpoint.isdecimal():
+        queries.append(oracle.checkpoint)
+    try:
+        for query in queries:
+            with source.db.snapshot():
+                next(source.db.records(query), None)
+    except WorkbenchError:
+        return False
+    tables = [table for each in project.projections if each.name == name for table in each.table_names]
+    return not oracle.tables or all(map(source.db.tables_named, tables))
+
+
+def not_asked(absent: list[str]) -> str:
+    """Return the sentence for oracles that a store lacks, or nothing."""
+    if not absent:
+        return ""
+    return f"Production was not asked about {', '.join(absent)}, since this store lacks its oracle."
 
 
 def _check_projection(project: Project, name: str, where: str) -> None:

@@ -19,7 +19,7 @@ from workbench.replay.examples import ExampleBuilder
 from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import Digest
 from workbench.replay.oracle_check import OracleCheck, OracleVerdict
-from workbench.replay.oracles import configured_oracles
+from workbench.replay.oracles import configured_oracles, oracles_lacking_in
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay, Result, Task, run_task
 from workbench.stores.source import Selection, Source
@@ -37,6 +37,7 @@ class Replayed(msgspec.Struct):
     check: OracleCheck
     examples: ExampleBuilder
     repeated: int  # how many events were replayed a second time
+    absent_oracles: list[str] = []  # those that a copy lacks
 
 
 @contextmanager
@@ -60,6 +61,8 @@ def replayed(
             stack.enter_context(pool.start(project, seed=2, count=1)),
         )
         source, comparison = stack.enter_context(project.open_store()), stack.enter_context(Comparison(project))
+        absent = oracles_lacking_in(project, source) if source.is_copy and oracles and not against else []
+        oracles = [oracle for oracle in oracles if oracle.projection not in absent]
         with source.db.snapshot():
             source.pin()
             check = OracleCheck(project, source, selection, oracles, comparison)
@@ -83,7 +86,7 @@ def replayed(
         findings.extend(divergence.findings)
         verdict = check.verdict(examples, replay_failed=bool(findings))
         yield Replayed(
-            source, route.stats, Findings.join(findings, verdict.findings), verdict, check, examples, repeated
+            source, route.stats, Findings.join(findings, verdict.findings), verdict, check, examples, repeated, absent
         )
 
 

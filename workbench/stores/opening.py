@@ -1,7 +1,7 @@
 """Opening a store by its location."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +9,11 @@ from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError
 from workbench.private import private_folder
 from workbench.settings import CsvSettings, LayoutSettings
+from workbench.stores import own_copies
 from workbench.stores.mapping import Adopt, find_layout
 from workbench.stores.ordering import require_known_order, sorts_as
 from workbench.stores.source import Source
+from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.registry import connect
 from workbench.stores.table import EventTable
 
@@ -33,25 +35,59 @@ def open_store(
     writable: bool = False,
     adopt: Adopt = list,
     csv: CsvSettings | None = None,
+    may_be_copy: bool = False,
 ) -> Iterator[Source]:
-    """Open a database or a log file, with the layout that is recognized there or that `settings` give."""
-    settings = settings or LayoutSettings()
-    with ExitStack() as stack:
-        if is_log_file(location):
-            from workbench.stores.logs.index import index_log
+    """Open a database or a log file, with the layout that is recognized there or that `settings` give.
 
-            if writable:
-                raise WorkbenchError(NOT_IN_PLACE)
-            index = f"{stack.enter_context(private_folder())}/log.db"
-            layout = index_log(Path(location), index, settings, csv or CsvSettings())
-            yield Source(stack.enter_context(connect(index)), layout, log_file=location)
-            return
-        db = stack.enter_context(connect(location, writable=writable))
-        layout = find_layout(db, settings, adopt)
-        if layout.table == "events" and db.columns(db.beside("events", UNFINISHED)):
-            raise WorkbenchError(f"{db.shown} is an unfinished copy. Run the same `wb copy` again to finish it.")
-        if not layout.position:
-            layout = replace(layout, sorts_as=tuple(sorts_as(EventTable(db, layout), name) for name in layout.order))
-        source = Source(db, layout)
-        require_known_order(source)
-        yield source
+    With `may_be_copy`, a store in the default layout is read as that, unless `settings` fit it.
+    """
+    settings = settings or LayoutSettings()
+    if is_log_file(location):
+        if writable:
+            raise WorkbenchError(NOT_IN_PLACE)
+        with _open_log(location, settings, csv or CsvSettings(), may_be_copy) as source:
+            yield source
+    else:
+        with connect(location, writable=writable) as db:
+            yield _table_in(db, settings, adopt, may_be_copy)
+
+
+@contextmanager
+def _open_log(location: str, settings: LayoutSettings, csv: CsvSettings, may_be_copy: bool) -> Iterator[Source]:
+    from workbench.stores.logs.index import index_log
+
+    log = Path(location)
+    is_copy = may_be_copy and own_copies.file_is_a_copy(log)
+    used = settings
+    if is_copy and own_copies.maps_columns(settings):
+        used = own_copies.settings_for_copy(settings)
+    with private_folder() as folder:
+        index = f"{folder}/log.db"
+        try:
+            layout = index_log(log, index, used, csv)
+        except WorkbenchError:
+            if not is_copy or used is not settings:
+                raise
+            used = own_copies.settings_for_copy(settings)
+            index = f"{folder}/copy.db"
+            layout = index_log(log, index, used, csv)
+        with connect(index) as db:
+            source = Source(db, layout, log_file=location)
+            source.is_copy = is_copy
+            source.layout_set_aside = used != settings
+            yield source
+
+
+def _table_in(db: Database, settings: LayoutSettings, adopt: Adopt, may_be_copy: bool) -> Source:
+    used = own_copies.settings_for_table(db, settings, adopt) if may_be_copy else settings
+    layout = find_layout(db, used, adopt)
+    if layout.table == "events" and db.columns(db.beside("events", UNFINISHED)):
+        raise WorkbenchError(f"{db.shown} is an unfinished copy. Run the same `wb copy` again to finish it.")
+    if not layout.position:
+        layout = replace(layout, sorts_as=tuple(sorts_as(EventTable(db, layout), name) for name in layout.order))
+    source = Source(db, layout)
+    require_known_order(source)
+    source.layout_set_aside = used != settings
+    if may_be_copy and layout.table == "events":
+        source.is_copy = source.layout_set_aside or own_copies.table_is_a_copy(db)
+    return source

@@ -116,11 +116,14 @@ class Source(EventTable):
         self.shares_snapshot = True  # where the engine can. Else the positions hold it at one moment
         self.log_file = log_file  # the log file that this is an index of
         self.shown = log_file or db.shown
+        self.is_copy = False  # it is not the configured store, and is like those that `wb copy` writes
+        self.layout_set_aside = False  # so it is read with the default layout, and not with `[layout]`
 
     def with_layout(self, layout: Layout) -> "Source":
         """Return the same store at the same moment, read with another layout."""
         other = Source(self.db, layout, self.last_position, self.log_file)
         other.gaps = self.gaps
+        other.layout_set_aside = self.layout_set_aside
         other.shares_snapshot = self.shares_snapshot
         return other
 
@@ -128,6 +131,7 @@ class Source(EventTable):
         """Return the store without what is appended from now on. Unlike a snapshot, that holds nothing on a server."""
         now = Source(self.db, self.layout, log_file=self.log_file)
         now.shares_snapshot = False
+        now.layout_set_aside = self.layout_set_aside
         with self.db.snapshot():
             now.pin()
         return now

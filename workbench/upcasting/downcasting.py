@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from workbench.json_values.diff import FieldDiff, diff
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.kinds import stored_kind
+from workbench.upcasting.not_yet_written import NOT_YET_WRITTEN, Promise
 from workbench.upcasting.runtime import Lookup, encode_event, look_up
 from workbench.upcasting.steps import Step
 
@@ -28,7 +30,8 @@ class Downcaster:
 
     def __init__(self, chain: Chain, to: Iterable[str]) -> None:
         """Raises an error unless each step after those kinds is a rename, or an upcast with a `down`."""
-        self._catalog, self.steps = chain.catalog, dict[Kind, Step]()  # by the kind that each leads to
+        self._catalog = chain.catalog
+        self.steps: dict[Kind, Step] = {}  # by the kind that each leads to
         for name in [to] if isinstance(to, str) else to:
             if (kind := Kind.parse(name)) not in chain.catalog:
                 raise WorkbenchError(f"{name} has no schema.{did_you_mean(name, map(str, chain.catalog))}")
@@ -46,30 +49,37 @@ class Downcaster:
 
     def down(self, row: Row, stream: Stream) -> Row:
         """Return a row in its older version, or itself. Raises `Fault` unless upcasting that gives the same event."""
-        old, kind, decode = row, stored_kind(self._catalog, row.type, row.version), stream.executor.decode
+        old = row
+        last_step = None
+        kind = stored_kind(self._catalog, row.type, row.version)
         while step := kind and self.steps.get(kind):
-            kind = next(it for it in self._catalog.versions(step.sources[0].type) if it == step.sources[0])
-            try:
-                text = (
-                    codec.round_trip(stream.executor.chain.as_json(step.down(decode(old.data))), decode)[0]
-                    if step.down
-                    else old.data
-                )
-            except Exception as error:
-                message = f"The `down` of {step.name} raised {type(error).__name__}, or gave no JSON."
-                raise Fault(CANNOT_GO_DOWN, message, place_of(error, step.place), row=row) from error
+            kind = next(known for known in self._catalog.versions(step.sources[0].type) if known == step.sources[0])
+            text = _undone(step, old.data, row, stream.executor)
             if violation := self._catalog[kind].violation(text):
                 message = f"A {row.kind} would be an invalid {kind}: {violation.rule}."
                 raise Fault(CANNOT_GO_DOWN, message, step.place, violation.path, row)
-            old, place = replace(old, type=kind.type, version=kind.version, data=text), step.place
-        if old is not row:
-            ours, again = (
-                [[data, codec.decode(it.metadata or b"null")] for it, data in stream.fork().push(each)]
-                for each in (row, old)
-            )
-            for path, _, _ in diff(ours, again, _same_value):
-                raise Fault(CANNOT_GO_DOWN, f"{old.kind} cannot hold all of a {row.kind}.", place, path[2:], row)
+            old = replace(old, type=kind.type, version=kind.version, data=text)
+            last_step = step
+        if last_step:
+            for path, _, _ in diff(_as_read(row, stream), _as_read(old, stream), _same_value):
+                message = f"{old.kind} cannot hold all of a {row.kind}."
+                raise Fault(CANNOT_GO_DOWN, message, last_step.place, path[2:], row)
         return old
+
+
+def _undone(step: Step, payload: bytes, row: Row, executor: Executor) -> bytes:
+    if not step.down:
+        return payload
+    try:
+        older = executor.chain.as_json(step.down(executor.decode(payload)))
+        return codec.round_trip(older, executor.decode)[0]
+    except Exception as error:
+        message = f"The `down` of {step.name} raised {type(error).__name__}, or gave no JSON."
+        raise Fault(CANNOT_GO_DOWN, message, place_of(error, step.place), row=row) from error
+
+
+def _as_read(row: Row, stream: Stream) -> list[Any]:
+    return [[data, codec.decode(new.metadata or b"null")] for new, data in stream.fork().push(row)]
 
 
 def _same_value(pair: FieldDiff) -> bool:
@@ -78,23 +88,24 @@ def _same_value(pair: FieldDiff) -> bool:
 
 
 def downcast_events(
-    executor: Executor, events: Iterable[Event], to: Iterable[str], earlier: Lookup | None
+    executor: Executor, events: Iterable[Event], to: Iterable[str], promise: Promise, earlier: Lookup | None
 ) -> Iterator[Event]:
-    """Yield events in the versions that `to` names. Other events stay as they are."""
-    downcaster, streams = Downcaster(executor.chain, to), dict[str, Stream]()
+    """Yield events, which must have their versions, in the kinds that `to` names. Other events stay as they are."""
+    downcaster = Downcaster(executor.chain, to)
+    streams: dict[str, Stream] = {}
 
     def downcast(event: Event) -> Event:
         if not (stream := streams.get(event.stream_id)):
             stream = Stream(executor, partial(look_up, executor, event, earlier))
-        # A writer gives no version, since it knows only the current one.
-        current = executor.chain.current(event.type) if event.version is None else None
-        row, _ = encode_event(executor, replace(event, version=current.version) if current else event)
+        row, _ = encode_event(executor, event)
         old = downcaster.down(row, stream)
+        for entry in promise.broken_by(old):
+            raise Fault(NOT_YET_WRITTEN, f"This release has promised not to write {entry} yet.", row=row)
         if executor.chain.needed:
             streams[event.stream_id] = stream
             stream.push(row)
-        return (
-            event if old is row else replace(event, type=old.type, version=old.version, data=executor.decode(old.data))
-        )
+        if old is row:
+            return event
+        return replace(event, type=old.type, version=old.version, data=executor.decode(old.data), model=None)
 
     return map(downcast, events)

@@ -277,6 +277,8 @@ class _Repairer:
 
         # A release that is still running may not read the current version yet.
         written = [self._guard.call(row, self._downcaster.down, row, each.before) for row in rows]
+        for new in written:
+            self._found.facts.too_early.update(map(str, self._project.promise.broken_by(new)))
         if self._keyring:
             written = encrypt_edited(self._keyring, [stored.row, *given], written)
         else:
