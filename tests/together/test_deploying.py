@@ -104,9 +104,38 @@ def paid(session, event):
 
 def test_sql_rows_that_depend_on_a_new_field_hold_it_back(tmp_path):
     old = OLD | {"projections/balance.py": ROWS % (None, 0)}
-    new = {"schemas/Paid/v1.json": NEW["schemas/Paid/v1.json"]}
+    new = {"schemas/Paid/v1.json": PAID | {"properties": PAID["properties"] | {"coupon": {"type": "integer"}}}}
     new["projections/balance.py"] = ROWS % (None, "event.data.get('coupon')")
     assert 'fields = ["coupon"]' in check_deploy(tmp_path, new, old).notes[0]
+
+
+MODELS = """
+from pydantic import BaseModel
+
+class Line(BaseModel):
+    cents: int
+    %s
+
+class Paid(BaseModel):
+    lines: list[Line]
+"""
+LINES = """
+from workbench import Projection
+total = Projection("total", lambda: 0)
+total.on("Paid")(lambda state, event: state + sum(%s for line in event.model.lines))
+"""
+
+
+def test_a_field_that_the_old_model_ignores_is_held_back_in_pyproject(tmp_path):
+    config = "[tool.workbench]\nmodels = 'events'\n"
+    releases = {"old": ("", "line.cents"), "new": ("tax: int = 0", "line.cents + line.tax")}
+    for name, (field, amount) in releases.items():
+        files = {"pyproject.toml": config, "events.py": MODELS % field, "projections/total.py": LINES % amount}
+        passed(builder.typed(write(tmp_path / name, files), "schemas"))
+    command = f"check-deploy --base {tmp_path / 'old'}"
+    table = builder.typed(tmp_path / "new", command).details["settings_to_paste"]["not_yet_written"]
+    assert table == '[tool.workbench.not_yet_written]\nPaid = { fields = ["lines[].tax"] }'
+    passed(builder.typed(write(tmp_path / "new", {"pyproject.toml": config + table}), command))
 
 
 class Paid(BaseModel):
@@ -160,6 +189,13 @@ def test_a_migration_keeps_the_promise(tmp_path):
     assert codes(builder.migrate(tmp_path)) == ["held-back"]
     write(tmp_path, {"workbench.toml": "store = 'events.db'"})
     passed(builder.migrate(tmp_path))
+
+
+def test_a_repair_keeps_the_promise(tmp_path):
+    repair = "from workbench import repair\nfix = repair('fix', types=['Paid'])(lambda e: e.data.update(coupon=1))"
+    log = [event("a", "Paid.v1", {"cents": 1, "channel": "branch"})]
+    builder.make(tmp_path, OLD | NEW | {"repairs/fix.py": repair}, log, config=PROMISE)
+    assert codes(builder.repair(tmp_path)) == ["held-back"]
 
 
 def test_only_a_whole_replay_blames_a_sql_handler(tmp_path):
@@ -216,5 +252,7 @@ def test_a_mistyped_layout_is_not_set_aside_for_the_configured_store(tmp_path, m
     write(tmp_path, {"workbench.toml": "[layout]\ntable = 'evnts'"})
     monkeypatch.setenv("WB_STORE", store)
     assert "[layout] does not fit" in builder.replay(tmp_path).notes[-1]
-    with pytest.raises(WorkbenchError, match="evnts"):
-        builder.migrate(tmp_path)
+    for in_file in ("", "store = 'development.db'"):
+        write(tmp_path, {"workbench.toml": f"{in_file}\n[layout]\ntable = 'evnts'"})
+        with pytest.raises(WorkbenchError, match="evnts"):
+            builder.migrate(tmp_path)

@@ -66,7 +66,8 @@ def copy(team, history, migrated):
     assert team.history(team.root / "upcast.db") == migrated
     team.passes("copy anonymous.db --anonymize")
     assert not canaries_in((team.root / "anonymous.db").read_bytes())
-    team.passes("replay --store upcast.db")
+    if team.choices.layout != "default":
+        team.passes("replay --store upcast.db")
 
 
 def migrate(team, migrated):

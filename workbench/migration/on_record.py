@@ -126,5 +126,5 @@ def open_on_record(config: Config, writable: bool = False) -> Iterator[StoreOnRe
         raise WorkbenchError(NOT_IN_PLACE)
     with connect(location, writable=writable) as db:
         if config.store_may_be_copy(writable):
-            config = msgspec.structs.replace(config, layout=settings_for_table(db, config.layout))
+            config = msgspec.structs.replace(config, layout=settings_for_table(db, config.layout, writable))
         yield StoreOnRecord(db, config)

@@ -49,7 +49,12 @@ def open_store(
             yield source
     else:
         with connect(location, writable=writable) as db:
-            yield _table_in(db, settings, adopt, may_be_copy)
+            used = own_copies.settings_for_table(db, settings, writable, adopt) if may_be_copy else settings
+            source = _table_in(db, used, adopt)
+            source.layout_set_aside = used != settings
+            if may_be_copy and source.layout.table == "events":
+                source.is_copy = source.layout_set_aside or own_copies.table_is_a_copy(db)
+            yield source
 
 
 @contextmanager
@@ -78,16 +83,12 @@ def _open_log(location: str, settings: LayoutSettings, csv: CsvSettings, may_be_
             yield source
 
 
-def _table_in(db: Database, settings: LayoutSettings, adopt: Adopt, may_be_copy: bool) -> Source:
-    used = own_copies.settings_for_table(db, settings, adopt) if may_be_copy else settings
-    layout = find_layout(db, used, adopt)
+def _table_in(db: Database, settings: LayoutSettings, adopt: Adopt) -> Source:
+    layout = find_layout(db, settings, adopt)
     if layout.table == "events" and db.columns(db.beside("events", UNFINISHED)):
         raise WorkbenchError(f"{db.shown} is an unfinished copy. Run the same `wb copy` again to finish it.")
     if not layout.position:
         layout = replace(layout, sorts_as=tuple(sorts_as(EventTable(db, layout), name) for name in layout.order))
     source = Source(db, layout)
     require_known_order(source)
-    source.layout_set_aside = used != settings
-    if may_be_copy and layout.table == "events":
-        source.is_copy = source.layout_set_aside or own_copies.table_is_a_copy(db)
     return source

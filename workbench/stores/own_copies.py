@@ -39,9 +39,11 @@ def maps_columns(settings: LayoutSettings) -> bool:
     return any(names_in(given[key]) != (key,) for key in COLUMNS if key in given)
 
 
-def settings_for_table(db: Database, settings: LayoutSettings, adopt: Adopt = list) -> LayoutSettings:
+def settings_for_table(db: Database, settings: LayoutSettings, writable: bool, adopt: Adopt = list) -> LayoutSettings:
     """Return the settings to read another database with: the given ones, unless it is a copy that they do not fit."""
     if not settings.given or not Layout().fits(db):
+        return settings
+    if writable and not table_is_a_copy(db):  # it may be production, with a mistake in `heads`
         return settings
     if settings.table and not db.same_table(settings.table, "events") and db.columns(settings.table):
         return settings

@@ -16,7 +16,7 @@ class WayDown(NamedTuple):
     older: str
     obstacle: str = ""  # why no event can take it
     loss: str = ""  # why some cannot
-    can_be_mended: bool = False  # by writing a `down`
+    can_be_mended: bool = False  # by writing a `down`, which an application's own upcaster cannot have
 
 
 def way_down(project: Project, kinds: tuple[str, str]) -> WayDown:
@@ -28,7 +28,7 @@ def way_down(project: Project, kinds: tuple[str, str]) -> WayDown:
             return WayDown(older, f"Events cannot go down to {older} through the {step.action} {step.name}.")
     for step in steps:
         if step.action == "upcast" and not step.down:
-            return WayDown(older, f"{step.name} has no `down`.", can_be_mended=True)
+            return WayDown(older, f"{step.name} has no `down`.", can_be_mended=not step.from_app)
 
     with project.guarded() as guard:
         reader = TrialReader(project, guard)

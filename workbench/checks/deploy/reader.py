@@ -144,7 +144,7 @@ class TrialReader:
                     return None
                 result = projection.result or (lambda state: state)
                 return fingerprint({key: self._guard.call(rows[0], result, state) for key, state in states.items()})
-        except Exception:  # tables that SQLite cannot hold, or whatever the state's own classes raise
+        except Exception:  # tables that need a server, or whatever the state's own classes raise
             return None
 
     def _apply(self, projection: Projection, states: Any, row: Row) -> Exception | None:
