@@ -13,13 +13,6 @@ def until(issue):
     return pytest.mark.xfail(reason=f"issue {issue}", strict=True)
 
 
-@until(26)
-def test_a_project_with_its_own_layout_reads_its_copy(team_with):
-    team = team_with(Choices(layout="own"))
-    team.passes("copy new.db")
-    team.passes("replay --store new.db")
-
-
 @until(27)
 def test_marked_values_are_erased_without_encryption(team_with):
     team = team_with(Choices(personal="marked"))

@@ -44,6 +44,8 @@ def accounting(
     }
     counts |= {f"events_{outcome}": count for outcome, count in changed.items()}
     notes = [note.format(counts[name]) for name, note in _NOTES.items() if counts.get(name)]
+    if source.layout_set_aside:
+        notes.append(f"{source.shown} was read as a copy, with the default layout, since [layout] does not fit it.")
     stale = [it for it in Accepted.read(project.config.root).events if it.identity not in stats.skipped]
     if stale and not selection.partial and not stats.findings:
         counts["accepted_stale"] = len(stale)
@@ -79,6 +81,17 @@ def findings_in(findings: Findings, stats: ReplayStats) -> str:
 def partly(selection: Selection) -> str:
     """Return the sentence that ends a verdict on only some streams, or nothing."""
     return "Only part of the log was checked." if selection.partial else ""
+
+
+def read_models_in_part(project: Project, selection: Selection, stats: ReplayStats) -> Verdict:
+    """Say which SQL read models lacked the rows of the other streams."""
+    names = ", ".join(projection.name for projection in project.projections if projection.table_names)
+    if not names or not selection.partial:
+        return Verdict()
+    verdict = Verdict(f"The SQL of {names} was checked only in part, without the rows of other streams.")
+    if excused := stats.counts["sql_crashes_excused"]:
+        verdict.add(f"Handlers failed on {counted(excused, 'event')}, which only a whole `wb replay` can judge.")
+    return verdict
 
 
 def without_schema(project: Project, stats: ReplayStats) -> Verdict:

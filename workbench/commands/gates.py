@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from workbench.checks.lock.file import read_lock
 from workbench.checks.state import steps_with_state
-from workbench.commands.accounting import accounting, extent, findings_in, without_schema
+from workbench.commands.accounting import accounting, extent, findings_in, read_models_in_part, without_schema
 from workbench.commands.preview import ahead_of_readers
 from workbench.commands.witnesses import ask_witnesses, judged_samples
 from workbench.events import Kind
@@ -23,8 +23,8 @@ from workbench.stores.source import EVERYTHING, Selection
 
 HELD_BACK = Code(
     "held-back",
-    "`writes` says that a release may still run which cannot read this version, and the rewrite would store it.",
-    "Remove the kind from `writes` once that release is gone. Until then, `wb migrate --only TYPE` takes other types.",
+    "The rewrite would store what `writes` or `[not_yet_written]` holds back, so a running release may not read it.",
+    "Remove the entry once the older release is gone. Until then, `wb migrate --only TYPE` takes other types.",
 )
 
 
@@ -84,6 +84,7 @@ def _what_was_rehearsed(rehearsal: Rehearsal) -> Section:
             section.counts[name] = outcome.counts[name]
     if rehearsal.touched.partitions:
         section.verdict.add(_on_the_routes(outcome))
+        section.verdict.add(read_models_in_part(rehearsal.project, rewrite.whole_log, outcome.stats))
     if untouched := stats.stored.total() - outcome.stats.stored.total():
         section.counts["events_not_replayed"] = untouched
         section.verdict.add(_on_untouched_streams(untouched, any_touched=bool(rehearsal.touched.partitions)))
@@ -130,6 +131,18 @@ def _no_version_is_held_back(rehearsal: Rehearsal, asked: Asked) -> Section:
     return section
 
 
+def _no_promise_is_broken(rehearsal: Rehearsal, asked: Asked) -> Section:
+    section = Section()
+    if not rehearsal.rewrite.writes or not rehearsal.project.config.not_yet_written:
+        return section
+    from workbench.checks.deploy.promises import checked_promise  # which is slow to import
+
+    checked_promise(rehearsal.project)
+    for entry in sorted(rehearsal.outcome.facts.too_early):
+        section.findings.add(HELD_BACK, f"The rewrite would store {entry}, which [not_yet_written] names.")
+    return section
+
+
 def _readers_are_deployed(rehearsal: Rehearsal, asked: Asked) -> Section:
     return Section() if asked.readers_deployed else Section(findings=Findings(ahead_of_readers(rehearsal)))
 
@@ -153,6 +166,7 @@ def _events_have_schemas(rehearsal: Rehearsal, asked: Asked) -> Section:
 GATES: tuple[Callable[[Rehearsal, Asked], Section], ...] = (
     _models_match_their_schemas,
     _no_version_is_held_back,
+    _no_promise_is_broken,
     _readers_are_deployed,
     _witnesses_agree,
     _steps_keep_no_state,

@@ -6,13 +6,22 @@ from pathlib import Path
 
 import msgspec
 
-from workbench.commands.accounting import accounting, extent, findings_in, partly, snapshots_left_out, without_schema
+from workbench.commands.accounting import (
+    accounting,
+    extent,
+    findings_in,
+    partly,
+    read_models_in_part,
+    snapshots_left_out,
+    without_schema,
+)
 from workbench.config import ACCEPTED_FILE
 from workbench.findings import counted
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.replay.observers import States
 from workbench.replay.oracle_check import KEYS_LISTED
+from workbench.replay.oracles import not_asked
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay, Result
 from workbench.report import Report, Section, Verdict
@@ -36,7 +45,7 @@ def replay(
         if done.repeated < done.stats.counts["events_read"] and not done.findings:
             repeated = counted(done.repeated, "event")
             verdict.add(f"Only {repeated} ran again under another hash seed; `wb verify` runs all.")
-        verdict.add(partly(selection))
+        verdict.add(partly(selection), read_models_in_part(project, selection, done.stats))
         return Report.of("replay", verdict, *replay_sections(project, selection, done))
 
 
@@ -50,7 +59,7 @@ def replay_summary(done: Replayed) -> str:
         return findings_in(done.findings, done.stats)
     accepted = f", apart from {counted(len(oracles.accepted), 'accepted difference')}" if oracles.accepted else ""
     agrees = f" Production agrees on {counted(compared, 'state')}{accepted}." if compared else ""
-    return f"Replayed {extent(done.stats)}.{agrees}"
+    return str(Verdict(f"Replayed {extent(done.stats)}.{agrees}", not_asked(done.absent_oracles)))
 
 
 def replay_sections(project: Project, selection: Selection, done: Replayed) -> tuple[Section, Section]:

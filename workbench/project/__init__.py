@@ -77,7 +77,12 @@ class Project(RuntimeProject):
 
         adopt = self.app.adopt if self.app else list
         return open_store(
-            self.config.required_store(), self.config.layout, writable=writable, adopt=adopt, csv=self.config.csv
+            self.config.required_store(),
+            self.config.layout,
+            writable=writable,
+            adopt=adopt,
+            csv=self.config.csv,
+            may_be_copy=self.config.store_may_be_copy(writable),
         )
 
     def import_guarded(self) -> "list[Stub]":

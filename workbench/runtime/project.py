@@ -17,6 +17,7 @@ from workbench.schemas.catalog import Catalog, load_catalog
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor
+from workbench.upcasting.not_yet_written import Promise
 from workbench.upcasting.runtime import Loader, Lookup, Reading, tolerant_reading, upcast_events
 from workbench.upcasting.steps import Step
 
@@ -110,6 +111,11 @@ class RuntimeProject:
         return Executor(chain, codec.decode_with_forgotten)
 
     @cached_property
+    def promise(self) -> Promise:
+        """What `[not_yet_written]` says that this release does not write."""
+        return Promise.read(self.config.not_yet_written, self.catalog)
+
+    @cached_property
     def _reading(self) -> Reading:
         strict = Executor(self.chain, codec.decode_with_forgotten)
         accepted = AcceptedEvents(self.config.root, strict) or None
@@ -128,10 +134,12 @@ class RuntimeProject:
     def downcast(
         self, events: Iterable[Event], to: Iterable[str] | None = None, earlier: Lookup | None = None
     ) -> Iterator[Event]:
-        """Take events back to these kinds, or to those of `writes`, lazily. Raises `Fault` on any loss."""
+        """Make events ready to be stored, in these kinds or those of `writes`, lazily. Raises `Fault` on any loss."""
+        from workbench.runtime.writing import Writing
         from workbench.upcasting.downcasting import downcast_events
 
-        return downcast_events(self.executor, events, self.config.writes if to is None else to, earlier)
+        events = Writing(self.catalog, self.models, self.promise).prepared(events)
+        return downcast_events(self.executor, events, self.config.writes if to is None else to, self.promise, earlier)
 
 
 def _with_open_schemas(files: Catalog, kinds: list[Kind]) -> Catalog:

@@ -150,9 +150,6 @@ class Contradictions:
             return True
         factor = abs(factor)
         if allowed:
-            # Cents are whole, so a price with a fraction is not in cents yet.
-            if names.is_in_cents(link.target) and not names.is_in_cents(field) and _has_cents(link):
-                allowed = [it for it in allowed if it[0] >= 100]
             return not any(
                 _is_close(factor, k) and math.isclose(offset, c, abs_tol=0.2 if c else 0) for k, c in allowed
             )
@@ -160,7 +157,7 @@ class Contradictions:
             return False
         # A count that started from 0 may start from 1 now, but then it has no negative values.
         signed = any((read := quantity(value)) and read.amount < 0 for value, _ in link.pairs)
-        return not names.is_conversion(factor) or (factor == 1 and abs(offset) == 1 and signed)
+        return factor == 1 and abs(offset) == 1 and signed
 
     def _could_keep_sign(self, link: Link) -> bool:
         step, shape = self.lineage.step, self.lineage.targets[link.target].shape
@@ -220,10 +217,6 @@ def _shows(hop: HopValues, leaf: Leaf, code: Code) -> bool:
 def _differs(value: Any, default: Any) -> bool:
     """Null says that the value is not known, which contradicts nothing."""
     return value is not None and (value != default or isinstance(value, bool) != isinstance(default, bool))
-
-
-def _has_cents(link: Link) -> bool:
-    return any((read := quantity(value)) and read.amount.denominator > 1 for value, _ in link.pairs)
 
 
 def _is_close(factor: float, expected: float) -> bool:

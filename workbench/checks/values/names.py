@@ -1,6 +1,5 @@
 """What the names of fields and of enum members say: which belong together, and in which units they are."""
 
-import math
 import re
 from functools import lru_cache
 from typing import Any
@@ -171,15 +170,6 @@ def conversions(source: Field, target: Field, times: tuple[bool, bool], alone: b
         zeros = _ZEROS if family == "temperature" else {}
         found += [(sizes[a] / sizes[b], (zeros.get(a, 0) - zeros.get(b, 0)) / sizes[b]) for a in before for b in after]
     return found
-
-
-def is_conversion(factor: float) -> bool:
-    """Tell whether a factor leads from some unit to another."""
-    sizes = [list(each.values()) for each in _SIZES.values()]
-    known = (
-        [a / b for each in sizes for a in each for b in each] + [10.0**power for power in range(-12, 13)] + [12, 1 / 12]
-    )
-    return any(math.isclose(factor, it, rel_tol=1e-3) for it in known)
 
 
 def is_money(field: Field) -> bool:
