@@ -112,7 +112,7 @@ def test_a_released_model_is_widened_or_gets_a_version(tmp_path, fields, widens)
     passed(builder.lock(tmp_path))
     released = (file := tmp_path / "schemas/Paid/v1.json").read_text()
     (finding,) = builder.check_upcasters(project(tmp_path, code % fields)).findings
-    assert ("wb lock --widen Paid.v1" if widens else "wb new Paid") in finding.message
+    assert ("Old events stay valid" if widens else "It needs a new version") in finding.message
     assert not schemas(builder.load(tmp_path)).ok and file.read_text() == released
     if widens:
         passed(lock(builder.load(tmp_path), widen=["Paid.v1"]))

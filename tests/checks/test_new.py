@@ -65,14 +65,14 @@ def test_a_rename_when_old_events_are_valid(folder):
     [
         closed(fax="string", b="integer"),
         closed(fax="integer"),
-        closed(email="string"),
+        closed(email="string", n={"const": 1}),
         closed(fax={"type": "string", "maxLength": 9000}),
     ],
     ids=["new field", "new type", "unlikely rename", "new limit"],
 )
 def test_what_it_cannot_know_is_marked_and_fails(folder, schema):
     report, code = drafted(folder, closed(fax="string"), schema)
-    assert report.counts["todo"] == code.count("TODO") == 1
+    assert report.counts["todo"] == code.partition("@upcast")[2].count("TODO") == 1
     assert "step-crashed" in folder.codes()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from workbench.checks.generation.samples import samples
-from workbench.checks.moves import Move, Spot, fits, is_record, likely_moves, overlap
+from workbench.checks.moves import Move, Spot, fits, is_record, json_types, likely_moves, overlap
 from workbench.checks.shapes import Shape
 from workbench.schemas.fields import ITEM, FieldPath, show_field
 
@@ -47,17 +47,22 @@ def _joined(edits: Iterable[Edit]) -> Edit:
 class Draft:
     """The lines of a step that turns payloads of one shape into another, and of its `down`."""
 
-    def __init__(self, old: Shape, new: Shape) -> None:
+    def __init__(self, old: Shape, new: Shape, variable: str = "data") -> None:
         self.discards: list[str] = []
         self.decided: list[str] = []  # what was drafted, for the user to look over
         self.open: list[str] = []  # what only the user can know
         self.reversible = True
-        self.lines, self.down = self._value(old, new, "data", ())
+        self.lines, self.down = self._value(old, new, variable, ())
 
     def ask(self, question: str) -> str:
         """Note a question for the user, and return the statement that stands for it."""
         self.open.append(question)
         return not_implemented(question)
+
+    def ask_both_ways(self, question: str, going_back: str) -> Edit:
+        """Note a conversion that the user must write in the step and in its `down`."""
+        self.open.append(f"{question}, and undo that in the step's `down`")
+        return Edit([not_implemented(question)], [not_implemented(going_back)])
 
     def _value(self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[Move] | None = None) -> Edit:
         """Turn the value of the expression `code` from one shape into the other. `moves` were made around it."""
@@ -75,8 +80,11 @@ class Draft:
         if field and field[-1] != ITEM and len(samples(old)) == len(samples(new)) == 1:  # such as a version number
             self.decided.append(f"'{show_field(field)}' is now always {literal(samples(new)[0])}.")
             return Edit(*([f"{code} = {literal(samples(it)[0])}"] for it in (new, old)))
-        self.reversible = False
-        return Edit([self.ask(f"convert {_subject(field)}: not every old value fits the new schema")], [])
+        subject = _subject(field)
+        if field and json_types(old) != json_types(new):
+            return self.ask_both_ways(f"convert {subject} to its new type", f"convert {subject} back to its old type")
+        self.reversible = False  # values that the new schema has no room for cannot come back
+        return Edit([self.ask(f"convert {subject}: not every old value fits the new schema")], [])
 
     def _record(self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[Move] | None) -> Iterator[Edit]:
         if moves is None:  # the payload, or an item: fields move within those
@@ -100,8 +108,9 @@ class Draft:
             key, inner = literal(name), (*field, name)
             edit = self._value(old.fields[name], new.fields[name], f"{code}[{key}]", inner, moves)
             yield edit.under(*[None if name in was_required else f"if {key} in {code}:"] * 2)
-            if name in is_required and name not in was_required:
-                yield Edit(self._fill(new.fields[name], code, inner), []).under(f"if {key} not in {code}:", None)
+            if name not in was_required:
+                fill = self._where_absent(old.fields[name], new.fields[name], code, inner, name in is_required)
+                yield Edit(fill, []).under(f"if {key} not in {code}:", None)
         for name in (name for name in new.fields if name not in old.fields):
             yield self._added(new.fields[name], code, (*field, name), name in is_required, moves)
         for name in (name for name in old.fields if name not in new.fields):
@@ -112,23 +121,37 @@ class Draft:
             yield Edit([question], []).under(f"if {code}.keys() - {list(new.fields)!r}:", None)
 
     def _move(self, move: Move, code: str, field: FieldPath) -> Edit:
-        before, after = (show_field((*field, *it.path)) for it in (move.old, move.new))
-        self.decided.append(
-            f"'{before}' is {'renamed' if move.old.path[:-1] == move.new.path[:-1] else 'moved'} to '{after}'."
-        )
-        edit = Edit([_moved(code, move.old, move.new)], [_moved(code, move.new, move.old)])
-        if not move.sure:
-            edit.up.append(self.ask(f"delete this line if '{before}' did become '{after}', with the same values"))
-        inner = self._value(move.old.shape, move.new.shape, _at(code, move.new.path), (*field, *move.new.path))
-        return _joined([edit, inner]).under(
-            *(None if move.old.always else f"if {_has(code, it.path)}:" for it in (move.old, move.new))
-        )
+        before = show_field((*field, *move.old.path))
+        after = show_field((*field, *move.new.path))
+        self.decided.append(_description(move, before, after))
+        edits = [Edit([_moved(code, move.old, move.new)], [_moved(code, move.new, move.old)])]
+        if move.reading == "other unit":
+            question = f"convert '{after}' from the unit of '{before}'"
+            edits.append(self.ask_both_ways(question, f"convert '{after}' back to the unit of '{before}'"))
+        else:
+            if move.reading == "likely":
+                question = f"delete this line if '{before}' did become '{after}', with the same values"
+                edits.append(Edit([self.ask(question)], []))
+            target = _at(code, move.new.path)
+            edits.append(self._value(move.old.shape, move.new.shape, target, (*field, *move.new.path)))
+        if move.old.always:
+            return _joined(edits)
+        return _joined(edits).under(f"if {_has(code, move.old.path)}:", f"if {_has(code, move.new.path)}:")
+
+    def _where_absent(self, old: Shape, new: Shape, code: str, field: FieldPath, required: bool) -> list[str]:
+        """An old event that lacks a field was read with the old default, and must go on meaning that."""
+        defaults = [value for value in old.defaults[:1] if new.accepts(value)]
+        if defaults and (required or defaults != new.defaults[:1]):
+            self.decided.append(f"'{show_field(field)}' is {literal(defaults[0])} for old events that lack it.")
+            return [f"{code}[{literal(field[-1])}] = {literal(defaults[0])}"]
+        if required:
+            return self._fill(new, code, field)
+        return []
 
     def _added(self, shape: Shape, code: str, field: FieldPath, required: bool, moves: list[Move]) -> Edit:
         key, arriving = literal(field[-1]), [it for it in moves if it.new.path[: len(field)] == field]
         if arriving and arriving[0].new.path == field:
-            fill = self._fill(shape, code, field) if required and not arriving[0].old.always else []
-            return Edit(fill, []).under(f"if {key} not in {code}:", None)
+            return self._arrived(arriving[0], code, field, required)
         if not arriving:
             return Edit(self._fill(shape, code, field), [f"{code}.pop({key}, None)"]) if required else Edit([], [])
         needed = shape.objects[0].required
@@ -143,6 +166,16 @@ class Draft:
             if required
             else Edit(inner.up, []).under(f"if {key} in {code}:", None)
         )
+
+    def _arrived(self, move: Move, code: str, field: FieldPath, required: bool) -> Edit:
+        if move.old.always:
+            return Edit([], [])
+        fill = []
+        if move.reading != "other unit":
+            fill = self._where_absent(move.old.shape, move.new.shape, code, field, required)
+        elif required:
+            fill = self._fill(move.new.shape, code, field)
+        return Edit(fill, []).under(f"if {literal(field[-1])} not in {code}:", None)
 
     def _removed(self, shape: Shape, code: str, field: FieldPath, moves: list[Move]) -> Edit:
         leaving = [it.old.path for it in moves if it.old.path[: len(field)] == field]
@@ -169,6 +202,14 @@ class Draft:
             return [self.ask(f"give '{show_field(field)}' a value for old events")]
         self.decided.append(f"'{show_field(field)}' is {literal(known[0])} for old events.")
         return [f"{code}[{literal(field[-1])}] = {literal(known[0])}"]
+
+
+def _description(move: Move, before: str, after: str) -> str:
+    if move.reading == "renamed":
+        return f"'{before}' went and '{after}' came, which was taken for a rename. If it is none, edit the step."
+    if move.old.path[:-1] == move.new.path[:-1]:
+        return f"'{before}' is renamed to '{after}'."
+    return f"'{before}' is moved to '{after}'."
 
 
 def _declares(shape: Shape, path: FieldPath) -> bool:

@@ -2,86 +2,217 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import Lock
 from workbench.checks.lock.normalize import accepts_the_same, normalize
 from workbench.events import Kind
 from workbench.findings import Code, Fault
+from workbench.models.limits import LIMITS, tightened
 from workbench.models.model import Model
+from workbench.models.schemas import FORMAT_KEYWORD
+from workbench.models.written import as_declared
 from workbench.project import Project
 from workbench.schemas.documents import write_json
 from workbench.schemas.fields import Field
-from workbench.schemas.keywords import Subschema
+from workbench.schemas.keywords import MARK, Subschema, members_of
 from workbench.schemas.schema import Schema
 
 MODEL_DIFFERS = Code(
     "model-differs",
     "A model is not what its schema file says, so stored events may no longer load as they did.",
-    "Run the command that the message names, or undo the change.",
+    "Run `wb new`.",
 )
+
+
+class _Annotations(NamedTuple):
+    """What a schema says of a field, apart from which values are valid."""
+
+    marks: set[str]
+    defaults: set[str]
+    limits: list[dict[str, Any]]
 
 
 def model_faults(project: Project, lock: Lock) -> Iterator[Fault]:
     """Yield a fault for each model that differs from its file, or has none."""
     for kind, model in project.models.items():
-        name, written = model.cls.__name__, project.catalog.get(kind)
-        if not (written and written.place):
-            yield Fault(MODEL_DIFFERS, f"{name} has no schema file for {kind}. Run `wb schemas`.", model.place)
-        elif differs(model, written):
-            yield Fault(MODEL_DIFFERS, f"{name} differs from {kind}. {advice(kind, model, written, lock)}", model.place)
+        if fault := model_fault(project, kind, model, lock):
+            yield fault
+
+
+def changed_models(project: Project, lock: Lock) -> Iterator[Fault]:
+    """Yield a fault for each model that may load stored events wrongly. A new type has no history to misread."""
+    for kind, model in project.models.items():
+        has_history = any(schema_file(project, known) for known in project.catalog.versions(kind.type))
+        if has_history and (fault := model_fault(project, kind, model, lock)):
+            yield fault
+
+
+def model_fault(project: Project, kind: Kind, model: Model, lock: Lock) -> Fault | None:
+    """Return the fault of a model that differs from its file, or has none."""
+    name = model.cls.__name__
+    written = schema_file(project, kind)
+    if written is None:
+        return Fault(MODEL_DIFFERS, f"{name} has no schema file for {kind}.", model.place)
+    if not differs(model, written):
+        return None
+    message = f"{name} differs from {kind}."
+    why_not = why_not_wider(written, Schema(model.schema))
+    if why_not is None:
+        return Fault(MODEL_DIFFERS, f"{message} Old events stay valid.", model.place)
+    if kind not in lock.kinds():
+        return Fault(MODEL_DIFFERS, f"{name} differs from {kind}, which is not released: {why_not}.", model.place)
+    if not is_latest(project, kind):
+        code = MODEL_DIFFERS._replace(fix=f"Undo the change to {name}, since {kind} is no longer current.")
+        return Fault(code, f"{name} differs from {kind}: {why_not}.", model.place)
+    return Fault(MODEL_DIFFERS, f"{message} It needs a new version: {why_not}.", model.place)
+
+
+def is_latest(project: Project, kind: Kind) -> bool:
+    """Tell whether no version, no class and no step comes after a kind."""
+    known = [*project.catalog, *project.models]
+    return kind not in project.chain.leaving and not any(other > kind for other in known if other.family == kind.family)
+
+
+def schema_file(project: Project, kind: Kind) -> Schema | None:
+    """Return the schema of a kind, if it has a file."""
+    schema = project.catalog.get(kind)
+    if schema is None or schema.place is None:
+        return None
+    return schema
+
+
+def is_complete(schema: Schema) -> bool:
+    """Tell whether a schema holds a model's limits and all its written forms, which a file of format 1 does not."""
+    return isinstance(schema.document, dict) and FORMAT_KEYWORD in schema.document
 
 
 def differs(model: Model, written: Schema) -> bool:
-    """Tell whether a model takes other payloads than a schema, or has other fields, marks or defaults."""
-    return not accepts_the_same(written, normalize(Schema(model.schema))) or (
-        _declared(written) != _declared(Schema(model.schema))
-    )
+    """Tell whether a model takes other payloads than a schema, or has other fields, marks, defaults or limits."""
+    if model.schema == written.document:
+        return False
+    derived = Schema(model.schema)
+    if not is_complete(written):
+        return not _same(written, _declared_part(derived), with_limits=False)
+    return not (_same(written, derived) and _same(_declared_part(written), _declared_part(derived)))
+
+
+def _same(left: Schema, right: Schema, with_limits: bool = True) -> bool:
+    if not accepts_the_same(left, normalize(right)):
+        return False
+    return _annotations(left, with_limits) == _annotations(right, with_limits)
 
 
 def may_be_written(kind: Kind, model: Model, written: Schema, lock: Lock) -> bool:
     """A released file may only get other marks and descriptions."""
-    new = Schema(model.schema)
-    return kind not in lock.kinds() or (accepts_the_same(written, normalize(new)) and not why_not_wider(written, new))
-
-
-def advice(kind: Kind, model: Model, written: Schema, lock: Lock) -> str:
-    """Say what to do about a changed model."""
-    why_not = why_not_wider(written, Schema(model.schema))
-    add = "Give it the next version, run `wb schemas`, and then" if model.versioned else "Run"
-    if may_be_written(kind, model, written, lock):
-        stored = f" If such events are stored, it needs a new version instead: {why_not}." if why_not else ""
-        return f"Run `wb schemas`.{stored}"
-    if why_not:
-        return f"It needs a new version: {why_not}. {add} `wb new {kind.type}`."
-    return f"Old events stay valid, so run `wb lock --widen {kind}`."
+    if kind not in lock.kinds():
+        return True
+    derived = Schema(model.schema)
+    return accepts_the_same(written, normalize(derived)) and not why_not_wider(written, derived)
 
 
 def why_not_wider(old: Schema, new: Schema) -> str | None:
     """Say why an old event might be invalid under a new schema, or be read otherwise. Return None if it cannot."""
-    before, after = _declared(old), _declared(new)
-    if gone := next((it for it in before if it not in after), None):
-        return f"'{gone}' is gone, so its stored values would be lost"
-    if unmarked := next((it for it in before if before[it][0] - {"False"} and not after[it][0]), None):
-        return f"'{unmarked}' has lost its mark, which only `\"x-personal\": false` takes back"
-    if changed := next((it for it in before if before[it][1] and before[it][1] != after[it][1]), None):
-        return f"'{changed}' has another default, which would change old events"
+    declared_before = _declared_part(old)
+    declared_now = _declared_part(new)
+    reason = _why_read_otherwise(declared_before, declared_now)
+    if reason:
+        return reason
+    for field, limit in tightened_limits(old, new):
+        return f"'{field}' has a stricter `{limit}`, so old events may not load"
+    reason = _why_invalid(declared_before, declared_now)
+    if reason or declared_before.document == old.document:
+        return reason
+    # Written forms follow from what is declared. Only one that is gone, as with a serializer, can be shown to matter.
+    return _why_invalid(old, new, needs_proof=True)
+
+
+def lost_fields(old: Schema, new: Schema) -> list[str]:
+    """Return the fields that one schema declares, and the next does not."""
+    kept = _annotations(new)
+    return [name for name in _annotations(_declared_part(old)) if name not in kept]
+
+
+def other_defaults(old: Schema, new: Schema) -> list[str]:
+    """Return the fields that had a default, and now have another or none."""
+    before = _annotations(old)
+    after = _annotations(new)
+    return [name for name in before if name in after and before[name].defaults not in (set(), after[name].defaults)]
+
+
+def has_same_fields(old: Schema, new: Schema) -> bool:
+    """Tell whether two versions differ in nothing but a constant, such as the version that they state."""
+    before = _without_constants(old)
+    after = _without_constants(new)
+    if not is_complete(old):
+        return _same(before, _declared_part(after), with_limits=False)
+    return _same(before, after) and _same(_declared_part(before), _declared_part(after))
+
+
+def _without_constants(schema: Schema) -> Schema:
+    if not isinstance(schema.document, dict):
+        return schema
+    fields = dict(schema.document.get("properties", {}))
+    for name, field in fields.items():
+        if isinstance(field, dict) and len(members_of(field) or ()) == 1:
+            fields[name] = {}
+    return Schema(schema.document | {"properties": fields}, schema.place, schema.uri, schema.retrieve)
+
+
+def tightened_limits(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
+    """Yield each field under which a model loads less than before, with the name of the limit."""
+    if not is_complete(old):
+        return
+    before = _annotations(old)
+    for name, now in _annotations(new).items():
+        if name in before and (limit := tightened(before[name].limits, now.limits)):
+            yield name, limit
+
+
+def _why_read_otherwise(old: Schema, new: Schema) -> str | None:
+    for name in lost_fields(old, new):
+        return f"'{name}' is gone, so its stored values would be lost"
+    after = _annotations(new)
+    for name, before in _annotations(old).items():
+        if before.marks - {"False"} and not after[name].marks:
+            return f"'{name}' has lost its mark, which only `\"x-personal\": false` takes back"
+    for name in other_defaults(old, new):
+        return f"'{name}' has another default, which would change old events"
+    return None
+
+
+def _why_invalid(old: Schema, new: Schema, needs_proof: bool = False) -> str | None:
+    from workbench.checks.compatibility import compatibility  # slow to import, and most runs find no change
+
     verdict = compatibility(old, new)
-    return None if verdict.answer.startswith("compatible") else f"old events may be invalid, since {verdict.reason}"
+    if verdict.answer.startswith("compatible") or (needs_proof and verdict.answer == "undecided"):
+        return None
+    return f"old events may be invalid, since {verdict.reason}"
 
 
-def _declared(schema: Schema) -> dict[str, list[set[str]]]:
-    """Each field's marks and defaults."""
-    return {
-        name: [{repr(it[word]) for it in field.schemas if word in it} for word in ("x-personal", "default")]
-        for name, field, _ in Field([Subschema.root(schema)]).declared()
-    }
+def _declared_part(schema: Schema) -> Schema:
+    return Schema(as_declared(schema.document), schema.place, schema.uri, schema.retrieve)
+
+
+def _annotations(schema: Schema, with_limits: bool = True) -> dict[str, _Annotations]:
+    found = {}
+    for name, field, _ in Field([Subschema.root(schema)]).declared():
+        marks = {repr(node[MARK]) for node in field.schemas if MARK in node}
+        defaults = {repr(node["default"]) for node in field.schemas if "default" in node}
+        limits = [node[LIMITS] for node in field.schemas if LIMITS in node and with_limits]
+        found[name] = _Annotations(marks, defaults, sorted(limits, key=repr))
+    return found
 
 
 def write_schema(project: Project, kind: Kind, model: Model) -> Path:
     """Write a model's schema as that of a kind, and return the file."""
-    place = kind in project.catalog and project.catalog[kind].place
+    return write_document(project, kind, model.schema)
+
+
+def write_document(project: Project, kind: Kind, document: dict[str, Any]) -> Path:
+    """Write the schema of a kind, and return the file."""
     files = project.schema_files()
-    file = Path(place.file) if place else files.path_for(kind)
-    write_json(file, model.schema | files.naming(kind, file))
+    written = schema_file(project, kind)
+    file = Path(written.place.file) if written and written.place else files.path_for(kind)
+    write_json(file, document | files.naming(kind, file))
     return file

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from workbench.checks.generation.samples import extremes, samples
 from workbench.checks.shapes import Shape
@@ -10,6 +10,8 @@ from workbench.checks.values.names import stem, unit_words, words
 from workbench.schemas.fields import FieldPath
 
 _SIMILAR = 0.6
+_OPPOSITES = [{"enabled", "disabled"}, {"min", "max"}, {"start", "end"}, {"net", "gross"}, {"visible", "hidden"}]
+_NEGATIONS = ("not", "no", "non", "un", "in", "dis")
 
 
 class Spot(NamedTuple):
@@ -25,17 +27,28 @@ class Move(NamedTuple):
 
     old: Spot
     new: Spot
-    sure: bool
+    # "respelled" leaves no doubt. "renamed" is the only reading, and "likely" needs the user's word.
+    reading: Literal["respelled", "renamed", "likely", "other unit"]
 
     def inside(self, field: FieldPath) -> "Move":
         """Return the same move, with paths that start at the payload."""
         old, new = (it._replace(path=(*field, *it.path)) for it in (self.old, self.new))
-        return Move(old, new, self.sure)
+        return Move(old, new, self.reading)
 
 
 def likely_moves(old: Shape, new: Shape) -> list[Move]:
     """Pair fields with similar names, best first; then those that only each other's values fit."""
-    gone, added = list(_only_in(old, new)), list(_only_in(new, old))
+    gone = list(_only_in(old, new))
+    added = list(_only_in(new, old))
+    moves = _pairs_by_likeness(gone, added)
+    gone_otherwise = [spot for spot in gone if not any(overlap(spot.path, move.old.path) for move in moves)]
+    added_otherwise = [spot for spot in added if not any(overlap(spot.path, move.new.path) for move in moves)]
+    moves += _pairs_by_unit(gone_otherwise, added_otherwise)
+    moves = [_reconsidered(move, gone, added) for move in moves]
+    return sorted(moves, key=lambda move: gone.index(move.old))
+
+
+def _pairs_by_likeness(gone: list[Spot], added: list[Spot]) -> list[Move]:
     pairs = [(before, after) for before in gone for after in added if _types(before.shape) & _types(after.shape)]
     pairs.sort(key=lambda it: (-_similarity(*it), not fits(it[0].shape, it[1].shape), len(it[0].path)))
     moves: list[Move] = []
@@ -47,11 +60,50 @@ def likely_moves(old: Shape, new: Shape) -> list[Move]:
         # Objects that differ are followed field by field.
         if (score >= _SIMILAR and (fitting or not before.shape.fields or score == 1)) or alone:
             tied = any(_similarity(*it) == score for it in rivals)
-            moves.append(Move(before, after, _is_respelled(before, after) and not tied))
+            moves.append(Move(before, after, "respelled" if _is_respelled(before, after) and not tied else "likely"))
             pairs = [(a, b) for a, b in pairs if not overlap(a.path, before.path) and not overlap(b.path, after.path)]
         else:
             pairs.pop(0)
-    return sorted(moves, key=lambda it: gone.index(it.old))
+    return moves
+
+
+def _pairs_by_unit(gone: list[Spot], added: list[Spot]) -> list[Move]:
+    """`euros` and `cents` have neither a word nor a type in common."""
+    before = [spot for spot in gone if unit_words(spot.path[-1])]
+    after = [spot for spot in added if unit_words(spot.path[-1])]
+    if len(before) == len(after) == 1 and before[0].path[:-1] == after[0].path[:-1]:
+        return [Move(before[0], after[0], "other unit")]
+    return []
+
+
+def _reconsidered(move: Move, gone: list[Spot], added: list[Spot]) -> Move:
+    """Spare the user a question that has only one answer, unless the names speak against it."""
+    if move.reading != "likely":
+        return move
+    before = move.old.path[-1]
+    after = move.new.path[-1]
+    if unit_words(before) != unit_words(after):
+        return move._replace(reading="other unit")
+    is_only_one = _is_only(move.old, gone) and _is_only(move.new, added)
+    if is_only_one and json_types(move.old.shape) == json_types(move.new.shape) and not _are_opposites(before, after):
+        return move._replace(reading="renamed")
+    return move
+
+
+def _is_only(spot: Spot, spots: list[Spot]) -> bool:
+    return all(overlap(spot.path, other.path) for other in spots)
+
+
+def _are_opposites(before: str, after: str) -> bool:
+    changed = set(words(before)) ^ set(words(after))
+    if changed & {"not", "no", "non"} or any(pair <= changed for pair in _OPPOSITES):
+        return True
+    return any(negation + word in changed for word in changed for negation in _NEGATIONS)
+
+
+def json_types(shape: Shape) -> set[str]:
+    """Return the JSON types of a shape's values, apart from null."""
+    return {form.type for form in shape.forms} - {"null"}
 
 
 def overlap(left: FieldPath, right: FieldPath) -> bool:

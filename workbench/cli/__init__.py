@@ -30,7 +30,7 @@ JOBS = {
             "init",
             "Write a configuration and schemas for a store.",
             "--store events.db --app bank.app:Bank",
-            [o.store, o.table, o.app, o.workers],
+            [o.store, o.table, o.app, o.models, o.workers],
         ),
     ],
     "Evolve": [
@@ -38,9 +38,10 @@ JOBS = {
         command(
             "new",
             "Write a type's next schema version and its step.\n\n"
+            "Without TYPE, it takes every model that has changed or is new. "
             "If you have already written the schema, the step is drafted from the difference.",
             "MoneyDeposited",
-            [click.Argument(["type"])],
+            [click.Argument(["type"], required=False)],
         ),
         command(
             "check-upcasters",

@@ -34,6 +34,7 @@ output = _file("--output", "Write the report to this file.")
 store = _value("--store", "URL", "A database URL, or a path to SQLite, .jsonl or .jsonl.gz.")
 table = _value("--table", "NAME", "The event table, where a database has several.")
 app = _value("--app", "MODULE:NAME", "An eventsourcing application or a Protean domain.")
+models = _value("--models", "MODULE", "Your pydantic models, msgspec structs or dataclasses.")
 show_values = flag("--show-values", "Show free text from events. Personal fields stay hidden.")
 yes = flag("--yes", "Do not ask first.")
 

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from workbench import reports, system
 from workbench.cli import options as shared
 from workbench.commands.hidden_ids import without_personal_ids
-from workbench.config import find_config
+from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.findings import Fault, Findings, Refusal, counted
+from workbench.findings import Fault, Findings, Refusal, counted, refuse
 from workbench.guard.entry import confine, weaker_guard
 from workbench.private import private_root
 from workbench.project import Project
@@ -34,6 +34,8 @@ _GROUPS = {
     "files": "commands.repair.RepairFiles",
     "effort": "checks.step_check.Effort",
 }
+# These commands mend a changed model, report it among their other findings, or load no event with it.
+_TAKE_CHANGED_MODELS = ("new", "schemas", "init", "lock", "check", "check_upcasters", "inspect")
 
 
 def command(
@@ -77,11 +79,26 @@ def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
     options["confirm"] = partial(_confirm, options.get("yes", False))
     options["ask"] = partial(click.confirm, err=True) if sys.stdin.isatty() else None
     if needs != "nothing":
-        options["project"] = project = Project(find_config(store=options.get("store"), app=options.get("app")))
+        options["project"] = project = Project(_config_for(options))
         if needs == "code":
             project.import_guarded()
+            _refuse_changed_models(name, project)
     report: Report = function(**{key: value for key, value in options.items() if key in wanted})
     return report
+
+
+def _config_for(options: dict[str, Any]) -> Config:
+    return find_config(store=options.get("store"), app=options.get("app"), models=options.get("models"))
+
+
+def _refuse_changed_models(name: str, project: Project) -> None:
+    """A model that is not what its schema says would misread stored events, whatever the command."""
+    if not project.models or name in _TAKE_CHANGED_MODELS:
+        return
+    from workbench.checks.lock.file import read_lock  # slow to import
+    from workbench.checks.models import changed_models
+
+    refuse(changed_models(project, read_lock(project.config.root)))
 
 
 def _confirm(yes: bool, question: str) -> None:

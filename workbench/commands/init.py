@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from workbench.config import find_config
 from workbench.events import BY_SHAPE, Kind, family_of
 from workbench.findings import counted
+from workbench.inspection.adoption import adopt_models
 from workbench.inspection.census import Census, KindCensus
 from workbench.inspection.counting import take_census
 from workbench.inspection.proposal import Proposal, as_toml, open_or_guess
@@ -24,7 +26,7 @@ from workbench.schemas.inference import Outline
 from workbench.schemas.schema import LATEST_DRAFT, Schema
 from workbench.schemas.skeletons import skeleton
 from workbench.stores.source import EVERYTHING, Source
-from workbench.upcasting.chain import Chain
+from workbench.upcasting.chain import MISSING_STEP, Chain
 from workbench.upcasting.executor import Executor, Hop
 from workbench.upcasting.faults import UNKNOWN_VERSION
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
@@ -49,7 +51,12 @@ def init(project: Project, table: str | None = None, pool: PoolOptions = DEFAULT
                 section.findings.add(NOTHING_CHECKED, f"There are no events in {store.shown} to infer schemas from.")
             return Report.of("init", "No event could be read. Nothing was written.", section)
         _learn_from_steps(project, store, outlines)
-    written = _write_schemas(project, outlines)
+        documents = {kind: outline.schema() for kind, outline in outlines.items()}
+        if project.config.models:
+            adoption = adopt_models(project, store, documents)
+            documents = adoption.documents
+            section.notes += adoption.notes
+    written = _write_schemas(project, documents, outlines)
     section.counts["schemas_written"] = len(written)
     section.tables.append(Table("Schemas", ["file", "events read"], written))
     section.notes += _write_config(project, layout)
@@ -58,9 +65,18 @@ def init(project: Project, table: str | None = None, pool: PoolOptions = DEFAULT
         section.notes.append(f"No schema covers the {counted(unreadable, 'event')} that could not be read.")
     if store.layout.name in ("eventsourcing", "Protean") and not project.app:
         section.notes.append('To use the upcasters and aggregates that you have, set `app = "module:name"`.')
-    section.notes.append("Next, `wb verify` checks the history, or names the steps that are missing.")
+    section.notes.append(_next_command(project))
     summary = f"Wrote {'' if project.config.file else 'workbench.toml and '}{counted(len(written), 'schema')}."
     return Report.of("init", summary, section)
+
+
+def _next_command(project: Project) -> str:
+    if not project.config.models:
+        return "Next, `wb verify` checks the history, or names the steps that are missing."
+    chain = Chain(project.schema_files().catalog, project.chain.steps)
+    if any(fault.code is MISSING_STEP for fault in chain.faults()):
+        return "Next, `wb new` drafts the steps that old versions lack."
+    return "Next: `wb check`."
 
 
 def _stored_outlines(project: Project, store: Source, census: Census, section: Section) -> dict[Kind, Outline]:
@@ -164,35 +180,50 @@ class _StepOutputs(Observer[None]):
                 outline.add(skeleton(codec.decode(row.data)))
 
 
-def _write_schemas(project: Project, outlines: dict[Kind, Outline]) -> list[list[object]]:
-    files, written = project.schema_files(), list[list[object]]()
-    for kind in sorted(outlines.keys() - files.catalog.keys()):
+def _write_schemas(
+    project: Project, documents: dict[Kind, dict[str, Any]], outlines: dict[Kind, Outline]
+) -> list[list[object]]:
+    files = project.schema_files()
+    written: list[list[object]] = []
+    for kind in sorted(documents.keys() - files.catalog.keys()):
         file = files.path_for(kind)
         file.parent.mkdir(parents=True, exist_ok=True)
-        document = {"$schema": LATEST_DRAFT, **files.naming(kind, file), **outlines[kind].schema()}
+        document = {"$schema": LATEST_DRAFT, **files.naming(kind, file), **documents[kind]}
         with file.open("x", encoding="utf-8") as out:
             out.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
-        written.append([os.path.relpath(file), outlines[kind].seen])
+        written.append([os.path.relpath(file), outlines.get(kind, Outline()).seen])
     return written
 
 
 def _write_config(project: Project, layout: Proposal) -> list[str]:
     """Returns notes for the user."""
-    config, layout_text = project.config, f"[layout]\n{as_toml(layout)}" if layout else ""
+    config = project.config
+    layout_text = f"[layout]\n{as_toml(layout)}" if layout else ""
     if config.file:
-        return [f"{config.file.name} was left as it is." + (f" Add to it:\n{layout_text.rstrip()}" if layout else "")]
-    store, notes = _without_password(config.required_store()), []
+        return [_note_on_existing_config(config.file, config.models, layout_text)]
+    store = _without_password(config.required_store())
+    notes = []
     if store != config.store:
         notes.append("The password was left out. Give it in PGPASSWORD or MYSQL_PWD, or set WB_STORE.")
     if "://" not in store and Path(store).is_relative_to(config.root):
         store = Path(store).relative_to(config.root).as_posix()
-    text = as_toml({"store": store, **({"app": config.app} if config.app else {})})
+    settings = {"store": store, "app": config.app, "models": config.models}
+    text = as_toml({key: value for key, value in settings.items() if value})
     if layout.keys() - {"table"}:
         layout_text = f"# Guessed from the names of the columns.\n{layout_text}"
         notes.insert(0, "The store's layout is a guess. Check [layout] in workbench.toml.")
     with (config.root / "workbench.toml").open("x", encoding="utf-8") as file:
         file.write(f"{text}\n{layout_text}" if layout else text)
     return notes
+
+
+def _note_on_existing_config(file: Path, models: str | None, layout_text: str) -> str:
+    missing = layout_text
+    if models and models != find_config(file.parent).models:
+        missing = as_toml({"models": models}) + missing
+    if not missing:
+        return f"{file.name} was left as it is."
+    return f"{file.name} was left as it is. Add to it:\n{missing.rstrip()}"
 
 
 def _without_password(location: str) -> str:

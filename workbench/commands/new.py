@@ -1,28 +1,31 @@
-"""`wb new TYPE`: the next version's schema and its step. Only ever creates files."""
+"""`wb new [TYPE]`: the schemas and steps that a change of events needs."""
 
-import importlib.util
 import json
 import re
 from difflib import get_close_matches
-from itertools import count, pairwise
+from itertools import pairwise
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from workbench.checks.compatibility import compatibility
-from workbench.checks.draft import Draft, literal, not_implemented
-from workbench.checks.models import differs, write_schema
-from workbench.checks.shapes import shape_of
+from workbench.checks.draft import not_implemented
+from workbench.checks.drafting.code import DraftedStep, StepCode
+from workbench.checks.drafting.model_changes import ModelChange, after, change_of, next_version_of
+from workbench.checks.drafting.splits import draft_split, parts_split_off
+from workbench.checks.drafting.step_files import create, write_step
+from workbench.checks.drafting.upcasts import draft_upcast
+from workbench.checks.lock.file import FORMAT, NAME, Lock, read_lock, write_lock
+from workbench.checks.lock.normalize import normalize
+from workbench.checks.lock.released import changed_or_deleted
+from workbench.checks.models import has_same_fields, schema_file, write_document
 from workbench.errors import WorkbenchError
-from workbench.events import Kind
+from workbench.events import Kind, family_of
 from workbench.findings import Place, refuse
-from workbench.models.model import Model
-from workbench.modules import importing
+from workbench.models.versions import apply_edits
 from workbench.project import Project
 from workbench.report import Report
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.documents import read_text
-from workbench.upcasting.chain import MISSING_STEP
+from workbench.schemas.schema import Schema
+from workbench.upcasting.chain import MISSING_STEP, Chain
 
 _FIRST_SCHEMA = """\
 {
@@ -35,67 +38,197 @@ _FIRST_SCHEMA = """\
 """
 
 
-def new(project: Project, type: str) -> Report:
-    """Write a type's first schema, its missing steps, or else its next version."""
-    catalog, chain = project.catalog, project.chain
+def new(project: Project, type: str | None = None) -> Report:
+    """Write what changed models need, and the missing steps. A named type that needs neither gets a version."""
+    lock = read_lock(project.config.root)
+    changes = _model_changes(project, type, lock)
+    catalog = _catalog_with(project, changes)
+    _refuse_broken_chain(project, catalog)
+    if type and not _gaps(project, catalog, type) and all(change.action == "complete" for change in changes):
+        versions = catalog.versions(type)
+        if not versions:
+            return _first_version(project, type)
+        if step := project.chain.leaving.get(versions[-1]):
+            raise WorkbenchError(f"{type} is no longer current ({step.name}), so it takes no new version.")
+        if versions[-1] not in project.models:
+            return _next_version(project, versions[-1])
+        changes.append(next_version_of(project, versions[-1]))
+    new_types = _new_types(project, lock)
+    catalog = _catalog_with(project, [*new_types, *changes])
+    steps = [_draft(project, catalog, old, kind, lock) for old, kind in _gaps(project, catalog, type)]
+    planned = {change.kind for change in changes}
+    split_off = {kind for step in steps for kind in step.code.targets} - planned
+    changes += [change for change in new_types if change.kind in split_off]
+    if not changes and not steps:
+        return _nothing_to_do(project)
+    return _write(project, changes, steps, lock)
+
+
+def _model_changes(project: Project, type: str | None, lock: Lock) -> list[ModelChange]:
+    kinds = [kind for kind in project.models if _is_asked_for(kind, type)]
+    return [change for kind in kinds if (change := change_of(project, kind, lock))]
+
+
+def _is_asked_for(kind: Kind, type: str | None) -> bool:
+    return type is None or kind.family == family_of(type)
+
+
+def _new_types(project: Project, lock: Lock) -> list[ModelChange]:
+    """A type that is split off gets its schema with the split, even if another type was named."""
+    kinds = [kind for kind in project.models if not project.catalog.versions(kind.type)]
+    return [change for kind in kinds if (change := change_of(project, kind, lock))]
+
+
+def _catalog_with(project: Project, changes: list[ModelChange]) -> Catalog:
+    planned = {change.kind: Schema(change.document) for change in changes}
+    return Catalog({**project.catalog, **planned}, project.catalog.faults)
+
+
+def _refuse_broken_chain(project: Project, catalog: Catalog) -> None:
+    coming = {kind: Schema({}) for kind in project.models}
+    chain = Chain(Catalog({**coming, **catalog}, catalog.faults), project.chain.steps)
     refuse(fault for fault in chain.faults() if fault.code is not MISSING_STEP)
-    versions = catalog.versions(type)
-    if not versions:
-        return _first_version(project, type)
-    if gaps := [(old, new) for old, new in pairwise(versions) if old not in chain.leaving]:
-        return _steps_for(project, gaps, catalog)
-    if step := chain.leaving.get(versions[-1]):
-        raise WorkbenchError(f"{type} is no longer current ({step.name}), so it takes no new version.")
-    if model := project.models.get(versions[-1]):
-        return _from_model(project, versions[-1], model)
-    return _next_version(project, versions[-1])
 
 
-def _from_model(project: Project, old: Kind, model: Model) -> Report:
-    if model.versioned or not differs(model, project.catalog[old]):
-        change = "Give the changed class the next version, run `wb schemas`," if model.versioned else "Change it,"
-        raise WorkbenchError(f"{model.place}: {model.cls.__name__} is {old}. {change} and run this again.")
-    file = write_schema(project, kind := _after(old), model)
-    report = _steps_for(project, [(old, kind)], project.schema_files().catalog)
-    return replace(report, summary=f"Wrote {Place(str(file)).shown_file}. {report.summary}")
+def _gaps(project: Project, catalog: Catalog, type: str | None) -> list[tuple[Kind, Kind]]:
+    """Each version that no step leaves, with the next one."""
+    return [
+        (old, kind)
+        for old, kind in pairwise(catalog)
+        if old.family == kind.family and _is_asked_for(old, type) and old not in project.chain.leaving
+    ]
 
 
-def _after(old: Kind) -> Kind:
-    major, *rest = re.split(r"([.-])", str(old.version))
-    return Kind(old.type, str(int(major) + 1) + "".join(part if part in ".-" else "0" for part in rest))
+def _draft(project: Project, catalog: Catalog, old: Kind, kind: Kind, lock: Lock) -> DraftedStep:
+    candidates = [other for other in project.models if other in catalog and _is_newer_type(project, other, old, lock)]
+    if parts := parts_split_off(catalog, old, kind, candidates):
+        return draft_split(catalog, old, kind, parts)
+    has_model = any(other.family == kind.family for other in project.models)
+    return draft_upcast(catalog, old, kind, has_model and has_same_fields(catalog[old], catalog[kind]))
+
+
+def _is_newer_type(project: Project, kind: Kind, than: Kind, lock: Lock) -> bool:
+    """Tell whether a type is new in this run, or at least since a kind was released."""
+    versions = project.catalog.versions(kind.type)
+    released = lock.kinds()
+    return not versions or (than in released and versions == [kind] and kind not in released)
+
+
+def _nothing_to_do(project: Project) -> Report:
+    if not project.models:
+        raise WorkbenchError("No version lacks a step. To start a type's next version, name it: `wb new TYPE`.")
+    notes = ["If the meaning of a field has changed, such as its unit, name the type: `wb new TYPE`."]
+    summary = "Every model matches its schema, so nothing was written."
+    return Report("new", summary, {"todo": 0}, notes=notes, details={"files": []})
+
+
+def _write(project: Project, changes: list[ModelChange], steps: list[DraftedStep], lock: Lock) -> Report:
+    released = lock.kinds()
+    widened = [change for change in changes if change.action in ("widen", "complete") and change.kind in released]
+    _refuse_edited_releases(project, widened, lock)
+    # First, while the lines are where they were found: the steps may be in the same module.
+    apply_edits([edit for change in changes for edit in change.edits])
+    schema_files = [_shown(write_document(project, change.kind, change.document)) for change in changes]
+    step_files = list(dict.fromkeys(_shown(write_step(project.config, step.code)) for step in steps))
+    sentences = []
+    if schema_files:
+        sentences.append(f"Wrote {', '.join(schema_files)}.")
+    if step_files:
+        sentences.append(f"Drafted {', '.join(step_files)}.")
+    if _widen_in_lock(project, widened, lock):
+        sentences.append(f"Commit {NAME} too.")
+    notes = [note for change in changes for note in _notes_on_change(project, change)]
+    notes += [note for step in steps for note in _notes_on_step(step)]
+    questions = sum(len(step.questions) for step in steps)
+    notes.append("Next: fill in each TODO, and run `wb check`." if questions else "Next: `wb check`.")
+    details = {"files": [*schema_files, *step_files]}
+    return Report("new", " ".join(sentences), {"todo": questions}, notes=notes, details=details)
+
+
+def _refuse_edited_releases(project: Project, widened: list[ModelChange], lock: Lock) -> None:
+    """A model is held against its file, so that file must still be what was released."""
+    kinds = {change.kind for change in widened}
+    entries = {name: entry for name, entry in lock.schemas.items() if Kind.parse(name) in kinds}
+    refuse(failure.fault for failure in changed_or_deleted(project, Lock(FORMAT, entries, {})))
+
+
+def _widen_in_lock(project: Project, widened: list[ModelChange], lock: Lock) -> bool:
+    """Returns whether the lock has changed."""
+    released = lock.kinds()
+    meanings = {change.kind: normalize(Schema(change.document)) for change in widened}
+    if all(released[kind].meaning == meaning for kind, meaning in meanings.items()):
+        return False
+    for kind, meaning in meanings.items():
+        released[kind].meaning = meaning
+    write_lock(project.config.root, Lock(FORMAT, lock.schemas, lock.steps))
+    return True
+
+
+def _notes_on_change(project: Project, change: ModelChange) -> list[str]:
+    kind = change.kind
+    if change.action == "widen":
+        return [f"{kind} is widened: old events stay valid, so it needs no new version."]
+    if change.action == "complete":
+        return [f"{kind}: the class is unchanged. Its file now has all that the class writes, and its limits."]
+    if change.action == "rewrite":
+        return _notes_on_rewrite(project, kind)
+    edits = {edit.place: edit for edit in change.edits}.values()
+    return [f"{edit.place}: raised the version from {edit.old} to {edit.new}." for edit in edits]
+
+
+def _notes_on_rewrite(project: Project, kind: Kind) -> list[str]:
+    notes = [f"{kind} is rewritten, with no new version."]
+    for step in project.chain.steps:
+        if kind in step.targets:
+            notes.append(f"{step.place}: this step was kept. To have it drafted anew, delete it and run `wb new`.")
+    return notes
+
+
+def _notes_on_step(step: DraftedStep) -> list[str]:
+    kind = step.code.targets[0]
+    sentences = [*step.decided, *(f"TODO: {question}." for question in step.questions)]
+    return [f"{kind}: {sentence}" for sentence in sentences]
 
 
 def _first_version(project: Project, type: str) -> Report:
+    _check_new_name(project, type)
+    files = project.schema_files()
+    kind = Kind(type, 1)
+    file = files.path_for(kind)
+    named = "".join(f"\n  {json.dumps(key)}: {json.dumps(value)}," for key, value in files.naming(kind, file).items())
+    create(file, _FIRST_SCHEMA.replace("{", "{" + named, 1))
+    notes = ["Declare its fields. A first version needs no step."]
+    return Report("new", f"Wrote {_shown(file)}.", notes=notes, details={"files": [_shown(file)]})
+
+
+def _check_new_name(project: Project, type: str) -> None:
     if re.fullmatch(r".+\.v\d[\d.-]*", type):
         raise WorkbenchError(f"Name the type without a version: `wb new {type.rpartition('.v')[0]}`.")
     if not type.strip() or type != type.strip() or not type.isprintable() or type.startswith((".", "/")):
         raise WorkbenchError(f"{type!r} cannot be the name of a type.")
     # A typing error must not start a new type. `Paid` beside `Unpaid` is far enough.
-    known = [kind.type for kind in project.catalog]
-    if nearest := [it for it in known if re.split("[.:/]", it)[-1] == type] or get_close_matches(type, known, 1, 0.9):
+    known = [kind.type for kind in (*project.catalog, *project.models)]
+    nearest = [name for name in known if re.split("[.:/]", name)[-1] == type] or get_close_matches(type, known, 1, 0.9)
+    nearest += [kind.type for kind, model in project.models.items() if model.cls.__name__ == type]
+    if nearest:
         raise WorkbenchError(f"{type} has no schema. Did you mean '{nearest[0]}'? If not, create its v1.json by hand.")
-    files, kind = project.schema_files(), Kind(type, 1)
-    path = files.path_for(kind)
-    named = "".join(f"\n  {json.dumps(key)}: {json.dumps(it)}," for key, it in files.naming(kind, path).items())
-    file = _create(path, _FIRST_SCHEMA.replace("{", "{" + named, 1))
-    notes = ["Declare its fields. A first version needs no step."]
-    return Report("new", f"Wrote {file}.", notes=notes, details={"files": [file]})
 
 
 def _next_version(project: Project, old: Kind) -> Report:
-    place = project.catalog[old].place
-    if place is None:
+    """Copy a schema that was written by hand, for the user to edit."""
+    schema = schema_file(project, old)
+    if schema is None or schema.place is None:
         raise WorkbenchError(f"{old} has no schema file to start from. `wb init` writes one.")
-    kind, source = _after(old), Path(place.file)
-    version = str(kind.version)
+    kind = after(old)
     target = project.schema_files().path_for(kind, suffix=None)
-    text = _with_own_version(read_text(source), project.catalog[old].document, str(old.version), version)
+    text = read_text(Path(schema.place.file))
+    create(target, _with_own_version(text, schema.document, str(old.version), str(kind.version)))
     todo = not_implemented(f"edit {target.name}, then convert the payload here")
-    step_file = _step_file(project, kind)
-    files = [_create(target, text), _create(step_file, _upcast(old, kind, [todo], [], []))]
+    step_file = write_step(project.config, StepCode("upcast", old, [kind], [todo, "return data"]))
+    files = [_shown(target), _shown(step_file)]
     notes = [
-        f"Edit {files[0]}, then write the step. `wb check-upcasters` fails until its TODO is gone.",
-        f"To have the step drafted from your edit, delete {files[1]} and run this command again.",
+        f"Edit {files[0]}, then write the step. `wb check` fails until its TODO is gone.",
+        f"To have the step drafted from your edit, delete it from {files[1]} and run this command again.",
     ]
     return Report("new", f"Wrote {files[0]} and {files[1]}.", notes=notes, details={"files": files})
 
@@ -109,66 +242,5 @@ def _with_own_version(text: str, document: object, old: str, new: str) -> str:
     return re.sub(rf'("version"\s*:\s*"){re.escape(old)}"', rf'\g<1>{new}"', text, count=1) if "self" in own else text
 
 
-def _steps_for(project: Project, gaps: list[tuple[Kind, Kind]], catalog: Catalog) -> Report:
-    files, notes, questions = [], [], 0
-    for old, kind in gaps:
-        draft = Draft(shape_of(catalog[old]), shape_of(catalog[kind]))
-        verdict = compatibility(catalog[old], catalog[kind])
-        if not draft.lines and verdict.answer == "not compatible" and not verdict.needs_undeclared_field:
-            draft.lines.append(draft.ask(f"convert the payload: {verdict.reason}"))
-        code = (
-            _upcast(old, kind, draft.lines, draft.discards, draft.down * draft.reversible)
-            if draft.lines
-            else _rename(old, kind)
-        )
-        files.append(_create(_step_file(project, kind), code))
-        said = [*draft.decided, *(f"TODO: {each}." for each in draft.open)] or [f"Every {old} is valid as it is."]
-        notes += [f"{kind}: {each}" for each in said]
-        questions += len(draft.open)
-    notes.append("`wb check-upcasters` fails until each TODO is gone." if questions else "Next: `wb check-upcasters`.")
-    return Report("new", f"Drafted {', '.join(files)}.", {"todo": questions}, notes=notes, details={"files": files})
-
-
-def _upcast(old: Kind, kind: Kind, lines: list[str], discards: list[str], down: list[str]) -> str:
-    def function(name: str, statements: list[str]) -> str:
-        return f"def {name}(data):\n" + "".join(f"    {line}\n" for line in [*statements, "return data"])
-
-    inverse = f"back_to_{_identifier(old)}"
-    declared = f", discards=[{', '.join(map(literal, discards))}]" if discards else f", down={inverse}" if down else ""
-    step = f"@upcast({literal(str(old))}, to={literal(str(kind))}{declared})\n{function(_identifier(kind), lines)}"
-    return "\n\n".join(["from workbench import upcast\n", *([function(inverse, down)] if down else []), step])
-
-
-def _rename(old: Kind, kind: Kind) -> str:
-    call = f"rename({literal(str(old))}, to={literal(str(kind))})"
-    return f"from workbench import rename\n\n{_identifier(kind)} = {call}\n"
-
-
-def _identifier(kind: Kind) -> str:
-    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", str(kind)).lower())
-    name = "_".join(words)[-100:]
-    return name if name[0].isalpha() else f"event_{name}"
-
-
-def _step_file(project: Project, kind: Kind) -> Path:
-    """A name that is free, in the folder that steps are loaded from."""
-    root, setting = project.config.root, project.config.upcasters
-    folder = root / (setting or "upcasters")
-    if setting and not folder.exists():
-        with importing(root):
-            spec = importlib.util.find_spec(setting)
-        folder = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))) if spec else folder
-    if not folder.is_dir() and (folder.exists() or folder.with_suffix(".py").exists()):
-        raise WorkbenchError(
-            f"The steps are in one file, {folder.with_suffix('.py')}, and `wb new` changes no file. "
-            "Move it into a folder, and set `upcasters` to that folder."
-        )
-    names = (f"{_identifier(kind)}{f'_{number}' if number > 1 else ''}.py" for number in count(1))
-    return next(folder / name for name in names if not (folder / name).exists())
-
-
-def _create(file: Path, text: str) -> str:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("x", encoding="utf-8") as opened:
-        opened.write(text)
+def _shown(file: Path) -> str:
     return Place(str(file)).shown_file

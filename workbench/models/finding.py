@@ -15,9 +15,9 @@ from workbench.models.model import Model, is_model
 from workbench.modules import find_attribute
 from workbench.schemas.catalog import Catalog
 
-_TYPE_FIELDS = ("type", "event_type", "kind", "event_name")
-_VERSION_FIELDS = ("schema_version", "event_version", "class_version", "version")
-_WITH_VERSION = re.compile(rf"(.+?)(?:[._-][vV]|V)({VERSION})")
+TYPE_FIELDS = ("type", "event_type", "kind", "event_name")
+VERSION_FIELDS = ("schema_version", "event_version", "class_version", "version")
+WITH_VERSION = re.compile(rf"(.+?)(?:[._-][vV]|V)({VERSION})")
 
 
 def find_models(setting: str, root: Path, catalog: Catalog) -> dict[Kind, Model]:
@@ -31,9 +31,9 @@ def find_models(setting: str, root: Path, catalog: Catalog) -> dict[Kind, Model]
     found: dict[Kind, Model] = {}
     for key, cls in named:
         type, version = _type_and_version(key, cls)
-        known = catalog.versions(type)
-        kind = Kind(type, version) if version is not None else known[-1] if known else Kind(type, 1)
-        if (model := found.setdefault(kind, Model(cls, version is not None))).cls is not cls:
+        kind = _kind(type, version, catalog)
+        model = found.setdefault(kind, Model(cls, version is not None, key))
+        if model.cls is not cls:
             raise WorkbenchError(
                 f"`models`: {model.cls.__name__} and {cls.__name__} are both {kind}. "
                 f'Name them in a mapping, such as {{"{type}.v1": {cls.__name__}}}.'
@@ -41,12 +41,18 @@ def find_models(setting: str, root: Path, catalog: Catalog) -> dict[Kind, Model]
     return found
 
 
+def _kind(type: str, version: Any, catalog: Catalog) -> Kind:
+    if version is not None:
+        return Kind(type, version)
+    return max(catalog.versions(type), default=Kind(type, 1))
+
+
 def _classes(value: Any) -> list[Any]:
     if isinstance(value, ModuleType):  # without base classes, and without the parts of events
         own = [
             it for it in vars(value).values() if is_model(it) and f"{it.__module__}.".startswith(f"{value.__name__}.")
         ]
-        used = [base for it in own for base in it.__mro__[1:] if not _WITH_VERSION.fullmatch(base.__name__)]
+        used = [base for it in own for base in it.__mro__[1:] if not WITH_VERSION.fullmatch(base.__name__)]
         used += [part for it in own for hint in _hints(it).values() for part in _within(hint) if part is not it]
         return [it for it in dict.fromkeys(own) if it not in used and not it.__name__.startswith("_")]
     if isinstance(value, list | tuple | set | frozenset):
@@ -67,20 +73,27 @@ def _hints(cls: type) -> dict[str, Any]:
     return {}
 
 
-def _type_and_version(key: Any, cls: type) -> tuple[str, Any]:
-    if isinstance(key, tuple) and len(key) == 2:
-        return str(key[0]), key[1]
+def name_of(key: Any, cls: type) -> str:
+    """Return the name that gives a class its type, and perhaps its version."""
+    if isinstance(key, tuple):
+        return str(key[0])
     tag = getattr(getattr(cls, "__struct_config__", None), "tag", None)
-    names = [key, tag, *(_constant(cls, it) for it in _TYPE_FIELDS), cls.__name__]
-    name = next(it for it in names if isinstance(it, str))
-    if match := _WITH_VERSION.fullmatch(name):
+    names = [key, tag, *(constant_of(cls, field) for field in TYPE_FIELDS), cls.__name__]
+    return next(name for name in names if isinstance(name, str))
+
+
+def _type_and_version(key: Any, cls: type) -> tuple[str, Any]:
+    name = name_of(key, cls)
+    if isinstance(key, tuple) and len(key) == 2:
+        return name, key[1]
+    if match := WITH_VERSION.fullmatch(name):
         return match[1], match[2]
-    suffix = _WITH_VERSION.fullmatch(cls.__name__)
-    versions = [*(_constant(cls, it) for it in _VERSION_FIELDS), suffix and suffix[2]]
+    suffix = WITH_VERSION.fullmatch(cls.__name__)
+    versions = [*(constant_of(cls, it) for it in VERSION_FIELDS), suffix and suffix[2]]
     return name, next((it for it in versions if re.fullmatch(f"v?{VERSION}", str(it))), None)
 
 
-def _constant(cls: type, name: str) -> Any:
+def constant_of(cls: type, name: str) -> Any:
     """The one value of a `Literal` field, or that of a class attribute which is no field."""
     hint = _hints(cls).get(name)
     if get_origin(hint) is Literal and len(get_args(hint)) == 1:

@@ -12,7 +12,6 @@ from workbench.errors import WorkbenchError
 from workbench.findings import Code, Place, place_of_code
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN
-from workbench.models.schemas import msgspec_schema, pydantic_schema
 
 MODEL_REJECTS = Code(
     "model-rejects",
@@ -35,8 +34,10 @@ def _is_pydantic(cls: type) -> bool:
 class Model:
     """An event class. It is `versioned` if it, or its name in a mapping, says which version it is."""
 
-    def __init__(self, cls: type, versioned: bool) -> None:
-        self.cls, self.versioned = cls, versioned
+    def __init__(self, cls: type, versioned: bool, key: Any = None) -> None:
+        self.cls = cls
+        self.versioned = versioned
+        self.key = key  # in the mapping that `models` names
 
     @property
     def place(self) -> Place:
@@ -57,7 +58,13 @@ class Model:
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of what the class writes and loads."""
         with self._explained():
-            return pydantic_schema(self.cls) if _is_pydantic(self.cls) else msgspec_schema(self.cls)
+            if _is_pydantic(self.cls):
+                from workbench.models.from_pydantic import pydantic_schema
+
+                return pydantic_schema(self.cls)
+            from workbench.models.from_msgspec import msgspec_schema
+
+            return msgspec_schema(self.cls)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
