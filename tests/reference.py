@@ -13,6 +13,8 @@ from workbench.findings import Code
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by tests/reference.py from the code. -->"
 
+COMMON_OPTIONS = ("--project", "--verbose", "--format", "--output")
+
 
 def codes():
     names = [module.name for module in pkgutil.walk_packages(workbench.__path__, "workbench.")]
@@ -34,7 +36,8 @@ def findings_page():
 def commands_page():
     parts = [
         f"# Commands\n\n{NOTICE}",
-        "Options follow the command, and mean the same everywhere. Every command also takes `--format` and `--output`; "
+        "Options follow the command, and mean the same everywhere. `--project FOLDER` names a project that lies "
+        "elsewhere. Every command also takes `--verbose`, `--format` and `--output`; "
         "see [Reports](reports.md). Only `migrate`, `rollback`, `prune` and `forget` change a store. They ask first, "
         "and need `--yes` without a terminal.",
     ]
@@ -44,7 +47,7 @@ def commands_page():
             context = click.Context(command)
             usage = " ".join(["wb", command.name, *command.collect_usage_pieces(context)[1:]])
             records = [it.get_help_record(context) for it in command.params if isinstance(it, click.Option)]
-            rows = [[f"`{it[0]}`", it[1]] for it in records if it and not it[0].startswith(("--format", "--output"))]
+            rows = [[f"`{it[0]}`", it[1]] for it in records if it and not it[0].startswith(COMMON_OPTIONS)]
             example = command.epilog.splitlines()[-1].strip()
             parts += [f"### `{usage}`", f"{' '.join(command.help.split())} For example: `{example}`"]
             parts += [table(["Option", "Meaning"], rows)] if rows else []
