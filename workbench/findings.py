@@ -99,6 +99,14 @@ class Findings:
         """Return those whose causes are not known yet."""
         return Findings.join(it for cause, it in self._by_cause.items() if cause not in known._by_cause)
 
+    def confirm(self, again: "Findings") -> None:
+        """Add another check's findings. One that is known takes the other's count, and one of its examples."""
+        for cause, new in again._by_cause.items():
+            examples = (
+                self._by_cause[cause].examples[:1] + new.examples[:1] if cause in self._by_cause else new.examples
+            )
+            self._by_cause[cause] = msgspec.structs.replace(new, examples=examples)
+
     def extend(self, findings: Iterable[Finding]) -> None:
         """Add findings, joining those of one cause."""
         for new in findings:

@@ -287,6 +287,13 @@ STEPS = {
         '{"a": d["a"][:0:-1]}',
         f'down={REVERSED}, narrows=["a"]',
     ),
+    "a discard that a draft has left": (
+        "loses digits",
+        closed(price="number"),
+        closed(cents="integer"),
+        '{"cents": int(d["price"] * 100)}',
+        'discards=["price"]',
+    ),
     "a narrowed time": (None, closed(at=TIME), closed(at=TIME), SECONDS.format("astimezone(UTC)"), 'narrows=["at"]'),
     "a narrowed time that is relabelled": (
         "another moment",

@@ -63,7 +63,9 @@ def check(
 
 def _with_part(said: Section, part: Section) -> Section:
     """A finding that two parts make appears once."""
-    return joined(said, replace(part, findings=part.findings.without(said.findings)))
+    whole = joined(said, replace(part, findings=Findings()))
+    whole.findings.confirm(part.findings)
+    return whole
 
 
 def _on_the_store(project: Project, asked: Check, selection: Selection, pool: PoolOptions, so_far: Findings) -> Section:

@@ -7,8 +7,9 @@ from workbench.checks.losses import covers
 from workbench.checks.values import names
 from workbench.checks.values.leaves import KEY, Field, Leaf
 from workbench.checks.values.lineage import Lineage
+from workbench.checks.values.relations import COPY, Linear
 from workbench.json_values.paths import Path
-from workbench.schemas.fields import ENTRY, ITEM, FieldPath
+from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
 
 
 class Excuse(enum.IntEnum):
@@ -35,13 +36,22 @@ class Excuses:
 
     def of_field(self, field: Field, recursive: bool = False) -> Excuse:
         """Return how much of every value of an input field may be lost."""
-        if self._step.discards and covers(self._step.discards, field.path, recursive):
+        if self._step.discards and covers(self._step.discards, field.path, recursive) and not self._is_kept(field):
             return Excuse.ALL
         if not self._step.narrows or not covers(self._step.narrows, field.path, recursive):
             return Excuse.NOTHING
         names_the_list = covers(self._step.narrows, _up_to_last_item(field.path), recursive)
         names_the_field = covers(self._step.narrows, field.path, recursive, least=len(_up_to_last_item(field.path)) + 1)
         return Excuse.ITEMS if names_the_list and not names_the_field and self._keeps_items(field) else Excuse.PART
+
+    def _is_kept(self, field: Field) -> bool:
+        """A field that is named in `discards` and arrives after all, as in a draft that was filled in, must be whole."""
+        source = self._lineage.sources.get(field)
+        if not source or field.repeats or show_field(field.path) not in self._step.discards:
+            return False
+        return any(
+            not link.partial and (link.relation == COPY or isinstance(link.relation, Linear)) for link in source.links
+        )
 
     def _keeps_items(self, field: Field) -> bool:
         source = self._lineage.sources.get(field)

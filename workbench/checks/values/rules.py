@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 from workbench.checks.lock.file import Lock
@@ -117,7 +118,7 @@ class ValueRules:
         if self.needs_a_trace(field):
             return self.carrying.without_trace(hop, field)
         lost = self.carrying.problems(hop, field) if source.links else ()
-        return [*self.distortions.problems(hop, field), *lost]
+        return islice(chain(self.distortions.problems(hop, field), lost), 1)  # one cause often shows in several ways
 
     def _zeros_of_generated(self, hop: HopValues, field: Field) -> Iterator[Problem]:
         """A generated number in a text comes back by its value, which says nothing of its zeros."""
