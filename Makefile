@@ -40,9 +40,10 @@ test-lowest: $(VENV)/.developing
 	tests/frameworks/install.sh "$(abspath .venv-lowest)/bin/python"
 	.venv-lowest/bin/python -m pytest -n auto --dist worksteal -m "not windows" $(TESTS)
 
-# The tutorial, the stored formats, generated inputs, the guard, and two migrations with rollbacks on each engine.
+# The tutorial, the stored formats, generated inputs, branches, the guard, and two migrations on each engine.
 SHORT = "tests/test_docs.py::test_the_examples_show_their_real_output[tutorial.md]" \
-	tests/formats tests/checks/test_generation.py tests/guard/test_guard.py tests/guard/test_clock_and_randomness.py \
+	tests/formats tests/checks/test_generation.py tests/checks/test_branches.py \
+	tests/guard/test_guard.py tests/guard/test_clock_and_randomness.py \
 	tests/migration/test_migrate.py::test_renumbering_needs_offline_both_ways \
 	tests/migration/test_migrate.py::test_history_outlives_rollback_and_prune
 

@@ -99,13 +99,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         needs_server = {"postgres_server", "mysql_server"} & {*getattr(item, "fixturenames", ())}
         engine = item.callspec.id if hasattr(item, "callspec") else ""
-        on_postgres = "postgres" in engine
-        if needs_server or on_postgres or "mysql" in engine or item.path.name in ("test_docs.py", "test_packaging.py"):
+        on_a_server = "postgres" in engine or "mysql" in engine
+        if needs_server or on_a_server or item.path.name in ("test_docs.py", "test_packaging.py"):
             item.add_marker(pytest.mark.slow)
-        if (
-            on_postgres
-            and item.path.name == "test_crashes.py"
-            and "one-to-one" in item.name
-            and "kill" not in item.name
-        ):
+        is_long_sweep = item.path.name == "test_crashes.py" and "one-to-one" in item.name and "kill" not in item.name
+        if on_a_server and is_long_sweep:
             item.add_marker(pytest.mark.long)

@@ -39,6 +39,7 @@ def digest(store):
     return found.digest()
 
 
+@pytest.mark.long
 def test_road_fines_as_json_lines(fines):
     proves_the_routes_agree(wb(fines, "verify", "--store", shared(FINES)))
     assert paid_cents(fines, shared(FINES)) == 360_146_453

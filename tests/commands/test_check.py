@@ -34,8 +34,11 @@ def test_each_run_names_the_next_thing_to_do(shop):
     assert wb(shop, "check", "--locked").codes == ["not-locked"]
     wb(shop, "lock")
     done = wb(shop, "check", "--locked")
-    assert (done.status, done.report["notes"]) == (0, ["There is nothing more to do."])
-    assert done.report["counts"]["events_read"] == 1
+    assert (done.status, done.report["counts"]["events_read"]) == (0, 1)
+    assert "The deploy was not checked" in done.report["summary"]
+    assert "`wb check --base REF`" in done.report["notes"][-1]
+    released = shutil.copytree(shop, shop.with_name("released"))
+    assert wb(shop, "check", "--base", released).report["notes"][-1] == "There is nothing more to do."
 
 
 def test_a_finding_that_two_parts_make_appears_once(shop):

@@ -1,5 +1,8 @@
 """The real Emmett writes, `wb` migrates, and Emmett reads on without upcasting."""
 
+import sqlite3
+from contextlib import closing
+
 import builder
 import pytest
 from frameworks.helpers import HERE, dump_tables, installed, need_node, run
@@ -22,6 +25,14 @@ PROJECT = {
     """,
 }
 TABLES = ("emt_messages", "emt_streams", "emt_processors")
+
+
+@pytest.fixture(autouse=True)
+def in_wal_mode(database):
+    """Emmett switches a new file to WAL mode without waiting, so its first transaction can get in the way."""
+    if "://" not in database:
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
 
 
 def test_a_stream_that_a_drop_empties_can_begin_again(tmp_path, database):

@@ -295,8 +295,8 @@ def test_the_dry_run_says_when_the_deployed_code_may_not_be_ready(tmp_path):
     builder.make(tmp_path)
     notes = " ".join(passed(builder.migrate(tmp_path, dry_run=True)).notes)
     assert "has not written Refunded.v1 yet" in notes
-    assert "Paid.v2 is still being written" in notes
-    assert "Paid.v1 is" not in notes
+    assert "The application still writes Paid.v2." in notes
+    assert "Paid.v1" not in notes
 
 
 def test_events_that_arrive_meanwhile_are_migrated_or_counted_as_pending(tmp_path, database, monkeypatch):

@@ -174,7 +174,7 @@ def test_the_dry_run_names_every_privilege_that_the_real_run_needs(tmp_path, pos
     builder.make(tmp_path, RENUMBERING, MIXED_LOG, postgres)
     passed(builder.migrate(tmp_path, only=["Paid"]))
     role, _ = as_role(tmp_path, postgres, "ALL ON events", "CREATE ON SCHEMA public")
-    note = passed(builder.migrate(tmp_path, dry_run=True)).notes[-1]
+    note = " ".join(passed(builder.migrate(tmp_path, dry_run=True)).notes)
     assert ("events_position_seq" in note, "wb_history" in note) == (True, True)
     sql(postgres, f"GRANT SELECT, UPDATE ON events_position_seq TO {role}", f"GRANT ALL ON wb_history TO {role}")
     passed(builder.migrate(tmp_path, offline=True))

@@ -51,9 +51,9 @@ def check(
         said = _with_part(said, _on_the_store(project, asked, selection, pool, said.findings))
         if asked.base is not None:
             said = _with_part(said, deploy_check(project, asked.base))
-        elif lock.schemas and any(not_locked(project, lock)) and not said.findings:
+        elif not said.findings:
             said.verdict.add("The deploy was not checked, since that takes --base.")
-    said = joined(said, doubts(reported.without(said.findings)), _next_thing(project, lock, said))
+    said = joined(said, doubts(reported.without(said.findings)), _next_thing(project, lock, asked, said))
 
     count = f"{counted(len(said.findings), 'finding')}." if said.findings else ""
     sentences = dict.fromkeys(Verdict(count, said.verdict, unread_schemas(project)).sentences)
@@ -106,7 +106,7 @@ def _said(sentence: str) -> Section:
     return Section(verdict=Verdict(sentence))
 
 
-def _next_thing(project: Project, lock: Lock, said: Section) -> Section:
+def _next_thing(project: Project, lock: Lock, asked: Check, said: Section) -> Section:
     """A finding's fix is the next thing, if there is one."""
     if said.findings:
         return Section()
@@ -121,6 +121,8 @@ def _next_thing(project: Project, lock: Lock, said: Section) -> Section:
         advice = "Next: give each step a witness with `wb review`."
     elif "events_read" not in said.counts:
         advice = "Next: run `wb check` with a store, or a copy of one, before you deploy."
+    elif asked.base is None:
+        advice = "Next: before you deploy, run `wb check --base REF`, with the git ref that production runs."
     else:
         advice = "There is nothing more to do."
     return Section(notes=[advice])

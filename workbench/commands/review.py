@@ -137,7 +137,7 @@ def _table(step: Step, found: Review) -> Table:
     for candidate in found.not_shown:
         row = candidate.hop.row
         rows.append(["!", f"No stand-in takes the same branches as the event at position {row.position}."])
-    origin = "generated inputs" if found.is_generated else "stand-ins for stored events"
+    origin = "generated inputs" if found.is_generated else "stored events, with made-up values"
     return Table(f"{step.name}, on {origin}", ["", ""], rows)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from workbench.checks.runner import Runner
 from workbench.checks.values.batches import Batch
+from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.replay.stored_hops import StoredHop
 
@@ -16,10 +17,14 @@ def not_repeated(runner: Runner, batch: Batch) -> Iterator[StoredHop]:
         return
     is_plain = step.action == "upcast" and not step.takes_context
     for owner, hop in enumerate(batch.hops):
-        # The batch's payloads are quick to have, but a float of many digits or a forgotten value is not as it was.
-        if is_plain and _result(runner, hop, [batch.given[0][owner]]) == batch.made[owner]:
+        try:
+            # The batch's payloads are quick to have, but a float of many digits or a forgotten value is not as it was.
+            if is_plain and _result(runner, hop, [batch.given[0][owner]]) == batch.made[owner]:
+                continue
+            again = _result(runner, hop, hop.arguments(step, runner.executor))
+        except Fault:  # the guard blocked something, which the first call has reported
             continue
-        if not _has_parts(runner, _result(runner, hop, hop.arguments(step, runner.executor)), hop):
+        if not _has_parts(runner, again, hop):
             yield hop
 
 
@@ -27,6 +32,8 @@ def _result(runner: Runner, hop: StoredHop, arguments: list[Any]) -> Any:
     assert runner.step.function
     try:
         return runner.guard.call(hop.row, runner.step.function, *arguments)
+    except Fault:
+        raise
     except (Exception, SystemExit):  # whatever the step raises only now
         return None
 
