@@ -45,7 +45,7 @@ class Excuses:
         return Excuse.ITEMS if names_the_list and not names_the_field and self._keeps_items(field) else Excuse.PART
 
     def _is_kept(self, field: Field) -> bool:
-        """A field that is named in `discards` and arrives after all, as in a draft that was filled in, must be whole."""
+        """A field in `discards` that arrives after all, as in a draft that was filled in, must be whole."""
         source = self._lineage.sources.get(field)
         if not source or field.repeats or show_field(field.path) not in self._step.discards:
             return False
