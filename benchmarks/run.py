@@ -172,16 +172,18 @@ def commands(stores):
     floor = show("floor: driver, msgspec, upcasters, fold", events, lambda: baseline("orders_floor", store), 5)
     encrypted, keys = stores.new("SQLite", store), folder / "keys.db"
 
-    def timed(name, aim, *arguments, store=store, keys=None):
+    def timed(name, aim, *arguments, store=store, keys=None, pool=("--workers", 1)):
         os.environ.update({"WB_KEYS": str(keys)} if keys else {})
-        cost = show(f"wb {name}", events, lambda: wb(*arguments, "--store", store, "--workers", 1, folder=ORDERS))
+        cost = show(f"wb {name}", events, lambda: wb(*arguments, "--store", store, *pool, folder=ORDERS))
         os.environ.pop("WB_KEYS", None)
         ratio("its CPU time over the floor's", cost.cpu / floor.cpu, f"{aim} or less")
 
     timed("inspect", 5, "inspect")
     timed("copy to JSON Lines", 5, "copy", folder / "copy.jsonl")
-    timed("verify", 11, "verify")
-    timed("migrate", 15, "migrate", "--yes", store=stores.new("SQLite", store))
+    timed("check-upcasters --store", 12, "check-upcasters", pool=())
+    timed("verify", 12, "verify")
+    timed("check", 12, "check")
+    timed("migrate", 16, "migrate", "--yes", store=stores.new("SQLite", store))
     timed("copy --anonymize", 25, "copy", "--anonymize", folder / "anonymous.db")
     timed("migrate --encrypt", 35, "migrate", "--encrypt", "--yes", store=encrypted, keys=keys)
     wb("prune", "--yes", "--store", encrypted, folder=ORDERS)

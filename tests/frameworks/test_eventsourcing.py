@@ -136,9 +136,13 @@ def test_tracking_rows_of_an_unknown_application_are_not_moved(tmp_path):
 def test_topics_of_a_moved_class_are_followed(tmp_path):
     wallets = Wallets(tmp_path, str(tmp_path / "events.db"))
     states = wallets.app(1, "open")
-    sql(wallets.location, "UPDATE stored_events SET topic = replace(topic, 'wallets:Wallet.', 'purses:Purse.')")
+    sql(
+        wallets.location,
+        "UPDATE stored_events SET topic = replace(topic, 'wallets:Wallet.', 'old:Wallet.')",
+        "UPDATE stored_events SET state = CAST(replace(CAST(state AS TEXT), 'wallets:Wallet', 'old:Wallet') AS BLOB)",
+    )
     with (tmp_path / "wallets.py").open("a") as file:
-        file.write("from eventsourcing.utils import register_topic\nregister_topic('purses:Purse', Wallet)\n")
+        file.write("from eventsourcing.utils import register_topic\nregister_topic('old:Wallet', Wallet)\n")
     wallets.wb("replay", "--states", "states.jsonl")
     assert states.items() <= states_in(tmp_path / "states.jsonl").items()
     wallets.wb("migrate", "--yes")

@@ -77,6 +77,7 @@ class EventsourcingApp(App):
                     targets=(Kind(topic, version),),
                     place=place_of_code(cls),
                     function=_with_current_topic if creates else None,
+                    narrows=("originator_topic",) if creates else (),  # the old name is meant to go
                     from_app=True,
                 )
 

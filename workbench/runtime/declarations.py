@@ -21,4 +21,5 @@ def with_declarations(steps: list[Step], declared: dict[str, StepSettings]) -> l
 
 def _declared(step: Step, settings: StepSettings) -> Step:
     examples = tuple(Example(example.given, example.gives) for example in settings.examples)
-    return replace(step, discards=settings.discards, narrows=settings.narrows, examples=examples)
+    narrows = (*step.narrows, *settings.narrows)
+    return replace(step, discards=settings.discards, narrows=narrows, examples=examples)
