@@ -1,5 +1,6 @@
 """`wb inspect` and `wb init`."""
 
+import re
 import tomllib
 import tracemalloc
 
@@ -90,6 +91,59 @@ def test_an_unknown_table_gets_a_proposal_that_works(tmp_path, database):
     (tmp_path / "workbench.toml").unlink()
     with pytest.raises(WorkbenchError, match="Nothing there looks like"):
         builder.inspect(builder.load(tmp_path, database))
+
+
+JOURNAL = {"table": "journal", "data": "doc", "type": "what", "stream_id": "pet", "position": "pos", "sequence": "rev"}
+
+
+def make_journal(store, pet="text", more=""):
+    """No name in this table says what its column is for. `who` has as few values as the type has."""
+    columns = f"pos int PRIMARY KEY, who text, pet {pet}, rev int, what text, doc jsonb, seen timestamptz"
+    sql(store, f"CREATE TABLE journal ({columns}{more}, UNIQUE (pet, rev))")
+    events = [("Born", '{"kg": 1}'), ("Fed", '{"grams": 5}')]
+    for index, (type, data) in enumerate(events * 2):
+        values = f"{index + 1}, 'vet{index // 2}', '{index // 2 + 7}', {index % 2 + 1}, '{type}', '{data}'"
+        sql(
+            store, f"INSERT INTO journal (pos, who, pet, rev, what, doc, seen) VALUES ({values}, '2024-01-31 10:00:00')"
+        )
+
+
+def paste(advice, file):
+    """Put each indented block where the line before it says."""
+    for heading, block in re.findall(r"^(\S.*):\n((?:  .*\n?)+)", advice, re.MULTILINE):
+        text = file.read_text() if file.exists() else ""
+        file.write_text(f"{block}\n{text}" if heading.startswith("At the top") else f"{text}\n{block}")
+
+
+@pytest.mark.parametrize("pet", ["text", "int"])
+def test_rows_and_keys_tell_what_names_do_not(tmp_path, database, pet):
+    make_journal(database, pet)
+    report = builder.init(builder.load(tmp_path, database))
+    assert "is a guess" in report.notes[0]
+    assert builder.load(tmp_path).config.layout.given == JOURNAL | {"recorded_at": "seen", "version": ""}
+
+
+def test_an_unclear_table_gets_a_whole_layout_to_paste(tmp_path):
+    store = str(tmp_path / "e.db")
+    make_journal(store, more=", gen int DEFAULT 1")
+    with pytest.raises(WorkbenchError, match=r"(?s)columns are: pos int, who text.*keys are: version") as error:
+        builder.init(builder.load(tmp_path, store))
+    paste(str(error.value), tmp_path / "workbench.toml")
+    expected = JOURNAL | {"recorded_at": "seen", "version": "gen", "metadata": ""}
+    assert builder.load(tmp_path).config.layout.given == expected
+    assert builder.init(tmp_path).counts["schemas_written"] == 2
+
+
+@pytest.mark.parametrize("config", ["[privacy]", "[layout]\ntable = 'journal'"])
+def test_what_an_existing_configuration_lacks_can_be_pasted(tmp_path, config):
+    make_journal(str(tmp_path / "e.db"))
+    models = "import msgspec\nclass Born(msgspec.Struct):\n    kg: int\nclass Fed(msgspec.Struct):\n    grams: int"
+    write(tmp_path, {"workbench.toml": config, "pets.py": models})
+    report = builder.typed(tmp_path, "init --store e.db --models pets")
+    paste("\n".join(report.notes), tmp_path / "workbench.toml")
+    settings = tomllib.loads((tmp_path / "workbench.toml").read_text())
+    assert (settings["store"], settings["models"]) == ("e.db", "pets")
+    assert "workbench.toml was left as it is." in builder.typed(tmp_path, "init --store e.db --models pets").notes
 
 
 def test_a_log_with_other_keys_gets_a_proposal(tmp_path):

@@ -1,19 +1,17 @@
 """`wb init`: a configuration and schemas from what a store holds. It adds files, and never changes one."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from workbench import system
-from workbench.config import find_config
 from workbench.events import BY_SHAPE, Kind, family_of
 from workbench.findings import counted
 from workbench.inspection.adoption import adopt_models
 from workbench.inspection.census import Census, KindCensus
 from workbench.inspection.counting import take_census
-from workbench.inspection.proposal import Proposal, as_toml, open_or_guess
+from workbench.inspection.pasting import as_toml, top_level_settings, what_to_paste, without_password
+from workbench.inspection.proposal import Proposal, open_or_guess
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.reader import Reader
@@ -198,35 +196,23 @@ def _write_schemas(
 def _write_config(project: Project, layout: Proposal) -> list[str]:
     """Returns notes for the user."""
     config = project.config
-    layout_text = f"[layout]\n{as_toml(layout)}" if layout else ""
-    if config.file:
-        return [_note_on_existing_config(config.file, config.models, layout_text)]
-    store = _without_password(config.required_store())
     notes = []
-    if store != config.store:
+    is_guess = bool(layout.keys() - {"table"})
+    if not config.file_names_store and without_password(config.required_store()) != config.store:
         notes.append("The password was left out. Give it in PGPASSWORD or MYSQL_PWD, or set WB_STORE.")
-    if "://" not in store and Path(store).is_relative_to(config.root):
-        store = Path(store).relative_to(config.root).as_posix()
-    settings = {"store": store, "app": config.app, "models": config.models}
-    text = as_toml({key: value for key, value in settings.items() if value})
-    if layout.keys() - {"table"}:
-        layout_text = f"# Guessed from the names of the columns.\n{layout_text}"
+    if config.file:
+        if is_guess:
+            notes.insert(0, "The store's layout is a guess. Check it before you paste it.")
+        note = f"{config.file.name} was left as it is."
+        if missing := what_to_paste(config, layout):
+            note += f" Add to it what it lacks.\n{missing}"
+        return [*notes, note]
+    text = as_toml(top_level_settings(config))
+    if layout:
+        comment = "# Guessed from the names, keys and values of the columns.\n" if is_guess else ""
+        text += f"\n{comment}[layout]\n{as_toml(layout)}"
+    if is_guess:
         notes.insert(0, "The store's layout is a guess. Check [layout] in workbench.toml.")
     with (config.root / "workbench.toml").open("x", encoding="utf-8", newline="\n") as file:
-        file.write(f"{text}\n{layout_text}" if layout else text)
+        file.write(text)
     return notes
-
-
-def _note_on_existing_config(file: Path, models: str | None, layout_text: str) -> str:
-    missing = layout_text
-    if models and models != find_config(file.parent).models:
-        missing = as_toml({"models": models}) + missing
-    if not missing:
-        return f"{file.name} was left as it is."
-    return f"{file.name} was left as it is. Add to it:\n{missing.rstrip()}"
-
-
-def _without_password(location: str) -> str:
-    address, _, query = re.sub(r"(://[^:/?]*):(?!\d+[/?,])[^@]*@", r"\1@", location).partition("?")
-    options = "&".join(it for it in query.split("&") if "password" not in it.partition("=")[0].lower())
-    return location if "://" not in location else f"{address}?{options}" if options else address

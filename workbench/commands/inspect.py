@@ -9,7 +9,8 @@ from workbench.events import BY_SHAPE, Kind, Row
 from workbench.findings import Fault, Findings, counted
 from workbench.inspection.census import Census, KindCensus, Variant
 from workbench.inspection.counting import take_census
-from workbench.inspection.proposal import as_toml, open_or_guess
+from workbench.inspection.pasting import as_toml
+from workbench.inspection.proposal import open_or_guess
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.evidence import NOTHING_CHECKED

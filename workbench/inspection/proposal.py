@@ -1,16 +1,19 @@
-"""Guessing the `[layout]` of a store that is not recognized, from the names and keys of its columns."""
+"""Guessing the `[layout]` of a store that is not recognized, from the names, keys and values of its columns."""
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from workbench.config import Config
 from workbench.csv_files import CsvFile, is_csv
 from workbench.errors import WorkbenchError
+from workbench.inspection.column_evidence import TableGuess
+from workbench.inspection.pasting import what_to_paste
 from workbench.project import Project
-from workbench.settings import CsvSettings, LayoutSettings
+from workbench.settings import LayoutSettings
 from workbench.stores.mapping import UnknownLayout
 from workbench.stores.opening import is_log_file, open_store
 from workbench.stores.source import Source
@@ -37,6 +40,7 @@ _NAMES = {
     "archived": "isarchived archived isdeleted deleted deletedat",
 }
 _INTEGERS = ("position", "sequence")
+_REQUIRED = {"stream_id", "type", "data"}
 _TENANTS = ("tenantid", "tenant")
 
 
@@ -52,17 +56,22 @@ def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Source,
             may_be_copy = not table and project.config.store_may_be_copy(writable=False)
             store = stack.enter_context(open_store(location, settings, adopt=adopt, csv=csv, may_be_copy=may_be_copy))
         except UnknownLayout as unknown:
-            if not (extra := propose(location, table or project.config.layout.table, csv) or {}):
+            extra = propose(project.config, table or project.config.layout.table) or {}
+            if not extra:
                 if is_csv(location):
                     raise
                 advice = "Nothing there looks like a stream, a type and a payload, so name those under [layout]."
+                if not is_log_file(location):
+                    advice += " For a [layout] to start from, name the table of events with --table."
                 raise WorkbenchError(f"{unknown.args[0]} {advice}") from None
             store = stack.enter_context(open_store(location, LayoutSettings(**extra), csv=csv))
         yield store, extra
 
 
-def propose(location: str, table: str | None, csv: CsvSettings) -> Proposal | None:
-    """Guess the `[layout]` of a log file, or of the likeliest table."""
+def propose(config: Config, table: str | None) -> Proposal | None:
+    """Guess the `[layout]` of a log file, or of the likeliest table. Raises an error with a guess that is not clear."""
+    location = config.required_store()
+    csv = config.csv
     if "://" not in location and is_csv(location):
         return _for_csv(CsvFile(Path(location), csv, lambda cells: _match(dict.fromkeys(cells, False), [], True)))
     if is_log_file(location):
@@ -75,7 +84,41 @@ def propose(location: str, table: str | None, csv: CsvSettings) -> Proposal | No
             [table] if table else [it for it in db.tables() if not re.search(r"(^|\.)wb_|snapshot|outbox", it.lower())]
         )
         proposals = [proposal for each in tables if (proposal := _for_table(db, each))]
-    return max(proposals, key=lambda it: ("event" in it["table"].lower(), len(it)), default=None)
+        if proposals:
+            return max(proposals, key=lambda proposal: ("event" in proposal["table"].lower(), len(proposal)))
+        guesses = _guesses_from_rows(db, tables)
+        if not table:
+            guesses = [guess for guess in guesses if guess.has_json]
+        if not guesses:
+            return None
+        best = min(guesses, key=lambda guess: (len(guess.unclear), -len(guess.parts)))
+        proposal = _completed(db, best.table, best.parts)
+    rivals = [guess.table for guess in guesses if guess is not best and len(guess.unclear) == len(best.unclear)]
+    if best.unclear or rivals:
+        raise WorkbenchError(_question(config, best, proposal, rivals))
+    return proposal
+
+
+def _guesses_from_rows(db: Database, tables: list[str]) -> list[TableGuess]:
+    guesses = []
+    for table in filter(db.columns, tables):
+        named = _by_names(_integers(db, table), db.unique_keys(table))
+        with suppress(WorkbenchError):  # this role may not be allowed to read every table
+            guesses.append(TableGuess(db, table, named))
+    return guesses
+
+
+def _question(config: Config, guess: TableGuess, proposal: Proposal, rivals: list[str]) -> str:
+    """Give every key with its best guess, so that the next run has all that it needs."""
+    layout = proposal | {part: "" for part in _NAMES if part not in proposal and part != "archived"}
+    columns = ", ".join(f"{column.name} {column.type}".strip() for column in guess.columns.values())
+    sentences = [f"The layout of {guess.table} is not clear. Its columns are: {columns}."]
+    if rivals:
+        sentences.append(f"The events may also be in {', '.join(rivals)}, which --table would choose.")
+    if guess.unclear:
+        sentences.append(f"The least certain keys are: {', '.join(guess.unclear)}.")
+    sentences.append('Correct this guess, paste it, and run the command again. "" means that there is no such column.')
+    return f"{' '.join(sentences)}\n{what_to_paste(config, layout)}"
 
 
 def _for_csv(file: CsvFile) -> Proposal | None:
@@ -92,11 +135,26 @@ def _for_csv(file: CsvFile) -> Proposal | None:
     return {part: key for part, key in found.items() if part != key}
 
 
+def _integers(db: Database, table: str) -> dict[str, bool]:
+    return {name: bool(re.search("int|serial", column.type)) for name, column in db.columns(table).items()}
+
+
 def _for_table(db: Database, table: str) -> Proposal | None:
-    columns, keys = db.columns(table), db.unique_keys(table)
-    integers = {name: bool(re.search("int|serial", column.type)) for name, column in columns.items()}
-    if not (found := _match(integers, keys)):
+    found = _match(_integers(db, table), db.unique_keys(table))
+    if not found:
         return None
+    if "position" not in found:
+        with suppress(WorkbenchError):
+            if position := TableGuess(db, table, found).parts.get("position"):
+                found["position"] = position
+    return _completed(db, table, found)
+
+
+def _completed(db: Database, table: str, parts: Proposal) -> Proposal:
+    """Add the tenant and the order, and say which parts the table lacks."""
+    columns = db.columns(table)
+    keys = db.unique_keys(table)
+    found = {part: parts[part] for part in _NAMES if part in parts}
     stream = found["stream_id"] if isinstance(found["stream_id"], list) else [found["stream_id"]]
     if tenants := [name for name in columns if _plain(name) in _TENANTS and name not in stream]:
         found["stream_id"] = [*tenants, *stream]
@@ -107,7 +165,14 @@ def _for_table(db: Database, table: str) -> Proposal | None:
 
 
 def _match(integers: dict[str, bool], keys: list[tuple[str, ...]], flat: bool = False) -> Proposal | None:
-    """`integers` has every column, and says whether it holds one. In a `flat` log, none need be the payload."""
+    """Return what the names tell, if that is enough. In a `flat` log, no column need be the payload."""
+    found = _by_names(integers, keys, flat)
+    required = _REQUIRED - {"data"} if flat else _REQUIRED
+    return found if required <= found.keys() else None
+
+
+def _by_names(integers: dict[str, bool], keys: list[tuple[str, ...]], flat: bool = False) -> Proposal:
+    """`integers` has every column, and says whether it holds one."""
     found: Proposal = {}
     free = {_plain(name): name for name in integers}
     for key in keys:  # a stream and a sequence are unique together
@@ -120,18 +185,8 @@ def _match(integers: dict[str, bool], keys: list[tuple[str, ...]], flat: bool = 
         fitting = [it for it in names.split() if it in free and (integers[free[it]] or part not in _INTEGERS)]
         if fitting and part not in found and not (flat and part == "data" and fitting == ["event"]):
             found[part] = free.pop(fitting[0])
-    return (
-        {part: found[part] for part in _NAMES if part in found}
-        if {"stream_id", "type"} <= {*found} and (flat or "data" in found)
-        else None
-    )
+    return {part: found[part] for part in _NAMES if part in found}
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[-_: ]", "", name.lower())
-
-
-def as_toml(settings: Proposal) -> str:
-    """Write settings as TOML. JSON's strings and lists are TOML's too, but for the DEL character."""
-    values = {key: json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f") for key, value in settings.items()}
-    return "".join(f"{key} = {value}\n" for key, value in values.items())
