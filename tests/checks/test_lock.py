@@ -3,7 +3,7 @@ import json
 import builder
 import pytest
 import yaml
-from support import REPO, closed, event, make_store, sql, wb
+from support import REPO, closed, codes, event, make_store, sql, wb, write
 
 from workbench.checks.lock.released import pins
 from workbench.errors import WorkbenchError
@@ -171,6 +171,35 @@ def test_retiring_needs_a_known_kind_and_a_store_with_events(bank):
 def test_an_unreadable_lock_is_an_error(bank, text, says):
     with pytest.raises(WorkbenchError, match=says):
         bank.write({"workbench.lock": text}).check_upcasters()
+
+
+def test_a_copy_retires_nothing_unless_it_is_the_configured_store(tmp_path):
+    name = "copy.db"
+    builder.make(tmp_path)
+    builder.lock(tmp_path)
+    assert builder.copy(tmp_path, str(tmp_path / name), upcast=True).ok
+    with pytest.raises(WorkbenchError, match="looks like a copy"):
+        builder.lock(builder.load(tmp_path, tmp_path / name), ["unused"])
+    (tmp_path / "workbench.toml").write_text(f"store = '{name}'")
+    assert builder.lock(builder.load(tmp_path, tmp_path / name), ["unused"]).counts["retired"]
+
+
+def test_a_stored_event_of_a_retired_kind_is_a_finding_until_it_is_migrated(tmp_path):
+    step = "from workbench import upcast\nstep = upcast('T.v1', to='T.v2')(lambda data: {'m': data['n']})"
+    old = {"schemas/T/v1.json": closed(n="integer"), "upcasters/t.py": step}
+    builder.make(tmp_path, old | {"schemas/T/v2.json": closed(m="integer")}, [event("a", "T.v1", {"n": 1})])
+    builder.lock(tmp_path)
+    other = make_store(tmp_path / "other.db", [event("a", "T.v2", {"m": 1})])
+    builder.lock(builder.load(tmp_path, other), ["T.v1"])
+    assert codes(builder.verify(tmp_path, repeat=1)) == ["retired-kind-stored"]
+
+    for name in old:
+        (tmp_path / name).unlink()
+    assert "retired-kind-stored" in codes(builder.verify(tmp_path, repeat=1))
+
+    write(tmp_path, old)
+    assert builder.migrate(tmp_path).ok
+    assert builder.verify(tmp_path, repeat=1).ok
 
 
 def test_an_archived_event_keeps_its_kind_from_retiring(bank):

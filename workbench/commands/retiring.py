@@ -1,9 +1,11 @@
 """`wb lock --retire`: letting an old version and its step go."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from workbench.checks.lock.file import NAME, Lock
+from workbench.checks.lock.file import NAME, Lock, read_lock
 from workbench.checks.lock.released import context_now, released_schema
 from workbench.checks.stored import possible_kinds, stored_kinds
 from workbench.errors import WorkbenchError, did_you_mean
@@ -13,12 +15,18 @@ from workbench.migration.undo import saved_originals
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.schemas.catalog import Catalog
+from workbench.upcasting.faults import UNKNOWN_VERSION
 
 STILL_NEEDED = Code(
     "still-needed",
     "A kind cannot be retired: the store holds such events, or a step that stays needs it.",
     "Run `wb migrate` first, and retire the kinds that the message names along with it. "
     "Migrations leave archived rows alone: restore or delete those.",
+)
+RETIRED_KIND_STORED = Code(
+    "retired-kind-stored",
+    "The store holds events of a kind that is retired, so nothing keeps their schema and step from being deleted.",
+    "Run `wb migrate` on this store. If the kind's schema and step are gone, first restore them from version control.",
 )
 UNUSED = "unused"  # a kind's name ends in its version, so none is called this
 
@@ -50,6 +58,7 @@ def retire_kinds(project: Project, lock: Lock, names: Sequence[str]) -> Retireme
     old = _old_kinds(project, lock) if UNUSED in names else []
     if not named and not old:
         return Retirement([], {})
+    _refuse_copy(project)
     needs = list(_needs_of_store(project, lock))
     _refuse_if_needed(named, needs)
     staying = _staying(project, lock, [kind for kind in old if kind not in named], named, needs)
@@ -57,6 +66,37 @@ def retire_kinds(project: Project, lock: Lock, names: Sequence[str]) -> Retireme
     _mark_retired(lock, kinds)
     _upcast_recorded_context(project, lock, kinds)
     return Retirement(kinds, staying)
+
+
+def _refuse_copy(project: Project) -> None:
+    """A copy may have been upcast, or hold only some streams, so it says nothing of the store that it came from."""
+    with project.open_store() as source:
+        if not source.is_copy:
+            return
+        problem = f"{source.shown} looks like a copy that `wb copy` made, so it cannot show that a version is unused."
+    advice = "Retire with the real store. If this is the real store, name it as `store` in the configuration file."
+    raise WorkbenchError(f"{problem} {advice}")
+
+
+def stored_though_retired(project: Project, stored: Mapping[tuple[str, Any], int], found: Findings) -> Findings:
+    """Find the events of retired kinds, from a replay's counts by type and version, and from its findings."""
+    findings = Findings()
+    retired = _retired_kinds(read_lock(project.config.root))
+    if not retired:
+        return findings
+    counts: Counter[Kind] = Counter()
+    for (type, version), count in stored.items():
+        with suppress(TypeError, ValueError):  # the replay reports a version that is not a number
+            counts[Kind(type, version)] += count
+    if any(finding.code == UNKNOWN_VERSION.name for finding in found):  # a replay does not count those
+        possible = stored_kinds(project, project.catalog)
+        counts |= Counter({kind: possible[kind,] for kind in retired})
+    for kind in retired.intersection(+counts):
+        message = f"{kind} is retired in {NAME}, and is still stored."
+        if kind not in project.chain.leaving:
+            message += " Its step is gone."
+        findings.add(RETIRED_KIND_STORED, message, count=counts[kind])
+    return findings
 
 
 def _named_kinds(lock: Lock, names: list[str]) -> list[Kind]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from workbench.commands.accounting import partly
 from workbench.commands.gates import Asked, judge
+from workbench.commands.retiring import stored_though_retired
 from workbench.commands.speed import speed
 from workbench.commands.witnesses import review_advice
 from workbench.findings import counted, refuse
@@ -44,7 +45,7 @@ def verification(
 ) -> Section:
     """Return all that `wb verify` has to say."""
     with _rehearsed(project, selection, pool, show_values) as rehearsal:
-        section = judge(rehearsal, Asked(base))
+        section = _judged(rehearsal, base)
         if section.findings and not rehearsal.outcome.findings:
             section.verdict = Verdict(f"{counted(len(section.findings), 'finding')}.", section.verdict)
         if rehearsal.outcome.counts["events_after"] and not rehearsal.outcome.findings:
@@ -58,7 +59,14 @@ def verification_untimed(
 ) -> Section:
     """Verify, as a part of another command."""
     with _rehearsed(project, selection, pool, show_values) as rehearsal:
-        return joined(judge(rehearsal, Asked(base)), Section(verdict=Verdict(partly(selection))))
+        return joined(_judged(rehearsal, base), Section(verdict=Verdict(partly(selection))))
+
+
+def _judged(rehearsal: Rehearsal, base: str | None) -> Section:
+    """No gate looks for events of a retired kind, since it would stop the migration that mends them."""
+    outcome = rehearsal.outcome
+    retired = stored_though_retired(rehearsal.project, outcome.stats.stored, outcome.findings)
+    return joined(Section(findings=retired), judge(rehearsal, Asked(base)))
 
 
 @contextmanager
