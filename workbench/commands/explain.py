@@ -40,6 +40,8 @@ def explain(project: Project, stream: str, against: Path | None = None) -> Repor
         history = _History(loop, [it for it in done.check.differences() if it.digest not in done.oracles.accepted])
         if all(finding.code != WORKER_DIED.name for finding in done.findings):  # or it would end this process too
             loop.run(history)
+        for position, sequence, message in done.stats.excused:
+            history.lines[position, sequence].append(f"excused: {message} It may lack a row of another stream.")
         read, said = replay_sections(project, selection, done)
     read = Section(counts=read.counts, notes=read.notes, details={"partial": True, "stream_id": stream})
     verdict = Verdict(f"Stream {stream}.", replay_summary(done), read_models_in_part(project, selection, done.stats))

@@ -67,6 +67,13 @@ class Projection:
         """Return what holds the states of one replay."""
         return nullcontext({})
 
+    def expect_missing_rows(self, states: Any) -> None:
+        """Hear that these states will lack what the other streams would have made."""
+
+    def may_lack_rows(self, states: Any, error: BaseException) -> bool:
+        """Tell whether a row of another stream may be all that the last handler lacked, when it raised `error`."""
+        return False
+
     def apply(self, states: dict[Any, Any], event: Event) -> None:
         """Fold one event of a handled type into `states`."""
         key = event.stream_id if self.key is None else self.key(event)

@@ -17,6 +17,7 @@ with needing("`SqlProjection`", "sqlalchemy"):
     import sqlalchemy as sa
     from sqlalchemy.orm import Session
 
+    from workbench.projections.missing_rows import MissingRows
     from workbench.stores.sql.dialects.registry import private_connection
 
 
@@ -38,12 +39,22 @@ class SqlProjection(Projection):
 
     def apply(self, states: Any, event: Event) -> None:
         """Run a handler, and commit what it did, as a projector does for each event."""
+        if states.missing:
+            states.missing.noticed = False
         try:
             self.handlers[event.type](states.session, event)
             states.session.commit()
         except BaseException:
             states.session.rollback()
             raise
+
+    def expect_missing_rows(self, states: Any) -> None:
+        """Watch the handlers' queries from now on. A whole replay does not pay for that."""
+        states.missing = MissingRows(states.session.get_bind())
+
+    def may_lack_rows(self, states: Any, error: BaseException) -> bool:
+        """Tell whether the last handler broke a foreign key, or raised after one of its queries had found no row."""
+        return bool(states.missing and states.missing.explain(error))
 
     @contextmanager
     def new_states(self, scratch: str | None, in_memory: bool) -> Iterator["_Rows"]:
@@ -106,7 +117,9 @@ class _Rows:
     """The states of one replay, read from its tables as they are needed."""
 
     def __init__(self, projection: SqlProjection, session: Session) -> None:
-        self._projection, self.session = projection, session
+        self._projection = projection
+        self.session = session
+        self.missing: MissingRows | None = None  # only in a partial replay
 
     def items(self) -> Iterator[tuple[str, dict[str, Any]]]:
         return self._projection.rows(self.session.execute)

@@ -50,6 +50,7 @@ class ReplayStats(msgspec.Struct):
     calls: Counter[str] = msgspec.field(default_factory=Counter)  # by stub
     findings: Findings = msgspec.field(default_factory=Findings)
     skipped: set[tuple[str, str]] = set()  # the identities of accepted events that are still bad
+    excused: list[tuple[Any, Any, str]] = []  # with `show_values`: each excused crash's position, sequence and message
 
     def add(self, other: "ReplayStats") -> None:
         """Add another partition's."""
@@ -58,6 +59,7 @@ class ReplayStats(msgspec.Struct):
         self.calls.update(other.calls)
         self.findings.extend(other.findings)
         self.skipped |= other.skipped
+        self.excused += other.excused
 
     def add_keyed(self, keyed: "ReplayStats") -> None:
         """Add a pass in the log's order. It has read the same events again, so only what its handlers did is news."""
@@ -66,6 +68,7 @@ class ReplayStats(msgspec.Struct):
         self.counts.update({name: keyed.counts[name] for name in ("events_handled", "states")})
         if excused := keyed.counts["sql_crashes_excused"]:
             self.counts["sql_crashes_excused"] += excused
+            self.excused += keyed.excused
         self.counts["keyed_incomplete"] = int(keyed.counts["streams_set_aside"] > 0)
 
 
@@ -87,6 +90,9 @@ class Loop:
         self.stats = ReplayStats()
         self.edit: Callable[[Change, StreamState], Change] | None = None  # has the last word on what an event becomes
         self.excuses_sql = partition.selection.partial  # since its tables lack the rows of the other streams
+        self._excused_streams: set[tuple[Projection, str]] = (
+            set()
+        )  # these lack what an excused handler would have written
 
     def run(self, *observers: Observer[Any]) -> ReplayStats:
         """Replay the partition."""
@@ -101,6 +107,8 @@ class Loop:
         with ExitStack() as stack:
             for projection in self.states:
                 self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
+                if self.excuses_sql:
+                    projection.expect_missing_rows(self.states[projection])
             self.guard = stack.enter_context(self.project.guarded())
             self.guard.on_call = self._on["on_call"]
             self._replay(batching_programs(self.reader.read(self.partition), self.executor, self.guard))
@@ -260,11 +268,18 @@ class Loop:
         """Raise the fault for a handler's exception, unless a row of another stream may be all that it lacked."""
         if self.guard.event is None:
             raise _unreadable_envelope(row) from error
-        if projection.table_names and self.excuses_sql:
-            self.stats.counts["sql_crashes_excused"] += 1
-            return
         message = f"{projection.name} raised {type(error).__name__} on {row.type}."
-        raise Fault(HANDLER_CRASHED, message, place_of(error, projection.places[row.type])) from error
+        if not self._is_excused(projection, row, error):
+            raise Fault(HANDLER_CRASHED, message, place_of(error, projection.places[row.type])) from error
+        self._excused_streams.add((projection, row.stream_id))
+        self.stats.counts["sql_crashes_excused"] += 1
+        if self.show_values:
+            self.stats.excused.append((row.position, row.sequence, message))
+
+    def _is_excused(self, projection: Projection, row: Row, error: BaseException) -> bool:
+        if (projection, row.stream_id) in self._excused_streams:
+            return True
+        return projection.may_lack_rows(self.states[projection], error)
 
     def _fail(self, fault: Fault, row: Row, stream: StreamState) -> None:
         guard = self.guard
