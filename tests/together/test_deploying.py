@@ -165,6 +165,32 @@ def test_downcast_takes_models_and_keeps_the_promise(tmp_path):
             list(project.downcast([Event("a", type, data)]))
 
 
+def test_downcast_names_the_field_that_was_set(tmp_path):
+    class Remarked(Paid):
+        remark: str = ""
+
+    promise = "[not_yet_written]\nPaid = { fields = ['coupon', 'remark'] }"
+    project = workbench.load(write(tmp_path, OLD | NEW | {"workbench.toml": promise}))
+    with pytest.raises(Fault, match="the field `remark`"):
+        list(project.downcast([Event("a", "Paid", Remarked(cents=5, remark="x"))]))
+
+
+def test_a_new_member_in_a_map_is_held_back(tmp_path):
+    def paid_by(*members):
+        return {"schemas/Paid/v1.json": closed(by={"type": "object", "additionalProperties": {"enum": members}})}
+
+    old = {"workbench.toml": ""} | paid_by("web")
+    new = paid_by("web", "app")
+    paste = check_deploy(tmp_path, new, old).details["settings_to_paste"]["not_yet_written"]
+    assert '"by.*" = ["app"]' in paste
+    passed(check_deploy(tmp_path, new | {"workbench.toml": paste}, old))
+
+    project = workbench.load(tmp_path / "new")
+    assert list(project.downcast([Event("a", "Paid", {"by": {"app": "web"}})]))
+    with pytest.raises(Fault, match="not-yet-written"):
+        list(project.downcast([Event("a", "Paid", {"by": {"example.com": "app"}})]))
+
+
 @pytest.mark.parametrize(
     ("line", "hint"),
     [
@@ -201,6 +227,7 @@ def test_a_repair_keeps_the_promise(tmp_path):
 def test_only_a_whole_replay_blames_a_sql_handler(tmp_path):
     log = [event("payer", "Noted.v1", {"text": "x"}), event("a", "Paid.v1", {"cents": 1, "channel": "branch"})]
     builder.make(tmp_path, OLD | NOTED_V2 | {"projections/balance.py": ROWS % ("'payer'", 0)}, log)
+    assert "excused: rows raised IntegrityError on Paid." in reports.render(builder.explain(tmp_path, "a"), "text")
     for command in ("explain a", "replay --stream a", "verify --stream a --repeat 1"):
         summary = passed(builder.typed(tmp_path, command)).summary
         assert "rows was checked only in part" in summary

@@ -12,7 +12,7 @@ from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
 from workbench.models.model import Model, is_model, serialized
 from workbench.schemas.catalog import Catalog
-from workbench.upcasting.not_yet_written import Promise
+from workbench.upcasting.not_yet_written import Promise, Unwritten
 
 
 @dataclasses.dataclass
@@ -49,17 +49,29 @@ class Writing:
         fields = [entry for entry in self.promise.about(event.type) if entry.field and entry.member is None]
         if not fields or not (model := self._model_of(event)):
             return event
-        shorter = event.data
+        shortest = _without(fields, event.data)
+        if _load_alike(model, shortest, event.data):
+            return replace(event, data=shortest)
+        # Some field was set. Only such fields must stay, since the refusal names one that is there.
+        payload = event.data
         for entry in fields:
-            for path in reversed(entry.places_in(shorter)):
-                shorter = put(shorter, path, ABSENT)
-        return replace(event, data=shorter) if _load_alike(model, shorter, event.data) else event
+            shorter = _without([entry], payload)
+            if _load_alike(model, shorter, event.data):
+                payload = shorter
+        return replace(event, data=payload)
 
     def _model_of(self, event: Event) -> Model | None:
         cls: Any = type(event.model)
         if is_model(cls):
             return _model_for(cls)
         return self.models.get(Kind(event.type, event.version))
+
+
+def _without(fields: list[Unwritten], payload: Any) -> Any:
+    for entry in fields:
+        for path in reversed(entry.places_in(payload)):
+            payload = put(payload, path, ABSENT)
+    return payload
 
 
 @lru_cache(maxsize=1024)

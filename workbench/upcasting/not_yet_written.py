@@ -1,5 +1,6 @@
 """`[not_yet_written]`: the types, fields and members that a release reads, and promises not to write."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ class Unwritten(NamedTuple):
     """A whole type, a field of it, or one member of a field."""
 
     type: str
-    field: str | None = None  # such as `lines[].coupon`
+    field: str | None = None  # such as `lines[].coupon`, or `by.*` for a map's values
     member: Any = None  # TOML has no null, so that is never one
 
     def __str__(self) -> str:
@@ -37,13 +38,17 @@ class Unwritten(NamedTuple):
         """List where a payload of this type has what must not be written."""
         if self.field is None:
             return [()]
-        values = [(path, value) for path, value in walk(payload) if field_name(path) == self.field]
+        values = [(path, value) for path, value in walk(payload) if is_named(path, self.field)]
         return [path for path, value in values if self.member is None or same_member(value, self.member)]
 
 
-def field_name(path: Path) -> str:
-    """Write `("lines", 0, "coupon")` as `lines[].coupon`."""
-    return "".join("[]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+def is_named(path: Path, field: str) -> bool:
+    """Tell whether a name such as `lines[].coupon` or `by.*` stands for a path. A key may itself hold a dot."""
+    rests = {field if field.startswith("[]") else f".{field}"}
+    for part in path:
+        spellings = ["[]"] if isinstance(part, int) else [f".{part}", ".*"]
+        rests = {rest.removeprefix(start) for rest in rests for start in spellings if rest.startswith(start)}
+    return "" in rests
 
 
 def same_member(one: Any, other: Any) -> bool:
@@ -105,6 +110,7 @@ def _require_known_words(entry: Unwritten, catalog: Catalog) -> None:
         return
     nodes = [node for document in (*documents, *catalog.documents.values()) for _, node in subschemas(document)]
     known = {name for node in nodes for name in node.get("properties", ())}
-    if not any(entry.field.rstrip("[]") == name or entry.field.rstrip("[]").endswith(f".{name}") for name in known):
-        hint = did_you_mean(entry.field.rpartition(".")[2], known)
+    field = re.sub(r"(\[\]|\.\*|^\*)+$", "", entry.field)  # without the items and values at its end
+    if field and not any(field == name or field.endswith(f".{name}") for name in known):
+        hint = did_you_mean(field.rpartition(".")[2], known)
         raise WorkbenchError(f"[not_yet_written]: {entry.type} has no field `{entry.field}`.{hint}")

@@ -13,7 +13,7 @@ from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
 from workbench.project import Project
 from workbench.schemas.schema import Schema
-from workbench.upcasting.not_yet_written import field_name
+from workbench.upcasting.not_yet_written import is_named
 
 _PAIRS = 40  # for each field
 
@@ -59,7 +59,7 @@ def _pairs(schema: Schema, field: NewField) -> Iterator[tuple[bytes, bytes]]:
     for text in field.payloads:
         payload = codec.decode(text)
         for spot in shape_of(schema).walk(payload):
-            if spot.value is ABSENT or field_name(spot.path) != field.name:
+            if spot.value is ABSENT or not is_named(spot.path, field.name):
                 continue
             values: list[Any] = [ABSENT, *samples(spot.field)]
             others = (codec.encode(put(payload, spot.path, value)) for value in values)

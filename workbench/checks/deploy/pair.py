@@ -65,7 +65,7 @@ class Releases:
             return []
         added = [field for field in new.fields[kind] if field not in self.old.fields[kind]]
         inside = tuple(field + sign for field in added for sign in (".", "["))
-        return [field for field in added if not field.startswith(inside) and not field.endswith("[]")]
+        return [field for field in added if not field.startswith(inside) and not field.endswith(("[]", "*"))]
 
     def new_with(self, restraint: Restraint, only: set[Kind] | None = None) -> Release | None:
         """Return what the new release would write with other settings, or None if it could not keep them."""

@@ -25,6 +25,8 @@ def _fields_below(shape: Shape, name: str) -> Iterator[tuple[str, list[Any]]]:
         yield from _fields_below(field, f"{name}.{key}" if name else key)
     if shape.items.document not in (True, False):
         yield from _fields_below(shape.items, f"{name}[]")
+    if shape.entries.document not in (True, False):
+        yield from _fields_below(shape.entries, f"{name}.*" if name else "*")
 
 
 def checked_promise(project: Project) -> Promise:
@@ -47,6 +49,8 @@ def _require_declared(entry: Unwritten, versions: list[Fields]) -> None:
     hint = did_you_mean(str(entry.member), map(str, members))
     if f"{field}[]" in names:
         hint = f" For the items of a list, write '{field}[]'."
+    if f"{field}.*" in names:
+        hint = f" For the values of a map, write '{field}.*'."
     raise WorkbenchError(f"[not_yet_written]: no schema lists {entry}.{hint}")
 
 
