@@ -3,13 +3,16 @@
 import json
 import re
 import shutil
+import sqlite3
 import textwrap
+from contextlib import closing
 from pathlib import Path
 
 import builder
 import pytest
 from support import codes, event, make_store, passed, write
 
+from workbench import split, upcast
 from workbench.errors import WorkbenchError
 
 HEAD = """\
@@ -320,3 +323,127 @@ def test_a_file_of_format_1_can_be_widened(shop):
     shop.edit("shop_events.py", "lasted: timedelta", "lasted: timedelta\n    note: str = ''")
     passed(shop.run("lock --widen Called.v1"))
     passed(shop.run(CHECK))
+
+
+OPENED = "class Opened(BaseModel):\n    n: int\n"
+PAID = "class Paid(BaseModel):\n    order: int\n    cents: int\n    street: str\n"
+
+
+@pytest.mark.parametrize(
+    ("classes", "file", "line"),
+    [
+        (PAID.replace("Paid", "Settled"), "settled_v1", 'rename("Paid.v1", to="Settled.v1")'),
+        (
+            "class Charged(BaseModel):\n    order: int\n    cents: int\n"
+            "class Sent(BaseModel):\n    order: int\n    street: str\n"
+            "class Seen(BaseModel):\n    order: int\n",
+            "charged_v1",
+            '@split("Paid.v1", into=["Charged.v1", "Sent.v1"]',
+        ),
+    ],
+    ids=["rename", "split"],
+)
+def test_a_class_that_is_replaced_gets_a_step(shop, classes, file, line):
+    shop.begin(OPENED + PAID)
+    shop.models(OPENED + classes)
+    assert "The class of Paid.v1 is gone" in str([finding.message for finding in shop.run(CHECK).findings])
+    assert passed(shop.run("new")).counts == {"todo": 0}
+    assert line in shop.text(f"upcasters/{file}.py")
+    assert "nothing was written" in shop.run("new").summary
+
+
+@pytest.mark.parametrize("classes", ["", PAID.replace("Paid", "Won") + PAID.replace("Paid", "Lost")])
+def test_a_class_without_one_clear_heir_gets_a_drop_that_fails_until_it_has_a_reason(shop, classes):
+    shop.begin(OPENED + PAID)
+    shop.models(OPENED + classes)
+    assert passed(shop.run("new")).counts == {"todo": 1}
+    assert set(codes(shop.run(CHECK))) == {"model-differs"}
+    shop.edit("upcasters/drop_paid_v1.py", "TODO: say why", "since")
+    passed(shop.run(CHECK))
+
+
+def test_a_schema_that_is_kept_by_hand_needs_no_class(shop):
+    shop.begin(OPENED + PAID)
+    shop.models(OPENED)
+    write(shop.root, {"schemas/Paid/v1.json": re.sub('"x-model-format": 2,', "", shop.text("schemas/Paid/v1.json"))})
+    passed(shop.run(CHECK))
+
+
+@pytest.mark.parametrize(
+    "user", ["class Refunded(BaseModel):\n    original: Paid", "class Refunded(Paid):\n    n: int"]
+)
+def test_an_event_stays_a_model_when_another_model_uses_it(shop, user):
+    shop.begin(PAID)
+    shop.models(PAID.replace("cents", "total") + user)
+    passed(shop.run("new"))
+    assert shop.versions("Paid") == ["v1", "v2"]
+
+
+PAIR = "from typing import NamedTuple\nclass Pair(NamedTuple):\n    source: str\n    target: str\n"
+BY_POSITION = {
+    "array_like": "class Moved(msgspec.Struct, array_like=True, tag=True):\n    source: str\n    target: str\n",
+    "in a struct": PAIR + "class Moved(msgspec.Struct):\n    pairs: list[Pair]",
+    "in pydantic": PAIR + "class Moved(BaseModel):\n    pairs: tuple[Pair, int]\n    last: Pair | None",
+}
+
+
+def swap(shop):
+    shop.edit("shop_events.py", "source: str\n    target: str", "target: str\n    source: str")
+
+
+@pytest.mark.parametrize("where", BY_POSITION)
+def test_fields_that_change_places_need_a_version_and_a_conversion(shop, where):
+    shop.begin(BY_POSITION[where])
+    swap(shop)
+    assert set(codes(shop.run(CHECK))) == {"model-differs"}
+    assert "TODO: reorder the values" in str(passed(shop.run("new")).notes)
+    assert shop.versions("Moved") == ["v1", "v2"]
+
+
+def test_stored_events_keep_an_unreleased_order_from_being_rewritten(shop):
+    shop.begin(BY_POSITION["array_like"], is_released=False)
+    shop.store(("Moved.v1", ["Moved", "a", "b"]))
+    swap(shop)
+    passed(shop.run("new"))
+    assert shop.versions("Moved") == ["v1", "v2"]
+
+
+def test_a_file_without_positions_passes_and_is_completed(shop):
+    shop.begin(BY_POSITION["in a struct"])
+    shop.edit("schemas/Moved/v1.json", "x-positions", "x-other")
+    passed(shop.run(CHECK))
+    passed(shop.run("new"))
+    assert "x-positions" in shop.text("schemas/Moved/v1.json")
+
+
+def test_a_lost_mark_is_to_be_restored_and_gets_no_version(shop):
+    shop.begin("class Opened(BaseModel):\n    email: str = Field(json_schema_extra={'x-personal': True})")
+    shop.models("class Opened(BaseModel):\n    email: str")
+    assert [finding.fix[:7] for finding in shop.run("new").findings] == ["Restore"]
+    assert shop.versions("Opened") == ["v1"]
+
+
+def test_a_change_of_meaning_is_refused_where_the_store_records_no_version(shop):
+    with closing(sqlite3.connect(shop.root / "events.db")) as connection:
+        connection.execute("create table journal(pos integer primary key, ref text, rev int, what text, body text)")
+    layout = "[layout]\ntable='journal'\nposition='pos'\nstream_id='ref'\nsequence='rev'\ntype='what'\ndata='body'"
+    shop.begin(PAID, config=layout)
+    with pytest.raises(WorkbenchError, match="records no version"):
+        shop.run("new Paid")
+    assert shop.versions("Paid") == ["v1"]
+    shop.edit("shop_events.py", "cents", "total")
+    passed(shop.run("new Paid"))
+
+
+@pytest.mark.parametrize("maker", [upcast, split])
+def test_several_kinds_after_to_are_shown_as_a_split(maker):
+    with pytest.raises(WorkbenchError, match=re.escape('@split("A.v1", into=["B.v1", "C.v1"])')):
+        maker("A.v1", to=["B.v1", "C.v1"])
+
+
+def test_init_names_the_field_that_no_stored_event_fits_but_no_stored_key(shop):
+    shop.models("class Paid(BaseModel):\n    shares: dict[str, int]")
+    shop.store(("Paid.v1", {"shares": {"zelda": "half"}}))
+    write(shop.root, {"workbench.toml": "store = 'events.db'\nmodels = 'shop_events'"})
+    note = next(note for note in passed(shop.run("init")).notes if note.startswith("No stored"))
+    assert "'shares.*'" in note and "`type`" in note and "zelda" not in note

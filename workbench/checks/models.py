@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from workbench.checks.lock.file import Lock
 from workbench.checks.lock.normalize import accepts_the_same, normalize
+from workbench.checks.positions import positions_in, reorderings
 from workbench.events import Kind
 from workbench.findings import Code, Fault
 from workbench.models.limits import LIMITS, tightened
@@ -24,6 +25,7 @@ MODEL_DIFFERS = Code(
     "A model is not what its schema file says, so stored events may no longer load as they did.",
     "Run `wb new`.",
 )
+UNANSWERED = "TODO"  # how the reason of a drafted `drop` starts
 
 
 class _Annotations(NamedTuple):
@@ -35,7 +37,8 @@ class _Annotations(NamedTuple):
 
 
 def model_faults(project: Project, lock: Lock) -> Iterator[Fault]:
-    """Yield a fault for each model that differs from its file, or has none."""
+    """Yield a fault for each model that differs from its file, or has none, and for each class that is gone."""
+    yield from _faults_of_vanished(project, lock)
     for kind, model in project.models.items():
         if fault := model_fault(project, kind, model, lock):
             yield fault
@@ -43,10 +46,53 @@ def model_faults(project: Project, lock: Lock) -> Iterator[Fault]:
 
 def changed_models(project: Project, lock: Lock) -> Iterator[Fault]:
     """Yield a fault for each model that may load stored events wrongly. A new type has no history to misread."""
+    yield from _faults_of_vanished(project, lock)
     for kind, model in project.models.items():
         has_history = any(schema_file(project, known) for known in project.catalog.versions(kind.type))
         if has_history and (fault := model_fault(project, kind, model, lock)):
             yield fault
+
+
+def vanished_kinds(project: Project) -> list[Kind]:
+    """List the current kinds whose schema was made from a class that `models` no longer has."""
+    if not project.config.models:
+        return []
+    return [
+        kind
+        for kind, schema in project.catalog.items()
+        if kind not in project.models and is_complete(schema) and is_latest(project, kind)
+    ]
+
+
+def _faults_of_vanished(project: Project, lock: Lock) -> Iterator[Fault]:
+    for kind in vanished_kinds(project):
+        fix = "Restore the class, or run `wb new` to draft a rename, a split or a drop."
+        if kind not in lock.kinds():
+            fix += f" If no {kind} was ever stored, delete its schema file instead."
+        message = f"The class of {kind} is gone from `models`, so its stored events would reach no model."
+        yield Fault(MODEL_DIFFERS._replace(fix=fix), message, project.catalog[kind].place)
+    for step in project.chain.steps:
+        if step.action == "drop" and step.reason.startswith(UNANSWERED):
+            fix = "Write the `reason` why nothing needs these events, or replace the drop by a step to another class."
+            message = f"The drop of {step.sources[0]} still has a TODO for its reason."
+            yield Fault(MODEL_DIFFERS._replace(fix=fix), message, step.place)
+
+
+def lost_mark_fault(kind: Kind, model: Model, written: Schema) -> Fault | None:
+    """Return the fault of a model that leaves a personal field without any mark. No new version would mend that."""
+    before = _annotations(written)
+    lost = []
+    for name, field, is_inside_personal in Field([Subschema.root(Schema(model.schema))]).declared():
+        was_personal = name in before and before[name].marks - {"False"}
+        if was_personal and not (is_inside_personal or field.holds_personal):
+            lost.append(name)
+    after = _annotations(Schema(model.schema))
+    names = ", ".join(f"'{name}'" for name in dict.fromkeys(lost) if not after[name].marks)
+    if not names:
+        return None
+    fix = f'Restore `"{MARK}": True` on {names}. If the values were never personal, write `"{MARK}": False` there.'
+    message = f"{model.cls.__name__} differs from {kind}: {names} has lost its mark."
+    return Fault(MODEL_DIFFERS._replace(fix=fix), message, model.place)
 
 
 def model_fault(project: Project, kind: Kind, model: Model, lock: Lock) -> Fault | None:
@@ -57,6 +103,8 @@ def model_fault(project: Project, kind: Kind, model: Model, lock: Lock) -> Fault
         return Fault(MODEL_DIFFERS, f"{name} has no schema file for {kind}.", model.place)
     if not differs(model, written):
         return None
+    if fault := lost_mark_fault(kind, model, written):
+        return fault
     message = f"{name} differs from {kind}."
     why_not = why_not_wider(written, Schema(model.schema))
     if why_not is None:
@@ -88,8 +136,15 @@ def is_complete(schema: Schema) -> bool:
     return isinstance(schema.document, dict) and FORMAT_KEYWORD in schema.document
 
 
+def lacks_records(model: Model, written: Schema) -> bool:
+    """Tell whether a file lacks what would show a later change of its class: the limits, or the names of positions."""
+    if model.schema == written.document:
+        return False
+    return not is_complete(written) or bool(positions_in(Schema(model.schema)).keys() - positions_in(written).keys())
+
+
 def differs(model: Model, written: Schema) -> bool:
-    """Tell whether a model takes other payloads than a schema, or has other fields, marks, defaults or limits."""
+    """Tell whether a model and a schema differ in their payloads, fields, order, marks, defaults or limits."""
     if model.schema == written.document:
         return False
     derived = Schema(model.schema)
@@ -101,11 +156,16 @@ def differs(model: Model, written: Schema) -> bool:
 def _same(left: Schema, right: Schema, with_limits: bool = True) -> bool:
     if not accepts_the_same(left, normalize(right)):
         return False
+    positions = positions_in(right)
+    if any(positions.get(name) != orders for name, orders in positions_in(left).items()):
+        return False
     return _annotations(left, with_limits) == _annotations(right, with_limits)
 
 
 def may_be_written(kind: Kind, model: Model, written: Schema, lock: Lock) -> bool:
     """A released file may only get other marks and descriptions."""
+    if lost_mark_fault(kind, model, written):
+        return False
     if kind not in lock.kinds():
         return True
     derived = Schema(model.schema)
@@ -173,6 +233,8 @@ def tightened_limits(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
 def _why_read_otherwise(old: Schema, new: Schema) -> str | None:
     for name in lost_fields(old, new):
         return f"'{name}' is gone, so its stored values would be lost"
+    for reordering in reorderings(old, new):
+        return f"{reordering.subject} is stored by position, and its fields have changed {reordering.change}"
     after = _annotations(new)
     for name, before in _annotations(old).items():
         if before.marks - {"False"} and not after[name].marks:
@@ -196,11 +258,13 @@ def _declared_part(schema: Schema) -> Schema:
 
 
 def _annotations(schema: Schema, with_limits: bool = True) -> dict[str, _Annotations]:
-    found = {}
+    found: dict[str, _Annotations] = {}
     for name, field, _ in Field([Subschema.root(schema)]).declared():
         marks = {repr(node[MARK]) for node in field.schemas if MARK in node}
         defaults = {repr(node["default"]) for node in field.schemas if "default" in node}
         limits = [node[LIMITS] for node in field.schemas if LIMITS in node and with_limits]
+        if name in found:  # the items of a tuple share one name
+            marks |= found[name].marks
         found[name] = _Annotations(marks, defaults, sorted(limits, key=repr))
     return found
 

@@ -11,11 +11,14 @@ from workbench.checks.drafting.code import DraftedStep, StepCode
 from workbench.checks.drafting.model_changes import ModelChange, after, change_of, next_version_of
 from workbench.checks.drafting.splits import draft_split, parts_split_off
 from workbench.checks.drafting.step_files import create, write_step
+from workbench.checks.drafting.stored_values import records_no_version
 from workbench.checks.drafting.upcasts import draft_upcast
+from workbench.checks.drafting.vanished import draft_for_vanished
 from workbench.checks.lock.file import FORMAT, NAME, Lock, read_lock, write_lock
-from workbench.checks.lock.normalize import normalize
+from workbench.checks.lock.normalize import accepts_the_same, normalize
 from workbench.checks.lock.released import changed_or_deleted
-from workbench.checks.models import has_same_fields, schema_file, write_document
+from workbench.checks.models import has_same_fields, schema_file, vanished_kinds, write_document
+from workbench.checks.positions import reorderings
 from workbench.errors import WorkbenchError
 from workbench.events import Kind, family_of
 from workbench.findings import Place, refuse
@@ -44,7 +47,9 @@ def new(project: Project, type: str | None = None) -> Report:
     changes = _model_changes(project, type, lock)
     catalog = _catalog_with(project, changes)
     _refuse_broken_chain(project, catalog)
-    if type and not _gaps(project, catalog, type) and all(change.action == "complete" for change in changes):
+    vanished = [kind for kind in vanished_kinds(project) if _is_asked_for(kind, type)]
+    lacks_step = bool(vanished or _gaps(project, catalog, type))
+    if type and not lacks_step and all(change.action == "complete" for change in changes):
         versions = catalog.versions(type)
         if not versions:
             return _first_version(project, type)
@@ -55,8 +60,13 @@ def new(project: Project, type: str | None = None) -> Report:
         changes.append(next_version_of(project, versions[-1]))
     new_types = _new_types(project, lock)
     catalog = _catalog_with(project, [*new_types, *changes])
-    steps = [_draft(project, catalog, old, kind, lock) for old, kind in _gaps(project, catalog, type)]
+    gaps = _gaps(project, catalog, type)
     planned = {change.kind for change in changes}
+    for old, kind in gaps:
+        if kind in planned:
+            _refuse_same_shape(project, catalog, old, kind)
+    steps = [_draft(project, catalog, old, kind, lock) for old, kind in gaps]
+    steps += [_draft_for_vanished(project, catalog, old, lock) for old in vanished]
     split_off = {kind for step in steps for kind in step.code.targets} - planned
     changes += [change for change in new_types if change.kind in split_off]
     if not changes and not steps:
@@ -107,6 +117,24 @@ def _draft(project: Project, catalog: Catalog, old: Kind, kind: Kind, lock: Lock
     return draft_upcast(catalog, old, kind, has_model and has_same_fields(catalog[old], catalog[kind]))
 
 
+def _draft_for_vanished(project: Project, catalog: Catalog, old: Kind, lock: Lock) -> DraftedStep:
+    candidates = [kind for kind in project.models if kind in catalog and _is_newer_type(project, kind, old, lock)]
+    return draft_for_vanished(catalog, old, candidates, vanished_kinds(project))
+
+
+def _refuse_same_shape(project: Project, catalog: Catalog, old: Kind, kind: Kind) -> None:
+    """Where only its shape tells an event's version, a step between two equal shapes could never be run."""
+    before = catalog[old]
+    now = catalog[kind]
+    changes_values = has_same_fields(before, now) or reorderings(before, now)
+    if changes_values and accepts_the_same(before, normalize(now)) and records_no_version(project):
+        raise WorkbenchError(
+            f"The store records no version, and {kind} would have the shape of {old}, so their events could not be "
+            "told apart. Rename the field whose meaning changes, such as `amount` to `amount_cents`, and run `wb new`. "
+            "Or add a version column, and name it as `version` under `[layout]`. Nothing was written."
+        )
+
+
 def _is_newer_type(project: Project, kind: Kind, than: Kind, lock: Lock) -> bool:
     """Tell whether a type is new in this run, or at least since a kind was released."""
     versions = project.catalog.versions(kind.type)
@@ -116,7 +144,10 @@ def _is_newer_type(project: Project, kind: Kind, than: Kind, lock: Lock) -> bool
 
 def _nothing_to_do(project: Project) -> Report:
     if not project.models:
-        raise WorkbenchError("No version lacks a step. To start a type's next version, name it: `wb new TYPE`.")
+        raise WorkbenchError(
+            "No version lacks a step. If you have changed an event class, name your classes in workbench.toml, as in "
+            '`models = "shop.events"`. To start the next version of a schema that you write by hand, run `wb new TYPE`.'
+        )
     notes = ["If the meaning of a field has changed, such as its unit, name the type: `wb new TYPE`."]
     summary = "Every model matches its schema, so nothing was written."
     return Report("new", summary, {"todo": 0}, notes=notes, details={"files": []})
@@ -169,7 +200,7 @@ def _notes_on_change(project: Project, change: ModelChange) -> list[str]:
     if change.action == "widen":
         return [f"{kind} is widened: old events stay valid, so it needs no new version."]
     if change.action == "complete":
-        return [f"{kind}: the class is unchanged. Its file now has all that the class writes, and its limits."]
+        return [f"{kind}: the class is unchanged. Its file now records all that the class writes and loads."]
     if change.action == "rewrite":
         return _notes_on_rewrite(project, kind)
     edits = {edit.place: edit for edit in change.edits}.values()
@@ -185,7 +216,7 @@ def _notes_on_rewrite(project: Project, kind: Kind) -> list[str]:
 
 
 def _notes_on_step(step: DraftedStep) -> list[str]:
-    kind = step.code.targets[0]
+    kind = step.code.targets[0] if step.code.targets else step.code.source
     sentences = [*step.decided, *(f"TODO: {question}." for question in step.questions)]
     return [f"{kind}: {sentence}" for sentence in sentences]
 

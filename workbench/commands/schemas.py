@@ -1,7 +1,7 @@
 """`wb schemas`: write each model's schema file, so that its version outlives the class."""
 
 from workbench.checks.lock.file import read_lock
-from workbench.checks.models import differs, is_complete, may_be_written, model_fault, schema_file, write_schema
+from workbench.checks.models import differs, lacks_records, may_be_written, model_fault, schema_file, write_schema
 from workbench.errors import WorkbenchError
 from workbench.findings import Findings, Place, counted
 from workbench.project import Project
@@ -17,7 +17,7 @@ def schemas(project: Project) -> Report:
     faults = []
     for kind, model in project.models.items():
         written = schema_file(project, kind)
-        if written and is_complete(written) and not differs(model, written):
+        if written and not lacks_records(model, written) and not differs(model, written):
             continue
         if written is None or may_be_written(kind, model, written, lock):
             files.append(Place(str(write_schema(project, kind, model))).shown_file)

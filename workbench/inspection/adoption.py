@@ -14,8 +14,10 @@ from workbench.models.model import Model
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.schemas.catalog import Catalog
+from workbench.schemas.fields import ENTRY, ITEM, Field, show_field
 from workbench.schemas.keywords import MARK
-from workbench.schemas.schema import Schema
+from workbench.schemas.references import Subschema
+from workbench.schemas.schema import Schema, Violation
 from workbench.stores.source import Source
 from workbench.upcasting.chain import Chain
 from workbench.workers.progress import progress
@@ -30,6 +32,14 @@ class Adoption(NamedTuple):
     notes: list[str]
 
 
+class _Tally(NamedTuple):
+    """By kind: the stored events, those that the model refuses, and the rule that the first of those breaks."""
+
+    read: Counter[Kind]
+    refused: Counter[Kind]
+    violations: dict[Kind, Violation]
+
+
 def adopt_models(project: Project, store: Source, inferred: Documents) -> Adoption:
     """Replace inferred schemas by the models' own, and let the others take over the rules that their events meet."""
     filed = {kind: schema for kind, schema in project.catalog.items() if schema.place}
@@ -39,7 +49,7 @@ def adopt_models(project: Project, store: Source, inferred: Documents) -> Adopti
     chain = Chain(catalog, project.chain.steps)
     takeovers = {kind: Takeover(document, _successors(kind, models, chain)) for kind, document in inferred.items()}
     schemas = {kind: Schema(model.schema) for kind, model in models.items() if kind in inferred}
-    read, refused = _read(Reader(project, store, catalog=catalog), takeovers, schemas)
+    read, refused, violations = _read(Reader(project, store, catalog=catalog), takeovers, schemas)
 
     documents = {kind: takeover.document() for kind, takeover in takeovers.items()}
     notes = []
@@ -48,7 +58,8 @@ def adopt_models(project: Project, store: Source, inferred: Documents) -> Adopti
         if refused[kind] and refused[kind] == read[kind] and not model.versioned:
             later = after(kind)
             documents[later] = model.schema
-            notes.append(f"No stored {kind} fits {name}, so the class became {later}.")
+            reason = _reason(schemas[kind], violations[kind])
+            notes.append(f"No stored {kind} fits {name}, so the class became {later}. In the first event, {reason}.")
             continue
         documents[kind] = model.schema
         if refused[kind]:
@@ -71,12 +82,11 @@ def _successors(kind: Kind, models: dict[Kind, Model], chain: Chain) -> list[Any
     return [inline(Schema(models[other].schema), keep=(MARK,)) for other in dict.fromkeys(later)]
 
 
-def _read(
-    reader: Reader, takeovers: dict[Kind, Takeover], schemas: dict[Kind, Schema]
-) -> tuple[Counter[Kind], Counter[Kind]]:
+def _read(reader: Reader, takeovers: dict[Kind, Takeover], schemas: dict[Kind, Schema]) -> _Tally:
     """Show every stored event to its takeover. Count the events of each kind, and those that its model refuses."""
     read: Counter[Kind] = Counter()
     refused: Counter[Kind] = Counter()
+    violations: dict[Kind, Violation] = {}
     with progress("Holding events against the models", reader.source.count()) as advance:
         for stored in reader.events():
             advance(1)
@@ -86,9 +96,26 @@ def _read(
             read[kind] += 1
             if kind in takeovers and takeovers[kind].is_open:
                 takeovers[kind].meet(codec.decode(stored.row.data))
-            if kind in schemas and schemas[kind].violation(stored.row.data):
+            if kind in schemas and (violation := schemas[kind].violation(stored.row.data)):
                 refused[kind] += 1
-    return read, refused
+                violations.setdefault(kind, violation)
+    return _Tally(read, refused, violations)
+
+
+def _reason(schema: Schema, violation: Violation) -> str:
+    """Name the field and the rule. The key of a map is a stored value, so only declared names are shown."""
+    field = Field([Subschema.root(schema)])
+    names = []
+    for key in violation.path:
+        if isinstance(key, int):
+            names.append(ITEM)
+        else:
+            names.append(key if key in field.names else ENTRY)
+        field = field.child(key)
+    quoted = f"'{show_field(tuple(names))}'"
+    if not names or quoted in violation.rule:
+        return violation.rule
+    return f"{violation.rule}, at {quoted}"
 
 
 def _unknown_fields(inferred: dict[str, Any], model: Model) -> list[str]:

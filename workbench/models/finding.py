@@ -24,7 +24,7 @@ def find_models(setting: str, root: Path, catalog: Catalog) -> dict[Kind, Model]
     """Return the models by kind. One that names no version is its type's latest in the catalog, or else the first."""
     owner, name = find_attribute(setting if ":" in setting else f"{setting}:__name__", root, "`models`")
     value = getattr(owner, name) if ":" in setting else owner
-    named = list(value.items()) if isinstance(value, Mapping) else [(None, it) for it in _classes(value)]
+    named = list(value.items()) if isinstance(value, Mapping) else [(None, it) for it in _classes(value, catalog)]
     if not named or not all(is_model(cls) for _, cls in named):
         wanted = "pydantic models, msgspec structs or dataclasses"
         raise WorkbenchError(f"`models`: {setting} must be a mapping, a list, a union or a module of {wanted}.")
@@ -47,19 +47,32 @@ def _kind(type: str, version: Any, catalog: Catalog) -> Kind:
     return max(catalog.versions(type), default=Kind(type, 1))
 
 
-def _classes(value: Any) -> list[Any]:
-    if isinstance(value, ModuleType):  # without base classes, and without the parts of events
-        own = [
-            it for it in vars(value).values() if is_model(it) and f"{it.__module__}.".startswith(f"{value.__name__}.")
-        ]
-        used = [base for it in own for base in it.__mro__[1:] if not WITH_VERSION.fullmatch(base.__name__)]
-        used += [part for it in own for hint in _hints(it).values() for part in _within(hint) if part is not it]
-        return [it for it in dict.fromkeys(own) if it not in used and not it.__name__.startswith("_")]
+def _classes(value: Any, catalog: Catalog) -> list[Any]:
+    if isinstance(value, ModuleType):
+        return _events_of(value, catalog)
     if isinstance(value, list | tuple | set | frozenset):
-        return [cls for it in value for cls in _classes(it)]
+        return [cls for it in value for cls in _classes(it, catalog)]
     value = getattr(value, "__value__", value)  # of a `type` statement
     members = get_args(value)[: 1 if get_origin(value) is Annotated else None]
-    return _classes(members) if members else [value]
+    return _classes(members, catalog) if members else [value]
+
+
+def _events_of(module: ModuleType, catalog: Catalog) -> list[type]:
+    """A base class, or a part of another model, is an event only if it has a schema that no other class stands for."""
+    prefix = f"{module.__name__}."
+    own = [cls for cls in vars(module).values() if is_model(cls) and f"{cls.__module__}.".startswith(prefix)]
+    used = [base for cls in own for base in cls.__mro__[1:] if not WITH_VERSION.fullmatch(base.__name__)]
+    used += [part for cls in own for hint in _hints(cls).values() for part in _within(hint) if part is not cls]
+    public = [cls for cls in dict.fromkeys(own) if not cls.__name__.startswith("_")]
+    events = [cls for cls in public if cls not in used]
+    taken = [_kind(*_type_and_version(None, cls), catalog) for cls in events]
+    for cls in reversed(public):  # a subclass comes before the base whose type it inherits
+        kind = _kind(*_type_and_version(None, cls), catalog)
+        is_superseded = any(other.family == kind.family and not other < kind for other in taken)
+        if kind in catalog and not is_superseded:
+            events.append(cls)
+            taken.append(kind)
+    return [cls for cls in public if cls in events]
 
 
 def _within(hint: Any) -> Iterator[Any]:

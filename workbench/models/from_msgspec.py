@@ -7,7 +7,7 @@ import msgspec
 from msgspec import inspect
 
 from workbench.models.limits import add_limits
-from workbench.models.schemas import ANY_DECIMAL, add_marks, default_from, finished, time_schema
+from workbench.models.schemas import ANY_DECIMAL, POSITIONS, add_marks, default_from, finished, time_schema
 from workbench.models.written import also_writes, combined_flags
 from workbench.schemas.keywords import subschemas
 
@@ -41,6 +41,9 @@ def _complete(definition: dict[str, Any], info: Any) -> None:
     """Add what msgspec leaves out of the definition of one class."""
     if issubclass(info.cls, enum.Flag):
         also_writes(definition, combined_flags(info.cls))
+    if "prefixItems" in definition:
+        tag = [info.tag_field] if getattr(info, "tag_field", None) else []
+        definition[POSITIONS] = [*tag, *(field.name for field in info.fields)]
     properties = definition.get("properties", {})
     for field in getattr(info, "fields", ()):
         if field.encode_name in properties:

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from workbench.models.limits import add_limits, record_limits
 from workbench.models.patterns import with_flags
-from workbench.models.schemas import ANY_DECIMAL, add_marks, default_from, finished, time_schema
+from workbench.models.schemas import ANY_DECIMAL, POSITIONS, add_marks, default_from, finished, time_schema
 from workbench.models.written import WRITTEN, also_writes, combined_flags
 
 _TEMPORAL = ("datetime", "date", "time", "timedelta")
@@ -29,6 +29,8 @@ class _Generator(GenerateJsonSchema):
             return node
         if schema["type"] in _HAVE_LIMITS:
             record_limits(node, schema)
+        if names := _tuple_fields(schema):
+            self._owner(node, schema)[POSITIONS] = names
         for form in self._configured_forms(schema):
             also_writes(node, form)
         if _has_own_serializer(schema):
@@ -36,7 +38,7 @@ class _Generator(GenerateJsonSchema):
         return node
 
     def _owner(self, node: dict[str, Any], schema: Any) -> dict[str, Any]:
-        """The serializer of a class holds wherever the class is used, so it belongs to the definition."""
+        """What is said of a class holds wherever the class is used, so it belongs to the definition."""
         if "ref" in schema and "$ref" in node:
             return self.get_schema_from_definitions(node["$ref"]) or node
         return node
@@ -136,6 +138,14 @@ class _Generator(GenerateJsonSchema):
         node = super().dataclass_schema(schema)
         add_marks(node.get("properties", {}), schema["cls"])
         return node
+
+
+def _tuple_fields(schema: Any) -> list[str]:
+    """The names of a NamedTuple's fields. Most versions of pydantic load one by a call of its class."""
+    cls = schema.get("function") if schema["type"] == "call" else schema.get("cls")
+    if isinstance(cls, type) and issubclass(cls, tuple):
+        return list(getattr(cls, "_fields", ()))
+    return []
 
 
 def _is_aware(schema: Any) -> bool | None:

@@ -16,6 +16,7 @@ from workbench.schemas.schema import LATEST_DRAFT
 # A file without this keyword has neither the forms that are only written, nor the limits.
 FORMAT_KEYWORD = "x-model-format"
 FORMAT = 2
+POSITIONS = "x-positions"  # the names of the fields that an array holds, in their order
 
 # These are exact, since inputs for steps are generated from them.
 _DAY = "((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"

@@ -20,7 +20,8 @@ UNKNOWN_VERSION = Code(
 AMBIGUOUS_VERSION = Code(
     "ambiguous-version",
     "The store records no version, and a payload fits several schemas that lead to different results.",
-    "Tighten the schemas with `required` or `additionalProperties: false` until only one fits.",
+    "Tighten the schemas with `required` or `additionalProperties: false` until only one fits. "
+    "If they have the same shape, rename a field in the later version, or add a version column.",
 )
 STEP_CRASHED = Code("step-crashed", "A step raised an exception.", "Make the step handle this input.")
 NOT_JSON = Code(

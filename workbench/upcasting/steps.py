@@ -83,21 +83,26 @@ def upcast(
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
     """Make a step of a function that takes one payload and returns one."""
+    if len(_names(to)) > 1:
+        raise WorkbenchError(f"An upcast leads to one kind. For several, write `{_split_line(source, to)}`.")
     return _decorator("upcast", source, to, needs, discards, narrows, down, assume, examples)
 
 
 def split(
     source: str,
     *,
-    into: Iterable[str],
+    into: Iterable[str] = (),
     needs: Iterable[str] = (),
     discards: Iterable[str] = (),
     narrows: Iterable[str] = (),
     down: Function | None = None,
     assume: Callable[..., object] | None = None,
     examples: Iterable[Example] = (),
+    to: None = None,  # only to explain the mistake
 ) -> Callable[[Function], Step]:
     """Make a step of a function that takes one payload and returns a list of `(kind, payload)`."""
+    if to is not None:
+        raise WorkbenchError(f"A split names its kinds with `into`. Write `{_split_line(source, to)}`.")
     return _decorator("split", source, into, needs, discards, narrows, down, assume, examples)
 
 
@@ -126,6 +131,11 @@ def drop(source: str, *, reason: str) -> Step:
     return Step(action="drop", sources=_kinds(source), targets=(), place=caller(), reason=reason)
 
 
+def _split_line(source: str, targets: str | Iterable[str]) -> str:
+    listed = ", ".join(f'"{name}"' for name in _names(targets))
+    return f'@split("{source}", into=[{listed}])'
+
+
 def _decorator(
     action: Literal["upcast", "split", "merge"],
     sources: str | Iterable[str],
@@ -141,7 +151,7 @@ def _decorator(
     if (len(inputs) > 1) != (action == "merge") or not inputs:
         raise WorkbenchError("A merge takes a list of two or more kinds; every other step takes one kind.")
     if not outputs or (len(outputs) > 1 and action != "split"):
-        raise WorkbenchError("A split leads to one or more kinds; an upcast or a merge to exactly one.")
+        raise WorkbenchError("A split leads `into` one or more kinds; an upcast or a merge to exactly one.")
     if down is not None and not callable(down):
         raise WorkbenchError("`down` takes a function that turns the step's output back into its input.")
 

@@ -10,18 +10,31 @@ from workbench.events import Kind
 class StepCode(NamedTuple):
     """A step before it has a place: the name that it is imported by and its own names may be taken there."""
 
-    maker: str  # `upcast`, `split` or `rename`
+    maker: str  # `upcast`, `split`, `rename` or `drop`
     source: Kind
     targets: list[Kind]
     body: list[str]
     down: list[str] | None = None
     discards: tuple[str, ...] = ()
+    reason: str = ""  # of a drop
+
+    @property
+    def name(self) -> str:
+        """The name of the step, and of its file."""
+        if self.maker == "drop":
+            return f"drop_{identifier(self.source)}"
+        return identifier(self.targets[0])
+
+    @property
+    def is_call(self) -> bool:
+        """Whether the step is one call, and has no function."""
+        return self.maker in ("rename", "drop")
 
     def text(self, maker: str, suffix: str = "") -> str:
         """Write the step, with the given spelling of its maker and a suffix for its names."""
-        name = identifier(self.targets[0]) + suffix
+        name = self.name + suffix
         arguments = [literal(str(self.source)), self._destination()]
-        if self.maker == "rename":
+        if self.is_call:
             return f"{name} = {maker}({', '.join(arguments)})\n"
         definitions = []
         if self.discards:
@@ -34,6 +47,8 @@ class StepCode(NamedTuple):
         return "\n\n".join(definitions)
 
     def _destination(self) -> str:
+        if self.maker == "drop":
+            return f"reason={literal(self.reason)}"
         targets = ", ".join(literal(str(kind)) for kind in self.targets)
         return f"into=[{targets}]" if self.maker == "split" else f"to={targets}"
 

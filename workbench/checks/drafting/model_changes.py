@@ -5,9 +5,18 @@ from typing import Any, Literal, NamedTuple
 
 from workbench.checks.drafting.stored_values import would_lose_stored_values
 from workbench.checks.lock.file import Lock
-from workbench.checks.models import differs, is_complete, is_latest, may_be_written, schema_file, why_not_wider
+from workbench.checks.models import (
+    differs,
+    is_latest,
+    lacks_records,
+    lost_mark_fault,
+    may_be_written,
+    schema_file,
+    why_not_wider,
+)
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
+from workbench.findings import refuse
 from workbench.models.model import Model
 from workbench.models.versions import SourceEdit, raised_schema, version_edits
 from workbench.project import Project
@@ -17,7 +26,7 @@ from workbench.schemas.schema import Schema
 class ModelChange(NamedTuple):
     """A schema to write from a model."""
 
-    # A file is completed if it is of format 1, and its class has not changed.
+    # A file is completed if it lacks what `wb` now records, and its class has not changed.
     action: Literal["add", "rewrite", "widen", "complete", "raise"]
     kind: Kind
     model: Model
@@ -32,7 +41,9 @@ def change_of(project: Project, kind: Kind, lock: Lock) -> ModelChange | None:
     if written is None:
         return ModelChange("add", kind, model, model.schema)
     if not differs(model, written):
-        return None if is_complete(written) else ModelChange("complete", kind, model, model.schema)
+        return ModelChange("complete", kind, model, model.schema) if lacks_records(model, written) else None
+    if fault := lost_mark_fault(kind, model, written):
+        refuse([fault])
     is_wider = why_not_wider(written, Schema(model.schema)) is None
     if kind not in lock.kinds():
         if is_wider or not would_lose_stored_values(project, kind, model):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from workbench.checks.draft import Draft, literal
 from workbench.checks.drafting.code import DraftedStep, StepCode, identifier
-from workbench.checks.drafting.upcasts import ask_about_limits
+from workbench.checks.drafting.upcasts import ask_about_limits, ask_about_order
 from workbench.checks.generation.samples import samples
 from workbench.checks.moves import is_record
 from workbench.checks.shapes import Shape, all_of, shape_of
@@ -31,7 +31,7 @@ def parts_split_off(catalog: Catalog, old: Kind, new: Kind, candidates: Iterable
     parts = []
     for kind in candidates:
         shape = shape_of(catalog[kind])
-        own = [name for name, field in shape.fields.items() if len(samples(field)) > 1]  # without tags
+        own = fields_without_tags(shape)
         moved = [name for name in own if name in lost]
         copied = [name for name in own if name in before.fields and name not in lost]
         unknown = [name for name in own if name not in before.fields]
@@ -40,12 +40,18 @@ def parts_split_off(catalog: Catalog, old: Kind, new: Kind, candidates: Iterable
     return parts
 
 
+def fields_without_tags(shape: Shape) -> list[str]:
+    """List the fields that can have more than one value."""
+    return [name for name, field in shape.fields.items() if len(samples(field)) > 1]
+
+
 def draft_split(catalog: Catalog, old: Kind, new: Kind, parts: list[Part]) -> DraftedStep:
     """Draft the step that turns an old event into its next version and the parts."""
     before = shape_of(catalog[old])
     moved = list(dict.fromkeys(name for part in parts for name in part.moved))
     rest = Draft(_only(before, [name for name in before.fields if name not in moved]), shape_of(catalog[new]))
     ask_about_limits(rest, catalog[old], catalog[new])
+    ask_about_order(rest, catalog[old], catalog[new])
     body = [f"parts = [({literal(str(new))}, data)]"]
     down = ["payloads = dict(parts)", f"data = payloads[{literal(str(new))}]", *rest.down]
     drafts = [rest]

@@ -18,8 +18,7 @@ def write_step(config: Config, code: StepCode) -> Path:
     if home.is_file():
         _append(home, code)
         return home
-    name = identifier(code.targets[0])
-    files = (home / f"{name}{_suffix(number)}.py" for number in count(1))
+    files = (home / f"{code.name}{_suffix(number)}.py" for number in count(1))
     file = next(file for file in files if not file.exists())
     create(file, f"from workbench import {code.maker}\n{_gap_before(code)}{code.text(code.maker)}")
     return file
@@ -58,7 +57,7 @@ def _append(file: Path, code: StepCode) -> None:
 
 
 def _has_names_of(source: str, code: StepCode, suffix: str) -> bool:
-    names = {identifier(code.targets[0]) + suffix, f"back_to_{identifier(code.source)}{suffix}"}
+    names = {code.name + suffix, f"back_to_{identifier(code.source)}{suffix}"}
     return not names.isdisjoint(re.findall(r"\w+", source))
 
 
@@ -107,7 +106,7 @@ def _end_of_imports(module: ast.Module) -> int:
 
 
 def _gap_before(code: StepCode) -> str:
-    return "\n" if code.maker == "rename" else "\n\n"
+    return "\n" if code.is_call else "\n\n"
 
 
 def _suffix(number: int) -> str:

@@ -1,10 +1,13 @@
 """Whether the store holds values that a changed schema would lose."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from workbench.checks.models import lost_fields, other_defaults
+from workbench.checks.positions import reorderings
 from workbench.checks.shapes import shape_of
-from workbench.events import Kind, Row
+from workbench.errors import WorkbenchError
+from workbench.events import BY_SHAPE, Kind, Row
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT
 from workbench.models.model import Model
@@ -34,6 +37,21 @@ def would_lose_stored_values(project: Project, kind: Kind, model: Model) -> bool
     return False
 
 
+def records_no_version(project: Project) -> bool:
+    """Tell whether the store is known to leave an event's version to its shape. Drafting needs no store in reach."""
+    if not has_store(project):
+        return False
+    with suppress(WorkbenchError), project.open_store() as store:
+        if store.layout.version is not None:
+            return False
+        if store.layout.decoder() is None:
+            return True
+        for stored in Reader(project, store).events():
+            if not stored.fault:
+                return bool(stored.at_rest.version == BY_SHAPE)
+    return False
+
+
 def is_of_kind(row: Row, kind: Kind) -> bool:
     """Tell whether a row that has been read is of a kind."""
     return row.version is not None and Kind(row.type, row.version) == kind
@@ -46,6 +64,7 @@ class _Change:
         self._new = Schema(model.schema)
         self._model = model
         self._lost = set(lost_fields(old, self._new))
+        self._lost |= {reordering.field for reordering in reorderings(old, self._new)}
         self._other_defaults = set(other_defaults(old, self._new))
 
     def harms(self, text: bytes) -> bool:

@@ -4,6 +4,7 @@ from workbench.checks.compatibility import compatibility
 from workbench.checks.draft import Draft
 from workbench.checks.drafting.code import DraftedStep, StepCode
 from workbench.checks.models import tightened_limits
+from workbench.checks.positions import reorderings
 from workbench.checks.shapes import shape_of
 from workbench.events import Kind
 from workbench.schemas.catalog import Catalog
@@ -14,6 +15,7 @@ def draft_upcast(catalog: Catalog, old: Kind, new: Kind, has_other_meaning: bool
     """Draft a step from the difference between two schemas. A change of meaning shows in neither."""
     draft = Draft(shape_of(catalog[old]), shape_of(catalog[new]))
     ask_about_limits(draft, catalog[old], catalog[new])
+    ask_about_order(draft, catalog[old], catalog[new])
     if has_other_meaning:
         question = f"the fields are as in {old}, so convert the values whose meaning has changed"
         conversion = draft.ask_both_ways(question, f"convert the values back to what they meant in {old}")
@@ -34,6 +36,15 @@ def ask_about_limits(draft: Draft, old: Schema, new: Schema) -> None:
         if not any(f"convert '{field}'" in question for question in draft.open):
             draft.lines.append(draft.ask(f"convert '{field}': not every old value meets the new `{limit}`"))
             draft.reversible = False
+
+
+def ask_about_order(draft: Draft, old: Schema, new: Schema) -> None:
+    """Add a question for each array whose fields have changed places."""
+    for reordering in reorderings(old, new):
+        question = f"reorder the values of {reordering.subject} {reordering.change}"
+        conversion = draft.ask_both_ways(question, f"put the values of {reordering.subject} back in their old order")
+        draft.lines += conversion.up
+        draft.down = [*conversion.down, *draft.down]
 
 
 def _ask_about_other_rules(draft: Draft, old: Schema, new: Schema) -> None:
