@@ -175,7 +175,7 @@ def test_the_short_name_of_a_namespaced_type_starts_no_new_one(folder):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 @pytest.mark.parametrize("suffix", ["json", "yaml"])
 def test_a_schema_is_read_alike_in_every_encoding(folder, encoding, suffix):
-    text = '{\n"title": "Zoë",\n"type": "object",\n"requird": []\n}\n'
+    text = '{\n"title": "Zoë",\n"type": "object",\n"requird": ["id"]\n}\n'
     (folder.root / "schemas/A").mkdir(parents=True)
     (folder.root / f"schemas/A/v1.{suffix}").write_text(text, encoding=encoding)
     assert [(it.code, it.line) for it in folder.findings()] == [("misspelt-keyword", 4)]
