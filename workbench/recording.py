@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.file_modes import open_privately
 from workbench.json_values import codec
 from workbench.states import plain
 
@@ -89,7 +90,7 @@ def _append(path: str, line: dict[str, Any], result: Any) -> Any:
         text = codec.encode(line | {"result": _tagged(result)}) + b"\n"
         os.makedirs(os.path.dirname(path), exist_ok=True)
         # One unbuffered append per line, so that threads and processes can share the file.
-        with open(path, "ab", buffering=0, opener=functools.partial(os.open, mode=0o600)) as file:
+        with open(path, "ab", buffering=0, opener=open_privately) as file:
             file.write(text)
     except Exception as error:
         _warn(line["function"], error)

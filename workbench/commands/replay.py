@@ -16,6 +16,7 @@ from workbench.commands.accounting import (
     without_schema,
 )
 from workbench.config import ACCEPTED_FILE
+from workbench.file_modes import open_privately
 from workbench.findings import counted
 from workbench.json_values import codec
 from workbench.project import Project
@@ -94,7 +95,7 @@ def _states_writer(path: Path | None) -> Iterator[Callable[[Result], object]]:
     in_place = path.is_symlink() or (path.exists() and not path.is_file())
     draft = path if in_place else path.with_name(f"{path.name}.partial")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=open_privately) as file:
             yield lambda result: file.writelines(
                 codec.encode({"projection": name, "key": key, "state": msgspec.Raw(state)}) + b"\n"
                 for name, key, state in result.of(States)

@@ -13,6 +13,7 @@ from typing import Any
 
 from workbench.commands.hidden_ids import personal_among
 from workbench.events import alias_of
+from workbench.file_modes import open_privately
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
@@ -156,7 +157,7 @@ def _exporter(path: Path | None, hidden: set[str]) -> Iterator[Callable[..., Non
     if path is None:
         yield lambda *cells: None
         return
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with open(path, "w", encoding="utf-8", newline="", opener=open_privately) as file:
         writer = csv.writer(file)
         writer.writerow(["projection", "key", "field", "before", "after"])
         yield lambda name, key, *cells: writer.writerow(

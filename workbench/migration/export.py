@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from workbench.events import BY_SHAPE, Row
+from workbench.file_modes import open_privately
 from workbench.json_values import codec
 from workbench.migration.history import Record
 from workbench.migration.undo import Undo, labelled
@@ -63,5 +64,5 @@ def _as_json(row: Row) -> dict[str, Any]:
 
 
 def _write(path: Path, lines: Iterable[dict[str, Any]]) -> None:
-    with path.open("wb") as file:
+    with open(path, "wb", opener=open_privately) as file:
         file.writelines(codec.encode(line) + b"\n" for line in lines)

@@ -17,6 +17,7 @@ import sqlalchemy as sa
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError, without_passwords
+from workbench.file_modes import OWNER_ONLY
 from workbench.guard import kernel
 from workbench.privacy.ciphertext import Key
 from workbench.stores.sql.dialects.registry import connect, create_engine, dialect_for
@@ -83,7 +84,7 @@ class KeyStore:
             if self.file:
                 if not self.file.parent.is_dir():
                     raise WorkbenchError(f"`keys`: the folder {self.file.parent} does not exist.")
-                os.close(os.open(self.file, os.O_CREAT | os.O_WRONLY, 0o600))
+                self.file.touch(OWNER_ONLY)
             with self._transaction() as db:
                 _KEYS.create(db, checkfirst=True)
 

@@ -12,6 +12,7 @@ import msgspec
 from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError
 from workbench.events import Row, instant
+from workbench.file_modes import OWNER_ONLY
 from workbench.json_values import codec
 from workbench.stores.layout import Layout
 from workbench.stores.opening import UNFINISHED, is_log_file, open_store
@@ -67,7 +68,7 @@ class Transfer(NamedTuple):
             _to_file(self, Path(location))
             return
         if "://" not in location:
-            Path(location).touch()
+            Path(location).touch(OWNER_ONLY)
         with connect(location, writable=True) as db, db.rewrite_lock():
             require_vacant(location)
             try:
@@ -168,6 +169,7 @@ def _to_file(transfer: Transfer, path: Path) -> None:
     as_json = {name for name in names if transfer.types.get(name) in ("json", "jsonb")}
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
+        draft.touch(OWNER_ONLY)
         with opener(draft, "wb") as file:
             for row in _staged_rows(staged):
                 file.write(_line(names, row, as_json))
