@@ -6,6 +6,7 @@ from typing import NamedTuple
 from workbench.checks.branches import Branch
 from workbench.checks.covering import Candidate, CoveringSet
 from workbench.checks.generation.samples import UNDECLARED
+from workbench.checks.loaded_texts import without_loaded_texts
 from workbench.checks.runner import Case
 from workbench.checks.stand_ins import NoStandIn, StandIns
 from workbench.checks.step_check import Results, StepCheck
@@ -55,7 +56,7 @@ def _generated(lineage: Lineage) -> CoveringSet:
     """Choose among the generated inputs that are easy to read. Another is taken only for a branch of its own."""
     check = lineage.check
     random = _stored(check, check.random)
-    hops = _stored(check, [*check.results, *lineage.tried])
+    hops = _stored(check, without_loaded_texts(check, [*check.results, *lineage.tried]))
     chooser = Chooser(lineage)
     readable = [hop for hop in hops if hop not in random and _is_readable(hop, typical=hops[0])]
     if readable or hops:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from workbench.checks.covering import Candidate
 from workbench.checks.generation.samples import samples
+from workbench.checks.loaded_texts import loaded_texts
 from workbench.checks.made_up import made_up_like
 from workbench.checks.runner import ENVELOPE, Case, Slot
 from workbench.checks.values.alternatives import members
@@ -37,7 +38,9 @@ class StandIns:
         self._check = lineage.check
         self._chooser = chooser
         self._safe_texts = safe_texts
-        named = " ".join(constant for constant in lineage.constants if isinstance(constant, str))
+        loaded = loaded_texts(self._check)
+        self._hints = [hint for hint in self._check.hints if hint not in loaded]
+        named = " ".join(text for text in lineage.constants if isinstance(text, str) and text not in loaded)
         self._known_words = set(re.findall(r"[^\W\d_]+", named))
         self._turn = 0
 
@@ -165,7 +168,7 @@ class StandIns:
         if is_personal:
             yield from made_up_like(old, self._turn, ())
         yield from made_up_like(old, self._turn, self._known_words)
-        others = [*self._check.hints, *(samples(same[0].shape) if same else ())]
+        others = [*self._hints, *(samples(same[0].shape) if same else ())]
         yield from (other for other in others if type(other) in (type(old), int if isinstance(old, float) else None))
 
     def _is_personal(self, leaf: Leaf) -> bool:

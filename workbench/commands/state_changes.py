@@ -19,6 +19,7 @@ from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
+from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_names
 from workbench.project import Project
 from workbench.replay.comparison import Comparison, same_key
@@ -111,7 +112,8 @@ def _changes(
         dict[tuple[str, str], _FieldChanges](),
     )
     places = {projection.name: projection.place for projection in project.projections}
-    redactor = examples.redactor.knowing([], complete=False)  # to read each changed stream again would take too long
+    of_no_stream = examples.redactor.knowing([], complete=False)
+    has_marks = marks_of(project).any_personal  # only then is it worth the time to read each changed stream again
     for name in comparison.projections():
         fault = Fault(STATE_CHANGED, f"A state of {name} changed.", places.get(name))
         if name == CALLS:
@@ -128,6 +130,7 @@ def _changes(
             found = [] if name == CALLS else found  # only their digests are known
             section.findings.add_fault(fault, partial(examples.of_difference, key, name in keyed, found, SIDES))
             section.counts["states_different"] += name != CALLS
+            redactor = examples.redactor_for(key) if has_marks and name not in keyed else of_no_stream
             for path, *values in found or [FieldDiff((), "", "")]:
                 shown = redactor.pair(*values)
                 write(name, key, redactor.path(path), *shown)

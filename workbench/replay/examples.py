@@ -23,12 +23,16 @@ class ExampleBuilder:
     def __init__(self, reader: Reader, show_values: bool) -> None:
         self._reader, self.redactor = reader, Redactor(reader.project, show_values)
 
+    def redactor_for(self, stream_id: str, complete: bool = False) -> Redactor:
+        """Return a redactor that knows a stream's values. `complete` says that no other stream has had a say."""
+        return self.redactor.knowing((stored.row for stored in self._reader.stream(stream_id)), complete)
+
     def of_fault(self, fault: Fault, row: Row, keyed: bool) -> dict[str, Any]:
         """Show where a fault was met. `keyed` says that states are made from other streams too."""
         example = {**row.where, "stream_id": row.stream_id or None, "kind": row.kind or None}
         shows_data = self.redactor.show_values and row.type
         if fault.path or fault.__cause__ or shows_data:
-            redactor = self.redactor.knowing((it.row for it in self._reader.stream(row.stream_id)), not keyed)
+            redactor = self.redactor_for(row.stream_id, complete=not keyed)
             example["path"] = redactor.path(fault.path) or None
             example["error"] = fault.__cause__ and redactor.exception(fault.__cause__)
             example["data"] = redactor.payload(row) if shows_data else None

@@ -87,6 +87,7 @@ class _PartWriter:
         self._is_optional = any(not shape.fields[name].accepts(None) for name in needed) and all(
             _may_say_nothing(old, name) for name in part.moved
         )
+        self._may_lack_a_field = not {*part.copied, *part.moved}.issubset(old.objects[0].required)
         source = _only(old, [*part.copied, *part.moved])
         if self._is_optional and len(part.moved) == 1:
             source = _with_value(source, part.moved[0])
@@ -94,8 +95,9 @@ class _PartWriter:
 
     def up(self) -> list[str]:
         names = _listed([*self._part.copied, *self._part.moved])
+        if_there = " if name in data" if self._may_lack_a_field else ""
         lines = [
-            f"{self._variable} = {{name: data[name] for name in {names} if name in data}}",
+            f"{self._variable} = {{name: data[name] for name in {names}{if_there}}}",
             *self.draft.lines,
             f"parts.append(({self._kind}, {self._variable}))",
         ]
