@@ -12,6 +12,7 @@ from workbench.stores.sql.dialects.registry import connect as open_database
 
 GONE = "$wb:forgotten"
 SNAPSHOTS = '[layout]\nsnapshots = [{table = "snapshots", stream_id = "id", sequence = "at", state = "state"}]\n'
+ANY_NOTE = {"schemas/Noted/v1.json": {"type": "object"}}
 OWNERS = """
     from workbench import Projection
 
@@ -126,12 +127,12 @@ def test_it_refuses_while_plaintext_is_left_and_says_how_to_remove_it(members, d
     [
         "'ann', 'Noted', 1, '{\"text\": \"called ANNIKA QUIST today\"}', NULL",
         "'ann', 'Joined', 1, '{\"name\": \"cut sho', NULL",
-        "'ann', 'Joined', 9, '{\"name\": \"Of Tomorrow\"}', NULL",
         '\'zed\', \'Paid\', 1, \'{"cents": 1, "payee_id": "ann", "payee_name": "Miss Q"}\', 1',
     ],
-    ids=["unmarked", "unreadable", "unknown version", "archived"],
+    ids=["unmarked", "unreadable", "archived"],
 )
 def test_plaintext_in_events_that_no_migration_encrypts(members, row):
+    members.write(ANY_NOTE)
     sql(members.fill(MEMBERS_LOG).encrypt().store, "ALTER TABLE events ADD COLUMN deleted")
     members.edit("workbench.toml", "[privacy]", '[layout]\narchived = "deleted"\n[privacy]')
     sql(members.store, f"INSERT INTO events (sequence, stream_id, type, version, data, deleted) VALUES (9, {row})")
@@ -159,7 +160,7 @@ def test_snapshots(members, layout, state, refused):
 
 
 def test_the_receipt_says_when_a_read_model_still_has_a_value(members):
-    members.fill([*MEMBERS_LOG, event("ann", "Unknown.v1", {"n": 1})]).encrypt()
+    members.fill(MEMBERS_LOG).encrypt()
     sql(members.store, "CREATE TABLE people AS SELECT 'Annika Quist' AS name")
     report = passed(members.forget("ann"))
     assert "Not erased, and still holding their values: people.name (1 row)." in report.summary
@@ -207,6 +208,7 @@ def test_a_value_anywhere_in_the_log_is_refused_unless_it_is_excepted(members, r
     ],
 )
 def test_a_value_in_another_form_is_found(members, value, copy):
+    members.write(ANY_NOTE)
     members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), event("ann", "Noted.v1", copy)]).encrypt()
     assert codes(members.forget("ann")) == ["plaintext-in-events"]
     passed(members.forget("ann", excepted=["Noted", *(f"Noted.{it}" for it in copy)]))
@@ -312,3 +314,22 @@ def test_a_single_name_in_anothers_own_name_is_theirs(members, other):
     members.write({"schemas/Noted/v1.json": closed(display=PERSONAL)})
     log = [event("ann", "Joined.v1", {"name": "Thomas", "plan": "gold"}), event("zed", "Noted.v1", {"display": other})]
     passed(members.fill(log).encrypt().forget("ann"))
+
+
+@pytest.mark.parametrize("stream", ["ann", "till"])
+def test_an_event_without_a_schema_is_refused_until_the_fix_is_followed(members, stream):
+    members.fill([*MEMBERS_LOG, event(stream, "Reached.v1", {"who": "ann", "email": "aq@example.net"})]).encrypt()
+    (finding,) = members.forget("ann").findings
+    assert finding.code == "event-without-schema"
+    assert "Write a schema" in finding.fix
+
+    email = {"type": "string", "x-personal": {"subject": "who"}}
+    members.write({"schemas/Reached/v1.json": closed(who="string", email=email)})
+    assert codes(members.forget("ann")) == ["plaintext-in-events"]
+    passed(members.encrypt().forget("ann"))
+    assert b"aq@example.net" not in members.bytes()
+
+
+def test_a_version_without_a_schema_is_refused(members):
+    members.fill(MEMBERS_LOG).encrypt().append(Event("ann", "Joined", {"name": "Of Tomorrow"}, 9), 3)
+    assert codes(members.forget("ann")) == ["event-without-schema"]

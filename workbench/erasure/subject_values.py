@@ -37,6 +37,12 @@ PLAINTEXT_IN_ORIGINALS = Code(
     "The rows that a migration saved for `wb rollback` hold a subject's personal data unencrypted.",
     "Run `wb prune`.",
 )
+EVENT_WITHOUT_SCHEMA = Code(
+    "event-without-schema",
+    "An event of the subject's has no schema, so nothing says which of its values are personal.",
+    "Write a schema for this type and version, and mark its personal fields with `x-personal`. If it has any, run "
+    "`wb migrate --encrypt`, then `wb prune`.",
+)
 OTHER_PURPOSE = Code(
     "other-purpose",
     "A value lies under the key of another purpose than its mark names, so too much or too little would be forgotten.",
@@ -133,11 +139,18 @@ class SubjectValues:
                 if key.subject == self.subject and self.purpose in (key.purpose, spot.purpose):
                     message = f"'{spot.name}' of {row.kind} is encrypted for another purpose than its mark names."
                     self.report(OTHER_PURPOSE if code is PLAINTEXT_IN_EVENTS else code, message, raw)
-            unknown = not marks.kinds(row) and marks.of(*marks.catalog.versions(row.type)).holds_personal
+            is_readable = True
         except (Fault, ValueError, RecursionError):
-            own, plain, unknown = [], [], True
-        if unknown and (raw.stream_id == self.subject or self.mentions(raw.data)):
-            self.report(code, f"A {raw.kind} cannot be read or has no schema, and may hold their data.", raw)
+            own = []
+            plain = []
+            is_readable = False
+        if raw.stream_id == self.subject or self.mentions(row.data) or self.mentions(raw.data):
+            if not is_readable:
+                self.report(code, f"A {raw.kind} cannot be read, and may hold their data.", raw)
+            elif not marks.kinds(row):
+                # A saved original needs no schema: `wb prune` removes it.
+                reason = EVENT_WITHOUT_SCHEMA if code is PLAINTEXT_IN_EVENTS else code
+                self.report(reason, f"{row.kind} has no schema, and may hold their data.", raw)
         if plain:
             self.report(code, f"{_HOLDERS[code]} this subject's personal values unencrypted.", raw, plain[0].name)
         self._note(raw, own)
