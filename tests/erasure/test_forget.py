@@ -333,3 +333,23 @@ def test_an_event_without_a_schema_is_refused_until_the_fix_is_followed(members,
 def test_a_version_without_a_schema_is_refused(members):
     members.fill(MEMBERS_LOG).encrypt().append(Event("ann", "Joined", {"name": "Of Tomorrow"}, 9), 3)
     assert codes(members.forget("ann")) == ["event-without-schema"]
+
+
+def test_values_that_are_marked_apart_are_found_together_in_other_tables(members):
+    members.write({"schemas/Named/v1.json": closed(first=PERSONAL, last=PERSONAL)})
+    members.fill([event("ann", "Named.v1", {"first": "Ida", "last": "Roe"})]).encrypt()
+    sql(
+        members.store,
+        "CREATE TABLE letters AS SELECT 'Dear Roe, Ida' AS body",
+        "CREATE TABLE people AS SELECT 'Roe' AS family, 7 AS visits, 'Ida' AS given",
+        "CREATE TABLE strangers AS SELECT 'Ida' AS given, 'Monroe' AS family",
+    )
+    places = passed(members.forget("ann")).details["receipt"]["not_erased"]
+    assert places == ["letters.body (1 row)", "people.family (1 row)", "people.given (1 row)"]
+
+
+@pytest.mark.parametrize("copy", [{"text": "for Roe, Ida"}, {"family": "Roe", "visits": 7, "given": "Ida"}])
+def test_values_that_are_marked_apart_are_found_together_in_events(members, copy):
+    members.write({"schemas/Named/v1.json": closed(first=PERSONAL, last=PERSONAL)})
+    members.fill([event("ann", "Named.v1", {"first": "Ida", "last": "Roe"}), event("zed", "Noted.v1", copy)]).encrypt()
+    assert codes(members.forget("ann")) == ["plaintext-in-events"]

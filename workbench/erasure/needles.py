@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 from workbench.json_values import codec
@@ -13,10 +13,14 @@ from workbench.privacy.pseudonyms import is_number
 _DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)(T00:00[\d:.Z+]*)?")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _KEY = re.compile(rb'"\s*,\s*"[^"]*"\s*:\s*"')  # with all else that stands between two texts
+_SCALAR = re.compile(rb'"((?:[^"\\]|\\.)*)"|(\d+)')
 _EXPONENT = re.compile(rb"[eE][-+]?\d+\s*[,\]}]")
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200c\u200d\u2060\ufeff"))
+_APART = "\n" * 5  # more than a pattern allows between two words
+_LONGEST_PHRASE = 10  # in words
 _BACKSLASH, _PERCENT, _AMPERSAND = b"\\%&"
 _LOWER, _OTHERS = bytes(range(256)).lower(), bytes(it for it in range(256) if not bytes([it]).isalnum())
+_PUNCTUATION = bytes(byte for byte in _OTHERS if byte < 128)
 
 
 class Needles:
@@ -27,7 +31,8 @@ class Needles:
         self._patterns = [re.compile(_pattern(it)) for it in self.values]
         self._any = re.compile("|".join(it.pattern for it in self._patterns) or "(?!)")
         self._cores = {_squeezed(core.encode()) for it in self.values for core in _cores(it)}
-        self._phrases = [[_squeezed(word.encode()) for word in words] for words in map(_words, values) if words[1:]]
+        self._phrases = [[_squeezed(word.encode()) for word in words] for words in map(words_of, values) if words[1:]]
+        self._halves = [(value, *halves) for value in self.values for halves in _halves(value)]
         self._has_numbers = any(map(is_number, values))
 
     def found_in(self, text: str | bytes | None) -> Iterator[str]:
@@ -39,8 +44,17 @@ class Needles:
         """Tell whether a text holds any of the values."""
         return bool(text and self._may_be_in(text) and self._any.search(_plain(text)))
 
+    def found_apart(self, fields: Sequence[str | bytes | None]) -> Iterator[tuple[str, int, int]]:
+        """Yield the values that two of the fields make up, each with the indexes of these fields."""
+        if not self._halves:
+            return
+        indexes = {_spelling(field): index for index, field in enumerate(fields) if field}
+        for value, head, tail in self._halves:
+            if head in indexes and tail in indexes and head != tail:
+                yield value, indexes[head], indexes[tail]
+
     def any_in_json(self, text: bytes | None) -> bool:
-        """Like `any_in`, also for a value that is spread over neighbouring fields, or is a number with an exponent."""
+        """Like `any_in`, also for a value that is spread over several fields, or is a number with an exponent."""
         if not text:
             return False
         if self._has_numbers and _EXPONENT.search(text) and self.any_in(codec.canonical(text)):
@@ -48,10 +62,15 @@ class Needles:
         holds = _letters_of(text).__contains__
         if any(map(holds, self._cores)) and self._any.search(_plain(text)):
             return True
-        for words in self._phrases:
-            if holds(words[-1]) and all(map(holds, words)):
-                return self.any_in(_KEY.sub(b" ", text))
+        if any(holds(words[-1]) and all(map(holds, words)) for words in self._phrases):
+            scalars = [string or number for string, number in _SCALAR.findall(text)]
+            return self.any_in(_KEY.sub(b" ", text)) or any(self.found_apart(scalars))
         return False
+
+    def may_be_spread_over(self, text: bytes) -> bool:
+        """Tell quickly whether a text has the letters of any value, in one piece or word by word."""
+        holds = _letters_of(text).__contains__
+        return any(map(holds, self._cores)) or any(all(map(holds, words)) for words in self._phrases)
 
     def _may_be_in(self, text: str | bytes) -> bool:
         return any(map(_letters_of(text).__contains__, self._cores))
@@ -63,6 +82,12 @@ def _letters_of(text: str | bytes) -> bytes:
     if not raw.isascii() or _BACKSLASH in raw or _PERCENT in raw or _AMPERSAND in raw:
         raw = _plain(text).encode(errors="replace")
     return _squeezed(raw)
+
+
+def _spelling(text: str | bytes) -> bytes:
+    """Return a whole field without case, escapes and punctuation. Unlike `_letters_of`, it keeps every script."""
+    plain = _plain(text).partition(_APART)[0]
+    return plain.encode(errors="replace").translate(None, _PUNCTUATION)
 
 
 def is_telling(value: str) -> bool:
@@ -91,15 +116,25 @@ def _normal(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
 
 
-def _words(value: str) -> list[str]:
+def words_of(value: str) -> list[str]:
+    """Split a value into its words and numbers, in lower case."""
     return re.findall(r"[^\W_]+", _normal(value).casefold())
+
+
+def _halves(value: str) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each way to cut a short phrase in two."""
+    words = words_of(value)
+    if len(words) > _LONGEST_PHRASE or all(map(str.isdigit, words)):
+        return
+    for cut in range(1, len(words)):
+        yield _spelling("".join(words[:cut])), _spelling("".join(words[cut:]))
 
 
 def _cores(value: str) -> list[str]:
     """Whatever `_pattern` matches holds one of these, apart from its punctuation."""
     if date := _DATE.fullmatch(value):
         return [date[1]]
-    words = _words(value)
+    words = words_of(value)
     if all(map(str.isdigit, words)):
         return ["".join(words)[-9:]]
     return ["".join(words), *([words[-1] + words[0]] if 2 <= len(words) <= 3 else [])]
@@ -110,7 +145,7 @@ def _pattern(value: str) -> str:
         year, month, day = date[1], *(f"0?{int(it)}" for it in date.groups()[1:3])
         orders = ("[-/. ]".join(it) for it in ((year, month, day), (day, month, year), (month, day, year)))
         return rf"(?<!\d)(?:{'|'.join(orders)}|{''.join(date.groups()[:3])})(?!\d)"
-    words = _words(value)
+    words = words_of(value)
     if all(map(str.isdigit, words)):  # a phone number is grouped in any way, and a number is no part of a longer one
         if value.startswith("+") and len("".join(words)) > 10:  # at home it has no country code
             return r"[ ()./-]{0,2}".join("".join(words)[-9:]) + r"(?![^\W_])"
@@ -134,7 +169,7 @@ def _plain(text: str | bytes) -> str:
         text = re.sub(r"(?:\\+u[0-9a-fA-F]{4})+|\\+[ntr\"/]", _unescaped, text)
     text = _normal(html.unescape(unquote(text)))
     apart = _HUMP.sub(" ", text)  # invoiceAnnaBerg.pdf
-    return (text if apart == text else f"{text}\n\n\n\n\n{apart}").casefold()
+    return (text if apart == text else f"{text}{_APART}{apart}").casefold()
 
 
 def _unescaped(match: "re.Match[str]") -> str:

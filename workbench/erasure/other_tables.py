@@ -1,6 +1,7 @@
 """Looking for a subject's values in the tables beside the events."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.erasure.needles import Needles
@@ -35,11 +36,20 @@ def search_other_tables(store: Source, anywhere: Needles, beside_id: Needles, id
                 query = sa.select(*map(source.db.as_bytes, columns))
                 left_out = source.left_out if of_events else None
                 for cells in source.db.each(query if left_out is None else query.where(left_out)):
-                    if beside_id.any_in(row := b"\n \n \n".join(filter(None, cells))):
-                        needles = beside_id if naming.any_in(row) else anywhere
-                        found.rows.update(
-                            (table, it.name) for it, cell in zip(columns, cells, strict=True) if needles.any_in(cell)
-                        )
+                    holding = _cells_holding(cells, anywhere, beside_id, naming)
+                    found.rows.update((table, columns[index].name) for index in holding)
         except WorkbenchError:
             found.unreadable.append(table)
     return found
+
+
+def _cells_holding(cells: Sequence[bytes | None], anywhere: Needles, beside_id: Needles, naming: Needles) -> set[int]:
+    """Return the indexes of the cells that hold a value, or one half of a value whose other half is in the row."""
+    row = b"\n \n \n".join(filter(None, cells))
+    if not beside_id.may_be_spread_over(row):
+        return set()
+    needles = beside_id if naming.any_in(row) else anywhere
+    holding = {index for index, cell in enumerate(cells) if needles.any_in_json(cell)}
+    for _, head, tail in needles.found_apart(cells):
+        holding |= {head, tail}
+    return holding

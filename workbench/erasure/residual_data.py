@@ -47,7 +47,7 @@ class ResidualData:
         self.subject, self.store, self.reader, self._excepted = subject, subject.store, subject.reader, excepted
         self.kept: set[str] = set()  # the excepted fields that do hold a value
         self._related = subject.streams | subject.naming
-        self._needles = Needles({it for it in subject.values if is_telling(it)})
+        self._needles = Needles(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
         self._common = subject.values.keys() - subject.rare
         self._repaired = any("repair" in record.details for record in History(self.store).with_originals())
@@ -96,8 +96,17 @@ class ResidualData:
                 self._spot(code, stored, spot if part == "data" else replace(spot, field_path=(part, *spot.field_path)))
             texts = [it.value for it in spots if isinstance(it.value, str) and not (it.personal or it.cleared)]
             spread = set(needles.found_in(" ".join(texts))).difference(*map(needles.found_in, texts))
+            spread |= self._spread_over(spots)
             message = f"Unmarked fields of {row.kind} together repeat a personal value."
             self._see(code, row.type, message, stored.raw, spread)
+
+    def _spread_over(self, spots: list[Spot]) -> set[str]:
+        """Return the values that two unmarked fields of one object make up, wherever in the object they stand."""
+        objects: dict[object, list[str]] = {}
+        for spot in spots:
+            if is_replaceable(spot) and not (spot.personal or spot.cleared):
+                objects.setdefault(spot.path[:-1], []).append(text_of(spot.value))
+        return {value for texts in objects.values() for value, _, _ in self._needles.found_apart(texts)}
 
     def _spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
         subject, row = self.subject, stored.row
@@ -119,10 +128,10 @@ class ResidualData:
         if spot.personal:
             problem = "repeats a personal value under another subject's key"
             # Where the subject has it in the same field, it is another person's own.
-            shared = {it for it in found if (family_of(row.type), spot.name) in subject.values[it]}
+            shared = {it for it in found if (family_of(row.type), spot.name) in subject.fields_of(it)}
             self._common |= {it for it in shared if not is_contact(it) and text_of(spot.value) == it}
             named, last = bool(subject.mentions(row.data)), spot.name.rpartition(".")[2]
-            alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.values[it])}
+            alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.fields_of(it))}
             shared |= {it for it in alike if not is_contact(it) and row.stream_id not in self._related}
             # One person's first name is another's last.
             if row.stream_id not in self._related and ("name" in last.lower() or all(map(_may_be_a_name, texts))):
@@ -162,7 +171,7 @@ class ResidualData:
                 if (
                     not self._is_harmless(state)
                     if raw.stream_id in self.subject.streams
-                    else anywhere.any_in(state or raw.data)
+                    else anywhere.any_in_json(state or raw.data)
                 ):
                     self.subject.report(code, f"{what} holds personal values, or free text.", raw)
 

@@ -8,6 +8,7 @@ from dataclasses import replace as replace_fields
 from itertools import groupby
 from operator import attrgetter
 
+from workbench.erasure.combinations import pairs_among
 from workbench.erasure.needles import Needles, is_distinctive, is_telling
 from workbench.erasure.sweep import events_of, mentioning, sweep
 from workbench.events import Row, family_of
@@ -65,6 +66,8 @@ class SubjectValues:
         self.streams = {subject}  # that hold anything of theirs
         self.naming: set[str] = set()  # streams with an event that names them
         self.values: dict[str, set[tuple[str, str]]] = {}  # each with the types and fields that hold it
+        self.pairs: dict[str, tuple[str, str]] = {}  # the texts that two values make, each with its parts
+        self._objects: set[tuple[str, ...]] = set()  # values that stand together in one object
         self.mentions = mentioning(subject)
         self.flagged: set[str] = set()  # streams that name them or hold a value of theirs
         self._keyring = Keyring.of(project)
@@ -87,9 +90,19 @@ class SubjectValues:
         return self
 
     @property
+    def telling(self) -> set[str]:
+        """The values, alone and in pairs, that are searched for in the subject's own streams."""
+        return set(filter(is_telling, self.values)) | self.pairs.keys()
+
+    def fields_of(self, value: str) -> set[tuple[str, str]]:
+        """Return the types and marked fields that hold a value, or the parts of a pair."""
+        parts = self.pairs.get(value, (value,))
+        return {field for part in parts for field in self.values[part]}
+
+    @property
     def rare(self) -> set[str]:
         """The values that say something about the subject outside their own streams too, as a city does not."""
-        return {
+        return self.pairs.keys() | {
             it
             for it, fields in self.values.items()
             if is_telling(it) and is_distinctive(it) and not all(_SHARED_BY_MANY.search(name) for _, name in fields)
@@ -100,6 +113,7 @@ class SubjectValues:
             self._marked_fields(stored, PLAINTEXT_IN_EVENTS)
         if streams:
             self._marked_by_steps(judge=False)
+            self.pairs = pairs_among(self.values, self._objects)
 
     def originals(self) -> Iterator[StoredEvent]:
         """Yield the rows that migrations have saved for a rollback."""
@@ -196,9 +210,12 @@ class SubjectValues:
     def _note(self, row: Row, own: list[Spot]) -> None:
         if own:
             self.streams.add(row.stream_id)
+        objects: dict[object, list[str]] = {}
         for spot in own:
             texts = spot.field.undeclared_keys(spot.value) if isinstance(spot.value, dict) else []
             if is_replaceable(spot) and not spot.field.members and not isinstance(spot.value, bool):
                 texts.append(text_of(spot.value))
             for text in texts:
                 self.values.setdefault(text, set()).add((family_of(row.type), spot.name))
+            objects.setdefault(spot.path[:-1], []).extend(texts)
+        self._objects.update(map(tuple, objects.values()))
