@@ -1,6 +1,5 @@
 """What a store's marked fields hold of one subject, and whether their keys would take all of that with them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +7,8 @@ from dataclasses import replace as replace_fields
 from itertools import groupby
 from operator import attrgetter
 
+from workbench.erasure.coincidences import is_label
+from workbench.erasure.combinations import pairs_among
 from workbench.erasure.needles import Needles, is_distinctive, is_telling
 from workbench.erasure.sweep import events_of, mentioning, sweep
 from workbench.events import Row, family_of
@@ -37,13 +38,16 @@ PLAINTEXT_IN_ORIGINALS = Code(
     "The rows that a migration saved for `wb rollback` hold a subject's personal data unencrypted.",
     "Run `wb prune`.",
 )
+EVENT_WITHOUT_SCHEMA = Code(
+    "event-without-schema",
+    "An event of the subject's has no schema, so nothing says which of its values are personal.",
+    "Write a schema for this type and version, and mark its personal fields with `x-personal`. If it has any, run "
+    "`wb migrate --encrypt`, then `wb prune`.",
+)
 OTHER_PURPOSE = Code(
     "other-purpose",
     "A value lies under the key of another purpose than its mark names, so too much or too little would be forgotten.",
     "Run `wb migrate --encrypt`, then `wb prune`.",
-)
-_SHARED_BY_MANY = re.compile(
-    r"(city|town|country|state|region|zip|code|language|locale|gender|(first|given)_?name)$", re.I
 )
 _HOLDERS = {PLAINTEXT_IN_EVENTS: "An event holds", PLAINTEXT_IN_ORIGINALS: "A row saved for rollback holds"}
 
@@ -59,6 +63,8 @@ class SubjectValues:
         self.streams = {subject}  # that hold anything of theirs
         self.naming: set[str] = set()  # streams with an event that names them
         self.values: dict[str, set[tuple[str, str]]] = {}  # each with the types and fields that hold it
+        self.pairs: dict[str, tuple[str, str]] = {}  # the texts that two values make, each with its parts
+        self._objects: set[tuple[str, ...]] = set()  # values that stand together in one object
         self.mentions = mentioning(subject)
         self.flagged: set[str] = set()  # streams that name them or hold a value of theirs
         self._keyring = Keyring.of(project)
@@ -81,19 +87,27 @@ class SubjectValues:
         return self
 
     @property
+    def telling(self) -> set[str]:
+        """The values, alone and in pairs, that are searched for in the subject's own streams."""
+        return set(filter(is_telling, self.values)) | self.pairs.keys()
+
+    def fields_of(self, value: str) -> set[tuple[str, str]]:
+        """Return the types and marked fields that hold a value, or the parts of a pair."""
+        parts = self.pairs.get(value, (value,))
+        return {field for part in parts for field in self.values[part]}
+
+    @property
     def rare(self) -> set[str]:
-        """The values that say something about the subject outside their own streams too, as a city does not."""
-        return {
-            it
-            for it, fields in self.values.items()
-            if is_telling(it) and is_distinctive(it) and not all(_SHARED_BY_MANY.search(name) for _, name in fields)
-        }
+        """The values that are searched for outside the subject's own streams too."""
+        distinctive = {value for value in self.values if is_telling(value) and is_distinctive(value)}
+        return self.pairs.keys() | {value for value in distinctive if not is_label(value)}
 
     def _learn_from(self, streams: set[str]) -> None:
         for stored in events_of(self.reader, streams, self.flagged):
             self._marked_fields(stored, PLAINTEXT_IN_EVENTS)
         if streams:
             self._marked_by_steps(judge=False)
+            self.pairs = pairs_among(self.values, self._objects)
 
     def originals(self) -> Iterator[StoredEvent]:
         """Yield the rows that migrations have saved for a rollback."""
@@ -133,11 +147,18 @@ class SubjectValues:
                 if key.subject == self.subject and self.purpose in (key.purpose, spot.purpose):
                     message = f"'{spot.name}' of {row.kind} is encrypted for another purpose than its mark names."
                     self.report(OTHER_PURPOSE if code is PLAINTEXT_IN_EVENTS else code, message, raw)
-            unknown = not marks.kinds(row) and marks.of(*marks.catalog.versions(row.type)).holds_personal
+            is_readable = True
         except (Fault, ValueError, RecursionError):
-            own, plain, unknown = [], [], True
-        if unknown and (raw.stream_id == self.subject or self.mentions(raw.data)):
-            self.report(code, f"A {raw.kind} cannot be read or has no schema, and may hold their data.", raw)
+            own = []
+            plain = []
+            is_readable = False
+        if raw.stream_id == self.subject or self.mentions(row.data) or self.mentions(raw.data):
+            if not is_readable:
+                self.report(code, f"A {raw.kind} cannot be read, and may hold their data.", raw)
+            elif not marks.kinds(row):
+                # A saved original needs no schema: `wb prune` removes it.
+                reason = EVENT_WITHOUT_SCHEMA if code is PLAINTEXT_IN_EVENTS else code
+                self.report(reason, f"{row.kind} has no schema, and may hold their data.", raw)
         if plain:
             self.report(code, f"{_HOLDERS[code]} this subject's personal values unencrypted.", raw, plain[0].name)
         self._note(raw, own)
@@ -183,9 +204,12 @@ class SubjectValues:
     def _note(self, row: Row, own: list[Spot]) -> None:
         if own:
             self.streams.add(row.stream_id)
+        objects: dict[object, list[str]] = {}
         for spot in own:
             texts = spot.field.undeclared_keys(spot.value) if isinstance(spot.value, dict) else []
             if is_replaceable(spot) and not spot.field.members and not isinstance(spot.value, bool):
                 texts.append(text_of(spot.value))
             for text in texts:
                 self.values.setdefault(text, set()).add((family_of(row.type), spot.name))
+            objects.setdefault(spot.path[:-1], []).extend(texts)
+        self._objects.update(map(tuple, objects.values()))
