@@ -214,6 +214,17 @@ def test_a_value_in_another_form_is_found(members, value, copy):
     passed(members.forget("ann", excepted=["Noted", *(f"Noted.{it}" for it in copy)]))
 
 
+@pytest.mark.parametrize(
+    ("value", "other"),
+    [
+        ("1984-03-17", event("order", "Noted.v1", {"due": "1984-03-17"})),
+        ("Thomas", event("cy", "Paid.v1", {"cents": 1, "payee_id": "di", "payee_name": "Peter Thomas"})),
+    ],
+)
+def test_a_date_or_a_single_name_elsewhere_is_chance(members, value, other):
+    passed(members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), other]).encrypt().forget("ann"))
+
+
 def test_a_namesake_does_not_keep_anyone_from_being_forgotten(members):
     members.fill([*MEMBERS_LOG, event("cy", "Joined.v1", {"name": "Annika Quist", "plan": "basic"})]).encrypt()
     passed(members.forget("ann"))
@@ -296,6 +307,13 @@ def test_a_value_in_another_form_is_found_in_another_stream(members, value, copy
     members.write({"schemas/Noted/v1.json": {"properties": {"note": PERSONAL}}})
     members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), event("zed", "Noted.v1", copy)]).encrypt()
     assert codes(members.forget("ann")) == ["plaintext-in-events"]
+
+
+@pytest.mark.parametrize("other", ["Thomas", "Ana Thomas de Lopez", "martin.thomas@example.com"])
+def test_a_single_name_in_anothers_own_name_is_theirs(members, other):
+    members.write({"schemas/Noted/v1.json": closed(display=PERSONAL)})
+    log = [event("ann", "Joined.v1", {"name": "Thomas", "plan": "gold"}), event("zed", "Noted.v1", {"display": other})]
+    passed(members.fill(log).encrypt().forget("ann"))
 
 
 @pytest.mark.parametrize("stream", ["ann", "till"])

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from workbench.erasure.coincidences import is_another_number
 from workbench.erasure.needles import Needles, is_contact, is_telling
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
@@ -29,7 +28,7 @@ PLAINTEXT_IN_SNAPSHOTS = Code(
     "A snapshot holds a subject's personal data, or text that may be made from it, unencrypted.",
     "Delete the snapshots of these streams, and keep the application from taking new ones until `wb forget` has run.",
 )
-_MANY = 3  # other subjects who hold a value, from which on it is common
+_PARTICLES = {"van", "von", "der", "den", "de", "del", "della", "di", "da", "dos", "du", "la", "le", "bin", "al", "y"}
 _CHUNK = 1 << 20
 STREAM_ID = "stream_id"  # as `--except` names the ids
 
@@ -50,8 +49,7 @@ class ResidualData:
         self._related = subject.streams | subject.naming
         self._needles = Needles(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
-        self._holders: dict[str, set[str]] = {}  # the other subjects who have a value in the same marked field
-        self._excepted_sightings: set[tuple[str, str, bool]] = set()
+        self._common = subject.values.keys() - subject.rare
         self._repaired = any("repair" in record.details for record in History(self.store).with_originals())
         self._sightings: dict[tuple[str, str, bool], _Sighting] = {}
 
@@ -62,45 +60,20 @@ class ResidualData:
             self._event(stored, PLAINTEXT_IN_EVENTS, further)
         for stored in self.subject.originals():
             self._event(stored, PLAINTEXT_IN_ORIGINALS, [])
-        rare = {value for value in self.subject.rare if not self._is_common(value)}
-        self.kept = {name for name, value, related in self._excepted_sightings if related or value in rare}
         reported = set()
         for (message, value, related), sighting in self._sightings.items():
-            if (related or value in rare) and message not in reported:
+            if (related or value not in self._common) and message not in reported:
                 reported.add(message)
                 self.subject.report(sighting.code, message, sighting.row)
-        anywhere = Needles(rare)
+        anywhere = Needles(set(self._needles.values) - self._common)
         self._snapshots(anywhere)
         return self._other_tables(anywhere)
-
-    def _is_common(self, value: str) -> bool:
-        """Tell whether many other subjects hold a value, or both parts of a pair. A contact is never common."""
-        parts = self.subject.pairs.get(value, (value,))
-        holders = set.intersection(*(self._holders.get(part, set()) for part in parts))
-        return len(holders) >= _MANY and not is_contact(value)
-
-    def _note_holder(self, spot: Spot, row: Row) -> None:
-        """Only the same field counts: in another one, the value may be a reference to the subject."""
-        if spot.subject is None or not is_replaceable(spot):
-            return
-        text = text_of(spot.value)
-        if (family_of(row.type), spot.name) in self.subject.values.get(text, ()):
-            self._holders.setdefault(text, set()).add(spot.subject)
-
-    def _copies_in(self, text: str | bytes, field: str) -> set[str]:
-        """Return the values that a field holds, except numbers that stand for something else there."""
-        found = set(self._needles.found_in(text))
-        written = text.decode(errors="replace") if isinstance(text, bytes) else text
-        return {value for value in found if not is_another_number(value, self._marked_as(value), written, field)}
-
-    def _marked_as(self, value: str) -> set[str]:
-        return {name for _, name in self.subject.fields_of(value)}
 
     def _event(self, stored: StoredEvent, code: Code, further: list[str]) -> None:
         row, needles = stored.at_rest if stored.fault else stored.row, self._needles
         for name, cell in ({STREAM_ID: row.stream_id} | cells_of(self.store, stored, further)).items():
             what = "A stream's id" if name == STREAM_ID else f"The column {name}"
-            self._see(code, name, f"{what} holds a personal value.", stored.raw, self._copies_in(cell, name))
+            self._see(code, name, f"{what} holds a personal value.", stored.raw, needles.found_in(cell))
         if (
             row.stream_id not in self.subject.streams
             and not needles.any_in_json(row.data)
@@ -145,7 +118,7 @@ class ResidualData:
         if not spot.personal and row.stream_id in subject.streams:
             self._ordinary.update(texts)
         # A text that is an id is reported as one.
-        found = {it for text in texts if text not in self._related for it in self._copies_in(text, spot.name)}
+        found = {it for text in texts if text not in self._related for it in self._needles.found_in(text)}
         if spot.personal and code is PLAINTEXT_IN_ORIGINALS and self._repaired and found.intersection(texts):
             subject.report(
                 code, "A row that a repair saved holds a personal value under another subject's key.", stored.raw
@@ -154,8 +127,20 @@ class ResidualData:
         problem = "is not marked, and repeats a personal value"
         if spot.personal:
             problem = "repeats a personal value under another subject's key"
-            self._note_holder(spot, row)
-            found = {value for value in found if not self._is_anothers_own(value, spot, row)}
+            # Where the subject has it in the same field, it is another person's own.
+            shared = {it for it in found if (family_of(row.type), spot.name) in subject.fields_of(it)}
+            self._common |= {it for it in shared if not is_contact(it) and text_of(spot.value) == it}
+            named, last = bool(subject.mentions(row.data)), spot.name.rpartition(".")[2]
+            alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.fields_of(it))}
+            shared |= {it for it in alike if not is_contact(it) and row.stream_id not in self._related}
+            # One person's first name is another's last.
+            if row.stream_id not in self._related and ("name" in last.lower() or all(map(_may_be_a_name, texts))):
+                shared |= set(filter(str.isalpha, found))
+            found = {
+                it
+                for it in found
+                if (it not in shared or (named and is_contact(it))) and (named or it not in self._common)
+            }
         elif spot.cleared:
             found = set(filter(is_contact, found))
         where = f"'{spot.name}' of {row.kind}" if spot.name else f"A key in {row.kind}"
@@ -163,16 +148,6 @@ class ResidualData:
         if (exact := ".".join([row.type, *(it for it in spot.path if isinstance(it, str))])) in self._excepted:
             name = exact  # a field that no schema declares
         self._see(code, name, f"{where} {problem}.", stored.raw, found, not spot.personal)
-
-    def _is_anothers_own(self, value: str, spot: Spot, row: Row) -> bool:
-        """Tell whether another subject has a value in the kind of field in which this subject has it."""
-        in_same_field = (family_of(row.type), spot.name) in self.subject.fields_of(value)
-        if is_contact(value):
-            return in_same_field and not self.subject.mentions(row.data)
-        if in_same_field:
-            return True
-        properties = {name.rpartition(".")[2] for name in self._marked_as(value)}
-        return spot.name.rpartition(".")[2] in properties and row.stream_id not in self._related
 
     def _see(
         self, code: Code, name: str, message: str, row: Row, values: Iterator[str] | set[str], near: bool = True
@@ -182,8 +157,8 @@ class ResidualData:
             related = near and theirs and name != STREAM_ID
             if name not in self._excepted:
                 self._sightings.setdefault((message, value, related), _Sighting(code, message, row, value))
-            else:
-                self._excepted_sightings.add((name, value, related))
+            elif related or value not in self._common:
+                self.kept.add(name)
 
     def _snapshots(self, anywhere: Needles) -> None:
         layout, sources = self.store.layout, [(PLAINTEXT_IN_SNAPSHOTS, "A snapshot", self.store)]
@@ -218,7 +193,7 @@ class ResidualData:
             if is_ciphertext(value) or not is_replaceable(spot) or value in self.subject.streams:
                 continue
             if (
-                self._copies_in(text_of(value), "")
+                self._needles.any_in(text_of(value))
                 or text_of(value) in self.subject.values
                 or (isinstance(value, str) and value not in known)
             ):
@@ -237,6 +212,13 @@ class ResidualData:
                 if not self.kept and all(it.code != code.name for it in self.subject.findings):
                     self.subject.findings.add(code, f"A row of {table} holds personal values.")
         return found
+
+
+def _may_be_a_name(text: str) -> bool:
+    """Tell a name, or an address that is made of one, from a sentence."""
+    if text.lower() == text.upper():  # a script without capitals, and perhaps without spaces
+        return len(text) <= 6
+    return " " not in text or not any(it.islower() and it not in _PARTICLES for it in text.split())
 
 
 def files_hold(files: list[Path], values: Collection[str]) -> bool:

@@ -1,5 +1,6 @@
 """What a store's marked fields hold of one subject, and whether their keys would take all of that with them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,7 +8,6 @@ from dataclasses import replace as replace_fields
 from itertools import groupby
 from operator import attrgetter
 
-from workbench.erasure.coincidences import is_label
 from workbench.erasure.combinations import pairs_among
 from workbench.erasure.needles import Needles, is_distinctive, is_telling
 from workbench.erasure.sweep import events_of, mentioning, sweep
@@ -48,6 +48,9 @@ OTHER_PURPOSE = Code(
     "other-purpose",
     "A value lies under the key of another purpose than its mark names, so too much or too little would be forgotten.",
     "Run `wb migrate --encrypt`, then `wb prune`.",
+)
+_SHARED_BY_MANY = re.compile(
+    r"(city|town|country|state|region|zip|code|language|locale|gender|(first|given)_?name)$", re.I
 )
 _HOLDERS = {PLAINTEXT_IN_EVENTS: "An event holds", PLAINTEXT_IN_ORIGINALS: "A row saved for rollback holds"}
 
@@ -98,9 +101,12 @@ class SubjectValues:
 
     @property
     def rare(self) -> set[str]:
-        """The values that are searched for outside the subject's own streams too."""
-        distinctive = {value for value in self.values if is_telling(value) and is_distinctive(value)}
-        return self.pairs.keys() | {value for value in distinctive if not is_label(value)}
+        """The values that say something about the subject outside their own streams too, as a city does not."""
+        return self.pairs.keys() | {
+            it
+            for it, fields in self.values.items()
+            if is_telling(it) and is_distinctive(it) and not all(_SHARED_BY_MANY.search(name) for _, name in fields)
+        }
 
     def _learn_from(self, streams: set[str]) -> None:
         for stored in events_of(self.reader, streams, self.flagged):
