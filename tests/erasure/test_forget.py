@@ -353,3 +353,9 @@ def test_values_that_are_marked_apart_are_found_together_in_events(members, copy
     members.write({"schemas/Named/v1.json": closed(first=PERSONAL, last=PERSONAL)})
     members.fill([event("ann", "Named.v1", {"first": "Ida", "last": "Roe"}), event("zed", "Noted.v1", copy)]).encrypt()
     assert codes(members.forget("ann")) == ["plaintext-in-events"]
+
+
+def test_a_round_number_is_searched_for_like_any_other(members):
+    members.write({"schemas/Hired/v1.json": closed(salary={"type": "integer", "x-personal": True})})
+    log = [event("ann", "Hired.v1", {"salary": 5200}), event("ann", "Noted.v1", {"text": "earns 5200"})]
+    assert codes(members.fill(log).encrypt().forget("ann")) == ["plaintext-in-events"]

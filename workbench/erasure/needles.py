@@ -92,7 +92,9 @@ def _spelling(text: str | bytes) -> bytes:
 
 def is_telling(value: str) -> bool:
     """Tell whether a value is unlikely to turn up by chance among one subject's own events."""
-    return len(re.sub(r"\W", "", value).strip("0")) >= (4 if value.isascii() else 2)
+    characters = re.sub(r"\W", "", value)
+    shortest = 4 if value.isascii() else 2
+    return len(characters) >= shortest and set(characters) != {"0"}
 
 
 def is_distinctive(value: str) -> bool:
