@@ -356,6 +356,6 @@ def test_values_that_are_marked_apart_are_found_together_in_events(members, copy
 
 
 def test_a_round_number_is_searched_for_like_any_other(members):
-    members.write({"schemas/Hired/v1.json": closed(salary={"type": "integer", "x-personal": True})})
-    log = [event("ann", "Hired.v1", {"salary": 5200}), event("ann", "Noted.v1", {"text": "earns 5200"})]
+    members.write({"schemas/Hired/v1.json": closed(salary={"type": "integer", "x-personal": True}, text="string")})
+    log = [event("ann", "Hired.v1", {"salary": 5200, "text": "earns 5200"})]
     assert codes(members.fill(log).encrypt().forget("ann")) == ["plaintext-in-events"]
