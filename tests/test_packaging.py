@@ -31,7 +31,7 @@ def test_an_installed_copy_runs_the_demo_and_the_tutorial(tmp_path, source):
         names = zipfile.ZipFile(requirement).namelist()
         assert {name.partition("/")[0] for name in names if ".dist-info" not in name} == {"workbench"}
         assert "workbench/py.typed" in names
-    run(*UV, "pip", "install", "--python", "venv", "--compile-bytecode", requirement)
+    run(*UV, "pip", "install", "--python", "venv", "--compile-bytecode", requirement, "pydantic")  # for the tutorial
     for page in (REPO / "README.md", REPO / "docs/tutorial.md"):
         folder = tmp_path / page.stem
         folder.mkdir()

@@ -108,7 +108,8 @@ def _refuse_changed_models(name: str, project: Project) -> None:
     from workbench.checks.lock.file import read_lock  # slow to import
     from workbench.checks.models import changed_models
 
-    refuse(changed_models(project, read_lock(project.config.root)))
+    if changed := list(changed_models(project, read_lock(project.config.root))):
+        refuse([*project.faults(), *changed])  # so that one run names all that is in the way
 
 
 def _confirm(yes: bool, question: str) -> None:
