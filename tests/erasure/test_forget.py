@@ -359,3 +359,11 @@ def test_a_round_number_is_searched_for_like_any_other(members):
     members.write({"schemas/Hired/v1.json": closed(salary={"type": "integer", "x-personal": True}, text="string")})
     log = [event("ann", "Hired.v1", {"salary": 5200, "text": "earns 5200"})]
     assert codes(members.fill(log).encrypt().forget("ann")) == ["plaintext-in-events"]
+
+
+def test_a_postcode_with_its_city_elsewhere_is_chance(members):
+    schemas = {"Moved": closed(postcode=PERSONAL, city=PERSONAL), "Opened": closed(address="string")}
+    members.write({f"schemas/{type}/v1.json": schema for type, schema in schemas.items()})
+    home = event("ann", "Moved.v1", {"postcode": "10115", "city": "Berlin"})
+    shop = event("shop", "Opened.v1", {"address": "10115 Berlin"})
+    passed(members.fill([home, shop]).encrypt().forget("ann"))

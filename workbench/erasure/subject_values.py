@@ -102,11 +102,12 @@ class SubjectValues:
     @property
     def rare(self) -> set[str]:
         """The values that say something about the subject outside their own streams too, as a city does not."""
-        return self.pairs.keys() | {
-            it
-            for it, fields in self.values.items()
-            if is_telling(it) and is_distinctive(it) and not all(_SHARED_BY_MANY.search(name) for _, name in fields)
-        }
+        distinctive = {value for value in self.values if is_telling(value) and is_distinctive(value)}
+        return {value for value in distinctive | self.pairs.keys() if not self._is_shared_by_many(value)}
+
+    def _is_shared_by_many(self, value: str) -> bool:
+        """A pair is too, if both its parts are, such as a postcode and its city."""
+        return all(_SHARED_BY_MANY.search(name) for _, name in self.fields_of(value))
 
     def _learn_from(self, streams: set[str]) -> None:
         for stored in events_of(self.reader, streams, self.flagged):
