@@ -43,7 +43,7 @@ class ExampleBuilder:
     ) -> dict[str, Any]:
         """Show the fields in which two sides differ for a stream, or with `keyed` for a projection's own key."""
         known = not keyed and next(self._reader.stream(key), None) is not None
-        redactor = self.redactor.knowing((it.row for it in self._reader.stream(key)) if known else [], known)
+        redactor = self.redactor_for(key, complete=True) if known else self.redactor.knowing([], complete=False)
         example = self._of_key(key, redactor) if keyed else {"stream_id": key}
         lost = [it.path[0] for it in found[:FIELDS_SHOWN] if known and it.left is ABSENT and len(it.path) == 1]
         redactor.safe_texts = redactor.safe_texts | {str(it) for it in lost if self._is_field_name(str(it), key)}

@@ -90,9 +90,8 @@ class Loop:
         self.stats = ReplayStats()
         self.edit: Callable[[Change, StreamState], Change] | None = None  # has the last word on what an event becomes
         self.excuses_sql = partition.selection.partial  # since its tables lack the rows of the other streams
-        self._excused_streams: set[tuple[Projection, str]] = (
-            set()
-        )  # these lack what an excused handler would have written
+        # These lack what an excused handler would have written.
+        self._excused_streams: set[tuple[Projection, str]] = set()
 
     def run(self, *observers: Observer[Any]) -> ReplayStats:
         """Replay the partition."""
