@@ -17,7 +17,7 @@ from workbench.privacy import ciphertext
 
 NAMES = (b"Annika", b"Roberto", b"192.0.2.77")
 JOINED_V1 = Event("cat", "Joined", {"name": "Catriona Webb", "plan": "gold"}, 1)
-VECTORS = json.loads(re.search(r"```json\n(.*?)```", (REPO / "docs/privacy.md").read_text("utf-8"), re.DOTALL)[1])
+VECTORS = json.loads(re.search(r"```json\n(.*?)```", (REPO / "docs/forgetting.md").read_text("utf-8"), re.DOTALL)[1])
 
 
 def set_payload(members, position, payload):

@@ -1,4 +1,4 @@
-"""The stored form of one encrypted value. docs/privacy.md specifies it for other languages."""
+"""The stored form of one encrypted value. docs/forgetting.md specifies it for other languages."""
 
 import re
 from binascii import a2b_base64, b2a_base64
