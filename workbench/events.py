@@ -9,6 +9,7 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.json_values import codec
+from workbench.shown import Where
 
 Version = int | str
 VERSION = r"\d+(?:[.-]\d+)*"
@@ -105,7 +106,7 @@ class Row(msgspec.Struct, frozen=True, gc=False):
         return self.type if self.version in (None, "", BY_SHAPE) else f"{self.type}.v{self.version}"
 
     @property
-    def where(self) -> dict[str, Any]:
+    def where(self) -> Where:
         """What finds the event again, for a finding's example."""
         return {"stream_id": self.stream_id, "position": self.position, "sequence": self.sequence}
 
@@ -155,10 +156,3 @@ def _seconds_counted(stored: Any) -> Decimal | None:
     if not -6 * 10**10 < count <= 10**11:
         raise ValueError("the time is out of range")
     return count
-
-
-def alias_of(stream_id: str) -> str:
-    """Return what reports and the accepted file call a stream whose id is personal."""
-    import hashlib
-
-    return f"personal-{hashlib.sha256(stream_id.encode(errors='replace')).hexdigest()[:10]}"

@@ -4,11 +4,11 @@ import csv
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import msgspec
 
@@ -16,6 +16,7 @@ from workbench import system
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.json_values.paths import Path
+from workbench.shown import Evidence
 
 EXAMPLES_KEPT = 3
 
@@ -82,18 +83,28 @@ class Findings:
         for fault in faults:
             self.add(fault.code, fault.message, fault.place)
 
-    def add(self, code: Code, message: str, place: Place | None = None, *, count: int = 1, **example: Any) -> None:
-        """Count one occurrence. Keywords make its example, and must already be safe to show."""
+    def add(
+        self, code: Code, message: str, place: Place | None = None, *, count: int = 1, **evidence: Unpack[Evidence]
+    ) -> None:
+        """Count one occurrence. Keywords make its example."""
+        self._add(code, message, place, count, evidence)
+
+    def add_made_up(self, fault: Fault, example: Mapping[str, object]) -> None:
+        """Count a fault that a check has met on an input of its own making, which holds nothing stored."""
+        self._add(fault.code, fault.message, fault.place, 1, example)
+
+    def _add(self, code: Code, message: str, place: Place | None, count: int, evidence: Mapping[str, object]) -> None:
         file, line = (place.shown_file, place.line) if place else (None, None)
-        example = {key: value for key, value in example.items() if value is not None}
+        example = {key: value for key, value in evidence.items() if value is not None}
         self.extend([Finding(code.name, message, count, [example] if example else [], code.fix, file, line)])
 
-    def add_fault(self, fault: Fault, example: Callable[[], dict[str, Any]], count: int = 1) -> None:
+    def add_fault(self, fault: Fault, example: Callable[[], Evidence], count: int = 1) -> None:
         """Count a fault. Its example, which may be costly to make, is asked for only if it will be kept."""
         file, line = (fault.place.shown_file, fault.place.line) if fault.place else ("", 0)
         known = self._by_cause.get((fault.code.name, fault.message, file, line))
-        wanted = known is None or len(known.examples) < EXAMPLES_KEPT
-        self.add(fault.code, fault.message, fault.place, count=count, **(example() if wanted else {}))
+        is_wanted = known is None or len(known.examples) < EXAMPLES_KEPT
+        evidence: Evidence = example() if is_wanted else {}
+        self.add(fault.code, fault.message, fault.place, count=count, **evidence)
 
     def without(self, known: "Findings") -> "Findings":
         """Return those whose causes are not known yet."""

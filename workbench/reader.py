@@ -82,6 +82,10 @@ class Reader:
         """Yield one stream's events, without counting them."""
         return Reader(self.project, self.source, self._new_keys).events(Selection(streams=(stream_id,)))
 
+    def rows_of(self, stream_id: str) -> Iterator[Row]:
+        """Yield one stream's rows, decrypted."""
+        return (stored.row for stored in self.stream(stream_id))
+
     def stored_event(self, raw: Row) -> StoredEvent:
         """Read one raw row."""
         row = at_rest = raw

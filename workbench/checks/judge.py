@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cache, lru_cache, partial
-from typing import Any
 
 from workbench.checks.judgement import Judgement, Purpose
 from workbench.checks.step_check import StepCheck
@@ -19,10 +18,12 @@ from workbench.guard.context import GuardContext
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.marks import marks_of
+from workbench.privacy.origins import ORDINARY
 from workbench.project import Project
 from workbench.replay.loop import Loop
 from workbench.replay.stored_hops import StoredHop
 from workbench.schemas.fields import show_field
+from workbench.shown import Evidence
 from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.steps import Step
 
@@ -135,18 +136,19 @@ class Judge:
 
     def _may_be_data(self, step: Step, leaf: Leaf) -> bool:
         """A key such as `AliceSmith` is hardly a field's name."""
-        unknown = [key for key in leaf.field.path if key not in self._examples.redactor.safe_texts]
+        unknown = [key for key in leaf.field.path if key not in self._examples.redactor.own_texts]
         return self._is_personal(step, leaf) or any(key[:1].isupper() for key in unknown)
 
     def _is_personal(self, step: Step, leaf: Leaf) -> bool:
         return marks_of(self._project).may_be_personal(step.sources, leaf.field.path, leaf.path)
 
-    def _example(self, step: Step, fault: ValueFault, hop: StoredHop) -> dict[str, Any]:
+    def _example(self, step: Step, fault: ValueFault, hop: StoredHop) -> Evidence:
         problem = fault.problem
-        example = self._examples.of_fault(fault, hop.row, keyed=False) | {"data": None}
+        example = self._examples.of_fault(fault, hop.row, keyed=False)
+        example["data"] = None
         if problem and problem.output is not ABSENT and not self._is_personal(step, problem.leaf):
             sides = ("given", "came back" if "`down`" in problem.text else "gave")
             if not isinstance(problem.leaf.value, dict | list):  # which may have personal values inside
                 found = [FieldDiff(fault.path, problem.leaf.value, problem.output)]
-                example |= self._examples.of_difference(hop.row.stream_id, False, found, sides)
+                example.update(self._examples.of_difference(hop.row.stream_id, False, found, sides, (ORDINARY, None)))
         return example

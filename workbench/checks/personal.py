@@ -115,7 +115,7 @@ def survives_forgetting(check: StepCheck) -> Iterator[Failure]:
                     fault = Fault(USES_FORGOTTEN_VALUE, _message(step.name, name), result.faults[0].place or step.place)
                     fault.__cause__ = result.faults[0].__cause__
                     failure = check.failure(fault, other, result)
-                    error = failure.example["error"] or result.faults[0].message
+                    error = failure.example.get("error") or result.faults[0].message
                     yield Failure(fault, failure.example | {"paste": None, "error": error})
 
 

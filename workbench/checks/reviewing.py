@@ -6,7 +6,6 @@ from typing import NamedTuple
 from workbench.checks.branches import Branch
 from workbench.checks.covering import Candidate, CoveringSet
 from workbench.checks.generation.samples import UNDECLARED
-from workbench.checks.loaded_texts import without_loaded_texts
 from workbench.checks.runner import Case
 from workbench.checks.stand_ins import NoStandIn, StandIns
 from workbench.checks.step_check import Results, StepCheck
@@ -15,7 +14,7 @@ from workbench.checks.values.choosing import Chooser
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.json_values import codec
-from workbench.privacy.redaction import Redactor
+from workbench.privacy.own_texts import own_texts
 from workbench.replay.stored_hops import StoredHop
 
 _READABLE_BYTES = 400  # by which a generated input may be longer than the typical one
@@ -39,7 +38,7 @@ def review_of(check: StepCheck, stored: CoveringSet | None) -> Review:
         cases = [Case.of(candidate.hop) for candidate in generated.chosen()]
         return Review(*_examples(lineage, cases), True, generated.untaken, [])
 
-    stand_ins = StandIns(lineage, Chooser(lineage), Redactor(check.project).safe_texts)
+    stand_ins = StandIns(lineage, Chooser(lineage), own_texts(check.project))
     cases = []
     not_shown = []
     for candidate in stored.chosen():
@@ -56,7 +55,7 @@ def _generated(lineage: Lineage) -> CoveringSet:
     """Choose among the generated inputs that are easy to read. Another is taken only for a branch of its own."""
     check = lineage.check
     random = _stored(check, check.random)
-    hops = _stored(check, without_loaded_texts(check, [*check.results, *lineage.tried]))
+    hops = _stored(check, check.without_loaded_values([*check.results, *lineage.tried]))
     chooser = Chooser(lineage)
     readable = [hop for hop in hops if hop not in random and _is_readable(hop, typical=hops[0])]
     if readable or hops:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from workbench.checks.covering import Candidate
 from workbench.checks.generation.samples import samples
-from workbench.checks.loaded_texts import loaded_texts
 from workbench.checks.made_up import made_up_like
 from workbench.checks.runner import ENVELOPE, Case, Slot
 from workbench.checks.values.alternatives import members
@@ -32,13 +31,13 @@ class NoStandIn(Exception):
 class StandIns:
     """Replaces a stored input's values one after the other, each by the first made-up one that changes nothing."""
 
-    def __init__(self, lineage: Lineage, chooser: Chooser, safe_texts: set[str]) -> None:
+    def __init__(self, lineage: Lineage, chooser: Chooser, safe_texts: frozenset[str]) -> None:
         """`safe_texts` stand in the schemas or in the code."""
         self._lineage = lineage
         self._check = lineage.check
         self._chooser = chooser
         self._safe_texts = safe_texts
-        loaded = loaded_texts(self._check)
+        loaded = self._check.loaded
         self._hints = [hint for hint in self._check.hints if hint not in loaded]
         named = " ".join(text for text in lineage.constants if isinstance(text, str) and text not in loaded)
         self._known_words = set(re.findall(r"[^\W\d_]+", named))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from workbench.checks.envelope import fitting_envelope, other_envelopes
 from workbench.checks.generation.hints import hints
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, variants
+from workbench.checks.loaded_values import LoadedValues
 from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
 from workbench.checks.sizes import Sizes
@@ -166,8 +167,19 @@ class StepCheck(Runner):
         for fault, case, outcome in first.values():
             yield self._shrunk(find_faults, fault, case, outcome)
 
+    @cached_property
+    def loaded(self) -> LoadedValues:
+        """What the step has read from a file, and no report or committed file may hold."""
+        return LoadedValues(self.project, self.step)
+
+    def without_loaded_values(self, results: Results) -> Results:
+        """Leave out the cases that hold such a value."""
+        return [(case, outcome) for case, outcome in results if not self.loaded.lie_in(case, outcome)]
+
     def failure(self, fault: Fault, case: Case, outcome: Outcome, **more: Any) -> Failure:
         """Give a fault the example of a case and its outcome."""
+        if self.loaded.lie_in(case, outcome):
+            return Failure(fault, {"input": "(hidden, since it meets a value that the step has read from a file)"})
         given = self.input(case)
         error = fault.__cause__
         example = {
@@ -252,5 +264,5 @@ def findings_of(failures: Iterable[Failure]) -> Findings:
     """Group failures into findings."""
     findings = Findings()
     for fault, example in failures:
-        findings.add(fault.code, fault.message, fault.place, **example)
+        findings.add_made_up(fault, example)
     return findings

@@ -17,7 +17,9 @@ from workbench.commands.hidden_ids import without_personal_ids
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.findings import Fault, Findings, Refusal, counted, refuse
+from workbench.guard import console
 from workbench.guard.entry import confine, weaker_guard
+from workbench.privacy.printed import PrintedLines
 from workbench.private import private_root
 from workbench.project import Project
 from workbench.report import Report, Verdict
@@ -83,6 +85,7 @@ def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
     options["ask"] = partial(click.confirm, err=True) if system.is_terminal(sys.stdin) else None
     if needs != "nothing":
         options["project"] = project = Project(_config_for(options))
+        console.screen(PrintedLines(project))
         if needs == "code":
             project.import_guarded()
             _refuse_changed_models(name, project)

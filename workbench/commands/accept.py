@@ -10,13 +10,15 @@ from workbench.commands.hidden_ids import personal_among
 from workbench.commands.replay import replay_sections
 from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
-from workbench.events import alias_of
 from workbench.findings import Findings, counted
+from workbench.privacy.marks import marks_of
+from workbench.privacy.origins import ORDINARY, Origin
 from workbench.project import Project
+from workbench.replay.differences import MISSING_IN_REPLAY, Difference
 from workbench.replay.observers import BadEvents
 from workbench.replay.replay import Replayed, replayed
-from workbench.replay.tasks import Replay
-from workbench.report import Report, Section, Table
+from workbench.replay.tasks import Replay, Result
+from workbench.report import Report, Section, Table, Verdict
 from workbench.runtime.accepted import ACCEPTABLE, Accepted, Entry
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
@@ -34,59 +36,116 @@ def accept(
     if not reason.strip():
         raise WorkbenchError("--reason must not be empty.")
     root = project.config.root
-    before = accepted = Accepted.read(root)
-    how, bad = Replay(observers=(BadEvents,)), list[Entry]()
+    on_file = Accepted.read(root)
+    before = replace(on_file, events=_without_personal_ids(project, on_file.events))
+    accepted = before
+    bad: list[Entry] = []
+
+    def note_bad_events(result: Result) -> None:
+        bad.extend(result.of(BadEvents))
+
     while True:  # skipping a bad event lets the rest of its stream run, which may show more
         bad.clear()
-        with replayed(project, selection, pool, how, against, lambda it: bad.extend(it.of(BadEvents))) as done:
+        with replayed(project, selection, pool, Replay(observers=(BadEvents,)), against, note_bad_events) as done:
             known = {entry.identity for entry in accepted.events}
-            events = {it.identity: replace(it, reason=reason) for it in bad if it.identity not in known}
-            if not events:
-                differences, sections = list(_unaccepted(done, reason)), replay_sections(project, selection, done)
+            new = {entry.identity: replace(entry, reason=reason) for entry in bad if entry.identity not in known}
+            if not new:
+                differences, exposed = _differences(project, done, accepted.differences, reason)
+                read, said = replay_sections(project, selection, done)
                 break
-        accepted = _hidden(project, replace(accepted, events=[*accepted.events, *events.values()]))
+        accepted = replace(accepted, events=[*accepted.events, *_without_personal_ids(project, [*new.values()])])
         accepted.write(root)
+
     acceptable = {code.name for code in ACCEPTABLE} | {entry.code for entry in differences}
     remaining = Findings.join(finding for finding in done.findings if finding.code not in acceptable or bad)
-    stale = set(done.oracles.stale)
-    whole = not selection.partial and not remaining
+    is_whole = not selection.partial and not remaining
+    gone = {*done.oracles.stale, *exposed}
     after = Accepted(
-        events=[entry for entry in accepted.events if entry.identity in done.stats.skipped or not whole],
-        differences=[entry for entry in accepted.differences if entry not in stale] + differences,
+        events=[entry for entry in accepted.events if entry.identity in done.stats.skipped or not is_whole],
+        differences=[entry for entry in accepted.differences if entry not in gone] + differences,
     )
-    before, after = (_hidden(project, it) for it in (before, after))
-    if after != Accepted.read(root) or accepted != before:
+    is_changed = _entries(after) != _entries(on_file)
+    if is_changed or accepted != before:
         after.write(root)
-    old, new = ({*it.events, *it.differences} for it in (before, after))
-    added = Counter((entry.code, entry.about) for entry in new - old)
-    summary = f"Accepted {counted(added.total(), 'finding')}." if added else "Nothing to accept."
-    summary += f" Stale entries removed: {len(old - new):,}." if old - new else ""
-    counts = sections[0].counts | sections[1].counts | {"accepted": added.total(), "removed": len(old - new)}
-    table = Table(
-        "Newly accepted", ["finding", "about", "count"], [[*key, count] for key, count in sorted(added.items())]
+    return _report(before, after, Section(counts=read.counts | said.counts, findings=remaining), is_changed)
+
+
+def _entries(accepted: Accepted) -> set[Entry]:
+    return {*accepted.events, *accepted.differences}
+
+
+def _report(before: Accepted, after: Accepted, section: Section, is_changed: bool) -> Report:
+    added = Counter((entry.code, entry.about) for entry in _entries(after) - _entries(before))
+    removed = len(_entries(before) - _entries(after))
+    verdict = Verdict(f"Accepted {counted(added.total(), 'finding')}." if added else "Nothing to accept.")
+    if removed:
+        verdict.add(f"Stale entries removed: {removed:,}.")
+
+    section.counts |= {"accepted": added.total(), "removed": removed}
+    rows = [[code, about, count] for (code, about), count in sorted(added.items())]
+    section.tables.append(Table("Newly accepted", ["finding", "about", "count"], rows))
+    if is_changed:
+        section.notes.append(f"Review {ACCEPTED_FILE} and commit it.")
+    if section.findings:
+        section.notes.append("The findings above cannot be accepted.")
+    return Report.of("accept", verdict, section)
+
+
+def _without_personal_ids(project: Project, events: list[Entry]) -> list[Entry]:
+    """The file is committed, so it does not name a stream whose id is personal. The digest finds the event."""
+    ids = {entry.stream_id for entry in events if entry.stream_id}
+    personal = personal_among(project, ids) if ids else set()
+    return [
+        replace(entry, stream_id=None) if entry.stream_id in personal or entry.has_former_alias else entry
+        for entry in events
+    ]
+
+
+def _differences(project: Project, done: Replayed, known: list[Entry], reason: str) -> tuple[list[Entry], list[Entry]]:
+    """Return the entries to add, and the known ones that they replace, since those give an id away."""
+    exposed = {entry.digest: entry for entry in known if entry.has_former_alias}
+    found = [
+        each for each in done.check.differences() if each.digest not in done.oracles.accepted or each.digest in exposed
+    ]
+    streams = {each.key for each in found if each.projection not in done.check.keyed}
+    personal_ids = personal_among(project, streams) if streams else set()
+
+    entries = []
+    for difference, origin in _with_origins(project, done, found):
+        former = exposed.get(difference.digest)
+        entry = _entry(done, difference, origin, difference.key in personal_ids)
+        entries.append(replace(entry, reason=former.reason if former else reason))
+    return entries, [exposed[each.digest] for each in found if each.digest in exposed]
+
+
+def _with_origins(project: Project, done: Replayed, found: list[Difference]) -> Iterator[tuple[Difference, Origin]]:
+    """One experiment serves all the differences of a projection."""
+    if not marks_of(project).any_personal:
+        yield from ((difference, ORDINARY) for difference in found)
+        return
+    for name in sorted({difference.projection for difference in found}):
+        own = [difference for difference in found if difference.projection == name]
+        if name in done.check.keyed:
+            origin = done.examples.producer.origins(name).of(name)
+            yield from ((difference, origin) for difference in own)
+        else:
+            origins = done.examples.producer.origins(name, [difference.key for difference in own])
+            yield from ((difference, origins.of(name, difference.key)) for difference in own)
+
+
+def _entry(done: Replayed, difference: Difference, origin: Origin, has_personal_id: bool) -> Entry:
+    """A plain digest of a personal value could be undone by trying values, so such a digest is keyed."""
+    paths = (done.examples.redactor.path(field.path, origin) for field in difference.fields)
+    is_keyed = difference.projection in done.check.keyed
+    entry = Entry(
+        code=difference.code.name,
+        digest=difference.digest,
+        about=difference.projection,
+        stream_id=None if is_keyed or has_personal_id else difference.key,
+        fields=tuple(filter(None, paths)),
     )
-    notes = [f"Review {ACCEPTED_FILE} and commit it."] if old != new else []
-    notes += ["The findings above cannot be accepted."] if remaining else []
-    return Report.of("accept", summary, Section(counts=counts, findings=remaining, tables=[table], notes=notes))
-
-
-def _hidden(project: Project, accepted: Accepted) -> Accepted:
-    """The file is committed, so it names a stream whose id is personal by its alias."""
-    ids = {it.stream_id for it in (*accepted.events, *accepted.differences) if it.stream_id}
-    hidden = personal_among(project, {it for it in ids if not it.startswith("personal-")})
-    events, differences = (
-        [
-            replace(it, stream_id=alias_of(it.stream_id)) if it.stream_id and it.stream_id in hidden else it
-            for it in entries
-        ]
-        for entries in (accepted.events, accepted.differences)
-    )
-    return Accepted(events=events, differences=differences)
-
-
-def _unaccepted(done: Replayed, reason: str) -> Iterator[Entry]:
-    for each in done.check.differences():
-        if each.digest not in done.oracles.accepted:
-            fields = tuple(filter(None, (done.examples.redactor.path(it.path) for it in each.fields)))
-            stream_id = None if each.projection in done.check.keyed else each.key
-            yield Entry(each.code.name, each.digest, each.projection, stream_id, fields, reason)
+    is_only_in_production = difference.code == MISSING_IN_REPLAY and done.examples.redactor.may_be_personal
+    if origin.all_ordinary and not has_personal_id and not is_only_in_production:
+        return entry
+    key = done.examples.store_key
+    return replace(entry, digest=key.digest(entry.digest), keyed_by=key.streams)

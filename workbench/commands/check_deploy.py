@@ -9,7 +9,7 @@ from workbench.checks.deploy.release import Release
 from workbench.checks.deploy.restraining import working_restraint
 from workbench.checks.runner import showable
 from workbench.commands import deploy_advice
-from workbench.findings import Code, Findings, counted
+from workbench.findings import Code, Fault, Findings, counted
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.replay.evidence import NOTHING_CHECKED
@@ -91,10 +91,10 @@ def _findings(base: str, base_root: Path, in_old: Problems, in_new: Problems) ->
         message = f"{base} cannot read {kind}. {problem.text}"
         if place := problem.place:  # it is in the base's checkout, which is gone by now
             message += f" See {place.file.removeprefix(f'{base_root}/')}:{place.line} there."
-        findings.add(OLD_CANNOT_READ, message, **_example(problem))
+        findings.add_made_up(Fault(OLD_CANNOT_READ, message), _example(problem))
     for kind, problem in in_new.unread.items():
         message = f"The working tree cannot read {kind}. {problem.text}"
-        findings.add(NEW_CANNOT_READ, message, problem.place, **_example(problem))
+        findings.add_made_up(Fault(NEW_CANNOT_READ, message, problem.place), _example(problem))
     return findings
 
 

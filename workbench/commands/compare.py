@@ -7,16 +7,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from workbench.commands.accounting import accounting, extent, partly, read_models_in_part
-from workbench.commands.state_changes import SIDES, state_changes
+from workbench.commands.state_changes import SIDES, TwoReplays, state_changes
 from workbench.errors import WorkbenchError
 from workbench.findings import Finding, counted, refuse
-from workbench.privacy.redaction import Redactor
+from workbench.privacy.own_texts import own_texts
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.checkout import base_of, modules_from_working_tree
 from workbench.replay.comparison import Comparison, Side, same_key
 from workbench.replay.evidence import NOTHING_CHECKED, missing_evidence
-from workbench.replay.examples import ExampleBuilder
+from workbench.replay.examples import ExampleBuilder, Producer
 from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import Calls, SetAside, States
 from workbench.replay.route import Route
@@ -81,8 +81,9 @@ def compare_with(
         set_aside = _replay(ours, "left", SIDES[1], comparison) | _replay(theirs, "right", SIDES[0], comparison)
         read = accounting(project, source, selection, ours.stats)
         examples = ExampleBuilder(Reader(project, source), show_values)
-        examples.redactor.safe_texts.update(old_texts)
-        changed = state_changes(examples, comparison, keyed | old_keyed, set_aside, changes)
+        examples.redactor.own_texts |= old_texts
+        sides = Producer(old_workers, theirs.store), Producer(workers, ours.store)
+        changed = state_changes(examples, TwoReplays(comparison, *sides, keyed | old_keyed, set_aside), changes)
         changed.findings.extend([*ours.stats.findings, *missing_evidence(project, source, selection, ours.stats)])
     in_base = []
     for each in theirs.stats.findings:
@@ -100,9 +101,9 @@ def _replay(route: Route, side: Side, label: str, comparison: Comparison) -> set
     return set_aside
 
 
-def _describe(project: Project, trees: tuple[Path, Path]) -> tuple[set[str], set[str]]:
+def _describe(project: Project, trees: tuple[Path, Path]) -> tuple[set[str], frozenset[str]]:
     """In a base's worker, return its keyed projections, and the texts of its code."""
     refuse(project.faults())
     if found := modules_from_working_tree(*trees):
         raise WorkbenchError(f"It imports {found[0]} from the working tree. Commit that file, or use a whole folder.")
-    return {projection.name for projection in project.projections if projection.key}, Redactor(project).safe_texts
+    return {projection.name for projection in project.projections if projection.key}, own_texts(project)

@@ -1,143 +1,184 @@
 """`wb explain`: one stream's history, hop by hop and state by state."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from workbench.commands.accounting import read_models_in_part
+from workbench.commands.history_lines import change_lines, event_line, json_text, name_of
+from workbench.commands.key_history import key_history
 from workbench.commands.replay import replay_sections, replay_summary
 from workbench.errors import WorkbenchError
-from workbench.events import Row, alias_of
+from workbench.events import Row
+from workbench.findings import refuse
 from workbench.guard.bypass import bypass
-from workbench.json_values import codec
-from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT, get
 from workbench.json_values.paths import Path as JsonPath
+from workbench.privacy import aliases
+from workbench.privacy.origins import Origin
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.differences import Difference, mismatches
+from workbench.replay.experiment import Experiment, Origins, run_experiment
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
-from workbench.replay.replay import replayed
+from workbench.replay.replay import Replayed, replayed
 from workbench.replay.route import WORKER_DIED
 from workbench.replay.tasks import Replay
 from workbench.report import Report, Section, Table, Verdict
 from workbench.states import as_json
-from workbench.stores.source import Selection
+from workbench.stores.source import Selection, Source
 from workbench.upcasting.executor import Hop
 from workbench.workers.options import PoolOptions
 
 
 def explain(project: Project, stream: str, against: Path | None = None) -> Report:
-    """Replay one stream, and show what each of its events did."""
-    selection = Selection(streams=(stream := _named(project, stream),))
-    with replayed(project, selection, PoolOptions(1), Replay(show_values=True), against) as done:
-        if not done.source.count(selection):
-            raise WorkbenchError(f"The store has no stream {stream!r}.")
-        projections = [projection for projection in project.projections if not projection.key]
-        loop = Loop(Reader(project, done.source), done.source.partition(selection), projections=projections)
-        history = _History(loop, [it for it in done.check.differences() if it.digest not in done.oracles.accepted])
-        if all(finding.code != WORKER_DIED.name for finding in done.findings):  # or it would end this process too
-            loop.run(history)
-        for position, sequence, message in done.stats.excused:
-            history.lines[position, sequence].append(f"excused: {message} It may lack a row of another stream.")
-        read, said = replay_sections(project, selection, done)
-    read = Section(counts=read.counts, notes=read.notes, details={"partial": True, "stream_id": stream})
-    verdict = Verdict(f"Stream {stream}.", replay_summary(done), read_models_in_part(project, selection, done.stats))
-    return Report.of("explain", verdict, history.result(), read, said)
-
-
-def _named(project: Project, name: str) -> str:
-    """Return the id that a report's alias stands for, or else the name itself."""
-    if not name.startswith("personal-"):
-        return name
+    """Show what each event of a stream did. If no stream has that name, it may be a projection's own key."""
+    refuse(project.faults())
     with project.open_store() as source:
-        return next((it for it in source.stream_ids() if alias_of(it) == name), name)
+        stream_id = _stream_named(source, stream)
+        if stream_id is None:
+            return _explain_key(project, source, stream)
+    return _explain_stream(project, stream_id, against)
+
+
+def _stream_named(source: Source, name: str) -> str | None:
+    """Return the id of the stream that has this id or this alias."""
+    if source.count(Selection(streams=(name,))):
+        return name
+    if not name.startswith(aliases.PREFIX):
+        return None
+    key = aliases.StoreKey.of(source)
+    return next((stream_id for stream_id in source.stream_ids() if key.alias(stream_id) == name), None)
+
+
+def _explain_key(project: Project, source: Source, name: str) -> Report:
+    if report := key_history(project, source, name):
+        return report
+    message = f"The store has no stream {name!r}."
+    if any(projection.key for projection in project.projections):
+        message += " No projection has such a key, either."
+    if aliases.PREFIX in name:
+        message += " An alias works only with the store that it was reported for, or a whole copy of it."
+    raise WorkbenchError(message)
+
+
+def _explain_stream(project: Project, stream_id: str, against: Path | None) -> Report:
+    selection = Selection(streams=(stream_id,))
+    with replayed(project, selection, PoolOptions(1), Replay(show_values=True), against) as done:
+        history = _history(project, done, stream_id)
+        read, said = replay_sections(project, selection, done)
+    read = Section(counts=read.counts, notes=read.notes, details={"partial": True, "stream_id": stream_id})
+    verdict = Verdict(f"Stream {stream_id}.", replay_summary(done), read_models_in_part(project, selection, done.stats))
+    return Report.of("explain", verdict, history, read, said)
+
+
+def _history(project: Project, done: Replayed, stream_id: str) -> Section:
+    """Replay the stream again, in this process."""
+    projections = [projection for projection in project.projections if not projection.key]
+    partition = done.source.partition(Selection(streams=(stream_id,)))
+    loop = Loop(Reader(project, done.source), partition, projections=projections)
+    loop.is_experiment = True  # the first replay has shown the findings, and what was printed
+    differences = [each for each in done.check.differences() if each.digest not in done.oracles.accepted]
+    history = _History(loop, stream_id, differences)
+
+    if all(finding.code != WORKER_DIED.name for finding in done.findings):  # or it would end this process too
+        if history.redactor.may_be_personal:
+            names = tuple(projection.name for projection in projections)
+            experiment = Experiment(store=done.source.pin(), projections=names, streams=(stream_id,), every_event=True)
+            history.origins = run_experiment(project, experiment)
+        loop.run(history)
+    for position, sequence, message in done.stats.excused:
+        history.lines[position, sequence].append(f"excused: {message} It may lack a row of another stream.")
+    return history.result()
 
 
 class _History(Observer[Section]):
     """Writes a line for each hop, each change of a state and each call to a stub."""
 
-    def __init__(self, loop: Loop, differences: list[Difference]) -> None:
-        self.loop, self.differences = loop, differences
-        self.stored = [each.row for each in loop.reader.read(loop.partition)]
-        self.redactor = Redactor(loop.project, show_values=True).knowing(self.stored)
-        self.lines: dict[tuple[Any, Any], list[str]] = defaultdict(list)  # by position and sequence
-        self.states: dict[str, Any] = {}
-        self.calls: list[tuple[str, Any]] = []
+    def __init__(self, loop: Loop, stream_id: str, differences: list[Difference]) -> None:
+        self._loop = loop
+        self._stream_id = stream_id
+        self._differences = differences
+        self._stored = list(loop.reader.rows_of(stream_id))
+        self._states: dict[str, Any] = {}
+        self._calls: list[tuple[str, Any]] = []
         # For each field that ends up unlike the oracle's: the events after which it was like it, and ceased to be.
-        self.turns: dict[tuple[str, JsonPath], tuple[Row | None, Row]] = {}
-        self.agreed: dict[tuple[str, JsonPath], Row] = {}
+        self._turns: dict[tuple[str, JsonPath], tuple[Row | None, Row]] = {}
+        self._agreed: dict[tuple[str, JsonPath], Row] = {}
+        self.redactor = Redactor(loop.project, True, loop.reader.rows_of).knowing(self._stored)
+        self.origins = Origins()
+        self.lines: dict[tuple[Any, Any], list[str]] = defaultdict(list)  # by position and sequence
+
+    def _origin(self, name: str) -> Origin:
+        return self.origins.of(name, self._stream_id)
 
     def on_hop(self, hop: Hop) -> None:
-        if stored := self.loop.guard.row:
-            with bypass():
-                lines = [f"-> {self._event(row)}" for row in hop.rows]
-            self.lines[stored.position, stored.sequence] += lines or [f"-> dropped: {hop.step.reason}"]
+        stored = self._loop.guard.row
+        if stored is None:
+            return
+        given = [Row(stored.stream_id, stored.type, text) for text in hop.given]
+        with bypass():
+            lines = [f"-> {event_line(self.redactor, row, given, self._origin(row.kind))}" for row in hop.rows]
+        self.lines[stored.position, stored.sequence] += lines or [f"-> dropped: {hop.step.reason}"]
 
     def on_call(self, stub: str, arguments: Any) -> None:
-        self.calls.append((stub, arguments))
+        self._calls.append((stub, arguments))
 
     def on_event(self, row: Row, stream: StreamState) -> None:
         lines = self.lines[row.position, row.sequence]
-        for projection, states in self.loop.states.items():
+        for projection, states in self._loop.states.items():
             if row.type not in projection.handlers or stream.id not in states:
                 continue
             try:
-                state = as_json(self.loop.result(projection, states[stream.id]))
+                state = as_json(self._loop.result(projection, states[stream.id]))
             except Exception:
                 continue  # the replay has reported it
-            before = self.states.get(projection.name, {} if isinstance(state, dict) else ABSENT)
-            for path, *values in explain_diff(before, state):
-                old, new = (ABSENT.value if it == ABSENT.value else _json(it) for it in self.redactor.pair(*values))
-                lines.append(f"{projection.name}: {self.redactor.path(path) or 'state'} {old} => {new}")
-            self._follow(projection.name, row, before, state)
-            self.states[projection.name] = state
-        lines += [f"call: {name} {_json(self.redactor.value(_shown(arguments)))}" for name, arguments in self.calls]
-        self.calls.clear()
+            name = projection.name
+            before = self._states.get(name, ABSENT)
+            lines += change_lines(self.redactor, name, before, state, self._origin(name))
+            self._follow(name, row, before, state)
+            self._states[name] = state
+        lines += [self._call_line(stub, arguments) for stub, arguments in self._calls]
+        self._calls.clear()
 
-    def _event(self, row: Row) -> str:
-        return f"{row.kind} {_json(self.redactor.payload(row))}"
+    def _call_line(self, stub: str, arguments: Any) -> str:
+        try:
+            return f"call: {stub} {json_text(self.redactor.computed(as_json(arguments), self._origin(stub)))}"
+        except (TypeError, ValueError, RecursionError):
+            return f"call: {stub} (not shown)"
 
     def _follow(self, name: str, row: Row, before: Any, state: Any) -> None:
-        for difference in (it for it in self.differences if it.projection == name and it.sequence is None):
+        """Note where each field that production has otherwise takes production's value, or leaves it."""
+        for difference in self._differences:
+            if difference.projection != name or difference.sequence is not None:
+                continue
             for path, _, theirs in difference.fields:
-                old, new = get(before, path), get(state, path)
-                if not mismatches([new], [theirs]):
-                    self.agreed[name, path] = row
-                    self.turns.pop((name, path), None)
-                elif old != new and ((name, path) not in self.turns or (name, path) not in self.agreed):
-                    self.turns[name, path] = self.agreed.get((name, path)), row
+                field = name, path
+                if not mismatches([get(state, path)], [theirs]):
+                    self._agreed[field] = row
+                    self._turns.pop(field, None)
+                elif get(before, path) != get(state, path) and (field not in self._turns or field not in self._agreed):
+                    self._turns[field] = self._agreed.get(field), row
 
     def result(self) -> Section:
-        rows = [[_name(it), "\n".join([self._event(it), *self.lines[it.position, it.sequence]])] for it in self.stored]
-        rows += [[f"final {name}", _json(self.redactor.value(state))] for name, state in self.states.items()]
-        notes = [
-            f"{it.projection} first diverges from the store's snapshots at sequence {it.sequence}."
-            for it in self.differences
-            if it.sequence is not None
-        ]
-        for (name, path), (agreed, row) in self.turns.items():
-            field = f"In {name}, {self.redactor.path(path) or 'the state'}"
+        rows = []
+        for row in self._stored:
+            lines = [event_line(self.redactor, row), *self.lines[row.position, row.sequence]]
+            rows.append([name_of(row), "\n".join(lines)])
+        for name, state in self._states.items():
+            rows.append([f"final {name}", json_text(self.redactor.computed(state, self._origin(name)))])
+        return Section(tables=[Table("History", ["", ""], rows)], notes=list(self._notes()))
+
+    def _notes(self) -> Iterator[str]:
+        for each in self._differences:
+            if each.sequence is not None:
+                yield f"{each.projection} first diverges from the store's snapshots at sequence {each.sequence}."
+        for (name, path), (agreed, row) in self._turns.items():
+            field = f"In {name}, {self.redactor.path(path, self._origin(name)) or 'the state'}"
             if agreed:
-                notes.append(f"{field} has production's value after {_name(agreed)}, and diverges at {_name(row)}.")
+                yield f"{field} has production's value after {name_of(agreed)}, and diverges at {name_of(row)}."
             else:
-                notes.append(f"{field} never has production's value. It last changed at {_name(row)}.")
-        return Section(tables=[Table("History", ["", ""], rows)], notes=notes)
-
-
-def _json(value: Any) -> str:
-    return codec.encode(value).decode()
-
-
-def _name(row: Row) -> str:
-    numbers = {"sequence": row.sequence, "position": row.position}
-    return ", ".join(f"{name} {number}" for name, number in numbers.items() if number is not None)
-
-
-def _shown(arguments: Any) -> Any:
-    try:
-        return as_json(arguments)
-    except (TypeError, ValueError, RecursionError):
-        return "(not shown)"
+                yield f"{field} never has production's value. It last changed at {name_of(row)}."

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.events import alias_of
 from workbench.findings import Findings
 from workbench.json_values.paths import walk
 from workbench.project import Project
@@ -43,7 +42,7 @@ def without_personal_ids(project: Project, report: Report, workers: int | None =
     ids = ids_in(report)
     # After `wb forget`, the store no longer has the values that the subject's id may be made from.
     search = "receipt" not in report.details
-    return with_aliases(report, personal_among(project, ids, workers, search)) if ids else report
+    return with_aliases(project, report, personal_among(project, ids, workers, search)) if ids else report
 
 
 def ids_in(report: Report) -> set[str]:
@@ -51,21 +50,28 @@ def ids_in(report: Report) -> set[str]:
     tables = [[dict(zip(table.columns, row, strict=False)) for row in table.rows] for table in report.tables]
     details = {name: value for name, value in report.details.items() if name != "proposed_layout"}  # it names columns
     found = walk([[finding.examples for finding in report.findings], details, tables])
-    return {text for path, text in found if isinstance(text, str) and text and not _ID_KEYS.isdisjoint(path[-2:])}
+    named = [(path, text) for path, text in found if isinstance(text, str) and not _ID_KEYS.isdisjoint(path[-2:])]
+    parts_of_keys = {part for path, text in named if path[-1] == "key" for part in text.split("/")}
+    return ({text for _, text in named} | parts_of_keys) - {""}
 
 
-def with_aliases(report: Report, hidden: Collection[str]) -> Report:
+def with_aliases(project: Project, report: Report, personal: Collection[str]) -> Report:
     """Return a report with an alias in the place of each of these ids."""
-    if not hidden:
+    if not personal:
         return report
-    pattern = re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, sorted(hidden, key=len, reverse=True)))})(?![^\W_])")
+    from workbench.privacy.aliases import StoreKey
+
+    key = StoreKey.of_project(project)
+    aliases = {name: key.alias(name) for name in personal}
+    longest_first = sorted(aliases, key=len, reverse=True)
+    pattern = re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, longest_first))})(?![^\W_])")
 
     def hide(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: hide(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(hide, value))
-        return pattern.sub(lambda it: alias_of(it[0]), value) if isinstance(value, str) else value
+        return pattern.sub(lambda match: aliases[match[0]], value) if isinstance(value, str) else value
 
     return replace(
         report,

@@ -11,8 +11,10 @@ from workbench.migration.dependants import Triggers, Write
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.upcasting import Upcasting
 from workbench.privacy.redaction import Redactor
+from workbench.reader import Reader
 from workbench.replay.stored_hops import StoredHop
 from workbench.report import Section, Table
+from workbench.shown import Shown
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.registry import dialect_for
@@ -80,9 +82,10 @@ def _samples(rehearsal: Rehearsal) -> Iterator[list[str]]:
     project = rehearsal.project
     covering = rehearsal.outcome.judgement.covering
     steps = [step for step in project.chain.steps if step.name in covering]
+    redactor = Redactor(project, rehearsal.rewrite.show_values, Reader(project, rehearsal.store).rows_of)
     for step in steps:
         for candidate in covering[step.name].chosen():
-            yield _sample(step, candidate.hop, Redactor(project, rehearsal.rewrite.show_values))
+            yield _sample(step, candidate.hop, redactor)
     covered = {str(kind) for step in steps for kind in step.sources}
     for kind, (stream_id, before, after) in sorted(rehearsal.outcome.facts.samples.items()):
         if kind not in covered:
@@ -93,11 +96,12 @@ def _sample(step: Step, hop: StoredHop, redactor: Redactor) -> list[str]:
     sources = zip(step.sources, hop.given, strict=True)
     before = [replace(hop.row, type=kind.type, version=kind.version, data=text) for kind, text in sources]
     redactor = redactor.knowing([hop.row, *before, *hop.rows], complete=False)
-    sides = ("\n".join(_event(row.kind, redactor.payload(row)) for row in rows) for rows in (before, hop.rows))
-    return [hop.row.stream_id, *sides]
+    old = [_event(row.kind, redactor.payload(row)) for row in before]
+    new = [_event(row.kind, redactor.payload(row, before)) for row in hop.rows]
+    return [hop.row.stream_id, "\n".join(old), "\n".join(new)]
 
 
-def _event(kind: str, payload: object) -> str:
+def _event(kind: str, payload: Shown) -> str:
     return f"{kind} {codec.encode(payload).decode()}"
 
 

@@ -13,16 +13,17 @@ from workbench.commands.gates import Asked
 from workbench.commands.hidden_ids import ids_in, with_aliases
 from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
 from workbench.commands.rollback import undo_migration
-from workbench.commands.state_changes import state_changes
+from workbench.commands.state_changes import TwoReplays, state_changes
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings, counted, refuse
 from workbench.json_values import codec
 from workbench.migration.batched import Batched
 from workbench.migration.export import export_rows
 from workbench.migration.history import Author, Record
+from workbench.migration.overlay import PlannedStore
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.repair.edit_file import EditFile
-from workbench.migration.repair.edits import Edits, Shown
+from workbench.migration.repair.edits import Edits, ShownEvent
 from workbench.migration.repair.once import earlier_run, rows_left_repaired
 from workbench.migration.repair.repairing import Repairing
 from workbench.migration.snapshots import snapshots_from
@@ -33,11 +34,12 @@ from workbench.private import private_folder
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.replay.examples import ExampleBuilder
+from workbench.replay.examples import ExampleBuilder, Producer
 from workbench.report import Report, Section, Table, Verdict
 from workbench.stores.source import Source
 from workbench.upcasting.chain import UNKNOWN_TYPE
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
+from workbench.workers.pool import Workers
 
 
 class RepairFiles(msgspec.Struct, frozen=True):
@@ -72,7 +74,7 @@ def repair(
         rewrite = Repairing(id, f"{folder}/edits.db", rows_left_repaired(store, id), run.show_values)
         with rehearse(project, store.as_of_now(), rewrite, pool) as rehearsal:
             report = _review_and_write(InPlace("repair", store, rehearsal, run, batches), rewrite, files, confirm)
-    return with_aliases(report, set(personal_names(ids_in(report), rewrite.edits.personal, hashed=True)))
+    return with_aliases(project, report, set(personal_names(ids_in(report), rewrite.edits.personal, hashed=True)))
 
 
 def _review_and_write(
@@ -159,7 +161,7 @@ def _events(edits: Edits, id: str) -> Section:
     )
 
 
-def _lines(events: list[Shown], own_stream: str) -> str:
+def _lines(events: list[ShownEvent], own_stream: str) -> str:
     lines = []
     for event in events:
         values = " with metadata ".join(codec.encode(value).decode() for value in event.values)
@@ -172,7 +174,8 @@ def _states(rehearsal: Rehearsal, edits: Edits, file: Path | None) -> Section:
     project = rehearsal.project
     keyed = {projection.name for projection in project.projections if projection.key}
     examples = ExampleBuilder(Reader(project, rehearsal.store), rehearsal.rewrite.show_values)
-    section = state_changes(examples, rehearsal.states, keyed, rehearsal.set_aside, file, edits.personal)
+    replays = TwoReplays(rehearsal.states, examples.producer, _repaired(rehearsal), keyed, rehearsal.set_aside)
+    section = state_changes(examples, replays, file, edits.personal)
     section.findings = Findings()  # here the changes are the point
     if section.counts["states_different"] and not file:
         section.notes.append("`--changes FILE` lists the keys whose read models must be rebuilt.")
@@ -186,6 +189,14 @@ def _states(rehearsal: Rehearsal, edits: Edits, file: Path | None) -> Section:
         set_aside = counted(len(rehearsal.set_aside), "stream")
         section.verdict.add(f"Not compared, for bad events before or afterwards: {set_aside}.")
     return section
+
+
+def _repaired(rehearsal: Rehearsal) -> Producer:
+    rewrite = rehearsal.rewrite
+    assert isinstance(rewrite, Repairing)
+    moved_from = rehearsal.touched.selection.streams if rewrite.moves else ()
+    repaired = PlannedStore.of(rehearsal.store, rehearsal.plan)
+    return Producer(Workers(rehearsal.project, 0), repaired, moved_from, rewrite.new_keys)
 
 
 def _events_changed(edits: Edits) -> str:

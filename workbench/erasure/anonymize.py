@@ -44,7 +44,7 @@ def read_secret() -> bytes:
 def make_anonymizer(reader: Reader, secret: bytes, stream_ids: bool) -> Anonymizer:
     """Return an anonymizer for a store. It replaces stream ids if that is asked for, or if some are personal."""
     project, found = reader.project, survey(reader, _events(reader, log_order=False))
-    anonymizer = Anonymizer(marks_of(project), secret or secrets.token_bytes(32), Redactor(project).safe_texts, found)
+    anonymizer = Anonymizer(marks_of(project), secret or secrets.token_bytes(32), Redactor(project).own_texts, found)
     anonymizer.replaces_stream_ids |= stream_ids
     return anonymizer
 

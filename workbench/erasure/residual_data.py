@@ -184,7 +184,7 @@ class ResidualData:
             codec.FORGOTTEN_JSON,
             *self._ordinary,
             *self.subject.streams,
-            *Redactor(self.subject.project).safe_texts,
+            *Redactor(self.subject.project).own_texts,
         }
         for spot in UNDECLARED.walk(codec.decode(state)):
             value = spot.value

@@ -23,6 +23,7 @@ from workbench.privacy.pseudonyms import is_replaceable, text_of
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
+from workbench.shown import ShownText
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.executor import Executor, Stream
 from workbench.workers.options import PoolOptions
@@ -122,7 +123,7 @@ class SubjectValues:
 
     def report(self, code: Code, message: str, row: Row, path: str | None = None) -> None:
         """Note a reason to refuse."""
-        self.findings.add(code, message, path=path, **row.where)
+        self.findings.add(code, message, path=ShownText(path) if path else None, **row.where)
 
     def is_theirs(self, spot: Spot, row: Row) -> bool:
         """Tell whether a personal value is to be forgotten."""
@@ -190,7 +191,7 @@ class SubjectValues:
     def _is_constant(self, spot: Spot) -> bool:
         from workbench.privacy.redaction import Redactor
 
-        return not spot.value or spot.value in spot.field.members or spot.value in Redactor(self.project).safe_texts
+        return not spot.value or spot.value in spot.field.members or spot.value in Redactor(self.project).own_texts
 
     def _upcast(self, reader: Reader) -> dict[object, tuple[Row, Spot]]:
         """Return the personal values of their streams' upcast events, by where they stand."""

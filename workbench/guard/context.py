@@ -1,7 +1,7 @@
 """The row and the event that user code is working on, which blocking, stubs, the clock and randomness read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -14,7 +14,18 @@ T = TypeVar("T")
 class GuardContext:
     """The state that the replay loop shares with the guard. Plain attributes keep the cost per event low."""
 
-    __slots__ = ("calls", "denied", "event", "faults", "index", "on_call", "row")
+    __slots__ = (
+        "calls",
+        "denied",
+        "event",
+        "faults",
+        "index",
+        "is_experiment",
+        "on_call",
+        "read_stream",
+        "row",
+        "show_values",
+    )
 
     def __init__(self) -> None:
         self.row: Row | None = None  # the stored row; while None, only our own code runs and nothing is blocked
@@ -24,11 +35,17 @@ class GuardContext:
         self.denied: list[Fault] = []  # what a library was refused on import. It counts only if the import fails
         self.calls: Counter[str] = Counter()  # calls that a stub answered, by the stub's name
         self.on_call: list[Callable[[str, Any], None]] = []  # each gets the stub's name and the call's arguments
+        # For what user code prints.
+        self.is_experiment = False  # then nothing of it is shown
+        self.show_values = False
+        self.read_stream: Callable[[str], Iterable[Row]] | None = None  # where the code sees only one stream at a time
 
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Interrupt a replay for experiments with the user's code, whose calls and faults are not the replay's."""
         before = self.row, self.event, self.faults[:], self.calls.copy(), self.on_call
+        was_experiment = self.is_experiment
+        self.is_experiment = True
         self.row = self.event = None
         self.faults.clear()
         self.on_call = []
@@ -36,6 +53,7 @@ class GuardContext:
             yield
         finally:
             self.row, self.event, self.faults[:], self.calls, self.on_call = before
+            self.is_experiment = was_experiment
 
     def call(self, row: Row, function: Callable[..., T], *arguments: Any) -> T:
         """Call something that runs user code for a row. What the guard blocked is raised as a `Fault`."""

@@ -8,13 +8,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import NoReturn, TypeVar
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import refuse
-from workbench.guard import blocking, clock, connections, databases, files, kernel, native, randomness
+from workbench.guard import blocking, clock, connections, console, databases, files, kernel, native, randomness
 from workbench.guard.connections import cutting_connections
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
@@ -97,7 +97,7 @@ def guarded(config: Config, stubs: list[Stub]) -> Iterator[GuardContext]:
     with install_guard(config, context), clock.pin_clock(), Patches() as patches:
         for stub in stubs:
             stub.install(patches, context)
-        with _watched():
+        with console.dropping_descriptors(), _watched():
             yield context
         if kernel.state.confined:  # the news of an attempt may come just after its event was dealt with
             refuse(context.faults)
@@ -136,7 +136,7 @@ def install_guard(config: Config, context: GuardContext | None = None, *, import
             for part in (blocking, connections, files, databases, randomness):
                 part.install(patches)
         stack.callback(_uninstall)
-        stack.enter_context(redirect_stdout(sys.stderr))  # standard output is the report's
+        stack.enter_context(console.redirecting_streams())
         scopes.append(
             Scope(
                 context or GuardContext(), threading.get_ident(), importing, packages, bool(config.native_code_is_safe)

@@ -27,7 +27,8 @@ class PlannedStore(StoreRef, frozen=True):
     def of(cls, store: Source, plan: Plan) -> "PlannedStore":
         """Lay a plan over a pinned store."""
         key = () if plan.key_columns == ["old_position"] else plan.key
-        plan.db.create_index("by_key", *(plan.changes.c[name] for name in plan.key_columns))
+        by_key = sa.Index("by_key", *(plan.changes.c[name] for name in plan.key_columns))
+        plan.db.run(sa.schema.CreateIndex(by_key, if_not_exists=True))
         return cls(**asdict(store.pin()), plan_file=plan.db.location, key=key, key_columns=tuple(plan.key_columns))
 
     @contextmanager

@@ -17,8 +17,8 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import ABSENT, Path, get
 from workbench.privacy.marks import Marks, marks_of
+from workbench.privacy.own_texts import own_texts
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, text_of
-from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.schemas.fields import Field, Spot
 
@@ -34,8 +34,9 @@ class OtherValues:
     """Gives payloads other personal values."""
 
     def __init__(self, project: Project) -> None:
-        self._pseudonyms, self._other = Pseudonyms(marks_of(project), b""), lru_cache(256)(self._other_text)
-        self._redactor = Redactor(project)
+        self._pseudonyms = Pseudonyms(marks_of(project), b"")
+        self._other = lru_cache(256)(self._other_text)
+        self._own_texts = own_texts(project)
 
     def put_in(self, field: Field, text: bytes) -> bytes:
         """Return a payload with other personal values, or the text itself if it holds none."""
@@ -50,13 +51,14 @@ class OtherValues:
         return codec.encode(holder[0]) if changed else text
 
     def _other_text(self, field: Field, text: bytes) -> bytes:
-        return codec.encode(field.rewrite(codec.decode(text), self._change))
+        return codec.encode(field.rewrite(codec.decode(text), self.other))
 
-    def _change(self, spot: Spot) -> Any:
+    def other(self, spot: Spot) -> Any:
+        """Return another value of the same form, or an object with other keys."""
         if isinstance(spot.value, dict):
             for key in spot.field.undeclared_keys(spot.value):
                 # Where no schema makes the object a map, a key that the code names is a field.
-                if spot.field.child(key).schemas or key not in self._redactor.safe_texts:
+                if spot.field.child(key).schemas or key not in self._own_texts:
                     spot.value[self._pseudonyms.other(key)] = spot.value.pop(key)
         return self._pseudonyms.other(spot.value) if is_replaceable(spot) else spot.value
 

@@ -1,34 +1,48 @@
-"""What a report may show of stored events.
+"""The one gate for all that is shown. Only this module makes a `Shown` or a `ShownText` of the user's data.
 
-Text is shown when it is known not to come from them: it stands in a schema or in the project's code. With
-`--show-values` the rest is shown too, unless it is personal.
+A value comes from an event, whose schema says if it is personal; or from code, with an `Origin` that an experiment
+has found; or in a message, of which only known words are left. Free text is hidden unless `show_values` is set.
 """
 
-import ast
 import linecache
 import re
-import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
-
-from msgspec.structs import replace
 
 from workbench.errors import without_passwords
 from workbench.events import Row
-from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN, FORGOTTEN_JSON
-from workbench.json_values.paths import ABSENT, Path, show_path, walk
+from workbench.json_values.diff import FieldDiff
+from workbench.json_values.paths import ABSENT, Path, get, show_path, walk
+from workbench.privacy.aliases import StoreKey
+from workbench.privacy.detect import content_of, name_looks_personal
+from workbench.privacy.known_values import WORD, KnownValues
 from workbench.privacy.marks import marks_of
+from workbench.privacy.naming import personal_names, personal_texts
+from workbench.privacy.origins import KEY, ORDINARY, Origin
+from workbench.privacy.own_texts import own_texts
+from workbench.privacy.suspects import Suspects
 from workbench.project import Project
 from workbench.projections.programs import ProgramOutput
-from workbench.schemas.fields import UNDECLARED, Field, Spot
+from workbench.schemas.fields import UNDECLARED, Spot
+from workbench.shown import Shown, ShownDifference, ShownText
 
-HIDDEN, PERSONAL = "(hidden)", "(personal)"
-_WORD = re.compile(r"[^\W_]+")
+HIDDEN = "(hidden)"
+PERSONAL = "(personal)"
+_CHANGED = {HIDDEN: "(hidden, changed)", PERSONAL: "(personal, changed)"}
+_LONGEST_MESSAGE = 2000
+
+_AMOUNT = re.compile(r"[-+]?[$€£]?[-+]?\d[\d,]*(\.\d+)?( ?([A-Z]{3}|[$€£%]))?")
+_MOMENT = re.compile(r"(\d{4}-\d\d(-\d\d)?|\d\d?[./]\d\d?[./]\d{4})?([T ]?\d\d:\d\d[\d:.]*(Z| ?UTC|[-+][\d:]+)?)?")
+_ID = re.compile(
+    r"""([a-z]+[-_:/\#]){0,2}
+        ([a-z]{0,4}\d+([-/]\d+)* | [0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8} | [0-9a-f]{24} | [0-7][0-9a-z]{25})""",
+    re.VERBOSE | re.IGNORECASE,
+)
 # Python raises these from C, so they stand in no source file of a traceback.
 _ERROR_WORDS = """a an and are argument arguments assignment attribute base be between bool by bytes bytearray call
     callable can cannot class compare concatenate conversionsyntax convert could data date datetime day decimal depth
@@ -38,188 +52,268 @@ _ERROR_WORDS = """a an and are argument arguments assignment attribute base be b
     operand or out positional range real recursion required s sequence set slices str string subscriptable support
     supported takes time to too tuple type unexpected unhashable unpack unsupported value values with year zero 10"""
 
+ReadStream = Callable[[str], Iterable[Row]]
+
 
 class Redactor:
-    """Hides what a report may not show of values, paths and messages."""
+    """Hides what may not be shown of values, paths and messages."""
 
-    def __init__(self, project: Project, show_values: bool = False) -> None:
-        self.project, self.show_values = project, show_values
+    def __init__(self, project: Project, show_values: bool = False, read_stream: ReadStream | None = None) -> None:
+        """`read_stream` tells whether an id names a stream after a personal value."""
+        self.project = project
+        self.show_values = show_values
         self._marks = marks_of(project)
-        self._personal: set[str] = set()  # the known events' personal values, and their words
-        self._other: set[str] = set()  # likewise their free text
-        self._numbers: set[str] = set()
-        self._complete = False
-        self._hidden_types: set[type] = set()  # of which the known events have personal values
+        self._suspects = Suspects(project)
+        self._read_stream = read_stream
+        self._personal_ids: dict[str, bool] = {}
+        self._known = KnownValues()
+        self._knows_all = False
+
+    @cached_property
+    def own_texts(self) -> frozenset[str]:
+        """The texts that are known not to come from events."""
+        return own_texts(self.project)
 
     def knowing(self, rows: Iterable[Row], complete: bool = True) -> "Redactor":
         """Return a redactor for what was made from these events; `complete` if it was made from no others."""
-        _ = self.safe_texts, self._personal_types  # so that all copies share them
-        known = copy(self)
-        known._personal, known._other, known._numbers, known._complete = set(), set(), set(), complete
-        known._hidden_types = set() if complete else set(self._personal_types)
+        _ = self.own_texts, self._own_words  # so that all copies share them
+        redactor = copy(self)
+        redactor._known = KnownValues()
+        redactor._knows_all = complete
         for row in rows:
             try:
-                known._learn(row)
+                redactor._learn(row)
             except (ValueError, RecursionError):
-                known._complete = False
-        return known
+                redactor._knows_all = False
+        return redactor
 
     def _learn(self, row: Row) -> None:
-        metadata = codec.decode(row.metadata) if row.metadata else None
-        for spot in (*self._spots(row), *self._marks.metadata.walk(metadata)):
-            if spot.personal and isinstance(spot.value, int | float):
-                self._hidden_types.add(bool if isinstance(spot.value, bool) else float)
-            if isinstance(spot.value, dict):
-                scalars = [key for key in spot.value if spot.personal and key not in self.safe_texts]
-            else:
-                scalars = [] if isinstance(spot.value, list | bool | None) else [spot.value]
-            for scalar in scalars:
-                text = str(scalar).casefold()
-                known = self._personal if spot.personal else self._other if isinstance(scalar, str) else self._numbers
-                known.update([text, *(words := _WORD.findall(text)), "".join(words) or text])
+        for spot in self._suspects.spots(row):
+            if spot.personal:
+                self._known.add_personal(spot, self.own_texts)
+            elif isinstance(spot.value, str | int | float) and not isinstance(spot.value, bool):
+                is_plain = not isinstance(spot.value, str) or _is_figure(spot.value, spot.path)
+                self._known.add_ordinary(spot.value, is_plain and self._is_declared(spot))
 
-    def _spots(self, row: Row) -> Iterable[Spot]:
-        """In a payload that breaks its schema, a personal value may lie where no mark reaches it."""
-        field, catalog = self._field(row), self.project.catalog
-        spots = (self._with_later_marks(row, it) for it in field.walk(codec.decode(row.data)))
-        if not field.holds_personal or any(catalog[it].is_valid(row.data) for it in self._marks.kinds(row)):
-            return spots
-        return [replace(it, personal=True) if it.field.holds_personal or not it.field.schemas else it for it in spots]
+    @property
+    def may_be_personal(self) -> bool:
+        """Whether a personal value may have gone into what is shown."""
+        return self._known.has_personal if self._knows_all else self._marks.any_personal
 
-    def _with_later_marks(self, row: Row, spot: Spot) -> Spot:
-        """A value that a later version marks, at this path or at another, is personal already."""
-        if spot.personal or spot.cleared or not self._marks.any_personal or isinstance(spot.value, dict | list):
-            return spot
-        later = any(self._marks.may_become_personal(kind, spot.field_path) for kind in self._marks.kinds(row))
-        field = self._marks.of(*self.project.catalog.versions(row.type))
-        later = later or field.personal or any((field := field.child(key)).personal for key in spot.path)
-        return replace(spot, personal=later)
+    # Values of events
 
-    def _field(self, row: Row) -> Field:
-        """Return the row's own schema, or all of its type's where that cannot be told."""
-        return self._marks.of(*(self._marks.kinds(row) or self.project.catalog.versions(row.type)))
-
-    def payload(self, row: Row) -> Any:
-        """Return a row's payload, with each marked field hidden whatever it holds."""
+    def payload(self, row: Row, before: Sequence[Row] = (), origin: Origin = ORDINARY) -> Shown:
+        """Return a row's payload. A hidden value says if it differs from the rows `before`."""
         if codec.why_unreadable(row.data):
-            return HIDDEN
-        return self._field(row).rewrite(
-            codec.decode(row.data), lambda it: self._stored(self._with_later_marks(row, it))
-        )
+            return Shown(HIDDEN)
+        earlier = [codec.decode(each.data) for each in before if not codec.why_unreadable(each.data)]
+        show = _telling_changes(partial(self._stored, origin), codec.decode(row.data), earlier)
+        return Shown(self._suspects.rewritten_payload(row, show))
 
-    def _stored(self, spot: Spot) -> Any:
-        is_declared_flag = isinstance(spot.value, bool) and spot.field.schemas and not spot.personal
-        return spot.value if is_declared_flag else self._shown(spot)
+    def metadata(self, row: Row, before: Sequence[Row] = ()) -> Shown:
+        """Like `payload`, for the metadata."""
+        earlier = [codec.decode(each.metadata or b"null") for each in before]
+        show = _telling_changes(partial(self._stored, ORDINARY), codec.decode(row.metadata or b"null"), earlier)
+        return Shown(self._suspects.rewritten_metadata(row, show))
 
-    def _shown(self, spot: Spot) -> Any:
+    def _stored(self, origin: Origin, spot: Spot) -> Any:
         if spot.personal:
             return PERSONAL
-        if isinstance(spot.value, dict):
-            return dict(zip(self._keys(spot.value), spot.value.values(), strict=True))
-        return spot.value if isinstance(spot.value, list) else self._scalar(spot.value)
+        if isinstance(spot.value, dict | list) or spot.value is None:
+            return self._container(spot, (), origin)
+        if not spot.cleared and (origin.is_personal(spot.path) or not origin.is_tested(spot.path)):
+            return PERSONAL if origin.is_tested(spot.path) else HIDDEN
+        if not (self._is_declared(spot) or self.show_values or spot.value in self.own_texts):
+            return HIDDEN
+        return self._scalar(spot.value, spot.path, is_cleared=spot.cleared)
 
-    def value(self, value: Any) -> Any:
-        """Return what may be shown of a JSON value that was made from the known events, such as a state."""
-        return UNDECLARED.rewrite(value, self._shown)
+    def _is_declared(self, spot: Spot) -> bool:
+        """Where marks are in use, a field that no schema knows has had no chance to get one."""
+        return bool(spot.field.schemas) or spot.cleared or not self._marks.any_personal
 
-    def _scalar(self, value: Any) -> Any:
+    # Values that code has computed
+
+    def computed(self, value: Any, origin: Origin, at: Path = ()) -> Shown:
+        """Return a state, or the part of one that lies `at` a path."""
+        return Shown(UNDECLARED.rewrite(value, partial(self._computed, origin, at)))
+
+    def difference(self, found: FieldDiff, left: Origin, right: Origin | None = None) -> ShownDifference:
+        """Return two values of one field. Without an origin of its own, the right one is production's."""
+        origin = left | right if right else left
+        show_left = partial(self._computed, origin, found.path)
+        show_right = show_left if right else partial(self._foreign, origin, found.path)
+        earlier = [] if found.left is ABSENT else [found.left]
+        old = UNDECLARED.rewrite(found.left, show_left)
+        new = UNDECLARED.rewrite(found.right, _telling_changes(show_right, found.right, earlier))
+
+        # If one is personal, the other is too, though no known event holds it.
+        if old == PERSONAL and found.right is not ABSENT:
+            new = _CHANGED[PERSONAL]
+        elif new == _CHANGED[PERSONAL] and found.left is not None:
+            old = PERSONAL
+        return {"path": self.path(found.path, origin), "left": Shown(old), "right": Shown(new)}
+
+    def _computed(self, origin: Origin, at: Path, spot: Spot) -> Any:
+        path = (*at, *spot.path)
+        value = spot.value
+        if value is ABSENT or value is FORGOTTEN or value == FORGOTTEN_JSON:
+            return self._scalar(value, path)
+        if value and isinstance(value, dict | list):
+            return self._container(spot, at, origin)
+        if origin.is_personal(path):
+            return PERSONAL
+        if not origin.is_tested(path):
+            return HIDDEN
+        return value if isinstance(value, dict | list) else self._scalar(value, path)
+
+    def _foreign(self, origin: Origin, at: Path, spot: Spot) -> Any:
+        """Production may have made a field from a personal value where the replay did not."""
+        is_figure = isinstance(spot.value, str | int | float) and _AMOUNT.fullmatch(str(spot.value))
+        if is_figure and self._known.has_personal_digits(str(spot.value)):
+            return PERSONAL
+        return self._computed(origin, at, spot)
+
+    def key(self, key: str, origin: Origin, may_be_free_text: bool = False) -> ShownText | None:
+        """Return a projection's own key, or None if it may not be shown."""
+        parts = key.split("/")
+        if origin.has_personal_key((KEY, parts[0])) or not origin.is_tested((KEY, parts[0])):
+            return None
+        is_safe = all(self._scalar(part, (), is_cleared=may_be_free_text) == part for part in parts)
+        return ShownText(key) if is_safe else None
+
+    def stream_ids(self, key: str) -> ShownText:
+        """Return a key that is made of streams' ids. `commands/hidden_ids.py` replaces those that are personal."""
+        return ShownText(key)
+
+    def alias(self, key: str, store_key: StoreKey, table: str) -> ShownText:
+        """Return what stands for a key that may not be shown. A row's key keeps the name of its table."""
+        return ShownText(f"{table}/{store_key.alias(key)}".removeprefix("/"))
+
+    def path(self, path: Path, origin: Origin = ORDINARY) -> ShownText:
+        """Write a path, with `*` for each key that may not be shown."""
+        return ShownText(show_path(self._inner_key(path[: end + 1], origin) for end in range(len(path))))
+
+    def _container(self, spot: Spot, at: Path, origin: Origin) -> Any:
+        if not isinstance(spot.value, dict):
+            return spot.value
+        keys = [self._inner_key((*at, *spot.path, key), origin) for key in spot.value]
+        numbered = [f"*{number}" if key == "*" else key for number, key in enumerate(keys, 1)]
+        return dict(zip(numbered, spot.value.values(), strict=True))
+
+    def _inner_key(self, path: Path, origin: Origin) -> str | int:
+        """Keys can be data too, as in a map by e-mail address."""
+        key = path[-1]
+        if isinstance(key, int):
+            return key
+        if origin.has_personal_key(path):
+            return "*"
+        if key in self.own_texts:
+            return key
+        return key if origin.is_tested(path) and self._scalar(key, path[:-1]) == key else "*"
+
+    # Any value that is not personal by its origin
+
+    def _scalar(self, value: Any, path: Path, is_cleared: bool = False) -> Any:
         if value is FORGOTTEN or value == FORGOTTEN_JSON:
             return "(forgotten)"
         if value is ABSENT:
             return ABSENT.value
-        if value is None or value == "":
+        if value is None or value == "" or isinstance(value, bool):
             return value
-        if isinstance(value, bool):  # nothing tells one boolean from another
-            return PERSONAL if bool in self._hidden_types else value
-        text = str(value).casefold()
-        if text in self._personal or (len(text) > 4 and "".join(_WORD.findall(text)) in self._personal):
+        if self._known.holds_personal(str(value)):
             return PERSONAL
-        if not isinstance(value, str):  # it may be made from a personal number
-            return HIDDEN if float in self._hidden_types and text not in self._numbers else value
-        if value in self.safe_texts:
+        if not isinstance(value, str) or value in self.own_texts:
             return value
+        if self._names_a_person(value):
+            return PERSONAL
+        if is_cleared or _is_figure(value, path):
+            return value
+        return self._free_text(value)
+
+    def _free_text(self, text: str) -> str:
         if not self.show_values:
             return HIDDEN
-        words = _WORD.findall(text)
-        overlaps = (text in it or (len(it) > 3 and it in text) for it in self._personal)
-        if text not in self._other and (self._personal.intersection(words) or any(overlaps)):
+        if self._known.shares_a_word(text):
             return PERSONAL
-        traced = self._complete or not self._marks.any_personal or self._other.union(self._numbers).issuperset(words)
-        return value if traced else HIDDEN
+        is_traced = self._known.ordinary_words.issuperset(WORD.findall(text.casefold()))
+        return text if is_traced or self._knows_all or not self._marks.any_personal else HIDDEN
 
-    def pair(self, left: Any, right: Any) -> tuple[Any, Any]:
-        """Redact two values of one field. If one is personal, the other is too, though no known event holds it."""
-        shown = self.value(left), self.value(right)
-        if PERSONAL.encode() in codec.encode(shown):
-            return shown[0] if left is ABSENT else PERSONAL, shown[1] if right is ABSENT else PERSONAL
-        return shown
+    def _names_a_person(self, text: str) -> bool:
+        """Tell whether a text is the id of a stream that is named after one of its personal values."""
+        if not (self._read_stream and self._marks.any_personal and _ID.fullmatch(text)):
+            return False
+        if text not in self._personal_ids:
+            values = ((text, value) for row in self._read_stream(text) for value in personal_texts(self._marks, row))
+            self._personal_ids[text] = any(personal_names([text], values, hashed=True))
+        return self._personal_ids[text]
 
-    def _keys(self, mapping: dict[str, Any]) -> list[str]:
-        shown = [self._key(key) for key in mapping]
-        return [f"*{index}" if key == "*" else key for index, key in enumerate(shown, 1)]
+    # Messages
 
-    def _key(self, key: str) -> str:
-        """Keys can be data too, as in a map by e-mail address."""
-        return key if key in self.safe_texts or self._scalar(key) == key else "*"
-
-    def path(self, path: Path) -> str:
-        """Write a path, with `*` for each key that may not be shown."""
-        return show_path(part if isinstance(part, int) else self._key(part) for part in path)
-
-    def exception(self, error: BaseException) -> str:
+    def exception(self, error: BaseException) -> ShownText:
         """Write an exception's type and what may be shown of its message."""
         try:
             message = without_passwords(str(error))
         except Exception:
             message = ""
         files = {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
-        files.update(error.sources if isinstance(error, ProgramOutput) else ())
-        return f"{type(error).__name__}: {self.text(message, files)}".removesuffix(": ")
+        if isinstance(error, ProgramOutput):
+            files.update(error.sources)
+        return ShownText(f"{type(error).__name__}: {self.text(message, files)}".removesuffix(": "))
 
-    def text(self, message: str, files: Iterable[str] = ()) -> str:
-        """Leave only the safe words of a message, such as those of the files that it was raised in."""
+    def text(self, message: str, files: Iterable[str] = ()) -> ShownText:
+        """Leave only the safe words of a message, such as those of the files in which it was written."""
+        message = message[:_LONGEST_MESSAGE]
         if self.show_values and not self._marks.any_personal:
-            return message[:2000]
-        in_code = set(_WORD.findall(" ".join("".join(linecache.getlines(file)) for file in files).casefold()))
-        declared = set(_WORD.findall(" ".join([_ERROR_WORDS, *self.safe_texts]).casefold()))
-        # A long number may be a phone number that another stream has marked.
-        numbers = {it for it in self._numbers if len(it) < 9 or not self._marks.any_personal}
-        safe = declared | numbers | (in_code | self._other if self.show_values else in_code - self._other)
-        safe -= self._personal - set(_ERROR_WORDS.split())
-        shown = _WORD.sub(lambda word: word[0] if word[0].casefold() in safe else "…", message[:2000])
-        return re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown)
+            return ShownText(message)
+        in_code = [_words_in_code("".join(linecache.getlines(file))) for file in files]
+        shown = WORD.sub(lambda word: word[0] if self._is_safe_word(word[0].casefold(), in_code) else "…", message)
+        return ShownText(re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown))
+
+    def _is_safe_word(self, word: str, in_code: list[frozenset[str]]) -> bool:
+        known = self._known
+        if word in _words_in_code(_ERROR_WORDS) and not word.isdigit():
+            return True
+        if word in known.personal_words or word in known.personal:
+            return False
+        if word in ("true", "false"):  # nothing tells one boolean from another
+            return not self.may_be_personal
+        if word.isdigit() and len(word) >= 9 and self._marks.any_personal:  # a phone number that another stream marks
+            return False
+        if word in self._own_words or word in known.visible_words:
+            return True
+        if word in known.ordinary_words:
+            return self.show_values
+        return (word.isdigit() and not self.may_be_personal) or any(word in words for words in in_code)
 
     @cached_property
-    def _declared(self) -> list[tuple[Field, bool]]:
-        """Every field of every schema, and whether it is personal."""
-        fields = [it for kind in self.project.catalog for it in self._marks.of(kind).declared()]
-        return [(field, field.personal or inside) for _, field, inside in fields]
+    def _own_words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(" ".join(self.own_texts).casefold()))
 
-    @cached_property
-    def _personal_types(self) -> set[type]:
-        """`bool` and `float`, if some personal field may hold a boolean or a number."""
-        found = set[type]()
-        for field in (field for field, personal in self._declared if personal and not field.names):
-            types = str([it.get("type", "") for it in field.schemas] + [type(it).__name__ for it in field.members])
-            untyped = not re.search(r"\w", types)
-            found |= {bool} if untyped or "bool" in types else set()
-            found |= {float} if untyped or re.search("int|number|float", types) else set()
-        return found
 
-    @cached_property
-    def safe_texts(self) -> set[str]:
-        """The texts in the schemas and in the project's own modules, without the members of personal fields."""
-        texts, personal_members = {kind.type for kind in self.project.catalog}, set[str]()
-        for field, personal in self._declared:
-            texts.update(field.names, *(it.get("required", ()) for it in field.schemas))
-            members = [it for _, it in walk([field.members, field.keys.members]) if isinstance(it, str)]
-            (personal_members if personal else texts).update(members)
-        texts.update(self.project.app.own_texts if self.project.app else ())
-        root = str(self.project.config.root)
-        places = [it.place.file for it in self.project.chain.steps] + [it.place.file for it in self.project.projections]
-        loaded = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]
-        for file in {*places, *(file for file in loaded if file.startswith(root) and is_users_file(file))}:
-            for node in ast.walk(ast.parse("".join(linecache.getlines(file)) if file.endswith(".py") else "")):
-                names = [getattr(node, name, None) for name in ("value", "attr", "arg", "id")]
-                texts.update(name for name in names if isinstance(name, str))
-        return texts - personal_members
+def _is_figure(text: str, path: Path) -> bool:
+    """Tell whether a text is an amount, a time or an id. A name may accuse it, as `birthday` does."""
+    if len(text) > 80 or not any(form.fullmatch(text) for form in (_AMOUNT, _MOMENT, _ID)):
+        return False
+    return not any(content_of(text)) and not name_looks_personal(show_path(key for key in path if type(key) is str))
+
+
+def _telling_changes(show: Callable[[Spot], Any], value: Any, earlier: list[Any]) -> Callable[[Spot], Any]:
+    """Have `show` say of each value that it hides whether the earlier values had something else."""
+
+    def told(spot: Spot) -> Any:
+        shown = show(spot)
+        if earlier and isinstance(shown, str) and shown in _CHANGED and _is_new(get(value, spot.path), spot, earlier):
+            return _CHANGED[shown]
+        return shown
+
+    return told
+
+
+def _is_new(value: Any, spot: Spot, earlier: list[Any]) -> bool:
+    at_its_path = [old for each in earlier if (old := get(each, spot.path)) is not ABSENT]
+    return value not in (at_its_path or (old for each in earlier for _, old in walk(each)))
+
+
+@lru_cache(maxsize=256)
+def _words_in_code(code: str) -> frozenset[str]:
+    return frozenset(WORD.findall(code.casefold()))

@@ -9,6 +9,7 @@ from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Row
 from workbench.findings import Place, place_of_code
+from workbench.json_values.paths import ABSENT
 
 Handler = Callable[[Any, Event], Any]
 H = TypeVar("H", bound=Handler)
@@ -73,6 +74,10 @@ class Projection:
     def may_lack_rows(self, states: Any, error: BaseException) -> bool:
         """Tell whether a row of another stream may be all that the last handler lacked, when it raised `error`."""
         return False
+
+    def finder(self, key: Any, state: Any) -> Callable[[Any], Any]:
+        """Return a function that looks one state up in another replay's states, and gives ABSENT if it is not there."""
+        return lambda states: states.get(key, ABSENT)
 
     def apply(self, states: dict[Any, Any], event: Event) -> None:
         """Fold one event of a handled type into `states`."""

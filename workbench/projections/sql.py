@@ -9,6 +9,7 @@ from typing import Any
 from workbench.definitions import caller
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.events import Event
+from workbench.json_values.paths import ABSENT
 from workbench.libraries import needing
 from workbench.projections.projection import Projection
 from workbench.states import plain_key
@@ -78,10 +79,25 @@ class SqlProjection(Projection):
             session = stack.enter_context(Session(connection, join_transaction_mode="create_savepoint"))
             yield _Rows(self, session)
 
+    def finder(self, key: Any, state: Any) -> Callable[[Any], Any]:
+        """Look a row up by its key's columns."""
+        table = next(table for table in self.tables if key.startswith(f"{table.name}/"))
+        kept = self._kept(table)
+        query = sa.select(*kept).where(*(column == state[column.name] for column in _key(table, kept)))
+
+        def find(states: _Rows) -> Any:
+            row = states.session.execute(query).first()
+            return ABSENT if row is None else dict(zip((column.name for column in kept), row, strict=True))
+
+        return find
+
+    def _kept(self, table: sa.Table) -> list[sa.Column[Any]]:
+        return [each for each in table.c if self._left_out.isdisjoint((each.name, f"{table.name}.{each.name}"))]
+
     def rows(self, execute: Callable[[Any], Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield each row's key and state, from these tables wherever `execute` finds them."""
         for table in self.tables:
-            kept = [it for it in table.c if self._left_out.isdisjoint((it.name, f"{table.name}.{it.name}"))]
+            kept = self._kept(table)
             names, key = [it.name for it in kept], _key(table, kept)
             query = sa.select(*kept).order_by(*key).execution_options(yield_per=1000)
             states = (dict(zip(names, row, strict=True)) for row in execute(query))

@@ -13,10 +13,12 @@ from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT
 from workbench.replay.comparison import Comparison
 from workbench.replay.examples import ExampleBuilder
+from workbench.replay.experiment import THE_END, Moment
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.observers import EVENTS, NUMBERS, Digest, DigestsByKey, Item
 from workbench.replay.tasks import Result, Task, run_task
+from workbench.shown import Evidence
 from workbench.states import as_json, fingerprint, plain, plain_key
 from workbench.stores.source import Selection
 from workbench.workers.pool import Workers
@@ -97,7 +99,7 @@ class Divergence:
     def explain(self, left: Task, right: Task, digests: list[bytes]) -> None:
         """Add a finding for each stream or state that differs between two tasks, which gave these digests."""
         texts = ("kind", "data", "metadata", "recorded_at", *map(str, self._project.catalog))
-        self._examples.redactor.safe_texts.update(texts)
+        self._examples.redactor.own_texts |= set(texts)
         runs = [(self._pools[0], left), (self._pools[1], right), (self._pools[1], left)]
         futures = [pool.submit(run_task, task.observed_by(DigestsByKey, *task.replay.observers)) for pool, task in runs]
         ours, theirs, again = (future.result().of(DigestsByKey) for future in futures)
@@ -137,7 +139,7 @@ class Divergence:
             pairs = ((what, pair) for what in comparison.projections() for pair in comparison.pairs(what))
             return dict.fromkeys((what, pair.key) for what, pair in pairs if pair.left != pair.right)
 
-    def _example(self, tasks: tuple[Task, Task], sides: tuple[str, str], what: str, key: str) -> dict[str, Any]:
+    def _example(self, tasks: tuple[Task, Task], sides: tuple[str, str], what: str, key: str) -> Evidence:
         """Find the first event after which the two differ, by bisection."""
         keyed = tasks[0].partition.log_order
         narrowed = tasks if keyed else [_only_stream(task, key) for task in tasks]
@@ -159,8 +161,15 @@ class Divergence:
         else:
             found = list(explain_diff(ours.state, theirs.state))
         row = None if keyed else ours.row or theirs.row
-        where = {"position": row.position, "sequence": row.sequence, "kind": row.kind} if row else {}
-        return self._examples.of_difference(key, keyed, found, sides, **where)
+        if what == EVENTS:
+            origin = self._examples.origin_of_events(key)
+        else:
+            at = Moment(ours.row.sequence, ours.row.position) if ours.row and not keyed else THE_END
+            origin = self._examples.origin_of(what, key, keyed, at)
+        example = self._examples.of_difference(key, keyed, found, sides, (origin, None))
+        if row:
+            example.update({"position": row.position, "sequence": row.sequence, "kind": row.kind})
+        return example
 
 
 def _only_stream(task: Task, stream_id: str) -> Task:

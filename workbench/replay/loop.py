@@ -90,6 +90,7 @@ class Loop:
         self.stats = ReplayStats()
         self.edit: Callable[[Change, StreamState], Change] | None = None  # has the last word on what an event becomes
         self.excuses_sql = partition.selection.partial  # since its tables lack the rows of the other streams
+        self.is_experiment = False  # its events are not the stored ones, so it shows nothing of them
         # These lack what an excused handler would have written.
         self._excused_streams: set[tuple[Projection, str]] = set()
 
@@ -110,6 +111,9 @@ class Loop:
                     projection.expect_missing_rows(self.states[projection])
             self.guard = stack.enter_context(self.project.guarded())
             self.guard.on_call = self._on["on_call"]
+            self.guard.is_experiment = self.is_experiment
+            self.guard.show_values = self.show_values
+            self.guard.read_stream = None if self.partition.log_order else self.reader.rows_of
             self._replay(batching_programs(self.reader.read(self.partition), self.executor, self.guard))
             self._tell("on_end")
         stats = self.stats
@@ -245,6 +249,8 @@ class Loop:
 
     def _is_accepted(self, stored: StoredEvent, stream: StreamState) -> bool:
         """Tell whether an event is accepted as bad, and still fails for the accepted cause."""
+        if not self._accepted.may_have(stored.raw.stream_id, stored.row.type):
+            return False
         codes = self._accepted.codes(stored.raw)
         if codes and (cause := self._why_bad(stored, stream)) and cause.name in codes:
             self.stats.skipped.add((cause.name, self._accepted.digest(stored.raw)))
@@ -346,6 +352,8 @@ class Loop:
         return ExampleBuilder(self.reader, self.show_values)
 
     def _report(self, fault: Fault, row: Row) -> None:
+        if self.is_experiment:
+            return
         keyed = any(projection.key for projection in self.states)
         self.stats.findings.add_fault(fault, lambda: self.examples.of_fault(fault, row, keyed))
 

@@ -16,11 +16,13 @@ from workbench.replay.comparison import Comparison, DuplicateKey, same_key
 from workbench.replay.differences import Difference, mismatches, says_anything
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.examples import ExampleBuilder
+from workbench.replay.experiment import Moment
 from workbench.replay.observers import Item, SetAside, States
 from workbench.replay.oracles import Oracle, OracleReader
 from workbench.replay.snapshots import SnapshotCheck
 from workbench.replay.tasks import MakeObserver, Result, Task
 from workbench.runtime.accepted import Accepted, Entry
+from workbench.shown import Evidence
 from workbench.stores.source import Selection, Source
 
 KEYS_LISTED = 1000
@@ -127,16 +129,18 @@ class OracleCheck:
         """Turn the differences that are not accepted into findings."""
         accepted = Accepted.read(self.project.config.root).differences
         known = {entry.digest for entry in accepted}
+        keyed_by = {entry.keyed_by for entry in accepted} - {0}
+        still_there: set[str] = set()
         places = {projection.name: projection.place for projection in self.project.projections}
         verdict = OracleVerdict(self.checkpoints, self._incomplete and not self.keyed.isdisjoint(self.oracles))
         for each in self.differences():
-            if known and each.digest in known:
+            if known and (digests := known.intersection(_digests(each, examples, keyed_by))):
+                still_there |= digests
                 verdict.accepted.add(each.digest)
                 continue
-            keyed, sides = each.projection in self.keyed, ("replay", "production")
+            keyed = each.projection in self.keyed
             fault = Fault(each.code, _MESSAGES[each.code].format(each.projection), places[each.projection])
-            example = partial(examples.of_difference, each.key, keyed, each.fields, sides, sequence=each.sequence)
-            verdict.findings.add_fault(fault, example)
+            verdict.findings.add_fault(fault, partial(self._example, examples, each))
             verdict.different += 1
             verdict.streams += [each.key] if not keyed and len(verdict.streams) < KEYS_LISTED else []
         verdict.compared, complete = self._compared, not self.selection.partial and not replay_failed
@@ -144,8 +148,17 @@ class OracleCheck:
             verdict.findings.add(NOTHING_CHECKED, problem)
         # An entry may be about the configured oracle, which `--against` has only replaced for this run.
         judged = {*self.oracles, *self.snapshots}.difference(self.project.config.oracles if self._against else ())
-        verdict.stale = [it for it in accepted if complete and it.digest not in verdict.accepted and it.about in judged]
+        verdict.stale = [it for it in accepted if complete and it.digest not in still_there and it.about in judged]
         return verdict
+
+    def _example(self, examples: ExampleBuilder, difference: Difference) -> Evidence:
+        name = difference.projection
+        keyed = name in self.keyed
+        until = Moment(difference.sequence, self.checkpoints.get(name))
+        origins = examples.origin_of(name, difference.key, keyed, until), None
+        example = examples.of_difference(difference.key, keyed, difference.fields, ("replay", "production"), origins)
+        example["sequence"] = difference.sequence
+        return example
 
     def _nothing_checked(self, complete: bool, failed: bool) -> Iterator[str]:
         yield from (f"There are no rows in {name}." for name in self._empty)
@@ -155,3 +168,9 @@ class OracleCheck:
             yield f"No row of {self._against} can be judged by the chosen streams."
         for name in self._without_snapshot if complete else ():
             yield f"No snapshot in the store has the shape of a state of {name}."
+
+
+def _digests(difference: Difference, examples: ExampleBuilder, keyed_by: set[int]) -> list[str]:
+    """List the digests under which a difference may have been accepted."""
+    plain = difference.digest
+    return [plain, *(examples.store_key.digest(plain, streams) for streams in keyed_by)]

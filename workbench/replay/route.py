@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.findings import Code
 from workbench.project import Project
 from workbench.replay.loop import ReplayStats
 from workbench.replay.tasks import MakeObserver, Replay, Result, Task, run_task
+from workbench.shown import Evidence
 from workbench.stores.source import EVERYTHING, Selection, Source
 from workbench.workers.options import PoolOptions
 from workbench.workers.pool import WorkerDied, Workers
@@ -105,8 +105,10 @@ def require_all_read(stats: ReplayStats, selection: Selection, total: int) -> No
         )
 
 
-def streams_of(task: Task) -> dict[str, Any]:
+def streams_of(task: Task) -> Evidence:
     """Name a task's streams, for an example."""
     with task.store.open() as source:
         ids = list(dict.fromkeys(row.stream_id for row in source.rows(task.partition)))
-    return {"streams": ids[:10]} | ({"more_streams": len(ids) - 10, "last_stream": ids[-1]} if ids[10:] else {})
+    if len(ids) <= 10:
+        return {"streams": ids}
+    return {"streams": ids[:10], "more_streams": len(ids) - 10, "last_stream": ids[-1]}

@@ -1,22 +1,22 @@
 """`workbench.accepted.json`: differences and bad events that someone has looked at. It holds digests, no payloads."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
-from workbench.events import Row, alias_of, instant
+from workbench.events import Row, family_of, instant
 from workbench.json_values import codec
 from workbench.upcasting import faults
 from workbench.upcasting.executor import Executor, Stream
 
-FORMAT = 1
-_alias_of = lru_cache(4096)(alias_of)
+FORMAT = 2
+_FORMER_ALIAS = re.compile(r"personal-[0-9a-f]{10}")  # format 1 named a personal stream by a hash that could be undone
 # The faults of one stored event, which can be accepted as known to be bad.
 ACCEPTABLE = {
     faults.UNREADABLE_PAYLOAD,
@@ -36,9 +36,15 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     code: str
     digest: str  # binds the entry to that exact event or difference
     about: str  # the event's kind, or the projection
-    stream_id: str | None = None  # None for a projection with keys of its own, which may be personal
+    stream_id: str | None = None  # None if it is personal, and for a projection with keys of its own
     fields: tuple[str, ...] = ()
     reason: str = ""
+    keyed_by: int = 0  # a digest of personal values is keyed by so many of the store's first streams
+
+    @property
+    def has_former_alias(self) -> bool:
+        """Whether it names its stream as format 1 did."""
+        return bool(_FORMER_ALIAS.fullmatch(self.stream_id or ""))
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -67,9 +73,15 @@ class Accepted(msgspec.Struct):
         except ValueError as error:
             raise WorkbenchError(f"{file} cannot be read: {error}. Restore it from version control.") from None
 
+    @property
+    def _lowest_format(self) -> int:
+        """A deployed application may read the file with an earlier release."""
+        hides_events = any(entry.stream_id is None for entry in self.events)
+        return FORMAT if hides_events or any(entry.keyed_by for entry in self.differences) else 1
+
     def write(self, root: Path) -> None:
         """Write the file with an entry on each line, in a stable order, for reviewers."""
-        parts = [f' "format": {FORMAT}']
+        parts = [f' "format": {self._lowest_format}']
         for name, entries in (("events", self.events), ("differences", self.differences)):
             ordered = sorted(entries, key=lambda entry: (entry.about, entry.stream_id or "", entry.digest))
             lines = ",".join(f"\n  {msgspec.json.encode(entry).decode()}" for entry in ordered)
@@ -102,20 +114,26 @@ class AcceptedEvents:
     def __init__(self, root: Path, strict: Executor, former_digests: Iterable[tuple[str, str]] = ()) -> None:
         self._strict = strict
         self._former_digests = dict(former_digests)
-        self._codes: dict[str | None, dict[str, set[str]]] = {}
+        self._codes: dict[str, set[str]] = {}  # by digest
+        self._streams: set[str] = set()
+        self._families: set[str] = set()  # of the events whose streams the file does not name
         for entry in Accepted.read(root).events:
-            self._codes.setdefault(entry.stream_id, {}).setdefault(entry.digest, set()).add(entry.code)
+            self._codes.setdefault(entry.digest, set()).add(entry.code)
+            if entry.stream_id is None or entry.has_former_alias:
+                self._families.add(family_of(entry.about.rpartition(".v")[0]))
+            else:
+                self._streams.add(entry.stream_id)
 
     def __bool__(self) -> bool:
         return bool(self._codes)
 
-    def __contains__(self, stream_id: str) -> bool:
-        return stream_id in self._codes or _alias_of(stream_id) in self._codes
+    def may_have(self, stream_id: str, type: str) -> bool:
+        """Tell quickly whether an event may be among the accepted ones."""
+        return stream_id in self._streams or (bool(self._families) and family_of(type) in self._families)
 
     def codes(self, raw: Row) -> set[str]:
         """Return the causes for which an event is accepted."""
-        entries = self._codes.get(raw.stream_id) or self._codes.get(_alias_of(raw.stream_id))
-        return entries.get(self.digest(raw), set()) if entries else set()
+        return self._codes.get(self.digest(raw), set())
 
     def digest(self, raw: Row) -> str:
         """Return the digest under which an event would be accepted."""

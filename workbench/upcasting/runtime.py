@@ -27,14 +27,14 @@ def upcast_events(
     idle = Stream(executor)
     for event in events:
         shortcut = shortcuts is not None and shortcuts[event.type, event.version]
-        if shortcut and (shortcut is _as_it_is or not (accepted and event.stream_id in accepted)):
+        if shortcut and (shortcut is _as_it_is or not (accepted and accepted.may_have(event.stream_id, event.type))):
             yield shortcut(event)
             continue
         stream = streams.get(event.stream_id) or idle
         if stream is idle and needs_context:
             stream.earlier = partial(look_up, executor, event, earlier)
         given, payload = encode_event(executor, event)
-        if accepted and event.stream_id in accepted and accepted.skips(given, stream):
+        if accepted and accepted.may_have(event.stream_id, event.type) and accepted.skips(given, stream):
             continue
         streams.pop(event.stream_id, None)
         out = stream.push(given, payload)
@@ -99,7 +99,8 @@ def _as_it_is(event: Event) -> Event:
 class Accepting(Protocol):
     """The events that are accepted as bad."""
 
-    def __contains__(self, stream_id: str) -> bool: ...
+    def may_have(self, stream_id: str, type: str) -> bool:
+        """Tell quickly whether an event may be among them."""
 
     def skips(self, row: Row, stream: Stream) -> bool:
         """Tell whether a replay skips this event."""

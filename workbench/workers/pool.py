@@ -25,8 +25,10 @@ from workbench import system
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault
+from workbench.guard import console
+from workbench.privacy.printed import PrintedLines
 from workbench.private import private_root
-from workbench.project import Project, load_guarded
+from workbench.project import Project
 from workbench.workers.progress import Progress
 
 T = TypeVar("T")
@@ -116,6 +118,7 @@ class Workers:
                 raise WorkerDied("The run was stopped.")
             command = [sys.executable, "-P", "-c", _START, json.dumps(self._path), str(os.getpid())]
             pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self._cwd}
+            pipes["stderr"] = console.for_workers()
             self._all.append(process := subprocess.Popen(command, env=self._env, **system.APART, **pipes))
         _send(process.stdin, (self.project.config, self._imports))
         return process
@@ -154,7 +157,6 @@ def serve() -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what user code prints goes to standard error
-    faulthandler.enable()
     Progress.hidden = True
     threading.Thread(target=_exit_with_parent, args=[int(sys.argv[2])], daemon=True).start()
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
@@ -172,7 +174,11 @@ def _load(config: Config, imports: bool, stack: ExitStack) -> Project:
     from workbench.guard.entry import confine, install_guard
 
     confine(os.environ["TMPDIR"])
-    project = load_guarded(config) if imports else Project(config)
+    project = Project(config)
+    console.screen(PrintedLines(project))
+    faulthandler.enable(console.own_stderr())
+    if imports:
+        project.import_guarded()
     stack.enter_context(install_guard(config))
     gc.freeze()  # modules and schemas stay until the worker exits, so the collector need not scan them
     return project
@@ -190,7 +196,7 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Except
         trace = f"{type(error).__name__} in a worker:\n{''.join(traceback.format_tb(error.__traceback__))}"
         if isinstance(error, Exception):  # a bug of ours
             return None, RuntimeError(trace)
-        print(trace, file=sys.stderr, flush=True)
+        print(trace, file=console.own_stderr(), flush=True)
         os._exit(1)
 
 

@@ -1,10 +1,10 @@
 """A progress bar on standard error, shown only on a terminal."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from workbench import system
+from workbench.guard.console import own_stderr
 
 
 class Progress:
@@ -16,7 +16,7 @@ class Progress:
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a progress bar, and yield a function that advances it by a number of events."""
-    if Progress.hidden or not system.is_terminal(sys.stderr):
+    if Progress.hidden or not system.is_terminal(own_stderr()):
         yield lambda events: None
         return
     from rich import console
@@ -24,6 +24,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
     rate = bars.TextColumn("{task.fields[rate]:,.0f}/s")
     columns = "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), rate, bars.TimeRemainingColumn()
-    with bars.Progress(*columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    terminal = console.Console(file=own_stderr())
+    with bars.Progress(*columns, console=terminal, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
         task = bar.add_task(label, total=total, rate=0)
         yield lambda events: bar.update(task, advance=events, rate=bar.tasks[0].speed or 0)

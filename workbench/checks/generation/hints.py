@@ -33,6 +33,15 @@ def constants(step: Step) -> list[Any]:
     return distinct(found)[:_MAX_HINTS]
 
 
+def held_values(step: Step) -> Iterator[str | int | float]:
+    """Yield every text and number that a step's code can reach, also in a long table."""
+    for value in _reachable([step.function, step.assume], set(), 0, width=None):
+        if isinstance(value, str | UUID):
+            yield str(value)
+        elif type(value) in (int, float, Decimal):
+            yield float(value) if type(value) is Decimal else value
+
+
 def hints(step: Step) -> list[Any]:
     """Return a step's constants, the neighbours of its numbers, and times around those that it names."""
     found = [
@@ -84,7 +93,7 @@ def reads(step: Step, attribute: str) -> bool:
     return any(isinstance(code, CodeType) and attribute in code.co_names for code in found)
 
 
-def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:
+def _reachable(value: Any, seen: set[int], depth: int, width: int | None = _MAX_HINTS) -> Iterator[Any]:
     if id(value) in seen or depth > _MAX_DEPTH:
         return
     yield value
@@ -103,8 +112,8 @@ def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:
         inner = [value.func, value.args, value.keywords]
     elif type(value) in (set, frozenset):
         inner = sorted((item for item in value if isinstance(item, str | int | float | UUID | date)), key=repr)
-    for item in inner[:_MAX_HINTS]:
-        yield from _reachable(item, seen, depth + 1)
+    for item in inner[:width]:
+        yield from _reachable(item, seen, depth + 1, width)
 
 
 def _names(code: CodeType) -> list[str]:

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.checks.compatibility import compatibility
-from workbench.checks.loaded_texts import without_loaded_texts
 from workbench.checks.lock.file import NAME, Lock, LockedCase, read_lock
 from workbench.checks.lock.normalize import accepts_the_same
 from workbench.checks.runner import Case, Outcome, showable
@@ -157,8 +156,8 @@ def cases_to_lock(check: StepCheck) -> list[LockedCase]:
     """Pick the cases to record: the chosen ones, those with a constant from the code, and a few more."""
     usual_size = max(len(codec.encode(case)) for case, _ in check.chosen or check.results[:1])
     others = [each for each in check.results[len(check.chosen) :] if len(codec.encode(each[0])) < usual_size + 200]
-    others = without_loaded_texts(check, others)
-    elsewhere = without_loaded_texts(check, _elsewhere(check))
+    others = check.without_loaded_values(others)
+    elsewhere = check.without_loaded_values(_elsewhere(check))
     found = check.chosen + _with_hints(check, others) + elsewhere + others[:: len(others) // _EXTRA_CASES + 1]
     return [recorded_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
 

@@ -27,6 +27,7 @@ from workbench.privacy.naming import personal_names, personal_texts
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.examples import ExampleBuilder
+from workbench.shown import Shown
 from workbench.stores.source import Partition, StoreRef
 from workbench.upcasting.downcasting import Downcaster
 from workbench.upcasting.executor import Stream
@@ -39,12 +40,12 @@ REPAIR_FAILED = Code(
 SHOWN = 20
 
 
-class Shown(NamedTuple):
+class ShownEvent(NamedTuple):
     """An event for the review, fit to be shown."""
 
     stream_id: str
     kind: str
-    values: list[Any]  # its payload, and its metadata if that changes
+    values: list[Shown]  # its payload, and its metadata if that changes
 
 
 class Edits(msgspec.Struct):
@@ -54,7 +55,7 @@ class Edits(msgspec.Struct):
     findings: Findings = msgspec.field(default_factory=Findings)
     facts: PlanFacts = msgspec.field(default_factory=PlanFacts)
     personal: set[tuple[str, str]] = set()  # the values that it takes out or puts in, each after its stream
-    shown: list[tuple[Row, list[Shown], list[Shown]]] = []  # the first raw rows, each before and after
+    shown: list[tuple[Row, list[ShownEvent], list[ShownEvent]]] = []  # the first raw rows, each before and after
 
 
 class Request(NamedTuple):
@@ -253,7 +254,7 @@ class _Repairer:
         """Return a row at its current version. Raises `Fault` unless it is valid."""
         chain = self._project.chain
         if row.type != old.type and (problem := chain.why_not_current(row.type)):
-            shown = row.type if row.type in self._examples.redactor.safe_texts else "type"
+            shown = row.type if row.type in self._examples.redactor.own_texts else "type"
             raise Fault(REPAIR_FAILED, f"{self._name} gives a {shown}, {problem}")
         if not chain.catalog.versions(row.type):
             return [row]
@@ -328,13 +329,13 @@ class _Repairer:
         redactor = self._examples.redactor.knowing([stored.row, *given, *rows], complete=False)
         changes_metadata = len({row.metadata for row in (*given, *rows)}) > 1
 
-        def shown(row: Row) -> Shown:
-            values = [redactor.payload(row)]
+        def shown(row: Row, before: list[Row]) -> ShownEvent:
+            values = [redactor.payload(row, before)]
             if changes_metadata:
-                values.append(redactor.value(codec.decode(row.metadata or b"null")))
-            return Shown(row.stream_id, row.kind, values)
+                values.append(redactor.metadata(row, before))
+            return ShownEvent(row.stream_id, row.kind, values)
 
-        self._found.shown.append((stored.raw, list(map(shown, given)), list(map(shown, rows))))
+        self._found.shown.append((stored.raw, [shown(row, []) for row in given], [shown(row, given) for row in rows]))
 
 
 def _fingerprint(event: Event) -> object:

@@ -1,0 +1,53 @@
+"""Where a computed value comes from: whether a personal value has had a say in it."""
+
+from collections.abc import Container
+
+import msgspec
+
+from workbench.json_values.paths import Path
+from workbench.schemas.fields import ENTRY, ITEM, FieldPath
+
+KEY = "(key)"  # stands for a state's own key, among the keys inside the state
+
+
+class Origin(msgspec.Struct, kw_only=True):
+    """What is known of the fields of some states, or of other values that code has computed."""
+
+    all_ordinary: bool = False  # no personal value went in
+    tested: set[FieldPath] = set()  # the fields that an experiment has watched
+    personal: set[FieldPath] = set()  # those that changed with the personal values
+    personal_keys: set[FieldPath] = set()  # the keys that were gone for other personal values
+    names: frozenset[str] = frozenset()  # the keys that stand for themselves in a field's path
+
+    def __or__(self, other: "Origin") -> "Origin":
+        """Join the origins of two sides. A field that is personal on either is hidden on both."""
+        if self.all_ordinary or other.all_ordinary:
+            return other if self.all_ordinary else self
+        both_tested = bool(self.tested and other.tested)
+        return Origin(
+            tested=self.tested | other.tested if both_tested else set(),
+            personal=self.personal | other.personal,
+            personal_keys=self.personal_keys | other.personal_keys,
+            names=self.names | other.names,
+        )
+
+    def is_personal(self, path: Path) -> bool:
+        """Tell whether the value at a path was made from a personal one."""
+        return field_at(path, self.names) in self.personal
+
+    def has_personal_key(self, path: Path) -> bool:
+        """Tell whether the last key of a path was made from a personal value."""
+        return field_at(path, self.names) in self.personal_keys
+
+    def is_tested(self, path: Path) -> bool:
+        """Tell whether anything is known of the value at a path."""
+        return self.all_ordinary or field_at(path, self.names) in self.tested
+
+
+ORDINARY = Origin(all_ordinary=True)
+UNKNOWN = Origin()
+
+
+def field_at(path: Path, names: Container[str]) -> FieldPath:
+    """Return a path without its indexes, and without the keys that are data."""
+    return tuple(ITEM if isinstance(key, int) else key if key in names or key == KEY else ENTRY for key in path)

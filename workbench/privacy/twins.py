@@ -1,0 +1,141 @@
+"""Twins of stored events: the same events, with other personal values.
+
+What comes out differently for a twin was made from a personal value. One twin would miss a threshold, or a test for one
+value, so there are several.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.events import Row
+from workbench.json_values import codec
+from workbench.privacy.leaks import OtherValues
+from workbench.privacy.own_texts import own_constants
+from workbench.privacy.pseudonyms import is_number, is_replaceable, like
+from workbench.privacy.suspects import Change, Suspects
+from workbench.project import Project
+from workbench.schemas.fields import FieldPath, Spot
+from workbench.schemas.keywords import subschemas
+
+_MEMBERS_TRIED = 20
+_CONSTANTS_TRIED = 30
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def twin_of(suspects: Suspects, change: Change, row: Row) -> Row:
+    """Return a row with each personal value replaced by what `change` gives for it."""
+    if not suspects.may_lie_in(row):
+        return row
+
+    def change_if_personal(spot: Spot) -> Any:
+        return change(spot) if spot.personal else spot.value
+
+    try:
+        data = codec.encode(suspects.rewritten_payload(row, change_if_personal))
+        metadata = row.metadata and codec.encode(suspects.rewritten_metadata(row, change_if_personal))
+    except (ValueError, RecursionError):  # the replay stops at this row anyway
+        return row
+    return replace(row, data=data, metadata=metadata)
+
+
+def basic_changes(project: Project) -> list[Change]:
+    """List the changes that every event meets. The first changes every value."""
+    return [OtherValues(project).other, _least, _most]
+
+
+def further_changes(project: Project) -> Iterator[Change]:
+    """Yield the changes that find what a length, a last digit, a member or a test for one value gives away."""
+    yield _longer
+    yield _next
+    for index in range(_MEMBERS_TRIED):
+        yield partial(_member, index)
+    field_names = {name for kind in project.catalog for name in _names_in(project.catalog[kind].document)}
+    types = {kind.type for kind in project.catalog}
+    constants = [value for value in own_constants(project) if value not in field_names and value not in types]
+    for constant in constants[:_CONSTANTS_TRIED]:
+        yield partial(_constant, constant)
+
+
+def borrowing_from(spots: Iterable[Spot], otherwise: Change) -> Change:
+    """Return a change to other people's values. Unlike a pseudonym, those have the right check digits."""
+    values: dict[FieldPath, list[Any]] = {}
+    for spot in filter(is_replaceable, spots):
+        values.setdefault(spot.field_path, []).append(spot.value)
+
+    def borrowed(spot: Spot) -> Any:
+        for value in values.get(spot.field_path, ()):
+            if is_replaceable(spot) and type(value) is type(spot.value) and value != spot.value:
+                return value
+        return otherwise(spot)
+
+    return borrowed
+
+
+def _names_in(schema: Any) -> Iterator[str]:
+    for _, node in subschemas(schema):
+        yield from node.get("properties", ())
+
+
+def _least(spot: Spot) -> Any:
+    if isinstance(spot.value, bool):
+        return False
+    if _is_day(spot):
+        return "1900-01-01" + spot.value[10:]
+    return _number_like(spot.value, 0) if _is_number(spot) else spot.value
+
+
+def _most(spot: Spot) -> Any:
+    if isinstance(spot.value, bool):
+        return True
+    if _is_day(spot):
+        return "2099-12-31" + spot.value[10:]
+    return _number_like(spot.value, int(abs(float(spot.value))) * 1000 + 999) if _is_number(spot) else spot.value
+
+
+def _next(spot: Spot) -> Any:
+    return _number_like(spot.value, int(float(spot.value)) + 1) if _is_number(spot) else spot.value
+
+
+def _longer(spot: Spot) -> Any:
+    if isinstance(spot.value, list):
+        return spot.value * 2
+    return spot.value[:1] + spot.value if _is_free_text(spot) else spot.value
+
+
+def _member(index: int, spot: Spot) -> Any:
+    members = spot.field.members
+    return members[index] if index < len(members) and is_replaceable(spot) else spot.value
+
+
+def _constant(constant: str | int | float, spot: Spot) -> Any:
+    if isinstance(constant, str):
+        return constant if _is_free_text(spot) else spot.value
+    return _number_like(spot.value, constant) if _is_number(spot) else spot.value
+
+
+def _is_number(spot: Spot) -> bool:
+    """Tell whether a value is a number of a usual size, perhaps written as text."""
+    if spot.field.members or isinstance(spot.value, bool) or not is_replaceable(spot):
+        return False
+    return bool(is_number(str(spot.value))) and abs(float(str(spot.value))) < 1e30
+
+
+def _is_day(spot: Spot) -> bool:
+    return isinstance(spot.value, str) and bool(_DAY.match(spot.value))
+
+
+def _is_free_text(spot: Spot) -> bool:
+    is_text = isinstance(spot.value, str) and is_replaceable(spot)
+    return is_text and not (spot.field.members or _is_day(spot) or _is_number(spot))
+
+
+def _number_like(original: Any, number: int | float) -> Any:
+    """Write a number as the original is written: as text or not, and with a fraction or not."""
+    text = str(number)
+    if "." in str(original) and "." not in text:
+        text += ".00"
+    return like(original, text)
