@@ -19,6 +19,8 @@ SOURCE = Path(workbench.__file__).parent
             r"\b_?keyring\.decrypt\(|\.decode_snapshot\(|= .*\.decoder\(\)$",
             ("reader.py", "stores/", "privacy/vault.py"),
         ),
+        (r"\bShown(Text)?\(", ("privacy/redaction.py",)),
+        (r"\badd_made_up\(", ("findings.py", "checks/", "commands/check_deploy.py")),
         (r"\bReport(\.of)?\(", ("commands/", "report.py", "cli/", "revisions/", "checks/pytest_items.py")),
     ],
 )

@@ -11,6 +11,7 @@ import builder
 import pytest
 from samples import MIXED_LOG
 from support import outline, passed, sql, write
+from together import clinic
 from together.layouts import Emmett, Own
 
 from workbench.privacy.keys import KeyStore
@@ -62,3 +63,14 @@ def test_the_layout_on_record_is_enough_to_roll_back(tmp_path, name, layout):
     passed(builder.rollback(write(tmp_path, {"workbench.toml": "store = 'events.db'"}), offline=True))
     assert len(store.facts()) == 17
     store.check_dependants()
+
+
+@pytest.mark.parametrize("sample", ["accepted-1.json", "accepted-2.json"])
+def test_accepted_entries_of_a_personal_stream_still_hold(tmp_path, sample):
+    bad = clinic.bill("line-7533726") | {"data": '{"amount": 3}'}
+    root = clinic.make(tmp_path / "project", str(tmp_path / "events.db"), more_events=[bad])
+    shutil.copy(Path(__file__).with_name(sample), root / "workbench.accepted.json")
+    against = tmp_path / "production.csv"
+    against.write_text("projection,key,paid\nfiles,patient-1,398\nfiles,patient-2,398\nfiles,line-7533726,1\n")
+    counts = passed(builder.replay(root, against=against)).counts
+    assert (counts["events_skipped"], counts["differences_accepted"]) == (1, 1)

@@ -9,7 +9,7 @@ from samples import PERSONAL
 from support import closed, codes, event, sql, wb
 
 from workbench import reports
-from workbench.privacy.redaction import Redactor
+from workbench.privacy.own_texts import own_texts
 from workbench.report import Report
 
 SALARY = 918273645
@@ -216,7 +216,7 @@ MEMBERS, MARKED = {"enum": ["canary", "finch"]}, {"x-personal": True}
 def test_members_of_a_personal_field_are_never_safe_to_show(members, field):
     schema = {**closed(pet=field, size={"$ref": "#/$defs/Size"}), "$defs": {"Bird": MEMBERS, "Size": {"const": "big"}}}
     members.write({"schemas/Seen/v1.json": schema, "schemas/bird.json": MEMBERS, "projections/a.py": 'BIRD = "canary"'})
-    texts = Redactor(members.load()).safe_texts
+    texts = own_texts(members.load())
     assert {"pet", "size", "big"} <= texts
     assert "canary" not in texts
 

@@ -28,16 +28,16 @@ class Candidate(NamedTuple):
     branches: frozenset[Branch]
     sorts: frozenset[Sort]
 
-    def shows(self) -> "Shown":
+    def shows(self) -> "Coverage":
         """Return what it shows, the most important first."""
         members = {sort for sort in self.sorts if sort.is_member}
         kept = {sort for sort in self.sorts if sort.side == "kept"}
         given = [sort for sort in self.sorts if sort.side == "in"]
         pairs = set(product(self.branches, given))
-        return Shown(set(self.branches), set(members), set(self.sorts - members - kept), {*kept, *pairs})
+        return Coverage(set(self.branches), set(members), set(self.sorts - members - kept), {*kept, *pairs})
 
 
-class Shown(NamedTuple):
+class Coverage(NamedTuple):
     """What one or more hops show."""
 
     branches: set[object]
@@ -83,5 +83,5 @@ class CoveringSet(msgspec.Struct):
             if not (is_needed or (any(new) and len(chosen) < USUAL_SIZE)):
                 break
             chosen.append(best)
-            waiting = [(candidate, Shown(*map(set.difference, shown, new))) for candidate, shown in waiting]
+            waiting = [(candidate, Coverage(*map(set.difference, shown, new))) for candidate, shown in waiting]
         return chosen

@@ -1,6 +1,7 @@
 """The rules for personal data: marks are valid, values stay marked, and code survives when they are forgotten."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, leaks
 from workbench.privacy.marks import marks_of
+from workbench.privacy.twins import longer_text
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.schemas.catalog import place_in
@@ -83,10 +85,14 @@ def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
     marks = marks_of(check.project)
     if not marks.any_personal:
         return
-    others = OtherValues(check.project)
+    twins = OtherValues(check.project), OtherValues(check.project, longer_text)
 
     def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
-        given, metadata = _personal_inputs(check, case), (marks.metadata, codec.encode(case.metadata))
+        return chain.from_iterable(leaks_shown_by(others, case, outcome) for others in twins)
+
+    def leaks_shown_by(others: OtherValues, case: Case, outcome: Outcome) -> Iterator[Fault]:
+        given = _personal_inputs(check, case)
+        metadata = marks.metadata, codec.encode(case.metadata)
         other = replace(case, metadata=codec.decode(others.put_in(*metadata)))
         for slot, payload in given.items():
             other = other.having(slot, codec.decode(others.put_in(*payload)))

@@ -108,7 +108,8 @@ JOBS = {
         ),
         command(
             "explain",
-            "Show one stream, hop by hop and state by state.\n\nFree text is shown; personal fields stay hidden.",
+            "Show one stream, hop by hop and state by state.\n\n"
+            "STREAM may also be an alias, or a projection's own key. Free text is shown; personal values stay hidden.",
             "account-0007",
             [click.Argument(["stream"]), o.store, o.against, o.ignored("--show-values")],
         ),

@@ -20,6 +20,7 @@ from workbench.privacy.keyring import Keyring, plaintext_in
 from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import is_replaceable, text_of
+from workbench.privacy.redaction import field_name
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
@@ -121,9 +122,9 @@ class SubjectValues:
         """Yield the rows that migrations have saved for a rollback."""
         return map(self.reader.stored_event, saved_originals(self.store))
 
-    def report(self, code: Code, message: str, row: Row, path: str | None = None) -> None:
+    def report(self, code: Code, message: str, row: Row, path: ShownText | None = None) -> None:
         """Note a reason to refuse."""
-        self.findings.add(code, message, path=ShownText(path) if path else None, **row.where)
+        self.findings.add(code, message, path=path, **row.where)
 
     def is_theirs(self, spot: Spot, row: Row) -> bool:
         """Tell whether a personal value is to be forgotten."""
@@ -168,7 +169,9 @@ class SubjectValues:
                 reason = EVENT_WITHOUT_SCHEMA if code is PLAINTEXT_IN_EVENTS else code
                 self.report(reason, f"{row.kind} has no schema, and may hold their data.", raw)
         if plain:
-            self.report(code, f"{_HOLDERS[code]} this subject's personal values unencrypted.", raw, plain[0].name)
+            self.report(
+                code, f"{_HOLDERS[code]} this subject's personal values unencrypted.", raw, field_name(plain[0])
+            )
         self._note(raw, own)
         if own and code is PLAINTEXT_IN_EVENTS:
             self.counts.update(events=1, values=sum(spot.whole and spot.value is not None for spot in own))

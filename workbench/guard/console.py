@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from types import CodeType
 from typing import Any, NamedTuple, TextIO
 
 from workbench.guard.bypass import bypass
@@ -13,7 +14,7 @@ from workbench.guard.patching import Patches
 from workbench.guard.user_code import callers, scopes
 from workbench.shown import ShownText
 
-Redact = Callable[[str, set[str], GuardContext], ShownText]  # takes a line, and the files of the code that wrote it
+Redact = Callable[[str, list[tuple[CodeType, int]], GuardContext], ShownText]  # a line, and the calls that wrote it
 
 
 class _Console(io.TextIOBase):
@@ -43,10 +44,10 @@ class _Console(io.TextIOBase):
         context = scopes[-1].context if scopes else GuardContext()
         if not lines or context.is_experiment:
             return
-        files = {frame.f_code.co_filename for frame in callers()}
+        calls = [(frame.f_code, frame.f_lasti) for frame in callers()]
         with bypass():
             for line in lines:
-                print(self._redact(line, files, context), file=self._stderr)
+                print(self._redact(line, calls, context), file=self._stderr)
 
     def fileno(self) -> int:
         return 2

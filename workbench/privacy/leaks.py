@@ -5,7 +5,7 @@ cut, joined or encoded.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -33,7 +33,9 @@ _Payload = tuple[Field, bytes]
 class OtherValues:
     """Gives payloads other personal values."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, change: Callable[[Spot], Any] | None = None) -> None:
+        """`change` gives each other value. By default that is a pseudonym."""
+        self._change = change or self.other
         self._pseudonyms = Pseudonyms(marks_of(project), b"")
         self._other = lru_cache(256)(self._other_text)
         self._own_texts = own_texts(project)
@@ -51,7 +53,7 @@ class OtherValues:
         return codec.encode(holder[0]) if changed else text
 
     def _other_text(self, field: Field, text: bytes) -> bytes:
-        return codec.encode(field.rewrite(codec.decode(text), self.other))
+        return codec.encode(field.rewrite(codec.decode(text), self._change))
 
     def other(self, spot: Spot) -> Any:
         """Return another value of the same form, or an object with other keys."""

@@ -12,15 +12,23 @@ from workbench.privacy.marks import marks_of
 from workbench.project import Project
 
 
+def declared_names(project: Project) -> set[str]:
+    """Return the names of the types and of their fields."""
+    names = {kind.type for kind in project.catalog}
+    for kind in project.catalog:
+        for _, field, _ in marks_of(project).of(kind).declared():
+            names.update(field.names)
+            for schema in field.schemas:
+                names.update(schema.get("required", ()))
+    return names
+
+
 def own_texts(project: Project) -> frozenset[str]:
     """Return the texts in the schemas and in the project's own modules, without the members of personal fields."""
-    texts = {kind.type for kind in project.catalog}
+    texts = declared_names(project)
     personal_members: set[str] = set()
     for kind in project.catalog:
         for _, field, inside_personal in marks_of(project).of(kind).declared():
-            texts.update(field.names)
-            for schema in field.schemas:
-                texts.update(schema.get("required", ()))
             members = {value for _, value in walk([field.members, field.keys.members]) if isinstance(value, str)}
             if field.personal or inside_personal:
                 personal_members |= members

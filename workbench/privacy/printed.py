@@ -9,6 +9,7 @@ from workbench.shown import ShownText
 
 if TYPE_CHECKING:
     from workbench.privacy.redaction import Redactor
+    from workbench.privacy.written_words import Instruction
 
 
 class PrintedLines:
@@ -18,11 +19,11 @@ class PrintedLines:
         self._project = project
         self._latest: tuple[object, Redactor] | None = None  # with the stream or the row that it knows
 
-    def __call__(self, line: str, files: set[str], context: GuardContext) -> ShownText:
-        """Return what may be shown of a line that the code in these files has written."""
+    def __call__(self, line: str, instructions: list["Instruction"], context: GuardContext) -> ShownText:
+        """Return what may be shown of a line that these instructions have printed."""
         redactor = self._redactor_for(context)
         redactor.show_values = context.show_values
-        return redactor.text(line, files)
+        return redactor.printed(line, instructions)
 
     def _redactor_for(self, context: GuardContext) -> "Redactor":
         row = context.row

@@ -4,16 +4,16 @@ A value comes from an event, whose schema says if it is personal; or from code, 
 has found; or in a message, of which only known words are left. Free text is hidden unless `show_values` is set.
 """
 
-import linecache
 import re
-import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
+from types import TracebackType
 from typing import Any
 
 from workbench.errors import without_passwords
 from workbench.events import Row
+from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN, FORGOTTEN_JSON
 from workbench.json_values.diff import FieldDiff
@@ -24,8 +24,9 @@ from workbench.privacy.known_values import WORD, KnownValues
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_names, personal_texts
 from workbench.privacy.origins import KEY, ORDINARY, Origin
-from workbench.privacy.own_texts import own_texts
+from workbench.privacy.own_texts import declared_names, own_texts
 from workbench.privacy.suspects import Suspects
+from workbench.privacy.written_words import PYTHONS_WORDS, Instruction, words_in_files, words_near
 from workbench.project import Project
 from workbench.projections.programs import ProgramOutput
 from workbench.schemas.fields import UNDECLARED, Spot
@@ -43,14 +44,6 @@ _ID = re.compile(
         ([a-z]{0,4}\d+([-/]\d+)* | [0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8} | [0-9a-f]{24} | [0-7][0-9a-z]{25})""",
     re.VERBOSE | re.IGNORECASE,
 )
-# Python raises these from C, so they stand in no source file of a traceback.
-_ERROR_WORDS = """a an and are argument arguments assignment attribute base be between bool by bytes bytearray call
-    callable can cannot class compare concatenate conversionsyntax convert could data date datetime day decimal depth
-    dict division does empty enough exceeded expected float for format found from got has in index indices instances
-    int integer integers invalid invalidoperation is isoformat item iterable keyword len like list literal many match
-    maximum missing modulo month multiply must naive no non none nonetype not number object of offset aware only
-    operand or out positional range real recursion required s sequence set slices str string subscriptable support
-    supported takes time to too tuple type unexpected unhashable unpack unsupported value values with year zero 10"""
 
 ReadStream = Callable[[str], Iterable[Row]]
 
@@ -76,7 +69,7 @@ class Redactor:
 
     def knowing(self, rows: Iterable[Row], complete: bool = True) -> "Redactor":
         """Return a redactor for what was made from these events; `complete` if it was made from no others."""
-        _ = self.own_texts, self._own_words  # so that all copies share them
+        _ = self.own_texts, self._own_words, self._schema_words  # so that all copies share them
         redactor = copy(self)
         redactor._known = KnownValues()
         redactor._knows_all = complete
@@ -93,6 +86,7 @@ class Redactor:
                 self._known.add_personal(spot, self.own_texts)
             elif isinstance(spot.value, str | int | float) and not isinstance(spot.value, bool):
                 is_plain = not isinstance(spot.value, str) or _is_figure(spot.value, spot.path)
+                is_plain = is_plain or spot.value in spot.field.members
                 self._known.add_ordinary(spot.value, is_plain and self._is_declared(spot))
 
     @property
@@ -255,39 +249,60 @@ class Redactor:
             message = without_passwords(str(error))
         except Exception:
             message = ""
-        files = {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
-        if isinstance(error, ProgramOutput):
-            files.update(error.sources)
-        return ShownText(f"{type(error).__name__}: {self.text(message, files)}".removesuffix(": "))
+        instructions = list(_instructions_of(error.__traceback__))
+        written = self._words_written_by(instructions)
+        # A library's message stands in the file that raised it, and a program's in the program's own files.
+        libraries = [code.co_filename for code, _ in instructions[-1:] if not is_users_file(code.co_filename)]
+        written += words_in_files(error.sources if isinstance(error, ProgramOutput) else libraries)
+        return ShownText(f"{type(error).__name__}: {self._text(message, written)}".removesuffix(": "))
 
-    def text(self, message: str, files: Iterable[str] = ()) -> ShownText:
-        """Leave only the safe words of a message, such as those of the files in which it was written."""
+    def printed(self, line: str, instructions: Sequence[Instruction]) -> ShownText:
+        """Return what may be shown of a line that these instructions have printed."""
+        return ShownText(self._text(line, self._words_written_by(instructions)))
+
+    def _words_written_by(self, instructions: Sequence[Instruction]) -> list[frozenset[str]]:
+        if self.may_be_personal:
+            return [self._schema_words, *words_near(instructions)]
+        return [self._own_words, *words_in_files({code.co_filename for code, _ in instructions})]
+
+    def _text(self, message: str, written: list[frozenset[str]]) -> str:
+        """Leave only the safe words of a message."""
         message = message[:_LONGEST_MESSAGE]
         if self.show_values and not self._marks.any_personal:
-            return ShownText(message)
-        in_code = [_words_in_code("".join(linecache.getlines(file))) for file in files]
-        shown = WORD.sub(lambda word: word[0] if self._is_safe_word(word[0].casefold(), in_code) else "…", message)
-        return ShownText(re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown))
+            return message
+        shown = WORD.sub(lambda word: word[0] if self._is_safe_word(word[0].casefold(), written) else "…", message)
+        return re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown)
 
-    def _is_safe_word(self, word: str, in_code: list[frozenset[str]]) -> bool:
+    def _is_safe_word(self, word: str, written: list[frozenset[str]]) -> bool:
         known = self._known
-        if word in _words_in_code(_ERROR_WORDS) and not word.isdigit():
+        if word in known.personal:
+            return False
+        if word in PYTHONS_WORDS:
             return True
-        if word in known.personal_words or word in known.personal:
+        if word in known.personal_words:
             return False
         if word in ("true", "false"):  # nothing tells one boolean from another
             return not self.may_be_personal
         if word.isdigit() and len(word) >= 9 and self._marks.any_personal:  # a phone number that another stream marks
             return False
-        if word in self._own_words or word in known.visible_words:
+        if word in known.visible_words or word in self._schema_words:
             return True
-        if word in known.ordinary_words:
+        if word in known.ordinary_words and (self.show_values or word not in self._own_words):
             return self.show_values
-        return (word.isdigit() and not self.may_be_personal) or any(word in words for words in in_code)
+        return (word.isdigit() and not self.may_be_personal) or any(word in words for words in written)
 
     @cached_property
     def _own_words(self) -> frozenset[str]:
         return frozenset(WORD.findall(" ".join(self.own_texts).casefold()))
+
+    @cached_property
+    def _schema_words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(" ".join(declared_names(self.project)).casefold()))
+
+
+def field_name(spot: Spot) -> ShownText:
+    """Name a spot's field as its schema does. That holds nothing stored."""
+    return ShownText(spot.name)
 
 
 def _is_figure(text: str, path: Path) -> bool:
@@ -314,6 +329,7 @@ def _is_new(value: Any, spot: Spot, earlier: list[Any]) -> bool:
     return value not in (at_its_path or (old for each in earlier for _, old in walk(each)))
 
 
-@lru_cache(maxsize=256)
-def _words_in_code(code: str) -> frozenset[str]:
-    return frozenset(WORD.findall(code.casefold()))
+def _instructions_of(traceback: TracebackType | None) -> Iterator[Instruction]:
+    while traceback:
+        yield traceback.tb_frame.f_code, traceback.tb_lasti
+        traceback = traceback.tb_next

@@ -14,12 +14,11 @@ from msgspec.structs import replace
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.privacy.leaks import OtherValues
-from workbench.privacy.own_texts import own_constants
+from workbench.privacy.own_texts import declared_names, own_constants
 from workbench.privacy.pseudonyms import is_number, is_replaceable, like
 from workbench.privacy.suspects import Change, Suspects
 from workbench.project import Project
 from workbench.schemas.fields import FieldPath, Spot
-from workbench.schemas.keywords import subschemas
 
 _MEMBERS_TRIED = 20
 _CONSTANTS_TRIED = 30
@@ -49,13 +48,13 @@ def basic_changes(project: Project) -> list[Change]:
 
 def further_changes(project: Project) -> Iterator[Change]:
     """Yield the changes that find what a length, a last digit, a member or a test for one value gives away."""
-    yield _longer
+    yield longer_text
+    yield _longer_list
     yield _next
     for index in range(_MEMBERS_TRIED):
         yield partial(_member, index)
-    field_names = {name for kind in project.catalog for name in _names_in(project.catalog[kind].document)}
-    types = {kind.type for kind in project.catalog}
-    constants = [value for value in own_constants(project) if value not in field_names and value not in types]
+    names = declared_names(project)
+    constants = [value for value in own_constants(project) if value not in names]
     for constant in constants[:_CONSTANTS_TRIED]:
         yield partial(_constant, constant)
 
@@ -73,11 +72,6 @@ def borrowing_from(spots: Iterable[Spot], otherwise: Change) -> Change:
         return otherwise(spot)
 
     return borrowed
-
-
-def _names_in(schema: Any) -> Iterator[str]:
-    for _, node in subschemas(schema):
-        yield from node.get("properties", ())
 
 
 def _least(spot: Spot) -> Any:
@@ -100,10 +94,13 @@ def _next(spot: Spot) -> Any:
     return _number_like(spot.value, int(float(spot.value)) + 1) if _is_number(spot) else spot.value
 
 
-def _longer(spot: Spot) -> Any:
-    if isinstance(spot.value, list):
-        return spot.value * 2
+def longer_text(spot: Spot) -> Any:
+    """Lengthen free text, since a pseudonym has the length of its original."""
     return spot.value[:1] + spot.value if _is_free_text(spot) else spot.value
+
+
+def _longer_list(spot: Spot) -> Any:
+    return spot.value * 2 if isinstance(spot.value, list) else spot.value
 
 
 def _member(index: int, spot: Spot) -> Any:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -88,7 +88,7 @@ def run_experiment(project: Project, experiment: Experiment) -> Origins:
     """Find out which fields depend on personal values. It may run in a worker."""
     if not experiment.every_event and not _may_see_personal_values(project, experiment.projections):
         return Origins()
-    with experiment.store.open() as source:
+    with experiment.store.open() as source, project.guarded():  # once, since entering the guard is slow
         if not experiment.streams and source.count() > WHOLE_LOG_LIMIT:
             return NOTHING_KNOWN
         laboratory = _Laboratory(project, source, experiment)
@@ -133,6 +133,7 @@ class _Laboratory:
         self._names = own_texts(project)
         self._projections = [each for each in project.projections if each.name in experiment.projections]
         self._has_met_further_twins = False
+        self._partition = lru_cache(1)(self._partition_of)
         self.origins = Origins()
 
     def test(self, selection: Selection) -> None:
@@ -191,7 +192,7 @@ class _Laboratory:
         except (ValueError, RecursionError):
             return []
 
-    def _partition(self, selection: Selection) -> Partition:
+    def _partition_of(self, selection: Selection) -> Partition:
         return self._source.partition(selection, log_order=not selection.streams)
 
     def _reader(self) -> "_TwinReader":
