@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from workbench.checks.judgement import Judgement, Purpose
+from workbench.checks.judgement import HopsByStep, Judgement, Purpose
 from workbench.checks.step_check import StepCheck
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.batches import Batch
@@ -56,15 +56,20 @@ class Judge:
         self._choosers: dict[Step, Chooser] = {}
         self._faulty = Counter[tuple[Step, object]]()  # hops, by the reason for which they were suspected
 
-    def judge(self, step: Step, hops: list[StoredHop]) -> None:
-        """Judge some hops of a step."""
-        rules = self._rules_of(step)
-        batch = Batch(rules.lineage, hops)
+    def judge(self, hops_by_step: HopsByStep) -> None:
+        """Judge the hops of some stored events."""
+        batch = None
+        for step, hops in hops_by_step.items():
+            rules = self._rules_of(step)
+            batch = Batch(rules.lineage, hops, previous=batch)
+            self._judge_batch(rules, batch)
+
+    def _judge_batch(self, rules: ValueRules, batch: Batch) -> None:
         self._count(rules, batch)
         if self._purpose.rules:
             self._find_faults(rules, batch)
         if self._purpose.covering:
-            self._choosers[step].look_at(batch)
+            self._choosers[rules.step].look_at(batch)
         if self._purpose.rules:  # last, since the step may change the batch's payloads
             self._call_again(rules, batch)
 

@@ -1,6 +1,6 @@
 """Holding every stored event that a step changes to the rules on values, while the log is replayed."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +18,7 @@ from workbench.upcasting.steps import Step
 if TYPE_CHECKING:
     from workbench.checks.judge import Judge
 
-_BATCH_HOPS = 500
+_BATCH_HOPS = 200  # more would not stay in the processor's cache once they are decoded
 _BATCH_BYTES = 1 << 20
 
 
@@ -31,6 +31,7 @@ class Purpose(NamedTuple):
 
 
 JUDGING = Purpose()
+HopsByStep = dict[Step, list[StoredHop]]  # of some stored events, with the steps in the order in which those met them
 
 
 class Judgement(msgspec.Struct):
@@ -53,7 +54,10 @@ class Judgement(msgspec.Struct):
 
 
 class EveryValue(Observer[Judgement]):
-    """Gathers each step's hops in batches, and has those judged."""
+    """Gathers each step's hops in batches, and has those judged.
+
+    Each stored kind has batches of its own, so that what one step has made is just what the next was given.
+    """
 
     def __init__(self, loop: Loop, chosen: Callable[[Hop], bool] | None = None, purpose: Purpose = JUDGING) -> None:
         """`chosen` picks the hops, if not all of them are written."""
@@ -61,38 +65,36 @@ class EveryValue(Observer[Judgement]):
         self._chosen = chosen
         self._purpose = purpose
         steps = [step for step in loop.executor.chain.steps if purpose.steps is None or step.name in purpose.steps]
-        self._batches: dict[Step, list[StoredHop]] = {step: [] for step in steps if step.function}
+        self._steps = {step for step in steps if step.function}
+        self._waiting: dict[tuple[str, object], HopsByStep] = defaultdict(lambda: defaultdict(list))
         self._bytes = 0
         self._judge: Judge | None = None
 
     def on_hop(self, hop: Hop) -> None:
-        batch = self._batches.get(hop.step)
-        if batch is None or (self._chosen and not self._chosen(hop)):
+        step = hop.step
+        if step not in self._steps or (self._chosen and not self._chosen(hop)):
             return
-        batch.append(StoredHop.of(hop))
-        self._bytes += len(hop.given[0])
-        if len(batch) >= _BATCH_HOPS:
-            self._judge_batch(hop.step)
-        elif self._bytes > _BATCH_BYTES:
+        kind = hop.stored.type, hop.stored.version
+        if self._bytes > _BATCH_BYTES:
             self.on_end()
+        elif len(self._waiting[kind][step]) >= _BATCH_HOPS:
+            self._judge_kind(kind)
+        self._waiting[kind][step].append(StoredHop.of(hop))
+        self._bytes += len(hop.given[0])
 
     def on_end(self) -> None:
-        for step in self._batches:
-            self._judge_batch(step)
-        self._bytes = 0
+        for kind in list(self._waiting):
+            self._judge_kind(kind)
 
-    def _judge_batch(self, step: Step) -> None:
-        hops = self._batches[step]
-        if not hops:
-            return
-        self._batches[step] = []
-        self._bytes -= sum(len(hop.given[0]) for hop in hops)
+    def _judge_kind(self, kind: tuple[str, object]) -> None:
+        hops_by_step = self._waiting.pop(kind)
+        self._bytes -= sum(len(hop.given[0]) for hops in hops_by_step.values() for hop in hops)
         with self._loop.guard.aside():
             if not self._judge:
                 from workbench.checks.judge import Judge  # which is slow to import
 
                 self._judge = Judge(self._loop, self._purpose)
-            self._judge.judge(step, hops)
+            self._judge.judge(hops_by_step)
 
     def result(self) -> Judgement:
         return self._judge.judgement if self._judge else Judgement()

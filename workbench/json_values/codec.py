@@ -103,6 +103,14 @@ def decode_quickly(text: bytes) -> Any:
         return _decode_exactly(text)
 
 
+def decode_all_quickly(texts: list[bytes]) -> list[Any]:
+    """Like `decode_quickly`, for each text."""
+    try:
+        return list(map(_decode_plain, texts))
+    except msgspec.ValidationError:
+        return list(map(decode_quickly, texts))
+
+
 # Lenient: it converts dates, sets and the like. `first_non_json` names what would not come back as it went in.
 encode: Callable[[Any], bytes] = msgspec.json.Encoder(enc_hook=_encode_ours).encode
 # Faster, for values without a `Number` or FORGOTTEN. Those make `_encode_plain` raise TypeError.

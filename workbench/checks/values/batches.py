@@ -62,12 +62,14 @@ Fields = dict[Field, FieldValues]
 class Batch:
     """Some hops of a step."""
 
-    def __init__(self, lineage: Lineage, hops: Sequence[StoredHop]) -> None:
+    def __init__(self, lineage: Lineage, hops: Sequence[StoredHop], previous: "Batch | None" = None) -> None:
+        """If these hops were given just what those of `previous` have made, it takes those payloads over."""
         self.lineage = lineage
         self.hops = hops
         self.owners = list(range(len(hops)))
-        self.given = [_decoded([hop.given[slot] for hop in hops]) for slot in range(len(lineage.step.sources))]
-        self.made = _decoded([text for hop in hops for _, text in hop.parts])
+        self.given = [self._given_in(slot, previous) for slot in range(len(lineage.step.sources))]
+        self._texts_made = [text for hop in hops for _, text in hop.parts]
+        self.made = codec.decode_all_quickly(self._texts_made)
         self.inputs: Fields = {}
         for slot, payloads in enumerate(self.given):
             site = Site((), lineage.shapes[slot])
@@ -82,6 +84,12 @@ class Batch:
     def filled_outputs(self, field: Field) -> Column:
         """Return the values of an output field that say something."""
         return self.outputs[field].filled if field in self.outputs else Column([], [])
+
+    def _given_in(self, slot: int, previous: "Batch | None") -> list[Any]:
+        texts = [hop.given[slot] for hop in self.hops]
+        if previous and previous._texts_made == texts:
+            return previous.made
+        return codec.decode_all_quickly(texts)
 
     def _in_payloads(self) -> Iterator[tuple[Field, FieldValues]]:
         step = self.lineage.step
@@ -102,10 +110,6 @@ class Batch:
         yield from _fields("metadata", Site((), ANYTHING), Column(written, owners), {})
 
 
-def _decoded(texts: list[bytes]) -> list[Any]:
-    return list(map(codec.decode_quickly, texts))
-
-
 def _fields(label: str, site: Site, column: Column, known: Fields) -> Iterator[tuple[Field, FieldValues]]:
     """Yield a field, and every field inside it. Most of an output is as in the input, whose fields are `known`."""
     if not column.values:
@@ -124,7 +128,9 @@ def _fields(label: str, site: Site, column: Column, known: Fields) -> Iterator[t
 
 
 def _in_objects(site: Site, objects: Column) -> Iterator[tuple[Site, Column]]:
-    sites = {key: site.inside(key) for key in sorted(set(site.shape.fields).union(*objects.values))}
+    # The objects' own strings come first, since a dict finds those without comparing their letters.
+    names = set[str]().union(*objects.values, site.shape.fields)
+    sites = {key: site.inside(key) for key in sorted(names)}
     entries = {key: inner for key, inner in sites.items() if inner.path[-1] == ENTRY}
     for key in sites:
         if key not in entries:
