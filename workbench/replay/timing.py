@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.reader import Reader
+from workbench.reader import Reader, StoredEvent
 from workbench.replay.samples import Samples, StreamSample
 from workbench.replay.stored_hops import StoredHop
 from workbench.stores.source import Selection, Source, StoreRef
@@ -120,32 +120,58 @@ class _Timer:
 
     def load_all(self, sample: StreamSample) -> list[_Loaded]:
         """Load as many of the sampled streams as are timed, and last the longest."""
-        streams, events, size = [], 0, 0
+        chosen = []
+        events = 0
         for id, length in sample.lengths.items():
-            if events < _EVENTS and size < _BYTES:
-                streams.append(loaded := self._load(id, length))
-                events, size = events + len(loaded.stored), size + sum(len(row.data) for row in loaded.stored)
-        return [*streams, self._load(sample.longest[1], sample.longest[0])]
+            if events < _EVENTS:
+                chosen.append(id)
+                events += length
+        # Compiling a query takes longer than loading a stream. Only the last can be so long as to crowd others out.
+        sampled = [*self._read(chosen[:-1]), *self._read(chosen[-1:])]
+        streams = [
+            self._load(list(stream), sample.lengths.get(id, 0))
+            for id, stream in groupby(sampled, lambda event: event.row.stream_id)
+        ]
+        length, longest = sample.longest
+        return [*streams, self._load(self._read([longest]), length)]
 
-    def _load(self, id: str, length: int) -> _Loaded:
+    def _read(self, ids: list[str]) -> list[StoredEvent]:
+        """Read the first events of some streams, each with its stream's key."""
+        if not ids:
+            return []
+        layout = self._source.layout
+        partition = self._source.partition(Selection(streams=tuple(ids)), extra=layout.grouped_by or layout.stream_id)
+        events = []
+        size = 0
+        for event in islice(self._reader.read(partition), _EVENTS):
+            events.append(event)
+            size += len(event.row.data)
+            if size > _BYTES:
+                break
+        return events
+
+    def _load(self, events: list[StoredEvent], length: int) -> _Loaded:
+        """`length` counts all events of the stream, of which these may be only the first."""
         hops: list[tuple[Step, StoredHop]] = []
-        self._executor.on_hop = [lambda it: hops.append((it.step, StoredHop.of(it)))]
-        source, stream, stored, upcast, size = self._source, Stream(self._executor), [], [], 0
-        names = source.layout.grouped_by or source.layout.stream_id
-        key: tuple[Any, ...] = ()
-        for event in islice(self._reader.read(source.partition(Selection(streams=(id,)), extra=names)), _EVENTS):
+        self._executor.on_hop = [lambda hop: hops.append((hop.step, StoredHop.of(hop)))]
+        stream = Stream(self._executor)
+        stored = []
+        upcast = []
+        for event in events:
             with suppress(Fault):  # one that is accepted as bad
                 upcast += [row for row, _ in self._guard.call(event.row, stream.push, event.row)]
                 stored.append(event.row)
-            key, size = event.raw.extra, size + len(event.row.data)
-            if size > _BYTES:
-                break
-        query = partial(source.db.all, self._one_stream, **{f"key{at}": it for at, it in enumerate(key)})
-        is_cut = size > _BYTES or len(stored) == _EVENTS
+
+        key = events[0].raw.extra if events else ()
+        query = partial(self._source.db.all, self._one_stream, **{f"key{at}": part for at, part in enumerate(key)})
         # The least of several, or one pause of the machine would pass for the worst stream.
-        steps = min(self._call([self._step_call(*it) for it in hops if it[0].function]) for _ in range(2))
-        scale = max(1, length / max(1, len(stored))) if is_cut else 1
-        return _Loaded(stored, upcast, min(_seconds(query) for _ in range(3)), steps, scale)
+        query_seconds = min(_seconds(query) for _ in range(3))
+        step_seconds = min(self._call_steps(hops) for _ in range(2))
+        scale = length / max(1, len(stored)) if len(events) < length else 1
+        return _Loaded(stored, upcast, query_seconds, step_seconds, scale)
+
+    def _call_steps(self, hops: list[tuple[Step, StoredHop]]) -> float:
+        return self._call([self._step_call(step, hop) for step, hop in hops if step.function])
 
     def reading(self) -> float:
         """Return the seconds that fetching one more row takes."""
