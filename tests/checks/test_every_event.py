@@ -265,6 +265,39 @@ def test_the_screening_acquits_nothing_that_the_rules_would_find(tmp_path, monke
     assert [(finding.message, finding.count) for finding in builder.verify(tmp_path, repeat=1).findings] == screened
 
 
+@pytest.mark.parametrize("cents, found", [("round", []), ("int", ["lost-value"])])
+def test_a_later_step_is_judged_on_each_stored_kind_though_steps_change_their_payloads(tmp_path, cents, found):
+    code = f"""
+        from workbench import upcast
+
+        @upcast("A.v1", to="A.v2")
+        def rename(d):
+            d["line"]["price"] = d["line"].pop("cost")
+            return d
+
+        @upcast("A.v2", to="A.v3")
+        def in_cents(d):
+            d["line"]["cents"] = {cents}(d["line"].pop("price") * 100)
+            return d
+    """
+    files = {
+        "schemas/A/v1.json": closed(line=closed(cost="number")),
+        "schemas/A/v2.json": closed(line=closed(price="number")),
+        "schemas/A/v3.json": closed(line=closed(cents="integer")),
+        "upcasters/a.py": code,
+    }
+    amount = usually(lambda n: n + 0.5, 19.99)
+    events = []
+    for n in range(EVENTS):
+        events.append(event(f"s{n // 10}", "A.v1", {"line": {"cost": amount(n)}}))
+        events.append(event(f"s{n // 10}", "A.v2", {"line": {"price": amount(n)}}))
+    builder.make(tmp_path, files, events)
+
+    report = builder.verify(tmp_path, repeat=1)
+    assert [(finding.code, finding.count) for finding in report.findings] == [(name, 2) for name in found]
+    assert [step["events"] for step in report.details["values"]] == [EVENTS, 2 * EVENTS]
+
+
 def test_only_what_is_written_is_judged(tmp_path):
     make(tmp_path, "a cent cut off", wrong=True)
     repair = """
