@@ -74,7 +74,7 @@ def copy_into(place: StoreRef, store: Source, selection: Selection) -> StoreRef:
                 _copy_tables(store, db, tables, selection)
         _index_streams(Source(db, layout))
         db.update_statistics(layout.table)
-    return replace(place, layout=layout, cloned=cloned)
+    return replace(place, layout=layout, cloned=cloned, is_scratch=True)
 
 
 def connect_to_copy(copy: StoreRef) -> Database:

@@ -95,13 +95,17 @@ class StoreRef(msgspec.Struct, frozen=True):
     gaps: Gaps = ()  # before that, where a transaction may yet commit
     at_checkpoint: bool = False  # it ends where a reader has got to, perhaps between the parts of a merge
     cloned: bool = False  # it is a copy whose tables have the definitions of the original's
+    is_scratch: bool = False  # it is a private copy, which only we write
 
     @contextmanager
     def open(self, writable: bool = False) -> Iterator["Source"]:
         """Connect to the store."""
         with connect(self.location, writable=writable, snapshot=self.snapshot, schema=self.schema) as db:
+            if self.is_scratch:
+                db.map_into_memory()
             source = Source(db, self.layout, self.last_position)
-            source.gaps, source.at_checkpoint = self.gaps, self.at_checkpoint
+            source.gaps = self.gaps
+            source.at_checkpoint = self.at_checkpoint
             yield source
 
 

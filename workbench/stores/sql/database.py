@@ -128,6 +128,9 @@ class Database(Dialect):
     def forgo_rollback(self) -> None:
         """Write more quickly, on a private copy that is thrown away if a statement fails."""
 
+    def map_into_memory(self) -> None:
+        """Read more quickly, from a private copy. With a user's store, a disk's error would then kill the process."""
+
     def snapshot(self) -> AbstractContextManager[None]:
         """Let a block's queries see one moment. Keep it short, since it can hold up writers."""
         return nullcontext() if self._in_transaction else self._transaction(read_only=True)

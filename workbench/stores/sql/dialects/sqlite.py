@@ -21,6 +21,7 @@ from workbench.stores.sql.expressions import Expression, bound, cast, constant, 
 
 _SHORT_READ_SECONDS = 0.02
 _HIGHEST_ROWID = 2**63 - 1
+_CACHE_BYTES = 64 << 20  # streams are scattered over the table
 _FIXES = {
     "SQLITE_NOTADB": "Name a SQLite file, or a log that ends in .jsonl or .jsonl.gz.",
     "SQLITE_FULL": "Free some disk space.",
@@ -114,7 +115,7 @@ class Sqlite(Database):
         self.driver.create_function("wb_number", 1, _sortable, deterministic=True)
         self.driver.create_function("wb_time", 1, lambda it: _sortable(nanoseconds(it) or 0), deterministic=True)
         self.run(f"PRAGMA query_only = {int(not self.writable)}")
-        self.run("PRAGMA cache_size = -65536")  # streams are scattered over the table
+        self.run(f"PRAGMA cache_size = -{_CACHE_BYTES >> 10}")
         if self.one("PRAGMA encoding") != "UTF-8":
             raise WorkbenchError(f"{self.shown} is in UTF-16. Convert it with `sqlite3 OLD .dump | sqlite3 NEW`.")
         return sqlite3.sqlite_version_info
@@ -158,6 +159,9 @@ class Sqlite(Database):
         names, marks = ", ".join(map(_quote, columns)), ", ".join("?" * len(columns))
         with self.errors():
             self.driver.executemany(f"INSERT INTO {_quote(table)} ({names}) VALUES ({marks})", rows)
+
+    def map_into_memory(self) -> None:
+        self.run(f"PRAGMA mmap_size = {_CACHE_BYTES}")
 
     def set_lock_timeout(self, seconds: float) -> None:
         self.run(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
