@@ -1,7 +1,7 @@
 """An observer of route one that notes each row which a migration must write."""
 
 import uuid
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,13 +36,14 @@ class Planner(Observer[PlanFacts]):
         """With `writes_versions`, an event whose version is told by its shape is written with that version."""
         self._loop = loop
         self._layout = loop.reader.source.layout
+        self._promise = loop.project.promise
         self._key_length = len(plan.key_columns)
         self._further = plan.columns.further
         self._encrypter = encrypter
         self._writes_versions = writes_versions
         self._loader = plan.loader(plan.entries)
         self._facts = PlanFacts()
-        self._months = Counter[tuple[str, Any, str]]()  # by type, version and month
+        self._months = defaultdict[tuple[str, Any, str], int](int)  # by type, version and month. A Counter is slower
         self._sampled: set[tuple[str, Any]] = set()
         self._shift = 0  # of the sequences in this stream so far
         self._in_merge: list[tuple[Entry, Row]] = []  # these wait to hear where their merge goes on
@@ -106,7 +107,8 @@ class Planner(Observer[PlanFacts]):
         facts.rewritten.add((stored.type, stored.version))
         for row in change.rows:
             facts.written.add((row.type, row.version))
-            facts.too_early.update(map(str, self._loop.project.promise.broken_by(row)))
+            if self._promise.entries:
+                facts.too_early.update(map(str, self._promise.broken_by(row)))
         if change.rows and (stored.type, stored.version) not in self._sampled:
             self._sampled.add((stored.type, stored.version))
             redactor = self._loop.examples.redactor.knowing([stored, *change.rows], complete=False)

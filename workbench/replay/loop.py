@@ -135,20 +135,21 @@ class Loop:
 
     def _replay(self, events: Iterable[StoredEvent]) -> None:
         # Every line of the loop runs for every event, hence the locals and the long body.
-        guard, decode, accepted, log_order = (
-            self.guard,
-            self.executor.decode,
-            bool(self._accepted),
-            self.partition.log_order,
-        )
-        on_read, on_event, on_change = self._on["on_read"], self._on["on_event"], self._on["on_change"]
-        handlers: dict[str, list[tuple[Projection, dict[Any, Any]]]] = {}
-        for projection, states in self.states.items():
-            for type in projection.handlers:
-                handlers.setdefault(type, []).append((projection, states))
-        loaders, loads_all = self.project.loaders, not (log_order or self.executor.trusting)
+        guard = self.guard
+        decode = self.executor.decode
+        nodes = self.executor.nodes
+        accepted = bool(self._accepted)
+        log_order = self.partition.log_order
+        on_read = self._on["on_read"]
+        on_event = self._on["on_event"]
+        on_change = self._on["on_change"]
+        handlers = self._handlers_by_type()
+        loaders = self.project.loaders
+        loads_all = not (log_order or self.executor.trusting)
         open_streams: dict[str, StreamState] = {}
-        stream_id, read, handled = None, 0, 0
+        stream_id = None
+        read = 0
+        handled = 0
         for stored in events:
             read += 1
             row = stored.row
@@ -172,7 +173,9 @@ class Loop:
                 out = stream.push(row)
                 if guard.faults:
                     raise guard.faults[0]
+                rows = []
                 for new, data in out:
+                    rows.append(new)
                     load = loaders.get(new.type) if loaders else None
                     if load and new.type not in handlers and loads_all:
                         self._load(load, new, stream)
@@ -187,7 +190,8 @@ class Loop:
                             raise
                         except BaseException as error:
                             self._on_crash(projection, new, error)
-                        guard.event, data = None, UNDECODED
+                        guard.event = None
+                        data = UNDECODED
                         handled += 1
                         if guard.faults:
                             raise guard.faults[0]
@@ -198,9 +202,10 @@ class Loop:
                         guard.row = row
                 guard.row = None
                 if on_change:
-                    changed = self.executor.nodes[row.type, row.version].changes
-                    change = Change(stored, [it for it, _ in out], "changed" if changed else "unchanged")
-                    change = self.edit(change, stream) if self.edit else change
+                    changed = nodes[row.type, row.version].changes
+                    change = Change(stored, rows, "changed" if changed else "unchanged")
+                    if self.edit:
+                        change = self.edit(change, stream)
                     for listener in on_change:
                         listener(change, stream)
             except Fault as fault:
@@ -208,6 +213,13 @@ class Loop:
         self._end(open_streams)
         self.stats.counts.update(events_read=read, events_handled=handled)
         self.stats.counts += Counter(empty_splits=self.executor.empty_splits)
+
+    def _handlers_by_type(self) -> dict[str, list[tuple[Projection, dict[Any, Any]]]]:
+        handlers: dict[str, list[tuple[Projection, dict[Any, Any]]]] = {}
+        for projection, states in self.states.items():
+            for type in projection.handlers:
+                handlers.setdefault(type, []).append((projection, states))
+        return handlers
 
     def _load(self, load: Callable[[Row], Any], row: Row, stream: StreamState) -> None:
         """Load the model of an event that no handler takes. Its validators run as a handler would."""

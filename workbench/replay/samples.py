@@ -73,6 +73,8 @@ class Sampler(Observer[Samples]):
                 sample.trim()
 
     def result(self) -> Samples:
+        for sample in self._samples.values():
+            sample.trim()
         return {(step.name, f"{type}.v{version}"): found for (step, type, version), found in self._samples.items()}
 
 

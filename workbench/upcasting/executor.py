@@ -252,7 +252,9 @@ class Stream:
                 given = text
                 text, data = self._checked(step, node, result)
                 if on_hop:
-                    self._tell(Hop(step, (given,), [(node, text, data)], self, self.stored))
+                    hop = Hop(step, (given,), [(node, text, data)], self, self.stored)
+                    for listener in on_hop:
+                        listener(hop)
                 continue
             if not node.in_scope and out is not None:
                 out.append((self._row(node, text), node.decode(text)))
@@ -260,7 +262,9 @@ class Stream:
             if texts := self._hold(step, node, text) if step.action == "merge" else (text,):
                 before = self.stored
                 parts = self._apply(step, node, texts, data)
-                self._tell(Hop(step, texts, parts, self, before))
+                hop = Hop(step, texts, parts, self, before)
+                for listener in on_hop:
+                    listener(hop)
                 stored = self.stored
                 for part in parts:
                     self.stored = stored  # each part has metadata of its own
@@ -272,10 +276,6 @@ class Stream:
             self.context[family_of(node.type)] = text
         if out is not None:
             out.append((self._row(node, text), data))
-
-    def _tell(self, hop: Hop) -> None:
-        for listener in self.executor.on_hop:
-            listener(hop)
 
     def _row(self, node: Node, text: bytes) -> Row:
         old = self.stored

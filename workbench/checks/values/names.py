@@ -72,6 +72,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name).lower())
 
 
+@lru_cache(maxsize=4096)
 def own_name(field: Field) -> str:
     """Return the last real name in a field's path."""
     return next((name for name in reversed(field.path) if name[:1] != "(" and words(name)), "")
@@ -191,6 +192,7 @@ def keeps_leading_zeros(field: Field) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)
 def names_a_version(field: Field) -> bool:
     """Tell whether a field is named like an event's own version."""
     found = set(words(own_name(field))) - {"event", "payload", "data", "message", "spec", "class", "id", "url", "uri"}
@@ -201,6 +203,7 @@ def names_a_version(field: Field) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)
 def ends_like_a_version(field: Field) -> bool:
     """Tell whether a field is named like a version of something, such as `apiVersion`."""
     return not field.repeats and not _VERSION_WORDS.isdisjoint(words(own_name(field))[-1:])
