@@ -51,6 +51,7 @@ def _update_in_place(copy: Source, plan: Plan) -> None:
     """In a file that will be deleted, no original needs saving."""
     events = copy.table
     copy.db.forgo_rollback()
+    copy.db.map_into_memory()
     with copy.db.attach(plan.db.location) as schema:
         entry = in_schema(plan.entries, schema).c
         parts = {part: getattr(copy.layout, part) for part in CONTENT}

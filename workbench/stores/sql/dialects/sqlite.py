@@ -162,6 +162,7 @@ class Sqlite(Database):
 
     def map_into_memory(self) -> None:
         self.run(f"PRAGMA mmap_size = {_CACHE_BYTES}")
+        self.run("PRAGMA cache_size = -4096")  # it now holds only the pages that are being written
 
     def set_lock_timeout(self, seconds: float) -> None:
         self.run(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
@@ -398,12 +399,17 @@ class Sqlite(Database):
 
     def _fill_in(self, copy: Database, table: str, pieces: list[list[Expression]]) -> None:
         names = [_quote(column.name) for column in self.columns(table).values() if not column.generated]
-        listed = ", ".join(["_rowid_", *names] if self._has_rowid(table) else names)
-        insert = f"INSERT INTO main.{_quote(table)} ({listed}) SELECT {listed} FROM store.{_quote(table)}"
+        has_rowid = self._has_rowid(table)
+        listed = ", ".join(["_rowid_", *names] if has_rowid else names)
+        original = f"store.{_quote(table)}"
+        insert = f"INSERT INTO main.{_quote(table)} ({listed}) SELECT {listed} FROM {original}"
         for conditions in pieces:
             for condition in [sa.and_(*conditions)] if conditions else self.short_reads(table):
-                where = self.compile(condition)
-                copy.run(where._replace(sql=f"{insert} WHERE {where.sql}"))
+                query = self.compile(condition)
+                where = query.sql
+                if conditions and has_rowid:  # in the table's order: that of an index jumps from page to page
+                    where = f"_rowid_ IN (SELECT _rowid_ FROM {original} WHERE {where})"
+                copy.run(query._replace(sql=f"{insert} WHERE {where}"))
 
     def files(self) -> list[Path]:
         return [Path(f"{Path(self.location).resolve()}{suffix}") for suffix in ("", "-wal", "-journal")]
