@@ -21,6 +21,7 @@ from workbench.stores.sql.expressions import Expression, bound, cast, constant, 
 
 _SHORT_READ_SECONDS = 0.02
 _HIGHEST_ROWID = 2**63 - 1
+_CACHE_BYTES = 64 << 20  # streams are scattered over the table
 _FIXES = {
     "SQLITE_NOTADB": "Name a SQLite file, or a log that ends in .jsonl or .jsonl.gz.",
     "SQLITE_FULL": "Free some disk space.",
@@ -114,7 +115,7 @@ class Sqlite(Database):
         self.driver.create_function("wb_number", 1, _sortable, deterministic=True)
         self.driver.create_function("wb_time", 1, lambda it: _sortable(nanoseconds(it) or 0), deterministic=True)
         self.run(f"PRAGMA query_only = {int(not self.writable)}")
-        self.run("PRAGMA cache_size = -65536")  # streams are scattered over the table
+        self.run(f"PRAGMA cache_size = -{_CACHE_BYTES >> 10}")
         if self.one("PRAGMA encoding") != "UTF-8":
             raise WorkbenchError(f"{self.shown} is in UTF-16. Convert it with `sqlite3 OLD .dump | sqlite3 NEW`.")
         return sqlite3.sqlite_version_info
@@ -158,6 +159,10 @@ class Sqlite(Database):
         names, marks = ", ".join(map(_quote, columns)), ", ".join("?" * len(columns))
         with self.errors():
             self.driver.executemany(f"INSERT INTO {_quote(table)} ({names}) VALUES ({marks})", rows)
+
+    def map_into_memory(self) -> None:
+        self.run(f"PRAGMA mmap_size = {_CACHE_BYTES}")
+        self.run("PRAGMA cache_size = -4096")  # it now holds only the pages that are being written
 
     def set_lock_timeout(self, seconds: float) -> None:
         self.run(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
@@ -394,12 +399,17 @@ class Sqlite(Database):
 
     def _fill_in(self, copy: Database, table: str, pieces: list[list[Expression]]) -> None:
         names = [_quote(column.name) for column in self.columns(table).values() if not column.generated]
-        listed = ", ".join(["_rowid_", *names] if self._has_rowid(table) else names)
-        insert = f"INSERT INTO main.{_quote(table)} ({listed}) SELECT {listed} FROM store.{_quote(table)}"
+        has_rowid = self._has_rowid(table)
+        listed = ", ".join(["_rowid_", *names] if has_rowid else names)
+        original = f"store.{_quote(table)}"
+        insert = f"INSERT INTO main.{_quote(table)} ({listed}) SELECT {listed} FROM {original}"
         for conditions in pieces:
             for condition in [sa.and_(*conditions)] if conditions else self.short_reads(table):
-                where = self.compile(condition)
-                copy.run(where._replace(sql=f"{insert} WHERE {where.sql}"))
+                query = self.compile(condition)
+                where = query.sql
+                if conditions and has_rowid:  # in the table's order: that of an index jumps from page to page
+                    where = f"_rowid_ IN (SELECT _rowid_ FROM {original} WHERE {where})"
+                copy.run(query._replace(sql=f"{insert} WHERE {where}"))
 
     def files(self) -> list[Path]:
         return [Path(f"{Path(self.location).resolve()}{suffix}") for suffix in ("", "-wal", "-journal")]
