@@ -170,8 +170,8 @@ def anonymized_copy(project, destination, **options):
     return copy_command(load(project), str(destination), anonymize=True, pool=IN_PROCESS, **options)
 
 
-def forget(project, subject, *, confirm=say_yes, workers=0, **options):
-    return forget_command(load(project), subject, confirm, pool=PoolOptions(workers), **options)
+def forget(project, *subjects, confirm=say_yes, workers=0, **options):
+    return forget_command(load(project), subjects, confirm, pool=PoolOptions(workers), **options)
 
 
 def after_migrating_the_copy(monkeypatch, action):

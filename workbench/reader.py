@@ -97,6 +97,14 @@ class Reader:
             return StoredEvent(row, at_rest, raw)
         return self._resolve(row, at_rest, raw)
 
+    def at_rest(self, raw: Row) -> Row:
+        """Read one raw row without any key. One that cannot be unpacked stays as it is."""
+        try:
+            row = self.unpack(raw)
+        except Fault:
+            return raw
+        return self._resolve(row, row, raw).row
+
     def unpack(self, raw: Row) -> Row:
         """Undo what the layout does to a row, such as compressing it. Raises `Fault` if that fails."""
         layout = self.source.layout

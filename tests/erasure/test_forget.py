@@ -13,6 +13,7 @@ from workbench.stores.sql.dialects.registry import connect as open_database
 GONE = "$wb:forgotten"
 SNAPSHOTS = '[layout]\nsnapshots = [{table = "snapshots", stream_id = "id", sequence = "at", state = "state"}]\n'
 ANY_NOTE = {"schemas/Noted/v1.json": {"type": "object"}}
+THOMASES = [event(f"tom-{number}", "Joined.v1", {"name": "Thomas", "plan": "gold"}) for number in range(3)]
 OWNERS = """
     from workbench import Projection
 
@@ -221,8 +222,9 @@ def test_a_value_in_another_form_is_found(members, value, copy):
         ("Thomas", event("cy", "Paid.v1", {"cents": 1, "payee_id": "di", "payee_name": "Peter Thomas"})),
     ],
 )
-def test_a_date_or_a_single_name_elsewhere_is_chance(members, value, other):
-    passed(members.fill([event("ann", "Joined.v1", {"name": value, "plan": "gold"}), other]).encrypt().forget("ann"))
+def test_a_date_or_a_common_name_elsewhere_is_chance(members, value, other):
+    log = [event("ann", "Joined.v1", {"name": value, "plan": "gold"}), other, *THOMASES]
+    passed(members.fill(log).encrypt().forget("ann"))
 
 
 def test_a_namesake_does_not_keep_anyone_from_being_forgotten(members):
@@ -310,10 +312,10 @@ def test_a_value_in_another_form_is_found_in_another_stream(members, value, copy
 
 
 @pytest.mark.parametrize("other", ["Thomas", "Ana Thomas de Lopez", "martin.thomas@example.com"])
-def test_a_single_name_in_anothers_own_name_is_theirs(members, other):
+def test_a_common_name_in_anothers_own_name_is_theirs(members, other):
     members.write({"schemas/Noted/v1.json": closed(display=PERSONAL)})
     log = [event("ann", "Joined.v1", {"name": "Thomas", "plan": "gold"}), event("zed", "Noted.v1", {"display": other})]
-    passed(members.fill(log).encrypt().forget("ann"))
+    passed(members.fill(log + THOMASES).encrypt().forget("ann"))
 
 
 @pytest.mark.parametrize("stream", ["ann", "till"])
@@ -361,9 +363,10 @@ def test_a_round_number_is_searched_for_like_any_other(members):
     assert codes(members.fill(log).encrypt().forget("ann")) == ["plaintext-in-events"]
 
 
-def test_a_postcode_with_its_city_elsewhere_is_chance(members):
+def test_a_postcode_with_its_city_that_many_have_is_chance_elsewhere(members):
     schemas = {"Moved": closed(postcode=PERSONAL, city=PERSONAL), "Opened": closed(address="string")}
     members.write({f"schemas/{type}/v1.json": schema for type, schema in schemas.items()})
-    home = event("ann", "Moved.v1", {"postcode": "10115", "city": "Berlin"})
+    people = ["ann", "bob", "cy", "di"]
+    homes = [event(person, "Moved.v1", {"postcode": "10115", "city": "Berlin"}) for person in people]
     shop = event("shop", "Opened.v1", {"address": "10115 Berlin"})
-    passed(members.fill([home, shop]).encrypt().forget("ann"))
+    passed(members.fill([*homes, shop]).encrypt().forget("ann"))

@@ -4,20 +4,12 @@ import pytest
 from support import write
 from together.choices import Choices
 from together.domain import HISTORY, repaired
-from together.team import canaries_in
 
 pytestmark = pytest.mark.slow
 
 
 def until(issue):
     return pytest.mark.xfail(reason=f"issue {issue}", strict=True)
-
-
-@until(27)
-def test_marked_values_are_erased_without_encryption(team_with):
-    team = team_with(Choices(personal="marked"))
-    team.passes("forget account-a account-b account-c --overwrite --yes")
-    assert not canaries_in(repr(team.store.contents()).encode())
 
 
 @until(28)

@@ -206,13 +206,16 @@ JOBS = {
     "Erase": [
         command(
             "forget",
-            "Destroy a subject's keys, so that their data is unreadable.",
+            "Forget a person: destroy their keys, or overwrite their values.",
             "account-0001 --dry-run",
             [
-                click.Argument(["subject"]),
-                o.flag("--dry-run", "Check and count, but destroy nothing."),
+                click.Argument(["subjects"], nargs=-1, required=True, metavar="SUBJECT..."),
+                o.overwrite,
+                o.flag("--dry-run", "Check and count, but change nothing."),
                 o.purpose,
                 o.excepted,
+                o.reason,
+                o.lock_timeout,
                 o.store,
                 o.workers,
                 o.yes,

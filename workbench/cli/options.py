@@ -94,11 +94,13 @@ batches = [
 ]
 export = _file("--export", "Write each event before and after a migration to this JSON Lines file.")
 migration = _value("--migration number", "N", "The migration to export. Default: the latest.", type=int)
+overwrite = flag("--overwrite", "Also erase marked values that are not encrypted, in place and for good.")
 purpose = _value("--purpose", "NAME", "Forget only what is marked with this purpose.")
 excepted = _value(
     "--except excepted",
-    "TYPE.FIELD",
-    "This field, column or `stream_id` may keep their values. Repeatable.",
+    "PLACE",
+    "This place may keep their values: TYPE.FIELD, a column or `stream_id`, with @POSITION for one event or "
+    "@stream=ID for one stream. Repeatable.",
     multiple=True,
 )
 down = _value(

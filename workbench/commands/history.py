@@ -1,4 +1,4 @@
-"""`wb history`: list every migration, rollback and prune, and export what a migration changed."""
+"""`wb history`: list every change to a store, and export what a migration changed."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import msgspec
 from workbench.errors import WorkbenchError
 from workbench.findings import counted
 from workbench.migration.export import export_events, export_map
-from workbench.migration.history import History, Record
+from workbench.migration.history import OVERWRITE, History, Record
 from workbench.migration.on_record import open_on_record
 from workbench.project import Project
 from workbench.report import Report, Table
@@ -55,7 +55,6 @@ def _table(record: Record) -> Table:
         f"events_{it}": details.get("counts", {}).get(f"events_{it}")
         for it in ("upcast", "split", "merged", "dropped", "removed", "added", "moved")
     }
-    action = f"repair {details['repair']}" if "repair" in details else record.action
     facts = {
         "when": f"{record.started_at} to {record.finished_at or '(not finished)'}",
         "operator": record.operator,
@@ -63,10 +62,18 @@ def _table(record: Record) -> Table:
         "commit": record.git_commit,
         "revision": details.get("revision"),
         "of migration": ", ".join(map(str, details.get("migrations", ()))),
+        "purpose": details.get("purpose"),
         "steps": "\n".join(details.get("steps", ())),
         "counts": ", ".join(
             f"{count:,} {name.removeprefix('events_').replace('_', ' ')}" for name, count in counts.items() if count
         ),
         "verdict": details.get("verdict"),
     }
-    return Table(f"{record.number}. {action}: {record.state}", ["", ""], [[*it] for it in facts.items() if it[1]])
+    rows = [[name, fact] for name, fact in facts.items() if fact]
+    return Table(f"{record.number}. {_action(record)}: {record.state}", ["", ""], rows)
+
+
+def _action(record: Record) -> str:
+    if "repair" in record.details:
+        return f"repair {record.details['repair']}"
+    return "forget --overwrite" if record.action == OVERWRITE else record.action

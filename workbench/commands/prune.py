@@ -7,6 +7,7 @@ from typing import NamedTuple
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import counted
+from workbench.migration.forgotten import OriginalsNotice
 from workbench.migration.history import Author, History, Record, drop_ours, is_ours
 from workbench.migration.on_record import open_on_record
 from workbench.migration.strategy import BatchOptions
@@ -33,7 +34,9 @@ def prune(project: Project, confirm: Callable[[str], None], batches: BatchOption
         history = on_record.history
         db.set_lock_timeout(batches.lock_timeout)
         work = _find_work(history)
+        notice = OriginalsNotice(project.config, history)
         if not any(work):
+            notice.withdraw()
             return _report(history, f"Nothing to prune: no originals of {history.events} are kept.", 0)
 
         try:
@@ -49,6 +52,7 @@ def prune(project: Project, confirm: Callable[[str], None], batches: BatchOption
                 "The originals are not gone yet. Run `wb prune` again later, or with a longer --lock-timeout."
             )
             raise
+        notice.withdraw()
         if not (work.records or work.tables):
             return _report(history, "Finished an earlier prune: what it deleted is now gone.", 0)
         return _report(history, f"Deleted {counted(rows, 'saved original row')}.", rows)
@@ -112,5 +116,5 @@ def _drop(history: History, work: _Work, rows: int, author: Author) -> Record:
 
 def _has_personal_data(config: Config, history: History) -> bool:
     """Then the point of pruning is to be rid of it. The history tells, even where the project is not at hand."""
-    was_encrypted = any("+encrypt" in record.details.get("chain", "") for record in history.records())
+    was_encrypted = any(record.encrypts for record in history.records())
     return was_encrypted or bool(config.keys) or config.privacy != PrivacySettings()

@@ -19,7 +19,7 @@ from workbench.findings import Fault, Findings, counted, refuse
 from workbench.json_values import codec
 from workbench.migration.batched import Batched
 from workbench.migration.export import export_rows
-from workbench.migration.history import Author, Record
+from workbench.migration.history import Record
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.repair.edit_file import EditFile
 from workbench.migration.repair.edits import Edits, Shown
@@ -113,8 +113,7 @@ def _start_again(
     if run.dry_run:
         raise interrupted_repair(id)
     question = f"The repair {id} was interrupted. Undo what it did, to run it from the start?"
-    author = Author.here(project.config.root, run.reason)
-    undone = undo_migration(store, record, lambda _: confirm(question), batches, author)
+    undone = undo_migration(project, store, record, lambda _: confirm(question), batches, run.reason)
     return None if undone.ok else undone
 
 

@@ -1,4 +1,4 @@
-"""What follows a rehearsal in `wb migrate` and `wb repair`: the gates, the preflight, the question and the writing."""
+"""What follows a rehearsal in a rewrite in place: the gates, the preflight, the question and the writing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -16,12 +16,14 @@ from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings, counted
 from workbench.migration.applying import ReadBackDiffers, apply_and_read_back
 from workbench.migration.export import export_map
+from workbench.migration.forgotten import OriginalsNotice
 from workbench.migration.history import Author, Record
 from workbench.migration.preflight.checks import check_plan, missing_privileges
 from workbench.migration.preflight.neighbours import other_tables
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions, Strategy
+from workbench.migration.without_originals import WithoutOriginals
 from workbench.project import Project
 from workbench.report import Report, Section, Verdict, joined
 from workbench.stores.opening import NOT_IN_PLACE, is_log_file
@@ -30,6 +32,7 @@ from workbench.stores.sql.database import Busy
 
 _UNCHANGED = "Nothing was changed."
 _HALF_DONE = "The store is readable. Run the command again to finish, or `wb rollback` to undo what was done."
+_OVERWRITTEN = "The values are overwritten. Run the command again to finish."
 _ONE_TRANSACTION = "Nothing is half done, since this is one transaction. Run the command again once the cause is gone."
 
 
@@ -55,6 +58,10 @@ def open_to_rewrite(project: Project, run: Run) -> Iterator[Source]:
             yield store
 
 
+def _strategy_of(rehearsal: Rehearsal) -> type[Strategy]:
+    return strategy_for(rehearsal.plan.renumbers) if rehearsal.rewrite.saves_originals else WithoutOriginals
+
+
 class InPlace:
     """A rehearsed rewrite on its way into the live table. `said` grows with each stage."""
 
@@ -67,7 +74,7 @@ class InPlace:
         self.said = Section()
         batches = replace(batches, offline=batches.offline or run.dry_run)
         author = Author.here(rehearsal.project.config.root, run.reason)
-        self.strategy: Strategy = strategy_for(self.plan.renumbers)(store, batches, author)
+        self.strategy = _strategy_of(rehearsal)(store, batches, author)
         self._missing_privileges: list[str] = []
 
     def add(self, *sections: Section) -> None:
@@ -110,27 +117,39 @@ class InPlace:
     def dry_run_report(self, headline: str, *sections: Section) -> Report:
         """Return the report of a dry run that has passed."""
         self.add(*sections)
-        if missing := ", ".join(self._missing_privileges):
-            self.said.warnings.append(f"The real run needs {missing}, which this role lacks.")
+        self.add(self.on_privileges())
         return self.report(headline)
+
+    def on_privileges(self) -> Section:
+        """Warn, in a dry run, of what the role lacks."""
+        if missing := ", ".join(self._missing_privileges):
+            return Section(warnings=[f"The real run needs {missing}, which this role lacks."])
+        return Section()
 
     def ask(self, confirm: Callable[[str], None]) -> None:
         """Raise an error unless the role may write, and the user agrees."""
+        self.require_privileges()
+        confirm(f"{self.said.verdict} Rewrite {self.extent} of {self.store.layout.table} in {self.store.shown}?")
+
+    def require_privileges(self) -> None:
+        """Raise an error unless the role may write."""
         if missing := ", ".join(self._missing_privileges):
             raise WorkbenchError(f"This rewrite needs {missing}, which this role lacks. {_UNCHANGED}")
-        confirm(f"{self.said.verdict} Rewrite {self.extent} of {self.store.layout.table} in {self.store.shown}?")
 
     def write(self, details: dict[str, Any], finish: Callable[[Record], None]) -> Report:
         """Apply the plan and read it back. `finish` ends a rewrite in batches."""
-        details = {"verdict": str(self.said.verdict), "counts": self.said.counts, **details}
-        if self.plan.renumbers:  # so that a rollback can tell which are new
-            details["tables"] = other_tables(self.store)
+        project = self.rehearsal.project
+        notice = OriginalsNotice(project.config, self.strategy.history)
         try:
-            record = apply_and_read_back(self.strategy, self.rehearsal, details)
+            notice.post(create=bool(self.rehearsal.outcome.facts.new_subjects))
+            record = self.apply(details)
             if record.state == "running":
                 finish(record)
         except BaseException as error:
-            return self._stopped(error)
+            if isinstance(error, Exception):
+                notice.withdraw_if_needless(project, self.store)
+            return self.stopped(error)
+        notice.withdraw_if_needless(project, self.store)
 
         rows = record.details["rows"]
         name = details.get("repair") or f"Migration {record.number}"
@@ -140,6 +159,15 @@ class InPlace:
         self.add(Section(counts={"rows_written": rows}, notes=[note], details={"migration": record.number}))
         return self.report(headline)
 
+    def apply(self, details: dict[str, Any]) -> Record:
+        """Put the rewrite on record, apply the plan and read it back. Give any exception to `stopped`."""
+        details = {"verdict": str(self.said.verdict), "counts": self.said.counts, **details}
+        if self.plan.renumbers:  # so that a rollback can tell which are new
+            details["tables"] = other_tables(self.store)
+        if self.rehearsal.project.config.keys:  # so that a rollback without the project misses the key store
+            details["with_keys"] = True
+        return apply_and_read_back(self.strategy, self.rehearsal, details)
+
     def _write_map(self, record: Record, done: str) -> None:
         if self.run.map_file:
             try:
@@ -148,19 +176,23 @@ class InPlace:
                 error.add_note(f"{done} Only the map is missing: `wb history --map FILE` writes it.")
                 raise
 
-    def _stopped(self, error: BaseException) -> Report:
+    def stopped(self, error: BaseException) -> Report:
         """Report findings. Any other error is raised again, with a note on the store's state."""
         if isinstance(error, ReadBackDiffers):
             findings, outcome = error.args
             verdict = Verdict("The store did not read back as rehearsed.", outcome)
             return Report.of(self.command, verdict, self.said, Section(findings=findings))
-        if self.strategy.has_begun:
-            state = _HALF_DONE
-        elif self.plan.renumbers and not isinstance(error, Fault | Busy):
-            state = _ONE_TRANSACTION
-        else:
-            state = f"{_UNCHANGED} Once the cause is gone, run the command again."
+        state = self._state_after(error)
         if isinstance(error, Fault):
             return Report.of(self.command, Verdict("Stopped.", state), self.said, Section(findings=Findings([error])))
         error.add_note(state)
         raise error
+
+    def _state_after(self, error: BaseException) -> str:
+        saves_originals = self.rehearsal.rewrite.saves_originals
+        if self.strategy.has_begun:
+            return _HALF_DONE if saves_originals else _OVERWRITTEN
+        is_one_transaction = self.plan.renumbers or not saves_originals
+        if is_one_transaction and not isinstance(error, Fault | Busy):
+            return _ONE_TRANSACTION
+        return f"{_UNCHANGED} Once the cause is gone, run the command again."

@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from workbench.commands.accounting import refused
 from workbench.commands.preflight import preflight_section
 from workbench.errors import WorkbenchError
 from workbench.findings import Findings, Refusal, counted
+from workbench.migration.forgotten import OriginalsNotice, restoring_forgotten
 from workbench.migration.history import Author, History, Record
 from workbench.migration.on_record import open_on_record
 from workbench.migration.preflight.checks import check_rollback, missing_privileges
@@ -29,18 +32,34 @@ def rollback(project: Project, confirm: Callable[[str], None], batches: BatchOpt
         history = on_record.history
         history.drop_leftovers()
         record = history.latest_migration()
+        lasting = _on_overwrites(history, record)
+        if lasting and not (record and record.keeps_originals):
+            raise WorkbenchError(f"{lasting} No migration with originals is left to roll back.")
         if record is None and history.records():
             return Report("rollback", str(_nothing_left(history)))
         if record is None:
             advice = [history.how_to_adopt(table) for table in history.of_lost_tables()]
             raise WorkbenchError(str(Verdict(f"{on_record.db.shown} has no migration to roll back.", *advice)))
         _require_originals(history, record)
-        author = Author.here(project.config.root, reason)
+        store = on_record.as_of(record)
+
+        def ask(question: str) -> None:
+            confirm(str(Verdict(lasting, question)))
+
         try:
-            report = undo_migration(on_record.as_of(record), record, confirm, batches, author)
+            report = undo_migration(project, store, record, ask, batches, reason)
         except Refusal as refusal:
             report = Report.of("rollback", refused(refusal.findings, _UNCHANGED), Section(findings=refusal.findings))
+    report = replace(report, summary=str(Verdict(report.summary, lasting)))
     return report if project.config.file else _without_stream_ids(report)
+
+
+def _on_overwrites(history: History, migration: Record | None) -> str:
+    """Say that an overwrite stays, if one is more recent than the migration to roll back."""
+    later = [record for record in history.overwrites() if migration is None or record.number > migration.number]
+    if not later:
+        return ""
+    return f"Change {later[-1].number}, `wb forget --overwrite`, cannot be undone: it saved no originals."
 
 
 def _nothing_left(history: History) -> Verdict:
@@ -70,7 +89,7 @@ def _require_originals(history: History, record: Record) -> None:
 
 
 def undo_migration(
-    store: Source, record: Record, confirm: Callable[[str], None], batches: BatchOptions, author: Author
+    project: Project, store: Source, record: Record, confirm: Callable[[str], None], batches: BatchOptions, reason: str
 ) -> Report:
     """Take a migration through the preflight, as the tables are now, and roll it back."""
     renumbers = record.details["renumbers"]
@@ -78,6 +97,8 @@ def undo_migration(
     if found.faults:
         checked = preflight_section(store, found)
         return Report.of("rollback", refused(checked.findings, _UNCHANGED), checked)
+    if forgotten := restoring_forgotten(project, store, record):
+        raise Refusal(forgotten)
     if missing := ", ".join(missing_privileges(store, found.writes, renumbers)):
         raise WorkbenchError(f"This rollback needs {missing}, which this role lacks. {_UNCHANGED}")
 
@@ -85,6 +106,7 @@ def undo_migration(
     restoring = f"restoring {counted(rows, 'row')} in {store.shown}"
     confirm(f"Undo migration {record.number} of {record.started_at}, {restoring}?")
     store.db.set_lock_timeout(batches.lock_timeout)
+    author = Author.here(project.config.root, reason)
     try:
         moved = strategy_for(renumbers)(store, batches, author).rollback(record)
     except Refusal as refusal:  # earlier batches are committed
@@ -94,6 +116,7 @@ def undo_migration(
     except BaseException as error:
         error.add_note(_ADVICE)
         raise
+    OriginalsNotice(project.config, History(store)).withdraw_if_all_gone()
     return _rolled_back(record, rows, moved)
 
 

@@ -7,7 +7,7 @@ from workbench.findings import Code, Findings
 from workbench.privacy.keys import NewKeys
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
-from workbench.stores.source import Selection, Source
+from workbench.stores.source import Selection
 from workbench.workers.options import PoolOptions
 
 FORGETTING_BREAKS_REPLAY = Code(
@@ -17,17 +17,26 @@ FORGETTING_BREAKS_REPLAY = Code(
 )
 
 
-def breaks_afterwards(subject: SubjectValues, store: Source, afterwards: NewKeys, pool: PoolOptions) -> Findings:
+def breaks_afterwards(subject: SubjectValues, afterwards: NewKeys, pool: PoolOptions) -> Findings:
     """Find what goes wrong in the subject's streams without their keys, and not with them."""
-    project, found = subject.project, [Findings(), Findings()]
+    project = subject.project
+    before = Findings()
+    after = Findings()
     keyed = any(projection.key for projection in project.projections)
     with pool.start(project, seed=1, count=1) as workers:
         for selection in Selection.batches(subject.streams):
-            for findings, keys in zip(found, (None, afterwards), strict=True):
-                route = Route(workers, store, selection, Replay(new_keys=keys, every_crash=True), keyed=keyed)
+            for findings, keys in ((before, None), (after, afterwards)):
+                route = Route(workers, subject.store, selection, Replay(new_keys=keys, every_crash=True), keyed=keyed)
                 for _ in route.results("Replaying their streams"):
                     pass
                 findings.extend(route.stats.findings)
+    return caused_by_forgetting(before, after)
+
+
+def caused_by_forgetting(before: Findings, after: Findings) -> Findings:
+    """Return the findings that only the replay afterwards has."""
     code = FORGETTING_BREAKS_REPLAY
-    new = found[1].without(found[0])
-    return Findings.join(replace(it, code=code.name, message=f"Afterwards: {it.message}", fix=code.fix) for it in new)
+    return Findings.join(
+        replace(finding, code=code.name, message=f"Afterwards: {finding.message}", fix=code.fix)
+        for finding in after.without(before)
+    )

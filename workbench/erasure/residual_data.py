@@ -1,18 +1,21 @@
-"""Searching events, saved originals and snapshots for a subject's values, wherever they would outlive their keys."""
+"""Searching events, saved originals and snapshots for the subjects' values, wherever they would stay readable."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace as replace_fields
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from workbench.erasure.chance import Match, is_word_by_chance, numbers_by_chance
+from workbench.erasure.excuses import STREAM_ID, Excuses, place_of
+from workbench.erasure.holders import FieldName
 from workbench.erasure.needles import Needles, is_contact, is_telling
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
 from workbench.erasure.sweep import cells_of, events_of
-from workbench.events import Row, family_of
+from workbench.events import Row
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.migration.history import History
@@ -21,159 +24,203 @@ from workbench.privacy.ciphertext import is_ciphertext
 from workbench.privacy.pseudonyms import is_replaceable, text_of
 from workbench.privacy.redaction import Redactor
 from workbench.reader import StoredEvent
-from workbench.schemas.fields import UNDECLARED, Spot
+from workbench.schemas.fields import ENTRY, UNDECLARED, Spot
+from workbench.stores.source import Source
+from workbench.workers.options import PoolOptions
 
 PLAINTEXT_IN_SNAPSHOTS = Code(
     "plaintext-in-snapshots",
     "A snapshot holds a subject's personal data, or text that may be made from it, unencrypted.",
     "Delete the snapshots of these streams, and keep the application from taking new ones until `wb forget` has run.",
 )
-_PARTICLES = {"van", "von", "der", "den", "de", "del", "della", "di", "da", "dos", "du", "la", "le", "bin", "al", "y"}
 _CHUNK = 1 << 20
-STREAM_ID = "stream_id"  # as `--except` names the ids
+
+
+class _Site(NamedTuple):
+    """A field or a column of one row."""
+
+    code: Code
+    message: str
+    row: Row  # raw
+    names: tuple[str, ...]  # as `--except` takes them. Only the first is safe to show
+    may_be_theirs: bool = True  # or else it is plainly another's, even in their stream
+    field: FieldName | None = None  # with `text`, where a match may be chance
+    text: str = ""
 
 
 class _Sighting(NamedTuple):
-    code: Code
-    message: str
-    row: Row
+    site: _Site
     value: str
+    is_near: bool  # in their stream or beside their id, where even a common value is about them
+
+    @property
+    def match(self) -> Match | None:
+        return self.site.field and Match(self.value, self.site.field, self.site.text)
 
 
 class ResidualData:
-    """A search for what would outlive a subject's keys. Its reasons to refuse go to `subject.findings`."""
+    """A search for what would stay readable. Its reasons to refuse go to `subject.findings`."""
 
-    def __init__(self, subject: SubjectValues, excepted: Collection[str]) -> None:
-        self.subject, self.store, self.reader, self._excepted = subject, subject.store, subject.reader, excepted
-        self.kept: set[str] = set()  # the excepted fields that do hold a value
-        self._related = subject.streams | subject.naming
+    def __init__(self, subject: SubjectValues, excepted: Iterable[str]) -> None:
+        self.subject = subject
+        self.store = subject.store
+        self.excuses = Excuses(excepted)
+        self.to_excuse: dict[str, str] = {}  # for each match that refuses: its `--except`, and its stream
+        self.by_chance: set[str] = set()  # the fields in which a match was taken for chance
+        self._related = subject.related
         self._needles = Needles(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
-        self._common = subject.values.keys() - subject.rare
         self._repaired = any("repair" in record.details for record in History(self.store).with_originals())
-        self._sightings: dict[tuple[str, str, bool], _Sighting] = {}
+        self._sightings: list[_Sighting] = []
+        self._ids_seen: set[tuple[Code, str]] = set()
 
-    def search(self) -> Elsewhere:
+    def search(self, pool: PoolOptions) -> Elsewhere:
         """Search the whole database, and return where its other tables hold the values."""
-        further = self.store.further_columns
-        for stored in events_of(self.reader, self.subject.flagged | self._related, self.subject.flagged):
-            self._event(stored, PLAINTEXT_IN_EVENTS, further)
-        for stored in self.subject.originals():
+        subject = self.subject
+        for stored in events_of(subject.overwritten, subject.flagged | self._related, subject.flagged):
+            self._event(stored, PLAINTEXT_IN_EVENTS, self.store.further_columns)
+        for stored in subject.originals():
             self._event(stored, PLAINTEXT_IN_ORIGINALS, [])
+        rare = subject.rare
+        self._judge([each for each in self._sightings if each.is_near or each.value in rare], pool)
+        self._snapshots(Needles(rare))
+        return self._without_refusing_tables(self.other_tables(self.store))
+
+    def other_tables(self, store: Source) -> Elsewhere:
+        """Return where the tables beside the events hold the values."""
+        return search_other_tables(store, Needles(self.subject.rare), self._needles, self.subject.streams)
+
+    def _judge(self, sightings: list[_Sighting], pool: PoolOptions) -> None:
+        """Report each site at which a value is neither excused nor there by chance."""
+        sightings = [each for each in sightings if not self.excuses.cover(each.site.names, each.site.row)]
+        near = {each.match for each in sightings if each.is_near and each.match}
+        numbers = numbers_by_chance(self.subject, near, pool)
         reported = set()
-        for (message, value, related), sighting in self._sightings.items():
-            if (related or value not in self._common) and message not in reported:
-                reported.add(message)
-                self.subject.report(sighting.code, message, sighting.row)
-        anywhere = Needles(set(self._needles.values) - self._common)
-        self._snapshots(anywhere)
-        return self._other_tables(anywhere)
+        for sighting in sightings:
+            site = sighting.site
+            place = place_of(site.names[0], site.row)
+            if self._is_chance(sighting, numbers):
+                self.by_chance.add(site.names[0])
+            elif (site.code, site.message, place) not in reported:
+                reported.add((site.code, site.message, place))
+                self.subject.report(site.code, site.message, site.row)
+                if site.code is PLAINTEXT_IN_EVENTS:
+                    self.to_excuse[place] = site.row.stream_id
+
+    def _is_chance(self, sighting: _Sighting, numbers: set[Match]) -> bool:
+        if sighting.match is None:
+            return False
+        return sighting.match in numbers if sighting.is_near else is_word_by_chance(self.subject, sighting.match)
+
+    def _see(self, site: _Site, values: Iterable[str], read: Row) -> None:
+        """`read` is the site's row, unpacked."""
+        for value in values:
+            is_theirs = read.stream_id in self.subject.streams or bool(self.subject.mentions(read.data))
+            self._sightings.append(_Sighting(site, value, site.may_be_theirs and is_theirs))
 
     def _event(self, stored: StoredEvent, code: Code, further: list[str]) -> None:
-        row, needles = stored.at_rest if stored.fault else stored.row, self._needles
-        for name, cell in ({STREAM_ID: row.stream_id} | cells_of(self.store, stored, further)).items():
-            what = "A stream's id" if name == STREAM_ID else f"The column {name}"
-            self._see(code, name, f"{what} holds a personal value.", stored.raw, needles.found_in(cell))
-        if (
-            row.stream_id not in self.subject.streams
-            and not needles.any_in_json(row.data)
-            and not needles.any_in_json(row.metadata)
-        ):
+        row = stored.at_rest if stored.fault else stored.row
+        self._beside_the_event(stored, row, code, further)
+        holds_a_value = self._needles.any_in_json(row.data) or self._needles.any_in_json(row.metadata)
+        if holds_a_value or row.stream_id in self.subject.streams:
+            self.subject.note_holders(row)
+            for part, _ in self.subject.marks.parts(row):
+                self._part(stored, row, code, part)
+
+    def _beside_the_event(self, stored: StoredEvent, row: Row, code: Code, further: list[str]) -> None:
+        if (code, row.stream_id) not in self._ids_seen:
+            self._ids_seen.add((code, row.stream_id))
+            site = _Site(code, "A stream's id holds a personal value.", stored.raw, (STREAM_ID,), may_be_theirs=False)
+            self._see(site, self._needles.found_in(row.stream_id), row)
+        for name, cell in cells_of(self.store, stored, further).items():
+            text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+            site = _Site(code, f"The column {name} holds a personal value.", stored.raw, (name,))
+            self._see(site._replace(field=FieldName("", name), text=text), self._needles.found_in(cell), row)
+
+    def _part(self, stored: StoredEvent, row: Row, code: Code, part: str) -> None:
+        """Search a payload, or the metadata."""
+
+        def see(message: str, values: Iterable[str]) -> None:
+            self._see(_Site(code, message, stored.raw, (row.type,)), values, row)
+
+        field = dict(self.subject.marks.parts(row))[part]
+        try:
+            spots = field.walk(codec.decode(getattr(row, part)), row.stream_id)
+        except (Fault, ValueError, RecursionError):
+            see(f"A {row.kind} cannot be read, and holds a personal value.", self._needles.found_in(getattr(row, part)))
             return
-        for part, field in self.subject.marks.parts(row):
-            try:
-                spots = list(field.walk(codec.decode(getattr(row, part)), row.stream_id))
-            except (Fault, ValueError, RecursionError):
-                message = f"A {row.kind} cannot be read, and holds a personal value."
-                self._see(code, row.type, message, stored.raw, needles.found_in(getattr(row, part)))
-                continue
-            if codec.has_duplicate_keys(text := getattr(stored.at_rest, part)):  # decoding has dropped one of them
-                hidden = set(needles.found_in(text)).difference(needles.found_in(codec.encode(codec.decode(text))))
-                self._see(
-                    code, row.type, f"A key that {row.kind} has twice holds a personal value.", stored.raw, hidden
-                )
-            for spot in spots:
-                self._spot(code, stored, spot if part == "data" else replace(spot, field_path=(part, *spot.field_path)))
-            texts = [it.value for it in spots if isinstance(it.value, str) and not (it.personal or it.cleared)]
-            spread = set(needles.found_in(" ".join(texts))).difference(*map(needles.found_in, texts))
-            spread |= self._spread_over(spots)
-            message = f"Unmarked fields of {row.kind} together repeat a personal value."
-            self._see(code, row.type, message, stored.raw, spread)
+        see(f"A key that {row.kind} has twice holds a personal value.", self._hidden_in(getattr(stored.at_rest, part)))
+        for spot in spots:
+            self._spot(code, stored, spot if part == "data" else replace(spot, field_path=(part, *spot.field_path)))
+        see(f"Unmarked fields of {row.kind} together repeat a personal value.", self._spread_over(spots))
+
+    def _hidden_in(self, text: bytes) -> set[str]:
+        """Return the values that decoding drops, as their key comes twice."""
+        if not codec.has_duplicate_keys(text):
+            return set()
+        return set(self._needles.found_in(text)).difference(self._needles.found_in(codec.encode(codec.decode(text))))
 
     def _spread_over(self, spots: list[Spot]) -> set[str]:
-        """Return the values that two unmarked fields of one object make up, wherever in the object they stand."""
+        """Return the values that unmarked fields make up: one after another, or any two of one object."""
+        unmarked = [spot for spot in spots if is_replaceable(spot) and not (spot.personal or spot.cleared)]
+        texts = [spot.value for spot in spots if isinstance(spot.value, str) and not (spot.personal or spot.cleared)]
+        found = set(self._needles.found_in(" ".join(texts))).difference(*map(self._needles.found_in, texts))
         objects: dict[object, list[str]] = {}
-        for spot in spots:
-            if is_replaceable(spot) and not (spot.personal or spot.cleared):
-                objects.setdefault(spot.path[:-1], []).append(text_of(spot.value))
-        return {value for texts in objects.values() for value, _, _ in self._needles.found_apart(texts)}
+        for spot in unmarked:
+            objects.setdefault(spot.path[:-1], []).append(text_of(spot.value))
+        return found | {value for texts in objects.values() for value, _, _ in self._needles.found_apart(texts)}
 
     def _spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
-        subject, row = self.subject, stored.row
-        if spot.personal and (spot.subject == subject.subject or subject.is_theirs(spot, row)):
-            return  # it goes with their keys, or is kept for another purpose
-        texts = spot.field.undeclared_keys(spot.value) if isinstance(spot.value, dict) else []
-        if is_replaceable(spot) and spot.value not in spot.field.members and not is_ciphertext(spot.value):
-            texts.append(text_of(spot.value))
+        subject = self.subject
+        row = stored.row
+        if spot.personal and (spot.subject in subject.erasure.subjects or subject.is_theirs(spot, row)):
+            return  # it is forgotten with them, or is kept for another purpose
+        texts = _searchable_texts(spot)
         if not spot.personal and row.stream_id in subject.streams:
             self._ordinary.update(texts)
         # A text that is an id is reported as one.
-        found = {it for text in texts if text not in self._related for it in self._needles.found_in(text)}
-        if spot.personal and code is PLAINTEXT_IN_ORIGINALS and self._repaired and found.intersection(texts):
-            subject.report(
-                code, "A row that a repair saved holds a personal value under another subject's key.", stored.raw
-            )
-            return  # the repair may have moved it to this subject
-        problem = "is not marked, and repeats a personal value"
-        if spot.personal:
-            problem = "repeats a personal value under another subject's key"
-            # Where the subject has it in the same field, it is another person's own.
-            shared = {it for it in found if (family_of(row.type), spot.name) in subject.fields_of(it)}
-            self._common |= {it for it in shared if not is_contact(it) and text_of(spot.value) == it}
-            named, last = bool(subject.mentions(row.data)), spot.name.rpartition(".")[2]
-            alike = {it for it in found if any(name.rpartition(".")[2] == last for _, name in subject.fields_of(it))}
-            shared |= {it for it in alike if not is_contact(it) and row.stream_id not in self._related}
-            # One person's first name is another's last.
-            if row.stream_id not in self._related and ("name" in last.lower() or all(map(_may_be_a_name, texts))):
-                shared |= set(filter(str.isalpha, found))
-            found = {
-                it
-                for it in found
-                if (it not in shared or (named and is_contact(it))) and (named or it not in self._common)
-            }
-        elif spot.cleared:
+        found = {value for text in texts if text not in self._related for value in self._needles.found_in(text)}
+        if spot.cleared and not spot.personal:
             found = set(filter(is_contact, found))
-        where = f"'{spot.name}' of {row.kind}" if spot.name else f"A key in {row.kind}"
-        name = f"{row.type}.{spot.name}".rstrip(".")
-        if (exact := ".".join([row.type, *(it for it in spot.path if isinstance(it, str))])) in self._excepted:
-            name = exact  # a field that no schema declares
-        self._see(code, name, f"{where} {problem}.", stored.raw, found, not spot.personal)
+        if not found:
+            return
 
-    def _see(
-        self, code: Code, name: str, message: str, row: Row, values: Iterator[str] | set[str], near: bool = True
-    ) -> None:
-        for value in values:
-            theirs = row.stream_id in self.subject.streams or bool(self.subject.mentions(row.data))
-            related = near and theirs and name != STREAM_ID
-            if name not in self._excepted:
-                self._sightings.setdefault((message, value, related), _Sighting(code, message, row, value))
-            elif related or value not in self._common:
-                self.kept.add(name)
+        if spot.personal and code is PLAINTEXT_IN_ORIGINALS and self._repaired and found.intersection(texts):
+            # The repair may have moved it to this subject.
+            message = "A row that a repair saved holds a personal value under another subject's key."
+            subject.report(code, message, stored.raw)
+            return
+        if spot.personal:
+            found = {value for value in found if not self._is_anothers_own(value, spot, row)}
+        self._see(_site_of(code, stored, spot), found, row)
+
+    def _is_anothers_own(self, value: str, spot: Spot, row: Row) -> bool:
+        """Tell whether another subject has a value in the field in which these have it, as a namesake does."""
+        if self.subject.mentions(row.data):
+            return False
+        field = FieldName.of(row, spot)
+        fields = self.subject.fields_of(value)
+        if field in fields:
+            return True
+        is_in_other_version = field.unnested in {each.unnested for each in fields}
+        return is_in_other_version and row.stream_id not in self._related and not is_contact(value)
 
     def _snapshots(self, anywhere: Needles) -> None:
-        layout, sources = self.store.layout, [(PLAINTEXT_IN_SNAPSHOTS, "A snapshot", self.store)]
+        self._snapshots_in(self.store, PLAINTEXT_IN_SNAPSHOTS, "A snapshot", anywhere)
         for record in History(self.store).with_originals():
-            saved = replace_fields(layout, snapshots=tuple(SavedRows(self.store, record).snapshot_tables()))
-            sources.append((PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback", self.store.with_layout(saved)))
-        for code, what, source in sources:
-            for raw in source.snapshots():
-                state = self.reader.snapshot(raw).row.data
-                if (
-                    not self._is_harmless(state)
-                    if raw.stream_id in self.subject.streams
-                    else anywhere.any_in_json(state or raw.data)
-                ):
-                    self.subject.report(code, f"{what} holds personal values, or free text.", raw)
+            tables = tuple(SavedRows(self.store, record).snapshot_tables())
+            saved = self.store.with_layout(replace_fields(self.store.layout, snapshots=tables))
+            self._snapshots_in(saved, PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback", anywhere)
+
+    def _snapshots_in(self, source: Source, code: Code, what: str, anywhere: Needles) -> None:
+        for raw in source.snapshots():
+            state = self.subject.reader.snapshot(raw).row.data
+            if raw.stream_id in self.subject.streams:
+                is_harmless = self._is_harmless(state)
+            else:
+                is_harmless = not anywhere.any_in_json(state or raw.data)
+            if not is_harmless:
+                self.subject.report(code, f"{what} holds personal values, or free text.", raw)
 
     def _is_harmless(self, state: bytes) -> bool:
         """A state may be made from personal values in any way, so each text in it must be accounted for."""
@@ -200,25 +247,45 @@ class ResidualData:
                 return False
         return True
 
-    def _other_tables(self, anywhere: Needles) -> Elsewhere:
+    def _without_refusing_tables(self, found: Elsewhere) -> Elsewhere:
         """Snapshots that [layout] does not describe, and what migrations saved, are reasons to refuse as well."""
-        found = search_other_tables(self.store, anywhere, self._needles, self.subject.streams)
-        listed = {pointer.table for pointer in self.store.layout.snapshots or ()}
+        if self.excuses.used:  # they may repeat just what is excused, so they are only named
+            return found
         for table, column in list(found.rows):
-            is_saved = self.store.db.split_name(table)[1].startswith(("wb_before_", "wb_after_"))
-            if is_saved or table in listed or "snapshot" in table.lower():
-                code = PLAINTEXT_IN_ORIGINALS if is_saved else PLAINTEXT_IN_SNAPSHOTS
+            if code := self._reason_to_refuse(table):
                 del found.rows[table, column]
-                if not self.kept and all(it.code != code.name for it in self.subject.findings):
+                if all(finding.code != code.name for finding in self.subject.findings):
                     self.subject.findings.add(code, f"A row of {table} holds personal values.")
         return found
 
+    def _reason_to_refuse(self, table: str) -> Code | None:
+        if self.store.db.split_name(table)[1].startswith(("wb_before_", "wb_after_")):
+            return PLAINTEXT_IN_ORIGINALS
+        is_listed = any(pointer.table == table for pointer in self.store.layout.snapshots or ())
+        return PLAINTEXT_IN_SNAPSHOTS if is_listed or "snapshot" in table.lower() else None
 
-def _may_be_a_name(text: str) -> bool:
-    """Tell a name, or an address that is made of one, from a sentence."""
-    if text.lower() == text.upper():  # a script without capitals, and perhaps without spaces
-        return len(text) <= 6
-    return " " not in text or not any(it.islower() and it not in _PARTICLES for it in text.split())
+
+def _searchable_texts(spot: Spot) -> list[str]:
+    """List an object's undeclared keys, or a value that the schema does not list."""
+    if isinstance(spot.value, dict):
+        return list(spot.field.undeclared_keys(spot.value))
+    if is_replaceable(spot) and spot.value not in spot.field.members and not is_ciphertext(spot.value):
+        return [text_of(spot.value)]
+    return []
+
+
+def _site_of(code: Code, stored: StoredEvent, spot: Spot) -> _Site:
+    row = stored.row
+    where = f"'{spot.name}' of {row.kind}" if spot.name else f"A key in {row.kind}"
+    by_its_keys = ".".join([row.type, *(key for key in spot.path if isinstance(key, str))])  # if no schema declares it
+    names = f"{row.type}.{spot.name}".rstrip("."), by_its_keys
+    if spot.personal:
+        message = f"{where} repeats a personal value, and is marked as another subject's."
+        return _Site(code, message, stored.raw, names, may_be_theirs=False)
+    site = _Site(code, f"{where} is not marked, and repeats a personal value.", stored.raw, names)
+    if isinstance(spot.value, dict) or spot.field_path[-1:] == (ENTRY,):  # nothing says what these mean
+        return site
+    return site._replace(field=FieldName.of(row, spot), text=text_of(spot.value))
 
 
 def files_hold(files: list[Path], values: Collection[str]) -> bool:

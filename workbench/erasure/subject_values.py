@@ -1,37 +1,38 @@
-"""What a store's marked fields hold of one subject, and whether their keys would take all of that with them."""
+"""What a store's marked fields hold of some subjects, and whether forgetting them would take all of that away."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace as replace_fields
-from itertools import groupby
-from operator import attrgetter
 
+from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
 from workbench.erasure.combinations import pairs_among
-from workbench.erasure.needles import Needles, is_distinctive, is_telling
+from workbench.erasure.holders import MANY, FieldName, Holders, some_events
+from workbench.erasure.needles import Needles, is_contact, is_distinctive, is_telling, words_of
 from workbench.erasure.sweep import events_of, mentioning, sweep
-from workbench.events import Row, family_of
+from workbench.erasure.upcast_values import UpcastValue, upcast_values
+from workbench.events import Row
 from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
-from workbench.migration.undo import saved_originals
-from workbench.privacy.keyring import Keyring, plaintext_in
+from workbench.migration.undo import saved_originals, saved_outputs
+from workbench.privacy.keyring import Keyring
 from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
+from workbench.privacy.plaintext import Erasure, marked_plaintext, plaintext_marked_later
 from workbench.privacy.pseudonyms import is_replaceable, text_of
+from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
-from workbench.stores.source import Selection, Source
-from workbench.upcasting.executor import Executor, Stream
+from workbench.stores.source import Source
 from workbench.workers.options import PoolOptions
 
 PLAINTEXT_IN_EVENTS = Code(
     "plaintext-in-events",
-    "Events hold a subject's personal data unencrypted or under another key, so destroying theirs would not remove it.",
-    "Mark the field with its subject, run `wb migrate --encrypt`, then `wb prune`. Restore, repair or delete archived "
-    "and unreadable rows. If the value is there by chance, or must stay, name the field with `--except`.",
+    "Events hold a subject's personal data where it would stay readable: unencrypted, unmarked or under another key.",
+    "Mark the field with its subject. Then run `wb migrate --encrypt` and `wb prune`, or pass `--overwrite`. Restore, "
+    "repair or delete archived and unreadable rows. If a value is there by chance, or must stay, use `--except`.",
 )
 PLAINTEXT_IN_ORIGINALS = Code(
     "plaintext-in-originals",
@@ -49,72 +50,116 @@ OTHER_PURPOSE = Code(
     "A value lies under the key of another purpose than its mark names, so too much or too little would be forgotten.",
     "Run `wb migrate --encrypt`, then `wb prune`.",
 )
-_SHARED_BY_MANY = re.compile(
-    r"(city|town|country|state|region|zip|code|language|locale|gender|(first|given)_?name)$", re.I
-)
-_HOLDERS = {PLAINTEXT_IN_EVENTS: "An event holds", PLAINTEXT_IN_ORIGINALS: "A row saved for rollback holds"}
+_FIXES_WITHOUT_KEYS = {
+    PLAINTEXT_IN_EVENTS: "Mark the field with its subject, in the version that is stored. If steps move the value "
+    "into a marked field, `wb migrate` and `wb prune` do as well. Repair or delete unreadable rows. If a value is "
+    "there by chance, or must stay, use `--except`.",
+    EVENT_WITHOUT_SCHEMA: "Write a schema for this type and version, and mark its personal fields with `x-personal`.",
+    OTHER_PURPOSE: "Run `wb migrate`, then `wb prune`.",
+}
+_UNREADABLE = (Fault, ValueError, RecursionError)
 
 
 class SubjectValues:
-    """Learns a subject's values from the marked fields. With a `purpose`, only those of that purpose count."""
+    """Learns the subjects' values from the marked fields. With a purpose, only those of that purpose count."""
 
-    def __init__(self, project: Project, store: Source, subject: str, purpose: str | None, afterwards: NewKeys) -> None:
-        self.project, self.subject, self.purpose, self.marks = project, subject, purpose, marks_of(project)
+    def __init__(self, project: Project, store: Source, erasure: Erasure, overwrite: bool, keys: NewKeys) -> None:
+        """`keys` says which keys will be destroyed."""
+        self.project = project
+        self.erasure = erasure
+        self.marks = marks_of(project)
         self.store = store.with_layout(replace_fields(store.layout, archived=None))
-        self.reader, self._afterwards = Reader(project, self.store), afterwards
-        self.findings, self.counts = Findings(), Counter[str]()
-        self.streams = {subject}  # that hold anything of theirs
+        self.reader = Reader(project, self.store)
+        overwriting = erasure if overwrite else None
+        self.overwritten = ReaderAfterwards(project, self.store, overwriting)  # still with all keys
+        self._afterwards = ReaderAfterwards(project, self.store, overwriting, keys)
+        self._keyring = Keyring.of(project) if project.config.keys else None
+        self.mentions = mentioning(erasure.subjects)
+
+        self.findings = Findings()
+        self.counts = Counter[str]()
+        self.streams = set(erasure.subjects)  # that hold anything of theirs
         self.naming: set[str] = set()  # streams with an event that names them
-        self.values: dict[str, set[tuple[str, str]]] = {}  # each with the types and fields that hold it
-        self.pairs: dict[str, tuple[str, str]] = {}  # the texts that two values make, each with its parts
-        self._objects: set[tuple[str, ...]] = set()  # values that stand together in one object
-        self.mentions = mentioning(subject)
         self.flagged: set[str] = set()  # streams that name them or hold a value of theirs
-        self._keyring = Keyring.of(project)
+        self.with_marks: set[str | None] = set()  # the subjects who have a marked field, be it null or forgotten
+        self.has_forgotten_values = False
+        self.needs_overwriting = False
+        self.values: dict[str, set[FieldName]] = {}  # each with the marked fields that hold it
+        self.pairs: dict[str, tuple[str, str]] = {}  # the texts that two values make, each with its parts
+        self.holders = Holders()
+        self._objects: dict[str | None, set[tuple[str, ...]]] = {}  # by subject: values that stand in one object
+        self._marked_alone: set[str] = set()  # the values that have a mark of their own
 
     def learn(self, pool: PoolOptions) -> "SubjectValues":
-        """Read the whole store, and the originals that migrations have saved."""
+        """Read the whole store, and the rows that migrations have saved."""
         self.store.pin()
         self.counts["events_read"] = self.store.count()
         for stored in self.originals():
-            self._marked_fields(stored, PLAINTEXT_IN_ORIGINALS)
-        # Their own stream first, so that one pass is enough unless other streams have more values of theirs.
-        self._learn_from({self.subject})
-        read, searched = {self.subject}, None
-        while searched is None or self.rare - searched:
-            self.flagged |= sweep(self.reader, pool, self.subject, Needles(self.rare - (searched or set())))
-            searched = self.rare | (searched or set())
+            self._read(stored, PLAINTEXT_IN_ORIGINALS)
+        # Their own streams first, so that one pass is enough unless other streams have more values of theirs.
+        read = set(self.erasure.subjects)
+        self._learn_from(read)
+        for stored in some_events(self.reader, self.counts["events_read"]):
+            self.note_holders(stored.row)
+
+        searched: set[str] = set()
+        wanted = self.rare
+        while True:
+            self.flagged |= sweep(self.reader, pool, self.erasure.subjects, Needles(wanted))
+            searched |= wanted
             self._learn_from(self.flagged - read)
             read |= self.flagged
-        self._marked_by_steps(judge=True)
+            if not (wanted := self.rare - searched):
+                break
+        if self.needs_overwriting:
+            self._check_saved_outputs()
+        if not self.findings:
+            self._check_what_steps_give()
         return self
 
     @property
-    def telling(self) -> set[str]:
-        """The values, alone and in pairs, that are searched for in the subject's own streams."""
-        return set(filter(is_telling, self.values)) | self.pairs.keys()
+    def related(self) -> set[str]:
+        """The streams that hold anything of theirs, or name them."""
+        return self.streams | self.naming
 
-    def fields_of(self, value: str) -> set[tuple[str, str]]:
-        """Return the types and marked fields that hold a value, or the parts of a pair."""
-        parts = self.pairs.get(value, (value,))
-        return {field for part in parts for field in self.values[part]}
+    @property
+    def telling(self) -> set[str]:
+        """The values, alone and in pairs, that are searched for in the subjects' own streams."""
+        return set(filter(is_telling, self.values)) | self.pairs.keys()
 
     @property
     def rare(self) -> set[str]:
-        """The values that say something about the subject outside their own streams too, as a city does not."""
+        """The values that point at the subjects outside their own streams too, as a large city does not."""
         distinctive = {value for value in self.values if is_telling(value) and is_distinctive(value)}
-        return {value for value in distinctive | self.pairs.keys() if not self._is_shared_by_many(value)}
+        related = self.related
+        return {value for value in distinctive | self.pairs.keys() if not self._is_common(value, related)}
 
-    def _is_shared_by_many(self, value: str) -> bool:
-        """A pair is too, if both its parts are, such as a postcode and its city."""
-        return all(_SHARED_BY_MANY.search(name) for _, name in self.fields_of(value))
+    def _is_common(self, value: str, related: set[str]) -> bool:
+        """A pair is common if many hold both its parts. An address or a number that reaches a person never is."""
+        parts = self.pairs.get(value, (value,))
+        holders = set.intersection(*(self.holders.of(part, self.values[part], related) for part in parts))
+        return len(holders) >= MANY and not is_contact(value)
 
-    def _learn_from(self, streams: set[str]) -> None:
-        for stored in events_of(self.reader, streams, self.flagged):
-            self._marked_fields(stored, PLAINTEXT_IN_EVENTS)
-        if streams:
-            self._marked_by_steps(judge=False)
-            self.pairs = pairs_among(self.values, self._objects)
+    def fields_of(self, value: str) -> set[FieldName]:
+        """Return the marked fields that hold a value, or the parts of a pair."""
+        parts = self.pairs.get(value, (value,))
+        return {field for part in parts for field in self.values[part]}
+
+    def is_incidental(self, value: str) -> bool:
+        """Tell whether a value is personal only by the object around it, where longer values stand beside it."""
+        if value in self._marked_alone:
+            return False
+        objects = [texts for objects in self._objects.values() for texts in objects if value in texts]
+        return bool(objects) and all(any(len(words_of(text)) > 1 for text in texts) for texts in objects)
+
+    def note_holders(self, row: Row) -> None:
+        """Note the personal values that a row has of other subjects."""
+        if self.mentions(row.data):
+            return
+        with suppress(*_UNREADABLE):
+            for spot in self.marks.personal(row):
+                if spot.subject not in self.erasure.subjects:
+                    self.holders.note(row, spot)
 
     def originals(self) -> Iterator[StoredEvent]:
         """Yield the rows that migrations have saved for a rollback."""
@@ -122,101 +167,167 @@ class SubjectValues:
 
     def report(self, code: Code, message: str, row: Row, path: str | None = None) -> None:
         """Note a reason to refuse."""
+        if self._keyring is None:
+            code = code._replace(fix=_FIXES_WITHOUT_KEYS.get(code, code.fix))
         self.findings.add(code, message, path=path, **row.where)
 
     def is_theirs(self, spot: Spot, row: Row) -> bool:
         """Tell whether a personal value is to be forgotten."""
+        if spot.subject is not None:
+            return self.erasure.covers(spot)
         # Without a subject it may be anyone's whom the event names.
-        named = (
-            spot.subject == self.subject
-            if spot.subject is not None
-            else row.stream_id == self.subject or self.mentions(row.data)
-        )
-        return bool(named) and self.purpose in (None, spot.purpose)
+        return self.is_about_them(row) and self.erasure.purpose in (None, spot.purpose)
 
-    def _marked_fields(self, stored: StoredEvent, code: Code) -> None:
-        marks, row, raw = self.marks, stored.row, stored.raw
+    def is_about_them(self, row: Row) -> bool:
+        """Tell whether a row lies in a subject's stream, or names one in its payload."""
+        return row.stream_id in self.erasure.subjects or bool(self.mentions(row.data))
+
+    def _learn_from(self, streams: set[str]) -> None:
+        if not streams:
+            return
+        for stored in events_of(self.reader, streams, self.flagged):
+            self._read(stored, PLAINTEXT_IN_EVENTS)
+        if self.project.chain.steps:  # what a step moves into a marked field is theirs too
+            for row, spot, _ in upcast_values(self.reader, self.related).values.values():
+                if self.is_theirs(spot, row) and spot.value not in (None, FORGOTTEN_JSON):
+                    self._note(row, [spot])
+        self._pair_values()
+
+    def _pair_values(self) -> None:
+        """Pair each subject's values, and then all together, since the subjects may be one person."""
+        everyones = set().union(*self._objects.values())
+        for objects in (*self._objects.values(), everyones):
+            self.pairs |= pairs_among({text for texts in objects for text in texts}, objects)
+        self.pairs = {text: parts for text, parts in self.pairs.items() if text not in self.values}
+
+    def _read(self, stored: StoredEvent, code: Code) -> None:
+        """Learn from one event or saved original, and report what of its marked fields would stay readable."""
+        row = stored.row
+        raw = stored.raw
         if self.mentions(row.data or raw.data) or (row.metadata and self.mentions(row.metadata)):
             self.naming.add(raw.stream_id)
-        elif raw.stream_id != self.subject and b"\\" not in row.data:
+        elif raw.stream_id not in self.erasure.subjects and b"\\" not in row.data:
             return
+        is_about_them = self.is_about_them(row) or self.is_about_them(raw)
         try:
-            if stored.fault:
-                raise stored.fault
-            own = [spot for spot in marks.personal(row) if self.is_theirs(spot, row)]
-            plain = [spot for spot in plaintext_in(marks, stored.at_rest, row) if self.is_theirs(spot, row)]
-            if later := marks.marked_later(row):
-                bare = [it for it in marks.payload(row).walk(codec.decode(row.data)) if not it.personal]
-                unmarked = [later[it.path] for it in bare if it.path in later and not it.cleared and is_replaceable(it)]
-                if spot := next((it for it in unmarked if self.is_theirs(it, row)), None):
-                    self.report(code, f"'{spot.name}' of {row.kind} is not marked, as it is in a later version.", raw)
-            for spot, key in self._keyring.misfiled(stored.at_rest) if self.purpose else ():
-                if key.subject == self.subject and self.purpose in (key.purpose, spot.purpose):
-                    message = f"'{spot.name}' of {row.kind} is encrypted for another purpose than its mark names."
-                    self.report(OTHER_PURPOSE if code is PLAINTEXT_IN_EVENTS else code, message, raw)
-            is_readable = True
-        except (Fault, ValueError, RecursionError):
-            own = []
-            plain = []
-            is_readable = False
-        if raw.stream_id == self.subject or self.mentions(row.data) or self.mentions(raw.data):
-            if not is_readable:
+            own = self._own_spots(stored)
+            left = self.overwritten.as_overwritten(stored) if code is PLAINTEXT_IN_EVENTS else stored
+            self._check_plaintext(left, code)
+            self._check_purposes(stored, code)
+        except _UNREADABLE:
+            if is_about_them:
                 self.report(code, f"A {raw.kind} cannot be read, and may hold their data.", raw)
-            elif not marks.kinds(row):
-                # A saved original needs no schema: `wb prune` removes it.
-                reason = EVENT_WITHOUT_SCHEMA if code is PLAINTEXT_IN_EVENTS else code
-                self.report(reason, f"{row.kind} has no schema, and may hold their data.", raw)
-        if plain:
-            self.report(code, f"{_HOLDERS[code]} this subject's personal values unencrypted.", raw, plain[0].name)
-        self._note(raw, own)
-        if own and code is PLAINTEXT_IN_EVENTS:
-            self.counts.update(events=1, values=sum(spot.whole and spot.value is not None for spot in own))
+            return
 
-    def _marked_by_steps(self, judge: bool) -> None:
-        """What a step moves into a marked field is theirs too, and must be gone from there afterwards."""
-        now = self._upcast(self.reader) if self.project.chain.steps else {}
-        later = self._upcast(Reader(self.project, self.store, self._afterwards)) if judge and now else {}
-        for where, (row, spot) in now.items():
-            if (theirs := self.is_theirs(spot, row)) and spot.value not in (None, FORGOTTEN_JSON):
-                self._note(row, [spot])
-            if self.findings or not is_replaceable(spot) or where not in later:
-                continue
-            if theirs and later[where][1].value == spot.value and not self._is_constant(spot):
-                code = OTHER_PURPOSE if self.purpose else PLAINTEXT_IN_EVENTS
-                self.report(code, f"Steps fill '{spot.name}' of {row.kind} from a field that would stay readable.", row)
-            elif self.purpose and not theirs and later[where][1].value == FORGOTTEN_JSON:
-                self.report(OTHER_PURPOSE, f"Steps fill '{spot.name}' of {row.kind} from a field of this purpose.", row)
+        if is_about_them and not self.marks.kinds(row):
+            # A saved original needs no schema: `wb prune` removes it.
+            reason = EVENT_WITHOUT_SCHEMA if code is PLAINTEXT_IN_EVENTS else code
+            self.report(reason, f"{row.kind} has no schema, and may hold their data.", raw)
+        self._note(raw, own)
+        self.needs_overwriting |= left is not stored
+        if code is PLAINTEXT_IN_EVENTS:
+            self._count(own)
+
+    def _own_spots(self, stored: StoredEvent) -> list[Spot]:
+        if stored.fault:
+            raise stored.fault
+        row = stored.row
+        spots = list(self.marks.personal(row))
+        for later in plaintext_marked_later(self.marks, at_rest_of(stored)):
+            inside = self.marks.marked_later(row).items()
+            spots += [spot for path, spot in inside if path[: len(later.spot.path)] == later.spot.path]
+        return [spot for spot in spots if self.is_theirs(spot, row)]
+
+    def _check_plaintext(self, stored: StoredEvent, code: Code) -> None:
+        row = stored.row
+        plain = (spot for _, spot in marked_plaintext(self.marks, at_rest_of(stored)))
+        if spot := next((spot for spot in plain if self.is_theirs(spot, row)), None):
+            self.report(code, _on_plaintext(spot, row, code), stored.raw, spot.name)
+        if spot := next((spot for spot in self._marked_only_later(row) if self.is_theirs(spot, row)), None):
+            self.report(code, f"'{spot.name}' of {row.kind} is not marked, as it is in a later version.", stored.raw)
+
+    def _marked_only_later(self, row: Row) -> Iterator[Spot]:
+        if later := self.marks.marked_later(row):
+            for spot in self.marks.payload(row).walk(codec.decode(row.data)):
+                if spot.path in later and not (spot.personal or spot.cleared) and is_replaceable(spot):
+                    yield later[spot.path]
+
+    def _check_purposes(self, stored: StoredEvent, code: Code) -> None:
+        purpose = self.erasure.purpose
+        if purpose is None or self._keyring is None:
+            return
+        for spot, key in self._keyring.misfiled(stored.at_rest):
+            if key.subject in self.erasure.subjects and purpose in (key.purpose, spot.purpose):
+                message = f"'{spot.name}' of {stored.row.kind} is encrypted for another purpose than its mark names."
+                self.report(OTHER_PURPOSE if code is PLAINTEXT_IN_EVENTS else code, message, stored.raw)
+
+    def _check_saved_outputs(self) -> None:
+        """The undo tables also repeat what a migration wrote, such as a name that a step took from its context."""
+        for stored in map(self.reader.stored_event, saved_outputs(self.store)):
+            if self.overwritten.as_overwritten(stored) is not stored:
+                message = "A migration has written their personal values, and keeps a copy of that for rollback."
+                self.report(PLAINTEXT_IN_ORIGINALS, message, stored.raw)
+
+    def _check_what_steps_give(self) -> None:
+        """Each of their values that a replay has now must be gone afterwards, and no value of another purpose."""
+        now = upcast_values(self.reader, self.related)
+        later = upcast_values(self._afterwards, self.related).values
+        for row in filter(self.is_about_them, now.unknown):
+            message = f"The steps cannot run on a {row.kind}, and may move one of its values into a marked field."
+            self.report(PLAINTEXT_IN_EVENTS._replace(fix="Mend what `wb replay` reports for the stream."), message, row)
+        for position, value in now.values.items():
+            if position in later and is_replaceable(value.spot):
+                self._compare(value, later[position].spot)
+
+    def _compare(self, value: UpcastValue, afterwards: Spot) -> None:
+        row, spot, is_from_steps = value
+        where = f"'{spot.name}' of {row.kind}"
+        if not self.is_theirs(spot, row):
+            if is_from_steps and self.erasure.purpose and afterwards.value == FORGOTTEN_JSON:
+                self.report(OTHER_PURPOSE, f"Steps fill {where} from a field of this purpose.", row)
+        elif afterwards.value != spot.value:
+            return
+        elif not is_from_steps:
+            self.report(PLAINTEXT_IN_EVENTS, f"{where} would stay readable inside another subject's value.", row)
+        elif not self._is_constant(spot):
+            code = OTHER_PURPOSE if self.erasure.purpose else PLAINTEXT_IN_EVENTS
+            self.report(code, f"Steps fill {where} from a field that would stay readable.", row)
 
     def _is_constant(self, spot: Spot) -> bool:
-        from workbench.privacy.redaction import Redactor
-
         return not spot.value or spot.value in spot.field.members or spot.value in Redactor(self.project).safe_texts
 
-    def _upcast(self, reader: Reader) -> dict[object, tuple[Row, Spot]]:
-        """Return the personal values of their streams' upcast events, by where they stand."""
-        executor, found = Executor(self.project.chain, self.project.decode), dict[object, tuple[Row, Spot]]()
-        events = (it for selection in Selection.batches(self.streams | self.naming) for it in reader.events(selection))
-        with self.project.guarded() as guard:
-            for _, group in groupby(events, attrgetter("row.stream_id")):
-                stream = Stream(executor)
-                for number, stored in enumerate(group):
-                    with suppress(Fault, ValueError, RecursionError):
-                        rows = [
-                            row for row, _ in guard.call(stored.row, stream.push, stored.row) if row is not stored.row
-                        ]
-                        spots = ((part, row, it) for part, row in enumerate(rows) for it in self.marks.personal(row))
-                        found |= {(row.stream_id, number, part, it.path): (row, it) for part, row, it in spots}
-        return found
+    def _count(self, own: list[Spot]) -> None:
+        self.has_forgotten_values |= any(spot.value == FORGOTTEN_JSON for spot in own)
+        if values := sum(spot.whole and spot.value not in (None, FORGOTTEN_JSON) for spot in own):
+            self.counts.update(events=1, values=values)
 
     def _note(self, row: Row, own: list[Spot]) -> None:
-        if own:
-            self.streams.add(row.stream_id)
-        objects: dict[object, list[str]] = {}
+        objects: dict[tuple[str | None, object], list[str]] = {}
         for spot in own:
-            texts = spot.field.undeclared_keys(spot.value) if isinstance(spot.value, dict) else []
-            if is_replaceable(spot) and not spot.field.members and not isinstance(spot.value, bool):
-                texts.append(text_of(spot.value))
+            self.streams.add(row.stream_id)
+            self.with_marks.add(spot.subject)
+            texts = _texts_of(spot)
             for text in texts:
-                self.values.setdefault(text, set()).add((family_of(row.type), spot.name))
-            objects.setdefault(spot.path[:-1], []).extend(texts)
-        self._objects.update(map(tuple, objects.values()))
+                self.values.setdefault(text, set()).add(FieldName.of(row, spot))
+            if spot.field.personal:
+                self._marked_alone.update(texts)
+            objects.setdefault((spot.subject, spot.path[:-1]), []).extend(texts)
+        for (subject, _), texts in objects.items():
+            self._objects.setdefault(subject, set()).add(tuple(texts))
+
+
+def _texts_of(spot: Spot) -> list[str]:
+    """List what a personal spot says: an object's undeclared keys, or a value that the schema does not list."""
+    if isinstance(spot.value, dict):
+        return list(spot.field.undeclared_keys(spot.value))
+    if is_replaceable(spot) and not spot.field.members and not isinstance(spot.value, bool):
+        return [text_of(spot.value)]
+    return []
+
+
+def _on_plaintext(spot: Spot, row: Row, code: Code) -> str:
+    if code is PLAINTEXT_IN_ORIGINALS:
+        return "A row saved for rollback holds this subject's personal values unencrypted."
+    if spot.subject is None:
+        return f"A {row.kind} does not say whose '{spot.name}' it holds, and it may be theirs."
+    return "An event holds this subject's personal values unencrypted."

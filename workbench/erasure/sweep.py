@@ -1,7 +1,7 @@
 """Searching the whole store for `wb forget`, to find the streams that need a closer look."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,10 +19,15 @@ from workbench.workers.options import PoolOptions
 _BACKSLASH = ord("\\")
 
 
-def mentioning(subject: str) -> Callable[[bytes], Any]:
-    """Return a test for JSON text that has a subject's id as a value."""
-    spelled = re.escape(codec.encode(subject)[1:-1])
-    return re.compile(b'"%s"' % spelled + (rb"|[:,\[]\s*%s\s*[],}]" % spelled) * subject.lstrip("-").isdigit()).search
+def mentioning(subjects: Collection[str]) -> Callable[[bytes], Any]:
+    """Return a test for JSON text that has one of the subjects' ids as a value."""
+    patterns = []
+    for subject in sorted(subjects):
+        spelled = re.escape(codec.encode(subject)[1:-1])
+        patterns.append(b'"%s"' % spelled)
+        if subject.lstrip("-").isdigit():
+            patterns.append(rb"[:,\[]\s*%s\s*[],}]" % spelled)
+    return re.compile(b"|".join(patterns)).search
 
 
 def cells_of(store: Source, stored: StoredEvent, further: list[str]) -> dict[str, str | bytes]:
@@ -37,9 +42,10 @@ def cells_of(store: Source, stored: StoredEvent, further: list[str]) -> dict[str
     return cells
 
 
-def sweep(reader: Reader, pool: PoolOptions, subject: str, needles: Needles) -> set[str]:
-    """Return the streams in which a row names the subject, or holds one of the values anywhere."""
-    store, observer = reader.source, partial(_Sweep, subject=subject, needles=needles)
+def sweep(reader: Reader, pool: PoolOptions, subjects: Collection[str], needles: Needles) -> set[str]:
+    """Return the streams in which a row names a subject, or holds one of the values anywhere."""
+    store = reader.source
+    observer = partial(_Sweep, subjects=subjects, needles=needles)
     results = scan(reader.project, store, pool, observer, "Searching", extra=store.further_columns)
     return {stream for result in results for stream in result.of(_Sweep)}
 
@@ -52,27 +58,27 @@ def events_of(reader: Reader, streams: set[str], expected: set[str]) -> Iterator
             missing.discard(stored.raw.stream_id)
             yield stored
     if missing:
-        raise WorkbenchError("A stream that holds their values could not be read again. No key was destroyed.")
+        raise WorkbenchError("A stream that holds their values could not be read again. Nothing was changed.")
 
 
 class _Sweep(Observer[set[str]]):
-    def __init__(self, loop: Loop, subject: str, needles: Needles) -> None:
-        self._store, self._subject, self._mentions, self._needles = (
-            loop.reader.source,
-            subject,
-            mentioning(subject),
-            needles,
-        )
-        self._further, self._found = list(loop.partition.extra), set[str]()
+    def __init__(self, loop: Loop, subjects: Collection[str], needles: Needles) -> None:
+        self._store = loop.reader.source
+        self._subjects = subjects
+        self._mentions = mentioning(subjects)
+        self._needles = needles
+        self._further = list(loop.partition.extra)
+        self._found: set[str] = set()
         self._has_cells = bool(self._further or self._store.layout.envelope)
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
-        row, any_in = stored.at_rest if stored.fault else stored.row, self._needles.any_in
+        row = stored.at_rest if stored.fault else stored.row
+        any_in = self._needles.any_in
         if (
             self._holds(row.data)
             or (row.metadata and self._holds(row.metadata))
             or self._mentions(stored.raw.data)
-            or (not stream.index and (stream.id == self._subject or any_in(stream.id)))
+            or (not stream.index and (stream.id in self._subjects or any_in(stream.id)))
             or (self._has_cells and any(map(any_in, cells_of(self._store, stored, self._further).values())))
         ):
             self._found.add(stored.raw.stream_id)

@@ -73,6 +73,7 @@ class _Forgotten:
 FORGOTTEN: Any = _Forgotten()
 FORGOTTEN_JSON = "$wb:forgotten"  # the string that stands for it in JSON text
 _FORGOTTEN_BYTES = FORGOTTEN_JSON.encode()
+_DOLLAR = ord("$")  # one byte is found ten times as fast as several
 
 
 def _encode_ours(value: object) -> Any:
@@ -133,8 +134,10 @@ def round_trip(value: Any, decode: Decode = decode) -> tuple[bytes, Any]:
 
 
 def decode_with_forgotten(text: bytes) -> Any:
-    """Like `decode`, but with FORGOTTEN for each value whose key was destroyed."""
-    return _restore_forgotten(decode(text)) if _FORGOTTEN_BYTES in text else decode(text)
+    """Like `decode`, but with FORGOTTEN for each value that was forgotten."""
+    if _DOLLAR in text and _FORGOTTEN_BYTES in text:
+        return _restore_forgotten(decode(text))
+    return decode(text)
 
 
 def _restore_forgotten(value: Any) -> Any:

@@ -22,6 +22,8 @@ def apply_and_read_back(strategy: Strategy, rehearsal: Rehearsal, details: dict[
     commit_keys(rehearsal.project, rehearsal.rewrite.new_keys, rehearsal.outcome.facts.new_subjects)
     record = strategy.apply(rehearsal.plan, details)
     if rehearsal.plan.rows and (findings := rehearsal.read_back()):
+        if not rehearsal.rewrite.saves_originals:
+            raise ReadBackDiffers(findings, "It saved no originals, so it stays. Look at these streams.")
         raise _undone(strategy, record, findings)
     return record
 

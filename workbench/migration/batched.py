@@ -19,7 +19,7 @@ from workbench.migration.snapshots import SnapshotChange
 from workbench.migration.strategy import Strategy, not_as_written, require_as_planned, require_undisturbed
 from workbench.migration.undo import Undo
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Busy
+from workbench.stores.sql.database import Busy, Query
 from workbench.stores.sql.expressions import parameter
 from workbench.workers.progress import progress
 
@@ -56,8 +56,7 @@ class Batched(Strategy):
         undo = Undo(self.store, record)
         loader = PlanLoader(plan, undo, attached)
         save_originals = undo.save_originals()
-        new = {name: undo.expected(name, dict(undo.events.c.items())) for name in self.store.content_columns}
-        update = self.db.compile(self._update(undo).values(new))
+        update = self._write_planned(undo)
 
         def migrate(**batch: int) -> None:
             loader.load(**batch)
@@ -70,6 +69,10 @@ class Batched(Strategy):
                 self._note_what_triggers_set(record, undo.altered_columns(**batch))
 
         self._in_batches("Migrating", migrate, loader.offset + 1, loader.offset + plan.rows)
+
+    def _write_planned(self, undo: Undo) -> Query:
+        new = {name: undo.expected(name, dict(undo.events.c.items())) for name in self.store.content_columns}
+        return self.db.compile(self._update(undo).values(new))
 
     def _note_what_triggers_set(self, record: Record, altered: list[str]) -> None:
         """A rollback must not take what our own update has set off, such as `updated_at`, for somebody's change."""
@@ -111,7 +114,7 @@ class Batched(Strategy):
     def _restore_rows(self, record: Record, undo: Undo) -> Counter[str]:
         db = self.db
         after = undo.after
-        lock = db.compile(sa.select(after.c.wb_n).where(undo.was, undo.in_batch).with_for_update(of=undo.events))
+        lock = undo.lock_rows()
         originals = {name: undo.originals[name] for name in self.store.content_columns}
         update = db.compile(self._update(undo).values(originals).where(undo.before.c.wb_n == after.c.wb_n))
         disturbed = undo.disturbed()

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,8 @@ from workbench.events import BY_SHAPE, Row
 from workbench.file_modes import open_privately
 from workbench.json_values import codec
 from workbench.migration.history import Record
-from workbench.migration.undo import Undo, labelled
+from workbench.migration.undo import Undo
 from workbench.stores.source import Source
-from workbench.stores.sql import sa
 
 
 def export_events(store: Source, record: Record, path: Path) -> None:
@@ -42,15 +40,8 @@ def export_rows(rows: Iterable[Row], path: Path) -> None:
 
 
 def _before_and_after(store: Source, record: Record) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
-    undo = Undo(store, record)
-    numbers = {name: undo.after.c[name] for name in ("wb_n", "wb_part", "wb_parts")}
-    written = labelled(numbers | {name: undo.expected(name, undo.originals) for name in undo.columns})
-    new, old = written.select_from(undo.pairs).subquery(), undo.before.alias()
-    query = sa.select(new.c.wb_n, new.c.wb_parts, *store.row_fields(old), *store.row_fields(new))
-    rows = store.db.each(query.where(old.c.wb_n == new.c.wb_n).order_by(new.c.wb_n, new.c.wb_part))
-    for _, group in groupby(rows, lambda row: row[0]):
-        parts = list(group)
-        yield _as_json(Row(*parts[0][2:10])), [_as_json(Row(*part[10:])) for part in parts if part[1] != 0]
+    for original, written in Undo(store, record).originals_and_written():
+        yield _as_json(original), list(map(_as_json, written))
 
 
 def _as_json(row: Row) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`wb_history`: the record of every migration, rollback and prune, kept beside the events."""
+"""`wb_history`: the record of every migration, rollback, prune and overwrite, kept beside the events."""
 
 import getpass
 import json
@@ -22,16 +22,17 @@ from workbench.stores.table import EventTable
 # details. Format 1 also lacks `wb_after_N.wb_emptied`, the columns of moves, and the tables `wb_before_N_K`.
 FORMAT = 3
 HISTORY = "wb_history"
+OVERWRITE = "forget"  # the action of `wb forget --overwrite`
 _UNDO_TABLE = re.compile(r"wb_(?:before|after)_(\d+)(?:_(\d+))?")
 _OPTIONAL = ("finished_at", "git_commit")
 _KEEPING_ORIGINALS = ("running", "done", "rolling back")
 
 
 class Record(msgspec.Struct):
-    """One migration, rollback or prune."""
+    """One migration, rollback, prune or overwrite."""
 
     number: int
-    action: str  # migrate, rollback or prune
+    action: str  # migrate, rollback, prune or forget
     # Running, then done. A migration may go on to "rolling back", "rolled back" or "pruned". One that has stopped
     # before its first row is "abandoned".
     state: str
@@ -46,6 +47,11 @@ class Record(msgspec.Struct):
     def keeps_originals(self) -> bool:
         """Whether this is a migration whose original rows are still saved."""
         return self.action == "migrate" and self.state in _KEEPING_ORIGINALS
+
+    @property
+    def encrypts(self) -> bool:
+        """Whether this is a migration with `--encrypt`."""
+        return "+encrypt" in self.details.get("chain", "")
 
     @property
     def is_in_effect(self) -> bool:
@@ -162,6 +168,10 @@ class History:
     def latest_migration(self) -> Record | None:
         """Return the last migration that is still in effect."""
         return next(reversed(self.in_effect()), None)
+
+    def overwrites(self) -> list[Record]:
+        """List the runs of `wb forget --overwrite`, oldest first."""
+        return [record for record in self.records() if record.action == OVERWRITE]
 
     def with_originals(self) -> list[Record]:
         """List the migrations whose originals the database has, whatever their records say."""

@@ -1,4 +1,4 @@
-"""What a source of changes must say. Steps, `--down`, `--encrypt` and a repair differ only in this."""
+"""What a source of changes must say. Steps, `--down`, `--encrypt`, a repair and an overwrite differ only here."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -93,6 +93,7 @@ class Rewrite(ABC):
     """A source of changes. It is sent to workers, so it must pickle."""
 
     keeps_states: ClassVar[bool] = True  # or else changing them is its purpose, and bad events may be what it mends
+    saves_originals: ClassVar[bool] = True  # or else being rid of them is its purpose
 
     def __init__(self, show_values: bool, writes: bool = True) -> None:
         self.show_values = show_values

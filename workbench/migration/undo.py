@@ -5,9 +5,10 @@ rollback whether they were touched since, and exports them for an auditor.
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import cached_property
-from itertools import starmap
+from itertools import groupby, starmap
 from typing import Any
 
 from workbench.events import Row
@@ -95,12 +96,18 @@ class Undo:
 
     def create(self) -> None:
         """Create both tables, empty."""
-        written = self._after_columns()
-        originals = {"wb_n": written["wb_n"], **{name: self.events.c[name] for name in self.columns}}
-        for name, columns in ((self.before_name, originals), (self.after_name, written)):
-            table = self.db.create_as(name, labelled(columns).select_from(self.events).where(sa.false()))
-            self.db.create_index(f"{name.rpartition('.')[2]}_n", table.c.wb_n)
-            self.db.hand_over(name, like=self.store.layout.table)
+        originals = {name: self.events.c[name] for name in self.columns}
+        self._create(self.before_name, {"wb_n": self._after_columns()["wb_n"], **originals})
+        self.create_after()
+
+    def create_after(self) -> None:
+        """Create the table of what is written, empty."""
+        self._create(self.after_name, self._after_columns())
+
+    def _create(self, name: str, columns: dict[str, Expression]) -> None:
+        table = self.db.create_as(name, labelled(columns).select_from(self.events).where(sa.false()))
+        self.db.create_index(f"{name.rpartition('.')[2]}_n", table.c.wb_n)
+        self.db.hand_over(name, like=self.store.layout.table)
 
     def drop(self) -> None:
         """Drop both tables."""
@@ -156,6 +163,23 @@ class Undo:
         """Return, as text, the keys of those rows with these numbers that are still there."""
         key = [self.db.as_text(self.events.c[name]) for name in self.key]
         return [list(row) for row in self.db.all(sa.select(*key).where(self.became, self.after.c.wb_n.in_(numbers)))]
+
+    def originals_and_written(self) -> Generator[tuple[Row, list[Row]], None, None]:
+        """Yield each original as a raw row, with the raw rows that were written in its place."""
+        numbers = {name: self.after.c[name] for name in ("wb_n", "wb_part", "wb_parts")}
+        written = labelled(numbers | {name: self.expected(name, self.originals) for name in self.columns})
+        new = written.select_from(self.pairs).subquery()
+        old = self.before.alias()
+        query = sa.select(new.c.wb_n, new.c.wb_parts, *self.store.row_fields(old), *self.store.row_fields(new))
+        with closing(self.db.each(query.where(old.c.wb_n == new.c.wb_n).order_by(new.c.wb_n, new.c.wb_part))) as rows:
+            for _, group in groupby(rows, lambda row: row[0]):
+                parts = list(group)
+                yield Row(*parts[0][2:10]), [Row(*part[10:]) for part in parts if part[1] != 0]
+
+    def lock_rows(self) -> Query:
+        """Compile the query that locks a batch's rows, which have kept their keys."""
+        rows = sa.select(self.after.c.wb_n).where(self.was, self.in_batch)
+        return self.db.compile(rows.with_for_update(of=self.events))
 
     def save_originals(self) -> Query:
         """Compile the statement that locks a batch's rows and copies them to `before`."""
@@ -320,3 +344,12 @@ def saved_originals(store: Source) -> Iterator[Row]:
     """Yield the raw rows that a rollback could bring back."""
     for record in History(store).with_originals():
         yield from starmap(Row, store.db.each(sa.select(*store.row_fields(Undo(store, record).before))))
+
+
+def saved_outputs(store: Source) -> Iterator[Row]:
+    """Yield the raw rows that migrations have written, as their undo tables repeat them."""
+    for record in History(store).with_originals():
+        undo = Undo(store, record)
+        if store.db.columns(undo.after_name):
+            for _, written in undo.originals_and_written():
+                yield from written

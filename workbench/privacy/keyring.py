@@ -16,6 +16,7 @@ from workbench.privacy import ciphertext
 from workbench.privacy.ciphertext import IN_JSON, NONCE_BYTES, PREFIX, Key, is_ciphertext, may_hold_ciphertext
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.marks import Marks, marks_of
+from workbench.privacy.plaintext import is_plaintext, marked_plaintext
 from workbench.project import Project
 from workbench.schemas.fields import Field, Spot
 
@@ -134,7 +135,7 @@ class Keyring:
             if field.holds_personal:
                 document = codec.decode(getattr(row, part))
                 # Innermost first, so that a value goes into the one around it already encrypted.
-                spots = [it for it in reversed(field.walk(document, row.stream_id, "whole")) if _is_plaintext(it)]
+                spots = list(filter(is_plaintext, reversed(field.walk(document, row.stream_id, "whole"))))
                 for spot in spots:
                     if spot.path:
                         get(document, spot.path[:-1])[spot.path[-1]] = self._ciphertext(row, spot)
@@ -168,16 +169,6 @@ def _other_purpose(field: Field, plaintext: bytes, key: Key) -> str | None:
     return next((it.purpose for it in inner if it.purpose and it.purpose != key.purpose), None)
 
 
-def _is_plaintext(spot: Spot) -> bool:
-    return spot.whole and spot.value not in (None, FORGOTTEN_JSON) and not is_ciphertext(spot.value)
-
-
 def plaintext_in(marks: Marks, stored: Row, decrypted: Row) -> list[Spot]:
     """List the personal values that a row holds in the clear."""
-    return [
-        spot
-        for part, field in marks.parts(decrypted)
-        if field.holds_personal
-        for spot in field.walk(codec.decode_quickly(getattr(stored, part)), stored.stream_id, "whole")
-        if _is_plaintext(spot)
-    ]
+    return [spot for _, spot in marked_plaintext(marks, replace(stored, version=decrypted.version))]

@@ -36,8 +36,12 @@ _KEYS = sa.Table(
     sa.Column("purpose", sa.String(512)),
     sa.Index("wb_keys_subject", "subject"),
 )
+# The event tables whose saved originals may hold plaintext. It is made when the first is noted.
+_UNPRUNED = sa.Table("wb_keys_unpruned", sa.MetaData(), sa.Column("store", sa.Text, nullable=False))
 _SELECT = sa.select(sa.text("*")).select_from(_KEYS)  # whichever columns it has by now
 _BY_IDS = _SELECT.where(_KEYS.c.id.in_(sa.bindparam("value", expanding=True)))
+_BY_SUBJECTS = _SELECT.where(_KEYS.c.subject.in_(sa.bindparam("value", expanding=True)))
+_DESTROYED = _SELECT.where(_KEYS.c.secret.is_(None))
 _BY_SUBJECT = _SELECT.where(_KEYS.c.subject == sa.bindparam("value")).order_by(_KEYS.c.created_at, _KEYS.c.id)
 
 
@@ -100,13 +104,25 @@ class KeyStore:
 
     def find_many(self, ids: list[str]) -> list[Key]:
         """Return the keys that there are with these ids."""
-        batches = (ids[at : at + 500] for at in range(0, len(ids), 500)) if self.exists() else ()
-        return [key for batch in batches for key in self._select(_BY_IDS, batch)]
+        return self._select_each(_BY_IDS, ids) if self.exists() else []
+
+    def destroyed(self) -> list[Key]:
+        """List all keys that were destroyed."""
+        return self._select(_DESTROYED, None)
+
+    def without_live_key(self, owners: set[Owner]) -> set[Owner]:
+        """Return those owners who have no key with a secret."""
+        keys = self._select_each(_BY_SUBJECTS, sorted({subject for subject, _ in owners}))
+        return owners - {(key.subject, key.purpose) for key in keys if key.secret}
 
     def of(self, subject: str, purpose: str | None = None) -> list[Key]:
         """List a subject's keys, or only those for one purpose, oldest first, destroyed ones too."""
         found = self._select(_BY_SUBJECT, subject) if self.exists() else []  # under a collation that may ignore case
         return [key for key in found if key.subject == subject and purpose in (None, key.purpose)]
+
+    def of_each(self, subjects: Iterable[str], purpose: str | None = None) -> list[Key]:
+        """Like `of`, for several subjects."""
+        return [key for subject in subjects for key in self.of(subject, purpose)]
 
     def add(self, keys: Iterable[Key]) -> None:
         """Store keys. They are committed when this returns."""
@@ -154,6 +170,36 @@ class KeyStore:
                 error.add_note("The keys are deleted, but may linger in the file. Forget the subject again.")
                 raise
         return when
+
+    def unpruned(self) -> list[str]:
+        """Name the event tables whose saved originals may hold plaintext."""
+        if not self.exists():
+            return []
+        with self._transaction() as db:
+            if not sa.inspect(db).has_table(_UNPRUNED.name):
+                return []
+            return sorted(db.scalars(sa.select(_UNPRUNED.c.store)))
+
+    def note_unpruned(self, store: str) -> None:
+        """Add an event table to `unpruned`."""
+        if store in self.unpruned():
+            return
+        try:
+            with self._transaction() as db:
+                _UNPRUNED.create(db, checkfirst=True)
+                db.execute(_UNPRUNED.insert().values(store=store))
+        except WorkbenchError as error:
+            error.add_note(f"A rewrite must be able to create and write the table {_UNPRUNED.name} there.")
+            raise
+
+    def note_pruned(self, store: str) -> None:
+        """Take an event table out of `unpruned`."""
+        with self._transaction() as db:
+            db.execute(_UNPRUNED.delete().where(_UNPRUNED.c.store == store))
+
+    def _select_each(self, query: Any, values: list[str]) -> list[Key]:
+        batches = (values[at : at + 500] for at in range(0, len(values), 500))
+        return [key for batch in batches for key in self._select(query, batch)]
 
     def _select(self, query: Any, value: object) -> list[Key]:
         with self._transaction() as db:

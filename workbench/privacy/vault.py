@@ -61,11 +61,15 @@ class Vault:
                 raise
 
     def forget(self, subject: str, purpose: str | None = None) -> list[str]:
-        """Destroy a subject's keys, or those for one purpose, and return their ids. It does not search the store."""
+        """Destroy a subject's keys, or those for one purpose, and return their ids. It does not search the store.
+
+        Raises while a migration's saved originals may hold plaintext.
+        """
         if purpose is not None:
             self._marks.require_purpose(purpose)
-        keys, others = self._keys.of(str(subject), purpose), self._keys.of(str(subject))
-        if not keys and any(key.secret and key.purpose is None for key in others) and purpose:
+        self._require_pruned()
+        keys = self._keys.of(str(subject), purpose)
+        if purpose and not keys and self._has_general_key(str(subject)):
             raise WorkbenchError(
                 f"This subject has no key for '{purpose}', so such values may lie under their general one. "
                 "`wb forget --purpose` looks that up."
@@ -73,6 +77,18 @@ class Vault:
         if keys:
             self._keys.destroy(keys)
         return [key.id for key in keys if key.secret]
+
+    def _has_general_key(self, subject: str) -> bool:
+        return any(key.secret and key.purpose is None for key in self._keys.of(subject))
+
+    def _require_pruned(self) -> None:
+        """The key store knows this, so the application needs no access to the events."""
+        if stores := self._keys.unpruned():
+            raise WorkbenchError(
+                f"The originals that a migration saved of {', '.join(stores)} may hold this subject's values "
+                "unencrypted, so no key was destroyed. Run `wb prune` there, with this key store. "
+                "If that store is gone, delete its row from the key store's table wb_keys_unpruned."
+            )
 
     def _row_of(self, event: Event) -> Row:
         return encode_event(self._project.executor, replace(event, stream_id=str(event.stream_id)))[0]

@@ -37,7 +37,7 @@ class Project(RuntimeProject):
         super().__init__(config)
         self._stubs: list[Stub] | None = None
         self._repairs: list[Repair] | None = None
-        self.decode = codec.decode_with_forgotten if config.keys else codec.decode
+        self.decode = codec.decode_with_forgotten  # even without keys, since `wb forget --overwrite` needs none
 
     def schema_files(self) -> "SchemaFiles":
         """Return the schema files that are there now, to add others."""

@@ -1,0 +1,41 @@
+"""`--except`: the places that may keep a subject's values, on the user's word."""
+
+from collections.abc import Iterable
+
+from workbench.events import Row, alias_of
+
+STREAM_ID = "stream_id"  # as `--except` names the ids
+
+
+def place_of(name: str, row: Row) -> str:
+    """Return the narrowest `--except` that covers a field or a column of one row."""
+    if row.position is None:
+        return f"{name}@stream={row.stream_id}"
+    return f"{name}@{row.position}"
+
+
+class Excuses:
+    """Each is a field, a column or `stream_id`: everywhere, `@POSITION` or `@stream=ID`."""
+
+    def __init__(self, given: Iterable[str]) -> None:
+        self._given = set(given)
+        self.used: set[str] = set()
+        self.whole_fields: set[str] = set()  # those of `used` that are not about one place
+
+    @property
+    def unused(self) -> list[str]:
+        """Those that have covered nothing."""
+        return sorted(self._given - self.used)
+
+    def cover(self, names: Iterable[str], row: Row) -> bool:
+        """Tell whether one covers a place in a row, which may have several names. It then counts as used."""
+        for name in names:
+            # A report shows a personal id as its alias.
+            in_stream = [f"{name}@stream={stream}" for stream in (row.stream_id, alias_of(row.stream_id))]
+            for spelling in (place_of(name, row), *in_stream, name):
+                if spelling in self._given:
+                    self.used.add(spelling)
+                    if spelling == name:
+                        self.whole_fields.add(name)
+                    return True
+        return False
