@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from workbench.events import Row, alias_of
+from workbench.events import Row
+from workbench.privacy import aliases
+from workbench.project import Project
 
 STREAM_ID = "stream_id"  # as `--except` names the ids
 
@@ -17,8 +19,10 @@ def place_of(name: str, row: Row) -> str:
 class Excuses:
     """Each is a field, a column or `stream_id`: everywhere, `@POSITION` or `@stream=ID`."""
 
-    def __init__(self, given: Iterable[str]) -> None:
+    def __init__(self, project: Project, given: Iterable[str]) -> None:
         self._given = set(given)
+        has_alias = any(f"@stream={aliases.PREFIX}" in excuse for excuse in self._given)
+        self._key = aliases.StoreKey.of_project(project) if has_alias else None
         self.used: set[str] = set()
         self.whole_fields: set[str] = set()  # those of `used` that are not about one place
 
@@ -29,9 +33,11 @@ class Excuses:
 
     def cover(self, names: Iterable[str], row: Row) -> bool:
         """Tell whether one covers a place in a row, which may have several names. It then counts as used."""
+        streams = [row.stream_id]
+        if self._key:  # a report shows a personal id as its alias
+            streams.append(self._key.alias(row.stream_id))
         for name in names:
-            # A report shows a personal id as its alias.
-            in_stream = [f"{name}@stream={stream}" for stream in (row.stream_id, alias_of(row.stream_id))]
+            in_stream = [f"{name}@stream={stream}" for stream in streams]
             for spelling in (place_of(name, row), *in_stream, name):
                 if spelling in self._given:
                     self.used.add(spelling)

@@ -64,7 +64,7 @@ class ResidualData:
     def __init__(self, subject: SubjectValues, excepted: Iterable[str]) -> None:
         self.subject = subject
         self.store = subject.store
-        self.excuses = Excuses(excepted)
+        self.excuses = Excuses(subject.project, excepted)
         self.to_excuse: dict[str, str] = {}  # for each match that refuses: its `--except`, and its stream
         self.by_chance: set[str] = set()  # the fields in which a match was taken for chance
         self._related = subject.related
@@ -231,7 +231,7 @@ class ResidualData:
             codec.FORGOTTEN_JSON,
             *self._ordinary,
             *self.subject.streams,
-            *Redactor(self.subject.project).safe_texts,
+            *Redactor(self.subject.project).own_texts,
         }
         for spot in UNDECLARED.walk(codec.decode(state)):
             value = spot.value

@@ -21,10 +21,11 @@ from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
 from workbench.privacy.plaintext import Erasure, marked_plaintext, plaintext_marked_later
 from workbench.privacy.pseudonyms import is_replaceable, text_of
-from workbench.privacy.redaction import Redactor
+from workbench.privacy.redaction import Redactor, field_name
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
+from workbench.shown import ShownText
 from workbench.stores.source import Source
 from workbench.workers.options import PoolOptions
 
@@ -165,7 +166,7 @@ class SubjectValues:
         """Yield the rows that migrations have saved for a rollback."""
         return map(self.reader.stored_event, saved_originals(self.store))
 
-    def report(self, code: Code, message: str, row: Row, path: str | None = None) -> None:
+    def report(self, code: Code, message: str, row: Row, path: ShownText | None = None) -> None:
         """Note a reason to refuse."""
         if self._keyring is None:
             code = code._replace(fix=_FIXES_WITHOUT_KEYS.get(code, code.fix))
@@ -242,7 +243,7 @@ class SubjectValues:
         row = stored.row
         plain = (spot for _, spot in marked_plaintext(self.marks, at_rest_of(stored)))
         if spot := next((spot for spot in plain if self.is_theirs(spot, row)), None):
-            self.report(code, _on_plaintext(spot, row, code), stored.raw, spot.name)
+            self.report(code, _on_plaintext(spot, row, code), stored.raw, field_name(spot))
         if spot := next((spot for spot in self._marked_only_later(row) if self.is_theirs(spot, row)), None):
             self.report(code, f"'{spot.name}' of {row.kind} is not marked, as it is in a later version.", stored.raw)
 
@@ -294,7 +295,7 @@ class SubjectValues:
             self.report(code, f"Steps fill {where} from a field that would stay readable.", row)
 
     def _is_constant(self, spot: Spot) -> bool:
-        return not spot.value or spot.value in spot.field.members or spot.value in Redactor(self.project).safe_texts
+        return not spot.value or spot.value in spot.field.members or spot.value in Redactor(self.project).own_texts
 
     def _count(self, own: list[Spot]) -> None:
         self.has_forgotten_values |= any(spot.value == FORGOTTEN_JSON for spot in own)
