@@ -59,11 +59,12 @@ def test_the_offered_command_erases_their_values_and_nothing_else(plain):
         builder.rollback(plain)
     assert passed(overwrite(plain, "ann")).counts["events_changed"] == 0
 
-    (joined,) = workbench.load(plain.root).upcast([Event("ann", "Joined", plain.payloads()[0], 1)])
-    assert joined.data["member"]["name"] is FORGOTTEN
-    plain.edit(
-        "projections/members.py", '["member"]["name"]', '["member"]["name"] is __import__("workbench").FORGOTTEN'
-    )
+    stored = Event("ann", "Joined", plain.payloads()[0], 1, metadata={"user": {"ip": GONE}})
+    for validate in (True, False):
+        (joined,) = workbench.load(plain.root, validate=validate).upcast([stored])
+        assert joined.data["member"]["name"] is joined.metadata["user"]["ip"] is FORGOTTEN
+    plain.edit("projections/members.py", "import Projection", "import FORGOTTEN, Projection")
+    plain.edit("projections/members.py", '["member"]["name"]', '["member"]["name"] is FORGOTTEN')
     assert plain.states_by_key()["ann"]["name"] is True
     passed(plain.migrate())
 
@@ -177,13 +178,14 @@ def test_a_copy_that_a_trigger_makes_is_on_the_receipt(plain):
         "CREATE TABLE audit (old text)",
         "CREATE TRIGGER keep AFTER UPDATE ON events BEGIN INSERT INTO audit VALUES (OLD.data); END",
     )
+    builder.follow_preflight(plain.root, plain.store, overwrite(plain, "ann"))
     assert passed(overwrite(plain, "ann")).details["receipt"]["not_erased"] == ["audit.old (2 rows)"]
 
 
 def test_a_log_file_is_refused_with_a_way_out(plain):
     plain.store = str(plain.root / "events.jsonl")
     plain.fill(MEMBERS_LOG)
-    with pytest.raises(WorkbenchError, match="never rewritten.*wb copy events.db"):
+    with pytest.raises(WorkbenchError, match=r"never rewritten.*wb copy events\.db"):
         overwrite(plain, "ann")
     passed(builder.copy(plain, plain.root / "events.db"))
     passed(overwrite(builder.load(plain.root), "ann"))
@@ -201,7 +203,8 @@ def test_one_place_is_excused_by_the_option_that_the_refusal_prints(plain):
 
 
 @pytest.mark.slow
-def test_after_a_failure_at_any_statement_the_same_command_finishes(plain, every_engine, monkeypatch):
+@pytest.mark.parametrize("stride", [13, pytest.param(1, marks=pytest.mark.long)])
+def test_after_a_failure_at_any_statement_the_same_command_finishes(plain, every_engine, monkeypatch, stride):
     plain.store = every_engine
     project = plain.fill(MEMBERS_LOG).load()
     original = dump(every_engine)
@@ -226,7 +229,7 @@ def test_after_a_failure_at_any_statement_the_same_command_finishes(plain, every
             assert sorted(tables(every_engine)) == ["events", "wb_history"]
             assert b"Quist" not in plain.bytes()
             reset(every_engine, MEMBERS_LOG)
-        statement += 7 if "://" in every_engine else 1  # a run on a server takes far longer
+        statement += stride
     assert statement > 10
 
 

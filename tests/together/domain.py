@@ -159,3 +159,13 @@ def balances(history):
     for fact in history:
         found[fact.account] += eval(AMOUNTS.get(fact.kind, "0"), {"data": fact.data})
     return dict(found)
+
+
+def overwritten(history, accounts):
+    """Return a history without the personal values of some accounts."""
+
+    def without_values(fact):
+        gone = dict.fromkeys(fact.data.keys() & PERSONAL_FIELDS, "$wb:forgotten")
+        return fact._replace(data=fact.data | gone)
+
+    return [without_values(fact) if fact.account in accounts else fact for fact in history]

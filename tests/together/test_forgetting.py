@@ -1,9 +1,8 @@
 """Overwriting a person's values, in each kind of store."""
 
 import pytest
-from together import domain
 from together.choices import Choices
-from together.domain import HISTORY
+from together.domain import HISTORY, overwritten
 from together.team import canaries_in
 
 from workbench import WorkbenchError
@@ -17,26 +16,16 @@ TEAMS = [
 ]
 
 
-def without(history, accounts):
-    gone = dict.fromkeys(domain.PERSONAL_FIELDS, "$wb:forgotten")
-    return [
-        fact._replace(data={key: gone.get(key, value) for key, value in fact.data.items()})
-        if fact.account in accounts
-        else fact
-        for fact in history
-    ]
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("chosen", TEAMS, ids=str)
 def test_marked_values_are_erased_without_encryption(team_with, chosen):
     team = team_with(chosen)
     first, *others = map(team.store.stream_id, range(3))
     team.passes_after_advice(f"forget {first} --overwrite --yes")
-    team.holds(without(HISTORY, {0}))
+    team.holds(overwritten(HISTORY, {0}))
 
     team.passes(f"forget {' '.join(others)} --overwrite --yes")
-    team.holds(without(HISTORY, {0, 1, 2}))
+    team.holds(overwritten(HISTORY, {0, 1, 2}))
     assert not canaries_in(repr(team.store.contents()).encode())
     team.passes("replay")
     with pytest.raises(WorkbenchError, match="cannot be undone"):

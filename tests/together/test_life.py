@@ -32,6 +32,8 @@ def test_a_whole_life(team_with, chosen):
     assert team.store.contents() == before
     if chosen.personal == "encrypted":
         forget(team)
+    elif chosen.personal == "marked":
+        overwrite(team)
 
 
 def adopt(team):
@@ -97,6 +99,11 @@ def roll_back(team, migrated):
     team.write_read_model(HISTORY)
     team.holds(HISTORY)
     team.passes("history")
+
+
+def overwrite(team):
+    team.passes(f"forget {team.store.stream_id(0)} --overwrite --yes")
+    team.holds(domain.overwritten(HISTORY, {0}))
 
 
 def forget(team):

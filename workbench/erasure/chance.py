@@ -35,6 +35,7 @@ _TIME_OR_UUID = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LONGEST_ORDINARY_WORD = 8
+_MOSTLY = 0.75
 _ONE_IN = 20  # if a field repeats the number of more of the other subjects than one in so many, it is a copy
 
 
@@ -99,14 +100,16 @@ def _is_only_in_a_time_or_uuid(match: Match) -> bool:
 
 def _is_chance(match: Match, others: _Answer) -> bool:
     is_part = _is_only_in_a_time_or_uuid(match)
-    if is_part and others.with_a_year * 2 < others.with_marked_field:
-        return True  # the marked field does not hold years, so no date is made from it
+    is_year = bool(_YEAR.fullmatch(match.value))
+    field_holds_years = others.with_a_year >= others.with_marked_field * _MOSTLY
+    if is_part and not (is_year and field_holds_years):
+        return True  # only a year is ever copied into a date
     if others.repeated * _ONE_IN > others.compared:
         return False
     if others.compared >= MANY:
         return True
     # A guess, for a store with too few subjects to compare: a year is one of very few numbers.
-    return others.with_marked_field < MANY and (is_part or bool(_YEAR.fullmatch(match.value)))
+    return others.with_marked_field < MANY and is_year
 
 
 def is_word_by_chance(subject: SubjectValues, match: Match) -> bool:

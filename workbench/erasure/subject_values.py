@@ -189,10 +189,16 @@ class SubjectValues:
         for stored in events_of(self.reader, streams, self.flagged):
             self._read(stored, PLAINTEXT_IN_EVENTS)
         if self.project.chain.steps:  # what a step moves into a marked field is theirs too
-            for row, spot, _ in upcast_values(self.reader, self.related).values.values():
-                if self.is_theirs(spot, row) and spot.value not in (None, FORGOTTEN_JSON):
-                    self._note(row, [spot])
+            self._learn_from_steps()
         self._pair_values()
+
+    def _learn_from_steps(self) -> None:
+        own: dict[Row, list[Spot]] = {}
+        for row, spot, is_from_steps in upcast_values(self.reader, self.related).values.values():
+            if is_from_steps and self.is_theirs(spot, row) and spot.value not in (None, FORGOTTEN_JSON):
+                own.setdefault(row, []).append(spot)
+        for row, spots in own.items():
+            self._note(row, spots)
 
     def _pair_values(self) -> None:
         """Pair each subject's values, and then all together, since the subjects may be one person."""

@@ -140,12 +140,25 @@ def decode_with_forgotten(text: bytes) -> Any:
     return decode(text)
 
 
+def with_forgotten(value: Any) -> Any:
+    """Return a decoded value with FORGOTTEN for each string that stands for it. If it has none, it stays the same."""
+    with suppress(TypeError, RecursionError, OverflowError):  # what JSON cannot hold was not read from a store
+        if holds_forgotten(encode(value)):
+            return _restore_forgotten(value)
+    return value
+
+
+def holds_forgotten(text: bytes) -> bool:
+    """Tell quickly whether JSON text may hold a forgotten value."""
+    return _DOLLAR in text and _FORGOTTEN_BYTES in text
+
+
 def _restore_forgotten(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _restore_forgotten(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_restore_forgotten(item) for item in value]
-    return FORGOTTEN if value == FORGOTTEN_JSON else value
+    return FORGOTTEN if type(value) is str and value == FORGOTTEN_JSON else value
 
 
 def why_unreadable(text: bytes) -> str | None:

@@ -14,6 +14,7 @@ from workbench.modules import collect, is_checked_by_caller, leaving_path_alone
 from workbench.runtime.accepted import AcceptedEvents
 from workbench.runtime.declarations import with_declarations
 from workbench.schemas.catalog import Catalog, load_catalog
+from workbench.schemas.keywords import MARK
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor
@@ -121,8 +122,13 @@ class RuntimeProject:
         accepted = AcceptedEvents(self.config.root, strict) or None
         loaders = self.loaders if self.config.models else {}
         if self._validate:
-            return Reading(accepted, loaders)
-        return tolerant_reading(self.executor, accepted, loaders)
+            return Reading(accepted, loaders, has_marks=self._has_marks)
+        return tolerant_reading(self.executor, accepted, loaders)._replace(has_marks=self._has_marks)
+
+    @property
+    def _has_marks(self) -> bool:
+        documents = [*self.catalog.documents.values(), *(self.catalog[kind].document for kind in self.catalog)]
+        return bool(self.config.privacy.metadata) or MARK in repr(documents)
 
     def upcast(self, events: Iterable[Event], earlier: Lookup | None = None) -> Iterator[Event]:
         """Bring stored events to their current versions, lazily. Raises `Fault` where `wb` would report.

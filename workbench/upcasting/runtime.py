@@ -22,7 +22,9 @@ def upcast_events(
 ) -> Iterator[Event]:
     """Yield what stored events become. Streams may take turns."""
     needs_context = bool(executor.chain.needed)
-    accepted, loaders, shortcuts = reading or Reading()
+    accepted, loaders, shortcuts, has_marks = reading or Reading()
+    if has_marks:
+        events = map(_with_forgotten, events)
     streams: dict[str, Stream] = {}  # those that remember something
     idle = Stream(executor)
     for event in events:
@@ -47,6 +49,15 @@ def upcast_events(
             yield replace(event, type=row.type, version=row.version, data=data, metadata=metadata, model=model)
     for stream in streams.values():
         stream.finish()
+
+
+def _with_forgotten(event: Event) -> Event:
+    """`wb forget --overwrite` stores a string, which the application's own code has decoded as any other."""
+    data = codec.with_forgotten(event.data)
+    metadata = event.metadata and codec.with_forgotten(event.metadata)
+    if data is event.data and metadata is event.metadata:
+        return event
+    return replace(event, data=data, metadata=metadata)
 
 
 class Shortcuts(dict[tuple[str, Any], Callable[[Event], Event] | None]):
@@ -112,6 +123,7 @@ class Reading(NamedTuple):
     accepted: Accepting | None = None
     loaders: Mapping[str, Loader] = {}
     shortcuts: Shortcuts | None = None
+    has_marks: bool = True  # or else no value can have been forgotten, and none is looked for
 
 
 def tolerant_reading(executor: Executor, accepted: Accepting | None, loaders: Mapping[str, Loader]) -> Reading:
