@@ -15,6 +15,8 @@ _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _KEY = re.compile(rb'"\s*,\s*"[^"]*"\s*:\s*"')  # with all else that stands between two texts
 _SCALAR = re.compile(rb'"((?:[^"\\]|\\.)*)"|(\d+)')
 _EXPONENT = re.compile(rb"[eE][-+]?\d+\s*[,\]}]")
+_SHAPE = bytes.maketrans(b"123456789E]}", b"000000000e,,")
+_MOST_REMEMBERED = 10_000
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200c\u200d\u2060\ufeff"))
 _APART = "\n" * 5  # more than a pattern allows between two words
 _LONGEST_PHRASE = 10  # in words
@@ -34,6 +36,9 @@ class Needles:
         self._phrases = [[_squeezed(word.encode()) for word in words] for words in map(words_of, values) if words[1:]]
         self._halves = [(value, *halves) for value in self.values for halves in _halves(value)]
         self._has_numbers = any(map(is_number, values))
+        self._required = {frozenset(words) for value in self.values for words in _required_words(value)}
+        self._words = sorted(set().union(*self._required))
+        self._suffices: dict[tuple[bytes, ...], bool] = {}  # by the words that a text has
 
     def found_in(self, text: str | bytes | None) -> Iterator[str]:
         """Yield the values that a text holds."""
@@ -57,15 +62,25 @@ class Needles:
         """Like `any_in`, also for a value that is spread over several fields, or is a number with an exponent."""
         if not text:
             return False
-        if self._has_numbers and _EXPONENT.search(text) and self.any_in(codec.canonical(text)):
+        if self._has_numbers and _may_hold_exponent(text) and self.any_in(codec.canonical(text)):
             return True
         holds = _letters_of(text).__contains__
+        if not self._are_enough(tuple(filter(holds, self._words))):
+            return False
         if any(map(holds, self._cores)) and self._any.search(_plain(text)):
             return True
         if any(holds(words[-1]) and all(map(holds, words)) for words in self._phrases):
             scalars = [string or number for string, number in _SCALAR.findall(text)]
             return self.any_in(_KEY.sub(b" ", text)) or any(self.found_apart(scalars))
         return False
+
+    def _are_enough(self, words: tuple[bytes, ...]) -> bool:
+        """Pairs share their words, so there are far fewer words to look for than values."""
+        if words not in self._suffices:
+            if len(self._suffices) > _MOST_REMEMBERED:
+                self._suffices.clear()
+            self._suffices[words] = any(required.issubset(words) for required in self._required)
+        return self._suffices[words]
 
     def may_be_spread_over(self, text: bytes) -> bool:
         """Tell quickly whether a text has the letters of any value, in one piece or word by word."""
@@ -74,6 +89,22 @@ class Needles:
 
     def _may_be_in(self, text: str | bytes) -> bool:
         return any(map(_letters_of(text).__contains__, self._cores))
+
+
+def _required_words(value: str) -> Iterator[list[bytes]]:
+    """Yield lists of words. A text that holds a value in any form has all the words of one list."""
+    words = words_of(value)
+    if _DATE.fullmatch(value) or all(map(str.isdigit, words)):
+        yield [_squeezed(core.encode()) for core in _cores(value)]
+    elif len(words) == 3:  # turned round, a name may lose its middle
+        words = [words[0], words[-1]]
+    yield [_squeezed(word.encode()) for word in words]
+
+
+def _may_hold_exponent(text: bytes) -> bool:
+    """The pattern alone would take longer than all the rest of a search."""
+    shape = text.translate(_SHAPE, b"+- \t\r\n")
+    return (b"e0," in shape or b"e00," in shape or b"e000" in shape) and bool(_EXPONENT.search(text))
 
 
 def _letters_of(text: str | bytes) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.erasure.needles import Needles
 from workbench.errors import WorkbenchError
+from workbench.events import Row
 from workbench.json_values import codec
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
@@ -61,9 +62,20 @@ def events_of(reader: Reader, streams: set[str], expected: set[str]) -> Iterator
         raise WorkbenchError("A stream that holds their values could not be read again. Nothing was changed.")
 
 
+class _SearchingReader(Reader):
+    """The streams that the sweep flags are read again by the ordinary reader, which checks each encrypted value."""
+
+    def decrypt(self, row: Row) -> Row:
+        if self.project.config.keys:
+            with suppress(ValueError, RecursionError):
+                return self._keyring.decrypt_for_search(row)
+        return super().decrypt(row)
+
+
 class _Sweep(Observer[set[str]]):
     def __init__(self, loop: Loop, subjects: Collection[str], needles: Needles) -> None:
         self._store = loop.reader.source
+        loop.reader = _SearchingReader(loop.project, self._store)
         self._subjects = subjects
         self._mentions = mentioning(subjects)
         self._needles = needles
@@ -77,7 +89,7 @@ class _Sweep(Observer[set[str]]):
         if (
             self._holds(row.data)
             or (row.metadata and self._holds(row.metadata))
-            or self._mentions(stored.raw.data)
+            or (stored.raw is not stored.at_rest and self._mentions(stored.raw.data))
             or (not stream.index and (stream.id in self._subjects or any_in(stream.id)))
             or (self._has_cells and any(map(any_in, cells_of(self._store, stored, self._further).values())))
         ):

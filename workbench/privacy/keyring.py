@@ -36,6 +36,9 @@ NO_SUBJECT = Code(
     "Name a required property beside or above the field, with the same purpose in every branch of a union. "
     "It must hold text or an integer, and not be personal itself.",
 )
+_KEY_ID = slice(2, 34)  # of a stored value, after its prefix
+_SEALED = slice(35, -9)
+_FORGOTTEN_TEXT = codec.encode(FORGOTTEN_JSON)
 _KEYS_CACHED = 10_000
 _DOLLAR = ord("$")  # one byte is found ten times as fast as several
 
@@ -86,6 +89,30 @@ class Keyring:
         if metadata and may_hold_ciphertext(metadata):
             metadata = self._decrypted(row, metadata, self.marks.metadata)
         return replace(row, data=data, metadata=metadata)
+
+    def decrypt_for_search(self, row: Row) -> Row:
+        """Like `decrypt`, but several times as fast, since it does not ask whether each value lies where it belongs."""
+        data = self._opened(row.data)
+        metadata = row.metadata and self._opened(row.metadata)
+        if data is None or (row.metadata and metadata is None):
+            return self.decrypt(row)
+        return replace(row, data=data, metadata=metadata)
+
+    def _opened(self, text: bytes) -> bytes | None:
+        """Return None if any value is damaged, or its key has not been fetched."""
+        while _DOLLAR in text and len(pieces := text.split(IN_JSON)) > 1:  # one subject's value may hold another's
+            parts = [pieces[0]]
+            for piece in pieces[1:]:
+                value, _, rest = piece.partition(b'"')
+                key = self._by_id.get(value[_KEY_ID].decode(errors="replace"))
+                if key is None:
+                    return None
+                plaintext = ciphertext.decrypt(key, value[_SEALED]) if key.secret else _FORGOTTEN_TEXT
+                if plaintext is None:
+                    return None
+                parts += plaintext, rest
+            text = b"".join(parts)
+        return text
 
     def misfiled(self, row: Row) -> list[tuple[Spot, Key]]:
         """List a stored row's values whose keys are for another purpose than their marks name, with those keys."""
