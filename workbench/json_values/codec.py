@@ -73,6 +73,7 @@ class _Forgotten:
 FORGOTTEN: Any = _Forgotten()
 FORGOTTEN_JSON = "$wb:forgotten"  # the string that stands for it in JSON text
 _FORGOTTEN_BYTES = FORGOTTEN_JSON.encode()
+_DOLLAR = ord("$")  # one byte is found ten times as fast as several
 
 
 def _encode_ours(value: object) -> Any:
@@ -141,8 +142,23 @@ def round_trip(value: Any, decode: Decode = decode) -> tuple[bytes, Any]:
 
 
 def decode_with_forgotten(text: bytes) -> Any:
-    """Like `decode`, but with FORGOTTEN for each value whose key was destroyed."""
-    return _restore_forgotten(decode(text)) if _FORGOTTEN_BYTES in text else decode(text)
+    """Like `decode`, but with FORGOTTEN for each value that was forgotten."""
+    if _DOLLAR in text and _FORGOTTEN_BYTES in text:
+        return _restore_forgotten(decode(text))
+    return decode(text)
+
+
+def with_forgotten(value: Any) -> Any:
+    """Return a decoded value with FORGOTTEN for each string that stands for it. If it has none, it stays the same."""
+    with suppress(TypeError, RecursionError, OverflowError):  # what JSON cannot hold was not read from a store
+        if holds_forgotten(encode(value)):
+            return _restore_forgotten(value)
+    return value
+
+
+def holds_forgotten(text: bytes) -> bool:
+    """Tell quickly whether JSON text may hold a forgotten value."""
+    return _DOLLAR in text and _FORGOTTEN_BYTES in text
 
 
 def _restore_forgotten(value: Any) -> Any:
@@ -150,7 +166,7 @@ def _restore_forgotten(value: Any) -> Any:
         return {key: _restore_forgotten(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_restore_forgotten(item) for item in value]
-    return FORGOTTEN if value == FORGOTTEN_JSON else value
+    return FORGOTTEN if type(value) is str and value == FORGOTTEN_JSON else value
 
 
 def why_unreadable(text: bytes) -> str | None:

@@ -16,6 +16,7 @@ from workbench.privacy import ciphertext
 from workbench.privacy.ciphertext import IN_JSON, NONCE_BYTES, PREFIX, Key, is_ciphertext, may_hold_ciphertext
 from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.marks import Marks, marks_of
+from workbench.privacy.plaintext import is_plaintext, marked_plaintext
 from workbench.project import Project
 from workbench.schemas.fields import Field, Spot
 
@@ -35,6 +36,9 @@ NO_SUBJECT = Code(
     "Name a required property beside or above the field, with the same purpose in every branch of a union. "
     "It must hold text or an integer, and not be personal itself.",
 )
+_KEY_ID = slice(2, 34)  # of a stored value, after its prefix
+_SEALED = slice(35, -9)
+_FORGOTTEN_TEXT = codec.encode(FORGOTTEN_JSON)
 _KEYS_CACHED = 10_000
 _DOLLAR = ord("$")  # one byte is found ten times as fast as several
 
@@ -86,6 +90,30 @@ class Keyring:
             metadata = self._decrypted(row, metadata, self.marks.metadata)
         return replace(row, data=data, metadata=metadata)
 
+    def decrypt_for_search(self, row: Row) -> Row:
+        """Like `decrypt`, but several times as fast, since it does not ask whether each value lies where it belongs."""
+        data = self._opened(row.data)
+        metadata = row.metadata and self._opened(row.metadata)
+        if data is None or (row.metadata and metadata is None):
+            return self.decrypt(row)
+        return replace(row, data=data, metadata=metadata)
+
+    def _opened(self, text: bytes) -> bytes | None:
+        """Return None if any value is damaged, or its key has not been fetched."""
+        while _DOLLAR in text and len(pieces := text.split(IN_JSON)) > 1:  # one subject's value may hold another's
+            parts = [pieces[0]]
+            for piece in pieces[1:]:
+                value, _, rest = piece.partition(b'"')
+                key = self._by_id.get(value[_KEY_ID].decode(errors="replace"))
+                if key is None:
+                    return None
+                plaintext = ciphertext.decrypt(key, value[_SEALED]) if key.secret else _FORGOTTEN_TEXT
+                if plaintext is None:
+                    return None
+                parts += plaintext, rest
+            text = b"".join(parts)
+        return text
+
     def misfiled(self, row: Row) -> list[tuple[Spot, Key]]:
         """List a stored row's values whose keys are for another purpose than their marks name, with those keys."""
         self.decrypt(row)
@@ -134,7 +162,7 @@ class Keyring:
             if field.holds_personal:
                 document = codec.decode(getattr(row, part))
                 # Innermost first, so that a value goes into the one around it already encrypted.
-                spots = [it for it in reversed(field.walk(document, row.stream_id, "whole")) if _is_plaintext(it)]
+                spots = list(filter(is_plaintext, reversed(field.walk(document, row.stream_id, "whole"))))
                 for spot in spots:
                     if spot.path:
                         get(document, spot.path[:-1])[spot.path[-1]] = self._ciphertext(row, spot)
@@ -168,16 +196,6 @@ def _other_purpose(field: Field, plaintext: bytes, key: Key) -> str | None:
     return next((it.purpose for it in inner if it.purpose and it.purpose != key.purpose), None)
 
 
-def _is_plaintext(spot: Spot) -> bool:
-    return spot.whole and spot.value not in (None, FORGOTTEN_JSON) and not is_ciphertext(spot.value)
-
-
 def plaintext_in(marks: Marks, stored: Row, decrypted: Row) -> list[Spot]:
     """List the personal values that a row holds in the clear."""
-    return [
-        spot
-        for part, field in marks.parts(decrypted)
-        if field.holds_personal
-        for spot in field.walk(codec.decode_quickly(getattr(stored, part)), stored.stream_id, "whole")
-        if _is_plaintext(spot)
-    ]
+    return [spot for _, spot in marked_plaintext(marks, replace(stored, version=decrypted.version))]
