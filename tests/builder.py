@@ -125,8 +125,8 @@ def accept(project, reason="known", against=None):
     return accept_command(load(project), reason, EVERYTHING, pool=IN_PROCESS, against=against)
 
 
-def explain(project, stream_id, against=None):
-    return explain_command(load(project), stream_id, against)
+def explain(project, stream_id, against=None, until=None):
+    return explain_command(load(project), stream_id, against, until)
 
 
 @reporting_refusals

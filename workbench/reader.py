@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from workbench.events import BY_SHAPE, Row, Version
+from workbench.errors import WorkbenchError
+from workbench.events import BY_SHAPE, Row, Version, instant
 from workbench.findings import Fault
 from workbench.privacy.ciphertext import IN_JSON, key_ids_in, require_plain
 from workbench.project import Project
@@ -48,6 +50,14 @@ def in_batches(items: Iterable[T], row_of: Callable[[T], Row]) -> Iterator[list[
     yield from [batch] if batch else []
 
 
+def _time_of(row: Row) -> datetime:
+    with suppress(ValueError):
+        if time := instant(row.recorded_at):
+            return time
+    where = f"The event at position {row.position}" if row.position is not None else "An event"
+    raise WorkbenchError(f"{where} has no time that can be read. Give --until a position, or check `recorded_at`.")
+
+
 class Reader:
     """Makes stored events of a source's rows. `new_keys` are those of a rehearsal, which are in no key store."""
 
@@ -58,6 +68,8 @@ class Reader:
         self._catalog = catalog
         self.without_version = 0  # how many rows had none, and were read as their type's first
         self.texts = 0  # how many payloads were nothing but a string
+        self.later = 0  # how many events come after the source's last time
+        self.backdated = 0  # how many of those have an earlier time themselves
         self._decoder = source.layout.decoder()
         self._unpacks = bool(self._decoder) or source.layout.default_version is not None
         self._versions: dict[tuple[str, Any], Any] = {}
@@ -65,7 +77,23 @@ class Reader:
     def read(self, partition: Partition) -> Iterator[StoredEvent]:
         """Yield a partition's events, in order."""
         rows = self.source.rows(partition)
-        return map(self.stored_event, self._with_keys(rows) if self.project.config.keys else rows)
+        events = map(self.stored_event, self._with_keys(rows) if self.project.config.keys else rows)
+        return self._until(events, self.source.last_time, partition.log_order) if self.source.last_time else events
+
+    def _until(self, events: Iterator[StoredEvent], last: datetime, log_order: bool) -> Iterator[StoredEvent]:
+        """A stream has no holes, so an event with an earlier time stays out if it follows a later one."""
+        ended: set[str] = set()
+        for stored in events:
+            stream_id = stored.row.stream_id
+            is_later = _time_of(stored.row) > last
+            if not is_later and stream_id not in ended:
+                yield stored
+                continue
+            if not log_order:
+                ended.clear()
+            ended.add(stream_id)
+            self.later += 1
+            self.backdated += not is_later
 
     def _with_keys(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Fetch the keys of many rows at once."""

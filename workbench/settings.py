@@ -104,6 +104,15 @@ class OracleSettings(Struct, frozen=True):
     checkpoint: Annotated[str | int | None, Meta(description="a position, or a query for one")] = None
 
 
+class LookupSettings(Struct, frozen=True):
+    """`[lookups.NAME]`."""
+
+    query: Text = None
+    store: Text = None  # where the query runs; by default, in the event store's database
+    file: Text = None
+    personal: Annotated[tuple[str, ...], Meta(description="a list of columns")] = ()
+
+
 class StubSettings(Struct, frozen=True):
     """An entry of `[stubs]` that gives answers."""
 
@@ -169,6 +178,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     layout: LayoutSettings = LayoutSettings()
     csv: CsvSettings = CsvSettings()
     oracles: dict[str, OracleSettings] = {}
+    lookups: dict[str, LookupSettings] = {}
     steps: dict[str, StepSettings] = {}
     stubs: dict[str, StubSettings | Literal["mute"]] = {}
     privacy: PrivacySettings = PrivacySettings()
@@ -194,6 +204,8 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
             raise WorkbenchError(f"{where}: `{key}` must be a table, [{key}].")
         elif key == "oracles":
             values[key] = {name: parse(it, OracleSettings, f"[oracles.{name}]") for name, it in value.items()}
+        elif key == "lookups":
+            values[key] = {name: _lookup(name, entry) for name, entry in value.items()}
         elif key == "steps":
             values[key] = {kind: parse(entry, StepSettings, f'[steps."{kind}"]') for kind, entry in value.items()}
         elif key == "not_yet_written":
@@ -203,6 +215,14 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
         else:
             values[key] = parse(value, wanted, inner, inner)
     return struct(**values)
+
+
+def _lookup(name: str, value: Any) -> LookupSettings:
+    where = f"[lookups.{name}]"
+    lookup = parse(value, LookupSettings, where)
+    if bool(lookup.query) == bool(lookup.file) or (lookup.store and lookup.file):
+        raise WorkbenchError(f"{where} needs either a `query`, perhaps with its `store`, or a `file`.")
+    return lookup
 
 
 def _unwritten(name: str, value: Any) -> UnwrittenSettings:

@@ -33,5 +33,6 @@ class Evidence(Where, total=False):
     path: ShownText | None
     error: ShownText | None
     data: Shown | None
+    looked_up: Shown
     sides: list[str]
     differences: list[ShownDifference]

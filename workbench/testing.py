@@ -17,7 +17,7 @@ with needing_full_install("`workbench.testing`"):
     from workbench.checks.generation.payloads import chosen_payloads
     from workbench.checks.generation.strategies import payload_strategy
     from workbench.checks.lock.file import read_lock
-    from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure
+    from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure, chain_with_made_up_rows
     from workbench.config import find_config
     from workbench.errors import WorkbenchError, did_you_mean
     from workbench.events import Event, Kind, Row, family_of
@@ -59,6 +59,10 @@ def streams(
     """
     loaded = _project(project)
     chain = loaded.chain
+    if chain.looked_up:
+        checked = load_guarded(loaded.config)
+        with checked.guarded() as guard:
+            chain = chain_with_made_up_rows(checked, guard)
     for type in types or ():
         if not chain.catalog.versions(type):
             raise WorkbenchError(f"{type} has no schema.{did_you_mean(type, {kind.type for kind in chain.catalog})}")

@@ -52,6 +52,7 @@ def check_structure(project: Project, lock: Lock) -> list[Failure]:
             Failure(fault, {})
             for fault in (*structure_faults(project), *mark_faults(project), *model_faults(project, lock))
         ),
+        *(Failure(fault, {}) for fault in project.unknown_lookups()),
         *handlers_survive_forgetting(project),
         *changed_or_deleted(project, lock),
     ]

@@ -5,12 +5,15 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec.structs import replace
+
 from workbench.checks.runner import Case, Runner
 from workbench.findings import Fault
 from workbench.guard.clock import import_time_machine
 from workbench.json_values import codec
 from workbench.project import Project, load_guarded
 from workbench.upcasting.faults import NOT_REPEATABLE
+from workbench.upcasting.lookups import rows_by_key
 from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:  # a worker has no use for Hypothesis, which is slow to import
@@ -44,7 +47,7 @@ def start_processes(project: Project, stack: ExitStack) -> list[Workers]:
 def differences(processes: list[Workers], checks: list["StepCheck"]) -> Iterator[tuple["StepCheck", "Failure"]]:
     """Yield a failure for each step that gives another output in one of the processes."""
     steps = [
-        (check.step.name, [case for case, _ in check.results], [outcome.fingerprint for _, outcome in check.results])
+        (check.step.name, _with_their_rows(check), [outcome.fingerprint for _, outcome in check.results])
         for check in checks
     ]
     futures = [workers.submit(_differing, (each, steps)) for workers, each in zip(processes, SURROUNDINGS, strict=True)]
@@ -55,6 +58,11 @@ def differences(processes: list[Workers], checks: list["StepCheck"]) -> Iterator
             message = f"{check.step.name} gives another output under another hash seed, time zone, clock or order."
             fault = Fault(NOT_REPEATABLE, message, check.step.place)
             yield check, check.failure(fault, *check.results[index], other_output=output)
+
+
+def _with_their_rows(check: "StepCheck") -> list[Case]:
+    """The other process makes up no rows of its own."""
+    return [replace(case, lookups=rows_by_key(outcome.looked_up)) for case, outcome in check.results]
 
 
 def _differing(project: Project, request: _Request) -> dict[str, tuple[int, Any]]:

@@ -17,13 +17,15 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, leaks
-from workbench.privacy.marks import marks_of
+from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.twins import longer_text
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.schemas.catalog import place_in
-from workbench.schemas.fields import Field
+from workbench.schemas.fields import UNDECLARED, Field
 from workbench.schemas.keywords import MARK, subschemas
+from workbench.schemas.references import Subschema
+from workbench.upcasting.lookups import ANY_KEY, RowsByKey, key_text
 
 PERSONAL_DATA_FORBIDDEN = Code(
     "personal-data-forbidden",
@@ -42,6 +44,7 @@ USES_FORGOTTEN_VALUE = Code(
 )
 _INPUTS_FORGOTTEN, _PAYLOADS_FORGOTTEN = 40, 4
 _INPUTS_TRIED = 150
+_ALL_PERSONAL = Field([Subschema({"additionalProperties": {MARK: True}})])
 
 
 def mark_faults(project: Project) -> Iterator[Fault]:
@@ -96,16 +99,32 @@ def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
         other = replace(case, metadata=codec.decode(others.put_in(*metadata)))
         for slot, payload in given.items():
             other = other.having(slot, codec.decode(others.put_in(*payload)))
+        if outcome.looked_up:
+            other = replace(other, lookups=_other_rows(marks, others, outcome))
         if outcome.faults or other == case:
             return
         twin = check.run(other)
-        for row, spot in leaks(marks, [*given.values(), metadata], outcome.rows, None if twin.faults else twin.rows):
+        rows = [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
+        inputs = [*given.values(), metadata, *rows]
+        for row, spot in leaks(marks, inputs, outcome.rows, None if twin.faults else twin.rows):
             # A step may refuse the other values, as over a check digit. Then only a copy is proof.
-            if not twin.faults or (len(str(spot.value)) > 3 and str(spot.value).encode() in codec.encode(case)):
+            is_copy = len(str(spot.value)) > 3 and any(str(spot.value).encode() in text for _, text in inputs)
+            if not twin.faults or is_copy:
                 message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
                 yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
 
     yield from check.failures(find_faults, check.spread(_INPUTS_TRIED))
+
+
+def _other_rows(marks: Marks, others: OtherValues, outcome: Outcome) -> RowsByKey:
+    """The same keys find other personal columns. Another key, made from a personal value, finds another row."""
+    found: dict[str, dict[str, Any]] = {}
+    for name, key, row in outcome.looked_up:
+        rows = found.setdefault(name, {})
+        rows[key_text(key)] = row and codec.decode(others.put_in(marks.lookups.get(name, UNDECLARED), row))
+        if row:
+            rows[ANY_KEY] = codec.decode(others.put_in(_ALL_PERSONAL, row))
+    return found
 
 
 def survives_forgetting(check: StepCheck) -> Iterator[Failure]:

@@ -20,6 +20,7 @@ from workbench.replay.stored_hops import StoredHop
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.lookups import ANY_KEY, MISSING_ROW, GivenRows, LookedUp, RowsByKey, key_text, rows_by_key
 from workbench.upcasting.steps import Step
 
 STREAM_ID = "3f2b8c1e-7a4d-4e6f-9b05-c8d1e2f3a4b5"
@@ -40,6 +41,7 @@ class Case(msgspec.Struct, frozen=True):
     stream_id: str = STREAM_ID
     position: int = POSITION
     sequence: int | None = None  # None: the same as the position
+    lookups: RowsByKey | None = None  # None: made-up rows
 
     @classmethod
     def of(cls, stored: StoredHop) -> "Case":
@@ -48,7 +50,12 @@ class Case(msgspec.Struct, frozen=True):
         metadata: Any = codec.decode(row.metadata) if row.metadata and not codec.why_unreadable(row.metadata) else None
         earlier = {type: codec.decode(text) for type, text in stored.earlier.items()}
         position = POSITION if row.position is None else row.position
-        return cls(given, earlier, row.recorded_at, metadata, row.stream_id, position, row.sequence)
+        # If an experiment changes the key, the row stays. So only what the step itself does with a value shows.
+        lookups = rows_by_key(stored.looked_up)
+        for rows in filter(None, lookups.values()):
+            rows[ANY_KEY] = next(iter(rows.values()))
+            rows |= {key_text(call.key): None for call in stored.looked_up if call.row is None}
+        return cls(given, earlier, row.recorded_at, metadata, row.stream_id, position, row.sequence, lookups or None)
 
     def payload(self, slot: Slot) -> Any:
         """Return the payload in a slot."""
@@ -74,13 +81,14 @@ class Outcome(NamedTuple):
     returned: Any  # by the last function that was called, valid or not
     metadata: tuple[bytes | None, ...] = ()  # of each row, if a step has changed any
     given_metadata: bytes | None = None
+    looked_up: tuple[LookedUp, ...] = ()
 
     @classmethod
     def of(cls, stored: StoredHop) -> "Outcome":
         """Return what a step gave in a replay."""
         rows = stored.rows
         changed = tuple(row.metadata for row in rows if row.metadata != stored.row.metadata)
-        return cls(rows, [], False, None, changed, stored.row.metadata)
+        return cls(rows, [], False, None, changed, stored.row.metadata, stored.looked_up)
 
     @property
     def parts(self) -> list[tuple[Kind, Any]]:
@@ -107,15 +115,28 @@ class TooSlow(Fault):
     given: Any = None
 
 
+class _WatchedRows(GivenRows):
+    """A case's rows, and what the steps have asked of them."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self.calls: list[LookedUp] = []
+
+    def find(self, name: str, key: Any) -> bytes | None:
+        row = super().find(name, key)
+        self.calls.append(LookedUp(name, key, row))
+        return row
+
+
 class Runner:
     """Runs cases from the sources of its first step. Use it inside `project.guarded()`."""
 
     def __init__(self, project: Project, guard: GuardContext, steps: Sequence[Step]) -> None:
         self.step, self.guard = steps[0], guard
         self._needs = {type for step in steps for type in step.needs}
-        self.executor = Executor(
-            Chain(project.catalog, map(self._watched, steps), project.chain.serialized), project.decode
-        )
+        self._rows_given = _WatchedRows()
+        chain = Chain(project.catalog, map(self._watched, steps), project.chain.serialized, self._rows_given)
+        self.executor = Executor(chain, project.decode)
         self._returned: Any = None
         self._grown, self.skips_slow = 0, False
 
@@ -143,6 +164,8 @@ class Runner:
     def _outcome(self, case: Case) -> Outcome:
         stream, guard, self._returned = Stream(self.executor), self.guard, None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
+        self._rows_given.rows = case.lookups or {}
+        self._rows_given.calls = []
         rows = self._rows(case)
         metadata = rows[0].metadata
         out: list[Row] = []
@@ -163,7 +186,7 @@ class Runner:
                 fault.__cause__.__traceback__ = None
             # A later merge lacks its other parts here, and is tried with them on its own.
             # Few stores have numbers that a program rounds, and a replay finds those that do.
-            excluded = fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART, PROGRAM_ROUNDS) or (
+            excluded = fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART, PROGRAM_ROUNDS, MISSING_ROW) or (
                 fault.code is faults.MISSING_CONTEXT and not self._needs <= case.earlier.keys()
             )
         finally:
@@ -176,7 +199,8 @@ class Runner:
         if self._grown > MEMORY // 4:
             raise self._too_slow(case, MemoryError())
         changed = tuple(row.metadata for row in out) if any(row.metadata != metadata for row in out) else ()
-        return Outcome(out, found, excluded, self._returned if found else None, changed, metadata)
+        returned = self._returned if found else None
+        return Outcome(out, found, excluded, returned, changed, metadata, tuple(self._rows_given.calls))
 
     def _too_slow(self, case: Case, error: BaseException) -> TooSlow:
         problem = "took too much memory" if isinstance(error, MemoryError) else "did not finish"
@@ -209,7 +233,8 @@ class Runner:
         earlier = {type: codec.encode(payload) for type, payload in case.earlier.items()}
         row = self._rows(case)[-1]
         parts = [(Kind(part.type, part.version), part.data) for part in outcome.rows]
-        return StoredHop(given, earlier, row, parts, outcome.metadata[0] if outcome.metadata else row.metadata)
+        metadata = outcome.metadata[0] if outcome.metadata else row.metadata
+        return StoredHop(given, earlier, row, parts, metadata, outcome.looked_up)
 
     def _rows(self, case: Case) -> list[Row]:
         metadata = codec.encode(case.metadata)

@@ -48,6 +48,7 @@ class StandIns:
         case = Case.of(stored.hop)
         case = replace(case, metadata=case.metadata or {}, sequence=None)
         case = case if self._check.step.takes_context else Case(case.given)
+        case = self._with_made_up_rows(case, stored)
         case = self._with_short_lists(case, stored)
         wanted = self._shown_by(case) or stored
         if wanted.branches != stored.branches:
@@ -59,6 +60,16 @@ class StandIns:
         if not self._shown_by(case):
             raise NoStandIn
         return case
+
+    def _with_made_up_rows(self, case: Case, stored: Candidate) -> Case:
+        """No row of the reference data is committed."""
+        if not case.lookups:
+            return case
+        for rows in (None, *self._check.made_up_rows.variations()):
+            shown = self._shown_by(replace(case, lookups=rows))
+            if shown and shown.branches == stored.branches:
+                return replace(case, lookups=rows)
+        raise NoStandIn
 
     def _shown_by(self, case: Case) -> Candidate | None:
         check = self._check

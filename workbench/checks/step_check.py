@@ -11,6 +11,7 @@ from workbench.checks.envelope import fitting_envelope, other_envelopes
 from workbench.checks.generation.hints import hints
 from workbench.checks.generation.payloads import chosen_payloads, is_valid, variants
 from workbench.checks.loaded_values import LoadedValues
+from workbench.checks.made_up_rows import MadeUpRows
 from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
 from workbench.checks.sizes import Sizes
@@ -20,6 +21,8 @@ from workbench.json_values import codec
 from workbench.json_values.paths import show_path
 from workbench.project import Project
 from workbench.schemas.schema import Schema
+from workbench.upcasting.chain import Chain
+from workbench.upcasting.lookups import ANY_KEY, GivenRows, RowsByKey, key_text, rows_by_key
 from workbench.upcasting.steps import Example, Step
 
 
@@ -54,9 +57,31 @@ class StepCheck(Runner):
         self.project, self.steps, self.effort = project, steps, effort
         self.hints = hints(self.step)
         self._sizes = Sizes(self.run)
+        self.made_up_rows = MadeUpRows(project.catalog, steps)
         self.schemas: dict[Slot, Schema] = dict(enumerate(project.catalog[kind] for kind in self.step.sources))
         for type in dict.fromkeys(type for step in steps for type in step.needs):
             self.schemas[type] = project.catalog[project.catalog.versions(type)[-1]]
+
+    def run(self, case: Case) -> Outcome:
+        """Put a case through the steps. One without rows of its own gets made-up ones that the steps accept."""
+        if case.lookups is not None or not self.made_up_rows.usual:
+            return super().run(case)
+
+        def with_rows(rows: RowsByKey) -> Outcome:
+            return Runner.run(self, replace(case, lookups=rows))
+
+        outcome = with_rows(self.made_up_rows.usual)
+        if outcome.looked_up and not outcome.excluded and self.made_up_rows.fit(with_rows, outcome):
+            return with_rows(self.made_up_rows.usual)
+        return outcome
+
+    @cached_property
+    def with_other_rows(self) -> Results:
+        """The results of an input that finds no row, or a row with a constant of the step's code."""
+        cases = [case for case, outcome in self.typical + self.random if outcome.looked_up][:1]
+        found = self._admitted(replace(case, lookups=rows) for case in cases for rows in self.made_up_rows.variations())
+        # No schema says that such a row can be there, so only the lack of a row must not crash.
+        return [(case, outcome) for case, outcome in found if not outcome.faults or not case.lookups]
 
     @cached_property
     def _envelope(self) -> Case:
@@ -96,7 +121,8 @@ class StepCheck(Runner):
         random = self.random if self.chosen else self.typical
         bases = [case for case, _ in self.typical]
         without_context = self._admitted(replace(case, earlier={}) for case in bases if case.earlier)
-        return self.chosen + without_context + random + self._admitted(self._varied(bases)) + self.elsewhere
+        varied = self._admitted(self._varied(bases))
+        return self.chosen + without_context + random + varied + self.elsewhere + self.with_other_rows
 
     @cached_property
     def random(self) -> Results:
@@ -146,11 +172,12 @@ class StepCheck(Runner):
         if not isinstance(given, list) or len(given) != len(self.step.sources):
             return None
         earlier = dict(example.earlier)
-        if codec.first_non_json([given, earlier, example.metadata]):
+        lookups = {name: {key_text(key): row for key, row in rows.items()} for name, rows in example.lookups.items()}
+        if codec.first_non_json([given, earlier, example.metadata, lookups]):
             return None
-        return Case(
-            given, earlier, str(example.recorded_at or TIMES[0]), example.metadata or {}, example.stream_id or STREAM_ID
-        )
+        time = str(example.recorded_at or TIMES[0])
+        stream_id = example.stream_id or STREAM_ID
+        return Case(given, earlier, time, example.metadata or {}, stream_id, lookups=lookups or None)
 
     def with_context(self, case: Case, turn: int = 0) -> Case:
         """Return a case with an earlier event for each needed type that it lacks."""
@@ -185,6 +212,7 @@ class StepCheck(Runner):
         example = {
             "input": given,
             "earlier": showable(case.earlier) or None,
+            "lookups": showable(rows_by_key(outcome.looked_up)) or None,
             "recorded_at": case.recorded_at if case.recorded_at != TIMES[0] and self.step.takes_context else None,
             "metadata": showable(case.metadata) or None,
             "in_stream": case.stream_id if case.stream_id != STREAM_ID else None,
@@ -199,7 +227,8 @@ class StepCheck(Runner):
         elif self.step.function and "expected" not in more:
             earlier = f", earlier={showable(case.earlier)!r}" if case.earlier else ""
             time = f", recorded_at={case.recorded_at!r}" if example["recorded_at"] else ""
-            example["paste"] = f"examples=[Example({given!r}, gives=...{earlier}{time})]"
+            rows = f", lookups={example['lookups']!r}" if example["lookups"] else ""
+            example["paste"] = f"examples=[Example({given!r}, gives=...{earlier}{time}{rows})]"
         return Failure(fault, example)
 
     def _shrunk(self, find_faults: FindFaults, fault: Fault, case: Case, outcome: Outcome) -> Failure:
@@ -258,6 +287,18 @@ class StepCheck(Runner):
 def cause_of(fault: Fault) -> object:
     """Return what two occurrences of the same fault have in common."""
     return fault.code, fault.message, fault.place
+
+
+def chain_with_made_up_rows(project: Project, guard: GuardContext) -> Chain:
+    """Return the project's chain for made-up events, which would find no row in the real reference data."""
+    rows: dict[str, dict[str, Any]] = {}
+    for step in project.chain.steps:
+        if step.lookups:
+            check = StepCheck(project, guard, [step])
+            _ = check.results  # the rows gain their columns as the step runs
+            for name, by_key in check.made_up_rows.usual.items():
+                rows[name] = rows.get(name, {}) | by_key[ANY_KEY]
+    return project.chain.with_lookups(GivenRows({name: {ANY_KEY: row} for name, row in rows.items()}))
 
 
 def findings_of(failures: Iterable[Failure]) -> Findings:

@@ -91,7 +91,7 @@ JOBS = {
             "replay",
             "Replay the log and compare the states with production.",
             "--against balances.csv",
-            [o.store, o.stream, o.sample, o.against, o.states, o.workers, o.scheduler, o.show_values],
+            [o.store, o.stream, o.sample, o.until, o.against, o.states, o.workers, o.scheduler, o.show_values],
         ),
         command(
             "verify",
@@ -104,14 +104,14 @@ JOBS = {
             "compare",
             "Show what the working tree would have decided otherwise.",
             "--base main --changes changed.csv",
-            [o.base, o.changes, o.store, o.stream, o.sample, o.workers, o.scheduler, o.show_values],
+            [o.base, o.changes, o.store, o.stream, o.sample, o.until, o.workers, o.scheduler, o.show_values],
         ),
         command(
             "explain",
             "Show one stream, hop by hop and state by state.\n\n"
             "STREAM may also be an alias, or a projection's own key. Free text is shown; personal values stay hidden.",
             "account-0007",
-            [click.Argument(["stream"]), o.store, o.against, o.ignored("--show-values")],
+            [click.Argument(["stream"]), o.store, o.until, o.against, o.ignored("--show-values")],
         ),
         command(
             "accept",

@@ -57,6 +57,7 @@ widen = _value("--widen", "KIND", "Take a change to this kind that keeps its eve
 head = _value("--head", "REVISION", "The head to follow, where the history has several.", default="head")
 
 stream = _value("--stream streams", "ID", "Only this stream. Repeatable.", multiple=True)
+until = _value("--until", "TIME", "Only the log up to this day, time or position.")
 sample = _value("--sample percent", "PERCENT", "Only this share of the streams, the same each time.", type=_PERCENT)
 workers = _value(
     "--workers",

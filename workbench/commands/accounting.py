@@ -8,7 +8,7 @@ from workbench.events import Kind
 from workbench.findings import Findings, counted
 from workbench.project import Project
 from workbench.replay.loop import ReplayStats
-from workbench.report import Section, Table, Verdict
+from workbench.report import Section, Table, Verdict, joined
 from workbench.runtime.accepted import Accepted
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.chain import Scope
@@ -21,6 +21,7 @@ _NOTES = {
     "events_skipped": f"Events skipped as known to be bad, by {ACCEPTED_FILE}: {{:,}}.",
     "empty_splits": "Events that a split dropped by returning []: {:,}.",
     "events_left_out": LEFT_OUT,
+    "events_backdated": "Events left out although their time is earlier, since they follow a later one: {:,}.",
     "events_without_version": "Events stored without a version, and read as their type's first: {:,}.",
 }
 
@@ -47,7 +48,7 @@ def accounting(
     if source.layout_set_aside:
         notes.append(f"{source.shown} was read as a copy, with the default layout, since [layout] does not fit it.")
     stale = [it for it in Accepted.read(project.config.root).events if it.identity not in stats.skipped]
-    if stale and not selection.partial and not stats.findings:
+    if stale and not selection.partial and not source.at_checkpoint and not stats.findings:
         counts["accepted_stale"] = len(stale)
         notes.append(
             f"{ACCEPTED_FILE} lists {counted(len(stale), 'stale event')}, mended or gone. `wb accept` removes those."
@@ -62,8 +63,23 @@ def accounting(
         Table("Stored events", ["kind", "events", "outcome"], rows, is_detail=True),
         Table("Calls answered by stubs", ["stub", "calls"], list(map(list, calls.items())), is_detail=True),
     ]
-    details = {"chain": {"kinds": kinds, "steps": steps}, "partial": selection.partial}
-    return Section(counts=counts, tables=tables, notes=notes, details=details | ({"calls": calls} if calls else {}))
+    details = {"chain": {"kinds": kinds, "steps": steps}, "partial": selection.partial or source.at_checkpoint}
+    if calls:
+        details["calls"] = calls
+    return joined(Section(counts=counts, tables=tables, notes=notes, details=details), defaults_taken(stats.defaults))
+
+
+def defaults_taken(defaults: Findings) -> Section:
+    """Say how many events found no row in a lookup, and name some."""
+    section = Section()
+    rows = []
+    for each in defaults:
+        section.warnings.append(f"{counted(each.count, 'event')} found no row in {each.message}, and took the default.")
+        section.counts["events_without_row"] = section.counts.get("events_without_row", 0) + each.count
+        for example in each.examples:
+            rows.append([each.message, example["stream_id"], example.get("position"), example.get("looked_up")])
+    section.tables.append(Table("Events that found no row", ["lookup", "stream", "position", "looked up"], rows))
+    return section
 
 
 def extent(stats: ReplayStats) -> str:

@@ -50,6 +50,12 @@ def deploy_check(project: Project, base: str) -> Section:
         section.tables.append(table)
     section.notes += [f"{base} passes over {kind}, which this release does not use." for kind in in_old.passed_over]
     section.notes += [f"This release passes over {kind}, which {base} writes." for kind in in_new.passed_over]
+    for name in project.chain.looked_up:
+        if name not in pair.checkout.project.config.lookups:
+            section.warnings.append(
+                f"This release has the new lookup {name}. The application must pass it, or `load` raises: "
+                f'`workbench.load(".", lookups={{"{name}": ...}})`.'
+            )
     section.details["deploy"] = {
         "side_by_side": not section.findings,
         "going_back_is_safe": not in_old.unread,

@@ -21,6 +21,7 @@ from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import Calls, SetAside, States
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
+from workbench.replay.until import Until, go_back, parse_until, up_to
 from workbench.report import Report, Section, Table, Verdict
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
@@ -34,9 +35,11 @@ def compare(
     pool: PoolOptions = DEFAULT_POOL,
     changes: Path | None = None,
     show_values: bool = False,
+    until: str | None = None,
 ) -> Report:
     """Replay the chosen streams with the working tree and with `base`, and write what changed to `changes`."""
-    found = compare_with(project, base, selection, pool, changes, show_values)
+    moment = parse_until(until)
+    found = compare_with(project, base, selection, pool, changes, show_values, moment)
     changed, (before, after) = found.changed, (it.calls for it in found.stats)
     changed.findings.extend(found.in_base)
     calls = [[stub, before[stub], after[stub], after[stub] - before[stub]] for stub in sorted(before | after)]
@@ -45,7 +48,7 @@ def compare(
         changed.findings.add(NOTHING_CHECKED, "Neither version has a projection with a state.")
     states = f"{changed.counts['states_different']:,} of {counted(changed.counts['states_compared'], 'state')}"
     summary = Verdict(f"{states} changed against {base}, over {extent(found.stats[1])}.", partly(selection))
-    summary.add(read_models_in_part(project, selection, found.stats[1]))
+    summary.add(up_to(moment), read_models_in_part(project, selection, found.stats[1]))
     return Report.of("compare", summary, replace(found.read, tables=[]), changed)
 
 
@@ -60,7 +63,13 @@ class Compared(NamedTuple):
 
 
 def compare_with(
-    project: Project, base: str, selection: Selection, pool: PoolOptions, changes: Path | None, show_values: bool
+    project: Project,
+    base: str,
+    selection: Selection,
+    pool: PoolOptions,
+    changes: Path | None,
+    show_values: bool,
+    until: Until | None = None,
 ) -> Compared:
     """Replay with both versions of the code, and compare their states and calls."""
     refuse(project.faults())
@@ -74,6 +83,7 @@ def compare_with(
             old_keyed, old_texts = old_workers.submit(_describe, (old.top, old.instead_of)).result()
         except WorkbenchError as error:
             raise WorkbenchError(f"The base, {base}, cannot be replayed. {error}") from None
+        go_back(source, until)
         replay = Replay(observers=(States, Calls, SetAside), show_values=show_values)
         keyed = {projection.name for projection in project.projections if projection.key}
         ours = Route(workers, source, selection, replay, keyed=bool(keyed))

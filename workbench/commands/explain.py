@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from workbench.commands.accounting import read_models_in_part
-from workbench.commands.history_lines import change_lines, event_line, json_text, name_of
+from workbench.commands.history_lines import change_lines, event_line, json_text, name_and_time, name_of
 from workbench.commands.key_history import key_history
-from workbench.commands.replay import replay_sections, replay_summary
+from workbench.commands.replay import in_the_past, replay_sections, replay_summary
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.findings import refuse
@@ -27,6 +29,7 @@ from workbench.replay.observer import Observer, StreamState
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.route import WORKER_DIED
 from workbench.replay.tasks import Replay
+from workbench.replay.until import Until, go_back, parse_until, up_to
 from workbench.report import Report, Section, Table, Verdict
 from workbench.states import as_json
 from workbench.stores.source import Selection, Source
@@ -34,14 +37,15 @@ from workbench.upcasting.executor import Hop
 from workbench.workers.options import PoolOptions
 
 
-def explain(project: Project, stream: str, against: Path | None = None) -> Report:
+def explain(project: Project, stream: str, against: Path | None = None, until: str | None = None) -> Report:
     """Show what each event of a stream did. If no stream has that name, it may be a projection's own key."""
     refuse(project.faults())
+    moment = parse_until(until)
     with project.open_store() as source:
         stream_id = _stream_named(source, stream)
         if stream_id is None:
-            return _explain_key(project, source, stream)
-    return _explain_stream(project, stream_id, against)
+            return _explain_key(project, source, stream, moment)
+    return _explain_stream(project, stream_id, against, moment)
 
 
 def _stream_named(source: Source, name: str) -> str | None:
@@ -54,9 +58,10 @@ def _stream_named(source: Source, name: str) -> str | None:
     return next((stream_id for stream_id in source.stream_ids() if key.alias(stream_id) == name), None)
 
 
-def _explain_key(project: Project, source: Source, name: str) -> Report:
+def _explain_key(project: Project, source: Source, name: str, until: Until | None) -> Report:
+    go_back(source, until)
     if report := key_history(project, source, name):
-        return report
+        return replace(report, summary=str(Verdict(report.summary, up_to(until))))
     message = f"The store has no stream {name!r}."
     if any(projection.key for projection in project.projections):
         message += " No projection has such a key, either."
@@ -65,13 +70,14 @@ def _explain_key(project: Project, source: Source, name: str) -> Report:
     raise WorkbenchError(message)
 
 
-def _explain_stream(project: Project, stream_id: str, against: Path | None) -> Report:
+def _explain_stream(project: Project, stream_id: str, against: Path | None, until: Until | None) -> Report:
     selection = Selection(streams=(stream_id,))
-    with replayed(project, selection, PoolOptions(1), Replay(show_values=True), against) as done:
+    with replayed(project, selection, PoolOptions(1), Replay(show_values=True), against, until=until) as done:
         history = _history(project, done, stream_id)
         read, said = replay_sections(project, selection, done)
-    read = Section(counts=read.counts, notes=read.notes, details={"partial": True, "stream_id": stream_id})
-    verdict = Verdict(f"Stream {stream_id}.", replay_summary(done), read_models_in_part(project, selection, done.stats))
+    read = replace(read, tables=[], details={"partial": True, "stream_id": stream_id})
+    verdict = Verdict(f"Stream {stream_id}.", replay_summary(done), in_the_past(project, until, against))
+    verdict.add(read_models_in_part(project, selection, done.stats))
     return Report.of("explain", verdict, history, read, said)
 
 
@@ -167,7 +173,7 @@ class _History(Observer[Section]):
         rows = []
         for row in self._stored:
             lines = [event_line(self.redactor, row), *self.lines[row.position, row.sequence]]
-            rows.append([name_of(row), "\n".join(lines)])
+            rows.append([name_and_time(row), "\n".join(lines)])
         for name, state in self._states.items():
             rows.append([f"final {name}", json_text(self.redactor.computed(state, self._origin(name)))])
         return Section(tables=[Table("History", ["", ""], rows)], notes=list(self._notes()))

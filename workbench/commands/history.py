@@ -64,6 +64,7 @@ def _table(record: Record) -> Table:
         "of migration": ", ".join(map(str, details.get("migrations", ()))),
         "purpose": details.get("purpose"),
         "steps": "\n".join(details.get("steps", ())),
+        "lookups": "\n".join(map(_edition, details.get("lookups", ()))),
         "counts": ", ".join(
             f"{count:,} {name.removeprefix('events_').replace('_', ' ')}" for name, count in counts.items() if count
         ),
@@ -71,6 +72,10 @@ def _table(record: Record) -> Table:
     }
     rows = [[name, fact] for name, fact in facts.items() if fact]
     return Table(f"{record.number}. {_action(record)}: {record.state}", ["", ""], rows)
+
+
+def _edition(edition: dict[str, Any]) -> str:
+    return f"{edition['name']}: {counted(edition['rows'], 'row')} of {edition['source']}, SHA-256 {edition['digest']}"
 
 
 def _action(record: Record) -> str:

@@ -1,9 +1,10 @@
 """The lines of `wb explain`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from workbench.events import Row
+from workbench.events import Row, instant
 from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT
@@ -16,6 +17,14 @@ def name_of(row: Row) -> str:
     """Name an event by its numbers."""
     numbers = {"sequence": row.sequence, "position": row.position}
     return ", ".join(f"{name} {number}" for name, number in numbers.items() if number is not None)
+
+
+def name_and_time(row: Row) -> str:
+    """Name an event, and say below when it was recorded."""
+    with suppress(ValueError):
+        if time := instant(row.recorded_at):
+            return f"{name_of(row)}\n{time:%Y-%m-%d %H:%M:%S} UTC"
+    return name_of(row)
 
 
 def event_line(redactor: Redactor, row: Row, before: Sequence[Row] = (), origin: Origin = ORDINARY) -> str:

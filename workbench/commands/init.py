@@ -148,7 +148,9 @@ def _learn_from_steps(project: Project, store: Source, outlines: dict[Kind, Outl
     """
     filed = {kind for kind, schema in project.catalog.items() if schema.place}
     lenient = {kind: Schema(outline.schema(lenient=True)) for kind, outline in outlines.items() if kind not in filed}
-    chain = Chain(Catalog({**project.catalog, **lenient}), project.chain.steps, project.chain.serialized)
+    chain = Chain(
+        Catalog({**project.catalog, **lenient}), project.chain.steps, project.chain.serialized, project.chain.lookups
+    )
     outputs = {kind: Outline() for step in chain.steps for kind in step.targets if kind not in filed}
     if not outputs or any(chain.faults()):
         return

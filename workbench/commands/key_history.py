@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from workbench.commands.history_lines import change_lines, event_line, name_of
+from workbench.commands.history_lines import change_lines, event_line, name_and_time
 from workbench.events import Row
 from workbench.findings import Findings, counted
 from workbench.json_values.paths import ABSENT
@@ -88,7 +88,7 @@ def _rows(
         redactor = examples.redactor_for(event.stream_id)
         stored = examples.stored_row(event)
         lines = [event_line(redactor, stored), *change_lines(redactor, projection.name, before, after, origin)]
-        yield [event.stream_id, name_of(event), "\n".join(lines)]
+        yield [event.stream_id, name_and_time(event), "\n".join(lines)]
 
 
 class _Search(Observer[None]):

@@ -145,6 +145,7 @@ def _catch_up(in_place: InPlace, rewrite: Upcasting, record: Record) -> None:
             known = rehearsal.plan.extent
             if rehearsal.plan.rows:
                 record.details = apply_and_read_back(in_place.strategy, rehearsal, {}).details
+                in_place.note_lookups(record, rehearsal)
         if still_open:
             break
 

@@ -25,6 +25,7 @@ from workbench.replay.oracle_check import KEYS_LISTED
 from workbench.replay.oracles import not_asked
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay, Result
+from workbench.replay.until import Until, parse_until, up_to
 from workbench.report import Report, Section, Verdict
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
@@ -38,16 +39,30 @@ def replay(
     states: Path | None = None,
     against: Path | None = None,
     show_values: bool = False,
+    until: str | None = None,
 ) -> Report:
     """Replay the chosen streams, and write their final states to `states`."""
     how = Replay(observers=(States,) if states else (), show_values=show_values)
-    with _states_writer(states) as write, replayed(project, selection, pool, how, against, write) as done:
-        verdict = Verdict(replay_summary(done), without_schema(project, done.stats), snapshots_left_out(done.stats))
+    moment = parse_until(until)
+    with (
+        _states_writer(states) as write,
+        replayed(project, selection, pool, how, against, write, until=moment) as done,
+    ):
+        verdict = Verdict(replay_summary(done), in_the_past(project, moment, against))
+        verdict.add(without_schema(project, done.stats), snapshots_left_out(done.stats))
         if done.repeated < done.stats.counts["events_read"] and not done.findings:
             repeated = counted(done.repeated, "event")
             verdict.add(f"Only {repeated} ran again under another hash seed; `wb verify` runs all.")
         verdict.add(partly(selection), read_models_in_part(project, selection, done.stats))
         return Report.of("replay", verdict, *replay_sections(project, selection, done))
+
+
+def in_the_past(project: Project, until: Until | None, against: Path | None) -> Verdict:
+    """Say where a replay has ended, if that was before the end of the log."""
+    verdict = Verdict(up_to(until))
+    if until is not None and project.config.oracles and not against:
+        verdict.add("Production was not asked, since it knows only the present.")
+    return verdict
 
 
 def replay_summary(done: Replayed) -> str:

@@ -17,6 +17,7 @@ from workbench.checks.values.lineage import new_in
 from workbench.commands.differences import as_json, before_and_after
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.findings import Findings, counted, refuse
+from workbench.json_values import codec
 from workbench.json_values.diff import diff
 from workbench.json_values.paths import show_path
 from workbench.project import Project
@@ -144,6 +145,9 @@ def _table(step: Step, found: Review) -> Table:
 def _lines(step: Step, case: Case, outcome: Outcome, telling: list[Leaf]) -> Iterator[str]:
     for type, payload in case.earlier.items():
         yield f"after {type} {as_json(payload)}"
+    for name, key, row in outcome.looked_up:
+        found = "no row" if row is None else as_json(codec.decode(row))
+        yield f"where {name} has {found} for {as_json(key)}"
     for name in ("recorded_at", "stream_id", "metadata", "sequence", "position"):
         if reads(step, name) and not step.from_app:
             yield f"with {name}: {as_json(case.position if name == 'sequence' else getattr(case, name))}"

@@ -144,6 +144,7 @@ class InPlace:
             notice.post(create=bool(self.rehearsal.outcome.facts.new_subjects))
             record = self.apply(details)
             if record.state == "running":
+                self.note_lookups(record, self.rehearsal)
                 finish(record)
         except BaseException as error:
             if isinstance(error, Exception):
@@ -164,9 +165,17 @@ class InPlace:
         details = {"verdict": str(self.said.verdict), "counts": self.said.counts, **details}
         if self.plan.renumbers:  # so that a rollback can tell which are new
             details["tables"] = other_tables(self.store)
+        if lookups := self.rehearsal.editions:
+            details["lookups"] = lookups
         if self.rehearsal.project.config.keys:  # so that a rollback without the project misses the key store
             details["with_keys"] = True
         return apply_and_read_back(self.strategy, self.rehearsal, details)
+
+    def note_lookups(self, record: Record, rehearsal: Rehearsal) -> None:
+        """Add to the record, if the reference data has changed since the rewrite began."""
+        known = record.details.get("lookups", [])
+        if new := [edition for edition in rehearsal.editions if edition not in known]:
+            self.strategy.history.update(record, record.state, lookups=known + new)
 
     def _write_map(self, record: Record, done: str) -> None:
         if self.run.map_file:

@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from workbench.findings import Findings
 from workbench.migration.explaining import why_routes_differ, why_steps_differ
@@ -59,7 +61,11 @@ class Rehearsal:
         self.pairs = pairs
         self._folder = folder
 
+        had_lookups = bool(project.lookup_file)
+        project.read_lookups(store)
         self.touched = rewrite.select(project, store, pool.local, self.pools)
+        if had_lookups and self.touched.events:  # events that have arrived since may need new rows
+            project.read_lookups(store, again=True)
         self.plan = Plan(f"{folder}/plan.db", PlanColumns.of(store, rewrite.moves))
         self.outcome = Outcome()
         self.cloned = True  # whether each copy had the store's own constraints
@@ -91,6 +97,12 @@ class Rehearsal:
         if self.rewrite.plans_snapshots and self.store.layout.snapshots:
             self.plan.snapshots = self.rewrite.plan_snapshots(self, f"{self._folder}/snapshots")
             self.outcome.findings.extend(self.plan.snapshots.findings)
+
+    @cached_property
+    def editions(self) -> list[dict[str, Any]]:
+        """Say which reference data went into the rows that are written."""
+        names = self.rewrite.lookups(self.project, self.outcome.facts.rewritten)
+        return [self.project.reference_data.edition(name)._asdict() for name in sorted(names)]
 
     def _require_disk(self) -> None:
         partitions = self.touched.partitions

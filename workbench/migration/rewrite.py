@@ -116,6 +116,10 @@ class Rewrite(ABC):
     def steps_to_judge(self, project: Project, rewritten: set[tuple[str, Any]]) -> list[Step]:
         """List the steps that the witnesses are asked about, given the kinds of the stored events that change."""
 
+    def lookups(self, project: Project, rewritten: set[tuple[str, Any]]) -> set[str]:
+        """Name the reference data that goes into the new rows."""
+        return {name for step in self.steps_to_judge(project, rewritten) for name in step.lookups}
+
     @abstractmethod
     def route_one(self, project: Project, job: Job, copy: StoreRef, plan: Plan) -> Side:
         """In a worker: replay the copy of a partition as it is, and fill its plan."""

@@ -90,6 +90,10 @@ class Upcasting(Rewrite):
     def steps_to_judge(self, project: Project, rewritten: set[tuple[str, Any]]) -> list[Step]:
         return [step for step in project.chain.steps if self.scope is None or step.name in self.scope.steps]
 
+    def lookups(self, project: Project, rewritten: set[tuple[str, Any]]) -> set[str]:
+        steps = (step for kind in rewritten for step in project.chain.steps_from(Kind(*kind), self.scope))
+        return {name for step in steps for name in step.lookups}
+
     def steps_used(self, project: Project, rewritten: set[tuple[str, Any]]) -> list[str]:
         """Name, for the history, the steps that the rewritten events go through."""
         if self.down:

@@ -28,6 +28,7 @@ class StoreKey:
     @classmethod
     def of(cls, source: Source) -> "StoreKey":
         """Read a store's key."""
+        source = Source(source.db, source.layout)  # the whole store, even for a replay of its past
         openings: dict[str, str] = {}
         for row in islice(source.rows(source.partition(EVERYTHING, log_order=True)), _EVENTS):
             openings.setdefault(row.stream_id, f"{row.stream_id} {_time(row.recorded_at)}")

@@ -37,11 +37,13 @@ class Marks:
                     node = node.setdefault("properties", {}).setdefault(key, {})
                 node[MARK] = mark
         self.metadata = Field([Subschema(schema)])
+        self.lookups = {name: _with_marked(lookup.personal) for name, lookup in project.config.lookups.items()}
 
     @cached_property
     def any_personal(self) -> bool:
-        """Whether any schema, or the metadata, has a personal field."""
-        return self.metadata.holds_personal or any(self.of(kind).holds_personal for kind in self.catalog)
+        """Whether any schema, the metadata or a lookup has a personal field."""
+        others = self.metadata, *self.lookups.values()
+        return any(field.holds_personal for field in (*others, *map(self.of, self.catalog)))
 
     def require_purpose(self, purpose: str) -> None:
         """Raise an error unless some mark names this purpose."""
@@ -120,6 +122,10 @@ class Marks:
             if field.holds_personal:
                 found = field.walk(codec.decode(getattr(row, part)), row.stream_id, "personal")
                 yield from (it for it in found if it.personal)
+
+
+def _with_marked(columns: Sequence[str]) -> Field:
+    return Field([Subschema({"properties": {column: {MARK: True} for column in columns}})])
 
 
 def _personal_names(root: Field) -> set[str]:

@@ -6,6 +6,7 @@ has found; or in a message, of which only known words are left. Free text is hid
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
 from types import TracebackType
@@ -23,7 +24,7 @@ from workbench.privacy.detect import content_of, name_looks_personal
 from workbench.privacy.known_values import WORD, KnownValues
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_names, personal_texts
-from workbench.privacy.origins import KEY, ORDINARY, Origin
+from workbench.privacy.origins import KEY, ORDINARY, UNKNOWN, Origin
 from workbench.privacy.own_texts import declared_names, own_texts
 from workbench.privacy.suspects import Suspects
 from workbench.privacy.written_words import PYTHONS_WORDS, Instruction, words_in_files, words_near
@@ -31,6 +32,7 @@ from workbench.project import Project
 from workbench.projections.programs import ProgramOutput
 from workbench.schemas.fields import UNDECLARED, Spot
 from workbench.shown import Shown, ShownDifference, ShownText
+from workbench.states import as_json
 
 HIDDEN = "(hidden)"
 PERSONAL = "(personal)"
@@ -81,6 +83,7 @@ class Redactor:
         return redactor
 
     def _learn(self, row: Row) -> None:
+        self._known.has_personal |= self._suspects.may_gain_some(row)
         for spot in self._suspects.spots(row):
             if spot.personal:
                 self._known.add_personal(spot, self.own_texts)
@@ -109,6 +112,14 @@ class Redactor:
         earlier = [codec.decode(each.metadata or b"null") for each in before]
         show = _telling_changes(partial(self._stored, ORDINARY), codec.decode(row.metadata or b"null"), earlier)
         return Shown(self._suspects.rewritten_metadata(row, show))
+
+    def value_of(self, row: Row, value: Any) -> Shown:
+        """Return a value that code has taken from a row, as it would be shown there."""
+        with suppress(ValueError, RecursionError):
+            if spots := [spot for spot in self._suspects.spots(row) if spot.value == value]:
+                is_personal = any(spot.personal for spot in spots)
+                return Shown(PERSONAL if is_personal else self._stored(ORDINARY, spots[0]))
+        return self.computed(as_json(value), UNKNOWN if self._known.has_personal else ORDINARY)
 
     def _stored(self, origin: Origin, spot: Spot) -> Any:
         if spot.personal:

@@ -9,7 +9,8 @@ from workbench.events import Kind, Row
 from workbench.json_values import codec
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
-from workbench.schemas.fields import Field, Spot
+from workbench.schemas.fields import UNDECLARED, Field, Spot
+from workbench.upcasting.steps import Step
 
 Change = Callable[[Spot], Any]
 
@@ -44,6 +45,17 @@ class Suspects:
             kinds = self._project.catalog.versions(row.type)
             self._may_hold[key] = self._marks.metadata.holds_personal or any(map(self._leads_to_marks, kinds))
         return self._may_hold[key]
+
+    def may_gain_some(self, row: Row) -> bool:
+        """Tell whether steps may give an event personal values from reference data."""
+        steps = (step for kind in self._marks.kinds(row) for step in self._project.chain.steps_from(kind))
+        return bool(self._project.chain.looked_up) and any(map(self.looks_up_personal, steps))
+
+    def looks_up_personal(self, step: Step) -> bool:
+        """Tell whether a step reads a personal column, or may fill a marked field from a row."""
+        columns = (self._marks.lookups.get(name, UNDECLARED) for name in step.lookups)
+        has_marks = any(row.holds_personal for row in columns) or any(map(self._leads_to_marks, step.targets))
+        return bool(step.lookups) and has_marks
 
     def _leads_to_marks(self, kind: Kind) -> bool:
         later = [target for step in self._project.chain.steps_from(kind) for target in step.targets]

@@ -11,14 +11,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.events import Row
+from workbench.events import Kind, Row
+from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.privacy.leaks import OtherValues
+from workbench.privacy.marks import marks_of
 from workbench.privacy.own_texts import declared_names, own_constants
 from workbench.privacy.pseudonyms import is_number, is_replaceable, like
 from workbench.privacy.suspects import Change, Suspects
 from workbench.project import Project
 from workbench.schemas.fields import FieldPath, Spot
+from workbench.states import plain
+from workbench.upcasting.chain import Chain
+from workbench.upcasting.steps import Step
 
 _MEMBERS_TRIED = 20
 _CONSTANTS_TRIED = 30
@@ -29,16 +34,61 @@ def twin_of(suspects: Suspects, change: Change, row: Row) -> Row:
     """Return a row with each personal value replaced by what `change` gives for it."""
     if not suspects.may_lie_in(row):
         return row
-
-    def change_if_personal(spot: Spot) -> Any:
-        return change(spot) if spot.personal else spot.value
-
+    change_if_personal = partial(_if_personal, change)
     try:
         data = codec.encode(suspects.rewritten_payload(row, change_if_personal))
         metadata = row.metadata and codec.encode(suspects.rewritten_metadata(row, change_if_personal))
     except (ValueError, RecursionError):  # the replay stops at this row anyway
         return row
     return replace(row, data=data, metadata=metadata)
+
+
+def twin_chain(project: Project, suspects: Suspects, change: Change) -> Chain:
+    """Return the chain in which the personal values that steps look up are changed too."""
+    chain = project.chain
+    if not chain.looked_up:
+        return chain
+    steps = [
+        _with_twin_outputs(step, suspects, change) if suspects.looks_up_personal(step) else step for step in chain.steps
+    ]
+    return Chain(chain.catalog, steps, chain.serialized, _TwinRows(project, change))
+
+
+def _with_twin_outputs(step: Step, suspects: Suspects, change: Change) -> Step:
+    """A marked field may be filled from a column that is not marked."""
+
+    def twin(kind: Kind, payload: Any) -> Any:
+        with bypass():
+            row = Row("", kind.type, codec.encode(plain(payload)), kind.version)
+            return codec.decode_with_forgotten(twin_of(suspects, change, row).data)
+
+    def function(*arguments: Any) -> Any:
+        result = step(*arguments)
+        if step.action == "split":
+            return [(name, twin(Kind.parse(name), payload)) for name, payload in result]
+        return twin(step.targets[0], result)
+
+    return replace(step, function=function)
+
+
+class _TwinRows:
+    """The reference data, with other values in its personal columns."""
+
+    def __init__(self, project: Project, change: Change) -> None:
+        self._real = project.chain.lookups
+        self._fields = marks_of(project).lookups
+        self._change = change
+
+    def find(self, name: str, key: Any) -> bytes | None:
+        row = self._real.find(name, key)
+        if row is None or not self._fields[name].holds_personal:
+            return row
+        with bypass():
+            return codec.encode(self._fields[name].rewrite(codec.decode(row), partial(_if_personal, self._change)))
+
+
+def _if_personal(change: Change, spot: Spot) -> Any:
+    return change(spot) if spot.personal else spot.value
 
 
 def basic_changes(project: Project) -> list[Change]:

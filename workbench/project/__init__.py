@@ -9,19 +9,22 @@ from typing import TYPE_CHECKING
 from workbench.config import Config
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind
-from workbench.findings import Code, Fault
+from workbench.findings import Code, Fault, refuse
 from workbench.json_values import codec
 from workbench.modules import checked_by_caller, collect
 from workbench.projections.projection import Projection
 from workbench.runtime.project import RuntimeProject
 from workbench.upcasting.chain import UNKNOWN_TYPE
+from workbench.upcasting.lookups import UNKNOWN_LOOKUP, Lookups
 from workbench.upcasting.repairs import Repair
 
 if TYPE_CHECKING:
     from workbench.guard.context import GuardContext
     from workbench.guard.stubs import Stub
+    from workbench.project.reference_data import ReferenceData
     from workbench.schemas.new_files import SchemaFiles
     from workbench.stores.source import Source
+    from workbench.upcasting.steps import Step
 
 UNKNOWN_CLASS = Code(
     "unknown-class",
@@ -38,6 +41,37 @@ class Project(RuntimeProject):
         self._stubs: list[Stub] | None = None
         self._repairs: list[Repair] | None = None
         self.decode = codec.decode_with_forgotten  # even without keys, since `wb forget --overwrite` needs none
+
+    @cached_property
+    def reference_data(self) -> "ReferenceData":
+        """The rows of `[lookups]`, once `read_lookups` has read them."""
+        from workbench.project.reference_data import ReferenceData
+
+        return ReferenceData(self.config)
+
+    def _lookups(self) -> Lookups:
+        return self.reference_data if self.config.lookups else super()._lookups()
+
+    def _check_lookups(self) -> None:
+        refuse(self.unknown_lookups())
+
+    @property
+    def lookup_file(self) -> str | None:
+        """The file from which a worker reads the reference data, if that has been read."""
+        return self.reference_data.file if self.config.lookups else None
+
+    def read_lookups(self, events: "Source", again: bool = False) -> None:
+        """Read the reference data at the moment of these events, unless it has been read already."""
+        if self.config.lookups and (again or not self.lookup_file):
+            self.reference_data.read(events)
+
+    def unknown_lookups(self, askers: "Iterable[Step] | None" = None) -> Iterator[Fault]:
+        """Yield a fault for each lookup that the steps declare, and that the configuration lacks."""
+        for asker in self.chain.steps if askers is None else askers:
+            for name in asker.lookups:
+                if name not in self.config.lookups:
+                    hint = did_you_mean(name, self.config.lookups)
+                    yield Fault(UNKNOWN_LOOKUP, f"There is no [lookups.{name}] for {asker.name}.{hint}", asker.place)
 
     def schema_files(self) -> "SchemaFiles":
         """Return the schema files that are there now, to add others."""
@@ -112,6 +146,7 @@ class Project(RuntimeProject):
     def faults(self) -> Iterator[Fault]:
         """Yield what keeps a replay from starting."""
         yield from self.chain.faults()
+        yield from self.unknown_lookups()
         for projection in self.projections:
             for type, place in projection.places.items():
                 # A type with no schema passes through, so it may be handled.

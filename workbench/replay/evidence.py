@@ -30,14 +30,15 @@ def missing_evidence(project: Project, source: Source, selection: Selection, sta
     matched = any(kind in project.catalog for kind in kinds)
     if not stats.counts["events_read"]:
         where = "in the chosen streams of" if selection.partial else "in"
-        findings.add(NOTHING_CHECKED, f"There are no events {where} {source.shown}.")
+        when = " up to that moment" if source.at_checkpoint else ""
+        findings.add(NOTHING_CHECKED, f"There are no events {where} {source.shown}{when}.")
     elif project.catalog and not matched:
         findings.add(NOTHING_CHECKED, "No schema matches the type of any stored event.")
     elif not matched and not stats.counts["events_handled"]:
         findings.add(NOTHING_CHECKED, "There is no schema, and no handler, for any stored event. Try `wb init`.")
     elif fault := only_text(project.catalog, stats.counts, kinds):
         findings.extend(Findings([fault]))
-    elif not selection.partial:
+    elif not selection.partial and not source.at_checkpoint:
         return Findings(_misspelt_types(project, {kind.type for kind in kinds}))
     for stream_id in () if findings or selection.keys else selection.streams:
         if not source.count(Selection(streams=(stream_id,))):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from workbench.events import Row
-from workbench.findings import Fault
+from workbench.findings import Fault, Findings
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.aliases import StoreKey
@@ -17,6 +17,7 @@ from workbench.replay.experiment import THE_END, Experiment, Moment, Origins, ru
 from workbench.schemas.skeletons import is_name
 from workbench.shown import Evidence, ShownText
 from workbench.stores.source import StoreRef
+from workbench.upcasting.lookups import MISSING_ROW, Misses, MissingRow
 from workbench.workers.pool import Workers
 
 FIELDS_SHOWN = 8
@@ -74,6 +75,8 @@ class ExampleBuilder:
             "sequence": row.sequence,
             "kind": row.kind or None,
         }
+        if isinstance(fault, MissingRow):
+            example["looked_up"] = self.redactor_for(row.stream_id).value_of(row, fault.key)
         shows_data = self.redactor.show_values and row.type
         if not (fault.path or fault.__cause__ or shows_data):
             return example
@@ -84,6 +87,16 @@ class ExampleBuilder:
         if shows_data:
             example["data"] = redactor.payload(row)
         return example
+
+    def of_misses(self, misses: Misses) -> Findings:
+        """Count the events that took a default, and show the first. Each entry's message is a lookup's name."""
+        found = Findings()
+        for name, first in misses.first.items():
+            for row, key in first:
+                looked_up = self.redactor_for(row.stream_id).value_of(row, key)
+                found.add(MISSING_ROW, name, looked_up=looked_up, **row.where)
+            found.add(MISSING_ROW, name, count=misses.counts[name] - len(first))
+        return found
 
     def origin_of(self, projection: str, key: str, keyed: bool, until: Moment = THE_END) -> Origin:
         """Find which fields of one state depend on personal values."""

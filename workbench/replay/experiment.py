@@ -20,7 +20,7 @@ from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import KEY, ORDINARY, Origin, field_at
 from workbench.privacy.own_texts import own_texts
 from workbench.privacy.suspects import Change, Suspects
-from workbench.privacy.twins import basic_changes, borrowing_from, further_changes, twin_of
+from workbench.privacy.twins import basic_changes, borrowing_from, further_changes, twin_chain, twin_of
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.reader import Reader, StoredEvent
@@ -100,12 +100,14 @@ def run_experiment(project: Project, experiment: Experiment) -> Origins:
 def _may_see_personal_values(project: Project, names: tuple[str, ...]) -> bool:
     """Tell whether any mark lies on a way to these projections' handlers. A step's context is such a way too."""
     marks = marks_of(project)
+    suspects = Suspects(project)
     chain = project.chain
     handled = {type for each in project.projections if each.name in names for type in each.handlers}
     for kind in project.catalog:
         reached = [kind, *(target for step in chain.steps_from(kind) for target in step.targets)]
         is_read = any(each.type in handled or each.family in chain.needed for each in reached)
-        if is_read and marks.of(kind).holds_personal:
+        step = chain.leaving.get(kind)
+        if is_read and (marks.of(kind).holds_personal or (step and suspects.looks_up_personal(step))):
             return True
     return marks.metadata.holds_personal
 
@@ -171,9 +173,10 @@ class _Laboratory:
         return borrowing_from(spots, otherwise=self._basic_changes[0])
 
     def _personal_spots(self, selection: Selection) -> tuple[set[str], list[Spot] | None]:
-        """Return the streams that hold personal values, and those values unless they are many."""
+        """Return the streams that hold personal values, and those values if they are few and known."""
         suspect: set[str] = set()
         spots: list[Spot] = []
+        are_known = True
         reader = self._reader()
         for stored in reader.read(self._partition(selection)):
             stream_id = stored.row.stream_id if selection.streams else _WHOLE_LOG
@@ -182,7 +185,10 @@ class _Laboratory:
             if found := self._personal_in(stored.row):
                 suspect.add(stream_id)
                 spots += found
-        return suspect, None if len(spots) > _SPOTS_KEPT else spots
+            if self._suspects.may_gain_some(stored.row):
+                suspect.add(stream_id)
+                are_known = False
+        return suspect, spots if are_known and len(spots) <= _SPOTS_KEPT else None
 
     def _personal_in(self, row: Row) -> list[Spot]:
         if not self._suspects.may_lie_in(row):
@@ -201,10 +207,12 @@ class _Laboratory:
     def _replay(self, selection: Selection, change: Change | None = None, limit: int | None = None) -> _Run:
         reader = self._reader()
         reader.limit = limit
+        chain = self._project.chain
         if change:
             reader.twin_of = partial(twin_of, self._suspects, change)
+            chain = twin_chain(self._project, self._suspects, change)
         # A twin need not obey the schemas' bounds.
-        executor = Executor(self._project.chain, self._project.decode, trusting=True)
+        executor = Executor(chain, self._project.decode, trusting=True)
         loop = Loop(reader, self._partition(selection), executor, self._projections)
         loop.is_experiment = True
         observer = self._observer(loop)

@@ -49,6 +49,7 @@ class ReplayStats(msgspec.Struct):
     stored: Counter[tuple[str, Any]] = msgspec.field(default_factory=Counter)  # by type and version
     calls: Counter[str] = msgspec.field(default_factory=Counter)  # by stub
     findings: Findings = msgspec.field(default_factory=Findings)
+    defaults: Findings = msgspec.field(default_factory=Findings)  # the events that found no row, and took a default
     skipped: set[tuple[str, str]] = set()  # the identities of accepted events that are still bad
     excused: list[tuple[Any, Any, str]] = []  # with `show_values`: each excused crash's position, sequence and message
 
@@ -58,6 +59,7 @@ class ReplayStats(msgspec.Struct):
         self.stored.update(other.stored)
         self.calls.update(other.calls)
         self.findings.extend(other.findings)
+        self.defaults.extend(other.defaults)
         self.skipped |= other.skipped
         self.excused += other.excused
 
@@ -104,6 +106,7 @@ class Loop:
         }
         self.executor.on_hop = self._on["on_hop"]
         self._accepted = AcceptedEvents(self.project.config.root, self.executor, self.reader.source.layout.digests)
+        self.project.read_lookups(self.reader.source)
         with ExitStack() as stack:
             for projection in self.states:
                 self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
@@ -118,8 +121,11 @@ class Loop:
             self._tell("on_end")
         stats = self.stats
         stats.calls.update(self.guard.calls)
+        if self.executor.misses.counts and not self.is_experiment:
+            stats.defaults = self.examples.of_misses(self.executor.misses)
         stats.counts["events_without_version"] = self.reader.without_version
         stats.counts += Counter(payloads_only_text=self.reader.texts)
+        stats.counts += Counter(events_later=self.reader.later, events_backdated=self.reader.backdated)
         for node in self.executor.nodes.values():
             stats.stored += Counter({(node.type, node.version): node.stored})
         return stats

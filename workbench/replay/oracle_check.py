@@ -69,6 +69,7 @@ class OracleCheck:
         self._compared = 0
         self._informative: dict[str, bool] = {}  # by projection: whether a row had anything to compare
         self._set_aside: set[str] = set()
+        self._is_past = source.at_checkpoint
         self._incomplete = selection.partial  # of keyed projections, which need every stream
         self._from_snapshots: list[Difference] = []
         self._without_snapshot = set(self.snapshots)
@@ -143,7 +144,10 @@ class OracleCheck:
             verdict.findings.add_fault(fault, partial(self._example, examples, each))
             verdict.different += 1
             verdict.streams += [each.key] if not keyed and len(verdict.streams) < KEYS_LISTED else []
-        verdict.compared, complete = self._compared, not self.selection.partial and not replay_failed
+        verdict.compared, complete = (
+            self._compared,
+            not self.selection.partial and not self._is_past and not replay_failed,
+        )
         for problem in self._nothing_checked(complete, replay_failed or bool(verdict.findings)):
             verdict.findings.add(NOTHING_CHECKED, problem)
         # An entry may be about the configured oracle, which `--against` has only replaced for this run.

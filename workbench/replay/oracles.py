@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from workbench.csv_files import ColumnTypes, CsvFile, is_csv, plain_number
+from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
-from workbench.json_values import codec
 from workbench.project import Project
-from workbench.settings import CsvSettings, OracleSettings
+from workbench.record_files import OWN_COLUMNS, records_in
+from workbench.settings import OracleSettings
 from workbench.states import plain, plain_key
 from workbench.stores.destination import is_same_store
 from workbench.stores.source import Source
@@ -19,9 +19,7 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.locations import locate
 from workbench.stores.sql.dialects.registry import connect
-from workbench.text_files import numbered_lines
 
-_OWN_COLUMNS = ("key", "projection", "state")  # in any letter case
 Answer = tuple[str, str, Any]  # projection, key, state
 
 
@@ -133,7 +131,7 @@ class OracleReader:
                 yield from self._rows(db)
         if oracle.file:
             file = Path(oracle.file)
-            records = _csv_records(file, self.project.config.csv) if oracle.columns else _json_records(file)
+            records = records_in(file, self.project.config.csv)
             yield from (self._answer(record, f"{file}:{line}") for line, record in records)
 
     @contextmanager
@@ -171,7 +169,7 @@ class OracleReader:
         return int(values[0])
 
     def _answer(self, record: dict[str, Any], where: str) -> Answer:
-        record = {name.lower() if name.lower() in _OWN_COLUMNS else name: it for name, it in record.items()}
+        record = {name.lower() if name.lower() in OWN_COLUMNS else name: it for name, it in record.items()}
         if record.get("key") in (None, "") or not (self.oracle.columns or "state" in record):
             shape = (
                 "a column named `key`, which is neither null nor empty" if self.oracle.columns else '"key" and "state"'
@@ -190,33 +188,3 @@ class OracleReader:
         if self.oracle.columns and not record:
             raise WorkbenchError(f"{where}: there is nothing to compare besides `key`.")
         return name, key, plain(record) if self.oracle.columns else record["state"]
-
-
-def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in numbered_lines(path):
-        try:
-            record = codec.decode(line.encode())
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise WorkbenchError(f"{path}:{number}: the line is not a JSON object. A CSV file must end in .csv.")
-        yield number, record
-
-
-def _csv_records(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[str, Any]]]:
-    file = CsvFile(path, settings, lambda cells: "key" in map(str.lower, cells))
-    if not file.header:
-        raise WorkbenchError(
-            f"{path} has no header line with a column named `key`. Check `separator` and `encoding` under [csv]."
-        )
-    file.header = [it.lower() if it.lower() in _OWN_COLUMNS else it for it in file.header]
-    types = ColumnTypes(file)
-    for number, record, _ in () if settings.decimal or file.separator == "," else file.records():
-        for name, cell in ((name, cell) for name, cell in record.items() if cell.strip() and name != "key"):
-            types.add(number, name, cell)
-    types.require_clear(("thousands?",))  # any other form matters only where the state has a number
-    for number, record, text in file.records():
-        for name in record.keys() - {"key", "projection", *settings.text} if settings.decimal else ():
-            record[name] = plain_number(record[name], settings.decimal or ".") or record[name]
-        quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
-        yield number, record if quoted else record | {"key": record["key"].strip()}

@@ -22,6 +22,7 @@ from workbench.replay.oracle_check import OracleCheck, OracleVerdict
 from workbench.replay.oracles import configured_oracles, oracles_lacking_in
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay, Result, Task, run_task
+from workbench.replay.until import Until, go_back
 from workbench.stores.source import Selection, Source
 from workbench.workers.options import PoolOptions
 from workbench.workers.pool import Workers
@@ -49,12 +50,15 @@ def replayed(
     against: Path | None = None,
     on_result: Callable[[Result], object] = lambda result: None,
     without: Container[str] = (),
+    until: Until | None = None,
 ) -> Iterator[Replayed]:
     """Replay the project's store. `on_result` gets each task's result, for the observers that `replay` brings."""
     refuse(project.faults())
     pool.require_server(project.config.store, "the store")
     oracles = configured_oracles(project, against) if replay.projections != () else []
-    oracles = [it for it in oracles if it.projection not in without]
+    oracles = [oracle for oracle in oracles if oracle.projection not in without]
+    if until is not None and not against:  # production knows only the present
+        oracles = []
     with ExitStack() as stack:
         pools = (
             stack.enter_context(pool.start(project, seed=1)),
@@ -65,6 +69,8 @@ def replayed(
         oracles = [oracle for oracle in oracles if oracle.projection not in absent]
         with source.db.snapshot():
             source.pin()
+            project.read_lookups(source)
+            go_back(source, until)
             check = OracleCheck(project, source, selection, oracles, comparison)
         examples = ExampleBuilder(Reader(project, source), replay.show_values)
         divergence = Divergence(pools, ("first run", "second run"), examples)

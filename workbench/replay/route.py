@@ -37,6 +37,8 @@ class Route:
     ) -> None:
         """`ranges` are another route's, to cut a copy at the same streams. `extra` are further columns to read."""
         self.store = store = source.pin()
+        if not replay.only_reads:
+            workers.project.read_lookups(source)
         self.replay, self.source = replay, source
         self.workers, self.selection, self.total = workers, selection, source.count(selection)
         self.ranges = ranges or source.ranges(selection, self.total)
@@ -98,7 +100,8 @@ def scan(
 
 def require_all_read(stats: ReplayStats, selection: Selection, total: int) -> None:
     """Raise an error unless the workers have read as many events as were counted at the pinned moment."""
-    if (read := stats.counts["events_read"]) != total and selection.percent == 100:
+    read = stats.counts["events_read"] + stats.counts["events_later"]
+    if read != total and selection.percent == 100:
         raise WorkbenchError(
             f"{read:,} events were read of {total:,}. The store was rewritten meanwhile, or it has no "
             "positions to hold it at one moment while it is written. Run again, or on a copy."

@@ -7,6 +7,7 @@ import msgspec
 
 from workbench.events import Kind, Row, family_of
 from workbench.upcasting.executor import Context, Executor, Hop, Stream
+from workbench.upcasting.lookups import GivenRows, LookedUp, rows_by_key
 from workbench.upcasting.steps import Step
 
 
@@ -18,6 +19,7 @@ class StoredHop(msgspec.Struct, frozen=True, gc=False):
     row: Row
     parts: list[tuple[Kind, bytes]]
     metadata: bytes | None  # as the step left it
+    looked_up: tuple[LookedUp, ...] = ()
 
     @classmethod
     def of(cls, hop: Hop) -> "StoredHop":
@@ -27,7 +29,8 @@ class StoredHop(msgspec.Struct, frozen=True, gc=False):
             context = hop.stream.context
             earlier = {type: context[family_of(type)] for type in hop.step.needs if family_of(type) in context}
         parts: list[Any] = [(node.kind, text) for node, text, _ in hop.parts]
-        return cls(hop.given, earlier, hop.stored, parts, hop.stream.stored.metadata)
+        looked_up = hop.stream.looked_up if hop.step.lookups else ()
+        return cls(hop.given, earlier, hop.stored, parts, hop.stream.stored.metadata, looked_up)
 
     @property
     def rows(self) -> list[Row]:
@@ -44,5 +47,5 @@ class StoredHop(msgspec.Struct, frozen=True, gc=False):
             stream = Stream(executor)
             stream.stored = self.row
             stream.context = {family_of(type): text for type, text in self.earlier.items()}
-            arguments.append(Context(stream, step))
+            arguments.append(Context(stream, step, GivenRows(rows_by_key(self.looked_up))))
         return arguments

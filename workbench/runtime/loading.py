@@ -1,5 +1,6 @@
 """`workbench.load`: finding a project, and checking it as early as the imports under way allow."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from os import PathLike
@@ -10,11 +11,20 @@ from workbench.config import find_config
 from workbench.errors import WorkbenchError
 from workbench.modules import ImportCycle, is_checked_by_caller
 from workbench.runtime.project import RuntimeProject
+from workbench.upcasting.lookups import Provider
 
 
-def load(folder: str | PathLike[str] | ModuleType = ".", *, validate: bool = True) -> RuntimeProject:
-    """Load the project in or above a folder, or in an installed package. Raises `WorkbenchError` if it is broken."""
-    project = RuntimeProject(find_config(_folder_of(folder)), validate)
+def load(
+    folder: str | PathLike[str] | ModuleType = ".",
+    *,
+    validate: bool = True,
+    lookups: Mapping[str, Provider] | None = None,
+) -> RuntimeProject:
+    """Load the project in or above a folder, or in an installed package. Raises `WorkbenchError` if it is broken.
+
+    `lookups` has a mapping or a function for each lookup that the steps declare. Either gives a key's row.
+    """
+    project = RuntimeProject(find_config(_folder_of(folder)), validate, lookups)
     if is_checked_by_caller():  # such as `wb new`, which is about to mend the chain
         project.check_at_first_use = True
         return project

@@ -1,11 +1,11 @@
 """A project's schemas, steps and models, each loaded when first needed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from workbench.config import Config
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind, Row
 from workbench.findings import Fault, place_of, refuse
 from workbench.json_values import codec
@@ -18,6 +18,7 @@ from workbench.schemas.keywords import MARK
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor
+from workbench.upcasting.lookups import Lookups, ProvidedRows, Provider
 from workbench.upcasting.not_yet_written import Promise
 from workbench.upcasting.runtime import Loader, Lookup, Reading, tolerant_reading, upcast_events
 from workbench.upcasting.steps import Step
@@ -30,8 +31,9 @@ if TYPE_CHECKING:
 class RuntimeProject:
     """The part of a project that an application needs to read and write its events."""
 
-    def __init__(self, config: Config, validate: bool = True) -> None:
+    def __init__(self, config: Config, validate: bool = True, providers: Mapping[str, Provider] | None = None) -> None:
         self.config = config
+        self._providers = providers or {}
         self.schema_folder = config.root / (config.schemas or "schemas")
         self.check_at_first_use = False  # set where `load` could not check
         self._validate = validate
@@ -68,10 +70,13 @@ class RuntimeProject:
     def chain(self) -> Chain:
         """The steps as they are written, perhaps broken: see `check`."""
         if not self.config.models:
-            return Chain(self.catalog, self._steps)
+            return Chain(self.catalog, self._steps, lookups=self._lookups())
         from workbench.models.model import serialized
 
-        return Chain(self.catalog, self._steps, serialized)
+        return Chain(self.catalog, self._steps, serialized, self._lookups())
+
+    def _lookups(self) -> Lookups:
+        return ProvidedRows(self._providers)
 
     @cached_property
     def models(self) -> "dict[Kind, Model]":
@@ -96,6 +101,20 @@ class RuntimeProject:
         with leaving_path_alone(self.config.root):
             refuse(self.chain.faults())
         self.check_schemas()
+        self._check_lookups()
+
+    def _check_lookups(self) -> None:
+        """An application that lacks one would fail only when it meets an old event."""
+        for name in self._providers:
+            if name not in self.config.lookups and name not in self.chain.looked_up:
+                raise WorkbenchError(f"There is no lookup '{name}'.{did_you_mean(name, self.chain.looked_up)}")
+        for step in self.chain.steps:
+            for name in step.lookups:
+                if name not in self._providers:
+                    raise WorkbenchError(
+                        f"{step.place}: {step.name} needs reference data. Pass a mapping or a function for it, "
+                        f'as in `workbench.load(".", lookups={{"{name}": ...}})`.'
+                    )
 
     def check_schemas(self) -> None:
         """Raise `WorkbenchError` if a schema is broken, or if there is none."""

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from datetime import datetime
 from functools import cached_property
 from itertools import chain, islice, pairwise, starmap
 from typing import Any
@@ -95,6 +96,7 @@ class StoreRef(msgspec.Struct, frozen=True):
     gaps: Gaps = ()  # before that, where a transaction may yet commit
     at_checkpoint: bool = False  # it ends where a reader has got to, perhaps between the parts of a merge
     cloned: bool = False  # it is a copy whose tables have the definitions of the original's
+    last_time: datetime | None = None  # each stream ends before its first event that is later
     is_scratch: bool = False  # it is a private copy, which only we write
 
     @contextmanager
@@ -106,6 +108,7 @@ class StoreRef(msgspec.Struct, frozen=True):
             source = Source(db, self.layout, self.last_position)
             source.gaps = self.gaps
             source.at_checkpoint = self.at_checkpoint
+            source.last_time = self.last_time
             yield source
 
 
@@ -117,6 +120,7 @@ class Source(EventTable):
         self.last_position = last_position
         self.gaps: Gaps = ()  # see `StoreRef`
         self.at_checkpoint = False
+        self.last_time: datetime | None = None  # `Reader` applies it
         self.shares_snapshot = True  # where the engine can. Else the positions hold it at one moment
         self.log_file = log_file  # the log file that this is an index of
         self.shown = log_file or db.shown
@@ -148,7 +152,7 @@ class Source(EventTable):
             if self.db.commits_out_of_order:
                 self.gaps = self.latest_gaps()
         where = self.db.location, self.layout, self.db.schema
-        return StoreRef(*where, snapshot, self.last_position, self.gaps, self.at_checkpoint)
+        return StoreRef(*where, snapshot, self.last_position, self.gaps, self.at_checkpoint, last_time=self.last_time)
 
     def latest_gaps(self) -> Gaps:
         """Return the last few runs of positions that no row has. One that is filled further back fails the count."""

@@ -9,6 +9,7 @@ from workbench.events import Kind, family_of
 from workbench.findings import Code, Fault
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.schema import Schema
+from workbench.upcasting.lookups import Lookups, ProvidedRows
 from workbench.upcasting.steps import Step
 
 MISSING_STEP = Code(
@@ -46,12 +47,21 @@ class Scope(NamedTuple):
 class Chain:
     """The schemas, and the step that leaves each kind."""
 
-    def __init__(self, catalog: Catalog, steps: Iterable[Step], serialized: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        steps: Iterable[Step],
+        serialized: Callable[[Any], Any] | None = None,
+        lookups: Lookups | None = None,
+    ) -> None:
         """`serialized` turns what else a step may return into JSON values."""
-        self.catalog, self.serialized = catalog, serialized
+        self.catalog = catalog
+        self.serialized = serialized
+        self.lookups = lookups or ProvidedRows({})
         self.steps = sorted(steps, key=lambda step: (step.sources, step.place))
         self.leaving = {source: step for step in reversed(self.steps) for source in step.sources}
         self.needed = frozenset(family_of(type) for step in self.steps for type in step.needs)
+        self.looked_up = sorted({name for step in self.steps for name in step.lookups})
 
     def as_json(self, result: Any) -> Any:
         """Return what a `down` has given as the models would serialize it, if there are any."""
@@ -59,7 +69,11 @@ class Chain:
 
     def unchecked(self) -> "Chain":
         """Return the same steps, with schemas that accept anything."""
-        return Chain(Catalog(dict.fromkeys(self.catalog, Schema({}))), self.steps, self.serialized)
+        return Chain(Catalog(dict.fromkeys(self.catalog, Schema({}))), self.steps, self.serialized, self.lookups)
+
+    def with_lookups(self, lookups: Lookups) -> "Chain":
+        """Return the same steps, with other reference data."""
+        return Chain(self.catalog, self.steps, self.serialized, lookups)
 
     def current(self, type: str) -> Kind | None:
         """Return the kind that events of this type end up as, or None if it has no schema or is left by a step."""

@@ -22,6 +22,7 @@ from workbench.schemas.schema import Schema
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain, Scope
 from workbench.upcasting.kinds import stored_kind
+from workbench.upcasting.lookups import NO_DEFAULT, LookedUp, Lookups, Misses, look_up
 from workbench.upcasting.steps import Step
 
 Output = tuple[Row, Any]  # a row, and its decoded payload for one reader to keep
@@ -29,7 +30,6 @@ Earlier = Callable[[str], bytes | None]  # finds the payload of a type from befo
 
 _Part = tuple["Node", bytes, Any]  # a payload on its way, as text and decoded
 UNDECODED: Any = object()  # in place of a decoded payload that nobody has needed yet
-_NO_DEFAULT: Any = object()
 
 
 class Hop(msgspec.Struct, gc=False):
@@ -102,6 +102,7 @@ class Executor:
         self.nodes: dict[tuple[str, Any], Node] = {}
         self.on_hop: list[Callable[[Hop], None]] = []
         self.empty_splits = 0
+        self.misses = Misses()
 
     def node(self, type: str, version: Any) -> Node:
         """Return the node for a type and a version as they are stored. Raises `Fault` for an unknown version."""
@@ -118,8 +119,11 @@ class Executor:
 class Context:
     """What a step may know besides its payload."""
 
-    def __init__(self, stream: "Stream", step: Step) -> None:
-        self._stream, self._step = stream, step
+    def __init__(self, stream: "Stream", step: Step, lookups: Lookups | None = None) -> None:
+        self._stream = stream
+        self._step = step
+        self._lookups = lookups or stream.executor.chain.lookups
+        stream.looked_up = ()
         self._event: Event | None = None
         self._metadata: dict[str, Any] | None = None
 
@@ -160,7 +164,7 @@ class Context:
             if (text := codec.encode(self._metadata)) != codec.encode(self._stored_metadata()):
                 stream.stored = replace(stream.stored, metadata=text)
 
-    def earlier(self, type: str, default: Any = _NO_DEFAULT) -> Any:
+    def earlier(self, type: str, default: Any = NO_DEFAULT) -> Any:
         """Return the payload, at its current version, of the stream's latest earlier event of this type."""
         stream, step = self._stream, self._step
         if type not in step.needs:
@@ -168,17 +172,28 @@ class Context:
         text = stream.context.get(family_of(type)) or (stream.earlier and stream.earlier(type))
         if text:
             return stream.executor.decode(text)
-        if default is _NO_DEFAULT:
+        if default is NO_DEFAULT:
             raise Fault(faults.MISSING_CONTEXT, f"{step.name} needs an earlier {type}, and the stream has none.")
         stream.defaulted = step
         return default
+
+    def lookup(self, name: str, key: Any, default: Any = NO_DEFAULT) -> Any:
+        """Return the row that the reference data has for a key, as a dictionary of its columns."""
+        stream = self._stream
+        found = look_up(self._lookups, self._step, name, key, default)
+        stream.looked_up += (found,)
+        if found.row is None:
+            stream.executor.misses.add(found, stream.stored)
+            return default
+        return stream.executor.decode(found.row)
 
 
 class Stream:
     """One stream on its way through the chain. `push` each stored row in order, then `finish`."""
 
-    __slots__ = ("context", "defaulted", "earlier", "executor", "held", "stored")
+    __slots__ = ("context", "defaulted", "earlier", "executor", "held", "looked_up", "stored")
     stored: Row
+    looked_up: tuple[LookedUp, ...]  # by the latest step that was given a context
 
     def __init__(self, executor: Executor, earlier: Earlier | None = None) -> None:
         self.executor, self.earlier = executor, earlier

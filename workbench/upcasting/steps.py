@@ -18,7 +18,8 @@ class Example(msgspec.Struct):
     """An input and what a step must make of it.
 
     A merge is given a list of payloads; a split gives a list of `(kind, payload)`.
-    `earlier` maps each type in `needs` to its payload. The others are those of `context.event`.
+    `earlier` maps each type in `needs` to its payload, and `lookups` each lookup to its rows by key.
+    The others are those of `context.event`.
     """
 
     given: Any
@@ -27,6 +28,7 @@ class Example(msgspec.Struct):
     recorded_at: datetime | str | None = None
     stream_id: str | None = None
     metadata: dict[str, Any] | None = None
+    lookups: Mapping[str, Mapping[Any, Any]] = {}
 
 
 class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
@@ -39,6 +41,7 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     function: Function | None = None
     takes_context: bool = False
     needs: tuple[str, ...] = ()
+    lookups: tuple[str, ...] = ()
     discards: tuple[str, ...] = ()
     narrows: tuple[str, ...] = ()
     down: Function | None = None  # takes what `function` gives, and gives what it takes
@@ -76,6 +79,7 @@ def upcast(
     *,
     to: str,
     needs: Iterable[str] = (),
+    lookups: Iterable[str] = (),
     discards: Iterable[str] = (),
     narrows: Iterable[str] = (),
     down: Function | None = None,
@@ -85,7 +89,7 @@ def upcast(
     """Make a step of a function that takes one payload and returns one."""
     if len(_names(to)) > 1:
         raise WorkbenchError(f"An upcast leads to one kind. For several, write `{_split_line(source, to)}`.")
-    return _decorator("upcast", source, to, needs, discards, narrows, down, assume, examples)
+    return _decorator("upcast", source, to, needs, lookups, discards, narrows, down, assume, examples)
 
 
 def split(
@@ -93,6 +97,7 @@ def split(
     *,
     into: Iterable[str] = (),
     needs: Iterable[str] = (),
+    lookups: Iterable[str] = (),
     discards: Iterable[str] = (),
     narrows: Iterable[str] = (),
     down: Function | None = None,
@@ -103,7 +108,7 @@ def split(
     """Make a step of a function that takes one payload and returns a list of `(kind, payload)`."""
     if to is not None:
         raise WorkbenchError(f"A split names its kinds with `into`. Write `{_split_line(source, to)}`.")
-    return _decorator("split", source, into, needs, discards, narrows, down, assume, examples)
+    return _decorator("split", source, into, needs, lookups, discards, narrows, down, assume, examples)
 
 
 def merge(
@@ -111,6 +116,7 @@ def merge(
     *,
     into: str,
     needs: Iterable[str] = (),
+    lookups: Iterable[str] = (),
     discards: Iterable[str] = (),
     narrows: Iterable[str] = (),
     down: Function | None = None,
@@ -118,7 +124,7 @@ def merge(
     examples: Iterable[Example] = (),
 ) -> Callable[[Function], Step]:
     """Make a step of a function that takes the payloads of directly consecutive events, and returns one."""
-    return _decorator("merge", sources, into, needs, discards, narrows, down, assume, examples)
+    return _decorator("merge", sources, into, needs, lookups, discards, narrows, down, assume, examples)
 
 
 def rename(source: str, *, to: str) -> Step:
@@ -141,6 +147,7 @@ def _decorator(
     sources: str | Iterable[str],
     targets: str | Iterable[str],
     needs: Iterable[str],
+    lookups: Iterable[str],
     discards: Iterable[str],
     narrows: Iterable[str],
     down: Function | None,
@@ -158,6 +165,8 @@ def _decorator(
     def decorate(function: Function) -> Step:
         from inspect import isgeneratorfunction
 
+        if lookups and not _takes_context(function, len(inputs)):
+            raise WorkbenchError("A step with `lookups` takes `context` too, and calls `context.lookup(NAME, KEY)`.")
         # A split that yields its parts must run, and fail, inside the call.
         lazy = action == "split" and isgeneratorfunction(function)
         return Step(
@@ -168,6 +177,7 @@ def _decorator(
             function=(lambda *arguments: list(function(*arguments))) if lazy else function,
             takes_context=_takes_context(function, len(inputs)),
             needs=_names(needs),
+            lookups=_names(lookups),
             discards=_names(discards),
             narrows=_names(narrows),
             down=down,

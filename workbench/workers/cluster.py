@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -30,6 +30,7 @@ class Cluster(Workers):
         """Without a hash seed, each Dask worker has `Pairs`."""
         super().__init__(project, 1)
         self._address, self._seed, self._token = address, seed, secrets.token_hex(8)
+        self._lookups_sent: str | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -54,6 +55,8 @@ class Cluster(Workers):
         self._executor.shutdown(wait=False)
         with suppress(OSError):
             self._client.run(_close_pool, self._token, on_error="ignore")
+            if self._lookups_sent:
+                self._client.unregister_worker_plugin(self._lookups_sent)
         self._client.close()
 
     def submit(self, function: Callable[[Project, T], R], task: T, apart: bool = False) -> "Future[R]":
@@ -61,7 +64,8 @@ class Cluster(Workers):
         from distributed import KilledWorker
 
         # As a partial, so that Dask does not search the arguments for its own keys.
-        call = partial(_run_task, self._token, self._archive, self.project.config, self._seed, function, task)
+        shipment = _Shipment(self._token, self._archive, self.project.config, self._seed, self._send_lookups())
+        call = partial(_run_task, shipment, function, task)
         result: Future[R] = Future()
 
         def relay(remote: "Future[R]") -> None:
@@ -72,6 +76,26 @@ class Cluster(Workers):
 
         self._executor.submit(call).add_done_callback(relay)
         return result
+
+    def _send_lookups(self) -> str | None:
+        """Have each Dask worker keep the reference data in a file, also one that joins later. Return its name there."""
+        from workbench.workers.lookup_plugin import LookupFile
+
+        file = self.project.lookup_file
+        if file and not self._lookups_sent:
+            self._lookups_sent = f"wb-lookups-{self._token}"
+            self._client.register_plugin(LookupFile(Path(file).read_bytes()), name=self._lookups_sent)
+        return self._lookups_sent
+
+
+class _Shipment(NamedTuple):
+    """What a Dask worker needs to set the project up."""
+
+    token: str
+    archive: bytes
+    config: Config
+    seed: int | None
+    lookups: str | None
 
 
 def _zip_project(project: Project) -> bytes:
@@ -94,7 +118,8 @@ _pools: dict[str, tuple[ExitStack, Workers]] = {}
 _pools_lock = threading.Lock()
 
 
-def _run_task(token: str, archive: bytes, config: Config, seed: int | None, function: Any, task: Any) -> Any:
+def _run_task(shipment: _Shipment, function: Any, task: Any) -> Any:
+    token, archive, config, seed, lookups = shipment
     with _pools_lock:
         if token not in _pools:
             stack = ExitStack()
@@ -103,7 +128,13 @@ def _run_task(token: str, archive: bytes, config: Config, seed: int | None, func
             project = Project(replace(config, root=root))
             first, second = (Workers(project, env={"PYTHONHASHSEED": str(it)}, cwd=root) for it in (seed or 1, 2))
             _pools[token] = stack, stack.enter_context(first if seed else Pairs(project, (first, second)))
-    return _pools[token][1].submit(function, task).result()
+    pool = _pools[token][1]
+    if lookups:
+        from distributed import get_worker
+
+        plugin: Any = get_worker().plugins[lookups]
+        pool.project.reference_data.file = plugin.file  # only its processes open that
+    return pool.submit(function, task).result()
 
 
 def _close_pool(token: str) -> None:

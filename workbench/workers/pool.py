@@ -130,7 +130,7 @@ class Workers:
             process = self._start()
         assert process.stdout
         try:
-            _send(process.stdin, (function, task))
+            _send(process.stdin, (function, task, self.project.lookup_file))
             error, result = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             status = process.wait()
@@ -162,8 +162,8 @@ def serve() -> None:
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         project, failure = _attempt(_load, *pickle.load(requests), stack)
         while True:
-            function, task = pickle.load(requests)
-            result, error = (None, failure) if failure else _attempt(function, project, task)
+            request = pickle.load(requests)
+            result, error = (None, failure) if failure else _attempt(_answer, project, *request)
             with suppress(OSError):  # a full disk under the log must not lose the result
                 sys.stdout.flush()
             _send(answers, (error, result))
@@ -182,6 +182,12 @@ def _load(config: Config, imports: bool, stack: ExitStack) -> Project:
     stack.enter_context(install_guard(config))
     gc.freeze()  # modules and schemas stay until the worker exits, so the collector need not scan them
     return project
+
+
+def _answer(project: Project, function: Callable[[Project, T], R], task: T, lookup_file: str | None) -> R:
+    if lookup_file:
+        project.reference_data.use(lookup_file)
+    return function(project, task)
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception | None]:

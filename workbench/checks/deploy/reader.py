@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from workbench.checks.generation.payloads import chosen_payloads, varied_payloads
 from workbench.checks.runner import STREAM_ID, TIMES
+from workbench.checks.step_check import chain_with_made_up_rows
 from workbench.checks.time_limit import TimeLimitExceeded, time_limit
 from workbench.events import Kind, Row, family_of
 from workbench.findings import Fault, Place, place_of
@@ -60,7 +61,7 @@ class TrialReader:
     def __init__(self, project: Project, guard: GuardContext) -> None:
         self.project = project
         self._guard = guard
-        self._executor = Executor(project.chain, project.decode)
+        self._executor = Executor(chain_with_made_up_rows(project, guard), project.decode)
         self._own_crashes: dict[tuple[str, Any], set[Crash]] = {}
         current = [kind for kind in project.catalog if kind not in project.chain.leaving]
         self._typical = [row for kind in current for row in self.generated(kind)[:1]]

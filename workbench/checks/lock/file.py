@@ -14,7 +14,7 @@ from workbench.json_values import codec
 from workbench.upcasting.steps import Step
 
 NAME = "workbench.lock"
-FORMAT = 2  # format 1 is the same, without `position` and `gives_metadata`
+FORMAT = 3  # format 2 is the same without `lookups`, and format 1 also without `position` and `gives_metadata`
 
 
 class LockedSchema(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -36,6 +36,7 @@ class LockedCase(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     position: int = POSITION
     gives_metadata: list[Any] = []  # for each part, if the step changes it
     earlier_upcast: dict[str, Any] | None = None  # stands in for `earlier` once one of its kinds is retired
+    lookups: dict[str, dict[str, Any]] = {}  # the made-up rows that the step has found, by key
 
 
 class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -54,8 +55,11 @@ class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     @property
     def digest(self) -> str:
         """A hash of the step's kinds and cases."""
-        cases = [[each.given, each.earlier, each.recorded_at, each.metadata, each.gives] for each in self.cases]
+        cases: list[Any] = [
+            [each.given, each.earlier, each.recorded_at, each.metadata, each.gives] for each in self.cases
+        ]
         cases += [each.gives_metadata for each in self.cases if each.gives_metadata]
+        cases += [each.lookups for each in self.cases if each.lookups]
         return hashlib.sha256(codec.canonical(codec.encode([self.sources, self.targets, cases]))).hexdigest()
 
 
@@ -82,7 +86,7 @@ def read_lock(root: Path) -> Lock:
         return Lock(FORMAT, {}, {})
     try:
         document = codec.decode(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-        if isinstance(document, dict) and document.get("format", FORMAT) not in (1, FORMAT):
+        if isinstance(document, dict) and document.get("format", FORMAT) not in (1, 2, FORMAT):
             raise WorkbenchError(f"{file} has format {document['format']}, and this wb reads {FORMAT}. Upgrade wb.")
         lock = msgspec.convert(document, Lock)
         for name in (*lock.schemas, *(name for step in lock.steps.values() for name in step.sources + step.targets)):
@@ -109,7 +113,9 @@ def write_lock(root: Path, lock: Lock) -> None:
 
     schemas = [f"{line(name)}: {line(lock.schemas[name])}" for name in sorted(lock.schemas, key=Kind.parse)]
     steps = [f"{line(name)}: {step_text(lock.steps[name])}" for name in sorted(lock.steps)]
-    parts = [f'"format": {FORMAT}', f'"schemas": {{{block(schemas, "  ")}}}', f'"steps": {{{block(steps, "  ")}}}']
+    has_lookups = any(case.lookups for step in lock.steps.values() for case in step.cases)
+    lowest = FORMAT if has_lookups else 2  # a teammate may have an earlier wb
+    parts = [f'"format": {lowest}', f'"schemas": {{{block(schemas, "  ")}}}', f'"steps": {{{block(steps, "  ")}}}']
     unfinished = root / f".{NAME}.{os.getpid()}"
     try:
         unfinished.write_text(f"{{{block(parts, '')}}}\n", encoding="utf-8", newline="\n")

@@ -20,6 +20,7 @@ from workbench.json_values.paths import walk
 from workbench.project import Project
 from workbench.schemas.catalog import place_in
 from workbench.schemas.schema import Schema
+from workbench.upcasting.lookups import rows_by_key
 
 CHANGED_SCHEMA = Code(
     "changed-schema",
@@ -111,6 +112,7 @@ def gives_again(check: StepCheck, cases: list[LockedCase], fault: Fault) -> Iter
     for saved in cases:
         earlier = context_now(check.project, check.guard, saved)
         case = Case(saved.given, earlier, saved.recorded_at, saved.metadata, saved.stream_id, saved.position)
+        case = replace(case, lookups=saved.lookups)
         outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
             outcome = check.run(case := check.with_context(case))
@@ -158,8 +160,15 @@ def cases_to_lock(check: StepCheck) -> list[LockedCase]:
     others = [each for each in check.results[len(check.chosen) :] if len(codec.encode(each[0])) < usual_size + 200]
     others = check.without_loaded_values(others)
     elsewhere = check.without_loaded_values(_elsewhere(check))
-    found = check.chosen + _with_hints(check, others) + elsewhere + others[:: len(others) // _EXTRA_CASES + 1]
+    found = check.chosen + _with_hints(check, others) + elsewhere + _with_other_rows(check)
+    found += others[:: len(others) // _EXTRA_CASES + 1]
     return [recorded_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
+
+
+def _with_other_rows(check: StepCheck) -> Results:
+    """Pick a case for each output that another row leads to."""
+    results = check.without_loaded_values(check.with_other_rows)
+    return list({outcome.fingerprint: (case, outcome) for case, outcome in reversed(results)}.values())
 
 
 def _elsewhere(check: StepCheck) -> Results:
@@ -201,4 +210,5 @@ def recorded_case(check: StepCheck, case: Case, outcome: Outcome) -> LockedCase:
         case.stream_id,
         case.position,
         _metadata_of(outcome),
+        lookups=rows_by_key(outcome.looked_up),
     )

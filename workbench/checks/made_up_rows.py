@@ -1,0 +1,153 @@
+"""Rows for a step that looks something up. The checks need no store, and what they record is committed.
+
+No schema describes a row, so a step that fails on a made-up one may well be right. We look for a row that it accepts.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from workbench.checks.generation.hints import hints
+from workbench.checks.generation.payloads import chosen_payloads
+from workbench.checks.generation.samples import distinct
+from workbench.checks.runner import STREAM_ID, TIMES, Outcome
+from workbench.json_values.paths import walk
+from workbench.schemas.catalog import Catalog
+from workbench.upcasting.lookups import ANY_KEY, RowsByKey
+from workbench.upcasting.steps import Example, Step
+
+Rows = dict[str, dict[str, Any]]  # one for each lookup
+Attempt = Callable[[RowsByKey], Outcome]
+_MAX_RUNS = 3000
+_HINTS_TRIED = 20
+
+
+class MadeUpRows:
+    """One row for each lookup, which every key finds. It gains columns as the steps ask for them."""
+
+    def __init__(self, catalog: Catalog, steps: Sequence[Step]) -> None:
+        self._catalog = catalog
+        self._steps = [step for step in steps if step.lookups]
+        self._rows: Rows = {name: _from_examples(step, name) for step in self._steps for name in step.lookups}
+        self._hints = distinct(hint for step in self._steps for hint in hints(step))
+        self._met: set[object] = set()
+        self._has_optional_columns = False
+
+    @property
+    def usual(self) -> RowsByKey:
+        """The rows as a case has them."""
+        return _for_any_key(self._rows)
+
+    def variations(self) -> Iterator[RowsByKey]:
+        """Yield no rows at all, and then rows with null or a constant of the step's code in one column."""
+        if not self._rows:
+            return
+        yield {}
+        for name, row in self._rows.items():
+            for column in row:
+                for value in [None, False, *self._hints[:_HINTS_TRIED]]:
+                    yield _for_any_key(_with(self._rows, name, column, value))
+
+    def fit(self, attempt: Attempt, outcome: Outcome) -> bool:
+        """Look for rows with which an input passes, if it has failed in a new way. Tell whether the rows changed."""
+        before = self._rows
+        if outcome.faults and _sign_of(outcome) not in self._met:
+            self._met.add(_sign_of(outcome))
+            self._rows = self._search(attempt, outcome)
+            outcome = attempt(self.usual)
+        if not outcome.faults and not self._has_optional_columns:
+            self._has_optional_columns = True
+            self._add_optional_columns(attempt, outcome)
+        return self._rows != before
+
+    def _search(self, attempt: Attempt, failed: Outcome) -> Rows:
+        """Change one new column at a time. A change that gives a new fault may have mended the old one."""
+        needed = self._rows  # with the columns that a step has asked for by name, even if the search fails
+        seen = {_sign_of(failed)}
+        open_ends = [self._changed(self._rows, failed)]
+        for rows in islice(_depth_first(open_ends), _MAX_RUNS):
+            outcome = attempt(_for_any_key(rows))
+            if not outcome.faults:
+                return rows
+            if _sign_of(outcome) not in seen:
+                seen.add(_sign_of(outcome))
+                open_ends.append(self._changed(rows, outcome))
+                if _missing_column(outcome):
+                    needed = rows
+        return needed
+
+    def _changed(self, rows: Rows, failed: Outcome) -> Iterator[Rows]:
+        for name in dict.fromkeys(call.name for call in reversed(failed.looked_up)):
+            missing = _missing_column(failed)
+            new = [column for column in reversed(rows[name]) if column not in self._rows[name]]
+            unused = [column for column in self._column_names() if column not in rows[name]]
+            for column in [missing] if missing and missing not in rows[name] else new + unused:
+                for value in self._values(column, len(rows[name])):
+                    yield _with(rows, name, column, value)
+
+    def _add_optional_columns(self, attempt: Attempt, usual: Outcome) -> None:
+        """A column that a step reads with `get` shows only in the output."""
+        for name in dict.fromkeys(call.name for call in usual.looked_up):
+            for column in self._texts():
+                if column in self._rows[name]:
+                    continue
+                for value in self._values(column, len(self._rows[name])):
+                    rows = _with(self._rows, name, column, value)
+                    outcome = attempt(_for_any_key(rows))
+                    if outcome.faults:
+                        continue
+                    if outcome.fingerprint != usual.fingerprint:
+                        self._rows = rows
+                        usual = outcome
+                    break
+
+    def _texts(self) -> list[str]:
+        return [hint for hint in self._hints if isinstance(hint, str) and hint.isidentifier()]
+
+    def _outputs(self) -> list[tuple[Any, Any]]:
+        """List the names and values in payloads that the steps might give."""
+        payloads = [each for step in self._steps for to in step.targets for each in chosen_payloads(self._catalog[to])]
+        return [(path[-1], value) for path, value in walk(payloads[:5]) if len(path) > 1]
+
+    def _column_names(self) -> list[str]:
+        return distinct([*self._texts(), *(name for name, _ in self._outputs() if isinstance(name, str))])
+
+    def _values(self, column: str, number: int) -> list[Any]:
+        """Columns get different values, so that the lock notices if a step takes one for another."""
+        outputs = self._outputs()
+        of_that_name = [value for name, value in outputs if name == column and value]
+        plain = [3 + number, f"made-up {column}", str(3 + number), *of_that_name]
+        others = [2.5, TIMES[0], TIMES[0][:10], STREAM_ID, "a@example.com", True, ["1"]]
+        return distinct([*plain, *(value for _, value in outputs if value), *others, *self._texts()])
+
+
+def _from_examples(step: Step, name: str) -> dict[str, Any]:
+    given = (example.lookups.get(name, {}) for example in step.examples if isinstance(example, Example))
+    return dict(next((row for rows in given for row in rows.values() if row), {}))
+
+
+def _for_any_key(rows: Rows) -> RowsByKey:
+    return {name: {ANY_KEY: row} for name, row in rows.items()}
+
+
+def _with(rows: Rows, name: str, column: str, value: Any) -> Rows:
+    return {**rows, name: {**rows[name], column: value}}
+
+
+def _depth_first(open_ends: list[Iterator[Rows]]) -> Iterator[Rows]:
+    while open_ends:
+        if (rows := next(open_ends[-1], None)) is None:
+            open_ends.pop()
+        else:
+            yield rows
+
+
+def _sign_of(failed: Outcome) -> object:
+    fault = failed.faults[0]
+    return fault.message, fault.place, fault.path, _missing_column(failed)
+
+
+def _missing_column(failed: Outcome) -> str | None:
+    cause = failed.faults[0].__cause__
+    name = cause.args[0] if isinstance(cause, KeyError) and cause.args else None
+    return name if isinstance(name, str) and name.isidentifier() else None

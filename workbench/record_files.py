@@ -1,0 +1,48 @@
+"""Files of records with a `key`, as oracles and lookups have them: JSON Lines or CSV."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from workbench.csv_files import ColumnTypes, CsvFile, is_csv, plain_number
+from workbench.errors import WorkbenchError
+from workbench.json_values import codec
+from workbench.settings import CsvSettings
+from workbench.text_files import numbered_lines
+
+OWN_COLUMNS = ("key", "projection", "state")  # in any letter case
+
+
+def records_in(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each record with the number of its line."""
+    return _csv_records(path, settings) if is_csv(str(path)) else _json_records(path)
+
+
+def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in numbered_lines(path):
+        try:
+            record = codec.decode(line.encode())
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise WorkbenchError(f"{path}:{number}: the line is not a JSON object. A CSV file must end in .csv.")
+        yield number, record
+
+
+def _csv_records(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[str, Any]]]:
+    file = CsvFile(path, settings, lambda cells: "key" in map(str.lower, cells))
+    if not file.header:
+        raise WorkbenchError(
+            f"{path} has no header line with a column named `key`. Check `separator` and `encoding` under [csv]."
+        )
+    file.header = [it.lower() if it.lower() in OWN_COLUMNS else it for it in file.header]
+    types = ColumnTypes(file)
+    for number, record, _ in () if settings.decimal or file.separator == "," else file.records():
+        for name, cell in ((name, cell) for name, cell in record.items() if cell.strip() and name != "key"):
+            types.add(number, name, cell)
+    types.require_clear(("thousands?",))  # any other form matters only where the state has a number
+    for number, record, text in file.records():
+        for name in record.keys() - {"key", "projection", *settings.text} if settings.decimal else ():
+            record[name] = plain_number(record[name], settings.decimal or ".") or record[name]
+        quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
+        yield number, record if quoted else record | {"key": record["key"].strip()}
