@@ -263,3 +263,44 @@ def test_a_rollback_does_not_restore_whom_the_key_store_has_forgotten(members):
 
     members.write({"workbench.toml": 'keys = "new.db"'}).vault(create=True)  # the way out, if the key store is lost
     passed(builder.rollback(members))
+
+
+def test_a_payload_that_is_personal_as_a_whole_and_a_map_with_personal_keys(plain):
+    visits = {"type": "object", "propertyNames": {"x-personal": True}}
+    plain.write({"schemas/Told/v1.json": {"type": "object", "x-personal": True}})
+    plain.write({"schemas/Met/v1.json": closed(visits=visits)})
+    plain.fill([event("ann", "Told.v1", {"secret": "a"}), event("ann", "Met.v1", {"visits": {"Dr Who": 2}})])
+    passed(overwrite(plain, "ann"))
+    assert plain.payloads() == [GONE, {"visits": GONE}]
+    passed(plain.replay())
+
+
+@pytest.mark.parametrize(
+    ("statement", "code"),
+    [
+        ("CREATE UNIQUE INDEX one_name ON events (json_extract(data, '$.payee_name'))", "column-cannot-hold"),
+        ("ALTER TABLE events ADD COLUMN payload_size; UPDATE events SET payload_size = length(data)", "stale-value"),
+    ],
+)
+def test_the_preflight_judges_an_overwrite(plain, statement, code):
+    sql(plain.fill(MEMBERS_LOG).store, *statement.split("; "))
+    before = dump(plain.store)
+    assert codes(overwrite(plain, "ann", "bob")) == [code]
+    assert dump(plain.store) == before
+
+
+def test_without_positions_a_match_is_excused_by_its_streams_alias(plain):
+    plain.write(NOTES).fill([*MEMBERS_LOG, event("cy@example.org", "Noted.v1", {"text": "the ship Annika Quist"})])
+    columns = "stream_id text, sequence int, type text, version int, data text, metadata text"
+    sql(
+        plain.store,
+        f"CREATE TABLE log ({columns}, PRIMARY KEY (stream_id, sequence)) WITHOUT ROWID",
+        "INSERT INTO log SELECT stream_id, sequence, type, version, data, metadata FROM events",
+        "DROP TABLE events",
+        "ALTER TABLE log RENAME TO events",
+    )
+    plain.edit("workbench.toml", "[privacy]", '[layout]\norder = ["stream_id", "sequence"]\n[privacy]')
+    options = builder.typed(plain.root, "forget ann --overwrite").notes[0].splitlines()[-1]
+    assert "Noted.text@stream=personal-" in options
+    passed(builder.typed(plain.root, f"forget ann --overwrite --yes {options}"))
+    assert plain.states_by_key()["bob"]["payees"] == [GONE]

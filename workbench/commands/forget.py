@@ -123,6 +123,8 @@ def _advising_to_run_again() -> Iterator[None]:
 class _Forgetting:
     """One run. A stage that ends it early, by a refusal or as a dry run, returns the report."""
 
+    _search: ResidualData  # from `search` on
+
     def __init__(
         self,
         project: Project,
