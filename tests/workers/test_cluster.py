@@ -11,7 +11,8 @@ from contextlib import ExitStack
 import builder
 import pytest
 from samples import RENUMBERING
-from support import append, event, passed, unavailable
+from support import append, event, passed, states_in, unavailable
+from together.test_lookups import TAXES, shop
 
 from workbench.errors import WorkbenchError
 from workbench.stores import source as reading
@@ -71,6 +72,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_report_of_a_local_run(tmp_path,
     assert comparable(on_cluster) == comparable(builder.verify(root))
     append(postgres, "s7", "Paid.v1", {"euros": "bad"})
     assert comparable(builder.replay(root, workers=1, scheduler=address)) == comparable(builder.replay(root))
+
+
+@pytest.mark.slow
+def test_each_node_gets_the_reference_data(tmp_path, postgres, cluster):
+    project = shop(tmp_path / "project", postgres)
+    states = tmp_path / "states.jsonl"
+    passed(builder.replay(project, workers=1, scheduler=cluster[0], states=states))
+    assert states_in(states, "taxes") == TAXES
+    passed(builder.verify(project, workers=1, scheduler=cluster[0]))
 
 
 def test_a_cluster_cannot_read_a_local_file(tmp_path):

@@ -39,13 +39,13 @@ class MadeUpRows:
         return _for_any_key(self._rows)
 
     def variations(self) -> Iterator[RowsByKey]:
-        """Yield no rows at all, and then rows with null or a constant of the step's code in one column."""
+        """Yield no rows at all, and then rows with another value in one column."""
         if not self._rows:
             return
         yield {}
         for name, row in self._rows.items():
             for column in row:
-                for value in [None, False, *self._hints[:_HINTS_TRIED]]:
+                for value in [None, False, *self._hints[:_HINTS_TRIED], *self._values(column, len(row))[:_HINTS_TRIED]]:
                     yield _for_any_key(_with(self._rows, name, column, value))
 
     def fit(self, attempt: Attempt, outcome: Outcome) -> bool:
@@ -87,9 +87,13 @@ class MadeUpRows:
 
     def _add_optional_columns(self, attempt: Attempt, usual: Outcome) -> None:
         """A column that a step reads with `get` shows only in the output."""
+        inputs = [
+            each for step in self._steps for kind in step.sources for each in chosen_payloads(self._catalog[kind])
+        ]
+        fields = {path[-1] for path, _ in walk(inputs) if path}  # the code names those for the payload's sake
         for name in dict.fromkeys(call.name for call in usual.looked_up):
             for column in self._texts():
-                if column in self._rows[name]:
+                if column in self._rows[name] or column in fields:
                     continue
                 for value in self._values(column, len(self._rows[name])):
                     rows = _with(self._rows, name, column, value)

@@ -1,7 +1,6 @@
 """The rules for personal data: marks are valid, values stay marked, and code survives when they are forgotten."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,15 +16,14 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, leaks
-from workbench.privacy.marks import Marks, marks_of
+from workbench.privacy.marks import marks_of
 from workbench.privacy.twins import longer_text
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.schemas.catalog import place_in
 from workbench.schemas.fields import UNDECLARED, Field
 from workbench.schemas.keywords import MARK, subschemas
-from workbench.schemas.references import Subschema
-from workbench.upcasting.lookups import ANY_KEY, RowsByKey, key_text
+from workbench.upcasting.lookups import key_text
 
 PERSONAL_DATA_FORBIDDEN = Code(
     "personal-data-forbidden",
@@ -44,7 +42,6 @@ USES_FORGOTTEN_VALUE = Code(
 )
 _INPUTS_FORGOTTEN, _PAYLOADS_FORGOTTEN = 40, 4
 _INPUTS_TRIED = 150
-_ALL_PERSONAL = Field([Subschema({"additionalProperties": {MARK: True}})])
 
 
 def mark_faults(project: Project) -> Iterator[Fault]:
@@ -85,46 +82,52 @@ def _personal_inputs(check: StepCheck, case: Case) -> dict[Slot, tuple[Field, by
 
 def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
     """Check that a step puts nothing made from a personal value into an unmarked field."""
-    marks = marks_of(check.project)
-    if not marks.any_personal:
+    if not marks_of(check.project).any_personal:
         return
-    twins = OtherValues(check.project), OtherValues(check.project, longer_text)
+    changes = OtherValues(check.project), OtherValues(check.project, longer_text)
 
     def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
-        return chain.from_iterable(leaks_shown_by(others, case, outcome) for others in twins)
-
-    def leaks_shown_by(others: OtherValues, case: Case, outcome: Outcome) -> Iterator[Fault]:
-        given = _personal_inputs(check, case)
-        metadata = marks.metadata, codec.encode(case.metadata)
-        other = replace(case, metadata=codec.decode(others.put_in(*metadata)))
-        for slot, payload in given.items():
-            other = other.having(slot, codec.decode(others.put_in(*payload)))
-        if outcome.looked_up:
-            other = replace(other, lookups=_other_rows(marks, others, outcome))
-        if outcome.faults or other == case:
-            return
-        twin = check.run(other)
-        rows = [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
-        inputs = [*given.values(), metadata, *rows]
-        for row, spot in leaks(marks, inputs, outcome.rows, None if twin.faults else twin.rows):
-            # A step may refuse the other values, as over a check digit. Then only a copy is proof.
-            is_copy = len(str(spot.value)) > 3 and any(str(spot.value).encode() in text for _, text in inputs)
-            if not twin.faults or is_copy:
-                message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
-                yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
+        for others in () if outcome.faults else changes:
+            for twin in _twins(check, others, case, outcome):
+                yield from _leaks(check, case, outcome, twin)
 
     yield from check.failures(find_faults, check.spread(_INPUTS_TRIED))
 
 
-def _other_rows(marks: Marks, others: OtherValues, outcome: Outcome) -> RowsByKey:
-    """The same keys find other personal columns. Another key, made from a personal value, finds another row."""
-    found: dict[str, dict[str, Any]] = {}
+def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: Outcome) -> Iterator[Outcome]:
+    """Yield what the step gives for other personal values."""
+    marks = marks_of(check.project)
+    other = replace(case, metadata=codec.decode(others.put_in(marks.metadata, codec.encode(case.metadata))))
+    for slot, payload in _personal_inputs(check, case).items():
+        other = other.having(slot, codec.decode(others.put_in(*payload)))
+    if not outcome.looked_up:
+        if other != case:
+            yield check.run(other)
+        return
+
+    same_keys: dict[str, dict[str, Any]] = {name: {} for name, _, _ in outcome.looked_up}
     for name, key, row in outcome.looked_up:
-        rows = found.setdefault(name, {})
-        rows[key_text(key)] = row and codec.decode(others.put_in(marks.lookups.get(name, UNDECLARED), row))
-        if row:
-            rows[ANY_KEY] = codec.decode(others.put_in(_ALL_PERSONAL, row))
-    return found
+        same_keys[name][key_text(key)] = row and codec.decode(others.put_in(marks.lookups.get(name, UNDECLARED), row))
+    twin = check.run(replace(other, lookups=same_keys))
+    if [call.key for call in twin.looked_up] == [call.key for call in outcome.looked_up]:
+        yield twin
+        return
+    # A key was made from a personal value, and so is whatever that key finds.
+    for variation, _ in check.with_other_rows:
+        rows = {name: {**(variation.lookups or {}).get(name, {}), **same_keys[name]} for name in same_keys}
+        yield check.run(replace(other, lookups=rows))
+
+
+def _leaks(check: StepCheck, case: Case, outcome: Outcome, twin: Outcome) -> Iterator[Fault]:
+    marks = marks_of(check.project)
+    inputs = [*_personal_inputs(check, case).values(), (marks.metadata, codec.encode(case.metadata))]
+    inputs += [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
+    for row, spot in leaks(marks, inputs, outcome.rows, None if twin.faults else twin.rows):
+        # A step may refuse the other values, as over a check digit. Then only a copy is proof.
+        is_copy = len(str(spot.value)) > 3 and any(str(spot.value).encode() in text for _, text in inputs)
+        if is_copy or not twin.faults:
+            message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
+            yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
 
 
 def survives_forgetting(check: StepCheck) -> Iterator[Failure]:

@@ -77,11 +77,12 @@ class StepCheck(Runner):
 
     @cached_property
     def with_other_rows(self) -> Results:
-        """The results of an input that finds no row, or a row with a constant of the step's code."""
+        """The results of an input that finds no row, or another row: one for each output."""
         cases = [case for case, outcome in self.typical + self.random if outcome.looked_up][:1]
         found = self._admitted(replace(case, lookups=rows) for case in cases for rows in self.made_up_rows.variations())
         # No schema says that such a row can be there, so only the lack of a row must not crash.
-        return [(case, outcome) for case, outcome in found if not outcome.faults or not case.lookups]
+        fair = [(case, outcome) for case, outcome in found if not outcome.faults or not case.lookups]
+        return list({outcome.fingerprint: (case, outcome) for case, outcome in reversed(fair)}.values())[::-1]
 
     @cached_property
     def _envelope(self) -> Case:

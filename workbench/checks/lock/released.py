@@ -160,15 +160,9 @@ def cases_to_lock(check: StepCheck) -> list[LockedCase]:
     others = [each for each in check.results[len(check.chosen) :] if len(codec.encode(each[0])) < usual_size + 200]
     others = check.without_loaded_values(others)
     elsewhere = check.without_loaded_values(_elsewhere(check))
-    found = check.chosen + _with_hints(check, others) + elsewhere + _with_other_rows(check)
+    found = check.chosen + _with_hints(check, others) + elsewhere + check.without_loaded_values(check.with_other_rows)
     found += others[:: len(others) // _EXTRA_CASES + 1]
     return [recorded_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
-
-
-def _with_other_rows(check: StepCheck) -> Results:
-    """Pick a case for each output that another row leads to."""
-    results = check.without_loaded_values(check.with_other_rows)
-    return list({outcome.fingerprint: (case, outcome) for case, outcome in reversed(results)}.values())
 
 
 def _elsewhere(check: StepCheck) -> Results:
