@@ -50,7 +50,10 @@ class EventsourcingApp(App):
         self.kinds = [Kind(topic, _version_of(cls)) for topic, cls in self.classes.items()]
         fields = {name for cls in self.classes.values() for name in getattr(cls, "__dataclass_fields__", ())}
         transcodings = getattr(self.mapper.transcoder, "names", ())
-        self.own_texts = frozenset({"_type_", "_data_", "timestamp", "originator_topic", *fields, *transcodings})
+        topics = [utils.get_topic(cls) for cls in _subclasses(getattr(domain, "BaseAggregate", domain.Aggregate))]
+        topics += [alias for topic in topics for alias in _aliases(topic)]
+        keys = ("_type_", "_data_", "timestamp", "originator_topic")
+        self.own_texts = frozenset({*keys, *fields, *transcodings, *topics})
         self.steps = [step for topic, cls in self.classes.items() for step in self._steps_of(topic, cls)]
 
     def _steps_of(self, topic: str, cls: Any) -> Iterator[Step]:

@@ -1,20 +1,16 @@
 """`wb copy`: a store's events into a new store of the default layout, as they are, upcast or anonymized."""
 
 import dataclasses
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from workbench.commands.accounting import LEFT_OUT, STANDARD_COUNTS, refused
+from workbench.commands.anonymized import stage_anonymized
 from workbench.commands.gates import Asked, judge
-from workbench.config import ACCEPTED_FILE
-from workbench.erasure.anonymize import SECRET_VARIABLE, anonymize_into, compare_with_copy, make_anonymizer, read_secret
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Row
-from workbench.findings import Findings, counted, refuse
+from workbench.findings import counted, refuse
 from workbench.migration.applying import ReadBackDiffers, apply_and_read_back
 from workbench.migration.arrivals import once_writers_have_ended
 from workbench.migration.history import Record
@@ -29,18 +25,16 @@ from workbench.private import private_folder
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.report import Report, Section, Table, Verdict, joined
+from workbench.report import Report, Section, Verdict, joined
 from workbench.stores.destination import Transfer, is_same_store, require_vacant
-from workbench.stores.layout import Layout
 from workbench.stores.scratch import require_disk
-from workbench.stores.source import EVERYTHING, Source, StoreRef
+from workbench.stores.source import EVERYTHING, Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.locations import locate
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 from workbench.workers.progress import progress
 
 _WAIT_SECONDS = 5
-_RANDOM_SECRET = f"The secret was random, and is gone. For the same pseudonyms next time, set {SECRET_VARIABLE}."
 
 
 def copy(
@@ -98,15 +92,11 @@ def _copy(project: Project, source: Source, order: _Order) -> Section:
     with private_folder() as folder, Staging(reader.source, f"{folder}/staged.db") as staging:
         section = _stage(reader, staging)
         if order.upcast and not section.findings:
-            upcast = _upcast(project, staging, order)
+            upcast = _upcast(project, staging.as_store(), order)
             section = joined(section, upcast, Section(counts={"events_left_out": section.counts["events_left_out"]}))
         if section.findings:
             return section
-        count = staging.db.count(staging.table)
-        with progress("Copying", count) as advance:
-            complete = partial(hand_on, order.repairs)
-            Transfer(staging.db, staging.types, advance, partial(_decrypted, reader), complete).to(order.destination)
-    section.counts["events_written"] = count
+        section.counts["events_written"] = _transfer(reader, staging, order)
     if archived := source.layout.archived:
         note = f'To leave archived events out of replays there, set `archived = "{archived}"` under [layout].'
         section.notes.append(note)
@@ -116,9 +106,8 @@ def _copy(project: Project, source: Source, order: _Order) -> Section:
 def _stage(reader: Reader, staging: Staging) -> Section:
     source = reader.source
     section = Section(findings=staging.fill(reader))
-    streams = staging.db.one(sa.select(sa.func.count(staging.table.c.stream_id.distinct())))
     left_out = source.count_left_out()
-    section.counts = STANDARD_COUNTS | {"events_read": staging.count, "streams": streams, "events_left_out": left_out}
+    section.counts = _counts(staging, left_out)
     if not staging.count:
         section.findings.add(NOTHING_CHECKED, f"There are no events in {source.shown}.")
     if left_out:
@@ -126,9 +115,22 @@ def _stage(reader: Reader, staging: Staging) -> Section:
     return section
 
 
-def _upcast(project: Project, staging: Staging, order: _Order) -> Section:
+def _counts(staging: Staging, left_out: int) -> dict[str, int]:
+    streams = staging.db.one(sa.select(sa.func.count(staging.table.c.stream_id.distinct())))
+    return STANDARD_COUNTS | {"events_read": staging.count, "streams": streams, "events_left_out": left_out}
+
+
+def _transfer(reader: Reader, staging: Staging, order: _Order) -> int:
+    """Write the staged events to the destination, and return their number."""
+    count = staging.db.count(staging.table)
+    with progress("Copying", count) as advance:
+        complete = partial(hand_on, order.repairs)
+        Transfer(staging.db, staging.types, advance, partial(_decrypted, reader), complete).to(order.destination)
+    return count
+
+
+def _upcast(project: Project, staged: Source, order: _Order) -> Section:
     """Migrate the staged events, as `wb migrate` would a store."""
-    staged = staging.as_store()
     rewrite = Upcasting(streams=EVERYTHING, into_new_store=True, show_values=order.show_values)
     with rehearse(project, staged.as_of_now(), rewrite, order.pool.local) as rehearsal:
         section = judge(rehearsal, Asked())
@@ -154,53 +156,16 @@ def _decrypted(reader: Reader, row: Row) -> Row:
 
 
 def _anonymized_copy(project: Project, source: Source, order: _Order, stream_ids: bool) -> Section:
-    """Clean the events into a private file, copy that, and replay both stores."""
-    secret = read_secret()
     reader = Reader(project, source)
-    with ExitStack() as stack:
-        cleaned = StoreRef(f"{stack.enter_context(private_folder())}/cleaned.db", Layout())
-        with source.db.snapshot(), Staging(source, cleaned.location, further_columns=False) as staging:
-            original = source.pin()
-            anonymizer = stack.enter_context(closing(make_anonymizer(reader, secret, stream_ids)))
-            findings, unreadable = anonymize_into(staging, reader, anonymizer)
-        if findings:
-            return Section(findings=findings)
-
-        notes = list(_what_was_left_out(source, staging, unreadable))
-        if not secret:
-            notes.append(_RANDOM_SECRET)
-        if anonymizer.replaces_stream_ids and not stream_ids:
-            notes.append("Stream ids were replaced too, since some of them hold personal data.")
-        with cleaned.open() as clean:  # steps run after the cleaning, so none can carry a real value past it
-            copied = _copy(project, clean, order)
-        if copied.findings:
-            return joined(copied, Section(notes=notes))
-        compared = _compared(*compare_with_copy(project, order.pool, original, cleaned, anonymizer))
-
-    kept = Table("Fields that were kept", ["kind", "field", "reason", "values"], list(map(list, anonymizer.kept())))
-    return joined(copied, Section(tables=[kept]), compared, Section(notes=notes))
-
-
-def _what_was_left_out(source: Source, staging: Staging, unreadable: int) -> Iterator[str]:
-    if unreadable:
-        yield f"Unreadable payloads, written as {{}}: {unreadable:,}."
-    if left_out := source.count_left_out():
-        yield LEFT_OUT.format(left_out)
-    if accepted := source.count() - staging.count:
-        yield f"Events left out as known to be bad, by {ACCEPTED_FILE}: {accepted:,}."
-    without = f", without the columns {', '.join(staging.left_out)}" if staging.left_out else ""
-    yield f"Only the event table was copied{without}."
-
-
-def _compared(counts: Counter[str], fields: Counter[tuple[str, str]], ours: Findings, copys: Findings) -> Section:
-    known, rows = {finding.code for finding in ours}, [[*where, count] for where, count in sorted(fields.items())]
-    section = Section(counts=dict(counts), findings=Findings.join(it for it in copys if it.code not in known))
-    section.tables.append(Table("State fields that differ in the copy", ["projection", "field", "states"], rows))
-    section.details["fields_different"] = [dict(zip(("projection", "path", "states"), it, strict=True)) for it in rows]
-    if states := counts["states_compared"]:
-        section.verdict.add(f"{counts['states_different']:,} of {counted(states, 'state')} differ.")
-    if section.findings:
-        section.notes.append("Only the copy has these findings. Mark `false` what the code needs and is not personal.")
-    if ours:
-        section.notes.append(f"The original has {counted(len(ours), 'finding')} of its own: see `wb replay`.")
-    return section
+    with private_folder() as folder, Staging(source, f"{folder}/staged.db", further_columns=False) as staging:
+        with order.pool.local.start(project, seed=1) as workers:
+            anonymized, staged = stage_anonymized(reader, staging, workers, stream_ids)
+        if staged is None:
+            return anonymized
+        section = Section(counts=_counts(staging, left_out=0))
+        if order.upcast:  # steps run after the cleaning, so none can carry a real value past it
+            section = joined(section, _upcast(project, staged, order))
+        if section.findings:
+            return joined(section, Section(notes=anonymized.notes))
+        section.counts["events_written"] = _transfer(reader, staging, order)
+    return joined(section, anonymized)

@@ -151,7 +151,7 @@ def why_unreadable(text: bytes) -> str | None:
         return f"is larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MiB"
     try:
         value = decode(text)
-        too_deep = _may_pass_limits(text) and _is_too_deep(value)
+        too_deep = may_pass_limits(text) and _is_too_deep(value)
     except RecursionError:
         too_deep = True
     except ValueError as error:
@@ -177,13 +177,14 @@ def _is_too_deep(value: Any) -> bool:
 def decode_readable(texts: list[bytes]) -> dict[int, Any]:
     """Like `decode_quickly` for each text that can be used, by its index."""
     with suppress(ValueError, RecursionError):
-        doubtful = [it for it in texts if _may_pass_limits(it)]
+        doubtful = [it for it in texts if may_pass_limits(it)]
         if not any(map(why_unreadable, doubtful)):
             return dict(enumerate(map(_decode_plain, texts)))
     return {at: decode_quickly(it) for at, it in enumerate(texts) if not why_unreadable(it)}
 
 
-def _may_pass_limits(text: bytes) -> bool:
+def may_pass_limits(text: bytes) -> bool:
+    """Tell at a glance whether a text may be too large, or nested too deeply."""
     size = len(text)
     return size > 2 * MAX_NESTING and (size > MAX_PAYLOAD_BYTES or text.count(b"{") + text.count(b"[") > MAX_NESTING)
 

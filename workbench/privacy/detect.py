@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import filterfalse
 
-LONG_NUMBER = 10**8  # from here on, a whole number may be an identifier
+_LONG_NUMBER = 10**8
+_WRAPPER = "._data_"  # where the `eventsourcing` library puts a decimal, a time or a UUID
 _NAMES = re.compile(
     r"""(^|_)(
         (first|last|given|family|middle|maiden|full|sur|nick|user|display|legal|
@@ -22,6 +23,9 @@ _MEASURE = re.compile(
     r"(^|_)(cents|amount|total|price|balance|sum|fee|cost|limit|minor|micros|count|quantity|size|bytes|"
     r"at|time|timestamp|ts|date|epoch|ms|millis|nanos|seconds|duration|version|sequence|offset)(_|$)"
 )
+_TIME = re.compile(r"(^|_)(at|on|when|time|timestamp|ts|date|day|epoch|since|until|created|updated|expires|due)(_|$)")
+_BIRTH = re.compile(r"(^|_)(birth(day|date)?|born|dob)(_|$)")
+_ID = re.compile(r"(^|_)(u?u?ids?|refs?|streams?|keys?)(_|$)")
 _EMAIL = re.compile(r"[\w.+-]@[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}")
 _IBAN = re.compile(r"\b[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30}")
 _CARD = re.compile(r"(?<![\w.+-])[2-6][0-9]{3}(?:[ -]?[0-9]){9,15}(?![\w-])")
@@ -44,30 +48,48 @@ _ID_OR_TIME = re.compile(
 @lru_cache(maxsize=4096)
 def name_looks_personal(path: str) -> bool:
     """Tell whether a path such as `owner.homeAddress` or `customer.name` suggests personal data."""
-    words = list(map(_snake, path.split(".")))
-    last, both = words[-1], "_".join(words[-2:])
+    words = list(map(_snake, path.removesuffix(_WRAPPER).split(".")))
+    last = words[-1]
+    both = "_".join(words[-2:])
     named = _NAMES.search(both if last == "name" else last)
     return bool(named) and (not _REFERENCE.search(last) or last.endswith(("tax_id", "national_id")))
 
 
-def number_looks_personal(path: str, number: int | float) -> bool:
-    """Tell whether a number may identify someone, by its field's name or the object that it is in, or by its length."""
-    by_name, is_measure = _number_field(path)
-    return by_name or (abs(number) >= LONG_NUMBER and number % 1 == 0 and not is_measure)
+def is_long_number(number: int | float) -> bool:
+    """Tell whether a number is whole, and long enough to be an identifier."""
+    return abs(number) >= _LONG_NUMBER and number % 1 == 0
 
 
-@lru_cache(maxsize=4096)
-def _number_field(path: str) -> tuple[bool, bool]:
-    """Whether any number here looks personal, and whether the name is that of an amount or a time."""
-    is_measure = bool(_MEASURE.search(_snake(path.split(".")[-1])))
-    return name_looks_personal(path) or bool(_PERSONAL_OBJECT.search(path.lower()) and not is_measure), is_measure
+def numbers_look_personal(path: str, are_long: bool) -> bool:
+    """Tell whether numbers may identify someone: by their field's name, the object that it is in, or their length."""
+    if name_looks_personal(path):
+        return True
+    return (are_long or bool(_PERSONAL_OBJECT.search(path.lower()))) and not names_a_measure(path)
+
+
+def names_a_measure(path: str) -> bool:
+    """Tell whether a field's name is that of an amount, a count or a time."""
+    return bool(_MEASURE.search(_last_name(path)))
+
+
+def names_a_time(path: str) -> bool:
+    """Tell whether a field's name says when something happens."""
+    return bool(_TIME.search(_last_name(path))) or names_a_birth(path)
+
+
+def names_a_birth(path: str) -> bool:
+    """Tell whether a field's name says when or where someone was born."""
+    return bool(_BIRTH.search(_last_name(path)))
 
 
 def names_a_stream(path: str) -> bool:
     """Tell whether a field's name says that it refers to something by its id."""
-    return bool(
-        re.search(r"(^|_)(u?u?ids?|refs?|streams?|keys?)(_|$)", _snake(path.split(".")[-1]))
-    ) and not name_looks_personal(path)
+    return bool(_ID.search(_last_name(path))) and not name_looks_personal(path)
+
+
+@lru_cache(maxsize=4096)
+def _last_name(path: str) -> str:
+    return _snake(path.removesuffix(_WRAPPER).rpartition(".")[2])
 
 
 def _snake(name: str) -> str:
@@ -81,7 +103,7 @@ def content_of(text: str) -> Iterator[str]:
     if len(text) >= 9 and not _ID_OR_TIME(text) and _may_hold_a_number(text):
         if any(_starts_with_iban(match[0].replace(" ", "")) for match in _IBAN.finditer(text)):
             yield "IBAN"
-        elif any(_passes_luhn(re.sub("[ -]", "", match[0])) for match in _CARD.finditer(text)):
+        elif any(passes_luhn(re.sub("[ -]", "", match[0])) for match in _CARD.finditer(text)):
             yield "card number"
         if _PHONE.search(text):
             yield "phone number"
@@ -105,8 +127,14 @@ def _may_hold_a_number(text: str) -> bool:
 def _starts_with_iban(text: str) -> bool:
     """A word in capitals may follow it."""
     ends = range(15, len(text) + 1)
-    return any(int("".join(str(int(it, 36)) for it in text[4:end] + text[:4])) % 97 == 1 for end in ends)
+    return any(iban_remainder(text[:end]) == 1 for end in ends)
 
 
-def _passes_luhn(digits: str) -> bool:
+def iban_remainder(iban: str) -> int:
+    """Return the checksum of letters and digits, which is 1 for an IBAN."""
+    return int("".join(str(int(character, 36)) for character in iban[4:] + iban[:4])) % 97
+
+
+def passes_luhn(digits: str) -> bool:
+    """Tell whether the last digit is right for a card number."""
     return sum(sum(divmod(int(digit) * (1 + at % 2), 10)) for at, digit in enumerate(reversed(digits))) % 10 == 0

@@ -1,0 +1,102 @@
+"""What `wb copy --anonymize` stages, and what its report says of that."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from workbench.commands.accounting import LEFT_OUT
+from workbench.config import ACCEPTED_FILE
+from workbench.erasure.anonymizing import passes
+from workbench.erasure.anonymizing.advice import Adviser
+from workbench.erasure.anonymizing.anonymizer import Anonymizer
+from workbench.erasure.anonymizing.register import Register
+from workbench.findings import Findings, counted
+from workbench.migration.staging import Staging
+from workbench.privacy.marks import marks_of
+from workbench.privacy.pseudonyms import Pseudonyms
+from workbench.privacy.redaction import Redactor
+from workbench.reader import Reader
+from workbench.replay.comparison import Comparison
+from workbench.report import Section, Table, Verdict, joined
+from workbench.stores.source import Source
+from workbench.workers.pool import Workers
+
+_RANDOM_SECRET = f"The secret was random, and is gone. For the same pseudonyms next time, set {passes.SECRET_VARIABLE}."
+
+
+class Anonymized(NamedTuple):
+    """The outcome of staging a store anonymized."""
+
+    section: Section
+    staged: Source | None  # None if it is not to be written
+
+
+def stage_anonymized(reader: Reader, staging: Staging, workers: Workers, stream_ids: bool) -> Anonymized:
+    """Stage a store's events anonymized, and replay them with the project."""
+    project = reader.project
+    marks = marks_of(project)
+    secret = passes.read_secret()
+    pseudonyms = Pseudonyms(marks, secret or secrets.token_bytes(32))
+    with reader.source.db.snapshot(), Comparison(project) as comparison:
+        reader.source.pin()
+        survey, original = passes.survey_original(reader, workers, comparison)
+        with closing(Register(pseudonyms, survey.codes)) as register:
+            anonymizer = Anonymizer(marks, survey, register, replaces_ids=stream_ids or survey.ids_are_personal)
+            if findings := passes.stage_anonymized(reader, anonymizer, staging):
+                return Anonymized(Section(findings=findings), None)
+
+            staged = staging.as_store()
+            copy = passes.replay_copy(staged, workers, comparison, anonymizer.original_ids())
+            harmed = {id: cause for id, cause in copy.failed_streams.items() if id not in original.failed_streams}
+            if harmed or (copy.findings and not original.findings):
+                advice = Adviser(reader, survey, anonymizer).findings(harmed)
+                verdict = Verdict("The project cannot replay the anonymized events.")
+                return Anonymized(Section(verdict=verdict, findings=Findings.join(advice, copy.findings)), None)
+
+        notes = list(_what_was_left_out(reader.source, staging, anonymizer.unreadable))
+        differences = passes.state_differences(comparison, Redactor(project))
+    if not secret:
+        notes.append(_RANDOM_SECRET)
+    if anonymizer.replaces_ids and not stream_ids:
+        notes.append("Stream ids were replaced too, since some of them hold personal data.")
+    replayed = _replayed(copy.findings, original.findings)
+    return Anonymized(joined(_kept(anonymizer), replayed, _compared(differences), Section(notes=notes)), staged)
+
+
+def _kept(anonymizer: Anonymizer) -> Section:
+    rows = [[*field, reason, count] for (field, reason), count in sorted(anonymizer.kept.items())]
+    return Section(tables=[Table("Fields that were kept", ["kind", "field", "reason", "values"], rows)])
+
+
+def _replayed(of_copy: Findings, of_original: Findings) -> Section:
+    """A copy of a broken store is written all the same, since it is what a developer needs to mend the fault."""
+    if of_copy:
+        verdict = Verdict("The project cannot replay the copy, and fails on the same streams in the original.")
+        return Section(verdict=verdict, findings=of_copy)
+    section = Section(verdict=Verdict("The project replays the copy."))
+    if of_original:
+        section.notes.append(f"The original has {counted(len(of_original), 'finding')} of its own: see `wb replay`.")
+    return section
+
+
+def _compared(differences: passes.StateDifferences) -> Section:
+    rows = [[*where, count] for where, count in sorted(differences.fields.items())]
+    section = Section(counts={"states_compared": differences.compared, "states_different": differences.different})
+    section.tables.append(Table("State fields that differ in the copy", ["projection", "field", "states"], rows))
+    keys = ("projection", "path", "states")
+    section.details["fields_different"] = [dict(zip(keys, row, strict=True)) for row in rows]
+    if differences.compared:
+        section.verdict.add(f"{differences.different:,} of {counted(differences.compared, 'state')} differ.")
+    return section
+
+
+def _what_was_left_out(source: Source, staging: Staging, unreadable: int) -> Iterator[str]:
+    if unreadable:
+        yield f"Unreadable payloads, written as {{}}: {unreadable:,}."
+    if left_out := source.count_left_out():
+        yield LEFT_OUT.format(left_out)
+    if accepted := source.count() - staging.count:
+        yield f"Events left out as known to be bad, by {ACCEPTED_FILE}: {accepted:,}."
+    without = f", without the columns {', '.join(staging.left_out)}" if staging.left_out else ""
+    yield f"Only the event table was copied{without}."

@@ -1,0 +1,148 @@
+"""Why a project cannot replay its anonymized copy: give fields their real values back, and see which it needs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from workbench.erasure.anonymizing.anonymizer import Anonymizer
+from workbench.erasure.anonymizing.evidence import with_stored_version
+from workbench.erasure.anonymizing.fields import METADATA, FieldName, LogField
+from workbench.erasure.anonymizing.survey import Survey
+from workbench.erasure.anonymizing.trial import replay_rows
+from workbench.events import Row
+from workbench.findings import Code, Fault, Findings, Place
+from workbench.reader import Reader
+from workbench.replay.loop import Loop
+from workbench.replay.observer import Observer
+from workbench.schemas.fields import ENTRY
+from workbench.stores.source import Selection
+
+NEEDS_REAL_VALUE = Code(
+    "needs-real-value",
+    "The project replays the store, but not its anonymized copy: its code needs a value that was replaced.",
+    "Mark the field `false` if it is not personal. Else write what the code asks of it as a `pattern` or `enum`.",
+)
+_STREAMS_FOR_A_CAUSE = 3
+_STREAMS_TRIED = 30
+_LINKED_STREAMS = 200
+
+
+class FailedStreams(Observer[dict[str, str]]):
+    """The cause of each stream's first fault."""
+
+    def __init__(self, loop: Loop | None = None) -> None:
+        self._causes: dict[str, str] = {}
+
+    def on_fault(self, fault: Fault, row: Row) -> None:
+        self._causes.setdefault(row.stream_id, f"{row.kind} {fault.place} {fault.message}")
+
+    def result(self) -> dict[str, str]:
+        return self._causes
+
+
+class Adviser:
+    """Finds the fewest fields with whose real values the failed streams replay."""
+
+    def __init__(self, reader: Reader, survey: Survey, anonymizer: Anonymizer) -> None:
+        self._reader = reader
+        self._survey = survey
+        self._anonymizer = anonymizer
+        self._needed: dict[FieldName, LogField] = {}
+
+    def findings(self, causes: dict[str, str]) -> Findings:
+        """`causes` are by the stream's id in the original."""
+        findings = Findings()
+        unexplained = [stream for stream in islice(_some_of_each(causes), _STREAMS_TRIED) if not self._explain(stream)]
+        for field in self._needed.values():
+            findings.add(NEEDS_REAL_VALUE, *self._advice(field))
+        if unexplained and not findings:
+            findings.add(NEEDS_REAL_VALUE, self._without_a_field())
+        return findings
+
+    def _explain(self, stream: str) -> bool:
+        """A projection with a key, or with tables, may need other streams too."""
+        group = self._survey.group_of(stream)
+        linked = (id for id in sorted(self._survey.index.ids) if self._survey.group_of(id) == group)
+        if self._explain_among(stream, [stream]) or self._explain_among(stream, [*islice(linked, _LINKED_STREAMS)]):
+            return True
+        return self._explain_among(stream, sorted(self._survey.index.ids)[:_LINKED_STREAMS])
+
+    def _explain_among(self, stream: str, others: list[str]) -> bool:
+        selection = Selection(streams=tuple({stream, *others}))
+        events = self._reader.events(selection, log_order=True)
+        rows = [with_stored_version(stored) for stored in events if not stored.fault]
+        trial = self._anonymizer.keeping([], selection.streams)
+        if self._replays(stream, trial.rows(rows)):
+            return False
+
+        def replays_with(fields: list[LogField]) -> bool:
+            kept = [*self._needed.values(), *fields]
+            return self._replays(stream, self._anonymizer.keeping(kept, selection.streams).rows(rows))
+
+        if self._needed and replays_with([]):
+            return True
+        # Personal fields are given up first, so that they are named only if nothing else helps.
+        needed = sorted(trial.replaced.values(), key=lambda field: (not field.marked, field.name))
+        if not replays_with(needed):
+            return False
+        for field in list(needed):
+            fewer = [other for other in needed if other is not field]
+            if replays_with(fewer):
+                needed = fewer
+        self._needed |= {field.name: field for field in needed}
+        return True
+
+    def _replays(self, stream: str, rows: list[Row]) -> bool:
+        failed = FailedStreams()
+        for keyed in (False, True):
+            projections = [each for each in self._reader.project.projections if bool(each.key) == keyed]
+            if projections or not keyed:
+                ordered = rows if keyed else sorted(rows, key=lambda row: row.stream_id)
+                partition = self._reader.source.partition(Selection(), log_order=keyed)
+                replay_rows(self._reader, ordered, partition, failed, projections)
+        return self._anonymizer.stream_id(stream) not in failed.result()
+
+    def _advice(self, field: LogField) -> tuple[str, Place | None]:
+        project = self._reader.project
+        problem = f"The copy does not replay without the real value of {field.name}."
+        kinds = [kind for kind in project.catalog if str(kind) == field.kind]
+        place = project.catalog[kinds[0]].place if kinds else None
+        if self._survey.treatment(field).personal:
+            mend = "It is personal, so write what the code asks of it as a `pattern` or an `enum`, or loosen the code."
+            return f"{problem} {mend}", place
+        if kinds and kinds[0] in project.models:
+            model = project.models[kinds[0]]
+            return f"{problem} If it is not personal, {_mark_in_model(model.cls)}, and run `wb schemas`.", model.place
+        return f"{problem} If it is not personal, {_mark_in_files(field, has_schema=bool(kinds))}.", place
+
+    def _without_a_field(self) -> str:
+        if self._anonymizer.replaces_ids:
+            return "The copy does not replay, and no field was found to mend that. The code may need real stream ids."
+        return "The copy does not replay, and no field was found to mend that. The code may need real times."
+
+
+def _some_of_each(causes: dict[str, str]) -> Iterator[str]:
+    taken = Counter[str]()
+    for stream, cause in sorted(causes.items()):
+        taken[cause] += 1
+        if taken[cause] <= _STREAMS_FOR_A_CAUSE:
+            yield stream
+
+
+def _mark_in_model(cls: type) -> str:
+    if hasattr(cls, "model_fields"):
+        return 'give it `Field(json_schema_extra={"x-personal": False})`'
+    if hasattr(cls, "__struct_fields__"):
+        return 'give it `Meta(extra_json_schema={"x-personal": False})`'
+    return 'give it `field(metadata={"x-personal": False})`'
+
+
+def _mark_in_files(field: LogField, has_schema: bool) -> str:
+    if field.kind == METADATA:
+        path = field.name.path.partition("[")[0].removesuffix(f".{ENTRY}")
+        return f'add "{path}" to `keep_metadata` under [privacy]'
+    if not has_schema:
+        return 'run `wb init` to give the type a schema, and mark the field `"x-personal": false` there'
+    if not field.schema.schemas:
+        return 'declare it in the schema, with `"x-personal": false`'
+    return 'mark it `"x-personal": false`'

@@ -1,0 +1,160 @@
+"""The passes over a log: replay and survey the original, stage it anonymized, and replay that."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from workbench.erasure.anonymizing.advice import FailedStreams
+from workbench.erasure.anonymizing.anonymizer import Anonymizer
+from workbench.erasure.anonymizing.evidence import Evidence, Surveyor, with_stored_version
+from workbench.erasure.anonymizing.fields import LogFields
+from workbench.erasure.anonymizing.moves import MoveFinder
+from workbench.erasure.anonymizing.survey import Survey, known_of
+from workbench.errors import WorkbenchError
+from workbench.findings import Fault, Findings, Refusal
+from workbench.json_values import codec
+from workbench.json_values.aligned_diff import explain_diff
+from workbench.migration.staging import Staging
+from workbench.privacy.marks import marks_of
+from workbench.privacy.redaction import Redactor
+from workbench.reader import Reader, StoredEvent, in_batches
+from workbench.replay.comparison import Comparison
+from workbench.replay.evidence import NOTHING_CHECKED
+from workbench.replay.observers import States
+from workbench.replay.route import WORKER_DIED, Route, require_all_read
+from workbench.replay.tasks import Replay
+from workbench.runtime.accepted import Accepted, event_digest
+from workbench.stores.source import EVERYTHING, Source
+from workbench.upcasting.faults import UNREADABLE_PAYLOAD
+from workbench.workers.pool import Workers
+from workbench.workers.progress import progress
+
+SECRET_VARIABLE = "WB_ANONYMIZE_SECRET"
+_SHORTEST_SECRET = 16
+
+
+def read_secret() -> bytes:
+    """Return the user's secret for pseudonyms, which is empty if there is none."""
+    secret = os.environ.get(SECRET_VARIABLE, "")
+    if 0 < len(secret) < _SHORTEST_SECRET:
+        raise WorkbenchError(f"{SECRET_VARIABLE} could be guessed. Use at least {_SHORTEST_SECRET} random characters.")
+    return os.fsencode(secret)
+
+
+class Outcome(NamedTuple):
+    """What went wrong in a replay."""
+
+    findings: Findings
+    failed_streams: dict[str, str]  # with the cause of each
+
+
+def _route(workers: Workers, source: Source) -> Route:
+    keyed = any(projection.key for projection in workers.project.projections)
+    return Route(workers, source, EVERYTHING, Replay(observers=(States, FailedStreams)), keyed=keyed)
+
+
+def survey_original(reader: Reader, workers: Workers, comparison: Comparison) -> tuple[Survey, Outcome]:
+    """Replay the store, and survey it on the way. Its states become the left side of the comparison."""
+    marks = marks_of(reader.project)
+    known = known_of(reader.project, reader.source)
+    route = _route(workers, reader.source)
+    surveyor = partial(Surveyor, known=known)
+    route.tasks = [task.observed_by(*task.replay.observers, surveyor) for task in route.tasks]
+
+    evidence = Evidence()
+    failed: dict[str, str] = {}
+    for task, result in route.results("Surveying"):
+        comparison.add("left", result.of(States))
+        failed |= result.of(FailedStreams)
+        if not task.partition.log_order:
+            evidence.add(result.of(Surveyor))
+    # Without the evidence of every event, a personal field could be taken for a harmless one.
+    if deaths := Findings.join(finding for finding in route.stats.findings if finding.code == WORKER_DIED.name):
+        raise Refusal(deaths)
+    require_all_read(route.stats, EVERYTHING, route.total)
+
+    moved = set(MoveFinder(reader, LogFields(marks, known.own_texts)).moved_fields(evidence))
+    return Survey(marks, known, evidence, moved), Outcome(route.stats.findings, failed)
+
+
+def stage_anonymized(reader: Reader, anonymizer: Anonymizer, staging: Staging) -> Findings:
+    """Stage each event anonymized. Returns what keeps the copy from being made."""
+    findings = Findings()
+    with staging.db.transaction(), progress("Anonymizing", reader.source.count()) as advance:
+        try:
+            for batch in in_batches(_events(reader, anonymizer, findings), lambda stored: stored.row):
+                rows = anonymizer.rows(list(map(with_stored_version, batch)))
+                for stored, row in zip(batch, rows, strict=True):
+                    staging.add(row, replace(row, version=stored.row.version) if stored.fitting else row)
+                advance(len(batch))
+        except Fault as fault:
+            findings.add(fault.code, fault.message, fault.place)
+        staging.flush()
+    if not findings and not staging.count:
+        findings.add(NOTHING_CHECKED, f"There are no events in {reader.source.shown}.")
+    return findings
+
+
+def _events(reader: Reader, anonymizer: Anonymizer, findings: Findings) -> Iterator[StoredEvent]:
+    """Leave out accepted events: once changed, they would no longer be known to be bad."""
+    accepted = {entry.digest for entry in Accepted.read(reader.project.config.root).events}
+    for stored in reader.events(log_order=True):
+        if accepted and event_digest(stored.raw) in accepted:
+            continue
+        fault = stored.fault
+        if fault and fault.code is not UNREADABLE_PAYLOAD:
+            stream_id = anonymizer.stream_id(stored.row.stream_id)
+            findings.add(fault.code, fault.message, fault.place, stream_id=stream_id, position=stored.row.position)
+        else:
+            yield stored
+
+
+def replay_copy(copy: Source, workers: Workers, comparison: Comparison, original_ids: dict[str, str]) -> Outcome:
+    """Replay the staged copy. Its states become the right side, and its streams go by their `original_ids`."""
+    route = _route(workers, copy)
+    failed: dict[str, str] = {}
+    for task, result in route.results("Replaying the copy"):
+        states = result.of(States)
+        if original_ids and not task.partition.log_order:
+            states = [state._replace(key=original_ids.get(state.key, state.key)) for state in states]
+        comparison.add("right", states)
+        failed |= {original_ids.get(stream, stream): cause for stream, cause in result.of(FailedStreams).items()}
+    return Outcome(route.stats.findings, failed)
+
+
+class StateDifferences(NamedTuple):
+    """How the copy's states differ from the original's."""
+
+    compared: int
+    different: int
+    fields: Counter[tuple[str, str]]  # how many states, by projection and path
+
+
+def state_differences(comparison: Comparison, redactor: Redactor) -> StateDifferences:
+    """Hold each state of the original against the copy's."""
+    compared = 0
+    different = 0
+    fields = Counter[tuple[str, str]]()
+    for name in comparison.projections():
+        for _, original, copy in comparison.pairs(name):
+            if original is None:
+                continue
+            paths = _differing(original, copy, redactor)
+            compared += 1
+            different += bool(paths)
+            fields.update((name, path) for path in paths)
+    return StateDifferences(compared, different, fields)
+
+
+def _differing(original: bytes, copy: bytes | None, redactor: Redactor) -> set[str]:
+    if copy is None:
+        return {"(key)"}
+    if original == copy:
+        return set()
+    found = explain_diff(codec.decode(original), codec.decode(copy))
+    return {re.sub(r"\[\d+]", "[]", redactor.path(pair.path)) or "(whole state)" for pair in found}

@@ -1,0 +1,249 @@
+"""Deciding once for each field, from the evidence of the whole log, what may become of its values."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+
+import msgspec
+
+from workbench.erasure.anonymizing.evidence import Evidence, FieldEvidence, Known, Link
+from workbench.erasure.anonymizing.fields import FieldName, LogField
+from workbench.erasure.anonymizing.ids import StreamIndex, is_made_by_machine, prefix_words, split_id, subject_of
+from workbench.events import Kind
+from workbench.privacy import detect
+from workbench.privacy.marks import Marks, marks_of
+from workbench.privacy.redaction import Redactor
+from workbench.project import Project
+from workbench.stores.source import Source
+
+_NEARLY_ALL = 0.9
+_BEYOND_CHANCE = 0.05  # the share of a field's numbers that may equal a marked one in their stream by chance
+_FEWEST_IN_CATEGORY = 5
+_LONG_AGO = 10  # years before the log
+_POSTCODE_DIGITS = 4
+_PHONE_DIGITS = 7
+
+
+class Treatment(msgspec.Struct, frozen=True, kw_only=True):
+    """What may become of the values of one field. What nothing here allows gets a pseudonym."""
+
+    personal: bool = False  # marked, or moved into a marked field by a step
+    suspect: bool = False  # its name or its values look personal
+    keeps_numbers: bool = False
+    keeps_decimals: bool = False
+    copies: frozenset[tuple[str, float]] = frozenset()  # numbers that do not stay in these streams
+    codes: frozenset[str] = frozenset()
+    has_ids: bool = False
+    is_reference: bool = False  # then even a value such as "17" names a stream
+    has_times: bool = False
+    counts_time: bool = False  # its numbers are times
+    is_long_ago: bool = False  # as dates of birth are
+    unfit_formats: frozenset[str] = frozenset()
+
+
+def known_of(project: Project, source: Source) -> Known:
+    """Gather what a survey needs before it reads the events."""
+    own_texts = frozenset(Redactor(project).safe_texts)
+    ids = frozenset(source.stream_ids())
+    prefixes = {split_id(id).prefix for id in ids}
+    words = {word for prefix in prefixes for word in prefix_words(prefix)}
+    return Known(ids, own_texts, frozenset(words | _own_words(marks_of(project), own_texts)))
+
+
+def _own_words(marks: Marks, own_texts: Iterable[str]) -> set[str]:
+    """The words of the project's short texts and of its patterns."""
+    schemas = [
+        schema for kind in marks.catalog for _, field, _ in marks.of(kind).declared() for schema in field.schemas
+    ]
+    texts = [str(schema.get("pattern", "")) for schema in schemas]
+    texts += [text for text in own_texts if " " not in text]
+    text = " ".join(texts)
+    return {*prefix_words(text), *prefix_words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))}
+
+
+class Survey:
+    """What only a look at the whole log can tell."""
+
+    def __init__(self, marks: Marks, known: Known, evidence: Evidence, moved: Collection[FieldName]) -> None:
+        """`moved` are the fields that steps move into marked ones."""
+        self._marks = marks
+        self._evidence = evidence
+        self._moved = moved
+        self._first_year = _first_year(evidence)
+        self._treatments: dict[LogField, Treatment] = {}
+        self._cores_by_width = Counter(len(core) for core in map(subject_of, known.stream_ids) if core.isdigit())
+
+        self.own_texts = known.own_texts
+        self.index = StreamIndex(known.stream_ids)
+        self.codes = {text for text in known.own_texts - evidence.marked_codes if not _looks_personal(text)}
+        self.known_keys = self.codes | _declared_names(marks)
+        self.ids_are_personal = bool(evidence.personal_ids) or any(map(_looks_personal, known.stream_ids))
+        self.category_words = self._category_words(known)
+        self._leaders = _leaders(self._links())
+        self.dated_groups = {self.group_of(stream) for stream in self._dated_streams()}
+
+    def group_of(self, id: str) -> str:
+        """Return one name for all subjects that events link with this stream or subject."""
+        subject = subject_of(id)
+        return self._leaders.get(subject, subject)
+
+    def treatment(self, field: LogField) -> Treatment:
+        """Decide what may become of a field's values."""
+        if field not in self._treatments:
+            self._treatments[field] = self._decide(field, self._evidence.fields[field.name])
+        return self._treatments[field]
+
+    def _decide(self, field: LogField, seen: FieldEvidence) -> Treatment:
+        path = field.name.path
+        personal = field.marked or field.name in self._moved
+        suspect = detect.name_looks_personal(path) or detect.names_a_birth(path)
+        keeps_numbers = bool(field.schema.schemas) and not personal and not suspect and not _identifies(path, seen)
+        keeps_codes = not (personal or suspect or field.in_broken_payload or self._may_become_personal(field))
+        counts_time = self._counts_time(path, seen)
+        years = seen.text_years + seen.number_years if counts_time else seen.text_years
+        return Treatment(
+            personal=personal,
+            suspect=suspect or _identifies(path, seen),
+            keeps_numbers=keeps_numbers,
+            keeps_decimals=keeps_numbers and _holds_amounts(field, seen),
+            copies=frozenset(seen.copies),
+            codes=frozenset(seen.codes & self.codes if keeps_codes else ()),
+            has_ids=bool(seen.ids),
+            is_reference=self._is_reference(path, seen),
+            has_times=bool(years),
+            counts_time=counts_time,
+            is_long_ago=bool(years) and (detect.names_a_birth(path) or _early(years) <= self._first_year - _LONG_AGO),
+            unfit_formats=frozenset(seen.unfit_formats),
+        )
+
+    def _may_become_personal(self, field: LogField) -> bool:
+        """A step that looks a code up crashes on any other, so no experiment shows where the code goes."""
+        kinds: list[Kind] = [kind for kind in self._marks.catalog if str(kind) == field.kind]
+        return any(self._marks.may_become_personal(kind, field.path) for kind in kinds)
+
+    def _counts_time(self, path: str, seen: FieldEvidence) -> bool:
+        if not seen.number_years:
+            return False
+        if detect.names_a_time(path):
+            return True
+        if detect.names_a_measure(path) or detect.name_looks_personal(path) or detect.names_a_stream(path):
+            return False
+        recorded = self._evidence.recorded_years
+        in_the_logs_years = all(year in recorded or year - 1 in recorded for year in seen.number_years)
+        return in_the_logs_years and seen.number_years.total() >= _NEARLY_ALL * (seen.numbers + seen.decimals)
+
+    def _is_reference(self, path: str, seen: FieldEvidence) -> bool:
+        """Every code of four digits may be some stream's id, so it takes more than that."""
+        values = seen.texts + seen.numbers
+        if not seen.ids or detect.name_looks_personal(path):
+            return False
+        if detect.names_a_stream(path):
+            return True
+        if seen.ids < _NEARLY_ALL * values or detect.names_a_measure(path):
+            return False
+        if seen.own_ids == values and len(seen.chance_links) > 2:
+            return True
+        return all(self._tells_a_stream(width, is_text=not seen.numbers) for width in seen.id_widths)
+
+    def _tells_a_stream(self, width: int, is_text: bool) -> bool:
+        if width < _POSTCODE_DIGITS:
+            return is_text
+        return bool(self._cores_by_width[width] < 10 ** (width - 1))
+
+    def _category_words(self, known: Known) -> set[str]:
+        """The words of prefixes that stay. In `ada-quill`, the prefix is half a name."""
+        parts = map(split_id, known.stream_ids)
+        of_streams = Counter(prefix for prefix, core in parts if is_made_by_machine(core))
+        common = _common_words(of_streams, len(known.stream_ids))
+        for seen in self._evidence.fields.values():
+            common |= _common_words(seen.prefixes, seen.prefixes.total())
+        own = _own_words(self._marks, known.own_texts)
+        return (common & own) | ((common | own) - self._evidence.marked_words)
+
+    def _links(self) -> Iterable[Link]:
+        yield from self._evidence.links
+        for name, seen in self._evidence.fields.items():
+            if self._is_reference(name.path, seen):
+                yield from seen.chance_links
+
+    def _dated_streams(self) -> Iterable[str]:
+        """The streams with a time that stays, since it is marked `false`."""
+        for name, seen in self._evidence.fields.items():
+            if seen.text_years or self._counts_time(name.path, seen):
+                yield from seen.dated_streams
+
+
+def _declared_names(marks: Marks) -> set[str]:
+    return {name for kind in marks.catalog for _, field, _ in marks.of(kind).declared() for name in field.names}
+
+
+def _looks_personal(text: str) -> bool:
+    return any(detect.content_of(text))
+
+
+def _identifies(path: str, seen: FieldEvidence) -> bool:
+    """Tell whether a field's numbers may identify someone."""
+    count = seen.numbers + seen.decimals
+    if not count:
+        return False
+    repeats_marked = len(seen.copies) > _BEYOND_CHANCE * count
+    return repeats_marked or detect.numbers_look_personal(path, are_long=bool(seen.long_numbers))
+
+
+def _holds_amounts(field: LogField, seen: FieldEvidence) -> bool:
+    """Tell whether a field's texts are numbers to compute with, and not digits such as a postcode's."""
+    if not seen.decimals or seen.decimals < seen.texts:  # a leading zero is enough
+        return False
+    if seen.fractions > seen.decimals / 2 or _is_declared_a_number(field) or detect.names_a_measure(field.name.path):
+        return True
+    longest = max(seen.widths)
+    has_one_width = len(seen.widths) == 1 and not seen.fractions
+    return longest < (_POSTCODE_DIGITS if has_one_width else _PHONE_DIGITS)
+
+
+def _is_declared_a_number(field: LogField) -> bool:
+    return any(
+        "number" in schema.get("type", ()) or schema.get("format") == "decimal" for schema in field.schema.schemas
+    )
+
+
+def _common_words(prefixes: Counter[str], total: int) -> set[str]:
+    fewest = max(_FEWEST_IN_CATEGORY, total / 10)
+    return {word for prefix, count in prefixes.items() if count >= fewest for word in prefix_words(prefix)}
+
+
+def _early(years: Counter[int]) -> int:
+    """The year by which a quarter have passed. Unlike the earliest, one mistyped date does not change it."""
+    passed = 0
+    for year in sorted(years):
+        passed += years[year]
+        if 4 * passed >= years.total():
+            break
+    return year
+
+
+def _first_year(evidence: Evidence) -> int:
+    """About when the log began."""
+    if evidence.recorded_years:
+        return _early(evidence.recorded_years)
+    now = datetime.now(UTC).year
+    years = [_early(seen.text_years) for seen in evidence.fields.values() if seen.text_years]
+    return max((year for year in years if year <= now), default=now)
+
+
+def _leaders(links: Iterable[Link]) -> dict[str, str]:
+    """Map each subject to the least of those that it is linked with, however indirectly."""
+    parents: dict[str, str] = {}
+
+    def leader(subject: str) -> str:
+        while (parent := parents.get(subject, subject)) != subject:
+            parents[subject] = parents.get(parent, parent)
+            subject = parent
+        return subject
+
+    for link in links:
+        least, other = sorted(map(leader, link))
+        if least != other:
+            parents[other] = least
+    return {subject: leader(subject) for subject in list(parents)}
