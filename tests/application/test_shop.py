@@ -43,6 +43,13 @@ def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monke
     projector = with_mistake("orders.py", "= event.model.at", "= event.recorded_at", "replay")
     assert projector.report["findings"][0]["examples"][0]["key"] == "summaries/order-1"
 
+    copied = wb(root, "copy", "safe.db", "--anonymize")
+    assert copied.status == 0, copied
+    assert [field["path"] for field in copied.report["details"]["fields_different"]] == ["shipped_at"]
+    assert b"buyer" not in (root / "safe.db").read_bytes()
+    checked = wb(root, "check", "--store", "safe.db")
+    assert checked.status == 0, checked
+
     assert wb(root, "revision", "--head", "first").status == 0
     run("alembic", "upgrade", "head")
     counts = wb(root, "verify").report["counts"]

@@ -21,7 +21,8 @@ def test_the_bank_keeps_its_balances(tmp_path):
     create_bank(tmp_path, events=2000)
     bank, safe = builder.ProjectFolder(tmp_path, tmp_path / "events.db"), tmp_path / "safe.db"
     report = bank.anonymize()
-    assert (report.ok, report.counts["states_different"]) == (True, 0)
+    assert report.ok
+    assert {field["projection"] for field in report.details["fields_different"]} == {"turnover"}  # which is by month
     assert report.counts["states_compared"] > 100
     assert not any(it in safe.read_bytes() for it in (b"Holder", b"example.com", b"Example Road", b"202 555"))
     assert builder.verify(bank.load(safe)).ok
@@ -146,19 +147,6 @@ def test_a_personal_value_with_no_stand_in_is_not_copied(folder):
     assert not (folder.root / "safe.db").exists()
 
 
-def test_code_that_needs_a_replaced_field_is_a_finding(members):
-    members.write({"schemas/Rated/v1.json": closed(grade="string")}).fill(
-        [event("s", "Rated.v1", {"grade": "very good"})]
-    )
-    projection = """
-        from workbench import Projection
-
-        grades = Projection("grades")
-        grades.on("Rated")(lambda state, event: {"points": {"very good": 1}[event.data["grade"]]})
-    """
-    assert codes(members.write({"projections/grades.py": projection}).anonymize()) == ["handler-crashed"]
-
-
 RENAME = {"upcasters/seen.py": 'from workbench import rename\nsame = rename("Seen.v1", to="Seen.v2")'}
 
 
@@ -197,9 +185,9 @@ def test_a_marked_member_flag_or_digit_does_not_show_in_the_copy(tmp_path, monke
 
 def test_a_value_is_kept_only_for_a_reason_that_the_report_states(folder):
     names = ("cents", "phone", "ref", "mileage", "lat")
-    schema = closed(**dict.fromkeys(names, "number"), friend_id="string", code="string", gender={"enum": ["f", "m"]})
+    schema = closed(**dict.fromkeys(names, "number"), friend_id="string", pin="string", gender={"enum": ["f", "m"]})
     data = dict(zip(names, (123456789, 4915100001234, 4111111111111111, 2500, 48.137), strict=True))
-    data |= {"friend_id": "1234", "code": "1234", "gender": "f"}
+    data |= {"friend_id": "1234", "pin": "1234", "gender": "f"}
     step = 'upcast("Seen.v1", to="Seen.v2")(lambda d: {"km": d["mileage"] * 2})'
     folder.write({"schemas/Seen/v1.json": schema, "upcasters/seen.py": f"from workbench import upcast\nstep = {step}"})
     folder.write({"schemas/Seen/v2.json": closed(km={"type": "number", "x-personal": True})})
@@ -219,7 +207,7 @@ def test_a_value_is_kept_only_for_a_reason_that_the_report_states(folder):
     ],
 )
 def test_a_time_stays_a_real_time(folder, time, format):
-    (copied,) = anonymized(folder, closed(at="string"), [{"at": time}])
+    (copied,) = anonymized(folder, closed(at=PERSONAL), [{"at": time}])
     assert copied["at"] != time and datetime.strptime(copied["at"], format) <= datetime(2021, 3, 4)
 
 

@@ -162,7 +162,7 @@ def test_an_upcaster_that_quotes_the_payload(planted, statement):
 def test_the_command_line_with_workers(planted):
     planted.edit("upcasters/steps.py", "nested(data):", "nested(data):\n    raise ValueError(f'cannot read {data}')")
     outcomes = [wb(planted.root, *it, format=None) for it in (["verify"], ["copy", "safe.db", "--anonymize"])]
-    assert [it.status for it in outcomes] == [1, 0]
+    assert [it.status for it in outcomes] == [1, 1]
     assert "ValueError: cannot read" in outcomes[0].out
     assert_clean(planted, *(it.text for it in outcomes))
 

@@ -66,7 +66,7 @@ def copy(
         section = _anonymized_copy(project, source, order, stream_ids) if anonymize else _copy(project, source, order)
 
     if "events_written" not in section.counts:
-        return Report.of("copy", refused(section.findings, "Nothing was written."), section)
+        return Report.of("copy", Verdict(refused(section.findings, "Nothing was written."), section.verdict), section)
     done = "Anonymized and copied" if anonymize else "Copied"
     events = counted(section.counts["events_written"], "event")
     verdict = Verdict(f"{done} {events} to {without_passwords(destination)}, and read them back.", section.verdict)

@@ -10,7 +10,7 @@ _is_like_card = re.compile(r"[2-6](?:[ -]?[0-9]){12,18}").fullmatch
 
 
 def with_checksum_like(original: str, pseudonym: str) -> str:
-    """Make the pseudonym of an IBAN or a card number one too. Its country or its brand decides its length, and stays."""
+    """Give an IBAN or a card number valid check digits. The country or the brand stays: it fixes the length."""
     if _is_like_iban(original) and iban_remainder(original.replace(" ", "")) == 1:
         country = original[:2]
         account = pseudonym[4:]

@@ -30,7 +30,8 @@ from workbench.schemas.fields import Spot
 _KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\d|\.\d+$)|1(?=\d{9}$|\d{12}$)")
 _HEXADECIMAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{24,}", re.IGNORECASE)
 _is_uuid = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
-_is_ordinary = re.compile(r"(?!https?:|[A-Z]{2}[0-9]{2})[^@]*").fullmatch
+# Not a duration, an IBAN or a hexadecimal id, and with no colon or bracket, as a time, a URL or an IP address has.
+_is_ordinary = re.compile(r"(?!P[0-9T]|[A-Z]{2}[0-9]{2}|[0-9a-fA-F]{8}|[A-Za-z]{3}, )[A-Za-z][ -9;-Z_a-z]+").fullmatch
 _NO_LEADING_ZERO = re.compile(r"[-+]?[1-9][\d.]")
 _UNIQUE_BITS = 96  # among a billion pseudonyms with so much chance in them, no two are equal
 Rule = Callable[[str], bool]
@@ -40,7 +41,7 @@ class Pseudonyms:
     """Draws the pseudonyms for one project and one secret."""
 
     def __init__(self, marks: Marks, secret: bytes) -> None:
-        self._keyed = hashlib.blake2b(key=hashlib.sha256(secret).digest(), digest_size=20)
+        self._keyed = hashlib.blake2b(key=hashlib.sha256(secret).digest(), digest_size=64)
         self._first = lru_cache(10_000)(lambda text: next(self.candidates(text))[0])
         self._rules = ValueRules(marks)
 
@@ -58,6 +59,19 @@ class Pseudonyms:
         """Tell whether a candidate obeys each rule that a text obeys."""
         return set(self._rules.obeyed_by(text)) <= set(self._rules.obeyed_by(candidate))
 
+    def quick_candidate(self, text: str, seed: bytes) -> tuple[str, bool] | None:
+        """Like the first of `candidates`, for the commonest sorts of text. It keeps their formats by construction."""
+        if len(text) == 36 and _is_uuid(text):
+            new = seed[:15].hex()
+            candidate = f"{new[:8]}-{new[8:12]}-{text[14]}{new[12:15]}-{text[19]}{new[15:18]}-{new[18:]}"
+            is_unique = True
+        elif len(text) <= len(seed) and _is_ordinary(text):
+            candidate = "".join(map(getitem, map(_ASCII_ALPHABETS.__getitem__, text), seed))
+            is_unique = False
+        else:
+            return None
+        return (candidate, is_unique) if self._rules.declared_alike(text, candidate) else None
+
     def candidates(self, text: str, seed: bytes = b"") -> Iterator[tuple[str, bool]]:
         """Yield pseudonyms for a text without end, each with whether it is too random ever to be another's.
 
@@ -65,12 +79,7 @@ class Pseudonyms:
         """
         seed = seed or self.digest(text)
         rules = self._rules.obeyed_by(text)
-        quick = _quick_candidate(text, seed)
-        if quick and self._rules.obeyed_by(quick[0]) == rules:
-            yield quick
-        yield from self._careful_candidates(text, seed, rules)
 
-    def _careful_candidates(self, text: str, seed: bytes, rules: list[object]) -> Iterator[tuple[str, bool]]:
         def fits(candidate: str) -> bool:
             # Breaking the same rules matters too: one value must not take a pseudonym that another has few of.
             return self._rules.obeyed_by(candidate) == rules
@@ -98,16 +107,6 @@ def is_replaceable(spot: Spot) -> bool:
 def like(value: Any, text: str) -> Any:
     """Turn text back into a scalar of the same type as `value`."""
     return text if isinstance(value, str) else codec.decode(text.encode())
-
-
-def _quick_candidate(text: str, seed: bytes) -> tuple[str, bool] | None:
-    """Draw from the seed itself for the commonest sorts of text: a UUID, and short text that begins with a letter."""
-    if len(text) == 36 and _is_uuid(text):
-        new = seed.hex()
-        return f"{new[:8]}-{new[8:12]}-{text[14]}{new[12:15]}-{text[19]}{new[15:18]}-{new[18:30]}", True
-    if len(text) <= len(seed) and text[:1].isalpha() and _is_ordinary(text):
-        return "".join(map(getitem, map(_others, text), seed)), False
-    return None
 
 
 def _scrambled(text: str, alphabets: list[str], draws: bytes, fits: Rule) -> tuple[str, bool]:
@@ -198,3 +197,6 @@ def _like(character: str) -> str:
         return next((it for it in classes if character in it), character)
     first, category = ord(character) & ~0xFF, unicodedata.category(character)
     return "".join(it for it in map(chr, range(max(first, 128), first + 256)) if unicodedata.category(it) == category)
+
+
+_ASCII_ALPHABETS = {character: _by_byte(character, differing=False) for character in map(chr, range(128))}

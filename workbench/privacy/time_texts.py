@@ -45,13 +45,19 @@ def earlier_text(text: str, days: int, unfit_formats: Container[str] = ()) -> st
     match = match_time(text)
     if not match:
         return None
-    found = readings(match["day"])
-    for format in sorted(found, key=unfit_formats.__contains__):
-        with suppress(OverflowError):
-            moved = found[format] - timedelta(days)
-            day = moved.isoformat() if format == ISO_DAY else moved.strftime(format)
-            return day + text[match.end("day") :]
+    day = match["day"]
+    found = readings(day)
+    for format in found if len(found) == 1 else sorted(found, key=unfit_formats.__contains__):
+        ordinal = found[format].toordinal() - days
+        if ordinal > 0:
+            return _spelled(ordinal, format) + text[len(day) :]
     return None
+
+
+@lru_cache(maxsize=2**15)
+def _spelled(ordinal: int, format: str) -> str:
+    day = date.fromordinal(ordinal)
+    return day.isoformat() if format == ISO_DAY else day.strftime(format)
 
 
 def day_of_number(number: int | float | Decimal) -> date | None:

@@ -51,6 +51,19 @@ class ValueRules:
         """Return the members of an enum that lists a text, or none."""
         return min((enum for enum in self._enums if text in enum), key=sorted, default=frozenset())
 
+    def declared_alike(self, text: str, other: str) -> bool:
+        """Tell whether no pattern, enum or unusual format tells two texts apart."""
+        if text in self._members or other in self._members or ("@" in other and _has_reserved_domain(other)):
+            return False
+        if not self._for_text:
+            return True
+        encoded = codec.encode(text)
+        other_encoded = codec.encode(other)
+        for is_valid in self._for_text:  # noqa: SIM110, since a generator takes as long as the validators
+            if is_valid(encoded) != is_valid(other_encoded):
+                return False
+        return True
+
     def obeyed_by(self, text: str) -> list[object]:
         """List the rules that a text obeys."""
         encoded = codec.encode(text)

@@ -1,8 +1,8 @@
 """Why a project cannot replay its anonymized copy: give fields their real values back, and see which it needs."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import combinations, islice, takewhile
 
 from workbench.erasure.anonymizing.anonymizer import Anonymizer
 from workbench.erasure.anonymizing.evidence import with_stored_version
@@ -14,7 +14,7 @@ from workbench.findings import Code, Fault, Findings, Place
 from workbench.reader import Reader
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
-from workbench.schemas.fields import ENTRY
+from workbench.schemas.fields import ENTRY, ITEM
 from workbench.stores.source import Selection
 
 NEEDS_REAL_VALUE = Code(
@@ -81,16 +81,28 @@ class Adviser:
 
         if self._needed and replays_with([]):
             return True
-        # Personal fields are given up first, so that they are named only if nothing else helps.
-        needed = sorted(trial.replaced.values(), key=lambda field: (not field.marked, field.name))
-        if not replays_with(needed):
+        replaced = sorted(trial.replaced.values(), key=lambda field: field.name)
+        if not replays_with(replaced):
             return False
-        for field in list(needed):
-            fewer = [other for other in needed if other is not field]
-            if replays_with(fewer):
-                needed = fewer
-        self._needed |= {field.name: field for field in needed}
+        self._needed |= {field.name: field for field in self._fewest(replaced, replays_with)}
         return True
+
+    def _fewest(self, fields: list[LogField], suffice: Callable[[list[LogField]], bool]) -> list[LogField]:
+        """Personal fields are given up first, so that they are named only if nothing else helps."""
+
+        def give_up(groups: Iterable[Collection[LogField]]) -> None:
+            for group in groups:
+                fewer = [field for field in fields if field not in group]
+                if len(fewer) < len(fields) and suffice(fewer):
+                    fields[:] = fewer
+
+        treatment = self._survey.treatment
+        personal = [field for field in fields if treatment(field).personal]
+        give_up([personal, [field for field in fields if treatment(field).has_times]])
+        give_up(combinations(personal, 1))
+        give_up(combinations(fields, 1))
+        give_up(combinations(fields, 2))  # two that must agree cannot be given up one by one
+        return fields
 
     def _replays(self, stream: str, rows: list[Row]) -> bool:
         failed = FailedStreams()
@@ -113,7 +125,7 @@ class Adviser:
         if kinds and kinds[0] in project.models:
             model = project.models[kinds[0]]
             return f"{problem} If it is not personal, {_mark_in_model(model.cls)}, and run `wb schemas`.", model.place
-        return f"{problem} If it is not personal, {_mark_in_files(field, has_schema=bool(kinds))}.", place
+        return f"{problem} If it is not personal, {_mark_in_files(field, has_schema=bool(place))}.", place
 
     def _without_a_field(self) -> str:
         if self._anonymizer.replaces_ids:
@@ -139,8 +151,9 @@ def _mark_in_model(cls: type) -> str:
 
 def _mark_in_files(field: LogField, has_schema: bool) -> str:
     if field.kind == METADATA:
-        path = field.name.path.partition("[")[0].removesuffix(f".{ENTRY}")
-        return f'add "{path}" to `keep_metadata` under [privacy]'
+        path = ".".join(takewhile(lambda key: key not in (ENTRY, ITEM), field.path))
+        key = f'"{path}"' if path else "its key"
+        return f"add {key} to `keep_metadata` under [privacy]"
     if not has_schema:
         return 'run `wb init` to give the type a schema, and mark the field `"x-personal": false` there'
     if not field.schema.schemas:

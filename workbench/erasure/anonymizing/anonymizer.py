@@ -11,7 +11,7 @@ from workbench.erasure.anonymizing.fields import METADATA, FieldName, FieldVisit
 from workbench.erasure.anonymizing.ids import IdParts, IdPseudonyms
 from workbench.erasure.anonymizing.register import NO_PSEUDONYM, Register
 from workbench.erasure.anonymizing.survey import Survey, Treatment
-from workbench.erasure.anonymizing.times import TimeShift, is_never, moved
+from workbench.erasure.anonymizing.times import TimeShift, is_never, moved, year_of
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.json_values import codec
@@ -199,16 +199,17 @@ class Anonymizer(FieldVisitor):
         """Return what a value that names a stream becomes, or None for any other value."""
         index = self._survey.index
         parts = index.parts(str(value)) if type(value) in (str, int) else None
+        if not parts and treatment.is_reference and self.replaces_ids and type(value) is int:
+            return like(value, self._register.pseudonym(str(value)))  # kept, it might be another stream's new id
         if not parts or not (treatment.is_reference or index.is_beyond_chance(parts)):
             return None
         if self.replaces_ids:
             return like(value, self._new_id(parts))
         if treatment.personal or self._is_cleared(field):
             return None
-        if value in index.ids or self._ids.prefix(parts.prefix) == parts.prefix:
-            return self._keep(field, value, STREAM_ID)
-        self._keep(field, value, STREAM_ID)
-        return self._ids.prefix(parts.prefix) + parts.core
+        if parts.prefix and value not in index.ids:
+            value = self._ids.prefix(parts.prefix) + parts.core
+        return self._keep(field, value, STREAM_ID)
 
     def _new_id(self, parts: IdParts) -> str:
         old = parts.prefix + parts.core
@@ -219,8 +220,9 @@ class Anonymizer(FieldVisitor):
     def _moved_time(self, field: LogField, treatment: Treatment, value: Any, row: Row) -> Any:
         if is_never(value) and not treatment.personal and match_time(value):
             return self._keep(field, value, NO_DATE)
-        subject = self._subject(field, value, row) if treatment.is_long_ago else row.stream_id
-        days = self._times.days(row.stream_id, subject, treatment)
+        days = self._times.days(row.stream_id, treatment)
+        if treatment.long_ago and year_of(value) <= treatment.long_ago:
+            days += self._times.further_days(self._subject(field, value, row))
         return moved(value, days, treatment.counts_time, treatment.unfit_formats)
 
     def _subject(self, field: LogField, value: Any, row: Row) -> str:
@@ -286,4 +288,4 @@ def _may_be_dateless(field: LogField, texts: Sequence[str]) -> bool:
     """Times move by whole days, so a declared time of day stays as it is, and so does a duration."""
     if any(schema.get("format") == "duration" for schema in field.schema.schemas):
         return any(map(match_duration, texts))
-    return bool(field.schema.schemas) and any(map(match_clock, texts))
+    return field.is_declared and any(map(match_clock, texts))

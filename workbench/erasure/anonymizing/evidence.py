@@ -143,7 +143,8 @@ class Surveyor(Observer[Evidence]):
     def _may_move(self, row: Row) -> bool:
         """A step may read an earlier event, so one without steps of its own may be moved too."""
         steps = [step for kind in self._marks.kinds(row) for step in self._chain.steps_from(kind)]
-        steps += [step for step in self._chain.steps if step.needs]
+        types = {row.type, *(target.type for step in steps for target in step.targets)}
+        steps += [step for step in self._chain.steps if types.intersection(step.needs)]
         return any(self._marks.of(target).holds_personal for step in steps for target in step.targets)
 
     def _link_subjects(self, root: Field, column: Column, streams: list[str]) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from workbench.events import Kind, Row
 from workbench.json_values import codec
 from workbench.json_values.columns import Column
+from workbench.privacy.detect import name_looks_personal, names_a_birth
 from workbench.privacy.marks import Marks
 from workbench.schemas.fields import ENTRY, ITEM, UNDECLARED, Field, FieldPath, show_field
 
@@ -30,12 +31,18 @@ class FieldName(NamedTuple):
 class LogField:
     """One field in all events of a kind. It has the marks around it, and those that later versions put on it."""
 
-    def __init__(self, kind: str, schema: Field, later: Field, known_keys: Container[str]) -> None:
+    def __init__(
+        self, kind: str, schema: Field, later: Field, known_keys: Container[str], is_left_to_classes: bool = False
+    ) -> None:
+        """An application needs no schema files. Then a field `is_left_to_classes`, and its code declares the fields."""
         self.kind = kind
         self.schema = schema
         self.path: FieldPath = ()
         self.cleared = schema.cleared
+        self.is_declared = bool(schema.schemas) or is_left_to_classes
+        self.has_personal_key = False  # an undeclared key such as "phone", which its name does not show
         self._inside_mark = schema.personal or later.personal
+        self._is_left_to_classes = is_left_to_classes
         self._later = later
         self._known_keys = known_keys
         self._children: dict[object, LogField] = {}
@@ -75,11 +82,14 @@ class LogField:
         schema = self.schema.child(key)
         later = self._later.child(key)
         step = self._step_to(key, schema)
-        identity = (step, *map(id, schema.schemas), *map(id, later.schemas))
+        has_personal_key = step == ENTRY and (name_looks_personal(str(key)) or names_a_birth(str(key)))
+        identity = (step, has_personal_key, *map(id, schema.schemas), *map(id, later.schemas))
         if identity not in self._children:
-            child = LogField(self.kind, schema, later, self._known_keys)
+            is_left_to_classes = self._is_left_to_classes and step != ENTRY
+            child = LogField(self.kind, schema, later, self._known_keys, is_left_to_classes)
             child.path = (*self.path, step)
             child.cleared |= self.cleared and not schema.personal
+            child.has_personal_key = has_personal_key
             child._inside_mark |= self._inside_mark
             self._children[identity] = child
         return self._children[identity]
@@ -146,7 +156,9 @@ class LogFields:
             else:
                 name = row.kind + _BROKEN if versions else row.kind
                 later = versions
-            self._roots[key] = LogField(name, self._marks.of(*fitting), self._marks.of(*later), self._known_keys)
+            has_no_file = bool(fitting) and not any(self._marks.catalog[kind].place for kind in fitting)
+            schemas = self._marks.of(*fitting), self._marks.of(*later)
+            self._roots[key] = LogField(name, *schemas, self._known_keys, is_left_to_classes=has_no_file)
         return self._roots[key]
 
 

@@ -27,7 +27,7 @@ from workbench.replay.comparison import Comparison
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.observers import States
 from workbench.replay.route import WORKER_DIED, Route, require_all_read
-from workbench.replay.tasks import Replay
+from workbench.replay.tasks import Replay, Result
 from workbench.runtime.accepted import Accepted, event_digest
 from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
@@ -58,6 +58,17 @@ def _route(workers: Workers, source: Source) -> Route:
     return Route(workers, source, EVERYTHING, Replay(observers=(States, FailedStreams)), keyed=keyed)
 
 
+def _failed_streams(result: Result) -> dict[str, str]:
+    """No observer hears of a fault in a final state, but its finding names some streams."""
+    named = {
+        example["stream_id"]: finding.message
+        for finding in result.stats.findings
+        for example in finding.examples
+        if "stream_id" in example
+    }
+    return named | result.of(FailedStreams)
+
+
 def survey_original(reader: Reader, workers: Workers, comparison: Comparison) -> tuple[Survey, Outcome]:
     """Replay the store, and survey it on the way. Its states become the left side of the comparison."""
     marks = marks_of(reader.project)
@@ -70,7 +81,7 @@ def survey_original(reader: Reader, workers: Workers, comparison: Comparison) ->
     failed: dict[str, str] = {}
     for task, result in route.results("Surveying"):
         comparison.add("left", result.of(States))
-        failed |= result.of(FailedStreams)
+        failed |= _failed_streams(result)
         if not task.partition.log_order:
             evidence.add(result.of(Surveyor))
     # Without the evidence of every event, a personal field could be taken for a harmless one.
@@ -123,7 +134,7 @@ def replay_copy(copy: Source, workers: Workers, comparison: Comparison, original
         if original_ids and not task.partition.log_order:
             states = [state._replace(key=original_ids.get(state.key, state.key)) for state in states]
         comparison.add("right", states)
-        failed |= {original_ids.get(stream, stream): cause for stream, cause in result.of(FailedStreams).items()}
+        failed |= {original_ids.get(stream, stream): cause for stream, cause in _failed_streams(result).items()}
     return Outcome(route.stats.findings, failed)
 
 

@@ -14,6 +14,7 @@ NO_PSEUDONYM = Code(
     "No other value was found that is valid in a field and not yet taken.",
     'Write a fixed set of values as `enum`, loosen the field\'s rules, or keep it with `"x-personal": false`.',
 )
+_IN_MEMORY = 600_000
 _TRIES = 100_000
 _TRIES_TO_DIFFER = 30
 
@@ -25,12 +26,13 @@ class Register:
         """A pseudonym should not be one of the `codes`, which mean something to the project."""
         self.pseudonyms = pseudonyms
         self._codes = codes
-        # A nameless file, so that memory does not grow. It holds no original, only keyed digests.
+        # Hashes only. What memory cannot hold goes to a nameless file.
+        self._in_memory: dict[int, int] = {}
         self._db = private_database()
-        taken = self._db.create("taken", column("pseudonym", primary_key=True), column("digest"))
-        self._db.run("BEGIN")  # never committed, so that the file is written only when memory is full
-        self._take = self._db.prepared(taken.insert().prefix_with("OR IGNORE"))
-        self._holder = self._db.prepared(sa.select(taken.c.digest).where(taken.c.pseudonym == parameter("of")))
+        taken = self._db.create("taken", column("pseudonym", "integer", primary_key=True), column("holder", "integer"))
+        self._db.run("BEGIN")  # never committed, so that the file is written only when its cache is full
+        self._insert = self._db.prepared(taken.insert().prefix_with("OR IGNORE"))
+        self._holder = self._db.prepared(sa.select(taken.c.holder).where(taken.c.pseudonym == parameter("of")))
 
     def close(self) -> None:
         """Delete the record."""
@@ -39,14 +41,24 @@ class Register:
     def pseudonym(self, text: str) -> str:
         """Return a text's pseudonym. The last value of a small set may be left with itself."""
         digest = self.pseudonyms.digest(text)
-        for attempt, (candidate, is_unique) in enumerate(self.pseudonyms.candidates(text, digest)):
-            if attempt == _TRIES:
-                break
+        if quick := self.pseudonyms.quick_candidate(text, digest):
+            candidate, is_unique = quick
+            if candidate != text and candidate not in self._codes and (is_unique or self._take(candidate, digest)):
+                return candidate
+        for attempt, (candidate, is_unique) in enumerate(islice(self.pseudonyms.candidates(text, digest), _TRIES)):
             if attempt < _TRIES_TO_DIFFER and (candidate == text or candidate in self._codes):
                 continue
-            if is_unique or self._take(candidate, digest).rowcount or self._holder(candidate).fetchone()[0] == digest:
+            if is_unique or self._take(candidate, digest):
                 return candidate
         raise Fault(NO_PSEUDONYM, "There are more different values of one form than there are pseudonyms.")
+
+    def _take(self, candidate: str, digest: bytes) -> bool:
+        """Tell whether a candidate is free, or already belongs to the text with this digest."""
+        key = hash(candidate)
+        holder = hash(digest)
+        if len(self._in_memory) < _IN_MEMORY or key in self._in_memory:
+            return self._in_memory.setdefault(key, holder) == holder
+        return bool(self._insert(key, holder).rowcount or self._holder(key).fetchone()[0] == holder)
 
     def has_no_other(self, text: str) -> bool:
         """Tell whether the rules of the schemas allow nothing in place of a text but itself."""

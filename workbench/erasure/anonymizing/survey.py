@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime
+from datetime import MAXYEAR, UTC, datetime
 
 import msgspec
 
@@ -15,6 +15,7 @@ from workbench.privacy import detect
 from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
+from workbench.schemas.fields import Field
 from workbench.stores.source import Source
 
 _NEARLY_ALL = 0.9
@@ -38,7 +39,7 @@ class Treatment(msgspec.Struct, frozen=True, kw_only=True):
     is_reference: bool = False  # then even a value such as "17" names a stream
     has_times: bool = False
     counts_time: bool = False  # its numbers are times
-    is_long_ago: bool = False  # as dates of birth are
+    long_ago: int | None = None  # up to this year, a time may be a date of birth
     unfit_formats: frozenset[str] = frozenset()
 
 
@@ -53,10 +54,7 @@ def known_of(project: Project, source: Source) -> Known:
 
 def _own_words(marks: Marks, own_texts: Iterable[str]) -> set[str]:
     """The words of the project's short texts and of its patterns."""
-    schemas = [
-        schema for kind in marks.catalog for _, field, _ in marks.of(kind).declared() for schema in field.schemas
-    ]
-    texts = [str(schema.get("pattern", "")) for schema in schemas]
+    texts = [str(schema.get("pattern", "")) for field in _declared(marks) for schema in field.schemas]
     texts += [text for text in own_texts if " " not in text]
     text = " ".join(texts)
     return {*prefix_words(text), *prefix_words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))}
@@ -77,7 +75,7 @@ class Survey:
         self.own_texts = known.own_texts
         self.index = StreamIndex(known.stream_ids)
         self.codes = {text for text in known.own_texts - evidence.marked_codes if not _looks_personal(text)}
-        self.known_keys = self.codes | _declared_names(marks)
+        self.known_keys = self.codes | {name for field in _declared(marks) for name in field.names}
         self.ids_are_personal = bool(evidence.personal_ids) or any(map(_looks_personal, known.stream_ids))
         self.category_words = self._category_words(known)
         self._leaders = _leaders(self._links())
@@ -97,8 +95,9 @@ class Survey:
     def _decide(self, field: LogField, seen: FieldEvidence) -> Treatment:
         path = field.name.path
         personal = field.marked or field.name in self._moved
-        suspect = detect.name_looks_personal(path) or detect.names_a_birth(path)
-        keeps_numbers = bool(field.schema.schemas) and not personal and not suspect and not _identifies(path, seen)
+        may_be_birth = detect.names_a_birth(path) or field.has_personal_key
+        suspect = detect.name_looks_personal(path) or may_be_birth
+        keeps_numbers = field.is_declared and not personal and not suspect and not _identifies(path, seen)
         keeps_codes = not (personal or suspect or field.in_broken_payload or self._may_become_personal(field))
         counts_time = self._counts_time(path, seen)
         years = seen.text_years + seen.number_years if counts_time else seen.text_years
@@ -113,9 +112,16 @@ class Survey:
             is_reference=self._is_reference(path, seen),
             has_times=bool(years),
             counts_time=counts_time,
-            is_long_ago=bool(years) and (detect.names_a_birth(path) or _early(years) <= self._first_year - _LONG_AGO),
+            long_ago=self._long_ago(years, may_be_birth),
             unfit_formats=frozenset(seen.unfit_formats),
         )
+
+    def _long_ago(self, years: Counter[int], may_be_birth: bool) -> int | None:
+        """In a field of birthdays, a baby's is one too."""
+        last_year = self._first_year - _LONG_AGO
+        if years and (may_be_birth or _early(years) <= last_year):
+            return MAXYEAR
+        return last_year if years and min(years) <= last_year else None
 
     def _may_become_personal(self, field: LogField) -> bool:
         """A step that looks a code up crashes on any other, so no experiment shows where the code goes."""
@@ -174,8 +180,8 @@ class Survey:
                 yield from seen.dated_streams
 
 
-def _declared_names(marks: Marks) -> set[str]:
-    return {name for kind in marks.catalog for _, field, _ in marks.of(kind).declared() for name in field.names}
+def _declared(marks: Marks) -> list[Field]:
+    return [field for kind in marks.catalog for _, field, _ in marks.of(kind).declared()]
 
 
 def _looks_personal(text: str) -> bool:
@@ -193,19 +199,20 @@ def _identifies(path: str, seen: FieldEvidence) -> bool:
 
 def _holds_amounts(field: LogField, seen: FieldEvidence) -> bool:
     """Tell whether a field's texts are numbers to compute with, and not digits such as a postcode's."""
-    if not seen.decimals or seen.decimals < seen.texts:  # a leading zero is enough
+    if not seen.decimals:
         return False
-    if seen.fractions > seen.decimals / 2 or _is_declared_a_number(field) or detect.names_a_measure(field.name.path):
+    if 2 * seen.fractions > seen.texts or _is_declared_a_number(field):
         return True
-    longest = max(seen.widths)
-    has_one_width = len(seen.widths) == 1 and not seen.fractions
-    return longest < (_POSTCODE_DIGITS if has_one_width else _PHONE_DIGITS)
+    if seen.decimals < seen.texts:  # one leading zero is enough
+        return False
+    if detect.names_a_measure(field.name.path):
+        return True
+    return min(seen.widths) < _POSTCODE_DIGITS and max(seen.widths) < _PHONE_DIGITS
 
 
 def _is_declared_a_number(field: LogField) -> bool:
-    return any(
-        "number" in schema.get("type", ()) or schema.get("format") == "decimal" for schema in field.schema.schemas
-    )
+    schemas = field.schema.schemas
+    return any("number" in schema.get("type", ()) or schema.get("format") == "decimal" for schema in schemas)
 
 
 def _common_words(prefixes: Counter[str], total: int) -> set[str]:

@@ -12,7 +12,7 @@ from workbench.erasure.anonymizing.survey import Survey, Treatment
 from workbench.events import Row, instant
 from workbench.json_values import codec
 from workbench.privacy.pseudonyms import Pseudonyms, is_number
-from workbench.privacy.time_texts import earlier_number, earlier_text
+from workbench.privacy.time_texts import day_of_number, earlier_number, earlier_text, match_time, readings
 
 _WEEKS = range(5, 521)  # whole weeks, so that dates and times agree, and a Monday stays one
 _FURTHER_DAYS = range(1, 731)
@@ -40,14 +40,17 @@ class TimeShift:
         # A time that stays may be a copy of one that moves, and then shows by how much.
         return 0, days, 7 * self._draw(_WEEKS, "personal times", group)
 
-    def days(self, stream_id: str, subject: str, treatment: Treatment) -> int:
-        """Return by how many days the time in a field moves."""
+    def days(self, stream_id: str, treatment: Treatment) -> int:
+        """Return by how many days the times in a field move."""
         _, unmarked, personal = self._offsets(stream_id)
-        days = personal if treatment.personal or treatment.suspect else unmarked
-        if treatment.is_long_ago:
-            # An event's position tells about when it happened, and so the offset. That must not give a birthday away.
-            days += self._draw(_FURTHER_DAYS, "long ago", subject_of(subject))
-        return days
+        return personal if treatment.personal or treatment.suspect else unmarked
+
+    def further_days(self, subject: str) -> int:
+        """Return by how much more a subject's times from long before the log move.
+
+        An event's position tells about when it happened, and so the offset. That must not give a birthday away.
+        """
+        return self._draw(_FURTHER_DAYS, "long ago", subject_of(subject))
 
     def recorded_at(self, row: Row) -> Any:
         """Return a row's time of recording in the copy, or None for one that cannot be read."""
@@ -66,6 +69,16 @@ class TimeShift:
 def is_never(value: Any) -> bool:
     """Tell whether a value is the first or the last time that there is."""
     return isinstance(value, str) and (value in _NEVER or value[:10] in _NEVER[:2])
+
+
+def year_of(value: str | int | float) -> int:
+    """Return the year of a time, or 0."""
+    if not isinstance(value, str) or is_number(value):
+        day = day_of_number(number_of(str(value)))
+    else:
+        match = match_time(value)
+        day = next(iter(readings(match["day"]).values()), None) if match else None
+    return day.year if day else 0
 
 
 def moved(value: str | int | float, days: int, counts_time: bool, unfit_formats: frozenset[str] = frozenset()) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from workbench.events import Row
+from workbench.findings import Fault
 from workbench.projections.projection import Projection
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
@@ -23,8 +24,9 @@ class _GivenRows(Reader):
 
 
 class _TrialLoop(Loop):
-    def _report(self, *_: Any) -> None:  # type: ignore[override]
-        """Make no examples. The observer hears of each fault, and nothing of a trial is shown."""
+    def _report(self, fault: Fault, row: Row) -> None:
+        """Nothing of a trial is shown, so it needs no examples. The observer hears of a state's faults too."""
+        self._tell("on_fault", fault, row)
 
 
 def replay_rows(

@@ -32,11 +32,17 @@ def main():
     table = sa.Table("order_events", sa.MetaData(), autoload_with=engine)
     with Session(engine) as session:
         for number in range(30):
-            email, cents = f"buyer{number}@example.com", 1999 + 101 * number
+            email = f"buyer{number}@example.com"
+            cents = 1999 + 101 * number
+            total = Decimal(cents) / 100
+            lines = [
+                events.Line(sku="POSTAGE", quantity=1, price=Decimal("4.90")),
+                events.Line(sku=f"BOOK-{number}", quantity=1, price=total - Decimal("4.90")),
+            ]
             generations = [
                 events.PlacedV1(kind="Placed.v1", email=email, cents=cents),
-                events.PlacedV2(kind="Placed.v2", email=email, total=Decimal(cents) / 100),
-                events.PlacedV3(kind="Placed.v3", email=email, total=Decimal(cents) / 100, coupon="SPRING"),
+                events.PlacedV2(kind="Placed.v2", email=email, total=total),
+                events.PlacedV3(kind="Placed.v3", email=email, total=total, lines=lines, coupon="SPRING"),
             ]
             append(session, table, f"order-{number}", 1, generations[number // 10])
             if number % 3:

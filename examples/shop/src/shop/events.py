@@ -4,14 +4,16 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 Email = Annotated[str, Field(json_schema_extra={"x-personal": True})]
+COUPONS = ("SPRING", "WELCOME")
 
 
 class Line(BaseModel):
     sku: str
     quantity: int = Field(ge=1, le=1000)
+    price: Decimal
 
 
 class PlacedV1(BaseModel):
@@ -32,6 +34,14 @@ class PlacedV3(BaseModel):
     total: Decimal
     lines: list[Line] = []
     coupon: str | None = None
+
+    @model_validator(mode="after")
+    def makes_sense(self):
+        if self.lines and self.total != sum(line.quantity * line.price for line in self.lines):
+            raise ValueError("the total is not the sum of the lines")
+        if self.coupon not in (None, *COUPONS):
+            raise ValueError("there is no such coupon")
+        return self
 
 
 class Shipped(BaseModel):
