@@ -234,6 +234,17 @@ def test_a_birthday_that_no_schema_declares_or_that_is_another_subjects(folder):
     assert one == other
 
 
+def test_a_number_that_reads_as_a_time_may_be_an_amount_or_a_phone(folder):
+    old = {"amount_due": 1704110400, "reach": 1712345678, "secret": 1712345679, "day": 20240131}
+    schema = closed(amount_due="integer", reach="integer", secret={"x-personal": True}, day="integer")
+    folder.write({"schemas/Seen/v1.json": schema})
+    passed(folder.fill([event("s", "Seen.v1", old, recorded_at="2024-01-31T00:00:00Z")]).anonymize())
+    (new,) = copied_events(folder.root / "safe.db")
+    assert new["amount_due"] == old["amount_due"]
+    assert (old["reach"] - new["reach"]) % 86_400 and (old["secret"] - new["secret"]) % 86_400
+    assert date.fromisoformat(str(new["day"])) == datetime.fromisoformat(new["recorded_at"]).date() < date(2024, 1, 1)
+
+
 def test_counted_ids_follow_their_streams_and_amounts_do_not(folder):
     schema = closed(own="integer", friend_id="integer", payee="string", other="string", quantity="integer")
     events = []
@@ -266,7 +277,7 @@ def test_what_a_step_moves_into_a_marked_field_is_replaced_with_upcast_and_keys(
 
         @upcast("Seen.v1", to="Seen.v2", discards=["name"], narrows=["food"])
         def marked(data):
-            return {"diet": DIETS.get(data["food"], "?"), "kilos": float(data["mass"]) / 2, "fee": data["fee"]}
+            return {"diet": DIETS.get(data["food"], "?"), "kilos": float(data["mass"]), "fee": data["fee"]}
     """
     files = {
         "workbench.toml": 'keys = "keys.db"',
@@ -274,7 +285,7 @@ def test_what_a_step_moves_into_a_marked_field_is_replaced_with_upcast_and_keys(
         "schemas/Seen/v2.json": closed(diet=MARKED, kilos={"type": "number", "x-personal": True}, fee="string"),
         "upcasters/seen.py": step,
     }
-    old = {"food": "canarykosher", "mass": "150.6394", "fee": "2.50", "name": "Canary"}
+    old = {"food": "canarykosher", "mass": "75.3197", "fee": "2.50", "name": "Canary"}
     folder.write(files).fill([event("t", "Seen.v2", {"diet": "canaryvegan", "kilos": 1.5, "fee": "1.00"})]).encrypt()
     folder.append(Event("s", "Seen", old, 1), 1)
     assert_no_canary(folder, passed(folder.anonymize(upcast=True)))
@@ -377,9 +388,8 @@ def test_a_model_that_rejects_the_copy_gets_advice_that_works(folder):
 
 def test_the_copy_of_a_store_that_does_not_replay_is_written_and_does_not_pass(folder):
     folder.write({"schemas/Seen/v1.json": closed(name=MARKED)})
-    report = folder.fill(
-        [event("s", "Seen.v1", {"nam": "name"}), event("t", "Seen.v1", {"name": "Canary"})]
-    ).anonymize()
+    folder.fill([event("s", "Seen.v1", {"nam": "name"}), event("t", "Seen.v1", {"name": "Canary"})])
+    report = folder.anonymize()
     assert (codes(report), report.counts["events_written"]) == (["invalid-event"], 2)
     assert "fails on the same streams in the original" in report.summary
     assert "name" not in folder.payloads(folder.root / "safe.db")[0].values()

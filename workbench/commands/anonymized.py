@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from workbench.commands.accounting import LEFT_OUT
@@ -34,34 +34,33 @@ class Anonymized(NamedTuple):
 
 def stage_anonymized(reader: Reader, staging: Staging, workers: Workers, stream_ids: bool) -> Anonymized:
     """Stage a store's events anonymized, and replay them with the project."""
-    project = reader.project
-    marks = marks_of(project)
+    marks = marks_of(reader.project)
     secret = passes.read_secret()
     pseudonyms = Pseudonyms(marks, secret or secrets.token_bytes(32))
-    with reader.source.db.snapshot(), Comparison(project) as comparison:
-        reader.source.pin()
+    with ExitStack() as stack:
+        comparison = stack.enter_context(Comparison(reader.project))
         survey, original = passes.survey_original(reader, workers, comparison)
-        with closing(Register(pseudonyms, survey.codes)) as register:
-            anonymizer = Anonymizer(marks, survey, register, replaces_ids=stream_ids or survey.ids_are_personal)
-            if findings := passes.stage_anonymized(reader, anonymizer, staging):
-                return Anonymized(Section(findings=findings), None)
+        register = stack.enter_context(closing(Register(pseudonyms, survey.codes)))
+        anonymizer = Anonymizer(marks, survey, register, replaces_ids=stream_ids or survey.ids_are_personal)
+        if findings := passes.stage_anonymized(reader, anonymizer, staging, original.events):
+            return Anonymized(Section(findings=findings), None)
 
-            staged = staging.as_store()
-            copy = passes.replay_copy(staged, workers, comparison, anonymizer.original_ids())
-            harmed = {id: cause for id, cause in copy.failed_streams.items() if id not in original.failed_streams}
-            if harmed or (copy.findings and not original.findings):
-                advice = Adviser(reader, survey, anonymizer).findings(harmed)
-                verdict = Verdict("The project cannot replay the anonymized events.")
-                return Anonymized(Section(verdict=verdict, findings=Findings.join(advice, copy.findings)), None)
+        staged = staging.as_store()
+        copy = passes.replay_copy(staged, workers, comparison, anonymizer.original_ids())
+        harmed = {id: cause for id, cause in copy.failed_streams.items() if id not in original.failed_streams}
+        if harmed or (copy.findings and not original.findings):
+            advice = Adviser(reader, survey, anonymizer).findings(harmed)
+            verdict = Verdict("The project cannot replay the anonymized events.")
+            return Anonymized(Section(verdict=verdict, findings=Findings.join(advice, copy.findings)), None)
+        compared = _compared(passes.state_differences(comparison, Redactor(reader.project)))
 
-        notes = list(_what_was_left_out(reader.source, staging, anonymizer.unreadable))
-        differences = passes.state_differences(comparison, Redactor(project))
+    notes = list(_what_was_left_out(reader.source, staging, anonymizer.unreadable))
     if not secret:
         notes.append(_RANDOM_SECRET)
     if anonymizer.replaces_ids and not stream_ids:
         notes.append("Stream ids were replaced too, since some of them hold personal data.")
     replayed = _replayed(copy.findings, original.findings)
-    return Anonymized(joined(_kept(anonymizer), replayed, _compared(differences), Section(notes=notes)), staged)
+    return Anonymized(joined(_kept(anonymizer), replayed, compared, Section(notes=notes)), staged)
 
 
 def _kept(anonymizer: Anonymizer) -> Section:

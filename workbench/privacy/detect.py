@@ -19,11 +19,16 @@ _NAMES = re.compile(
 )
 _REFERENCE = re.compile(r"_(id|ids|ref|count|type|kind|at)$")
 _PERSONAL_OBJECT = re.compile(r"(address|phone|card|passport|birth|location|geo|position)\w*(\[])?\.[^.]+$")
-_MEASURE = re.compile(
-    r"(^|_)(cents|amount|total|price|balance|sum|fee|cost|limit|minor|micros|count|quantity|size|bytes|"
-    r"at|time|timestamp|ts|date|epoch|ms|millis|nanos|seconds|duration|version|sequence|offset)(_|$)"
+_AMOUNT = re.compile(r"(^|_)(cents|amount|total|price|balance|sum|fee|cost|limit|minor|count|quantity|size|bytes)(_|$)")
+_OTHER_MEASURE = re.compile(
+    r"(^|_)(at|time|timestamp|ts|date|epoch|ms|millis|micros|nanos|seconds|duration|version|sequence|offset)(_|$)"
 )
-_TIME = re.compile(r"(^|_)(at|on|when|time|timestamp|ts|date|day|epoch|since|until|created|updated|expires|due)(_|$)")
+_TIME = re.compile(
+    r"""(^|_)(at|on|when|time|timestamp|ts|date|day|epoch|since|until|created|updated
+    |expires|due|birth(day|date)?|born|dob)
+    (_(s|seconds|ms|millis|us|micros|ns|nanos|utc|unix))?$""",
+    re.VERBOSE,
+)
 _BIRTH = re.compile(r"(^|_)(birth(day|date)?|born|dob)(_|$)")
 _ID = re.compile(r"(^|_)(u?u?ids?|refs?|streams?|keys?)(_|$)")
 _EMAIL = re.compile(r"[\w.+-]@[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}")
@@ -69,12 +74,17 @@ def numbers_look_personal(path: str, are_long: bool) -> bool:
 
 def names_a_measure(path: str) -> bool:
     """Tell whether a field's name is that of an amount, a count or a time."""
-    return bool(_MEASURE.search(_last_name(path)))
+    return names_an_amount(path) or bool(_OTHER_MEASURE.search(_last_name(path)))
+
+
+def names_an_amount(path: str) -> bool:
+    """Tell whether a field's name is that of an amount or a count."""
+    return bool(_AMOUNT.search(_last_name(path)))
 
 
 def names_a_time(path: str) -> bool:
-    """Tell whether a field's name says when something happens."""
-    return bool(_TIME.search(_last_name(path))) or names_a_birth(path)
+    """Tell whether a field's name says when something happens, as `paid_on` does and `phone_on_file` does not."""
+    return bool(_TIME.search(_last_name(path)))
 
 
 def names_a_birth(path: str) -> bool:

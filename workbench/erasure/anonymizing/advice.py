@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import combinations, islice, takewhile
 
 from workbench.erasure.anonymizing.anonymizer import Anonymizer
-from workbench.erasure.anonymizing.evidence import with_stored_version
 from workbench.erasure.anonymizing.fields import METADATA, FieldName, LogField
+from workbench.erasure.anonymizing.rows import rows_of
 from workbench.erasure.anonymizing.survey import Survey
 from workbench.erasure.anonymizing.trial import replay_rows
 from workbench.events import Row
@@ -15,7 +15,6 @@ from workbench.reader import Reader
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
 from workbench.schemas.fields import ENTRY, ITEM
-from workbench.stores.source import Selection
 
 NEEDS_REAL_VALUE = Code(
     "needs-real-value",
@@ -68,16 +67,15 @@ class Adviser:
         return self._explain_among(stream, sorted(self._survey.index.ids)[:_LINKED_STREAMS])
 
     def _explain_among(self, stream: str, others: list[str]) -> bool:
-        selection = Selection(streams=tuple({stream, *others}))
-        events = self._reader.events(selection, log_order=True)
-        rows = [with_stored_version(stored) for stored in events if not stored.fault]
-        trial = self._anonymizer.keeping([], selection.streams)
+        streams = tuple({stream, *others})
+        rows = rows_of(self._reader, streams)
+        trial = self._anonymizer.keeping([], streams)
         if self._replays(stream, trial.rows(rows)):
             return False
 
         def replays_with(fields: list[LogField]) -> bool:
             kept = [*self._needed.values(), *fields]
-            return self._replays(stream, self._anonymizer.keeping(kept, selection.streams).rows(rows))
+            return self._replays(stream, self._anonymizer.keeping(kept, streams).rows(rows))
 
         if self._needed and replays_with([]):
             return True
@@ -106,12 +104,7 @@ class Adviser:
 
     def _replays(self, stream: str, rows: list[Row]) -> bool:
         failed = FailedStreams()
-        for keyed in (False, True):
-            projections = [each for each in self._reader.project.projections if bool(each.key) == keyed]
-            if projections or not keyed:
-                ordered = rows if keyed else sorted(rows, key=lambda row: row.stream_id)
-                partition = self._reader.source.partition(Selection(), log_order=keyed)
-                replay_rows(self._reader, ordered, partition, failed, projections)
+        replay_rows(self._reader, rows, failed, self._reader.project.projections)
         return self._anonymizer.stream_id(stream) not in failed.result()
 
     def _advice(self, field: LogField) -> tuple[str, Place | None]:

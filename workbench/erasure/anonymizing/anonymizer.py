@@ -61,8 +61,8 @@ class Anonymizer(FieldVisitor):
         return other
 
     def stream_id(self, id: str) -> str:
-        """Return the id that a stream has in the copy. Other text stays."""
-        if not self.replaces_ids or id not in self._survey.index.ids:
+        """Return the id that a stream has in the copy."""
+        if not self.replaces_ids:
             return id
         if id not in self._stream_ids:
             self._stream_ids[id] = self._new_id(self._survey.index.parts(id) or IdParts("", id))

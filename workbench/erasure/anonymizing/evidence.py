@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ import msgspec
 
 from workbench.erasure.anonymizing.fields import FieldName, FieldVisitor, LogField, LogFields
 from workbench.erasure.anonymizing.ids import StreamIndex, is_made_by_machine, prefix_words, subject_of
+from workbench.erasure.anonymizing.rows import with_stored_version
 from workbench.events import Row, instant
 from workbench.json_values import codec
 from workbench.json_values.columns import Column
@@ -28,12 +30,10 @@ from workbench.upcasting.executor import Hop
 
 Link = tuple[str, str]  # two subjects that one event names
 _BATCH_ROWS = 500
-_STREAMS_TO_TRY = 20  # for each field that a step may move
+STREAMS_TO_TRY = 20  # for each field that a step may move
 _TELLING_DIGITS = 4  # a number with fewer equals another by chance
 _is_digits = re.compile(r"[0-9]+").fullmatch
-# A worker gets the same ids with each partition.
-_index_of = lru_cache(1)(StreamIndex)
-_names_of = lru_cache(1)(Names)
+_NEAR = timedelta(days=2)
 
 
 class FieldEvidence(msgspec.Struct):
@@ -54,6 +54,7 @@ class FieldEvidence(msgspec.Struct):
     prefixes: Counter[str] = msgspec.field(default_factory=Counter)  # of generated ids, once in each stream
     text_years: Counter[int] = msgspec.field(default_factory=Counter)
     number_years: Counter[int] = msgspec.field(default_factory=Counter)  # if the numbers were times
+    near_recording: int = 0  # of those, within days of their event
     unfit_formats: set[str] = set()
     dated_streams: set[str] = set()  # only of a field that is marked `false`
     streams_to_try: set[str] = set()
@@ -101,6 +102,7 @@ class Surveyor(Observer[Evidence]):
         self._marks = marks_of(loop.project)
         self._chain = loop.project.chain
         self._fields = LogFields(self._marks, known.own_texts)
+        self._index, self._names = _indexed(known.stream_ids)
         self._evidence = Evidence()
         self._rows: list[Row] = []
         self._outputs: list[Row] = []
@@ -129,7 +131,7 @@ class Surveyor(Observer[Evidence]):
         for root, column in documents:
             marked.read(root, column, streams)
 
-        batch = _Batch(self._evidence, self._known, streams, marked)
+        batch = _Batch(self._evidence, self._known.own_texts, self._index, self._rows, marked)
         for root, column in documents:
             batch.tries_streams = self._may_move(self._rows[column.owners[0]])
             batch.visit(root, column)
@@ -161,12 +163,9 @@ class Surveyor(Observer[Evidence]):
         evidence.marked_words |= (words & self._known.prefix_words) | (words & other_prefix_words)
         if evidence.personal_ids:
             return
-        index = _index_of(self._known.stream_ids)
-        evidence.personal_ids += any(map(index.is_beyond_chance, index.naming(texts).values()))
-        names = _names_of(self._known.stream_ids)
+        evidence.personal_ids += any(map(self._index.is_beyond_chance, self._index.naming(texts).values()))
         for stream, text in marked.texts:
-            for _ in names.holding(text, stream, hashed=True):
-                evidence.personal_ids += 1
+            evidence.personal_ids += any(self._names.holding(text, stream, hashed=True))
 
     def _note_recording(self) -> None:
         for time, count in Counter(row.recorded_at for row in self._rows).items():
@@ -175,11 +174,10 @@ class Surveyor(Observer[Evidence]):
                     self._evidence.recorded_years[moment.year] += count
 
 
-def with_stored_version(stored: StoredEvent) -> Row:
-    """Return the decrypted row. Where the store records no version, the marks of all that fit then count."""
-    if stored.row is stored.at_rest:
-        return stored.row
-    return msgspec.structs.replace(stored.row, version=stored.at_rest.version)
+@lru_cache(maxsize=1)
+def _indexed(stream_ids: frozenset[str]) -> tuple[StreamIndex, Names]:
+    """A worker gets the same ids with each partition."""
+    return StreamIndex(stream_ids), Names(stream_ids)
 
 
 @lru_cache(maxsize=1024)
@@ -230,12 +228,16 @@ class MarkedValues(FieldVisitor):
 class _Batch(FieldVisitor):
     """Adds the evidence of some whole streams."""
 
-    def __init__(self, evidence: Evidence, known: Known, streams: list[str], marked: MarkedValues) -> None:
+    def __init__(
+        self, evidence: Evidence, own_texts: frozenset[str], index: StreamIndex, rows: list[Row], marked: MarkedValues
+    ) -> None:
         self._evidence = evidence
-        self._own_texts = known.own_texts
-        self._index = _index_of(known.stream_ids)
-        self._streams = streams
-        self._marked_pairs = {(stream, float(text)) for stream, text in marked.texts if _is_telling_number(text)}
+        self._own_texts = own_texts
+        self._index = index
+        self._rows = rows
+        self._streams = [row.stream_id for row in rows]
+        numbers = set(filter(_is_telling_number, filter(is_number, {text for _, text in marked.texts})))
+        self._marked_pairs = {(stream, float(text)) for stream, text in marked.texts if text in numbers}
         self._marked_numbers = {number for _, number in self._marked_pairs}
         self.prefix_words: set[str] = set()
         self.tries_streams = False
@@ -261,7 +263,7 @@ class _Batch(FieldVisitor):
 
     def _note_streams_to_try(self, seen: FieldEvidence, column: Column) -> None:
         for owner in column.owners:
-            if len(seen.streams_to_try) >= _STREAMS_TO_TRY:
+            if len(seen.streams_to_try) >= STREAMS_TO_TRY:
                 return
             seen.streams_to_try.add(self._streams[owner])
 
@@ -304,6 +306,7 @@ class _Batch(FieldVisitor):
         for number, owner in zip(*column, strict=True):
             if day := day_of_number(number):
                 seen.number_years[day.year] += 1
+                seen.near_recording += _is_near(day, self._rows[owner].recorded_at)
                 if field.cleared:
                     seen.dated_streams.add(self._streams[owner])
 
@@ -334,5 +337,12 @@ def number_of(decimal: str) -> int | float:
     return int(decimal) if len(decimal) < 100 and decimal.lstrip("-").isdigit() else float(decimal)
 
 
+def _is_near(day: date, recorded_at: Any) -> bool:
+    with suppress(ValueError):
+        if moment := instant(recorded_at):
+            return abs(moment.date() - day) <= _NEAR
+    return False
+
+
 def _is_telling_number(text: str) -> bool:
-    return bool(is_number(text)) and len(text.strip("0")) >= _TELLING_DIGITS
+    return len(text.strip("0")) >= _TELLING_DIGITS

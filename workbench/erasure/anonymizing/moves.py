@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from workbench.erasure.anonymizing.evidence import Evidence, with_stored_version
+from workbench.erasure.anonymizing.evidence import STREAMS_TO_TRY, Evidence
 from workbench.erasure.anonymizing.fields import METADATA, FieldName, FieldVisitor, LogField, LogFields
+from workbench.erasure.anonymizing.rows import rows_of
 from workbench.erasure.anonymizing.trial import replay_rows
 from workbench.events import Row
 from workbench.json_values import codec
@@ -17,28 +20,38 @@ from workbench.privacy.naming import personal_texts
 from workbench.privacy.pseudonyms import Pseudonyms, text_of
 from workbench.reader import Reader
 from workbench.replay.observer import Observer
-from workbench.stores.source import EVERYTHING, Selection
 from workbench.upcasting.executor import Hop
 
-_STREAMS_TRIED = 20
+
+class _Output(msgspec.Struct):
+    """What all steps have made of one stream."""
+
+    events: int = 0
+    marked: list[str] = []
+
+    def differs_from(self, other: "_Output", stored: set[str]) -> bool:
+        """Tell whether a marked value differs. A crash, or a `stored` value that is left out, does not count."""
+        if len(self.marked) == len(other.marked):
+            return self.marked != other.marked
+        came_or_went = set(self.marked).symmetric_difference(other.marked)  # as an item of a marked list may
+        return self.events == other.events and bool(came_or_went - stored)
 
 
-class _MarkedOutputs(Observer[None]):
-    """The marked values in the output of every step, by stream."""
-
+class _Outputs(Observer[dict[str, _Output]]):
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
-        self._outputs: dict[str, list[Row]] = defaultdict(list)
+        self._by_stream: dict[str, _Output] = defaultdict(_Output)
 
     def on_hop(self, hop: Hop) -> None:
-        self._outputs[hop.stored.stream_id] += hop.rows
+        output = self._by_stream[hop.stored.stream_id]
+        for row in hop.rows:
+            output.events += 1
+            with suppress(ValueError, RecursionError):  # the metadata may be unreadable
+                spots = self._marks.personal(row)
+                output.marked += (text_of(spot.value) for spot in spots if not isinstance(spot.value, dict | list))
 
-    def count(self, stream_id: str) -> int:
-        return len(self._outputs[stream_id])
-
-    def values(self, stream_id: str) -> list[str]:
-        spots = (spot for row in self._outputs[stream_id] for spot in self._marks.personal(row))
-        return [text_of(spot.value) for spot in spots if not isinstance(spot.value, dict | list)]
+    def result(self) -> dict[str, _Output]:
+        return self._by_stream
 
 
 class _Changer(FieldVisitor):
@@ -71,42 +84,29 @@ class MoveFinder:
         self._fields = fields
         self._marks = marks_of(reader.project)
         self._pseudonyms = Pseudonyms(self._marks, b"")
-        self._partition = reader.source.partition(EVERYTHING)
 
     def moved_fields(self, evidence: Evidence) -> Iterator[FieldName]:
         """Yield the fields on which a marked value depends."""
         by_streams: dict[tuple[str, ...], list[FieldName]] = defaultdict(list)
         for name, seen in evidence.fields.items():
             if seen.streams_to_try and name.kind != METADATA:
-                by_streams[tuple(sorted(seen.streams_to_try)[:_STREAMS_TRIED])].append(name)
+                by_streams[tuple(sorted(seen.streams_to_try)[:STREAMS_TO_TRY])].append(name)
         for streams, names in by_streams.items():
             yield from self._moved_in(streams, names)
 
     def _moved_in(self, streams: tuple[str, ...], names: list[FieldName]) -> Iterator[FieldName]:
-        events = self._reader.events(Selection(streams=streams))
-        rows = [with_stored_version(stored) for stored in events if not stored.fault]
+        rows = rows_of(self._reader, streams)
+        stored = {text for row in rows for text in personal_texts(self._marks, row)}
         before = self._outputs(rows)
-        made = {stream: before.values(stream) for stream in streams}
         for name in names:
             after = self._outputs(self._changed(rows, name))
-            for stream in streams:
-                if self._differs(made[stream], after.values(stream), before.count(stream) == after.count(stream), rows):
-                    yield name
-                    break
+            if any(before[stream].differs_from(after[stream], stored) for stream in streams):
+                yield name
 
-    def _differs(self, before: list[str], after: list[str], same_events: bool, rows: list[Row]) -> bool:
-        if len(before) == len(after):
-            return before != after
-        if not same_events:
-            return False
-        # An item of a marked list came or went. A stored marked value may just have been left out.
-        stored = {text for row in rows for text in personal_texts(self._marks, row)}
-        return bool(set(before).symmetric_difference(after) - stored)
-
-    def _outputs(self, rows: list[Row]) -> _MarkedOutputs:
-        outputs = _MarkedOutputs(self._marks)
-        replay_rows(self._reader, rows, self._partition, outputs)
-        return outputs
+    def _outputs(self, rows: list[Row]) -> dict[str, _Output]:
+        outputs = _Outputs(self._marks)
+        replay_rows(self._reader, rows, outputs)
+        return outputs.result()
 
     def _changed(self, rows: list[Row], name: FieldName) -> list[Row]:
         changed = list(rows)

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from workbench.erasure.anonymizing.advice import FailedStreams
 from workbench.erasure.anonymizing.anonymizer import Anonymizer
-from workbench.erasure.anonymizing.evidence import Evidence, Surveyor, with_stored_version
+from workbench.erasure.anonymizing.evidence import Evidence, Surveyor
 from workbench.erasure.anonymizing.fields import LogFields
 from workbench.erasure.anonymizing.moves import MoveFinder
+from workbench.erasure.anonymizing.rows import events_to_copy, with_stored_version
 from workbench.erasure.anonymizing.survey import Survey, known_of
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, Findings, Refusal
@@ -28,7 +29,6 @@ from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.observers import States
 from workbench.replay.route import WORKER_DIED, Route, require_all_read
 from workbench.replay.tasks import Replay, Result
-from workbench.runtime.accepted import Accepted, event_digest
 from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.workers.pool import Workers
@@ -47,8 +47,9 @@ def read_secret() -> bytes:
 
 
 class Outcome(NamedTuple):
-    """What went wrong in a replay."""
+    """What a replay has read, and what went wrong."""
 
+    events: int
     findings: Findings
     failed_streams: dict[str, str]  # with the cause of each
 
@@ -72,6 +73,9 @@ def _failed_streams(result: Result) -> dict[str, str]:
 def survey_original(reader: Reader, workers: Workers, comparison: Comparison) -> tuple[Survey, Outcome]:
     """Replay the store, and survey it on the way. Its states become the left side of the comparison."""
     marks = marks_of(reader.project)
+    with reader.source.db.snapshot():
+        reader.source.pin()
+        total = reader.source.count()
     known = known_of(reader.project, reader.source)
     route = _route(workers, reader.source)
     surveyor = partial(Surveyor, known=known)
@@ -87,18 +91,21 @@ def survey_original(reader: Reader, workers: Workers, comparison: Comparison) ->
     # Without the evidence of every event, a personal field could be taken for a harmless one.
     if deaths := Findings.join(finding for finding in route.stats.findings if finding.code == WORKER_DIED.name):
         raise Refusal(deaths)
-    require_all_read(route.stats, EVERYTHING, route.total)
+    require_all_read(route.stats, EVERYTHING, total)
 
     moved = set(MoveFinder(reader, LogFields(marks, known.own_texts)).moved_fields(evidence))
-    return Survey(marks, known, evidence, moved), Outcome(route.stats.findings, failed)
+    return Survey(marks, known, evidence, moved), Outcome(total, route.stats.findings, failed)
 
 
-def stage_anonymized(reader: Reader, anonymizer: Anonymizer, staging: Staging) -> Findings:
-    """Stage each event anonymized. Returns what keeps the copy from being made."""
+def stage_anonymized(reader: Reader, anonymizer: Anonymizer, staging: Staging, surveyed: int) -> Findings:
+    """Stage each of the surveyed events anonymized. Returns what keeps the copy from being made."""
+    source = reader.source
     findings = Findings()
-    with staging.db.transaction(), progress("Anonymizing", reader.source.count()) as advance:
+    with source.db.snapshot(), staging.db.transaction(), progress("Anonymizing", surveyed) as advance:
+        if source.count() != surveyed:
+            raise WorkbenchError(f"{source.shown} has changed since it was surveyed. Run again, or on a copy.")
         try:
-            for batch in in_batches(_events(reader, anonymizer, findings), lambda stored: stored.row):
+            for batch in in_batches(_decrypted(reader, anonymizer, findings), lambda stored: stored.row):
                 rows = anonymizer.rows(list(map(with_stored_version, batch)))
                 for stored, row in zip(batch, rows, strict=True):
                     staging.add(row, replace(row, version=stored.row.version) if stored.fitting else row)
@@ -107,16 +114,12 @@ def stage_anonymized(reader: Reader, anonymizer: Anonymizer, staging: Staging) -
             findings.add(fault.code, fault.message, fault.place)
         staging.flush()
     if not findings and not staging.count:
-        findings.add(NOTHING_CHECKED, f"There are no events in {reader.source.shown}.")
+        findings.add(NOTHING_CHECKED, f"There are no events in {source.shown}.")
     return findings
 
 
-def _events(reader: Reader, anonymizer: Anonymizer, findings: Findings) -> Iterator[StoredEvent]:
-    """Leave out accepted events: once changed, they would no longer be known to be bad."""
-    accepted = {entry.digest for entry in Accepted.read(reader.project.config.root).events}
-    for stored in reader.events(log_order=True):
-        if accepted and event_digest(stored.raw) in accepted:
-            continue
+def _decrypted(reader: Reader, anonymizer: Anonymizer, findings: Findings) -> Iterator[StoredEvent]:
+    for stored in events_to_copy(reader, EVERYTHING):
         fault = stored.fault
         if fault and fault.code is not UNREADABLE_PAYLOAD:
             stream_id = anonymizer.stream_id(stored.row.stream_id)
@@ -135,7 +138,7 @@ def replay_copy(copy: Source, workers: Workers, comparison: Comparison, original
             states = [state._replace(key=original_ids.get(state.key, state.key)) for state in states]
         comparison.add("right", states)
         failed |= {original_ids.get(stream, stream): cause for stream, cause in _failed_streams(result).items()}
-    return Outcome(route.stats.findings, failed)
+    return Outcome(route.total, route.stats.findings, failed)
 
 
 class StateDifferences(NamedTuple):

@@ -99,7 +99,7 @@ class Survey:
         suspect = detect.name_looks_personal(path) or may_be_birth
         keeps_numbers = field.is_declared and not personal and not suspect and not _identifies(path, seen)
         keeps_codes = not (personal or suspect or field.in_broken_payload or self._may_become_personal(field))
-        counts_time = self._counts_time(path, seen)
+        counts_time = _counts_time(path, seen)
         years = seen.text_years + seen.number_years if counts_time else seen.text_years
         return Treatment(
             personal=personal,
@@ -127,17 +127,6 @@ class Survey:
         """A step that looks a code up crashes on any other, so no experiment shows where the code goes."""
         kinds: list[Kind] = [kind for kind in self._marks.catalog if str(kind) == field.kind]
         return any(self._marks.may_become_personal(kind, field.path) for kind in kinds)
-
-    def _counts_time(self, path: str, seen: FieldEvidence) -> bool:
-        if not seen.number_years:
-            return False
-        if detect.names_a_time(path):
-            return True
-        if detect.names_a_measure(path) or detect.name_looks_personal(path) or detect.names_a_stream(path):
-            return False
-        recorded = self._evidence.recorded_years
-        in_the_logs_years = all(year in recorded or year - 1 in recorded for year in seen.number_years)
-        return in_the_logs_years and seen.number_years.total() >= _NEARLY_ALL * (seen.numbers + seen.decimals)
 
     def _is_reference(self, path: str, seen: FieldEvidence) -> bool:
         """Every code of four digits may be some stream's id, so it takes more than that."""
@@ -176,7 +165,7 @@ class Survey:
     def _dated_streams(self) -> Iterable[str]:
         """The streams with a time that stays, since it is marked `false`."""
         for name, seen in self._evidence.fields.items():
-            if seen.text_years or self._counts_time(name.path, seen):
+            if seen.text_years or _counts_time(name.path, seen):
                 yield from seen.dated_streams
 
 
@@ -186,6 +175,14 @@ def _declared(marks: Marks) -> list[Field]:
 
 def _looks_personal(text: str) -> bool:
     return any(detect.content_of(text))
+
+
+def _counts_time(path: str, seen: FieldEvidence) -> bool:
+    """Tell whether a field's numbers are times. A phone number may read as one, and must not merely be moved."""
+    if not seen.number_years or detect.names_an_amount(path):
+        return False
+    is_named = detect.names_a_time(path) and 2 * seen.number_years.total() >= seen.long_numbers
+    return is_named or seen.near_recording >= _NEARLY_ALL * (seen.numbers + seen.decimals)
 
 
 def _identifies(path: str, seen: FieldEvidence) -> bool:

@@ -9,7 +9,7 @@ from workbench.projections.projection import Projection
 from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
-from workbench.stores.source import Partition
+from workbench.stores.source import EVERYTHING, Partition
 
 
 class _GivenRows(Reader):
@@ -30,11 +30,12 @@ class _TrialLoop(Loop):
 
 
 def replay_rows(
-    reader: Reader,
-    rows: Sequence[Row],
-    partition: Partition,
-    observer: Observer[Any],
-    projections: Sequence[Projection] = (),
+    reader: Reader, rows: Sequence[Row], observer: Observer[Any], projections: Sequence[Projection] = ()
 ) -> None:
-    """Replay rows in this process, behind the guard. `partition` only says whether they are in the log's order."""
-    _TrialLoop(_GivenRows(reader, rows), partition, projections=projections).run(observer)
+    """Replay rows, which are in the log's order, in this process and behind the guard."""
+    given = _GivenRows(reader, sorted(rows, key=lambda row: row.stream_id))
+    by_stream = [projection for projection in projections if not projection.key]
+    _TrialLoop(given, reader.source.partition(EVERYTHING), projections=by_stream).run(observer)
+    if keyed := [projection for projection in projections if projection.key]:
+        in_log_order = reader.source.partition(EVERYTHING, log_order=True)
+        _TrialLoop(_GivenRows(reader, rows), in_log_order, projections=keyed).run(observer)
