@@ -247,18 +247,28 @@ def test_a_number_that_reads_as_a_time_may_be_an_amount_or_a_phone(folder):
 
 def test_counted_ids_follow_their_streams_and_amounts_do_not(folder):
     schema = closed(own="integer", friend_id="integer", payee="string", other="string", quantity="integer")
+    schema["properties"] |= {name: {"type": "string"} for name in ("pieces", "ward", "part")}
     events = []
     for number in range(1, 21):
         friend = number % 20 + 1
         data = {"own": number, "friend_id": friend, "payee": str(friend), "other": f"cart:{friend}", "quantity": number}
+        data |= {"pieces": str(number % 3 + 1), "ward": f"canary-{number % 3 + 1}", "part": "xYz_abc-9k"}
         events.append(event(f"user-{number}", "Met.v1", data))
+    events.append(event("cart-xYz_abc-9k", "Made", {}))
     passed(folder.write({"schemas/Met/v1.json": schema}).fill(events).anonymize(stream_ids=True))
-    copy = copied_events(folder.root / "safe.db")
+    *copy, cart = copied_events(folder.root / "safe.db")
+    assert cart["stream_id"].endswith(copy[0]["part"])
+    assert [new["pieces"] for new in copy[:4]] == ["2", "3", "1", "2"]
     assert [new["quantity"] for new in copy] == list(range(1, 21)) != [new["own"] for new in copy]
     for new, friend in zip(copy, [*copy[1:], copy[0]], strict=True):
         assert new["stream_id"] == f"user-{new['own']}"
         id = friend["own"]
         assert [new["friend_id"], new["payee"], new["other"]] == [id, str(id), f"cart:{id}"]
+
+    passed(folder.anonymize("same-ids.db"))
+    first = folder.payloads(folder.root / "same-ids.db")[0]
+    assert [first[field] for field in ("own", "payee", "other", "part")] == [1, "2", "cart:2", "xYz_abc-9k"]
+    assert "canary" not in first["ward"]
 
 
 def test_one_amount_that_equals_a_marked_number_does_not_cost_the_others(folder):

@@ -107,5 +107,5 @@ down = _value(
 archive = _file("--archive", "Write the removed events to this new JSON Lines file.")
 readers_deployed = flag("--readers-deployed", "Your word that all running code reads the new versions.")
 upcast = flag("--upcast", "Write every event at its current version.")
-anonymize = flag("--anonymize", "Replace personal and unmarked text. Keyed by WB_ANONYMIZE_SECRET.")
+anonymize = flag("--anonymize", "Replace personal and unmarked text, and move times. Keyed by WB_ANONYMIZE_SECRET.")
 stream_ids = flag("--stream-ids", "With --anonymize: replace stream ids too.")

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from workbench.commands.accounting import LEFT_OUT
 from workbench.config import ACCEPTED_FILE
 from workbench.erasure.anonymizing import passes
-from workbench.erasure.anonymizing.advice import Adviser
+from workbench.erasure.anonymizing.advice import NEEDS_REAL_VALUE, Adviser
 from workbench.erasure.anonymizing.anonymizer import Anonymizer
 from workbench.erasure.anonymizing.register import Register
-from workbench.findings import Findings, counted
+from workbench.findings import Finding, Findings, counted
 from workbench.migration.staging import Staging
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
@@ -51,7 +53,8 @@ def stage_anonymized(reader: Reader, staging: Staging, workers: Workers, stream_
         if harmed or (copy.findings and not original.findings):
             advice = Adviser(reader, survey, anonymizer).findings(harmed)
             verdict = Verdict("The project cannot replay the anonymized events.")
-            return Anonymized(Section(verdict=verdict, findings=Findings.join(advice, copy.findings)), None)
+            findings = Findings.join(advice, map(_as_a_symptom, copy.findings))
+            return Anonymized(Section(verdict=verdict, findings=findings), None)
         compared = _compared(passes.state_differences(comparison, Redactor(reader.project)))
 
     notes = list(_what_was_left_out(reader.source, staging, anonymizer.unreadable))
@@ -61,6 +64,12 @@ def stage_anonymized(reader: Reader, staging: Staging, workers: Workers, stream_
         notes.append("Stream ids were replaced too, since some of them hold personal data.")
     replayed = _replayed(copy.findings, original.findings)
     return Anonymized(joined(_kept(anonymizer), replayed, compared, Section(notes=notes)), staged)
+
+
+def _as_a_symptom(finding: Finding) -> Finding:
+    """The code is not at fault, and the streams that the examples name were never written."""
+    examples = [{key: example[key] for key in example if key != "stream_id"} for example in finding.examples[:1]]
+    return replace(finding, examples=examples, fix=f"Only the copy has this fault. See `{NEEDS_REAL_VALUE.name}`.")
 
 
 def _kept(anonymizer: Anonymizer) -> Section:

@@ -74,31 +74,32 @@ def numbers_look_personal(path: str, are_long: bool) -> bool:
 
 def names_a_measure(path: str) -> bool:
     """Tell whether a field's name is that of an amount, a count or a time."""
-    return names_an_amount(path) or bool(_OTHER_MEASURE.search(_last_name(path)))
+    return names_an_amount(path) or bool(_OTHER_MEASURE.search(own_name(path)))
 
 
 def names_an_amount(path: str) -> bool:
     """Tell whether a field's name is that of an amount or a count."""
-    return bool(_AMOUNT.search(_last_name(path)))
+    return bool(_AMOUNT.search(own_name(path)))
 
 
 def names_a_time(path: str) -> bool:
     """Tell whether a field's name says when something happens, as `paid_on` does and `phone_on_file` does not."""
-    return bool(_TIME.search(_last_name(path)))
+    return bool(_TIME.search(own_name(path)))
 
 
 def names_a_birth(path: str) -> bool:
     """Tell whether a field's name says when or where someone was born."""
-    return bool(_BIRTH.search(_last_name(path)))
+    return bool(_BIRTH.search(own_name(path)))
 
 
 def names_a_stream(path: str) -> bool:
     """Tell whether a field's name says that it refers to something by its id."""
-    return bool(_ID.search(_last_name(path))) and not name_looks_personal(path)
+    return bool(_ID.search(own_name(path))) and not name_looks_personal(path)
 
 
 @lru_cache(maxsize=4096)
-def _last_name(path: str) -> str:
+def own_name(path: str) -> str:
+    """Return a field's own name, in lower case and with underscores."""
     return _snake(path.removesuffix(_WRAPPER).rpartition(".")[2])
 
 

@@ -9,11 +9,21 @@ from functools import lru_cache
 from typing import Any
 
 ISO_DAY = "%Y-%m-%d"
-DAY_FORMATS = (ISO_DAY, "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%Y/%m/%d", "%d %b %Y", "%a, %d %b %Y")
-_DAY = r"(?:[A-Za-z]{3}, )?\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}"
-_ZONE = r" ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)(?: [A-Z]{3,4}|\[[A-Z][a-z]+(?:/[A-Za-z_-]+){1,2}]|\[UTC])?"
-_CLOCK = rf"(?P<clock>(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d)?)(?P<fraction>[.,]\d{{1,9}})?(?:{_ZONE})?"
-match_time = re.compile(rf"(?P<day>{_DAY})(?:[T ]{_CLOCK})?", re.ASCII).fullmatch
+DAY_FORMATS = (
+    ISO_DAY,
+    "%Y%m%d",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%d-%m-%Y",
+    "%Y/%m/%d",
+    "%d %b %Y",
+    "%a, %d %b %Y",
+)
+_DAY = r"(?:[A-Za-z]{3}, )?\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}|\d{8}(?=T)"
+_ZONE = r" ?(?:[Zz]|UTC|GMT|[+-]\d\d(?::?\d\d)?)(?: [A-Z]{3,4}|\[[A-Z][a-z]+(?:/[A-Za-z_-]+){1,2}]|\[UTC])?"
+_CLOCK = rf"(?P<clock>(?:[01]\d|2[0-3]):[0-5]\d(?::[0-6]\d)?)(?P<fraction>[.,]\d{{1,9}})?(?:{_ZONE})?"
+match_time = re.compile(rf"(?P<day>{_DAY})(?:[Tt ]{_CLOCK}|T\d{{6}}(?:{_ZONE})?)?", re.ASCII).fullmatch
 match_clock = re.compile(_CLOCK, re.ASCII).fullmatch
 match_duration = re.compile(r"-?P[0-9.TYMWDHS]+").fullmatch
 

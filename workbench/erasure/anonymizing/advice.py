@@ -51,20 +51,23 @@ class Adviser:
     def findings(self, causes: dict[str, str]) -> Findings:
         """`causes` are by the stream's id in the original."""
         findings = Findings()
-        unexplained = [stream for stream in islice(_some_of_each(causes), _STREAMS_TRIED) if not self._explain(stream)]
+        for stream in islice(_some_of_each(causes), _STREAMS_TRIED):
+            self._explain(stream)
         for field in self._needed.values():
             findings.add(NEEDS_REAL_VALUE, *self._advice(field))
-        if unexplained and not findings:
+        if not findings:
             findings.add(NEEDS_REAL_VALUE, self._without_a_field())
         return findings
 
-    def _explain(self, stream: str) -> bool:
+    def _explain(self, stream: str) -> None:
         """A projection with a key, or with tables, may need other streams too."""
+        if self._explain_among(stream, []):
+            return
+        ids = sorted(self._survey.index.ids)
         group = self._survey.group_of(stream)
-        linked = (id for id in sorted(self._survey.index.ids) if self._survey.group_of(id) == group)
-        if self._explain_among(stream, [stream]) or self._explain_among(stream, [*islice(linked, _LINKED_STREAMS)]):
-            return True
-        return self._explain_among(stream, sorted(self._survey.index.ids)[:_LINKED_STREAMS])
+        linked = [id for id in ids if self._survey.group_of(id) == group]
+        if not self._explain_among(stream, linked[:_LINKED_STREAMS]):
+            self._explain_among(stream, ids[:_LINKED_STREAMS])
 
     def _explain_among(self, stream: str, others: list[str]) -> bool:
         streams = tuple({stream, *others})

@@ -207,7 +207,7 @@ class Anonymizer(FieldVisitor):
             return like(value, self._new_id(parts))
         if treatment.personal or self._is_cleared(field):
             return None
-        if parts.prefix and value not in index.ids:
+        if parts.prefix and value not in index.spellings:
             value = self._ids.prefix(parts.prefix) + parts.core
         return self._keep(field, value, STREAM_ID)
 

@@ -49,8 +49,7 @@ class FieldEvidence(msgspec.Struct):
     codes: set[str] = set()
     ids: int = 0  # values that name a stream
     own_ids: int = 0  # values that name their own
-    id_widths: set[int] = set()  # of those that may do so by chance
-    chance_links: set[Link] = set()
+    chance_links: set[Link] = set()  # of those that may do so by chance
     prefixes: Counter[str] = msgspec.field(default_factory=Counter)  # of generated ids, once in each stream
     text_years: Counter[int] = msgspec.field(default_factory=Counter)
     number_years: Counter[int] = msgspec.field(default_factory=Counter)  # if the numbers were times
@@ -329,7 +328,6 @@ class _Batch(FieldVisitor):
                 self._evidence.links.add(link)
             else:
                 seen.chance_links.add(link)
-                seen.id_widths.add(len(parts.core))
 
 
 def number_of(decimal: str) -> int | float:

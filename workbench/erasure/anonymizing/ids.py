@@ -50,6 +50,7 @@ class StreamIndex:
 
     def __init__(self, ids: Collection[str]) -> None:
         self.ids = ids
+        self.spellings = {spelling for id in ids for spelling in _with_less_prefix(id)}
         self.cores = {same_key(split_id(id).core) for id in ids}
         self._endings = {core[-12:].lower() for core in self.cores}
         self._ending_lengths = {len(ending) for ending in self._endings}
@@ -71,9 +72,14 @@ class StreamIndex:
     def is_beyond_chance(self, parts: IdParts) -> bool:
         """Tell whether a text names a stream whatever field it is in. A PIN or a date may equal an id by chance."""
         text = parts.prefix + parts.core
-        if text in self.ids or not parts.prefix:
+        if text in self.spellings or not parts.prefix:
             return bool(_has_letter(text) or _is_uuid(text))
         return bool(_is_generated(parts.core))
+
+
+def _with_less_prefix(id: str) -> list[str]:
+    """An id, and what is left of it without each further word of its prefix. That word may be a part of the id."""
+    return [id, *(id[word.start() :] for word in _PREFIX_WORD.finditer(split_id(id).prefix) if word.start())]
 
 
 def subject_of(id: str) -> str:

@@ -47,9 +47,12 @@ def known_of(project: Project, source: Source) -> Known:
     """Gather what a survey needs before it reads the events."""
     own_texts = frozenset(Redactor(project).safe_texts)
     ids = frozenset(source.stream_ids())
+    return Known(ids, own_texts, frozenset(_words_of_prefixes(ids) | _own_words(marks_of(project), own_texts)))
+
+
+def _words_of_prefixes(ids: Iterable[str]) -> set[str]:
     prefixes = {split_id(id).prefix for id in ids}
-    words = {word for prefix in prefixes for word in prefix_words(prefix)}
-    return Known(ids, own_texts, frozenset(words | _own_words(marks_of(project), own_texts)))
+    return {word for prefix in prefixes for word in prefix_words(prefix)}
 
 
 def _own_words(marks: Marks, own_texts: Iterable[str]) -> set[str]:
@@ -71,6 +74,7 @@ class Survey:
         self._first_year = _first_year(evidence)
         self._treatments: dict[LogField, Treatment] = {}
         self._cores_by_width = Counter(len(core) for core in map(subject_of, known.stream_ids) if core.isdigit())
+        self._stream_words = _words_of_prefixes(known.stream_ids)
 
         self.own_texts = known.own_texts
         self.index = StreamIndex(known.stream_ids)
@@ -109,7 +113,7 @@ class Survey:
             copies=frozenset(seen.copies),
             codes=frozenset(seen.codes & self.codes if keeps_codes else ()),
             has_ids=bool(seen.ids),
-            is_reference=self._is_reference(path, seen),
+            is_reference=self._is_reference(path, seen) and not _is_declared_a_decimal(field),
             has_times=bool(years),
             counts_time=counts_time,
             long_ago=self._long_ago(years, may_be_birth),
@@ -137,14 +141,13 @@ class Survey:
             return True
         if seen.ids < _NEARLY_ALL * values or detect.names_a_measure(path):
             return False
-        if seen.own_ids == values and len(seen.chance_links) > 2:
+        named = {core for _, core in seen.chance_links}
+        if (seen.own_ids == values and len(named) > 2) or detect.own_name(path) in self._stream_words:
             return True
-        return all(self._tells_a_stream(width, is_text=not seen.numbers) for width in seen.id_widths)
-
-    def _tells_a_stream(self, width: int, is_text: bool) -> bool:
-        if width < _POSTCODE_DIGITS:
-            return is_text
-        return bool(self._cores_by_width[width] < 10 ** (width - 1))
+        if all(len(core) >= _POSTCODE_DIGITS for core in named):
+            return all(self._cores_by_width[len(core)] < 10 ** (len(core) - 1) for core in named)
+        # A count or a grade has a few values, and each is some stream's number.
+        return not seen.numbers and 2 * len(named) >= self._cores_by_width.total()
 
     def _category_words(self, known: Known) -> set[str]:
         """The words of prefixes that stay. In `ada-quill`, the prefix is half a name."""
@@ -154,7 +157,7 @@ class Survey:
         for seen in self._evidence.fields.values():
             common |= _common_words(seen.prefixes, seen.prefixes.total())
         own = _own_words(self._marks, known.own_texts)
-        return (common & own) | ((common | own) - self._evidence.marked_words)
+        return {"http", "https"} | (common & own) | ((common | own) - self._evidence.marked_words)
 
     def _links(self) -> Iterable[Link]:
         yield from self._evidence.links
@@ -198,18 +201,20 @@ def _holds_amounts(field: LogField, seen: FieldEvidence) -> bool:
     """Tell whether a field's texts are numbers to compute with, and not digits such as a postcode's."""
     if not seen.decimals:
         return False
-    if 2 * seen.fractions > seen.texts or _is_declared_a_number(field):
+    if 2 * seen.fractions > seen.texts or _is_declared_a_decimal(field):
         return True
     if seen.decimals < seen.texts:  # one leading zero is enough
         return False
-    if detect.names_a_measure(field.name.path):
+    if seen.fractions or detect.names_a_measure(field.name.path):
         return True
     return min(seen.widths) < _POSTCODE_DIGITS and max(seen.widths) < _PHONE_DIGITS
 
 
-def _is_declared_a_number(field: LogField) -> bool:
+def _is_declared_a_decimal(field: LogField) -> bool:
+    """A model's `Decimal` may be text or a number."""
     schemas = field.schema.schemas
-    return any("number" in schema.get("type", ()) or schema.get("format") == "decimal" for schema in schemas)
+    types = str([schema.get("type") for schema in schemas])
+    return ("number" in types and "string" in types) or any(schema.get("format") == "decimal" for schema in schemas)
 
 
 def _common_words(prefixes: Counter[str], total: int) -> set[str]:
