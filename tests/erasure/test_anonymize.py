@@ -8,6 +8,7 @@ from support import closed, codes, event, sql
 
 from workbench import WorkbenchError
 from workbench.commands.demo import create_bank
+from workbench.erasure.anonymizing import register
 
 
 def anonymized(folder, schema, payloads, **options):
@@ -98,7 +99,8 @@ def test_stand_ins_are_valid_and_different(folder, rules, values):
     assert builder.verify(folder.load(folder.root / "safe.db")).ok
 
 
-def test_a_full_set_of_values_stays_distinct(folder):
+def test_a_full_set_of_values_stays_distinct(folder, monkeypatch):
+    monkeypatch.setattr(register, "_IN_MEMORY", 40)  # so that the rest go to the file
     codes = [f"{number:02}" for number in range(100)]
     copied = [it["code"] for it in anonymized(folder, closed(code=PERSONAL), [{"code": it} for it in codes * 2])]
     assert copied[:100] == copied[100:] != codes
@@ -219,6 +221,13 @@ def test_stream_ids_made_of_personal_numbers_keys_or_another_streams_values(fold
     folder.write({"schemas/Seen/v1.json": closed(it={"x-personal": True})})
     assert not codes(folder.fill([event("s", "Seen.v1", {"it": value}), event(id, "Other", {})]).anonymize())
     assert id.encode() not in folder.bytes("safe.db")
+
+
+def test_a_short_marked_id_is_not_left_in_its_streams_id(folder):
+    folder.write({"schemas/Seen/v1.json": closed(patient_id=PERSONAL)})
+    assert not codes(folder.fill([event("patient-17", "Seen.v1", {"patient_id": "17"})]).anonymize())
+    ((stream_id,),) = sql(folder.root / "safe.db", "SELECT stream_id FROM events")
+    assert stream_id == "patient-" + folder.payloads(folder.root / "safe.db")[0]["patient_id"] != "patient-17"
 
 
 def test_a_date_stays_in_its_century(folder):

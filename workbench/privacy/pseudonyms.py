@@ -137,10 +137,12 @@ def _by_character(text: str, alphabets: list[str], draws: bytes, fits: Rule) -> 
 
     def change(at: int) -> bool:
         nonlocal text
-        before, after, alphabet = text[:at], text[at + 1 :], alphabets[at]
-        for it in dict.fromkeys(alphabet[draws[at] :] + alphabet[: draws[at]]):
-            if fits(other := before + it + after):
-                text, differs = other, other != text
+        alphabet = alphabets[at]
+        for character in dict.fromkeys(alphabet[draws[at] :] + alphabet[: draws[at]]):
+            other = text[:at] + character + text[at + 1 :]
+            if fits(other):
+                differs = other != text
+                text = other
                 return differs
         return False
 
@@ -164,7 +166,7 @@ def _alphabets(text: str, differing: bool) -> list[str]:
         return alphabets
     alphabets = list(map(_others if differing else _all, text))
     kept = match.end() if (match := _KEPT_START.match(text)) else 0
-    alphabets[:kept] = [it * 256 for it in text[:kept]]
+    alphabets[:kept] = [character * 256 for character in text[:kept]]
     if not kept and (match := _NO_LEADING_ZERO.match(text)):
         alphabets[match.end() - 2] = _by_byte(text[match.end() - 2], differing, string.digits[1:])
     if is_number(text):
@@ -182,7 +184,8 @@ def _by_byte(character: str, differing: bool, alphabet: str | None = None) -> st
     return "".join(islice(cycle(alphabet), 256))
 
 
-_all, _others = (lru_cache(4096)(partial(_by_byte, differing=it)) for it in (False, True))
+_all = lru_cache(4096)(partial(_by_byte, differing=False))
+_others = lru_cache(4096)(partial(_by_byte, differing=True))
 
 
 @lru_cache(maxsize=4096)
@@ -194,9 +197,11 @@ def _like(character: str) -> str:
     """The characters of the same sort and script."""
     if character.isascii():
         classes = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
-        return next((it for it in classes if character in it), character)
-    first, category = ord(character) & ~0xFF, unicodedata.category(character)
-    return "".join(it for it in map(chr, range(max(first, 128), first + 256)) if unicodedata.category(it) == category)
+        return next((members for members in classes if character in members), character)
+    first = ord(character) & ~0xFF
+    category = unicodedata.category(character)
+    block = map(chr, range(max(first, 128), first + 256))
+    return "".join(other for other in block if unicodedata.category(other) == category)
 
 
 _ASCII_ALPHABETS = {character: _by_byte(character, differing=False) for character in map(chr, range(128))}

@@ -75,20 +75,19 @@ class Anonymizer(FieldVisitor):
     def rows(self, rows: Sequence[Row]) -> list[Row]:
         """Anonymize decrypted rows. An unreadable payload becomes `{}`, and unreadable metadata none."""
         self._rows = rows
-        payloads = [_UNREADABLE] * len(rows)
-        metadata: list[bytes | None] = [None] * len(rows)
-        self.unreadable += len(rows)
+        payloads: dict[int, bytes] = {}
+        metadata: dict[int, bytes] = {}
         for root, column in self._fields.documents(rows):
-            texts = map(codec.encode, self.visit(root, column))
-            for owner, text in zip(column.owners, texts, strict=True):
-                (metadata if root is self._fields.metadata else payloads)[owner] = text
-            if root is not self._fields.metadata:
-                self.unreadable -= len(column.owners)
+            texts = metadata if root is self._fields.metadata else payloads
+            texts.update(zip(column.owners, map(codec.encode, self.visit(root, column)), strict=True))
+        self.unreadable += len(rows) - len(payloads)
         self._forget_some()
-        return [
-            Row(self.stream_id(row.stream_id), row.type, data, row.version, row.sequence, row.position, meta, time)
-            for row, data, meta, time in zip(rows, payloads, metadata, map(self._times.recorded_at, rows), strict=True)
-        ]
+        return [self._row(row, payloads.get(at, _UNREADABLE), metadata.get(at)) for at, row in enumerate(rows)]
+
+    def _row(self, old: Row, data: bytes, metadata: bytes | None) -> Row:
+        stream_id = self.stream_id(old.stream_id)
+        time = self._times.recorded_at(old)
+        return Row(stream_id, old.type, data, old.version, old.sequence, old.position, metadata, time)
 
     def scalars(self, field: LogField, column: Column) -> Sequence[Any]:
         treatment = self._survey.treatment(field)

@@ -37,8 +37,9 @@ _NEAR = timedelta(days=2)
 
 
 class FieldEvidence(msgspec.Struct):
-    """What has been seen in one unmarked field, or of the times in any field. Partitions add up."""
+    """What has been seen in one field. Partitions add up."""
 
+    marked: int = 0  # how many values are
     texts: int = 0
     numbers: int = 0
     decimals: int = 0  # texts that are numbers
@@ -245,6 +246,8 @@ class _Batch(FieldVisitor):
         seen = self._evidence.fields[field.name]
         if self.tries_streams and not (field.marked or field.cleared):
             self._note_streams_to_try(seen, column)
+        if field.marked:
+            seen.marked += len(column.values)
         first = column.values[0]
         if isinstance(first, str):
             self._note_texts(field, seen, column)

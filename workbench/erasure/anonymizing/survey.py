@@ -80,7 +80,7 @@ class Survey:
         self.index = StreamIndex(known.stream_ids)
         self.codes = {text for text in known.own_texts - evidence.marked_codes if not _looks_personal(text)}
         self.known_keys = self.codes | {name for field in _declared(marks) for name in field.names}
-        self.ids_are_personal = bool(evidence.personal_ids) or any(map(_looks_personal, known.stream_ids))
+        self.ids_are_personal = self._ids_are_personal(known)
         self.category_words = self._category_words(known)
         self._leaders = _leaders(self._links())
         self.dated_groups = {self.group_of(stream) for stream in self._dated_streams()}
@@ -148,6 +148,11 @@ class Survey:
             return all(self._cores_by_width[len(core)] < 10 ** (len(core) - 1) for core in named)
         # A count or a grade has a few values, and each is some stream's number.
         return not seen.numbers and 2 * len(named) >= self._cores_by_width.total()
+
+    def _ids_are_personal(self, known: Known) -> bool:
+        if self._evidence.personal_ids or any(map(_looks_personal, known.stream_ids)):
+            return True
+        return any(seen.marked and self._is_reference(name.path, seen) for name, seen in self._evidence.fields.items())
 
     def _category_words(self, known: Known) -> set[str]:
         """The words of prefixes that stay. In `ada-quill`, the prefix is half a name."""
