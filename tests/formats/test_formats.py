@@ -10,9 +10,10 @@ from pathlib import Path
 import builder
 import pytest
 from samples import MIXED_LOG
-from support import outline, passed, sql, write
+from support import codes, outline, passed, sql, write
 from together import clinic
 from together.layouts import Emmett, Own
+from together.test_lookups import shop
 
 from workbench.privacy.keys import KeyStore
 
@@ -46,6 +47,14 @@ def test_a_repair_that_moved_events_rolls_back(tmp_path):
         db.executescript((Path(__file__).parent / "2/repaired.sql").read_text())
     passed(builder.rollback(write(tmp_path, {"workbench.toml": "store = 'events.db'"}), offline=True))
     assert outline(store) == ["1 a#1 T.v1", "2 b#1 T.v1", "3 a#2 T.v1", "4 a#3 T.v1"]
+
+
+def test_a_lock_with_made_up_rows_opens(tmp_path):
+    project = shop(tmp_path)
+    shutil.copy(Path(__file__).with_name("lock-3.json"), tmp_path / "workbench.lock")
+    passed(builder.check_upcasters(project))
+    project.edit("upcasters/steps.py", "// 100", "// 10")
+    assert codes(builder.check_upcasters(project)) == ["changed-step"]
 
 
 def test_a_key_for_a_purpose_opens(tmp_path):
