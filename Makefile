@@ -32,6 +32,7 @@ lint: $(VENV)/.developing
 bench: $(VENV)/.developing
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
 	$(BIN)/python benchmarks/checks.py
+	$(BIN)/python benchmarks/lookups.py
 
 # The tests, at the lowest versions that pyproject.toml allows users.
 test-lowest: $(VENV)/.developing

@@ -42,6 +42,16 @@ def private_root() -> Iterator[str]:
 
 
 @contextmanager
+def private_until_exit() -> Iterator[str]:
+    """Keep the root for a whole command, and then remove it with whatever is still in use."""
+    with private_root() as root:
+        try:
+            yield root
+        finally:
+            _Root.stack.close()
+
+
+@contextmanager
 def private_folder() -> Iterator[str]:
     """Make a folder that only this user can enter, and remove it when the block ends."""
     with private_root() as root, tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True) as folder:

@@ -213,7 +213,9 @@ def test_a_copy_takes_its_rows_from_the_configured_store(tmp_path):
         passed(builder.copy(project, tmp_path / name, **options))
         assert builder.states_by_key(tmp_path, "taxes", tmp_path / name) == TAXES
     passed(builder.anonymized_copy(project, tmp_path / "safe.db"))
-    assert wb(tmp_path, "verify", "--store", "safe.db").status == 0
+    (temporary := tmp_path / "tmp").mkdir()
+    assert wb(tmp_path, "verify", "--store", "safe.db", env={"TMPDIR": str(temporary)}).status == 0
+    assert list(temporary.iterdir()) == []
     with pytest.raises(WorkbenchError, match="--upcast first"):
         builder.anonymized_copy(project, tmp_path / "current.jsonl", upcast=True)
     passed(builder.anonymized_copy(builder.load(tmp_path, tmp_path / "upcast.db"), tmp_path / "current.jsonl"))

@@ -20,7 +20,7 @@ from workbench.findings import Fault, Findings, Refusal, counted, refuse
 from workbench.guard import console
 from workbench.guard.entry import confine, weaker_guard
 from workbench.privacy.printed import PrintedLines
-from workbench.private import private_root
+from workbench.private import private_until_exit
 from workbench.project import Project
 from workbench.report import Report, Verdict
 from workbench.stores.sql.dialects.locations import locate
@@ -56,7 +56,7 @@ def _run(name: str, needs: Needs, /, format: str, output: Path | None, verbose: 
     system.interrupt_on_termination()
     try:
         _check_outputs({**options, "output": output})
-        with private_root() as folder:
+        with private_until_exit() as folder:
             confine(folder)
             report = _report_of(name, needs, {key: value for key, value in options.items() if value is not None})
         _print(report if verbose or format in reports.WHOLE else report.in_short(), format, output)

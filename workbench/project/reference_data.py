@@ -3,14 +3,13 @@
 import hashlib
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from typing import Any, NamedTuple
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, counted
-from workbench.guard.bypass import bypass
 from workbench.private import private_folder
 from workbench.record_files import records_in
 from workbench.settings import LookupSettings
@@ -47,7 +46,7 @@ class ReferenceData:
         self._db: Database | None = None
         self._queries: dict[str, Any] = {}
         self.file: str | None = None  # None until the rows are read
-        weakref.finalize(self, self._stack.close)
+        weakref.finalize(self, _close, self._stack)
 
     def read(self, events: Source) -> None:
         """Read the rows now. Pin the events first, so that none of those is newer than the rows."""
@@ -63,6 +62,8 @@ class ReferenceData:
         if file == self.file:
             return
         self._db = self._stack.enter_context(private_database(file))
+        self._db.map_into_memory()  # so the workers share its pages
+        self._stack.enter_context(self._db.snapshot())  # or each query would lock and unlock the file
         for name in self._names:
             table = self._table(self._db, name)
             self._queries[name] = self._db.prepared(sa.select(table.c.row).where(table.c.key == parameter("key")))
@@ -72,9 +73,7 @@ class ReferenceData:
         """Return a key's row, or None if there is none."""
         if name not in self._queries:
             raise Fault(UNKNOWN_LOOKUP, f"The rows of the lookup '{name}' are not at hand in this command.")
-        text = key_text(key)
-        with bypass():
-            found = self._queries[name](text).fetchone()
+        found = self._queries[name](key_text(key)).fetchone()
         return found[0] if found else None
 
     def edition(self, name: str) -> Edition:
@@ -111,7 +110,7 @@ class ReferenceData:
                 personal.clear()
             key = record.pop("key") if "key" in record else _pop_key(record)
             if key is not None:
-                yield key if type(key) is str and len(key) != 36 else key_text(key), encode_row(record)
+                yield key_text(key), encode_row(record)
 
     def _records(self, settings: LookupSettings, events: Source) -> Iterator[dict[str, Any]]:
         if settings.file:
@@ -137,6 +136,12 @@ class ReferenceData:
         else:
             with connect(location) as db, db.snapshot():
                 yield db
+
+
+def _close(stack: ExitStack) -> None:
+    """The collector may call this in another thread than the connection's. The folder goes in any case."""
+    with suppress(Exception):
+        stack.close()
 
 
 def _pop_key(record: dict[str, Any]) -> Any:

@@ -155,12 +155,14 @@ class Context:
         return found or {}
 
     def _keep_changes(self) -> None:
-        name, stream = self._step.name, self._stream
+        step = self._step
+        stream = self._stream
         if self._event and codec.encode(self._event) != codec.encode(self._stored_event()):
-            raise Fault(faults.WROTE_TO_EVENT, f"{name} changes `context.event`.")
+            raise Fault(faults.WROTE_TO_EVENT, f"{step.name} changes `context.event`.")
         if self._metadata is not None:
             if found := codec.first_non_json(self._metadata):
-                raise Fault(faults.NOT_JSON, f"{name} put {found[1]} in the metadata, which cannot be stored as it is.")
+                message = f"{step.name} put {found[1]} in the metadata, which cannot be stored as it is."
+                raise Fault(faults.NOT_JSON, message)
             if (text := codec.encode(self._metadata)) != codec.encode(self._stored_metadata()):
                 stream.stored = replace(stream.stored, metadata=text)
 

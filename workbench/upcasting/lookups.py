@@ -84,10 +84,11 @@ class Misses(msgspec.Struct):
 
 def key_text(key: Any) -> str:
     """Spell a key alike whether it comes from a payload, a column or a CSV file."""
-    if isinstance(key, float) and key.is_integer():
-        key = int(key)
-    text = plain_key(tuple(key) if isinstance(key, list) else key)
-    return text.lower() if len(text) == 36 and _UUID.fullmatch(text) else text
+    if type(key) is str:
+        return key.lower() if len(key) == 36 and _UUID.fullmatch(key) else key
+    if isinstance(key, list | tuple):
+        return "/".join(map(key_text, key))
+    return plain_key(int(key) if isinstance(key, float) and key.is_integer() else key)
 
 
 def look_up(lookups: Lookups, asker: Asker, name: str, key: Any, default: Any) -> LookedUp:

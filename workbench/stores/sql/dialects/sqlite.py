@@ -151,7 +151,8 @@ class Sqlite(Database):
     def _stream(self, sql: str, parameters: Any, as_dicts: bool = False) -> Iterator[Any]:
         cursor = self._execute(sql, parameters)
         if as_dicts:
-            cursor.row_factory = lambda _, row: dict(sqlite3.Row(cursor, row))
+            names = [name for name, *_ in cursor.description or ()]
+            return (dict(zip(names, row, strict=True)) for row in cursor)
         # Not the cursor itself: whoever stops early would close it, which fails once the connection is closed.
         return filter(None, cursor)
 
