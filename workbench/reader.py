@@ -112,7 +112,8 @@ class Reader:
 
     def rows_of(self, stream_id: str) -> Iterator[Row]:
         """Yield one stream's rows, decrypted."""
-        return (stored.row for stored in self.stream(stream_id))
+        for stored in self.stream(stream_id):
+            yield stored.row
 
     def stored_event(self, raw: Row) -> StoredEvent:
         """Read one raw row."""

@@ -5,6 +5,7 @@ from functools import cache, lru_cache, partial
 
 from workbench.checks.judgement import HopsByStep, Judgement, Purpose
 from workbench.checks.step_check import StepCheck
+from workbench.checks.stored_leaks import StoredLeaks
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.batches import Batch
 from workbench.checks.values.calling_again import not_repeated
@@ -54,6 +55,7 @@ class Judge:
         self._examples = loop.examples
         self._purpose = purpose
         self._rules: dict[Step, ValueRules] = {}
+        self._leaks: dict[Step, StoredLeaks] = {}
         self._choosers: dict[Step, Chooser] = {}
         self._faulty = Counter[tuple[Step, object]]()  # hops, by the reason for which they were suspected
 
@@ -69,6 +71,7 @@ class Judge:
         self._count(rules, batch)
         if self._purpose.rules:
             self._find_faults(rules, batch)
+            self._find_leaks(rules, batch)
         if self._purpose.covering:
             self._choosers[rules.step].look_at(batch)
         if self._purpose.rules:  # last, since the step may change the batch's payloads
@@ -80,6 +83,12 @@ class Judge:
         fault = Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
         for hop in not_repeated(rules.check, batch):
             self._loop.stats.findings.add_fault(fault, partial(self._examples.of_fault, fault, hop.row, keyed=False))
+
+    def _find_leaks(self, rules: ValueRules, batch: Batch) -> None:
+        if rules.step not in self._leaks:
+            self._leaks[rules.step] = StoredLeaks(rules.check)
+        for fault, hop in self._leaks[rules.step].in_batch(batch):
+            self.judgement.findings.add(fault.code, fault.message, fault.place, **hop.row.where)
 
     def _find_faults(self, rules: ValueRules, batch: Batch) -> None:
         is_faulty = cache(partial(self._apply_rules, rules, batch))

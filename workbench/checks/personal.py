@@ -1,6 +1,7 @@
 """The rules for personal data: marks are valid, values stay marked, and code survives when they are forgotten."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, leaks
 from workbench.privacy.marks import marks_of
-from workbench.privacy.twins import longer_text
+from workbench.privacy.twins import least, longer_text, most
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.schemas.catalog import place_in
@@ -84,14 +85,20 @@ def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
     """Check that a step puts nothing made from a personal value into an unmarked field."""
     if not marks_of(check.project).any_personal:
         return
-    changes = OtherValues(check.project), OtherValues(check.project, longer_text)
+    changes = other_values(check.project)
+    yield from check.failures(partial(leaks_of, check, changes), check.spread(_INPUTS_TRIED))
 
-    def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
-        for others in () if outcome.faults else changes:
-            for twin in _twins(check, others, case, outcome):
-                yield from _leaks(check, case, outcome, twin)
 
-    yield from check.failures(find_faults, check.spread(_INPUTS_TRIED))
+def other_values(project: Project) -> list[OtherValues]:
+    """List the ways in which an input's personal values are changed."""
+    return [OtherValues(project, change) for change in (None, longer_text, least, most)]
+
+
+def leaks_of(check: StepCheck, changes: list[OtherValues], case: Case, outcome: Outcome) -> Iterator[Fault]:
+    """Yield a fault for each unmarked field of an output that changes with the input's personal values."""
+    for others in () if outcome.faults else changes:
+        for twin in _twins(check, others, case, outcome):
+            yield from _leaks(check, case, outcome, twin)
 
 
 def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: Outcome) -> Iterator[Outcome]:
@@ -102,7 +109,7 @@ def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: Outcome) 
         other = other.having(slot, codec.decode(others.put_in(*payload)))
     if not outcome.looked_up:
         if other != case:
-            yield check.run(other)
+            yield check.attempt(other)
         return
 
     same_keys: dict[str, dict[str, Any]] = {name: {} for name, _, _ in outcome.looked_up}
@@ -122,10 +129,11 @@ def _leaks(check: StepCheck, case: Case, outcome: Outcome, twin: Outcome) -> Ite
     marks = marks_of(check.project)
     inputs = [*_personal_inputs(check, case).values(), (marks.metadata, codec.encode(case.metadata))]
     inputs += [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
-    for row, spot in leaks(marks, inputs, outcome.rows, None if twin.faults else twin.rows):
+    has_twin = not (twin.faults or twin.excluded)
+    for row, spot in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None):
         # A step may refuse the other values, as over a check digit. Then only a copy is proof.
         is_copy = len(str(spot.value)) > 3 and any(str(spot.value).encode() in text for _, text in inputs)
-        if is_copy or not twin.faults:
+        if is_copy or has_twin:
             message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
             yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
 

@@ -10,7 +10,9 @@ from workbench.commands.hidden_ids import personal_among
 from workbench.commands.replay import replay_sections
 from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
+from workbench.events import Row
 from workbench.findings import Findings, counted
+from workbench.privacy.aliases import keyed_by_times
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import ORDINARY, Origin
 from workbench.project import Project
@@ -145,7 +147,17 @@ def _entry(done: Replayed, difference: Difference, origin: Origin, has_personal_
         fields=tuple(filter(None, paths)),
     )
     is_only_in_production = difference.code == MISSING_IN_REPLAY and done.examples.redactor.may_be_personal
-    if origin.all_ordinary and not has_personal_id and not is_only_in_production:
+    if origin.all_ordinary and not (origin.personal or has_personal_id or is_only_in_production):
         return entry
+    if not is_keyed and (digests := keyed_by_times(_lasting_events(done, difference.key), entry.digest)):
+        return replace(entry, digest=digests[-1], keyed_by="time")
     key = done.examples.store_key
     return replace(entry, digest=key.digest(entry.digest), keyed_by=key.streams)
+
+
+def _lasting_events(done: Replayed, stream_id: str) -> Iterator[Row]:
+    """Yield a stream's events, without those that a migration would drop or merge."""
+    project = done.examples.redactor.project
+    for row in done.examples.rows_of(stream_id):
+        if all(project.chain.outcome(kind) in ("unchanged", "upcast") for kind in marks_of(project).kinds(row)):
+            yield row

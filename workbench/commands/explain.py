@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.commands.accounting import read_models_in_part
 from workbench.commands.history_lines import change_lines, event_line, json_text, name_and_time, name_of
-from workbench.commands.key_history import key_history
+from workbench.commands.key_history import key_history, only_in_production
 from workbench.commands.replay import in_the_past, replay_sections, replay_summary
 from workbench.errors import WorkbenchError
 from workbench.events import Row
@@ -44,7 +44,7 @@ def explain(project: Project, stream: str, against: Path | None = None, until: s
     with project.open_store() as source:
         stream_id = _stream_named(source, stream)
         if stream_id is None:
-            return _explain_key(project, source, stream, moment)
+            return _explain_key(project, source, stream, against, moment)
     return _explain_stream(project, stream_id, against, moment)
 
 
@@ -58,10 +58,12 @@ def _stream_named(source: Source, name: str) -> str | None:
     return next((stream_id for stream_id in source.stream_ids() if key.alias(stream_id) == name), None)
 
 
-def _explain_key(project: Project, source: Source, name: str, until: Until | None) -> Report:
+def _explain_key(project: Project, source: Source, name: str, against: Path | None, until: Until | None) -> Report:
     go_back(source, until)
     if report := key_history(project, source, name):
         return replace(report, summary=str(Verdict(report.summary, up_to(until))))
+    if until is None and (report := only_in_production(project, source, name, against)):
+        return report
     message = f"The store has no stream {name!r}."
     if any(projection.key for projection in project.projections):
         message += " No projection has such a key, either."

@@ -2,21 +2,26 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.commands.history_lines import change_lines, event_line, name_and_time
 from workbench.events import Row
 from workbench.findings import Findings, counted
+from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
+from workbench.privacy.aliases import PREFIX
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import ORDINARY, Origin
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.reader import Reader
+from workbench.replay.differences import MISSING_IN_REPLAY
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.experiment import Experiment, run_experiment
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.oracles import OracleReader, configured_oracles, oracles_lacking_in
 from workbench.report import Report, Section, Table, Verdict
 from workbench.states import as_json, plain_key
 from workbench.stores.source import EVERYTHING, Source
@@ -68,6 +73,28 @@ def key_history(project: Project, source: Source, name: str) -> Report | None:
     return Report.of("explain", verdict, section)
 
 
+def only_in_production(project: Project, source: Source, name: str, against: Path | None) -> Report | None:
+    """Show what can be shown of a state that no event leads to. Return None if no oracle has this key or alias."""
+    examples = ExampleBuilder(Reader(project, source), show_values=True)
+    for oracle in configured_oracles(project, against):
+        if oracle.projection in oracles_lacking_in(project, source):
+            continue
+        answers = OracleReader(project, source, oracle).answers()
+        for projection, key, state in [answer for answer in answers if _is_named(answer[1], name, examples)]:
+            is_keyed = any(each.key for each in project.projections if each.name == projection)
+            origins = examples.origin_of(projection, key, is_keyed), None
+            found = [FieldDiff((), ABSENT, as_json(state))]
+            section = Section()
+            example = examples.of_difference(key, is_keyed, found, ("replay", "production"), origins)
+            section.findings.add(MISSING_IN_REPLAY, f"No event leads to this state of {projection}.", **example)
+            return Report.of("explain", f"Only production has {name}, in {oracle.name}.", section)
+    return None
+
+
+def _is_named(key: str, name: str, examples: ExampleBuilder) -> bool:
+    return key == name or (PREFIX in name and examples.store_key.alias(key) == name.rpartition("/")[2])
+
+
 def _loop(project: Project, source: Source, projections: list[Projection]) -> Loop:
     whole_log = source.partition(EVERYTHING, log_order=True)
     return Loop(Reader(project, source), whole_log, projections=projections, show_values=True)
@@ -96,13 +123,12 @@ class _Search(Observer[None]):
 
     def __init__(self, name: str, examples: ExampleBuilder) -> None:
         self._name = name
-        self._last_part = name.rpartition("/")[2]
-        self._store_key = examples.store_key
+        self._examples = examples
         self.found: list[_Found] = []
 
     def on_state(self, projection: Projection, key: Any, state: Any) -> None:
         text = plain_key(key)
-        if text == self._name or self._store_key.alias(text) == self._last_part:
+        if _is_named(text, self._name, self._examples):
             self.found.append(_Found(projection, text, projection.finder(key, state)))
 
 

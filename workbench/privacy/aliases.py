@@ -3,11 +3,12 @@
 import hashlib
 import hmac
 import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 
 from workbench.errors import WorkbenchError
-from workbench.events import instant
+from workbench.events import Row, instant
 from workbench.project import Project
 from workbench.stores.source import EVERYTHING, Source
 
@@ -50,12 +51,20 @@ class StoreKey:
 
     def digest(self, text: str, streams: int = _STREAMS) -> str:
         """Hash a text with the key, as it was when the store had so many streams."""
-        key = "\n".join(self._openings[:streams]).encode(errors="replace")
-        return hmac.new(key, text.encode(errors="replace"), hashlib.sha256).hexdigest()[:32]
+        return _keyed("\n".join(self._openings[:streams]), text)
 
     def alias(self, name: str) -> str:
         """Return the alias of a stream's id, or of a key."""
         return PREFIX + self.digest(name)[:10]
+
+
+def keyed_by_times(rows: Iterable[Row], text: str) -> list[str]:
+    """Hash a text with each time at which a stream has an event. A rewrite of other streams changes none of these."""
+    return [_keyed(time, text) for time in dict.fromkeys(_time(row.recorded_at) for row in rows if row.recorded_at)]
+
+
+def _keyed(key: str, text: str) -> str:
+    return hmac.new(key.encode(errors="replace"), text.encode(errors="replace"), hashlib.sha256).hexdigest()[:32]
 
 
 def _time(recorded_at: object) -> str:

@@ -15,6 +15,7 @@ class KnownValues:
 
     def __init__(self) -> None:
         self.has_personal = False
+        self.has_unreadable = False
         self.personal: set[str] = set()
         self.personal_words: set[str] = set()
         self.ordinary: set[str] = set()

@@ -104,13 +104,15 @@ class Marks:
     def may_become_personal(self, kind: Kind, field: FieldPath) -> bool:
         """Tell whether steps may move a field into a marked one: they lead to marks of other names, and it is gone."""
         if (kind, field) not in self._becomes:
-            later = [self.of(it) for step in self._project().chain.steps_from(kind) for it in step.targets]
-            gaining = [it for it in later if _personal_names(it) - _personal_names(self.of(kind))]
-            ordinary = [
-                {name for name, it, inside in each.declared() if not (inside or it.personal)} for each in gaining
-            ]
-            self._becomes[kind, field] = any(show_field(field) not in names for names in ordinary)
+            steps = self._project().chain.steps_from(kind)
+            self._becomes[kind, field] = any(self._may_take_in(step.targets, kind, field) for step in steps)
         return self._becomes[kind, field]
+
+    def _may_take_in(self, targets: Sequence[Kind], kind: Kind, field: FieldPath) -> bool:
+        gains_marks = any(_personal_names(self.of(target)) - _personal_names(self.of(kind)) for target in targets)
+        declared = [each for target in targets for each in self.of(target).declared()]
+        ordinary = {name for name, each, inside_personal in declared if not (inside_personal or each.personal)}
+        return gains_marks and show_field(field) not in ordinary
 
     def parts(self, row: Row) -> list[tuple[str, Field]]:
         """Return the names of a row's JSON texts, each with its root field."""

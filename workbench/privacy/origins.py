@@ -13,23 +13,29 @@ KEY = "(key)"  # stands for a state's own key, among the keys inside the state
 class Origin(msgspec.Struct, kw_only=True):
     """What is known of the fields of some states, or of other values that code has computed."""
 
-    all_ordinary: bool = False  # no personal value went in
+    all_ordinary: bool = False  # no personal value of these events went in
     tested: set[FieldPath] = set()  # the fields that an experiment has watched
-    personal: set[FieldPath] = set()  # those that changed with the personal values
+    personal: set[FieldPath] = set()  # those that changed with the personal values, for these events or for others
     personal_keys: set[FieldPath] = set()  # the keys that were gone for other personal values
+    # Those that code may have chosen by a test of a personal value. No twin can try all that such a test accepts.
+    chosen: set[FieldPath] = set()
     names: frozenset[str] = frozenset()  # the keys that stand for themselves in a field's path
 
     def __or__(self, other: "Origin") -> "Origin":
         """Join the origins of two sides. A field that is personal on either is hidden on both."""
-        if self.all_ordinary or other.all_ordinary:
-            return other if self.all_ordinary else self
-        both_tested = bool(self.tested and other.tested)
+        both_tested = all(side.tested or side.all_ordinary for side in (self, other))
         return Origin(
+            all_ordinary=self.all_ordinary and other.all_ordinary,
             tested=self.tested | other.tested if both_tested else set(),
             personal=self.personal | other.personal,
             personal_keys=self.personal_keys | other.personal_keys,
+            chosen=self.chosen | other.chosen,
             names=self.names | other.names,
         )
+
+    def may_be_chosen(self, path: Path) -> bool:
+        """Tell whether a flag or a category at a path may follow from a personal value."""
+        return field_at(path, self.names) in self.chosen
 
     def is_personal(self, path: Path) -> bool:
         """Tell whether the value at a path was made from a personal one."""

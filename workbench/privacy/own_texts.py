@@ -3,7 +3,7 @@
 import ast
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from workbench.findings import is_users_file
@@ -55,6 +55,12 @@ def own_constants(project: Project) -> list[str | int | float]:
     literals = (node.value for node in compared + others if isinstance(node, ast.Constant))
     scalars = (value for value in literals if isinstance(value, str | int | float) and not isinstance(value, bool))
     return list(dict.fromkeys(value for value in scalars if 0 < len(str(value)) <= 60))
+
+
+def texts_in_files(files: Iterable[str]) -> frozenset[str]:
+    """Return the literals and the names in some modules."""
+    sources = ("".join(linecache.getlines(file)) for file in files if file.endswith(".py"))
+    return frozenset[str]().union(*map(_texts_in, sources))
 
 
 def _sources(project: Project) -> Iterator[str]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
+from operator import itemgetter
 from types import TracebackType
 from typing import Any
 
@@ -38,6 +39,7 @@ HIDDEN = "(hidden)"
 PERSONAL = "(personal)"
 _CHANGED = {HIDDEN: "(hidden, changed)", PERSONAL: "(personal, changed)"}
 _LONGEST_MESSAGE = 2000
+_LONG_NUMBER = 7  # characters. A shorter unmarked number equals a personal one by chance
 
 _AMOUNT = re.compile(r"[-+]?[$€£]?[-+]?\d[\d,]*(\.\d+)?( ?([A-Z]{3}|[$€£%]))?")
 _MOMENT = re.compile(r"(\d{4}-\d\d(-\d\d)?|\d\d?[./]\d\d?[./]\d{4})?([T ]?\d\d:\d\d[\d:.]*(Z| ?UTC|[-+][\d:]+)?)?")
@@ -61,8 +63,8 @@ class Redactor:
         self._suspects = Suspects(project)
         self._read_stream = read_stream
         self._personal_ids: dict[str, bool] = {}
-        self._known = KnownValues()
-        self._knows_all = False
+        self._rows: Iterable[Row] = ()
+        self._is_complete = False
 
     @cached_property
     def own_texts(self) -> frozenset[str]:
@@ -73,29 +75,42 @@ class Redactor:
         """Return a redactor for what was made from these events; `complete` if it was made from no others."""
         _ = self.own_texts, self._own_words, self._schema_words  # so that all copies share them
         redactor = copy(self)
-        redactor._known = KnownValues()
-        redactor._knows_all = complete
-        for row in rows:
-            try:
-                redactor._learn(row)
-            except (ValueError, RecursionError):
-                redactor._knows_all = False
+        redactor._rows = rows
+        redactor._is_complete = complete
+        vars(redactor).pop("_known", None)
         return redactor
 
-    def _learn(self, row: Row) -> None:
-        self._known.has_personal |= self._suspects.may_gain_some(row)
+    @cached_property
+    def _known(self) -> KnownValues:
+        """The events are read only if a value needs them, and most numbers do not."""
+        known = KnownValues()
+        for row in self._rows:
+            try:
+                self._learn(known, row)
+            except (ValueError, RecursionError):
+                known.has_unreadable = True
+        return known
+
+    @property
+    def _knows_all(self) -> bool:
+        return self._is_complete and not self._known.has_unreadable
+
+    def _learn(self, known: KnownValues, row: Row) -> None:
+        known.has_personal |= self._suspects.may_gain_some(row)
         for spot in self._suspects.spots(row):
             if spot.personal:
-                self._known.add_personal(spot, self.own_texts)
+                known.add_personal(spot, self.own_texts)
             elif isinstance(spot.value, str | int | float) and not isinstance(spot.value, bool):
                 is_plain = not isinstance(spot.value, str) or _is_figure(spot.value, spot.path)
-                is_plain = is_plain or spot.value in spot.field.members
-                self._known.add_ordinary(spot.value, is_plain and self._is_declared(spot))
+                is_visible = (is_plain or spot.value in spot.field.members) and self._is_declared(spot)
+                known.add_ordinary(spot.value, is_visible)
 
     @property
     def may_be_personal(self) -> bool:
         """Whether a personal value may have gone into what is shown."""
-        return self._known.has_personal if self._knows_all else self._marks.any_personal
+        if not self._marks.any_personal:
+            return False
+        return self._known.has_personal or not self._knows_all
 
     # Values of events
 
@@ -164,12 +179,19 @@ class Redactor:
         if value is ABSENT or value is FORGOTTEN or value == FORGOTTEN_JSON:
             return self._scalar(value, path)
         if value and isinstance(value, dict | list):
-            return self._container(spot, at, origin)
-        if origin.is_personal(path):
+            container = self._container(spot, at, origin)
+            return PERSONAL if _tells_only_its_size(container) else container
+        if origin.is_personal(path) or (origin.may_be_chosen(path) and self._is_category(value)):
             return PERSONAL
         if not origin.is_tested(path):
             return HIDDEN
         return value if isinstance(value, dict | list) else self._scalar(value, path)
+
+    def _is_category(self, value: Any) -> bool:
+        """Tell whether a value is a flag, or a word of the code that no unmarked field has given."""
+        if isinstance(value, str):
+            return value in self.own_texts and value.casefold() not in self._known.ordinary
+        return isinstance(value, bool)
 
     def _foreign(self, origin: Origin, at: Path, spot: Spot) -> Any:
         """Production may have made a field from a personal value where the replay did not."""
@@ -201,9 +223,12 @@ class Redactor:
     def _container(self, spot: Spot, at: Path, origin: Origin) -> Any:
         if not isinstance(spot.value, dict):
             return spot.value
-        keys = [self._inner_key((*at, *spot.path, key), origin) for key in spot.value]
+        entries = list(spot.value.items())
+        if not origin.all_ordinary and self.own_texts.isdisjoint(spot.value):  # it may be sorted by a personal value
+            entries.sort(key=itemgetter(0))
+        keys = [self._inner_key((*at, *spot.path, key), origin) for key, _ in entries]
         numbered = [f"*{number}" if key == "*" else key for number, key in enumerate(keys, 1)]
-        return dict(zip(numbered, spot.value.values(), strict=True))
+        return dict(zip(numbered, (value for _, value in entries), strict=True))
 
     def _inner_key(self, path: Path, origin: Origin) -> str | int:
         """Keys can be data too, as in a map by e-mail address."""
@@ -224,6 +249,8 @@ class Redactor:
         if value is ABSENT:
             return ABSENT.value
         if value is None or value == "" or isinstance(value, bool):
+            return value
+        if not isinstance(value, str) and len(str(value)) < _LONG_NUMBER:
             return value
         if self._known.holds_personal(str(value)):
             return PERSONAL
@@ -282,6 +309,8 @@ class Redactor:
         if self.show_values and not self._marks.any_personal:
             return message
         shown = WORD.sub(lambda word: word[0] if self._is_safe_word(word[0].casefold(), written) else "…", message)
+        if self.may_be_personal:  # a value may be spelt out, or drawn as a row of stars
+            shown = re.sub(r"(?<=…)( \w\b)+|\b(\w )+(?=…)", "", re.sub(r"([^\s\d])\1{3,}", "…", shown))
         return re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown)
 
     def _is_safe_word(self, word: str, written: list[frozenset[str]]) -> bool:
@@ -314,6 +343,12 @@ class Redactor:
 def field_name(spot: Spot) -> ShownText:
     """Name a spot's field as its schema does. That holds nothing stored."""
     return ShownText(spot.name)
+
+
+def _tells_only_its_size(container: dict[str, Any] | list[Any]) -> bool:
+    items = container.values() if isinstance(container, dict) else container
+    has_names = isinstance(container, dict) and not all(key.startswith("*") for key in container)
+    return not has_names and all(item in (PERSONAL, _CHANGED[PERSONAL]) for item in items)
 
 
 def _is_figure(text: str, path: Path) -> bool:

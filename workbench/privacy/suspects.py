@@ -13,6 +13,7 @@ from workbench.schemas.fields import UNDECLARED, Field, Spot
 from workbench.upcasting.steps import Step
 
 Change = Callable[[Spot], Any]
+_FIELDS_KEPT = 10_000
 
 
 class Suspects:
@@ -21,6 +22,7 @@ class Suspects:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._marks = marks_of(project)
+        self._marked_later: dict[tuple[Any, ...], bool] = {}
         self._may_hold: dict[tuple[str, Any], bool] = {}
 
     def spots(self, row: Row) -> list[Spot]:
@@ -82,6 +84,14 @@ class Suspects:
         """A value that a later version marks, at this path or at another, is personal already."""
         if spot.cleared or not self._marks.any_personal:
             return False
+        known = row.type, row.version, spot.path
+        if known not in self._marked_later:
+            if len(self._marked_later) > _FIELDS_KEPT:
+                self._marked_later.clear()
+            self._marked_later[known] = self._has_later_mark(row, spot)
+        return self._marked_later[known]
+
+    def _has_later_mark(self, row: Row, spot: Spot) -> bool:
         if any(self._marks.may_become_personal(kind, spot.field_path) for kind in self._marks.kinds(row)):
             return True
         field = self._marks.of(*self._project.catalog.versions(row.type))

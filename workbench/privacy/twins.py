@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from workbench.events import Kind, Row
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.privacy.leaks import OtherValues
 from workbench.privacy.marks import marks_of
 from workbench.privacy.own_texts import declared_names, own_constants
@@ -93,13 +94,15 @@ def _if_personal(change: Change, spot: Spot) -> Any:
 
 def basic_changes(project: Project) -> list[Change]:
     """List the changes that every event meets. The first changes every value."""
-    return [OtherValues(project).other, _least, _most]
+    return [OtherValues(project).other, least, most]
 
 
 def further_changes(project: Project) -> Iterator[Change]:
     """Yield the changes that find what a length, a last digit, a member or a test for one value gives away."""
     yield longer_text
-    yield _longer_list
+    yield _larger_container
+    yield _mirrored
+    yield _not_null
     yield _next
     for index in range(_MEMBERS_TRIED):
         yield partial(_member, index)
@@ -124,7 +127,8 @@ def borrowing_from(spots: Iterable[Spot], otherwise: Change) -> Change:
     return borrowed
 
 
-def _least(spot: Spot) -> Any:
+def least(spot: Spot) -> Any:
+    """Give false, zero, or an early day."""
     if isinstance(spot.value, bool):
         return False
     if _is_day(spot):
@@ -132,7 +136,8 @@ def _least(spot: Spot) -> Any:
     return _number_like(spot.value, 0) if _is_number(spot) else spot.value
 
 
-def _most(spot: Spot) -> Any:
+def most(spot: Spot) -> Any:
+    """Give true, a far larger number, or a late day."""
     if isinstance(spot.value, bool):
         return True
     if _is_day(spot):
@@ -149,8 +154,26 @@ def longer_text(spot: Spot) -> Any:
     return spot.value[:1] + spot.value if _is_free_text(spot) else spot.value
 
 
-def _longer_list(spot: Spot) -> Any:
+def opaque(spot: Spot) -> Any:
+    """Give a value that code can only move. Any look at it raises."""
+    return FORGOTTEN_JSON if is_replaceable(spot) else spot.value
+
+
+def _larger_container(spot: Spot) -> Any:
+    if isinstance(spot.value, dict):
+        return spot.value | {f"{key}2": spot.value[key] for key in spot.field.undeclared_keys(spot.value)}
     return spot.value * 2 if isinstance(spot.value, list) else spot.value
+
+
+def _mirrored(spot: Spot) -> Any:
+    """Turn the order of numbers and of days round."""
+    if _is_day(spot):
+        return f"{3950 - int(spot.value[:4]) % 3000:04}-06-15{spot.value[10:]}"
+    return _number_like(spot.value, -int(float(spot.value))) if _is_number(spot) else spot.value
+
+
+def _not_null(spot: Spot) -> Any:
+    return "1" if spot.value is None else spot.value
 
 
 def _member(index: int, spot: Spot) -> Any:

@@ -51,6 +51,7 @@ class ExampleBuilder:
         self._reader = reader
         self._project = reader.project
         self._keyed_origins: dict[str, Origin] = {}
+        self.rows_of = reader.rows_of
         self.redactor = Redactor(reader.project, show_values, reader.rows_of)
 
     @cached_property

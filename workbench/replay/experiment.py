@@ -1,7 +1,7 @@
 """Finding by experiment what depends on personal values: events are replayed as they are, and again as their twins."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from itertools import islice
@@ -17,10 +17,10 @@ from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.privacy.marks import marks_of
-from workbench.privacy.origins import KEY, ORDINARY, Origin, field_at
-from workbench.privacy.own_texts import own_texts
+from workbench.privacy.origins import KEY, Origin, field_at
+from workbench.privacy.own_texts import own_texts, texts_in_files
 from workbench.privacy.suspects import Change, Suspects
-from workbench.privacy.twins import basic_changes, borrowing_from, further_changes, twin_chain, twin_of
+from workbench.privacy.twins import basic_changes, borrowing_from, further_changes, opaque, twin_chain, twin_of
 from workbench.project import Project
 from workbench.projections.projection import Projection
 from workbench.reader import Reader, StoredEvent
@@ -75,9 +75,9 @@ class Origins(msgspec.Struct):
 
     def of(self, name: str, stream_id: str = _WHOLE_LOG) -> Origin:
         """Return the origin of what a projection, a step or a stub has made of a stream, or of the whole log."""
-        if stream_id not in self.suspect:
-            return ORDINARY
         origin = self.found.get(name, Origin())
+        if stream_id not in self.suspect:  # production may have what this stream lacks
+            return Origin(all_ordinary=True, personal=origin.personal, names=origin.names)
         return replace(origin, tested=set()) if stream_id in self.untested else origin
 
 
@@ -94,6 +94,8 @@ def run_experiment(project: Project, experiment: Experiment) -> Origins:
         laboratory = _Laboratory(project, source, experiment)
         for selection in Selection.batches(experiment.streams) if experiment.streams else [EVERYTHING]:
             laboratory.test(selection)
+        if experiment.streams:
+            laboratory.test_other_streams()
         return laboratory.origins
 
 
@@ -117,6 +119,7 @@ class _Trace(NamedTuple):
 
     values: Counter[FieldPath]  # the sum of the hashes of each field's values
     keys: defaultdict[FieldPath, set[str]]
+    distinct: defaultdict[FieldPath, set[str | bool]]  # each field's flags and words of the code
 
 
 class _Run(NamedTuple):
@@ -148,6 +151,42 @@ class _Laboratory:
             selection = Selection(streams=tuple(sorted(suspect)))
 
         real = self._replay(selection)
+        if self._only_moves_personal_values(selection, real):
+            every_change = self._basic_changes
+        else:
+            self._test_every_stream(selection, real, suspect, spots)
+            self._note_what_may_be_chosen(selection, real)
+            every_change = []
+        if not self._has_met_further_twins:
+            self._has_met_further_twins = True
+            self._test_beginning(selection, _changing(spots, [*every_change, *further_changes(self._project)]))
+
+    def test_other_streams(self) -> None:
+        """A field that is personal for anyone is hidden for everyone, or hiding it would tell something."""
+        first = {stored.row.stream_id for stored in islice(self._reader().events(), _FURTHER_EVENTS)}
+        others = Selection(streams=tuple(sorted(first - self.origins.suspect)))
+        suspect, spots = self._personal_spots(others, _FURTHER_EVENTS) if others.streams else (set(), None)
+        if suspect:
+            self._test_beginning(Selection(streams=tuple(sorted(suspect))), _changing(spots, self._basic_changes))
+
+    def _only_moves_personal_values(self, selection: Selection, real: _Run) -> bool:
+        """Give the code values that raise when it looks at them. If it never does, this one twin is proof."""
+        if not self._opaque_values_raise:
+            return False
+        twin = self._replay(selection, opaque)
+        if twin.stopped != real.stopped:
+            return False
+        self._compare(real, twin)
+        return True
+
+    @cached_property
+    def _opaque_values_raise(self) -> bool:
+        """A model gets such a value as text, and code that knows FORGOTTEN goes round it."""
+        files = self._handler_files | {step.place.file for step in self._project.chain.steps}
+        knows_forgotten = "FORGOTTEN" in texts_in_files(files)
+        return not (self._project.loaders or knows_forgotten)
+
+    def _test_every_stream(self, selection: Selection, real: _Run, suspect: set[str], spots: list[Spot] | None) -> None:
         every_value, *others = self._basic_changes
         untested = suspect - self._compare(real, self._replay(selection, every_value))
         if untested:  # a validator may refuse a pseudonym
@@ -156,11 +195,37 @@ class _Laboratory:
         for change in _changing(spots, others):
             self._compare(real, self._replay(selection, change))
 
-        if not self._has_met_further_twins:
-            self._has_met_further_twins = True
-            beginning = self._replay(selection, limit=_FURTHER_EVENTS)
-            for change in _changing(spots, further_changes(self._project)):
-                self._compare(beginning, self._replay(selection, change, limit=_FURTHER_EVENTS))
+    def _test_beginning(self, selection: Selection, changes: Iterable[Change]) -> None:
+        beginning = self._replay(selection, limit=_FURTHER_EVENTS)
+        for change in changes:
+            self._compare(beginning, self._replay(selection, change, limit=_FURTHER_EVENTS))
+
+    def _note_what_may_be_chosen(self, selection: Selection, real: _Run) -> None:
+        """That is each field which only the events with personal values have a say in."""
+        if not self._names_a_marked_field:
+            return
+        without_others = self._replay(selection, only_personal=True)
+        for stream, traces in real.traces.items():
+            for name, trace in traces.items():
+                other = without_others.traces[stream].get(name)
+                same = [field for field in trace.values if not other or trace.distinct[field] == other.distinct[field]]
+                self.origins.found.setdefault(name, Origin(names=self._names)).chosen.update(same)
+
+    @cached_property
+    def _names_a_marked_field(self) -> bool:
+        """Code that names none can hand a personal value on, but hardly test it."""
+        if self._opaque_values_raise:  # and one has raised
+            return True
+        marks = marks_of(self._project)
+        fields = [each for kind in self._project.catalog for each in marks.of(kind).declared()]
+        marked = {
+            name.rpartition(".")[2].removesuffix("[]") for name, field, inside in fields if field.personal or inside
+        }
+        return not marked.isdisjoint(texts_in_files(self._handler_files))
+
+    @property
+    def _handler_files(self) -> set[str]:
+        return {place.file for each in self._projections for place in (each.place, *each.places.values())}
 
     @cached_property
     def _basic_changes(self) -> list[Change]:
@@ -172,17 +237,17 @@ class _Laboratory:
         spots = (spot for stored in events for spot in self._personal_in(stored.row))
         return borrowing_from(spots, otherwise=self._basic_changes[0])
 
-    def _personal_spots(self, selection: Selection) -> tuple[set[str], list[Spot] | None]:
+    def _personal_spots(self, selection: Selection, limit: int | None = None) -> tuple[set[str], list[Spot] | None]:
         """Return the streams that hold personal values, and those values if they are few and known."""
         suspect: set[str] = set()
         spots: list[Spot] = []
         are_known = True
-        reader = self._reader()
-        for stored in reader.read(self._partition(selection)):
+        for stored in islice(self._reader().read(self._partition(selection)), limit):
             stream_id = stored.row.stream_id if selection.streams else _WHOLE_LOG
-            if len(spots) > _SPOTS_KEPT and stream_id in suspect:
-                continue
-            if found := self._personal_in(stored.row):
+            if len(spots) > _SPOTS_KEPT:
+                if self._suspects.may_lie_in(stored.row):  # which is quicker to tell
+                    suspect.add(stream_id)
+            elif found := self._personal_in(stored.row):
                 suspect.add(stream_id)
                 spots += found
             if self._suspects.may_gain_some(stored.row):
@@ -204,9 +269,13 @@ class _Laboratory:
     def _reader(self) -> "_TwinReader":
         return _TwinReader(self._project, self._source, self._experiment)
 
-    def _replay(self, selection: Selection, change: Change | None = None, limit: int | None = None) -> _Run:
+    def _replay(
+        self, selection: Selection, change: Change | None = None, limit: int | None = None, only_personal: bool = False
+    ) -> _Run:
         reader = self._reader()
         reader.limit = limit
+        if only_personal:
+            reader.keeps = self._suspects.may_lie_in
         chain = self._project.chain
         if change:
             reader.twin_of = partial(twin_of, self._suspects, change)
@@ -245,7 +314,7 @@ def _changing(spots: list[Spot] | None, changes: Iterable[Change]) -> Iterator[C
 
 
 def _new_trace() -> _Trace:
-    return _Trace(Counter(), defaultdict(set))
+    return _Trace(Counter(), defaultdict(set), defaultdict(set))
 
 
 def _note_differences(origin: Origin, real: _Trace, twin: _Trace) -> None:
@@ -266,10 +335,11 @@ class _TwinReader(Reader):
         self._experiment = experiment
         self.twin_of: partial[Row] | None = None
         self.limit: int | None = None
+        self.keeps: Callable[[Row], bool] = bool
 
     def read(self, partition: Partition) -> Iterator[StoredEvent]:
         for stored in islice(self._stored(partition), self.limit):
-            if self._experiment.until.includes(stored.row):
+            if self._experiment.until.includes(stored.row) and self.keeps(stored.row):
                 yield replace(stored, row=self.twin_of(stored.row)) if self.twin_of else stored
 
     def _stored(self, partition: Partition) -> Iterable[StoredEvent]:
@@ -309,7 +379,10 @@ class _FinalStates(Observer[_Run]):
             if path and isinstance(path[-1], str):
                 trace.keys[field].add(path[-1])
             if not (inner and isinstance(inner, dict | list)):
-                trace.values[field] += hash(codec.encode(inner))
+                indexes = [key for key in path if isinstance(key, int)]  # an order may come from personal values
+                trace.values[field] += hash((codec.encode(inner), *indexes))
+            if isinstance(inner, bool) or (isinstance(inner, str) and inner in self._names):
+                trace.distinct[field].add(inner)
         return trace
 
     def result(self) -> _Run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Literal
 
 import msgspec
 
@@ -10,6 +11,7 @@ from workbench.findings import Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
+from workbench.privacy.aliases import keyed_by_times
 from workbench.project import Project
 from workbench.replay import differences
 from workbench.replay.comparison import Comparison, DuplicateKey, same_key
@@ -174,7 +176,13 @@ class OracleCheck:
             yield f"No snapshot in the store has the shape of a state of {name}."
 
 
-def _digests(difference: Difference, examples: ExampleBuilder, keyed_by: set[int]) -> list[str]:
+def _digests(difference: Difference, examples: ExampleBuilder, keyed_by: set[int | Literal["time"]]) -> list[str]:
     """List the digests under which a difference may have been accepted."""
     plain = difference.digest
-    return [plain, *(examples.store_key.digest(plain, streams) for streams in keyed_by)]
+    digests = [plain]
+    for key in keyed_by:
+        if key == "time":
+            digests += keyed_by_times(examples.rows_of(difference.key), plain)
+        else:
+            digests.append(examples.store_key.digest(plain, key))
+    return digests

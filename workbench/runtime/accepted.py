@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -39,7 +40,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     stream_id: str | None = None  # None if it is personal, and for a projection with keys of its own
     fields: tuple[str, ...] = ()
     reason: str = ""
-    keyed_by: int = 0  # a digest of personal values is keyed by so many of the store's first streams
+    # A digest of personal values is keyed: by the time of one of its stream's events, or by so many first streams.
+    keyed_by: int | Literal["time"] = 0
 
     @property
     def has_former_alias(self) -> bool:
