@@ -27,7 +27,7 @@ CANARIES = [
     "2088",
 ]
 # A boolean, or a word of the code, is known only by the field that it stands in.
-TELLING = r"\b(smoker|contagious|senior|band)\b[^\w(]{1,14}(true|false|upper|lower)|\bletters\b[^\w(]{1,14}\d\d"
+TELLING = r"\b(smoker|contagious|senior|band|blocked)\b[^\w(]{1,14}(true|false|upper|lower)|\bletters\b[^\w(]{1,14}\d\d"
 
 PERSON = {
     "name": {"type": "string"} | MARK,
@@ -53,6 +53,7 @@ VIEWS = """
     from workbench import Projection, SqlProjection
 
     EDITION = {edition}
+    BLOCKED = {{bytes.fromhex("546869737465776f6f64").decode()}}
     log = logging.getLogger("clinic")
     log.addHandler(logging.StreamHandler(sys.stdout))
 
@@ -71,6 +72,7 @@ VIEWS = """
             "contagious": (data["diagnosis"] == "zoster") == (EDITION == 1),
             "senior": (data["born"] < "1950") == (EDITION == 1),
             "band": ["lower", "upper"][(cents > 900_000_000) == (EDITION == 1)],
+            "blocked": (data["name"] in BLOCKED) == (EDITION == 1),
             "letters": len(data["name"]) * EDITION,
         }}
 

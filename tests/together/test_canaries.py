@@ -7,7 +7,7 @@ import re
 
 import builder
 import pytest
-from support import append, passed, wb, write
+from support import append, closed, codes, event, passed, wb, write
 from together import clinic
 
 from workbench import load, reports
@@ -157,3 +157,65 @@ def test_accept_takes_a_former_alias_out_of_the_file(tmp_path):
     assert not re.search(f"personal-|{former['digest']}", accepted)
     assert "an old bug" in accepted
     passed(builder.replay(root, against=against))
+
+
+def staff(root, view, more_files=None):
+    """Each salary is personal, and the third person has none."""
+    salaries = {"emp-1": 5_400_000, "emp-2": 7_351_937}
+    events = [event(key, "Paid.v1", {"salary": salary}) for key, salary in salaries.items()]
+    files = {
+        "schemas/Paid/v1.json": closed(salary={"type": "integer"} | clinic.MARK),
+        "schemas/Hired/v1.json": closed(),
+        "projections/views.py": f"from workbench import Projection\n{view}",
+    }
+    root.mkdir(exist_ok=True)
+    builder.make(root, files | (more_files or {}), [*events, event("emp-3", "Hired.v1", {})])
+    return root
+
+
+def test_a_ranking_by_personal_values_is_hidden(tmp_path):
+    view = """
+pay = Projection("pay", key=lambda event: "all", result=lambda pay: sorted(pay, key=pay.get))
+pay.on("Paid")(lambda state, event: state | {event.stream_id: event.data["salary"]})
+"""
+    assert 'state"(personal)"' in text_of(builder.explain(staff(tmp_path, view), "all")).replace("(absent)=>", "")
+
+
+def test_production_is_hidden_where_the_replay_lacks_the_personal_event(tmp_path):
+    view = """
+pay = Projection("pay")
+pay.on("Hired")(lambda state, event: {"monthly": 0})
+pay.on("Paid")(lambda state, event: {"monthly": event.data["salary"] // 12})
+"""
+    root = staff(tmp_path, view, {"production.csv": "key,monthly\nemp-1,450000\nemp-2,612661\nemp-3,348976\nemp-4,1\n"})
+    report = builder.replay(root, against=root / "production.csv")
+    assert codes(report) == ["missing-in-replay", "oracle-mismatch"]
+    assert "348976" not in text_of(report)
+    assert codes(builder.explain(root, "emp-4", root / "production.csv")) == ["missing-in-replay"]
+
+
+def test_a_bracket_that_only_a_stored_event_falls_into_is_a_leak(tmp_path):
+    files = {
+        "schemas/Paid/v2.json": closed(salary={"type": "integer"} | clinic.MARK, band="string"),
+        "upcasters/steps.py": """
+            from workbench import upcast
+
+            @upcast("Paid.v1", to="Paid.v2")
+            def banded(data):
+                return {**data, "band": "middle" if data["salary"] * 7 // 1000 == 37800 else "other"}
+            """,
+    }
+    root = staff(tmp_path, "", files)
+    assert codes(builder.migrate(root)) == codes(builder.verify(root)) == ["personal-data-unmarked"]
+
+
+def test_an_accepted_difference_outlasts_a_rewrite_of_other_streams(tmp_path):
+    view = """
+pay = Projection("pay")
+pay.on("Paid")(lambda state, event: {"salary": event.data["salary"]})
+"""
+    dropping = 'from workbench import drop\ngone = drop("Hired.v1", reason="unused")'
+    root = staff(tmp_path, view, {"production.csv": "key,salary\nemp-1,1\nemp-2,7351937\n", "upcasters/a.py": dropping})
+    passed(builder.accept(root, against=root / "production.csv"))
+    passed(builder.migrate(root, offline=True))
+    assert passed(builder.replay(root, against=root / "production.csv")).counts["differences_accepted"] == 1

@@ -22,6 +22,7 @@ class Suspects:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._marks = marks_of(project)
+        self.may_lie_in_metadata = self._marks.metadata.holds_personal
         self._marked_later: dict[tuple[Any, ...], bool] = {}
         self._may_hold: dict[tuple[str, Any], bool] = {}
 
@@ -45,7 +46,7 @@ class Suspects:
         key = row.type, row.version
         if key not in self._may_hold:
             kinds = self._project.catalog.versions(row.type)
-            self._may_hold[key] = self._marks.metadata.holds_personal or any(map(self._leads_to_marks, kinds))
+            self._may_hold[key] = self.may_lie_in_metadata or any(map(self._leads_to_marks, kinds))
         return self._may_hold[key]
 
     def may_gain_some(self, row: Row) -> bool:

@@ -38,7 +38,9 @@ def twin_of(suspects: Suspects, change: Change, row: Row) -> Row:
     change_if_personal = partial(_if_personal, change)
     try:
         data = codec.encode(suspects.rewritten_payload(row, change_if_personal))
-        metadata = row.metadata and codec.encode(suspects.rewritten_metadata(row, change_if_personal))
+        metadata = row.metadata
+        if metadata and suspects.may_lie_in_metadata:
+            metadata = codec.encode(suspects.rewritten_metadata(row, change_if_personal))
     except (ValueError, RecursionError):  # the replay stops at this row anyway
         return row
     return replace(row, data=data, metadata=metadata)
@@ -93,7 +95,7 @@ def _if_personal(change: Change, spot: Spot) -> Any:
 
 
 def basic_changes(project: Project) -> list[Change]:
-    """List the changes that every event meets. The first changes every value."""
+    """List the changes that find most. The first changes every value."""
     return [OtherValues(project).other, least, most]
 
 

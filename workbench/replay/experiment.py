@@ -32,6 +32,7 @@ from workbench.stores.source import EVERYTHING, Partition, Selection, Source, St
 from workbench.upcasting.executor import Executor, Hop
 
 WHOLE_LOG_LIMIT = 200_000  # events. A longer log is not replayed again for the sake of an example
+_BASIC_EVENTS = 5000  # that meet the least and the most values
 _FURTHER_EVENTS = 500  # that meet the further twins, of which there are dozens
 _LENDING_EVENTS = 2000
 _SPOTS_KEPT = 1000
@@ -138,6 +139,7 @@ class _Laboratory:
         self._names = own_texts(project)
         self._projections = [each for each in project.projections if each.name in experiment.projections]
         self._has_met_further_twins = False
+        self._only_moves = True  # as far as is known, the code looks at no personal value
         self._partition = lru_cache(1)(self._partition_of)
         self.origins = Origins()
 
@@ -151,15 +153,14 @@ class _Laboratory:
             selection = Selection(streams=tuple(sorted(suspect)))
 
         real = self._replay(selection)
-        if self._only_moves_personal_values(selection, real):
-            every_change = self._basic_changes
-        else:
-            self._test_every_stream(selection, real, suspect, spots)
+        self._only_moves = self._only_moves and self._only_moves_personal_values(selection, real)
+        if not self._only_moves:
+            self._test_every_stream(selection, real, suspect)
             self._note_what_may_be_chosen(selection, real)
-            every_change = []
         if not self._has_met_further_twins:
             self._has_met_further_twins = True
-            self._test_beginning(selection, _changing(spots, [*every_change, *further_changes(self._project)]))
+            self._test_beginning(selection, _changing(spots, self._basic_changes), _BASIC_EVENTS)
+            self._test_beginning(selection, _changing(spots, further_changes(self._project)), _FURTHER_EVENTS)
 
     def test_other_streams(self) -> None:
         """A field that is personal for anyone is hidden for everyone, or hiding it would tell something."""
@@ -167,7 +168,8 @@ class _Laboratory:
         others = Selection(streams=tuple(sorted(first - self.origins.suspect)))
         suspect, spots = self._personal_spots(others, _FURTHER_EVENTS) if others.streams else (set(), None)
         if suspect:
-            self._test_beginning(Selection(streams=tuple(sorted(suspect))), _changing(spots, self._basic_changes))
+            others = Selection(streams=tuple(sorted(suspect)))
+            self._test_beginning(others, _changing(spots, self._basic_changes), _FURTHER_EVENTS)
 
     def _only_moves_personal_values(self, selection: Selection, real: _Run) -> bool:
         """Give the code values that raise when it looks at them. If it never does, this one twin is proof."""
@@ -186,19 +188,16 @@ class _Laboratory:
         knows_forgotten = "FORGOTTEN" in texts_in_files(files)
         return not (self._project.loaders or knows_forgotten)
 
-    def _test_every_stream(self, selection: Selection, real: _Run, suspect: set[str], spots: list[Spot] | None) -> None:
-        every_value, *others = self._basic_changes
-        untested = suspect - self._compare(real, self._replay(selection, every_value))
+    def _test_every_stream(self, selection: Selection, real: _Run, suspect: set[str]) -> None:
+        untested = suspect - self._compare(real, self._replay(selection, self._basic_changes[0]))
         if untested:  # a validator may refuse a pseudonym
             untested -= self._compare(real, self._replay(selection, self._borrowing))
         self.origins.untested |= untested
-        for change in _changing(spots, others):
-            self._compare(real, self._replay(selection, change))
 
-    def _test_beginning(self, selection: Selection, changes: Iterable[Change]) -> None:
-        beginning = self._replay(selection, limit=_FURTHER_EVENTS)
+    def _test_beginning(self, selection: Selection, changes: Iterable[Change], events: int) -> None:
+        beginning = self._replay(selection, limit=events)
         for change in changes:
-            self._compare(beginning, self._replay(selection, change, limit=_FURTHER_EVENTS))
+            self._compare(beginning, self._replay(selection, change, limit=events))
 
     def _note_what_may_be_chosen(self, selection: Selection, real: _Run) -> None:
         """That is each field which only the events with personal values have a say in."""
