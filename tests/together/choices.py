@@ -10,7 +10,7 @@ VALUES = {
     "events": ["schemas", "pydantic", "app", "program"],
     "read_model": ["none", "stream", "keyed", "sql"],
     "personal": ["none", "marked", "encrypted"],
-    "change": ["upcast", "context", "rename", "split", "merge", "drop"],
+    "change": ["upcast", "context", "lookup", "rename", "split", "merge", "drop"],
 }
 
 

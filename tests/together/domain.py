@@ -100,6 +100,16 @@ CHANGES = {
             ("Paid.v2", {"cents": fact.data["euros"] * 100, "currency": earlier[0].data["currency"]})
         ],
     ),
+    "lookup": Change(
+        ["Paid.v1"],
+        {"Paid.v2": {"cents": int, "band": ["low", "high"]}},
+        'upcast("@Paid.v1", to="@Paid.v2", lookups=["bands"])',
+        'lambda data, context: {"cents": data["euros"] * 100, '
+        '"band": context.lookup("bands", data["euros"], default={"band": "low"})["band"], **rest(data)}',
+        becomes=lambda fact, earlier: [
+            ("Paid.v2", {"cents": fact.data["euros"] * 100, "band": "high" if fact.data["euros"] == 52 else "low"})
+        ],
+    ),
     "rename": Change(
         ["Took.v1"],
         {"Refunded.v1": {"cents": int}},

@@ -43,6 +43,9 @@ class Team:
             lines.append("models = 'bank_models:EVENTS'")
         if choices.events == "app":
             lines.append("app = 'bank:Bank'")
+        if choices.change == "lookup":
+            lines.append("lookups.bands.file = 'bands.csv'")
+            write(self.root, {"bands.csv": "key,band\n52,high\n"})
         if choices.read_model != "none":
             lines.append("[oracles.totals]")
             lines.append("tables = true" if choices.read_model == "sql" else f"query = '{_ORACLE}'")

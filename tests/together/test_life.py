@@ -50,14 +50,15 @@ def adopt(team):
 
 def change(team):
     team.release(is_changed=True)
-    team.passes("check --examples 5")
+    is_verified_below = team.choices.read_model != "none" or team.choices.events == "app"
+    team.passes("check --examples 5 --no-store" if is_verified_below else "check --examples 5")
     team.passes("review --approve")
     assert team.passes("review").counts["examples"] == 0
-    if team.choices.read_model != "none" or team.choices.events == "app":
+    if is_verified_below:
         team.passes("verify --repeat 1 --base HEAD --workers 1")
     assert set(codes(team.run("check-deploy --base HEAD"))) <= {"old-cannot-read"}
     team.passes("lock")
-    team.passes(f"explain {team.store.stream_id(0)}")
+    team.passes(f"explain {team.store.stream_id(0)} --until 2999-01-01")
     team.holds(HISTORY)
 
 

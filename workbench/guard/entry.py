@@ -127,14 +127,15 @@ def _chain_of(error: BaseException | None) -> list[BaseException]:
 
 @contextmanager
 def install_guard(config: Config, context: GuardContext | None = None, *, importing: bool = False) -> Iterator[None]:
-    """Patch the process for a block. Nested entries reuse the patches, which cost as much as 4,000 events."""
+    """Patch the process for a block. Nested entries reuse the patches."""
     names = filter(None, (config.upcasters, config.projections, config.app, config.models))
     packages = frozenset(re.split("[.:]", name)[0] for name in names)
     with _lock, ExitStack() as stack:
         if not _installed:
             _installed.append(patches := Patches())
-            for part in (blocking, connections, files, databases, randomness):
-                part.install(patches)
+            with patches.in_one_pass():
+                for part in (blocking, connections, files, databases, randomness):
+                    part.install(patches)
         stack.callback(_uninstall)
         stack.enter_context(console.redirecting_streams())
         scopes.append(

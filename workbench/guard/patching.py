@@ -4,8 +4,8 @@ import functools
 import gc
 import inspect
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -32,8 +32,13 @@ class Intercepted:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
 
+_Replacements = dict[int, tuple[Any, Any]]  # by a function's id: the function, and what takes its place
+
+
 class Patches(ExitStack):
     """A set of patches that `close` undoes in reverse order."""
+
+    _waiting: _Replacements | None = None
 
     def set(self, owner: Any, name: str, value: Any) -> None:
         """Set an attribute until the patches are undone."""
@@ -58,11 +63,27 @@ class Patches(ExitStack):
         elif search_heap:
             self._replace_in_heap(function, Intercepted(function, interceptor))
         else:
-            replacement = Intercepted(function, interceptor)
-            for module in list(sys.modules.values()):
-                # Not `vars`, which would load a lazy module.
-                if issubclass(type(module), ModuleType):
-                    self._replace_in(object.__getattribute__(module, "__dict__"), function, replacement)
+            with self.in_one_pass() as waiting:
+                _, inner = waiting.get(id(function), (function, function))
+                waiting[id(function)] = function, Intercepted(inner, interceptor)
+
+    @contextmanager
+    def in_one_pass(self) -> Iterator[_Replacements]:
+        """Search the modules once, when the block ends, for all the functions that it intercepts."""
+        if self._waiting is not None:
+            yield self._waiting
+            return
+        waiting: _Replacements = {}
+        self._waiting = waiting
+        try:
+            yield waiting
+        finally:
+            self._waiting = None
+        for module in list(sys.modules.values()):
+            if issubclass(type(module), ModuleType):
+                namespace = object.__getattribute__(module, "__dict__")  # `vars` would load a lazy module
+                for found in waiting.keys() & map(id, list(namespace.values())):
+                    self._replace_in(namespace, *waiting[found])
 
     def intercept_methods(self, owner: type, interceptor: Interceptor, *names: str) -> None:
         """Send the calls of a class's methods to an interceptor."""
