@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from workbench.text_files import numbered_lines
 _TITLE_LINES = 100
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,3})?").fullmatch
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}").fullmatch
+_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([T ].*)?").fullmatch
 _SPACES = " \u00a0\u202f'\u2019"
 
 
@@ -71,38 +72,91 @@ class ColumnTypes:
     """Learns from a file's cells which columns hold numbers or truth values."""
 
     def __init__(self, file: CsvFile) -> None:
-        self._file, self._decimal = file, file.settings.decimal
+        self._file = file
+        self._decimal = file.settings.decimal
         self._seen = {name: {"text": 0} for name in file.settings.text}  # by column: the first line with each form
+        self._words: dict[str, str] = {}  # by column: its one cell without a digit, however often that occurs
 
     def add(self, number: int, name: str, cell: str) -> None:
         """Look at a cell that is not empty."""
-        if "text" not in (seen := self._seen.setdefault(name, {})):
-            seen.setdefault(self._form(cell.strip()), number)
+        seen = self._seen.setdefault(name, {})
+        if "text" in seen:
+            return
+        cell = cell.strip()
+        form = self._form(cell)
+        if form == "text" and not re.search(r"\d", cell) and self._words.setdefault(name, cell) == cell:
+            form = "word"
+        seen.setdefault(form, number)
 
     def _form(self, cell: str) -> str:
+        if cell in self._file.settings.missing:
+            return "missing"
         if cell.lower() in ("true", "false"):
             return "truth"
+        may_be_european = not self._decimal and self._file.separator != ","
         if _PLAIN(cell) and ("." not in cell or self._decimal != ","):
-            may_be_grouped = not self._decimal and self._file.separator != "," and _THOUSANDS(cell)
-            return "thousands?" if may_be_grouped else "fraction" if "." in cell else "whole"
+            if may_be_european and _THOUSANDS(cell):
+                return "thousands?"
+            return "fraction" if "." in cell else "whole"
         if self._decimal and plain_number(cell, self._decimal):
             return "whole"
-        return "unclear" if plain_number(cell, ".") or plain_number(cell, ",") else "text"
+        if not plain_number(cell, "."):
+            if may_be_european and "," in cell and plain_number(cell, ","):
+                return "comma"
+            return "unclear" if plain_number(cell, ",") else "text"
+        return "comma?" if may_be_european and _THOUSANDS(cell.replace(",", ".")) else "unclear"
 
-    def require_clear(self, forms: tuple[str, ...] = ("unclear", "thousands?")) -> None:
+    def require_clear(self, forms: tuple[str, ...] = ("unclear", "thousands?", "comma?", "comma", "word")) -> None:
         """Raise an error for a column of numbers that can be read in two ways. 1.234 is clear beside 0.5."""
         for name, seen in self._seen.items():
-            for form in () if seen.keys() & {"text", "truth"} else forms:
-                if form in seen and (form == "unclear" or "fraction" not in seen):
-                    raise WorkbenchError(
-                        f"{self._file.path}:{seen[form]}: the column '{name}' holds numbers that can be read in "
-                        'several ways. Under [csv], set `decimal` to "," or ".", or list the column under `text`.'
-                    )
+            if seen.keys() & {"text", "truth"} or seen.keys() <= {"word", "missing"}:
+                continue
+            for form in forms:
+                if form in seen and not _is_settled(form, seen):
+                    raise WorkbenchError(f"{self._file.path}:{seen[form]}: the column '{name}' {_problem_of(form)}")
 
     def is_text(self, name: str) -> bool:
         """Tell whether a column holds anything but only numbers, or only truth values."""
-        seen = self._seen[name].keys()
-        return not (seen <= {"whole", "fraction", "thousands?"} or seen == {"truth"})
+        seen = self._seen[name].keys() - {"missing"}
+        return not seen or not (seen <= {"whole", "fraction", "thousands?", "comma", "comma?"} or seen == {"truth"})
+
+    def as_json(self, name: str, cell: str) -> str | None:
+        """Return a cell of a column that is not text, or None if it stands for a missing value."""
+        cell = cell.strip()
+        if cell in self._file.settings.missing:
+            return None
+        decimal = "," if "comma" in self._seen[name] else self._decimal or "."
+        return plain_number(cell, decimal) or cell.lower()
+
+    def has_decimal_commas(self, name: str) -> bool:
+        """Tell whether a column holds numbers such as 1250,5, and nothing that contradicts them."""
+        return name in self._seen and "comma" in self._seen[name] and not self.is_text(name)
+
+
+def _is_settled(form: str, seen: Container[str]) -> bool:
+    """Tell whether the other cells of a column show how to read those of one form."""
+    if form == "thousands?":
+        return "fraction" in seen or "comma" in seen
+    if form == "comma?":
+        return "comma" in seen
+    return form == "comma" and "fraction" not in seen
+
+
+def _problem_of(form: str) -> str:
+    if form == "word":
+        return (
+            "holds a word among numbers. If that stands for no value, list it under `missing` in [csv]. "
+            "Else list the column under `text`."
+        )
+    return (
+        'holds numbers that can be read in several ways. Under [csv], set `decimal` to "," or ".", '
+        "or list the column under `text`."
+    )
+
+
+def looks_like_a_time(cell: str) -> bool:
+    """Tell whether a cell begins with a date, in any usual order."""
+    return bool(_DATE(cell.strip()))
 
 
 def plain_number(cell: str, decimal: str) -> str | None:

@@ -1,6 +1,9 @@
 """Files of records with a `key`, as oracles and lookups have them: JSON Lines or CSV."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +45,16 @@ def _csv_records(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[
             types.add(number, name, cell)
     types.require_clear(("thousands?",))  # any other form matters only where the state has a number
     for number, record, text in file.records():
-        for name in record.keys() - {"key", "projection", *settings.text} if settings.decimal else ():
-            record[name] = plain_number(record[name], settings.decimal or ".") or record[name]
-        quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
-        yield number, record if quoted else record | {"key": record["key"].strip()}
+        for name in record.keys() - {"key", "projection", *settings.text}:
+            decimal = "," if types.has_decimal_commas(name) else settings.decimal
+            record[name] = _in_plain_form(record[name], decimal, settings.time_format)
+        is_quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
+        yield number, record if is_quoted else record | {"key": record["key"].strip()}
+
+
+def _in_plain_form(cell: str, decimal: str | None, time_format: str | None) -> str:
+    """Write a number or a time as JSON would have it."""
+    if time_format:
+        with suppress(ValueError, re.error):
+            return datetime.strptime(cell.strip(), time_format).isoformat()
+    return (plain_number(cell, decimal) if decimal else None) or cell

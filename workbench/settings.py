@@ -91,6 +91,7 @@ class CsvSettings(Struct, frozen=True):
     decimal: Annotated[Literal[".", ",", ""] | None, Meta(description='"." or ","')] = None
     time_format: Text = None
     text: Annotated[tuple[str, ...], Meta(description="a list of columns")] = ()
+    missing: Annotated[tuple[str, ...], Meta(description="a list of texts")] = ("NA", "N/A", "NULL", "NaN", r"\N")
 
 
 class OracleSettings(Struct, frozen=True):
@@ -166,7 +167,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     scratch: Text = None
     keys: Text = None
     schemas: Text = None
-    schema_files: Text = None
+    schema_files: Annotated[str | tuple[str, ...] | None, Meta(description="a pattern, or a list of them")] = None
     upcasters: Text = None
     projections: Text = None
     repairs: Text = None

@@ -10,13 +10,15 @@ from workbench.errors import WorkbenchError
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 
 
-def numbered_lines(path: Path, keep_blank: bool = False, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+def numbered_lines(
+    path: Path, keep_blank: bool = False, encoding: str | None = None, errors: str = "strict"
+) -> Iterator[tuple[int, str]]:
     """Yield each line of a file, plain or gzipped, with its number. `encoding` is the setting of a CSV file."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     number = 0
     try:
         file: IO[str]
-        with opener(path, "rt", encoding=encoding or "utf-8-sig", newline="") as file:
+        with opener(path, "rt", encoding=encoding or "utf-8-sig", errors=errors, newline="") as file:
             while line := file.readline(2 * MAX_PAYLOAD_BYTES):
                 number += 1
                 if len(line) == 2 * MAX_PAYLOAD_BYTES:

@@ -119,3 +119,12 @@ def test_a_backup_beside_the_usual_table_is_passed_over(tmp_path):
     sql(store, "CREATE TABLE old AS SELECT * FROM stored_events LIMIT 1")
     assert builder.inspect(builder.load(tmp_path, store)).counts["events_read"] == 12
     assert builder.inspect(builder.load(tmp_path, store), "old").counts["events_read"] == 1
+
+
+def test_axons_large_objects_verify(tmp_path, postgres):
+    adopt(tmp_path, postgres, SAMPLES["axon"])
+    as_large_objects = "ALTER {0} TYPE oid USING lo_from_bytea(0, {0})"
+    changes = ", ".join(map(as_large_objects.format, ("payload", "meta_data")))
+    sql(postgres, f"ALTER TABLE domain_event_entry {changes}")
+    passed(builder.verify(tmp_path))
+    assert codes(builder.migrate(tmp_path)) == ["layout-not-rewritable"]

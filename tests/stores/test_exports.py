@@ -143,14 +143,15 @@ ROWS = {
         (CLEAN, ""),
         (SEMICOLONS.replace("\n", "\r\n").replace("true", "TRUE").encode("utf-8-sig"), ""),
         (f"Payments, January\n\n{CLEAN.replace('stream_id', 'Stream_ID ')},,,,,,\n", ""),
-        (SEMICOLONS.replace("1234.5", "1.234,5"), "decimal = ','"),
+        (SEMICOLONS.replace("1234.5", "1.234,5"), ""),
+        (SEMICOLONS.replace("1234.5", "1234,5"), ""),
         (CLEAN.replace("1234.5", '"1,234.5"'), "decimal = '.'"),
         (CLEAN.encode("cp1252"), "encoding = 'cp1252'"),
         (CLEAN.replace(",", "\t").encode("utf-16"), "encoding = 'utf-16'"),
         (CLEAN.replace(",", "~"), "separator = '~'"),
         (re.sub(r"2024-(..)-(..)T", r"\2.\1.2024 ", CLEAN), "time_format = '%d.%m.%Y %H:%M:%S'"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_spreadsheets_csv_reads_as_a_clean_one_or_names_its_setting(tmp_path, text, setting):
     if setting:
@@ -180,3 +181,69 @@ def test_a_csv_column_without_a_name_is_kept(tmp_path):
     (tmp_path / "log.csv").write_text("stream_id,type,,amount,\na,Paid,EUR,1,\n")
     passed(builder.copy(builder.load(tmp_path, tmp_path / "log.csv"), tmp_path / "copy.jsonl"))
     assert json.loads((tmp_path / "copy.jsonl").read_text())["data"] == {"column 3": "EUR", "amount": 1}
+
+
+def kcat_line(offset, key, value):
+    """As kcat writes bytes: it escapes control bytes, quotes and backslashes, and copies all others."""
+
+    def quoted(content):
+        return json.dumps(content.decode("latin-1"), ensure_ascii=False).encode("latin-1")
+
+    head = json.dumps({"topic": "Paid", "partition": 0, "offset": offset, "ts": offset})[:-1].encode()
+    return b'%s, "key": %s, "payload": %s}\n' % (head, quoted(key), quoted(value))
+
+
+def connect(text):
+    return json.dumps({"schema": {"type": "string", "optional": True}, "payload": text}).encode()
+
+
+@pytest.mark.parametrize(
+    ("key", "stream", "wrap"),
+    [
+        ((200).to_bytes(8), "00000000000000c8", str.encode),
+        ((100).to_bytes(8), "0000000000000064", lambda text: b"\0\0\0\0\x0c" + text.encode()),
+        ("Köln".encode(), "Köln", lambda text: b"\0\0\0\x01\xc8" + text.encode()),
+        (connect("a"), "a", connect),
+        (b'"a"', "a", lambda text: json.dumps(text).encode()),
+    ],
+)
+def test_a_kafka_dump_is_read_as_it_comes(tmp_path, key, stream, wrap):
+    lines = b"".join(kcat_line(offset, key, wrap('{"city": "Zürich"}')) for offset in range(2))
+    assert builder.states_by_key(project(tmp_path, "dump.jsonl", lines)) == {stream: [{"city": "Zürich"}] * 2}
+
+
+@pytest.mark.parametrize("value", [b"\0\0\0\0\x07\x02\x08Ada", b"\x08\x96\x01"])
+def test_binary_values_get_the_name_of_their_format(tmp_path, value):
+    with pytest.raises(WorkbenchError, match="Avro and Protobuf"):
+        builder.replay(project(tmp_path, "dump.jsonl", kcat_line(0, b"a", value)))
+
+
+def test_a_missing_value_does_not_retype_its_column(tmp_path):
+    log = "stream_id,type,euros,country\na,Paid,2.5,NA\na,Paid,{},DE\n"
+    expected = {"a": [{"euros": 2.5, "country": "NA"}, {"country": "DE"}]}
+    assert builder.states_by_key(project(tmp_path, "log.csv", log.format("NA"))) == expected
+    with pytest.raises(WorkbenchError, match="`missing`"):
+        builder.replay(project(tmp_path, "log.csv", log.format("k.A.")))
+    assert (
+        builder.states_by_key(project(tmp_path, "log.csv", log.format("k.A."), "[csv]\nmissing = ['k.A.']")) == expected
+    )
+
+
+def test_a_column_of_times_is_asked_about(tmp_path):
+    log = "stream_id,type,day\na,Paid,2024-01-31\n"
+    with pytest.raises(WorkbenchError, match='recorded_at = "day"'):
+        builder.replay(project(tmp_path, "log.csv", log))
+    assert builder.inspect(tmp_path).details["proposed_layout"] == {"recorded_at": "day"}
+    for setting, payload in (("day", {}), ("", {"day": "2024-01-31"})):
+        root = project(tmp_path, "log.csv", log, f"[layout]\nrecorded_at = '{setting}'")
+        assert builder.states_by_key(root) == {"a": [payload]}
+
+
+def test_an_oracle_with_a_spreadsheets_dates_names_its_setting(tmp_path):
+    log = '{"stream_id": "a", "type": "Paid", "data": {"on": "2024-02-13"}}\n'
+    last_day = SEEN.replace("[*state, event.data]", "event.data")
+    files = {"projections/seen.py": last_day, "oracle.csv": "key,on\na,13.02.2024\n"}
+    with pytest.raises(WorkbenchError, match="`time_format`"):
+        builder.replay(write(project(tmp_path, "log.jsonl", log), files), against=tmp_path / "oracle.csv")
+    root = write(project(tmp_path, "log.jsonl", log, "[csv]\ntime_format = '%d.%m.%Y'"), files)
+    assert passed(builder.replay(root, against=tmp_path / "oracle.csv")).counts["states_compared"] == 1

@@ -14,6 +14,7 @@ from workbench.inspection.column_evidence import TableGuess
 from workbench.inspection.pasting import what_to_paste
 from workbench.project import Project
 from workbench.settings import LayoutSettings
+from workbench.stores.logs.csv_log import time_column
 from workbench.stores.mapping import UnknownLayout
 from workbench.stores.opening import is_log_file, open_store
 from workbench.stores.source import Source
@@ -132,6 +133,8 @@ def _for_csv(file: CsvFile) -> Proposal | None:
         it for it in names if it and (_plain(it) not in _NAMES["data"].split()[:-1] or first.get(it, "")[:1] == "{")
     ]
     found = _match({name: first.get(name, "").strip().isdecimal() for name in names}, [], True) or {}
+    if found and "recorded_at" not in found and (column := time_column(file)):
+        found["recorded_at"] = column
     return {part: key for part, key in found.items() if part != key}
 
 

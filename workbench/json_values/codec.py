@@ -184,7 +184,9 @@ def why_unreadable(text: bytes) -> str | None:
         if word := re.search(rb"NaN|Infinity", re.sub(rb'(?s)"(?:[^"\\]++|\\.)*+"', b"", text)):
             return f"holds {word[0].decode()}, which is not JSON"
         if text.lstrip().startswith((b"<", b"---")):
-            return "is XML or YAML, and only JSON is supported"
+            return f"is {'XML' if text.lstrip().startswith(b'<') else 'YAML'}, and only JSON is supported"
+        if re.match(rb"[^{\[\"]*[\x00-\x08\x0e-\x1f]", text):
+            return "is binary, as Avro and Protobuf are, and only JSON is supported"
         return "is not JSON" if text.strip() else "is empty"
     return f"is nested deeper than the limit of {MAX_NESTING} levels" if too_deep else None
 

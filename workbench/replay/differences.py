@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from workbench.csv_files import looks_like_a_time
 from workbench.errors import WorkbenchError
 from workbench.events import instant
 from workbench.findings import Code
@@ -47,6 +48,7 @@ ORACLE_CODES = {
     it.name for it in (ORACLE_MISMATCH, MISSING_IN_ORACLE, MISSING_IN_REPLAY, SNAPSHOT_MISMATCH, SNAPSHOT_AHEAD)
 }
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TRUTH = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
 
 
@@ -132,7 +134,14 @@ def _same(pair: FieldDiff, columns: bool) -> bool:
     if isinstance(ours, str) and isinstance(theirs, str):
         # Saving a file may change every line break in it, also those inside cells.
         lines = columns and re.split(r"\r\n?|\n", ours) == re.split(r"\r\n?|\n", theirs)
-        return lines or same_key(ours) == same_key(theirs) or _same_instant(ours, theirs)
+        if lines or same_key(ours) == same_key(theirs) or _same_instant(ours, theirs):
+            return True
+        if columns and _ISO_DAY.match(ours) and looks_like_a_time(theirs) and not _ISO_DAY.match(theirs):
+            raise WorkbenchError(
+                f"The oracle writes a date under '{show_path(path)}' in another form than ISO 8601. "
+                'Export it like 2024-01-31, or set `time_format` under [csv], as to "%d.%m.%Y".'
+            )
+        return False
     if isinstance(ours, int | float) and isinstance(theirs, str) and _as_number(theirs) is None:
         if re.fullmatch(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}", theirs):
             raise WorkbenchError(

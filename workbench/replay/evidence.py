@@ -51,9 +51,8 @@ def only_text(catalog: Catalog, counts: Counter[str], kinds: Iterable[Kind]) -> 
     documents = [catalog[kind].document for kind in kinds if kind in catalog]
     looks_inside = any(isinstance(it, dict) and it.keys() & {"enum", "const", "pattern"} for it in documents)
     if 0 < counts["events_read"] == counts["payloads_only_text"] and not looks_inside:
-        return Fault(
-            NOTHING_CHECKED, "Each payload is a string that holds no JSON object, so nothing in it is checked."
-        )
+        message = "Each payload is a string that holds no JSON object, as with XML or base64, so nothing is checked."
+        return Fault(NOTHING_CHECKED, message)
     return None
 
 

@@ -11,7 +11,7 @@ from workbench.events import VERSION, Kind, family_of
 from workbench.findings import Code, Fault, Place
 from workbench.json_values.paths import show_path
 from workbench.schemas.documents import parse, read_text
-from workbench.schemas.naming import TYPE_KEYWORD, Naming
+from workbench.schemas.naming import TYPE_KEYWORD, Named, Naming, Templates
 from workbench.schemas.schema import Retrieve, Schema, draft_of, nothing_to_retrieve
 
 INVALID_SCHEMA = Code(
@@ -56,7 +56,7 @@ class Catalog(Mapping[Kind, Schema]):
         return len(self._schemas)
 
 
-def load_catalog(folder: Path, schema_files: str | None = None) -> Catalog:
+def load_catalog(folder: Path, schema_files: Templates = None) -> Catalog:
     """Read every schema in a folder."""
     folder, naming = folder.absolute(), Naming(schema_files)
     documents: dict[Path, Any] = {}
@@ -82,6 +82,9 @@ def load_catalog(folder: Path, schema_files: str | None = None) -> Catalog:
         document, kind, place = documents[file], names[file].kind, Place(str(file))
         if isinstance(document, dict) and isinstance(document.get(TYPE_KEYWORD), str):
             kind = Kind(document[TYPE_KEYWORD], kind.version)
+        if _is_copy_of_a_minor(file, names, documents):
+            reached.add(id(document))
+            continue
         if first := next((it for it, its in kinds.items() if its == kind), None) if kind in schemas else None:
             if documents[first] == document:  # a link, or the same in another format
                 reached.add(id(document))
@@ -108,6 +111,16 @@ def load_catalog(folder: Path, schema_files: str | None = None) -> Catalog:
             elif is_schema and document not in catalog.documents.values():  # such as latest.json
                 catalog.unread.append(Place(str(file)).shown_file)
     return catalog
+
+
+def _is_copy_of_a_minor(file: Path, names: Mapping[Path, Named], documents: Mapping[Path, Any]) -> bool:
+    """Beside a v2.0, `v2` is no version of its own if it is a copy of v2.1."""
+    kind = names[file].kind
+    major = f"{kind.version}."
+    minors = [other for other, named in names.items() if named.kind.family == kind.family]
+    minors = [other for other in minors if str(names[other].kind.version).startswith(major)]
+    has_own_file = any(names[other].kind == kind for other in minors)
+    return has_own_file and any(documents[other] == documents[file] for other in minors)
 
 
 def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:

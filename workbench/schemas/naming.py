@@ -8,6 +8,7 @@ from workbench.errors import WorkbenchError
 from workbench.events import VERSION, Kind
 
 TYPE_KEYWORD = "x-event-type"  # names the type of a file whose path cannot
+Templates = str | tuple[str, ...] | None
 _SUFFIX = r"\.json|\.ya?ml"
 
 
@@ -22,12 +23,15 @@ class Named(NamedTuple):
 class Naming:
     """The default names, or those of `schema_files`."""
 
-    def __init__(self, template: str | None = None) -> None:
-        self.template, self._pattern = template, _compile(template) if template else None
+    def __init__(self, templates: Templates = None) -> None:
+        listed = [templates] if isinstance(templates, str) else list(templates or ())
+        self.template = listed[0] if listed else None  # for the files of a new type
+        self._patterns = list(map(_compile, listed))
 
     def read(self, path: str) -> Named | None:
-        """Read a path inside the schema folder."""
-        found = self._pattern.fullmatch(path) if self._pattern else _by_default(path)
+        """Read a path inside the schema folder. Of several patterns, the one that leaves the shortest type wins."""
+        matches = [pattern.fullmatch(path) for pattern in self._patterns] or [_by_default(path)]
+        found = min(filter(None, matches), key=lambda match: len(match["type"]), default=None)
         if not found:
             return None
         # Percent escapes stand for what a folder's name cannot hold, such as ":" on Windows.

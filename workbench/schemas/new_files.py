@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.events import Kind
 from workbench.schemas.catalog import load_catalog
-from workbench.schemas.naming import TYPE_KEYWORD, Naming
+from workbench.schemas.naming import TYPE_KEYWORD, Naming, Templates
 
 _UNSAFE = r'[\x00-\x1f\x7f%/\\:*?"<>|]|^[. ]|[. ]$|^j(?=sonschema$)'
 _DEVICE = r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?"  # names that Windows does not give to files
@@ -18,7 +18,7 @@ _LONGEST = 150
 class SchemaFiles:
     """The files that are there, and paths for others that can be checked out on any system."""
 
-    def __init__(self, folder: Path, template: str | None) -> None:
+    def __init__(self, folder: Path, template: Templates) -> None:
         self.folder, self._naming = folder.absolute(), Naming(template)
         self.catalog = load_catalog(folder, template)
         self._files = {kind.family: Path(it.place.file) for kind, it in self.catalog.items() if it.place}

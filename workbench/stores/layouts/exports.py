@@ -38,6 +38,21 @@ def _raw(value: object) -> Raw:
     return Raw(codec.encode(value))
 
 
+def _without_connects_wrapper(value: Raw) -> Raw:
+    """Kafka Connect's JSON converter encodes a text once more, and by default puts it beside its `schema`."""
+    text = unquoted(bytes(value))
+    wrapper = members(text)
+    if wrapper.keys() == {"schema", "payload"} and _describes_a_type(bytes(wrapper["schema"])):
+        return wrapper["payload"]
+    if text.startswith(rb'"\"') and not codec.why_unreadable(inner := codec.decode(text).encode()):
+        return Raw(inner)
+    return value
+
+
+def _describes_a_type(schema: bytes) -> bool:
+    return schema == b"null" or "type" in members(schema)
+
+
 class Kafka(Export):
     """Only offsets order a partition. Partitions are merged by time, in case a key has moved between them."""
 
@@ -59,6 +74,8 @@ class Kafka(Export):
             for name, value in zip(headers[::2], headers[1::2], strict=False):
                 values.setdefault(str(name), []).append(value)
             line["headers"] = _raw({name: it if it[1:] else it[0] for name, it in values.items()})
+        for name in line.keys() & {"key", "payload"}:
+            line[name] = _without_connects_wrapper(line[name])
         keys = members(unquoted(bytes(line.get("payload", b"null")))).keys()
         is_envelope = "specversion" in keys or all(map(_OF_AN_ENVELOPE.fullmatch, keys))
         if keys >= {"type", "data"} and is_envelope and not any(it in self.given for it in ("type", "data")):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.stores.layouts.described import Described
+from workbench.stores.mapping import filter_of
 from workbench.stores.markers import marker_for
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
@@ -35,8 +36,10 @@ class Marten(Described):
         recent = sa.select(table.c.type, table.c[_CLASS], table.c.seq_id).order_by(table.c.seq_id.desc())
         rows = recent.limit(_RECENT_ROWS).subquery().c
         classes = sa.select(rows.type, rows[_CLASS]).where(rows[_CLASS] != "").group_by(rows.type, rows[_CLASS])
+        skipped = filter_of({"is_skipped": True}) if "is_skipped" in table.c else ()  # all its readers pass those over
         return dataclasses.replace(
             self,
+            exclude=self.exclude + skipped,
             stream_id=("tenant_id", *self.stream_id) if conjoined else self.stream_id,
             marker=marker_for(str(self.version)),
             version=_CLASS,

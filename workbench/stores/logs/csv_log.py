@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Raw
 from msgspec.structs import replace
 
-from workbench.csv_files import ColumnTypes, CsvFile, plain_number
+from workbench.csv_files import ColumnTypes, CsvFile, looks_like_a_time, plain_number
 from workbench.errors import WorkbenchError
 from workbench.events import instant
 from workbench.json_values import codec
@@ -44,12 +44,17 @@ class CsvLog:
                 raise WorkbenchError(
                     f"[layout]: {path} has no column '{missing}'. Its columns are: {', '.join(header)}."
                 )
+        if "recorded_at" not in given and not _has(header, "recorded_at") and (column := time_column(self._file)):
+            raise UnknownLayout(
+                f"The column '{column}' of {path} holds times.",
+                f'Under [layout], set `recorded_at = "{column}"`, or `recorded_at = ""` if that is only a field.',
+            )
         has_payload = any(_has(header, it.casefold()) for it in names["data"])
         self.layout = layout if has_payload else replace(layout, data="")
 
     def lines(self) -> Iterator[tuple[int, Line]]:
         """Yield each row's number, and its cells as JSON. An empty cell is left out."""
-        types, decimal = ColumnTypes(self._file), self._settings.decimal or "."
+        types = ColumnTypes(self._file)
         for number, record in self._records():
             for name in record.keys() - self._roles.keys() if self._is_event(record) else ():
                 types.add(number, name, record[name])
@@ -61,8 +66,8 @@ class CsvLog:
                     line[name] = Raw(self._part(role, cell.strip(), f"{self._path}:{number}: the column '{name}'"))
                 elif not is_event or types.is_text(name):
                     line[name] = Raw(codec.encode(cell))
-                else:
-                    line[name] = Raw(plain_number(cell, decimal) or cell.strip().lower())
+                elif value := types.as_json(name, cell):
+                    line[name] = Raw(value)
             yield number, line
 
     def _is_event(self, record: dict[str, str]) -> bool:
@@ -101,6 +106,12 @@ class CsvLog:
             f"{where} holds a time that cannot be read. Write it like 2024-01-31T12:00:00Z, "
             'or set `time_format` under [csv], as to "%d.%m.%Y %H:%M:%S".'
         )
+
+
+def time_column(file: CsvFile) -> str | None:
+    """Return the first column in which the first row has a date or a time."""
+    first = next((record for _, record, _ in file.records()), {})
+    return next((name for name, cell in first.items() if looks_like_a_time(cell)), None)
 
 
 def _has(header: list[str], name: str) -> bool:

@@ -13,6 +13,7 @@ from workbench.json_values.text_paths import members, text_at, unquoted, with_te
 from workbench.settings import LayoutSettings, parse
 from workbench.stores.layouts.described import Description, descriptions
 from workbench.stores.layouts.exports import TURN, Export, Line
+from workbench.stores.logs import kcat
 from workbench.stores.mapping import UnknownLayout, filter_of, names_in
 from workbench.stores.markers import marker_for
 from workbench.text_files import numbered_lines
@@ -25,9 +26,18 @@ Key = tuple[str, ...]  # a path, from a key of the line
 
 def json_lines(path: Path) -> Iterator[tuple[int, Line]]:
     """Yield each line's number, and its keys with their values as text."""
-    for number, text in numbered_lines(path):
+    for number, text in numbered_lines(path, errors="surrogateescape"):
+        content = text.encode(errors="surrogateescape")
         try:
-            line = members(text.encode())
+            if kcat.has_binary_values(content):
+                content = kcat.as_text(content)
+            text = content.decode()
+        except UnicodeDecodeError:
+            raise WorkbenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        except ValueError as error:
+            raise WorkbenchError(f"{path}:{number}: {error}.") from None
+        try:
+            line = members(content)
         except (ValueError, RecursionError):
             line = {}
         if not line:

@@ -156,7 +156,9 @@ class Postgres(PostgresCatalog):
             self.run(f"GRANT ALL ON {ours} TO {owner}")
 
     def may_alter(self, type: str) -> bool:
-        return type != "bytea" and (type != "text" or self.driver.info.parameter_status("server_encoding") != "UTF8")
+        if type in ("bytea", "oid"):  # a large object holds any bytes too
+            return False
+        return type != "text" or self.driver.info.parameter_status("server_encoding") != "UTF8"
 
     def as_stored(self, type: str, values: list[str]) -> list[str]:
         stored = f"CAST(CAST(value AS {type.replace('%', '%%')}) AS text)"
