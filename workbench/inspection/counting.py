@@ -7,9 +7,10 @@ from operator import attrgetter
 from typing import Any
 
 from workbench.events import BY_SHAPE, Row, instant
-from workbench.findings import Code, Fault
+from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.inspection.census import Census, Span
+from workbench.inspection.holes import SEQUENCE_HOLE, Holes
 from workbench.json_values import codec
 from workbench.json_values.columns import Column
 from workbench.privacy.marks import marks_of
@@ -20,49 +21,54 @@ from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.route import scan
 from workbench.schemas.skeletons import skeletons
+from workbench.stores.left_out import sequences_left_out
 from workbench.stores.source import Source
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.workers.options import PoolOptions
 
-SEQUENCE_HOLE = Code(
-    "sequence-hole",
-    "A stream's sequence skips a number, so an event may have been deleted or never committed.",
-    "Look the stream up in a backup. If the column does not count within streams, correct `sequence` under [layout].",
-)
 _BATCH_BYTES = 200_000  # decoded, these still fit the processor's cache
 
 
 def take_census(project: Project, store: Source, pool: PoolOptions, find_personal: bool = False) -> Census:
     """Read the whole store, and its snapshots."""
     store.pin()
-    census, marks, left_out = Census(), marks_of(project), store.count_left_out()
-    counting = partial(_Counting, find_personal=find_personal, whole_streams=not left_out)
+    census = Census()
+    marks = marks_of(project)
+    counting = partial(_Counting, find_personal=find_personal)
     for result in scan(project, store, pool, counting, "Counting", exact=False):
         census.add(result.of(_Counting))
         census.counts.update(result.stats.counts)
-    census.counts["events_left_out"] = left_out
+    census.counts["events_left_out"] = store.count_left_out()
     if fault := only_text(project.catalog, census.counts, project.catalog):
         census.findings.add(fault.code, fault.message)
     for (type, version), kind in census.events.items():
         kind.settle(marks.payload(Row("", type, b"", version)))
-    for it in map(Reader(project, store).snapshot, store.snapshots()):
-        census.snapshots[("(unreadable)", BY_SHAPE) if it.fault else (it.row.type, it.at_rest.version)] += 1
+    for snapshot in map(Reader(project, store).snapshot, store.snapshots()):
+        kind_of_snapshot = snapshot.row.type, snapshot.at_rest.version
+        census.snapshots[("(unreadable)", BY_SHAPE) if snapshot.fault else kind_of_snapshot] += 1
     return census
 
 
 class _Counting(Observer[Census]):
     """Collects a batch of events, and counts those of one kind together."""
 
-    def __init__(self, loop: Loop, find_personal: bool, whole_streams: bool) -> None:
-        self._loop, self._census, self._marks = loop, Census(), marks_of(loop.project)
-        self._find_personal, self._whole_streams = find_personal, whole_streams
-        self._batch, self._bytes = defaultdict[tuple[str, Any, Any], list[StoredEvent]](list), 0
+    def __init__(self, loop: Loop, find_personal: bool) -> None:
+        self._loop = loop
+        self._find_personal = find_personal
+        self._marks = marks_of(loop.project)
+        self._census = Census()
+        self._holes = Holes()
+        self._batch = defaultdict[tuple[str, Any, Any], list[StoredEvent]](list)
+        self._bytes = 0
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
         row = stored.row
-        if not stream.index or stream.sequence is None or row.sequence != stream.sequence + 1:
-            self._check_sequence(row, stream)
+        self._holes.note(row)
+        if not stream.index:
+            self._census.counts["streams"] += 1
+        elif row.sequence == stream.sequence and row.sequence is not None:
+            self._report(Fault(DUPLICATE_SEQUENCE, "A stream has the same sequence twice."), row)
         version = self._version_by_shape(stored) if stored.at_rest.version == BY_SHAPE else row.version
         self._batch[row.type, version, stored.at_rest.version].append(stored)
         self._bytes += len(row.data) + 100
@@ -70,6 +76,7 @@ class _Counting(Observer[Census]):
             self._count_batch()
 
     def result(self) -> Census:
+        self._report_holes()
         self._count_batch()
         return self._census
 
@@ -113,19 +120,11 @@ class _Counting(Observer[Census]):
                 times.append(None)
         return times
 
-    def _check_sequence(self, row: Row, stream: StreamState) -> None:
-        previous = stream.sequence
-        if not stream.index:
-            self._census.counts["streams"] += 1
-            # A stream starts at 0 or 1, unless its start is archived.
-            previous = 0 if self._whole_streams and row.sequence != 0 else None
-        if row.sequence is None or previous is None:
-            return
-        if row.sequence > previous + 1:
+    def _report_holes(self) -> None:
+        left_out = sequences_left_out(self._loop.reader.source, self._loop.partition.selection)
+        for where in self._holes.unexplained(left_out):
             self._census.counts["sequence_holes"] += 1
-            self._report(Fault(SEQUENCE_HOLE, "A stream's sequence has a hole before this event."), row)
-        elif row.sequence == previous:
-            self._report(Fault(DUPLICATE_SEQUENCE, "A stream has the same sequence twice."), row)
+            self._census.findings.add(SEQUENCE_HOLE, "A stream's sequence has a hole before this event.", **where)
 
     def _version_by_shape(self, stored: StoredEvent) -> Any:
         """Return the version of the schema that an event fits, or BY_SHAPE if that cannot be told."""

@@ -13,6 +13,8 @@ Take one stream in which A is split in two, B and C are merged, D is dropped, an
 the stream, so a reader at `old_sequence` is afterwards at `old_sequence + shift`: 1 becomes 2, and 4 becomes 3.
 `open_until` is where a waiting merge goes on. A reader at B has seen half of a merge, and has no counterpart.
 
+The copies of an event that was stored twice share one number, so they count as one event, and each has its `shift`.
+
 A position grows only where a split has taken it. If another stream had an event at 11, that would move to 12 and C to
 13, and the gap before 20 would take up the push.
 """
@@ -42,7 +44,9 @@ def with_moves(entries: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
     for old_position, position, stream, old_sequence, part, parts, _, open_until, new_stream, follows in entries:
         yield old_position, position, None, None, part, parts, None, open_until
         if stream is not None and old_sequence is not None:
-            gains.setdefault(stream, Counter())[old_sequence] += (parts > 0 and new_stream is None) - (part == 0)
+            stays = parts > 0 and new_stream is None
+            frees_number = (stream, old_sequence) not in waiting  # once, however many rows had it
+            gains.setdefault(stream, Counter())[old_sequence] += stays - frees_number
             waiting[stream, old_sequence] = open_until
         if new_stream is not None:
             gains.setdefault(new_stream, Counter())[follows] += 1

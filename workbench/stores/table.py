@@ -88,7 +88,7 @@ class EventTable:
             value = cast(value, "bigint") if as_number and self._is_number(name) else value
         if it.join:
             on = [other.c[theirs] == self.column(rows, ours) for theirs, ours in it.join.on]
-            found = sa.select(value).where(*on, *self._matches(it.join.where, other)).correlate_except(other)
+            found = sa.select(value).where(*on, *self.matches(it.join.where, other)).correlate_except(other)
             found = found.order_by(other.c[it.join.first]).limit(constant(1)) if it.join.first else found
             # The test brings `rows` into a query that names none of their own columns.
             linked = self._own_column(rows, it.join).is_not(None)
@@ -105,7 +105,7 @@ class EventTable:
         """Describes another table, each time as the same object, which a statement needs."""
         return cache(self.db.table)
 
-    def _matches(self, wanted: Filter, rows: "sa.FromClause") -> list[Expression]:
+    def matches(self, wanted: Filter, rows: "sa.FromClause") -> list[Expression]:
         """Return a condition for each name: whether its value is one of its texts."""
         conditions: list[Expression] = []
         for name, texts in wanted:
@@ -123,7 +123,7 @@ class EventTable:
         """The condition for the rows that replays leave out, and that rewrites keep. None if there can be none."""
         layout, table = self.layout, self.table
         own = layout.left_out(self.db, {name: self.column(table, name) for name in (*self.columns, *self.derived)})
-        conditions = [*(~it for it in self._matches(layout.where, table)), *self._matches(layout.exclude, table)]
+        conditions = [*(~it for it in self.matches(layout.where, table)), *self.matches(layout.exclude, table)]
         conditions += [] if own is None else [own]
         return sa.or_(*conditions) if conditions else None
 

@@ -10,6 +10,7 @@ from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE, UNLIS
 from workbench.migration.selecting import keys_of
 from workbench.replay.comparison import same_key
 from workbench.stores.layout import Pointer
+from workbench.stores.left_out import archives_apart
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 
@@ -19,7 +20,7 @@ def stream_refusals(store: Source, plan: Plan) -> Iterator[Fault]:
     if store.left_out is None and not store.layout.pointers:
         return
     change = plan.changes.c
-    is_renumbered = (change.parts != 1) | change.sequence.is_not(None)
+    is_renumbered = (change.shift != 0) | change.sequence.is_not(None)
     query = sa.select(change.stream, sa.func.min(change.old_sequence)).where(is_renumbered, change.stream.is_not(None))
     first_changes: dict[str, int] = dict(plan.db.each(query.group_by(change.stream)))
     yield from _left_out_refusals(store, first_changes)
@@ -29,9 +30,7 @@ def stream_refusals(store: Source, plan: Plan) -> Iterator[Fault]:
 
 def _left_out_refusals(store: Source, first_changes: dict[str, int]) -> Iterator[Fault]:
     layout = store.layout
-    # Where the flag is part of a head's key, an archived stream is another one than the live stream of its name.
-    counts_apart = any(layout.archived in head.stream_id for head in layout.heads or ())
-    if store.left_out is None or not layout.sequence or counts_apart:
+    if store.left_out is None or not layout.sequence or archives_apart(store):
         return
     query = sa.select(store.stream_id(store.table), store.value(store.table, layout.sequence)).where(store.left_out)
     left_out = ((stream, at or 0) for stream, at in store.db.each(query) if stream in first_changes)

@@ -15,6 +15,7 @@ from workbench.findings import Code, Fault, Findings, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.migration.encrypt import encrypt_edited, require_marked
+from workbench.migration.families import families_of
 from workbench.migration.plan import PlanFacts
 from workbench.migration.planner import pack, require_single_keys
 from workbench.migration.repair.edit_file import Edit, EditFile, key_of
@@ -81,16 +82,6 @@ def find_edits(project: Project, request: Request) -> Edits:
     return edits
 
 
-def families_given(project: Project, types: Iterable[str]) -> set[str]:
-    """Return the types, as they are stored, whose events are or become one of a repair's."""
-    wanted = set(map(family_of, types))
-    return wanted | {kind.family for kind in project.catalog if not wanted.isdisjoint(_becomes(project, kind))}
-
-
-def _becomes(project: Project, kind: Kind) -> set[str]:
-    return {kind.family, *(target.family for step in project.chain.steps_from(kind) for target in step.targets)}
-
-
 class _Repairer:
     def __init__(self, reader: Reader, guard: GuardContext, request: Request, file: EditFile) -> None:
         project = self._project = reader.project
@@ -138,7 +129,7 @@ class _Repairer:
     def _wants(self, type: str, version: Any) -> bool:
         """An event that no step can take is given at its own version, if its type would have become one of these."""
         kinds = [kind for kind in self._project.catalog.versions(type) if kind.version == version]
-        families = _becomes(self._project, kinds[0]) if kinds else {family_of(type)}
+        families = families_of(self._project, kinds[0]) if kinds else {family_of(type)}
         return not families.isdisjoint(map(family_of, self._repair.types))
 
     def _needs_no_step(self, type: str, version: Any) -> bool:

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.events import Row
 from workbench.findings import Fault
@@ -12,14 +12,34 @@ from workbench.migration.plan import Plan
 from workbench.migration.planner import entry_of
 from workbench.migration.preflight.repeats import Repeats
 from workbench.migration.repair.edit_file import Arrival, Edit, EditFile, key_of
-from workbench.migration.repair.moved import naming_the_stream
+from workbench.migration.repair.moved import STREAM_ID, naming_the_stream
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.migration.selecting import keys_by_id
 from workbench.migration.strategy import STORE_CHANGED
-from workbench.reader import Reader
+from workbench.reader import Reader, StoredEvent
 from workbench.replay.observer import Change
 from workbench.stores.source import EVERYTHING
 from workbench.stores.sql.expressions import column
+
+
+class _Planned(NamedTuple):
+    """A stored event, with its edit if it has one."""
+
+    upcast: Upcast
+    edit: Edit | None
+
+    @property
+    def raw(self) -> Row:
+        return self.upcast.stored.raw
+
+    @property
+    def staying(self) -> list[int]:
+        """The parts of what it becomes that are in its own stream."""
+        rows = self.edit.packed if self.edit else [self.raw]
+        return [part for part, row in enumerate(rows) if row.stream_id == self.raw.stream_id]
+
+
+_Slot = list[_Planned]  # the rows that have one sequence: several if an event was stored twice
 
 
 class Arrangement:
@@ -42,7 +62,7 @@ class Arrangement:
         self._expected = plan.loader(plan.db.create("expected", column("stream"), column("digest")))
         self._placed = plan.loader(plan.db.create("placed", *map(column, ("position", "part", "sequence", "follows"))))
         self.repeats = Repeats(reader.project, plan.columns)
-        self.naming_old_stream: set[str] = set()  # places
+        self.left_behind: dict[str, str] = {}  # the places that would be wrong afterwards, with what they hold
         self.first_changes: dict[str, int] = {}  # the lowest old sequence at which each stream is no longer the same
         self.last_sequences: dict[str, int] = {}  # of each stream, before
         self.opened: dict[str, bool] = {}  # whether each stream began with the event that its owner creates it by
@@ -69,8 +89,8 @@ class Arrangement:
                 old_sequence = first.stored.raw.sequence - 1
 
         shift = 0
-        edits_left = self._edits.count_in(stream_id)
-        in_order: Iterable[Upcast | Arrival] = heapq.merge(own, self._edits.arrivals(stream_id), key=_position)
+        slots = _in_slots(self._with_edits(stream_id, own))
+        in_order: Iterable[_Slot | Arrival] = heapq.merge(slots, self._edits.arrivals(stream_id), key=_position)
         for each in in_order:
             if isinstance(each, Arrival):
                 shift += 1
@@ -79,52 +99,70 @@ class Arrangement:
                 self._expect(stream_id, [each.digest])
                 self.first_changes.setdefault(stream_id, old_sequence)
                 continue
-            raw = each.stored.raw
-            old_sequence = old_sequence if raw.sequence is None else raw.sequence
-            edit = self._edits.find(key_of(raw, self._key_length)) if edits_left else None
-            if edit:
-                edits_left -= 1
-                shift = self._add_edited(each, edit, shift)
+            if each[0].raw.sequence is not None:
+                old_sequence = each[0].raw.sequence
+            if any(planned.edit for planned in each):
                 self.first_changes.setdefault(stream_id, old_sequence)
-            else:
-                self._add_unedited(each, shift)
-        if edits_left:
-            raise _changed_meanwhile()
+            shift = self._add_slot(each, shift)
         if first:
             self.last_sequences[stream_id] = old_sequence
 
-    def _add_unedited(self, each: Upcast, shift: int) -> None:
+    def _with_edits(self, stream_id: str, own: Iterator[Upcast]) -> Iterator[_Planned]:
+        edits_left = self._edits.count_in(stream_id)
+        for each in own:
+            raw = each.stored.raw
+            edit = self._edits.find(key_of(raw, self._key_length)) if edits_left else None
+            if edit:
+                edits_left -= 1
+                if _content(raw) != _content(edit.raw):
+                    raise _changed_meanwhile()
+            yield _Planned(each, edit)
+        if edits_left:
+            raise _changed_meanwhile()
+
+    def _add_slot(self, slot: _Slot, shift: int) -> int:
+        """Return the shift after these rows. If two of them stay, they still repeat a number and fail the replay."""
+        shift_after = shift + max(len(planned.staying) for planned in slot) - 1
+        # Where rows move, the map of the numbers is made by counting those that stay. See `with_moves`.
+        needs_all = bool(self._plan.move_columns) and len(slot) > 1
+        for planned in slot:
+            if planned.edit:
+                self._add_edited(planned, planned.edit, shift, shift_after)
+                continue
+            self._note_unedited(planned.upcast)
+            raw = planned.raw
+            if raw.sequence is not None and (shift or needs_all):
+                sequence = raw.sequence + shift if shift else None
+                self._add_entry(entry_of(self._layout, raw, raw, 0, 1, sequence, shift_after), raw, raw)
+        return shift_after
+
+    def _note_unedited(self, each: Upcast) -> None:
         stored = each.stored
-        raw = stored.raw
-        self._expect(raw.stream_id, each.digests)
+        self._expect(stored.raw.stream_id, each.digests)
         if not stored.fault:
             self.repeats.on_change(Change(stored, [stored.row], "unchanged"))
-        if shift and raw.sequence is not None:
-            self._add_entry(entry_of(self._layout, raw, raw, 0, 1, raw.sequence + shift, shift), raw, raw.stream_id)
 
-    def _add_edited(self, each: Upcast, edit: Edit, shift: int) -> int:
-        """Return the shift of the sequences after this row."""
-        raw = each.stored.raw
-        if _content(raw) != _content(edit.raw):
-            raise _changed_meanwhile()
-        staying = [part for part, row in enumerate(edit.packed) if row.stream_id == raw.stream_id]
+    def _add_edited(self, planned: _Planned, edit: Edit, shift: int, shift_after: int) -> None:
+        raw = planned.raw
+        staying = planned.staying
         self._expect(raw.stream_id, [edit.digests[part] for part in staying])
-        written = [self._reader.stored_event(row).row for row in edit.packed]
-        self.repeats.on_change(Change(each.stored, written, "edited"))
-        columns = dict(zip(self._plan.columns.further, raw.extra[self._key_length :], strict=True))
-        for row in written:
-            if row.stream_id != raw.stream_id:
-                self.naming_old_stream.update(naming_the_stream(each.stored, row, columns))
-
-        shift_after = shift + len(staying) - 1
+        self._look_for_stale_values(planned.upcast.stored, edit)
         for part, row in enumerate(edit.packed or [raw]):
             own_shift = shift + staying.index(part) if part in staying else 0
             sequence = raw.sequence + own_shift if own_shift and raw.sequence is not None else None
             entry = entry_of(self._layout, raw, row, part, len(edit.packed), sequence, shift_after, edit.heir)
-            self._add_entry(entry._replace(open_until=edit.open_until), raw, row.stream_id)
-        return shift_after
+            self._add_entry(entry._replace(open_until=edit.open_until), raw, row)
 
-    def _add_entry(self, entry: tuple[Any, ...], raw: Row, stream_id: str) -> None:
+    def _look_for_stale_values(self, stored: StoredEvent, edit: Edit) -> None:
+        written = [self._reader.stored_event(row).row for row in edit.packed]
+        self.repeats.on_change(Change(stored, written, "edited"))
+        columns = dict(zip(self._plan.columns.further, stored.raw.extra[self._key_length :], strict=True))
+        for row in written:
+            if row.stream_id != stored.raw.stream_id:
+                self.left_behind |= dict.fromkeys(naming_the_stream(stored, row, columns), STREAM_ID)
+
+    def _add_entry(self, entry: tuple[Any, ...], raw: Row, row: Row) -> None:
+        stream_id = row.stream_id
         move: list[Any] = [None] * len(self._plan.move_columns)
         if stream_id != raw.stream_id:
             known = self._stream_keys.get(stream_id)
@@ -144,8 +182,19 @@ class Arrangement:
         self._plan.db.run(update.where(entries.c.old_position == placed.position, entries.c.part == placed.part))
 
 
-def _position(each: Upcast | Arrival) -> int:
-    return (each.position if isinstance(each, Arrival) else each.stored.raw.position) or 0
+def _in_slots(rows: Iterator[_Planned]) -> Iterator[_Slot]:
+    for sequence, alike in groupby(rows, lambda planned: planned.raw.sequence):
+        if sequence is None:
+            yield from ([planned] for planned in alike)
+        else:
+            yield list(alike)
+
+
+def _position(each: _Slot | Arrival) -> int:
+    if isinstance(each, Arrival):
+        return each.position or 0
+    remaining = next((planned for planned in each if planned.staying), each[0])
+    return remaining.raw.position or 0
 
 
 def _content(raw: Row) -> tuple[Any, ...]:

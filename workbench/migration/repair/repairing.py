@@ -11,13 +11,14 @@ from workbench.checks.judgement import EveryValue
 from workbench.events import Row
 from workbench.findings import Code, Fault, Findings
 from workbench.guard.bypass import bypass
+from workbench.migration.families import families_leading_to
 from workbench.migration.plan import Plan, PlanColumns
 from workbench.migration.pointers import lagging_readers
 from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.repair import moved
 from workbench.migration.repair.edit_file import EditFile, key_of
-from workbench.migration.repair.edits import Edits, Request, families_given, find_edits
+from workbench.migration.repair.edits import Edits, Request, find_edits
 from workbench.migration.repair.entries import Arrangement
 from workbench.migration.repair.upcast_rows import LenientUpcaster
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
@@ -132,7 +133,7 @@ class Repairing(Rewrite):
             arranged.arrange(sorted(new_streams))
             varying = moved.varying_places(reader, plan.columns.further) if self.moves else set()
         outcome.repeats = arranged.repeats.result()
-        outcome.left_behind = dict.fromkeys(arranged.naming_old_stream, moved.STREAM_ID)
+        outcome.left_behind = arranged.left_behind
         outcome.first_changes = arranged.first_changes
         return _Before(arranged.opened, arranged.last_sequences, varying)
 
@@ -209,7 +210,7 @@ def _families_read(project: Project, id: str) -> set[str] | None:
     """Return the stored types that a repair is given, or that steps take as context. None stands for all."""
     if any(step.action == "merge" for step in project.chain.steps):  # any event may keep the parts apart
         return None
-    return families_given(project, [*project.repair(id).types, *project.chain.needed])
+    return families_leading_to(project, [*project.repair(id).types, *project.chain.needed])
 
 
 def _of_families(store: Source, families: set[str] | None) -> list[Expression]:

@@ -31,6 +31,7 @@ from workbench.stores.table import EventTable
 from workbench.text_files import numbered_lines
 
 JSON_TEXT = "jsontext"  # the type of a further column whose values are JSON
+_OF_LINES_LEFT_OUT = ("line", "stream_id", "sequence")
 _NULL = msgspec.Raw(b"null")
 _KEYS: list[Any] = [
     ("stream_id", str | int),
@@ -90,12 +91,13 @@ class _Export(Described):
 
 
 def _mapped(db: Database, mapper: LineMapper, lines: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, bytes]]:
-    left_out = Loader(db, LINES_LEFT_OUT, ["line"])
+    left_out = Loader(db, LINES_LEFT_OUT, _OF_LINES_LEFT_OUT)
     for number, line in lines:
         if mapped := mapper.mapped(number, line):
             yield number, mapped
         else:
-            left_out.add([text := codec.encode(line)], len(text))
+            text = codec.encode(line)
+            left_out.add([text, *mapper.place_of(line)], len(text))
     left_out.flush()
 
 
@@ -134,7 +136,7 @@ class _Indexer:
             msgspec.json.Decoder(msgspec.defstruct("Line", _KEYS, forbid_unknown_fields=exact)).decode
             for exact in (True, False)
         )
-        db.create(LINES_LEFT_OUT, column("line"))
+        db.create(LINES_LEFT_OUT, *map(column, _OF_LINES_LEFT_OUT))
         types = ("text", "integer", "text", "", "text", "text", "")
         self.table = db.create(
             "events", column("position", "integer", primary_key=True), *map(column, COLUMNS[1:], types)

@@ -71,6 +71,11 @@ def _text(value: bytes | None) -> str:
     return "" if value is None else codec.decode(value) if value.startswith(b'"') else value.decode()
 
 
+def _joined(parts: Iterable[bytes | None]) -> str:
+    *outer, last = map(_text, parts)
+    return "".join(part.replace("%", "%25").replace("/", "%2F") + "/" for part in outer) + last
+
+
 def _find(line: Line, keys: list[Key]) -> tuple[Key, bytes | None]:
     return next(((key, text) for key in keys if (text := _lookup(line, key))), (keys[-1], None))
 
@@ -140,8 +145,7 @@ class LineMapper:
         event: dict[str, Any] = {}
         for name, ((key, text), *more) in found.items():
             if more:
-                *outer, last = (_text(it) for _, it in found[name])
-                event[name] = "".join(it.replace("%", "%25").replace("/", "%2F") + "/" for it in outer) + last
+                event[name] = _joined(part for _, part in found[name])
             elif text and name in ("position", "sequence") and re.fullmatch(rb'"\d+"', text):
                 event[name] = int(text[1:-1])
             elif text and name in ("data", "metadata"):
@@ -152,6 +156,12 @@ class LineMapper:
         if self._is_flat:
             return codec.encode(event | {"data": rest})
         return codec.encode(event | {f"source_{it}" if it.lower() in _KEYS else it: rest[it] for it in rest})
+
+    def place_of(self, line: Line) -> tuple[str, int | None]:
+        """Return the stream and the sequence of a line that is left out, as far as it has them."""
+        stream_id = _joined(_find(line, keys)[1] for keys in self._keys["stream_id"])
+        sequence = "".join(_text(_find(line, keys)[1]) for keys in self._keys.get("sequence", ()))
+        return stream_id, int(sequence) if re.fullmatch(r"[0-9]{1,18}", sequence) else None
 
     def _missing(self, number: int, name: str, line: Line) -> None:
         key = " or ".join(self.names[name])
