@@ -135,6 +135,14 @@ def nanoseconds(stored: Any) -> int | None:
     return (moment - _EPOCH) // timedelta.resolution * 1000 + int(finer[1].ljust(3, "0") if finer else 0)
 
 
+def time_by_value(stored: Any) -> Any:
+    """Return what is equal for all spellings of a stored time. One that cannot be read stays as it is."""
+    try:
+        return nanoseconds(stored)
+    except ValueError:
+        return stored
+
+
 def _other_time(stored: Any) -> datetime | None:
     """Read a count from 1970, as a number or as text, or a time with a zone's name after its offset."""
     if stored is None or isinstance(stored, datetime):

@@ -35,9 +35,10 @@ from workbench.project import Project
 from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.examples import ExampleBuilder, Producer
-from workbench.report import Report, Section, Table, Verdict
+from workbench.report import Report, Section, Table
 from workbench.stores.source import Source
 from workbench.upcasting.chain import UNKNOWN_TYPE
+from workbench.upcasting.repairs import Repair
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 from workbench.workers.pool import Workers
 
@@ -136,7 +137,7 @@ def _review(in_place: InPlace, rewrite: Repairing, changes: Path | None) -> None
     in_place.add(events)
     if not events.findings and not rehearsal.outcome.findings and in_place.has_work:
         in_place.add(_states(rehearsal, edits, changes))
-    in_place.add(Section(verdict=_not_given(edits)))
+    in_place.add(_not_given(edits, rehearsal.project.repair(rewrite.id)))
     if not events.findings:
         in_place.check(Asked())
 
@@ -144,7 +145,8 @@ def _review(in_place: InPlace, rewrite: Repairing, changes: Path | None) -> None
 def _events(edits: Edits, id: str) -> Section:
     findings = Findings.join(edits.findings)
     if not (edits.counts["events_given"] or edits.counts["events_already_repaired"] or findings):
-        findings.add(NOTHING_CHECKED, f"No stored event has one of the types of {id}.")
+        which = "readable" if edits.counts["events_unreadable"] else "stored"
+        findings.add(NOTHING_CHECKED, f"No {which} event has one of the types of {id}.")
     rows = [
         [raw.stream_id, raw.sequence, _lines(before, raw.stream_id), _lines(after, raw.stream_id) or "(removed)"]
         for raw, before, after in edits.shown
@@ -163,9 +165,14 @@ def _events(edits: Edits, id: str) -> Section:
 def _lines(events: list[ShownEvent], own_stream: str) -> str:
     lines = []
     for event in events:
-        values = " with metadata ".join(codec.encode(value).decode() for value in event.values)
-        moved = "" if event.stream_id == own_stream else f"to {event.stream_id}: "
-        lines.append(f"{moved}{event.kind} {values}")
+        words = [event.kind, codec.encode(event.data).decode()]
+        if event.stream_id != own_stream:
+            words.insert(0, f"to {event.stream_id}:")
+        if "metadata" in event.changed:
+            words.append(f"with metadata {codec.encode(event.changed['metadata']).decode()}")
+        if "time" in event.changed:
+            words.append(f"at {event.changed['time'] or '(no time)'}")
+        lines.append(" ".join(words))
     return "\n".join(lines)
 
 
@@ -205,13 +212,16 @@ def _events_changed(edits: Edits) -> str:
     return f"{changed} ({', '.join(others)})" if others else changed
 
 
-def _not_given(edits: Edits) -> Verdict:
-    verdict = Verdict()
+def _not_given(edits: Edits, repair: Repair) -> Section:
+    section = Section()
+    verdict = section.verdict
     if count := edits.counts["events_unreadable"]:
         verdict.add(f"It could not be given {counted(count, 'unreadable event')}.")
+        if not repair.unreadable:
+            section.notes.append("With `unreadable=True` in `@repair`, it is given rows that cannot be read too.")
     if count := edits.counts["events_already_repaired"]:
         verdict.add(f"It was not given {counted(count, 'event')} that a rollback with --keep-changes left repaired.")
-    return verdict
+    return section
 
 
 @contextmanager

@@ -28,15 +28,17 @@ _SNAPSHOTS_AT_ONCE = 200
 
 
 class Batched(Strategy):
-    """Changes the type, version, payload and metadata of rows. An interrupted run goes on where it stopped."""
+    """Changes the kind, payload, metadata and time of rows. An interrupted run goes on where it stopped."""
 
     renumbers = False
+    _sets_times = False  # known before the first write
 
     @cached_property
     def _on_events(self) -> Triggers:
-        return self._triggers(Write.to_events(self.store, renumbers=False))
+        return self._triggers(Write.to_events(self.store, renumbers=False, sets_times=self._sets_times))
 
     def _apply(self, plan: Plan, attached: str | None, details: dict[str, Any]) -> Record:
+        self._sets_times = plan.columns.sets_times
         record = self.history.latest_migration()
         if not record or record.state != "running":
             with self.db.transaction():
@@ -71,7 +73,7 @@ class Batched(Strategy):
         self._in_batches("Migrating", migrate, loader.offset + 1, loader.offset + plan.rows)
 
     def _write_planned(self, undo: Undo) -> Query:
-        new = {name: undo.expected(name, dict(undo.events.c.items())) for name in self.store.content_columns}
+        new = {name: undo.expected(name, dict(undo.events.c.items())) for name in undo.written_columns}
         return self.db.compile(self._update(undo).values(new))
 
     def _note_what_triggers_set(self, record: Record, altered: list[str]) -> None:
@@ -103,6 +105,7 @@ class Batched(Strategy):
 
     def rollback(self, record: Record) -> Counter[str]:
         undo = Undo(self.store, record, self.options.keep_changes)
+        self._sets_times = undo.sets_times
         with self.db.transaction(), self.writing_pointers():
             own = self._begin_rollback(record, undo)
         counts = self._restore_rows(record, undo)
@@ -115,7 +118,7 @@ class Batched(Strategy):
         db = self.db
         after = undo.after
         lock = undo.lock_rows()
-        originals = {name: undo.originals[name] for name in self.store.content_columns}
+        originals = {name: undo.originals[name] for name in undo.written_columns}
         update = db.compile(self._update(undo).values(originals).where(undo.before.c.wb_n == after.c.wb_n))
         disturbed = undo.disturbed()
         not_restored = undo.not_restored(apart_from=self.store.further_columns if self._on_events.firing else ())

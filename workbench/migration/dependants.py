@@ -23,7 +23,7 @@ class Write(NamedTuple):
     is_of_rollback: bool = False  # only a later rollback may do this, so it is never taken back
 
     @classmethod
-    def to_events(cls, store: EventTable, renumbers: bool, moves: bool = False) -> "Write":
+    def to_events(cls, store: EventTable, renumbers: bool, moves: bool = False, sets_times: bool = False) -> "Write":
         """Renumbered rows are taken out and put back, which stands for an update."""
         layout = store.layout
         generated = [name for name, column in store.columns.items() if column.generated]
@@ -31,6 +31,8 @@ class Write(NamedTuple):
         statements = {"UPDATE"}
         if renumbers:
             columns.update(filter(None, [layout.position, layout.sequence]))
+        if sets_times:
+            columns.add(str(layout.recorded_at))
         if moves:
             columns.update(layout.stream_id)
         # An update that moves a row to another partition is a delete and an insert too.

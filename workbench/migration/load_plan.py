@@ -7,10 +7,10 @@ from contextlib import closing
 from itertools import zip_longest
 from typing import Any
 
-from workbench.events import Kind
+from workbench.events import Kind, time_by_value
 from workbench.json_values import codec
 from workbench.migration.plan import Plan, in_schema
-from workbench.migration.undo import CONTENT, NUMBERS, Undo, labelled
+from workbench.migration.undo import NUMBERS, Undo, labelled
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression, constant, parameter
 
@@ -23,7 +23,7 @@ class PlanLoader:
         # Numbers go on after those of an interrupted run, or of an earlier round.
         self.offset = 0 if undo.renumbers else db.one(sa.select(sa.func.max(undo.after.c.wb_n))) or 0
         changes = in_schema(plan.changes, attached) if attached else plan.changes
-        names = ["part", *CONTENT, *((*NUMBERS, "event_id") if undo.renumbers else ()), *plan.move_columns]
+        names = ["part", *undo.parts, *((*NUMBERS, "event_id") if undo.renumbers else ()), *plan.move_columns]
         values = {"wb_n": changes.c.n + constant(self.offset), **{f"wb_{name}": changes.c[name] for name in names}}
         values |= {f"wb_key{index}": changes.c[name] for index, name in enumerate(plan.key_columns)}
         rows = labelled(values).where(self.in_batch(changes))
@@ -50,6 +50,8 @@ class _RowCheck:
         plan, undo, self._new = loader.plan, loader.undo, new
         self._db, self._plan_db, after = undo.db, plan.db, undo.after.c
         content = undo.store.content(undo.events)
+        if undo.sets_times:
+            content.append(undo.store.value(undo.events, undo.store.layout.recorded_at))
         wanted, planned = self._planned(loader, plan.changes)
         self._expected = plan.db.compile(
             sa.select(*wanted).where(*planned).order_by(plan.changes.c.n, plan.changes.c.part)
@@ -71,8 +73,9 @@ class _RowCheck:
 
     def _planned(self, loader: PlanLoader, changes: "sa.Table") -> tuple[list[Expression], list[Expression]]:
         """Return the content to expect, and the conditions. A row that only moves has no stream and no content."""
-        old: list[Expression] = [changes.c[f"old_{part}"] for part in CONTENT]
-        new: list[Expression] = [sa.func.coalesce(changes.c[part], changes.c[f"old_{part}"]) for part in CONTENT]
+        parts = loader.undo.parts
+        old: list[Expression] = [changes.c[f"old_{part}"] for part in parts]
+        new: list[Expression] = [sa.func.coalesce(changes.c[part], changes.c[f"old_{part}"]) for part in parts]
         which = changes.c.parts > 0 if self._new else changes.c.part == 0
         return new if self._new else old, [loader.in_batch(changes), changes.c.stream.is_not(None), which]
 
@@ -86,10 +89,10 @@ class _RowCheck:
             )
 
 
-def _by_value(type: str, version: Any, data: bytes, metadata: bytes | None) -> tuple[Any, ...]:
+def _by_value(type: str, version: Any, data: bytes, metadata: bytes | None, time: Any = None) -> tuple[Any, ...]:
     """A JSON column may reorder keys, and a version may be stored as text or as a number."""
     try:
         version = Kind(type, version)
     except ValueError:
         version = "" if version is None else str(version)
-    return type, version, codec.canonical(data), metadata and codec.canonical(metadata)
+    return type, version, codec.canonical(data), metadata and codec.canonical(metadata), time_by_value(time)

@@ -37,7 +37,8 @@ class PlannedStore(StoreRef, frozen=True):
         with super().open() as source, private_database(self.plan_file) as plan:
             changes = plan.table("changes")
             new_stream = changes.c.get("new_stream", sa.null())
-            query = sa.select(new_stream, *(changes.c[name] for name in _NEW)).order_by(changes.c.part)
+            new_time = changes.c.get("recorded_at", sa.null())
+            query = sa.select(new_stream, *(changes.c[name] for name in _NEW), new_time).order_by(changes.c.part)
             query = query.where(*(changes.c[name] == parameter(name) for name in self.key_columns))
             yield _PlannedSource(source, self.key, plan.prepared(query))
 
@@ -64,8 +65,7 @@ class _PlannedSource(Source):
 
 
 def _changed(raw: Row, new_stream: str | None, new: Sequence[Any]) -> Row:
-    old: tuple[Any, ...] = raw.type, raw.version, raw.data, raw.metadata, raw.sequence, raw.position
-    type, version, data, metadata, sequence, position = (
-        was if value is None else value for was, value in zip(old, new, strict=True)
-    )
-    return Row(new_stream or raw.stream_id, type, data, version, sequence, position, metadata, raw.recorded_at)
+    old = raw.type, raw.version, raw.data, raw.metadata, raw.sequence, raw.position, raw.recorded_at
+    values: list[Any] = [was if value is None else value for was, value in zip(old, new, strict=True)]
+    type, version, data, metadata, sequence, position, time = values
+    return Row(new_stream or raw.stream_id, type, data, version, sequence, position, metadata, time)

@@ -51,14 +51,15 @@ class PlanColumns(NamedTuple):
     key_columns: list[str]  # what the plan calls those, unless the key is the position
     further: list[str]  # those that the layout does not map, and last the event's id
     move_columns: list[str]  # if rows go to other streams
+    sets_times: bool = False  # then an entry ends with `recorded_at` and `old_recorded_at`
 
     @classmethod
-    def of(cls, store: EventTable, moves: bool = False) -> Self:
+    def of(cls, store: EventTable, moves: bool = False, sets_times: bool = False) -> Self:
         """Return those of a table."""
         layout = store.layout
         key_columns = [] if store.key == (layout.position,) else [f"key{index}" for index in range(len(store.key))]
         further = [*store.further_columns, *filter(None, [layout.event_id])]
-        return cls(store.key, key_columns, further, move_columns(layout) if moves else [])
+        return cls(store.key, key_columns, further, move_columns(layout) if moves else [], sets_times)
 
     @property
     def read_key(self) -> tuple[str, ...]:
@@ -73,7 +74,8 @@ class PlanColumns(NamedTuple):
     @property
     def of_entries(self) -> list[str]:
         """The columns of the table `entries`."""
-        return [*Entry._fields, *self.key_columns, *self.move_columns]
+        times = ["recorded_at", "old_recorded_at"] if self.sets_times else []
+        return [*Entry._fields, *self.key_columns, *self.move_columns, *times]
 
 
 class PlanFacts(msgspec.Struct):

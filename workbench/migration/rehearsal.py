@@ -60,7 +60,7 @@ class Rehearsal:
         self._folder = folder
 
         self.touched = rewrite.select(project, store, pool.local, self.pools)
-        self.plan = Plan(f"{folder}/plan.db", PlanColumns.of(store, rewrite.moves))
+        self.plan = Plan(f"{folder}/plan.db", PlanColumns.of(store, rewrite.moves, rewrite.sets_times))
         self.outcome = Outcome()
         self.cloned = True  # whether each copy had the store's own constraints
         # Where a rewrite is meant to change states: those afterwards on the left, and the streams that have none.

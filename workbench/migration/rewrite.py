@@ -101,6 +101,7 @@ class Rewrite(ABC):
         self.plans_snapshots = writes
         self.new_keys = NewKeys()
         self.moves = False  # whether events go to other streams. `select` may learn that
+        self.sets_times = False  # whether the column of the time is written. `select` may learn that too
         self.first_sequence = 1  # at which streams begin. `select` looks it up where it matters
 
     @property

@@ -69,6 +69,8 @@ class Strategy(ABC):
         details = {**details, "key": list(plan.key), "renumbers": self.renumbers, "layout": recorded(self.store.layout)}
         if plan.move_columns:
             details["moves"] = True
+        if plan.columns.sets_times:
+            details["sets_times"] = True
         try:
             with self.db.attach(plan.db.location) as attached:
                 return self._apply(plan, attached, details)

@@ -22,6 +22,7 @@ from workbench.stores.sql.expressions import Expression, cast, column, constant,
 
 NUMBERS = ("position", "sequence", "stream", "old_sequence", "parts", "shift", "open_until")
 CONTENT = ("type", "version", "data", "metadata")
+_LIKE_THEIR_COLUMNS = ("type", "version", "event_id", "recorded_at")  # in `wb_after_N`, these have the events' types
 _EMPTIED, _HEAD_KEPT = 1, 2  # in `wb_emptied`: the stream has no event left, or nothing but its head
 ALL_ROWS = {"first": -(2**62), "last": 2**62}  # the values of `Undo.in_batch` that leave out no row
 
@@ -35,6 +36,8 @@ class Undo:
         self.key: list[str] = record.details["key"]
         self.renumbers: bool = record.details["renumbers"]
         self.moves: bool = record.details.get("moves", False)  # whether rows change streams
+        self.sets_times: bool = record.details.get("sets_times", False)
+        self.parts = written_parts(self.sets_times)
         self._end: int | None = record.details.get("new_end")
         prefix = self.db.beside(store.layout.table, "wb")
         self.before_name, self.after_name = f"{prefix}_before_{record.number}", f"{prefix}_after_{record.number}"
@@ -56,6 +59,11 @@ class Undo:
         # Join conditions for the events: as they were, and as they have become.
         self.was = sa.and_(*(self.events.c[name] == after.c[f"wb_key{index}"] for index, name in enumerate(self.key)))
         self.became = self.events.c[self.key[0]] == after.c.wb_position if self.renumbers else self.was
+
+    @property
+    def written_columns(self) -> list[str]:
+        """The columns that a rewrite in place sets."""
+        return [name for part in self.parts if (name := getattr(self.store.layout, part))]
 
     def _original(self, name: str) -> Expression:
         return self._as_now(self.before.c[name], type_of(self.before.c[name]), self.events.c[name])
@@ -88,7 +96,7 @@ class Undo:
         if self.moves:
             like = [text, whole, *(self.events.c[name] for name in self.store.layout.stream_id)]
             columns |= dict(zip(move_columns(self.store.layout), like, strict=True))
-        for part in ("type", "version", "event_id"):
+        for part in (part for part in _LIKE_THEIR_COLUMNS if part in (*self.parts, "event_id")):
             name = getattr(self.store.layout, part) or ""
             old = self.events.c.get(name, text)
             columns[part] = cast(sa.null(), type_of(old)) if self.db.typed_columns else old  # without a domain's rules
@@ -122,10 +130,9 @@ class Undo:
         if self.moves and name in layout.stream_id:
             moved = self._written(f"wb_stream_key{layout.stream_id.index(name)}", old)
             return sa.type_coerce(sa.case((after.wb_new_stream.is_(None), old), else_=moved), old.type)
-        for part in (*CONTENT, "position", "sequence", "event_id") if self.renumbers else CONTENT:
+        for part in (*self.parts, "position", "sequence", "event_id") if self.renumbers else self.parts:
             if name == getattr(layout, part):
-                is_like_the_column = part in ("type", "version", "event_id")
-                given = self._written(f"wb_{part}", old) if is_like_the_column else after[f"wb_{part}"]
+                given = self._written(f"wb_{part}", old) if part in _LIKE_THEIR_COLUMNS else after[f"wb_{part}"]
                 return written_value(self.db, part, given, old)
         return old
 
@@ -309,6 +316,11 @@ class Undo:
             same.append(after.wb_stream.is_(None) | (after.wb_stream == self.store.stream_id(self.events)))
         rows = sa.select(after.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
         return self.db.compile(rows.where(self.in_batch, ~sa.and_(*same)).limit(1))
+
+
+def written_parts(sets_times: bool) -> tuple[str, ...]:
+    """Name the parts of an event that a plan may give new values, apart from its numbers and its id."""
+    return (*CONTENT, "recorded_at") if sets_times else CONTENT
 
 
 def written_value(db: Database, part: str, given: Expression, old: Expression) -> Expression:

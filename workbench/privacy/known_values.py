@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Container, Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
 
+from workbench.events import instant
 from workbench.schemas.fields import Spot
 
 WORD = re.compile(r"[^\W_]+")
@@ -38,6 +41,15 @@ class KnownValues:
         self.ordinary_words.update(WORD.findall(text))
         if is_visible:
             self.visible_words.update(WORD.findall(text))
+
+    def has_personal_time(self, moment: datetime) -> bool:
+        """Tell whether a personal value is a time or a date within a day of this one, whatever its zone."""
+        for text in self.personal:
+            with suppress(ValueError):
+                personal = instant(text.upper())
+                if personal and abs(personal - moment) <= timedelta(days=1):
+                    return True
+        return False
 
     def holds_personal(self, text: str) -> bool:
         """Tell whether a text is a personal value in some spelling, or has one inside."""

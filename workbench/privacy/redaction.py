@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Any
 
 from workbench.errors import without_passwords
-from workbench.events import Row
+from workbench.events import Row, instant
 from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN, FORGOTTEN_JSON
@@ -34,6 +34,7 @@ from workbench.shown import Shown, ShownDifference, ShownText
 
 HIDDEN = "(hidden)"
 PERSONAL = "(personal)"
+UNREADABLE = "(unreadable)"  # never shown, since no mark can say what in it is personal
 _CHANGED = {HIDDEN: "(hidden, changed)", PERSONAL: "(personal, changed)"}
 _LONGEST_MESSAGE = 2000
 
@@ -99,16 +100,29 @@ class Redactor:
     def payload(self, row: Row, before: Sequence[Row] = (), origin: Origin = ORDINARY) -> Shown:
         """Return a row's payload. A hidden value says if it differs from the rows `before`."""
         if codec.why_unreadable(row.data):
-            return Shown(HIDDEN)
+            return Shown(UNREADABLE)
         earlier = [codec.decode(each.data) for each in before if not codec.why_unreadable(each.data)]
         show = _telling_changes(partial(self._stored, origin), codec.decode(row.data), earlier)
         return Shown(self._suspects.rewritten_payload(row, show))
 
     def metadata(self, row: Row, before: Sequence[Row] = ()) -> Shown:
         """Like `payload`, for the metadata."""
-        earlier = [codec.decode(each.metadata or b"null") for each in before]
+        if codec.why_unreadable(row.metadata or b"null"):
+            return Shown(UNREADABLE)
+        texts = (each.metadata or b"null" for each in before)
+        earlier = [codec.decode(text) for text in texts if not codec.why_unreadable(text)]
         show = _telling_changes(partial(self._stored, ORDINARY), codec.decode(row.metadata or b"null"), earlier)
         return Shown(self._suspects.rewritten_metadata(row, show))
+
+    def time(self, row: Row) -> Shown:
+        """Return a row's time in UTC. A repair may have taken it from a personal value."""
+        try:
+            moment = instant(row.recorded_at)
+        except ValueError:
+            return Shown(UNREADABLE)
+        if moment is None:
+            return Shown(None)
+        return Shown(PERSONAL if self._known.has_personal_time(moment) else moment.isoformat())
 
     def _stored(self, origin: Origin, spot: Spot) -> Any:
         if spot.personal:

@@ -31,7 +31,8 @@ HANDLER_CRASHED = Code(
 DUPLICATE_SEQUENCE = Code(
     "duplicate-sequence",
     "Two events of one stream have the same sequence, so their order is not known.",
-    "Repair the rows. If they belong to different tenants, add that column to `stream_id` under [layout].",
+    "If one event was stored twice, remove a copy with a repair. "
+    "If the two belong to different tenants, add that column to `stream_id` under [layout].",
 )
 STATE_NOT_COMPARABLE = Code(
     "state-not-comparable",

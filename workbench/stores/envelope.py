@@ -14,18 +14,18 @@ from workbench.json_values.text_paths import text_at, unquoted, with_text
 from workbench.stores.markers import NO_PLACE_FOR_VERSION
 from workbench.stores.packing import inflate
 
-_GZIP = b"\x1f\x8b"
-WRAPPED = frozenset([b'"', _GZIP[:1]])  # the first bytes of a text that `unwrapped` may change
+GZIP = b"\x1f\x8b"
+WRAPPED = frozenset([b'"', GZIP[:1]])  # the first bytes of a text that `unwrapped` may change
 
 
 def unwrapped(text: bytes) -> bytes:
     """Return the JSON in a text that is gzipped, or is a JSON string. Raises ValueError if it is cut short."""
-    return unquoted(inflate(text) if text.startswith(_GZIP) else text)
+    return unquoted(inflate(text) if text.startswith(GZIP) else text)
 
 
 def wrapped_like(text: bytes, stored: bytes) -> bytes:
     """Reverse `unwrapped`, in the way of a stored text."""
-    inner = inflate(stored) if stored.startswith(_GZIP) else stored
+    inner = inflate(stored) if stored.startswith(GZIP) else stored
     if unquoted(inner) == text:
         return stored
     if unquoted(inner) is not inner and text[:1] in (b"{", b"["):
@@ -55,6 +55,10 @@ class Envelope:
     def _hidden(self) -> dict[Inside, list[tuple[str, ...]]]:
         written = sorted((it for it in self.places if it.field != "recorded_at"), key=lambda it: len(it.path))
         return {outer: [it.path[len(outer.path) :] for it in written if outer.holds(it)] for outer in written}
+
+    def place_of(self, field: str) -> Inside | None:
+        """Return where a field of a `Row` lies, if that is in the envelope."""
+        return next((place for place in self.places if place.field == field), None)
 
     def _text(self, place: Inside, raw: Row) -> bytes | None:
         text = text_at(getattr(raw, place.column), place.path)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from workbench.events import BY_SHAPE, Row
 from workbench.findings import Code, Fault
 from workbench.json_values import codec
-from workbench.json_values.text_paths import text_at
+from workbench.json_values.text_paths import text_at, with_text
 from workbench.stores.envelope import WRAPPED, Envelope, unwrapped, wrapped_like
 from workbench.stores.markers import Marker
 from workbench.stores.sql import sa
@@ -132,6 +132,11 @@ class Layout:
         """Whether an event's metadata has a place."""
         return bool(self.metadata or (self.envelope and any(it.field == "metadata" for it in self.envelope.places)))
 
+    @property
+    def keeps_time(self) -> bool:
+        """Whether an event's time has a place."""
+        return bool(self.recorded_at or (self.envelope and self.envelope.place_of("recorded_at")))
+
     def is_derived(self, *names: str | None) -> bool:
         """Tell whether any of these is not a column of the table itself."""
         return any(it.name in names for it in self.derived)
@@ -246,6 +251,15 @@ class Layout:
             return row
         metadata = raw.metadata if row.metadata is None else wrapped_like(row.metadata, raw.metadata or b"")
         return replace(row, data=wrapped_like(row.data, raw.data), metadata=metadata)
+
+    def with_time(self, raw: Row, time: Any) -> Row:
+        """Return a raw row with another time, which is spelled as the store's are."""
+        place = self.envelope and self.envelope.place_of("recorded_at")
+        if not place:
+            return replace(raw, recorded_at=time)
+        text = with_text(getattr(self.unwrap(raw), place.column), place.path, codec.encode(time)) or b""
+        column: dict[str, Any] = {place.column: wrapped_like(text, getattr(raw, place.column) or b"")}
+        return replace(raw, **column)
 
     def decode_snapshot(self, row: Row) -> Row:
         """Unpack a row of a snapshot table into one whose payload is the state."""

@@ -5,7 +5,8 @@ from workbench.findings import Code
 UNREADABLE_PAYLOAD = Code(
     "unreadable-payload",
     "A stored payload, its metadata or its time cannot be read, or is past the limits of size or nesting.",
-    "Repair the row, or record it as known to be bad with `wb accept`.",
+    "Replace or remove the row with `@repair(ID, types=[TYPE], unreadable=True)`, which gets the unreadable part as "
+    "bytes. Or record it as known to be bad with `wb accept`.",
 )
 INVALID_EVENT = Code(
     "invalid-event",

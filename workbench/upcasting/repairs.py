@@ -18,6 +18,7 @@ class Repair(msgspec.Struct, frozen=True, eq=False):
     types: tuple[str, ...]
     function: Callable[[Event], Any]
     place: Place
+    unreadable: bool = False  # whether it also gets rows that cannot be read
 
     def __post_init__(self) -> None:
         note_definition(self)
@@ -27,9 +28,13 @@ class Repair(msgspec.Struct, frozen=True, eq=False):
         return self.function(event)
 
 
-def repair(id: str, *, types: Iterable[str]) -> Callable[[Callable[[Event], Any]], Repair]:
-    """Make a repair of a function that changes an event, or returns the event or the events that take its place."""
-    names, place = (types,) if isinstance(types, str) else tuple(types), caller()
+def repair(id: str, *, types: Iterable[str], unreadable: bool = False) -> Callable[[Callable[[Event], Any]], Repair]:
+    """Make a repair of a function that changes an event, or returns the event or the events that take its place.
+
+    With `unreadable`, it also gets events whose `data`, `metadata` or `recorded_at` cannot be read, with bytes there.
+    """
+    names = (types,) if isinstance(types, str) else tuple(types)
+    place = caller()
     if not (isinstance(id, str) and id.strip() and names):
         raise WorkbenchError('A repair takes an id and its types, as in `@repair("INC-412", types=["Paid"])`.')
-    return lambda function: Repair(id, names, function, place)
+    return lambda function: Repair(id, names, function, place, unreadable)

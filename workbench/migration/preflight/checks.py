@@ -11,6 +11,7 @@ from workbench.findings import Fault
 from workbench.migration.dependants import Triggers, Write, used_foreign_keys
 from workbench.migration.history import History, Record
 from workbench.migration.numbering import ChangedNumbers, Numbering
+from workbench.migration.plan import Plan
 from workbench.migration.pointers import count_moves, moves, new_heads
 from workbench.migration.preflight import catalog, own_tables, ways
 from workbench.migration.preflight.foreign_keys import (
@@ -64,7 +65,7 @@ def check_plan(rehearsal: Rehearsal, offline: bool) -> Preflight:
         return found
 
     if plan.rows:
-        found.writes.append(Write.to_events(store, plan.renumbers, bool(plan.move_columns)))
+        found.writes.append(_write_of(store, plan))
     stale = stale_places(rehearsal)
     found.faults += stale_refusals(store, stale.surely)
     found.caveats.append(perhaps_stale(stale))
@@ -85,6 +86,10 @@ def check_plan(rehearsal: Rehearsal, offline: bool) -> Preflight:
     if plan.renumbers and not offline:
         found.faults.append(_needs_offline())
     return found
+
+
+def _write_of(store: Source, plan: Plan) -> Write:
+    return Write.to_events(store, plan.renumbers, bool(plan.move_columns), plan.columns.sets_times)
 
 
 def _owner_refusals(rehearsal: Rehearsal) -> Iterator[Fault]:
@@ -108,7 +113,7 @@ def stale_places(rehearsal: Rehearsal) -> LeftWrong:
     moving = {ways.SEQUENCE.what: plan.moves_sequences, ways.POSITION.what: plan.moves_positions}
     stale = left_wrong(store, rehearsal.outcome.repeats, [what for what, moved in moving.items() if not moved])
 
-    firing = Triggers.of(store, Write.to_events(store, plan.renumbers), plan.renumbers).firing
+    firing = Triggers.of(store, _write_of(store, plan), plan.renumbers).firing
     computed = {name: f"what {trigger} computes" for name, trigger in catalog.filled_by_triggers(store).items()}
     for name, what in (computed | rehearsal.outcome.left_behind).items():
         if not store.layout.passes_over(name):
@@ -170,7 +175,7 @@ def check_rollback(store: Source, record: Record, options: BatchOptions) -> Pref
     undo = Undo(store, record, options.keep_changes)
     if not options.keep_changes:
         require_undisturbed(undo)
-    found.writes.append(Write.to_events(store, undo.renumbers, undo.moves))
+    found.writes.append(Write.to_events(store, undo.renumbers, undo.moves, undo.sets_times))
     if undo.renumbers:
         with closing(numbering_of(undo, record)) as numbering:
             _count_moves(store, numbering, found, back=True)

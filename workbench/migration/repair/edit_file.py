@@ -23,9 +23,9 @@ class Edit(NamedTuple):
 
     raw: Row
     packed: list[Row]
-    digests: list[bytes]  # of those, as a replay must get them
-    open_until: int | None  # see `numbering.py`
-    heir: int  # the part that keeps the event's id
+    digests: list[list[bytes]]  # for each of those, of the events that a replay must get from it
+    open_until: int | None = None  # see `numbering.py`
+    heir: int = 0  # the part that keeps the event's id
 
 
 class Arrival(NamedTuple):
@@ -67,7 +67,8 @@ class EditFile:
         self._loaders["edits"].add((raw.stream_id, key, pickled), len(pickled))
         for part, row in enumerate(edit.packed):
             if row.stream_id != raw.stream_id:
-                self._loaders["arrivals"].add((row.stream_id, raw.position, part, raw.stream_id, edit.digests[part]), 0)
+                (digest,) = edit.digests[part]
+                self._loaders["arrivals"].add((row.stream_id, raw.position, part, raw.stream_id, digest), 0)
 
     def add_removed(self, row: Row) -> None:
         """Add an event that is gone afterwards, as it is at rest."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from workbench.events import Row
+from workbench.events import Row, time_by_value
 from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
@@ -13,6 +13,7 @@ from workbench.migration.planner import entry_of
 from workbench.migration.preflight.repeats import Repeats
 from workbench.migration.repair.edit_file import Arrival, Edit, EditFile, key_of
 from workbench.migration.repair.moved import STREAM_ID, naming_the_stream
+from workbench.migration.repair.times import OLD_TIME, repeating_the_time
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.migration.selecting import keys_by_id
 from workbench.migration.strategy import STORE_CHANGED
@@ -133,7 +134,7 @@ class Arrangement:
             raw = planned.raw
             if raw.sequence is not None and (shift or needs_all):
                 sequence = raw.sequence + shift if shift else None
-                self._add_entry(entry_of(self._layout, raw, raw, 0, 1, sequence, shift_after), raw, raw)
+                self._add_entry(entry_of(self._layout, raw, raw, 0, 1, sequence, shift_after), raw, raw.stream_id)
         return shift_after
 
     def _note_unedited(self, each: Upcast) -> None:
@@ -145,30 +146,33 @@ class Arrangement:
     def _add_edited(self, planned: _Planned, edit: Edit, shift: int, shift_after: int) -> None:
         raw = planned.raw
         staying = planned.staying
-        self._expect(raw.stream_id, [edit.digests[part] for part in staying])
+        self._expect(raw.stream_id, [digest for part in staying for digest in edit.digests[part]])
         self._look_for_stale_values(planned.upcast.stored, edit)
         for part, row in enumerate(edit.packed or [raw]):
             own_shift = shift + staying.index(part) if part in staying else 0
             sequence = raw.sequence + own_shift if own_shift and raw.sequence is not None else None
             entry = entry_of(self._layout, raw, row, part, len(edit.packed), sequence, shift_after, edit.heir)
-            self._add_entry(entry._replace(open_until=edit.open_until), raw, row)
+            time = None if row is raw or row.recorded_at == edit.raw.recorded_at else row.recorded_at
+            self._add_entry(entry._replace(open_until=edit.open_until), raw, row.stream_id, time)
 
     def _look_for_stale_values(self, stored: StoredEvent, edit: Edit) -> None:
         written = [self._reader.stored_event(row).row for row in edit.packed]
         self.repeats.on_change(Change(stored, written, "edited"))
         columns = dict(zip(self._plan.columns.further, stored.raw.extra[self._key_length :], strict=True))
         for row in written:
+            stale = repeating_the_time(stored.row.recorded_at, row.recorded_at, columns)
+            self.left_behind |= dict.fromkeys(stale, OLD_TIME)
             if row.stream_id != stored.raw.stream_id:
                 self.left_behind |= dict.fromkeys(naming_the_stream(stored, row, columns), STREAM_ID)
 
-    def _add_entry(self, entry: tuple[Any, ...], raw: Row, row: Row) -> None:
-        stream_id = row.stream_id
+    def _add_entry(self, entry: tuple[Any, ...], raw: Row, stream_id: str, new_time: Any = None) -> None:
         move: list[Any] = [None] * len(self._plan.move_columns)
         if stream_id != raw.stream_id:
             known = self._stream_keys.get(stream_id)
             key = known or self._layout.stream_key(stream_id, raw.stream_id, self._stream_keys[raw.stream_id])
             move[: 2 + len(key)] = stream_id, None, *key
-        self._entries.add((*entry, *raw.extra[: self._key_length], *move), 2 * len(raw.data))
+        times = [new_time, raw.recorded_at] if self._plan.columns.sets_times else []
+        self._entries.add((*entry, *raw.extra[: self._key_length], *move, *times), 2 * len(raw.data))
 
     def _expect(self, stream_id: str, digests: list[bytes]) -> None:
         for digest in digests:
@@ -198,7 +202,8 @@ def _position(each: _Slot | Arrival) -> int:
 
 
 def _content(raw: Row) -> tuple[Any, ...]:
-    return raw.type, codec.canonical(raw.data), codec.canonical(raw.metadata or b""), raw.sequence
+    texts = codec.canonical(raw.data), codec.canonical(raw.metadata or b"")
+    return raw.type, *texts, raw.sequence, time_by_value(raw.recorded_at)
 
 
 def _changed_meanwhile() -> Fault:

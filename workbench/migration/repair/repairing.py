@@ -78,6 +78,7 @@ class Repairing(Rewrite):
         log = store.partition(EVERYTHING, log_order=True, extra=PlanColumns.of(store).read_key, only=only)
         request = Request(self.id, store.pin(), log, self.file, self._already_repaired, self.new_keys, self.show_values)
         self.edits = pools[0].submit(find_edits, request).result()
+        self.sets_times = self.edits.sets_time_column
         with EditFile(self.file) as file:
             moves = file.moves()
             self._streams = file.streams() | {target for _, target in moves}

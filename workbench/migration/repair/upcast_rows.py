@@ -68,6 +68,13 @@ class LenientUpcaster:
         if after.held or after.context:
             self.remembering[stream_id] = after, group
 
+    def again(self, row: Row, before: Stream) -> list[Row] | None:
+        """Return what a row would become in place of the one that has followed `before`, or None if that fails."""
+        try:
+            return self._try(StoredEvent(row, row, row), before, self._lenient)[1]
+        except Fault:
+            return None
+
     def _try(self, stored: StoredEvent, before: Stream, executor: Executor) -> tuple[Stream, list[Row]]:
         stream = Stream(executor)
         stream.context = dict(before.context)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row
 from workbench.json_values import codec
+from workbench.json_values.text_paths import text_at, with_text
 from workbench.stores.layout import Layout, Pointer
 from workbench.stores.markers import InJson, take, with_version
 from workbench.stores.packing import Packing, looks_encrypted
@@ -19,6 +20,7 @@ from workbench.stores.sql.database import Database
 from workbench.stores.sql.expressions import Expression, constant
 
 _VERSION = ("class_version",)
+_TIME_PATHS = (("timestamp", "_data_"), ("timestamp",))
 _MARKER = InJson("data", _VERSION)
 _SHARED = "application_name"  # eventsourcing-django keeps all applications in one table
 _UPSTREAM = "upstream_application_name"
@@ -145,6 +147,18 @@ class Eventsourcing(Layout):
         elif new.version != 1:
             new = replace(new, data=codec.encode(with_version(codec.decode(new.data), _VERSION, new.version)))
         return replace(new, data=self._packing.pack(new.data, like=stored.data), recorded_at=stored.recorded_at)
+
+    @property
+    def keeps_time(self) -> bool:
+        return True
+
+    def with_time(self, raw: Row, time: Any) -> Row:
+        state = self._packing.unpack(raw.data, self.ciphertext)
+        path = next((path for path in _TIME_PATHS if text_at(state, path)), None)
+        if path is None:
+            return raw
+        state = with_text(state, path, codec.encode(time)) or state
+        return replace(raw, data=self._packing.pack(state, like=raw.data))
 
     def decode_snapshot(self, row: Row) -> Row:
         """Unpack a snapshot, whose type and version are the aggregate's."""

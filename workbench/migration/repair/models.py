@@ -1,0 +1,75 @@
+"""The models that a repair is given. Only `data` is stored, so a change to a model alone must be noticed."""
+
+from typing import Any
+
+from workbench.events import Row
+from workbench.findings import Fault
+from workbench.guard.context import GuardContext
+from workbench.models.model import MODEL_REJECTS, serialized
+from workbench.project import Project
+from workbench.states import fingerprint, plain
+from workbench.upcasting.executor import Executor
+
+
+class Models:
+    """Loads events with the application's classes, as a replay does for a handler."""
+
+    def __init__(self, project: Project, guard: GuardContext, executor: Executor) -> None:
+        self._loaders = project.loaders
+        self._guard = guard
+        self._executor = executor
+
+    def load(self, row: Row) -> Any:
+        """Return the model of a valid event at its current version, or else None."""
+        load = self._loaders.get(row.type)
+        if not load or not self._is_valid_and_current(row):
+            return None
+        try:
+            self._guard.event = row.as_event(None)  # a validator may read the clock
+            return self._guard.call(row, load, row)
+        except Fault as fault:
+            if fault.code is not MODEL_REJECTS:
+                raise
+            return None
+        finally:
+            self._guard.event = None
+
+    def _is_valid_and_current(self, row: Row) -> bool:
+        try:
+            row.as_event(None)
+            node = self._executor.node(row.type, row.version)
+            return node.step is None and node.is_valid(row.data)
+        except (Fault, ValueError, RecursionError):
+            return False
+
+    def is_stored_in(self, model: Any, row: Row) -> bool:
+        """Tell whether a row would be loaded as this model."""
+        loaded = self.load(row)
+        return type(loaded) is type(model) and self._guard.call(row, _are_alike, loaded, model)
+
+
+def state_of(model: Any) -> str | None:
+    """Return what changes with any part of a model."""
+    if model is None:
+        return None
+    try:
+        return fingerprint(model)
+    except (TypeError, RecursionError):
+        return repr(model)
+
+
+def _are_alike(loaded: Any, model: Any) -> bool:
+    """Attributes show what a serializer hides, such as a secret."""
+    try:
+        return bool(serialized(loaded) == serialized(model)) and _has_all_of(plain(model), plain(loaded))
+    except Exception:  # whatever the model's own serializers raise
+        return False
+
+
+def _has_all_of(value: Any, other: Any) -> bool:
+    """A model may have gained attributes by being read, as with a `cached_property`."""
+    if isinstance(value, dict) and isinstance(other, dict):
+        return all(key in value and _has_all_of(value[key], other[key]) for key in other)
+    if isinstance(value, list) and isinstance(other, list):
+        return len(value) == len(other) and all(map(_has_all_of, value, other))
+    return bool(value == other)
