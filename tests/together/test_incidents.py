@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import builder
 import pytest
-from support import closed, codes, connect, dump, only_finding, passed, sql, write
+from support import closed, codes, connect, dump, is_postgres, only_finding, passed, sql, write
 
 from workbench import reports
 from workbench.events import instant
@@ -219,7 +219,7 @@ def test_a_time_is_written_in_the_form_of_the_old_one_or_not_at_all(stored, writ
 
 def test_steps_and_keyed_projections_see_the_new_time_beside_writers(tmp_path, every_engine):
     native = "timestamptz" if "://" in every_engine else "text"
-    stamp = {"recorded_at": "2024-01-01 12:00:00.000000"}
+    stamp = {"recorded_at": STAMP if is_postgres(every_engine) else "2024-01-01 12:00:00.000000"}
     sent = paid("a", 2, 0, type="Sent", data='{"n":  1}', **stamp)
     rows = [paid("a", 1, 5, **stamp), sent, paid("b", 1, 20, **stamp), paid("b", 2, 300, **stamp)]
     store = shop(tmp_path, rows, every_engine, time=native, files=SHOP | YEARLY)
@@ -276,7 +276,7 @@ def test_a_time_inside_json_is_set_there(tmp_path, layout, data, metadata):
     def texts(time):
         return tuple(text.replace("%d", str(time)) for text in (data, metadata))
 
-    old = dict(zip(("data", "metadata"), texts(1704110400_000), strict=True))
+    old = dict(zip(("data", "metadata"), texts(1704110400_000), strict=True), recorded_at=None)
     store = shop(tmp_path, [paid("a", 1, 5, **old), paid("a", 2, 5, **old)], layout=layout, files=SHOP | YEARLY)
     before = dump(store)
     fix(tmp_path, f"{SET_TIME}\nif event.position == 2: event.data['cents'] = 6")
@@ -433,7 +433,7 @@ def test_a_repair_gets_unreadable_rows_only_if_it_asks_and_must_mend_them_whole(
     shop(tmp_path, [paid("a", 1, 1), paid("b", 1, 0, data=CANARY, metadata=CANARY)])
     fix(tmp_path, "event.data['cents'] += 1")
     report = passed(builder.repair(tmp_path, dry_run=True))
-    assert "could not be given 1 unreadable event" in report.summary and "unreadable=True" in report.notes[-1]
+    assert "could not be given 1 unreadable event" in report.summary and "unreadable=True" in str(report.notes)
 
     assert "`metadata` cannot be read" in refusal(tmp_path, "event.data = {'cents': 2}", options=ASKING)
     fix(tmp_path, "if event.stream_id == 'b': raise ValueError(event.data)", ASKING)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import datetime
 from functools import cached_property, partial
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -21,7 +22,7 @@ from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.route import scan
 from workbench.schemas.skeletons import skeletons
-from workbench.stores.left_out import sequences_left_out
+from workbench.stores.left_out import sequences_left_out, sequences_of_lines_left_out
 from workbench.stores.source import Source
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
@@ -35,7 +36,7 @@ def take_census(project: Project, store: Source, pool: PoolOptions, find_persona
     store.pin()
     census = Census()
     marks = marks_of(project)
-    counting = partial(_Counting, find_personal=find_personal)
+    counting = partial(_Counting, find_personal=find_personal, is_log_file=bool(store.log_file))
     for result in scan(project, store, pool, counting, "Counting", exact=False):
         census.add(result.of(_Counting))
         census.counts.update(result.stats.counts)
@@ -53,9 +54,10 @@ def take_census(project: Project, store: Source, pool: PoolOptions, find_persona
 class _Counting(Observer[Census]):
     """Collects a batch of events, and counts those of one kind together."""
 
-    def __init__(self, loop: Loop, find_personal: bool) -> None:
+    def __init__(self, loop: Loop, find_personal: bool, is_log_file: bool) -> None:
         self._loop = loop
         self._find_personal = find_personal
+        self._is_log_file = is_log_file
         self._marks = marks_of(loop.project)
         self._census = Census()
         self._holes = Holes()
@@ -121,7 +123,10 @@ class _Counting(Observer[Census]):
         return times
 
     def _report_holes(self) -> None:
-        left_out = sequences_left_out(self._loop.reader.source, self._loop.partition.selection)
+        store = self._loop.reader.source
+        left_out = sequences_left_out(store, self._loop.partition.selection)
+        if self._is_log_file:
+            left_out = chain(left_out, sequences_of_lines_left_out(store))
         for where in self._holes.unexplained(left_out):
             self._census.counts["sequence_holes"] += 1
             self._census.findings.add(SEQUENCE_HOLE, "A stream's sequence has a hole before this event.", **where)

@@ -192,7 +192,5 @@ class Renumbering(Strategy):
 
     def _taking_rows_out(self, undo: Undo) -> AbstractContextManager[None]:
         """Renumbered rows are not new events, so nothing may react to them."""
-        triggers = self._triggers(
-            Write.to_events(self.store, renumbers=True, moves=undo.moves, sets_times=undo.sets_times)
-        )
-        return suspended(self.db, triggers.suspended)
+        write = Write.to_events(self.store, renumbers=True, moves=undo.moves, sets_times=undo.sets_times)
+        return suspended(self.db, self._triggers(write).suspended)

@@ -10,16 +10,19 @@ from workbench.stores.sql.expressions import Expression
 
 
 def sequences_left_out(store: Source, selection: Selection) -> Iterator[tuple[str, int]]:
-    """Yield the stream and the sequence of each row that is left out of some streams, and perhaps of further ones."""
+    """Yield the stream and the sequence of each row that is left out of some streams."""
     if not store.layout.sequence:
         return
-    if store.log_file:
-        line = store.db.table(LINES_LEFT_OUT).c
-        yield from store.db.each(sa.select(line.stream_id, line.sequence).where(line.sequence.is_not(None)))
     sequence = store.value(store.table, store.layout.sequence)
     query = sa.select(store.stream_id(store.table), sequence).where(sequence.is_not(None))
     for conditions in _finding(store, selection):
         yield from store.db.each(query.where(*conditions))
+
+
+def sequences_of_lines_left_out(index: Source) -> Iterator[tuple[str, int]]:
+    """Yield the same for all lines of a log file that are not events, which its index keeps apart."""
+    line = index.db.table(LINES_LEFT_OUT).c
+    yield from index.db.each(sa.select(line.stream_id, line.sequence).where(line.sequence.is_not(None)))
 
 
 def rows_left_out(store: Source, stream_id: str) -> Iterator[Row]:

@@ -97,8 +97,9 @@ def form_of_type(type: str) -> TextForm | None:
 def written_exactly(moment: datetime, form: Form) -> Any:
     """Return a time in a form, or None if it would be read back as another."""
     with suppress(ValueError, OverflowError):
-        written = form.write(moment)
-        if instant(written) == moment:
+        in_utc = moment.astimezone(UTC)  # in the hour that a zone has twice, a time equals none of another zone
+        written = form.write(in_utc)
+        if instant(written) == in_utc:
             return written
     return None
 

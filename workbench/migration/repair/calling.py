@@ -72,7 +72,7 @@ class Caller:
             result = self._guard.call(row, self._repair.function, event)
             if result is None or isinstance(result, Event):
                 return [result or event]
-            events = self._guard.call(row, list, result)
+            events: list[Any] = self._guard.call(row, list, result)
         except Fault:
             raise
         except Exception as error:
