@@ -189,6 +189,8 @@ def test_no_copy_is_numbered_away_and_none_returns_past_a_new_index(tmp_path):
 TRUE_TIME = datetime(2019, 6, 15, 8, 30, 5, 250_000, tzinfo=UTC)
 SET_TIME = "event.recorded_at = datetime(2019, 6, 15, 10, 30, 5, 250_000, timezone(timedelta(hours=2)))"
 
+KEEPS_ITS_TIME = "if event.stream_id == 'b': return Event('b', 'Paid', event.data, metadata={'by': 'us'})"
+
 
 def times_in(store):
     return [time for (time,) in sql(store, "SELECT CAST(recorded_at AS text) FROM events ORDER BY position")]
@@ -277,12 +279,13 @@ def test_a_time_inside_json_is_set_there(tmp_path, layout, data, metadata):
         return tuple(text.replace("%d", str(time)) for text in (data, metadata))
 
     old = dict(zip(("data", "metadata"), texts(1704110400_000), strict=True), recorded_at=None)
-    store = shop(tmp_path, [paid("a", 1, 5, **old), paid("a", 2, 5, **old)], layout=layout, files=SHOP | YEARLY)
+    rows = [paid("a", 1, 5, **old), paid("a", 2, 5, **old), paid("b", 1, 5, **old)]
+    store = shop(tmp_path, rows, layout=layout, files=SHOP | YEARLY)
     before = dump(store)
-    fix(tmp_path, f"{SET_TIME}\nif event.position == 2: event.data['cents'] = 6")
+    fix(tmp_path, f"{SET_TIME}\nif event.position == 2: event.data['cents'] = 6\n{KEEPS_ITS_TIME}")
     assert "read otherwise" not in passed(builder.repair(tmp_path)).summary
     assert sql(store, "SELECT data, metadata FROM events WHERE position = 1") == [texts(1560587405_250)]
-    assert builder.states_by_key(tmp_path, "yearly") == {"2019": 11}
+    assert builder.states_by_key(tmp_path, "yearly") == {"2019": 11, "2024": 9}
     passed(builder.rollback(tmp_path))
     assert dump(store) == before
 
@@ -400,10 +403,12 @@ def test_unreadable_rows_are_mended_as_the_finding_says(tmp_path, every_engine):
     assert dump(store) == before
 
 
-def test_bytes_that_are_no_text_come_back_exactly(tmp_path):
+@pytest.mark.parametrize("layout", ["", "exclude = { 'metadata.test' = true }"])
+def test_bytes_that_are_no_text_come_back_exactly(tmp_path, layout):
     latin = '{"cents": 5, "by": "Zoë"}'.encode("latin-1")
     gzipped = gzip.compress(b'{"cents": 5}')[:-9]
-    store = shop(tmp_path, [paid("a", at, 0, data=data) for at, data in enumerate([latin, latin, gzipped], 1)])
+    rows = [paid("a", at, 0, data=data) for at, data in enumerate([latin, latin, gzipped], 1)]
+    store = shop(tmp_path, rows, layout=layout)
     sql(store, "UPDATE events SET data = CAST(data AS text) WHERE position = 1")
     exactly = "SELECT typeof(data), hex(data) FROM events"
     before = sql(store, exactly)
@@ -427,6 +432,21 @@ def test_a_row_whose_kind_is_lost_with_its_payload_gets_the_current_version(tmp_
     fix(tmp_path, "event.type = 'Sent'\nevent.data = {'n': 1, 'year': 2000}", "types=['Sent'], unreadable=True")
     passed(builder.repair(tmp_path))
     assert json.loads(sql(store, "SELECT data FROM events")[0][0]) == whole
+
+
+def test_a_version_that_is_lost_with_the_metadata_is_not_guessed(tmp_path):
+    step = """
+        from workbench import upcast
+        in_cents = upcast("Paid.v1", to="Paid.v2")(lambda data: {"cents": data["cents"] * 100})
+    """
+    files = SHOP | {"schemas/Paid/v2.json": closed(cents="integer"), "upcasters/paid.py": step}
+    rows = [paid("a", 1, 5, metadata='{"v":'), paid("a", 2, 0, type="Sent", data='{"n":1,"year":9}', metadata="{")]
+    shop(tmp_path, rows, layout="version = 'metadata.v'\nignore = ['version']", files=files)
+    asking = "types=['Paid', 'Sent'], unreadable=True"
+    assert "a Paid whose version is lost" in refusal(tmp_path, "event.metadata = {}", options=asking)
+    fix(tmp_path, "event.metadata = {}\nif event.type == 'Paid': event.version = 1", asking)
+    passed(builder.repair(tmp_path))
+    assert builder.states_by_key(tmp_path) == {"a": [500, 9]}
 
 
 def test_a_repair_gets_unreadable_rows_only_if_it_asks_and_must_mend_them_whole(tmp_path):

@@ -102,13 +102,21 @@ def _copy_events(store: Source, target: Database, pieces: list[list[Expression]]
         else:
             definitions.append(_like(store, target, layout.table, each))
 
-    values = [store.value(store.table, definition.name) for definition in definitions]
+    values = [_to_copy(store, target, definition.name) for definition in definitions]
     if selection.percent == 100:
         rows = _read(store.db, sa.select(*values), pieces)
     else:
         with_ids = _read(store.db, sa.select(store.stream_id(store.table), *values), pieces)
         rows = (row[1:] for row in with_ids if selection.samples(row[0]))
     return _fill(target, layout.table, definitions, rows)
+
+
+def _to_copy(store: Source, target: Database, name: str) -> Expression:
+    """A text in SQLite need not be UTF-8, and a repair may be there to mend that."""
+    is_untyped = not store.db.typed_columns and not target.typed_columns
+    if is_untyped and name in (store.layout.data, store.layout.metadata):
+        return store.db.as_bytes(store.table.c[name])
+    return store.value(store.table, name)
 
 
 def _copy_other_table(store: Source, target: Database, name: str, pieces: list[list[Expression]]) -> "sa.Table":

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
-from workbench.events import Event, Kind, Row
+from workbench.events import BY_SHAPE, Event, Kind, Row
 from workbench.findings import Code, Fault, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
@@ -55,16 +55,19 @@ class Caller:
         model = event.model = self._models.load(old)
         model_was = state_of(model)
         events = self._call(old, event)
-        if len(events) == 1 and events[0] is event and _fingerprint(event) == was:
-            rows = [old]
-        else:
-            rows = [self._row_of(each, old, is_given=each is event) for each in events]
-        if rows != [old]:
-            rows = [valid for row in rows for valid in self.valid(row, old, before)]
-        for each in (model, *(each.model for each in events if each.model is not model)):
+        is_untouched = len(events) == 1 and events[0] is event and _fingerprint(event) == was
+        if is_untouched and model is None and event.model is None:
+            return [old]
+
+        rows = [old] if is_untouched else self._rows_of(events, event, old, before)
+        for each in (model, *(new.model for new in events if new.model is not model)):
             if each is not None and rows and state_of(each) != model_was:
                 self._require_stored(each, [old, *rows])
         return rows
+
+    def _rows_of(self, events: list[Event], given: Event, old: Row, before: Stream) -> list[Row]:
+        rows = [self._row_of(event, old, is_given=event is given) for event in events]
+        return rows if rows == [old] else [valid for row in rows for valid in self.valid(row, old, before)]
 
     def _call(self, row: Row, event: Event) -> list[Event]:
         """A generator's body is the repair's code too."""
@@ -108,6 +111,8 @@ class Caller:
         if not all(isinstance(name, str) and name for name in (stream_id, event.type)):
             raise Fault(REPAIR_FAILED, f"{self.name} gives an event without a `stream_id` or a `type`.")
         row = replace(old, stream_id=self._layout.spelled_like(stream_id, old.stream_id), type=event.type)
+        if old.version == BY_SHAPE and event.type == old.type and event.version is not None:
+            return replace(row, version=event.version)
         current = self._project.chain.current(event.type)
         if current and (event.type, event.version) != (old.type, old.version):
             return replace(row, type=current.type, version=current.version)
@@ -129,13 +134,15 @@ class Caller:
     def valid(self, row: Row, old: Row, before: Stream) -> list[Row]:
         """Return a row at its current version. Raises `Fault` unless it is valid."""
         chain = self._project.chain
-        for part in unreadable_parts(row):
+        if part := next(iter(unreadable_parts(row)), None):
             raise Fault(REPAIR_FAILED, f"{self.name} gives an event whose `{part}` cannot be read. Set that too.")
         if row.type != old.type and (problem := chain.why_not_current(row.type)):
             shown = row.type if row.type in own_texts(self._project) else "type"
             raise Fault(REPAIR_FAILED, f"{self.name} gives a {shown}, {problem}")
         if not chain.catalog.versions(row.type):
             return [row]
+        if row.version == BY_SHAPE:
+            raise Fault(REPAIR_FAILED, f"{self.name} gives a {row.type} whose version is lost. Set its `version` too.")
         self._executor.node(row.type, row.version)  # which raises for a version without a schema
         if violation := chain.catalog[Kind(row.type, row.version)].violation(row.data):
             message = f"{self.name} gives an invalid {row.kind}: {violation.rule}."

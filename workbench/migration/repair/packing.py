@@ -53,12 +53,17 @@ class Packer:
 
         packed = self._packed(each, rows)
         for part, row in enumerate(rows):
-            if row.recorded_at != given[0].recorded_at:
+            if row.recorded_at != given[0].recorded_at or self._has_lost_its_time(row, packed[part]):
                 packed[part] = self._caller.times.put_into(packed[part], row.recorded_at)
                 if not self._layout.recorded_at:  # the payload or the metadata may show it
                     rows[part] = self._as_replayed(packed[part], each)[0]
         digests = [[content_digest(row)] for row in rows]
         return Edit(each.stored.raw, packed, digests, heir=_heir(given, rows)), rows
+
+    def _has_lost_its_time(self, row: Row, packed: Row) -> bool:
+        """A time that lies in the metadata goes when the repair gives other metadata."""
+        is_in_envelope = self._layout.envelope and not self._layout.recorded_at and row.recorded_at is not None
+        return bool(is_in_envelope) and self._reader.at_rest(packed).recorded_at is None
 
     def _with_another_time(self, each: Upcast, time: Any) -> tuple[Edit, list[Row]]:
         """The row keeps its version and its payload, so that its steps read the new time."""

@@ -46,10 +46,11 @@ class TimeWriter:
             raise Fault(TIME_DOES_NOT_FIT, f"{self._name} sets a time without a zone.")
         if self._obstacle:
             raise Fault(TIME_NOT_WRITABLE, f"{self._name} sets a time, and {self._obstacle}.")
+        is_blob = isinstance(old, bytes) and form_of(old) is not None
         for form in self._forms(old):
             written = written_exactly(moment, form)
             if written is not None:
-                return written.encode() if isinstance(old, bytes) and isinstance(written, str) else written
+                return written.encode() if is_blob and isinstance(written, str) else written
         problem = f"is finer than the times in {self._layout.table}, or out of their range"
         raise Fault(TIME_DOES_NOT_FIT, f"{self._name} sets a time that {problem}.")
 
@@ -107,9 +108,8 @@ def _why_not_writable(store: Source) -> str | None:
         return f"{layout.table} keeps none. If a column has it, name that as `recorded_at` under [layout]"
     if name is None:  # it lies in the payload or the metadata
         place = layout.envelope and layout.envelope.place_of("recorded_at")
-        if place and any(each.path == place.path for each in layout.derived):
-            return f"[layout] orders or selects the events by `{'.'.join(place.path)}`"
-        return None
+        used = [each.name for each in layout.derived if place and each.path == place.path]
+        return f"[layout] orders or selects the events by `{used[0]}`" if used else None
     if layout.is_derived(name):
         return f"`{name}` lies neither in a column of its own nor in that of the payload or the metadata"
     if store.columns[name].generated:

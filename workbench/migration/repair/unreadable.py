@@ -10,6 +10,7 @@ from workbench.json_values import codec
 from workbench.reader import Reader, StoredEvent
 from workbench.stores.envelope import GZIP, unwrapped
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
+from workbench.upcasting.kinds import fitting_kinds
 
 
 def unreadable_parts(row: Row) -> dict[str, bytes]:
@@ -40,9 +41,10 @@ def as_event_with_bytes(row: Row, decode: codec.Decode) -> Event:
 
 def salvaged(reader: Reader, stored: StoredEvent) -> Row | None:
     """Return the row to give for an event that no step could be given, or None if it is not for being unreadable."""
+    layout = reader.source.layout
     if stored.fault and stored.fault.code is not UNREADABLE_PAYLOAD:
         return None
-    if stored.fault and not reader.source.layout.unwraps:
+    if stored.fault and not layout.unwraps:
         return _at_current_version(reader, replace(stored.row, data=stored.at_rest.data))
     blank = blanked(reader, stored)
     if blank.fault:
@@ -51,8 +53,9 @@ def salvaged(reader: Reader, stored: StoredEvent) -> Row | None:
     broken = unreadable_parts(row)
     if not broken:
         return None
-    version_is_lost = not reader.source.layout.version and blank.at_rest.version in (None, BY_SHAPE)
-    return _at_current_version(reader, row) if version_is_lost and "data" in broken else row
+    if layout.version or blank.at_rest.version not in (None, BY_SHAPE, layout.default_version):
+        return row
+    return _at_current_version(reader, row) if "data" in broken else _at_version_of_shape(reader, row)
 
 
 def blanked(reader: Reader, stored: StoredEvent) -> StoredEvent:
@@ -67,6 +70,14 @@ def blanked(reader: Reader, stored: StoredEvent) -> StoredEvent:
 def _at_current_version(reader: Reader, row: Row) -> Row:
     current = reader.project.chain.current(row.type)
     return replace(row, version=current.version if current else 1)
+
+
+def _at_version_of_shape(reader: Reader, row: Row) -> Row:
+    """The version lay in metadata that cannot be read. Unless the payload tells it, the repair must."""
+    if not reader.catalog.versions(row.type):
+        return row
+    fitting = fitting_kinds(reader.catalog, row)
+    return replace(row, version=fitting[0].version if len(fitting) == 1 else BY_SHAPE)
 
 
 def _broken_columns(raw: Row) -> dict[str, Any]:
