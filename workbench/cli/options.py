@@ -57,6 +57,7 @@ widen = _value("--widen", "KIND", "Take a change to this kind that keeps its eve
 head = _value("--head", "REVISION", "The head to follow, where the history has several.", default="head")
 
 stream = _value("--stream streams", "ID", "Only this stream. Repeatable.", multiple=True)
+until = _value("--until", "TIME", "Only the log up to this day, time or position.")
 sample = _value("--sample percent", "PERCENT", "Only this share of the streams, the same each time.", type=_PERCENT)
 workers = _value(
     "--workers",
@@ -109,5 +110,5 @@ down = _value(
 archive = _file("--archive", "Write the removed events to this new JSON Lines file.")
 readers_deployed = flag("--readers-deployed", "Your word that all running code reads the new versions.")
 upcast = flag("--upcast", "Write every event at its current version.")
-anonymize = flag("--anonymize", "Replace personal and unmarked text. Keyed by WB_ANONYMIZE_SECRET.")
+anonymize = flag("--anonymize", "Replace personal and unmarked text, and move times. Keyed by WB_ANONYMIZE_SECRET.")
 stream_ids = flag("--stream-ids", "With --anonymize: replace stream ids too.")

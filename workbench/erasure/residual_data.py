@@ -21,8 +21,8 @@ from workbench.json_values import codec
 from workbench.migration.history import History
 from workbench.migration.saved_rows import SavedRows
 from workbench.privacy.ciphertext import is_ciphertext
+from workbench.privacy.own_texts import own_texts
 from workbench.privacy.pseudonyms import is_replaceable, text_of
-from workbench.privacy.redaction import Redactor
 from workbench.reader import StoredEvent
 from workbench.schemas.fields import ENTRY, UNDECLARED, Spot
 from workbench.stores.source import Source
@@ -231,7 +231,7 @@ class ResidualData:
             codec.FORGOTTEN_JSON,
             *self._ordinary,
             *self.subject.streams,
-            *Redactor(self.subject.project).own_texts,
+            *own_texts(self.subject.project),
         }
         for spot in UNDECLARED.walk(codec.decode(state)):
             value = spot.value

@@ -19,9 +19,10 @@ from workbench.migration.undo import saved_originals, saved_outputs
 from workbench.privacy.keyring import Keyring
 from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
+from workbench.privacy.own_texts import own_texts
 from workbench.privacy.plaintext import Erasure, marked_plaintext, plaintext_marked_later
 from workbench.privacy.pseudonyms import is_replaceable, text_of
-from workbench.privacy.redaction import Redactor, field_name
+from workbench.privacy.redaction import field_name
 from workbench.project import Project
 from workbench.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
@@ -301,7 +302,7 @@ class SubjectValues:
             self.report(code, f"Steps fill {where} from a field that would stay readable.", row)
 
     def _is_constant(self, spot: Spot) -> bool:
-        return not spot.value or spot.value in spot.field.members or spot.value in Redactor(self.project).own_texts
+        return not spot.value or spot.value in spot.field.members or spot.value in own_texts(self.project)
 
     def _count(self, own: list[Spot]) -> None:
         self.has_forgotten_values |= any(spot.value == FORGOTTEN_JSON for spot in own)

@@ -37,11 +37,13 @@ class Marks:
                     node = node.setdefault("properties", {}).setdefault(key, {})
                 node[MARK] = mark
         self.metadata = Field([Subschema(schema)])
+        self.lookups = {name: _with_marked(lookup.personal) for name, lookup in project.config.lookups.items()}
 
     @cached_property
     def any_personal(self) -> bool:
-        """Whether any schema, or the metadata, has a personal field."""
-        return self.metadata.holds_personal or any(self.of(kind).holds_personal for kind in self.catalog)
+        """Whether any schema, the metadata or a lookup has a personal field."""
+        others = self.metadata, *self.lookups.values()
+        return any(field.holds_personal for field in (*others, *map(self.of, self.catalog)))
 
     def require_purpose(self, purpose: str) -> None:
         """Raise an error unless some mark names this purpose."""
@@ -102,13 +104,15 @@ class Marks:
     def may_become_personal(self, kind: Kind, field: FieldPath) -> bool:
         """Tell whether steps may move a field into a marked one: they lead to marks of other names, and it is gone."""
         if (kind, field) not in self._becomes:
-            later = [self.of(it) for step in self._project().chain.steps_from(kind) for it in step.targets]
-            gaining = [it for it in later if _personal_names(it) - _personal_names(self.of(kind))]
-            ordinary = [
-                {name for name, it, inside in each.declared() if not (inside or it.personal)} for each in gaining
-            ]
-            self._becomes[kind, field] = any(show_field(field) not in names for names in ordinary)
+            steps = self._project().chain.steps_from(kind)
+            self._becomes[kind, field] = any(self._may_take_in(step.targets, kind, field) for step in steps)
         return self._becomes[kind, field]
+
+    def _may_take_in(self, targets: Sequence[Kind], kind: Kind, field: FieldPath) -> bool:
+        gains_marks = any(_personal_names(self.of(target)) - _personal_names(self.of(kind)) for target in targets)
+        declared = [each for target in targets for each in self.of(target).declared()]
+        ordinary = {name for name, each, inside_personal in declared if not (inside_personal or each.personal)}
+        return gains_marks and show_field(field) not in ordinary
 
     def parts(self, row: Row) -> list[tuple[str, Field]]:
         """Return the names of a row's JSON texts, each with its root field."""
@@ -120,6 +124,10 @@ class Marks:
             if field.holds_personal:
                 found = field.walk(codec.decode(getattr(row, part)), row.stream_id, "personal")
                 yield from (it for it in found if it.personal)
+
+
+def _with_marked(columns: Sequence[str]) -> Field:
+    return Field([Subschema({"properties": {column: {MARK: True} for column in columns}})])
 
 
 def _personal_names(root: Field) -> set[str]:

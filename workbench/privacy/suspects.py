@@ -9,9 +9,11 @@ from workbench.events import Kind, Row
 from workbench.json_values import codec
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
-from workbench.schemas.fields import Field, Spot
+from workbench.schemas.fields import UNDECLARED, Field, Spot
+from workbench.upcasting.steps import Step
 
 Change = Callable[[Spot], Any]
+_FIELDS_KEPT = 10_000
 
 
 class Suspects:
@@ -20,6 +22,7 @@ class Suspects:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._marks = marks_of(project)
+        self._marked_later: dict[tuple[Any, ...], bool] = {}
         self._may_hold: dict[tuple[str, Any], bool] = {}
 
     def spots(self, row: Row) -> list[Spot]:
@@ -44,6 +47,17 @@ class Suspects:
             kinds = self._project.catalog.versions(row.type)
             self._may_hold[key] = self._marks.metadata.holds_personal or any(map(self._leads_to_marks, kinds))
         return self._may_hold[key]
+
+    def may_gain_some(self, row: Row) -> bool:
+        """Tell whether steps may give an event personal values from reference data."""
+        steps = (step for kind in self._marks.kinds(row) for step in self._project.chain.steps_from(kind))
+        return bool(self._project.chain.looked_up) and any(map(self.looks_up_personal, steps))
+
+    def looks_up_personal(self, step: Step) -> bool:
+        """Tell whether a step reads a personal column, or may fill a marked field from a row."""
+        columns = (self._marks.lookups.get(name, UNDECLARED) for name in step.lookups)
+        has_marks = any(row.holds_personal for row in columns) or any(map(self._leads_to_marks, step.targets))
+        return bool(step.lookups) and has_marks
 
     def _leads_to_marks(self, kind: Kind) -> bool:
         later = [target for step in self._project.chain.steps_from(kind) for target in step.targets]
@@ -70,6 +84,14 @@ class Suspects:
         """A value that a later version marks, at this path or at another, is personal already."""
         if spot.cleared or not self._marks.any_personal:
             return False
+        known = row.type, row.version, spot.path
+        if known not in self._marked_later:
+            if len(self._marked_later) > _FIELDS_KEPT:
+                self._marked_later.clear()
+            self._marked_later[known] = self._has_later_mark(row, spot)
+        return self._marked_later[known]
+
+    def _has_later_mark(self, row: Row, spot: Spot) -> bool:
         if any(self._marks.may_become_personal(kind, spot.field_path) for kind in self._marks.kinds(row)):
             return True
         field = self._marks.of(*self._project.catalog.versions(row.type))

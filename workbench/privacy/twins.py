@@ -11,14 +11,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.events import Row
+from workbench.events import Kind, Row
+from workbench.guard.bypass import bypass
 from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.privacy.leaks import OtherValues
+from workbench.privacy.marks import marks_of
 from workbench.privacy.own_texts import declared_names, own_constants
 from workbench.privacy.pseudonyms import is_number, is_replaceable, like
 from workbench.privacy.suspects import Change, Suspects
 from workbench.project import Project
 from workbench.schemas.fields import FieldPath, Spot
+from workbench.states import plain
+from workbench.upcasting.chain import Chain
+from workbench.upcasting.steps import Step
 
 _MEMBERS_TRIED = 20
 _CONSTANTS_TRIED = 30
@@ -29,10 +35,7 @@ def twin_of(suspects: Suspects, change: Change, row: Row) -> Row:
     """Return a row with each personal value replaced by what `change` gives for it."""
     if not suspects.may_lie_in(row):
         return row
-
-    def change_if_personal(spot: Spot) -> Any:
-        return change(spot) if spot.personal else spot.value
-
+    change_if_personal = partial(_if_personal, change)
     try:
         data = codec.encode(suspects.rewritten_payload(row, change_if_personal))
         metadata = row.metadata and codec.encode(suspects.rewritten_metadata(row, change_if_personal))
@@ -41,15 +44,65 @@ def twin_of(suspects: Suspects, change: Change, row: Row) -> Row:
     return replace(row, data=data, metadata=metadata)
 
 
+def twin_chain(project: Project, suspects: Suspects, change: Change) -> Chain:
+    """Return the chain in which the personal values that steps look up are changed too."""
+    chain = project.chain
+    if not chain.looked_up:
+        return chain
+    steps = [
+        _with_twin_outputs(step, suspects, change) if suspects.looks_up_personal(step) else step for step in chain.steps
+    ]
+    return Chain(chain.catalog, steps, chain.serialized, _TwinRows(project, change))
+
+
+def _with_twin_outputs(step: Step, suspects: Suspects, change: Change) -> Step:
+    """A marked field may be filled from a column that is not marked."""
+
+    def twin(kind: Kind, payload: Any) -> Any:
+        with bypass():
+            row = Row("", kind.type, codec.encode(plain(payload)), kind.version)
+            return codec.decode_with_forgotten(twin_of(suspects, change, row).data)
+
+    def function(*arguments: Any) -> Any:
+        result = step(*arguments)
+        if step.action == "split":
+            return [(name, twin(Kind.parse(name), payload)) for name, payload in result]
+        return twin(step.targets[0], result)
+
+    return replace(step, function=function)
+
+
+class _TwinRows:
+    """The reference data, with other values in its personal columns."""
+
+    def __init__(self, project: Project, change: Change) -> None:
+        self._real = project.chain.lookups
+        self._fields = marks_of(project).lookups
+        self._change = change
+
+    def find(self, name: str, key: Any) -> bytes | None:
+        row = self._real.find(name, key)
+        if row is None or not self._fields[name].holds_personal:
+            return row
+        with bypass():
+            return codec.encode(self._fields[name].rewrite(codec.decode(row), partial(_if_personal, self._change)))
+
+
+def _if_personal(change: Change, spot: Spot) -> Any:
+    return change(spot) if spot.personal else spot.value
+
+
 def basic_changes(project: Project) -> list[Change]:
     """List the changes that every event meets. The first changes every value."""
-    return [OtherValues(project).other, _least, _most]
+    return [OtherValues(project).other, least, most]
 
 
 def further_changes(project: Project) -> Iterator[Change]:
     """Yield the changes that find what a length, a last digit, a member or a test for one value gives away."""
     yield longer_text
-    yield _longer_list
+    yield _larger_container
+    yield _mirrored
+    yield _not_null
     yield _next
     for index in range(_MEMBERS_TRIED):
         yield partial(_member, index)
@@ -74,7 +127,8 @@ def borrowing_from(spots: Iterable[Spot], otherwise: Change) -> Change:
     return borrowed
 
 
-def _least(spot: Spot) -> Any:
+def least(spot: Spot) -> Any:
+    """Give false, zero, or an early day."""
     if isinstance(spot.value, bool):
         return False
     if _is_day(spot):
@@ -82,7 +136,8 @@ def _least(spot: Spot) -> Any:
     return _number_like(spot.value, 0) if _is_number(spot) else spot.value
 
 
-def _most(spot: Spot) -> Any:
+def most(spot: Spot) -> Any:
+    """Give true, a far larger number, or a late day."""
     if isinstance(spot.value, bool):
         return True
     if _is_day(spot):
@@ -99,8 +154,26 @@ def longer_text(spot: Spot) -> Any:
     return spot.value[:1] + spot.value if _is_free_text(spot) else spot.value
 
 
-def _longer_list(spot: Spot) -> Any:
+def opaque(spot: Spot) -> Any:
+    """Give a value that code can only move. Any look at it raises."""
+    return FORGOTTEN_JSON if is_replaceable(spot) else spot.value
+
+
+def _larger_container(spot: Spot) -> Any:
+    if isinstance(spot.value, dict):
+        return spot.value | {f"{key}2": spot.value[key] for key in spot.field.undeclared_keys(spot.value)}
     return spot.value * 2 if isinstance(spot.value, list) else spot.value
+
+
+def _mirrored(spot: Spot) -> Any:
+    """Turn the order of numbers and of days round."""
+    if _is_day(spot):
+        return f"{3950 - int(spot.value[:4]) % 3000:04}-06-15{spot.value[10:]}"
+    return _number_like(spot.value, -int(float(spot.value))) if _is_number(spot) else spot.value
+
+
+def _not_null(spot: Spot) -> Any:
+    return "1" if spot.value is None else spot.value
 
 
 def _member(index: int, spot: Spot) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Literal
 
 import msgspec
 
@@ -10,6 +11,7 @@ from workbench.findings import Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
+from workbench.privacy.aliases import keyed_by_times
 from workbench.project import Project
 from workbench.replay import differences
 from workbench.replay.comparison import Comparison, DuplicateKey, same_key
@@ -69,6 +71,7 @@ class OracleCheck:
         self._compared = 0
         self._informative: dict[str, bool] = {}  # by projection: whether a row had anything to compare
         self._set_aside: set[str] = set()
+        self._is_past = source.at_checkpoint
         self._incomplete = selection.partial  # of keyed projections, which need every stream
         self._from_snapshots: list[Difference] = []
         self._without_snapshot = set(self.snapshots)
@@ -143,7 +146,10 @@ class OracleCheck:
             verdict.findings.add_fault(fault, partial(self._example, examples, each))
             verdict.different += 1
             verdict.streams += [each.key] if not keyed and len(verdict.streams) < KEYS_LISTED else []
-        verdict.compared, complete = self._compared, not self.selection.partial and not replay_failed
+        verdict.compared, complete = (
+            self._compared,
+            not self.selection.partial and not self._is_past and not replay_failed,
+        )
         for problem in self._nothing_checked(complete, replay_failed or bool(verdict.findings)):
             verdict.findings.add(NOTHING_CHECKED, problem)
         # An entry may be about the configured oracle, which `--against` has only replaced for this run.
@@ -170,7 +176,13 @@ class OracleCheck:
             yield f"No snapshot in the store has the shape of a state of {name}."
 
 
-def _digests(difference: Difference, examples: ExampleBuilder, keyed_by: set[int]) -> list[str]:
+def _digests(difference: Difference, examples: ExampleBuilder, keyed_by: set[int | Literal["time"]]) -> list[str]:
     """List the digests under which a difference may have been accepted."""
     plain = difference.digest
-    return [plain, *(examples.store_key.digest(plain, streams) for streams in keyed_by)]
+    digests = [plain]
+    for key in keyed_by:
+        if key == "time":
+            digests += keyed_by_times(examples.rows_of(difference.key), plain)
+        else:
+            digests.append(examples.store_key.digest(plain, key))
+    return digests
