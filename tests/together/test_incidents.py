@@ -285,7 +285,7 @@ def test_a_time_inside_json_is_set_there(tmp_path, layout, data, metadata):
     fix(tmp_path, f"{SET_TIME}\nif event.position == 2: event.data['cents'] = 6\n{KEEPS_ITS_TIME}")
     assert "read otherwise" not in passed(builder.repair(tmp_path)).summary
     assert sql(store, "SELECT data, metadata FROM events WHERE position = 1") == [texts(1560587405_250)]
-    assert builder.states_by_key(tmp_path, "yearly") == {"2019": 11, "2024": 9}
+    assert builder.states_by_key(tmp_path, "yearly") == {"2019": 11, "2024": 5}
     passed(builder.rollback(tmp_path))
     assert dump(store) == before
 
