@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import builder
 import pytest
-from support import closed, codes, connect, dump, is_postgres, only_finding, passed, sql, write
+from support import closed, codes, connect, dump, is_postgres, only_finding, passed, sql, wb, write
 
 from workbench import reports
 from workbench.events import instant
@@ -434,6 +434,24 @@ def test_a_row_whose_kind_is_lost_with_its_payload_gets_the_current_version(tmp_
     assert json.loads(sql(store, "SELECT data FROM events")[0][0]) == whole
 
 
+def test_an_envelope_that_is_cut_off_is_written_anew_from_all_its_parts(tmp_path):
+    def envelope(time, cents):
+        return {"headers": {"__event_type": "Paid", "__time_of_recording": time, "n": 1}, "payload": {"cents": cents}}
+
+    store = str(tmp_path / "events.db")
+    sql(store, "CREATE TABLE m (id integer PRIMARY KEY, aggregate_root_id text, version integer, payload text)")
+    text = json.dumps(envelope("2024-01-01 12:00:00.000000+0100", 5))
+    insert(store, "m", [(1, "a", 1, text), (2, "a", 2, text), (3, "a", 3, text[:-9])])
+    write(tmp_path, SHOP)
+    configure(tmp_path, store, "")
+    body = "if event.type: return\nevent.type = 'Paid'\nevent.data = {'cents': 6}\nevent.metadata = {'n': 1}"
+    assert "`recorded_at` cannot be read" in refusal(tmp_path, body, options=ASKING)
+    fix(tmp_path, f"{body}\n{SET_TIME}", ASKING)
+    passed(builder.repair(tmp_path))
+    ((written,),) = sql(store, "SELECT payload FROM m WHERE id = 3")
+    assert json.loads(written) == envelope("2019-06-15 09:30:05.250000+0100", 6)
+
+
 def test_a_version_that_is_lost_with_the_metadata_is_not_guessed(tmp_path):
     step = """
         from workbench import upcast
@@ -459,6 +477,13 @@ def test_a_repair_gets_unreadable_rows_only_if_it_asks_and_must_mend_them_whole(
     fix(tmp_path, "if event.stream_id == 'b': raise ValueError(event.data)", ASKING)
     report = builder.repair(tmp_path, show_values=True)
     assert codes(report) == ["repair-failed"] and CANARY not in all_that_is_shown(report)
+
+
+def test_what_a_repair_prints_of_an_unreadable_row_is_hidden(tmp_path):
+    shop(tmp_path, [paid("a", 1, 0, data='{"phone": "4915112345678')])
+    fix(tmp_path, "print(event.data)", ASKING)
+    printed = wb(tmp_path, "repair", "fix", "--dry-run", "--show-values").text
+    assert "(unreadable)" in printed and "49151" not in printed
 
 
 # Models

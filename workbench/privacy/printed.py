@@ -23,7 +23,7 @@ class PrintedLines:
         """Return what may be shown of a line that these instructions have printed."""
         redactor = self._redactor_for(context)
         redactor.show_values = context.show_values
-        return redactor.printed(line, instructions)
+        return redactor.printed(line, instructions, context.row)
 
     def _redactor_for(self, context: GuardContext) -> "Redactor":
         row = context.row

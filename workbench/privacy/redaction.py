@@ -308,8 +308,10 @@ class Redactor:
         written += words_in_files(error.sources if isinstance(error, ProgramOutput) else libraries)
         return ShownText(f"{type(error).__name__}: {self._text(message, written)}".removesuffix(": "))
 
-    def printed(self, line: str, instructions: Sequence[Instruction]) -> ShownText:
-        """Return what may be shown of a line that these instructions have printed."""
+    def printed(self, line: str, instructions: Sequence[Instruction], row: Row | None = None) -> ShownText:
+        """Return what may be shown of a line that these instructions have printed, while they had a row."""
+        if row and not _is_readable(row):
+            return ShownText(UNREADABLE)
         return ShownText(self._text(line, self._words_written_by(instructions)))
 
     def _words_written_by(self, instructions: Sequence[Instruction]) -> list[frozenset[str]]:
@@ -363,6 +365,14 @@ def _tells_only_its_size(container: dict[str, Any] | list[Any]) -> bool:
     items = container.values() if isinstance(container, dict) else container
     has_names = isinstance(container, dict) and not all(key.startswith("*") for key in container)
     return not has_names and all(item in (PERSONAL, _CHANGED[PERSONAL]) for item in items)
+
+
+def _is_readable(row: Row) -> bool:
+    try:
+        row.as_event(codec.decode(row.data))
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _is_figure(text: str, path: Path) -> bool:

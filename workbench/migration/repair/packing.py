@@ -110,20 +110,13 @@ class Packer:
         return [replace(self._pack(row, stored), stream_id=row.stream_id) for row in written]
 
     def _pack(self, row: Row, stored: StoredEvent) -> Row:
-        layout = self._layout
-        like = blanked(self._reader, stored)
-        if like is not stored and layout.knows_its_tables and layout.envelope and layout.envelope.with_rest:
-            raise self._only_removable()
         try:
-            return pack(layout, row, like)
+            return pack(self._layout, row, blanked(self._reader, stored))
         except ValueError:
             if not stored.fault:
                 raise
-            raise self._only_removable() from None
-
-    def _only_removable(self) -> Fault:
-        message = f"{self._layout.name} keeps more than the event in a column that cannot be read."
-        return Fault(LAYOUT_NOT_REWRITABLE, f"{message} A repair can remove such a row, but not replace it.")
+            message = f"The {self._layout.name} layout cannot write an event in place of one that it cannot unpack."
+            raise Fault(LAYOUT_NOT_REWRITABLE, message) from None
 
     def _require_impersonal_names(self, raw: Row, given: list[Row], rows: list[Row]) -> None:
         other_streams = {row.stream_id for row in rows} - {raw.stream_id}

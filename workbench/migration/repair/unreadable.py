@@ -9,6 +9,7 @@ from workbench.events import BY_SHAPE, Event, Row, instant
 from workbench.json_values import codec
 from workbench.reader import Reader, StoredEvent
 from workbench.stores.envelope import GZIP, unwrapped
+from workbench.stores.layout import Layout
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.upcasting.kinds import fitting_kinds
 
@@ -49,7 +50,7 @@ def salvaged(reader: Reader, stored: StoredEvent) -> Row | None:
     blank = blanked(reader, stored)
     if blank.fault:
         return None
-    row = replace(blank.row, **_broken_columns(stored.raw)) if stored.fault else stored.row
+    row = replace(blank.row, **_lost_fields(layout, stored.raw)) if stored.fault else stored.row
     broken = unreadable_parts(row)
     if not broken:
         return None
@@ -78,6 +79,14 @@ def _at_version_of_shape(reader: Reader, row: Row) -> Row:
         return row
     fitting = fitting_kinds(reader.catalog, row)
     return replace(row, version=fitting[0].version if len(fitting) == 1 else BY_SHAPE)
+
+
+def _lost_fields(layout: Layout, raw: Row) -> dict[str, Any]:
+    """Where one column holds the payload, the metadata and the time, the repair must give each of them anew."""
+    columns = _broken_columns(raw)
+    places = layout.envelope.places if layout.envelope else ()
+    inside = [place for place in places if place.column in columns and place.field not in ("type", "version")]
+    return columns | {place.field: columns[place.column] for place in inside}
 
 
 def _broken_columns(raw: Row) -> dict[str, Any]:
