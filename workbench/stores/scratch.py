@@ -112,7 +112,7 @@ def _copy_events(store: Source, target: Database, pieces: list[list[Expression]]
 
 
 def _to_copy(store: Source, target: Database, name: str) -> Expression:
-    """A text in SQLite need not be UTF-8, and a repair may be there to mend that."""
+    """A text in an untyped column need not be UTF-8, and a repair may be there to mend that."""
     is_untyped = not store.db.typed_columns and not target.typed_columns
     if is_untyped and name in (store.layout.data, store.layout.metadata):
         return store.db.as_bytes(store.table.c[name])

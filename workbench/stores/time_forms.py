@@ -89,7 +89,7 @@ def form_of_type(type: str) -> TextForm | None:
     name, digits, rest = native.groups()
     if name == "date":
         return TextForm("%m-%d", zone="")
-    if "time zone" not in rest:  # MySQL
+    if "time zone" not in rest:  # such a type always shows all its digits
         return TextForm("%m-%d %H:%M:%S", int(digits or 0), zone="")
     return TextForm("%m-%d %H:%M:%S", int(digits or 6), zone="" if "without" in rest else "+00", trims_zeros=True)
 
