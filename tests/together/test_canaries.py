@@ -219,3 +219,17 @@ pay.on("Paid")(lambda state, event: {"salary": event.data["salary"]})
     passed(builder.accept(root, against=root / "production.csv"))
     passed(builder.migrate(root, offline=True))
     assert passed(builder.replay(root, against=root / "production.csv")).counts["differences_accepted"] == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ('event.metadata = {"bonus": event.data["salary"] // 10}', ["personal-data-unmarked"]),
+        ('event.metadata = {"bonus": 5} if event.data["salary"] == 7_351_937 else None', []),
+    ],
+)
+def test_a_repair_may_pick_by_a_personal_value_but_not_compute_from_it(tmp_path, body, found):
+    head = "from workbench import repair\n@repair('fix', types=['Paid'])\ndef fix(event):\n    "
+    report = builder.repair(staff(tmp_path, "", {"repairs/fix.py": head + body}), dry_run=True)
+    assert codes(report) == found
+    assert "735193" not in text_of(report)

@@ -3,6 +3,9 @@
 import json
 import re
 import shutil
+from datetime import UTC, datetime
+from decimal import Decimal
+from uuid import UUID
 
 import builder
 import pytest
@@ -14,6 +17,7 @@ from workbench.commands.check_deploy import check_deploy
 from workbench.commands.compare import compare
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault
+from workbench.upcasting.lookups import ProvidedRows
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +107,9 @@ def test_checks_need_no_store_and_commit_no_row(tmp_path):
     "body",
     [
         'return {**data, **context.lookup("offices", data["office"])}',
+        'row = context.lookup("offices", data["office"])\nfrom datetime import datetime\n'
+        'tax = datetime.strptime(row["since"], "%d.%m.%Y").year + int(row["code"].split("-")[1])\n'
+        'return {**data, "region": "north", "tax": tax, "agent": row["address"]["city"]}',
         'row = context.lookup("offices", (data["office"], 1))\n'
         'return {**data, "region": row.get("zone", "north"), "tax": round(row["r"] * 7), "agent": row["a"].lower()}',
         'row = context.lookup("offices", data["office"]) if data["cents"] == 4711 else {"r": "north"}\n'
@@ -146,6 +153,8 @@ def test_a_personal_column_stays_marked_and_hidden(tmp_path):
     assert "quil" not in text.lower()
     assert "190" in text
 
+    project.write({"schemas/Placed/v2.json": closed(**OLD, **NEW | {"agent": {"x-personal": False}})})
+    assert "quil" not in reports.render(builder.explain(project, "order-0"), "json").lower()
     project.write({"schemas/Placed/v2.json": closed(**OLD, **NEW | {"agent": "string"})})
     assert codes(builder.check_upcasters(project)) == ["personal-data-unmarked"]
     assert codes(builder.migrate(project)) == ["personal-data-unmarked"]
@@ -192,6 +201,7 @@ def test_rows_come_from_a_file(tmp_path, name):
         ("query = 'SELECT code AS key FROM offices WHERE 0'", "has no rows"),
         ("query = 'SELECT code AS key FROM absent'", r"\[lookups.offices\]: .*absent"),
         ("query = 'SELECT code AS key, agent FROM offices'\npersonal = ['agents']", "it lacks: agents"),
+        ("query = \"SELECT code AS key, x'00' AS flag FROM offices\"", "'flag' comes as bytes"),
         ("file = 'absent.csv'", "absent.csv"),
         ("personal = []", "either a `query`"),
     ],
@@ -235,6 +245,63 @@ def test_an_event_that_arrives_during_a_migration_finds_its_new_row(tmp_path, mo
     assert project.states_by_key("taxes") == {"north": 380, "south": 170}
     editions = builder.history(project).details["history"][0]["details"]["lookups"]
     assert [edition["rows"] for edition in editions] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("in_column", "in_payload"),
+    [
+        (Decimal("7.00"), 7),
+        (7, "7"),
+        ("DE ", "DE"),
+        (UUID(int=255), "00000000-0000-0000-0000-0000000000FF"),
+        (datetime(2024, 1, 1, tzinfo=UTC), "2024-01-01T01:00:00+01:00"),
+        (("a", 1), ["a", "1"]),
+    ],
+)
+def test_keys_match_however_they_are_spelt(in_column, in_payload):
+    rows = ProvidedRows({"t": {in_column: {"found": True}}})
+    assert rows.find("t", in_payload) == b'{"found":true}'
+    assert rows.find("t", "other") is None
+
+
+def test_a_field_that_is_only_a_key_can_be_let_go(tmp_path):
+    project = shop(tmp_path)
+    project.write({"schemas/Placed/v2.json": closed(cents="integer", **NEW)})
+    project.edit("upcasters/steps.py", "**data", '"cents": data["cents"]')
+    assert 'discards=["office"]' in only_finding(builder.check_upcasters(project)).fix
+    project.edit("upcasters/steps.py", "lookups=[", 'discards=["office"], lookups=[')
+    passed(builder.migrate(project))
+
+
+def test_forget_says_how_to_get_rid_of_a_looked_up_value(tmp_path):
+    project = shop(tmp_path)
+    project.edit("projections/views.py", ', "login": event.data["agent"][:5].upper()', "")
+    assert "`wb migrate` and `wb prune`" in only_finding(builder.forget(project, "order-1", overwrite=True)).fix
+    passed(builder.migrate(project))
+    passed(builder.prune(project))
+    passed(builder.forget(project, "order-1", overwrite=True))
+
+
+def test_a_repair_looks_up_too(tmp_path):
+    project = shop(tmp_path)
+    passed(builder.migrate(project))
+    sql(project.store, "UPDATE offices SET percent = 20", "DELETE FROM offices WHERE region = 'south'")
+    repair = """
+        from workbench import repair
+
+        @repair("fix", types=["Placed"], lookups=["offices"])
+        def new_rate(event, context):
+            if office := context.lookup("offices", event.data["office"], default=None):
+                event.data["tax"] = event.data["cents"] * office["percent"] // 100
+        """
+    project.write({"repairs/fix.py": repair})
+    project.edit("repairs/fix.py", 'office["percent"]', 'sum(office["agent"].encode())')
+    assert codes(builder.repair(project)) == ["personal-data-unmarked"]
+
+    project.write({"repairs/fix.py": repair})
+    assert passed(builder.repair(project)).counts["events_without_row"] == 1
+    assert project.states_by_key("taxes") == {"north": 400, "south": 70}
+    assert builder.history(project).details["history"][-1]["details"]["lookups"][0]["rows"] == 1
 
 
 def test_an_application_passes_what_the_deploy_check_asks_for(tmp_path):

@@ -3,7 +3,9 @@
 No schema describes a row, so a step that fails on a made-up one may well be right. We look for a row that it accepts.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -72,8 +74,8 @@ class MadeUpRows:
             if _sign_of(outcome) not in seen:
                 seen.add(_sign_of(outcome))
                 open_ends.append(self._changed(rows, outcome))
-                if _missing_column(outcome):
-                    needed = rows
+                if _missing_column(outcome) or needed is self._rows:
+                    needed = rows if _missing_column(failed) else needed
         return needed
 
     def _changed(self, rows: Rows, failed: Outcome) -> Iterator[Rows]:
@@ -106,7 +108,12 @@ class MadeUpRows:
                     break
 
     def _texts(self) -> list[str]:
-        return [hint for hint in self._hints if isinstance(hint, str) and hint.isidentifier()]
+        return [hint for hint in self._hints if isinstance(hint, str) and hint.isidentifier() and hint != "key"]
+
+    def _times(self) -> list[str]:
+        """Write a time in each format that the code names."""
+        formats = [hint for hint in self._hints if isinstance(hint, str) and re.search("%[Yd]", hint)]
+        return [datetime.fromisoformat(TIMES[0]).strftime(format) for format in formats]
 
     def _outputs(self) -> list[tuple[Any, Any]]:
         """List the names and values in payloads that the steps might give."""
@@ -121,7 +128,8 @@ class MadeUpRows:
         outputs = self._outputs()
         of_that_name = [value for name, value in outputs if name == column and value]
         plain = [3 + number, f"made-up {column}", str(3 + number), *of_that_name]
-        others = [2.5, TIMES[0], TIMES[0][:10], STREAM_ID, "a@example.com", True, ["1"]]
+        others = [2.5, TIMES[0], TIMES[0][:10], STREAM_ID, "a@example.com", True, ["1"], "a-1", '["1"]']
+        others += [dict.fromkeys(self._texts(), "1"), *self._times()]
         return distinct([*plain, *(value for _, value in outputs if value), *others, *self._texts()])
 
 
@@ -154,4 +162,4 @@ def _sign_of(failed: Outcome) -> object:
 def _missing_column(failed: Outcome) -> str | None:
     cause = failed.faults[0].__cause__
     name = cause.args[0] if isinstance(cause, KeyError) and cause.args else None
-    return name if isinstance(name, str) and name.isidentifier() else None
+    return name if isinstance(name, str) and name.isidentifier() and name != "key" else None  # no row has its key

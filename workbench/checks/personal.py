@@ -129,8 +129,16 @@ def _leaks(check: StepCheck, case: Case, outcome: Outcome, twin: Outcome) -> Ite
     marks = marks_of(check.project)
     inputs = [*_personal_inputs(check, case).values(), (marks.metadata, codec.encode(case.metadata))]
     inputs += [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
+    in_ordinary_columns = [
+        spot.value
+        for name, _, row in outcome.looked_up
+        for spot in marks.lookups.get(name, UNDECLARED).walk(codec.decode(row or b"null"))
+        if not spot.personal
+    ]
     has_twin = not (twin.faults or twin.excluded)
     for row, spot in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None):
+        if spot.cleared and spot.value in in_ordinary_columns:  # a made-up one may spell a made-up personal value
+            continue
         # A step may refuse the other values, as over a check digit. Then only a copy is proof.
         is_copy = len(str(spot.value)) > 3 and any(str(spot.value).encode() in text for _, text in inputs)
         if is_copy or has_twin:

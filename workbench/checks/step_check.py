@@ -208,6 +208,9 @@ class StepCheck(Runner):
         """Give a fault the example of a case and its outcome."""
         if self.loaded.lie_in(case, outcome):
             return Failure(fault, {"input": "(hidden, since it meets a value that the step has read from a file)"})
+        if outcome.looked_up and outcome.faults and case.lookups is None:
+            fix = "If the made-up row is the cause, give the step an example with `lookups={NAME: {KEY: ROW}}`."
+            fault.code = fault.code._replace(fix=f"{fault.code.fix.removesuffix(f' {fix}')} {fix}")
         given = self.input(case)
         error = fault.__cause__
         example = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from workbench.commands.accounting import STANDARD_COUNTS
+from workbench.commands.accounting import STANDARD_COUNTS, defaults_taken
 from workbench.commands.gates import Asked
 from workbench.commands.hidden_ids import ids_in, with_aliases
 from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
@@ -102,7 +102,7 @@ def _check_request(project: Project, id: str, run: Run, archive: Path | None) ->
     if archive and archive.suffix != ".jsonl":
         raise WorkbenchError(f"--archive {archive}: name a new file that ends in .jsonl.")
     found = project.repair(id)
-    refuse(project.faults())
+    refuse([*project.faults(), *project.unknown_lookups([found])])
     # A type without a schema passes through, so it may be repaired. A misspelt one gives the repair no event.
     problems = {type: project.chain.why_not_current(type) for type in found.types if project.catalog.versions(type)}
     refuse(Fault(UNKNOWN_TYPE, f"{id} repairs {type}, {why}", found.place) for type, why in problems.items() if why)
@@ -134,7 +134,7 @@ def _review(in_place: InPlace, rewrite: Repairing, changes: Path | None) -> None
     edits = rewrite.edits
     rehearsal = in_place.rehearsal
     events = _events(edits, rewrite.id)
-    in_place.add(events)
+    in_place.add(events, defaults_taken(edits.defaults))
     if not events.findings and not rehearsal.outcome.findings and in_place.has_work:
         in_place.add(_states(rehearsal, edits, changes))
     in_place.add(_not_given(edits, rehearsal.project.repair(rewrite.id)))

@@ -170,7 +170,11 @@ def _cores(value: str) -> list[str]:
     words = words_of(value)
     if all(map(str.isdigit, words)):
         return ["".join(words)[-9:]]
-    return ["".join(words), *([words[-1] + words[0]] if 2 <= len(words) <= 3 else [])]
+    return [max(words[0], words[-1], key=len)] if _may_be_a_name(value, words) else ["".join(words)]
+
+
+def _may_be_a_name(value: str, words: list[str]) -> bool:
+    return 2 <= len(words) <= 3 and all(map(str.isalpha, words)) and "@" not in value
 
 
 def _pattern(value: str) -> str:
@@ -186,8 +190,9 @@ def _pattern(value: str) -> str:
         digits = r"[ ()./-]{0,2}".join("".join(words)) if grouped else re.escape(value.lstrip("+-"))
         return rf"(?<![^\W_])(?<!\d\.){digits}(?:\.?0*)(?![^\W_]|\.\d)"
     joined = r"[\W_]{0,4}".join(map(re.escape, words))
-    if 2 <= len(words) <= 3 and all(map(str.isalpha, words)) and "@" not in value:  # Berg, Anna
-        joined = rf"(?:{joined}|{words[-1]}[\W_]{{0,4}}{words[0]})"
+    if _may_be_a_name(value, words):  # Anna M. Bergs; Berg, Anna
+        with_initial = rf"{words[0]}[\W_]{{1,4}}[^\W\d_][\W_]{{1,4}}{words[-1]}"
+        joined = rf"(?:{joined}|{with_initial}|{words[-1]}[\W_]{{0,4}}{words[0]})s?"
     if not joined.isascii() and len(words) == 1 and words[0].upper() == words[0]:
         return joined  # a script without spaces between its words
     # Anna Berg is not Johanna Bergmann, nor is number 1 number 12.

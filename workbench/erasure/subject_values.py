@@ -297,9 +297,18 @@ class SubjectValues:
             return
         elif not is_from_steps:
             self.report(PLAINTEXT_IN_EVENTS, f"{where} would stay readable inside another subject's value.", row)
+        elif self._is_looked_up(row) and not self._is_constant(spot):
+            fix = "If it comes from a lookup, delete their row there. Or run `wb migrate` and `wb prune` first."
+            message = f"Steps fill {where} from reference data or a field that would stay readable."
+            self.report(PLAINTEXT_IN_EVENTS._replace(fix=fix), message, row)
         elif not self._is_constant(spot):
             code = OTHER_PURPOSE if self.erasure.purpose else PLAINTEXT_IN_EVENTS
             self.report(code, f"Steps fill {where} from a field that would stay readable.", row)
+
+    def _is_looked_up(self, upcast: Row) -> bool:
+        chain = self.project.chain
+        later = (step for first in chain.steps if first.lookups for step in chain.steps_from(first.sources[0]))
+        return any(target.type == upcast.type for step in later for target in step.targets)
 
     def _is_constant(self, spot: Spot) -> bool:
         return not spot.value or spot.value in spot.field.members or spot.value in own_texts(self.project)

@@ -27,7 +27,7 @@ from workbench.privacy.value_rules import text_of as text_of
 from workbench.schemas.fields import Spot
 
 # Code relies on these, too. The last keeps a count of seconds or milliseconds a time of our days.
-_KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\d|\.\d+$)|1(?=\d{9}$|\d{12}$)")
+_KEPT_START = re.compile(r"https?://|(19|20)(?=\d\d-\d\d-\d\d)|-?0(?=\d|\.0*[1-9]\d*$)|1(?=\d{9}$|\d{12}$)")
 _HEXADECIMAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{24,}", re.IGNORECASE)
 _is_uuid = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
 # Not a duration, an IBAN or a hexadecimal id, and with no colon or bracket, as a time, a URL or an IP address has.

@@ -155,7 +155,7 @@ class Redactor:
             return PERSONAL
         if isinstance(spot.value, dict | list) or spot.value is None:
             return self._container(spot, (), origin)
-        if not spot.cleared and (origin.is_personal(spot.path) or not origin.is_tested(spot.path)):
+        if origin.is_personal(spot.path) or not origin.is_tested(spot.path):
             return PERSONAL if origin.is_tested(spot.path) else HIDDEN
         if not (self._is_declared(spot) or self.show_values or spot.value in self.own_texts):
             return HIDDEN

@@ -54,7 +54,7 @@ def twin_chain(project: Project, suspects: Suspects, change: Change) -> Chain:
     steps = [
         _with_twin_outputs(step, suspects, change) if suspects.looks_up_personal(step) else step for step in chain.steps
     ]
-    return Chain(chain.catalog, steps, chain.serialized, _TwinRows(project, change))
+    return Chain(chain.catalog, steps, chain.serialized, TwinRows(project, change))
 
 
 def _with_twin_outputs(step: Step, suspects: Suspects, change: Change) -> Step:
@@ -74,7 +74,7 @@ def _with_twin_outputs(step: Step, suspects: Suspects, change: Change) -> Step:
     return replace(step, function=function)
 
 
-class _TwinRows:
+class TwinRows:
     """The reference data, with other values in its personal columns."""
 
     def __init__(self, project: Project, change: Change) -> None:
@@ -83,6 +83,7 @@ class _TwinRows:
         self._change = change
 
     def find(self, name: str, key: Any) -> bytes | None:
+        """Return a key's row, or None if there is none."""
         row = self._real.find(name, key)
         if row is None or not self._fields[name].holds_personal:
             return row

@@ -65,13 +65,14 @@ class Project(RuntimeProject):
         if self.config.lookups and (again or not self.lookup_file):
             self.reference_data.read(events)
 
-    def unknown_lookups(self, askers: "Iterable[Step] | None" = None) -> Iterator[Fault]:
+    def unknown_lookups(self, askers: "Iterable[Step | Repair] | None" = None) -> Iterator[Fault]:
         """Yield a fault for each lookup that the steps declare, and that the configuration lacks."""
         for asker in self.chain.steps if askers is None else askers:
             for name in asker.lookups:
                 if name not in self.config.lookups:
                     hint = did_you_mean(name, self.config.lookups)
-                    yield Fault(UNKNOWN_LOOKUP, f"There is no [lookups.{name}] for {asker.name}.{hint}", asker.place)
+                    message = f"{asker.name} needs [lookups.{name}], which is not there.{hint}"
+                    yield Fault(UNKNOWN_LOOKUP, message, asker.place)
 
     def schema_files(self) -> "SchemaFiles":
         """Return the schema files that are there now, to add others."""

@@ -4,12 +4,16 @@ import hashlib
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import date, datetime, time
+from decimal import Decimal
 from itertools import count
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, counted
+from workbench.json_values.codec import Number
 from workbench.private import private_folder
 from workbench.record_files import records_in
 from workbench.settings import LookupSettings
@@ -24,6 +28,7 @@ from workbench.stores.sql.expressions import column, parameter
 from workbench.upcasting.lookups import UNKNOWN_LOOKUP, encode_row, key_text
 
 _COLUMNS = ("key", "row")
+_PLAIN_TYPES = {str, int, float, bool, type(None), Decimal, Number, date, time, datetime, UUID, dict, list}
 
 
 class Edition(NamedTuple):
@@ -109,6 +114,8 @@ class ReferenceData:
                 _require_columns(record, personal)
                 personal.clear()
             key = record.pop("key") if "key" in record else _pop_key(record)
+            if not _PLAIN_TYPES.issuperset(map(type, record.values())):
+                _refuse_other_types(record)
             if key is not None:
                 yield key_text(key), encode_row(record)
 
@@ -150,6 +157,16 @@ def _pop_key(record: dict[str, Any]) -> Any:
         if name.lower() == "key":
             return record.pop(name)
     raise WorkbenchError("each row needs a column named `key`.")
+
+
+def _refuse_other_types(record: dict[str, Any]) -> None:
+    """A driver's own types, such as the bytes of a BIT column, have no JSON form that a step would expect."""
+    for name, value in record.items():
+        if type(value) not in _PLAIN_TYPES:
+            raise WorkbenchError(
+                f"the column '{name}' comes as {type(value).__name__}, which JSON lacks. "
+                "Cast it to text or to a number in the query."
+            )
 
 
 def _require_columns(record: dict[str, Any], personal: set[str]) -> None:

@@ -1,13 +1,16 @@
 """Reference data, as a step or a repair sees it: rows by their keys."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from workbench.events import Row
+from workbench.events import Row, instant
 from workbench.findings import EXAMPLES_KEPT, Code, Fault
 from workbench.json_values import codec
 from workbench.states import plain, plain_key
@@ -28,6 +31,8 @@ RowsByKey = Mapping[str, Mapping[str, Any]]  # by lookup, and then by key
 Provider = Mapping[Any, Any] | Callable[[Any], Any]
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_SHORTEST_TIME = len("2024-01-31T12:00")
 encode_row = msgspec.json.Encoder(enc_hook=plain, decimal_format="number").encode
 
 
@@ -85,10 +90,22 @@ class Misses(msgspec.Struct):
 def key_text(key: Any) -> str:
     """Spell a key alike whether it comes from a payload, a column or a CSV file."""
     if type(key) is str:
-        return key.lower() if len(key) == 36 and _UUID.fullmatch(key) else key
+        return _in_one_spelling(key) if len(key) >= _SHORTEST_TIME else key.rstrip(" ")
     if isinstance(key, list | tuple):
         return "/".join(map(key_text, key))
-    return plain_key(int(key) if isinstance(key, float) and key.is_integer() else key)
+    if isinstance(key, float | Decimal) and math.isfinite(key):
+        return codec.number_by_value(str(key)).removesuffix(".0")
+    return key_text(plain_key(key))
+
+
+def _in_one_spelling(text: str) -> str:
+    """A column may pad a text, and write a UUID or a time in its own way."""
+    if _UUID.fullmatch(text):
+        return text.lower()
+    if _TIME.match(text):
+        with suppress(ValueError):
+            return str(instant(text))
+    return text.rstrip(" ")
 
 
 def look_up(lookups: Lookups, asker: Asker, name: str, key: Any, default: Any) -> LookedUp:
@@ -132,6 +149,7 @@ class ProvidedRows:
 
     def __init__(self, providers: Mapping[str, Provider]) -> None:
         self._providers = providers
+        self._keys: dict[str, tuple[int, dict[str, Any]]] = {}  # each mapping's size, and its keys by their text
 
     def find(self, name: str, key: Any) -> bytes | None:
         """Ask the application. The step gets the row as JSON would give it, just as it does under `wb`."""
@@ -139,7 +157,7 @@ class ProvidedRows:
             raise Fault(UNKNOWN_LOOKUP, f"`workbench.load` was not given the lookup '{name}'.")
         provider = self._providers[name]
         try:
-            row = provider(key) if callable(provider) else provider[key]
+            row = provider(key) if callable(provider) else provider[self._own_key(name, provider, key)]
         except KeyError:
             return None
         if row is None:
@@ -148,3 +166,12 @@ class ProvidedRows:
         if not text.startswith(b"{"):
             raise Fault(UNKNOWN_LOOKUP, f"The lookup '{name}' must give a row as a mapping from columns to values.")
         return text
+
+    def _own_key(self, name: str, rows: Mapping[Any, Any], key: Any) -> Any:
+        """Keys match as text, or the application would take a default where a migration finds a row."""
+        with suppress(TypeError):  # a list cannot be hashed
+            if key in rows:
+                return key
+        if name not in self._keys or self._keys[name][0] != len(rows):
+            self._keys[name] = len(rows), {key_text(own): own for own in rows}
+        return self._keys[name][1].get(key_text(key), key_text(key))

@@ -14,6 +14,11 @@ _DECLARED_AS = {LOST_FIELD: "discards", LOST_VALUE: "narrows", LOST_ITEMS: "narr
 
 def with_fix_for(project: Project, step: Step, code: Code, field: str) -> Code:
     """Return the code of a rule on values, with the fix that works for this step."""
+    if step.lookups and code is LOST_FIELD:
+        return code._replace(
+            fix="Keep the field. Using it as a lookup's key does not keep it, since two keys may find equal rows. "
+            f"If it is to go, declare `discards=[{_quoted(field)}]`."
+        )
     if not step.from_app:
         return code
     file = project.config.file.name if project.config.file else "workbench.toml"

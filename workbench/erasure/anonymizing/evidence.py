@@ -33,6 +33,7 @@ _BATCH_ROWS = 500
 STREAMS_TO_TRY = 20  # for each field that a step may move
 _TELLING_DIGITS = 4  # a number with fewer equals another by chance
 _is_digits = re.compile(r"[0-9]+").fullmatch
+_is_punctuated_digits = re.compile(r"[0-9+()./ -]{6,30}").fullmatch
 _NEAR = timedelta(days=2)
 
 
@@ -236,8 +237,8 @@ class _Batch(FieldVisitor):
         self._index = index
         self._rows = rows
         self._streams = [row.stream_id for row in rows]
-        numbers = set(filter(_is_telling_number, filter(is_number, {text for _, text in marked.texts})))
-        self._marked_pairs = {(stream, float(text)) for stream, text in marked.texts if text in numbers}
+        numbers = {text: number for text in {text for _, text in marked.texts} if (number := _as_telling_number(text))}
+        self._marked_pairs = {(stream, numbers[text]) for stream, text in marked.texts if text in numbers}
         self._marked_numbers = {number for _, number in self._marked_pairs}
         self.prefix_words: set[str] = set()
         self.tries_streams = False
@@ -345,5 +346,8 @@ def _is_near(day: date, recorded_at: Any) -> bool:
     return False
 
 
-def _is_telling_number(text: str) -> bool:
-    return len(text.strip("0")) >= _TELLING_DIGITS
+def _as_telling_number(text: str) -> float | None:
+    """A date or a phone number may be repeated as a number, without its punctuation."""
+    if not is_number(text):
+        text = re.sub(r"\D", "", text) if _is_punctuated_digits(text) else ""
+    return float(text) if len(text.strip("0")) >= _TELLING_DIGITS else None

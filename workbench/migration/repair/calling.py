@@ -1,6 +1,8 @@
 """Calling a repair on one event, and turning what it returns into valid rows."""
 
 from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -16,6 +18,7 @@ from workbench.migration.repair.unreadable import as_event_with_bytes, unreadabl
 from workbench.privacy.own_texts import own_texts
 from workbench.reader import Reader
 from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.lookups import NO_DEFAULT, Misses, look_up
 from workbench.upcasting.repairs import Repair
 
 REPAIR_FAILED = Code(
@@ -36,7 +39,9 @@ class Caller:
         self._guard = guard
         self._executor = Executor(self._project.chain, self._project.decode)
         self._models = Models(self._project, guard, self._executor)
-        self.name = f"The repair {repair.id}"
+        self.name = repair.name
+        self.lookups = self._project.chain.lookups
+        self.misses = Misses()
         self.times = TimeWriter(reader, self.name)
 
     def event_for(self, row: Row) -> Event | None:
@@ -71,8 +76,9 @@ class Caller:
 
     def _call(self, row: Row, event: Event) -> list[Event]:
         """A generator's body is the repair's code too."""
+        context = [SimpleNamespace(lookup=partial(self._look_up, row))] if self._repair.lookups else []
         try:
-            result = self._guard.call(row, self._repair.function, event)
+            result = self._guard.call(row, self._repair.function, event, *context)
             if result is None or isinstance(result, Event):
                 return [result or event]
             events: list[Any] = self._guard.call(row, list, result)
@@ -85,6 +91,13 @@ class Caller:
         if not all(isinstance(each, Event) for each in events):
             raise Fault(REPAIR_FAILED, f"{self.name} returned something that is not an `Event`.")
         return events
+
+    def _look_up(self, row: Row, name: str, key: Any, default: Any = NO_DEFAULT) -> Any:
+        found = look_up(self.lookups, self._repair, name, key, default)
+        if found.row is None:
+            self.misses.add(found, row)
+            return default
+        return self._project.decode(found.row)
 
     def _require_stored(self, model: Any, rows: list[Row]) -> None:
         if not any(self._models.is_stored_in(model, row) for row in rows):

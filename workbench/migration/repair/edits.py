@@ -16,6 +16,7 @@ from workbench.migration.families import families_of
 from workbench.migration.plan import PlanFacts
 from workbench.migration.repair.calling import Caller
 from workbench.migration.repair.edit_file import EditFile, key_of
+from workbench.migration.repair.leaks import RepairLeaks
 from workbench.migration.repair.packing import Packer
 from workbench.migration.repair.unreadable import readable_rest, salvaged, unreadable_parts
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
@@ -46,6 +47,7 @@ class Edits(msgspec.Struct):
 
     counts: Counter[str] = msgspec.field(default_factory=Counter)
     findings: Findings = msgspec.field(default_factory=Findings)
+    defaults: Findings = msgspec.field(default_factory=Findings)  # the events that found no row
     facts: PlanFacts = msgspec.field(default_factory=PlanFacts)
     personal: set[tuple[str, str]] = set()  # the values that it takes out or puts in, each after its stream
     sets_time_column: bool = False
@@ -87,6 +89,8 @@ class _Repairer:
         self._upcaster = LenientUpcaster(project, guard)
         self._caller = Caller(self._repair, reader, guard)
         self._packer = Packer(reader, guard, self._caller, request.new_keys, self._found.facts)
+        self._guard = guard
+        self._leaks = RepairLeaks(project, self._caller, self._repair.lookups)
         self._is_wanted = cache(self._wants)
         self._is_simple = cache(self._needs_no_step)
 
@@ -112,9 +116,20 @@ class _Repairer:
             self._repair_group(group)
 
         self._found.counts.update(events_given=given, events_read=read)
+        self._found.defaults = self._examples.of_misses(self._caller.misses)
+        self._look_for_leaks()
         if self._packer.keyring:
             self._found.facts.new_subjects = self._packer.keyring.new_subjects
         return self._found
+
+    def _look_for_leaks(self) -> None:
+        if self._found.findings:
+            return
+        self._guard.is_experiment = True
+        for fault, row in self._leaks.faults():
+            self._found.findings.add(fault.code, fault.message, self._repair.place, **row.where)
+        if self._found.findings:
+            self._found.shown.clear()
 
     def _wants(self, type: str, version: Any) -> bool:
         """An event that no step can take is given at its own version, if its type would have become one of these."""
@@ -194,6 +209,8 @@ class _Repairer:
             events_added=sum(max(len(result) - 1, 0) for result in results),
             events_moved=sum(row.stream_id != raw.stream_id for row in rows),
         )
+        for old, result in zip(given, results, strict=True):
+            self._leaks.note(old, result, each.before)
         self._note_personal_values(raw.stream_id, [each.stored.row, *given], rows)
         self._keep_removed(each, [old for old, result in zip(given, results, strict=True) if not result])
         if given and len(self._found.shown) < SHOWN:

@@ -98,6 +98,9 @@ class Repairing(Rewrite):
         everything = Selection.of(keys)
         return Touched(everything, list(_keeping_together(keys, moves)), store.count(everything))
 
+    def lookups(self, project: Project, rewritten: set[tuple[str, Any]]) -> set[str]:
+        return super().lookups(project, rewritten).union(project.repair(self.id).lookups)
+
     def steps_to_judge(self, project: Project, rewritten: set[tuple[str, Any]]) -> list[Step]:
         """An old event that a repair changes is stored as its steps give it."""
         kinds = [kind for kind in project.catalog if (kind.type, kind.version) in rewritten]

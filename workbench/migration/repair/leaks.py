@@ -1,0 +1,86 @@
+"""Whether a repair puts something that it has made from a personal value into an unmarked field.
+
+The repair is called again with twins of the events that it has changed. That comes after its real run, since a repair
+may keep state.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from workbench.events import Row
+from workbench.findings import Fault
+from workbench.json_values import codec
+from workbench.json_values.paths import get
+from workbench.migration.repair.calling import Caller
+from workbench.migration.repair.unreadable import unreadable_parts
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks
+from workbench.privacy.marks import marks_of
+from workbench.privacy.suspects import Change, Suspects
+from workbench.privacy.twins import TwinRows, basic_changes, twin_of
+from workbench.project import Project
+from workbench.upcasting.executor import Stream
+
+_EDITS_KEPT = 10_000
+
+
+class _Edit(NamedTuple):
+    old: Row
+    rows: list[Row]
+    before: Stream
+
+
+class RepairLeaks:
+    """Hears of each edit, and then tries them."""
+
+    def __init__(self, project: Project, caller: Caller, lookups: tuple[str, ...]) -> None:
+        self._project = project
+        self._caller = caller
+        self._marks = marks_of(project)
+        self._suspects = Suspects(project)
+        self._reads_personal_columns = any(self._marks.lookups[name].holds_personal for name in lookups)
+        self._edits: list[_Edit] = []
+
+    def note(self, old: Row, rows: list[Row], before: Stream) -> None:
+        """Keep an edit, if a personal value may have gone into it."""
+        is_suspect = self._reads_personal_columns or self._suspects.may_lie_in(old)
+        if is_suspect and rows and rows != [old] and len(self._edits) < _EDITS_KEPT and not unreadable_parts(old):
+            self._edits.append(_Edit(old, rows, before))
+
+    def faults(self) -> Iterator[tuple[Fault, Row]]:
+        """Yield each leak, with the event that has it."""
+        changes = basic_changes(self._project) if self._edits else []
+        for edit in self._edits:
+            if fields := {name for change in changes for name in self._leaking_fields(edit, change)}:
+                is_repeatable = self._called_again(edit, None) == edit.rows
+                for name in sorted(fields) if is_repeatable else ():
+                    message = f"{self._caller.name} puts personal data in '{name}', which is not marked."
+                    yield Fault(PERSONAL_DATA_UNMARKED, message), edit.old
+
+    def _leaking_fields(self, edit: _Edit, change: Change) -> Iterator[str]:
+        """A repair may pick its events by a personal value. Then the twin merely stays as it was."""
+        twins = self._called_again(edit, change)
+        if twins is None or [row.kind for row in twins] != [row.kind for row in edit.rows]:
+            return
+        given = [(field, getattr(edit.old, part)) for part, field in self._marks.parts(edit.old)]
+        for row, twin in zip(edit.rows, twins, strict=True):
+            for _, spot in leaks(self._marks, given, [row], [twin]):
+                if _values_at(spot.path, twin) != _values_at(spot.path, edit.old):
+                    yield spot.name
+
+    def _called_again(self, edit: _Edit, change: Change | None) -> list[Row] | None:
+        old = twin_of(self._suspects, change, edit.old) if change else edit.old
+        real = self._project.chain.lookups
+        self._caller.lookups = TwinRows(self._project, change) if change else real
+        try:
+            event = self._caller.event_for(old)
+            return self._caller.repaired(event, old, edit.before) if event else None
+        except Fault:  # the repair may refuse the other values
+            return None
+        finally:
+            self._caller.lookups = real
+
+
+def _values_at(path: tuple[str | int, ...], row: Row) -> list[object]:
+    """Of an object, only the keys count. Its values have spots of their own."""
+    values = [get(codec.decode(text or b"{}") or {}, path) for text in (row.data, row.metadata)]
+    return [value.keys() if isinstance(value, dict) else value for value in values]
