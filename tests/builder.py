@@ -31,6 +31,7 @@ from workbench.commands.migrate import Migration
 from workbench.commands.migrate import migrate as migrate_command
 from workbench.commands.new import new as new_command
 from workbench.commands.prune import prune as prune_command
+from workbench.commands.rebuild import rebuild as rebuild_command
 from workbench.commands.repair import RepairFiles
 from workbench.commands.repair import repair as repair_command
 from workbench.commands.replay import replay as replay_command
@@ -146,6 +147,12 @@ def repair(project, id="fix", *, confirm=say_yes, offline=False, batch_size=1000
     batches = BatchOptions(batch_size, 0, lock_timeout, offline)
     run = taken_from(options, Run)
     return repair_command(load(project), id, RepairFiles(**options), run, confirm, batches, IN_PROCESS)
+
+
+@reporting_refusals
+def rebuild(project, projection, *, confirm=say_yes, offline=False, lock_timeout=5, workers=0, **options):
+    batches = BatchOptions(lock_timeout=lock_timeout, offline=offline)
+    return rebuild_command(load(project), projection, Run(**options), confirm, batches, PoolOptions(workers))
 
 
 @reporting_refusals

@@ -38,8 +38,8 @@ def commands_page():
         f"# Commands\n\n{NOTICE}",
         "Options follow the command, and mean the same everywhere. `--project FOLDER` names a project that lies "
         "elsewhere. Every command also takes `--verbose`, `--format` and `--output`; "
-        "see [Reports](reports.md). Only `migrate`, `rollback`, `prune` and `forget` change a store. They ask first, "
-        "and need `--yes` without a terminal.",
+        "see [Reports](reports.md). Only `migrate`, `repair`, `rebuild`, `rollback`, `prune` and `forget` change a "
+        "store. They ask first, and need `--yes` without a terminal.",
     ]
     for job, commands in JOBS.items():
         parts.append(f"## {job}")

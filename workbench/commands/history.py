@@ -8,11 +8,17 @@ import msgspec
 from workbench.errors import WorkbenchError
 from workbench.findings import counted
 from workbench.migration.export import export_events, export_map
-from workbench.migration.history import OVERWRITE, History, Record
+from workbench.migration.history import OVERWRITE, REBUILD, History, Record
 from workbench.migration.on_record import open_on_record
 from workbench.project import Project
-from workbench.report import Report, Table
+from workbench.rebuilding.records import histories_elsewhere
+from workbench.report import Report, Table, Verdict
 from workbench.stores.opening import is_log_file
+
+_COUNTS = (
+    *(f"events_{how}" for how in ("upcast", "split", "merged", "dropped", "removed", "added", "moved")),
+    *(f"rows_{how}" for how in ("added", "changed", "deleted")),
+)
 
 
 def history(
@@ -29,9 +35,16 @@ def history(
                 record = _to_export(on_record.history, number)
                 write(on_record.as_of(record), record, file)
                 notes.append(f"Migration {record.number} is exported to {file}.")
-    summary = f"{counted(len(records), 'change')} on record for {on_record.db.shown}."
-    details = {"history": [_without_bookkeeping(record) for record in records]}
-    return Report("history", summary, tables=list(map(_table, records)), notes=notes, details=details)
+    verdict = Verdict(f"{counted(len(records), 'change')} on record for {on_record.db.shown}.")
+    tables = [_table(record) for record in records]
+    listed = [_without_bookkeeping(record) for record in records]
+    with histories_elsewhere(project.config) as elsewhere:
+        for other in elsewhere:
+            records = other.records()
+            verdict.add(f"{counted(len(records), 'change')} for the read model in {other.db.shown}.")
+            tables += [_table(record, other.db.shown) for record in records]
+            listed += [{**_without_bookkeeping(record), "store": other.db.shown} for record in records]
+    return Report("history", str(verdict), tables=tables, notes=notes, details={"history": listed})
 
 
 def _to_export(history: History, number: int | None) -> Record:
@@ -48,30 +61,31 @@ def _without_bookkeeping(record: Record) -> Any:
     return msgspec.to_builtins(msgspec.structs.replace(record, details=details))
 
 
-def _table(record: Record) -> Table:
+def _table(record: Record, other_database: str = "") -> Table:
     details = record.details
     counts = {"rows": details.get("rows"), "events_pending": details.get("pending")} | details.get("moved", {})
-    counts |= {
-        f"events_{it}": details.get("counts", {}).get(f"events_{it}")
-        for it in ("upcast", "split", "merged", "dropped", "removed", "added", "moved")
-    }
+    counts |= {name: details.get("counts", {}).get(name) for name in _COUNTS}
     facts = {
+        "in": other_database,
         "when": f"{record.started_at} to {record.finished_at or '(not finished)'}",
         "operator": record.operator,
         "reason": record.reason,
         "commit": record.git_commit,
         "revision": details.get("revision"),
         "of migration": ", ".join(map(str, details.get("migrations", ()))),
+        "of rebuild": details.get("rebuild"),
         "purpose": details.get("purpose"),
         "steps": "\n".join(details.get("steps", ())),
         "lookups": "\n".join(map(_edition, details.get("lookups", ()))),
-        "counts": ", ".join(
-            f"{count:,} {name.removeprefix('events_').replace('_', ' ')}" for name, count in counts.items() if count
-        ),
+        "counts": ", ".join(f"{count:,} {_what_is_counted(name)}" for name, count in counts.items() if count),
         "verdict": details.get("verdict"),
     }
     rows = [[name, fact] for name, fact in facts.items() if fact]
     return Table(f"{record.number}. {_action(record)}: {record.state}", ["", ""], rows)
+
+
+def _what_is_counted(name: str) -> str:
+    return name.removeprefix("events_").removeprefix("rows_").replace("_", " ")
 
 
 def _edition(edition: dict[str, Any]) -> str:
@@ -81,4 +95,6 @@ def _edition(edition: dict[str, Any]) -> str:
 def _action(record: Record) -> str:
     if "repair" in record.details:
         return f"repair {record.details['repair']}"
+    if record.action == REBUILD:
+        return f"rebuild {record.details['projection']}"
     return "forget --overwrite" if record.action == OVERWRITE else record.action

@@ -1,12 +1,14 @@
-"""`wb rollback`: undo the latest migration, keeping newer events. It stands on that migration's own record."""
+"""`wb rollback`: undo the latest migration, repair or rebuild, keeping newer events. It stands on their records."""
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
 from workbench.commands.accounting import refused
 from workbench.commands.preflight import preflight_section
+from workbench.commands.rebuild_rollback import undo_rebuild
 from workbench.errors import WorkbenchError
 from workbench.findings import Findings, Refusal, counted
 from workbench.migration.forgotten import OriginalsNotice, restoring_forgotten
@@ -18,6 +20,7 @@ from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions
 from workbench.migration.undo import Undo
 from workbench.project import Project
+from workbench.rebuilding.records import Rebuilt, histories_elsewhere, rebuilds_in
 from workbench.report import Report, Section, Verdict
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Rejected
@@ -26,32 +29,61 @@ _UNCHANGED = "Nothing was changed."
 _ADVICE = "The store is readable. Once the cause is gone, run `wb rollback` again. `wb prune` gives the rollback up."
 
 
-def rollback(project: Project, confirm: Callable[[str], None], batches: BatchOptions, reason: str = "") -> Report:
-    """Restore the original rows of the latest migration that is still in effect."""
-    with open_on_record(project.config, writable=True) as on_record, on_record.db.rewrite_lock():
+def rollback(
+    project: Project, confirm: Callable[[str], None], batches: BatchOptions, reason: str = "", only_events: bool = False
+) -> Report:
+    """Undo the latest rewrite that is still in effect. With `only_events`, a later rebuild stays."""
+    with (
+        open_on_record(project.config, writable=True) as on_record,
+        on_record.db.rewrite_lock(),
+        ExitStack() as stack,
+    ):
+        elsewhere = [] if only_events else stack.enter_context(histories_elsewhere(project.config, writable=True))
         history = on_record.history
-        history.drop_leftovers()
-        record = history.latest_migration()
-        lasting = _on_overwrites(history, record)
-        if lasting and not (record and record.keeps_originals):
-            raise WorkbenchError(f"{lasting} No migration with originals is left to roll back.")
-        if record is None and history.records():
-            return Report("rollback", str(_nothing_left(history)))
-        if record is None:
-            advice = [history.how_to_adopt(table) for table in history.of_lost_tables()]
-            raise WorkbenchError(str(Verdict(f"{on_record.db.shown} has no migration to roll back.", *advice)))
-        _require_originals(history, record)
-        store = on_record.as_of(record)
+        for each in (history, *elsewhere):
+            each.drop_leftovers()
+        migration = history.latest_migration()
+        rebuilds = [] if only_events else _rebuilds_since(migration, [history, *elsewhere])
+        rebuilt = next((each for each in reversed(rebuilds) if not each.erases), None)
+        if rebuilt:
+            lasting = _on_erasing_rebuilds(rebuilds[rebuilds.index(rebuilt) :])
+        else:
+            lasting = str(Verdict(_on_overwrites(history, migration), _on_erasing_rebuilds(rebuilds)))
 
         def ask(question: str) -> None:
             confirm(str(Verdict(lasting, question)))
 
         try:
-            report = undo_migration(project, store, record, ask, batches, reason)
+            if rebuilt:
+                report = undo_rebuild(project.config, history, rebuilt, ask, batches, reason)
+            elif lasting and not (migration and migration.keeps_originals):
+                raise WorkbenchError(f"{lasting} No migration with originals is left to roll back.")
+            elif migration:
+                _require_originals(history, migration)
+                report = undo_migration(project, on_record.as_of(migration), migration, ask, batches, reason)
+            else:
+                return _without_migration(history, elsewhere)
         except Refusal as refusal:
             report = Report.of("rollback", refused(refusal.findings, _UNCHANGED), Section(findings=refusal.findings))
     report = replace(report, summary=str(Verdict(report.summary, lasting)))
     return report if project.config.file else _without_stream_ids(report)
+
+
+def _rebuilds_since(migration: Record | None, histories: list[History]) -> list[Rebuilt]:
+    return [rebuilt for rebuilt in rebuilds_in(histories) if migration is None or rebuilt.after >= migration.number]
+
+
+def _on_erasing_rebuilds(rebuilds: list[Rebuilt]) -> str:
+    """Say that a rebuild stays, if one has followed an erasure."""
+    numbers = [rebuilt.record.number for rebuilt in rebuilds if rebuilt.erases]
+    return f"Rebuild {numbers[-1]} cannot be undone: it followed an erasure, and saved no rows." if numbers else ""
+
+
+def _without_migration(history: History, elsewhere: list[History]) -> Report:
+    if history.records() or elsewhere:
+        return Report("rollback", str(_nothing_left(history)))
+    advice = [history.how_to_adopt(table) for table in history.of_lost_tables()]
+    raise WorkbenchError(str(Verdict(f"{history.db.shown} has no migration to roll back.", *advice)))
 
 
 def _on_overwrites(history: History, migration: Record | None) -> str:

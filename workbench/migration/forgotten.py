@@ -126,7 +126,7 @@ class OriginalsNotice:
     def withdraw_if_all_gone(self) -> None:
         """Call this after a rollback. If it fails, the note stays until `wb prune`."""
         with suppress(WorkbenchError):
-            if not self._history.with_originals():
+            if not (self._history.with_originals() or self._history.keeps_rebuilt_rows()):
                 self.withdraw()
 
     def withdraw_if_needless(self, project: Project, store: Source) -> None:
@@ -140,6 +140,7 @@ class OriginalsNotice:
 
 
 def _saves_plaintext(project: Project, store: Source) -> Iterator[bool]:
+    yield History(store).keeps_rebuilt_rows()  # a read model's rows have no marks to go by
     for record in History(store).with_originals():
         with closing(_exposures(project, store, record, by_marks=True)) as exposures:
             found = any(exposures)

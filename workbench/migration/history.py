@@ -1,4 +1,4 @@
-"""`wb_history`: the record of every migration, rollback, prune and overwrite, kept beside the events."""
+"""`wb_history`: the record of every migration, rebuild, rollback, prune and overwrite, kept beside the rows."""
 
 import getpass
 import json
@@ -23,16 +23,17 @@ from workbench.stores.table import EventTable
 FORMAT = 3
 HISTORY = "wb_history"
 OVERWRITE = "forget"  # the action of `wb forget --overwrite`
+REBUILD = "rebuild"
 _UNDO_TABLE = re.compile(r"wb_(?:before|after)_(\d+)(?:_(\d+))?")
 _OPTIONAL = ("finished_at", "git_commit")
 _KEEPING_ORIGINALS = ("running", "done", "rolling back")
 
 
 class Record(msgspec.Struct):
-    """One migration, rollback, prune or overwrite."""
+    """One migration, rebuild, rollback, prune or overwrite."""
 
     number: int
-    action: str  # migrate, rollback, prune or forget
+    action: str  # migrate, rebuild, rollback, prune or forget
     # Running, then done. A migration may go on to "rolling back", "rolled back" or "pruned". One that has stopped
     # before its first row is "abandoned".
     state: str
@@ -45,8 +46,8 @@ class Record(msgspec.Struct):
 
     @property
     def keeps_originals(self) -> bool:
-        """Whether this is a migration whose original rows are still saved."""
-        return self.action == "migrate" and self.state in _KEEPING_ORIGINALS
+        """Whether this is a migration or a rebuild whose original rows are still saved."""
+        return self.action in ("migrate", REBUILD) and self.state in _KEEPING_ORIGINALS
 
     @property
     def encrypts(self) -> bool:
@@ -172,6 +173,14 @@ class History:
     def overwrites(self) -> list[Record]:
         """List the runs of `wb forget --overwrite`, oldest first."""
         return [record for record in self.records() if record.action == OVERWRITE]
+
+    def rebuilds(self) -> list[Record]:
+        """List the rebuilds that were not rolled back, oldest first."""
+        return [record for record in self.records() if record.action == REBUILD and record.state != "rolled back"]
+
+    def keeps_rebuilt_rows(self) -> bool:
+        """Tell whether the database has old rows that a rebuild has saved."""
+        return any(self.undo_tables(record) for record in self.rebuilds())
 
     def with_originals(self) -> list[Record]:
         """List the migrations whose originals the database has, whatever their records say."""

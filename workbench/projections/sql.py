@@ -82,8 +82,8 @@ class SqlProjection(Projection):
     def finder(self, key: Any, state: Any) -> Callable[[Any], Any]:
         """Look a row up by its key's columns."""
         table = next(table for table in self.tables if key.startswith(f"{table.name}/"))
-        kept = self._kept(table)
-        query = sa.select(*kept).where(*(column == state[column.name] for column in _key(table, kept)))
+        kept = self.kept(table)
+        query = sa.select(*kept).where(*(column == state[column.name] for column in key_among(table, kept)))
 
         def find(states: _Rows) -> Any:
             row = states.session.execute(query).first()
@@ -91,14 +91,15 @@ class SqlProjection(Projection):
 
         return find
 
-    def _kept(self, table: sa.Table) -> list[sa.Column[Any]]:
+    def kept(self, table: sa.Table) -> list[sa.Column[Any]]:
+        """List the columns that are not left out."""
         return [each for each in table.c if self._left_out.isdisjoint((each.name, f"{table.name}.{each.name}"))]
 
     def rows(self, execute: Callable[[Any], Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield each row's key and state, from these tables wherever `execute` finds them."""
         for table in self.tables:
-            kept = self._kept(table)
-            names, key = [it.name for it in kept], _key(table, kept)
+            kept = self.kept(table)
+            names, key = [it.name for it in kept], key_among(table, kept)
             query = sa.select(*kept).order_by(*key).execution_options(yield_per=1000)
             states = (dict(zip(names, row, strict=True)) for row in execute(query))
             keyed = ((plain_key((table.name, *(state[it.name] for it in key))), state) for state in states)
@@ -106,12 +107,16 @@ class SqlProjection(Projection):
                 yield from ((f"{text}/{at + 1}" if at else text, state) for at, (_, state) in enumerate(alike))
 
 
-def _key(table: sa.Table, kept: list[sa.Column[Any]]) -> list[sa.Column[Any]]:
-    """The primary key. If a part of that is left out, a unique key, or else all that can be sorted."""
-    unique = [it for it in table.constraints if isinstance(it, sa.UniqueConstraint)]
-    keys = [list(it.columns) for it in (table.primary_key, *sorted(unique, key=lambda it: it.columns.keys()))]
-    whole = (key for key in keys if key and {it.name for it in key} <= {it.name for it in kept})
-    return next(whole, [it for it in kept if not isinstance(it.type, sa.JSON)])
+def key_among(table: sa.Table, kept: list[sa.Column[Any]]) -> list[sa.Column[Any]]:
+    """Return the primary key. If a part of that is left out, a unique key, or else all that can be sorted."""
+    names = {column.name for column in kept}
+    unique = [constraint for constraint in table.constraints if isinstance(constraint, sa.UniqueConstraint)]
+    unique.sort(key=lambda constraint: constraint.columns.keys())
+    for constraint in (table.primary_key, *unique):
+        key = list(constraint.columns)
+        if key and all(column.name in names for column in key):
+            return key
+    return [column for column in kept if not isinstance(column.type, sa.JSON)]
 
 
 def _copies(tables: list[sa.Table], counts_only_integers: bool) -> sa.MetaData:

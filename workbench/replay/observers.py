@@ -13,6 +13,7 @@ from workbench.projections.projection import Projection
 from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.replay.spool import Spool
 from workbench.runtime.accepted import ACCEPTABLE, Entry, event_digest
 from workbench.states import fingerprint, plain, plain_key
 from workbench.upcasting.executor import Hop
@@ -46,6 +47,21 @@ class States(Observer[list[Item]]):
             self._states.append(Item(projection.name, plain_key(key), codec.encode(plain(state))))
 
     def result(self) -> list[Item]:
+        return self._states
+
+
+class SpooledStates(Observer[Spool[Item]]):
+    """Like `States`, but a pass in the log's order, which no partition bounds, sends them through a file."""
+
+    def __init__(self, loop: Loop, names: Container[str], folder: str | None) -> None:
+        self._names = names
+        self._states = Spool[Item](folder if loop.partition.log_order else None)
+
+    def on_state(self, projection: Projection, key: Any, state: Any) -> None:
+        if projection.name in self._names:
+            self._states.add(Item(projection.name, plain_key(key), codec.encode(plain(state))))
+
+    def result(self) -> Spool[Item]:
         return self._states
 
 

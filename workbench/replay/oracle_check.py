@@ -19,7 +19,7 @@ from workbench.replay.differences import Difference, mismatches, says_anything
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.experiment import Moment
-from workbench.replay.observers import Item, SetAside, States
+from workbench.replay.observers import Item, SetAside, SpooledStates
 from workbench.replay.oracles import Oracle, OracleReader
 from workbench.replay.snapshots import SnapshotCheck
 from workbench.replay.tasks import MakeObserver, Result, Task
@@ -54,9 +54,18 @@ class OracleCheck:
     """Reads the oracles when it is made. `add` the result of each task, then ask for the `verdict`."""
 
     def __init__(
-        self, project: Project, source: Source, selection: Selection, oracles: list[Oracle], comparison: Comparison
+        self,
+        project: Project,
+        source: Source,
+        selection: Selection,
+        oracles: list[Oracle],
+        comparison: Comparison,
+        spool_folder: str | None,
     ) -> None:
-        self.project, self.selection, self.comparison = project, selection, comparison
+        self.project = project
+        self.selection = selection
+        self.comparison = comparison
+        self._spool_folder = spool_folder
         self.keyed = {projection.name for projection in project.projections if projection.key}
         self.oracles: dict[str, Oracle] = {}  # by projection, if it gave any answer
         self.checkpoints: dict[str, int] = {}
@@ -95,13 +104,17 @@ class OracleCheck:
 
     def observers(self, names: list[str]) -> tuple[MakeObserver, ...]:
         """Return the observers whose results `add` needs, for a replay that is judged for these projections."""
-        states = [partial(States, names=names)] if names else []
-        return SetAside, *states, *([partial(SnapshotCheck, names=self.snapshots)] if self.snapshots else [])
+        observers: list[MakeObserver] = [SetAside]
+        if names:
+            observers.append(partial(SpooledStates, names=names, folder=self._spool_folder))
+        if self.snapshots:
+            observers.append(partial(SnapshotCheck, names=self.snapshots))
+        return tuple(observers)
 
     def add(self, task: Task, result: Result, names: list[str]) -> None:
         """Take a task's states of the named projections, and what it found in snapshots."""
         if names:
-            self.comparison.add("left", (item for item in result.of(States) if item.projection in names))
+            self.comparison.add("left", result.of(SpooledStates))
         self._set_aside.update(map(same_key, result.of(SetAside)))
         self._incomplete |= task.partition.log_order and bool(result.of(SetAside))
         if SnapshotCheck in result.observed:

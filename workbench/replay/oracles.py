@@ -111,8 +111,10 @@ class OracleReader:
     """Reads one oracle's checkpoint and answers at one moment. Use it inside a snapshot of the store."""
 
     def __init__(self, project: Project, store: Source, oracle: Oracle) -> None:
-        self.project, self.store, self.oracle = project, store, oracle
-        self.checkpoint = int(oracle.checkpoint or 0) if str(oracle.checkpoint).isdecimal() else None
+        self.project = project
+        self.store = store
+        self.oracle = oracle
+        self.checkpoint: int | None = None  # known once the answers are being read
 
     def answers(self) -> Iterator[Answer]:
         """Yield its rows. Under `[oracles.NAME]` only that projection's, since several may share a file."""
@@ -120,11 +122,8 @@ class OracleReader:
 
     def _all_answers(self) -> Iterator[Answer]:
         oracle = self.oracle
-        if oracle.checkpoint is not None and not self.store.layout.position:
-            raise WorkbenchError(f"[oracles.{oracle.projection}]: a `checkpoint` needs a store with positions.")
         with self._database() as db:
-            if isinstance(oracle.checkpoint, str) and self.checkpoint is None:
-                self.checkpoint = self._checkpoint(db, oracle.checkpoint)
+            self.checkpoint = self.checkpoint_in(db)
             if oracle.query:
                 yield from (self._answer(record, oracle.name) for record in self._records(db, oracle.query))
             if oracle.tables:
@@ -162,8 +161,16 @@ class OracleReader:
         except WorkbenchError as error:
             raise WorkbenchError(f"[oracles.{self.oracle.projection}]: {error}") from None
 
-    def _checkpoint(self, db: Database, query: str) -> int:
-        values = [value for record in self._records(db, query) for value in record.values()]
+    def checkpoint_in(self, db: Database) -> int | None:
+        """Return the position that production has reached now, if the oracle names one."""
+        setting = self.oracle.checkpoint
+        if setting is None:
+            return None
+        if not self.store.layout.position:
+            raise WorkbenchError(f"[oracles.{self.oracle.projection}]: a `checkpoint` needs a store with positions.")
+        if isinstance(setting, int) or setting.isdecimal():
+            return int(setting)
+        values = [value for record in self._records(db, setting) for value in record.values()]
         if len(values) != 1 or not str(values[0]).isdigit():
             raise WorkbenchError(f"[oracles.{self.oracle.projection}]: `checkpoint` must give exactly one position.")
         return int(values[0])

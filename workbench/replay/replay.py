@@ -21,6 +21,7 @@ from workbench.replay.observers import Digest
 from workbench.replay.oracle_check import OracleCheck, OracleVerdict
 from workbench.replay.oracles import configured_oracles, oracles_lacking_in
 from workbench.replay.route import Route
+from workbench.replay.spool import spool_folder
 from workbench.replay.tasks import Replay, Result, Task, run_task
 from workbench.replay.until import Until, go_back
 from workbench.stores.source import Selection, Source
@@ -64,14 +65,16 @@ def replayed(
             stack.enter_context(pool.start(project, seed=1)),
             stack.enter_context(pool.start(project, seed=2, count=1)),
         )
-        source, comparison = stack.enter_context(project.open_store()), stack.enter_context(Comparison(project))
+        source = stack.enter_context(project.open_store())
+        comparison = stack.enter_context(Comparison(project))
+        folder = stack.enter_context(spool_folder(project, is_local=not pool.scheduler))
         absent = oracles_lacking_in(project, source) if source.is_copy and oracles and not against else []
         oracles = [oracle for oracle in oracles if oracle.projection not in absent]
         with source.db.snapshot():
             source.pin()
             project.read_lookups(source)
             go_back(source, until)
-            check = OracleCheck(project, source, selection, oracles, comparison)
+            check = OracleCheck(project, source, selection, oracles, comparison, folder)
         examples = ExampleBuilder(Reader(project, source), replay.show_values)
         divergence = Divergence(pools, ("first run", "second run"), examples)
         current = [name for name in check.oracles if name not in check.checkpoints]

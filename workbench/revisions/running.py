@@ -120,7 +120,8 @@ def _downgrade(project: Project, revision: str, offline: bool) -> Report | None:
     while any(record.details.get("revision") == revision for record in in_effect):
         if (latest := in_effect.pop()).details.get("revision") != revision:
             raise WorkbenchError(f"Migration {latest.number} was made after revision {revision}. Roll that back first.")
-        report = rollback(project, _agreed, BatchOptions(offline=offline), f"downgrade of revision {revision}")
+        reason = f"downgrade of revision {revision}"
+        report = rollback(project, _agreed, BatchOptions(offline=offline), reason, only_events=True)
         if not report.ok:
             break
     return report

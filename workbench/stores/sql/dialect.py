@@ -190,6 +190,10 @@ class Dialect(ABC):
         """Return the name of the sequence that a column draws its values from."""
         return None
 
+    def last_drawn(self, table: str, column: str) -> int:
+        """Return the highest value that a column's counter may have given out, or 0. Its row may be gone."""
+        return 0
+
     def free_counters(self) -> list[str]:
         """List the sequences that no column draws from, so that some application must."""
         return []

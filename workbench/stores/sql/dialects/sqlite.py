@@ -245,6 +245,11 @@ class Sqlite(Database):
         is_primary_key = self.unique_keys(table)[:1] == [(column,)]
         return is_primary_key and "AUTOINCREMENT" in map(str.upper, _words(self._definition(table)))
 
+    def last_drawn(self, table: str, column: str) -> int:
+        if not self.numbers_itself(table, column):
+            return 0
+        return int(self.one("SELECT seq FROM sqlite_sequence WHERE name = :table COLLATE NOCASE", table=table) or 0)
+
     def references(self, table: str) -> list[tuple[str, dict[str, str]]]:
         found: dict[int, tuple[str, dict[str, str]]] = {}
         query = 'SELECT id, seq, "table", "from", "to" FROM pragma_foreign_key_list(:table)'

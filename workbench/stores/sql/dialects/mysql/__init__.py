@@ -136,6 +136,16 @@ class Mysql(MysqlConnection):
                 return self._full_name(*drawn.groups())
         return None
 
+    def last_drawn(self, table: str, column: str) -> int:
+        counter = self.counter(table, column)
+        if counter is None:
+            return 0
+        if counter == _AUTO_INCREMENT:
+            ((following,),) = self._about(table, f"SELECT auto_increment FROM information_schema.tables WHERE {_HERE}")
+        else:
+            following = self.one(f"SELECT next_not_cached_value FROM {self._quoted(counter)}")
+        return int(following or 1) - 1
+
     def free_counters(self) -> list[str]:
         found = self._about(
             "",

@@ -146,6 +146,10 @@ class PostgresCatalog(PostgresConnection):
         )
         return found[0][0] if found else None
 
+    def last_drawn(self, table: str, column: str) -> int:
+        query = "SELECT pg_sequence_last_value(CAST(%(counter)s AS regclass))"
+        return int(self.one(query, counter=self.counter(table, column)) or 0)
+
     def free_counters(self) -> list[str]:
         found = self.all(
             "SELECT CAST(CAST(oid AS regclass) AS text) FROM pg_class c WHERE relkind = 'S' AND relpersistence <> 't' "
