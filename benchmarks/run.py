@@ -217,6 +217,32 @@ def projector(stores):
     ratio("wb replay's time over the loop's", ours.seconds / plain.seconds, "1.3 or less")
 
 
+def rebuild(stores):
+    """The table is empty, so every row is written. The loop's own table is not synced, and production's is."""
+    events = 30_000
+    os.environ["WB_PROJECTIONS"] = "sql.py"
+    for engine in ("SQLite", "PostgreSQL"):
+        print(f"\n{engine}, {events:,} nested orders, rebuilt into an empty table")
+        store = stores.filled(engine, lambda location: make_store(location, orders(events)))
+        sql(store, "CREATE TABLE spent (id text PRIMARY KEY, amount double precision NOT NULL)")
+        plain = show("the projector in a plain loop", events, lambda: baseline("orders_projector", store), repeat=3)
+        command = "rebuild", "spent", "--yes", "--store"
+        ours = show("wb rebuild", events, lambda: wb(*command, stores.new(engine, store), folder=ORDERS), repeat=3)
+        ratio("wb rebuild's time over the loop's", ours.seconds / plain.seconds, "1.5 or less")
+    del os.environ["WB_PROJECTIONS"]
+
+
+def many_rows(stores):
+    """Each event makes a row, and the number of streams stays the same."""
+    folder = shutil.copytree(GENERATED, stores.folder / "ledger")
+    (folder / "workbench.toml").write_text("projections = 'ledger.py'\n[oracles.ledger]\ntables = true\n")
+    for events in (200_000, 600_000):
+        store = stores.generated("SQLite", events, per_stream=events // 1000)
+        sql(store, "CREATE TABLE ledger (position integer PRIMARY KEY, account text, cents integer, reference text)")
+        for command in (["rebuild", "ledger", "--yes"], ["replay"], ["rollback", "--yes"]):
+            show(f"wb {command[0]}", events, lambda: wb(*command, "--store", store, folder=folder))
+
+
 def migrate(stores):
     for engine, events in (("SQLite", 1_000_000), ("PostgreSQL", 300_000)):
         store = stores.generated(engine, events)
@@ -326,7 +352,22 @@ def start(stores):
 
 SECTIONS = {
     it.__name__: it
-    for it in (replay, nested, commands, rewrites, sizes, savings, projector, migrate, waits, fines, scale, start)
+    for it in (
+        replay,
+        nested,
+        commands,
+        rewrites,
+        sizes,
+        savings,
+        projector,
+        rebuild,
+        many_rows,
+        migrate,
+        waits,
+        fines,
+        scale,
+        start,
+    )
 }
 
 if __name__ == "__main__":

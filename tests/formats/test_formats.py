@@ -74,6 +74,15 @@ def test_the_layout_on_record_is_enough_to_roll_back(tmp_path, name, layout):
     store.check_dependants()
 
 
+def test_a_rebuild_rolls_back(tmp_path):
+    store = str(tmp_path / "events.db")
+    with closing(sqlite3.connect(store)) as db:
+        db.executescript((Path(__file__).parent / "3/rebuilt.sql").read_text(encoding="utf-8"))
+    passed(builder.rollback(write(tmp_path, {"workbench.toml": "store = 'events.db'"})))
+    assert sql(store, "SELECT id, code, place FROM shelves ORDER BY id") == [(10, "a", 2), (20, "b", 1), (30, "x", 3)]
+    assert sql(store, "SELECT id FROM books ORDER BY id") == [(41,), (42,), (43,), (45,)]
+
+
 @pytest.mark.parametrize("sample", ["accepted-1.json", "accepted-2.json"])
 def test_accepted_entries_of_a_personal_stream_still_hold(tmp_path, sample):
     bad = clinic.bill("line-7533726") | {"data": '{"amount": 3}'}

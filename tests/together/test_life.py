@@ -88,11 +88,16 @@ def repair(team, migrated):
     for _ in range(2):
         team.passes_after_advice("repair fines --yes")
         team.holds(repaired)
-    team.write_read_model(repaired)
+    if team.choices.read_model == "sql":
+        assert team.passes("rebuild totals --yes").counts["rows_changed"]
+    else:
+        team.write_read_model(repaired)
     team.passes("replay")
 
 
 def roll_back(team, migrated):
+    if team.choices.read_model == "sql":
+        assert "Rolled back rebuild" in team.passes("rollback --yes").summary
     team.passes("rollback --yes")
     team.holds(migrated)
     team.passes("rollback --yes --offline")

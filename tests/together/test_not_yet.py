@@ -3,22 +3,12 @@
 import pytest
 from support import write
 from together.choices import Choices
-from together.domain import HISTORY, repaired
 
 pytestmark = pytest.mark.slow
 
 
 def until(issue):
     return pytest.mark.xfail(reason=f"issue {issue}", strict=True)
-
-
-@until(28)
-def test_a_read_model_is_rebuilt_after_a_repair(team_with):
-    team = team_with(Choices(read_model="sql"))
-    team.passes("repair fines --yes")
-    team.holds(repaired(HISTORY))
-    team.passes("rebuild totals --yes")
-    team.passes("replay")
 
 
 @until(28)

@@ -8,6 +8,7 @@ from pathlib import Path
 from workbench.commands.forget_report import Account, Leftovers, Outcome
 from workbench.commands.gates import Asked
 from workbench.commands.hidden_ids import personal_among
+from workbench.commands.rebuild_advice import saved_elsewhere
 from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
 from workbench.erasure.overwriting import Overwriting, arrived_meanwhile
 from workbench.erasure.replay_afterwards import breaks_afterwards
@@ -153,7 +154,7 @@ class _Forgetting:
         self._values.learn(self._pool)
         self._search = ResidualData(self._values, self._excepted)
         self.account.left = Leftovers.of(self._search, self._search.search(self._pool))
-        findings = self._values.findings or self._unknown_subjects()
+        findings = self._values.findings or self._unknown_subjects() or saved_elsewhere(self._project)
         return self._refusal(Section(findings=findings)) if findings else None
 
     def _unknown_subjects(self) -> Findings:

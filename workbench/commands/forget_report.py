@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from workbench.commands.rebuild_advice import due_after_forgetting
 from workbench.erasure.other_tables import Elsewhere
 from workbench.erasure.residual_data import ResidualData
 from workbench.erasure.subject_values import SubjectValues
@@ -146,7 +147,7 @@ class Account:
             notes=[self._out_of_reach(is_file)],
             details={"receipt": receipt},
         )
-        return Report.of("forget", verdict, self._section(), section)
+        return Report.of("forget", verdict, self._section(), section, due_after_forgetting(self._values.project))
 
     def _receipt(self, outcome: Outcome) -> dict[str, Any]:
         last = outcome.overwrites[-1] if outcome.overwrites else None

@@ -11,6 +11,7 @@ import msgspec
 from workbench.commands.accounting import STANDARD_COUNTS
 from workbench.commands.gates import Asked
 from workbench.commands.hidden_ids import ids_in, with_aliases
+from workbench.commands.rebuild_advice import due_after_repair, offered_for_stale
 from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
 from workbench.commands.rollback import undo_migration
 from workbench.commands.state_changes import TwoReplays, state_changes
@@ -83,9 +84,11 @@ def _review_and_write(
     id = rewrite.id
     _review(in_place, rewrite, files.changes)
     if in_place.said.findings:
+        in_place.add(offered_for_stale(in_place.rehearsal.project, in_place.said.findings))
         return in_place.refusal()
     if not in_place.has_work:
         return in_place.report(f"{id} changes no event.")
+    in_place.add(due_after_repair(in_place.rehearsal))
     if in_place.run.dry_run:
         return in_place.dry_run_report(f"{id} would rewrite {in_place.extent}.")
 

@@ -38,7 +38,7 @@ PLAINTEXT_IN_EVENTS = Code(
 )
 PLAINTEXT_IN_ORIGINALS = Code(
     "plaintext-in-originals",
-    "The rows that a migration saved for `wb rollback` hold a subject's personal data unencrypted.",
+    "The rows that a migration or a rebuild saved for `wb rollback` hold a subject's personal data unencrypted.",
     "Run `wb prune`.",
 )
 EVENT_WITHOUT_SCHEMA = Code(

@@ -11,7 +11,7 @@ def upgrade():
     op.create_table(
         "order_events",
         sa.Column("id", sa.Integer, primary_key=True),
-        sa.Column("order_id", sa.Text, nullable=False),
+        sa.Column("order_id", sa.String(60), nullable=False),
         sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("generation", sa.Integer, nullable=False),
@@ -21,7 +21,7 @@ def upgrade():
     )
     op.create_table(
         "summaries",
-        sa.Column("order_id", sa.Text, primary_key=True),
+        sa.Column("order_id", sa.String(60), primary_key=True),
         sa.Column("total", sa.Numeric(12, 2), nullable=False),
         sa.Column("shipped_at", sa.DateTime),
         sa.Column("written_at", sa.DateTime, nullable=False, server_default=sa.func.now()),

@@ -29,7 +29,8 @@ def append(session, table, order_id, revision, event):
 
 def main():
     engine = sa.create_engine(os.environ.get("SHOP_DATABASE", "sqlite:///shop.db"))
-    table = sa.Table("order_events", sa.MetaData(), autoload_with=engine)
+    body = sa.Column("body", sa.JSON)  # MariaDB describes it as text
+    table = sa.Table("order_events", sa.MetaData(), body, autoload_with=engine)
     with Session(engine) as session:
         for number in range(30):
             email = f"buyer{number}@example.com"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
-from sqlalchemy import Numeric, func
+from sqlalchemy import Numeric, String, func
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from shop.events import PlacedV3, Shipped
@@ -31,7 +31,7 @@ class Base(DeclarativeBase):
 class Summary(Base):
     __tablename__ = "summaries"
 
-    order_id: Mapped[str] = mapped_column(primary_key=True)
+    order_id: Mapped[str] = mapped_column(String(60), primary_key=True)
     total: Mapped[Decimal] = mapped_column(Numeric(12, 2))
     shipped_at: Mapped[datetime | None]
     written_at: Mapped[datetime] = mapped_column(server_default=func.now())
