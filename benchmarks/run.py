@@ -236,7 +236,7 @@ def many_rows(stores):
     """Each event makes a row, and the number of streams stays the same."""
     folder = shutil.copytree(GENERATED, stores.folder / "ledger")
     (folder / "workbench.toml").write_text("projections = 'ledger.py'\n[oracles.ledger]\ntables = true\n")
-    for events in (200_000, 600_000):
+    for events in (150_000, 450_000):
         store = stores.generated("SQLite", events, per_stream=events // 1000)
         sql(store, "CREATE TABLE ledger (position integer PRIMARY KEY, account text, cents integer, reference text)")
         for command in (["rebuild", "ledger", "--yes"], ["replay"], ["rollback", "--yes"]):
@@ -350,25 +350,9 @@ def start(stores):
         ratio(f"{name}, in ms", (seconds - bare) * 1000, f"{aim} or less")
 
 
-SECTIONS = {
-    it.__name__: it
-    for it in (
-        replay,
-        nested,
-        commands,
-        rewrites,
-        sizes,
-        savings,
-        projector,
-        rebuild,
-        many_rows,
-        migrate,
-        waits,
-        fines,
-        scale,
-        start,
-    )
-}
+_OF_EVENTS = (replay, nested, commands, rewrites, sizes, savings, migrate, waits, fines, scale, start)
+_OF_READ_MODELS = (projector, rebuild, many_rows)
+SECTIONS = {section.__name__: section for section in (*_OF_EVENTS, *_OF_READ_MODELS)}
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:

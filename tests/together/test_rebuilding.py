@@ -77,6 +77,14 @@ def test_a_repair_that_a_stale_read_model_refuses_offers_the_rebuild(tmp_path, i
     follow(tmp_path, passed(builder.repair(tmp_path, "second")))
 
 
+def test_a_half_repaired_log_is_not_rebuilt_from(tmp_path):
+    library = Library(tmp_path, tmp_path / "events.db", files={"repairs/titles.py": REPAIRS})
+    passed(builder.repair(tmp_path, "first"))
+    library.sql("UPDATE wb_history SET state = 'running'")
+    with pytest.raises(WorkbenchError, match="unfinished"):
+        library.rebuild()
+
+
 @pytest.mark.parametrize("is_encrypted", [False, True])
 def test_no_rebuild_keeps_or_brings_back_a_forgotten_value(tmp_path, is_encrypted):
     config = f"keys = 'keys.db'\n{ORACLE}" if is_encrypted else ORACLE

@@ -81,7 +81,10 @@ class _Graph:
         remedies = (constant(""), then.c.spare) if then_role == "points" else (first.c.spare, constant(""))
         found = sa.select(first.c.number, then.c.number, *remedies)
         found = found.where(first.c.role == first_role, then.c.role == then_role, first.c.value == then.c.value)
-        self._db.run(self._waits.insert().from_select(_Wait._fields, found.where(first.c.number != then.c.number)))
+        waits = first.c.number != then.c.number
+        if first_role == "leaves":  # not every engine deletes a row that points at itself
+            waits |= first.c.spare != ""
+        self._db.run(self._waits.insert().from_select(_Wait._fields, found.where(waits)))
 
     def batches(self) -> Iterator[Batch]:
         steps = self._steps

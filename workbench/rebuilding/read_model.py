@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.findings import Fault, refuse
-from workbench.migration.history import is_ours
+from workbench.migration.history import History, is_ours
 from workbench.migration.preflight.obstacles import NEEDS_OFFLINE
 from workbench.project import Project
 from workbench.projections.sql import SqlProjection
@@ -91,6 +91,7 @@ def open_read_model(project: Project, name: str, writable: bool) -> Iterator[Rea
             stack.enter_context(place.db.rewrite_lock())
         model = ReadModel(project, projection, oracle, events, place)
         _require_own_tables(model)
+        _require_no_unfinished_rewrite(events)
         yield model
 
 
@@ -118,6 +119,16 @@ def _check_stores(project: Project, name: str, location: str | None) -> None:
     if location and not is_usual_store(project.config):
         raise WorkbenchError(
             f"The tables of [oracles.{name}] follow the configured store, so they are not rebuilt from another."
+        )
+
+
+def _require_no_unfinished_rewrite(events: Source) -> None:
+    history = History(events)
+    record = history.latest_migration() if history.is_readable() else None
+    if record and record.state in ("running", "rolling back"):
+        raise WorkbenchError(
+            f"Change {record.number} of the events is unfinished, so the log is half rewritten. "
+            "Run its command again, or `wb rollback`, before a rebuild."
         )
 
 

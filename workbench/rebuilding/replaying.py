@@ -40,7 +40,7 @@ class _PrivateRows(Observer[Rows]):
         self._loop = loop
         self._projection = projection
         self._rows: Rows = {str(table.fullname): Spool(folder) for table in projection.tables}
-        self._watches_values = watches_values
+        self._watches_values = watches_values and _may_alter_values(projection)
         self._is_listening = False
         self._altered: set[str] = set()
 
@@ -89,6 +89,13 @@ class _PrivateRows(Observer[Rows]):
 
     def result(self) -> Rows:
         return self._rows
+
+
+def _may_alter_values(projection: SqlProjection) -> bool:
+    """Watching slows every statement down, so it is only for tables with a time, a decimal or a type of their own."""
+    types = [column.type for table in projection.tables for column in table.c]
+    at_risk = (sa.DateTime, sa.Time, sa.Numeric, sa.TypeDecorator)
+    return any(isinstance(type, at_risk) and not isinstance(type, sa.Float) for type in types)
 
 
 def replay_rows(workers: Workers, log: Source, replay: Replay, folder: str | None, watches_values: bool) -> Replayed:
