@@ -14,7 +14,7 @@ from types import TracebackType
 from typing import Any
 
 from workbench.errors import without_passwords
-from workbench.events import Row
+from workbench.events import Row, instant
 from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN, FORGOTTEN_JSON
@@ -37,6 +37,7 @@ from workbench.states import as_json
 
 HIDDEN = "(hidden)"
 PERSONAL = "(personal)"
+UNREADABLE = "(unreadable)"  # never shown, since no mark can say what in it is personal
 _CHANGED = {HIDDEN: "(hidden, changed)", PERSONAL: "(personal, changed)"}
 _LONGEST_MESSAGE = 2000
 _LONG_NUMBER = 7  # characters. A shorter unmarked number equals a personal one by chance
@@ -117,16 +118,29 @@ class Redactor:
     def payload(self, row: Row, before: Sequence[Row] = (), origin: Origin = ORDINARY) -> Shown:
         """Return a row's payload. A hidden value says if it differs from the rows `before`."""
         if codec.why_unreadable(row.data):
-            return Shown(HIDDEN)
+            return Shown(UNREADABLE)
         earlier = [codec.decode(each.data) for each in before if not codec.why_unreadable(each.data)]
         show = _telling_changes(partial(self._stored, origin), codec.decode(row.data), earlier)
         return Shown(self._suspects.rewritten_payload(row, show))
 
     def metadata(self, row: Row, before: Sequence[Row] = ()) -> Shown:
         """Like `payload`, for the metadata."""
-        earlier = [codec.decode(each.metadata or b"null") for each in before]
+        if codec.why_unreadable(row.metadata or b"null"):
+            return Shown(UNREADABLE)
+        texts = (each.metadata or b"null" for each in before)
+        earlier = [codec.decode(text) for text in texts if not codec.why_unreadable(text)]
         show = _telling_changes(partial(self._stored, ORDINARY), codec.decode(row.metadata or b"null"), earlier)
         return Shown(self._suspects.rewritten_metadata(row, show))
+
+    def time(self, row: Row) -> Shown:
+        """Return a row's time in UTC. A repair may have taken it from a personal value."""
+        try:
+            moment = instant(row.recorded_at)
+        except ValueError:
+            return Shown(UNREADABLE)
+        if moment is None:
+            return Shown(None)
+        return Shown(PERSONAL if self._known.has_personal_time(moment) else moment.isoformat())
 
     def value_of(self, row: Row, value: Any) -> Shown:
         """Return a value that code has taken from a row, as it would be shown there."""
@@ -294,8 +308,10 @@ class Redactor:
         written += words_in_files(error.sources if isinstance(error, ProgramOutput) else libraries)
         return ShownText(f"{type(error).__name__}: {self._text(message, written)}".removesuffix(": "))
 
-    def printed(self, line: str, instructions: Sequence[Instruction]) -> ShownText:
-        """Return what may be shown of a line that these instructions have printed."""
+    def printed(self, line: str, instructions: Sequence[Instruction], row: Row | None = None) -> ShownText:
+        """Return what may be shown of a line that these instructions have printed, while they had a row."""
+        if row and not _is_readable(row):
+            return ShownText(UNREADABLE)
         return ShownText(self._text(line, self._words_written_by(instructions)))
 
     def _words_written_by(self, instructions: Sequence[Instruction]) -> list[frozenset[str]]:
@@ -349,6 +365,14 @@ def _tells_only_its_size(container: dict[str, Any] | list[Any]) -> bool:
     items = container.values() if isinstance(container, dict) else container
     has_names = isinstance(container, dict) and not all(key.startswith("*") for key in container)
     return not has_names and all(item in (PERSONAL, _CHANGED[PERSONAL]) for item in items)
+
+
+def _is_readable(row: Row) -> bool:
+    try:
+        row.as_event(codec.decode(row.data))
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _is_figure(text: str, path: Path) -> bool:

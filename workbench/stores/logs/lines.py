@@ -13,6 +13,7 @@ from workbench.json_values.text_paths import members, text_at, unquoted, with_te
 from workbench.settings import LayoutSettings, parse
 from workbench.stores.layouts.described import Description, descriptions
 from workbench.stores.layouts.exports import TURN, Export, Line
+from workbench.stores.logs import kcat
 from workbench.stores.mapping import UnknownLayout, filter_of, names_in
 from workbench.stores.markers import marker_for
 from workbench.text_files import numbered_lines
@@ -25,9 +26,18 @@ Key = tuple[str, ...]  # a path, from a key of the line
 
 def json_lines(path: Path) -> Iterator[tuple[int, Line]]:
     """Yield each line's number, and its keys with their values as text."""
-    for number, text in numbered_lines(path):
+    for number, text in numbered_lines(path, errors="surrogateescape"):
+        content = text.encode(errors="surrogateescape")
         try:
-            line = members(text.encode())
+            if kcat.has_binary_values(content):
+                content = kcat.as_text(content)
+            text = content.decode()
+        except UnicodeDecodeError:
+            raise WorkbenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        except ValueError as error:
+            raise WorkbenchError(f"{path}:{number}: {error}.") from None
+        try:
+            line = members(content)
         except (ValueError, RecursionError):
             line = {}
         if not line:
@@ -69,6 +79,11 @@ def _lookup(line: Line, key: Key) -> bytes | None:
 
 def _text(value: bytes | None) -> str:
     return "" if value is None else codec.decode(value) if value.startswith(b'"') else value.decode()
+
+
+def _joined(parts: Iterable[bytes | None]) -> str:
+    *outer, last = map(_text, parts)
+    return "".join(part.replace("%", "%25").replace("/", "%2F") + "/" for part in outer) + last
 
 
 def _find(line: Line, keys: list[Key]) -> tuple[Key, bytes | None]:
@@ -140,8 +155,7 @@ class LineMapper:
         event: dict[str, Any] = {}
         for name, ((key, text), *more) in found.items():
             if more:
-                *outer, last = (_text(it) for _, it in found[name])
-                event[name] = "".join(it.replace("%", "%25").replace("/", "%2F") + "/" for it in outer) + last
+                event[name] = _joined(part for _, part in found[name])
             elif text and name in ("position", "sequence") and re.fullmatch(rb'"\d+"', text):
                 event[name] = int(text[1:-1])
             elif text and name in ("data", "metadata"):
@@ -152,6 +166,12 @@ class LineMapper:
         if self._is_flat:
             return codec.encode(event | {"data": rest})
         return codec.encode(event | {f"source_{it}" if it.lower() in _KEYS else it: rest[it] for it in rest})
+
+    def place_of(self, line: Line) -> tuple[str, int | None]:
+        """Return the stream and the sequence of a line that is left out, as far as it has them."""
+        stream_id = _joined(_find(line, keys)[1] for keys in self._keys["stream_id"])
+        sequence = "".join(_text(_find(line, keys)[1]) for keys in self._keys.get("sequence", ()))
+        return stream_id, int(sequence) if re.fullmatch(r"[0-9]{1,18}", sequence) else None
 
     def _missing(self, number: int, name: str, line: Line) -> None:
         key = " or ".join(self.names[name])
