@@ -154,7 +154,8 @@ class Sweep:
             assert self.library.is_right()
             passed(builder.rollback(self.project))
         assert self.library.contents() == self.damaged
-        assert not self.library.saved_tables()
+        for table in self.library.saved_tables():  # MariaDB drops them only after the commit
+            assert not dump(self.library.database, table)
         return True
 
 
