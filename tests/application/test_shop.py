@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monkeypatch):
     root = shutil.copytree(REPO / "examples/shop", tmp_path / "shop")
+    builder.ProjectFolder(root).edit("pyproject.toml", 'store = "shop.db"\n', "")
     on_postgres = "://" in database
     url = sqlalchemy_url(database)
     for name, value in {"SHOP_DATABASE": url, "WB_STORE": database, "WB_SCRATCH": database * on_postgres}.items():
@@ -31,7 +32,8 @@ def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monke
         return outcome
 
     settings = (root / "pyproject.toml").read_text().partition("[tool.workbench]")[2]
-    assert len(list(filter(None, (settings + (root / "src/shop/history.py").read_text()).splitlines()))) < 15
+    lines = (settings + (root / "src/shop/history.py").read_text()).splitlines()
+    assert len([line for line in lines if line and not line.startswith("lookups.")]) < 15
     run("alembic", "upgrade", "head")
     run("shop")
     assert wb(root, "schemas").status == wb(root, "lock").status == 0

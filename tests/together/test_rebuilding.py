@@ -43,7 +43,7 @@ def shows_a_keeper(report):
     return any(name in reports.render(report, format) for name in KEEPERS.values() for format in reports.FORMATS)
 
 
-def test_the_shop_repairs_a_bad_batch_and_takes_it_back(tmp_path, every_engine, monkeypatch):
+def test_the_shop_fills_a_field_repairs_a_bad_batch_and_takes_both_back(tmp_path, every_engine, monkeypatch):
     root = shutil.copytree(REPO / "examples/shop", tmp_path / "shop")
     monkeypatch.setenv("SHOP_DATABASE", sqlalchemy_url(every_engine))
     monkeypatch.setenv("WB_STORE", every_engine)
@@ -57,10 +57,12 @@ def test_the_shop_repairs_a_bad_batch_and_takes_it_back(tmp_path, every_engine, 
 
     before = contents()
     passed(builder.typed(root, "schemas"))
+    passed(builder.typed(root, "migrate --yes"))
+    assert [str(contents()[0]).count(country) for country in ("AT", "DE", "NL")] == [10, 10, 10]
     rebuilt = follow(root, passed(builder.typed(root, "repair spring-coupon --yes")))
     assert rebuilt.counts["rows_changed"] == rebuilt.counts["rows_written"] == 10
     passed(builder.typed(root, "replay"))
-    for _ in range(2):
+    for _ in range(3):
         passed(builder.typed(root, "rollback --yes"))
     assert contents() == before
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.guard.bypass import bypass
+from workbench.guard.entry import install_guard
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.privacy.marks import marks_of
@@ -89,7 +90,8 @@ def run_experiment(project: Project, experiment: Experiment) -> Origins:
     """Find out which fields depend on personal values. It may run in a worker."""
     if not experiment.every_event and not _may_see_personal_values(project, experiment.projections):
         return Origins()
-    with experiment.store.open() as source, project.guarded():  # once, since entering the guard is slow
+    # Patching is slow, so all replays share the patches. Each enters the guard itself, once it has its connections.
+    with experiment.store.open() as source, install_guard(project.config):
         if not experiment.streams and source.count() > WHOLE_LOG_LIMIT:
             return NOTHING_KNOWN
         laboratory = _Laboratory(project, source, experiment)

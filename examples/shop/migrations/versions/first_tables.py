@@ -1,4 +1,4 @@
-"""The events, and the read model."""
+"""The events, the customers, and the read model."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -20,6 +20,11 @@ def upgrade():
         sa.UniqueConstraint("order_id", "revision"),
     )
     op.create_table(
+        "customers",
+        sa.Column("email", sa.String(60), primary_key=True),
+        sa.Column("country", sa.String(2), nullable=False),
+    )
+    op.create_table(
         "summaries",
         sa.Column("order_id", sa.String(60), primary_key=True),
         sa.Column("total", sa.Numeric(12, 2), nullable=False),
@@ -30,4 +35,5 @@ def upgrade():
 
 def downgrade():
     op.drop_table("summaries")
+    op.drop_table("customers")
     op.drop_table("order_events")

@@ -11,9 +11,22 @@ from sqlalchemy.orm import Session
 
 from shop import events, orders, upgrades
 
-UPGRADES = {"Placed.v1": upgrades.in_euros, "Placed.v2": upgrades.with_lines}
+CUSTOMERS = sa.table("customers", sa.column("email"), sa.column("country"))
+COUNTRIES = ("AT", "DE", "NL")
 PROJECTORS = {"Placed": orders.placed, "Shipped": orders.shipped}
 STORED = TypeAdapter(events.Stored)
+
+
+def upgraded(session, body):
+    def lookup(name, email, default):
+        customer = sa.select(CUSTOMERS.c.country).where(CUSTOMERS.c.email == email)
+        return session.execute(customer).mappings().first() or default
+
+    if body["kind"] == "Placed.v1":
+        body = upgrades.in_euros(body)
+    if body["kind"] == "Placed.v2":
+        body = upgrades.with_lines_and_country(body, SimpleNamespace(lookup=lookup))
+    return STORED.validate_python(body)
 
 
 def append(session, table, order_id, revision, event):
@@ -21,9 +34,7 @@ def append(session, table, order_id, revision, event):
     body = event.model_dump(mode="json")
     row = {"order_id": order_id, "revision": revision, "name": name, "generation": int(generation)}
     session.execute(table.insert().values(**row, body=body, at=datetime.now(UTC)))
-    while body["kind"] in UPGRADES:
-        body = UPGRADES[body["kind"]](body)
-    PROJECTORS[name](session, SimpleNamespace(stream_id=order_id, model=STORED.validate_python(body)))
+    PROJECTORS[name](session, SimpleNamespace(stream_id=order_id, model=upgraded(session, body)))
     session.commit()
 
 
@@ -34,6 +45,8 @@ def main():
     with Session(engine) as session:
         for number in range(30):
             email = f"buyer{number}@example.com"
+            country = COUNTRIES[number % 3]
+            session.execute(CUSTOMERS.insert().values(email=email, country=country))
             cents = 1999 + 101 * number
             total = Decimal(cents) / 100
             lines = [
@@ -43,7 +56,9 @@ def main():
             generations = [
                 events.PlacedV1(kind="Placed.v1", email=email, cents=cents),
                 events.PlacedV2(kind="Placed.v2", email=email, total=total),
-                events.PlacedV3(kind="Placed.v3", email=email, total=total, lines=lines, coupon="SPRING"),
+                events.PlacedV3(
+                    kind="Placed.v3", email=email, total=total, lines=lines, coupon="SPRING", country=country
+                ),
             ]
             append(session, table, f"order-{number}", 1, generations[number // 10])
             if number % 3:

@@ -34,6 +34,7 @@ class PlacedV3(BaseModel):
     total: Decimal
     lines: list[Line] = []
     coupon: str | None = None
+    country: Annotated[str | None, Field(json_schema_extra={"x-personal": False})] = None
 
     @model_validator(mode="after")
     def makes_sense(self):
