@@ -35,7 +35,8 @@ books = sa.Table(
     sa.Column("kind", sa.Enum(Kind, native_enum=False)),
     sa.Column("tags", sa.JSON),
 )
-stock = SqlProjection("stock", tables=[books, shelves], leave_out=["id", "seen", "parent_id", "shelf_id"])
+left_out = ["id", "seen", "parent_id", "shelf_id"]
+stock = SqlProjection("stock", tables=[books, shelves], leave_out=left_out, keys={"shelves": ["code"]})
 
 
 def id_of(code):

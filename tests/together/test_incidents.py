@@ -525,6 +525,51 @@ def test_a_repair_gets_the_model_of_each_valid_event_and_loses_no_change_to_it(t
     assert builder.ProjectFolder(tmp_path, store).payloads() == [{"cents": 5}, {"cents": 0}, {"cents": 0}]
 
 
+def test_a_model_stores_only_what_a_repair_has_changed(tmp_path):
+    classes = """
+        from datetime import datetime
+        from pydantic import BaseModel, SecretStr
+
+        class Line(BaseModel):
+            n: int
+
+        class Paid(BaseModel):
+            cents: int
+            pin: SecretStr
+            at: datetime
+            lines: list[Line]
+    """
+    lines = [{"n": 1, "old": "a"}, {"n": 2, "old": "b"}, {"n": 3, "old": "c"}]
+    data = {"cents": 500, "pin": "4711", "at": "2024-01-01T00:00:00.123456789Z", "legacy": 7, "lines": lines}
+    store = shop(tmp_path, [paid("a", 1, 0, data=json.dumps(data))], files={"cashbox.py": classes})
+    write(tmp_path, {"workbench.toml": f"store = '{store}'\nmodels = 'cashbox'"})
+    passed(builder.typed(tmp_path, "schemas"))
+
+    other_pin = "event.data = event.model.model_copy(update={'pin': type(event.model.pin)('0815')})"
+    assert "must be set in `event.data` itself" in refusal(tmp_path, other_pin)
+    fix(tmp_path, "event.data = event.model.model_copy(update={'cents': 5, 'lines': event.model.lines[1:]})")
+    passed(builder.repair(tmp_path))
+    assert builder.ProjectFolder(tmp_path, store).payloads() == [data | {"cents": 5, "lines": lines[1:]}]
+
+
+@pytest.mark.parametrize(
+    ("line", "field"),
+    [
+        ("event.metadata = {'original': text.decode()}", "original"),
+        ("event.metadata = {'original': text.hex()}", "original"),
+        ("event.data['note'] = event.data['name']", "note"),
+    ],
+)
+def test_what_was_personal_in_an_unreadable_row_stays_in_marked_fields(tmp_path, line, field):
+    files = {"schemas/Paid/v1.json": closed(name={"type": "string", "x-personal": True}, note="string")}
+    shop(tmp_path, [paid("a", 1, 0, data=f'{{"note": "", "name": "{CANARY}')], files=files)
+    mended = "text = event.data\nevent.data = __import__('json').loads(text + b'\"}')\n"
+    found = refusal(tmp_path, mended + line, options="types=['Paid'], unreadable=True")
+    assert found.startswith("personal-data-unmarked") and f"'{field}'" in found
+    fix(tmp_path, mended, "types=['Paid'], unreadable=True")
+    passed(builder.repair(tmp_path))
+
+
 # Rows that the layout leaves out
 
 LEFT_OUT = {"start": "xx..", "middle": ".x.x.", "end": ".xx", "all": "xx"}  # an x for each row that is left out

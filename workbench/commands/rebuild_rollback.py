@@ -11,12 +11,14 @@ from workbench.migration.forgotten import OriginalsNotice
 from workbench.migration.history import Author, History
 from workbench.migration.preflight.checks import Preflight
 from workbench.migration.strategy import BatchOptions
+from workbench.rebuilding.codes import ROW_IS_REFERRED_TO
 from workbench.rebuilding.preflight import catalog_refusals, require_privileges
 from workbench.rebuilding.records import Rebuilt
 from workbench.rebuilding.undoing import RebuildUndo
 from workbench.report import Report, Section
 
 _ONE_TRANSACTION = "Nothing is half done, since this is one transaction. Run the command again once the cause is gone."
+_REFERRED_FIX = "Delete the referring rows first. Or keep the rebuild, and delete its saved rows with `wb prune`."
 
 
 def undo_rebuild(
@@ -47,6 +49,8 @@ def undo_rebuild(
         confirm(f"Undo {name}, of {record.started_at}, restoring {counted(rows, 'row')} in {history.db.shown}?")
         kept = _run(undo, Author.here(config.root, reason), batches)
     except Fault as fault:
+        if fault.code is ROW_IS_REFERRED_TO:
+            fault.code = fault.code._replace(fix=_REFERRED_FIX)
         raise Refusal(Findings([fault])) from None
     OriginalsNotice(config, history).withdraw_if_all_gone()
 

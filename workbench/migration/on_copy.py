@@ -13,6 +13,7 @@ from workbench.json_values.paths import Path, walk
 from workbench.migration.history import Author
 from workbench.migration.plan import Plan, in_schema
 from workbench.migration.preflight.obstacles import NO_POSITION
+from workbench.migration.preflight.stream_checks import left_out_refusals
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import COLUMN_CANNOT_HOLD, BatchOptions, Strategy
 from workbench.migration.undo import CONTENT, written_parts, written_value
@@ -41,6 +42,8 @@ def migrate_copy(copy: StoreRef, plan: Plan) -> None:
             plan.finish(store)
             if plan.renumbers and not plan.positioned:
                 raise Fault(NO_POSITION, f"{copy.layout.table} has no unique position, and events would be renumbered.")
+            for fault in left_out_refusals(store, plan) if plan.renumbers else ():
+                raise fault  # which says more than the unique key that would be broken
             strategy_on_copy(store, plan.renumbers).apply(plan, {})
             db.update_statistics(copy.layout.table)
         else:

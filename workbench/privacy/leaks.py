@@ -98,12 +98,15 @@ def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[_Payload
                 yield spot
 
 
-def copied_out(marks: Marks, given: list[Row], out: list[Row]) -> Iterator[tuple[Row, Spot]]:
+def copied_out(
+    marks: Marks, given: list[Row], out: list[Row], marked_in: Iterable[Row] = ()
+) -> Iterator[tuple[Row, Spot]]:
     """Yield unmarked values that newly hold a personal one of `given`, or a word of one.
 
-    This is for code that cannot be run a second time.
+    This is for code that cannot be run a second time. The personal values of `marked_in` count too.
     """
     known = [spot for row in given for spot in _spots(marks, row)]
+    known += [spot for row in marked_in for spot in _spots(marks, row) if spot.personal]
     personal = {text for text in _texts(filter(_is_personal_value, known)) if len(text) > 3}
     if not personal:
         return

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 import msgspec
 
+from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import Path
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath
 
@@ -15,6 +16,7 @@ class Origin(msgspec.Struct, kw_only=True):
 
     all_ordinary: bool = False  # no personal value of these events went in
     tested: set[FieldPath] = set()  # the fields that an experiment has watched
+    filled: set[FieldPath] = set()  # those that had a value in it, which is neither blank nor a word of the code
     personal: set[FieldPath] = set()  # those that changed with the personal values, for these events or for others
     personal_keys: set[FieldPath] = set()  # the keys that were gone for other personal values
     # Those that code may have chosen by a test of a personal value. No twin can try all that such a test accepts.
@@ -27,6 +29,7 @@ class Origin(msgspec.Struct, kw_only=True):
         return Origin(
             all_ordinary=self.all_ordinary and other.all_ordinary,
             tested=self.tested | other.tested if both_tested else set(),
+            filled=self.filled | other.filled,
             personal=self.personal | other.personal,
             personal_keys=self.personal_keys | other.personal_keys,
             chosen=self.chosen | other.chosen,
@@ -45,6 +48,10 @@ class Origin(msgspec.Struct, kw_only=True):
         """Tell whether the last key of a path was made from a personal value."""
         return field_at(path, self.names) in self.personal_keys
 
+    def is_filled(self, path: Path) -> bool:
+        """Tell whether the code was seen to put data at a path. If not, nothing tells what belongs there."""
+        return field_at(path, self.names) in self.filled
+
     def is_tested(self, path: Path) -> bool:
         """Tell whether anything is known of the value at a path."""
         return self.all_ordinary or field_at(path, self.names) in self.tested
@@ -52,6 +59,13 @@ class Origin(msgspec.Struct, kw_only=True):
 
 ORDINARY = Origin(all_ordinary=True)
 UNKNOWN = Origin()
+
+
+def is_data(value: object, names: Container[str]) -> bool:
+    """Tell whether a value is more than what code puts into a field that it has nothing for."""
+    if isinstance(value, str):
+        return value.strip("0.") != "" and value != FORGOTTEN_JSON and value not in names
+    return isinstance(value, int | float) and not isinstance(value, bool) and value != 0
 
 
 def field_at(path: Path, names: Container[str]) -> FieldPath:

@@ -25,7 +25,7 @@ from workbench.privacy.detect import content_of, name_looks_personal
 from workbench.privacy.known_values import WORD, KnownValues
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_names, personal_texts
-from workbench.privacy.origins import KEY, ORDINARY, UNKNOWN, Origin
+from workbench.privacy.origins import KEY, ORDINARY, UNKNOWN, Origin, is_data
 from workbench.privacy.own_texts import declared_names, own_texts
 from workbench.privacy.suspects import Suspects
 from workbench.privacy.written_words import PYTHONS_WORDS, Instruction, words_in_files, words_near
@@ -175,7 +175,7 @@ class Redactor:
         """Return two values of one field. Without an origin of its own, the right one is production's."""
         origin = left | right if right else left
         show_left = partial(self._computed, origin, found.path)
-        show_right = show_left if right else partial(self._foreign, origin, found.path)
+        show_right = show_left if right else partial(self._foreign, origin, found)
         earlier = [] if found.left is ABSENT else [found.left]
         old = UNDECLARED.rewrite(found.left, show_left)
         new = UNDECLARED.rewrite(found.right, _telling_changes(show_right, found.right, earlier))
@@ -207,12 +207,16 @@ class Redactor:
             return value in self.own_texts and value.casefold() not in self._known.ordinary
         return isinstance(value, bool)
 
-    def _foreign(self, origin: Origin, at: Path, spot: Spot) -> Any:
+    def _foreign(self, origin: Origin, found: FieldDiff, spot: Spot) -> Any:
         """Production may have made a field from a personal value where the replay did not."""
         is_figure = isinstance(spot.value, str | int | float) and _AMOUNT.fullmatch(str(spot.value))
         if is_figure and self._known.has_personal_digits(str(spot.value)):
             return PERSONAL
-        return self._computed(origin, at, spot)
+        shown = self._computed(origin, found.path, spot)
+        if shown != spot.value or not is_data(spot.value, self.own_texts):
+            return shown
+        is_like_ours = is_data(get(found.left, spot.path), self.own_texts) or origin.is_filled(found.path + spot.path)
+        return shown if is_like_ours or not self.may_be_personal else HIDDEN
 
     def key(self, key: str, origin: Origin, may_be_free_text: bool = False) -> ShownText | None:
         """Return a projection's own key, or None if it may not be shown."""

@@ -1,6 +1,6 @@
 """Projections that write rows through a SQLAlchemy session. A replay gives them private tables."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -23,9 +23,19 @@ with needing("`SqlProjection`", "sqlalchemy"):
 
 
 class SqlProjection(Projection):
-    """Handlers take a session and an event. Each row of `tables` is a state, without the columns of `leave_out`."""
+    """Handlers take a session and an event. Each row of `tables` is a state, without the columns of `leave_out`.
 
-    def __init__(self, name: str, *, tables: Iterable[Any], leave_out: Iterable[str] = ()) -> None:
+    `keys` names, by table, the columns that tell which row is which, where several unique keys could.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        tables: Iterable[Any],
+        leave_out: Iterable[str] = (),
+        keys: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
         super().__init__(name, key=id)  # as with any key of its own, events come in the log's order
         self.place = caller()
         self.tables: list[sa.Table] = [getattr(it, "__table__", it) for it in tables]
@@ -37,6 +47,19 @@ class SqlProjection(Projection):
         known = [name for table in self.tables for it in table.c for name in (it.name, f"{table.name}.{it.name}")]
         for unknown in sorted(self._left_out.difference(known)):
             raise WorkbenchError(f"`leave_out`: there is no column '{unknown}'.{did_you_mean(unknown, known)}")
+        self.keys = {table: [key] if isinstance(key, str) else list(key) for table, key in (keys or {}).items()}
+        compared = [f"{table.name}.{column.name}" for table in self.tables for column in self.kept(table)]
+        for column in (f"{table}.{name}" for table, key in self.keys.items() for name in key or [""]):
+            if column not in compared:
+                hint = did_you_mean(column, compared)
+                raise WorkbenchError(f"`keys`: '{column}' is no column that is compared.{hint}")
+
+    def key_of(self, table: sa.Table) -> list[sa.Column[Any]]:
+        """Return the columns by which a row is named."""
+        kept = self.kept(table)
+        if names := self.keys.get(table.name):
+            return [column for name in names for column in kept if column.name == name]
+        return key_among(table, kept)
 
     def apply(self, states: Any, event: Event) -> None:
         """Run a handler, and commit what it did, as a projector does for each event."""
@@ -83,7 +106,7 @@ class SqlProjection(Projection):
         """Look a row up by its key's columns."""
         table = next(table for table in self.tables if key.startswith(f"{table.name}/"))
         kept = self.kept(table)
-        query = sa.select(*kept).where(*(column == state[column.name] for column in key_among(table, kept)))
+        query = sa.select(*kept).where(*(column == state[column.name] for column in self.key_of(table)))
 
         def find(states: _Rows) -> Any:
             row = states.session.execute(query).first()
@@ -99,7 +122,8 @@ class SqlProjection(Projection):
         """Yield each row's key and state, from these tables wherever `execute` finds them."""
         for table in self.tables:
             kept = self.kept(table)
-            names, key = [it.name for it in kept], key_among(table, kept)
+            names = [column.name for column in kept]
+            key = self.key_of(table)
             query = sa.select(*kept).order_by(*key).execution_options(yield_per=1000)
             states = (dict(zip(names, row, strict=True)) for row in execute(query))
             keyed = ((plain_key((table.name, *(state[it.name] for it in key))), state) for state in states)

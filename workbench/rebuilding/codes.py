@@ -12,6 +12,16 @@ PROJECTOR_UNKNOWN = Code(
     "`wb` cannot tell which events the projector has applied, so one could be applied twice after a rebuild.",
     "Give `[oracles.NAME]` a `checkpoint`: a query for the last position that the projector has applied.",
 )
+CHECKPOINT_AHEAD = Code(
+    "checkpoint-ahead",
+    "The projector has applied events that the log lacks, so a rebuild would undo what they did.",
+    "Check the store: it may be an old copy. If those events were removed on purpose, set the checkpoint to its end.",
+)
+AMBIGUOUS_ROWS = Code(
+    "ambiguous-rows",
+    "Two unique keys of a table disagree on which of production's rows is which row of the replay.",
+    'Name the key that stays with a row, as in `SqlProjection(..., keys={"customers": ["stream_id"]})`.',
+)
 READ_MODEL_CHANGED = Code(
     "read-model-changed",
     "The read model, its checkpoint or the log changed between the replay and the writing.",
@@ -34,7 +44,7 @@ ROW_IS_REFERRED_TO = Code(
 )
 NEEDS_SCRATCH = Code(
     "needs-scratch",
-    "The private tables of the replay cannot hold a value as production's would.",
+    "The private tables of the replay would hold or compare a value otherwise than production's.",
     "Set `scratch` to a server of production's engine.",
 )
 ROWS_REJECTED = Code(

@@ -1,6 +1,8 @@
 """Writing production's tables from their images, for a rebuild and for its rollback, and reading them back."""
 
+from datetime import date, timedelta
 from typing import Any
+from uuid import uuid4
 
 from workbench.findings import Fault
 from workbench.migration.dependants import Triggers, orphans, suspended
@@ -15,6 +17,8 @@ from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialect import ForeignKey
 from workbench.stores.sql.expressions import Expression, bound
 from workbench.stores.table import EventTable
+
+_SPARE_DAYS = 2_000_000  # before the last day that there is
 
 
 def apply_moves(place: EventTable, moves: list[Move]) -> None:
@@ -116,6 +120,10 @@ def _spare_value(db: Database, batch: Batch, name: str) -> Expression:
     column = db.columns(move.saved.name)[name]
     if column.nullable:
         return sa.null()
+    if column.type == "uuid":
+        return bound(str(uuid4()))
+    if column.type.startswith(("date", "timestamp")):
+        return bound(str(date.max - timedelta(days=batch.numbers[0] % _SPARE_DAYS)))
     if not holds_numbers(column.type):
         return bound(f"~{batch.numbers[0]:x}")
     highest = [db.one(sa.select(sa.func.max(rows.c[name]))) or 0 for rows in (move.table, move.target)]

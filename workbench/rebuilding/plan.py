@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 
 from workbench.findings import Findings
 from workbench.json_values import codec
-from workbench.json_values.diff import FieldDiff
+from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT
-from workbench.rebuilding.codes import IDS_DIFFER
+from workbench.rebuilding.codes import AMBIGUOUS_ROWS, IDS_DIFFER
 from workbench.rebuilding.rows import Rows, TableRow
 from workbench.rebuilding.shapes import Link, Shape
 from workbench.replay.differences import mismatches
@@ -42,9 +42,11 @@ class RowChange(NamedTuple):
     @property
     def differences(self) -> list[FieldDiff]:
         """The compared fields that differ, with the replay on the left."""
+        if self.new and self.old:
+            return _differences(self.new, self.old)
         new = codec.decode(self.new.state) if self.new else ABSENT
         old = codec.decode(self.old.state) if self.old else ABSENT
-        return mismatches(new, old) if self.new and self.old else [FieldDiff((), new, old)]
+        return [FieldDiff((), new, old)]
 
     def key(self, shape: Shape) -> str:
         """Return the row's key, as an oracle names it."""
@@ -144,9 +146,8 @@ class Plan:
         pairs = Loader(self._db, "pairs", ("number", "name", "new", "old", "place"))
         targets = Loader(self._db, "targets", ("spelling", "pair"))
         keeps_all = bool(shape.links or shape.targets or shape.pinned)
-        self._load("new", shape, replay)
-        self._load("old", shape, production)
-        for new, old in self._paired():
+        key = self._best_key(shape, replay, production)
+        for new, old in self._paired(shape, key, replay, production):
             if new and old and new.state == old.state and not keeps_all:
                 continue
             self._last_pair += 1
@@ -158,8 +159,41 @@ class Plan:
         pairs.flush()
         targets.flush()
 
-    def _paired(self) -> Iterator[tuple[_Side | None, _Side | None]]:
+    def _best_key(self, shape: Shape, replay: Spool[TableRow], production: Spool[TableRow]) -> list[str]:
+        """That is the one which finds most rows again. Another may find fewer, but no others."""
+        keys = shape.keys
+        if len(keys) == 1:
+            return keys[0]
+        agreeing = [self._agreement(shape, key, replay, production) for key in keys]
+        found = [counts[index] for index, counts in enumerate(agreeing)]
+        best = found.index(max(found))
+        for other, key in enumerate(keys):
+            if agreeing[best][other] < found[other]:
+                by_best, by_other = (" + ".join(each) for each in (keys[best], key))
+                message = f"By {by_best}, the rows of {shape.name} are matched otherwise than by {by_other}."
+                self.findings.add(AMBIGUOUS_ROWS, message)
+        return keys[best]
+
+    def _agreement(
+        self, shape: Shape, key: list[str], replay: Spool[TableRow], production: Spool[TableRow]
+    ) -> Counter[int]:
+        """Pair the rows by one key. Count, by the index of each key, the pairs that have a value of it in common."""
+        counts: Counter[int] = Counter()
+        for new, old in self._paired(shape, key, replay, production):
+            if new and old:
+                new_row = pickle.loads(new.row)
+                old_row = pickle.loads(old.row)
+                for index, each in enumerate(shape.keys):
+                    parts = self._key_parts("new", shape, each, new_row)
+                    counts[index] += None not in parts and parts == self._key_parts("old", shape, each, old_row)
+        return counts
+
+    def _paired(
+        self, shape: Shape, key: list[str], replay: Spool[TableRow], production: Spool[TableRow]
+    ) -> Iterator[tuple[_Side | None, _Side | None]]:
         """Equal rows are paired first, since several may share a key."""
+        self._load("new", shape, key, replay)
+        self._load("old", shape, key, production)
         other_new = Loader(self._db, "other_new", _Side._fields)
         other_old = Loader(self._db, "other_old", _Side._fields)
         for new, old in _joined(self._sorted("new"), self._sorted("old"), attrgetter("key", "state")):
@@ -175,22 +209,25 @@ class Plan:
         for table in self._sides.values():
             self._db.run(table.delete())
 
-    def _load(self, side: str, shape: Shape, rows: Spool[TableRow]) -> None:
-        keyed = ((self._key(side, shape, row), row.state, place, pickle.dumps(row)) for place, row in enumerate(rows))
+    def _load(self, side: str, shape: Shape, key: list[str], rows: Spool[TableRow]) -> None:
+        keyed = (
+            (codec.encode(self._key_parts(side, shape, key, row)), row.state, place, pickle.dumps(row))
+            for place, row in enumerate(rows)
+        )
         self._db.load(side, _Side._fields, keyed)
 
     def _sorted(self, side: str) -> Iterator[_Side]:
         table = self._sides[side]
         return map(_Side._make, self._db.each(sa.select(table).order_by(table.c.key, table.c.state, table.c.place)))
 
-    def _key(self, side: str, shape: Shape, row: TableRow) -> bytes:
+    def _key_parts(self, side: str, shape: Shape, key: list[str], row: TableRow) -> list[Any]:
         parts: list[Any] = []
-        for name in shape.key:
+        for name in key:
             if name in shape.links:
                 parts.append(self.referred_to(side, shape.links[name], row))
             else:
                 parts.append(_key_part(row.values[name]))
-        return codec.encode(parts)
+        return parts
 
     def _find_changes(self, shape: Shape) -> None:
         pairs = self._pairs
@@ -217,8 +254,7 @@ class Plan:
     def _differing(self, shape: Shape, new: TableRow, old: TableRow) -> list[str]:
         columns: list[str] = []
         if new.state != old.state:
-            found = mismatches(codec.decode(new.state), codec.decode(old.state))
-            columns += dict.fromkeys(str(field.path[0]) for field in found)
+            columns += dict.fromkeys(str(field.path[0]) for field in _differences(new, old))
         for name, link in shape.links.items():
             if self.referred_to("new", link, new) != self.referred_to("old", link, old):
                 columns.append(name)
@@ -227,6 +263,19 @@ class Plan:
                 message = f"{referrer} refers to {shape.name}.{name}, which production has numbered otherwise."
                 self.findings.add(IDS_DIFFER, message)
         return columns
+
+
+def _differences(new: TableRow, old: TableRow) -> list[FieldDiff]:
+    """Compare as an oracle does. But text and JSON are stored as they are written, so those must be the same."""
+    new_state = codec.decode(new.state)
+    old_state = codec.decode(old.state)
+    found = mismatches(new_state, old_state)
+    known = {field.path[0] for field in found}
+    for name in new_state:
+        values = new.values[name], old.values[name]
+        if name not in known and all(isinstance(value, str | dict | list) for value in values):
+            found += diff(new_state[name], old_state[name], path=(name,))
+    return found
 
 
 def _joined(

@@ -15,6 +15,7 @@ from workbench.rebuilding.codes import PROJECTOR_UNKNOWN
 from workbench.rebuilding.records import is_usual_store, other_database
 from workbench.replay.oracles import Oracle, OracleReader, configured_oracles
 from workbench.stores.opening import is_log_file
+from workbench.stores.own_copies import table_is_a_copy
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
@@ -43,6 +44,11 @@ class ReadModel(NamedTuple):
     def is_beside_events(self) -> bool:
         """Whether the tables are in the events' database."""
         return self.db is self.events.db
+
+    @property
+    def is_replayed_on_another_engine(self) -> bool:
+        """Whether the tables are on a server, and the replay's are in SQLite."""
+        return self.db.typed_columns and not self.project.config.scratch
 
     def checkpoint(self) -> int | None:
         """Return the last position that the projector has applied now, if its oracle says so."""
@@ -81,6 +87,7 @@ def open_read_model(project: Project, name: str, writable: bool) -> Iterator[Rea
         events = stack.enter_context(project.open_store(writable=writable and not location))
         place = events
         if location:
+            _require_no_unnamed_copy(project, name, events)
             db = stack.enter_context(connect(location, writable=writable))
             place = Source(db, replace(events.layout, table=str(projection.tables[0].fullname)))
         for db in (events.db, place.db):
@@ -119,6 +126,15 @@ def _check_stores(project: Project, name: str, location: str | None) -> None:
     if location and not is_usual_store(project.config):
         raise WorkbenchError(
             f"The tables of [oracles.{name}] follow the configured store, so they are not rebuilt from another."
+        )
+
+
+def _require_no_unnamed_copy(project: Project, name: str, events: Source) -> None:
+    """`WB_STORE` may name production on one machine, and an anonymized copy on another."""
+    if not project.config.file_names_store and table_is_a_copy(events.db):
+        raise WorkbenchError(
+            f"{events.shown} may be a copy that `wb copy` made, so the tables of [oracles.{name}] are not rebuilt "
+            "from it. If it is the log that they follow, name it as `store` in workbench.toml."
         )
 
 

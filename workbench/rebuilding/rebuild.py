@@ -8,7 +8,8 @@ import msgspec
 
 from workbench.findings import Fault
 from workbench.migration.history import REBUILD, Author, History, Record, drop_ours
-from workbench.rebuilding.codes import READ_MODEL_CHANGED, ROWS_REJECTED
+from workbench.rebuilding.codes import CHECKPOINT_AHEAD, READ_MODEL_CHANGED, ROWS_REJECTED
+from workbench.rebuilding.engine_gaps import EngineGaps
 from workbench.rebuilding.images import Move, create_images
 from workbench.rebuilding.moving import apply_moves, count_orphans
 from workbench.rebuilding.plan import CHANGE, DELETE, Plan
@@ -40,8 +41,9 @@ class Rebuild:
             self.log = _up_to(model.events.as_of_now(), self.checkpoint)
             self._production = self._read_production()
         replay = Replay(projections=(model.projection.name,), show_values=show_values)
-        is_on_another_engine = model.db.typed_columns and not model.project.config.scratch
-        self._rows, self.stats = replay_rows(workers, self.log, replay, folder, watches_values=is_on_another_engine)
+        ignores_case = any(map(model.db.may_ignore_case, self._shapes))
+        gaps = EngineGaps(ignores_case) if model.is_replayed_on_another_engine else None
+        self._rows, self.stats = replay_rows(workers, self.log, replay, folder, gaps)
 
     def _read_production(self) -> Rows:
         return read_production(self.model.db, self._shapes, self._folder)
@@ -142,9 +144,13 @@ class Rebuild:
 
 
 def _up_to(log: Source, checkpoint: int | None) -> Source:
-    if checkpoint is not None:
-        log.last_position = min(checkpoint, log.last_position or checkpoint)
-        log.at_checkpoint = True
+    if checkpoint is None:
+        return log
+    if log.last_position is not None and checkpoint > log.last_position:
+        message = f"The checkpoint is at position {checkpoint:,}, and the log ends at {log.last_position:,}."
+        raise Fault(CHECKPOINT_AHEAD, message)
+    log.last_position = checkpoint
+    log.at_checkpoint = True
     return log
 
 

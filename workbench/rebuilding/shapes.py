@@ -32,13 +32,15 @@ class Shape:
         self._kept_columns = projection.kept(declared)
         self.kept = [str(column.name) for column in self._kept_columns]
         self.left_out = [name for name in self.types if name not in self.kept]
-        self.shown_key = [str(column.name) for column in key_among(declared, self._kept_columns)]
+        self.shown_key = [str(column.name) for column in projection.key_of(declared)]
+        self._declared_key = projection.keys.get(declared.name)
+        self._unique_keys = [*_unique_keys_of(declared), *map(list, db.unique_keys(self.name))]
         self.identity = self._identity(db)  # finds a row in production. Empty if nothing does
         # `shapes_of` fills these in, since they depend on the other tables.
         self.links: dict[str, Link] = {}  # by column, if that is left out too
         self.targets: set[str] = set()  # left-out columns that such a link refers to
         self.pinned: dict[str, str] = {}  # left-out columns that a compared column refers to, with its name
-        self.key: list[str] = []  # matches a row of the replay with production's
+        self.keys: list[list[str]] = []  # each could match a row of the replay with production's
         self.numbered: list[str] = []  # in a new row, these follow production's own numbers
         self.defaulted: list[str] = []  # and these are left to the database
 
@@ -65,11 +67,19 @@ class Shape:
         """All columns that a statement can set."""
         return [name for name, column in self.stored.items() if not column.generated]
 
-    def choose_key(self, matched_before: set[str]) -> None:
-        """A link counts for the key, as the row that it refers to, if that row has been matched by then."""
-        usable = {name for name, link in self.links.items() if link.table in matched_before}
-        columns = self._kept_columns + [column for column in self.declared.c if column.name in usable]
-        self.key = [str(column.name) for column in key_among(self.declared, columns)]
+    def find_keys(self, matched_before: set[str]) -> None:
+        """A link counts for a key, as the row that it refers to, if that row has been matched by then."""
+        links = {name for name, link in self.links.items() if link.table in matched_before}
+        columns = self._kept_columns + [column for column in self.declared.c if column.name in links]
+        usable = {*self.kept, *links}
+        primary = [str(column.name) for column in self.declared.primary_key]
+        unique = {frozenset(key): key for key in self._unique_keys if usable.issuperset(key)}
+        if self._declared_key:
+            self.keys = [self._declared_key]
+        elif unique and not (primary and usable.issuperset(primary)):
+            self.keys = sorted(unique.values())
+        else:
+            self.keys = [[str(column.name) for column in key_among(self.declared, columns)]]
 
     def choose_new_values(self, db: Database) -> None:
         """Decide where a new row gets each value from that is not compared."""
@@ -87,6 +97,18 @@ class Shape:
         return isinstance(column.type, sa.Integer) and db.numbers_itself(self.name, column.name)
 
 
+def _unique_keys_of(table: sa.Table) -> Iterator[list[str]]:
+    constraints = [each for each in table.constraints if isinstance(each, sa.UniqueConstraint)]
+    indexes = [each for each in table.indexes if each.unique and _is_on_plain_columns(each)]
+    for columns in [each.columns for each in constraints] + [each.columns for each in indexes]:
+        yield [str(column.name) for column in columns]
+
+
+def _is_on_plain_columns(index: sa.Index) -> bool:
+    is_partial = any(name.endswith("_where") and value is not None for name, value in index.dialect_kwargs.items())
+    return not is_partial and all(isinstance(each, sa.Column) for each in index.expressions)
+
+
 def shapes_of(db: Database, projection: SqlProjection) -> dict[str, Shape]:
     """Describe a projection's tables by name, each after those that it has links to."""
     shapes = {str(table.fullname): Shape(db, projection, table) for table in projection.tables}
@@ -99,7 +121,7 @@ def shapes_of(db: Database, projection: SqlProjection) -> dict[str, Shape]:
     with suppress(CycleError):
         order = list(TopologicalSorter(parents).static_order())
     for index, name in enumerate(order):
-        shapes[name].choose_key(set(order[:index]))
+        shapes[name].find_keys(set(order[:index]))
         shapes[name].choose_new_values(db)
     return {name: shapes[name] for name in order}
 

@@ -10,7 +10,7 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 
 _HAS_NUMBERS = re.compile(r"(tiny|small|medium|big)?int(eger)?\b|numeric|decimal|double|real|float")
-_HAS_TEXT = re.compile(r"\w*char|\w*text")
+_HAS_OTHER_SPARES = re.compile(r"\w*char|\w*text|uuid|date|timestamp")
 
 
 class Claim(NamedTuple):
@@ -111,7 +111,7 @@ def _keys(db: Database, move: Move, moves: list[Move]) -> Iterator[_Key]:
 
 
 def _has_spare_values(type: str) -> bool:
-    return holds_numbers(type) or bool(_HAS_TEXT.match(type))
+    return holds_numbers(type) or bool(_HAS_OTHER_SPARES.match(type))
 
 
 def _digest(key: _Key, row: dict[str, Any], ignores_case: bool) -> bytes | None:

@@ -67,9 +67,10 @@ class RebuildUndo:
         written = move.source
         old = move.target
         changed = sa.select(written.c[NUMBER]).where(move.lacks(self._db, written, move.columns))
-        is_there = sa.exists().where(move.finds(old)).correlate(old)
-        is_ours = sa.exists().where(move.finds(old, written)).correlate(old)
-        return sa.union(changed, sa.select(old.c[NUMBER]).where(is_there, ~is_ours))
+        # Both through the table, since only its columns know which keys are equal.
+        is_ours = sa.exists().where(move.finds(written)).correlate(move.table)
+        is_taken = sa.exists().where(move.finds(old), ~is_ours).correlate(old)
+        return sa.union(changed, sa.select(old.c[NUMBER]).where(is_taken))
 
     def run(self, author: Author, keep_changes: bool) -> int:
         """Restore the old rows in one transaction. Returns how many rows stay as they are, for `keep_changes`."""

@@ -18,7 +18,7 @@ from workbench.guard.entry import install_guard
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.privacy.marks import marks_of
-from workbench.privacy.origins import KEY, Origin, field_at
+from workbench.privacy.origins import KEY, Origin, field_at, is_data
 from workbench.privacy.own_texts import own_texts, texts_in_files
 from workbench.privacy.suspects import Change, Suspects
 from workbench.privacy.twins import basic_changes, borrowing_from, further_changes, opaque, twin_chain, twin_of
@@ -79,7 +79,7 @@ class Origins(msgspec.Struct):
         """Return the origin of what a projection, a step or a stub has made of a stream, or of the whole log."""
         origin = self.found.get(name, Origin())
         if stream_id not in self.suspect:  # production may have what this stream lacks
-            return Origin(all_ordinary=True, personal=origin.personal, names=origin.names)
+            return Origin(all_ordinary=True, personal=origin.personal, filled=origin.filled, names=origin.names)
         return replace(origin, tested=set()) if stream_id in self.untested else origin
 
 
@@ -123,6 +123,7 @@ class _Trace(NamedTuple):
     values: Counter[FieldPath]  # the sum of the hashes of each field's values
     keys: defaultdict[FieldPath, set[str]]
     distinct: defaultdict[FieldPath, set[str | bool]]  # each field's flags and words of the code
+    filled: set[FieldPath]
 
 
 class _Run(NamedTuple):
@@ -315,11 +316,12 @@ def _changing(spots: list[Spot] | None, changes: Iterable[Change]) -> Iterator[C
 
 
 def _new_trace() -> _Trace:
-    return _Trace(Counter(), defaultdict(set), defaultdict(set))
+    return _Trace(Counter(), defaultdict(set), defaultdict(set), set())
 
 
 def _note_differences(origin: Origin, real: _Trace, twin: _Trace) -> None:
     origin.tested.update(real.values, real.keys)
+    origin.filled.update(real.filled)
     for field in real.values.keys() | twin.values.keys():
         if real.values[field] != twin.values[field]:
             origin.personal.add(field)
@@ -384,6 +386,8 @@ class _FinalStates(Observer[_Run]):
                 trace.values[field] += hash((codec.encode(inner), *indexes))
             if isinstance(inner, bool) or (isinstance(inner, str) and inner in self._names):
                 trace.distinct[field].add(inner)
+            if is_data(inner, self._names):
+                trace.filled.add(field)
         return trace
 
     def result(self) -> _Run:

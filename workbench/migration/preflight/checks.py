@@ -188,7 +188,8 @@ def check_rollback(store: Source, record: Record, options: BatchOptions) -> Pref
     found.faults += catalog.server_refusals(store)
 
     if undo.renumbers and not options.offline:
-        found.faults.append(_needs_offline())
+        fix = "Stop writers and followers, and pass `--offline`."
+        found.faults.append(Fault(NEEDS_OFFLINE._replace(fix=fix), "Rolling back renumbers events."))
     if not undo.renumbers and not found.faults:
         found.take(try_rollback(store, record, found.writes, options.keep_changes))
     return found

@@ -19,24 +19,31 @@ def stream_refusals(store: Source, plan: Plan) -> Iterator[Fault]:
     """Refuse for rows that are left out, and for pointers that spell a stream's id in their own way."""
     if store.left_out is None and not store.layout.pointers:
         return
-    change = plan.changes.c
-    is_renumbered = (change.shift != 0) | change.sequence.is_not(None)
-    query = sa.select(change.stream, sa.func.min(change.old_sequence)).where(is_renumbered, change.stream.is_not(None))
-    first_changes: dict[str, int] = dict(plan.db.each(query.group_by(change.stream)))
-    yield from _left_out_refusals(store, first_changes)
-    yield from _spelling_refusals(store, set(first_changes))
+    yield from left_out_refusals(store, plan)
+    yield from _spelling_refusals(store, set(_first_changes(plan)))
     yield from _unmatched_refusals(store)
 
 
-def _left_out_refusals(store: Source, first_changes: dict[str, int]) -> Iterator[Fault]:
+def _first_changes(plan: Plan) -> dict[str, int]:
+    """Return, for each stream that is renumbered, the first sequence that changes."""
+    change = plan.changes.c
+    is_renumbered = (change.shift != 0) | change.sequence.is_not(None)
+    query = sa.select(change.stream, sa.func.min(change.old_sequence)).where(is_renumbered, change.stream.is_not(None))
+    return dict(plan.db.each(query.group_by(change.stream)))
+
+
+def left_out_refusals(store: Source, plan: Plan) -> Iterator[Fault]:
+    """Refuse to renumber a stream in front of rows that keep their numbers."""
     layout = store.layout
     if store.left_out is None or not layout.sequence or archives_apart(store):
         return
+    first_changes = _first_changes(plan)
     query = sa.select(store.stream_id(store.table), store.value(store.table, layout.sequence)).where(store.left_out)
     left_out = ((stream, at or 0) for stream, at in store.db.each(query) if stream in first_changes)
     if any(at > (first_changes[stream] or 0) for stream, at in left_out):
         message = "A stream would be renumbered before rows that are archived or left out, which keep their numbers."
-        yield Fault(LAYOUT_NOT_REWRITABLE, message)
+        fix = "Delete those rows first, or keep the number of the stream's events: change an event, and remove none."
+        yield Fault(LAYOUT_NOT_REWRITABLE._replace(fix=fix), message)
 
 
 def _spelling_refusals(store: Source, renumbered: set[str]) -> Iterator[Fault]:

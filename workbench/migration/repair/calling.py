@@ -12,7 +12,7 @@ from workbench.events import BY_SHAPE, Event, Kind, Row
 from workbench.findings import Code, Fault, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
-from workbench.migration.repair.models import Models, state_of
+from workbench.migration.repair.models import Models, state_of, with_changes
 from workbench.migration.repair.times import TimeWriter
 from workbench.migration.repair.unreadable import as_event_with_bytes, unreadable_parts
 from workbench.privacy.own_texts import own_texts
@@ -65,7 +65,9 @@ class Caller:
             return [old]
 
         rows = [old] if is_untouched else self._rows_of(events, event, old, before)
-        for each in (model, *(new.model for new in events if new.model is not model)):
+        others = [new.model for new in events if new.model is not model]
+        others += [new.data for new in events if type(new.data) is type(model) and new.data is not model]
+        for each in (model, *others):
             if each is not None and rows and state_of(each) != model_was:
                 self._require_stored(each, [old, *rows])
         return rows
@@ -101,7 +103,10 @@ class Caller:
 
     def _require_stored(self, model: Any, rows: list[Row]) -> None:
         if not any(self._models.is_stored_in(model, row) for row in rows):
-            message = f"{self.name} changes `event.model`, which is not stored. Add `event.data = event.model`."
+            message = (
+                f"{self.name} changes `event.model`, which is not stored. Add `event.data = event.model`. "
+                "A field that the model masks or leaves out must be set in `event.data` itself."
+            )
             raise Fault(REPAIR_FAILED, message)
 
     def _row_of(self, event: Event, old: Row, is_given: bool) -> Row:
@@ -111,7 +116,7 @@ class Caller:
                 raise Fault(REPAIR_FAILED, f"{self.name} changes an event's `{part}`, which it cannot.")
         row = self._with_names(event, old)
         if event.data != old.data:  # else it is the bytes of an unreadable payload
-            row = replace(row, data=self._text_of(self._as_json(event.data), old.data))
+            row = replace(row, data=self._text_of(self._payload_of(event, old), old.data))
         inherits = event.metadata is None and not is_given
         if not inherits and event.metadata != (old.metadata or None):
             row = replace(row, metadata=self._text_of(event.metadata, old.metadata or None))
@@ -130,6 +135,14 @@ class Caller:
         if current and (event.type, event.version) != (old.type, old.version):
             return replace(row, type=current.type, version=current.version)
         return row
+
+    def _payload_of(self, event: Event, old: Row) -> Any:
+        """A model may write less than was stored, or mask it. So only what the repair has changed in one is taken."""
+        payload = self._as_json(event.data)
+        loaded = self._models.load(old) if event.type == old.type and not isinstance(event.data, dict) else None
+        if loaded is None or type(loaded) is not type(event.data):
+            return payload
+        return with_changes(self._project.decode(old.data), self._as_json(loaded), payload)
 
     def _as_json(self, data: Any) -> Any:
         if not isinstance(data, bytes):  # a model's serializer would take those for base64

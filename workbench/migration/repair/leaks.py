@@ -7,17 +7,21 @@ may keep state.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.json_values import codec
-from workbench.json_values.paths import get
+from workbench.json_values.paths import get, show_path
 from workbench.migration.repair.calling import Caller
-from workbench.migration.repair.unreadable import unreadable_parts
-from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, leaks
+from workbench.migration.repair.unreadable import readable_rest, unreadable_parts
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, copied_out, leaks
 from workbench.privacy.marks import marks_of
+from workbench.privacy.own_texts import own_texts
 from workbench.privacy.suspects import Change, Suspects
 from workbench.privacy.twins import TwinRows, basic_changes, twin_of
 from workbench.project import Project
+from workbench.schemas.fields import Spot
 from workbench.upcasting.executor import Stream
 
 _EDITS_KEPT = 10_000
@@ -38,23 +42,44 @@ class RepairLeaks:
         self._marks = marks_of(project)
         self._suspects = Suspects(project)
         self._reads_personal_columns = any(self._marks.lookups[name].holds_personal for name in lookups)
+        self._own_texts = own_texts(project)
         self._edits: list[_Edit] = []
 
     def note(self, old: Row, rows: list[Row], before: Stream) -> None:
         """Keep an edit, if a personal value may have gone into it."""
         is_suspect = self._reads_personal_columns or self._suspects.may_lie_in(old)
-        if is_suspect and rows and rows != [old] and len(self._edits) < _EDITS_KEPT and not unreadable_parts(old):
+        if unreadable_parts(old):
+            is_suspect = self._marks.any_personal
+        if is_suspect and rows and rows != [old] and len(self._edits) < _EDITS_KEPT:
             self._edits.append(_Edit(old, rows, before))
 
     def faults(self) -> Iterator[tuple[Fault, Row]]:
         """Yield each leak, with the event that has it."""
         changes = basic_changes(self._project) if self._edits else []
         for edit in self._edits:
-            if fields := {name for change in changes for name in self._leaking_fields(edit, change)}:
+            if unreadable_parts(edit.old):
+                fields = {*self._copies_of_marked_values(edit), *self._fields_with_the_bytes(edit)}
+            else:
+                fields = {name for change in changes for name in self._leaking_fields(edit, change)}
+            if fields:
                 is_repeatable = self._called_again(edit, None) == edit.rows
                 for name in sorted(fields) if is_repeatable else ():
                     message = f"{self._caller.name} puts personal data in '{name}', which is not marked."
                     yield Fault(PERSONAL_DATA_UNMARKED, message), edit.old
+
+    def _copies_of_marked_values(self, edit: _Edit) -> Iterator[str]:
+        """No mark applies to bytes, so what the repair has put into marked fields tells what was personal in them."""
+        for _, spot in copied_out(self._marks, [readable_rest(edit.old)], edit.rows, marked_in=edit.rows):
+            yield self._name_of(spot)
+
+    def _fields_with_the_bytes(self, edit: _Edit) -> Iterator[str]:
+        """A leading space means nothing to a parser. What it changes holds the bytes themselves, in some form."""
+        roots = dict(self._marks.parts(edit.old))
+        broken = unreadable_parts(edit.old)
+        spaced = {part: b" " + text for part, text in broken.items() if part in roots and roots[part].holds_personal}
+        twins = self._called_again(edit._replace(old=replace(edit.old, **spaced)), None) if spaced else None
+        if twins:
+            yield from (self._name_of(spot) for _, spot in leaks(self._marks, [], edit.rows, twins))
 
     def _leaking_fields(self, edit: _Edit, change: Change) -> Iterator[str]:
         """A repair may pick its events by a personal value. Then the twin merely stays as it was."""
@@ -65,7 +90,12 @@ class RepairLeaks:
         for row, twin in zip(edit.rows, twins, strict=True):
             for _, spot in leaks(self._marks, given, [row], [twin]):
                 if _values_at(spot.path, twin) != _values_at(spot.path, edit.old):
-                    yield spot.name
+                    yield self._name_of(spot)
+
+    def _name_of(self, spot: Spot) -> str:
+        """No schema names a key of the metadata, but the repair's code does."""
+        is_in_code = all(key in self._own_texts for key in spot.path)
+        return show_path(spot.path) if "*" in spot.name and is_in_code else spot.name
 
     def _called_again(self, edit: _Edit, change: Change | None) -> list[Row] | None:
         old = twin_of(self._suspects, change, edit.old) if change else edit.old

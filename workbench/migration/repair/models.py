@@ -1,10 +1,12 @@
 """The models that a repair is given. Only `data` is stored, so a change to a model alone must be noticed."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.guard.context import GuardContext
+from workbench.json_values.diff import diff
 from workbench.models.model import MODEL_REJECTS, serialized
 from workbench.project import Project
 from workbench.states import fingerprint, plain
@@ -56,6 +58,44 @@ def state_of(model: Any) -> str | None:
         return fingerprint(model)
     except (TypeError, RecursionError):
         return repr(model)
+
+
+def with_changes(stored: Any, before: Any, after: Any) -> Any:
+    """Return a stored value, changed where its model now writes something else than it did."""
+    if _is_same(before, after):
+        return stored
+    if all(isinstance(each, dict) for each in (stored, before, after)):
+        merged = {key: value for key, value in stored.items() if key in after or key not in before}
+        for key, value in after.items():
+            if key not in before:
+                merged[key] = value
+            elif not _is_same(before[key], value):
+                merged[key] = with_changes(stored.get(key), before[key], value)
+        return merged
+    if all(isinstance(each, list) for each in (stored, before, after)) and len(stored) == len(before):
+        return list(_items_with_changes(stored, before, after))
+    return after
+
+
+def _items_with_changes(stored: list[Any], before: list[Any], after: list[Any]) -> Iterator[Any]:
+    """An item that is as it was may have moved. Any other is a changed one, if the list has kept its length."""
+    unused = list(range(len(before)))
+    origins = []
+    for index, item in enumerate(after):
+        candidates = [index, *unused] if index in unused else unused
+        origin = next((at for at in candidates if _is_same(before[at], item)), None)
+        origins.append(origin)
+        if origin is not None:
+            unused.remove(origin)
+    was_changed_in_place = len(unused) == origins.count(None)
+    for item, origin in zip(after, origins, strict=True):
+        if origin is None and was_changed_in_place:
+            origin = unused.pop(0)
+        yield item if origin is None else with_changes(stored[origin], before[origin], item)
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return not any(diff(one, other))
 
 
 def _are_alike(loaded: Any, model: Any) -> bool:
