@@ -256,7 +256,8 @@ def _with_submodules(module: ModuleType) -> list[ModuleType]:
     return modules
 
 
-CODE = (".py", ".js", ".mjs", ".cjs")
+SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
+CODE = (".py", *SCRIPTS)
 
 
 def files_under(folder: Path, suffixes: tuple[str, ...] | None = None) -> Iterator[Path]:

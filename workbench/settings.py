@@ -140,6 +140,19 @@ class StepSettings(Struct, frozen=True):
     examples: Annotated[
         tuple[ExampleSettings, ...], Meta(description="a list of { given = {...}, gives = {...} }")
     ] = ()
+    into: Annotated[tuple[str, ...], Meta(description="a list of types")] = ()  # only for a program
+    dropped: Text = None  # why a program may make no event of one
+
+
+class ProgramSettings(Struct, frozen=True):
+    """`[program]`."""
+
+    command: Annotated[tuple[str, ...], Meta(description='a list of words, such as ["node", "app.mjs"]')] = ()
+    upcasts: Flag = None
+    projections: Annotated[
+        dict[str, tuple[str, ...]], Meta(description='names with the types that each takes, as in { carts = ["Paid"] }')
+    ] = {}
+    timeout: Annotated[float, Meta(gt=0, le=86_400, description="a number of seconds, up to a day's")] = 30
 
 
 class UnwrittenSettings(Struct, frozen=True):
@@ -178,6 +191,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     native_code_is_safe: Flag = None
     layout: LayoutSettings = LayoutSettings()
     csv: CsvSettings = CsvSettings()
+    program: ProgramSettings = ProgramSettings()
     oracles: dict[str, OracleSettings] = {}
     lookups: dict[str, LookupSettings] = {}
     steps: dict[str, StepSettings] = {}
@@ -207,6 +221,8 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
             values[key] = {name: parse(it, OracleSettings, f"[oracles.{name}]") for name, it in value.items()}
         elif key == "lookups":
             values[key] = {name: _lookup(name, entry) for name, entry in value.items()}
+        elif key == "program":
+            values[key] = _program(value)
         elif key == "steps":
             values[key] = {kind: parse(entry, StepSettings, f'[steps."{kind}"]') for kind, entry in value.items()}
         elif key == "not_yet_written":
@@ -216,6 +232,13 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
         else:
             values[key] = parse(value, wanted, inner, inner)
     return struct(**values)
+
+
+def _program(value: Any) -> ProgramSettings:
+    program = parse(value, ProgramSettings, "[program]")
+    if not program.command or not (program.upcasts or program.projections):
+        raise WorkbenchError("[program] needs a `command`, and `upcasts = true` or `projections`.")
+    return program
 
 
 def _lookup(name: str, value: Any) -> LookupSettings:

@@ -14,8 +14,6 @@ with needing_full_install("`workbench.testing`"):
     from hypothesis import strategies as st
 
     from workbench.checks.check import check_steps, check_structure, describe, runnable_steps
-    from workbench.checks.generation.payloads import chosen_payloads
-    from workbench.checks.generation.strategies import payload_strategy
     from workbench.checks.lock.file import read_lock
     from workbench.checks.step_check import USUAL_EFFORT, Effort, Failure, chain_with_made_up_rows
     from workbench.config import find_config
@@ -27,6 +25,8 @@ with needing_full_install("`workbench.testing`"):
     from workbench.project import Project, load_guarded
     from workbench.runtime.loading import load
     from workbench.runtime.project import RuntimeProject
+    from workbench.schemas.sampling.payloads import chosen_payloads
+    from workbench.schemas.sampling.strategies import payload_strategy
     from workbench.upcasting import faults
     from workbench.upcasting.chain import MISSING_STEP, Chain
     from workbench.upcasting.executor import Executor, Stream

@@ -3,8 +3,8 @@ import pytest
 from support import closed
 
 from workbench.checks.compatibility import compatibility
-from workbench.checks.generation.payloads import chosen_payloads, varied_payloads
-from workbench.checks.generation.strategies import random_payloads
+from workbench.schemas.sampling.payloads import chosen_payloads, varied_payloads
+from workbench.schemas.sampling.strategies import random_payloads
 from workbench.schemas.schema import Schema
 
 DRAFT4 = "http://json-schema.org/draft-04/schema#"

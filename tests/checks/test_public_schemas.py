@@ -14,10 +14,7 @@ from support import shared
 from workbench import upcast
 from workbench.checks.compatibility import compatibility
 from workbench.checks.draft import Draft
-from workbench.checks.generation.payloads import chosen_payloads, is_valid, varied_payloads
-from workbench.checks.generation.strategies import random_payloads
 from workbench.checks.rules import keeps_values, loses_nothing_unannounced
-from workbench.checks.shapes import shape_of
 from workbench.checks.step_check import Effort, StepCheck
 from workbench.checks.structure import structure_faults
 from workbench.checks.values.lineage import Lineage
@@ -26,6 +23,9 @@ from workbench.config import Config
 from workbench.json_values.diff import diff
 from workbench.json_values.paths import ABSENT
 from workbench.project import Project
+from workbench.schemas.sampling.payloads import chosen_payloads, is_valid, varied_payloads
+from workbench.schemas.sampling.shapes import shape_of
+from workbench.schemas.sampling.strategies import random_payloads
 from workbench.schemas.schema import Schema
 
 pytestmark = pytest.mark.slow

@@ -185,7 +185,8 @@ def test_a_projection_written_by_hand_finds_the_same_snapshots(tmp_path):
 @pytest.mark.slow
 def test_the_carts_replay_through_javascript(tmp_path):
     need_node()
-    shutil.copytree(REPO / "examples/node", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(REPO / "tests/frameworks/apps/mixed_carts", tmp_path, dirs_exist_ok=True)
+    shutil.copy(REPO / "examples/node/wb.mjs", tmp_path)
     expected = sample("emmett", tmp_path)
     store = ("--store", "events.db")
     passed(wb(tmp_path, "init", *store))

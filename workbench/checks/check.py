@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import msgspec
 
+from workbench.checks.bridge import bridge_faults
 from workbench.checks.determinism import differences, start_processes
 from workbench.checks.lock.file import Lock
 from workbench.checks.lock.released import behaves_as_released, changed_or_deleted
@@ -53,6 +54,7 @@ def check_structure(project: Project, lock: Lock) -> list[Failure]:
             for fault in (*structure_faults(project), *mark_faults(project), *model_faults(project, lock))
         ),
         *(Failure(fault, {}) for fault in project.unknown_lookups()),
+        *(Failure(fault, {}) for fault in bridge_faults(project)),
         *handlers_survive_forgetting(project),
         *changed_or_deleted(project, lock),
     ]

@@ -6,14 +6,14 @@ from typing import Any, Literal, NamedTuple
 import jsonschema_rs
 from jsonschema_rs.canonical import CanonicalizationError, Containment
 
-from workbench.checks.generation.payloads import chosen_payloads, is_valid, varied_payloads
-from workbench.checks.generation.samples import samples
-from workbench.checks.inline import REPEATED, inline
-from workbench.checks.shapes import shape_of
 from workbench.checks.shrinking import shrink
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
 from workbench.schemas.keywords import subschemas
+from workbench.schemas.sampling.inline import REPEATED, inline
+from workbench.schemas.sampling.payloads import chosen_payloads, is_valid, varied_payloads
+from workbench.schemas.sampling.samples import samples
+from workbench.schemas.sampling.shapes import shape_of
 from workbench.schemas.schema import Schema, later_formats
 
 
@@ -50,7 +50,7 @@ def _attempts(old: Schema, new: Schema) -> Iterator[Iterable[Any] | None]:
     if pair := _canonical_pair(old, new):
         yield None if pair[1].covers(pair[0]) is Containment.YES else _difference(*pair)
     yield _with_new_fields(old, new)
-    from workbench.checks.generation.strategies import random_payloads
+    from workbench.schemas.sampling.strategies import random_payloads
 
     yield random_payloads(old, 50, 0)
 

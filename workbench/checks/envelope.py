@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.checks.generation.hints import hints, moments, reads
-from workbench.checks.generation.samples import distinct
+from workbench.checks.hints import hints, moments, reads
 from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome
 from workbench.json_values.paths import put, walk
+from workbench.schemas.sampling.samples import distinct
 from workbench.upcasting.steps import Step
 
 _VALUES = ["1", 1, STREAM_ID, TIMES[0], "a@example.com", True, ["1"]]

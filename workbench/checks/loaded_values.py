@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.checks.generation.hints import held_values
+from workbench.checks.hints import held_values
 from workbench.checks.runner import Case, Outcome
 from workbench.json_values.paths import walk
 from workbench.privacy.marks import marks_of

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.checks.generation.payloads import is_valid
-from workbench.checks.generation.samples import extremes, samples
 from workbench.checks.runner import Case, Outcome
-from workbench.checks.shapes import Shape, shape_of
 from workbench.checks.step_check import StepCheck
 from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, Spot, show_field
+from workbench.schemas.sampling.payloads import is_valid
+from workbench.schemas.sampling.samples import extremes, samples
+from workbench.schemas.sampling.shapes import Shape, shape_of
 
 LOST_FIELD = Code(
     "lost-field",

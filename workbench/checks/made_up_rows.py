@@ -9,12 +9,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from workbench.checks.generation.hints import hints
-from workbench.checks.generation.payloads import chosen_payloads
-from workbench.checks.generation.samples import distinct
+from workbench.checks.hints import hints
 from workbench.checks.runner import STREAM_ID, TIMES, Outcome
 from workbench.json_values.paths import walk
 from workbench.schemas.catalog import Catalog
+from workbench.schemas.sampling.payloads import chosen_payloads
+from workbench.schemas.sampling.samples import distinct
 from workbench.upcasting.lookups import ANY_KEY, RowsByKey
 from workbench.upcasting.steps import Example, Step
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from workbench.checks.generation.samples import extremes, samples
-from workbench.checks.shapes import Shape
 from workbench.checks.values.names import stem, unit_words, words
 from workbench.schemas.fields import FieldPath
+from workbench.schemas.sampling.samples import extremes, samples
+from workbench.schemas.sampling.shapes import Shape
 
 _SIMILAR = 0.6
 _OPPOSITES = [{"enabled", "disabled"}, {"min", "max"}, {"start", "end"}, {"net", "gross"}, {"visible", "hidden"}]

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.checks.generation.payloads import chosen_payloads
 from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome, Slot, showable
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.checks.time_limit import TimeLimitExceeded, time_limit
@@ -24,6 +23,7 @@ from workbench.projections.projection import Projection
 from workbench.schemas.catalog import place_in
 from workbench.schemas.fields import UNDECLARED, Field
 from workbench.schemas.keywords import MARK, subschemas
+from workbench.schemas.sampling.payloads import chosen_payloads
 from workbench.upcasting.lookups import key_text
 
 PERSONAL_DATA_FORBIDDEN = Code(

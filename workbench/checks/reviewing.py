@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from workbench.checks.branches import Branch
 from workbench.checks.covering import Candidate, CoveringSet
-from workbench.checks.generation.samples import UNDECLARED
 from workbench.checks.runner import Case
 from workbench.checks.stand_ins import NoStandIn, StandIns
 from workbench.checks.step_check import Results, StepCheck
@@ -16,6 +15,7 @@ from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.json_values import codec
 from workbench.privacy.own_texts import own_texts
 from workbench.replay.stored_hops import StoredHop
+from workbench.schemas.sampling.samples import UNDECLARED
 
 _READABLE_BYTES = 400  # by which a generated input may be longer than the typical one
 

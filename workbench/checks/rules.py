@@ -9,7 +9,6 @@ from workbench.checks.compatibility import compatibility
 from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.personal import keeps_personal_data_marked, survives_forgetting
 from workbench.checks.runner import Case, Outcome, showable
-from workbench.checks.shapes import shape_of
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
@@ -20,6 +19,7 @@ from workbench.errors import WorkbenchError
 from workbench.findings import Code, Fault
 from workbench.json_values.paths import ABSENT, walk
 from workbench.schemas.fields import ENTRY, show_field
+from workbench.schemas.sampling.shapes import shape_of
 from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.steps import Example
 

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.checks.covering import Candidate
-from workbench.checks.generation.samples import samples
 from workbench.checks.made_up import made_up_like
 from workbench.checks.runner import ENVELOPE, Case, Slot
 from workbench.checks.values.alternatives import members
@@ -19,6 +18,7 @@ from workbench.checks.values.quantities import quantity
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import Path, get, put, walk
 from workbench.privacy.marks import marks_of
+from workbench.schemas.sampling.samples import samples
 
 _ITEMS_KEPT = 3
 _MOST_TRIES = 200  # to shorten one list

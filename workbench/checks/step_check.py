@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from workbench.checks.envelope import fitting_envelope, other_envelopes
-from workbench.checks.generation.hints import hints
-from workbench.checks.generation.payloads import chosen_payloads, is_valid, variants
+from workbench.checks.hints import hints
 from workbench.checks.loaded_values import LoadedValues
 from workbench.checks.made_up_rows import MadeUpRows
 from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
@@ -20,6 +19,7 @@ from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.paths import show_path
 from workbench.project import Project
+from workbench.schemas.sampling.payloads import chosen_payloads, is_valid, variants
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.lookups import ANY_KEY, GivenRows, RowsByKey, key_text, rows_by_key
@@ -277,7 +277,7 @@ class StepCheck(Runner):
             yield case
 
     def _random(self, count: int) -> Iterator[Case]:
-        from workbench.checks.generation.strategies import random_payloads
+        from workbench.schemas.sampling.strategies import random_payloads
 
         return self._zipped(lambda schema: random_payloads(schema, count, self.effort.seed))
 

@@ -1,6 +1,7 @@
 """`wb init`: a configuration and schemas from what a store holds. It adds files, and never changes one."""
 
 import json
+import shutil
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from workbench.inspection.pasting import as_toml, top_level_settings, what_to_pa
 from workbench.inspection.proposal import Proposal, open_or_guess
 from workbench.json_values import codec
 from workbench.project import Project
+from workbench.projections.programs import BRIDGE
 from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.loop import Loop
@@ -58,6 +60,7 @@ def init(project: Project, table: str | None = None, pool: PoolOptions = DEFAULT
     section.counts["schemas_written"] = len(written)
     section.tables.append(Table("Schemas", ["file", "events read"], written))
     section.notes += _write_config(project, layout)
+    section.notes += _write_bridge(project)
     if unreadable:
         section.findings.extend(census.findings)
         section.notes.append(f"No schema covers the {counted(unreadable, 'event')} that could not be read.")
@@ -193,6 +196,24 @@ def _write_schemas(
             out.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
         written.append([system.relative_path(file), outlines.get(kind, Outline()).seen])
     return written
+
+
+def _write_bridge(project: Project) -> list[str]:
+    """Give a JavaScript project the program's side of the protocol. Returns notes for the user."""
+    root = project.config.root
+    if not (root / "package.json").is_file() or (root / "wb.mjs").exists() or project.chain.steps:
+        return []
+    is_typed = (root / "tsconfig.json").is_file()
+    for name in ("wb.mjs", "wb.d.mts") if is_typed else ("wb.mjs",):
+        if not (root / name).exists():
+            shutil.copyfile(BRIDGE / name, root / name)
+    script = "workbench.ts" if is_typed else "workbench.mjs"
+    command = ["npx", "tsx", script] if is_typed else ["node", script]
+    return [
+        f"Wrote wb.mjs, through which wb can run your own upcaster. Import that in {script}, and add:\n"
+        'import { serve } from "./wb.mjs";\nawait serve({ upcast });',
+        f"Then add to workbench.toml:\n[program]\ncommand = {json.dumps(command)}\nupcasts = true",
+    ]
 
 
 def _write_config(project: Project, layout: Proposal) -> list[str]:

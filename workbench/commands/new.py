@@ -19,6 +19,7 @@ from workbench.checks.lock.normalize import accepts_the_same, normalize
 from workbench.checks.lock.released import changed_or_deleted
 from workbench.checks.models import has_same_fields, schema_file, vanished_kinds, write_document
 from workbench.checks.positions import reorderings
+from workbench.commands.new_for_program import drafts_for_program, write_drafts
 from workbench.errors import WorkbenchError
 from workbench.events import Kind, family_of
 from workbench.findings import Place, refuse
@@ -43,6 +44,8 @@ _FIRST_SCHEMA = """\
 
 def new(project: Project, type: str | None = None) -> Report:
     """Write what changed models need, and the missing steps. A named type that needs neither gets a version."""
+    if project.program_steps and (drafts := drafts_for_program(project, type)):
+        return write_drafts(project, drafts)
     lock = read_lock(project.config.root)
     changes = _model_changes(project, type, lock)
     catalog = _catalog_with(project, changes)
@@ -143,6 +146,8 @@ def _is_newer_type(project: Project, kind: Kind, than: Kind, lock: Lock) -> bool
 
 
 def _nothing_to_do(project: Project) -> Report:
+    if project.program_steps:
+        raise WorkbenchError("The upcaster reaches every current version. To start another, run `wb new TYPE`.")
     if not project.models:
         raise WorkbenchError(
             "No version lacks a step. If you have changed an event class, name your classes in workbench.toml, as in "
@@ -254,6 +259,9 @@ def _next_version(project: Project, old: Kind) -> Report:
     target = project.schema_files().path_for(kind, suffix=None)
     text = read_text(Path(schema.place.file))
     create(target, _with_own_version(text, schema.document, str(old.version), str(kind.version)))
+    if project.program_steps:
+        note = f"Edit {_shown(target)}. `wb new` then drafts the conversion, for your upcaster to call."
+        return Report("new", f"Wrote {_shown(target)}.", notes=[note], details={"files": [_shown(target)]})
     todo = not_implemented(f"edit {target.name}, then convert the payload here")
     step_file = write_step(project.config, StepCode("upcast", old, [kind], [todo, "return data"]))
     files = [_shown(target), _shown(step_file)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from workbench.checks.approved import FOLDER, gives_what_was_approved, read_approved, write_approved
-from workbench.checks.generation.hints import reads
+from workbench.checks.hints import reads
 from workbench.checks.judge import patient_check
 from workbench.checks.judgement import EveryValue, Judgement, Purpose, add_to
 from workbench.checks.lock.released import recorded_case

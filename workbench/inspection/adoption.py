@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from workbench.checks.drafting.model_changes import after
-from workbench.checks.inline import inline
 from workbench.events import Kind
 from workbench.findings import counted
 from workbench.inspection.takeover import Takeover
@@ -17,6 +16,7 @@ from workbench.schemas.catalog import Catalog
 from workbench.schemas.fields import ENTRY, ITEM, Field, show_field
 from workbench.schemas.keywords import MARK
 from workbench.schemas.references import Subschema
+from workbench.schemas.sampling.inline import inline
 from workbench.schemas.schema import Schema, Violation
 from workbench.stores.source import Source
 from workbench.upcasting.chain import Chain

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.checks.moves import fits
-from workbench.checks.shapes import all_of
 from workbench.json_values import codec
 from workbench.schemas.keywords import MARK, members_of
+from workbench.schemas.sampling.shapes import all_of
 from workbench.schemas.schema import Schema
 
 Node = dict[str, Any]

@@ -21,7 +21,9 @@ from workbench.upcasting.repairs import Repair
 if TYPE_CHECKING:
     from workbench.guard.context import GuardContext
     from workbench.guard.stubs import Stub
+    from workbench.project.program_steps import ProgramSteps
     from workbench.project.reference_data import ReferenceData
+    from workbench.projections.programs import Program
     from workbench.schemas.new_files import SchemaFiles
     from workbench.stores.source import Source
     from workbench.upcasting.steps import Step
@@ -74,6 +76,44 @@ class Project(RuntimeProject):
                     message = f"{asker.name} needs [lookups.{name}], which is not there.{hint}"
                     yield Fault(UNKNOWN_LOOKUP, message, asker.place)
 
+    @cached_property
+    def program(self) -> "Program":
+        """The program that `[program]` names."""
+        from workbench.projections.programs import Program
+
+        settings = self.config.program
+        assert self.config.file
+        return Program.configured(settings.command, settings.timeout, self.config.file)
+
+    @cached_property
+    def program_steps(self) -> "ProgramSteps | None":
+        """What the program's upcaster does, if that is the chain."""
+        if not self.config.program.upcasts:
+            return None
+        from workbench.project.program_steps import ProgramSteps
+        from workbench.project.program_upcaster import ProgramUpcaster
+
+        refuse(self.catalog.faults)
+        return ProgramSteps(ProgramUpcaster(self.program), self.catalog, self.config.steps)
+
+    def _steps_of_program(self) -> "list[Step]":
+        return self.program_steps.steps if self.program_steps else []
+
+    def _projections_of_program(self) -> Iterator[Projection]:
+        for name, types in self.config.program.projections.items():
+            projection = self.program.projection(name, on=types)
+            projection.place = self.program.place
+            projection.places = dict.fromkeys(projection.places, projection.place)
+            yield projection
+
+    @cached_property
+    def uses_programs(self) -> bool:
+        """Whether any step or projection runs in another program."""
+        from workbench.projections.programs import runs_in_program
+
+        functions = [*(step.function for step in self.chain.steps), *(each.result for each in self.projections)]
+        return any(map(runs_in_program, functions))
+
     def schema_files(self) -> "SchemaFiles":
         """Return the schema files that are there now, to add others."""
         from workbench.schemas.new_files import SchemaFiles
@@ -90,6 +130,7 @@ class Project(RuntimeProject):
         """The projections, in the order of their names."""
         found = self.app.projections(self.chain) if self.app else []
         found += collect(Projection, self.config.root, "projections", self.config.projections)
+        found += self._projections_of_program()
         by_name: dict[str, Projection] = {}
         for projection in found:
             projection.handle_all([it.type for it in self.models or self.catalog if self.chain.current(it.type)])
@@ -134,7 +175,7 @@ class Project(RuntimeProject):
     @property
     def has_imported_code(self) -> bool:
         """Whether any step or projection of the user's has been loaded to be run."""
-        return self._stubs is not None and bool(self._steps or self.projections)
+        return self._stubs is not None and bool(self._steps or self.projections or self.program_steps)
 
     @contextmanager
     def guarded(self) -> "Iterator[GuardContext]":

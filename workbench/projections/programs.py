@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from msgspec import Raw
 from msgspec.structs import asdict
@@ -21,12 +21,13 @@ from workbench import system
 from workbench.definitions import caller
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event
-from workbench.findings import Code, Fault
+from workbench.findings import Code, Fault, Place
 from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.json_values.text_paths import members
+from workbench.modules import SCRIPTS
 from workbench.projections.projection import Projection
 
 PROGRAM_FAILED = Code(
@@ -42,7 +43,9 @@ PROGRAM_ROUNDS = Code(
     "A step in another language gives back a number with other digits, as JavaScript does beyond 15 of them.",
     "Parse such numbers exactly, or write this step in Python.",
 )
+BRIDGE = Path(__file__).parent / "bridge"  # the protocol's other side, for JavaScript and TypeScript
 BATCH_EVENTS = 500
+T = TypeVar("T")
 _TO_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 _MAX_FAILURES = 3  # a program that keeps dying is not started for every stream
 
@@ -61,14 +64,28 @@ class Program:
     def __init__(self, command: Sequence[str], *, timeout: float = 30) -> None:
         if isinstance(command, str) or not command:
             raise WorkbenchError('A program is a list of words, such as `Program(["node", "carts.js"])`.')
-        self.command, self.timeout = [os.fspath(word) for word in command], timeout
+        self.command = [os.fspath(word) for word in command]
+        self.timeout = timeout
         self.place = caller()
         self._folder = Path(self.place.file).absolute().parent
         self._name = " ".join(os.path.basename(word) for word in self.command[:2])
         self._process: _Process | None = None
         self._takes_batches = True  # until one has failed, and did not say for which event
         self._final_failure: tuple[str, ProgramOutput | None] | None = None  # set once it must not restart
-        self._failures_left, self._requests, self._lock = _MAX_FAILURES, 0, threading.Lock()
+        self._failures_left = _MAX_FAILURES
+        self._requests = 0
+        self._lock = threading.Lock()
+
+    @classmethod
+    def configured(cls, command: Sequence[str], timeout: float, file: Path) -> "Program":
+        """Return the program that a configuration file names. Findings point at its script, if it has one."""
+        program = cls(command, timeout=timeout)
+        program._folder = file.parent
+        program.place = Place(str(file))
+        if scripts := program._named_files():
+            program.place = Place(str(scripts[-1]))
+            program._name = scripts[-1].name
+        return program
 
     def function(self, name: str) -> Callable[..., Any]:
         """Return a function that calls the program's step of this name, for `upcast`, `split` or `merge`."""
@@ -79,9 +96,8 @@ class Program:
             if answer := prepared.get(codec.encode(payloads)) if prepared else None:
                 result = codec.decode_with_forgotten(answer)["result"]
             else:
-                result = self._request(name, "result", {"step": name, "payloads": payloads})
-            if _rounds(list(payloads), result):
-                raise Fault(PROGRAM_ROUNDS, f"`{self._name}` rounds a number in {name}.", self.place)
+                result = self.request(name, {"step": name, "payloads": payloads}, "result", _decoded)
+            self.require_exact_numbers(name, list(payloads), result)
             return result
 
         def prepare(payloads: list[Any]) -> None:
@@ -90,7 +106,7 @@ class Program:
             with suppress(Fault, TypeError, ValueError):
                 prepared.update(self._ask_many(name, list(dict.fromkeys(codec.encode([it]) for it in payloads))))
 
-        call.prepare = prepare  # type: ignore[attr-defined]
+        vars(call).update(prepare=prepare, program=self)
         return call
 
     def projection(self, name: str, *, on: Iterable[str], key: Callable[[Event], Hashable] | None = None) -> Projection:
@@ -98,34 +114,52 @@ class Program:
 
         def fold(batch: _Batch) -> Any:
             if batch.events:
-                request = {"projection": name, "state": batch.state, "events": batch.events}
-                batch.state, batch.events = self._request(name, "state", request), []
+                batch.state = self.fold(name, batch.state, batch.events)
+                batch.events = []
             return batch.state
 
         def add_event(batch: _Batch, event: Event) -> None:
-            batch.events.append({name: it for name, it in asdict(event).items() if name != "model"})
+            batch.events.append(as_sent(event))
             if len(batch.events) >= BATCH_EVENTS:
                 fold(batch)
 
+        vars(fold).update(program=self)
         projection = Projection(name, _Batch, key, result=fold)
         projection.on(*([on] if isinstance(on, str) else on))(add_event)
         projection.place = caller()
         projection.places = dict.fromkeys(projection.places, projection.place)
         return projection
 
-    def _request(self, name: str, wanted: str, request: dict[str, Any]) -> Any:
+    def fold(self, name: str, state: Any, events: list[dict[str, Any]]) -> Any:
+        """Return the state that one of the program's projections has after some more events."""
+        return self.request(name, {"projection": name, "state": state, "events": events}, "state", _decoded)
+
+    def fault(self, code: Code, problem: str) -> Fault:
+        """Return a fault whose message begins with the program's name."""
+        return Fault(code, f"`{self._name}` {problem}", self.place)
+
+    def require_exact_numbers(self, name: str, given: Any, gave: Any) -> None:
+        """Raise `Fault` if a number has come back only as the nearest double."""
+        if _rounds(given, gave):
+            raise self.fault(PROGRAM_ROUNDS, f"rounds a number in {name}.")
+
+    def require_running(self) -> None:
+        """Raise the fault for which the program is not started again, if there is one."""
+        if self._final_failure:
+            self._fail(*self._final_failure)
+
+    def request(self, name: str, request: dict[str, Any], wanted: str, read: Callable[[Raw], T]) -> T:
+        """Send a request, and read the `wanted` part of its answer. Raises `Fault`, which says `name`."""
         native.require_kernel(f"runs `{self._name}`")
         with bypass(), self._lock:
-            process = self._process or self._start_guarded()
+            process = self._running()
             try:
-                answer = self._exchange(process, request, wanted, "error")
+                return self._exchange(process, request, wanted, read)
+            except _AnsweredWithError as error:
+                raise self.fault(PROGRAM_ERROR, f"answered with an error in {name}.") from self._output(str(error))
             except _ExchangeFailed as failure:
                 output = self._output(process.stop() + failure.printed)
                 self._fail(f"{failure} in {name}.", output, permanent=failure.timed_out)
-        if "error" in answer:
-            message = f"`{self._name}` answered with an error in {name}."
-            raise Fault(PROGRAM_ERROR, message, self.place) from self._output(str(answer["error"]))
-        return answer[wanted]
 
     def _ask_many(self, name: str, payloads: list[bytes]) -> dict[bytes, bytes]:
         """Send all requests before reading an answer."""
@@ -134,7 +168,8 @@ class Program:
             if not self._takes_batches or self._final_failure:
                 return found
             native.require_kernel(f"runs `{self._name}`")
-            process, ids = self._process or self._start_guarded(), range(self._requests + 1, 2**62)
+            process = self._running()
+            ids = range(self._requests + 1, 2**62)
             self._requests += len(payloads)
             requests = ({"id": id, "step": name, "payloads": Raw(it)} for id, it in zip(ids, payloads, strict=False))
             process.send(b"".join(codec.encode(it) + b"\n" for it in requests))
@@ -149,7 +184,9 @@ class Program:
                 self._process, self._takes_batches = None, False
         return found
 
-    def _start_guarded(self) -> "_Process":
+    def _running(self) -> "_Process":
+        if self._process and self._process.owner == os.getpid():  # the threads of its pipes do not survive a fork
+            return self._process
         if not kernel.state.confined:
             return self._start()
         from workbench.guard.attempts import starting_program
@@ -158,14 +195,16 @@ class Program:
             return self._start()
 
     def _start(self) -> "_Process":
-        if self._final_failure:
-            self._fail(*self._final_failure)
+        self.require_running()
         try:
             process = _Process(self.command, self._folder)
         except OSError as error:
             self._fail(f"cannot be run: {error.strerror}.")
         try:
-            self._exchange(process, {}, "id")
+            self._exchange(process, {}, "id", _decoded)
+        except _AnsweredWithError as error:
+            process.stop()
+            self._fail(f"answered its first request with an error: {without_passwords(str(error))}")
         except _ExchangeFailed as failure:
             stderr = without_passwords(process.stop() + failure.printed).strip()  # it has seen no event yet
             self._fail(f"{failure} when it started." + (f" It wrote: {stderr}" if stderr else ""))
@@ -177,23 +216,45 @@ class Program:
         self._process, self._failures_left = None, self._failures_left - 1
         if permanent or not self._failures_left:
             self._final_failure = problem, output
-        raise Fault(PROGRAM_FAILED, f"`{self._name}` {problem}", self.place) from output
+        raise self.fault(PROGRAM_FAILED, problem) from output
 
-    def _exchange(self, process: "_Process", request: dict[str, Any], *expected: str) -> dict[str, Any]:
+    def _exchange(self, process: "_Process", request: dict[str, Any], wanted: str, read: Callable[[Raw], T]) -> T:
         self._requests += 1
         process.send(codec.encode({"id": self._requests, **request}) + b"\n")
         line = process.receive(self.timeout)
-        with suppress(ValueError, RecursionError):
-            answer = codec.decode_with_forgotten(line)
-            if isinstance(answer, dict) and answer.get("id") == self._requests and answer.keys() & expected:
-                return answer
+        with suppress(ValueError, RecursionError, KeyError):
+            answer = members(line)
+            if _decoded(answer["id"]) == self._requests:
+                if "error" in answer:
+                    raise _AnsweredWithError(_decoded(answer["error"]))
+                return read(answer[wanted])
         raise _ExchangeFailed("printed something that is no answer", printed=line[:300].decode(errors="replace"))
 
     def _output(self, text: str) -> ProgramOutput | None:
-        return ProgramOutput(text.strip(), self._files(self.command[1:])) if text.strip() else None
+        return ProgramOutput(text.strip(), list(map(str, self.sources()))) if text.strip() else None
 
-    def _files(self, words: Iterable[str]) -> list[str]:
-        return [str(file) for word in words if os.path.isfile(file := self._folder / word)]
+    def sources(self) -> list[Path]:
+        """List the files that the command names, and the scripts in their folders."""
+        named = self._named_files()
+        beside = {other for file in named for other in file.parent.iterdir() if other.suffix in SCRIPTS}
+        return sorted({*named, *filter(os.path.isfile, beside)})
+
+    def _named_files(self) -> list[Path]:
+        return [self._folder / word for word in self.command[1:] if os.path.isfile(self._folder / word)]
+
+
+def as_sent(event: Event) -> dict[str, Any]:
+    """Return an event as a program gets it."""
+    return {name: value for name, value in asdict(event).items() if name != "model"}
+
+
+def runs_in_program(function: object) -> bool:
+    """Tell whether a step's or a projection's function only asks a program."""
+    return isinstance(getattr(function, "program", None), Program)
+
+
+def _decoded(text: Raw) -> Any:
+    return codec.decode_with_forgotten(bytes(text))
 
 
 def _rounds(given: Any, gave: Any) -> bool:
@@ -217,6 +278,10 @@ class _Batch:
     events: list[dict[str, Any]] = field(default_factory=list)
 
 
+class _AnsweredWithError(Exception):
+    pass
+
+
 class _ExchangeFailed(Exception):
     def __init__(self, how: str, *, printed: str = "", timed_out: bool = False) -> None:
         super().__init__(how)
@@ -233,6 +298,7 @@ class _Process:
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         pipes["preexec_fn"] = kernel.let_supervisor_read if kernel.state.confined else None
         self._child: Any = subprocess.Popen(command, cwd=folder, **system.APART, **pipes)
+        self.owner = os.getpid()
         self._requests, self._answers = queue.SimpleQueue[bytes](), queue.SimpleQueue[bytes]()
         self._errors = deque[bytes](maxlen=20)
         self._stderr_thread = threading.Thread(target=self._read_stderr, daemon=True)

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +46,26 @@ def base_of(config: Config, name: str) -> Iterator[Base]:
         for command in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={folder}/base/"]):
             if _git(Path(top), *command, **index) is None:
                 raise WorkbenchError(f"git could not check out {name}.")
-        yield _base(config, Path(folder, "base").resolve(), working, within)
+        base = Path(folder, "base").resolve()
+        for level in (within, *within.parents):
+            _link_node_modules(working, base, level / "node_modules")
+        yield _base(config, base, working, within)
+
+
+def _link_node_modules(working: Path, base: Path, folder: Path) -> None:
+    """Lend the base the installed packages. One that is a link into the working tree leads into the base instead."""
+    if not (working / folder).is_dir() or not (base / folder).parent.is_dir() or (base / folder).exists():
+        return
+    (base / folder).mkdir()
+    for package in (working / folder).iterdir():
+        if package.name.startswith("@"):
+            _link_node_modules(working, base, folder / package.name)
+            continue
+        target = package.resolve()
+        if target.is_relative_to(working) and "node_modules" not in target.relative_to(working).parts:
+            target = base / target.relative_to(working)
+        with suppress(OSError):  # Windows may allow no links, and the program then says what it lacks
+            (base / folder / package.name).symlink_to(target, target_is_directory=package.is_dir())
 
 
 def _base(config: Config, top: Path, working: Path, within: Path) -> Base:

@@ -186,10 +186,10 @@ class _Laboratory:
 
     @cached_property
     def _opaque_values_raise(self) -> bool:
-        """A model gets such a value as text, and code that knows FORGOTTEN goes round it."""
+        """A model or a program gets such a value as text, and code that knows FORGOTTEN goes round it."""
         files = self._handler_files | {step.place.file for step in self._project.chain.steps}
         knows_forgotten = "FORGOTTEN" in texts_in_files(files)
-        return not (self._project.loaders or knows_forgotten)
+        return not (self._project.loaders or self._project.uses_programs or knows_forgotten)
 
     def _test_every_stream(self, selection: Selection, real: _Run, suspect: set[str]) -> None:
         untested = suspect - self._compare(real, self._replay(selection, self._basic_changes[0]))
@@ -217,6 +217,8 @@ class _Laboratory:
     def _names_a_marked_field(self) -> bool:
         """Code that names none can hand a personal value on, but hardly test it."""
         if self._opaque_values_raise:  # and one has raised
+            return True
+        if self._project.uses_programs:  # whose code we cannot read
             return True
         marks = marks_of(self._project)
         fields = [each for kind in self._project.catalog for each in marks.of(kind).declared()]

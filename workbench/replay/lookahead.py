@@ -2,21 +2,71 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from workbench.events import Row
 from workbench.findings import Fault
 from workbench.guard.context import GuardContext
+from workbench.project import Project
 from workbench.reader import StoredEvent, in_batches
 from workbench.upcasting.executor import Executor, Node
+
+if TYPE_CHECKING:
+    from workbench.project.program_steps import ProgramSteps
 
 _Ahead = tuple[Row, Node, Any]  # a stored row, and its payload on the way
 
 
-def batching_programs(events: Iterator[StoredEvent], executor: Executor, guard: GuardContext) -> Iterator[StoredEvent]:
+def batching_programs(
+    events: Iterator[StoredEvent], project: Project, executor: Executor, guard: GuardContext
+) -> Iterator[StoredEvent]:
     """Return the same events. The loop runs and checks each step as ever, and finds a program's answer waiting."""
+    if project.program_steps:
+        return _through_upcaster(events, project.program_steps, Executor(executor.chain, executor.decode), guard)
     batched = {step for step in executor.chain.steps if hasattr(step.function, "prepare") and step.action != "merge"}
     return _Lookahead(executor, guard, batched).over(events) if batched else events
+
+
+def _through_upcaster(
+    events: Iterator[StoredEvent], steps: "ProgramSteps", executor: Executor, guard: GuardContext
+) -> Iterator[StoredEvent]:
+    """Production gives its upcaster every event, so the current ones go there too."""
+    for batch in in_batches(events, lambda stored: stored.row):
+        guard.row = batch[0].row
+        steps.upcaster.prepare(stored.row for stored in batch if not stored.fault)
+        confirmed = [_confirmed(stored, steps, executor) for stored in batch]
+        guard.row = None
+        yield from confirmed
+    steps.upcaster.prepare([])
+
+
+def _confirmed(stored: StoredEvent, steps: "ProgramSteps", executor: Executor) -> StoredEvent:
+    """Return the event, with a fault if the program does otherwise than the chain will."""
+    if stored.fault:
+        return stored
+    row = stored.row
+    try:
+        node = executor.node(row.type, row.version)
+    except Fault:  # the loop will meet it again, and report it
+        return stored
+    if node.step and node.step.function:
+        return stored
+    try:
+        steps.confirm(row, node.step)
+    except Fault as fault:
+        if _is_valid(node, row):  # or else that is the cause, which the loop reports
+            return replace(stored, fault=fault)
+    return stored
+
+
+def _is_valid(node: Node, row: Row) -> bool:
+    try:
+        node.admit(row)
+    except Fault:
+        return False
+    return True
 
 
 class _Lookahead:

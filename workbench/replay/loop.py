@@ -118,7 +118,8 @@ class Loop:
             self.guard.is_experiment = self.is_experiment
             self.guard.show_values = self.show_values
             self.guard.read_stream = None if self.partition.log_order else self.reader.rows_of
-            self._replay(batching_programs(self.reader.read(self.partition), self.executor, self.guard))
+            events = self.reader.read(self.partition)
+            self._replay(batching_programs(events, self.project, self.executor, self.guard))
             self._tell("on_end")
         stats = self.stats
         stats.calls.update(self.guard.calls)

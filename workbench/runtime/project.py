@@ -50,9 +50,20 @@ class RuntimeProject:
 
     @cached_property
     def _steps(self) -> list[Step]:
-        of_app = with_declarations(self.app.steps if self.app else [], self.config.steps)
+        of_app = self.app.steps if self.app else []
         own = collect(Step, self.config.root, "upcasters", self.config.upcasters, wait=not self.check_at_first_use)
-        return [*of_app, *own]
+        if not self.config.program.upcasts:
+            return [*with_declarations(of_app, self.config.steps), *own]
+        if own or self.config.app:
+            other = own[0].place if own else "`app`"
+            raise WorkbenchError(
+                f"{other}: with `upcasts` under [program], the program is the whole chain, since production runs "
+                "no other step. Move the step into its upcaster."
+            )
+        return with_declarations(self._steps_of_program(), self.config.steps)
+
+    def _steps_of_program(self) -> list[Step]:
+        raise WorkbenchError("This project's upcaster is in `[program]`, which only the `wb` command runs.")
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -128,6 +128,11 @@ class Context:
         self._metadata: dict[str, Any] | None = None
 
     @property
+    def stored_row(self) -> Row:
+        """The stored event as text, for a step that only hands it on."""
+        return self._stream.stored
+
+    @property
     def event(self) -> Event:
         """The stored event."""
         self._event = self._event or self._stored_event()

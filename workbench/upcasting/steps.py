@@ -46,6 +46,7 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     narrows: tuple[str, ...] = ()
     down: Function | None = None  # takes what `function` gives, and gives what it takes
     from_app: bool = False  # made from the application's own upcaster, for which `[steps]` declares what is meant
+    leads_to_current: bool = False  # it skips the versions between, so its targets move on with each new one
     assume: Callable[..., object] | None = None  # called with the step's payloads
     examples: tuple[Example, ...] = ()
     reason: str = ""

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from workbench.checks.deploy.problems import Problem
 from workbench.checks.deploy.reader import TrialReader
-from workbench.checks.generation.samples import samples
-from workbench.checks.shapes import shape_of
 from workbench.events import Kind
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
 from workbench.project import Project
+from workbench.schemas.sampling.samples import samples
+from workbench.schemas.sampling.shapes import shape_of
 from workbench.schemas.schema import Schema
 from workbench.upcasting.not_yet_written import is_named
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.checks.shapes import Shape, shape_of
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.json_values.paths import ABSENT, put
 from workbench.project import Project
+from workbench.schemas.sampling.shapes import Shape, shape_of
 from workbench.schemas.schema import Schema
 from workbench.upcasting.not_yet_written import Promise, Unwritten, same_member
 

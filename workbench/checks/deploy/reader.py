@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.checks.generation.payloads import chosen_payloads, varied_payloads
 from workbench.checks.runner import STREAM_ID, TIMES
 from workbench.checks.step_check import chain_with_made_up_rows
 from workbench.checks.time_limit import TimeLimitExceeded, time_limit
@@ -16,6 +15,7 @@ from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.projections.projection import Projection
+from workbench.schemas.sampling.payloads import chosen_payloads, varied_payloads
 from workbench.schemas.schema import Schema
 from workbench.states import fingerprint
 from workbench.upcasting.executor import Executor, Stream

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from workbench.checks.draft import Draft, literal
 from workbench.checks.drafting.code import DraftedStep, StepCode, identifier
 from workbench.checks.drafting.upcasts import ask_about_limits, ask_about_order
-from workbench.checks.generation.samples import samples
 from workbench.checks.moves import is_record
-from workbench.checks.shapes import Shape, all_of, shape_of
 from workbench.events import Kind
 from workbench.schemas.catalog import Catalog
+from workbench.schemas.sampling.samples import samples
+from workbench.schemas.sampling.shapes import Shape, all_of, shape_of
 
 
 class Part(NamedTuple):

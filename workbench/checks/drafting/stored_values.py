@@ -5,7 +5,6 @@ from pathlib import Path
 
 from workbench.checks.models import lost_fields, other_defaults
 from workbench.checks.positions import reorderings
-from workbench.checks.shapes import shape_of
 from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Kind, Row
 from workbench.json_values import codec
@@ -14,6 +13,7 @@ from workbench.models.model import Model
 from workbench.project import Project
 from workbench.reader import Reader
 from workbench.schemas.fields import show_field
+from workbench.schemas.sampling.shapes import shape_of
 from workbench.schemas.schema import Schema
 from workbench.workers.progress import progress
 

@@ -5,9 +5,9 @@ from workbench.checks.draft import Draft
 from workbench.checks.drafting.code import DraftedStep, StepCode
 from workbench.checks.models import tightened_limits
 from workbench.checks.positions import reorderings
-from workbench.checks.shapes import shape_of
 from workbench.events import Kind
 from workbench.schemas.catalog import Catalog
+from workbench.schemas.sampling.shapes import shape_of
 from workbench.schemas.schema import Schema
 
 

@@ -7,9 +7,9 @@ from workbench.checks.drafting.splits import draft_split, fields_without_tags, p
 from workbench.checks.drafting.upcasts import draft_upcast
 from workbench.checks.models import UNANSWERED
 from workbench.checks.positions import positions_in
-from workbench.checks.shapes import shape_of
 from workbench.events import Kind
 from workbench.schemas.catalog import Catalog
+from workbench.schemas.sampling.shapes import shape_of
 
 
 def draft_for_vanished(catalog: Catalog, old: Kind, candidates: list[Kind], vanished: list[Kind]) -> DraftedStep:

@@ -49,8 +49,10 @@ class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
 
     def is_of(self, step: Step) -> bool:
         """Tell whether this entry has the same sources and targets as a step."""
-        sources, targets = tuple(map(Kind.parse, self.sources)), set(map(Kind.parse, self.targets))
-        return sources == step.sources and targets == set(step.targets)
+        if tuple(map(Kind.parse, self.sources)) != step.sources:
+            return False
+        has_moved_on = step.leads_to_current and bool(self.targets)  # its cases then tell whether it does the same
+        return has_moved_on or set(map(Kind.parse, self.targets)) == set(step.targets)
 
     @property
     def digest(self) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 from jsonschema_rs import canonicalize
 from jsonschema_rs.canonical import CanonicalizationError, Containment
 
-from workbench.checks.inline import inline
 from workbench.json_values import codec
 from workbench.schemas.keywords import subschemas
+from workbench.schemas.sampling.inline import inline
 from workbench.schemas.schema import Schema
 
 _UNORDERED = ("required", "enum", "type", "allOf", "anyOf", "oneOf")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import NAME, Lock, LockedCase, read_lock
 from workbench.checks.lock.normalize import accepts_the_same
-from workbench.checks.runner import Case, Outcome, showable
+from workbench.checks.runner import Case, Outcome, Runner, showable
 from workbench.checks.step_check import Failure, Results, StepCheck, findings_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
@@ -113,6 +113,8 @@ def gives_again(check: StepCheck, cases: list[LockedCase], fault: Fault) -> Iter
         earlier = context_now(check.project, check.guard, saved)
         case = Case(saved.given, earlier, saved.recorded_at, saved.metadata, saved.stream_id, saved.position)
         case = replace(case, lookups=saved.lookups)
+        if check.step.leads_to_current:
+            saved = _at_current_versions(check, case, saved)
         outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
             outcome = check.run(case := check.with_context(case))
@@ -122,6 +124,25 @@ def gives_again(check: StepCheck, cases: list[LockedCase], fault: Fault) -> Iter
             problem = {"error": outcome.faults[0].message} if outcome.faults else {}
             yield check.failure(fault, case, outcome, expected=showable(gave), **problem)
             return
+
+
+def _at_current_versions(check: StepCheck, case: Case, saved: LockedCase) -> LockedCase:
+    """Upcast what a case gave. An event must read the same, whether or not it was migrated in that release."""
+    gives: list[tuple[str, Any]] = []
+    metadata: list[Any] = []
+    for index, (name, payload) in enumerate(saved.gives):
+        stored_metadata = saved.gives_metadata[index] if saved.gives_metadata else case.metadata
+        if step := check.project.chain.leaving.get(Kind.parse(name)):
+            later = replace(case, given=[payload], metadata=stored_metadata)
+            outcome = Runner(check.project, check.guard, [step]).run(later)
+            if not outcome.faults:
+                gives += [(str(kind), data) for kind, data in outcome.parts]
+                metadata += _metadata_of(outcome) or [stored_metadata] * len(outcome.rows)
+                continue
+        gives.append((name, payload))
+        metadata.append(stored_metadata)
+    is_changed = any(each != case.metadata for each in metadata)
+    return replace(saved, gives=gives, gives_metadata=metadata if is_changed else [])
 
 
 def context_now(project: Project, guard: GuardContext, saved: LockedCase) -> dict[str, Any]:

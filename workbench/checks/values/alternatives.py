@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from workbench.checks.generation.samples import distinct, samples
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.quantities import quantity
 from workbench.json_values.paths import ABSENT
+from workbench.schemas.sampling.samples import distinct, samples
 
 # No float holds these fractions exactly, and each falls just short of a whole number of cents.
 _NUMBERS = [3, 42, 365, 4321, 86_461, 1_614_834_367, -17, -4321, 0.29, 0.57, 1.15, 8.2, 19.99, 1234.56, -4.35]

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any
 
 from workbench.checks.runner import Case, Outcome
-from workbench.checks.shapes import shape_of
 from workbench.checks.values.leaves import ANYTHING, Field, Site, is_empty
 from workbench.checks.values.lineage import HopValues, Lineage, new_in
 from workbench.json_values import codec
@@ -14,6 +13,7 @@ from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.columns import Column
 from workbench.replay.stored_hops import StoredHop
 from workbench.schemas.fields import ENTRY
+from workbench.schemas.sampling.shapes import shape_of
 
 _SCALARS = {str, int, float, bool, codec.Number}
 

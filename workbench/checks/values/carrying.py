@@ -11,7 +11,6 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from workbench.checks.runner import Case
-from workbench.checks.shapes import Shape
 from workbench.checks.values import names
 from workbench.checks.values.alternatives import similar, with_another_character
 from workbench.checks.values.leaves import KEY, Field, Leaf, is_empty
@@ -21,6 +20,7 @@ from workbench.checks.values.relations import COPY, PART, Linear, Members, Text
 from workbench.findings import Code
 from workbench.json_values.paths import ABSENT
 from workbench.schemas.fields import ENTRY, ITEM
+from workbench.schemas.sampling.shapes import Shape
 
 _IF_KEPT = "If nothing is lost, a `down` that gives the input back shows that."
 LOST_VALUE = Code(

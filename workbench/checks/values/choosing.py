@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.checks.branches import Branch, Tracer
 from workbench.checks.covering import Candidate, CoveringSet, Sort
-from workbench.checks.generation.hints import code_of
+from workbench.checks.hints import code_of
 from workbench.checks.values.batches import Batch, Fields, FieldValues
 from workbench.checks.values.leaves import KEY, Field
 from workbench.checks.values.lineage import Lineage

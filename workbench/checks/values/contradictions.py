@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from workbench.checks.generation.samples import samples
 from workbench.checks.values import names
 from workbench.checks.values.carrying import Problem
 from workbench.checks.values.distortions import CROSSED_FIELDS, IF_MEANT
@@ -13,6 +12,7 @@ from workbench.checks.values.lineage import HopValues, Lineage, Link
 from workbench.checks.values.quantities import quantity, written_like
 from workbench.checks.values.relations import Linear, Members, literal
 from workbench.findings import Code
+from workbench.schemas.sampling.samples import samples
 
 CROSSED_MEMBERS = Code(
     "crossed-members",

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.checks.shapes import Shape, all_of
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import Path, get, put, walk
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
+from workbench.schemas.sampling.shapes import Shape, all_of
 from workbench.schemas.skeletons import is_name
 
 KEY = "(key)"  # in a field path: any key of a map

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from workbench.checks.generation.hints import constants
+from workbench.checks.hints import constants
 from workbench.checks.runner import ENVELOPE, Case, Outcome, Slot
-from workbench.checks.shapes import Shape, all_of, shape_of
 from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.alternatives import alternatives, members
 from workbench.checks.values.leaves import ANYTHING, Field, Leaf, by_field, is_empty, leaves
@@ -21,6 +20,7 @@ from workbench.checks.values.relations import COPY, Members, Pairs, Relation, fi
 from workbench.events import Kind
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, Path
+from workbench.schemas.sampling.shapes import Shape, all_of, shape_of
 
 MAX_SWEEPS = 8  # for each field
 MAX_FIELDS = 2000  # that generated inputs are swept for

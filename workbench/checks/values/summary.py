@@ -3,11 +3,11 @@
 from fractions import Fraction
 from typing import Any
 
-from workbench.checks.generation.samples import UNDECLARED
 from workbench.checks.values.leaves import Field, is_empty
 from workbench.checks.values.lineage import Lineage, Link
 from workbench.checks.values.quantities import quantity
 from workbench.checks.values.relations import COPY, Linear, Members, Text, literal
+from workbench.schemas.sampling.samples import UNDECLARED
 
 _MEMBERS_SHOWN = 20
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from workbench.checks.generation.samples import extremes, samples
-from workbench.checks.shapes import shape_of
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
+from workbench.schemas.sampling.samples import extremes, samples
+from workbench.schemas.sampling.shapes import shape_of
 from workbench.schemas.schema import Schema
 
 

@@ -12,10 +12,10 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 from uuid import UUID
 
-from workbench.checks.generation.samples import distinct
 from workbench.events import instant
 from workbench.findings import is_users_file
 from workbench.json_values import codec
+from workbench.schemas.sampling.samples import distinct
 from workbench.upcasting.steps import Step
 
 _MAX_HINTS = 100

@@ -7,12 +7,12 @@ from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
-from workbench.checks.inline import REPEATED, inline
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT
 from workbench.schemas.fields import ENTRY, ITEM, Field, Spot
 from workbench.schemas.keywords import matches, members_of, under
 from workbench.schemas.references import Subschema
+from workbench.schemas.sampling.inline import REPEATED, inline
 from workbench.schemas.schema import Schema
 
 _MAX_COMBINATIONS = 64

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from workbench.checks.generation.numbers import chosen_numbers, largest_numbers
-from workbench.checks.generation.text import chosen_text, longest_text
-from workbench.checks.shapes import Form, Shape, all_of
 from workbench.json_values import codec
+from workbench.schemas.sampling.numbers import chosen_numbers, largest_numbers
+from workbench.schemas.sampling.shapes import Form, Shape, all_of
+from workbench.schemas.sampling.text import chosen_text, longest_text
 
 UNDECLARED = "undeclared_field"  # the key that tries an open object
 _ANYTHING: list[Any] = ["text", 7, None, True, 2.5, "", {"key": "text"}, [1, "text"]]

@@ -12,12 +12,12 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from workbench.checks.generation.drawing import draw
-from workbench.checks.generation.numbers import as_json_number, range_of
-from workbench.checks.generation.payloads import is_valid
-from workbench.checks.generation.samples import distinct, map_keys, samples
-from workbench.checks.generation.text import format_of
-from workbench.checks.shapes import Form, Shape, shape_of
+from workbench.schemas.sampling.drawing import draw
+from workbench.schemas.sampling.numbers import as_json_number, range_of
+from workbench.schemas.sampling.payloads import is_valid
+from workbench.schemas.sampling.samples import distinct, map_keys, samples
+from workbench.schemas.sampling.shapes import Form, Shape, shape_of
+from workbench.schemas.sampling.text import format_of
 from workbench.schemas.schema import Schema
 
 _ALPHABET = string.ascii_letters + string.digits + string.punctuation + " \t\néßİЖ山😀"

@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from workbench.checks.shapes import Form
+from workbench.schemas.sampling.shapes import Form
 
 _INTEGERS = [7, 0, 1, -1, 1999, -250, 1_234_567]
 _FRACTIONS = [19.99, 0.07, 1.005, 2.5, -0.29]  # a float holds only one of these exactly

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.checks.shapes import Form
+from workbench.schemas.sampling.shapes import Form
 
 LONG = 1100  # past the limits that people give to names, lines and URLs
 _PLAIN = ["text", "", "Two Words", "Zoë Ångström 山田 😀", " a, b; 'c' \"d\"\n", "007", "other"]
@@ -62,6 +62,6 @@ def _resized(text: str, length: int) -> str:
 
 
 def _matching(pattern: str) -> list[Any]:
-    from workbench.checks.generation.strategies import texts_matching
+    from workbench.schemas.sampling.strategies import texts_matching
 
     return texts_matching(pattern)

@@ -1,1 +1,0 @@
-"""Valid payloads for a schema: chosen ones that reach every corner, and random ones from Hypothesis."""

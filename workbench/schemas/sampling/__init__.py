@@ -1,0 +1,1 @@
+"""Valid payloads for a schema: chosen ones, and random ones."""
