@@ -79,6 +79,7 @@ class Change(NamedTuple):
     javascript: str = ""
     becomes: Callable | None = None  # takes a fact and the earlier ones of its account, and returns kinds and payloads
     renumbers: bool = False
+    upcaster: str = ""  # an expression of JavaScript: what an old event becomes, and falsy for any other
 
 
 CHANGES = {
@@ -87,8 +88,8 @@ CHANGES = {
         {"Paid.v2": {"cents": int}},
         'upcast("@Paid.v1", to="@Paid.v2")',
         'lambda data: {"cents": data["euros"] * 100, **rest(data)}',
-        "(data) => ({ cents: data.euros * 100 })",
-        lambda fact, earlier: [("Paid.v2", {"cents": fact.data["euros"] * 100})],
+        becomes=lambda fact, earlier: [("Paid.v2", {"cents": fact.data["euros"] * 100})],
+        upcaster='"euros" in data && { type, data: { cents: data.euros * 100 } }',
     ),
     "context": Change(
         ["Paid.v1"],
@@ -115,6 +116,7 @@ CHANGES = {
         {"Refunded.v1": {"cents": int}},
         'rename("@Took.v1", to="@Refunded.v1")',
         becomes=lambda fact, earlier: [("Refunded.v1", fact.data)],
+        upcaster='type === "Took" && { type: "Refunded", data }',
     ),
     "split": Change(
         ["Booked.v1"],
@@ -122,8 +124,9 @@ CHANGES = {
         'split("@Booked.v1", into=["@Credited.v1", "@Charged.v1"])',
         'lambda data: [("@Credited.v1", {"cents": data["cents"], **rest(data)}), '
         '("@Charged.v1", {"fee": data["fee"], **rest(data)})]',
-        '({ cents, fee }) => [["Credited.v1", { cents }], ["Charged.v1", { fee }]]',
-        lambda fact, earlier: [
+        upcaster='type === "Booked" && '
+        '[{ type: "Credited", data: { cents: data.cents } }, { type: "Charged", data: { fee: data.fee } }]',
+        becomes=lambda fact, earlier: [
             ("Credited.v1", {"cents": fact.data["cents"]}),
             ("Charged.v1", {"fee": fact.data["fee"]}),
         ],
@@ -139,7 +142,12 @@ CHANGES = {
         renumbers=True,
     ),
     "drop": Change(
-        ["Ping.v1"], {}, 'drop("@Ping.v1", reason="noise")', becomes=lambda fact, earlier: [], renumbers=True
+        ["Ping.v1"],
+        {},
+        'drop("@Ping.v1", reason="noise")',
+        becomes=lambda fact, earlier: [],
+        renumbers=True,
+        upcaster='type === "Ping" && []',
     ),
 }
 

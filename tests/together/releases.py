@@ -84,11 +84,30 @@ class Release:
         if self._choices.events == "program":
             files["wb.mjs"] = next((REPO / "examples/node").rglob("wb.mjs")).read_text()
             files["bank.mjs"] = self._program()
-        if self._choices.read_model != "none":
+        if self._choices.read_model != "none" and not self._has_configured_projection:
             files["projections/totals.py"] = self._projection()
-        if self._change:
+        if self._change and not self._has_own_upcaster:
             files["upcasters/change.py"] = self._step()
         return files
+
+    @property
+    def _has_own_upcaster(self):
+        """A program's upcaster sees one event at a time, so the other changes are steps of a Python project."""
+        return self._choices.events == "program" and bool(CHANGES[self._choices.change].upcaster)
+
+    @property
+    def _has_configured_projection(self):
+        return self._has_own_upcaster and self._choices.read_model == "stream"
+
+    def program_settings(self):
+        """Return the lines for the top of the configuration."""
+        if not self._has_own_upcaster:
+            return ""
+        projections = {"totals": list(self._amounts())} if self._has_configured_projection else {}
+        listed = ", ".join(f"{name} = {types}" for name, types in projections.items())
+        line = f"program = {{ command = ['node', 'bank.mjs'], upcasts = true, projections = {{ {listed} }} }}"
+        is_dropped = self._change and self._choices.change == "drop"
+        return line + ("\nsteps.'Ping.v1'.dropped = 'noise'" if is_dropped else "")
 
     def _is_marked(self, field):
         return field in PERSONAL_FIELDS and self._choices.personal != "none"
@@ -144,12 +163,14 @@ class Release:
     def _program(self):
         amounts = ", ".join(f"{type}: (data) => {amount}" for type, amount in self._amounts().items())
         step = self._change.javascript if self._change and self._change.javascript else "null"
+        upcaster = self._change.upcaster if self._change and self._has_own_upcaster else "null"
         return f"""
             import {{ serve }} from "./wb.mjs";
             const amounts = {{ {amounts} }};
             const evolve = (state, {{ type, data }}) => ({{ cents: state.cents + amounts[type](data) }});
             const totals = {{ initial: () => ({{ cents: 0 }}), evolve }};
-            await serve({{ steps: {{ change: {step} }}, projections: {{ totals }} }});
+            const upcast = ({{ type, data }}) => ({upcaster}) || {{ type, data }};
+            await serve({{ upcast, steps: {{ change: {step} }}, projections: {{ totals }} }});
         """
 
     def _projection(self):

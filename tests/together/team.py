@@ -54,7 +54,12 @@ class Team:
         return "\n".join([*lines, self.store.config or "[layout]\n"])
 
     def release(self, is_changed):
-        write(self.root, Release(self.choices, self.store.prefix, is_changed).files())
+        release = Release(self.choices, self.store.prefix, is_changed)
+        write(self.root, release.files())
+        if settings := release.program_settings():
+            lines = (self.root / "workbench.toml").read_text().splitlines()
+            others = [line for line in lines if not line.startswith(("program =", "steps."))]
+            write(self.root, {"workbench.toml": "\n".join([settings, *others, ""])})
         if self.choices.events == "pydantic":
             self.passes("schemas")
 
