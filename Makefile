@@ -33,6 +33,7 @@ bench: $(VENV)/.developing
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
 	$(BIN)/python benchmarks/checks.py
 	$(BIN)/python benchmarks/lookups.py
+	$(BIN)/python benchmarks/programs.py
 
 # The tests, at the lowest versions that pyproject.toml allows users.
 test-lowest: $(VENV)/.developing

@@ -83,11 +83,7 @@ class Cost(NamedTuple):
 def measure(*command, folder=HERE):
     started = time.perf_counter()
     # Started by a small process, since a child's peak memory begins at its parent's.
-    launcher = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
-    arguments = [sys.executable, "-S", "-c", launcher, sys.executable, *map(str, command)]
+    arguments = [sys.executable, "-S", HERE / "launcher.py", sys.executable, *map(str, command)]
     cpu, peak = map(float, subprocess.run(arguments, cwd=folder, stdout=subprocess.PIPE, check=True).stdout.split())
     return Cost(time.perf_counter() - started, cpu, peak / (1e6 if sys.platform == "darwin" else 1e3))
 

@@ -117,7 +117,7 @@ def test_csv_as_people_save_it(tmp_path, text):
     [
         ("t.csv", "id,cents\na,77", "column named `key`"),
         ("t.csv", "key\na", "nothing to compare"),
-        ("t.csv", "key;cents\na;77,0", "separators"),
+        ("t.csv", 'key,cents\na,"77,0"', "separators"),
         ("t.csv", "key,cents\na,1,077", "t.csv:2: the row has more cells"),
         ("t.csv", "key,cents\na,77\na,77", "two rows for one key"),
         ("t.jsonl", '{"key": "a"}', 't.jsonl:1: each row needs "key" and "state"'),

@@ -58,7 +58,7 @@ def change(team):
         team.passes("verify --repeat 1 --base HEAD --workers 1")
     assert set(codes(team.run("check-deploy --base HEAD"))) <= {"old-cannot-read"}
     team.passes("lock")
-    team.passes(f"explain {team.store.stream_id(0)} --until 2999-01-01")
+    team.passes(f"explain {team.store.stream_id(0)} --until {'2999-01-01' if team.is_in_place else 999}")
     team.holds(HISTORY)
 
 

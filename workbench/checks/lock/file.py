@@ -29,7 +29,7 @@ class LockedCase(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
 
     given: list[Any]
     gives: list[tuple[str, Any]]
-    recorded_at: str
+    recorded_at: Any  # as a store may have it: text, a number or null
     earlier: dict[str, Any] = {}  # by kind, so that it can be upcast when that type has moved on
     metadata: dict[str, Any] = {}
     stream_id: str = STREAM_ID
