@@ -7,7 +7,7 @@ from pathlib import Path
 
 from run import ORDERS, make_store, orders, ratio, show, wb
 
-from workbench.projections.programs import BRIDGE
+from workbench.projections.program_sources import BRIDGE
 
 SCRIPT = """
 import { serve } from "./wb.mjs";

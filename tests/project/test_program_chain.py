@@ -15,7 +15,7 @@ from workbench.checks.drafting.javascript import as_javascript
 from workbench.checks.drafting.upcasts import draft_upcast
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.projections.programs import BRIDGE
+from workbench.projections.program_sources import BRIDGE
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.sampling.payloads import chosen_payloads
 from workbench.schemas.schema import Schema
@@ -113,6 +113,39 @@ def test_a_route_that_only_a_stored_event_takes_must_be_declared(tmp_path, resul
     assert len(folder.payloads()) == 3
 
 
+@pytest.mark.parametrize("condition", ['event.recorded_at >= "2031-01-03"', 'event.metadata?.till === "c2"'])
+def test_the_lock_holds_a_branch_on_the_time_or_the_metadata(tmp_path, condition):
+    branch = f'if ("euros" in data && {condition}) data = {{ cents: data.euros * 100 + 1 }};'
+    app(tmp_path, upcast=branch + IN_CENTS)
+    passed(builder.typed(tmp_path, "lock"))
+    program(tmp_path, branch.replace("+ 1", "+ 2") + IN_CENTS)
+    assert "changed-step" in codes(builder.typed(tmp_path, "check --no-store"))
+
+
+def test_metadata_that_is_overwritten_is_lost_unless_it_is_a_stamp(tmp_path):
+    folder = app(tmp_path, upcast=f'if ("euros" in data) event.metadata = {{ user: "system", v: 2 }};{IN_CENTS}')
+    sql(folder.store, """UPDATE events SET metadata = '{"user": "clerk", "v": 1}'""")
+    finding = only_finding(builder.typed(tmp_path, "migrate --yes"))
+    assert finding.code == "lost-field" and "metadata.user" in finding.message
+    paste(tmp_path, finding)
+    passed(builder.typed(tmp_path, "migrate --yes"))
+
+
+@pytest.mark.parametrize(
+    ("upcast", "name", "code"),
+    [
+        ("data = { nick: data.name.toUpperCase() };", "$wb:forgotten", "program-error"),
+        ("type = data.name;", "Wilhelmina", "undeclared-route"),
+    ],
+)
+def test_a_personal_value_is_neither_revived_nor_shown_as_a_type(tmp_path, upcast, name, code):
+    marked = {"type": "string", "x-personal": True}
+    files = {"schemas/Named/v1.json": closed(name=marked), "schemas/Named/v2.json": closed(nick=marked)}
+    app(tmp_path, [event("a", "Named.v1", {"name": name})], files, upcast=f'if ("name" in data) {upcast}')
+    finding = only_finding(builder.replay(tmp_path))
+    assert finding.code == code and "Wilhelmina" not in repr(finding)
+
+
 def test_a_drop_is_declared_and_holds_for_every_stored_event(tmp_path):
     log = [*LOG, event("b", "Ping.v1", {"n": 1}), event("b", "Ping.v1", {"n": 4711})]
     files = SCHEMAS | {"schemas/Ping/v1.json": closed(n="integer")}
@@ -130,6 +163,8 @@ def test_a_drop_is_declared_and_holds_for_every_stored_event(tmp_path):
         ('if (data.euros === 77) throw new Error("no");', "program-error"),
         ("if (data.euros === 77) return { type, data: { cents: NaN } };", "program-error"),
         ("if (data.euros === 77) return { type };", "program-error"),
+        ("if (data.euros === 77) data = { cents: new Date().getFullYear() };", "program-error"),
+        ("if (data.euros === 77) event.version = 7;", "changes-current-event"),
         ('if (data.euros === 77) event.stream_id = "c";', "wrote-to-event"),
     ],
 )
@@ -142,7 +177,7 @@ def test_one_bad_event_of_a_batch_is_named_and_the_others_are_replayed(tmp_path,
 
 
 def test_a_current_event_may_be_spelt_in_ways_that_javascript_cannot_keep(tmp_path):
-    files = SCHEMAS | {"schemas/Noted/v1.json": closed(code={"type": "string", "pattern": "^[A-Z]{3}$"}, more={})}
+    files = SCHEMAS | {"schemas/Noted/v1.json": closed(code={"type": "string", "pattern": r"^[A-Z]{3}\d?$"}, more={})}
     folder = app(tmp_path, [*LOG, event("b", "Noted.v1", {})], files)
     text = '{"code": "ABC",\n "more": {"b": 1.0, "2": 9007199254740993, "1": -0.0, "t": "\\u00fc"}}'
     sql(folder.store, f"UPDATE events SET data = '{text}' WHERE type = 'Noted'")

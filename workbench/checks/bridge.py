@@ -17,10 +17,10 @@ BROKEN_BRIDGE = Code(
     "Read and write UTF-8, and keep nothing between requests. A state must come back whole from its JSON.",
 )
 _AWKWARD: dict[str, Any] = {
-    "text": 'Zürich 山 😀 \u2028 \x85 \r\n "\\',
-    "long": "x" * 200_000,
-    "empty": [None, {}, [], "", False],
-    "numbers": [2**53, -1, 0.1, 1e-7],
+    "probe text": 'Zürich 山 😀 \u2028 \x85 \r\n "\\',
+    "probe long": "x" * 200_000,
+    "probe empty": [None, {}, [], "", False],
+    "probe numbers": [2**53, -1, 0.1, 1e-7],
     "": {"0": 1},
 }
 _EVENTS_OF_A_KIND = 3
@@ -46,13 +46,14 @@ def bridge_faults(project: Project) -> Iterator[Fault]:
 
 def _require_echo(upcaster: ProgramUpcaster, probe: Row) -> None:
     try:
-        is_altered = len(upcaster.results(probe)) == 1 and not upcaster.leaves_alone(probe)
+        results = upcaster.results(probe)
     except Fault as fault:
         if fault.code is not PROGRAM_ERROR:  # an upcaster may refuse a type that it does not know
             raise
         return
-    if is_altered:
-        raise upcaster.program.fault(BROKEN_BRIDGE, "does not give an event of an unknown type back as it was.")
+    payloads = [result.data for result in results if isinstance(result.data, dict)]
+    if any(payload.get(key, value) != value for payload in payloads for key, value in _AWKWARD.items()):
+        raise upcaster.program.fault(BROKEN_BRIDGE, "gives other texts or numbers back than it was sent.")
 
 
 def _require_whole_states(project: Project, name: str, types: tuple[str, ...]) -> None:
@@ -74,7 +75,7 @@ def _require_whole_states(project: Project, name: str, types: tuple[str, ...]) -
 
 def _generated_events(project: Project, types: tuple[str, ...]) -> Iterator[dict[str, Any]]:
     kinds = filter(None, map(project.chain.current, types))
-    by_kind = [generated_rows(project.catalog, kind) for kind in kinds]
+    by_kind = [generated_rows(kind, project.catalog[kind]) for kind in kinds]
     for turn in range(_EVENTS_OF_A_KIND):
         for row in (rows[turn] for rows in by_kind if turn < len(rows)):
             yield as_sent(row.as_event(codec.decode(row.data)))

@@ -15,6 +15,7 @@ from uuid import UUID
 from workbench.events import instant
 from workbench.findings import is_users_file
 from workbench.json_values import codec
+from workbench.projections.programs import program_of
 from workbench.schemas.sampling.samples import distinct
 from workbench.upcasting.steps import Step
 
@@ -25,7 +26,7 @@ _MAX_DEPTH = 6
 def constants(step: Step) -> list[Any]:
     """Return the short texts and the numbers in a step's code."""
     found: list[Any] = []
-    for value in _reachable([step.function, step.assume], set(), 0):
+    for value in _in_code_of(step):
         if isinstance(value, str | UUID) and len(str(value)) <= 60 and not codec.first_non_json(str(value)):
             found.append(str(value))
         elif type(value) in (int, float, Decimal) and value == value and abs(value) < 2**53:
@@ -54,7 +55,7 @@ def hints(step: Step) -> list[Any]:
 def moments(step: Step) -> list[datetime]:
     """Return each time that a step's code names, the seconds before and after it, and times between them."""
     named: set[datetime] = set()
-    for value in _reachable([step.function, step.assume], set(), 0):
+    for value in _in_code_of(step):
         for parts in _runs_of_numbers(value) if isinstance(value, CodeType) else [value]:
             with suppress(ValueError, TypeError, OverflowError):
                 named.update(filter(None, [_moment(parts)]))
@@ -89,8 +90,16 @@ def code_of(step: Step) -> list[CodeType]:
 
 def reads(step: Step, attribute: str) -> bool:
     """Tell whether a step's code names an attribute of `context.event`."""
+    if step.takes_context and (program := program_of(step.function)):
+        return attribute in program.sources.text
     found = _reachable([step.function], set(), 0) if step.takes_context else ()
     return any(isinstance(code, CodeType) and attribute in code.co_names for code in found)
+
+
+def _in_code_of(step: Step) -> Iterator[Any]:
+    yield from _reachable([step.function, step.assume], set(), 0)
+    if program := program_of(step.function):
+        yield from program.sources.literals
 
 
 def _reachable(value: Any, seen: set[int], depth: int, width: int | None = _MAX_HINTS) -> Iterator[Any]:

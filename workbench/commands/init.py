@@ -15,7 +15,7 @@ from workbench.inspection.pasting import as_toml, top_level_settings, what_to_pa
 from workbench.inspection.proposal import Proposal, open_or_guess
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.projections.programs import BRIDGE
+from workbench.projections.program_sources import BRIDGE
 from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.loop import Loop

@@ -149,7 +149,7 @@ def _lines(step: Step, case: Case, outcome: Outcome, telling: list[Leaf]) -> Ite
         found = "no row" if row is None else as_json(codec.decode(row))
         yield f"where {name} has {found} for {as_json(key)}"
     for name in ("recorded_at", "stream_id", "metadata", "sequence", "position"):
-        if reads(step, name) and not step.from_app:
+        if reads(step, name) and (step.leads_to_current or not step.from_app):
             yield f"with {name}: {as_json(case.position if name == 'sequence' else getattr(case, name))}"
     if not step.renumbers:
         changed = [difference.path for difference in diff(case.given[0], outcome.parts[0][1])]

@@ -30,7 +30,7 @@ def chain_digest(project: Project, rewrite: Upcasting) -> str:
         files.update(file for module in used if is_users_file(file := getattr(module, "__file__", None) or "<"))
     code = sorted(ast.dump(ast.parse(Path(file).read_bytes())) for file in files if file.endswith(".py"))
     if project.program_steps:
-        code += [hashlib.sha256(file.read_bytes()).hexdigest() for file in project.program.sources()]
+        code += [hashlib.sha256(file.read_bytes()).hexdigest() for file in project.program.sources.files]
     schemas = [project.catalog[kind].document for step in steps for kind in step.sources + step.targets]
     types = sorted(scope.families) if scope and scope.families else None
     digest = hashlib.sha256(codec.canonical(codec.encode([[step.name for step in steps], code, schemas, types])))

@@ -96,6 +96,13 @@ class Project(RuntimeProject):
         refuse(self.catalog.faults)
         return ProgramSteps(ProgramUpcaster(self.program), self.catalog, self.config.steps)
 
+    def _generate_events(self) -> None:
+        from workbench.project.program_steps import generated_rows
+
+        refuse(self.catalog.faults)
+        for kind in self.catalog:
+            generated_rows(kind, self.catalog[kind])
+
     def _steps_of_program(self) -> "list[Step]":
         return self.program_steps.steps if self.program_steps else []
 
@@ -109,10 +116,10 @@ class Project(RuntimeProject):
     @cached_property
     def uses_programs(self) -> bool:
         """Whether any step or projection runs in another program."""
-        from workbench.projections.programs import runs_in_program
+        from workbench.projections.programs import program_of
 
         functions = [*(step.function for step in self.chain.steps), *(each.result for each in self.projections)]
-        return any(map(runs_in_program, functions))
+        return any(map(program_of, functions))
 
     def schema_files(self) -> "SchemaFiles":
         """Return the schema files that are there now, to add others."""
@@ -167,6 +174,8 @@ class Project(RuntimeProject):
         from workbench.guard.stubs import read_stubs
 
         if self._stubs is None:  # found now, since the next project may have modules of the same names
+            if self.config.program.upcasts and not self.config.app:
+                self._generate_events()  # now, since the guard would blame the project for what Hypothesis writes
             with guarded_import(self.config):
                 _ = self.chain, self.projections, self.loaders
                 self._stubs = read_stubs(self.config)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from workbench.events import Kind, Row
@@ -11,6 +12,7 @@ from workbench.json_values import codec
 from workbench.project.program_upcaster import CHANGES_CURRENT_EVENT, ProgramUpcaster, Result
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.sampling.payloads import chosen_payloads, varied_payloads
+from workbench.schemas.schema import Schema
 from workbench.settings import StepSettings
 from workbench.upcasting.executor import Context
 from workbench.upcasting.faults import BAD_SPLIT
@@ -21,13 +23,14 @@ UNDECLARED_ROUTE = Code(
     "The program's upcaster makes no event of a stored one, or other events than it made of generated ones.",
     'Mend the upcaster. If it is meant, declare `into` or `dropped` under `[steps."KIND"]`.',
 )
+_ALL_THE_WAY = "Have the upcaster take each event all the way to its current type and version, in one call."
 _TIME = "2024-01-01T12:00:00+00:00"
 _UNDECLARED = StepSettings()
 
 
-def generated_rows(catalog: Catalog, kind: Kind) -> list[Row]:
+@lru_cache(maxsize=4096)
+def generated_rows(kind: Kind, schema: Schema) -> list[Row]:
     """Return valid events of a kind, among which each field has each of its chosen values."""
-    schema = catalog[kind]
     payloads = [*chosen_payloads(schema), *varied_payloads(schema)]
     return [Row("generated", kind.type, codec.encode(each), kind.version, 1, 1, b"{}", _TIME) for each in payloads]
 
@@ -71,7 +74,7 @@ class ProgramSteps:
 
     def _outcomes(self, kind: Kind) -> Iterator[list[Kind]]:
         """Yield the kinds that each generated event becomes. The checks report an event that fails."""
-        rows = generated_rows(self._catalog, kind)
+        rows = generated_rows(kind, self._catalog[kind])
         self.upcaster.prepare(rows)
         for row in rows:
             with suppress(Fault):
@@ -87,9 +90,8 @@ class ProgramSteps:
         left = {step.sources[0] for step in self.steps}
         for step in self.steps:
             for target in left.intersection(step.targets):
-                fix = "Have the upcaster take each event all the way to its current type."
                 problem = f"turns {step.sources[0]} into {target}, which it would change again."
-                raise self._program.fault(CHANGES_CURRENT_EVENT._replace(fix=fix), problem)
+                raise self._program.fault(CHANGES_CURRENT_EVENT._replace(fix=_ALL_THE_WAY), problem)
 
     def kind_of(self, result: Result) -> Kind | None:
         """Return the current version of a result's type, if that has a schema."""
@@ -107,9 +109,13 @@ class ProgramSteps:
             raise self.undeclared(row.kind, results)
         raise self._program.fault(CHANGES_CURRENT_EVENT, f"changes a {row.kind}, which is current.")
 
+    def _shown_type(self, type: str) -> str:
+        """A type that no schema and no script names may have been made from a stored value."""
+        return type if self._catalog.versions(type) or type in self._program.sources.literals else "TYPE"
+
     def undeclared(self, kind: str, results: list[Result]) -> Fault:
         """Return the fault for results that a kind was not known to have, with the line that declares them."""
-        types = list(dict.fromkeys(result.type for result in results))
+        types = list(dict.fromkeys(self._shown_type(result.type) for result in results))
         problem = f"turns a {kind} into {' + '.join(types) or 'no event'}"
         if len(results) > len(types):
             problem += ", more than once"
@@ -142,8 +148,12 @@ class _Call:
         kinds = [self._steps.kind_of(result) for result in results]
         if not self._are_expected(kinds):
             raise self._steps.undeclared(str(self._source), results)
+        for result, kind in zip(results, kinds, strict=True):
+            if kind and result.version not in (None, str(kind.version)):
+                code = CHANGES_CURRENT_EVENT._replace(fix=_ALL_THE_WAY)
+                raise self.program.fault(code, f"turns a {self._source} into another version than {kind}.")
         payloads = [result.data for result in results]
-        self.program.require_exact_numbers(f"the step from {self._source}", data, payloads)
+        self.program.require_undistorted(f"the step from {self._source}", data, payloads)
         self._keep_metadata(results, context)
         return payloads[0] if self._is_upcast else list(zip(map(str, kinds), payloads, strict=True))
 

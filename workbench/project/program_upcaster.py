@@ -31,11 +31,13 @@ class Result(NamedTuple):
     type: str
     data: Any
     metadata: Any  # None if it is as it was
+    version: str | None  # if the program has set one
 
 
 class _Event(msgspec.Struct):
     type: str
     data: Raw
+    version: Any = None
     metadata: Raw = Raw()
     stream_id: Raw = Raw()
     sequence: Raw = Raw()
@@ -130,11 +132,12 @@ class ProgramUpcaster:
                 fix = "Leave it as it is. A repair can change it."
                 raise self.program.fault(WROTE_TO_EVENT._replace(fix=fix), f"changes an event's `{part}`.")
         data = codec.decode_with_forgotten(bytes(event.data))
+        version = None if event.version in (None, sent.version) else str(event.version)
         if not event.metadata or _are_alike(_or_empty(sent.metadata), _or_empty(event.metadata)):
-            return Result(event.type, data, None)
+            return Result(event.type, data, None, version)
         metadata = codec.decode_with_forgotten(bytes(_or_empty(event.metadata)))
-        self.program.require_exact_numbers(_NAME, codec.decode(bytes(sent.metadata)), metadata)
-        return Result(event.type, data, metadata)
+        self.program.require_undistorted(_NAME, codec.decode(bytes(sent.metadata)), metadata)
+        return Result(event.type, data, metadata, version)
 
 
 def _request_for(row: Row) -> bytes:

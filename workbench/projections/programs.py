@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -25,9 +26,10 @@ from workbench.findings import Code, Fault, Place
 from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
+from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import walk
 from workbench.json_values.text_paths import members
-from workbench.modules import SCRIPTS
+from workbench.projections.program_sources import ProgramSources
 from workbench.projections.projection import Projection
 
 PROGRAM_FAILED = Code(
@@ -41,9 +43,8 @@ PROGRAM_ERROR = Code(
 PROGRAM_ROUNDS = Code(
     "program-rounds",
     "A step in another language gives back a number with other digits, as JavaScript does beyond 15 of them.",
-    "Parse such numbers exactly, or write this step in Python.",
+    "Have the program parse such numbers exactly, as with a library for big numbers.",
 )
-BRIDGE = Path(__file__).parent / "bridge"  # the protocol's other side, for JavaScript and TypeScript
 BATCH_EVENTS = 500
 T = TypeVar("T")
 _TO_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
@@ -97,7 +98,7 @@ class Program:
                 result = codec.decode_with_forgotten(answer)["result"]
             else:
                 result = self.request(name, {"step": name, "payloads": payloads}, "result", _decoded)
-            self.require_exact_numbers(name, list(payloads), result)
+            self.require_undistorted(name, list(payloads), result)
             return result
 
         def prepare(payloads: list[Any]) -> None:
@@ -138,10 +139,14 @@ class Program:
         """Return a fault whose message begins with the program's name."""
         return Fault(code, f"`{self._name}` {problem}", self.place)
 
-    def require_exact_numbers(self, name: str, given: Any, gave: Any) -> None:
-        """Raise `Fault` if a number has come back only as the nearest double."""
-        if _rounds(given, gave):
+    def require_undistorted(self, name: str, given: Any, gave: Any) -> None:
+        """Raise `Fault` if a number has come back as the nearest double, or a forgotten value as ordinary text."""
+        text = codec.encode(given)
+        if _has_long_number(text) and _rounds(given, gave):
             raise self.fault(PROGRAM_ROUNDS, f"rounds a number in {name}.")
+        if FORGOTTEN_JSON.encode() in text and any(_is_made_of_forgotten(value) for _, value in walk(gave)):
+            fix = f'Pass the text "{FORGOTTEN_JSON}" on as it is, also for whatever is made from it.'
+            raise self.fault(PROGRAM_ERROR._replace(fix=fix), f"alters a forgotten value in {name}.")
 
     def require_running(self) -> None:
         """Raise the fault for which the program is not started again, if there is one."""
@@ -231,13 +236,12 @@ class Program:
         raise _ExchangeFailed("printed something that is no answer", printed=line[:300].decode(errors="replace"))
 
     def _output(self, text: str) -> ProgramOutput | None:
-        return ProgramOutput(text.strip(), list(map(str, self.sources()))) if text.strip() else None
+        return ProgramOutput(text.strip(), list(map(str, self.sources.files))) if text.strip() else None
 
-    def sources(self) -> list[Path]:
-        """List the files that the command names, and the scripts in their folders."""
-        named = self._named_files()
-        beside = {other for file in named for other in file.parent.iterdir() if other.suffix in SCRIPTS}
-        return sorted({*named, *filter(os.path.isfile, beside)})
+    @cached_property
+    def sources(self) -> ProgramSources:
+        """The program's own scripts."""
+        return ProgramSources(self._named_files())
 
     def _named_files(self) -> list[Path]:
         return [self._folder / word for word in self.command[1:] if os.path.isfile(self._folder / word)]
@@ -248,19 +252,26 @@ def as_sent(event: Event) -> dict[str, Any]:
     return {name: value for name, value in asdict(event).items() if name != "model"}
 
 
-def runs_in_program(function: object) -> bool:
-    """Tell whether a step's or a projection's function only asks a program."""
-    return isinstance(getattr(function, "program", None), Program)
+def program_of(function: object) -> Program | None:
+    """Return the program that a step's or a projection's function only asks, if any."""
+    program = getattr(function, "program", None)
+    return program if isinstance(program, Program) else None
 
 
 def _decoded(text: Raw) -> Any:
     return codec.decode_with_forgotten(bytes(text))
 
 
+def _is_made_of_forgotten(value: Any) -> bool:
+    return isinstance(value, str) and value != FORGOTTEN_JSON and FORGOTTEN_JSON[1:] in value.casefold()
+
+
+def _has_long_number(text: bytes) -> bool:
+    return b"0" * 16 in text.translate(_TO_ZEROS)
+
+
 def _rounds(given: Any, gave: Any) -> bool:
     """Tell whether a number has come back only as the nearest double."""
-    if b"0" * 16 not in codec.encode(given).translate(_TO_ZEROS):
-        return False
     old, new = (
         {
             Decimal(codec.encode(it).decode())

@@ -122,6 +122,8 @@ def gives_again(check: StepCheck, cases: list[LockedCase], fault: Fault) -> Iter
             parts = saved.gives
             gave = parts if check.step.action == "split" or not parts else parts[0][1]
             problem = {"error": outcome.faults[0].message} if outcome.faults else {}
+            if not outcome.faults and _metadata_of(outcome) != saved.gives_metadata:
+                problem = {"error": "It leaves other metadata than it did."}
             yield check.failure(fault, case, outcome, expected=showable(gave), **problem)
             return
 

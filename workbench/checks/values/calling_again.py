@@ -7,14 +7,14 @@ from workbench.checks.runner import Runner
 from workbench.checks.values.batches import Batch
 from workbench.findings import Fault
 from workbench.json_values import codec
-from workbench.projections.programs import runs_in_program
+from workbench.projections.programs import program_of
 from workbench.replay.stored_hops import StoredHop
 
 
 def not_repeated(runner: Runner, batch: Batch) -> Iterator[StoredHop]:
     """Yield the hops for which a step gives something else now. This uses up the batch's payloads."""
     step = runner.step
-    if runs_in_program(step.function):  # which is too slow to ask for one event at a time
+    if program_of(step.function):  # which is too slow to ask for one event at a time
         return
     is_plain = step.action == "upcast" and not step.takes_context
     for owner, hop in enumerate(batch.hops):

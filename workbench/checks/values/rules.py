@@ -125,16 +125,25 @@ class ValueRules:
         return (problem for problem in self.distortions.leading_zeros(hop, field) if problem.twin)
 
     def _lost_metadata(self, hop: HopValues) -> Iterator[Problem]:
-        """Yield the stored metadata that the step has removed, and put nowhere else."""
+        """Yield the stored metadata that the step has removed or overwritten, and put nowhere else."""
         kept = [codec.decode(text or b"{}") for text in hop.outcome.metadata]
         outputs = [leaf.value for found in hop.outputs.values() for leaf in found]
         for leaf in leaves(0, "", ANYTHING, {"metadata": hop.case.metadata}) if kept and self.lineage.stored else ():
-            is_gone = all(get(metadata, leaf.path[1:]) is ABSENT for metadata in kept)
+            now = [get(metadata, leaf.path[1:]) for metadata in kept]
+            is_gone = all(value is ABSENT or self.overwrites(leaf.value, value) for value in now)
             if is_gone and not (
                 leaf.is_key or is_empty(leaf.value) or leaf.value in outputs or self.excuses.of_leaf(leaf)
             ):
                 named = leaf._replace(field=Field("", ("metadata", str(leaf.path[1]))))
                 yield Problem(LOST_FIELD, f"removes '{named.field}'", named)
+
+    def overwrites(self, old: object, new: object) -> bool:
+        """Tell whether a constant of the code has taken the place of a value that was data, and no stamp."""
+        named = self.lineage.constants
+        stamps = [str(part) for kind in self.lineage.step.sources for part in (kind, kind.type, kind.version)]
+        is_constant = new is None or (isinstance(new, str | int | float) and new in named)
+        is_data = isinstance(old, str | int | float) and old not in named and str(old) not in stamps
+        return is_constant and is_data and old != new
 
     def needs_a_trace(self, field: Field) -> bool:
         """Tell whether all that can be asked of a field's stored values is that the output shows some trace of them."""

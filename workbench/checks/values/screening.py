@@ -108,6 +108,7 @@ class Screening:
 
     def _may_be_gone(self, change: FieldDiff, owner: int) -> bool:
         is_removed = change.left is not ABSENT and (change.right is ABSENT or isinstance(change.left, dict | list))
+        is_removed = is_removed or self._rules.overwrites(change.left, change.right)
         is_moved = isinstance(change.left, str) and any(
             codec.encode(change.left) in text for _, text in self._batch.hops[owner].parts
         )

@@ -1,13 +1,39 @@
 // The program's side of wb's protocol, for JavaScript and TypeScript. `wb init` writes this file.
 import { createInterface } from "node:readline";
 
+const RealDate = Date;
+let isUpcasting = false;
+
+// What the clock or chance gives an upcaster would be stored for good.
+function forbidClockAndChance() {
+  const unlessUpcasting = (real, what) => () => {
+    if (isUpcasting) throw new Error(`an upcaster must not read ${what}`);
+    return real();
+  };
+  RealDate.now = unlessUpcasting(RealDate.now, "the clock");
+  Math.random = unlessUpcasting(Math.random, "random numbers");
+  globalThis.Date = new Proxy(RealDate, {
+    construct: (_, given, type) => Reflect.construct(RealDate, given.length ? given : [RealDate.now()], type),
+  });
+}
+
 export async function serve({ upcast = (event) => event, steps = {}, projections = {} }) {
   console.log = console.info = console.debug = console.error; // standard output is for the answers
+  forbidClockAndChance();
+
+  function upcasting(step, ...given) {
+    isUpcasting = true;
+    try {
+      return step(...given);
+    } finally {
+      isUpcasting = false;
+    }
+  }
 
   async function upcastAll(events) {
     const results = [];
     for (const event of events) {
-      const result = upcast(event);
+      const result = upcasting(upcast, event);
       results.push([result instanceof Promise ? await result : result].flat());
     }
     return results;
@@ -27,8 +53,9 @@ export async function serve({ upcast = (event) => event, steps = {}, projections
   async function answer(request) {
     if (request.upcast) return { results: storable(await upcastAll(request.upcast)) };
     if (request.projection) return { state: await fold(request.projection, request.state, request.events) };
-    if (request.step) return { result: storable((await named(steps, request.step, "step")(...request.payloads)) ?? null) };
-    return {}; // the greeting
+    if (!request.step) return {}; // the greeting
+    const result = await upcasting(named(steps, request.step, "step"), ...request.payloads);
+    return { result: storable(result ?? null) };
   }
 
   for await (const line of createInterface({ input: process.stdin })) {
@@ -94,7 +121,7 @@ export function stateAsJson(value) {
   if (value.constructor === Array) return Array.from(value, stateAsJson);
   if (value.constructor === Map) return { $Map: Array.from(value, stateAsJson) };
   if (value.constructor === Set) return { $Set: Array.from(value, stateAsJson) };
-  if (value.constructor === Date) return { $Date: value.toJSON() };
+  if (value.constructor === RealDate) return { $Date: value.toJSON() };
   if (typeof value !== "object" || !isPlain(value)) {
     throw new TypeError(`the state holds ${kindOf(value)}, which cannot be compared: use a plain object`);
   }
