@@ -103,5 +103,6 @@ def pytest_collection_modifyitems(items):
         if needs_server or on_a_server or item.path.name in ("test_docs.py", "test_packaging.py"):
             item.add_marker(pytest.mark.slow)
         is_long_sweep = item.path.name == "test_crashes.py" and "one-to-one" in item.name and "kill" not in item.name
+        is_long_sweep |= item.name == "test_failing_every_statement_in_turn[postgres-rollback-renumbering]"
         if on_a_server and is_long_sweep:
             item.add_marker(pytest.mark.long)

@@ -21,7 +21,7 @@ _MARKER = ".wb-locked"  # made once the folder is locked, so that no run takes a
 class _Root:
     """The folder that holds all private folders of this process, for as long as it has any."""
 
-    lock, stack, path, users = threading.Lock(), ExitStack(), "", 0
+    lock, stack, path, users = threading.RLock(), ExitStack(), "", 0
 
 
 @contextmanager

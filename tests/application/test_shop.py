@@ -11,12 +11,14 @@ from support import REPO, dump, sqlalchemy_url, wb
 pytestmark = pytest.mark.slow
 
 
-def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monkeypatch):
+def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, postgres, monkeypatch):
     root = shutil.copytree(REPO / "examples/shop", tmp_path / "shop")
     builder.ProjectFolder(root).edit("pyproject.toml", 'store = "shop.db"\n', "")
-    on_postgres = "://" in database
-    url = sqlalchemy_url(database)
-    for name, value in {"SHOP_DATABASE": url, "WB_STORE": database, "WB_SCRATCH": database * on_postgres}.items():
+    for name, value in {
+        "SHOP_DATABASE": sqlalchemy_url(postgres),
+        "WB_STORE": postgres,
+        "WB_SCRATCH": postgres,
+    }.items():
         monkeypatch.setenv(name, value)
 
     def run(module, *arguments):
@@ -37,7 +39,7 @@ def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monke
     run("alembic", "upgrade", "head")
     run("shop")
     assert wb(root, "schemas").status == wb(root, "lock").status == 0
-    production = dump(database, "summaries")
+    production = dump(postgres, "summaries")
 
     renamed = with_mistake("events.py", "coupon: str", "voucher: str", "check-upcasters")
     assert renamed.codes == ["model-differs"] and "needs a new version: 'coupon' is gone" in renamed.out
@@ -56,4 +58,4 @@ def test_the_shop_adopts_wb_and_each_mistake_is_caught(tmp_path, database, monke
     run("alembic", "upgrade", "head")
     counts = wb(root, "verify").report["counts"]
     assert (counts["events_changed"], counts["states_compared"], counts["states_different"]) == (0, 60, 0)
-    assert dump(database, "summaries") == production
+    assert dump(postgres, "summaries") == production

@@ -166,7 +166,7 @@ def test_retiring_needs_a_known_kind_and_a_store_with_events(bank):
 
 
 @pytest.mark.parametrize(
-    ("text", "says"), [("<<<<<<< ours", "merge conflict"), ('{"format": 3}', "Upgrade"), ("[]", "cannot be read")]
+    ("text", "says"), [("<<<<<<< ours", "merge conflict"), ('{"format": 4}', "Upgrade"), ("[]", "cannot be read")]
 )
 def test_an_unreadable_lock_is_an_error(bank, text, says):
     with pytest.raises(WorkbenchError, match=says):

@@ -40,8 +40,8 @@ def test_axon_with_large_objects_or_xml(tmp_path, postgres, blob):
 
     report = store('{"cents": 1}')
     assert (report.ok, kinds(report)) == (True, {"bank.Paid": 3, "bank.Paid.v2.0": 2})
-    for text in ("<bank.Paid><cents>1</cents></bank.Paid>", "---\ncents: 1"):
-        assert all("XML or YAML, and only JSON" in finding.message for finding in store(text).findings)
+    for format, text in {"XML": "<bank.Paid><cents>1</cents></bank.Paid>", "YAML": "---\ncents: 1"}.items():
+        assert all(f"is {format}, and only JSON" in finding.message for finding in store(text).findings)
         assert codes(store(text)) == ["unreadable-payload"]
 
 

@@ -45,9 +45,9 @@ def oracle(folder):
     return file
 
 
-def test_compare_shows_what_is_not_personal_and_explain_takes_its_keys(tmp_path, database):
-    root = clinic.make(tmp_path / "new", database, more_events=[])
-    base = clinic.make(tmp_path / "old", database, edition=1)
+def test_compare_shows_what_is_not_personal_and_explain_takes_its_keys(tmp_path, postgres):
+    root = clinic.make(tmp_path / "new", postgres, more_events=[])
+    base = clinic.make(tmp_path / "old", postgres, edition=1)
     changes = tmp_path / "changes.csv"
     report = in_every_format(root, compare(builder.load(root), str(base), changes=changes))
     clinic.assert_clean(changes.read_text())

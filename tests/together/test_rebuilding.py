@@ -47,6 +47,7 @@ def test_the_shop_fills_a_field_repairs_a_bad_batch_and_takes_both_back(tmp_path
     root = shutil.copytree(REPO / "examples/shop", tmp_path / "shop")
     monkeypatch.setenv("SHOP_DATABASE", sqlalchemy_url(every_engine))
     monkeypatch.setenv("WB_STORE", every_engine)
+    monkeypatch.delitem(sys.modules, "shop", raising=False)  # another test's, which a fork would inherit
     settings = (root / "pyproject.toml").read_text()
     write(root, {"pyproject.toml": settings.replace('store = "shop.db"\n', "")})
     begin = "from alembic.config import main; main(['-c', '../alembic.ini', 'upgrade', 'head']); import shop.__main__"

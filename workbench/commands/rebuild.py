@@ -116,7 +116,7 @@ def _replayed(work: Rebuild) -> Section:
         section.verdict.add(f"Replayed {extent(work.stats)}, up to the checkpoint at position {work.checkpoint:,}.")
     section.verdict.add(without_schema(model.project, work.stats))
     if model.is_replayed_on_another_engine:
-        section.verdict.add("The handlers' SQL ran on SQLite, since no `scratch` is set.")
+        section.verdict.add("The handlers' SQL ran on another engine than production's, since no `scratch` is set.")
     if model.oracle is None:
         setting = f"[oracles.{model.projection.name}] has no `tables = true`"
         section.verdict.add(f"The tables were taken to be in the events' database, since {setting}.")

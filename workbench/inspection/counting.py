@@ -60,7 +60,7 @@ class _Counting(Observer[Census]):
         self._is_log_file = is_log_file
         self._marks = marks_of(loop.project)
         self._census = Census()
-        self._holes = Holes()
+        self._holes = Holes(leaves_rows_out=is_log_file or loop.reader.source.left_out is not None)
         self._batch = defaultdict[tuple[str, Any, Any], list[StoredEvent]](list)
         self._bytes = 0
 

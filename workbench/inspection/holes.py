@@ -23,7 +23,8 @@ class _Gap(NamedTuple):
 class Holes:
     """Collects the numbers that the events of a partition skip."""
 
-    def __init__(self) -> None:
+    def __init__(self, leaves_rows_out: bool) -> None:
+        self._leaves_rows_out = leaves_rows_out
         self._first: dict[str, int] = {}
         self._last: dict[str, int] = {}
         self._gaps: dict[str, list[_Gap]] = defaultdict(list)
@@ -34,11 +35,18 @@ class Holes:
             return
         previous = self._last.get(row.stream_id)
         if previous is None:
+            self._forget_last_stream_if_whole()
             self._first[row.stream_id] = row.sequence
             previous = 0  # a stream starts at 0 or 1
         if row.sequence > previous + 1:
             self._gaps[row.stream_id].append(_Gap(range(previous + 1, row.sequence), row.where))
         self._last[row.stream_id] = row.sequence
+
+    def _forget_last_stream_if_whole(self) -> None:
+        stream_id = next(reversed(self._first), None)
+        if stream_id is not None and stream_id not in self._gaps and not self._leaves_rows_out:
+            del self._first[stream_id]
+            del self._last[stream_id]
 
     def unexplained(self, left_out: Iterable[tuple[str, int]]) -> Iterator[Where]:
         """Yield the row after each hole, given the stream and the sequence of the rows that are left out."""

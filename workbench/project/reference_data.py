@@ -13,6 +13,8 @@ from uuid import UUID
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.findings import Fault, counted
+from workbench.guard import kernel
+from workbench.guard.bypass import bypass
 from workbench.json_values.codec import Number
 from workbench.private import private_folder
 from workbench.record_files import records_in
@@ -146,8 +148,8 @@ class ReferenceData:
 
 
 def _close(stack: ExitStack) -> None:
-    """The collector may call this in another thread than the connection's. The folder goes in any case."""
-    with suppress(Exception):
+    """The collector may call this anywhere: in user code, or in another thread than the connection's."""
+    with bypass(), kernel.running(users_code=False), suppress(Exception):
         stack.close()
 
 

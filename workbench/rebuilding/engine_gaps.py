@@ -1,4 +1,4 @@
-"""Noticing where the replay's private SQLite tables would give another result than production's server."""
+"""Noticing where the replay's tables in a private file would give another result than production's server."""
 
 import unicodedata
 from collections.abc import Iterable

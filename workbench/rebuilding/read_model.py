@@ -47,7 +47,7 @@ class ReadModel(NamedTuple):
 
     @property
     def is_replayed_on_another_engine(self) -> bool:
-        """Whether the tables are on a server, and the replay's are in SQLite."""
+        """Whether the tables are on a server, and the replay's are in a private file."""
         return self.db.typed_columns and not self.project.config.scratch
 
     def checkpoint(self) -> int | None:

@@ -60,7 +60,7 @@ class _PrivateRows(Observer[Rows]):
             fault = not_comparable(self._projection)
             findings.add(fault.code, fault.message, fault.place)
         for what in sorted(self._gaps.found) if self._gaps else ():
-            message = f"{self._projection.name} uses {what}, which SQLite treats otherwise than production's server."
+            message = f"{self._projection.name} uses {what}, which its private tables treat otherwise than a server."
             findings.add(NEEDS_SCRATCH, message, self._projection.place)
 
     def _take_rows(self) -> None:
