@@ -123,6 +123,21 @@ def test_rows_and_keys_tell_what_names_do_not(tmp_path, database, pet):
     assert builder.load(tmp_path).config.layout.given == JOURNAL | {"recorded_at": "seen", "version": ""}
 
 
+def test_a_type_that_lies_only_in_the_metadata_is_proposed(tmp_path, database):
+    columns = "n int PRIMARY KEY, batch text, aggregate_id text, nr int, data text, metadata text"
+    sql(database, f"CREATE TABLE flow ({columns}, UNIQUE (aggregate_id, nr))")
+    for n, type in enumerate(["Born", "Fed"], 1):
+        metadata = f'{{"event_name": "{type}", "event_version": "1", "timestamp": "2024-01-31T10:00:00Z"}}'
+        sql(database, f"INSERT INTO flow VALUES ({n}, 'b', 'pet', {n}, '{{}}', '{metadata}')")
+    assert builder.init(builder.load(tmp_path, database)).counts["schemas_written"] == 2
+    given = builder.load(tmp_path).config.layout.given
+    assert [given[part] for part in ("type", "version", "recorded_at")] == [
+        "metadata.event_name",
+        "metadata.event_version",
+        "metadata.timestamp",
+    ]
+
+
 def test_an_unclear_table_gets_a_whole_layout_to_paste(tmp_path):
     store = str(tmp_path / "e.db")
     make_journal(store, more=", gen int DEFAULT 1")

@@ -14,6 +14,11 @@ _FEW_ROWS = 20  # among fewer, each event may well have a type of its own
 _HIGHEST_VERSION = 99
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _TYPE_NAME = re.compile(r"[^\W\d][\w.:/\\$+, -]{0,250}")
+_IN_METADATA = {
+    "type": re.compile(r"(?i)(event|message|payload)[-_]?(type|name|class)|type"),
+    "version": re.compile(r"(?i)(event|schema|type|payload)[-_]?(version|revision)"),
+    "recorded_at": re.compile(r"(?i)timestamp|(recorded|created|occurred)[-_]?(at|on)"),
+}
 
 
 class TableGuess:
@@ -31,6 +36,7 @@ class TableGuess:
         self.has_json = any(map(self._holds_json, self.columns))
         self._guess_payload()
         self._guess_time()
+        self._guess_parts_in_metadata()
         self._guess_stream_and_sequence()
         self._guess_type()
         self._guess_version()
@@ -86,6 +92,19 @@ class TableGuess:
 
     def _guess_time(self) -> None:
         self._take("recorded_at", [name for name in self._free() if self._holds_times(name)])
+
+    def _guess_parts_in_metadata(self) -> None:
+        """Take a key that every row has, if its name can mean nothing else."""
+        column = self.parts.get("metadata")
+        if "type" in self.parts or not column or not self._values[column]:
+            return
+        shared = frozenset.intersection(*(_fields_of(value) or frozenset() for value in self._values[column]))
+        found = {
+            part: [f"{column}.{key}" for key in sorted(shared) if name.fullmatch(key)]
+            for part, name in _IN_METADATA.items()
+        }
+        for part, places in found.items() if found["type"] else ():
+            self._take(part, places)
 
     def _guess_stream_and_sequence(self) -> None:
         if isinstance(self.parts.get("stream_id"), list) or {"stream_id", "sequence"} <= self.parts.keys():

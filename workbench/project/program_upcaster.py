@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from workbench.events import Row, instant
 from workbench.findings import Code, Fault
@@ -60,12 +61,12 @@ class ProgramUpcaster:
     def prepare(self, rows: Iterable[Row]) -> None:
         """Ask about many rows at once. Whatever goes wrong is met again, and reported, for its own row."""
         self._prepared = {}
-        requests = {}
+        requests = []
         for row in rows:
             with suppress(Fault):
-                requests[row] = _request_for(row)
+                requests.append((row, _request_for(row)))
         with suppress(Fault):
-            self._prepare(list(requests.items()))
+            self._prepare(requests)
 
     def _prepare(self, requests: list[tuple[Row, bytes]]) -> None:
         if not requests:
@@ -80,7 +81,7 @@ class ProgramUpcaster:
                 self._prepare(requests[half:])
             return
         for (row, request), answer in zip(requests, answers, strict=True):
-            self._prepared[row] = request, answer
+            self._prepared[_key_of(row)] = request, answer
 
     def _ask(self, requests: Sequence[bytes]) -> list[Raw]:
         def read(text: Raw) -> list[Raw]:
@@ -93,7 +94,7 @@ class ProgramUpcaster:
         return self.program.request(_NAME, {"upcast": events}, "results", read)
 
     def _exchange(self, row: Row) -> tuple[bytes, Raw]:
-        if prepared := self._prepared.get(row):
+        if prepared := self._prepared.get(_key_of(row)):
             return prepared
         request = _request_for(row)
         return request, self._ask([request])[0]
@@ -138,6 +139,11 @@ class ProgramUpcaster:
         metadata = codec.decode_with_forgotten(bytes(_or_empty(event.metadata)))
         self.program.require_undistorted(_NAME, codec.decode(bytes(sent.metadata)), metadata)
         return Result(event.type, data, metadata, version)
+
+
+def _key_of(row: Row) -> Row:
+    """Further columns are not sent, and their values may have no hash."""
+    return replace(row, extra=()) if row.extra else row
 
 
 def _request_for(row: Row) -> bytes:

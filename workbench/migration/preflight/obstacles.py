@@ -14,12 +14,12 @@ NEEDS_OFFLINE = Code(
 LAYOUT_NOT_REWRITABLE = Code(
     "layout-not-rewritable",
     "The store's owner relies on something that a rewrite would not keep true.",
-    "Go on upcasting on the fly, or write a new store with `wb copy DEST --upcast`.",
+    "Go on upcasting on the fly, which needs no rewrite. `wb check` tests that against the whole history.",
 )
 NOT_A_TABLE = Code(
     "not-a-table",
     "The events are behind a view or in a special table, so a rewrite could not be seen through, or not be undone.",
-    "Set `table` under [layout] to a plain table with transactions, or write a new store with `wb copy DEST --upcast`.",
+    "Set `table` under [layout] to a plain table with transactions, or go on upcasting on the fly.",
 )
 STORE_IS_READ_ONLY = Code(
     "store-is-read-only",
@@ -29,7 +29,7 @@ STORE_IS_READ_ONLY = Code(
 NO_POSITION = Code(
     "no-position",
     "Splits, merges and drops renumber events, and this table has no integer position to renumber.",
-    "Migrate the other types with `--only`, or write a new store with `wb copy DEST --upcast`.",
+    "Migrate the other types with `--only`, and go on upcasting these on the fly.",
 )
 UNKNOWN_COUNTER = Code(
     "unknown-counter",
