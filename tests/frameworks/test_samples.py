@@ -187,6 +187,7 @@ def test_the_carts_replay_through_javascript(tmp_path):
     need_node()
     shutil.copytree(REPO / "tests/frameworks/apps/mixed_carts", tmp_path, dirs_exist_ok=True)
     shutil.copy(REPO / "examples/node/wb.mjs", tmp_path)
+    write(tmp_path, {"workbench.toml": 'upcasters = "carts.py"\nprojections = "carts.py"'})
     expected = sample("emmett", tmp_path)
     store = ("--store", "events.db")
     passed(wb(tmp_path, "init", *store))
