@@ -32,6 +32,28 @@ def test_a_column_finds_its_field_in_any_case(tmp_path):
     assert codes(against(tmp_path, "KEY,Cents\na,\nb,205")) == ["oracle-mismatch"]
 
 
+@pytest.mark.parametrize(
+    ("oracle", "cause"),
+    [
+        ('key,name\na,"Zoë "\nb,Zoë', "only in the spaces around them"),
+        ("key,name\na,Zoe\u0308\nb,Zoë", "NFC or NFD"),
+        ("key,name,exported\na,Zoë,today\nb,Zoë,today", "a column 'exported' that the state lacks"),
+        ('key,name\na,Zoë\nb,Zoë\n" c",Zoë', "key has spaces around it"),
+        ("key,name\na,Zoë\nb,Zoë\ne\u0308,Zoë", "key has accents as separate characters"),
+    ],
+)
+def test_a_slip_of_the_export_is_named(tmp_path, oracle, cause):
+    builder.make(tmp_path, handling("return {'name': 'Zo\\u00eb'}"))
+    rows = [f"{'p' if at else 'projection'},{row}" for at, row in enumerate(oracle.split("\n"))]
+    assert cause in only_finding(against(tmp_path, "\n".join(rows))).message
+
+
+def test_a_real_difference_beside_a_slip_is_not_put_down_to_the_export(tmp_path):
+    builder.make(tmp_path)
+    report = against(tmp_path, "key,cents,exported\na,1,today\nb,2,today")
+    assert only_finding(report).message == "A state of total differs from production's."
+
+
 def test_a_cell_keeps_its_leading_space_and_may_be_long(tmp_path):
     builder.make(tmp_path, handling("return ' ' + 'x' * 200_000"), PLAIN_LOG[:3:2])
     passed(against(tmp_path, f"projection,key,text\np,a, {'x' * 200_000}"))

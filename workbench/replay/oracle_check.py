@@ -19,6 +19,7 @@ from workbench.replay.differences import Difference, mismatches, says_anything
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.experiment import Moment
+from workbench.replay.export_slips import likely_causes
 from workbench.replay.observers import Item, SetAside, SpooledStates
 from workbench.replay.oracles import Oracle, OracleReader
 from workbench.replay.snapshots import SnapshotCheck
@@ -155,7 +156,7 @@ class OracleCheck:
                 verdict.accepted.add(each.digest)
                 continue
             keyed = each.projection in self.keyed
-            fault = Fault(each.code, _MESSAGES[each.code].format(each.projection), places[each.projection])
+            fault = Fault(each.code, self._message(each), places[each.projection])
             verdict.findings.add_fault(fault, partial(self._example, examples, each))
             verdict.different += 1
             verdict.streams += [each.key] if not keyed and len(verdict.streams) < KEYS_LISTED else []
@@ -169,6 +170,11 @@ class OracleCheck:
         judged = {*self.oracles, *self.snapshots}.difference(self.project.config.oracles if self._against else ())
         verdict.stale = [it for it in accepted if complete and it.digest not in still_there and it.about in judged]
         return verdict
+
+    def _message(self, difference: Difference) -> str:
+        oracle = self.oracles.get(difference.projection)
+        causes = likely_causes(difference, oracle.columns) if oracle else []
+        return " ".join([_MESSAGES[difference.code].format(difference.projection), *causes])
 
     def _example(self, examples: ExampleBuilder, difference: Difference) -> Evidence:
         name = difference.projection
