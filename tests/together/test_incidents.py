@@ -172,6 +172,27 @@ def test_copies_are_removed_while_events_move(tmp_path):
     remove_copies_and_roll_back(tmp_path, None, streams, without_copies(streams) | {"first-copy": [1, 2, 3, 8]})
 
 
+def with_repeated_sequences(root, store):
+    rows = [paid(stream_id, sequence, 5) for sequence in (1, 2, 3) for stream_id in ("old-a", "old-b")]
+    return shop(root, [row | {"metadata": json.dumps({"number": row["sequence"]})} for row in rows], store)
+
+
+def test_whole_streams_are_renamed_though_the_metadata_repeats_the_sequence(tmp_path, every_engine):
+    store = with_repeated_sequences(tmp_path, every_engine)
+    before = dump(store)
+    fix(tmp_path, "event.stream_id = event.stream_id.replace('old', 'new')")
+    passed(builder.repair(tmp_path, offline=True))
+    assert builder.states_by_key(tmp_path) == {"new-a": [5, 5, 5], "new-b": [5, 5, 5]}
+    passed(builder.rollback(tmp_path, offline=True))
+    assert dump(store) == before
+
+
+def test_streams_are_not_joined_while_the_metadata_repeats_the_sequence(tmp_path):
+    with_repeated_sequences(tmp_path, None)
+    fix(tmp_path, "event.stream_id = 'new'")
+    assert codes(builder.repair(tmp_path, offline=True)) == ["stale-value"]
+
+
 def test_no_copy_is_numbered_away_and_none_returns_past_a_new_index(tmp_path):
     store = shop(tmp_path, [paid("a", sequence, 5) for sequence in (1, 2, 2, 2, 3)])
     assert refusal(tmp_path, "if event.position == 3: return []").startswith("duplicate-sequence")

@@ -208,7 +208,17 @@ class Plan:
     @property
     def moves_sequences(self) -> bool:
         """Whether some row gets another sequence."""
-        return self.renumbers and self.db.any(self.changes, self.changes.c.sequence.is_not(None))
+        if not self.renumbers:
+            return False
+        change = self.changes.c
+        is_other = change.sequence.is_not(None) & change.sequence.is_distinct_from(change.old_sequence)
+        return self.db.any(self.changes, is_other)
+
+    @property
+    def keeps_numbers(self) -> bool:
+        """Whether each row stays, with its sequence and its position, as when whole streams are renamed."""
+        resizes = self.db.any(self.changes, self.changes.c.parts != 1)
+        return not (resizes or self.moves_sequences or self.moves_positions)
 
     @property
     def moves_positions(self) -> bool:

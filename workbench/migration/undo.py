@@ -145,6 +145,13 @@ class Undo:
         for start in range(first, last + 1, size):
             yield [key.in_(migrated.where(after.wb_n.between(start, start + size - 1)))]
 
+    def keeps_numbers(self) -> bool:
+        """Tell whether a renumbering left each row with its sequence and its position."""
+        after = self.after.c
+        moves_sequence = after.wb_sequence.is_not(None) & after.wb_sequence.is_distinct_from(after.wb_old_sequence)
+        moves_position = after.wb_position != cast(after.wb_key0, "bigint")
+        return not self.db.any(self.after, (after.wb_parts != 1) | moves_sequence | moves_position)
+
     def numbers(self) -> tuple[int, int]:
         """Return the first and the last number of the saved rows, or 1 and 0 if there are none."""
         number = self.after.c.wb_n

@@ -159,7 +159,8 @@ def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: LeftWrong)
     with closing(Numbering.of_plan(plan, new_end)) as numbering:
         _count_moves(store, numbering, found, back=False)
         found.counts += Counter(heads_made=len(new_heads(store, plan)))
-        found.faults += neighbour_refusals(store, _changed_numbers(store, numbering, back=False), stale.surely)
+        changed = _changed_numbers(store, numbering, back=False)
+        found.faults += neighbour_refusals(store, changed, plan.keeps_numbers, reported=stale.surely)
     if names := naming_removed_events(store, plan):
         found.caveats.append(f"These will name events that are gone: {', '.join(names)}.")
     found.caveats.append("Numbers of events in payloads and in other databases stay as they are.")
@@ -180,7 +181,7 @@ def check_rollback(store: Source, record: Record, options: BatchOptions) -> Pref
         with closing(numbering_of(undo, record)) as numbering:
             _count_moves(store, numbering, found, back=True)
             changed = _changed_numbers(store, numbering, back=True)
-            found.faults += neighbour_refusals(store, changed, seen=record.details.get("tables"))
+            found.faults += neighbour_refusals(store, changed, undo.keeps_numbers(), seen=record.details.get("tables"))
     found.writes += _pointer_writes(store, found.counts)
     found.writes += SavedRows(store, record).writes()
     found.faults += _table_refusals(store, found.writes, undo.renumbers, partial(rollback_loses_target, undo))

@@ -35,13 +35,19 @@ _AFTER_AN_ID = re.compile(rb"(.+)[:/@#|_-]([0-9]{1,18})")
 
 
 def neighbour_refusals(
-    store: Source, changed: ChangedNumbers, reported: Collection[str] = (), seen: Collection[str] | None = None
+    store: Source,
+    changed: ChangedNumbers,
+    keeps_numbers: bool,
+    reported: Collection[str] = (),
+    seen: Collection[str] | None = None,
 ) -> Iterator[Fault]:
     """Refuse to renumber beside columns that [layout] does not explain.
 
     A user who has listed all three kinds of pointers has spoken for every table, or for those that were `seen` then.
+    If each event `keeps_numbers` and only changes its stream, the numbers in the events themselves stay right.
     """
-    suspects = [name for name in _own_places(store, changed) if name not in reported]
+    own_places = [] if keeps_numbers else _own_places(store, changed)
+    suspects = [name for name in own_places if name not in reported]
     for table in other_tables(store):
         if not (store.layout.all_listed and (seen is None or table in seen)):
             suspects += _suspects_in(store, table, changed)
