@@ -75,7 +75,7 @@ class ColumnTypes:
         self._file = file
         self._decimal = file.settings.decimal
         self._seen = {name: {"text": 0} for name in file.settings.text}  # by column: the first line with each form
-        self._words: dict[str, str] = {}  # by column: its one cell without a digit, however often that occurs
+        self._words: dict[str, str] = {}  # by column: its one cell that is no number, however often that occurs
 
     def add(self, number: int, name: str, cell: str) -> None:
         """Look at a cell that is not empty."""
@@ -84,7 +84,8 @@ class ColumnTypes:
             return
         cell = cell.strip()
         form = self._form(cell)
-        if form == "text" and not re.search(r"\d", cell) and self._words.setdefault(name, cell) == cell:
+        is_code = re.fullmatch(r"0[0-9]+", cell)  # such as a postcode, which shows that the others are codes too
+        if form == "text" and not is_code and self._words.setdefault(name, cell) == cell:
             form = "word"
         seen.setdefault(form, number)
 

@@ -247,3 +247,10 @@ def test_an_oracle_with_a_spreadsheets_dates_names_its_setting(tmp_path):
         builder.replay(write(project(tmp_path, "log.jsonl", log), files), against=tmp_path / "oracle.csv")
     root = write(project(tmp_path, "log.jsonl", log, "[csv]\ntime_format = '%d.%m.%Y'"), files)
     assert passed(builder.replay(root, against=tmp_path / "oracle.csv")).counts["states_compared"] == 1
+
+
+@pytest.mark.parametrize("odd", ["#DIV/0!", "about 12", "12 EUR"])
+def test_one_odd_cell_does_not_turn_a_column_of_numbers_into_text(tmp_path, odd):
+    write(tmp_path, {"log.csv": f"stream_id,type,amount\na,Paid,1\na,Paid,{odd}\na,Paid,3"})
+    with pytest.raises(WorkbenchError, match=r"log\.csv:3: the column 'amount' holds a word among numbers"):
+        builder.inspect(builder.load(tmp_path, tmp_path / "log.csv"))
