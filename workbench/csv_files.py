@@ -3,6 +3,8 @@
 import csv
 import re
 from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -129,6 +131,10 @@ class ColumnTypes:
         decimal = "," if "comma" in self._seen[name] else self._decimal or "."
         return plain_number(cell, decimal) or cell.lower()
 
+    def is_missing(self, name: str, cell: str) -> bool:
+        """Tell whether a cell stands for no value. Among texts, NA may be a country."""
+        return cell.strip() in self._file.settings.missing and name in self._seen and not self.is_text(name)
+
     def has_decimal_commas(self, name: str) -> bool:
         """Tell whether a column holds numbers such as 1250,5, and nothing that contradicts them."""
         return name in self._seen and "comma" in self._seen[name] and not self.is_text(name)
@@ -158,6 +164,16 @@ def _problem_of(form: str) -> str:
 def looks_like_a_time(cell: str) -> bool:
     """Tell whether a cell begins with a date, in any usual order."""
     return bool(_DATE(cell.strip()))
+
+
+def time_by_format(cell: str, settings: CsvSettings) -> str | None:
+    """Return a cell in ISO 8601, if it fits a `time_format` that has a year."""
+    formats = [settings.time_format] if isinstance(settings.time_format, str) else settings.time_format
+    for format in formats or ():
+        with suppress(ValueError, re.error):
+            if re.search("%[YyGcx]", format):
+                return datetime.strptime(cell.strip(), format).isoformat()
+    return None
 
 
 def plain_number(cell: str, decimal: str) -> str | None:

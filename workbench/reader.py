@@ -50,6 +50,10 @@ def in_batches(items: Iterable[T], row_of: Callable[[T], Row]) -> Iterator[list[
     yield from [batch] if batch else []
 
 
+def _unreadable(at_rest: Row, raw: Row, fault: Fault) -> StoredEvent:
+    return StoredEvent(replace(at_rest, data=b"", metadata=None), at_rest, raw, fault)
+
+
 def _time_of(row: Row) -> datetime:
     with suppress(ValueError):
         if time := instant(row.recorded_at):
@@ -125,9 +129,11 @@ class Reader:
             if (_DOLLAR in row.data and IN_JSON in row.data) or (row.metadata and row.metadata.find(IN_JSON) >= 0):
                 row = self.decrypt(row)
         except Fault as fault:
-            return StoredEvent(replace(at_rest, data=b"", metadata=None), at_rest, raw, fault)
+            return _unreadable(at_rest, raw, fault)
         if self._versions.get((row.type, row.version), self) is row.version:
             return StoredEvent(row, at_rest, raw)
+        if not row.type:
+            return _unreadable(at_rest, raw, Fault(UNREADABLE_PAYLOAD, "A stored event has no type."))
         return self._resolve(row, at_rest, raw)
 
     def at_rest(self, raw: Row) -> Row:

@@ -1,13 +1,10 @@
 """Files of records with a `key`, as oracles and lookups have them: JSON Lines or CSV."""
 
-import re
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from workbench.csv_files import ColumnTypes, CsvFile, is_csv, plain_number
+from workbench.csv_files import ColumnTypes, CsvFile, is_csv, plain_number, time_by_format
 from workbench.errors import WorkbenchError
 from workbench.json_values import codec
 from workbench.settings import CsvSettings
@@ -38,23 +35,34 @@ def _csv_records(path: Path, settings: CsvSettings) -> Iterator[tuple[int, dict[
         raise WorkbenchError(
             f"{path} has no header line with a column named `key`. Check `separator` and `encoding` under [csv]."
         )
-    file.header = [it.lower() if it.lower() in OWN_COLUMNS else it for it in file.header]
-    types = ColumnTypes(file)
-    for number, record, _ in () if settings.decimal or file.separator == "," else file.records():
-        for name, cell in ((name, cell) for name, cell in record.items() if cell.strip() and name != "key"):
-            types.add(number, name, cell)
-    types.require_clear(("thousands?",))  # any other form matters only where the state has a number
+    file.header = [name.lower() if name.lower() in OWN_COLUMNS else name for name in file.header]
+    types = _column_types(file)
     for number, record, text in file.records():
         for name in record.keys() - {"key", "projection", *settings.text}:
-            decimal = "," if types.has_decimal_commas(name) else settings.decimal
-            record[name] = _in_plain_form(record[name], decimal, settings.time_format)
+            record[name] = _in_plain_form(name, record[name], types, settings)
         is_quoted = '"{}"'.format(record["key"].replace('"', '""')) in text  # then its spaces are meant
-        yield number, record if is_quoted else record | {"key": record["key"].strip()}
+        if not is_quoted:
+            record["key"] = record["key"].strip()
+        yield number, record
 
 
-def _in_plain_form(cell: str, decimal: str | None, time_format: str | None) -> str:
-    """Write a number or a time as JSON would have it."""
-    if time_format:
-        with suppress(ValueError, re.error):
-            return datetime.strptime(cell.strip(), time_format).isoformat()
-    return (plain_number(cell, decimal) if decimal else None) or cell
+def _column_types(file: CsvFile) -> ColumnTypes:
+    types = ColumnTypes(file)
+    for number, record, _ in file.records():
+        for name, cell in record.items():
+            if cell.strip() and name != "key":
+                types.add(number, name, cell)
+    types.require_clear(("thousands?",))  # any other form matters only where the state has a number
+    return types
+
+
+def _in_plain_form(name: str, cell: str, types: ColumnTypes, settings: CsvSettings) -> str:
+    """Write a number or a time as JSON would have it, and a missing value as an empty cell."""
+    if types.is_missing(name, cell):
+        return ""
+    if time := time_by_format(cell, settings):
+        return time
+    decimal = "," if types.has_decimal_commas(name) else settings.decimal
+    if decimal:
+        return plain_number(cell, decimal) or cell
+    return cell

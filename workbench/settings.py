@@ -89,7 +89,7 @@ class CsvSettings(Struct, frozen=True):
     encoding: Text = None
     separator: Annotated[Annotated[str, Meta(max_length=1)] | None, Meta(description="one character")] = None
     decimal: Annotated[Literal[".", ",", ""] | None, Meta(description='"." or ","')] = None
-    time_format: Text = None
+    time_format: Annotated[str | tuple[str, ...] | None, Meta(description="a format, or a list of them")] = None
     text: Annotated[tuple[str, ...], Meta(description="a list of columns")] = ()
     missing: Annotated[tuple[str, ...], Meta(description="a list of texts")] = ("NA", "N/A", "NULL", "NaN", r"\N")
 

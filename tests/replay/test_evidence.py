@@ -54,6 +54,13 @@ def test_a_real_difference_beside_a_slip_is_not_put_down_to_the_export(tmp_path)
     assert only_finding(report).message == "A state of total differs from production's."
 
 
+def test_a_missing_number_is_null_and_each_time_format_is_tried(tmp_path):
+    state = "{'limit': 5 if event.stream_id == 'a' else None, 'day': '2024-01-31', 'at': '2024-01-31T10:30:00Z'}"
+    builder.make(tmp_path, handling(f"return {state}"), config='[csv]\ntime_format = ["%d.%m.%Y", "%d.%m.%Y %H:%M"]')
+    times = "31.01.2024,31.01.2024 10:30"
+    passed(against(tmp_path, f"projection,key,limit,day,at\np,a,5,{times}\np,b,NULL,{times}"))
+
+
 def test_a_cell_keeps_its_leading_space_and_may_be_long(tmp_path):
     builder.make(tmp_path, handling("return ' ' + 'x' * 200_000"), PLAIN_LOG[:3:2])
     passed(against(tmp_path, f"projection,key,text\np,a, {'x' * 200_000}"))

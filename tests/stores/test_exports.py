@@ -254,3 +254,29 @@ def test_one_odd_cell_does_not_turn_a_column_of_numbers_into_text(tmp_path, odd)
     write(tmp_path, {"log.csv": f"stream_id,type,amount\na,Paid,1\na,Paid,{odd}\na,Paid,3"})
     with pytest.raises(WorkbenchError, match=r"log\.csv:3: the column 'amount' holds a word among numbers"):
         builder.inspect(builder.load(tmp_path, tmp_path / "log.csv"))
+
+
+@pytest.mark.parametrize("nothing", ["", "NA"])
+def test_a_column_of_times_is_asked_about_though_its_first_cell_is_empty(tmp_path, nothing):
+    log = f"stream_id,type,day\na,Paid,{nothing}\nb,Paid,2024-01-31\n"
+    with pytest.raises(WorkbenchError, match='recorded_at = "day"'):
+        builder.replay(project(tmp_path, "log.csv", log))
+
+
+def test_a_time_of_day_is_not_dated_1900(tmp_path):
+    root = project(tmp_path, "log.csv", "stream_id,type,recorded_at\na,Paid,10:30\n", "[csv]\ntime_format = '%H:%M'")
+    with pytest.raises(WorkbenchError, match="a time without its date"):
+        builder.replay(root)
+
+
+def test_a_struct_key_is_the_same_with_and_without_connects_wrapper(tmp_path):
+    wrapped = b'{"schema":{"type":"struct"},"payload":{"id":7}}'
+    lines = kcat_line(0, wrapped, b'{"type":"Paid","n":1}') + kcat_line(1, b'{"id":7}', b'{"type":"Paid","n":2}')
+    assert builder.states_by_key(project(tmp_path, "dump.jsonl", lines)) == {'{"id":7}': [{"n": 1}, {"n": 2}]}
+
+
+def test_a_binary_key_that_holds_text_is_anonymized(tmp_path):
+    key = b"\0\0\0\0\x01\x22zoe.q@example.org"
+    root = project(tmp_path, "dump.jsonl", kcat_line(0, key, b'{"type":"Paid","n":1}'))
+    passed(builder.anonymized_copy(root, root / "copy.jsonl"))
+    assert b"zoe.q".hex() not in (root / "copy.jsonl").read_text()

@@ -40,6 +40,8 @@ IN_WARSAW = """!ruby/object:ActiveSupport::TimeWithZone
         ("!binary |-\n  /wA=", "/wA="),
         ("!ruby/struct:Money\n  cents: 1\n  currency: EUR", {"cents": 1, "currency": "EUR"}),
         ("!ruby/hash:ActiveSupport::HashWithIndifferentAccess\n  a: 1", {"a": 1}),
+        ("!ruby/object:Set\n  hash:\n    1: true\n    :b: true", [1, "b"]),
+        ("!ruby/object:Set\n  hash: {}", []),
         ("\n  1: &1\n  - 2\n  :again: *1", {"1": [2], "again": [2]}),
     ],
 )

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace as replace_fields
 
 from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
 from workbench.erasure.combinations import pairs_among
@@ -70,7 +69,7 @@ class SubjectValues:
         self.project = project
         self.erasure = erasure
         self.marks = marks_of(project)
-        self.store = store.with_layout(replace_fields(store.layout, archived=None))
+        self.store = store.with_layout(store.layout.with_hidden_events())
         self.reader = Reader(project, self.store)
         overwriting = erasure if overwrite else None
         self.overwritten = ReaderAfterwards(project, self.store, overwriting)  # still with all keys

@@ -139,7 +139,7 @@ def _same(pair: FieldDiff, columns: bool) -> bool:
         if columns and _ISO_DAY.match(ours) and looks_like_a_time(theirs) and not _ISO_DAY.match(theirs):
             raise WorkbenchError(
                 f"The oracle writes a date under '{show_path(path)}' in another form than ISO 8601. "
-                'Export it like 2024-01-31, or set `time_format` under [csv], as to "%d.%m.%Y".'
+                'Export it like 2024-01-31, or set `time_format` under [csv], as to ["%d.%m.%Y", "%d.%m.%Y %H:%M"].'
             )
         return False
     if isinstance(ours, int | float) and isinstance(theirs, str) and _as_number(theirs) is None:

@@ -1,5 +1,6 @@
 """Where in a table each part of an event is. Frameworks' layouts are in `layouts/`."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -207,6 +208,10 @@ class Layout:
             return None
         flag = sa.func.coalesce(db.as_text(columns[self.archived]), "")
         return sa.func.lower(flag).not_in(["", "0", "false"])  # a flag, or the time of deletion
+
+    def with_hidden_events(self) -> Self:
+        """Return the layout with the events that replays leave out, such as archived ones. They still hold values."""
+        return dataclasses.replace(self, archived=None)
 
     def decoder(self) -> Callable[[Row], Row] | None:
         """Return the function that unpacks a raw row into one with a plain type, version and JSON payload.

@@ -45,6 +45,13 @@ def is_made_by_machine(core: str) -> bool:
     return core.isdigit() or bool(_is_generated(core))
 
 
+def may_hide_text(id: str) -> bool:
+    """Tell whether an id is a binary key in hexadecimal that holds a word, as a key in Avro does."""
+    if id.isdigit() or _is_uuid(id) or not re.fullmatch(r"([0-9a-f]{2})+", id):
+        return False
+    return bool(re.search(rb"[A-Za-z]{3}|[0-9]{4}", bytes.fromhex(id)))
+
+
 class StreamIndex:
     """The ids of a store's streams."""
 

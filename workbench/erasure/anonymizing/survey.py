@@ -9,7 +9,14 @@ import msgspec
 
 from workbench.erasure.anonymizing.evidence import Evidence, FieldEvidence, Known, Link
 from workbench.erasure.anonymizing.fields import FieldName, LogField
-from workbench.erasure.anonymizing.ids import StreamIndex, is_made_by_machine, prefix_words, split_id, subject_of
+from workbench.erasure.anonymizing.ids import (
+    StreamIndex,
+    is_made_by_machine,
+    may_hide_text,
+    prefix_words,
+    split_id,
+    subject_of,
+)
 from workbench.events import Kind
 from workbench.privacy import detect
 from workbench.privacy.marks import Marks, marks_of
@@ -150,7 +157,9 @@ class Survey:
         return not seen.numbers and 2 * len(named) >= self._cores_by_width.total()
 
     def _ids_are_personal(self, known: Known) -> bool:
-        if self._evidence.personal_ids or any(map(_looks_personal, known.stream_ids)):
+        if self._evidence.personal_ids:
+            return True
+        if any(_looks_personal(id) or may_hide_text(id) for id in known.stream_ids):
             return True
         return any(seen.marked and self._is_reference(name.path, seen) for name, seen in self._evidence.fields.items())
 

@@ -14,7 +14,7 @@ NEEDS_OFFLINE = Code(
 LAYOUT_NOT_REWRITABLE = Code(
     "layout-not-rewritable",
     "The store's owner relies on something that a rewrite would not keep true.",
-    "Go on upcasting on the fly, which needs no rewrite. `wb check` tests that against the whole history.",
+    "Go on upcasting on the fly, which needs no rewrite. To repair or erase values, use the framework's own tools.",
 )
 NOT_A_TABLE = Code(
     "not-a-table",

@@ -28,6 +28,7 @@ STALE_VALUE = Code(
     "A column, or a key of the payload or the metadata, repeats something that the rewrite changes, and would not.",
     "Have a step update or remove it, make it a generated column, or go on upcasting on the fly.",
 )
+_STALE_NUMBER = STALE_VALUE._replace(fix="Leave the events' numbers as they are, or mend the copy later from `--map`.")
 _FIRST_OF_A_SHAPE = 6
 _ONE_IN = 2000
 _ENOUGH = 8  # different values, or streams
@@ -201,4 +202,5 @@ def stale_refusals(store: EventTable, stale: dict[str, str]) -> Iterator[Fault]:
     for name, what in stale.items():
         subject = f"The column {name}" if name in store.columns else f"`{name}`"
         message = f"{subject} seems to hold {what}, and the rewrite would leave it wrong."
-        yield Obstacle(STALE_VALUE, message, "If nothing relies on that", "ignore", [name])
+        code = _STALE_NUMBER if what in (ways.SEQUENCE.what, ways.POSITION.what) else STALE_VALUE
+        yield Obstacle(code, message, "If nothing relies on that", "ignore", [name])

@@ -76,6 +76,8 @@ class Kafka(Export):
             line["headers"] = _raw({name: it if it[1:] else it[0] for name, it in values.items()})
         for name in line.keys() & {"key", "payload"}:
             line[name] = _without_connects_wrapper(line[name])
+        if bytes(line.get("key", b"")).startswith((b"{", b"[")):  # a struct, which kcat would show as text
+            line["key"] = _raw(bytes(line["key"]).decode())
         keys = members(unquoted(bytes(line.get("payload", b"null")))).keys()
         is_envelope = "specversion" in keys or all(map(_OF_AN_ENVELOPE.fullmatch, keys))
         if keys >= {"type", "data"} and is_envelope and not any(it in self.given for it in ("type", "data")):

@@ -16,7 +16,9 @@ from workbench.stores.markers import marker_for
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 
-_CLASS, _RECENT_ROWS = "mt_dotnet_type", 100_000
+_CLASS = "mt_dotnet_type"
+_RECENT_ROWS = 100_000
+_SKIPPED = filter_of({"is_skipped": True})  # all of Marten's readers pass these over
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Marten(Described):
         recent = sa.select(table.c.type, table.c[_CLASS], table.c.seq_id).order_by(table.c.seq_id.desc())
         rows = recent.limit(_RECENT_ROWS).subquery().c
         classes = sa.select(rows.type, rows[_CLASS]).where(rows[_CLASS] != "").group_by(rows.type, rows[_CLASS])
-        skipped = filter_of({"is_skipped": True}) if "is_skipped" in table.c else ()  # all its readers pass those over
+        skipped = _SKIPPED if "is_skipped" in table.c else ()
         return dataclasses.replace(
             self,
             exclude=self.exclude + skipped,
@@ -45,6 +47,10 @@ class Marten(Described):
             version=_CLASS,
             classes=tuple(db.all(classes.order_by(sa.func.max(rows.seq_id)))),
         )
+
+    def with_hidden_events(self) -> Self:
+        exclude = tuple(condition for condition in self.exclude if condition not in _SKIPPED)
+        return dataclasses.replace(super().with_hidden_events(), exclude=exclude)
 
     @cached_property
     def _classes(self) -> dict[str, str]:

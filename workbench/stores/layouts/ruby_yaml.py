@@ -61,6 +61,8 @@ class _Document:
             value = _scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = list(self._values_until(yaml.SequenceEndEvent))
+        elif event.tag == "!ruby/object:Set":
+            value = self._members()
         else:
             value = _object(event.tag, self._fields())
         if event.anchor:
@@ -81,6 +83,16 @@ class _Document:
             if isinstance(event, end):
                 return
             yield self._value(event)
+
+    def _members(self) -> list[Any]:
+        """A Set has one field, `hash`, whose keys are its members."""
+        name = self._value(next(self._events))
+        if name != "hash" or not isinstance(next(self._events), yaml.MappingStartEvent):
+            raise NoJsonForm("holds a Set in an unknown form")
+        keys_and_values = list(self._values_until(yaml.MappingEndEvent))
+        if self._fields():
+            raise NoJsonForm("holds a Set in an unknown form")
+        return keys_and_values[::2]
 
     def _fields(self) -> dict[str, Any]:
         fields = {}

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 
 from msgspec import Raw
 from msgspec.structs import replace
 
-from workbench.csv_files import ColumnTypes, CsvFile, looks_like_a_time, plain_number
+from workbench.csv_files import ColumnTypes, CsvFile, looks_like_a_time, plain_number, time_by_format
 from workbench.errors import WorkbenchError
 from workbench.events import instant
 from workbench.json_values import codec
@@ -29,7 +28,7 @@ class CsvLog:
         if not (header := self._file.header):
             problem = f"{path} has no header line with the columns {' and '.join(sorted(needed))}."
             raise UnknownLayout(
-                problem, "Name them under [layout], as `wb init` does, or set `separator` or `encoding` under [csv]."
+                problem, "Name your own columns for them under [layout], or set `separator` or `encoding` under [csv]."
             )
         self._path, self._settings = path, settings
         self._filter = LineFilter(layout) if layout.where or layout.exclude else None
@@ -93,25 +92,40 @@ class CsvLog:
             )
         return codec.encode(self._time(cell, where) if role == "recorded_at" else cell)
 
-    def _time(self, cell: str, where: str) -> str:
-        try:
-            if self._settings.time_format:
-                return datetime.strptime(cell, self._settings.time_format).isoformat()
-            if not re.fullmatch(r"\d{5}([.,]\d+)?", cell):  # a spreadsheet's count of days
-                instant(cell)
-                return cell
-        except (ValueError, re.error):
-            pass
+    def _time(self, cell: str, where: str) -> str | None:
+        if cell in self._settings.missing:
+            return None
+        if time := time_by_format(cell, self._settings) or _as_iso_time(cell, self._settings):
+            return time
+        if re.fullmatch(r"\d\d?:\d\d(:[\d.]+)?", cell):
+            raise WorkbenchError(f"{where} holds a time without its date. Export both in one column.")
         raise WorkbenchError(
             f"{where} holds a time that cannot be read. Write it like 2024-01-31T12:00:00Z, "
             'or set `time_format` under [csv], as to "%d.%m.%Y %H:%M:%S".'
         )
 
 
+def _as_iso_time(cell: str, settings: CsvSettings) -> str | None:
+    is_count_of_days = re.fullmatch(r"\d{5}([.,]\d+)?", cell)  # as a spreadsheet keeps a date
+    if settings.time_format or is_count_of_days:
+        return None
+    try:
+        instant(cell)
+    except ValueError:
+        return None
+    return cell
+
+
 def time_column(file: CsvFile) -> str | None:
-    """Return the first column in which the first row has a date or a time."""
-    first = next((record for _, record, _ in file.records()), {})
-    return next((name for name, cell in first.items() if looks_like_a_time(cell)), None)
+    """Return the first column whose first value is a date or a time."""
+    first_values: dict[str, str] = {}
+    for _, record, _ in file.records():
+        for name, cell in record.items():
+            if cell.strip() and cell.strip() not in file.settings.missing:
+                first_values.setdefault(name, cell)
+        if len(first_values) == len(record):
+            break
+    return next((name for name in file.header if looks_like_a_time(first_values.get(name, ""))), None)
 
 
 def _has(header: list[str], name: str) -> bool:

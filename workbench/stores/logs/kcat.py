@@ -8,11 +8,13 @@ from workbench.json_values import codec
 
 _FRAME_BYTES = 5  # of a schema registry: a zero, and the schema's id
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_ESCAPED_CONTROL = re.compile(rb"\\u00[01]")
 
 
 def has_binary_values(line: bytes) -> bool:
     """Tell whether a line is one of kcat's, with a key or a value that is not text."""
-    return (rb"\u0000" in line or not _is_utf8(line)) and b'"topic"' in line and b'"offset"' in line
+    is_of_kcat = b'"topic"' in line and b'"offset"' in line
+    return is_of_kcat and bool(_ESCAPED_CONTROL.search(line) or not _is_utf8(line))
 
 
 def as_text(line: bytes) -> bytes:
@@ -35,6 +37,8 @@ def _payload(value: bytes) -> str:
     text = value[_FRAME_BYTES:] if is_framed else value
     if _is_text(text) and not (is_framed and codec.why_unreadable(text)):
         return text.decode()
+    if text.startswith(b'{"') and not _CONTROL.search(text):
+        raise ValueError("the value is JSON in another encoding than UTF-8. Convert the dump, as with `iconv`")
     raise ValueError(
         "the value is binary, as Avro and Protobuf are, and only JSON is read. "
         "Have kcat decode Avro with `-s value=avro -r REGISTRY`, or convert the values to JSON"

@@ -20,6 +20,13 @@ from workbench.stores.sql.expressions import Expression, cast, constant, type_of
 _GRANTEE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END"
 
 
+def _large_object(oid: Expression) -> Expression:
+    """A missing one reads as empty, so that its event is a finding and does not end the query."""
+    known = sa.Table("pg_largeobject_metadata", sa.MetaData(), sa.Column("oid"), schema="pg_catalog")
+    is_missing = oid.is_not(None) & ~sa.exists().where(known.c.oid == oid).correlate_except(known)
+    return sa.case((is_missing, cast(constant(""), "bytea")), else_=sa.func.lo_get(oid))
+
+
 class Postgres(PostgresCatalog):
     """A PostgreSQL database."""
 
@@ -30,7 +37,7 @@ class Postgres(PostgresCatalog):
         if type_of(column) in (*INTEGERS, "bytea", "double precision"):
             return column
         if type_of(column) == "oid":
-            return sa.func.lo_get(column)
+            return _large_object(column)
         return cast(column, "integer" if type_of(column) == "boolean" else "text")
 
     def as_text(self, column: Expression) -> Expression:
