@@ -40,13 +40,13 @@ from workbench.commands.rewriting import Run
 from workbench.commands.rollback import rollback as rollback_command
 from workbench.commands.verify import verify as verify_command
 from workbench.config import find_config
-from workbench.findings import Fault, Findings, Refusal
 from workbench.migration import on_copy
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.strategy import BatchOptions
 from workbench.privacy.vault import Vault
 from workbench.project import Project, load_guarded
-from workbench.report import Report
+from workbench.results.findings import Fault, Findings, Refusal
+from workbench.results.report import Report
 from workbench.stores.source import EVERYTHING
 from workbench.workers.options import PoolOptions
 

@@ -5,7 +5,7 @@ import re
 import pytest
 import reference
 
-from workbench.findings import Fault, Findings
+from workbench.results.findings import Fault, Findings
 
 raised = set()
 

@@ -8,7 +8,7 @@ import click
 
 import workbench
 from workbench.cli import JOBS
-from workbench.findings import Code
+from workbench.results.findings import Code
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by tests/reference.py from the code. -->"

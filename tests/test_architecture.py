@@ -17,11 +17,11 @@ SOURCE = Path(workbench.__file__).parent
         (r"(?i)sqlite|postgres|psycopg|mysql(?!_PWD)|mariadb", ("stores/sql/dialects/", "cli/", "guard/")),
         (
             r"\b_?keyring\.decrypt\(|\.decode_snapshot\(|= .*\.decoder\(\)$",
-            ("reader.py", "stores/", "privacy/vault.py"),
+            ("replay/reader.py", "stores/", "privacy/vault.py"),
         ),
         (r"\bShown(Text)?\(", ("privacy/redaction.py",)),
-        (r"\badd_made_up\(", ("findings.py", "checks/", "commands/check_deploy.py")),
-        (r"\bReport(\.of)?\(", ("commands/", "report.py", "cli/", "revisions/", "checks/pytest_items.py")),
+        (r"\badd_made_up\(", ("results/findings.py", "checks/", "commands/check_deploy.py")),
+        (r"\bReport(\.of)?\(", ("commands/", "results/report.py", "cli/", "revisions/", "checks/pytest_items.py")),
     ],
 )
 def test_one_job_stays_in_one_place(pattern, places):

@@ -5,23 +5,23 @@ from typing import TYPE_CHECKING, Literal
 
 from workbench.errors import WorkbenchError
 from workbench.events import Event
-from workbench.findings import Fault
 from workbench.json_values.codec import FORGOTTEN
 from workbench.projections.projection import Projection
+from workbench.results.findings import Fault
 from workbench.upcasting.repairs import repair
 from workbench.upcasting.steps import Example, drop, merge, rename, split, upcast
 
 if TYPE_CHECKING:
+    from workbench.guard.recording import record
     from workbench.projections.programs import Program
     from workbench.projections.sql import SqlProjection
-    from workbench.recording import record
     from workbench.runtime.loading import load
 else:
     # Imported when first used: a module that only defines steps needs none of them.
     _HOMES = {
         "Program": "projections.programs",
         "load": "runtime.loading",
-        "record": "recording",
+        "record": "guard.recording",
         "SqlProjection": "projections.sql",
     }
 

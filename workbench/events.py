@@ -9,7 +9,7 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.json_values import codec
-from workbench.shown import Where
+from workbench.results.shown import Where
 
 Version = int | str
 VERSION = r"\d+(?:[.-]\d+)*"

@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 from urllib.parse import unquote, urlsplit
 
+WORKBENCH_FOLDER = os.path.dirname(__file__)
+
 # Options of `Popen` for a process that Ctrl-C does not reach.
 APART: dict[str, Any]
 if sys.platform == "win32":

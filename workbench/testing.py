@@ -19,10 +19,10 @@ with needing_full_install("`workbench.testing`"):
     from workbench.config import find_config
     from workbench.errors import WorkbenchError, did_you_mean
     from workbench.events import Event, Kind, Row, family_of
-    from workbench.findings import Fault
     from workbench.guard.entry import call_confined
     from workbench.json_values import codec
     from workbench.project import Project, load_guarded
+    from workbench.results.findings import Fault
     from workbench.runtime.loading import load
     from workbench.runtime.project import RuntimeProject
     from workbench.schemas.sampling.payloads import chosen_payloads

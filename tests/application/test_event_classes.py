@@ -15,8 +15,8 @@ from support import codes, event, passed, write
 import workbench
 from workbench.commands.lock import lock
 from workbench.commands.schemas import schemas
-from workbench.findings import Refusal
 from workbench.models.model import Model
+from workbench.results.findings import Refusal
 from workbench.schemas.schema import Schema
 
 HEAD = "from dataclasses import *\nfrom datetime import *\nfrom typing import *\nimport msgspec, pydantic, workbench\n"

@@ -79,7 +79,7 @@ def test_a_crash_names_its_event_and_the_replay_goes_on(tmp_path, database):
 
 def test_a_column_from_chance_makes_the_routes_differ(tmp_path):
     made(tmp_path, str(tmp_path / "events.db"), column='sa.Column("luck", sa.Integer, default=sa.func.random())')
-    assert not builder.verify(tmp_path).ok and codes(builder.replay(tmp_path)) == ["unrepeatable"]
+    assert not builder.verify(tmp_path).ok and codes(builder.replay(tmp_path)) == ["not-repeatable"]
 
 
 def test_tables_that_sqlite_cannot_hold_need_scratch(tmp_path):

@@ -7,7 +7,7 @@ from support import REPO, closed, codes, event, make_store, sql, wb, write
 
 from workbench.checks.lock.released import pins
 from workbench.errors import WorkbenchError
-from workbench.findings import Refusal
+from workbench.results.findings import Refusal
 
 OWNER = {"name": "A", "email": "a@example.com"}
 MIGRATED = [event("a", "AccountOpened.v3", {"owner": OWNER, "currency": "EUR"})]

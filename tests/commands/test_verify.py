@@ -107,7 +107,15 @@ def test_set_order_is_a_finding(tmp_path, command, where):
     files = {"upcasters/set.py": step} if where == "step" else {"projections/p.py": projection}
     builder.make(tmp_path, FLAGS | files, [event("a", "Set.v1", {})])
     finding = only_finding(command(tmp_path, workers=1))
-    assert (finding.code, finding.examples[0]["position"]) == ("unrepeatable", 1)
+    assert (finding.code, finding.examples[0]["position"]) == ("not-repeatable", 1)
+
+
+@pytest.mark.slow
+def test_a_step_that_depends_on_the_time_zone_is_not_migrated(tmp_path):
+    hour = '__import__("datetime").datetime.fromtimestamp(0).hour'
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {hour}')
+    builder.make(tmp_path, FLAGS | {"upcasters/set.py": step}, [event("a", "Set.v1", {})])
+    assert codes(builder.migrate(tmp_path, workers=1)) == ["not-repeatable"]
 
 
 def test_not_one_digit_changes_beside_a_changed_field(tmp_path, database):

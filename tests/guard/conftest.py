@@ -5,8 +5,8 @@ import pytest
 from support import write
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.json_values import codec
+from workbench.results.findings import Fault
 
 PROJECTION = """
 from workbench import Projection

@@ -6,7 +6,7 @@ import threading
 import pytest
 from support import sql
 
-from workbench.findings import Refusal
+from workbench.results.findings import Refusal
 
 IMPORTS = "import asyncio, csv, multiprocessing, os, pathlib, shutil, socket, sqlite3, subprocess, sys, threading"
 

@@ -12,8 +12,8 @@ import pytest
 from frameworks.helpers import installed, need_node
 from support import closed, event, states_in, wb, write
 
-from workbench.findings import Place, is_users_file
 from workbench.guard.blocking import EFFECT_ON_IMPORT, _Denied
+from workbench.results.findings import Place, is_users_file
 
 pytestmark = pytest.mark.slow
 

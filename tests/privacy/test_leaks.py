@@ -10,7 +10,7 @@ from support import closed, codes, event, sql, wb
 
 from workbench import reports
 from workbench.privacy.own_texts import own_texts
-from workbench.report import Report
+from workbench.results.report import Report
 
 SALARY = 918273645
 SETTINGS = """

@@ -13,7 +13,7 @@ from support import codes
 from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT
-from workbench.states import fingerprint, plain
+from workbench.json_values.states import fingerprint, plain
 
 
 @dataclass

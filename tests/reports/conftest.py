@@ -1,8 +1,8 @@
 import pytest
 
-from workbench.findings import Code, Findings, Place
 from workbench.json_values.codec import exact_number
-from workbench.report import Report, Table
+from workbench.results.findings import Code, Findings, Place
+from workbench.results.report import Report, Table
 
 HOSTILE = {
     "script": "<script>alert(1)</script>",

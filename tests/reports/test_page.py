@@ -6,8 +6,8 @@ import shutil
 import pytest
 from support import IS_ROOT, needs, unavailable
 
-from workbench.report import Report
 from workbench.reports import render
+from workbench.results.report import Report
 
 pytestmark = pytest.mark.slow
 

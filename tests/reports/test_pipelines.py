@@ -9,8 +9,8 @@ import pytest
 import yaml
 from support import QUOTE, REPO, closed, event, make_store, wb, write
 
-from workbench.findings import Code, Place
 from workbench.reports import render
+from workbench.results.findings import Code, Place
 
 SCHEMA = json.loads((files("workbench.reports") / "report.schema.json").read_text())
 

@@ -6,11 +6,11 @@ import pytest
 from rich.cells import cell_len
 from support import ON_WINDOWS, QUOTE, closed, needs, wb, write
 
-from workbench.findings import Code, Findings
 from workbench.json_values.codec import exact_number
-from workbench.report import Report, Table
 from workbench.reports import render
 from workbench.reports.values import explain_command
+from workbench.results.findings import Code, Findings
+from workbench.results.report import Report, Table
 
 
 def text_of(*tables, **example):

@@ -6,7 +6,7 @@ from support import closed, event, only_finding, write
 from upcasting.helpers import OPEN, project_with
 
 import workbench
-from workbench.findings import Refusal
+from workbench.results.findings import Refusal
 
 
 def test_formats_are_checked_in_every_draft(tmp_path):

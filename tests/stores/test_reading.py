@@ -9,7 +9,7 @@ from support import codes, event, make_store, only_finding, passed, sql, write
 
 from workbench import WorkbenchError
 from workbench.events import instant
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
 
 TURNS = {
     "schemas/Turned/v1.json": {"type": ["object", "null"]},

@@ -16,7 +16,7 @@ from workbench import Event, reports
 from workbench.commands.check_deploy import check_deploy
 from workbench.commands.compare import compare
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault
+from workbench.results.findings import Fault
 from workbench.upcasting.lookups import ProvidedRows
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from upcasting.helpers import project_with, stream
 
 import workbench
 from workbench import Event, Fault
-from workbench.findings import Refusal
+from workbench.results.findings import Refusal
 
 
 def kinds_and_data(events):

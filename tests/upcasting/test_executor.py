@@ -5,7 +5,7 @@ from builder import load
 from support import write
 from upcasting.helpers import project_with, stream
 
-from workbench.findings import Fault
+from workbench.results.findings import Fault
 
 COUNTED = {"type": "object", "properties": {"n": {"type": "integer"}}}
 FIRST_STEPS = {

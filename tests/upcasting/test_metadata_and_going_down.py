@@ -8,7 +8,7 @@ from support import closed, codes, dump, event, outline, passed, sql, write
 
 import workbench
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Refusal
+from workbench.results.findings import Fault, Refusal
 
 SEEN = """
     from workbench import Projection

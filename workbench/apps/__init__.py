@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workbench.apps.app import App
 from workbench.errors import WorkbenchError
-from workbench.modules import find_attribute, importing
+from workbench.importing.modules import find_attribute, importing
 
 
 def load_app(name: str, root: Path) -> App:

@@ -16,10 +16,10 @@ from eventsourcing.persistence import StoredEvent
 from workbench.apps.app import App
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event, Kind, Row
-from workbench.findings import is_users_file, place_of, place_of_code
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.projections.projection import Projection
+from workbench.results.findings import is_users_file, place_of, place_of_code
 from workbench.stores.layout import Layout
 from workbench.stores.layouts.eventsourcing import BOOKKEEPING, Eventsourcing
 from workbench.stores.packing import Packing

@@ -12,9 +12,9 @@ from protean.utils.eventing import Message
 from workbench.apps.app import App
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Kind
-from workbench.findings import place_of_code
 from workbench.json_values.paths import put
 from workbench.projections.projection import Projection
+from workbench.results.findings import place_of_code
 from workbench.stores.layouts.protean import TYPE, VERSION
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.steps import Step

@@ -14,8 +14,8 @@ from workbench.checks.runner import TIMES
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
+from workbench.results.findings import Code, Fault
 from workbench.upcasting.steps import Step
 
 FOLDER = "approved"

@@ -9,7 +9,7 @@ from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from workbench.findings import Place, is_users_file
+from workbench.results.findings import Place, is_users_file
 
 # What the tested value is when an instruction jumps, and when it does not.
 _OUTCOMES = {

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.events import Row
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.project.program_steps import generated_rows
 from workbench.project.program_upcaster import ProgramUpcaster
 from workbench.projections.programs import PROGRAM_ERROR, as_sent
+from workbench.results.findings import Code, Fault
 
 BROKEN_BRIDGE = Code(
     "broken-bridge",

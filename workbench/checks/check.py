@@ -6,11 +6,11 @@ from contextlib import ExitStack
 import msgspec
 
 from workbench.checks.bridge import bridge_faults
-from workbench.checks.determinism import differences, start_processes
 from workbench.checks.lock.file import Lock
 from workbench.checks.lock.released import behaves_as_released, changed_or_deleted
 from workbench.checks.models import model_faults
 from workbench.checks.personal import handlers_survive_forgetting, mark_faults
+from workbench.checks.repeatability.other_processes import on_checked_inputs, start_processes
 from workbench.checks.rules import RULES, keeps_values, loses_nothing_unannounced
 from workbench.checks.runner import TooSlow
 from workbench.checks.step_check import Effort, Failure, StepCheck, cause_of
@@ -81,7 +81,7 @@ def check_steps(project: Project, steps: Sequence[Step], effort: Effort, lock: L
             if any(it.fault.code.name not in FROM_LINEAGE for it in found)
         }
         sound = [check for check in results.checks if check.step in portable and check.step not in broken]
-        for check, failure in differences(processes, sound) if sound else ():
+        for check, failure in on_checked_inputs(processes, sound) if sound else ():
             results.failures[check.step].append(failure)
     return results
 

@@ -13,9 +13,9 @@ from typing import Any
 from uuid import UUID
 
 from workbench.events import instant
-from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.projections.programs import program_of
+from workbench.results.findings import is_users_file
 from workbench.schemas.sampling.samples import distinct
 from workbench.upcasting.steps import Step
 

@@ -4,17 +4,16 @@ from collections import Counter
 from functools import cache, lru_cache, partial
 
 from workbench.checks.judgement import HopsByStep, Judgement, Purpose
+from workbench.checks.repeatability.same_process import not_repeated, second_call_differs
 from workbench.checks.step_check import StepCheck
 from workbench.checks.stored_leaks import StoredLeaks
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.batches import Batch
-from workbench.checks.values.calling_again import not_repeated
 from workbench.checks.values.choosing import Chooser
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.checks.values.screening import Screening
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
@@ -23,9 +22,8 @@ from workbench.privacy.origins import ORDINARY
 from workbench.project import Project
 from workbench.replay.loop import Loop
 from workbench.replay.stored_hops import StoredHop
+from workbench.results.shown import Evidence
 from workbench.schemas.fields import show_field
-from workbench.shown import Evidence
-from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.steps import Step
 
 UNDECLARED = "(undeclared)"  # counted as one field, since such a name may be data
@@ -80,7 +78,7 @@ class Judge:
     def _call_again(self, rules: ValueRules, batch: Batch) -> None:
         """Such a fault is the replay's own, since nothing that follows from the step's output can be trusted."""
         step = rules.step
-        fault = Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
+        fault = second_call_differs(step)
         for hop in not_repeated(rules.check, batch):
             self._loop.stats.findings.add_fault(fault, partial(self._examples.of_fault, fault, hop.row, keyed=False))
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from workbench.checks.covering import CoveringSet
-from workbench.findings import Findings
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
 from workbench.replay.stored_hops import StoredHop
 from workbench.replay.tasks import Result
+from workbench.results.findings import Findings
 from workbench.upcasting.executor import Hop
 from workbench.upcasting.steps import Step
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from workbench.checks.runner import Case, Outcome
 from workbench.checks.step_check import StepCheck
-from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
+from workbench.results.findings import Code
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, Spot, show_field
 from workbench.schemas.sampling.payloads import is_valid
 from workbench.schemas.sampling.samples import extremes, samples

@@ -8,12 +8,12 @@ from workbench.checks.lock.file import Lock
 from workbench.checks.lock.normalize import accepts_the_same, normalize
 from workbench.checks.positions import positions_in, reorderings
 from workbench.events import Kind
-from workbench.findings import Code, Fault
 from workbench.models.limits import LIMITS, tightened
 from workbench.models.model import Model
 from workbench.models.schemas import FORMAT_KEYWORD
 from workbench.models.written import as_declared
 from workbench.project import Project
+from workbench.results.findings import Code, Fault
 from workbench.schemas.documents import write_json
 from workbench.schemas.fields import Field
 from workbench.schemas.keywords import MARK, members_of

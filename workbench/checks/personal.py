@@ -10,7 +10,6 @@ from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome, Slot, showa
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.checks.time_limit import TimeLimitExceeded, time_limit
 from workbench.events import Kind, Row
-from workbench.findings import Code, Fault, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -20,6 +19,7 @@ from workbench.privacy.marks import marks_of
 from workbench.privacy.twins import least, longer_text, most
 from workbench.project import Project
 from workbench.projections.projection import Projection
+from workbench.results.findings import Code, Fault, place_of
 from workbench.schemas.catalog import place_in
 from workbench.schemas.fields import UNDECLARED, Field
 from workbench.schemas.keywords import MARK, subschemas

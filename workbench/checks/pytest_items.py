@@ -12,9 +12,9 @@ from workbench.checks.lock.file import read_lock
 from workbench.checks.step_check import Effort
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
-from workbench.findings import Place
 from workbench.guard.entry import call_confined
 from workbench.project import load_guarded
+from workbench.results.findings import Place
 
 
 class ProjectFile(pytest.File):

@@ -8,6 +8,7 @@ from workbench.checks.approved import gives_what_was_approved
 from workbench.checks.compatibility import compatibility
 from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.personal import keeps_personal_data_marked, survives_forgetting
+from workbench.checks.repeatability.same_process import second_call_differs
 from workbench.checks.runner import Case, Outcome, showable
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.checks.values.advice import with_fix_for
@@ -16,11 +17,10 @@ from workbench.checks.values.leaves import Field
 from workbench.checks.values.round_trip import NOT_REVERSIBLE
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault
 from workbench.json_values.paths import ABSENT, walk
+from workbench.results.findings import Code, Fault
 from workbench.schemas.fields import ENTRY, show_field
 from workbench.schemas.sampling.shapes import shape_of
-from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.steps import Example
 
 NO_INPUTS = Code(
@@ -116,12 +116,10 @@ def keeps_values(values: ValueRules) -> Iterator[Failure]:
 
 
 def keeps_no_state(check: StepCheck) -> Iterator[Failure]:
-    """Check that the same inputs give the same outputs again, last first. See also `determinism`."""
+    """Check that the same inputs give the same outputs again, last first."""
     for case, outcome in reversed(check.results):
         if (again := check.run(case)).fingerprint != outcome.fingerprint:
-            message = f"{check.step.name} gives another output when it is called again."
-            fault = Fault(NOT_REPEATABLE, message, check.step.place)
-            yield check.failure(fault, case, outcome, other_output=check.output(again))
+            yield check.failure(second_call_differs(check.step), case, outcome, other_output=check.output(again))
             return
 
 

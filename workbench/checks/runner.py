@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from workbench.checks.time_limit import MEMORY, STEP_TOO_SLOW, TimeLimitExceeded, memory_limit, time_limit
 from workbench.events import Kind, Row, family_of
-from workbench.findings import Fault, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.project import Project
 from workbench.projections.programs import PROGRAM_ROUNDS
 from workbench.replay.stored_hops import StoredHop
+from workbench.results.findings import Fault, place_of
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream

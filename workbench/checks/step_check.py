@@ -14,11 +14,11 @@ from workbench.checks.made_up_rows import MadeUpRows
 from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
 from workbench.checks.sizes import Sizes
-from workbench.findings import Fault, Findings
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.paths import show_path
 from workbench.project import Project
+from workbench.results.findings import Fault, Findings
 from workbench.schemas.sampling.payloads import chosen_payloads, is_valid, variants
 from workbench.schemas.schema import Schema
 from workbench.upcasting.chain import Chain

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from workbench.events import BY_SHAPE, Kind
-from workbench.findings import Code, Fault, Findings, counted
 from workbench.guard.context import GuardContext
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Code, Fault, Findings, counted
 from workbench.schemas.catalog import Catalog
 from workbench.upcasting.executor import Executor, Stream
 

@@ -9,10 +9,10 @@ from workbench.checks.runner import Case, Outcome
 from workbench.checks.step_check import StepCheck
 from workbench.checks.values.batches import Batch, FieldValues
 from workbench.checks.values.leaves import Field
-from workbench.findings import Fault
 from workbench.privacy.leaks import OtherValues
 from workbench.privacy.marks import marks_of
 from workbench.replay.stored_hops import StoredHop
+from workbench.results.findings import Fault
 from workbench.schemas.fields import ITEM
 
 _VALUES_TRIED = 20  # of each field in a partition. A bracket or a flag has fewer

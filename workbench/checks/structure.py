@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import quote
 
 from workbench.checks.deploy.promises import checked_promise
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path as JsonPath
 from workbench.project import Project
+from workbench.results.findings import Code, Fault
 from workbench.schemas.catalog import Catalog, place_in
 from workbench.schemas.keywords import ANNOTATIONS, FORMATS, MARK, constraints, subschemas
 from workbench.schemas.schema import LATEST_DRAFT, Schema, draft_of

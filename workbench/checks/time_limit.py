@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from workbench import system
-from workbench.findings import Code
+from workbench.results.findings import Code
 
 SECONDS = 3.0
 MEMORY = 256 << 20

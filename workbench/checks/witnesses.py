@@ -7,8 +7,8 @@ from workbench.checks.lock.released import behaves_as_released, changed_or_delet
 from workbench.checks.personal import keeps_personal_data_marked
 from workbench.checks.rules import gives_its_examples
 from workbench.checks.step_check import findings_of
-from workbench.findings import Findings
 from workbench.project import Project
+from workbench.results.findings import Findings
 
 
 def ask_steps(project: Project, names: list[str], used: set[str]) -> Findings:

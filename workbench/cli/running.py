@@ -16,13 +16,13 @@ from workbench.cli import options as shared
 from workbench.commands.hidden_ids import without_personal_ids
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.findings import Fault, Findings, Refusal, counted, refuse
+from workbench.files.private import private_until_exit
 from workbench.guard import console
 from workbench.guard.entry import confine, weaker_guard
 from workbench.privacy.printed import PrintedLines
-from workbench.private import private_until_exit
 from workbench.project import Project
-from workbench.report import Report, Verdict
+from workbench.results.findings import Fault, Findings, Refusal, counted, refuse
+from workbench.results.report import Report, Verdict
 from workbench.stores.sql.dialects.locations import locate
 
 Needs = Literal["nothing", "configuration", "code"]  # of the user's project

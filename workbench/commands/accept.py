@@ -11,7 +11,6 @@ from workbench.commands.replay import replay_sections
 from workbench.config import ACCEPTED_FILE
 from workbench.errors import WorkbenchError
 from workbench.events import Row
-from workbench.findings import Findings, counted
 from workbench.privacy.aliases import keyed_by_times
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import ORDINARY, Origin
@@ -20,7 +19,8 @@ from workbench.replay.differences import MISSING_IN_REPLAY, Difference
 from workbench.replay.observers import BadEvents
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay, Result
-from workbench.report import Report, Section, Table, Verdict
+from workbench.results.findings import Findings, counted
+from workbench.results.report import Report, Section, Table, Verdict
 from workbench.runtime.accepted import ACCEPTABLE, Accepted, Entry
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions

@@ -5,10 +5,10 @@ from typing import Any
 
 from workbench.config import ACCEPTED_FILE
 from workbench.events import Kind
-from workbench.findings import Findings, counted
 from workbench.project import Project
 from workbench.replay.loop import ReplayStats
-from workbench.report import Section, Table, Verdict, joined
+from workbench.results.findings import Findings, counted
+from workbench.results.report import Section, Table, Verdict, joined
 from workbench.runtime.accepted import Accepted
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.chain import Scope

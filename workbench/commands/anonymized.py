@@ -13,14 +13,14 @@ from workbench.erasure.anonymizing import passes
 from workbench.erasure.anonymizing.advice import NEEDS_REAL_VALUE, Adviser
 from workbench.erasure.anonymizing.anonymizer import Anonymizer
 from workbench.erasure.anonymizing.register import Register
-from workbench.findings import Finding, Findings, counted
 from workbench.migration.staging import Staging
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import Pseudonyms
 from workbench.privacy.redaction import Redactor
-from workbench.reader import Reader
 from workbench.replay.comparison import Comparison
-from workbench.report import Section, Table, Verdict, joined
+from workbench.replay.reader import Reader
+from workbench.results.findings import Finding, Findings, counted
+from workbench.results.report import Section, Table, Verdict, joined
 from workbench.stores.source import Source
 from workbench.workers.pool import Workers
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from workbench.file_modes import open_privately
+from workbench.files.modes import open_privately
 from workbench.json_values import codec
-from workbench.shown import ShownDifference
+from workbench.results.shown import ShownDifference
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 

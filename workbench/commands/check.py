@@ -16,9 +16,9 @@ from workbench.commands.check_upcasters import steps_checked
 from workbench.commands.values import doubts
 from workbench.commands.verify import verification_untimed
 from workbench.errors import WorkbenchError
-from workbench.findings import Findings, Refusal, counted
 from workbench.project import Project
-from workbench.report import Report, Section, Verdict, joined
+from workbench.results.findings import Findings, Refusal, counted
+from workbench.results.report import Report, Section, Verdict, joined
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 

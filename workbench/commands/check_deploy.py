@@ -9,11 +9,11 @@ from workbench.checks.deploy.release import Release
 from workbench.checks.deploy.restraining import working_restraint
 from workbench.checks.runner import showable
 from workbench.commands import deploy_advice
-from workbench.findings import Code, Fault, Findings, counted
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.report import Report, Section, Table, Verdict
+from workbench.results.findings import Code, Fault, Findings, counted
+from workbench.results.report import Report, Section, Table, Verdict
 
 OLD_CANNOT_READ = Code(
     "old-cannot-read",

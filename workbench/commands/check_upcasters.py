@@ -12,10 +12,10 @@ from workbench.checks.step_check import USUAL_EFFORT, Effort, findings_of
 from workbench.checks.structure import ignored_keywords
 from workbench.commands.accounting import unread_schemas
 from workbench.commands.values import doubts, values_section
-from workbench.findings import Findings, counted
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.report import Report, Section, Table, Verdict, joined
+from workbench.results.findings import Findings, counted
+from workbench.results.report import Report, Section, Table, Verdict, joined
 from workbench.upcasting.faults import UNKNOWN_VERSION
 from workbench.upcasting.steps import Step
 from workbench.workers.options import DEFAULT_POOL

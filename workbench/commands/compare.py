@@ -9,20 +9,20 @@ from msgspec.structs import replace
 from workbench.commands.accounting import accounting, extent, partly, read_models_in_part
 from workbench.commands.state_changes import SIDES, TwoReplays, state_changes
 from workbench.errors import WorkbenchError
-from workbench.findings import Finding, counted, refuse
 from workbench.privacy.own_texts import own_texts
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.replay.checkout import base_of, modules_from_working_tree
 from workbench.replay.comparison import Comparison, Side, same_key
 from workbench.replay.evidence import NOTHING_CHECKED, missing_evidence
 from workbench.replay.examples import ExampleBuilder, Producer
 from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import Calls, SetAside, States
+from workbench.replay.reader import Reader
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
 from workbench.replay.until import Until, go_back, parse_until, up_to
-from workbench.report import Report, Section, Table, Verdict
+from workbench.results.findings import Finding, counted, refuse
+from workbench.results.report import Report, Section, Table, Verdict
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 

@@ -10,7 +10,7 @@ from workbench.commands.anonymized import stage_anonymized
 from workbench.commands.gates import Asked, judge
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Row
-from workbench.findings import counted, refuse
+from workbench.files.private import private_folder
 from workbench.migration.applying import ReadBackDiffers, apply_and_read_back
 from workbench.migration.arrivals import once_writers_have_ended
 from workbench.migration.history import Record
@@ -21,11 +21,11 @@ from workbench.migration.repair.once import hand_on, repairs_to_hand_on
 from workbench.migration.staging import Staging
 from workbench.migration.upcasting import Upcasting
 from workbench.privacy.ciphertext import may_hold_ciphertext
-from workbench.private import private_folder
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.report import Report, Section, Verdict, joined
+from workbench.replay.reader import Reader
+from workbench.results.findings import counted, refuse
+from workbench.results.report import Report, Section, Verdict, joined
 from workbench.stores.destination import Transfer, is_same_store, require_vacant
 from workbench.stores.scratch import require_disk
 from workbench.stores.source import EVERYTHING, Source

@@ -14,7 +14,7 @@ from workbench.commands.verify import verification
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError
 from workbench.project import load_guarded
-from workbench.report import Report, Section
+from workbench.results.report import Report, Section
 from workbench.stores.destination import create_events_table
 from workbench.stores.logs.lines import COLUMNS
 from workbench.stores.source import EVERYTHING

@@ -13,25 +13,25 @@ from workbench.commands.key_history import key_history, only_in_production
 from workbench.commands.replay import in_the_past, replay_sections, replay_summary
 from workbench.errors import WorkbenchError
 from workbench.events import Row
-from workbench.findings import refuse
 from workbench.guard.bypass import bypass
 from workbench.json_values.paths import ABSENT, get
 from workbench.json_values.paths import Path as JsonPath
+from workbench.json_values.states import as_json
 from workbench.privacy import aliases
 from workbench.privacy.origins import Origin
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.replay.differences import Difference, mismatches
 from workbench.replay.experiment import Experiment, Origins, run_experiment
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import Reader
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.route import WORKER_DIED
 from workbench.replay.tasks import Replay
 from workbench.replay.until import Until, go_back, parse_until, up_to
-from workbench.report import Report, Section, Table, Verdict
-from workbench.states import as_json
+from workbench.results.findings import refuse
+from workbench.results.report import Report, Section, Table, Verdict
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.executor import Hop
 from workbench.workers.options import PoolOptions

@@ -15,7 +15,6 @@ from workbench.erasure.replay_afterwards import breaks_afterwards
 from workbench.erasure.residual_data import ResidualData, files_hold
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, SubjectValues
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.findings import Code, Findings, refuse
 from workbench.json_values import codec
 from workbench.migration.history import History
 from workbench.migration.rehearsal import rehearse
@@ -24,7 +23,8 @@ from workbench.privacy.keys import KeyStore, NewKeys
 from workbench.privacy.marks import marks_of
 from workbench.privacy.plaintext import Erasure
 from workbench.project import Project
-from workbench.report import Report, Section
+from workbench.results.findings import Code, Findings, refuse
+from workbench.results.report import Report, Section
 from workbench.stores.opening import is_log_file
 from workbench.stores.source import Source
 from workbench.stores.sql.dialects.registry import connect

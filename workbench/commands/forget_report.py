@@ -10,11 +10,11 @@ from workbench.commands.rebuild_advice import due_after_forgetting
 from workbench.erasure.other_tables import Elsewhere
 from workbench.erasure.residual_data import ResidualData
 from workbench.erasure.subject_values import SubjectValues
-from workbench.findings import Findings, counted
 from workbench.migration.history import Author, Record
 from workbench.privacy.ciphertext import Key
 from workbench.privacy.keys import KeyStore
-from workbench.report import Report, Section, Table, Verdict
+from workbench.results.findings import Findings, counted
+from workbench.results.report import Report, Section, Table, Verdict
 
 _MOST_EXCUSES_SHOWN = 20
 _MOST_SUBJECTS_NAMED = 5

@@ -7,19 +7,20 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from workbench.checks.lock.file import read_lock
-from workbench.checks.state import steps_with_state
+from workbench.checks.repeatability.other_processes import SURROUNDINGS, on_stored_inputs
 from workbench.commands.accounting import accounting, extent, findings_in, read_models_in_part, without_schema
 from workbench.commands.preview import ahead_of_readers
 from workbench.commands.witnesses import ask_witnesses, judged_samples
 from workbench.events import Kind
-from workbench.findings import Code, Findings, counted
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.rewrite import Outcome
 from workbench.migration.upcasting import Upcasting
 from workbench.replay.evidence import missing_evidence
 from workbench.replay.loop import ReplayStats
-from workbench.report import Section, joined
+from workbench.results.findings import Code, Findings, counted
+from workbench.results.report import Section, joined
 from workbench.stores.source import EVERYTHING, Selection
+from workbench.workers.pool import Workers
 
 HELD_BACK = Code(
     "held-back",
@@ -152,11 +153,12 @@ def _witnesses_agree(rehearsal: Rehearsal, asked: Asked) -> Section:
     return ask_witnesses(rehearsal, asked.base, asked.production)
 
 
-def _steps_keep_no_state(rehearsal: Rehearsal, asked: Asked) -> Section:
+def _steps_are_repeatable(rehearsal: Rehearsal, asked: Asked) -> Section:
     if not (samples := judged_samples(rehearsal)):
         return Section()
-    with rehearsal.pool.local.start(rehearsal.project, seed=1, count=1) as fresh:
-        return Section(findings=steps_with_state(rehearsal.pools[1], fresh, samples))
+    count = 0 if rehearsal.pool.workers == 0 else 1
+    with Workers(rehearsal.project, count, SURROUNDINGS[0].environment) as fresh:
+        return Section(findings=on_stored_inputs(rehearsal.pools[1], fresh, samples))
 
 
 def _events_have_schemas(rehearsal: Rehearsal, asked: Asked) -> Section:
@@ -169,6 +171,6 @@ GATES: tuple[Callable[[Rehearsal, Asked], Section], ...] = (
     _no_promise_is_broken,
     _readers_are_deployed,
     _witnesses_agree,
-    _steps_keep_no_state,
+    _steps_are_repeatable,
     _events_have_schemas,
 )

@@ -8,10 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Findings
 from workbench.json_values.paths import walk
 from workbench.project import Project
-from workbench.report import Report
+from workbench.results.findings import Findings
+from workbench.results.report import Report
 
 _ID_KEYS = {"stream_id", "stream", "key", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
 

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.findings import counted
 from workbench.migration.export import export_events, export_map
 from workbench.migration.history import OVERWRITE, REBUILD, History, Record
 from workbench.migration.on_record import open_on_record
 from workbench.project import Project
 from workbench.rebuilding.records import histories_elsewhere
-from workbench.report import Report, Table, Verdict
+from workbench.results.findings import counted
+from workbench.results.report import Report, Table, Verdict
 from workbench.stores.opening import is_log_file
 
 _COUNTS = (

@@ -10,7 +10,7 @@ from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.origins import ORDINARY, Origin
 from workbench.privacy.redaction import Redactor
-from workbench.shown import Shown
+from workbench.results.shown import Shown
 
 
 def name_of(row: Row) -> str:

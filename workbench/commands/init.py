@@ -7,7 +7,6 @@ from typing import Any
 
 from workbench import system
 from workbench.events import BY_SHAPE, Kind, family_of
-from workbench.findings import counted
 from workbench.inspection.adoption import adopt_models
 from workbench.inspection.census import Census, KindCensus
 from workbench.inspection.counting import take_census
@@ -16,11 +15,12 @@ from workbench.inspection.proposal import Proposal, open_or_guess
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.projections.program_sources import BRIDGE
-from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
-from workbench.report import Report, Section, Table
+from workbench.replay.reader import Reader
+from workbench.results.findings import counted
+from workbench.results.report import Report, Section, Table
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.inference import Outline
 from workbench.schemas.schema import LATEST_DRAFT, Schema

@@ -6,7 +6,6 @@ from typing import Any
 
 from workbench.commands.accounting import LEFT_OUT, unread_schemas
 from workbench.events import BY_SHAPE, Kind, Row
-from workbench.findings import Fault, Findings, counted
 from workbench.inspection.census import Census, KindCensus, Variant
 from workbench.inspection.counting import take_census
 from workbench.inspection.pasting import as_toml
@@ -14,7 +13,8 @@ from workbench.inspection.proposal import open_or_guess
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.evidence import NOTHING_CHECKED
-from workbench.report import Report, Section, Table, Verdict
+from workbench.results.findings import Fault, Findings, counted
+from workbench.results.report import Report, Section, Table, Verdict
 from workbench.upcasting.kinds import stored_kind
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 
 from workbench.commands.history_lines import change_lines, event_line, name_and_time
 from workbench.events import Row
-from workbench.findings import Findings, counted
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
+from workbench.json_values.states import as_json, plain_key
 from workbench.privacy.aliases import PREFIX
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import ORDINARY, Origin
 from workbench.project import Project
 from workbench.projections.projection import Projection
-from workbench.reader import Reader
 from workbench.replay.differences import MISSING_IN_REPLAY
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.experiment import Experiment, run_experiment
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.oracles import OracleReader, configured_oracles, oracles_lacking_in
-from workbench.report import Report, Section, Table, Verdict
-from workbench.states import as_json, plain_key
+from workbench.replay.reader import Reader
+from workbench.results.findings import Findings, counted
+from workbench.results.report import Report, Section, Table, Verdict
 from workbench.stores.source import EVERYTHING, Source
 
 _CHANGES_SHOWN = 50

@@ -11,9 +11,9 @@ from workbench.checks.step_check import USUAL_EFFORT, StepCheck, findings_of
 from workbench.commands.retiring import Retirement, retire_kinds
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Fault, Refusal, counted, refuse
 from workbench.project import Project
-from workbench.report import Report
+from workbench.results.findings import Fault, Refusal, counted, refuse
+from workbench.results.report import Report
 from workbench.schemas.schema import Schema
 
 

@@ -11,7 +11,6 @@ from workbench.commands.preview import forecast, readiness
 from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
 from workbench.commands.witnesses import review_advice
 from workbench.errors import WorkbenchError
-from workbench.findings import Findings, counted, refuse
 from workbench.migration.applying import apply_and_read_back
 from workbench.migration.arrivals import grown_streams
 from workbench.migration.encrypt import require_something_to_encrypt
@@ -23,7 +22,8 @@ from workbench.migration.strategy import BatchOptions
 from workbench.migration.unfinished import chain_digest, unfinished_migration
 from workbench.migration.upcasting import Upcasting
 from workbench.project import Project
-from workbench.report import Report, Section, Verdict
+from workbench.results.findings import Findings, counted, refuse
+from workbench.results.report import Report, Section, Verdict
 from workbench.stores.source import EVERYTHING
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.downcasting import Downcaster

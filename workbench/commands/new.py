@@ -22,10 +22,10 @@ from workbench.checks.positions import reorderings
 from workbench.commands.new_for_program import drafts_for_program, write_drafts
 from workbench.errors import WorkbenchError
 from workbench.events import Kind, family_of
-from workbench.findings import Place, refuse
 from workbench.models.versions import apply_edits
 from workbench.project import Project
-from workbench.report import Report
+from workbench.results.findings import Place, refuse
+from workbench.results.report import Report
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.documents import read_text
 from workbench.schemas.schema import Schema

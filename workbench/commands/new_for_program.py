@@ -10,10 +10,10 @@ from workbench.checks.drafting.step_files import create
 from workbench.checks.drafting.upcasts import draft_upcast
 from workbench.checks.runner import Case, Runner
 from workbench.events import Kind, family_of
-from workbench.findings import Place
-from workbench.modules import SCRIPTS
+from workbench.importing.modules import SCRIPTS
 from workbench.project import Project
-from workbench.report import Report
+from workbench.results.findings import Place
+from workbench.results.report import Report
 from workbench.schemas.sampling.payloads import chosen_payloads
 from workbench.upcasting.faults import INVALID_OUTPUT
 

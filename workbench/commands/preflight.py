@@ -3,7 +3,7 @@
 from workbench.migration.preflight.catalog import counter_of
 from workbench.migration.preflight.checks import Preflight
 from workbench.migration.preflight.obstacles import NeedsSql, Obstacle, lines_to_paste
-from workbench.report import Section, Table, Verdict
+from workbench.results.report import Section, Table, Verdict
 from workbench.stores.source import Source
 
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from workbench.events import Kind
-from workbench.findings import Code, Fault, counted
 from workbench.json_values import codec
 from workbench.migration.dependants import Triggers, Write
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.upcasting import Upcasting
 from workbench.privacy.redaction import Redactor
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
 from workbench.replay.stored_hops import StoredHop
-from workbench.report import Section, Table
-from workbench.shown import Shown
+from workbench.results.findings import Code, Fault, counted
+from workbench.results.report import Section, Table
+from workbench.results.shown import Shown
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.registry import dialect_for

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
-from workbench.findings import counted
 from workbench.migration.forgotten import OriginalsNotice
 from workbench.migration.history import REBUILD, Author, History, Record, drop_ours, is_ours
 from workbench.migration.on_record import open_on_record
 from workbench.migration.strategy import BatchOptions
 from workbench.project import Project
 from workbench.rebuilding.records import histories_elsewhere
-from workbench.report import Report, Verdict
+from workbench.results.findings import counted
+from workbench.results.report import Report, Verdict
 from workbench.settings import PrivacySettings
 from workbench.stores.sql.database import Busy, Database
 

@@ -9,7 +9,6 @@ from workbench.commands.history_lines import json_text
 from workbench.commands.preflight import preflight_section
 from workbench.commands.rewriting import Run
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, counted
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.migration.forgotten import OriginalsNotice
@@ -18,7 +17,6 @@ from workbench.migration.preflight.checks import Preflight
 from workbench.migration.strategy import BatchOptions
 from workbench.privacy.origins import Origin
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.rebuilding.plan import ACTIONS, ADD, CHANGE, DELETE, Plan, RowChange
 from workbench.rebuilding.preflight import missing_privileges, plan_refusals, require_privileges, to_be_saved
 from workbench.rebuilding.read_model import open_read_model
@@ -26,8 +24,10 @@ from workbench.rebuilding.rebuild import Rebuild
 from workbench.rebuilding.shapes import Shape
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.experiment import Moment
+from workbench.replay.reader import Reader
 from workbench.replay.spool import spool_folder
-from workbench.report import Report, Section, Table, Verdict, joined
+from workbench.results.findings import Fault, Findings, counted
+from workbench.results.report import Report, Section, Table, Verdict, joined
 from workbench.runtime.accepted import Accepted
 from workbench.stores.source import EVERYTHING
 from workbench.workers.options import DEFAULT_POOL, PoolOptions

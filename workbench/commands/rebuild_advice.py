@@ -4,12 +4,12 @@ import shlex
 
 from workbench.erasure.subject_values import PLAINTEXT_IN_ORIGINALS
 from workbench.errors import without_passwords
-from workbench.findings import Findings
 from workbench.migration.rehearsal import Rehearsal
 from workbench.project import Project
 from workbench.rebuilding.records import histories_elsewhere, is_usual_store, other_database
 from workbench.replay.differences import ORACLE_CODES
-from workbench.report import Section
+from workbench.results.findings import Findings
+from workbench.results.report import Section
 from workbench.stores.opening import is_log_file
 
 

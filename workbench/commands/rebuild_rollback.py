@@ -6,7 +6,6 @@ from workbench.commands.accounting import refused
 from workbench.commands.preflight import preflight_section
 from workbench.config import Config
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, Refusal, counted
 from workbench.migration.forgotten import OriginalsNotice
 from workbench.migration.history import Author, History
 from workbench.migration.preflight.checks import Preflight
@@ -15,7 +14,8 @@ from workbench.rebuilding.codes import ROW_IS_REFERRED_TO
 from workbench.rebuilding.preflight import catalog_refusals, require_privileges
 from workbench.rebuilding.records import Rebuilt
 from workbench.rebuilding.undoing import RebuildUndo
-from workbench.report import Report, Section
+from workbench.results.findings import Fault, Findings, Refusal, counted
+from workbench.results.report import Report, Section
 
 _ONE_TRANSACTION = "Nothing is half done, since this is one transaction. Run the command again once the cause is gone."
 _REFERRED_FIX = "Delete the referring rows first. Or keep the rebuild, and delete its saved rows with `wb prune`."

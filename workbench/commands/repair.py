@@ -16,7 +16,7 @@ from workbench.commands.rewriting import InPlace, Run, open_to_rewrite
 from workbench.commands.rollback import undo_migration
 from workbench.commands.state_changes import TwoReplays, state_changes
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, counted, refuse
+from workbench.files.private import private_folder
 from workbench.json_values import codec
 from workbench.migration.batched import Batched
 from workbench.migration.export import export_rows
@@ -31,12 +31,12 @@ from workbench.migration.snapshots import snapshots_from
 from workbench.migration.strategy import BatchOptions
 from workbench.migration.unfinished import interrupted_repair, unfinished_migration
 from workbench.privacy.naming import personal_names
-from workbench.private import private_folder
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.examples import ExampleBuilder, Producer
-from workbench.report import Report, Section, Table
+from workbench.replay.reader import Reader
+from workbench.results.findings import Fault, Findings, counted, refuse
+from workbench.results.report import Report, Section, Table
 from workbench.stores.source import Source
 from workbench.upcasting.chain import UNKNOWN_TYPE
 from workbench.upcasting.repairs import Repair

@@ -16,8 +16,7 @@ from workbench.commands.accounting import (
     without_schema,
 )
 from workbench.config import ACCEPTED_FILE
-from workbench.file_modes import open_privately
-from workbench.findings import counted
+from workbench.files.modes import open_privately
 from workbench.json_values import codec
 from workbench.project import Project
 from workbench.replay.observers import States
@@ -26,7 +25,8 @@ from workbench.replay.oracles import not_asked
 from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay, Result
 from workbench.replay.until import Until, parse_until, up_to
-from workbench.report import Report, Section, Verdict
+from workbench.results.findings import counted
+from workbench.results.report import Report, Section, Verdict
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 

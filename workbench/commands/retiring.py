@@ -10,10 +10,10 @@ from workbench.checks.lock.released import context_now, released_schema
 from workbench.checks.stored import possible_kinds, stored_kinds
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind
-from workbench.findings import Code, Fault, Findings, Refusal, counted, refuse
 from workbench.migration.undo import saved_originals
 from workbench.project import Project
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
+from workbench.results.findings import Code, Fault, Findings, Refusal, counted, refuse
 from workbench.schemas.catalog import Catalog
 from workbench.upcasting.faults import UNKNOWN_VERSION
 

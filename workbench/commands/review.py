@@ -16,15 +16,15 @@ from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import new_in
 from workbench.commands.differences import as_json, before_and_after
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.findings import Findings, counted, refuse
 from workbench.json_values import codec
 from workbench.json_values.diff import diff
 from workbench.json_values.paths import show_path
 from workbench.project import Project
 from workbench.replay.replay import replayed
 from workbench.replay.tasks import Replay
-from workbench.report import Report, Section, Table, Verdict
 from workbench.reports.text import describe_table
+from workbench.results.findings import Findings, counted, refuse
+from workbench.results.report import Report, Section, Table, Verdict
 from workbench.stores.source import EVERYTHING
 from workbench.upcasting.steps import Step
 from workbench.workers.options import DEFAULT_POOL, PoolOptions

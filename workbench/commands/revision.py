@@ -16,9 +16,9 @@ from alembic.util import CommandError, rev_id
 from workbench import system
 from workbench.checks.lock.released import pins
 from workbench.errors import WorkbenchError
-from workbench.findings import counted
 from workbench.project import Project
-from workbench.report import Report
+from workbench.results.findings import counted
+from workbench.results.report import Report
 
 _INI = """[alembic]
 script_location = %(here)s/migrations

@@ -13,7 +13,6 @@ from workbench.commands.gates import Asked, judge
 from workbench.commands.preflight import listing, preflight_section
 from workbench.commands.preview import preview
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, counted
 from workbench.migration.applying import ReadBackDiffers, apply_and_read_back
 from workbench.migration.export import export_map
 from workbench.migration.forgotten import OriginalsNotice
@@ -25,7 +24,8 @@ from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions, Strategy
 from workbench.migration.without_originals import WithoutOriginals
 from workbench.project import Project
-from workbench.report import Report, Section, Verdict, joined
+from workbench.results.findings import Fault, Findings, counted
+from workbench.results.report import Report, Section, Verdict, joined
 from workbench.stores.opening import NOT_IN_PLACE, is_log_file
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Busy

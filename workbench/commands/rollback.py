@@ -10,7 +10,6 @@ from workbench.commands.accounting import refused
 from workbench.commands.preflight import preflight_section
 from workbench.commands.rebuild_rollback import undo_rebuild
 from workbench.errors import WorkbenchError
-from workbench.findings import Findings, Refusal, counted
 from workbench.migration.forgotten import OriginalsNotice, restoring_forgotten
 from workbench.migration.history import Author, History, Record
 from workbench.migration.on_record import open_on_record
@@ -21,7 +20,8 @@ from workbench.migration.strategy import BatchOptions
 from workbench.migration.undo import Undo
 from workbench.project import Project
 from workbench.rebuilding.records import Rebuilt, histories_elsewhere, rebuilds_in
-from workbench.report import Report, Section, Verdict
+from workbench.results.findings import Findings, Refusal, counted
+from workbench.results.report import Report, Section, Verdict
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Rejected
 

@@ -3,9 +3,9 @@
 from workbench.checks.lock.file import read_lock
 from workbench.checks.models import differs, lacks_records, may_be_written, model_fault, schema_file, write_schema
 from workbench.errors import WorkbenchError
-from workbench.findings import Findings, Place, counted
 from workbench.project import Project
-from workbench.report import Report
+from workbench.results.findings import Findings, Place, counted
+from workbench.results.report import Report
 
 
 def schemas(project: Project) -> Report:

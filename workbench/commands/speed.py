@@ -4,11 +4,11 @@ import math
 from statistics import median
 from typing import Any, NamedTuple
 
-from workbench.findings import counted
 from workbench.migration.rewrite import Outcome
 from workbench.migration.upcasting import SIDES
 from workbench.replay.timing import RouteTime, Timing
-from workbench.report import Section, Table
+from workbench.results.findings import counted
+from workbench.results.report import Section, Table
 
 NOISE = 0.005  # of a replay's time. The sample leaves at least this much open, however quiet the machine is
 NOISE_OF_ONE_RUN = 0.25  # which has no spread of its own

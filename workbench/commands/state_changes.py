@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from workbench.commands.changes_file import ChangesFile, changes_file
 from workbench.commands.hidden_ids import personal_among
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
+from workbench.json_values.states import as_json
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_names
 from workbench.privacy.origins import Origin
@@ -23,9 +23,9 @@ from workbench.replay.comparison import Comparison, Pair, same_key
 from workbench.replay.examples import ExampleBuilder, Producer
 from workbench.replay.experiment import Origins
 from workbench.replay.observers import CALLS
-from workbench.report import Section, Table
-from workbench.shown import Shown, ShownDifference
-from workbench.states import as_json
+from workbench.results.findings import Code, Fault
+from workbench.results.report import Section, Table
+from workbench.results.shown import Shown, ShownDifference
 
 STATE_CHANGED = Code(
     "state-changed",

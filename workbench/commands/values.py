@@ -1,9 +1,9 @@
 """The parts of a report that say what the rules on values found."""
 
 from workbench.checks.judgement import Judgement
-from workbench.findings import Findings, counted
 from workbench.json_values import codec
-from workbench.report import Section, Table
+from workbench.results.findings import Findings, counted
+from workbench.results.report import Section, Table
 
 
 def values_section(judgement: Judgement, witnesses: dict[str, list[str]]) -> Section:

@@ -8,12 +8,12 @@ from workbench.commands.gates import Asked, judge
 from workbench.commands.retiring import stored_though_retired
 from workbench.commands.speed import speed
 from workbench.commands.witnesses import review_advice
-from workbench.findings import counted, refuse
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.upcasting import Upcasting
 from workbench.project import Project
 from workbench.replay.timing import Request, time_routes
-from workbench.report import Report, Section, Verdict, joined
+from workbench.results.findings import counted, refuse
+from workbench.results.report import Report, Section, Verdict, joined
 from workbench.stores.scratch import scratch_copy
 from workbench.stores.source import EVERYTHING, Selection, Source
 from workbench.workers.options import DEFAULT_POOL, PoolOptions

@@ -11,7 +11,6 @@ from workbench.commands.replay import replay_sections
 from workbench.commands.state_changes import CALLS_CHANGED
 from workbench.commands.values import values_section
 from workbench.events import Kind, Row
-from workbench.findings import Findings, counted
 from workbench.migration.rehearsal import Rehearsal
 from workbench.project import Project
 from workbench.replay.comparison import same_key
@@ -21,7 +20,8 @@ from workbench.replay.oracles import absent_oracles, not_asked
 from workbench.replay.replay import replayed
 from workbench.replay.samples import Samples
 from workbench.replay.tasks import Replay
-from workbench.report import Section, joined
+from workbench.results.findings import Findings, counted
+from workbench.results.report import Section, joined
 from workbench.stores.source import Selection
 from workbench.upcasting.steps import Step
 

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.privacy.ciphertext import may_hold_ciphertext
 from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
 from workbench.privacy.plaintext import Erasure, overwritten
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Fault
 from workbench.stores.source import Source
 
 

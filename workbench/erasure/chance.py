@@ -19,9 +19,9 @@ from workbench.json_values import codec
 from workbench.privacy.detect import name_looks_personal
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import is_replaceable, text_of
-from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import StoredEvent
 from workbench.replay.route import scan
 from workbench.workers.options import PoolOptions
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from workbench.events import Row, family_of
 from workbench.privacy.pseudonyms import is_replaceable, text_of
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.schemas.fields import Spot
 from workbench.stores.source import EVERYTHING, Selection
 

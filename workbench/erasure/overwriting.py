@@ -11,7 +11,6 @@ from workbench.erasure.needles import Needles
 from workbench.erasure.replay_afterwards import caused_by_forgetting
 from workbench.erasure.subject_values import SubjectValues
 from workbench.events import Row
-from workbench.findings import Fault, Findings
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.planner import DUPLICATE_KEYS, entry_of, pack
@@ -25,11 +24,12 @@ from workbench.migration.whole_log import has_keyed_projections, whole_log_pairs
 from workbench.privacy.keys import NewKeys
 from workbench.privacy.plaintext import Erasure
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.divergence import EVENTS_DIFFER
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.replay.tasks import MakeObserver, Replay, Result, Task, run_task
+from workbench.results.findings import Fault, Findings
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from workbench.erasure.subject_values import SubjectValues
-from workbench.findings import Code, Findings
 from workbench.privacy.keys import NewKeys
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
+from workbench.results.findings import Code, Findings
 from workbench.stores.source import Selection
 from workbench.workers.options import PoolOptions
 

@@ -16,14 +16,14 @@ from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
 from workbench.erasure.sweep import cells_of, events_of
 from workbench.events import Row
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.migration.history import History
 from workbench.migration.saved_rows import SavedRows
 from workbench.privacy.ciphertext import is_ciphertext
 from workbench.privacy.own_texts import own_texts
 from workbench.privacy.pseudonyms import is_replaceable, text_of
-from workbench.reader import StoredEvent
+from workbench.replay.reader import StoredEvent
+from workbench.results.findings import Code, Fault
 from workbench.schemas.fields import ENTRY, UNDECLARED, Spot
 from workbench.stores.source import Source
 from workbench.workers.options import PoolOptions

@@ -11,7 +11,6 @@ from workbench.erasure.needles import Needles, is_contact, is_distinctive, is_te
 from workbench.erasure.sweep import events_of, mentioning, sweep
 from workbench.erasure.upcast_values import UpcastValue, upcast_values
 from workbench.events import Row
-from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.migration.undo import saved_originals, saved_outputs
@@ -23,9 +22,10 @@ from workbench.privacy.plaintext import Erasure, marked_plaintext, plaintext_mar
 from workbench.privacy.pseudonyms import is_replaceable, text_of
 from workbench.privacy.redaction import field_name
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Code, Fault, Findings
+from workbench.results.shown import ShownText
 from workbench.schemas.fields import Spot
-from workbench.shown import ShownText
 from workbench.stores.source import Source
 from workbench.workers.options import PoolOptions
 

@@ -10,9 +10,9 @@ from workbench.erasure.needles import Needles
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.json_values import codec
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.replay.route import scan
 from workbench.stores.source import Selection, Source
 from workbench.workers.options import PoolOptions

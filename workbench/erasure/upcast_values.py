@@ -7,14 +7,14 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path
 from workbench.privacy.marks import marks_of
 from workbench.privacy.pseudonyms import is_replaceable
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Fault
 from workbench.schemas.fields import Spot
 from workbench.stores.source import Selection
 from workbench.upcasting.executor import Executor

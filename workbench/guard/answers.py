@@ -14,14 +14,14 @@ import msgspec
 
 from workbench.errors import WorkbenchError, did_you_mean, reject_unknown_keys
 from workbench.events import Event, instant
-from workbench.findings import Code
+from workbench.files.text_files import numbered_lines
 from workbench.guard.clock import NO_EVENT_TIME
 from workbench.guard.context import GuardContext
+from workbench.guard.recording import FORMAT, RECEIVERS, untagged
 from workbench.guard.user_code import add_fault
 from workbench.json_values import codec, paths
-from workbench.recording import FORMAT, RECEIVERS, untagged
-from workbench.states import plain
-from workbench.text_files import numbered_lines
+from workbench.json_values.states import plain
+from workbench.results.findings import Code
 
 NOT_RECORDED = Code(
     "not-recorded",

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 
-from workbench.findings import Fault, Findings, Place, Refusal, is_users_file
 from workbench.guard import kernel, supervisor
 from workbench.guard.blocking import BLOCKED_EFFECT, EFFECT_ON_IMPORT
 from workbench.guard.bypass import bypass
 from workbench.guard.user_code import WORKBENCH, scopes
+from workbench.results.findings import Fault, Findings, Place, Refusal, is_users_file
 
 _SETTLE_SECONDS = 0.15  # for a library's thread or a program to act on what it was last given
 _FOR_PROGRAMS = "Stubs do not reach into a program. Give it an entry point for `wb` that leaves this effect out."

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from workbench import system
-from workbench.findings import Code, Fault, is_users_file
+from workbench.files.private import private_sockets
 from workbench.guard import kernel
 from workbench.guard.patching import Interceptor, Patches
 from workbench.guard.user_code import (
@@ -24,7 +24,7 @@ from workbench.guard.user_code import (
     user_threads,
     users_line,
 )
-from workbench.private import private_sockets
+from workbench.results.findings import Code, Fault, is_users_file
 
 BLOCKED_EFFECT = Code(
     "blocked-effect",

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from workbench.findings import Code
 from workbench.guard.user_code import add_fault, pinning_context
+from workbench.results.findings import Code
 
 CLOCK_IN_STEP = Code(
     "clock-in-step",

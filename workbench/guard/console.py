@@ -12,7 +12,7 @@ from workbench.guard.bypass import bypass
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
 from workbench.guard.user_code import callers, scopes
-from workbench.shown import ShownText
+from workbench.results.shown import ShownText
 
 Redact = Callable[[str, list[tuple[CodeType, int]], GuardContext], ShownText]  # a line, and the calls that wrote it
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from workbench.events import Event, Row
-from workbench.findings import Fault
+from workbench.results.findings import Fault
 
 T = TypeVar("T")
 

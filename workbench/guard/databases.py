@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from workbench.findings import Fault
 from workbench.guard import blocking, kernel
 from workbench.guard.patching import Patches
 from workbench.guard.user_code import current_scope
+from workbench.results.findings import Fault
 
 WRITE_SQLITE = "write to a SQLite database"
 _SQLITE_READS = {

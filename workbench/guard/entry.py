@@ -13,14 +13,14 @@ from typing import NoReturn, TypeVar
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
-from workbench.findings import refuse
+from workbench.files.private import private_root
 from workbench.guard import blocking, clock, connections, console, databases, files, kernel, native, randomness
 from workbench.guard.connections import cutting_connections
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
 from workbench.guard.stubs import Stub
 from workbench.guard.user_code import Scope, scopes, user_threads
-from workbench.private import private_root
+from workbench.results.findings import refuse
 
 T = TypeVar("T")
 # Patches are process-wide, so one thread at a time enters the guard.

@@ -6,9 +6,9 @@ Other libraries in C load freely, and the verdict says that the guard is weaker.
 import sys
 from typing import Any
 
-from workbench.findings import Code, is_standard_file, is_users_file
 from workbench.guard import kernel
 from workbench.guard.user_code import add_fault, callers, current_scope
+from workbench.results.findings import Code, is_standard_file, is_users_file
 
 UNGUARDED_CODE = Code(
     "unguarded-code",

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from workbench.findings import Code
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Intercepted, Patches
 from workbench.guard.user_code import add_fault, current_scope, pinning_context
+from workbench.results.findings import Code
 
 CHANCE_IN_STEP = Code(
     "chance-in-step",

@@ -15,9 +15,9 @@ from workbench.errors import WorkbenchError
 from workbench.guard.answers import EventAnswers, RecordedAnswers
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
+from workbench.guard.recording import named_arguments
 from workbench.guard.user_code import current_scope, pinning_context
-from workbench.modules import find_attribute
-from workbench.recording import named_arguments
+from workbench.importing.modules import find_attribute
 from workbench.settings import StubSettings
 
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)

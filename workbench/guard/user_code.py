@@ -8,13 +8,13 @@ from types import FrameType
 from typing import NamedTuple
 from weakref import WeakSet
 
-from workbench import recording
-from workbench.findings import Code, Fault, Place, is_standard_file, is_users_file
 from workbench.guard.bypass import bypass_state
 from workbench.guard.context import GuardContext
+from workbench.results.findings import Code, Fault, Place, is_standard_file, is_users_file
+from workbench.system import WORKBENCH_FOLDER
 
-WORKBENCH = os.path.dirname(recording.__file__) + os.sep
-_INTERCEPTOR_FILES = (os.path.dirname(__file__) + os.sep, recording.__file__)  # these run between frames of the user's
+WORKBENCH = WORKBENCH_FOLDER + os.sep
+_INTERCEPTOR_FILES = os.path.dirname(__file__) + os.sep  # these run between frames of the user's
 LOGGERS = frozenset({"logging", "structlog", "loguru"})
 _UNPINNED_PACKAGES = LOGGERS | {"warnings", "tempfile", "importlib", "_frozen_importlib"}
 

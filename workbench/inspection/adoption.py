@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from workbench.checks.drafting.model_changes import after
 from workbench.events import Kind
-from workbench.findings import counted
 from workbench.inspection.takeover import Takeover
 from workbench.json_values import codec
 from workbench.models.finding import find_models
 from workbench.models.model import Model
 from workbench.project import Project
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
+from workbench.results.findings import counted
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.fields import ENTRY, ITEM, Field, show_field
 from workbench.schemas.keywords import MARK

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Findings
 from workbench.inspection.personal import Suspects
+from workbench.results.findings import Findings
 from workbench.schemas.fields import Field
 from workbench.schemas.inference import Outline
 from workbench.schemas.skeletons import Skeleton

@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import Any
 
 from workbench.events import BY_SHAPE, Row, instant
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.inspection.census import Census, Span
 from workbench.inspection.holes import SEQUENCE_HOLE, Holes
@@ -16,11 +15,12 @@ from workbench.json_values import codec
 from workbench.json_values.columns import Column
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.evidence import only_text
 from workbench.replay.loop import DUPLICATE_SEQUENCE, Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.replay.route import scan
+from workbench.results.findings import Fault
 from workbench.schemas.skeletons import skeletons
 from workbench.stores.left_out import sequences_left_out, sequences_of_lines_left_out
 from workbench.stores.source import Source

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from workbench.events import Row
-from workbench.findings import Code
-from workbench.shown import Where
+from workbench.results.findings import Code
+from workbench.results.shown import Where
 
 SEQUENCE_HOLE = Code(
     "sequence-hole",

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from workbench.config import Config
-from workbench.csv_files import CsvFile, is_csv
 from workbench.errors import WorkbenchError
+from workbench.files.csv_files import CsvFile, is_csv
+from workbench.files.text_files import numbered_lines
 from workbench.inspection.column_evidence import TableGuess
 from workbench.inspection.pasting import what_to_paste
 from workbench.project import Project
@@ -20,7 +21,6 @@ from workbench.stores.opening import is_log_file, open_store
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.registry import connect
-from workbench.text_files import numbered_lines
 
 Proposal = dict[str, Any]
 # Likeliest first, in lower case and without underscores. Each column takes the first part that wants it.

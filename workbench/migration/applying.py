@@ -5,11 +5,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Findings
 from workbench.migration.encrypt import commit_keys
 from workbench.migration.history import Record
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.strategy import Strategy
+from workbench.results.findings import Findings
 
 
 class ReadBackDiffers(Exception):

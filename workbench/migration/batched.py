@@ -9,7 +9,6 @@ from itertools import islice
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault
 from workbench.migration.dependants import Triggers, Write, suspended
 from workbench.migration.history import Record
 from workbench.migration.load_plan import PlanLoader
@@ -18,6 +17,7 @@ from workbench.migration.saved_rows import SavedRows
 from workbench.migration.snapshots import SnapshotChange
 from workbench.migration.strategy import Strategy, not_as_written, require_as_planned, require_undisturbed
 from workbench.migration.undo import Undo
+from workbench.results.findings import Fault
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Query
 from workbench.stores.sql.expressions import parameter

@@ -4,11 +4,11 @@ from collections import defaultdict
 from functools import cached_property
 
 from workbench.events import Row, family_of
-from workbench.findings import Fault
 from workbench.migration.families import families_leading_to
 from workbench.migration.preflight.obstacles import how_to_ignore
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.results.findings import Fault
 from workbench.stores.left_out import rows_left_out
 from workbench.upcasting.faults import MISSING_CONTEXT
 

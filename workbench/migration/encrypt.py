@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import Kind, Row, family_of
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.migration.preflight.places import place_name
 from workbench.privacy.ciphertext import may_hold_ciphertext
@@ -20,9 +19,10 @@ from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, copied_
 from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.naming import personal_texts
 from workbench.project import Project
-from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, StreamState
+from workbench.replay.reader import StoredEvent
+from workbench.results.findings import Fault
 from workbench.schemas.fields import Field
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD

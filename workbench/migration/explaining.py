@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from workbench.findings import Findings
 from workbench.migration import on_copy
 from workbench.migration.partition import Part, run_steps_again
 from workbench.migration.plan import Plan
 from workbench.migration.rewrite import Job, Outcome
 from workbench.migration.upcasting import SIDES, Upcasting
 from workbench.project import Project
-from workbench.reader import Reader
-from workbench.replay.divergence import UNREPEATABLE, Divergence
+from workbench.replay.divergence import Divergence
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.observers import Digest
+from workbench.replay.reader import Reader
 from workbench.replay.repeatability import StepOutputs
 from workbench.replay.tasks import Replay, Task, run_task
+from workbench.results.findings import Findings
 from workbench.stores.scratch import scratch_copy
 from workbench.stores.source import EVERYTHING, Source, StoreRef
 from workbench.upcasting.faults import NOT_REPEATABLE
@@ -76,5 +76,5 @@ def why_steps_differ(project: Project, pool: PoolOptions, job: Job) -> Findings:
         message = f"{step.name} gives another output when events come in another order, or to another process."
         findings.add(NOT_REPEATABLE, message, step.place)
     if not differing and one.of(Digest) == other.of(Digest):
-        findings.add(UNREPEATABLE, "Two runs of the steps differed, and did not when they were repeated.")
+        findings.add(NOT_REPEATABLE, "Two runs of the steps differed, and did not when they were repeated.")
     return findings

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from workbench.events import BY_SHAPE, Row
-from workbench.file_modes import open_privately
+from workbench.files.modes import open_privately
 from workbench.json_values import codec
 from workbench.migration.history import Record
 from workbench.migration.undo import Undo

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from workbench.config import Config
 from workbench.errors import WorkbenchError
 from workbench.events import Row
-from workbench.findings import Code, Fault, Findings
 from workbench.guard.entry import guarded_import
 from workbench.migration.history import History, Record
 from workbench.migration.undo import Undo
@@ -20,7 +19,8 @@ from workbench.privacy.keys import KeyStore, Owner
 from workbench.privacy.marks import marks_of
 from workbench.privacy.plaintext import all_plaintext_in
 from workbench.project import Project
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
+from workbench.results.findings import Code, Fault, Findings
 from workbench.schemas.catalog import Catalog
 from workbench.stores.source import Source
 

@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import Any
 
 from workbench.events import Row
-from workbench.findings import Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.paths import Path, walk
 from workbench.migration.history import Author
@@ -18,6 +17,7 @@ from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import COLUMN_CANNOT_HOLD, BatchOptions, Strategy
 from workbench.migration.undo import CONTENT, written_parts, written_value
 from workbench.privacy.redaction import Redactor
+from workbench.results.findings import Fault, Findings
 from workbench.stores.scratch import connect_to_copy
 from workbench.stores.source import Source, StoreRef
 from workbench.stores.sql import sa

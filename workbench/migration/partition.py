@@ -10,16 +10,16 @@ from typing import Any
 
 import msgspec
 
-from workbench.findings import Fault
+from workbench.files.private import private_folder
 from workbench.migration import on_copy
 from workbench.migration.plan import Plan
 from workbench.migration.rewrite import Job, Outcome, Side
 from workbench.migration.selecting import has_kinds_in_columns, of_kinds
 from workbench.privacy.redaction import Redactor
-from workbench.private import private_folder
 from workbench.project import Project
 from workbench.replay.repeatability import StepOutputs
 from workbench.replay.tasks import MakeObserver, Replay, Task, run_task
+from workbench.results.findings import Fault
 from workbench.stores.scratch import copy_into, scratch_place
 from workbench.stores.source import EVERYTHING, Source, StoreRef
 from workbench.stores.sql.expressions import Expression

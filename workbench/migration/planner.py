@@ -7,13 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.migration.encrypt import Encrypter
 from workbench.migration.plan import Entry, Plan, PlanFacts
-from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.replay.reader import StoredEvent
+from workbench.results.findings import Code, Fault
 from workbench.stores.layout import Layout
 
 DUPLICATE_KEYS = Code(

@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault
 from workbench.migration.numbering import Numbering
 from workbench.migration.plan import Plan
 from workbench.migration.saved_rows import SavedRows, Target
+from workbench.results.findings import Code, Fault
 from workbench.stores.layout import Pointer
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import constant, parameter

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from workbench.events import Kind, Row
-from workbench.findings import Findings
 from workbench.migration.plan import Plan
 from workbench.migration.selecting import keys_of
 from workbench.project import Project
-from workbench.reader import StoredEvent
 from workbench.replay.divergence import EVENTS_DIFFER
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import StoredEvent
+from workbench.results.findings import Findings
 from workbench.stores.scratch import scratch_copy
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.stores.sql import sa

@@ -8,18 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from workbench.findings import Findings
+from workbench.files.private import private_folder
 from workbench.migration.explaining import why_routes_differ, why_steps_differ
 from workbench.migration.partition import Part, rehearse_partition
 from workbench.migration.plan import Plan, PlanColumns
 from workbench.migration.read_back import read_back, tasks_for
 from workbench.migration.rewrite import Job, Outcome, Rewrite
 from workbench.migration.whole_log import Pair, has_keyed_projections
-from workbench.private import private_folder
 from workbench.project import Project
 from workbench.replay.comparison import Comparison, same_key
 from workbench.replay.route import WORKER_DIED, require_all_read, streams_of
 from workbench.replay.tasks import Replay, Result, Task, run_task
+from workbench.results.findings import Findings
 from workbench.stores.scratch import require_disk
 from workbench.stores.source import Selection, Source
 from workbench.workers.options import PoolOptions

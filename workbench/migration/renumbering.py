@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, refuse
 from workbench.migration.batched import Batched
 from workbench.migration.dependants import Write, foreign_keys_kept, suspended
 from workbench.migration.history import Record
@@ -25,6 +24,7 @@ from workbench.migration.strategy import (
     require_undisturbed,
 )
 from workbench.migration.undo import ALL_ROWS, Undo, labelled
+from workbench.results.findings import Fault, refuse
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Loader
 from workbench.stores.sql.expressions import cast, constant

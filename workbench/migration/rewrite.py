@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import msgspec
 
 from workbench.checks.judgement import EveryValue, Judgement
-from workbench.findings import Findings
 from workbench.migration.plan import Plan, PlanColumns, PlanFacts
 from workbench.migration.preflight.repeats import Guesses
 from workbench.migration.selecting import Touched
@@ -18,6 +17,7 @@ from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import Item
 from workbench.replay.samples import Sample, Sampler, Samples, Streams, StreamSample
 from workbench.replay.tasks import Result
+from workbench.results.findings import Findings
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions

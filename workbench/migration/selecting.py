@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from workbench.events import BY_SHAPE, Kind, Row
-from workbench.findings import Fault
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.replay.route import scan
+from workbench.results.findings import Fault
 from workbench.schemas.catalog import Catalog
 from workbench.stores.source import EVERYTHING, Key, Selection, Source
 from workbench.stores.sql import sa

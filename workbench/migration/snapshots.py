@@ -10,11 +10,11 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.events import Kind, Row
-from workbench.findings import Code, Fault, Findings
 from workbench.guard.context import GuardContext
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Code, Fault, Findings
 from workbench.stores.layout import Pointer
 from workbench.stores.source import Source, StoreRef
 from workbench.stores.sql import sa

@@ -3,8 +3,8 @@
 from typing import Any, Self
 
 from workbench.events import Row, instant
-from workbench.findings import Fault, Findings
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
+from workbench.results.findings import Fault, Findings
 from workbench.runtime.accepted import Accepted, event_digest
 from workbench.stores.layout import Layout
 from workbench.stores.logs.index import JSON_TEXT

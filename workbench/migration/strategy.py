@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault, Findings, Refusal
 from workbench.migration.dependants import Triggers, Write, suspended
 from workbench.migration.history import Author, History, Record
 from workbench.migration.load_plan import PlanLoader
@@ -19,6 +18,7 @@ from workbench.migration.plan import Plan
 from workbench.migration.saved_rows import SavedRows
 from workbench.migration.snapshots import snapshots_from
 from workbench.migration.undo import ALL_ROWS, Undo
+from workbench.results.findings import Code, Fault, Findings, Refusal
 from workbench.stores.recorded_layout import recorded
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Query, Rejected

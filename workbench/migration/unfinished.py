@@ -6,11 +6,11 @@ import inspect
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault, is_users_file
 from workbench.json_values import codec
 from workbench.migration.history import History, Record
 from workbench.migration.upcasting import Upcasting
 from workbench.project import Project
+from workbench.results.findings import Code, Fault, is_users_file
 from workbench.stores.source import Source
 
 CHAIN_CHANGED = Code(

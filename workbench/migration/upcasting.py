@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from workbench.checks.judgement import EveryValue, Purpose
 from workbench.events import Kind
-from workbench.findings import Findings
 from workbench.migration.context import RequireWholeStreams
 from workbench.migration.down import GoingDown
 from workbench.migration.encrypt import Encrypter
@@ -24,14 +23,15 @@ from workbench.migration.snapshots import SnapshotPlan, plan_snapshots
 from workbench.migration.whole_log import has_keyed_projections, whole_log_pairs
 from workbench.privacy.keys import NewKeys
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.replay.divergence import Divergence
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.loop import Loop
 from workbench.replay.observers import AppLoads, Digest, RequireCurrent
+from workbench.replay.reader import Reader
 from workbench.replay.repeatability import StepOutputs
 from workbench.replay.samples import Sampler, Streams
 from workbench.replay.tasks import MakeObserver, Replay, Task, run_task
+from workbench.results.findings import Findings
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.downcasting import Downcaster

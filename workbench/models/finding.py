@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from workbench.errors import WorkbenchError
 from workbench.events import VERSION, Kind
+from workbench.importing.modules import find_attribute
 from workbench.models.model import Model, is_model
-from workbench.modules import find_attribute
 from workbench.schemas.catalog import Catalog
 
 TYPE_FIELDS = ("type", "event_type", "kind", "event_name")

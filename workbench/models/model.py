@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Place, place_of_code
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN
+from workbench.results.findings import Code, Place, place_of_code
 
 MODEL_REJECTS = Code(
     "model-rejects",

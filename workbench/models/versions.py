@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from workbench.errors import WorkbenchError
 from workbench.events import VERSION, Kind
-from workbench.findings import Place, is_users_file
 from workbench.models.finding import TYPE_FIELDS, VERSION_FIELDS, WITH_VERSION, constant_of, name_of
 from workbench.models.model import Model
+from workbench.results.findings import Place, is_users_file
 from workbench.schemas.keywords import members_of
 
 

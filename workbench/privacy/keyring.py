@@ -7,7 +7,6 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row
-from workbench.findings import Code, Fault
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -18,6 +17,7 @@ from workbench.privacy.keys import KeyStore, NewKeys, Owner
 from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.plaintext import is_plaintext, marked_plaintext
 from workbench.project import Project
+from workbench.results.findings import Code, Fault
 from workbench.schemas.fields import Field, Spot
 
 ALTERED_CIPHERTEXT = Code(

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.file_modes import OWNER_ONLY
+from workbench.files.modes import OWNER_ONLY
 from workbench.guard import kernel
 from workbench.privacy.ciphertext import Key
 from workbench.stores.sql.dialects.registry import connect, create_engine, dialect_for

@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 
 from workbench.events import Row
-from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import ABSENT, Path, get
@@ -20,6 +19,7 @@ from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.own_texts import own_texts
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, text_of
 from workbench.project import Project
+from workbench.results.findings import Code
 from workbench.schemas.fields import Field, Spot
 
 PERSONAL_DATA_UNMARKED = Code(

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary, ref
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import BY_SHAPE, Kind, Row
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import Path
+from workbench.results.findings import Fault
 from workbench.runtime.project import RuntimeProject
 from workbench.schemas.fields import UNDECLARED, Field, FieldPath, Spot, show_field
 from workbench.schemas.keywords import MARK

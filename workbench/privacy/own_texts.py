@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from workbench.findings import is_users_file
 from workbench.json_values.paths import walk
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
+from workbench.results.findings import is_users_file
 
 
 def declared_names(project: Project) -> set[str]:

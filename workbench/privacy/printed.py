@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from workbench.guard.context import GuardContext
 from workbench.project import Project
-from workbench.shown import ShownText
+from workbench.results.shown import ShownText
 
 if TYPE_CHECKING:
     from workbench.privacy.redaction import Redactor

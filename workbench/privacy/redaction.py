@@ -15,11 +15,11 @@ from typing import Any
 
 from workbench.errors import without_passwords
 from workbench.events import Row, instant
-from workbench.findings import is_users_file
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN, FORGOTTEN_JSON
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT, Path, get, show_path, walk
+from workbench.json_values.states import as_json
 from workbench.privacy.aliases import StoreKey
 from workbench.privacy.detect import content_of, name_looks_personal
 from workbench.privacy.known_values import WORD, KnownValues
@@ -31,9 +31,9 @@ from workbench.privacy.suspects import Suspects
 from workbench.privacy.written_words import PYTHONS_WORDS, Instruction, words_in_files, words_near
 from workbench.project import Project
 from workbench.projections.programs import ProgramOutput
+from workbench.results.findings import is_users_file
+from workbench.results.shown import Shown, ShownDifference, ShownText
 from workbench.schemas.fields import UNDECLARED, Spot
-from workbench.shown import Shown, ShownDifference, ShownText
-from workbench.states import as_json
 
 HIDDEN = "(hidden)"
 PERSONAL = "(personal)"

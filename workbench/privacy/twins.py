@@ -15,6 +15,7 @@ from workbench.events import Kind, Row
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
+from workbench.json_values.states import plain
 from workbench.privacy.leaks import OtherValues
 from workbench.privacy.marks import marks_of
 from workbench.privacy.own_texts import declared_names, own_constants
@@ -22,7 +23,6 @@ from workbench.privacy.pseudonyms import is_number, is_replaceable, like
 from workbench.privacy.suspects import Change, Suspects
 from workbench.project import Project
 from workbench.schemas.fields import FieldPath, Spot
-from workbench.states import plain
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.steps import Step
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Row
-from workbench.findings import Fault
 from workbench.guard.bypass import bypass
 from workbench.json_values import codec
 from workbench.libraries import needing
+from workbench.results.findings import Fault
 from workbench.runtime.project import RuntimeProject
 from workbench.schemas.fields import UNDECLARED
 from workbench.upcasting.runtime import encode_event

@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import islice
 from types import CodeType
 
-from workbench.findings import is_users_file
 from workbench.privacy.known_values import WORD
+from workbench.results.findings import is_users_file
 
 Instruction = tuple[CodeType, int]  # a call or a `raise`, by its code and its offset there
 _SENTENCE_WORDS = 3

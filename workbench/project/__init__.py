@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from workbench.config import Config
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind
-from workbench.findings import Code, Fault, refuse
+from workbench.importing.modules import checked_by_caller, collect
 from workbench.json_values import codec
-from workbench.modules import checked_by_caller, collect
 from workbench.projections.projection import Projection
+from workbench.results.findings import Code, Fault, refuse
 from workbench.runtime.project import RuntimeProject
 from workbench.upcasting.chain import UNKNOWN_TYPE
 from workbench.upcasting.lookups import UNKNOWN_LOOKUP, Lookups

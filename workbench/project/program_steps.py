@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from workbench.events import Kind, Row
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.project.program_upcaster import CHANGES_CURRENT_EVENT, ProgramUpcaster, Result
+from workbench.results.findings import Code, Fault
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.sampling.payloads import chosen_payloads, varied_payloads
 from workbench.schemas.schema import Schema

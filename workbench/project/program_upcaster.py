@@ -10,9 +10,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from workbench.events import Row, instant
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.projections.programs import PROGRAM_ERROR, Program
+from workbench.results.findings import Code, Fault
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD, WROTE_TO_EVENT
 
 CHANGES_CURRENT_EVENT = Code(

@@ -12,12 +12,12 @@ from uuid import UUID
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, counted
+from workbench.files.private import private_folder
+from workbench.files.record_files import records_in
 from workbench.guard import kernel
 from workbench.guard.bypass import bypass
 from workbench.json_values.codec import Number
-from workbench.private import private_folder
-from workbench.record_files import records_in
+from workbench.results.findings import Fault, counted
 from workbench.settings import LookupSettings
 from workbench.stores.destination import is_same_store
 from workbench.stores.opening import is_log_file

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from workbench.modules import SCRIPTS
+from workbench.importing.modules import SCRIPTS
 
 BRIDGE = Path(__file__).parent / "bridge"  # the protocol's other side, for JavaScript and TypeScript
 _LARGEST_SCRIPT = 1_000_000  # bytes. A larger file is compiled, or bundled

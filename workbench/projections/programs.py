@@ -19,18 +19,18 @@ from msgspec import Raw
 from msgspec.structs import asdict
 
 from workbench import system
-from workbench.definitions import caller
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event
-from workbench.findings import Code, Fault, Place
 from workbench.guard import kernel, native
 from workbench.guard.bypass import bypass
+from workbench.importing.definitions import caller
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import walk
 from workbench.json_values.text_paths import members
 from workbench.projections.program_sources import ProgramSources
 from workbench.projections.projection import Projection
+from workbench.results.findings import Code, Fault, Place
 
 PROGRAM_FAILED = Code(
     "program-failed",

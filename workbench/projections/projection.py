@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import Any, TypeVar
 
-from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Event, Row
-from workbench.findings import Place, place_of_code
+from workbench.importing.definitions import caller, note_definition
 from workbench.json_values.paths import ABSENT
+from workbench.results.findings import Place, place_of_code
 
 Handler = Callable[[Any, Event], Any]
 H = TypeVar("H", bound=Handler)

@@ -6,13 +6,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from workbench.definitions import caller
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
 from workbench.events import Event
+from workbench.importing.definitions import caller
 from workbench.json_values.paths import ABSENT
+from workbench.json_values.states import plain_key
 from workbench.libraries import needing
 from workbench.projections.projection import Projection
-from workbench.states import plain_key
 
 with needing("`SqlProjection`", "sqlalchemy"):
     import sqlalchemy as sa

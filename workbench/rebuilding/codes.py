@@ -1,6 +1,6 @@
 """Why a rebuild, or its rollback, is refused."""
 
-from workbench.findings import Code
+from workbench.results.findings import Code
 
 EMPTY_REPLAY = Code(
     "empty-replay",

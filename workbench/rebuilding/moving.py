@@ -4,7 +4,6 @@ from datetime import date, timedelta
 from typing import Any
 from uuid import uuid4
 
-from workbench.findings import Fault
 from workbench.migration.dependants import Triggers, orphans, suspended
 from workbench.migration.undo import labelled
 from workbench.rebuilding.codes import ROW_IS_REFERRED_TO, ROWS_REJECTED
@@ -12,6 +11,7 @@ from workbench.rebuilding.images import NUMBER, Move
 from workbench.rebuilding.ordering import Batch, in_order
 from workbench.rebuilding.preflight import referred_to, write_of
 from workbench.rebuilding.steps import holds_numbers
+from workbench.results.findings import Fault
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialect import ForeignKey

@@ -8,16 +8,16 @@ from decimal import Decimal
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from workbench.findings import Findings
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT
+from workbench.json_values.states import plain, plain_key
 from workbench.rebuilding.codes import AMBIGUOUS_ROWS, IDS_DIFFER
 from workbench.rebuilding.rows import Rows, TableRow
 from workbench.rebuilding.shapes import Link, Shape
 from workbench.replay.differences import mismatches
 from workbench.replay.spool import Spool
-from workbench.states import plain, plain_key
+from workbench.results.findings import Findings
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Loader
 from workbench.stores.sql.dialects.registry import private_database

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault
 from workbench.migration.dependants import Triggers, Write
 from workbench.migration.history import History
 from workbench.migration.preflight.catalog import new_table_refusals, server_refusals, table_refusals
@@ -11,6 +10,7 @@ from workbench.rebuilding.codes import EMPTY_REPLAY, ROW_IS_REFERRED_TO, ROWS_NO
 from workbench.rebuilding.images import SavedTable, batches
 from workbench.rebuilding.plan import ADD, CHANGE, DELETE, Plan
 from workbench.rebuilding.shapes import Shape
+from workbench.results.findings import Fault
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialect import ForeignKey

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.findings import Fault, refuse
 from workbench.migration.history import History, is_ours
 from workbench.migration.preflight.obstacles import NEEDS_OFFLINE
 from workbench.project import Project
@@ -14,6 +13,7 @@ from workbench.projections.sql import SqlProjection
 from workbench.rebuilding.codes import PROJECTOR_UNKNOWN
 from workbench.rebuilding.records import is_usual_store, other_database
 from workbench.replay.oracles import Oracle, OracleReader, configured_oracles
+from workbench.results.findings import Fault, refuse
 from workbench.stores.opening import is_log_file
 from workbench.stores.own_copies import table_is_a_copy
 from workbench.stores.source import Source

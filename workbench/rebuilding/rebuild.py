@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from workbench.findings import Fault
 from workbench.migration.history import REBUILD, Author, History, Record, drop_ours
 from workbench.rebuilding.codes import CHECKPOINT_AHEAD, READ_MODEL_CHANGED, ROWS_REJECTED
 from workbench.rebuilding.engine_gaps import EngineGaps
@@ -21,6 +20,7 @@ from workbench.rebuilding.rows import Rows, digest, read_production
 from workbench.rebuilding.shapes import shapes_of
 from workbench.rebuilding.staging import Staging
 from workbench.replay.tasks import Replay
+from workbench.results.findings import Fault
 from workbench.stores.source import Source
 from workbench.stores.sql.database import Rejected
 from workbench.workers.pool import Workers

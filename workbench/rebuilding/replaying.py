@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from workbench.projections.sql import SqlProjection
-from workbench.reader import StoredEvent
 from workbench.rebuilding.codes import NEEDS_SCRATCH
 from workbench.rebuilding.engine_gaps import EngineGaps
 from workbench.rebuilding.rows import Rows, replayed_rows
 from workbench.replay.evidence import missing_evidence
 from workbench.replay.loop import Loop, ReplayStats, not_comparable
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import StoredEvent
 from workbench.replay.route import require_all_read
 from workbench.replay.spool import Spool
 from workbench.replay.tasks import Replay, Task, run_task

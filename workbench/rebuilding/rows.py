@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
 from workbench.json_values import codec
+from workbench.json_values.states import plain
 from workbench.rebuilding.shapes import Shape
 from workbench.replay.spool import Spool
-from workbench.states import plain
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.expressions import declared
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from workbench.findings import Fault
 from workbench.migration.undo import labelled
 from workbench.rebuilding.codes import ROWS_NOT_ADDRESSABLE
 from workbench.rebuilding.images import NUMBER, Move, batches
 from workbench.rebuilding.plan import ADD, CHANGE, DELETE, Pair, Plan
 from workbench.rebuilding.rows import typed_connection
 from workbench.rebuilding.shapes import Shape
+from workbench.results.findings import Fault
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.expressions import cast, parameter
 

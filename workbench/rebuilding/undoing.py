@@ -2,7 +2,6 @@
 
 from workbench.config import Config
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, Refusal
 from workbench.migration.forgotten import RESTORES_FORGOTTEN
 from workbench.migration.history import Author, History, drop_ours
 from workbench.privacy.keys import KeyStore
@@ -11,6 +10,7 @@ from workbench.rebuilding.images import NUMBER, Move, batches, moves_back
 from workbench.rebuilding.moving import apply_moves
 from workbench.rebuilding.rebuild import rejections_as_faults
 from workbench.rebuilding.records import Rebuilt, count_erasures
+from workbench.results.findings import Fault, Findings, Refusal
 from workbench.stores.layout import Layout
 from workbench.stores.mapping import configured
 from workbench.stores.source import Source

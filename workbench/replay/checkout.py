@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from workbench.config import Config, find_config
 from workbench.errors import WorkbenchError
-from workbench.findings import is_users_file
-from workbench.private import private_folder
+from workbench.files.private import private_folder
 from workbench.project import Project
+from workbench.results.findings import is_users_file
 
 
 class Base(NamedTuple):

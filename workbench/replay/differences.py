@@ -8,15 +8,15 @@ from typing import Any
 
 import msgspec
 
-from workbench.csv_files import looks_like_a_time
 from workbench.errors import WorkbenchError
 from workbench.events import instant
-from workbench.findings import Code
+from workbench.files.csv_files import looks_like_a_time
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT, Path, show_path
 from workbench.replay.comparison import same_key
+from workbench.results.findings import Code
 from workbench.runtime.accepted import digest_of
 
 ORACLE_MISMATCH = Code(

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from workbench.events import Row
-from workbench.findings import Code, Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
 from workbench.json_values.paths import ABSENT
+from workbench.json_values.states import as_json, fingerprint, plain, plain_key
 from workbench.replay.comparison import Comparison
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.experiment import THE_END, Moment
@@ -18,9 +18,10 @@ from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.observers import EVENTS, NUMBERS, Digest, DigestsByKey, Item
 from workbench.replay.tasks import Result, Task, run_task
-from workbench.shown import Evidence
-from workbench.states import as_json, fingerprint, plain, plain_key
+from workbench.results.findings import Code, Fault, Findings
+from workbench.results.shown import Evidence
 from workbench.stores.source import Selection
+from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.workers.pool import Workers
 
 EVENTS_DIFFER = Code(
@@ -37,11 +38,6 @@ DEPENDS_ON_STORAGE = Code(
     "depends-on-storage",
     "A state is made from how a payload is spelt, such as the order of its keys, and the column does not keep that.",
     "Have the step give a list where order matters, or have the projection sort what it reads.",
-)
-UNREPEATABLE = Code(
-    "unrepeatable",
-    "The same events gave different results in two runs.",
-    "Sort what comes out of a set, avoid `hash()` and `id()`, and keep no state outside the projection's.",
 )
 
 
@@ -107,7 +103,7 @@ class Divergence:
         keyed = left.partition.log_order
         # If each side gives its own digest again, they differ only in how they spell the same values.
         if all(what == NUMBERS for what, _ in differing) and digests != [it.result().of(Digest) for it in futures[:2]]:
-            self.findings.add(UNREPEATABLE, "Two runs differed, and did not when they were repeated.")
+            self.findings.add(NOT_REPEATABLE, "Two runs differed, and did not when they were repeated.")
         for what, key in (it for it in differing if it[0] != NUMBERS):
             self.streams_different += what == EVENTS
             self.states_different += what != EVENTS
@@ -116,7 +112,7 @@ class Divergence:
             subject = "The events of a stream differ" if what == EVENTS else f"A state of {what} differs"
             other, sides = right, self._sides
             if (what, key) in unrepeatable or left.store == right.store:
-                code, message = UNREPEATABLE, f"{subject} between two runs of the same code."
+                code, message = NOT_REPEATABLE, f"{subject} between two runs of the same code."
                 other, sides = left, ("first run", "second run")
             elif what == EVENTS:
                 code, message = EVENTS_DIFFER, f"{subject} between the routes."

@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 
 from workbench.errors import did_you_mean
 from workbench.events import VERSION, Kind, family_of
-from workbench.findings import Code, Fault, Findings
 from workbench.project import Project
 from workbench.replay.loop import ReplayStats
+from workbench.results.findings import Code, Fault, Findings
 from workbench.schemas.catalog import Catalog
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.chain import UNKNOWN_TYPE

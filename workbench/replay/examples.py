@@ -5,17 +5,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from workbench.events import Row
-from workbench.findings import Fault, Findings
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
 from workbench.privacy.aliases import StoreKey
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import ORDINARY, UNKNOWN, Origin
 from workbench.privacy.redaction import Redactor
-from workbench.reader import Reader
 from workbench.replay.experiment import THE_END, Experiment, Moment, Origins, run_experiment
+from workbench.replay.reader import Reader
+from workbench.results.findings import Fault, Findings
+from workbench.results.shown import Evidence, ShownText
 from workbench.schemas.skeletons import is_name
-from workbench.shown import Evidence, ShownText
 from workbench.stores.source import StoreRef
 from workbench.upcasting.lookups import MISSING_ROW, Misses, MissingRow
 from workbench.workers.pool import Workers

@@ -12,11 +12,11 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.guard.bypass import bypass
 from workbench.guard.entry import install_guard
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
+from workbench.json_values.states import as_json, plain_key
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import KEY, Origin, field_at, is_data
 from workbench.privacy.own_texts import own_texts, texts_in_files
@@ -24,11 +24,11 @@ from workbench.privacy.suspects import Change, Suspects
 from workbench.privacy.twins import basic_changes, borrowing_from, further_changes, opaque, twin_chain, twin_of
 from workbench.project import Project
 from workbench.projections.projection import Projection
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Fault
 from workbench.schemas.fields import FieldPath, Spot
-from workbench.states import as_json, plain_key
 from workbench.stores.source import EVERYTHING, Partition, Selection, Source, StoreRef
 from workbench.upcasting.executor import Executor, Hop
 

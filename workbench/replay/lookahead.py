@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.project import Project
-from workbench.reader import StoredEvent, in_batches
+from workbench.replay.reader import StoredEvent, in_batches
+from workbench.results.findings import Fault
 from workbench.upcasting.executor import Executor, Node
 
 if TYPE_CHECKING:

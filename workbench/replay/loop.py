@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from workbench.events import Row
-from workbench.findings import Code, Fault, Findings, place_of
 from workbench.project import Project
 from workbench.projections.projection import Projection
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.lookahead import batching_programs
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Code, Fault, Findings, place_of
 from workbench.runtime.accepted import AcceptedEvents
 from workbench.stores.source import Partition
 from workbench.upcasting import faults

@@ -5,9 +5,9 @@ from typing import Any, Generic, Literal, TypeVar
 import msgspec
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.projections.projection import Projection
-from workbench.reader import StoredEvent
+from workbench.replay.reader import StoredEvent
+from workbench.results.findings import Fault
 from workbench.upcasting.executor import Executor, Hop, Stream
 
 R = TypeVar("R")

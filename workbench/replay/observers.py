@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from workbench.events import Row
-from workbench.findings import Code, Fault, place_of
 from workbench.json_values import codec
+from workbench.json_values.states import fingerprint, plain, plain_key
 from workbench.projections.projection import Projection
-from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.replay.reader import StoredEvent
 from workbench.replay.spool import Spool
+from workbench.results.findings import Code, Fault, place_of
 from workbench.runtime.accepted import ACCEPTABLE, Entry, event_digest
-from workbench.states import fingerprint, plain, plain_key
 from workbench.upcasting.executor import Hop
 from workbench.upcasting.faults import NOT_MIGRATED
 

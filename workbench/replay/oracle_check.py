@@ -7,7 +7,6 @@ from typing import Literal
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
@@ -24,8 +23,9 @@ from workbench.replay.observers import Item, SetAside, SpooledStates
 from workbench.replay.oracles import Oracle, OracleReader
 from workbench.replay.snapshots import SnapshotCheck
 from workbench.replay.tasks import MakeObserver, Result, Task
+from workbench.results.findings import Fault, Findings
+from workbench.results.shown import Evidence
 from workbench.runtime.accepted import Accepted, Entry
-from workbench.shown import Evidence
 from workbench.stores.source import Selection, Source
 
 KEYS_LISTED = 1000

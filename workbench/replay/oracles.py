@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
+from workbench.files.csv_files import is_csv
+from workbench.files.record_files import OWN_COLUMNS, records_in
+from workbench.json_values.states import plain, plain_key
 from workbench.project import Project
-from workbench.record_files import OWN_COLUMNS, records_in
 from workbench.settings import OracleSettings
-from workbench.states import plain, plain_key
 from workbench.stores.destination import is_same_store
 from workbench.stores.source import Source
 from workbench.stores.sql import sa

@@ -7,9 +7,9 @@ from workbench.events import Row
 from workbench.json_values.text_paths import members
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import Names, personal_texts
-from workbench.reader import StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import StoredEvent
 
 _indexed = lru_cache(1)(Names)  # a worker gets the same names with each partition
 

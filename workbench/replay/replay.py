@@ -9,9 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from workbench.findings import Findings, refuse
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.replay.comparison import Comparison
 from workbench.replay.divergence import Divergence
 from workbench.replay.evidence import missing_evidence
@@ -20,10 +18,12 @@ from workbench.replay.loop import ReplayStats
 from workbench.replay.observers import Digest
 from workbench.replay.oracle_check import OracleCheck, OracleVerdict
 from workbench.replay.oracles import configured_oracles, oracles_lacking_in
+from workbench.replay.reader import Reader
 from workbench.replay.route import Route
 from workbench.replay.spool import spool_folder
 from workbench.replay.tasks import Replay, Result, Task, run_task
 from workbench.replay.until import Until, go_back
+from workbench.results.findings import Findings, refuse
 from workbench.stores.source import Selection, Source
 from workbench.workers.options import PoolOptions
 from workbench.workers.pool import Workers

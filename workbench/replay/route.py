@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code
 from workbench.project import Project
 from workbench.replay.loop import ReplayStats
 from workbench.replay.tasks import MakeObserver, Replay, Result, Task, run_task
-from workbench.shown import Evidence
+from workbench.results.findings import Code
+from workbench.results.shown import Evidence
 from workbench.stores.source import EVERYTHING, Selection, Source
 from workbench.workers.options import PoolOptions
 from workbench.workers.pool import WorkerDied, Workers

@@ -4,15 +4,15 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff
 from workbench.json_values.paths import ABSENT
+from workbench.json_values.states import as_json
 from workbench.projections.projection import Projection
 from workbench.replay.differences import SNAPSHOT_AHEAD, SNAPSHOT_MISMATCH, Difference, mismatches
 from workbench.replay.loop import Loop, not_comparable
 from workbench.replay.observer import Change, Observer, StreamState
-from workbench.states import as_json
+from workbench.results.findings import Fault
 from workbench.stores.source import Selection, Source
 from workbench.upcasting.executor import Executor, Hop, Stream
 from workbench.upcasting.steps import Step

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, TypeVar
 
-from workbench.private import private_folder
+from workbench.files.private import private_folder
 from workbench.project import Project
 
 T = TypeVar("T")

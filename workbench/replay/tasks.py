@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from workbench.project import Project
-from workbench.reader import Reader
 from workbench.replay.loop import Loop, ReplayStats
 from workbench.replay.observer import Observer
+from workbench.replay.reader import Reader
 from workbench.stores.source import Partition, StoreRef
 from workbench.upcasting.chain import Chain, Scope
 from workbench.upcasting.executor import Executor

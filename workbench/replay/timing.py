@@ -15,13 +15,13 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.replay.samples import Samples, StreamSample
 from workbench.replay.stored_hops import StoredHop
+from workbench.results.findings import Fault
 from workbench.stores.source import Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import parameter

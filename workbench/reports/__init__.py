@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from workbench.report import Report
+from workbench.results.report import Report
 
 FORMATS = ("text", "json", "junit", "github", "html", "markdown")
 WHOLE = ("json", "html", "markdown")  # the others have the tables of details only with --verbose

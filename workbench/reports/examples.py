@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from workbench.findings import Finding
 from workbench.reports.values import explain_command, literal, shown, visible
+from workbench.results.findings import Finding
 
 WHERE = {"stream_id": "stream ", "key": "key ", "position": "position ", "sequence": "sequence ", "kind": ""}
 

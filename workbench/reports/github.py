@@ -4,11 +4,11 @@ import os
 import re
 from pathlib import Path
 
-from workbench.findings import Finding
-from workbench.report import Report
 from workbench.reports import text
 from workbench.reports.examples import times
 from workbench.reports.values import visible
+from workbench.results.findings import Finding
+from workbench.results.report import Report
 
 # The runner obeys "::" at the start of a line, after any white space, and the older "##[" anywhere in one.
 _COMMAND = re.compile(r"^[^\S\n]*:(?=:)|#(?=#\[)", re.MULTILINE)

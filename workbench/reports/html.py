@@ -6,9 +6,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from workbench.findings import counted
-from workbench.report import Report
 from workbench.reports import examples, graph, timeline, values
+from workbench.results.findings import counted
+from workbench.results.report import Report
 
 
 def render(report: Report) -> str:

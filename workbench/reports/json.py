@@ -2,8 +2,8 @@
 
 from msgspec.structs import asdict
 
-from workbench.report import Report
 from workbench.reports.values import as_json
+from workbench.results.report import Report
 
 FORMAT_VERSION = 1  # goes up when a key is removed or changes its meaning, not when one is added
 

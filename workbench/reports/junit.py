@@ -2,10 +2,10 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from workbench.report import Report
 from workbench.reports import text
 from workbench.reports.examples import place_of, times
 from workbench.reports.values import visible
+from workbench.results.report import Report
 
 
 def render(report: Report) -> str:

@@ -2,10 +2,10 @@
 
 import re
 
-from workbench.report import Report, Table
 from workbench.reports import text
 from workbench.reports.examples import place_of, times
 from workbench.reports.values import cells, visible, visible_lines
+from workbench.results.report import Report, Table
 
 
 def render(report: Report) -> str:

@@ -12,10 +12,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from workbench.findings import Finding
-from workbench.report import Report, Table
 from workbench.reports.examples import Example, command_for, examples_of, place_of, times
 from workbench.reports.values import cells, numeric_columns, visible, visible_lines
+from workbench.results.findings import Finding
+from workbench.results.report import Report, Table
 
 WIDTH = 80
 INDENT = GAP = "  "

@@ -9,7 +9,7 @@ import msgspec
 
 from workbench import system
 from workbench.json_values import codec
-from workbench.report import Table
+from workbench.results.report import Table
 
 # Controls, line separators, invisible and bidirectional marks, half surrogate pairs, and what XML forbids.
 _UNSAFE = re.compile(

@@ -19,11 +19,11 @@ from workbench.commands.rollback import rollback
 from workbench.config import find_config
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import family_of
-from workbench.findings import Fault
 from workbench.migration.on_record import open_on_record
 from workbench.migration.strategy import BatchOptions
 from workbench.project import Project, load_guarded
-from workbench.report import Report
+from workbench.results.findings import Fault
+from workbench.results.report import Report
 from workbench.stores.mapping import UnknownLayout
 from workbench.stores.sql.dialects.registry import connect, dialect_for
 from workbench.upcasting.chain import Scope

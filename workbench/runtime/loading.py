@@ -9,7 +9,7 @@ from types import ModuleType
 
 from workbench.config import find_config
 from workbench.errors import WorkbenchError
-from workbench.modules import ImportCycle, is_checked_by_caller
+from workbench.importing.modules import ImportCycle, is_checked_by_caller
 from workbench.runtime.project import RuntimeProject
 from workbench.upcasting.lookups import Provider
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.config import Config
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind, Row
-from workbench.findings import Fault, place_of, refuse
+from workbench.importing.modules import collect, is_checked_by_caller, leaving_path_alone
 from workbench.json_values import codec
 from workbench.libraries import needing
-from workbench.modules import collect, is_checked_by_caller, leaving_path_alone
+from workbench.results.findings import Fault, place_of, refuse
 from workbench.runtime.accepted import AcceptedEvents
 from workbench.runtime.declarations import with_declarations
 from workbench.schemas.catalog import Catalog, load_catalog

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from workbench import system
 from workbench.events import VERSION, Kind, family_of
-from workbench.findings import Code, Fault, Place
 from workbench.json_values.paths import show_path
+from workbench.results.findings import Code, Fault, Place
 from workbench.schemas.documents import parse, read_text
 from workbench.schemas.naming import TYPE_KEYWORD, Named, Naming, Templates
 from workbench.schemas.schema import Retrieve, Schema, draft_of, nothing_to_retrieve

@@ -5,9 +5,9 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.findings import Place
 from workbench.json_values import codec
 from workbench.json_values.paths import Path
+from workbench.results.findings import Place
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError

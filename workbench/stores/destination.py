@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError
 from workbench.events import Row, instant
-from workbench.file_modes import OWNER_ONLY
+from workbench.files.csv_files import is_csv
+from workbench.files.modes import OWNER_ONLY
 from workbench.json_values import codec
 from workbench.stores.layout import Layout
 from workbench.stores.opening import UNFINISHED, is_log_file, open_store

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.text_paths import text_at, unquoted, with_text
+from workbench.results.findings import Fault
 from workbench.stores.markers import NO_PLACE_FOR_VERSION
 from workbench.stores.packing import inflate
 

@@ -11,9 +11,9 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Row
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.text_paths import text_at, with_text
+from workbench.results.findings import Code, Fault
 from workbench.stores.envelope import WRAPPED, Envelope, unwrapped, wrapped_like
 from workbench.stores.markers import Marker
 from workbench.stores.sql import sa

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import VERSION, Row
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, Path, get, put, show_path
+from workbench.results.findings import Code, Fault
 
 NO_PLACE_FOR_VERSION = Code(
     "no-place-for-version",

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError
-from workbench.private import private_folder
+from workbench.files.csv_files import is_csv
+from workbench.files.private import private_folder
 from workbench.settings import CsvSettings, LayoutSettings
 from workbench.stores import own_copies
 from workbench.stores.mapping import Adopt, find_layout

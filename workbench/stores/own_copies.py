@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError
+from workbench.files.csv_files import is_csv
 from workbench.settings import LayoutSettings
 from workbench.stores.layout import Layout
 from workbench.stores.logs.lines import COLUMNS, json_lines

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
+from workbench.results.findings import Code, Fault
 
 ENCRYPTED_PAYLOAD = Code(
     "encrypted-payload",

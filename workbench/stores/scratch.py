@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.private import private_folder
+from workbench.files.private import private_folder
 from workbench.stores.layout import Layout
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.stores.sql import sa

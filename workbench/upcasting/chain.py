@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Kind, family_of
-from workbench.findings import Code, Fault
+from workbench.results.findings import Code, Fault
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.schema import Schema
 from workbench.upcasting.lookups import Lookups, ProvidedRows

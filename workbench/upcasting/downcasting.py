@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Event, Kind, Row
-from workbench.findings import Code, Fault, place_of
 from workbench.json_values import codec
 from workbench.json_values.diff import FieldDiff, diff
+from workbench.results.findings import Code, Fault, place_of
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.kinds import stored_kind

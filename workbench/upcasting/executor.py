@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Event, Kind, Row, Version, family_of
-from workbench.findings import Code, Fault, place_of
 from workbench.json_values import codec
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES, round_trip
 from workbench.json_values.paths import Path
+from workbench.results.findings import Code, Fault, place_of
 from workbench.schemas.schema import Schema
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain, Scope

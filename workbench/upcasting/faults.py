@@ -1,6 +1,6 @@
 """What can go wrong when an event meets the chain."""
 
-from workbench.findings import Code
+from workbench.results.findings import Code
 
 UNREADABLE_PAYLOAD = Code(
     "unreadable-payload",
@@ -65,6 +65,7 @@ NOT_MIGRATED = Code(
 )
 NOT_REPEATABLE = Code(
     "not-repeatable",
-    "A step gave two different outputs for one input.",
-    "Keep no state between calls, sort sets, name time zones, and use neither the clock nor random values.",
+    "A step or a projection gave two different results for the same input.",
+    "Keep nothing between calls in a global. Sort what comes out of a set, and name time zones. "
+    "Do not use the clock, random values, `hash()` or `id()`.",
 )

@@ -3,8 +3,8 @@
 from typing import Any
 
 from workbench.events import Kind, Row
-from workbench.findings import Fault
 from workbench.json_values import codec
+from workbench.results.findings import Fault
 from workbench.schemas.catalog import Catalog
 from workbench.upcasting.faults import UNKNOWN_VERSION
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from workbench.events import Row, instant
-from workbench.findings import EXAMPLES_KEPT, Code, Fault
 from workbench.json_values import codec
-from workbench.states import plain, plain_key
+from workbench.json_values.states import plain, plain_key
+from workbench.results.findings import EXAMPLES_KEPT, Code, Fault
 
 MISSING_ROW = Code(
     "missing-row",

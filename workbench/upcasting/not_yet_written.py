@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.events import Row, family_of
-from workbench.findings import Code
 from workbench.json_values import codec
 from workbench.json_values.paths import Path, walk
+from workbench.results.findings import Code
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.keywords import subschemas
 from workbench.settings import UnwrittenSettings

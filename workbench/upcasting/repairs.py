@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Event
-from workbench.findings import Place
+from workbench.importing.definitions import caller, note_definition
+from workbench.results.findings import Place
 
 
 class Repair(msgspec.Struct, frozen=True, eq=False):

@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.events import Event, Row
-from workbench.findings import Fault
 from workbench.json_values import codec
+from workbench.results.findings import Fault
 from workbench.upcasting.executor import Executor, Output, Stream
 from workbench.upcasting.faults import MISSING_CONTEXT, UNREADABLE_PAYLOAD
 

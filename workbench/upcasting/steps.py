@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from workbench.definitions import caller, note_definition
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Place, is_users_file
+from workbench.importing.definitions import caller, note_definition
+from workbench.results.findings import Place, is_users_file
 
 Function = Callable[..., Any]
 

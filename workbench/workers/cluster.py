@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from workbench import system
 from workbench.config import ACCEPTED_FILE, Config
 from workbench.errors import WorkbenchError
-from workbench.modules import CODE, files_under
-from workbench.private import private_folder
+from workbench.files.private import private_folder
+from workbench.importing.modules import CODE, files_under
 from workbench.project import Project
 from workbench.workers.pairs import Pairs
 from workbench.workers.pool import R, T, WorkerDied, Workers

@@ -6,7 +6,7 @@ from typing import Any
 
 from distributed import WorkerPlugin
 
-from workbench.private import private_folder
+from workbench.files.private import private_folder
 
 
 class LookupFile(WorkerPlugin):  # type: ignore[misc]

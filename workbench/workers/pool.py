@@ -24,11 +24,11 @@ from typing import Any, Self, TypeVar
 from workbench import system
 from workbench.config import Config
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault
+from workbench.files.private import private_root
 from workbench.guard import console
 from workbench.privacy.printed import PrintedLines
-from workbench.private import private_root
 from workbench.project import Project
+from workbench.results.findings import Fault
 from workbench.workers.progress import Progress
 
 T = TypeVar("T")

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from workbench.checks.deploy.reader import TrialReader
 from workbench.events import Kind, Row
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.project import Project
+from workbench.results.findings import Fault
 from workbench.upcasting.downcasting import Downcaster
 
 

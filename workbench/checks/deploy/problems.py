@@ -6,9 +6,9 @@ from workbench.checks.deploy.reader import Reading, TrialReader
 from workbench.checks.deploy.release import Release, Written, users_of
 from workbench.checks.time_limit import TimeLimitExceeded
 from workbench.events import Kind
-from workbench.findings import Fault, Place
 from workbench.project import Project
 from workbench.projections.programs import PROGRAM_ROUNDS
+from workbench.results.findings import Fault, Place
 from workbench.upcasting import faults
 
 _NOT_THE_EVENTS_FAULT = (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART, PROGRAM_ROUNDS)

@@ -9,15 +9,15 @@ from workbench.checks.runner import STREAM_ID, TIMES
 from workbench.checks.step_check import chain_with_made_up_rows
 from workbench.checks.time_limit import TimeLimitExceeded, time_limit
 from workbench.events import Kind, Row, family_of
-from workbench.findings import Fault, Place, place_of
 from workbench.guard.bypass import bypass
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
+from workbench.json_values.states import fingerprint
 from workbench.project import Project
 from workbench.projections.projection import Projection
+from workbench.results.findings import Fault, Place, place_of
 from workbench.schemas.sampling.payloads import chosen_payloads, varied_payloads
 from workbench.schemas.schema import Schema
-from workbench.states import fingerprint
 from workbench.upcasting.executor import Executor, Stream
 
 _PAYLOADS = 300  # for each kind

@@ -10,10 +10,10 @@ from workbench.checks.deploy.reader import TrialReader, payloads_of
 from workbench.checks.time_limit import TimeLimitExceeded
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Fault, refuse
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT
 from workbench.project import Project
+from workbench.results.findings import Fault, refuse
 from workbench.upcasting.downcasting import Downcaster
 from workbench.upcasting.not_yet_written import Promise, Unwritten
 

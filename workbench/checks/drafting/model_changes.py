@@ -16,10 +16,10 @@ from workbench.checks.models import (
 )
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import refuse
 from workbench.models.model import Model
 from workbench.models.versions import SourceEdit, raised_schema, version_edits
 from workbench.project import Project
+from workbench.results.findings import refuse
 from workbench.schemas.schema import Schema
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from workbench.checks.drafting.code import StepCode, identifier
 from workbench.config import Config
-from workbench.modules import importing
+from workbench.importing.modules import importing
 
 
 def write_step(config: Config, code: StepCode) -> Path:

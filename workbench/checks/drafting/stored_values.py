@@ -11,7 +11,7 @@ from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT
 from workbench.models.model import Model
 from workbench.project import Project
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
 from workbench.schemas.fields import show_field
 from workbench.schemas.sampling.shapes import shape_of
 from workbench.schemas.schema import Schema

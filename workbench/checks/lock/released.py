@@ -13,11 +13,11 @@ from workbench.checks.runner import Case, Outcome, Runner, showable
 from workbench.checks.step_check import Failure, Results, StepCheck, findings_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
-from workbench.findings import Code, Fault, Refusal, refuse
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.project import Project
+from workbench.results.findings import Code, Fault, Refusal, refuse
 from workbench.schemas.catalog import place_in
 from workbench.schemas.schema import Schema
 from workbench.upcasting.lookups import rows_by_key

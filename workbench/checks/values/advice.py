@@ -5,8 +5,8 @@ import json
 from workbench.checks.losses import LOST_FIELD
 from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
 from workbench.checks.values.distortions import COLLAPSED_MEMBERS
-from workbench.findings import Code
 from workbench.project import Project
+from workbench.results.findings import Code
 from workbench.upcasting.steps import Step
 
 _DECLARED_AS = {LOST_FIELD: "discards", LOST_VALUE: "narrows", LOST_ITEMS: "narrows", COLLAPSED_MEMBERS: "narrows"}

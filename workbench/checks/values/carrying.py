@@ -17,8 +17,8 @@ from workbench.checks.values.leaves import KEY, Field, Leaf, is_empty
 from workbench.checks.values.lineage import MAX_SWEEPS, HopValues, Lineage, Link
 from workbench.checks.values.quantities import is_identical, nearly_equal, quantity, written_like
 from workbench.checks.values.relations import COPY, PART, Linear, Members, Text
-from workbench.findings import Code
 from workbench.json_values.paths import ABSENT
+from workbench.results.findings import Code
 from workbench.schemas.fields import ENTRY, ITEM
 from workbench.schemas.sampling.shapes import Shape
 

@@ -11,7 +11,7 @@ from workbench.checks.values.leaves import Field, Leaf, is_empty
 from workbench.checks.values.lineage import HopValues, Lineage, Link
 from workbench.checks.values.quantities import quantity, written_like
 from workbench.checks.values.relations import Linear, Members, literal
-from workbench.findings import Code
+from workbench.results.findings import Code
 from workbench.schemas.sampling.samples import samples
 
 CROSSED_MEMBERS = Code(

@@ -12,7 +12,7 @@ from workbench.checks.values.lineage import HopValues, Link
 from workbench.checks.values.quantities import approximate
 from workbench.checks.values.relations import Linear, Members
 from workbench.events import Kind
-from workbench.findings import Code
+from workbench.results.findings import Code
 
 IF_MEANT = "If it is meant, give the step an `Example` that shows it."
 COLLAPSED_MEMBERS = Code(

@@ -11,10 +11,10 @@ from workbench.checks.values.leaves import Field, Leaf, site_at
 from workbench.checks.values.lineage import HopValues, Link
 from workbench.checks.values.quantities import approximate, is_identical, is_number, nearly_equal, quantity
 from workbench.checks.values.relations import COPY, Linear
-from workbench.findings import Code
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT, Path, get
+from workbench.results.findings import Code
 
 NOT_REVERSIBLE = Code(
     "not-reversible",

@@ -16,10 +16,10 @@ from workbench.checks.values.excuses import Excuse, Excuses
 from workbench.checks.values.leaves import ANYTHING, Field, Leaf, is_empty, leaves
 from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.checks.values.round_trip import NOT_REVERSIBLE, RoundTrip
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import ABSENT, get
+from workbench.results.findings import Fault
 from workbench.upcasting.steps import Example, Step
 
 # What only the lineage suggests. In a released step, these fail only if a stored event shows them.

@@ -10,10 +10,10 @@ from workbench.erasure.anonymizing.rows import rows_of
 from workbench.erasure.anonymizing.survey import Survey
 from workbench.erasure.anonymizing.trial import replay_rows
 from workbench.events import Row
-from workbench.findings import Code, Fault, Findings, Place
-from workbench.reader import Reader
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
+from workbench.replay.reader import Reader
+from workbench.results.findings import Code, Fault, Findings, Place
 from workbench.schemas.fields import ENTRY, ITEM
 
 NEEDS_REAL_VALUE = Code(

@@ -13,12 +13,12 @@ from workbench.erasure.anonymizing.register import NO_PSEUDONYM, Register
 from workbench.erasure.anonymizing.survey import Survey, Treatment
 from workbench.erasure.anonymizing.times import TimeShift, is_never, moved, year_of
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.columns import Column
 from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import is_number, like, text_of
 from workbench.privacy.time_texts import match_clock, match_duration, match_time
+from workbench.results.findings import Fault
 
 LISTED = "listed in the schema"
 CLEARED = "marked `false`"

@@ -21,10 +21,10 @@ from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.naming import Names, slug_words
 from workbench.privacy.pseudonyms import is_number, text_of
 from workbench.privacy.time_texts import DAY_FORMATS, day_of_number, match_time, readings
-from workbench.reader import StoredEvent
 from workbench.replay.comparison import same_key
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
+from workbench.replay.reader import StoredEvent
 from workbench.schemas.fields import Field
 from workbench.upcasting.executor import Hop
 

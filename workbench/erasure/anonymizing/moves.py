@@ -18,8 +18,8 @@ from workbench.json_values.columns import Column
 from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.naming import personal_texts
 from workbench.privacy.pseudonyms import Pseudonyms, text_of
-from workbench.reader import Reader
 from workbench.replay.observer import Observer
+from workbench.replay.reader import Reader
 from workbench.upcasting.executor import Hop
 
 

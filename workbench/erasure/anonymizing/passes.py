@@ -17,18 +17,18 @@ from workbench.erasure.anonymizing.moves import MoveFinder
 from workbench.erasure.anonymizing.rows import events_to_copy, with_stored_version
 from workbench.erasure.anonymizing.survey import Survey, known_of
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault, Findings, Refusal
 from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
 from workbench.migration.staging import Staging
 from workbench.privacy.marks import marks_of
 from workbench.privacy.redaction import Redactor
-from workbench.reader import Reader, StoredEvent, in_batches
 from workbench.replay.comparison import Comparison
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.observers import States
+from workbench.replay.reader import Reader, StoredEvent, in_batches
 from workbench.replay.route import WORKER_DIED, Route, require_all_read
 from workbench.replay.tasks import Replay, Result
+from workbench.results.findings import Fault, Findings, Refusal
 from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD
 from workbench.workers.pool import Workers

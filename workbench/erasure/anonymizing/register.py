@@ -3,8 +3,8 @@
 from collections.abc import Container
 from itertools import islice
 
-from workbench.findings import Code, Fault
 from workbench.privacy.pseudonyms import Pseudonyms
+from workbench.results.findings import Code, Fault
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column, parameter

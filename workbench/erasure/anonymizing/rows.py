@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.runtime.accepted import Accepted, event_digest
 from workbench.stores.source import Selection
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.projections.projection import Projection
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Fault
 from workbench.stores.source import EVERYTHING, Partition
 
 

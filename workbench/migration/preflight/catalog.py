@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from workbench.findings import Fault
 from workbench.migration.dependants import Triggers, Write, is_declared_off, mentions
 from workbench.migration.preflight.obstacles import (
     LAYOUT_NOT_REWRITABLE,
@@ -17,6 +16,7 @@ from workbench.migration.preflight.obstacles import (
     NeedsSql,
     Obstacle,
 )
+from workbench.results.findings import Fault
 from workbench.stores.layout import POINTERS
 from workbench.stores.sql.dialect import Publication, Trigger
 from workbench.stores.table import EventTable

@@ -7,7 +7,6 @@ from functools import partial
 
 import msgspec
 
-from workbench.findings import Fault
 from workbench.migration.dependants import Triggers, Write, used_foreign_keys
 from workbench.migration.history import History, Record
 from workbench.migration.numbering import ChangedNumbers, Numbering
@@ -33,8 +32,9 @@ from workbench.migration.renumbering import numbering_of
 from workbench.migration.saved_rows import SavedRows
 from workbench.migration.strategy import BatchOptions, require_undisturbed
 from workbench.migration.undo import Undo
-from workbench.reader import Reader
 from workbench.replay.observer import Change
+from workbench.replay.reader import Reader
+from workbench.results.findings import Fault
 from workbench.stores.source import EVERYTHING, Source
 from workbench.stores.sql import sa
 

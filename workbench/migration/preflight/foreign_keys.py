@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from workbench.findings import Fault
 from workbench.migration.dependants import Write, used_foreign_keys
 from workbench.migration.plan import Plan
 from workbench.migration.preflight.obstacles import FOREIGN_KEY_IN_THE_WAY
 from workbench.migration.undo import Undo
+from workbench.results.findings import Fault
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialect import ForeignKey
 from workbench.stores.table import EventTable

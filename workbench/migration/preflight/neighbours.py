@@ -9,7 +9,6 @@ from contextlib import closing, suppress
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
 from workbench.migration.history import is_ours
@@ -17,6 +16,7 @@ from workbench.migration.numbering import ChangedNumbers
 from workbench.migration.preflight.catalog import counter_of
 from workbench.migration.preflight.obstacles import UNLISTED_DEPENDANTS, Obstacle
 from workbench.migration.preflight.places import place_name
+from workbench.results.findings import Fault
 from workbench.stores.layout import Layout
 from workbench.stores.markers import InJson
 from workbench.stores.source import Source

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from workbench.findings import Code, Fault
+from workbench.results.findings import Code, Fault
 from workbench.stores.layout import Layout
 
 NEEDS_OFFLINE = Code(

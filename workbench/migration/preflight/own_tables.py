@@ -6,12 +6,12 @@ That finds what no list of privileges shows, such as an event trigger that forbi
 from collections.abc import Callable, Iterator
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Fault
 from workbench.migration.history import Record
 from workbench.migration.plan import Plan
 from workbench.migration.preflight.obstacles import OWN_TABLES_BARRED
 from workbench.migration.saved_rows import SavedRows
 from workbench.migration.undo import Undo
+from workbench.results.findings import Fault
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, TooManyConnections

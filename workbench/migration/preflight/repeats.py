@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from workbench.findings import Code, Fault
 from workbench.migration.plan import PlanColumns
 from workbench.migration.preflight import ways
 from workbench.migration.preflight.obstacles import Obstacle
@@ -21,6 +20,7 @@ from workbench.migration.preflight.ways import WAYS, Specimen, Way
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.observer import Change, Observer, StreamState
+from workbench.results.findings import Code, Fault
 from workbench.stores.table import EventTable
 
 STALE_VALUE = Code(

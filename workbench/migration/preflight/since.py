@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from workbench.findings import Fault
 from workbench.migration.history import History, Record
 from workbench.migration.preflight.neighbours import other_tables
 from workbench.migration.preflight.obstacles import Obstacle
 from workbench.migration.preflight.trial import NO_WAY_BACK
 from workbench.migration.saved_rows import SavedRows
 from workbench.migration.undo import Undo
+from workbench.results.findings import Fault
 from workbench.stores.layout import Pointer
 from workbench.stores.source import Source
 from workbench.stores.sql import sa

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
-from workbench.findings import Fault
 from workbench.migration.plan import Plan
 from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE, UNLISTED_DEPENDANTS, Obstacle
 from workbench.migration.selecting import keys_of
 from workbench.replay.comparison import same_key
+from workbench.results.findings import Fault
 from workbench.stores.layout import Pointer
 from workbench.stores.left_out import archives_apart
 from workbench.stores.source import Source

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Code, Fault, Refusal
+from workbench.files.private import private_folder
 from workbench.migration.dependants import Triggers, Write, orphans
 from workbench.migration.history import History, Record
 from workbench.migration.on_copy import strategy_on_copy
@@ -18,7 +18,7 @@ from workbench.migration.preflight.catalog import to_suspend
 from workbench.migration.preflight.obstacles import Obstacle
 from workbench.migration.strategy import COLUMN_CANNOT_HOLD, STORE_CHANGED, Strategy
 from workbench.migration.undo import Undo
-from workbench.private import private_folder
+from workbench.results.findings import Code, Fault, Refusal
 from workbench.stores.source import EVERYTHING, Selection, Source
 from workbench.stores.sql.database import NotOnCopies, Rejected, TriggerActs
 from workbench.stores.sql.dialect import Pieces, Trigger

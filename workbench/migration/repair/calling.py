@@ -9,14 +9,14 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Event, Kind, Row
-from workbench.findings import Code, Fault, place_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.migration.repair.models import Models, state_of, with_changes
 from workbench.migration.repair.times import TimeWriter
 from workbench.migration.repair.unreadable import as_event_with_bytes, unreadable_parts
 from workbench.privacy.own_texts import own_texts
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
+from workbench.results.findings import Code, Fault, place_of
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.lookups import NO_DEFAULT, Misses, look_up
 from workbench.upcasting.repairs import Repair

@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.events import Event, Row, family_of
-from workbench.findings import Fault, Findings
 from workbench.guard.context import GuardContext
 from workbench.migration.families import families_of
 from workbench.migration.plan import PlanFacts
@@ -24,9 +23,10 @@ from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_texts
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.examples import ExampleBuilder
-from workbench.shown import Shown
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Fault, Findings
+from workbench.results.shown import Shown
 from workbench.stores.source import Partition, StoreRef
 from workbench.upcasting.executor import Stream
 

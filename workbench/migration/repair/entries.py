@@ -6,7 +6,6 @@ from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from workbench.events import Row, time_by_value
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.planner import entry_of
@@ -17,8 +16,9 @@ from workbench.migration.repair.times import OLD_TIME, repeating_the_time
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.migration.selecting import keys_by_id
 from workbench.migration.strategy import STORE_CHANGED
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.observer import Change
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Fault
 from workbench.stores.source import EVERYTHING
 from workbench.stores.sql.expressions import column
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import get, show_path
 from workbench.migration.repair.calling import Caller
@@ -21,6 +20,7 @@ from workbench.privacy.own_texts import own_texts
 from workbench.privacy.suspects import Change, Suspects
 from workbench.privacy.twins import TwinRows, basic_changes, twin_of
 from workbench.project import Project
+from workbench.results.findings import Fault
 from workbench.schemas.fields import Spot
 from workbench.upcasting.executor import Stream
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values.diff import diff
+from workbench.json_values.states import fingerprint, plain
 from workbench.models.model import MODEL_REJECTS, serialized
 from workbench.project import Project
-from workbench.states import fingerprint, plain
+from workbench.results.findings import Fault
 from workbench.upcasting.executor import Executor
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.events import Row
 from workbench.migration.preflight.places import places_in
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.stores.source import EVERYTHING, Source
 from workbench.stores.sql import sa
 

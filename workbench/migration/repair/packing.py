@@ -5,7 +5,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.migration.encrypt import encrypt_edited, require_marked
 from workbench.migration.plan import PlanFacts
@@ -20,7 +19,8 @@ from workbench.privacy.keys import KeyStore, NewKeys
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_names, personal_texts
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
+from workbench.results.findings import Fault
 from workbench.upcasting.downcasting import Downcaster
 
 

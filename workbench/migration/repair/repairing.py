@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.checks.judgement import EveryValue
 from workbench.events import Row
-from workbench.findings import Code, Fault, Findings
 from workbench.guard.bypass import bypass
 from workbench.migration.families import families_leading_to
 from workbench.migration.plan import Plan, PlanColumns
@@ -27,13 +26,14 @@ from workbench.migration.snapshots import SnapshotPlan, plan_deletions
 from workbench.migration.upcasting import load_with_app
 from workbench.migration.whole_log import has_keyed_projections, whole_log_pairs
 from workbench.project import Project
-from workbench.reader import Reader, StoredEvent
 from workbench.replay.comparison import same_key
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.observers import SetAside, States
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.replay.repeatability import StepOutputs
 from workbench.replay.samples import Sampler, Streams
 from workbench.replay.tasks import Replay, Task, run_task
+from workbench.results.findings import Code, Fault, Findings
 from workbench.stores.source import EVERYTHING, Key, Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression, bound, constant, parameter, type_of

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from workbench.events import Row, instant
-from workbench.findings import Code, Fault
 from workbench.migration.dependants import mentions
-from workbench.reader import Reader
+from workbench.replay.reader import Reader
+from workbench.results.findings import Code, Fault
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.time_forms import ISO_FORMS, Form, form_of, form_of_type, written_exactly

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from workbench.events import BY_SHAPE, Event, Row, instant
 from workbench.json_values import codec
-from workbench.reader import Reader, StoredEvent
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.stores.envelope import GZIP, unwrapped
 from workbench.stores.layout import Layout
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.events import Row
-from workbench.findings import Fault
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.project import Project
-from workbench.reader import StoredEvent
+from workbench.replay.reader import StoredEvent
+from workbench.results.findings import Fault
 from workbench.upcasting import faults
 from workbench.upcasting.executor import Executor, Stream
 

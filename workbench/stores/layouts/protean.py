@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Code, Fault
 from workbench.json_values import codec
 from workbench.json_values.paths import get
+from workbench.results.findings import Code, Fault
 from workbench.stores.layouts.message_db import MessageDb
 from workbench.stores.markers import InType, take, with_version
 from workbench.stores.sql import sa

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.findings import Fault
+from workbench.results.findings import Fault
 from workbench.stores.layouts.described import Described
 from workbench.stores.layouts.ruby_yaml import NoJsonForm, yaml_as_json
 from workbench.upcasting.faults import UNREADABLE_PAYLOAD

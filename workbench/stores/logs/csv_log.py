@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import Raw
 from msgspec.structs import replace
 
-from workbench.csv_files import ColumnTypes, CsvFile, looks_like_a_time, plain_number, time_by_format
 from workbench.errors import WorkbenchError
 from workbench.events import instant
+from workbench.files.csv_files import ColumnTypes, CsvFile, looks_like_a_time, plain_number, time_by_format
 from workbench.json_values import codec
 from workbench.settings import CsvSettings, LayoutSettings
 from workbench.stores.layouts.exports import Line

@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
-from workbench.csv_files import is_csv
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.files.csv_files import is_csv
+from workbench.files.text_files import numbered_lines
 from workbench.json_values import codec
 from workbench.settings import CsvSettings, LayoutSettings
 from workbench.stores.layout import Layout
@@ -28,7 +29,6 @@ from workbench.stores.sql.database import Database, Loader, Rejected
 from workbench.stores.sql.dialects.registry import private_database
 from workbench.stores.sql.expressions import column
 from workbench.stores.table import EventTable
-from workbench.text_files import numbered_lines
 
 JSON_TEXT = "jsontext"  # the type of a further column whose values are JSON
 _OF_LINES_LEFT_OUT = ("line", "stream_id", "sequence")

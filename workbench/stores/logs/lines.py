@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.files.text_files import numbered_lines
 from workbench.json_values import codec
 from workbench.json_values.text_paths import members, text_at, unquoted, with_text
 from workbench.settings import LayoutSettings, parse
@@ -16,7 +17,6 @@ from workbench.stores.layouts.exports import TURN, Export, Line
 from workbench.stores.logs import kcat
 from workbench.stores.mapping import UnknownLayout, filter_of, names_in
 from workbench.stores.markers import marker_for
-from workbench.text_files import numbered_lines
 
 COLUMNS = ("position", "stream_id", "sequence", "type", "version", "data", "metadata", "recorded_at")
 _KEYS = (*COLUMNS, "event_id", "archived")

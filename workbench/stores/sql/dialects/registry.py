@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from workbench.errors import WorkbenchError
-from workbench.private import private_folder
+from workbench.files.private import private_folder
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialects.sqlite import PrivateSqlite, Sqlite

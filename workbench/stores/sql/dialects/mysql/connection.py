@@ -20,7 +20,7 @@ from pymysql.constants import CLIENT, ER
 from pymysql.cursors import SSCursor
 
 from workbench.errors import WorkbenchError, without_passwords
-from workbench.private import private_sockets
+from workbench.files.private import private_sockets
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Busy, Database, NotOnCopies, Query, Rejected, Statement, TooManyConnections
 from workbench.stores.sql.dialects.mysql import tls

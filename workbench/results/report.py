@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from workbench.findings import Findings
+from workbench.results.findings import Findings
 
 
 class Table(msgspec.Struct, frozen=True):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from workbench.findings import Place
+from workbench.results.findings import Place
 
 _defined: ContextVar[list[Any]] = ContextVar("defined")
 

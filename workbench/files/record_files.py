@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from workbench.csv_files import ColumnTypes, CsvFile, is_csv, plain_number, time_by_format
 from workbench.errors import WorkbenchError
+from workbench.files.csv_files import ColumnTypes, CsvFile, is_csv, plain_number, time_by_format
+from workbench.files.text_files import numbered_lines
 from workbench.json_values import codec
 from workbench.settings import CsvSettings
-from workbench.text_files import numbered_lines
 
 OWN_COLUMNS = ("key", "projection", "state")  # in any letter case
 

@@ -5,10 +5,17 @@ from typing import Any
 
 from workbench.checks.runner import Runner
 from workbench.checks.values.batches import Batch
-from workbench.findings import Fault
 from workbench.json_values import codec
 from workbench.projections.programs import program_of
 from workbench.replay.stored_hops import StoredHop
+from workbench.results.findings import Fault
+from workbench.upcasting.faults import NOT_REPEATABLE
+from workbench.upcasting.steps import Step
+
+
+def second_call_differs(step: Step) -> Fault:
+    """Return the fault for a step that keeps state between calls."""
+    return Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
 
 
 def not_repeated(runner: Runner, batch: Batch) -> Iterator[StoredHop]:

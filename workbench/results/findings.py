@@ -16,7 +16,7 @@ from workbench import system
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.json_values.paths import Path
-from workbench.shown import Evidence
+from workbench.results.shown import Evidence
 
 EXAMPLES_KEPT = 3
 
@@ -197,7 +197,7 @@ def _standard_folders() -> tuple[str, ...]:
 @cache
 def _library_folders() -> tuple[str, ...]:
     installed = [folder for folder in sys.path if os.path.basename(folder) in ("site-packages", "dist-packages")]
-    own = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), os.path.dirname(__file__)]
+    own = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), system.WORKBENCH_FOLDER]
     return _standard_folders() + _spellings(*installed, *own)
 
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import BY_SHAPE, Row, Version, instant
-from workbench.findings import Fault
 from workbench.privacy.ciphertext import IN_JSON, key_ids_in, require_plain
 from workbench.project import Project
+from workbench.results.findings import Fault
 from workbench.schemas.catalog import Catalog
 from workbench.stores.envelope import WRAPPED
 from workbench.stores.source import EVERYTHING, Partition, Selection, Source

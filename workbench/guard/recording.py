@@ -11,9 +11,9 @@ from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.file_modes import open_privately
+from workbench.files.modes import open_privately
 from workbench.json_values import codec
-from workbench.states import plain
+from workbench.json_values.states import plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 FORMAT = 1

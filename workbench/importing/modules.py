@@ -13,9 +13,9 @@ from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any, TypeVar
 
-from workbench.definitions import track_definitions
 from workbench.errors import WorkbenchError, did_you_mean, without_passwords
-from workbench.findings import Place, place_of
+from workbench.importing.definitions import track_definitions
+from workbench.results.findings import Place, place_of
 
 T = TypeVar("T", bound=Any)
 _checked_by_caller = ContextVar("checked_by_caller", default=False)

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
+from workbench.files.text_files import numbered_lines
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.settings import CsvSettings
-from workbench.text_files import numbered_lines
 
 _TITLE_LINES = 100
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,3})?").fullmatch

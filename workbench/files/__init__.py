@@ -1,0 +1,1 @@
+"""Reading users' text and CSV files, and keeping our own files private."""

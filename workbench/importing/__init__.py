@@ -1,0 +1,1 @@
+"""Importing a user's modules, and collecting what they define."""
