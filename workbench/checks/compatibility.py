@@ -17,7 +17,7 @@ from workbench.schemas.sampling.shapes import shape_of
 from workbench.schemas.schema import Schema, later_formats
 
 
-class Verdict(NamedTuple):
+class Compatibility(NamedTuple):
     """Whether old events are valid under a new schema, and if not, why."""
 
     answer: Literal["compatible", "compatible if the name is new", "not compatible", "undecided"]
@@ -27,19 +27,19 @@ class Verdict(NamedTuple):
     needs_undeclared_field: bool = False
 
 
-def compatibility(old: Schema, new: Schema) -> Verdict:
+def compatibility(old: Schema, new: Schema) -> Compatibility:
     """Decide whether every payload that is valid under `old` is valid under `new`."""
-    found: list[Verdict] = []
+    found: list[Compatibility] = []
     for payloads in _attempts(old, new):
         if payloads is None:
-            return Verdict("compatible")
+            return Compatibility("compatible")
         found += filter(None, [_refute(old, new, payloads)])
         if found and not found[-1].needs_undeclared_field:
             return found[-1]
     return max(
         found,
         key=lambda it: it.answer == "not compatible",
-        default=Verdict("undecided", reason="no proof was found either way"),
+        default=Compatibility("undecided", reason="no proof was found either way"),
     )
 
 
@@ -55,7 +55,7 @@ def _attempts(old: Schema, new: Schema) -> Iterator[Iterable[Any] | None]:
     yield random_payloads(old, 50, 0)
 
 
-def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Verdict | None:
+def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Compatibility | None:
     def proves(payload: Any) -> bool:
         return not is_valid(new, payload) and is_valid(old, payload)
 
@@ -71,7 +71,7 @@ def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Verdict | None
     violation = new.violation(codec.encode(proof))
     # Only an old event that already used the name of a new optional field, for something else, would break.
     named = strays(proof) and not any(shape_of(new).undeclared(proof))
-    return Verdict(
+    return Compatibility(
         "compatible if the name is new" if named else "not compatible",
         proof,
         violation.rule if violation else "",

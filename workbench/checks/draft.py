@@ -6,7 +6,7 @@ Names and values come from the user's files, so they only ever enter the code th
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from workbench.checks.moves import Move, Spot, fits, is_record, json_types, likely_moves, overlap
+from workbench.checks.moves import FieldMove, NestedField, fits, is_record, json_types, likely_moves, overlap
 from workbench.schemas.fields import ITEM, FieldPath, show_field
 from workbench.schemas.sampling.samples import samples
 from workbench.schemas.sampling.shapes import Shape
@@ -23,15 +23,15 @@ def not_implemented(question: str) -> str:
     return f"raise NotImplementedError({literal('TODO: ' + question)})"
 
 
-class Edit(NamedTuple):
+class DraftedLines(NamedTuple):
     """Statements of a step, and those of its `down` that undo them."""
 
     up: list[str]
     down: list[str]
 
-    def under(self, up: str | None, down: str | None) -> "Edit":
+    def under(self, up: str | None, down: str | None) -> "DraftedLines":
         """Put each side's statements in a block that starts with this line, if there is one."""
-        return Edit(
+        return DraftedLines(
             *(
                 [head, *(f"    {it}" for it in lines)] if head and lines else lines
                 for head, lines in zip((up, down), self, strict=True)
@@ -39,9 +39,9 @@ class Edit(NamedTuple):
         )
 
 
-def _joined(edits: Iterable[Edit]) -> Edit:
+def _joined(edits: Iterable[DraftedLines]) -> DraftedLines:
     edits = list(edits)
-    return Edit([line for it in edits for line in it.up], [line for it in reversed(edits) for line in it.down])
+    return DraftedLines([line for it in edits for line in it.up], [line for it in reversed(edits) for line in it.down])
 
 
 class Draft:
@@ -59,15 +59,17 @@ class Draft:
         self.open.append(question)
         return not_implemented(question)
 
-    def ask_both_ways(self, question: str, going_back: str) -> Edit:
+    def ask_both_ways(self, question: str, going_back: str) -> DraftedLines:
         """Note a conversion that the user must write in the step and in its `down`."""
         self.open.append(f"{question}, and undo that in the step's `down`")
-        return Edit([not_implemented(question)], [not_implemented(going_back)])
+        return DraftedLines([not_implemented(question)], [not_implemented(going_back)])
 
-    def _value(self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[Move] | None = None) -> Edit:
+    def _value(
+        self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[FieldMove] | None = None
+    ) -> DraftedLines:
         """Turn the value of the expression `code` from one shape into the other. `moves` were made around it."""
         types = [{form.type for form in shape.forms} for shape in (old, new)]
-        edit = Edit([], [])
+        edit = DraftedLines([], [])
         if types[0] <= types[1] and is_record(old) and len(new.objects) == 1 and (new.fields or not fits(old, new)):
             edit = _joined(self._record(old, new, code, field, moves))
         elif types[0] <= types[1] and types[0] - {"null"} == {"array"} and old.items.objects:
@@ -79,14 +81,16 @@ class Draft:
             return edit
         if field and field[-1] != ITEM and len(samples(old)) == len(samples(new)) == 1:  # such as a version number
             self.decided.append(f"'{show_field(field)}' is now always {literal(samples(new)[0])}.")
-            return Edit(*([f"{code} = {literal(samples(it)[0])}"] for it in (new, old)))
+            return DraftedLines(*([f"{code} = {literal(samples(it)[0])}"] for it in (new, old)))
         subject = _subject(field)
         if field and json_types(old) != json_types(new):
             return self.ask_both_ways(f"convert {subject} to its new type", f"convert {subject} back to its old type")
         self.reversible = False  # values that the new schema has no room for cannot come back
-        return Edit([self.ask(f"convert {subject}: not every old value fits the new schema")], [])
+        return DraftedLines([self.ask(f"convert {subject}: not every old value fits the new schema")], [])
 
-    def _record(self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[Move] | None) -> Iterator[Edit]:
+    def _record(
+        self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[FieldMove] | None
+    ) -> Iterator[DraftedLines]:
         if moves is None:  # the payload, or an item: fields move within those
             found = likely_moves(old, new)
             # Going back, an object that was made for moved fields goes once they have left it.
@@ -98,7 +102,7 @@ class Draft:
             )
             holders = [path for path in made if all(path != it.new.path for it in found)]
             yield from (
-                Edit([], [f"{_at(code, it[:-1])}.pop({literal(it[-1])})"]).under(None, f"if {_has(code, it)}:")
+                DraftedLines([], [f"{_at(code, it[:-1])}.pop({literal(it[-1])})"]).under(None, f"if {_has(code, it)}:")
                 for it in holders
             )
             yield from (self._move(move, code, field) for move in found)
@@ -110,7 +114,7 @@ class Draft:
             yield edit.under(*[None if name in was_required else f"if {key} in {code}:"] * 2)
             if name not in was_required:
                 fill = self._where_absent(old.fields[name], new.fields[name], code, inner, name in is_required)
-                yield Edit(fill, []).under(f"if {key} not in {code}:", None)
+                yield DraftedLines(fill, []).under(f"if {key} not in {code}:", None)
         for name in (name for name in new.fields if name not in old.fields):
             yield self._added(new.fields[name], code, (*field, name), name in is_required, moves)
         for name in (name for name in old.fields if name not in new.fields):
@@ -118,20 +122,20 @@ class Draft:
         # An open object may hold anything, and a closed one nothing but its fields.
         if _is_closed(new) and (not _is_closed(old) or old.objects[0].entries.keys() - new.objects[0].entries.keys()):
             question = self.ask(f"{_subject(field)} no longer allows undeclared fields: remove them")
-            yield Edit([question], []).under(f"if {code}.keys() - {list(new.fields)!r}:", None)
+            yield DraftedLines([question], []).under(f"if {code}.keys() - {list(new.fields)!r}:", None)
 
-    def _move(self, move: Move, code: str, field: FieldPath) -> Edit:
+    def _move(self, move: FieldMove, code: str, field: FieldPath) -> DraftedLines:
         before = show_field((*field, *move.old.path))
         after = show_field((*field, *move.new.path))
         self.decided.append(_description(move, before, after))
-        edits = [Edit([_moved(code, move.old, move.new)], [_moved(code, move.new, move.old)])]
+        edits = [DraftedLines([_moved(code, move.old, move.new)], [_moved(code, move.new, move.old)])]
         if move.reading == "other unit":
             question = f"convert '{after}' from the unit of '{before}'"
             edits.append(self.ask_both_ways(question, f"convert '{after}' back to the unit of '{before}'"))
         else:
             if move.reading == "likely":
                 question = f"delete this line if '{before}' did become '{after}', with the same values"
-                edits.append(Edit([self.ask(question)], []))
+                edits.append(DraftedLines([self.ask(question)], []))
             target = _at(code, move.new.path)
             edits.append(self._value(move.old.shape, move.new.shape, target, (*field, *move.new.path)))
         if move.old.always:
@@ -148,39 +152,43 @@ class Draft:
             return self._fill(new, code, field)
         return []
 
-    def _added(self, shape: Shape, code: str, field: FieldPath, required: bool, moves: list[Move]) -> Edit:
+    def _added(self, shape: Shape, code: str, field: FieldPath, required: bool, moves: list[FieldMove]) -> DraftedLines:
         key, arriving = literal(field[-1]), [it for it in moves if it.new.path[: len(field)] == field]
         if arriving and arriving[0].new.path == field:
             return self._arrived(arriving[0], code, field, required)
         if not arriving:
-            return Edit(self._fill(shape, code, field), [f"{code}.pop({key}, None)"]) if required else Edit([], [])
+            return (
+                DraftedLines(self._fill(shape, code, field), [f"{code}.pop({key}, None)"])
+                if required
+                else DraftedLines([], [])
+            )
         needed = shape.objects[0].required
         inner = _joined(
             self._added(it, f"{code}[{key}]", (*field, name), name in needed, moves)
             for name, it in shape.fields.items()
         )
         if any(it.old.always for it in arriving):
-            return Edit(inner.up, [])
+            return DraftedLines(inner.up, [])
         return (
-            Edit([f"{code}.setdefault({key}, {{}})", *inner.up], [])
+            DraftedLines([f"{code}.setdefault({key}, {{}})", *inner.up], [])
             if required
-            else Edit(inner.up, []).under(f"if {key} in {code}:", None)
+            else DraftedLines(inner.up, []).under(f"if {key} in {code}:", None)
         )
 
-    def _arrived(self, move: Move, code: str, field: FieldPath, required: bool) -> Edit:
+    def _arrived(self, move: FieldMove, code: str, field: FieldPath, required: bool) -> DraftedLines:
         if move.old.always:
-            return Edit([], [])
+            return DraftedLines([], [])
         fill = []
         if move.reading != "other unit":
             fill = self._where_absent(move.old.shape, move.new.shape, code, field, required)
         elif required:
             fill = self._fill(move.new.shape, code, field)
-        return Edit(fill, []).under(f"if {literal(field[-1])} not in {code}:", None)
+        return DraftedLines(fill, []).under(f"if {literal(field[-1])} not in {code}:", None)
 
-    def _removed(self, shape: Shape, code: str, field: FieldPath, moves: list[Move]) -> Edit:
+    def _removed(self, shape: Shape, code: str, field: FieldPath, moves: list[FieldMove]) -> DraftedLines:
         leaving = [it.old.path for it in moves if it.old.path[: len(field)] == field]
         if field in leaving:
-            return Edit([], [])
+            return DraftedLines([], [])
         # Going back, an object is made only for a field that moves into it.
         self.reversible &= any(it.old.always for it in moves if it.old.path in leaving)
         questions = []
@@ -194,7 +202,7 @@ class Draft:
             self.discards.append(lost)
             self.reversible = False
             questions.append(self.ask(f"delete this line if the values of '{lost}' may be lost for good"))
-        return Edit([*questions, f"{code}.pop({literal(field[-1])}, None)"], [])
+        return DraftedLines([*questions, f"{code}.pop({literal(field[-1])}, None)"], [])
 
     def _fill(self, shape: Shape, code: str, field: FieldPath) -> list[str]:
         known = shape.defaults[:1] or (samples(shape) if all(form.members is not None for form in shape.forms) else [])
@@ -204,7 +212,7 @@ class Draft:
         return [f"{code}[{literal(field[-1])}] = {literal(known[0])}"]
 
 
-def _description(move: Move, before: str, after: str) -> str:
+def _description(move: FieldMove, before: str, after: str) -> str:
     if move.reading == "renamed":
         return f"'{before}' went and '{after}' came, which was taken for a rename. If it is none, edit the step."
     if move.old.path[:-1] == move.new.path[:-1]:
@@ -223,7 +231,7 @@ def _left_behind(shape: Shape, field: FieldPath, leaving: list[FieldPath]) -> It
         yield from (it for name, inner in shape.fields.items() for it in _left_behind(inner, (*field, name), leaving))
 
 
-def _moved(code: str, source: Spot, target: Spot) -> str:
+def _moved(code: str, source: NestedField, target: NestedField) -> str:
     holder = code + "".join(f".setdefault({literal(name)}, {{}})" for name in target.path[:-1])
     return f"{holder}[{literal(target.path[-1])}] = {_at(code, source.path[:-1])}.pop({literal(source.path[-1])})"
 

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.checks.hints import hints, moments, reads
-from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome
+from workbench.checks.runner import STREAM_ID, TIMES, Case, CaseOutcome
 from workbench.json_values.paths import put, walk
 from workbench.schemas.sampling.samples import distinct
 from workbench.upcasting.steps import Step
@@ -19,7 +19,7 @@ _VALUES = ["1", 1, STREAM_ID, TIMES[0], "a@example.com", True, ["1"]]
 _MAX_RUNS, _MAX_DEPTH, _MAX_TIMED = 5000, 3, 2000
 
 
-def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], Outcome], outputs: list[Any]) -> Case:
+def fitting_envelope(steps: Sequence[Step], case: Case, run: Callable[[Case], CaseOutcome], outputs: list[Any]) -> Case:
     """Look for metadata and a stream id that the steps accept. `outputs` are payloads that they might give."""
     names = list(dict.fromkeys(it for step in steps if reads(step, "metadata") for it in _texts(step)))
     affixes = [it for step in steps if reads(step, "stream_id") for it in _texts(step)]

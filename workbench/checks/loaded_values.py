@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.checks.hints import held_values
-from workbench.checks.runner import Case, Outcome
+from workbench.checks.runner import Case, CaseOutcome
 from workbench.json_values.paths import walk
 from workbench.privacy.marks import marks_of
 from workbench.privacy.own_texts import own_constants, own_texts
@@ -35,12 +35,12 @@ class LoadedValues:
     def __contains__(self, value: object) -> bool:
         return str(value) in self._values
 
-    def lie_in(self, case: Case, outcome: Outcome) -> bool:
+    def lie_in(self, case: Case, outcome: CaseOutcome) -> bool:
         """Tell whether a generated input, or its output, holds one of the values."""
         return bool(self._values) and any(value in self for value in _scalars_in(case, outcome))
 
 
-def _scalars_in(case: Case, outcome: Outcome) -> Iterator[object]:
+def _scalars_in(case: Case, outcome: CaseOutcome) -> Iterator[object]:
     outputs = [payload for _, payload in outcome.parts]
     for path, value in walk([case.given, case.earlier, case.metadata, case.stream_id, outputs, outcome.returned]):
         yield from path[-1:]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.checks.runner import Case, Outcome
+from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.step_check import StepCheck
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, put
@@ -29,7 +29,7 @@ class Loss(NamedTuple):
     field: FieldPath
     case: Case
     other: Case
-    outcome: Outcome
+    outcome: CaseOutcome
 
 
 def losses(check: StepCheck, slot: int) -> list[Loss]:
@@ -61,7 +61,7 @@ def _size(loss: Loss) -> int:
     return len(codec.encode([loss.case.given, loss.other.given]))
 
 
-def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int) -> Iterator[tuple[Case, Outcome]]:
+def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int) -> Iterator[tuple[Case, CaseOutcome]]:
     values: list[Any] = [*samples(spot.field), ABSENT]
     if turn <= _THOROUGH_TRIES:
         values += [*check.hints, *extremes(spot.field)]

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from workbench.checks.hints import hints
-from workbench.checks.runner import STREAM_ID, TIMES, Outcome
+from workbench.checks.runner import STREAM_ID, TIMES, CaseOutcome
 from workbench.json_values.paths import walk
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.sampling.payloads import chosen_payloads
@@ -19,7 +19,7 @@ from workbench.upcasting.lookups import ANY_KEY, RowsByKey
 from workbench.upcasting.steps import Example, Step
 
 Rows = dict[str, dict[str, Any]]  # one for each lookup
-Attempt = Callable[[RowsByKey], Outcome]
+Attempt = Callable[[RowsByKey], CaseOutcome]
 _MAX_RUNS = 3000
 _HINTS_TRIED = 20
 
@@ -50,7 +50,7 @@ class MadeUpRows:
                 for value in [None, False, *self._hints[:_HINTS_TRIED], *self._values(column, len(row))[:_HINTS_TRIED]]:
                     yield _for_any_key(_with(self._rows, name, column, value))
 
-    def fit(self, attempt: Attempt, outcome: Outcome) -> bool:
+    def fit(self, attempt: Attempt, outcome: CaseOutcome) -> bool:
         """Look for rows with which an input passes, if it has failed in a new way. Tell whether the rows changed."""
         before = self._rows
         if outcome.faults and _sign_of(outcome) not in self._met:
@@ -62,7 +62,7 @@ class MadeUpRows:
             self._add_optional_columns(attempt, outcome)
         return self._rows != before
 
-    def _search(self, attempt: Attempt, failed: Outcome) -> Rows:
+    def _search(self, attempt: Attempt, failed: CaseOutcome) -> Rows:
         """Change one new column at a time. A change that gives a new fault may have mended the old one."""
         needed = self._rows  # with the columns that a step has asked for by name, even if the search fails
         seen = {_sign_of(failed)}
@@ -78,7 +78,7 @@ class MadeUpRows:
                     needed = rows if _missing_column(failed) else needed
         return needed
 
-    def _changed(self, rows: Rows, failed: Outcome) -> Iterator[Rows]:
+    def _changed(self, rows: Rows, failed: CaseOutcome) -> Iterator[Rows]:
         for name in dict.fromkeys(call.name for call in reversed(failed.looked_up)):
             missing = _missing_column(failed)
             new = [column for column in reversed(rows[name]) if column not in self._rows[name]]
@@ -87,7 +87,7 @@ class MadeUpRows:
                 for value in self._values(column, len(rows[name])):
                     yield _with(rows, name, column, value)
 
-    def _add_optional_columns(self, attempt: Attempt, usual: Outcome) -> None:
+    def _add_optional_columns(self, attempt: Attempt, usual: CaseOutcome) -> None:
         """A column that a step reads with `get` shows only in the output."""
         inputs = [
             each for step in self._steps for kind in step.sources for each in chosen_payloads(self._catalog[kind])
@@ -154,12 +154,12 @@ def _depth_first(open_ends: list[Iterator[Rows]]) -> Iterator[Rows]:
             yield rows
 
 
-def _sign_of(failed: Outcome) -> object:
+def _sign_of(failed: CaseOutcome) -> object:
     fault = failed.faults[0]
     return fault.message, fault.place, fault.path, _missing_column(failed)
 
 
-def _missing_column(failed: Outcome) -> str | None:
+def _missing_column(failed: CaseOutcome) -> str | None:
     cause = failed.faults[0].__cause__
     name = cause.args[0] if isinstance(cause, KeyError) and cause.args else None
     return name if isinstance(name, str) and name.isidentifier() and name != "key" else None  # no row has its key

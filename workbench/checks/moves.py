@@ -14,7 +14,7 @@ _OPPOSITES = [{"enabled", "disabled"}, {"min", "max"}, {"start", "end"}, {"net",
 _NEGATIONS = ("not", "no", "non", "un", "in", "dis")
 
 
-class Spot(NamedTuple):
+class NestedField(NamedTuple):
     """A field that is reached through objects alone."""
 
     path: FieldPath
@@ -22,21 +22,21 @@ class Spot(NamedTuple):
     always: bool  # whether every payload has it
 
 
-class Move(NamedTuple):
+class FieldMove(NamedTuple):
     """A field that is gone, and the new one that it seems to be."""
 
-    old: Spot
-    new: Spot
+    old: NestedField
+    new: NestedField
     # "respelled" leaves no doubt. "renamed" is the only reading, and "likely" needs the user's word.
     reading: Literal["respelled", "renamed", "likely", "other unit"]
 
-    def inside(self, field: FieldPath) -> "Move":
+    def inside(self, field: FieldPath) -> "FieldMove":
         """Return the same move, with paths that start at the payload."""
         old, new = (it._replace(path=(*field, *it.path)) for it in (self.old, self.new))
-        return Move(old, new, self.reading)
+        return FieldMove(old, new, self.reading)
 
 
-def likely_moves(old: Shape, new: Shape) -> list[Move]:
+def likely_moves(old: Shape, new: Shape) -> list[FieldMove]:
     """Pair fields with similar names, best first; then those that only each other's values fit."""
     gone = list(_only_in(old, new))
     added = list(_only_in(new, old))
@@ -48,10 +48,10 @@ def likely_moves(old: Shape, new: Shape) -> list[Move]:
     return sorted(moves, key=lambda move: gone.index(move.old))
 
 
-def _pairs_by_likeness(gone: list[Spot], added: list[Spot]) -> list[Move]:
+def _pairs_by_likeness(gone: list[NestedField], added: list[NestedField]) -> list[FieldMove]:
     pairs = [(before, after) for before in gone for after in added if _types(before.shape) & _types(after.shape)]
     pairs.sort(key=lambda it: (-_similarity(*it), not fits(it[0].shape, it[1].shape), len(it[0].path)))
-    moves: list[Move] = []
+    moves: list[FieldMove] = []
     while pairs:
         before, after = pairs[0]
         rivals = [it for it in pairs[1:] if it[0] == before or it[1] == after]
@@ -60,23 +60,25 @@ def _pairs_by_likeness(gone: list[Spot], added: list[Spot]) -> list[Move]:
         # Objects that differ are followed field by field.
         if (score >= _SIMILAR and (fitting or not before.shape.fields or score == 1)) or alone:
             tied = any(_similarity(*it) == score for it in rivals)
-            moves.append(Move(before, after, "respelled" if _is_respelled(before, after) and not tied else "likely"))
+            moves.append(
+                FieldMove(before, after, "respelled" if _is_respelled(before, after) and not tied else "likely")
+            )
             pairs = [(a, b) for a, b in pairs if not overlap(a.path, before.path) and not overlap(b.path, after.path)]
         else:
             pairs.pop(0)
     return moves
 
 
-def _pairs_by_unit(gone: list[Spot], added: list[Spot]) -> list[Move]:
+def _pairs_by_unit(gone: list[NestedField], added: list[NestedField]) -> list[FieldMove]:
     """`euros` and `cents` have neither a word nor a type in common."""
     before = [spot for spot in gone if unit_words(spot.path[-1])]
     after = [spot for spot in added if unit_words(spot.path[-1])]
     if len(before) == len(after) == 1 and before[0].path[:-1] == after[0].path[:-1]:
-        return [Move(before[0], after[0], "other unit")]
+        return [FieldMove(before[0], after[0], "other unit")]
     return []
 
 
-def _reconsidered(move: Move, gone: list[Spot], added: list[Spot]) -> Move:
+def _reconsidered(move: FieldMove, gone: list[NestedField], added: list[NestedField]) -> FieldMove:
     """Spare the user a question that has only one answer, unless the names speak against it."""
     if move.reading != "likely":
         return move
@@ -90,7 +92,7 @@ def _reconsidered(move: Move, gone: list[Spot], added: list[Spot]) -> Move:
     return move
 
 
-def _is_only(spot: Spot, spots: list[Spot]) -> bool:
+def _is_only(spot: NestedField, spots: list[NestedField]) -> bool:
     return all(overlap(spot.path, other.path) for other in spots)
 
 
@@ -135,17 +137,19 @@ def _types(shape: Shape) -> set[str]:
     return {"scalar" if it.type not in ("object", "array") else it.type for it in shape.forms if it.type != "null"}
 
 
-def _only_in(shape: Shape, other: Shape | None, path: FieldPath = (), always: bool = True) -> Iterator[Spot]:
+def _only_in(shape: Shape, other: Shape | None, path: FieldPath = (), always: bool = True) -> Iterator[NestedField]:
     if not is_record(shape) or (other and not is_record(other)):
         return
     for name, inner in shape.fields.items():
-        spot = Spot((*path, name), inner, always and name in shape.objects[0].required and not shape.accepts(None))
+        spot = NestedField(
+            (*path, name), inner, always and name in shape.objects[0].required and not shape.accepts(None)
+        )
         if not other or name not in other.fields:
             yield spot
         yield from _only_in(inner, other and other.fields.get(name), spot.path, spot.always)
 
 
-def _is_respelled(before: Spot, after: Spot) -> bool:
+def _is_respelled(before: NestedField, after: NestedField) -> bool:
     """Names that are merely alike may be opposites, as `enabled` and `disabled` are."""
     ours, theirs = before.path[-1], after.path[-1]
     same = "".join(words(ours)) == "".join(words(theirs))
@@ -153,7 +157,7 @@ def _is_respelled(before: Spot, after: Spot) -> bool:
     return _similarity(before, after) == 1 or (same and overlap(before.path[:-1], after.path[:-1]))
 
 
-def _similarity(before: Spot, after: Spot) -> float:
+def _similarity(before: NestedField, after: NestedField) -> float:
     """`address.city` is as much like `city` as like `addressCity`. Other names must be in one object to count."""
     ours, theirs = ([words(name) for name in it.path] for it in (before, after))
     first, second = "".join(ours[-1]), "".join(theirs[-1])

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.checks.runner import STREAM_ID, TIMES, Case, Outcome, Slot, showable
+from workbench.checks.runner import STREAM_ID, TIMES, Case, CaseOutcome, Slot, showable
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.checks.time_limit import TimeLimitExceeded, time_limit
 from workbench.events import Kind, Row
@@ -94,14 +94,14 @@ def other_values(project: Project) -> list[OtherValues]:
     return [OtherValues(project, change) for change in (None, longer_text, least, most)]
 
 
-def leaks_of(check: StepCheck, changes: list[OtherValues], case: Case, outcome: Outcome) -> Iterator[Fault]:
+def leaks_of(check: StepCheck, changes: list[OtherValues], case: Case, outcome: CaseOutcome) -> Iterator[Fault]:
     """Yield a fault for each unmarked field of an output that changes with the input's personal values."""
     for others in () if outcome.faults else changes:
         for twin in _twins(check, others, case, outcome):
             yield from _leaks(check, case, outcome, twin)
 
 
-def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: Outcome) -> Iterator[Outcome]:
+def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: CaseOutcome) -> Iterator[CaseOutcome]:
     """Yield what the step gives for other personal values."""
     marks = marks_of(check.project)
     other = replace(case, metadata=codec.decode(others.put_in(marks.metadata, codec.encode(case.metadata))))
@@ -125,7 +125,7 @@ def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: Outcome) 
         yield check.run(replace(other, lookups=rows))
 
 
-def _leaks(check: StepCheck, case: Case, outcome: Outcome, twin: Outcome) -> Iterator[Fault]:
+def _leaks(check: StepCheck, case: Case, outcome: CaseOutcome, twin: CaseOutcome) -> Iterator[Fault]:
     marks = marks_of(check.project)
     inputs = [*_personal_inputs(check, case).values(), (marks.metadata, codec.encode(case.metadata))]
     inputs += [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]

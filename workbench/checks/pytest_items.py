@@ -30,7 +30,7 @@ class ProjectFile(pytest.File):
         except WorkbenchError as error:
             raise self.CollectError(str(error)) from None
         for name, place in [("structure", Place(str(self.path))), *steps]:
-            yield Check.from_parent(self, name=name, place=place)
+            yield CheckItem.from_parent(self, name=name, place=place)
 
     @cached_property
     def failures(self) -> dict[str, str]:
@@ -50,7 +50,7 @@ class ProjectFile(pytest.File):
         return call_confined(run)
 
 
-class Check(pytest.Item):
+class CheckItem(pytest.Item):
     """The test of one step, or of the project's structure."""
 
     parent: ProjectFile
@@ -76,5 +76,5 @@ def add_project(session: pytest.Session, items: list[pytest.Item]) -> None:
     except WorkbenchError as error:
         raise pytest.UsageError(str(error)) from None
     file = config.file or config.root / "workbench.toml"
-    if not any(isinstance(item, Check) and item.path == file for item in items):
+    if not any(isinstance(item, CheckItem) and item.path == file for item in items):
         items += session.genitems(ProjectFile.from_parent(session, path=file))

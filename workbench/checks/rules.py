@@ -9,11 +9,11 @@ from workbench.checks.compatibility import compatibility
 from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.personal import keeps_personal_data_marked, survives_forgetting
 from workbench.checks.repeatability.same_process import second_call_differs
-from workbench.checks.runner import Case, Outcome, showable
+from workbench.checks.runner import Case, CaseOutcome, showable
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
-from workbench.checks.values.leaves import Field
+from workbench.checks.values.leaves import PayloadField
 from workbench.checks.values.round_trip import NOT_REVERSIBLE
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.errors import WorkbenchError
@@ -63,7 +63,7 @@ def renames_only_what_fits(check: StepCheck) -> Iterator[Failure]:
 def gives_only_declared_fields(check: StepCheck) -> Iterator[Failure]:
     """Check that a step adds no field that its target does not declare."""
 
-    def find_faults(case: Case, outcome: Outcome) -> Iterator[Fault]:
+    def find_faults(case: Case, outcome: CaseOutcome) -> Iterator[Fault]:
         for kind, payload in outcome.parts:
             for spot, name in shape_of(check.project.catalog[kind]).undeclared(payload):
                 if name not in _undeclared_names(check, case):
@@ -90,7 +90,7 @@ def loses_nothing_unannounced(values: ValueRules) -> Iterator[Failure]:
     check, step = values.check, values.step
     for slot, source in enumerate(step.sources):
         for loss in losses(check, slot):
-            if values.excuses.is_named_like_a_stamp(Field("", loss.field)):
+            if values.excuses.is_named_like_a_stamp(PayloadField("", loss.field)):
                 continue
             field = show_field(loss.field)
             message = f"{step.name} loses '{field}' of {source}: it never influences the output."
@@ -146,7 +146,7 @@ def gives_its_examples(check: StepCheck) -> Iterator[Failure]:
         yield check.failure(fault, case, outcome, expected=showable(example.gives))
 
 
-def _is_expected(outcome: Outcome, gives: Any, split: bool) -> bool:
+def _is_expected(outcome: CaseOutcome, gives: Any, split: bool) -> bool:
     try:
         return outcome.gives(gives if split else [(outcome.rows[0].kind, gives)])
     except (TypeError, ValueError, WorkbenchError):

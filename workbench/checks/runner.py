@@ -72,7 +72,7 @@ class Case(msgspec.Struct, frozen=True):
         return replace(self, earlier={**self.earlier, slot: payload})
 
 
-class Outcome(NamedTuple):
+class CaseOutcome(NamedTuple):
     """What the steps made of one case."""
 
     rows: list[Row]
@@ -84,7 +84,7 @@ class Outcome(NamedTuple):
     looked_up: tuple[LookedUp, ...] = ()
 
     @classmethod
-    def of(cls, stored: StoredHop) -> "Outcome":
+    def of(cls, stored: StoredHop) -> "CaseOutcome":
         """Return what a step gave in a replay."""
         rows = stored.rows
         changed = tuple(row.metadata for row in rows if row.metadata != stored.row.metadata)
@@ -152,16 +152,16 @@ class Runner:
 
         return replace(step, function=function) if step.function else step
 
-    def run(self, case: Case) -> Outcome:
+    def run(self, case: Case) -> CaseOutcome:
         """Put a case through the steps. Raises `TooSlow` if that exceeds the limits, unless it `skips_slow`."""
         try:
             return self._outcome(case)
         except TooSlow as slow:
             if not self.skips_slow:
                 raise
-            return Outcome([], [slow.with_traceback(None)], True, None)
+            return CaseOutcome([], [slow.with_traceback(None)], True, None)
 
-    def _outcome(self, case: Case) -> Outcome:
+    def _outcome(self, case: Case) -> CaseOutcome:
         stream, guard, self._returned = Stream(self.executor), self.guard, None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
         self._rows_given.rows = case.lookups or {}
@@ -200,7 +200,7 @@ class Runner:
             raise self._too_slow(case, MemoryError())
         changed = tuple(row.metadata for row in out) if any(row.metadata != metadata for row in out) else ()
         returned = self._returned if found else None
-        return Outcome(out, found, excluded, returned, changed, metadata, tuple(self._rows_given.calls))
+        return CaseOutcome(out, found, excluded, returned, changed, metadata, tuple(self._rows_given.calls))
 
     def _too_slow(self, case: Case, error: BaseException) -> TooSlow:
         problem = "took too much memory" if isinstance(error, MemoryError) else "did not finish"
@@ -208,7 +208,7 @@ class Runner:
         slow.given, self._returned, self._grown = self.input(case), None, 0
         return slow
 
-    def down(self, outcome: Outcome) -> list[Any]:
+    def down(self, outcome: CaseOutcome) -> list[Any]:
         """Return the payloads that the step's `down` makes of an outcome. Raises `Fault` if it fails."""
         step, decode = self.step, self.executor.decode
         assert step.down
@@ -227,7 +227,7 @@ class Runner:
             raise Fault(faults.NOT_JSON, f"The `down` of {step.name} did not return JSON for each source.", step.place)
         return list(codec.decode(codec.encode(payloads)))
 
-    def as_stored(self, case: Case, outcome: Outcome) -> StoredHop:
+    def as_stored(self, case: Case, outcome: CaseOutcome) -> StoredHop:
         """Return a case and its outcome as a replay would have kept them."""
         given = [codec.encode(payload) for payload in case.given]
         earlier = {type: codec.encode(payload) for type, payload in case.earlier.items()}
@@ -251,7 +251,7 @@ class Runner:
         """Return a case's payloads as an `Example` would give them, fit for a report."""
         return showable(case.given if self.step.action == "merge" else case.given[0])
 
-    def output(self, outcome: Outcome) -> Any:
+    def output(self, outcome: CaseOutcome) -> Any:
         """Return an outcome's payloads as an `Example` would give them, fit for a report."""
         if outcome.faults:
             return showable(outcome.returned)

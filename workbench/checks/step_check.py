@@ -11,7 +11,7 @@ from workbench.checks.envelope import fitting_envelope, other_envelopes
 from workbench.checks.hints import hints
 from workbench.checks.loaded_values import LoadedValues
 from workbench.checks.made_up_rows import MadeUpRows
-from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, Outcome, Runner, Slot, showable
+from workbench.checks.runner import POSITION, STREAM_ID, TIMES, Case, CaseOutcome, Runner, Slot, showable
 from workbench.checks.shrinking import shrink
 from workbench.checks.sizes import Sizes
 from workbench.guard.context import GuardContext
@@ -43,8 +43,8 @@ class Failure(NamedTuple):
     example: dict[str, Any]
 
 
-Results = list[tuple[Case, Outcome]]
-FindFaults = Callable[[Case, Outcome], Iterable[Fault]]
+Results = list[tuple[Case, CaseOutcome]]
+FindFaults = Callable[[Case, CaseOutcome], Iterable[Fault]]
 
 
 class StepCheck(Runner):
@@ -62,12 +62,12 @@ class StepCheck(Runner):
         for type in dict.fromkeys(type for step in steps for type in step.needs):
             self.schemas[type] = project.catalog[project.catalog.versions(type)[-1]]
 
-    def run(self, case: Case) -> Outcome:
+    def run(self, case: Case) -> CaseOutcome:
         """Put a case through the steps. One without rows of its own gets made-up ones that the steps accept."""
         if case.lookups is not None or not self.made_up_rows.usual:
             return super().run(case)
 
-        def with_rows(rows: RowsByKey) -> Outcome:
+        def with_rows(rows: RowsByKey) -> CaseOutcome:
             return Runner.run(self, replace(case, lookups=rows))
 
         outcome = with_rows(self.made_up_rows.usual)
@@ -101,9 +101,9 @@ class StepCheck(Runner):
         stream_id = self._envelope.stream_id if case.stream_id == STREAM_ID else case.stream_id
         return replace(case, metadata=case.metadata or self._envelope.metadata, stream_id=stream_id)
 
-    def attempt(self, case: Case) -> Outcome:
+    def attempt(self, case: Case) -> CaseOutcome:
         """Run a made-up case, unless one of its numbers would have the step take much memory."""
-        return self.run(case) if self._sizes.are_small(case) else Outcome([], [], True, None)
+        return self.run(case) if self._sizes.are_small(case) else CaseOutcome([], [], True, None)
 
     def is_usual(self, case: Case) -> bool:
         """Tell whether a case has the time, ids and metadata that most have."""
@@ -188,7 +188,7 @@ class StepCheck(Runner):
 
     def failures(self, find_faults: FindFaults, results: Results | None = None) -> Iterator[Failure]:
         """Yield each distinct fault that `find_faults` gives, with the smallest input that still has it."""
-        first: dict[object, tuple[Fault, Case, Outcome]] = {}
+        first: dict[object, tuple[Fault, Case, CaseOutcome]] = {}
         for case, outcome in self.results if results is None else results:
             for fault in find_faults(case, outcome):
                 first.setdefault(cause_of(fault), (fault, case, outcome))
@@ -204,7 +204,7 @@ class StepCheck(Runner):
         """Leave out the cases that hold such a value."""
         return [(case, outcome) for case, outcome in results if not self.loaded.lie_in(case, outcome)]
 
-    def failure(self, fault: Fault, case: Case, outcome: Outcome, **more: Any) -> Failure:
+    def failure(self, fault: Fault, case: Case, outcome: CaseOutcome, **more: Any) -> Failure:
         """Give a fault the example of a case and its outcome."""
         if self.loaded.lie_in(case, outcome):
             return Failure(fault, {"input": "(hidden, since it meets a value that the step has read from a file)"})
@@ -235,7 +235,7 @@ class StepCheck(Runner):
             example["paste"] = f"examples=[Example({given!r}, gives=...{earlier}{time}{rows})]"
         return Failure(fault, example)
 
-    def _shrunk(self, find_faults: FindFaults, fault: Fault, case: Case, outcome: Outcome) -> Failure:
+    def _shrunk(self, find_faults: FindFaults, fault: Fault, case: Case, outcome: CaseOutcome) -> Failure:
         smallest = fault, case, outcome
 
         def still_fails(payloads: list[Any]) -> bool:

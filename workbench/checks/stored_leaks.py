@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from workbench.checks.personal import leaks_of, other_values
-from workbench.checks.runner import Case, Outcome
+from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.step_check import StepCheck
 from workbench.checks.values.batches import Batch, FieldValues
-from workbench.checks.values.leaves import Field
+from workbench.checks.values.leaves import PayloadField
 from workbench.privacy.leaks import OtherValues
 from workbench.privacy.marks import marks_of
 from workbench.replay.stored_hops import StoredHop
@@ -28,7 +28,7 @@ class StoredLeaks:
         self._sees_personal = (
             self._marks.any_personal if step.takes_context else self._marks.of(*step.sources).holds_personal
         )
-        self._tried: defaultdict[Field, set[str]] = defaultdict(set)
+        self._tried: defaultdict[PayloadField, set[str]] = defaultdict(set)
 
     def in_batch(self, batch: Batch) -> Iterator[tuple[Fault, StoredHop]]:
         """Yield each leak with a stored hop that has it."""
@@ -37,14 +37,14 @@ class StoredLeaks:
         owners = {owner for field, found in batch.outputs.items() for owner in self._untried(batch, field, found)}
         for owner in sorted(owners):
             hop = batch.hops[owner]
-            faults = leaks_of(self._check, self._changes, Case.of(hop), Outcome.of(hop))
+            faults = leaks_of(self._check, self._changes, Case.of(hop), CaseOutcome.of(hop))
             yield from ((fault, hop) for fault in {fault.message: fault for fault in faults}.values())
 
     @cached_property
     def _changes(self) -> list[OtherValues]:
         return other_values(self._check.project)
 
-    def _untried(self, batch: Batch, field: Field, found: FieldValues) -> Iterator[int]:
+    def _untried(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[int]:
         """A field that is always a copy of an input needs no stored event to show that."""
         tried = self._tried[field]
         if len(tried) >= _VALUES_TRIED or found.equals(batch.inputs.get(field)) or self._is_marked(field):
@@ -54,7 +54,7 @@ class StoredLeaks:
                 tried.add(repr(value))
                 yield owner
 
-    def _is_marked(self, field: Field) -> bool:
+    def _is_marked(self, field: PayloadField) -> bool:
         if len(self._check.step.targets) > 1 or field.payload:
             return False  # the twin's own judgement knows each part's marks
         schema = self._marks.of(*self._check.step.targets)

@@ -21,7 +21,7 @@ from workbench.replay.replay import Replayed, replayed
 from workbench.replay.tasks import Replay, Result
 from workbench.results.findings import Findings, counted
 from workbench.results.report import Report, Section, Table, Verdict
-from workbench.runtime.accepted import ACCEPTABLE, Accepted, Entry
+from workbench.runtime.accepted import ACCEPTABLE, Accepted, AcceptedEntry
 from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
@@ -41,7 +41,7 @@ def accept(
     on_file = Accepted.read(root)
     before = replace(on_file, events=_without_personal_ids(project, on_file.events))
     accepted = before
-    bad: list[Entry] = []
+    bad: list[AcceptedEntry] = []
 
     def note_bad_events(result: Result) -> None:
         bad.extend(result.of(BadEvents))
@@ -72,7 +72,7 @@ def accept(
     return _report(before, after, Section(counts=read.counts | said.counts, findings=remaining), is_changed)
 
 
-def _entries(accepted: Accepted) -> set[Entry]:
+def _entries(accepted: Accepted) -> set[AcceptedEntry]:
     return {*accepted.events, *accepted.differences}
 
 
@@ -93,7 +93,7 @@ def _report(before: Accepted, after: Accepted, section: Section, is_changed: boo
     return Report.of("accept", verdict, section)
 
 
-def _without_personal_ids(project: Project, events: list[Entry]) -> list[Entry]:
+def _without_personal_ids(project: Project, events: list[AcceptedEntry]) -> list[AcceptedEntry]:
     """The file is committed, so it does not name a stream whose id is personal. The digest finds the event."""
     ids = {entry.stream_id for entry in events if entry.stream_id}
     personal = personal_among(project, ids) if ids else set()
@@ -103,7 +103,9 @@ def _without_personal_ids(project: Project, events: list[Entry]) -> list[Entry]:
     ]
 
 
-def _differences(project: Project, done: Replayed, known: list[Entry], reason: str) -> tuple[list[Entry], list[Entry]]:
+def _differences(
+    project: Project, done: Replayed, known: list[AcceptedEntry], reason: str
+) -> tuple[list[AcceptedEntry], list[AcceptedEntry]]:
     """Return the entries to add, and the known ones that they replace, since those give an id away."""
     exposed = {entry.digest: entry for entry in known if entry.has_former_alias}
     found = [
@@ -135,11 +137,11 @@ def _with_origins(project: Project, done: Replayed, found: list[Difference]) -> 
             yield from ((difference, origins.of(name, difference.key)) for difference in own)
 
 
-def _entry(done: Replayed, difference: Difference, origin: Origin, has_personal_id: bool) -> Entry:
+def _entry(done: Replayed, difference: Difference, origin: Origin, has_personal_id: bool) -> AcceptedEntry:
     """A plain digest of a personal value could be undone by trying values, so such a digest is keyed."""
     paths = (done.examples.redactor.path(field.path, origin) for field in difference.fields)
     is_keyed = difference.projection in done.check.keyed
-    entry = Entry(
+    entry = AcceptedEntry(
         code=difference.code.name,
         digest=difference.digest,
         about=difference.projection,

@@ -23,7 +23,7 @@ from workbench.stores.source import EVERYTHING, Selection
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
 
-class Check(msgspec.Struct, frozen=True):
+class CheckOptions(msgspec.Struct, frozen=True):
     """The options of `wb check`."""
 
     base: str | None = None
@@ -34,7 +34,7 @@ class Check(msgspec.Struct, frozen=True):
 
 def check(
     project: Project,
-    asked: Check = Check(),  # noqa: B008
+    asked: CheckOptions = CheckOptions(),  # noqa: B008
     effort: Effort = USUAL_EFFORT,
     selection: Selection = EVERYTHING,
     pool: PoolOptions = DEFAULT_POOL,
@@ -68,7 +68,9 @@ def _with_part(said: Section, part: Section) -> Section:
     return whole
 
 
-def _on_the_store(project: Project, asked: Check, selection: Selection, pool: PoolOptions, so_far: Findings) -> Section:
+def _on_the_store(
+    project: Project, asked: CheckOptions, selection: Selection, pool: PoolOptions, so_far: Findings
+) -> Section:
     try:
         if reason := _why_no_store(project, asked):
             return _said(f"No stored event was checked: {reason}.")
@@ -88,7 +90,7 @@ def _on_the_store(project: Project, asked: Check, selection: Selection, pool: Po
     return section
 
 
-def _why_no_store(project: Project, asked: Check) -> str | None:
+def _why_no_store(project: Project, asked: CheckOptions) -> str | None:
     config = project.config
     if asked.no_store:
         return "--no-store was given"
@@ -106,7 +108,7 @@ def _said(sentence: str) -> Section:
     return Section(verdict=Verdict(sentence))
 
 
-def _next_thing(project: Project, lock: Lock, asked: Check, said: Section) -> Section:
+def _next_thing(project: Project, lock: Lock, asked: CheckOptions, said: Section) -> Section:
     """A finding's fix is the next thing, if there is one."""
     if said.findings:
         return Section()

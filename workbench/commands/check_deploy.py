@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.checks.deploy.pair import Releases, releases
-from workbench.checks.deploy.problems import Problem, Problems
+from workbench.checks.deploy.problems import Problems, ReadProblem
 from workbench.checks.deploy.release import Release
 from workbench.checks.deploy.restraining import working_restraint
 from workbench.checks.runner import showable
@@ -104,7 +104,7 @@ def _findings(base: str, base_root: Path, in_old: Problems, in_new: Problems) ->
     return findings
 
 
-def _example(problem: Problem) -> dict[str, Any]:
+def _example(problem: ReadProblem) -> dict[str, Any]:
     return {"input": showable(codec.decode(problem.payload))} if problem.payload else {}
 
 

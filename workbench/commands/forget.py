@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from workbench.commands.forget_report import Account, Leftovers, Outcome
+from workbench.commands.forget_report import Account, Finished, Leftovers
 from workbench.commands.gates import Asked
 from workbench.commands.hidden_ids import personal_among
 from workbench.commands.rebuild_advice import saved_elsewhere
@@ -147,7 +147,7 @@ class _Forgetting:
         self._values = SubjectValues(project, searched, erasure, overwrite, self._afterwards)
         self._store = store.with_layout(self._values.store.layout)  # archived events are overwritten too
         self.account = Account(self._values, self._keys, self._key_store)
-        self.outcome = Outcome()
+        self.outcome = Finished()
 
     def search(self) -> Report | None:
         """Refuse if anything of theirs would stay readable in the events."""

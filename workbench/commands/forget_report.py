@@ -71,7 +71,7 @@ class Leftovers(msgspec.Struct):
                 yield f"{label}: {', '.join(names)}."
 
 
-class Outcome(msgspec.Struct):
+class Finished(msgspec.Struct):
     """What a run has finished."""
 
     destroyed_at: str | None = None
@@ -128,7 +128,7 @@ class Account:
         verdict = Verdict(headline, self._limits())
         return Report.of("forget", verdict, preflight, self._section(), Section(details=self.left.details))
 
-    def receipt(self, outcome: Outcome, is_file: bool) -> Report:
+    def receipt(self, outcome: Finished, is_file: bool) -> Report:
         """Return the report of a run that has passed."""
         for record in outcome.overwrites:
             self.left.add_from(record)
@@ -149,7 +149,7 @@ class Account:
         )
         return Report.of("forget", verdict, self._section(), section, due_after_forgetting(self._values.project))
 
-    def _receipt(self, outcome: Outcome) -> dict[str, Any]:
+    def _receipt(self, outcome: Finished) -> dict[str, Any]:
         last = outcome.overwrites[-1] if outcome.overwrites else None
         whose = {"subject": self._subjects[0]} if len(self._subjects) == 1 else {"subjects": self._subjects}
         facts = {

@@ -17,11 +17,11 @@ from workbench.migration.preflight.checks import Preflight
 from workbench.migration.strategy import BatchOptions
 from workbench.privacy.origins import Origin
 from workbench.project import Project
-from workbench.rebuilding.plan import ACTIONS, ADD, CHANGE, DELETE, Plan, RowChange
+from workbench.rebuilding.plan import ACTIONS, ADD, CHANGE, DELETE, RebuildPlan, RowChange
 from workbench.rebuilding.preflight import missing_privileges, plan_refusals, require_privileges, to_be_saved
 from workbench.rebuilding.read_model import open_read_model
 from workbench.rebuilding.rebuild import Rebuild
-from workbench.rebuilding.shapes import Shape
+from workbench.rebuilding.shapes import TableShape
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.experiment import Moment
 from workbench.replay.reader import Reader
@@ -62,7 +62,7 @@ def rebuild(
 
 
 def _review_and_write(
-    work: Rebuild, plan: Plan, said: Section, run: Run, confirm: Callable[[str], None], batches: BatchOptions
+    work: Rebuild, plan: RebuildPlan, said: Section, run: Run, confirm: Callable[[str], None], batches: BatchOptions
 ) -> Report:
     model = work.model
     name = model.projection.name
@@ -97,7 +97,7 @@ def _refusal(said: Section) -> Report:
     return Report.of("rebuild", refused(said.findings, _UNCHANGED), said)
 
 
-def _extent(plan: Plan, add: str, change: str, delete: str) -> str:
+def _extent(plan: RebuildPlan, add: str, change: str, delete: str) -> str:
     """Count the rows by these verbs, as in "add 2 rows and delete 1 row"."""
     totals = zip((add, change, delete), map(plan.total, ACTIONS), strict=True)
     *first, last = (f"{verb} {counted(total, 'row')}" for verb, total in totals if total)
@@ -123,7 +123,7 @@ def _replayed(work: Rebuild) -> Section:
     return section
 
 
-def _counted(plan: Plan) -> Section:
+def _counted(plan: RebuildPlan) -> Section:
     counts = {
         "states_compared": plan.rows + plan.total(DELETE),
         "states_different": sum(map(plan.total, ACTIONS)),
@@ -138,7 +138,7 @@ def _counted(plan: Plan) -> Section:
     return Section(counts=counts, tables=[Table("Rows", ["table", *ACTIONS, "changed columns"], rows)])
 
 
-def _preflight(work: Rebuild, plan: Plan, offline: bool) -> Section:
+def _preflight(work: Rebuild, plan: RebuildPlan, offline: bool) -> Section:
     model = work.model
     faults = list(plan_refusals(model.place, plan))
     if work.checkpoint is None:
@@ -157,7 +157,7 @@ def _preflight(work: Rebuild, plan: Plan, offline: bool) -> Section:
     return section
 
 
-def _for_the_real_run(work: Rebuild, plan: Plan) -> Section:
+def _for_the_real_run(work: Rebuild, plan: RebuildPlan) -> Section:
     model = work.model
     section = Section(verdict=Verdict("The database judges types and constraints only in the real run."))
     section.details["needs_offline"] = work.checkpoint is None and not model.is_beside_events
@@ -168,7 +168,7 @@ def _for_the_real_run(work: Rebuild, plan: Plan) -> Section:
     return section
 
 
-def _rows_shown(work: Rebuild, plan: Plan, show_values: bool) -> Section:
+def _rows_shown(work: Rebuild, plan: RebuildPlan, show_values: bool) -> Section:
     model = work.model
     examples = ExampleBuilder(Reader(model.project, work.log), show_values)
     origin = examples.origin_of(model.projection.name, "", keyed=True, until=Moment(None, work.checkpoint))
@@ -182,7 +182,7 @@ def _rows_shown(work: Rebuild, plan: Plan, show_values: bool) -> Section:
     return Section(tables=[Table(title, ["action", "key", "values"], rows)])
 
 
-def _row_shown(examples: ExampleBuilder, origin: Origin, shape: Shape, change: RowChange) -> list[str]:
+def _row_shown(examples: ExampleBuilder, origin: Origin, shape: TableShape, change: RowChange) -> list[str]:
     found = change.differences
     if change.action != CHANGE:  # a line for each column
         _, new, old = found[0]
@@ -201,7 +201,7 @@ def _field(state: object, name: str) -> object:
     return state[name] if isinstance(state, dict) else ABSENT
 
 
-def _write(work: Rebuild, plan: Plan, said: Section, run: Run, batches: BatchOptions) -> Record:
+def _write(work: Rebuild, plan: RebuildPlan, said: Section, run: Run, batches: BatchOptions) -> Record:
     model = work.model
     config = model.project.config
     counts = {name: count for name, count in said.counts.items() if name.startswith("rows_")}

@@ -10,7 +10,7 @@ from workbench.checks.judgement import EveryValue, Judgement, Purpose, add_to
 from workbench.checks.lock.released import recorded_case
 from workbench.checks.reviewing import Review, review_of
 from workbench.checks.rules import NO_INPUTS
-from workbench.checks.runner import Case, Outcome
+from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.step_check import StepCheck
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import new_in
@@ -142,7 +142,7 @@ def _table(step: Step, found: Review) -> Table:
     return Table(f"{step.name}, on {origin}", ["", ""], rows)
 
 
-def _lines(step: Step, case: Case, outcome: Outcome, telling: list[Leaf]) -> Iterator[str]:
+def _lines(step: Step, case: Case, outcome: CaseOutcome, telling: list[Leaf]) -> Iterator[str]:
     for type, payload in case.earlier.items():
         yield f"after {type} {as_json(payload)}"
     for name, key, row in outcome.looked_up:

@@ -11,7 +11,7 @@ from workbench.commands.witnesses import review_advice
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.upcasting import Upcasting
 from workbench.project import Project
-from workbench.replay.timing import Request, time_routes
+from workbench.replay.timing import TimingRequest, time_routes
 from workbench.results.findings import counted, refuse
 from workbench.results.report import Report, Section, Verdict, joined
 from workbench.stores.scratch import scratch_copy
@@ -94,7 +94,9 @@ def _store_for_workers(project: Project, pool: PoolOptions) -> Iterator[Source]:
 def _speed(rehearsal: Rehearsal, repeat: int) -> Section:
     outcome = rehearsal.outcome
     migrated = outcome.counts["events_after"]
-    request = Request(rehearsal.store.pin(), outcome.samples, outcome.streams, outcome.stats.stored, migrated, repeat)
+    request = TimingRequest(
+        rehearsal.store.pin(), outcome.samples, outcome.streams, outcome.stats.stored, migrated, repeat
+    )
     # In a new process, in which the steps' own caches are empty.
     with rehearsal.pool.local.start(rehearsal.project, seed=1, count=1) as fresh:
         return speed(fresh.submit(time_routes, request).result(), outcome)

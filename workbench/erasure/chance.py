@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from workbench.erasure.holders import MANY, FieldName, is_read_whole
+from workbench.erasure.holders import MANY, FieldOfType, is_read_whole
 from workbench.erasure.needles import Needles
 from workbench.erasure.subject_values import SubjectValues
 from workbench.events import family_of
@@ -43,15 +43,15 @@ class Match(NamedTuple):
     """A subject's value, in the text of an unmarked field or of a column."""
 
     value: str
-    field: FieldName
+    field: FieldOfType
     text: str
 
 
 class _Question(NamedTuple):
     """Does a field repeat what other subjects have in some marked fields?"""
 
-    marked: frozenset[FieldName]
-    field: FieldName
+    marked: frozenset[FieldOfType]
+    field: FieldOfType
     own_value: str  # who has the same would be the same coincidence, and no witness
 
 
@@ -150,7 +150,7 @@ class _Comparison(Observer[dict[_Question, _Answer]]):
         self._left_out = left_out
         self._fields = {field for question in questions for field in (*question.marked, question.field)}
         self._families = {field.family for field in self._fields}
-        self._texts: dict[FieldName, set[str]] = {}  # of the stream that is being read
+        self._texts: dict[FieldOfType, set[str]] = {}  # of the stream that is being read
         self._answers = {question: _Answer() for question in questions}
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
@@ -161,7 +161,7 @@ class _Comparison(Observer[dict[_Question, _Answer]]):
             return
         with suppress(ValueError, RecursionError):
             for spot in self._marks.payload(row).walk(codec.decode(row.data), row.stream_id):
-                if (field := FieldName.of(row, spot)) in self._fields and is_replaceable(spot):
+                if (field := FieldOfType.of(row, spot)) in self._fields and is_replaceable(spot):
                     self._texts.setdefault(field, set()).add(text_of(spot.value))
 
     def _answer(self) -> None:

@@ -13,38 +13,38 @@ MANY = 3  # other subjects
 _EVENTS_READ_FIRST = 1500
 
 
-class FieldName(NamedTuple):
+class FieldOfType(NamedTuple):
     """A field of an event type, in any of its versions."""
 
     family: str
     name: str
 
     @classmethod
-    def of(cls, row: Row, spot: Spot) -> "FieldName":
+    def of(cls, row: Row, spot: Spot) -> "FieldOfType":
         """Name the field in which a value stands."""
         return cls(family_of(row.type), spot.name)
 
     @property
-    def unnested(self) -> "FieldName":
+    def unnested(self) -> "FieldOfType":
         """The same without the objects around it, since a new version often moves a field into one."""
-        return FieldName(self.family, self.name.rpartition(".")[2])
+        return FieldOfType(self.family, self.name.rpartition(".")[2])
 
 
 class Holders:
     """The other subjects who were seen with each value in each marked field."""
 
     def __init__(self) -> None:
-        self._streams: dict[tuple[FieldName, str], dict[str, str]] = {}  # by field and value: each holder's stream
-        self._by_field: dict[FieldName, set[str]] = {}
+        self._streams: dict[tuple[FieldOfType, str], dict[str, str]] = {}  # by field and value: each holder's stream
+        self._by_field: dict[FieldOfType, set[str]] = {}
 
     def note(self, row: Row, spot: Spot) -> None:
         """Note another subject's personal value."""
         if spot.subject is not None and is_replaceable(spot):
-            field = FieldName.of(row, spot).unnested
+            field = FieldOfType.of(row, spot).unnested
             self._streams.setdefault((field, text_of(spot.value).casefold()), {})[spot.subject] = row.stream_id
             self._by_field.setdefault(field, set()).add(spot.subject)
 
-    def of(self, value: str, fields: Iterable[FieldName], outside: set[str]) -> set[str]:
+    def of(self, value: str, fields: Iterable[FieldOfType], outside: set[str]) -> set[str]:
         """Return who holds a value in one of these fields, outside some streams."""
         found: set[str] = set()
         for field in fields:
@@ -52,7 +52,7 @@ class Holders:
             found.update(subject for subject, stream_id in streams.items() if stream_id not in outside)
         return found
 
-    def of_any_value(self, fields: Iterable[FieldName]) -> set[str]:
+    def of_any_value(self, fields: Iterable[FieldOfType]) -> set[str]:
         """Return who has one of these fields at all."""
         return {subject for field in fields for subject in self._by_field.get(field.unnested, ())}
 

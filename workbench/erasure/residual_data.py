@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from workbench.erasure.chance import Match, is_word_by_chance, numbers_by_chance
 from workbench.erasure.excuses import STREAM_ID, Excuses, place_of
-from workbench.erasure.holders import FieldName
+from workbench.erasure.holders import FieldOfType
 from workbench.erasure.needles import Needles, is_contact, is_telling
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
@@ -44,7 +44,7 @@ class _Site(NamedTuple):
     row: Row  # raw
     names: tuple[str, ...]  # as `--except` takes them. Only the first is safe to show
     may_be_theirs: bool = True  # or else it is plainly another's, even in their stream
-    field: FieldName | None = None  # with `text`, where a match may be chance
+    field: FieldOfType | None = None  # with `text`, where a match may be chance
     text: str = ""
 
 
@@ -135,7 +135,7 @@ class ResidualData:
         for name, cell in cells_of(self.store, stored, further).items():
             text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
             site = _Site(code, f"The column {name} holds a personal value.", stored.raw, (name,))
-            self._see(site._replace(field=FieldName("", name), text=text), self._needles.found_in(cell), row)
+            self._see(site._replace(field=FieldOfType("", name), text=text), self._needles.found_in(cell), row)
 
     def _part(self, stored: StoredEvent, row: Row, code: Code, part: str) -> None:
         """Search a payload, or the metadata."""
@@ -198,7 +198,7 @@ class ResidualData:
         """Tell whether another subject has a value in the field in which these have it, as a namesake does."""
         if self.subject.mentions(row.data):
             return False
-        field = FieldName.of(row, spot)
+        field = FieldOfType.of(row, spot)
         fields = self.subject.fields_of(value)
         if field in fields:
             return True
@@ -285,7 +285,7 @@ def _site_of(code: Code, stored: StoredEvent, spot: Spot) -> _Site:
     site = _Site(code, f"{where} is not marked, and repeats a personal value.", stored.raw, names)
     if isinstance(spot.value, dict) or spot.field_path[-1:] == (ENTRY,):  # nothing says what these mean
         return site
-    return site._replace(field=FieldName.of(row, spot), text=text_of(spot.value))
+    return site._replace(field=FieldOfType.of(row, spot), text=text_of(spot.value))
 
 
 def files_hold(files: list[Path], values: Collection[str]) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
 from workbench.erasure.combinations import pairs_among
-from workbench.erasure.holders import MANY, FieldName, Holders, some_events
+from workbench.erasure.holders import MANY, FieldOfType, Holders, some_events
 from workbench.erasure.needles import Needles, is_contact, is_distinctive, is_telling, words_of
 from workbench.erasure.sweep import events_of, mentioning, sweep
 from workbench.erasure.upcast_values import UpcastValue, upcast_values
@@ -85,7 +85,7 @@ class SubjectValues:
         self.with_marks: set[str | None] = set()  # the subjects who have a marked field, be it null or forgotten
         self.has_forgotten_values = False
         self.needs_overwriting = False
-        self.values: dict[str, set[FieldName]] = {}  # each with the marked fields that hold it
+        self.values: dict[str, set[FieldOfType]] = {}  # each with the marked fields that hold it
         self.pairs: dict[str, tuple[str, str]] = {}  # the texts that two values make, each with its parts
         self.holders = Holders()
         self._objects: dict[str | None, set[tuple[str, ...]]] = {}  # by subject: values that stand in one object
@@ -141,7 +141,7 @@ class SubjectValues:
         holders = set.intersection(*(self.holders.of(part, self.values[part], related) for part in parts))
         return len(holders) >= MANY and not is_contact(value)
 
-    def fields_of(self, value: str) -> set[FieldName]:
+    def fields_of(self, value: str) -> set[FieldOfType]:
         """Return the marked fields that hold a value, or the parts of a pair."""
         parts = self.pairs.get(value, (value,))
         return {field for part in parts for field in self.values[part]}
@@ -324,7 +324,7 @@ class SubjectValues:
             self.with_marks.add(spot.subject)
             texts = _texts_of(spot)
             for text in texts:
-                self.values.setdefault(text, set()).add(FieldName.of(row, spot))
+                self.values.setdefault(text, set()).add(FieldOfType.of(row, spot))
             if spot.field.personal:
                 self._marked_alone.update(texts)
             objects.setdefault((spot.subject, spot.path[:-1]), []).extend(texts)

@@ -15,7 +15,7 @@ from workbench.files.private import private_sockets
 from workbench.guard import kernel
 from workbench.guard.patching import Interceptor, Patches
 from workbench.guard.user_code import (
-    Scope,
+    GuardScope,
     add_fault,
     callers,
     current_scope,
@@ -105,7 +105,7 @@ def _block_completion_port(patches: Patches, windows_events: Any) -> None:
     patches.intercept_methods(windows_events.IocpProactor, blocker(USE_NETWORK), "connect", "send", "sendto")
 
 
-def blocking_scope() -> Scope | None:
+def blocking_scope() -> GuardScope | None:
     """Return the scope in which effects are blocked now, or None if Python or a library is setting itself up."""
     if not (scope := current_scope()):
         return None

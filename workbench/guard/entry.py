@@ -19,7 +19,7 @@ from workbench.guard.connections import cutting_connections
 from workbench.guard.context import GuardContext
 from workbench.guard.patching import Patches
 from workbench.guard.stubs import Stub
-from workbench.guard.user_code import Scope, scopes, user_threads
+from workbench.guard.user_code import GuardScope, scopes, user_threads
 from workbench.results.findings import refuse
 
 T = TypeVar("T")
@@ -139,7 +139,7 @@ def install_guard(config: Config, context: GuardContext | None = None, *, import
         stack.callback(_uninstall)
         stack.enter_context(console.redirecting_streams())
         scopes.append(
-            Scope(
+            GuardScope(
                 context or GuardContext(), threading.get_ident(), importing, packages, bool(config.native_code_is_safe)
             )
         )

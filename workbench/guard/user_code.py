@@ -19,7 +19,7 @@ LOGGERS = frozenset({"logging", "structlog", "loguru"})
 _UNPINNED_PACKAGES = LOGGERS | {"warnings", "tempfile", "importlib", "_frozen_importlib"}
 
 
-class Scope(NamedTuple):
+class GuardScope(NamedTuple):
     """One entry into the guard, by one thread."""
 
     context: GuardContext
@@ -29,17 +29,17 @@ class Scope(NamedTuple):
     trusts_native: bool = False
 
 
-scopes: list[Scope] = []  # innermost last
+scopes: list[GuardScope] = []  # innermost last
 user_threads: WeakSet[threading.Thread] = WeakSet()
 
 
-def current_scope() -> Scope | None:
+def current_scope() -> GuardScope | None:
     """Return the scope of the running user code, or None while `wb` runs its own code in any thread."""
     scope = scopes[-1] if scopes else None
     if scope and scope.thread == threading.get_ident():
         return scope if (scope.context.row is not None or scope.importing) and not bypass_state.active else None
     if user_threads and threading.current_thread() in user_threads and not bypass_state.active:
-        return Scope(scope.context if scope else GuardContext(), threading.get_ident(), importing=True)
+        return GuardScope(scope.context if scope else GuardContext(), threading.get_ident(), importing=True)
     return None
 
 

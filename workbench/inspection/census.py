@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.inspection.personal import Suspects
+from workbench.inspection.personal import UnmarkedFields
 from workbench.results.findings import Findings
 from workbench.schemas.fields import Field
 from workbench.schemas.inference import Outline
@@ -116,7 +116,7 @@ class Census(msgspec.Struct):
     snapshots: Counter[tuple[str, Any]] = msgspec.field(default_factory=Counter)
     counts: Counter[str] = msgspec.field(default_factory=Counter)
     findings: Findings = msgspec.field(default_factory=Findings)
-    suspects: Suspects = msgspec.field(default_factory=Suspects)
+    suspects: UnmarkedFields = msgspec.field(default_factory=UnmarkedFields)
 
     def of(self, type: str, version: Any) -> KindCensus:
         """Return the census of a kind, which may be a new one."""

@@ -12,7 +12,7 @@ from workbench.guard.context import GuardContext
 from workbench.inspection.census import Census, Span
 from workbench.inspection.holes import SEQUENCE_HOLE, Holes
 from workbench.json_values import codec
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.evidence import only_text
@@ -96,21 +96,21 @@ class _Counting(Observer[Census]):
         kind.bytes += sum([len(it.raw.data) for it in events])
         kind.months.update(map(attrgetter("year", "month"), filter(None, times)))
         shapes = dict(zip(payloads.owners, skeletons(payloads.values), strict=True))
-        for shape, some in Column.of(times).grouped(list(map(shapes.get, range(len(rows))))).items():
+        for shape, some in ValueColumn.of(times).grouped(list(map(shapes.get, range(len(rows))))).items():
             kind.note(shape, Span.of(some.values, [rows[at].position for at in some.owners]))
         if self._find_personal:
             self._census.suspects.note_payloads(self._marks, type, version, payloads)
             metadata = [rows[at].metadata for at in payloads.owners]
             self._census.suspects.note_metadata(self._marks, list(filter(None, metadata)))
 
-    def _payloads(self, events: list[StoredEvent]) -> Column:
+    def _payloads(self, events: list[StoredEvent]) -> ValueColumn:
         """Decode those that are readable. The payload of an event with a fault is empty."""
         found = codec.decode_readable([it.row.data for it in events])
         for stored in (it for at, it in enumerate(events) if at not in found) if len(found) < len(events) else ():
             message = f"The payload of {stored.row.kind} {codec.why_unreadable(stored.row.data)}."
             self._report(stored.fault or Fault(UNREADABLE_PAYLOAD, message), stored.row)
             self._census.counts["events_unreadable"] += 1
-        return Column(list(found.values()), list(found))
+        return ValueColumn(list(found.values()), list(found))
 
     def _times(self, rows: list[Row]) -> list[datetime | None]:
         times = []

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.events import Row
 from workbench.json_values import codec
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.privacy.detect import contents_of, name_looks_personal
 from workbench.privacy.marks import Marks
 from workbench.schemas.fields import UNDECLARED, Field
@@ -21,25 +21,25 @@ _Path = tuple[str, ...]
 _Suspect = tuple[_Path, str, Iterable[int]]  # with a reason, and the events that have it
 
 
-class Suspects:
+class UnmarkedFields:
     """The fields that look personal, by their names or their content, and are not marked. Partitions add up."""
 
     def __init__(self) -> None:
         self._found = Counter[tuple[str, Any, _Path, str]]()  # by type, version, path and reason
         self._metadata = Outline()
 
-    def note_payloads(self, marks: Marks, type: str, version: Any, payloads: Column) -> None:
+    def note_payloads(self, marks: Marks, type: str, version: Any, payloads: ValueColumn) -> None:
         """Look at some payloads of one kind."""
         self._note(type, version, _suspects(marks.payload(Row("", type, b"", version)), payloads, ("data",)))
 
     def note_metadata(self, marks: Marks, texts: list[bytes]) -> None:
         """Look at some events' metadata."""
         values = list(codec.decode_readable(texts).values())
-        self._note("", None, _suspects(marks.metadata, Column.of(values), ("metadata",)))
+        self._note("", None, _suspects(marks.metadata, ValueColumn.of(values), ("metadata",)))
         for shape, count in Counter(skeletons(values)).items():
             self._metadata.add(shape, count)
 
-    def add(self, other: "Suspects") -> None:
+    def add(self, other: "UnmarkedFields") -> None:
         """Add another partition's."""
         self._count(other._found)
         self._metadata.absorb(other._metadata)
@@ -69,7 +69,7 @@ class Suspects:
         return [[*where, ", ".join(sorted(found)), max(found.values())] for where, found in sorted(reasons.items())]
 
 
-def _suspects(field: Field, column: Column, path: _Path) -> Iterator[_Suspect]:
+def _suspects(field: Field, column: ValueColumn, path: _Path) -> Iterator[_Suspect]:
     for type, some in () if field.personal or field.cleared else column.by_type().items():
         if type is dict:
             yield from _in_objects(field, some, path)
@@ -85,8 +85,8 @@ def _suspects(field: Field, column: Column, path: _Path) -> Iterator[_Suspect]:
                 yield from ((path, *it) for it in _contents(some))
 
 
-def _in_objects(field: Field, objects: Column, path: _Path) -> Iterator[_Suspect]:
-    inner, others = defaultdict[tuple[str, Field], list[Column]](list), list[Column]()
+def _in_objects(field: Field, objects: ValueColumn, path: _Path) -> Iterator[_Suspect]:
+    inner, others = defaultdict[tuple[str, Field], list[ValueColumn]](list), list[ValueColumn]()
     for keys, alike in objects.by_keys().items():
         for key, values in zip(keys, alike.fields(), strict=True):
             if not (named := key in field.names or is_name(key)):
@@ -98,14 +98,14 @@ def _in_objects(field: Field, objects: Column, path: _Path) -> Iterator[_Suspect
         yield from _suspects(child, _joined(columns), (*path, name))
 
 
-def _joined(columns: list[Column]) -> Column:
+def _joined(columns: list[ValueColumn]) -> ValueColumn:
     if len(columns) == 1:
         return columns[0]
     values, owners = (list(chain.from_iterable(it)) for it in zip(*columns, strict=True))
-    return Column(values, owners)
+    return ValueColumn(values, owners)
 
 
-def _contents(column: Column) -> Iterator[tuple[str, list[int]]]:
+def _contents(column: ValueColumn) -> Iterator[tuple[str, list[int]]]:
     for what, texts in contents_of(set(map(str, column.values))).items():
         yield what, [owner for value, owner in zip(*column, strict=True) if str(value) in texts]
 

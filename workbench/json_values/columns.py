@@ -11,18 +11,18 @@ from workbench.json_values.paths import ABSENT
 K = TypeVar("K", bound=Hashable)
 
 
-class Column(NamedTuple):
+class ValueColumn(NamedTuple):
     """Some values, each with the number of the document that it is from."""
 
     values: Sequence[Any]
     owners: Sequence[int]
 
     @classmethod
-    def of(cls, values: Sequence[Any]) -> "Column":
+    def of(cls, values: Sequence[Any]) -> "ValueColumn":
         """Number some documents from 0."""
         return cls(values, range(len(values)))
 
-    def grouped(self, keys: Sequence[K]) -> "dict[K, Column]":
+    def grouped(self, keys: Sequence[K]) -> "dict[K, ValueColumn]":
         """Split it by a key for each value."""
         if keys and keys.count(keys[0]) == len(keys):
             return {keys[0]: self}
@@ -30,12 +30,12 @@ class Column(NamedTuple):
         for at, key in enumerate(keys):
             places[key].append(at)
         values, owners = self
-        return {key: Column([values[at] for at in its], [owners[at] for at in its]) for key, its in places.items()}
+        return {key: ValueColumn([values[at] for at in its], [owners[at] for at in its]) for key, its in places.items()}
 
-    def where(self, wanted: Iterable[object]) -> "Column":
+    def where(self, wanted: Iterable[object]) -> "ValueColumn":
         """Keep the values for which `wanted` has something true, in their order."""
         mask = list(wanted)
-        return self if all(mask) else Column(list(compress(self.values, mask)), list(compress(self.owners, mask)))
+        return self if all(mask) else ValueColumn(list(compress(self.values, mask)), list(compress(self.owners, mask)))
 
     def by_owner(self) -> dict[int, list[Any]]:
         """Return the values of each document that has any."""
@@ -44,26 +44,26 @@ class Column(NamedTuple):
             found[owner].append(value)
         return found
 
-    def at(self, key: str) -> "Column":
+    def at(self, key: str) -> "ValueColumn":
         """Return what each object of a column has under a key, or ABSENT."""
         try:
-            return Column(list(map(itemgetter(key), self.values)), self.owners)
+            return ValueColumn(list(map(itemgetter(key), self.values)), self.owners)
         except KeyError:
-            return Column([value.get(key, ABSENT) for value in self.values], self.owners)
+            return ValueColumn([value.get(key, ABSENT) for value in self.values], self.owners)
 
-    def by_type(self) -> "dict[type, Column]":
+    def by_type(self) -> "dict[type, ValueColumn]":
         """Split it by the types of its values."""
         return self.grouped(list(map(type, self.values)))
 
-    def by_keys(self) -> "dict[tuple[str, ...], Column]":
+    def by_keys(self) -> "dict[tuple[str, ...], ValueColumn]":
         """Split a column of objects by the keys that they have, in their order."""
         return self.grouped(list(map(tuple, self.values)))
 
-    def fields(self) -> "Iterator[Column]":
+    def fields(self) -> "Iterator[ValueColumn]":
         """Yield a column for each key, of objects that have the same keys in the same order."""
-        return (Column(it, self.owners) for it in zip(*map(dict.values, self.values), strict=True))
+        return (ValueColumn(it, self.owners) for it in zip(*map(dict.values, self.values), strict=True))
 
-    def items(self) -> "Column":
+    def items(self) -> "ValueColumn":
         """Return the items of a column of arrays, or the keys of one of objects."""
         owners = chain.from_iterable(map(repeat, self.owners, map(len, self.values)))
-        return Column(list(chain.from_iterable(self.values)), list(owners))
+        return ValueColumn(list(chain.from_iterable(self.values)), list(owners))

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from workbench.migration import on_copy
-from workbench.migration.partition import Part, run_steps_again
+from workbench.migration.partition import RehearsedPartition, run_steps_again
 from workbench.migration.plan import Plan
 from workbench.migration.rewrite import Job, Outcome
 from workbench.migration.upcasting import SIDES, Upcasting
@@ -32,7 +32,7 @@ def _copied(project: Project, job: Job) -> Iterator[tuple[StoreRef, Source]]:
         yield copy, stack.enter_context(copy.open())
 
 
-def why_routes_differ(pools: Pools, job: Job, part: Part, plan_file: str) -> Outcome:
+def why_routes_differ(pools: Pools, job: Job, part: RehearsedPartition, plan_file: str) -> Outcome:
     """Find each stream and state that differs, and the first event at which it does."""
     project = pools[0].project
     rewrite = job.rewrite

@@ -26,7 +26,7 @@ from workbench.stores.sql.expressions import Expression
 from workbench.workers.pairs import Pools
 
 
-class Part(msgspec.Struct):
+class RehearsedPartition(msgspec.Struct):
     """A rehearsed partition."""
 
     first: Side
@@ -36,14 +36,14 @@ class Part(msgspec.Struct):
     plan: bytes = b""  # the plan's file, if it had to travel
 
 
-def rehearse_partition(pools: Pools, task: tuple[Job, str | None]) -> Part:
+def rehearse_partition(pools: Pools, task: tuple[Job, str | None]) -> RehearsedPartition:
     """Rehearse a partition. Its plan is left in the named file, or else returned."""
     job, keep_at = task
     started = perf_counter()
     with private_folder() as folder, scratch_place(job.store.layout, pools[0].project.config.scratch) as place:
         plan_file = keep_at or f"{folder}/plan.db"
         copy, first = pools[0].submit(_copy_and_plan, (job, place, plan_file)).result()
-        part = Part(first, cloned=copy.cloned)
+        part = RehearsedPartition(first, cloned=copy.cloned)
         if not first.outcome.findings:
             if first.step_outputs:
                 again = pools[1].submit(run_steps_again, (copy, StepOutputs)).result()

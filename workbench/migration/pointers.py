@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from workbench.errors import WorkbenchError
 from workbench.migration.numbering import Numbering
 from workbench.migration.plan import Plan
-from workbench.migration.saved_rows import SavedRows, Target
+from workbench.migration.saved_rows import PointerRows, SavedRows
 from workbench.results.findings import Code, Fault
 from workbench.stores.layout import Pointer
 from workbench.stores.sql import sa
@@ -22,7 +22,7 @@ CHECKPOINT_INSIDE = Code(
 )
 
 
-class Move(NamedTuple):
+class PointerMove(NamedTuple):
     """A value in a pointer's table that must change, or that a rollback could not work out again."""
 
     role: str
@@ -33,7 +33,7 @@ class Move(NamedTuple):
     new: Any  # None: the row is deleted
 
 
-def moves(store: EventTable, numbering: Numbering, back: bool = False) -> Iterator[Move]:
+def moves(store: EventTable, numbering: Numbering, back: bool = False) -> Iterator[PointerMove]:
     """Yield the moves in an order in which no value meets one that has yet to move. Raises `Fault` if one cannot."""
     # Heads come last, since their ids may name the others' streams.
     for role, pointer in sorted(store.layout.pointers, key=lambda it: it[0] == "heads"):
@@ -48,7 +48,9 @@ def moves(store: EventTable, numbering: Numbering, back: bool = False) -> Iterat
         rows = store.db.each(query.where(number.is_not(None), *store.owned(table, pointer)))
         for (label, *key), group in groupby(rows, lambda row: (row[0], *row[2:])):
             held = {_number(pointer, row[1]): row[1] for row in group}
-            start = Move(role, pointer, label if pointer.stream_id else None, dict(zip(names, key, strict=True)), 0, 0)
+            start = PointerMove(
+                role, pointer, label if pointer.stream_id else None, dict(zip(names, key, strict=True)), 0, 0
+            )
             mapped = {old: _map(numbering, start, old, back) for old in sorted(held)}
             for old in (old for old, new in mapped.items() if new is None and role != "snapshots"):
                 raise Fault(
@@ -104,7 +106,7 @@ def _number(pointer: Pointer, value: Any) -> int:
         ) from None
 
 
-def _map(numbering: Numbering, move: Move, value: int, back: bool) -> int | None:
+def _map(numbering: Numbering, move: PointerMove, value: int, back: bool) -> int | None:
     if move.stream is None:
         return numbering.old_position(value) if back else numbering.new_position(value)
     if back:
@@ -112,7 +114,7 @@ def _map(numbering: Numbering, move: Move, value: int, back: bool) -> int | None
     return numbering.new_sequence(move.stream, value)
 
 
-def _in_safe_order(start: Move, held: dict[int, Any], mapped: dict[int, int | None]) -> Iterator[Move]:
+def _in_safe_order(start: PointerMove, held: dict[int, Any], mapped: dict[int, int | None]) -> Iterator[PointerMove]:
     yield from (start._replace(old=held[old], new=None) for old, new in mapped.items() if new is None)
     known = [(old, new) for old, new in mapped.items() if new is not None]
     for old, new in [it for it in known if it[1] <= it[0]] + [it for it in reversed(known) if it[1] > it[0]]:
@@ -120,18 +122,18 @@ def _in_safe_order(start: Move, held: dict[int, Any], mapped: dict[int, int | No
         yield start._replace(old=held[old], new=str(new).zfill(padding) if isinstance(held[old], str) else new)
 
 
-def count_moves(found: Iterable[Move]) -> Counter[str]:
+def count_moves(found: Iterable[PointerMove]) -> Counter[str]:
     """Count moves by their role, and by whether the row is moved or discarded."""
     return Counter(f"{it.role}_{'discarded' if it.new is None else 'moved'}" for it in found if it.new != it.old)
 
 
-def move_pointers(saved: SavedRows, numbering: Numbering, found: list[Move], back: bool = False) -> Counter[str]:
+def move_pointers(saved: SavedRows, numbering: Numbering, found: list[PointerMove], back: bool = False) -> Counter[str]:
     """Change the pointers' tables, and count the moves. Going forward, save each row that could not be moved back."""
     for (role, pointer), group in groupby(found, lambda it: it[:2]):
         own = list(group)
         returns = [it.old if it.new is None or back else _map(numbering, it, int(it.new), back=True) for it in own]
         targets = [
-            Target({pointer.column: it.old, **it.key}, {"wb_new": it.new, "wb_number": number})
+            PointerRows({pointer.column: it.old, **it.key}, {"wb_new": it.new, "wb_number": number})
             for it, number in zip(own, returns, strict=True)
         ]
         inexact = [

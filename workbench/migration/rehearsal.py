@@ -10,11 +10,11 @@ from typing import Any
 
 from workbench.files.private import private_folder
 from workbench.migration.explaining import why_routes_differ, why_steps_differ
-from workbench.migration.partition import Part, rehearse_partition
+from workbench.migration.partition import RehearsedPartition, rehearse_partition
 from workbench.migration.plan import Plan, PlanColumns
 from workbench.migration.read_back import read_back, tasks_for
 from workbench.migration.rewrite import Job, Outcome, Rewrite
-from workbench.migration.whole_log import Pair, has_keyed_projections
+from workbench.migration.whole_log import BeforeAndAfter, has_keyed_projections
 from workbench.project import Project
 from workbench.replay.comparison import Comparison, same_key
 from workbench.replay.route import WORKER_DIED, require_all_read, streams_of
@@ -121,7 +121,7 @@ class Rehearsal:
         pool = self.pool.start_cluster(self.project) if self.pool.scheduler else nullcontext(self.pairs)
         tasks = ((job, None if self.pool.scheduler else self._file_of(job)) for job in jobs)
         with pool as pairs, progress("Rehearsing", self.touched.events) as advance:
-            futures: Iterator[Future[Part]] = pairs.futures(rehearse_partition, tasks)  # type: ignore[arg-type]
+            futures: Iterator[Future[RehearsedPartition]] = pairs.futures(rehearse_partition, tasks)  # type: ignore[arg-type]
             for job, future in zip(jobs, futures, strict=True):
                 try:
                     part = future.result()
@@ -139,7 +139,7 @@ class Rehearsal:
         task = Task(self.store.pin(), self.store.partition(some), Replay())
         self.outcome.findings.add(WORKER_DIED, str(death), **streams_of(task))
 
-    def _take(self, job: Job, part: Part) -> None:
+    def _take(self, job: Job, part: RehearsedPartition) -> None:
         file = self._file_of(job)
         if part.plan:
             Path(file).write_bytes(part.plan)
@@ -155,7 +155,7 @@ class Rehearsal:
             self.plan.add(file)
         os.remove(file)
 
-    def _explain(self, job: Job, part: Part, plan_file: str) -> None:
+    def _explain(self, job: Job, part: RehearsedPartition, plan_file: str) -> None:
         assert part.second
         if not part.steps_repeat:
             findings = why_steps_differ(self.project, self.pool, job)
@@ -171,7 +171,7 @@ class Rehearsal:
         counted = max(read, self.touched.events) if self.rewrite.writes else self.touched.events
         require_all_read(self.outcome.stats, self.touched.selection, counted)
 
-    def replay(self, pairs: list[Pair]) -> Iterator[tuple[Pair, Result, Result]]:
+    def replay(self, pairs: list[BeforeAndAfter]) -> Iterator[tuple[BeforeAndAfter, Result, Result]]:
         """Replay both sides of each pair, each under its own hash seed."""
         befores = self.pools[0].futures(run_task, (pair.before for pair in pairs))
         afters = self.pools[1].futures(run_task, (pair.after for pair in pairs))

@@ -25,7 +25,7 @@ from workbench.stores.sql.expressions import Expression, bound, cast, constant, 
 _UNDONE_BY = {"deleted": "INSERT", "upcast": "UPDATE", "moved": "UPDATE", "made": "DELETE"}
 
 
-class Target(NamedTuple):
+class PointerRows(NamedTuple):
     """Some rows of a pointer's table, by the values of some columns, and the parameters of what is done to them."""
 
     where: dict[str, Any]
@@ -50,7 +50,7 @@ class SavedRows:
     def _columns(self, table: str) -> list[str]:
         return [name for name, it in self.db.columns(table).items() if not it.generated]
 
-    def run(self, pointer: Pointer, statement: Any, targets: Iterable[Target]) -> int:
+    def run(self, pointer: Pointer, statement: Any, targets: Iterable[PointerRows]) -> int:
         """Run `statement(table, conditions)` for each target, and return how many rows it changed in all."""
         table, changed = self.db.table(pointer.table), 0
         for nulls, group in groupby(targets, lambda it: {name: value is None for name, value in it.where.items()}):
@@ -62,7 +62,7 @@ class SavedRows:
             changed += self.db.run_for_each(statement(table, conditions), values)
         return changed
 
-    def save(self, role: str, pointer: Pointer, action: str, targets: list[Target]) -> None:
+    def save(self, role: str, pointer: Pointer, action: str, targets: list[PointerRows]) -> None:
         """Save the originals of rows. Each target needs the values `wb_number`, and for an upcast `wb_state`."""
         db, columns = self.db, self._columns(pointer.table)
 
@@ -90,12 +90,12 @@ class SavedRows:
     def change_snapshots(self, changes: Iterable[SnapshotChange]) -> None:
         """Upcast or delete snapshots. One that the application has replaced meanwhile stays as it is."""
         for pointer, group in groupby(changes, lambda it: it.pointer):
-            targets: dict[bool, list[Target]] = {True: [], False: []}
+            targets: dict[bool, list[PointerRows]] = {True: [], False: []}
             for _, old, new in group:
                 where = _finding(pointer, old)
                 values = {"wb_number": old.sequence, "wb_old": old.data}
                 targets[bool(new)].append(
-                    Target(where, values | ({"wb_state": new.data, "wb_type": new.type} if new else {}))
+                    PointerRows(where, values | ({"wb_state": new.data, "wb_type": new.type} if new else {}))
                 )
             self.save("snapshots", pointer, "deleted", targets[False])
             self.run(pointer, lambda table, conditions: table.delete().where(*conditions), targets[False])
@@ -105,7 +105,7 @@ class SavedRows:
     def delete_snapshots(self, changes: Iterable[SnapshotChange]) -> None:
         """Delete snapshots for good."""
         for pointer, group in groupby(changes, lambda it: it.pointer):
-            targets = [Target(_finding(pointer, it.old), {}) for it in group]
+            targets = [PointerRows(_finding(pointer, it.old), {}) for it in group]
             self.run(pointer, lambda table, conditions: table.delete().where(*conditions), targets)
 
     def make_head(self, pointer: Pointer, like: str, key: tuple[Any, ...], number: int) -> None:
@@ -121,7 +121,7 @@ class SavedRows:
             self.store.stream_id(table, pointer) == bound(like), *self.store.owned(table, pointer)
         )
         db.run(db.insertion(table, rows.limit(1)))
-        self.save("heads", pointer, "made", [Target(own | {pointer.column: number}, {"wb_number": number})])
+        self.save("heads", pointer, "made", [PointerRows(own | {pointer.column: number}, {"wb_number": number})])
 
     def remove_made_heads(self) -> Counter[str]:
         """Delete the heads that were made for new streams, unless those have had events of their own since."""

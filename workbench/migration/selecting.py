@@ -26,7 +26,7 @@ MOST_NAMED = 200_000
 _MOST_NAMED_WITHOUT_INDEX = 8000  # there, each few cost a scan of the whole table
 
 
-class Census(msgspec.Struct):
+class StoredKinds(msgspec.Struct):
     """The kinds that a log holds. Partitions add up."""
 
     stored: Counter[tuple[str, Any]] = msgspec.field(default_factory=Counter)  # by type and version
@@ -44,10 +44,10 @@ class Touched(msgspec.Struct):
     selection: Selection
     partitions: list[Selection]  # none if no stream is touched
     events: int
-    census: Census | None = None  # of the whole log
+    census: StoredKinds | None = None  # of the whole log
 
     @classmethod
-    def all_of(cls, store: Source, selection: Selection, census: Census | None = None) -> "Touched":
+    def all_of(cls, store: Source, selection: Selection, census: StoredKinds | None = None) -> "Touched":
         """Take every stream of a selection."""
         if selection.streams:
             counted = store.partitions_to_copy(selection)
@@ -94,7 +94,7 @@ def of_kinds(store: Source, kinds: Iterable[tuple[str, Any]]) -> Expression:
     return sa.or_(sa.false(), *conditions)
 
 
-def _count_kinds(project: Project, store: Source) -> tuple[Census, dict[tuple[str, Any], tuple[str, Any]]]:
+def _count_kinds(project: Project, store: Source) -> tuple[StoredKinds, dict[tuple[str, Any], tuple[str, Any]]]:
     """Return the census, and for each type and version in the columns those that it is read as."""
     layout = store.layout
     type, version = store.content(store.table)[:2]
@@ -103,7 +103,7 @@ def _count_kinds(project: Project, store: Source) -> tuple[Census, dict[tuple[st
     events = sa.select(type.label("type"), version.label("version"), when.label("at")).select_from(store.table)
 
     reader = Reader(project, store)
-    census = Census()
+    census = StoredKinds()
     spellings = {}
     for conditions in store.short_reads():
         row = events.where(*conditions).subquery().c
@@ -136,8 +136,8 @@ def _first(count: int, streams: Iterable[tuple[str, Key]]) -> dict[str, Key]:
 
 def _read_kinds(
     project: Project, store: Source, pool: PoolOptions, changing: set[Kind], most: int
-) -> tuple[Census, dict[str, Key]]:
-    census = Census()
+) -> tuple[StoredKinds, dict[str, Key]]:
+    census = StoredKinds()
     keys: dict[str, Key] = {}
     observer = partial(_KindsRead, changing=changing)
     for result in scan(project, store, pool, observer, "Looking for old events", extra=store.key_names, exact=False):
@@ -149,13 +149,13 @@ def _read_kinds(
     return census, keys
 
 
-class _KindsRead(Observer[tuple[Census, dict[str, Key]]]):
+class _KindsRead(Observer[tuple[StoredKinds, dict[str, Key]]]):
     """Counts the kinds, and notes the streams with an event that may change, or that cannot be told."""
 
     def __init__(self, loop: Loop, changing: set[Kind]) -> None:
         self._may_change = cache(partial(_may_change, loop.project.catalog, changing))
         self._catalog = loop.project.catalog
-        self._census = Census()
+        self._census = StoredKinds()
         self._keys: dict[str, Key] = {}
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
@@ -168,7 +168,7 @@ class _KindsRead(Observer[tuple[Census, dict[str, Key]]]):
         is_told_by_shape = stored.at_rest.version == BY_SHAPE
         return is_told_by_shape and len(stored.fitting) != 1 and len(self._catalog.versions(stored.row.type)) > 1
 
-    def result(self) -> tuple[Census, dict[str, Key]]:
+    def result(self) -> tuple[StoredKinds, dict[str, Key]]:
         return self._census, self._keys
 
 

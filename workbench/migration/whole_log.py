@@ -9,7 +9,7 @@ from workbench.replay.tasks import Replay, Task
 from workbench.stores.source import Selection, Source
 
 
-class Pair(NamedTuple):
+class BeforeAndAfter(NamedTuple):
     """The same streams before the plan and after it."""
 
     before: Task
@@ -23,7 +23,7 @@ def has_keyed_projections(project: Project) -> bool:
 
 def whole_log_pairs(
     project: Project, store: Source, plan: Plan, selection: Selection, replay: Replay, keyed: bool
-) -> list[Pair]:
+) -> list[BeforeAndAfter]:
     """List the replays to make: one in the log's order if `keyed`, and one of each stream if positions shift."""
     reads = [(selection, True)] if keyed else []
     if plan.moves_positions and any(not projection.key for projection in project.projections):
@@ -35,6 +35,6 @@ def whole_log_pairs(
     after = PlannedStore.of(store, plan)
     with after.open() as planned:
         return [
-            Pair(Task(before, store.partition(*read), replay), Task(after, planned.partition(*read), replay))
+            BeforeAndAfter(Task(before, store.partition(*read), replay), Task(after, planned.partition(*read), replay))
             for read in reads
         ]

@@ -21,7 +21,7 @@ from workbench.json_values import codec
 from workbench.privacy.checksums import with_checksum_like
 from workbench.privacy.marks import Marks
 from workbench.privacy.time_texts import earlier_text, match_clock, match_time
-from workbench.privacy.value_rules import ValueRules
+from workbench.privacy.value_rules import ValueConstraints
 from workbench.privacy.value_rules import is_number as is_number
 from workbench.privacy.value_rules import text_of as text_of
 from workbench.schemas.fields import Spot
@@ -43,7 +43,7 @@ class Pseudonyms:
     def __init__(self, marks: Marks, secret: bytes) -> None:
         self._keyed = hashlib.blake2b(key=hashlib.sha256(secret).digest(), digest_size=64)
         self._first = lru_cache(10_000)(lambda text: next(self.candidates(text))[0])
-        self._rules = ValueRules(marks)
+        self._rules = ValueConstraints(marks)
 
     def digest(self, text: str) -> bytes:
         """Hash a text with the secret."""

@@ -22,7 +22,7 @@ _has_reserved_domain = re.compile(r"@.*\.(test|arpa|local|onion|invalid)$", re.I
 Validator = Callable[[bytes], bool]
 
 
-class ValueRules:
+class ValueConstraints:
     """Patterns and formats, and the bounds and enums of fields that may be personal."""
 
     def __init__(self, marks: Marks) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.events import Kind, Row
 from workbench.json_values import codec
-from workbench.project.program_upcaster import CHANGES_CURRENT_EVENT, ProgramUpcaster, Result
+from workbench.project.program_upcaster import CHANGES_CURRENT_EVENT, ProgramUpcaster, UpcastEvent
 from workbench.results.findings import Code, Fault
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.sampling.payloads import chosen_payloads, varied_payloads
@@ -93,7 +93,7 @@ class ProgramSteps:
                 problem = f"turns {step.sources[0]} into {target}, which it would change again."
                 raise self._program.fault(CHANGES_CURRENT_EVENT._replace(fix=_ALL_THE_WAY), problem)
 
-    def kind_of(self, result: Result) -> Kind | None:
+    def kind_of(self, result: UpcastEvent) -> Kind | None:
         """Return the current version of a result's type, if that has a schema."""
         versions = self._catalog.versions(result.type)
         return versions[-1] if versions else None
@@ -113,7 +113,7 @@ class ProgramSteps:
         """A type that no schema and no script names may have been made from a stored value."""
         return type if self._catalog.versions(type) or type in self._program.sources.literals else "TYPE"
 
-    def undeclared(self, kind: str, results: list[Result]) -> Fault:
+    def undeclared(self, kind: str, results: list[UpcastEvent]) -> Fault:
         """Return the fault for results that a kind was not known to have, with the line that declares them."""
         types = list(dict.fromkeys(self._shown_type(result.type) for result in results))
         problem = f"turns a {kind} into {' + '.join(types) or 'no event'}"
@@ -162,7 +162,7 @@ class _Call:
             return self._may_drop
         return all(kind in self._targets for kind in kinds) and (len(kinds) == 1 or not self._is_upcast)
 
-    def _keep_metadata(self, results: list[Result], context: Context) -> None:
+    def _keep_metadata(self, results: list[UpcastEvent], context: Context) -> None:
         changed = [result.metadata for result in results if result.metadata is not None]
         if not changed:
             return

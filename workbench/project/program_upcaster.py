@@ -26,7 +26,7 @@ _NAME = "its upcaster"
 _FIXED_PARTS = ("stream_id", "sequence", "position", "recorded_at")
 
 
-class Result(NamedTuple):
+class UpcastEvent(NamedTuple):
     """One of the events that a stored event becomes."""
 
     type: str
@@ -99,7 +99,7 @@ class ProgramUpcaster:
         request = _request_for(row)
         return request, self._ask([request])[0]
 
-    def results(self, row: Row) -> list[Result]:
+    def results(self, row: Row) -> list[UpcastEvent]:
         """Return what a row becomes. Raises `Fault` if the program fails, or changes what a step cannot."""
         request, answer = self._exchange(row)
         with self._reading():
@@ -126,7 +126,7 @@ class ProgramUpcaster:
             problem = "gave something else than a list of events, each with `type` and `data`"
             raise self.program.fault(PROGRAM_ERROR, f"{problem}, in {_NAME}.") from None
 
-    def _result(self, sent: _Event, event: _Event) -> Result:
+    def _result(self, sent: _Event, event: _Event) -> UpcastEvent:
         for part in _FIXED_PARTS:
             value = getattr(event, part)
             if value and not _are_alike(getattr(sent, part), value):
@@ -135,10 +135,10 @@ class ProgramUpcaster:
         data = codec.decode_with_forgotten(bytes(event.data))
         version = None if event.version in (None, sent.version) else str(event.version)
         if not event.metadata or _are_alike(_or_empty(sent.metadata), _or_empty(event.metadata)):
-            return Result(event.type, data, None, version)
+            return UpcastEvent(event.type, data, None, version)
         metadata = codec.decode_with_forgotten(bytes(_or_empty(event.metadata)))
         self.program.require_undistorted(_NAME, codec.decode(bytes(sent.metadata)), metadata)
-        return Result(event.type, data, metadata, version)
+        return UpcastEvent(event.type, data, metadata, version)
 
 
 def _key_of(row: Row) -> Row:

@@ -33,7 +33,7 @@ class SavedTable(msgspec.Struct):
     orphans: int = 0  # how many values of its foreign keys pointed at no row before
 
 
-class Move(NamedTuple):
+class Transition(NamedTuple):
     """Taking some rows of a table from what one image holds to what the other holds."""
 
     saved: SavedTable
@@ -72,7 +72,7 @@ def saved_tables(record: Record) -> list[SavedTable]:
     return msgspec.convert(record.details["saved"], list[SavedTable])
 
 
-def create_images(history: History, record: Record, index: int, saved: SavedTable) -> Move:
+def create_images(history: History, record: Record, index: int, saved: SavedTable) -> Transition:
     """Make the two empty images of one table, and return the move from before to after."""
     db = history.db
     table = db.table(saved.name)
@@ -87,10 +87,10 @@ def create_images(history: History, record: Record, index: int, saved: SavedTabl
         db.create_index(f"{bare}_key", *(image.c[part] for part in saved.identity))
         db.hand_over(name, like=saved.name)
         images.append(image)
-    return Move(saved, table, images[0], images[1])
+    return Transition(saved, table, images[0], images[1])
 
 
-def moves_back(history: History, record: Record) -> list[Move]:
+def moves_back(history: History, record: Record) -> list[Transition]:
     """Return the moves that undo a rebuild."""
     db = history.db
     problem = f"Rebuild {record.number} cannot be rolled back"
@@ -99,7 +99,7 @@ def moves_back(history: History, record: Record) -> list[Move]:
         before, after = _names(history, record, index)
         if missing := [name for name in (saved.name, before, after) if not db.columns(name)]:
             raise WorkbenchError(f"{problem}: there is no table {missing[0]}. Restore it, or run `wb prune`.")
-        move = Move(saved, db.table(saved.name), db.table(after), db.table(before))
+        move = Transition(saved, db.table(saved.name), db.table(after), db.table(before))
         if missing := [name for name in move.columns if name not in move.table.c]:
             raise WorkbenchError(f"{problem}: {saved.name} has no column {missing[0]}. If it was renamed, undo that.")
         moves.append(move)

@@ -7,8 +7,8 @@ from uuid import uuid4
 from workbench.migration.dependants import Triggers, orphans, suspended
 from workbench.migration.undo import labelled
 from workbench.rebuilding.codes import ROW_IS_REFERRED_TO, ROWS_REJECTED
-from workbench.rebuilding.images import NUMBER, Move
-from workbench.rebuilding.ordering import Batch, in_order
+from workbench.rebuilding.images import NUMBER, Transition
+from workbench.rebuilding.ordering import WriteBatch, in_order
 from workbench.rebuilding.preflight import referred_to, write_of
 from workbench.rebuilding.steps import holds_numbers
 from workbench.results.findings import Fault
@@ -21,7 +21,7 @@ from workbench.stores.table import EventTable
 _SPARE_DAYS = 2_000_000  # before the last day that there is
 
 
-def apply_moves(place: EventTable, moves: list[Move]) -> None:
+def apply_moves(place: EventTable, moves: list[Transition]) -> None:
     """Call it in a transaction that has locked the tables, and that a `Fault` undoes.
 
     `place` has the database, and the layout that declares triggers.
@@ -61,14 +61,14 @@ def _is_readable(db: Database, table: str) -> bool:
     return not db.missing_privileges(table, ["SELECT"])
 
 
-def _differs_from_target(db: Database, move: Move, has_fired: bool) -> bool:
+def _differs_from_target(db: Database, move: Transition, has_fired: bool) -> bool:
     columns = [name for name in move.columns if name not in move.defaulted]
     if has_fired:  # a trigger that the user lets fire may keep the other columns
         columns = [name for name in columns if name in move.saved.compared]
     return db.any(move.target, move.lacks(db, move.target, columns))
 
 
-def _require_not_referred_to(db: Database, move: Move, key: ForeignKey, moves: list[Move]) -> None:
+def _require_not_referred_to(db: Database, move: Transition, key: ForeignKey, moves: list[Transition]) -> None:
     """Rows that are not written themselves must not lose their parent, nor be changed by a cascade."""
     targets = [name for name in key.columns.values() if name in move.columns]
     is_kept = sa.exists().where(move.is_paired, *(db.same(move.source.c[n], move.target.c[n]) for n in targets))
@@ -87,7 +87,7 @@ def _require_not_referred_to(db: Database, move: Move, key: ForeignKey, moves: l
         raise referred_to(key, move.saved.name)
 
 
-def _statement(db: Database, batch: Batch) -> Any:
+def _statement(db: Database, batch: WriteBatch) -> Any:
     move = batch.move
     table = move.table
     in_source = move.source.c[NUMBER].in_(batch.numbers)
@@ -110,11 +110,11 @@ def _statement(db: Database, batch: Batch) -> Any:
     return update.where(in_source, move.is_paired, move.finds(move.source))
 
 
-def _values(batch: Batch, columns: list[str]) -> dict[str, Expression]:
+def _values(batch: WriteBatch, columns: list[str]) -> dict[str, Expression]:
     return {name: sa.null() if name in batch.postponed else batch.move.target.c[name] for name in columns}
 
 
-def _spare_value(db: Database, batch: Batch, name: str) -> Expression:
+def _spare_value(db: Database, batch: WriteBatch, name: str) -> Expression:
     """Return a value that no row has or will have."""
     move = batch.move
     column = db.columns(move.saved.name)[name]

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from workbench.json_values import codec
-from workbench.rebuilding.images import Move, batches
+from workbench.rebuilding.images import Transition, batches
 from workbench.rebuilding.steps import steps_of
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database, Loader
@@ -20,10 +20,10 @@ _STATEMENTS = ("DELETE", "UPDATE", "INSERT")  # within a wave. It suits most uni
 _WAITS = (("frees", "takes"), ("takes", "points"), ("leaves", "frees"))
 
 
-class Batch(NamedTuple):
+class WriteBatch(NamedTuple):
     """Rows that get the same statement."""
 
-    move: Move
+    move: Transition
     statement: str  # or "PARK": give `columns` a spare value for now. Or "LINK": set what was `postponed`
     columns: list[str]
     numbers: list[int]
@@ -37,7 +37,7 @@ class _Wait(NamedTuple):
     postponed: str  # or if `then` leaves this column null until the end
 
 
-def in_order(db: Database, moves: list[Move]) -> Iterator[Batch]:
+def in_order(db: Database, moves: list[Transition]) -> Iterator[WriteBatch]:
     """Yield the statements that take each table from its source image to its target."""
     with private_database() as private, private.transaction():
         graph = _Graph(private, moves)
@@ -46,7 +46,7 @@ def in_order(db: Database, moves: list[Move]) -> Iterator[Batch]:
 
 
 class _Graph:
-    def __init__(self, private: Database, moves: list[Move]) -> None:
+    def __init__(self, private: Database, moves: list[Transition]) -> None:
         self._db = private
         self._moves = moves
         number = column("number", "integer", primary_key=True)
@@ -86,7 +86,7 @@ class _Graph:
             waits |= first.c.spare != ""
         self._db.run(self._waits.insert().from_select(_Wait._fields, found.where(waits)))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[WriteBatch]:
         steps = self._steps
         waits = self._waits
         in_wave = sa.select(steps.c.number).where(steps.c.wave == parameter("wave")).correlate(None)
@@ -115,13 +115,13 @@ class _Graph:
             self._db.run(end_waits, wave=wave)
             wave += 1
         for batch in self._grouped(self._db.each(ordered.where(steps.c.postponed != b"[]"))):
-            yield Batch(batch.move, "LINK", batch.postponed, batch.numbers, [])
+            yield WriteBatch(batch.move, "LINK", batch.postponed, batch.numbers, [])
 
-    def _grouped(self, steps: Iterator[tuple[int, int, bytes, bytes, int]]) -> Iterator[Batch]:
+    def _grouped(self, steps: Iterator[tuple[int, int, bytes, bytes, int]]) -> Iterator[WriteBatch]:
         for (statement, move, columns, postponed), alike in groupby(steps, lambda step: step[:4]):
             for numbers in batches(step[4] for step in alike):
                 names = codec.decode(columns)
-                yield Batch(self._moves[move], _STATEMENTS[statement], names, numbers, codec.decode(postponed))
+                yield WriteBatch(self._moves[move], _STATEMENTS[statement], names, numbers, codec.decode(postponed))
 
     def _wait_to_end(self) -> _Wait:
         """Every step that is left waits for another. Walk back to a cycle, and choose a wait on it."""
@@ -136,12 +136,12 @@ class _Graph:
         # Without a remedy the server judges, since the constraint may be deferred, or may cascade.
         return next((wait for wait in cycle if wait.parked or wait.postponed), cycle[0])
 
-    def _end(self, wait: _Wait) -> Iterator[Batch]:
+    def _end(self, wait: _Wait) -> Iterator[WriteBatch]:
         steps = self._steps
         waits = self._waits
         if wait.parked:
             move = self._moves[self._db.one(sa.select(steps.c.move).where(steps.c.number == wait.first))]
-            yield Batch(move, "PARK", [wait.parked], [wait.first], [])
+            yield WriteBatch(move, "PARK", [wait.parked], [wait.first], [])
         elif wait.postponed:
             is_then = steps.c.number == wait.then
             known = codec.decode(self._db.one(sa.select(steps.c.postponed).where(is_then)))

@@ -14,7 +14,7 @@ from workbench.json_values.paths import ABSENT
 from workbench.json_values.states import plain, plain_key
 from workbench.rebuilding.codes import AMBIGUOUS_ROWS, IDS_DIFFER
 from workbench.rebuilding.rows import Rows, TableRow
-from workbench.rebuilding.shapes import Link, Shape
+from workbench.rebuilding.shapes import Link, TableShape
 from workbench.replay.differences import mismatches
 from workbench.replay.spool import Spool
 from workbench.results.findings import Findings
@@ -48,14 +48,14 @@ class RowChange(NamedTuple):
         old = codec.decode(self.old.state) if self.old else ABSENT
         return [FieldDiff((), new, old)]
 
-    def key(self, shape: Shape) -> str:
+    def key(self, shape: TableShape) -> str:
         """Return the row's key, as an oracle names it."""
         row = self.new or self.old
         assert row
         return plain_key((shape.declared.name, *(row.values[name] for name in shape.shown_key)))
 
 
-class Pair(NamedTuple):
+class RowPair(NamedTuple):
     """The rows of one key. A side that lacks the key has None."""
 
     number: int
@@ -71,10 +71,10 @@ class _Side(NamedTuple):
     row: bytes  # pickled
 
 
-class Plan:
+class RebuildPlan:
     """The rows to add, change and delete."""
 
-    def __init__(self, shapes: dict[str, Shape], replay: Rows, production: Rows, in_memory: bool) -> None:
+    def __init__(self, shapes: dict[str, TableShape], replay: Rows, production: Rows, in_memory: bool) -> None:
         self.shapes = shapes
         self.counts: dict[str, Counter[str]] = {name: Counter() for name in shapes}  # by table and action
         self.columns: dict[str, Counter[str]] = {name: Counter() for name in shapes}  # that are changed, by table
@@ -118,11 +118,11 @@ class Plan:
         return sum(counts[action] for counts in self.counts.values())
 
     @property
-    def written(self) -> list[Shape]:
+    def written(self) -> list[TableShape]:
         """The tables in which something is to be written."""
         return [shape for name, shape in self.shapes.items() if self.counts[name]]
 
-    def changes(self, shape: Shape, action: str) -> Iterator[RowChange]:
+    def changes(self, shape: TableShape, action: str) -> Iterator[RowChange]:
         """Yield the rows of one table for one action."""
         changes = self._changes
         pairs = self._pairs
@@ -132,17 +132,17 @@ class Plan:
         for number, columns, new, old in self._db.each(query):
             yield RowChange(number, action, tuple(codec.decode(columns)), _unpickled(new), _unpickled(old))
 
-    def pair(self, number: int) -> Pair:
+    def pair(self, number: int) -> RowPair:
         """Return a pair that is to be written, or that a link may refer to."""
         number, new, old, rank = self._pair_numbered(number).fetchone()
-        return Pair(number, _unpickled(new), _unpickled(old), rank)
+        return RowPair(number, _unpickled(new), _unpickled(old), rank)
 
     def referred_to(self, side: str, link: Link, row: TableRow) -> int | None:
         """Return the number of the pair that a row's link refers to, on the side "new" or "old"."""
         found = self._pair_meant(_spelling(side, link.table, link.target, row.values[link.column])).fetchone()
         return found[0] if found else None
 
-    def _match(self, shape: Shape, replay: Spool[TableRow], production: Spool[TableRow]) -> None:
+    def _match(self, shape: TableShape, replay: Spool[TableRow], production: Spool[TableRow]) -> None:
         pairs = Loader(self._db, "pairs", ("number", "name", "new", "old", "place"))
         targets = Loader(self._db, "targets", ("spelling", "pair"))
         keeps_all = bool(shape.links or shape.targets or shape.pinned)
@@ -159,7 +159,7 @@ class Plan:
         pairs.flush()
         targets.flush()
 
-    def _best_key(self, shape: Shape, replay: Spool[TableRow], production: Spool[TableRow]) -> list[str]:
+    def _best_key(self, shape: TableShape, replay: Spool[TableRow], production: Spool[TableRow]) -> list[str]:
         """That is the one which finds most rows again. Another may find fewer, but no others."""
         keys = shape.keys
         if len(keys) == 1:
@@ -175,7 +175,7 @@ class Plan:
         return keys[best]
 
     def _agreement(
-        self, shape: Shape, key: list[str], replay: Spool[TableRow], production: Spool[TableRow]
+        self, shape: TableShape, key: list[str], replay: Spool[TableRow], production: Spool[TableRow]
     ) -> Counter[int]:
         """Pair the rows by one key. Count, by the index of each key, the pairs that have a value of it in common."""
         counts: Counter[int] = Counter()
@@ -189,7 +189,7 @@ class Plan:
         return counts
 
     def _paired(
-        self, shape: Shape, key: list[str], replay: Spool[TableRow], production: Spool[TableRow]
+        self, shape: TableShape, key: list[str], replay: Spool[TableRow], production: Spool[TableRow]
     ) -> Iterator[tuple[_Side | None, _Side | None]]:
         """Equal rows are paired first, since several may share a key."""
         self._load("new", shape, key, replay)
@@ -209,7 +209,7 @@ class Plan:
         for table in self._sides.values():
             self._db.run(table.delete())
 
-    def _load(self, side: str, shape: Shape, key: list[str], rows: Spool[TableRow]) -> None:
+    def _load(self, side: str, shape: TableShape, key: list[str], rows: Spool[TableRow]) -> None:
         keyed = (
             (codec.encode(self._key_parts(side, shape, key, row)), row.state, place, pickle.dumps(row))
             for place, row in enumerate(rows)
@@ -220,7 +220,7 @@ class Plan:
         table = self._sides[side]
         return map(_Side._make, self._db.each(sa.select(table).order_by(table.c.key, table.c.state, table.c.place)))
 
-    def _key_parts(self, side: str, shape: Shape, key: list[str], row: TableRow) -> list[Any]:
+    def _key_parts(self, side: str, shape: TableShape, key: list[str], row: TableRow) -> list[Any]:
         parts: list[Any] = []
         for name in key:
             if name in shape.links:
@@ -229,7 +229,7 @@ class Plan:
                 parts.append(_key_part(row.values[name]))
         return parts
 
-    def _find_changes(self, shape: Shape) -> None:
+    def _find_changes(self, shape: TableShape) -> None:
         pairs = self._pairs
         counts = self.counts[shape.name]
         changes = Loader(self._db, "changes", ("number", "name", "action", "columns"))
@@ -251,7 +251,7 @@ class Plan:
                 self._set_rank(counts[ADD], number)
         changes.flush()
 
-    def _differing(self, shape: Shape, new: TableRow, old: TableRow) -> list[str]:
+    def _differing(self, shape: TableShape, new: TableRow, old: TableRow) -> list[str]:
         columns: list[str] = []
         if new.state != old.state:
             columns += dict.fromkeys(str(field.path[0]) for field in _differences(new, old))
@@ -303,7 +303,7 @@ def _key_part(value: Any) -> str | None:
     return None if value is None else plain_key(value)
 
 
-def _spellings_of_targets(shape: Shape, rows: dict[str, bytes | None]) -> Iterator[bytes]:
+def _spellings_of_targets(shape: TableShape, rows: dict[str, bytes | None]) -> Iterator[bytes]:
     for target in shape.targets:
         for side, pickled in rows.items():
             row = _unpickled(pickled)

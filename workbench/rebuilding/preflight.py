@@ -8,8 +8,8 @@ from workbench.migration.history import History
 from workbench.migration.preflight.catalog import new_table_refusals, server_refusals, table_refusals
 from workbench.rebuilding.codes import EMPTY_REPLAY, ROW_IS_REFERRED_TO, ROWS_NOT_ADDRESSABLE
 from workbench.rebuilding.images import SavedTable, batches
-from workbench.rebuilding.plan import ADD, CHANGE, DELETE, Plan
-from workbench.rebuilding.shapes import Shape
+from workbench.rebuilding.plan import ADD, CHANGE, DELETE, RebuildPlan
+from workbench.rebuilding.shapes import TableShape
 from workbench.results.findings import Fault
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
@@ -18,7 +18,7 @@ from workbench.stores.sql.expressions import bound
 from workbench.stores.table import EventTable
 
 
-def to_be_saved(plan: Plan) -> list[SavedTable]:
+def to_be_saved(plan: RebuildPlan) -> list[SavedTable]:
     """Describe what a plan does to each table that it writes."""
     found = []
     for shape in plan.written:
@@ -42,7 +42,7 @@ def catalog_refusals(place: EventTable, tables: list[SavedTable]) -> Iterator[Fa
         yield from table_refusals(place, write_of(saved), renumbers=False)
 
 
-def plan_refusals(place: EventTable, plan: Plan) -> Iterator[Fault]:
+def plan_refusals(place: EventTable, plan: RebuildPlan) -> Iterator[Fault]:
     """Refuse a plan that cannot be written safely."""
     if not plan.rows:
         yield Fault(EMPTY_REPLAY, f"The replay has no row, and production has {plan.stored_rows:,}.")
@@ -66,7 +66,7 @@ def referred_to(key: ForeignKey, table: str) -> Fault:
     return Fault(ROW_IS_REFERRED_TO, message)
 
 
-def _would_break(db: Database, plan: Plan, shape: Shape, key: ForeignKey) -> bool:
+def _would_break(db: Database, plan: RebuildPlan, shape: TableShape, key: ForeignKey) -> bool:
     """This is for the dry run, and to refuse before asking. The transaction looks again, at the rows of that moment."""
     is_readable = not db.missing_privileges(key.table, ["SELECT"])
     table = db.table(shape.name)
@@ -81,7 +81,7 @@ def _would_break(db: Database, plan: Plan, shape: Shape, key: ForeignKey) -> boo
     return False
 
 
-def _released(plan: Plan, shape: Shape, columns: set[str]) -> Iterator[tuple[object, ...]]:
+def _released(plan: RebuildPlan, shape: TableShape, columns: set[str]) -> Iterator[tuple[object, ...]]:
     """Yield the identities of the rows that lose their values in some columns."""
     actions = [DELETE] if columns.isdisjoint(plan.columns[shape.name]) else [DELETE, CHANGE]
     for action in actions:

@@ -9,16 +9,16 @@ import msgspec
 from workbench.migration.history import REBUILD, Author, History, Record, drop_ours
 from workbench.rebuilding.codes import CHECKPOINT_AHEAD, READ_MODEL_CHANGED, ROWS_REJECTED
 from workbench.rebuilding.engine_gaps import EngineGaps
-from workbench.rebuilding.images import Move, create_images
+from workbench.rebuilding.images import Transition, create_images
 from workbench.rebuilding.moving import apply_moves, count_orphans
-from workbench.rebuilding.plan import CHANGE, DELETE, Plan
+from workbench.rebuilding.plan import CHANGE, DELETE, RebuildPlan
 from workbench.rebuilding.preflight import to_be_saved
 from workbench.rebuilding.read_model import ReadModel
 from workbench.rebuilding.records import count_erasures
 from workbench.rebuilding.replaying import replay_rows
 from workbench.rebuilding.rows import Rows, digest, read_production
 from workbench.rebuilding.shapes import shapes_of
-from workbench.rebuilding.staging import Staging
+from workbench.rebuilding.staging import ImageStaging
 from workbench.replay.tasks import Replay
 from workbench.results.findings import Fault
 from workbench.stores.source import Source
@@ -48,11 +48,11 @@ class Rebuild:
     def _read_production(self) -> Rows:
         return read_production(self.model.db, self._shapes, self._folder)
 
-    def plan(self, production: Rows | None = None) -> Plan:
+    def plan(self, production: Rows | None = None) -> RebuildPlan:
         """Find what must be written, by default into the tables as they were before the replay."""
-        return Plan(self._shapes, self._rows, production or self._production, self.model.project.holds_secrets)
+        return RebuildPlan(self._shapes, self._rows, production or self._production, self.model.project.holds_secrets)
 
-    def may_erase(self, plan: Plan) -> bool:
+    def may_erase(self, plan: RebuildPlan) -> bool:
         """Tell whether the old rows may hold values of someone who was forgotten. Nobody knows those values now."""
         if not (plan.total(CHANGE) or plan.total(DELETE)):
             return False
@@ -60,7 +60,7 @@ class Rebuild:
         own = [record for record in records if record.details["projection"] == self.model.projection.name]
         return self._erasures > (own[-1].details["erasures"] if own else 0)
 
-    def write(self, plan: Plan, author: Author, details: dict[str, Any]) -> Record:
+    def write(self, plan: RebuildPlan, author: Author, details: dict[str, Any]) -> Record:
         """Write the plan, read it back and put it on record, or else change nothing."""
         db = self.model.db
         history = self._history
@@ -121,8 +121,8 @@ class Rebuild:
         if digest(self._shapes, self._read_production()) != digest(self._shapes, self._production):
             raise Fault(READ_MODEL_CHANGED, f"Rows of {name} have changed since they were read.")
 
-    def _staged(self, plan: Plan, moves: list[Move]) -> list[Move]:
-        staging = Staging(self.model.db, plan)
+    def _staged(self, plan: RebuildPlan, moves: list[Transition]) -> list[Transition]:
+        staging = ImageStaging(self.model.db, plan)
         staged = []
         for shape, move in zip(plan.written, moves, strict=True):
             staging.fill(shape, move)
@@ -135,7 +135,7 @@ class Rebuild:
                 columns = ", ".join(left.columns[shape.name]) or "its keys"
                 raise Fault(ROWS_REJECTED, f"Once written, {shape.name} still differs from the replay in {columns}.")
 
-    def _note_what_the_server_set(self, move: Move) -> None:
+    def _note_what_the_server_set(self, move: Transition) -> None:
         """A rollback tells by the whole row whether anyone has changed it since."""
         db = self.model.db
         if db.any(move.target, move.lacks(db, move.target, move.columns)):

@@ -20,7 +20,7 @@ from workbench.stores.source import EVERYTHING, Source
 from workbench.workers.pool import Workers
 
 
-class Replayed(NamedTuple):
+class ReplayedRows(NamedTuple):
     """What a projection has made of the log."""
 
     rows: Rows
@@ -77,7 +77,9 @@ class _PrivateRows(Observer[Rows]):
         return self._rows
 
 
-def replay_rows(workers: Workers, log: Source, replay: Replay, folder: str | None, gaps: EngineGaps | None) -> Replayed:
+def replay_rows(
+    workers: Workers, log: Source, replay: Replay, folder: str | None, gaps: EngineGaps | None
+) -> ReplayedRows:
     """Replay a pinned log, in its own order, for the one projection that `replay` names."""
     project = workers.project
     project.read_lookups(log)
@@ -89,4 +91,4 @@ def replay_rows(workers: Workers, log: Source, replay: Replay, folder: str | Non
     if not stats.findings:
         require_all_read(stats, EVERYTHING, total)
     stats.findings.extend(missing_evidence(project, log, EVERYTHING, stats))
-    return Replayed(result.of(_PrivateRows), stats)
+    return ReplayedRows(result.of(_PrivateRows), stats)

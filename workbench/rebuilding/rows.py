@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from workbench.errors import WorkbenchError
 from workbench.json_values import codec
 from workbench.json_values.states import plain
-from workbench.rebuilding.shapes import Shape
+from workbench.rebuilding.shapes import TableShape
 from workbench.replay.spool import Spool
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.expressions import declared
@@ -43,7 +43,7 @@ def replayed_rows(execute: Callable[[Any], Any], table: sa.Table, kept: list[str
         yield TableRow(_state(values, kept), values, nulls=nulls)
 
 
-def _stored_rows(connection: sa.Connection, shape: Shape) -> Iterator[TableRow]:
+def _stored_rows(connection: sa.Connection, shape: TableShape) -> Iterator[TableRow]:
     columns = {column.name: column for column in shape.declared.c}
     names = [*shape.kept, *sorted({*shape.links, *shape.targets, *shape.pinned})]
     identity = [columns[name] for name in shape.identity]
@@ -55,7 +55,7 @@ def _stored_rows(connection: sa.Connection, shape: Shape) -> Iterator[TableRow]:
         yield TableRow(_state(values, shape.kept), values, identity=tuple(row[len(names) :]))
 
 
-def read_production(db: Database, shapes: dict[str, Shape], folder: str | None) -> Rows:
+def read_production(db: Database, shapes: dict[str, TableShape], folder: str | None) -> Rows:
     """Copy production's rows. Call it inside a transaction."""
     rows: Rows = {name: Spool(folder) for name in shapes}
     with typed_connection(db) as connection:
@@ -65,7 +65,7 @@ def read_production(db: Database, shapes: dict[str, Shape], folder: str | None) 
     return rows
 
 
-def digest(shapes: dict[str, Shape], rows: Rows) -> int:
+def digest(shapes: dict[str, TableShape], rows: Rows) -> int:
     """Sum up all that a plan is made from, in whatever order the rows come."""
     total = 0
     for name, shape in shapes.items():

@@ -20,7 +20,7 @@ class Link(NamedTuple):
     target: str
 
 
-class Shape:
+class TableShape:
     """One table of a projection. Its names are plain text, which those of SQLAlchemy are not."""
 
     def __init__(self, db: Database, projection: SqlProjection, declared: sa.Table) -> None:
@@ -109,9 +109,9 @@ def _is_on_plain_columns(index: sa.Index) -> bool:
     return not is_partial and all(isinstance(each, sa.Column) for each in index.expressions)
 
 
-def shapes_of(db: Database, projection: SqlProjection) -> dict[str, Shape]:
+def shapes_of(db: Database, projection: SqlProjection) -> dict[str, TableShape]:
     """Describe a projection's tables by name, each after those that it has links to."""
-    shapes = {str(table.fullname): Shape(db, projection, table) for table in projection.tables}
+    shapes = {str(table.fullname): TableShape(db, projection, table) for table in projection.tables}
     for shape in shapes.values():
         for parent, columns in _foreign_keys(db, shape, shapes):
             _add_link(shape, parent, columns)
@@ -126,7 +126,9 @@ def shapes_of(db: Database, projection: SqlProjection) -> dict[str, Shape]:
     return {name: shapes[name] for name in order}
 
 
-def _foreign_keys(db: Database, shape: Shape, shapes: dict[str, Shape]) -> Iterator[tuple[Shape, dict[str, str]]]:
+def _foreign_keys(
+    db: Database, shape: TableShape, shapes: dict[str, TableShape]
+) -> Iterator[tuple[TableShape, dict[str, str]]]:
     """Yield the keys within the projection. Either production or the declaration may lack one."""
     for table, columns in db.references(shape.name):
         for parent in shapes.values():
@@ -138,7 +140,7 @@ def _foreign_keys(db: Database, shape: Shape, shapes: dict[str, Shape]) -> Itera
             yield shapes[table], {str(part.parent.name): str(part.column.name) for part in constraint.elements}
 
 
-def _add_link(shape: Shape, parent: Shape, columns: dict[str, str]) -> None:
+def _add_link(shape: TableShape, parent: TableShape, columns: dict[str, str]) -> None:
     for column, target in columns.items():
         if target not in parent.left_out or column not in shape.types:
             continue

@@ -8,31 +8,31 @@ import sqlalchemy as sa
 
 from workbench.migration.undo import labelled
 from workbench.rebuilding.codes import ROWS_NOT_ADDRESSABLE
-from workbench.rebuilding.images import NUMBER, Move, batches
-from workbench.rebuilding.plan import ADD, CHANGE, DELETE, Pair, Plan
+from workbench.rebuilding.images import NUMBER, Transition, batches
+from workbench.rebuilding.plan import ADD, CHANGE, DELETE, RebuildPlan, RowPair
 from workbench.rebuilding.rows import typed_connection
-from workbench.rebuilding.shapes import Shape
+from workbench.rebuilding.shapes import TableShape
 from workbench.results.findings import Fault
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.expressions import cast, parameter
 
 
-class Staging:
+class ImageStaging:
     """Make it once the tables are locked, since it chooses the ids of new rows."""
 
-    def __init__(self, db: Database, plan: Plan) -> None:
+    def __init__(self, db: Database, plan: RebuildPlan) -> None:
         self._db = db
         self._plan = plan
         self._last_ids = {
             (shape.name, name): self._last_id(shape, name) for shape in plan.written for name in shape.numbered
         }
 
-    def _last_id(self, shape: Shape, name: str) -> int:
+    def _last_id(self, shape: TableShape, name: str) -> int:
         """An id that a deleted row has had may still be known elsewhere, so it is not given out again."""
         highest = self._db.one(sa.select(sa.func.max(self._db.table(shape.name).c[name])))
         return max(int(highest or 0), self._db.last_drawn(shape.name, name))
 
-    def fill(self, shape: Shape, move: Move) -> None:
+    def fill(self, shape: TableShape, move: Transition) -> None:
         """Fill the images of one table."""
         self._save(shape, move, CHANGE)
         self._db.run(move.target.insert().from_select(move.source.c.keys(), sa.select(move.source)))
@@ -50,7 +50,7 @@ class Staging:
             for rows in batches(self._added_rows(shape)):
                 connection.execute(typed.insert(), rows)
 
-    def _save(self, shape: Shape, move: Move, action: str) -> None:
+    def _save(self, shape: TableShape, move: Transition, action: str) -> None:
         table = move.table
         keys = [f"wb_key{index}" for index in range(len(shape.identity))]
         row = labelled({NUMBER: cast(parameter(NUMBER), "bigint"), **{name: table.c[name] for name in move.columns}})
@@ -64,24 +64,24 @@ class Staging:
             ]
             self._db.run_for_each(insert, values)
 
-    def _changed_rows(self, shape: Shape) -> Iterator[list[dict[str, Any]]]:
+    def _changed_rows(self, shape: TableShape) -> Iterator[list[dict[str, Any]]]:
         """Yield lists of rows that set the same columns."""
         writable = shape.writable
         for changes in batches(self._plan.changes(shape, CHANGE)):
             alike = defaultdict(list)
             for change in changes:
-                pair = Pair(change.number, change.new, change.old, 0)
+                pair = RowPair(change.number, change.new, change.old, 0)
                 if values := {name: self._new_value(shape, pair, name) for name in change.columns if name in writable}:
                     alike[change.columns].append({"wb_changed": change.number, **values})
             yield from alike.values()
 
-    def _added_rows(self, shape: Shape) -> Iterator[dict[str, Any]]:
+    def _added_rows(self, shape: TableShape) -> Iterator[dict[str, Any]]:
         names = [name for name in shape.writable if name not in shape.defaulted]
         for change in self._plan.changes(shape, ADD):
-            pair = self._plan.pair(change.number) if shape.numbered else Pair(change.number, change.new, None, 0)
+            pair = self._plan.pair(change.number) if shape.numbered else RowPair(change.number, change.new, None, 0)
             yield {NUMBER: change.number, **{name: self._new_value(shape, pair, name) for name in names}}
 
-    def _new_value(self, shape: Shape, pair: Pair, name: str) -> Any:
+    def _new_value(self, shape: TableShape, pair: RowPair, name: str) -> Any:
         assert pair.new
         if name in shape.numbered:
             return self._last_ids[shape.name, name] + pair.rank

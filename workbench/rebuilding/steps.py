@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from workbench.rebuilding.images import NUMBER, Move
+from workbench.rebuilding.images import NUMBER, Transition
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 
@@ -21,7 +21,7 @@ class Claim(NamedTuple):
     spare: str  # a column that may hold another value for a moment, so that others need not wait. May be empty
 
 
-class Step(NamedTuple):
+class RowWrite(NamedTuple):
     """The statement for one row."""
 
     number: int
@@ -44,7 +44,7 @@ def holds_numbers(type: str) -> bool:
     return bool(_HAS_NUMBERS.match(type))
 
 
-def steps_of(db: Database, move: Move, moves: list[Move]) -> Iterator[Step]:
+def steps_of(db: Database, move: Transition, moves: list[Transition]) -> Iterator[RowWrite]:
     """Yield a step for each row in which the two images differ."""
     keys = list(_keys(db, move, moves))
     ignores_case = any(db.may_ignore_case(other.saved.name) for other in moves)
@@ -58,11 +58,11 @@ def steps_of(db: Database, move: Move, moves: list[Move]) -> Iterator[Step]:
             for role, row in zip(key.roles, (old, new), strict=True):
                 if value := _digest(key, row, ignores_case):
                     claims.append(Claim(role, value, spare))
-        yield Step(number, statement, columns, claims)
+        yield RowWrite(number, statement, columns, claims)
 
 
 def _rows(
-    db: Database, move: Move, names: list[str]
+    db: Database, move: Transition, names: list[str]
 ) -> Iterator[tuple[int, str, list[str], dict[str, Any], dict[str, Any]]]:
     """Yield each row's number, statement and changed columns, with its old and its new values of `names`."""
     source = move.source
@@ -84,11 +84,11 @@ def _rows(
             yield number, "UPDATE", columns, before, after
 
 
-def _is_unpaired(move: Move, image: "sa.Table") -> Any:
+def _is_unpaired(move: Transition, image: "sa.Table") -> Any:
     return ~sa.exists().where(move.is_paired).correlate(image)
 
 
-def _keys(db: Database, move: Move, moves: list[Move]) -> Iterator[_Key]:
+def _keys(db: Database, move: Transition, moves: list[Transition]) -> Iterator[_Key]:
     table = move.saved.name
     stored = db.columns(table)
     references = db.references(table)

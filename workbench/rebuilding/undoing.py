@@ -6,7 +6,7 @@ from workbench.migration.forgotten import RESTORES_FORGOTTEN
 from workbench.migration.history import Author, History, drop_ours
 from workbench.privacy.keys import KeyStore
 from workbench.rebuilding.codes import CHANGED_SINCE_REBUILD
-from workbench.rebuilding.images import NUMBER, Move, batches, moves_back
+from workbench.rebuilding.images import NUMBER, Transition, batches, moves_back
 from workbench.rebuilding.moving import apply_moves
 from workbench.rebuilding.rebuild import rejections_as_faults
 from workbench.rebuilding.records import Rebuilt, count_erasures
@@ -63,7 +63,7 @@ class RebuildUndo:
         if findings:
             raise Refusal(findings)
 
-    def _changed_since(self, move: Move) -> "sa.CompoundSelect[tuple[int]]":
+    def _changed_since(self, move: Transition) -> "sa.CompoundSelect[tuple[int]]":
         written = move.source
         old = move.target
         changed = sa.select(written.c[NUMBER]).where(move.lacks(self._db, written, move.columns))
@@ -90,7 +90,7 @@ class RebuildUndo:
             history.update(record, "rolled back")
         return kept
 
-    def _leave_changed_rows(self, move: Move) -> int:
+    def _leave_changed_rows(self, move: Transition) -> int:
         numbers = [number for (number,) in self._db.each(self._changed_since(move))]
         for some in batches(numbers):
             for image in (move.source, move.target):

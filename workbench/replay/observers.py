@@ -15,7 +15,7 @@ from workbench.replay.observer import Change, Observer, StreamState
 from workbench.replay.reader import StoredEvent
 from workbench.replay.spool import Spool
 from workbench.results.findings import Code, Fault, place_of
-from workbench.runtime.accepted import ACCEPTABLE, Entry, event_digest
+from workbench.runtime.accepted import ACCEPTABLE, AcceptedEntry, event_digest
 from workbench.upcasting.executor import Hop
 from workbench.upcasting.faults import NOT_MIGRATED
 
@@ -166,11 +166,11 @@ class SetAside(Observer[list[str]]):
         return list(self._ids)
 
 
-class BadEvents(Observer[list[Entry]]):
+class BadEvents(Observer[list[AcceptedEntry]]):
     """Lists every event that `wb accept` could record, also those behind a stream's first."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._entries = loop, list[Entry]()
+        self._loop, self._entries = loop, list[AcceptedEntry]()
         self._raw: dict[tuple[Any, Any], Row] = {}  # of the latest event, and of those that a merge is holding
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
@@ -184,9 +184,9 @@ class BadEvents(Observer[list[Entry]]):
     def on_fault(self, fault: Fault, row: Row) -> None:
         if fault.code in ACCEPTABLE and not self._loop.partition.log_order:
             raw = self._raw[row.position, row.sequence]
-            self._entries.append(Entry(fault.code.name, event_digest(raw), row.kind, row.stream_id))
+            self._entries.append(AcceptedEntry(fault.code.name, event_digest(raw), row.kind, row.stream_id))
 
-    def result(self) -> list[Entry]:
+    def result(self) -> list[AcceptedEntry]:
         return self._entries
 
 

@@ -25,7 +25,7 @@ from workbench.replay.snapshots import SnapshotCheck
 from workbench.replay.tasks import MakeObserver, Result, Task
 from workbench.results.findings import Fault, Findings
 from workbench.results.shown import Evidence
-from workbench.runtime.accepted import Accepted, Entry
+from workbench.runtime.accepted import Accepted, AcceptedEntry
 from workbench.stores.source import Selection, Source
 
 KEYS_LISTED = 1000
@@ -48,7 +48,7 @@ class OracleVerdict(msgspec.Struct):
     different: int = 0
     streams: list[str] = []  # the first of those that differ
     accepted: set[str] = set()  # the digests of accepted differences that are still there
-    stale: list[Entry] = []  # and the entries of those that are not
+    stale: list[AcceptedEntry] = []  # and the entries of those that are not
 
 
 class OracleCheck:

@@ -33,7 +33,7 @@ _SECONDS = 0.02  # for each step and repeat
 _Call = tuple[Row, Callable[..., Any], Sequence[Any]]
 
 
-class Request(NamedTuple):
+class TimingRequest(NamedTuple):
     """What to time, and what route one has learnt of the log."""
 
     store: StoreRef
@@ -76,7 +76,7 @@ class _Loaded(NamedTuple):
         return query + self.step_seconds, query + each * (len(self.upcast) - rows)
 
 
-def time_routes(project: Project, request: Request) -> Timing:
+def time_routes(project: Project, request: TimingRequest) -> Timing:
     """In a worker that has run no step yet, time both routes."""
     with request.store.open() as source, project.guarded() as guard:
         timer, rounds, total = _Timer(project, source, guard), range(request.repeat), request.stored.total()

@@ -8,7 +8,7 @@ from workbench.results.findings import Finding
 WHERE = {"stream_id": "stream ", "key": "key ", "position": "position ", "sequence": "sequence ", "kind": ""}
 
 
-class Example(NamedTuple):
+class PrintedExample(NamedTuple):
     """One example of a finding. Each string in it is escaped, and on one line."""
 
     where: list[str]
@@ -17,7 +17,7 @@ class Example(NamedTuple):
     differences: list[tuple[str, str, str]]  # a path, and its value on each side
 
 
-def examples_of(finding: Finding) -> list[Example]:
+def examples_of(finding: Finding) -> list[PrintedExample]:
     """Return a finding's examples, ready to show."""
     return [_split(dict(example)) for example in finding.examples if example]
 
@@ -38,7 +38,7 @@ def times(finding: Finding) -> str:
     return f"({finding.count:,} times)" if finding.count > 1 else ""
 
 
-def _split(example: dict[str, Any]) -> Example:
+def _split(example: dict[str, Any]) -> PrintedExample:
     where = [label + shown(example.pop(key)) for key, label in WHERE.items() if key in example]
     sides = [shown(side) for side in example.pop("sides", ("left", "right"))]
     differences = [
@@ -48,4 +48,4 @@ def _split(example: dict[str, Any]) -> Example:
     if differences:
         example.pop("path", None)  # it repeats the first of them
     facts = [(visible(key).replace("_", " "), shown(value)) for key, value in example.items()]
-    return Example(where, facts, sides, differences)
+    return PrintedExample(where, facts, sides, differences)

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from workbench.reports.examples import Example, command_for, examples_of, place_of, times
+from workbench.reports.examples import PrintedExample, command_for, examples_of, place_of, times
 from workbench.reports.values import cells, numeric_columns, visible, visible_lines
 from workbench.results.findings import Finding
 from workbench.results.report import Report, Table
@@ -74,7 +74,7 @@ def _details(finding: Finding) -> Iterator[str]:
         yield f"{INDENT}See: {click.style(command, fg='cyan')}"
 
 
-def _example(example: Example) -> Iterator[str]:
+def _example(example: PrintedExample) -> Iterator[str]:
     margin = INDENT * 2
     lines = _fill([f" {part}," for part in example.where], margin, margin)
     lines = [*lines[:-1], lines[-1].removesuffix(",")] if example.where else []

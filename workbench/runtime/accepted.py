@@ -31,7 +31,7 @@ ACCEPTABLE = {
 }
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+class AcceptedEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """One accepted event or difference."""
 
     code: str
@@ -58,8 +58,8 @@ class Accepted(msgspec.Struct):
     """The file's content."""
 
     format: int = FORMAT
-    events: list[Entry] = []
-    differences: list[Entry] = []
+    events: list[AcceptedEntry] = []
+    differences: list[AcceptedEntry] = []
 
     @classmethod
     def read(cls, root: Path) -> "Accepted":

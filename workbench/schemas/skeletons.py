@@ -8,7 +8,7 @@ from types import NoneType
 from typing import Any
 
 from workbench.json_values.codec import Number
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 
 # A type's name, or (OBJECT, pairs of key and skeleton), (ARRAY, skeletons) or (TAGGED, pairs like an object's).
 Skeleton = str | tuple[str, frozenset[Any]]
@@ -69,7 +69,7 @@ def skeletons(values: Sequence[Any]) -> list[Skeleton]:
     """Return the skeleton of each value. Many values with the same structure take little longer than one."""
     if len(values) < _FEW_VALUES:
         return list(map(skeleton, values))
-    groups = Column.of(values).by_type()
+    groups = ValueColumn.of(values).by_type()
     alike = [*(groups.pop(dict).by_keys().values() if dict in groups else ()), *groups.values()]
     if len(alike) == 1:
         return _skeletons_of_alike(alike[0])
@@ -79,7 +79,7 @@ def skeletons(values: Sequence[Any]) -> list[Skeleton]:
     return [found[at] for at in range(len(values))]
 
 
-def _skeletons_of_alike(column: Column) -> list[Skeleton]:
+def _skeletons_of_alike(column: ValueColumn) -> list[Skeleton]:
     """The values have one type, and the same keys. Find what else tells them apart, and look at one of each sort."""
     values, first = column.values, column.values[0]
     sorts: Iterable[Any] = ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from workbench.checks.deploy.problems import Problem
+from workbench.checks.deploy.problems import ReadProblem
 from workbench.checks.deploy.reader import TrialReader
 from workbench.events import Kind
 from workbench.json_values import codec
@@ -78,9 +78,9 @@ def _telling_apart(reader: TrialReader, kind: Kind, payload: bytes, other: bytes
     return found
 
 
-def fields_ignored(project: Project, dependences: list[Dependence]) -> dict[str, Problem]:
+def fields_ignored(project: Project, dependences: list[Dependence]) -> dict[str, ReadProblem]:
     """In the base: find the kinds with a field that makes no difference here, and does in the new release."""
-    found: dict[str, Problem] = {}
+    found: dict[str, ReadProblem] = {}
     own = {projection.name for projection in project.projections}
     with project.guarded() as guard:
         reader = TrialReader(project, guard)
@@ -89,5 +89,5 @@ def fields_ignored(project: Project, dependences: list[Dependence]) -> dict[str,
             if each.projection in noticing or (noticing and each.projection not in own):
                 continue
             text = f"It would ignore the field `{each.field}`, on which this release's {each.projection} depends."
-            found.setdefault(each.kind, Problem(text, each.payload))
+            found.setdefault(each.kind, ReadProblem(text, each.payload))
     return found

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from workbench.checks.deploy.reader import Reading, TrialReader
+from workbench.checks.deploy.reader import ReadResult, TrialReader
 from workbench.checks.deploy.release import Release, Written, users_of
 from workbench.checks.time_limit import TimeLimitExceeded
 from workbench.events import Kind
@@ -14,7 +14,7 @@ from workbench.upcasting import faults
 _NOT_THE_EVENTS_FAULT = (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART, PROGRAM_ROUNDS)
 
 
-class Problem(NamedTuple):
+class ReadProblem(NamedTuple):
     """Why a release cannot read a kind."""
 
     text: str
@@ -25,7 +25,7 @@ class Problem(NamedTuple):
 class Problems(NamedTuple):
     """What a release makes of another's kinds."""
 
-    unread: dict[str, Problem]
+    unread: dict[str, ReadProblem]
     passed_over: list[str]  # which does no harm, since neither release uses them
 
 
@@ -45,7 +45,7 @@ def problems_with(project: Project, other: Release) -> Problems:
     return found
 
 
-def handlers_missing(project: Project, wanted: dict[str, list[str]]) -> dict[str, Problem]:
+def handlers_missing(project: Project, wanted: dict[str, list[str]]) -> dict[str, ReadProblem]:
     """Find the new types that this release knows, but not in the projections in which another release uses them."""
     found = {}
     own = {projection.name for projection in project.projections}
@@ -59,22 +59,22 @@ def handlers_missing(project: Project, wanted: dict[str, list[str]]) -> dict[str
     return found
 
 
-def _passing_over(users: list[str]) -> Problem:
-    return Problem(f"It would pass over these events, which the other release uses in {', '.join(users)}.")
+def _passing_over(users: list[str]) -> ReadProblem:
+    return ReadProblem(f"It would pass over these events, which the other release uses in {', '.join(users)}.")
 
 
-def _why_needed(project: Project, kind: Kind, written: Written) -> Problem | None:
+def _why_needed(project: Project, kind: Kind, written: Written) -> ReadProblem | None:
     """Say why passing over an unknown type does harm."""
     if known := [name for name in written.came_from if Kind.parse(name) in project.catalog]:
-        return Problem(f"It would pass over these events, which take the place of {known[-1]}.")
+        return ReadProblem(f"It would pass over these events, which take the place of {known[-1]}.")
     if project.app and project.app.cannot_load(kind.type):
-        return Problem("Its application has no class for them.")
+        return ReadProblem("Its application has no class for them.")
     if written.used_by:
         return _passing_over(written.used_by)
     return None
 
 
-def _first_problem(reader: TrialReader, kind: Kind, written: Written) -> Problem | None:
+def _first_problem(reader: TrialReader, kind: Kind, written: Written) -> ReadProblem | None:
     for payload in written.payloads:
         try:
             reading = reader.read(kind, payload)
@@ -84,8 +84,8 @@ def _first_problem(reader: TrialReader, kind: Kind, written: Written) -> Problem
             if fault.code in _NOT_THE_EVENTS_FAULT:
                 continue
             if fault.code is faults.UNKNOWN_VERSION:
-                return Problem("It has no schema for that version.")
-            return Problem(fault.message.replace("A stored ", "A "), payload, fault.place)
+                return ReadProblem("It has no schema for that version.")
+            return ReadProblem(fault.message.replace("A stored ", "A "), payload, fault.place)
         if problem := _other_values(reader, kind, payload, reading, written):
             return problem
         if problem := _new_crash(reader, payload, reading, written):
@@ -94,8 +94,8 @@ def _first_problem(reader: TrialReader, kind: Kind, written: Written) -> Problem
 
 
 def _other_values(
-    reader: TrialReader, kind: Kind, payload: bytes, reading: Reading, written: Written
-) -> Problem | None:
+    reader: TrialReader, kind: Kind, payload: bytes, reading: ReadResult, written: Written
+) -> ReadProblem | None:
     steps = reader.project.chain.steps_from(kind)
     if any(step.needs for step in steps):  # each release makes up its own context
         return None
@@ -103,11 +103,11 @@ def _other_values(
     theirs = written.contents.get(payload, [])
     if ours == theirs or [name for name, _ in ours] != [name for name, _ in theirs]:
         return None
-    return Problem("Its steps give other values than the base's.", payload, steps[0].place if steps else None)
+    return ReadProblem("Its steps give other values than the base's.", payload, steps[0].place if steps else None)
 
 
-def _new_crash(reader: TrialReader, payload: bytes, reading: Reading, written: Written) -> Problem | None:
+def _new_crash(reader: TrialReader, payload: bytes, reading: ReadResult, written: Written) -> ReadProblem | None:
     for row, crash in reading.crashes:
         if crash.projection in written.handled.get(payload, ()) or crash not in reader.own_crashes(row):
-            return Problem(f"{crash.projection} raised {crash.error} on {row.type}.", payload, crash.place)
+            return ReadProblem(f"{crash.projection} raised {crash.error} on {row.type}.", payload, crash.place)
     return None

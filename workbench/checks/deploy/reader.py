@@ -31,7 +31,7 @@ class Crash(NamedTuple):
     place: Place | None
 
 
-class Reading(NamedTuple):
+class ReadResult(NamedTuple):
     """What a release makes of one event."""
 
     rows: list[Row]
@@ -84,11 +84,11 @@ class TrialReader:
         stream.context = {family_of(row.type): row.data for row in self._typical}
         return stream
 
-    def read(self, kind: Kind, payload: bytes) -> Reading:
+    def read(self, kind: Kind, payload: bytes) -> ReadResult:
         """Upcast an event and handle it. Raises `Fault` or `TimeLimitExceeded`."""
         with time_limit():
             rows = self._upcast(row_of(kind, payload))
-            return Reading(rows, [(row, crash) for row in rows for crash in self._crashes(row)])
+            return ReadResult(rows, [(row, crash) for row in rows for crash in self._crashes(row)])
 
     def _upcast(self, row: Row) -> list[Row]:
         return [new for new, _ in self._guard.call(row, self.stream().push, row)]

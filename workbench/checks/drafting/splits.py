@@ -13,7 +13,7 @@ from workbench.schemas.sampling.samples import samples
 from workbench.schemas.sampling.shapes import Shape, all_of, shape_of
 
 
-class Part(NamedTuple):
+class SplitPart(NamedTuple):
     """A new event that takes over some fields of an old one."""
 
     kind: Kind
@@ -21,7 +21,7 @@ class Part(NamedTuple):
     copied: list[str]  # such as an id, which the old event keeps too
 
 
-def parts_split_off(catalog: Catalog, old: Kind, new: Kind, candidates: Iterable[Kind]) -> list[Part]:
+def parts_split_off(catalog: Catalog, old: Kind, new: Kind, candidates: Iterable[Kind]) -> list[SplitPart]:
     """Return the candidates that have fields which the next version has lost, and need little else."""
     before = shape_of(catalog[old])
     after = shape_of(catalog[new])
@@ -36,7 +36,7 @@ def parts_split_off(catalog: Catalog, old: Kind, new: Kind, candidates: Iterable
         copied = [name for name in own if name in before.fields and name not in lost]
         unknown = [name for name in own if name not in before.fields]
         if is_record(shape) and moved and len(moved) >= len(unknown):
-            parts.append(Part(kind, moved, copied))
+            parts.append(SplitPart(kind, moved, copied))
     return parts
 
 
@@ -45,7 +45,7 @@ def fields_without_tags(shape: Shape) -> list[str]:
     return [name for name, field in shape.fields.items() if len(samples(field)) > 1]
 
 
-def draft_split(catalog: Catalog, old: Kind, new: Kind, parts: list[Part]) -> DraftedStep:
+def draft_split(catalog: Catalog, old: Kind, new: Kind, parts: list[SplitPart]) -> DraftedStep:
     """Draft the step that turns an old event into its next version and the parts."""
     before = shape_of(catalog[old])
     moved = list(dict.fromkeys(name for part in parts for name in part.moved))
@@ -77,7 +77,7 @@ def draft_split(catalog: Catalog, old: Kind, new: Kind, parts: list[Part]) -> Dr
 class _PartWriter:
     """The statements that make one part, and those that put its fields back."""
 
-    def __init__(self, old: Shape, shape: Shape, part: Part) -> None:
+    def __init__(self, old: Shape, shape: Shape, part: SplitPart) -> None:
         self._part = part
         self._variable = identifier(part.kind)
         self._kind = literal(str(part.kind))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from workbench.checks.compatibility import compatibility
 from workbench.checks.lock.file import NAME, Lock, LockedCase, read_lock
 from workbench.checks.lock.normalize import accepts_the_same
-from workbench.checks.runner import Case, Outcome, Runner, showable
+from workbench.checks.runner import Case, CaseOutcome, Runner, showable
 from workbench.checks.step_check import Failure, Results, StepCheck, findings_of
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
@@ -202,7 +202,7 @@ def _with_hints(check: StepCheck, results: Results) -> Results:
     """Pick a case for each constant in each field, but not for constants that are the names of fields."""
     typical = [[case.given, case.earlier, [it for _, it in outcome.parts]] for case, outcome in check.chosen]
     wanted = set(check.hints) - {key for path, _ in walk(typical) for key in path[-1:] if isinstance(key, str)}
-    first: dict[tuple[Any, Any], tuple[Case, Outcome]] = {}
+    first: dict[tuple[Any, Any], tuple[Case, CaseOutcome]] = {}
     for case, outcome in results:
         for path, value in walk([case.given, case.earlier]):
             if isinstance(value, str | int | float) and value in wanted:
@@ -210,11 +210,11 @@ def _with_hints(check: StepCheck, results: Results) -> Results:
     return list(first.values())[:_MAX_HINTED_CASES]
 
 
-def _metadata_of(outcome: Outcome) -> list[Any]:
+def _metadata_of(outcome: CaseOutcome) -> list[Any]:
     return [codec.decode(it or b"null") for it in outcome.metadata]
 
 
-def recorded_case(check: StepCheck, case: Case, outcome: Outcome) -> LockedCase:
+def recorded_case(check: StepCheck, case: Case, outcome: CaseOutcome) -> LockedCase:
     """Return a case and its outcome as a file keeps them."""
     earlier = {str(check.project.catalog.versions(type)[-1]): payload for type, payload in case.earlier.items()}
     gives = [(str(kind), payload) for kind, payload in outcome.parts]

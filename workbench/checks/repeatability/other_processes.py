@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from workbench.checks.runner import Case, Outcome, Runner
+from workbench.checks.runner import Case, CaseOutcome, Runner
 from workbench.guard.clock import import_time_machine
 from workbench.json_values import codec
 from workbench.project import Project, load_guarded
@@ -140,7 +140,7 @@ def _digests(project: Project, inputs: list[tuple[str, StoredHop]]) -> list[byte
     ]
 
 
-def _outcomes(project: Project, calls: list[_Call], skips_slow: bool) -> Iterator[tuple[Runner, Outcome]]:
+def _outcomes(project: Project, calls: list[_Call], skips_slow: bool) -> Iterator[tuple[Runner, CaseOutcome]]:
     with project.guarded() as guard:
         runners = {step.name: Runner(project, guard, [step]) for step in project.chain.steps}
         for call in calls:

@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from workbench.checks.runner import Case, Outcome
-from workbench.checks.values.leaves import ANYTHING, Field, Site, is_empty
+from workbench.checks.runner import Case, CaseOutcome
+from workbench.checks.values.leaves import ANYTHING, PayloadField, Site, is_empty
 from workbench.checks.values.lineage import HopValues, Lineage, new_in
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.replay.stored_hops import StoredHop
 from workbench.schemas.fields import ENTRY
 from workbench.schemas.sampling.shapes import shape_of
@@ -21,7 +21,7 @@ _SCALARS = {str, int, float, bool, codec.Number}
 class FieldValues:
     """All that stands in one field, be it a list, an object or ABSENT. The owners are the numbers of the hops."""
 
-    def __init__(self, site: Site, column: Column) -> None:
+    def __init__(self, site: Site, column: ValueColumn) -> None:
         self.site = site
         self.column = column
         self.types = set(map(type, column.values))
@@ -30,7 +30,7 @@ class FieldValues:
         """Tell whether each hop has the same values in another field."""
         return other is self or (other is not None and self.types == other.types and self.column == other.column)
 
-    def of_type(self, wanted: type) -> Column:
+    def of_type(self, wanted: type) -> ValueColumn:
         """Return the values of one type."""
         if self.types == {wanted}:
             return self.column
@@ -44,11 +44,11 @@ class FieldValues:
         return sum(type(value) in _SCALARS for value in self.column.values) if self.types & _SCALARS else 0
 
     @cached_property
-    def filled(self) -> Column:
+    def filled(self) -> ValueColumn:
         """The values that say something."""
         values = self.column.values
         if self.types.isdisjoint(_SCALARS):
-            return Column([], [])
+            return ValueColumn([], [])
         if self.types <= _SCALARS - {str}:
             return self.column
         if self.types == {str} and all(map(str.strip, values)) and FORGOTTEN_JSON not in values:
@@ -56,7 +56,7 @@ class FieldValues:
         return self.column.where(not is_empty(value) for value in values)
 
 
-Fields = dict[Field, FieldValues]
+Fields = dict[PayloadField, FieldValues]
 
 
 class Batch:
@@ -73,17 +73,17 @@ class Batch:
         self.inputs: Fields = {}
         for slot, payloads in enumerate(self.given):
             site = Site((), lineage.shapes[slot])
-            self.inputs.update(_fields(lineage.label_of(slot), site, Column(payloads, self.owners), {}))
+            self.inputs.update(_fields(lineage.label_of(slot), site, ValueColumn(payloads, self.owners), {}))
         self.outputs: Fields = dict(chain(self._in_payloads(), self._in_metadata()))
 
     def hop(self, owner: int) -> HopValues:
         """Take one hop apart, for the rules."""
         stored = self.hops[owner]
-        return self.lineage.hop(Case.of(stored), Outcome.of(stored))
+        return self.lineage.hop(Case.of(stored), CaseOutcome.of(stored))
 
-    def filled_outputs(self, field: Field) -> Column:
+    def filled_outputs(self, field: PayloadField) -> ValueColumn:
         """Return the values of an output field that say something."""
-        return self.outputs[field].filled if field in self.outputs else Column([], [])
+        return self.outputs[field].filled if field in self.outputs else ValueColumn([], [])
 
     def _given_in(self, slot: int, previous: "Batch | None") -> list[Any]:
         texts = [hop.given[slot] for hop in self.hops]
@@ -91,30 +91,30 @@ class Batch:
             return previous.made
         return codec.decode_all_quickly(texts)
 
-    def _in_payloads(self) -> Iterator[tuple[Field, FieldValues]]:
+    def _in_payloads(self) -> Iterator[tuple[PayloadField, FieldValues]]:
         step = self.lineage.step
         sites = {kind: Site((), shape_of(self.lineage.check.project.catalog[kind])) for kind in step.targets}
         if step.action != "split":
-            yield from _fields("", sites[step.targets[0]], Column(self.made, self.owners), self.inputs)
+            yield from _fields("", sites[step.targets[0]], ValueColumn(self.made, self.owners), self.inputs)
             return
         owners = [owner for owner, hop in enumerate(self.hops) for _ in hop.parts]
         kinds = [kind for hop in self.hops for kind, _ in hop.parts]
-        for kind, parts in Column(self.made, owners).grouped(kinds).items():
+        for kind, parts in ValueColumn(self.made, owners).grouped(kinds).items():
             yield from _fields(str(kind), sites[kind], parts, {})
 
-    def _in_metadata(self) -> Iterator[tuple[Field, FieldValues]]:
+    def _in_metadata(self) -> Iterator[tuple[PayloadField, FieldValues]]:
         if not self.lineage.step.takes_context:
             return
         owners = [owner for owner, hop in enumerate(self.hops) if hop.metadata != hop.row.metadata]
         written = [new_in(self.hops[owner].metadata or b"{}", self.hops[owner].row.metadata) for owner in owners]
-        yield from _fields("metadata", Site((), ANYTHING), Column(written, owners), {})
+        yield from _fields("metadata", Site((), ANYTHING), ValueColumn(written, owners), {})
 
 
-def _fields(label: str, site: Site, column: Column, known: Fields) -> Iterator[tuple[Field, FieldValues]]:
+def _fields(label: str, site: Site, column: ValueColumn, known: Fields) -> Iterator[tuple[PayloadField, FieldValues]]:
     """Yield a field, and every field inside it. Most of an output is as in the input, whose fields are `known`."""
     if not column.values:
         return
-    field = Field(label, site.path)
+    field = PayloadField(label, site.path)
     found = FieldValues(site, column)
     if found.equals(known.get(field)) and known[field].site.shape.document == site.shape.document:
         yield from ((inner, values) for inner, values in known.items() if inner.lies_in(field))
@@ -127,7 +127,7 @@ def _fields(label: str, site: Site, column: Column, known: Fields) -> Iterator[t
             yield from _fields(label, inner_site, inner, known)
 
 
-def _in_objects(site: Site, objects: Column) -> Iterator[tuple[Site, Column]]:
+def _in_objects(site: Site, objects: ValueColumn) -> Iterator[tuple[Site, ValueColumn]]:
     # The objects' own strings come first, since a dict finds those without comparing their letters.
     names = set[str]().union(*objects.values, site.shape.fields)
     sites = {key: site.inside(key) for key in sorted(names)}
@@ -138,7 +138,7 @@ def _in_objects(site: Site, objects: Column) -> Iterator[tuple[Site, Column]]:
     if entries:
         inner = next(iter(entries.values()))
         keys = objects.items()
-        values = Column(list(chain.from_iterable(map(dict.values, objects.values))), keys.owners)
+        values = ValueColumn(list(chain.from_iterable(map(dict.values, objects.values))), keys.owners)
         is_entry = [key in entries for key in keys.values]
         yield inner.of_keys, keys.where(is_entry)
         yield inner, values.where(is_entry)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from workbench.checks.runner import Case
 from workbench.checks.values import names
 from workbench.checks.values.alternatives import similar, with_another_character
-from workbench.checks.values.leaves import KEY, Field, Leaf, is_empty
-from workbench.checks.values.lineage import MAX_SWEEPS, HopValues, Lineage, Link
+from workbench.checks.values.leaves import KEY, Leaf, PayloadField, is_empty
+from workbench.checks.values.lineage import MAX_SWEEPS, Flow, HopValues, Lineage
 from workbench.checks.values.quantities import is_identical, nearly_equal, quantity, written_like
 from workbench.checks.values.relations import COPY, PART, Linear, Members, Text
 from workbench.json_values.paths import ABSENT
@@ -36,7 +36,7 @@ LOST_ITEMS = Code(
 PROOFS_TRIED = 3  # for each field of a hop
 
 
-class Problem(NamedTuple):
+class ValueProblem(NamedTuple):
     """What is wrong with one value of a hop."""
 
     code: Code
@@ -53,7 +53,7 @@ class Carrying:
         self.lineage = lineage
         self.stored = lineage.stored
 
-    def problems(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+    def problems(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
         """Yield what is lost of one input field's values."""
         source = self.lineage.sources[field]
         values = filled(hop.inputs[field])
@@ -72,7 +72,7 @@ class Carrying:
         if not missing:
             yield from self.reordered(hop, field)
 
-    def in_items_that_stay(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+    def in_items_that_stay(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
         """Yield what is lost of a field's values, where whole items may be dropped or reordered."""
         values = filled(hop.inputs[field])
         links = self.lineage.sources[field].links
@@ -87,7 +87,7 @@ class Carrying:
                 yield problem
                 return
 
-    def reordered(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+    def reordered(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
         """Yield a problem if the values of a list all arrive in another list, in another order."""
         values = filled(hop.inputs[field])
         links = self.lineage.sources[field].links
@@ -95,9 +95,9 @@ class Carrying:
             return
         keeps_values = isinstance(links[0].relation, Linear) or links[0].relation == COPY
         if keeps_values and not self._missing(hop, values) and not self._arrive_in_order(hop, values, links[0]):
-            yield Problem(LOST_ITEMS, f"reorders the items of '{_list_of(field)}'", values[0])
+            yield ValueProblem(LOST_ITEMS, f"reorders the items of '{_list_of(field)}'", values[0])
 
-    def without_trace(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+    def without_trace(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
         """For a field without a link: yield a value that no output shows, and that might as well be another."""
         dependants = self.lineage.dependants(field)
         values = [leaf for leaf in hop.inputs[field] if self.must_leave_a_trace(leaf.value, leaf.shape)]
@@ -107,7 +107,7 @@ class Carrying:
         outputs = [leaf.value for found in hop.outputs.values() for leaf in found]
         for leaf in values:
             if leaf.value not in outputs and (twin := self._similar_twin(hop, leaf)):
-                yield Problem(LOST_VALUE, f"gives the same output for different values of '{field}'", leaf, twin)
+                yield ValueProblem(LOST_VALUE, f"gives the same output for different values of '{field}'", leaf, twin)
                 return
 
     def must_leave_a_trace(self, value: Any, shape: Shape) -> bool:
@@ -120,11 +120,11 @@ class Carrying:
         """Tell whether an output value can stand for just one of many input values."""
         return not is_empty(output) and not isinstance(output, bool) and output not in self.lineage.constants
 
-    def has_one_output_each(self, dependants: list[Field]) -> bool:
+    def has_one_output_each(self, dependants: list[PayloadField]) -> bool:
         """Tell whether each of a field's values has an output of its own, unlike the terms of a sum."""
         return self.lineage.step.action == "split" or any(name.repeats for name in dependants)
 
-    def holds(self, field: Field, link: Link, value: Any, output: Any, nearest: bool = False) -> bool:
+    def holds(self, field: PayloadField, link: Flow, value: Any, output: Any, nearest: bool = False) -> bool:
         """Tell whether an output is what a link makes of a value. With `nearest`, digits must be rounded, not cut."""
         relation = link.relation
         if isinstance(relation, Text):
@@ -165,13 +165,13 @@ class Carrying:
             value, output = value.replace(text, ""), output.replace(text, "")
         return COPY.holds(value, output)
 
-    def _arrive_in_order(self, hop: HopValues, values: list[Leaf], link: Link) -> bool:
+    def _arrive_in_order(self, hop: HopValues, values: list[Leaf], link: Flow) -> bool:
         if isinstance(link.relation, Members) or link.relation == PART:
             return False
         outputs = [leaf.value for leaf in hop.outputs.get(link.target, ())]
         return self.are_among(values[0].field, link, [leaf.value for leaf in values], outputs)
 
-    def are_among(self, field: Field, link: Link, values: list[Any], outputs: Iterable[Any]) -> bool:
+    def are_among(self, field: PayloadField, link: Flow, values: list[Any], outputs: Iterable[Any]) -> bool:
         """Tell whether what a link makes of some values is among the outputs, in the same order."""
         rest = iter(outputs)
         return all(any(self.holds(field, link, value, output) for output in rest) for value in values)
@@ -184,7 +184,7 @@ class Carrying:
         left = {link.target: [it.value for it in hop.outputs.get(link.target, ())] for link in links}
         texts = [it for outputs in left.values() for it in outputs if isinstance(it, str)]
 
-        def arrived(leaf: Leaf, link: Link) -> bool:
+        def arrived(leaf: Leaf, link: Flow) -> bool:
             if link.relation == PART:
                 return has_all_parts(leaf.value, texts)
             outputs = left[link.target]
@@ -206,22 +206,22 @@ class Carrying:
         found = not is_identical(value, leaf.value) and self.lineage.run(hop.case, leaf, value)
         return found[0] if found and found[1].fingerprint == hop.outcome.fingerprint else None
 
-    def _lost_item(self, hop: HopValues, leaf: Leaf) -> Problem | None:
+    def _lost_item(self, hop: HopValues, leaf: Leaf) -> ValueProblem | None:
         field = leaf.field
         in_list = any(link.target.repeats for link in self.lineage.sources[field].links)
         for end in range(len(field.path), 0, -1) if leaf.value or in_list else ():
             if field.path[end - 1] in (ITEM, ENTRY, KEY):
                 path = (*leaf.path[: end - 1], leaf.value) if field.path[end - 1] == KEY else leaf.path[:end]
-                item = leaf._replace(path=path, field=Field(field.payload, ()))
+                item = leaf._replace(path=path, field=PayloadField(field.payload, ()))
                 if twin := self.twin(hop, item, ABSENT):
                     repeated = sum(it.value == leaf.value for it in hop.inputs[field]) > 1
-                    list_name = Field(field.payload, field.path[: end - 1])
-                    return Problem(
+                    list_name = PayloadField(field.payload, field.path[: end - 1])
+                    return ValueProblem(
                         LOST_ITEMS, f"{'merges or drops' if repeated else 'drops'} items of '{list_name}'", leaf, twin
                     )
         return None
 
-    def _lost_value(self, hop: HopValues, leaf: Leaf) -> Problem | None:
+    def _lost_value(self, hop: HopValues, leaf: Leaf) -> ValueProblem | None:
         lineage = self.lineage
         value = leaf.value
         links = lineage.sources[leaf.field].links
@@ -235,14 +235,14 @@ class Carrying:
         left_out = f"leaves out '{leaf.field}' for some events"
         if twin := self._ignoring_twin(hop, leaf):  # some other field decides that it is left out
             if value and (self.stored or not any(lineage.targets[link.target].conditional for link in links)):
-                return Problem(LOST_VALUE, left_out, leaf, twin, first)
+                return ValueProblem(LOST_VALUE, left_out, leaf, twin, first)
             return None
         if problem := self._altered(hop, leaf, outputs):
             return problem
         if self.stored and value and not self.is_trace(first) and (twin := self._similar_twin(hop, leaf)):
-            return Problem(LOST_VALUE, left_out, leaf, twin, first)
+            return ValueProblem(LOST_VALUE, left_out, leaf, twin, first)
         if quantity(value) and self._is_only_scaled(leaf.field):
-            return Problem(LOST_VALUE, f"changes some values of '{leaf.field}'", leaf, None, first)
+            return ValueProblem(LOST_VALUE, f"changes some values of '{leaf.field}'", leaf, None, first)
         return None
 
     def _ignoring_twin(self, hop: HopValues, leaf: Leaf) -> Case | None:
@@ -258,15 +258,15 @@ class Carrying:
         others = [other for other in similar(leaf.value) if not _same_amount(leaf.value, other)]
         return next(filter(None, (self.twin(hop, leaf, other) for other in others)), None)
 
-    def _altered(self, hop: HopValues, leaf: Leaf, outputs: list[tuple[Link, Any]]) -> Problem | None:
+    def _altered(self, hop: HopValues, leaf: Leaf, outputs: list[tuple[Flow, Any]]) -> ValueProblem | None:
         """Find the value that a leaf's output really stands for."""
         for other in _lookalikes(leaf.value, outputs):
             if not _same_amount(leaf.value, other) and (twin := self.twin(hop, leaf, other)):
                 text = f"{_what_is_lost(leaf.value, other, outputs)} '{leaf.field}'"
-                return Problem(LOST_VALUE, text, leaf, twin, outputs[0][1] if outputs else ABSENT)
+                return ValueProblem(LOST_VALUE, text, leaf, twin, outputs[0][1] if outputs else ABSENT)
         return None
 
-    def _is_only_scaled(self, field: Field) -> bool:
+    def _is_only_scaled(self, field: PayloadField) -> bool:
         """A number that goes to one place, and that nothing else has a say in, needs no proof that it has changed."""
         lineage = self.lineage
         links = lineage.sources[field].links
@@ -289,7 +289,7 @@ def filled(found: list[Leaf]) -> list[Leaf]:
     return [leaf for leaf in found if not is_empty(leaf.value)]
 
 
-def _rounding_unit(source: Field, target: Field, factor: Fraction) -> Fraction:
+def _rounding_unit(source: PayloadField, target: PayloadField, factor: Fraction) -> Fraction:
     """To what a step may round: a finer unit than it was given, or the nearest cent."""
     if factor > 1 or names.is_in_cents(target):
         return Fraction(1)
@@ -298,13 +298,13 @@ def _rounding_unit(source: Field, target: Field, factor: Fraction) -> Fraction:
     return Fraction(1, 100) if names.is_money(source) and names.is_money(target) else factor / 10**6
 
 
-def counterparts(hop: HopValues, leaf: Leaf, target: Field) -> list[Leaf]:
+def counterparts(hop: HopValues, leaf: Leaf, target: PayloadField) -> list[Leaf]:
     """Return the output in the same place as a value, or else the first few."""
     outputs, siblings = hop.outputs.get(target, []), hop.inputs[leaf.field]
     return [outputs[siblings.index(leaf)]] if len(outputs) == len(siblings) else outputs[:PROOFS_TRIED]
 
 
-def _lookalikes(value: Any, outputs: list[tuple[Link, Any]]) -> Iterator[Any]:
+def _lookalikes(value: Any, outputs: list[tuple[Flow, Any]]) -> Iterator[Any]:
     """Yield values that a step might not tell from this one: first those that its outputs stand for."""
     for link, output in outputs:
         if isinstance(link.relation, Linear) and (read := quantity(output)):
@@ -334,7 +334,7 @@ def _same_amount(value: Any, other: Any) -> bool:
     return bool(ours and theirs and ours.amount == theirs.amount and ours.reading != "number")
 
 
-def _what_is_lost(value: Any, twin: Any, outputs: list[tuple[Link, Any]]) -> str:
+def _what_is_lost(value: Any, twin: Any, outputs: list[tuple[Flow, Any]]) -> str:
     ours, theirs = quantity(value), quantity(twin)
     if ours and theirs:
         if ours.has_offset and str(value)[:16] == str(twin)[:16] and abs(ours.amount - theirs.amount) >= 60:
@@ -349,9 +349,9 @@ def _what_is_lost(value: Any, twin: Any, outputs: list[tuple[Link, Any]]) -> str
     return "changes some values of"
 
 
-def _is_in_list(field: Field) -> bool:
+def _is_in_list(field: PayloadField) -> bool:
     return ITEM in field.path and {ENTRY, KEY}.isdisjoint(field.path)
 
 
-def _list_of(field: Field) -> Field:
-    return Field(field.payload, field.path[: len(field.path) - 1 - field.path[::-1].index(ITEM)])
+def _list_of(field: PayloadField) -> PayloadField:
+    return PayloadField(field.payload, field.path[: len(field.path) - 1 - field.path[::-1].index(ITEM)])

@@ -9,11 +9,11 @@ from workbench.checks.branches import Branch, Tracer
 from workbench.checks.covering import Candidate, CoveringSet, Sort
 from workbench.checks.hints import code_of
 from workbench.checks.values.batches import Batch, Fields, FieldValues
-from workbench.checks.values.leaves import KEY, Field
+from workbench.checks.values.leaves import KEY, PayloadField
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.quantities import quantity
 from workbench.checks.values.relations import COPY
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.json_values.paths import ABSENT
 from workbench.replay.stored_hops import StoredHop
 
@@ -97,13 +97,13 @@ class Chooser:
             for value, owner in _different_values(changed, _is_map(field, batch.outputs)):
                 yield from ((Sort("out", name, sort), owner) for sort in self._sorts_of(found, value, is_moved))
 
-    def _is_only_moved(self, field: Field) -> bool:
+    def _is_only_moved(self, field: PayloadField) -> bool:
         """Tell whether an input field reaches each output that it has a say in as it is."""
         source = self._lineage.sources.get(field)
         copies = {link.target for link in source.links if link.relation == COPY} if source else set()
         return bool(copies) and copies.issuperset(self._lineage.dependants(field))
 
-    def _is_member(self, field: Field, found: FieldValues, value: Any) -> bool:
+    def _is_member(self, field: PayloadField, found: FieldValues, value: Any) -> bool:
         """A text that the step's code names is as good as a member of an enum, unless the step only passes it on."""
         source = self._lineage.sources.get(field)
         is_looked_up = source and source.used and (source.finite or not source.is_carried)
@@ -130,26 +130,26 @@ class Chooser:
         return abs(value) in self._lineage.constants and any(str(abs(value)) in text for text in conditions)
 
 
-def _changed(found: FieldValues, other: FieldValues | None) -> Column:
+def _changed(found: FieldValues, other: FieldValues | None) -> ValueColumn:
     """Return a field's values in the hops where the other side does not have the same."""
     if other is None:
         return found.column
     if found.equals(other) or found.types == other.types == {dict}:
-        return Column([], [])
+        return ValueColumn([], [])
     ours = found.column.by_owner()
     theirs = other.column.by_owner()
     return found.column.where(ours[owner] != theirs[owner] for owner in found.column.owners)
 
 
-def _name_of(field: Field, found: FieldValues) -> str:
+def _name_of(field: PayloadField, found: FieldValues) -> str:
     return str(field) if found.site.declared else "(undeclared)"
 
 
-def _is_map(field: Field, fields: Fields) -> bool:
-    return Field(field.payload, (*field.path, KEY)) in fields
+def _is_map(field: PayloadField, fields: Fields) -> bool:
+    return PayloadField(field.payload, (*field.path, KEY)) in fields
 
 
-def _different_values(column: Column, is_map: bool) -> Iterator[tuple[Any, int]]:
+def _different_values(column: ValueColumn, is_map: bool) -> Iterator[tuple[Any, int]]:
     """Yield each scalar once, with its first owner. A list or a map counts as a range of its length."""
     seen = set()
     for value, owner in zip(*column, strict=True):

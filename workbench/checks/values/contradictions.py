@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from workbench.checks.values import names
-from workbench.checks.values.carrying import Problem
+from workbench.checks.values.carrying import ValueProblem
 from workbench.checks.values.distortions import CROSSED_FIELDS, IF_MEANT
-from workbench.checks.values.leaves import Field, Leaf, is_empty
-from workbench.checks.values.lineage import HopValues, Lineage, Link
+from workbench.checks.values.leaves import Leaf, PayloadField, is_empty
+from workbench.checks.values.lineage import Flow, HopValues, Lineage
 from workbench.checks.values.quantities import quantity, written_like
 from workbench.checks.values.relations import Linear, Members, literal
 from workbench.results.findings import Code
@@ -34,7 +34,7 @@ WRONG_DEFAULT = Code(
 class Accusation(NamedTuple):
     """What the names say against the way of one input field."""
 
-    field: Field
+    field: PayloadField
     code: Code
     text: str
     only: list[Any] | None = None  # the only values that show it
@@ -45,7 +45,7 @@ class WrongFill(NamedTuple):
 
     value: Any
     text: str
-    source: Field | None  # which is absent then, unless the value is a constant
+    source: PayloadField | None  # which is absent then, unless the value is a constant
 
 
 class Contradictions:
@@ -66,20 +66,20 @@ class Contradictions:
             self._state = state
         return self._accusations
 
-    def problems(self, hop: HopValues) -> Iterator[Problem]:
+    def problems(self, hop: HopValues) -> Iterator[ValueProblem]:
         """Yield each contradiction that a hop's values meet."""
         for field, code, text, only in self.accusations():
             for leaf in hop.inputs.get(field, ()):
                 if not is_empty(leaf.value) and (leaf.value in only if only else _shows(hop, leaf, code)):
-                    yield Problem(code, text, leaf)
+                    yield ValueProblem(code, text, leaf)
                     break
         for field, outputs in hop.outputs.items():
             for fill in self.wrong_fills(field):
                 filled = [leaf for leaf in outputs if leaf.value == fill.value]
                 if filled and _is_made_up(hop, field, fill):
-                    yield Problem(WRONG_DEFAULT, fill.text, filled[0])
+                    yield ValueProblem(WRONG_DEFAULT, fill.text, filled[0])
 
-    def _judge(self, field: Field, link: Link, links: list[tuple[Field, Link]]) -> Iterator[Accusation]:
+    def _judge(self, field: PayloadField, link: Flow, links: list[tuple[PayloadField, Flow]]) -> Iterator[Accusation]:
         target = self.lineage.targets[link.target]
         if _has_anothers_label(field, link, links):
             yield Accusation(field, CROSSED_FIELDS, f"puts '{field}' into an item that is labelled like another field")
@@ -96,7 +96,7 @@ class Contradictions:
                 field, WRONG_FACTOR, f"{how} '{field}' to '{link.target}' in a way that their names contradict"
             )
 
-    def _crosses(self, source: Field, target: Field, links: list[tuple[Field, Link]]) -> bool:
+    def _crosses(self, source: PayloadField, target: PayloadField, links: list[tuple[PayloadField, Flow]]) -> bool:
         """Both ends have a partner that is named more like them, and that has no such partner itself."""
         lineage = self.lineage
         own = names.likeness(source, target)
@@ -104,10 +104,10 @@ class Contradictions:
         if own == 1 or not is_in_payload or (len(lineage.targets[target].sources) > 1 and not self._collects(target)):
             return False
 
-        def best_of_source(field: Field) -> float:
+        def best_of_source(field: PayloadField) -> float:
             return max((names.likeness(field, link.target) for linked, link in links if linked == field), default=0)
 
-        def best_of_target(field: Field) -> float:
+        def best_of_target(field: PayloadField) -> float:
             if self._collects(field):  # it has room for one more
                 return 0
             return max((names.likeness(linked, field) for linked, link in links if link.target == field), default=0)
@@ -121,18 +121,18 @@ class Contradictions:
             names.likeness(source, field) > max(own, best_of_target(field)) for field in unreached
         )
 
-    def _collects(self, target: Field) -> bool:
+    def _collects(self, target: PayloadField) -> bool:
         """Tell whether several input fields each go to an item of their own of one list, or to a part of a split."""
         lineage = self.lineage
         sources = lineage.targets[target].sources
         are_carried = all(any(link.target == target for link in lineage.sources[field].links) for field in sources)
         return len(sources) > 1 and are_carried and (target.repeats or lineage.step.action == "split")
 
-    def _namesake_gets_a_constant(self, source: Field, likeness: float) -> bool:
+    def _namesake_gets_a_constant(self, source: PayloadField, likeness: float) -> bool:
         namesakes = [field for field in self.lineage.targets if names.own_name(field) == names.own_name(source)]
         return any(names.likeness(source, field) > likeness and self.lineage.is_constant(field) for field in namesakes)
 
-    def _has_wrong_factor(self, field: Field, link: Link, relation: Linear) -> bool:
+    def _has_wrong_factor(self, field: PayloadField, link: Flow, relation: Linear) -> bool:
         lineage, factor, offset = self.lineage, float(relation.factor), float(relation.offset)
         target, source = lineage.targets[link.target], lineage.sources[field]
         # Under a condition, such as the currency, the names cannot say which factor is right.
@@ -159,13 +159,13 @@ class Contradictions:
         signed = any((read := quantity(value)) and read.amount < 0 for value, _ in link.pairs)
         return factor == 1 and abs(offset) == 1 and signed
 
-    def _could_keep_sign(self, link: Link) -> bool:
+    def _could_keep_sign(self, link: Flow) -> bool:
         step, shape = self.lineage.step, self.lineage.targets[link.target].shape
         same_type = {kind.family for kind in step.targets} == {step.sources[0].family}
         amounts = [(output, read.amount) for _, output in link.pairs if (read := quantity(output))]
         return same_type and all(shape.accepts(written_like(output, -amount)) for output, amount in amounts)
 
-    def wrong_fills(self, field: Field) -> Iterator[WrongFill]:
+    def wrong_fills(self, field: PayloadField) -> Iterator[WrongFill]:
         """Yield the values that the step makes up for an output field against a default."""
         lineage = self.lineage
         target = lineage.targets[field]
@@ -182,10 +182,10 @@ class Contradictions:
                 yield WrongFill(fill, text, source)
 
 
-def _has_anothers_label(field: Field, link: Link, links: list[tuple[Field, Link]]) -> bool:
+def _has_anothers_label(field: PayloadField, link: Flow, links: list[tuple[PayloadField, Flow]]) -> bool:
     """Tell whether two fields each go to the item whose label names the other."""
 
-    def is_misplaced(source: Field, own: Link, other: Link) -> bool:
+    def is_misplaced(source: PayloadField, own: Flow, other: Flow) -> bool:
         return names.is_named_by(source, other.labels - own.labels) and not names.is_named_by(
             source, own.labels - other.labels
         )
@@ -194,7 +194,7 @@ def _has_anothers_label(field: Field, link: Link, links: list[tuple[Field, Link]
     return any(is_misplaced(field, link, way) and is_misplaced(rival, way, link) for rival, way in rivals)
 
 
-def _is_made_up(hop: HopValues, field: Field, fill: WrongFill) -> bool:
+def _is_made_up(hop: HopValues, field: PayloadField, fill: WrongFill) -> bool:
     """Tell whether a hop's input lacks the value that its output has."""
     if fill.source:
         given = sum(leaf.value is not None for leaf in hop.inputs.get(fill.source, ()))
@@ -225,7 +225,7 @@ def _is_close(factor: float, expected: float) -> bool:
     return math.isclose(factor, expected, rel_tol=1e-9 if whole else 0.01)
 
 
-def _crossed_members(source: Field, link: Link, possible: list[Any]) -> list[Any]:
+def _crossed_members(source: PayloadField, link: Flow, possible: list[Any]) -> list[Any]:
     """Return the members that miss their namesake, unless they only make room for another."""
     pairs, target = link.pairs, link.target
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.checks.losses import covers
 from workbench.checks.values import names
-from workbench.checks.values.leaves import KEY, Field, Leaf
+from workbench.checks.values.leaves import KEY, Leaf, PayloadField
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.relations import COPY, Linear
 from workbench.json_values.paths import Path
@@ -21,7 +21,7 @@ class Excuse(enum.IntEnum):
     ALL = 3
 
 
-class Excuses:
+class DeclaredLosses:
     """The excuses of one step."""
 
     def __init__(self, lineage: Lineage) -> None:
@@ -34,7 +34,7 @@ class Excuses:
             return Excuse.ALL
         return max(self.of_field(leaf.field, leaf.recursive), self.of_field(with_keys(leaf.field, leaf.path)))
 
-    def of_field(self, field: Field, recursive: bool = False) -> Excuse:
+    def of_field(self, field: PayloadField, recursive: bool = False) -> Excuse:
         """Return how much of every value of an input field may be lost."""
         if self._step.discards and covers(self._step.discards, field.path, recursive) and not self._is_kept(field):
             return Excuse.ALL
@@ -44,7 +44,7 @@ class Excuses:
         names_the_field = covers(self._step.narrows, field.path, recursive, least=len(_up_to_last_item(field.path)) + 1)
         return Excuse.ITEMS if names_the_list and not names_the_field and self._keeps_items(field) else Excuse.PART
 
-    def _is_kept(self, field: Field) -> bool:
+    def _is_kept(self, field: PayloadField) -> bool:
         """A field in `discards` that arrives after all, as in a draft that was filled in, must be whole."""
         source = self._lineage.sources.get(field)
         if not source or field.repeats or show_field(field.path) not in self._step.discards:
@@ -53,12 +53,12 @@ class Excuses:
             not link.partial and (link.relation == COPY or isinstance(link.relation, Linear)) for link in source.links
         )
 
-    def _keeps_items(self, field: Field) -> bool:
+    def _keeps_items(self, field: PayloadField) -> bool:
         source = self._lineage.sources.get(field)
         links = source.links if source else []
         return any(link.target.repeats or self._step.action == "split" for link in links)
 
-    def is_old_stamp(self, field: Field, value: Any) -> bool:
+    def is_old_stamp(self, field: PayloadField, value: Any) -> bool:
         """Tell whether a value is the event's old version. A name is all that a generated value can go by."""
         if not self._lineage.stored:
             return self.is_named_like_a_stamp(field)
@@ -66,7 +66,7 @@ class Excuses:
         so_far = [kind for source in self._step.sources for kind in catalog.versions(source.type) if not source < kind]
         return any(names.is_stamp(field, value, kind) for kind in so_far)
 
-    def is_named_like_a_stamp(self, field: Field) -> bool:
+    def is_named_like_a_stamp(self, field: PayloadField) -> bool:
         """Tell whether an input field seems to be the version stamp."""
         lineage = self._lineage
         if names.names_a_schemas_version(field) or (names.names_a_version(field) and lineage.stamped):
@@ -74,9 +74,9 @@ class Excuses:
         return any(target.path == field.path and lineage.is_stamp(target) for target in lineage.targets)
 
 
-def with_keys(field: Field, path: Path) -> Field:
+def with_keys(field: PayloadField, path: Path) -> PayloadField:
     """Return a field with the real keys of its maps, as a user may name one."""
-    return Field(field.payload, tuple(ITEM if isinstance(key, int) else key for key in path))
+    return PayloadField(field.payload, tuple(ITEM if isinstance(key, int) else key for key in path))
 
 
 def _up_to_last_item(path: FieldPath) -> FieldPath:

@@ -15,7 +15,7 @@ ANYTHING = all_of([])
 _TEXT = all_of([{"type": "string"}])
 
 
-class Field(NamedTuple):
+class PayloadField(NamedTuple):
     """A field of one of a step's payloads."""
 
     payload: str  # its kind or type, or "" where the step has only one
@@ -34,7 +34,7 @@ class Field(NamedTuple):
         """Whether it is a map's key."""
         return self.path[-1:] == (KEY,)
 
-    def lies_in(self, other: "Field") -> bool:
+    def lies_in(self, other: "PayloadField") -> bool:
         """Tell whether it is another field, or a part of that."""
         return self.payload == other.payload and self.path[: len(other.path)] == other.path
 
@@ -44,7 +44,7 @@ class Leaf(NamedTuple):
 
     slot: Any  # which payload it is in
     path: Path  # a key's ends in its number within the map
-    field: Field
+    field: PayloadField
     value: Any
     shape: Shape
     declared: bool
@@ -95,7 +95,7 @@ def leaves(slot: Any, label: str, shape: Shape, payload: Any) -> Iterator[Leaf]:
     """Yield a payload's leaves, in order."""
 
     def leaf(path: Path, site: Site, value: Any) -> Leaf:
-        return Leaf(slot, path, Field(label, site.path), value, site.shape, site.declared, site.recursive)
+        return Leaf(slot, path, PayloadField(label, site.path), value, site.shape, site.declared, site.recursive)
 
     for path, value in walk(payload):
         if not value or not isinstance(value, dict | list):
@@ -113,9 +113,9 @@ def site_at(root: Shape, path: Path) -> Site:
     return site_at(root, path[:-1]).inside(path[-1]) if path else Site((), root)
 
 
-def by_field(found: Iterable[Leaf]) -> dict[Field, list[Leaf]]:
+def by_field(found: Iterable[Leaf]) -> dict[PayloadField, list[Leaf]]:
     """Group leaves by their fields."""
-    groups: dict[Field, list[Leaf]] = {}
+    groups: dict[PayloadField, list[Leaf]] = {}
     for leaf in found:
         groups.setdefault(leaf.field, []).append(leaf)
     return groups

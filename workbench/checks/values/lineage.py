@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from workbench.checks.hints import constants
-from workbench.checks.runner import ENVELOPE, Case, Outcome, Slot
+from workbench.checks.runner import ENVELOPE, Case, CaseOutcome, Slot
 from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.alternatives import alternatives, members
-from workbench.checks.values.leaves import ANYTHING, Field, Leaf, by_field, is_empty, leaves
+from workbench.checks.values.leaves import ANYTHING, Leaf, PayloadField, by_field, is_empty, leaves
 from workbench.checks.values.names import is_stamp, names_a_version
 from workbench.checks.values.relations import COPY, Members, Pairs, Relation, fit, literal
 from workbench.events import Kind
@@ -40,20 +40,20 @@ _ENVELOPE = all_of(
 )
 
 
-class Link(NamedTuple):
+class Flow(NamedTuple):
     """One way in which an input field reaches an output field."""
 
-    target: Field
+    target: PayloadField
     relation: Relation
     pairs: Pairs  # that it was fitted to
     partial: bool = False  # some values gave no output
     labels: frozenset[str] = frozenset()  # the constants beside it in its item, as `home` in {"type": "home"}
 
 
-class Source(msgspec.Struct):
+class InputField(msgspec.Struct):
     """What is known of an input field."""
 
-    links: list[Link] = []
+    links: list[Flow] = []
     finite: bool = False
     sweeps: int = 0
     varies: bool = False  # whether any other value could be tried
@@ -68,27 +68,27 @@ class Source(msgspec.Struct):
         return any(self.finite or not isinstance(link.relation, Members) for link in self.links)
 
 
-class Target(msgspec.Struct):
+class OutputField(msgspec.Struct):
     """What is known of an output field."""
 
     shape: Shape
-    sources: dict[Field, None] = {}  # those that change its value
+    sources: dict[PayloadField, None] = {}  # those that change its value
     values: dict[str, Any] = {}  # the first two different ones that were seen
-    fills: dict[Field, Any] = {}  # its value when a source is absent
-    from_defaults: dict[Field, Any] = {}  # its value when a source has its schema's default
+    fills: dict[PayloadField, Any] = {}  # its value when a source is absent
+    from_defaults: dict[PayloadField, Any] = {}  # its value when a source has its schema's default
     conditional: bool = False  # for half of some field's values or more, it does not have its usual value
 
 
-Known = TypeVar("Known", Source, Target)
+Known = TypeVar("Known", InputField, OutputField)
 
 
 class HopValues(NamedTuple):
     """A case and its outcome, with their leaves by field."""
 
     case: Case
-    outcome: Outcome
-    inputs: dict[Field, list[Leaf]]
-    outputs: dict[Field, list[Leaf]]
+    outcome: CaseOutcome
+    inputs: dict[PayloadField, list[Leaf]]
+    outputs: dict[PayloadField, list[Leaf]]
 
 
 class Lineage:
@@ -98,8 +98,8 @@ class Lineage:
         self.check = check
         self.step = check.step
         self.stored = False  # whether it has gone on to learn from real events
-        self.sources: dict[Field, Source] = {}
-        self.targets: dict[Field, Target] = {}
+        self.sources: dict[PayloadField, InputField] = {}
+        self.targets: dict[PayloadField, OutputField] = {}
         self.tried: Results = []
         self.shapes: dict[Slot, Shape] = {slot: shape_of(schema) for slot, schema in check.schemas.items()}
         self.shapes |= {ENVELOPE: _ENVELOPE}
@@ -114,7 +114,7 @@ class Lineage:
         for length in [it + 1 for it in self.constants if type(it) is int and 12 <= it <= _LONGEST_LIST][:3]:
             self.tried += [it for hop in self.hops[:1] for it in self._with_lists_of(length, hop.case)]
 
-    def hop(self, case: Case, outcome: Outcome) -> HopValues:
+    def hop(self, case: Case, outcome: CaseOutcome) -> HopValues:
         """Take a case and its outcome apart."""
         inputs = (leaf for slot in range(len(case.given)) for leaf in self._inputs(case, slot))
         return HopValues(case, outcome, by_field(inputs), by_field(self._outputs(outcome)))
@@ -147,7 +147,7 @@ class Lineage:
         seems_unused = in_payload and known.varies and not known.used
         return not known.links and known.sweeps < (MAX_SWEEPS if seems_unused else 2)
 
-    def is_open(self, field: Field) -> bool:
+    def is_open(self, field: PayloadField) -> bool:
         """Tell whether a stored value of a new form may yet show where a field goes."""
         known = self.sources[field]
         return self.stored and not known.is_carried and len(known.forms) < MAX_SWEEPS
@@ -156,11 +156,11 @@ class Lineage:
         """Count the ways that are known."""
         return sum(len(source.links) for source in self.sources.values())
 
-    def dependants(self, field: Field) -> list[Field]:
+    def dependants(self, field: PayloadField) -> list[PayloadField]:
         """List the output fields whose values an input field changes."""
         return [name for name, target in self.targets.items() if field in target.sources]
 
-    def run(self, case: Case, leaf: Leaf, value: Any) -> tuple[Case, Outcome] | None:
+    def run(self, case: Case, leaf: Leaf, value: Any) -> tuple[Case, CaseOutcome] | None:
         """Run a case with another value in one leaf. Return None if no such event could be stored."""
         other = case.having(leaf.slot, leaf.replaced(case.payload(leaf.slot), value))
         if not self.check.is_valid(other) or (outcome := self.check.attempt(other)).excluded:
@@ -171,7 +171,7 @@ class Lineage:
         """Give one leaf many other values, and note how each output value follows it."""
         if leaf.field not in self.sources and len(self.sources) >= MAX_FIELDS and not self.stored:
             return
-        source = self.sources.setdefault(leaf.field, Source(finite=members(leaf) is not None))
+        source = self.sources.setdefault(leaf.field, InputField(finite=members(leaf) is not None))
         source.sweeps += 1
         if self.stored:
             source.forms.add(form_of(leaf.value))
@@ -188,7 +188,7 @@ class Lineage:
         results = [(value, outcome) for value, outcome in results if outcome.rows]
         filled = [(value, outcome) for value, outcome in results if not is_empty(value)]
         finite = source.finite or all(value in self.constants for value, _ in filled)
-        columns: dict[tuple[Field, Any, Path], Pairs] = {}
+        columns: dict[tuple[PayloadField, Any, Path], Pairs] = {}
         for value, outcome in results:
             for output in self._outputs(outcome):
                 columns.setdefault((output.field, output.slot, output.path), []).append((value, output.value))
@@ -205,7 +205,7 @@ class Lineage:
                 groups.setdefault(outcome.fingerprint, []).append(value)
             source.collapsed = [group for group in groups.values() if 1 < len(group) < len(filled)]
 
-    def _labels(self, hop: HopValues, field: Field, slot: Any, path: Path) -> frozenset[str]:
+    def _labels(self, hop: HopValues, field: PayloadField, slot: Any, path: Path) -> frozenset[str]:
         outputs = (leaf for found in hop.outputs.values() for leaf in found)
         beside = [
             leaf
@@ -214,7 +214,9 @@ class Lineage:
         ]
         return frozenset(leaf.value for leaf in beside if isinstance(leaf.value, str) and leaf.value in self._named)
 
-    def _note(self, leaf: Leaf, source: Source, field: Field, column: Pairs, finite: bool, tried: int) -> None:
+    def _note(
+        self, leaf: Leaf, source: InputField, field: PayloadField, column: Pairs, finite: bool, tried: int
+    ) -> None:
         target, defaults = self.targets[field], leaf.shape.defaults
         pairs = [(value, output) for value, output in column if not is_empty(value)]
         seen = Counter(repr(output) for _, output in pairs)
@@ -227,7 +229,7 @@ class Lineage:
             # Where a known relation still holds for other values, this is no other branch, but an exception to it.
             known = [it.relation for it in source.links if it.target == field]
             if relation and not any(finite or sum(it.holds(*pair) for pair in pairs if pair[0]) > 1 for it in known):
-                source.links.append(Link(field, relation, pairs, len(pairs) < tried and not leaf.field.repeats))
+                source.links.append(Flow(field, relation, pairs, len(pairs) < tried and not leaf.field.repeats))
             for value, output in column:
                 if value is ABSENT and leaf.slot != ENVELOPE:
                     target.fills.setdefault(leaf.field, output)
@@ -237,7 +239,7 @@ class Lineage:
         if (finite or not relation) and 0 < 2 * usual <= tried:
             target.conditional = True
 
-    def is_constant(self, field: Field) -> bool:
+    def is_constant(self, field: PayloadField) -> bool:
         """Tell whether an output field always had the same value."""
         return len(self.targets[field].values) == 1
 
@@ -246,7 +248,7 @@ class Lineage:
         """Whether the step writes its target's version into the payload."""
         return any(names_a_version(field) and self.is_stamp(field) for field in self.targets)
 
-    def is_stamp(self, field: Field) -> bool:
+    def is_stamp(self, field: PayloadField) -> bool:
         """Tell whether an output field always holds the event's own version."""
         value = next(iter(self.targets[field].values.values()))
         return self.is_constant(field) and any(is_stamp(field, value, kind) for kind in self.step.targets)
@@ -260,7 +262,7 @@ class Lineage:
     def _inputs(self, case: Case, slot: Slot) -> Iterator[Leaf]:
         return leaves(slot, self.label_of(slot), self.shapes[slot], case.payload(slot))
 
-    def _outputs(self, outcome: Outcome) -> Iterator[Leaf]:
+    def _outputs(self, outcome: CaseOutcome) -> Iterator[Leaf]:
         counts, catalog = Counter[object](), self.check.project.catalog
         for at, (kind, payload) in enumerate(outcome.parts):
             counts[kind] += 1
@@ -268,7 +270,7 @@ class Lineage:
             found = leaves(counts[kind], label, shape_of(catalog[kind]), payload)
             metadata = [new_in(it, outcome.given_metadata) for it in outcome.metadata[at : at + 1] if it]
             for leaf in chain(found, *(leaves(at, "metadata", ANYTHING, it) for it in metadata)):
-                target = self.targets.get(leaf.field) or self.targets.setdefault(leaf.field, Target(leaf.shape))
+                target = self.targets.get(leaf.field) or self.targets.setdefault(leaf.field, OutputField(leaf.shape))
                 if len(target.values) < 2:
                     target.values[repr(leaf.value)] = leaf.value
                 yield leaf

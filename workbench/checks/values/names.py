@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from workbench.checks.values.leaves import Field
+from workbench.checks.values.leaves import PayloadField
 from workbench.events import VERSION, Kind
 from workbench.schemas.fields import FieldPath
 
@@ -73,7 +73,7 @@ def words(name: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def own_name(field: Field) -> str:
+def own_name(field: PayloadField) -> str:
     """Return the last real name in a field's path."""
     return next((name for name in reversed(field.path) if name[:1] != "(" and words(name)), "")
 
@@ -92,7 +92,7 @@ def stem(name: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=65536)
-def likeness(left: Field, right: Field) -> float:
+def likeness(left: PayloadField, right: PayloadField) -> float:
     """Rate from 0 to 1 how alike two fields are named, with the objects that they lie in."""
     # A unit says nothing of the subject, unless it is a whole name, as in `range_min` and `range.min`.
     whole_names = {"".join(words(own_name(field))) for field in (left, right)} & _UNITS
@@ -109,12 +109,12 @@ def _stems(path: FieldPath) -> frozenset[str]:
     return frozenset[str]().union(*map(stem, path)) - {"key"}
 
 
-def is_named_by(field: Field, labels: frozenset[str]) -> bool:
+def is_named_by(field: PayloadField, labels: frozenset[str]) -> bool:
     """Tell whether a field's name has one of these texts in it, as `home_phone` has `HOME`."""
     return any(stem(label) and stem(label) <= _stems(field.path) for label in labels)
 
 
-def means_the_same(source: Field, value: Any, target: Field, other: Any) -> bool:
+def means_the_same(source: PayloadField, value: Any, target: PayloadField, other: Any) -> bool:
     """Tell whether two members are named alike. True is named like its field, as in `is_active` and "active"."""
     if isinstance(value, bool) and isinstance(other, bool):
         return value is other and stem(own_name(source)) == stem(own_name(target))
@@ -142,7 +142,9 @@ def abbreviates(short: Any, long: Any) -> bool:
     return bool(short and re.match(".*?".join(short[:4]) if len(short) < 5 else short, long))
 
 
-def conversions(source: Field, target: Field, times: tuple[bool, bool], alone: bool) -> list[tuple[float, float]]:
+def conversions(
+    source: PayloadField, target: PayloadField, times: tuple[bool, bool], alone: bool
+) -> list[tuple[float, float]]:
     """List each factor and offset that two names allow, or none if they do not say.
 
     `times` tells which side is a time. `alone` says that the target has replaced the source.
@@ -150,7 +152,7 @@ def conversions(source: Field, target: Field, times: tuple[bool, bool], alone: b
     names = own_name(source), own_name(target)
     ours, theirs = (f" {' '.join(words(name))} ".partition(" per ") for name in names)
     if ours[1] or theirs[1]:  # a price per gram is a thousandth of that per kilogram
-        per = [Field("", (f"x {it[2]}",)) for it in (theirs, ours)]
+        per = [PayloadField("", (f"x {it[2]}",)) for it in (theirs, ours)]
         return conversions(per[0], per[1], times, alone) if ours[:2] == theirs[:2] else []
     found: list[tuple[float, float]] = []
     for family, sizes in _SIZES.items():
@@ -173,19 +175,19 @@ def conversions(source: Field, target: Field, times: tuple[bool, bool], alone: b
     return found
 
 
-def is_money(field: Field) -> bool:
+def is_money(field: PayloadField) -> bool:
     """Tell whether a field could hold money: its name has no other unit, and is not that of a position or a rate."""
     name = own_name(field)
     other = any(it not in _SIZES["money"] for it in unit_words(name))
     return not other and stem(name).isdisjoint({"lat", "lon", "rate", "factor"})
 
 
-def is_in_cents(field: Field) -> bool:
+def is_in_cents(field: PayloadField) -> bool:
     """Tell whether a field's name says that it holds cents."""
     return any(_SIZES["money"].get(it) == 0.01 for it in unit_words(own_name(field)))
 
 
-def keeps_leading_zeros(field: Field) -> bool:
+def keeps_leading_zeros(field: PayloadField) -> bool:
     """Tell whether a field's name says that its digits are a code."""
     return not stem(own_name(field)).isdisjoint(
         {"zip", "plz", "phone", "mobile", "pin", "ean", "isbn", "gtin", "barcode"}
@@ -193,7 +195,7 @@ def keeps_leading_zeros(field: Field) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def names_a_version(field: Field) -> bool:
+def names_a_version(field: PayloadField) -> bool:
     """Tell whether a field is named like an event's own version."""
     found = set(words(own_name(field))) - {"event", "payload", "data", "message", "spec", "class", "id", "url", "uri"}
     return (
@@ -204,17 +206,17 @@ def names_a_version(field: Field) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def ends_like_a_version(field: Field) -> bool:
+def ends_like_a_version(field: PayloadField) -> bool:
     """Tell whether a field is named like a version of something, such as `apiVersion`."""
     return not field.repeats and not _VERSION_WORDS.isdisjoint(words(own_name(field))[-1:])
 
 
-def names_a_schemas_version(field: Field) -> bool:
+def names_a_schemas_version(field: PayloadField) -> bool:
     """Tell whether a field's name leaves no doubt. A bare `version` may as well count an aggregate's events."""
     return names_a_version(field) and ends_like_a_version(field) and words(own_name(field)) not in _BARE_NAMES
 
 
-def is_stamp(field: Field, value: Any, kind: Kind) -> bool:
+def is_stamp(field: PayloadField, value: Any, kind: Kind) -> bool:
     """Tell whether a value in a field is the version stamp of an event of this kind."""
     if not (names_a_version(field) or ends_like_a_version(field)):
         return False

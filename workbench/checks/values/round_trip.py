@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from workbench.checks.values.carrying import Carrying, Problem
+from workbench.checks.values.carrying import Carrying, ValueProblem
 from workbench.checks.values.distortions import has_leading_zero
-from workbench.checks.values.excuses import Excuse, Excuses, with_keys
-from workbench.checks.values.leaves import Field, Leaf, site_at
-from workbench.checks.values.lineage import HopValues, Link
+from workbench.checks.values.excuses import DeclaredLosses, Excuse, with_keys
+from workbench.checks.values.leaves import Leaf, PayloadField, site_at
+from workbench.checks.values.lineage import Flow, HopValues
 from workbench.checks.values.quantities import approximate, is_identical, is_number, nearly_equal, quantity
 from workbench.checks.values.relations import COPY, Linear
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -26,40 +26,40 @@ NOT_REVERSIBLE = Code(
 class RoundTrip:
     """Compares a step's input with what its `down` gave back."""
 
-    def __init__(self, carrying: Carrying, excuses: Excuses) -> None:
+    def __init__(self, carrying: Carrying, excuses: DeclaredLosses) -> None:
         self._carrying = carrying
         self._lineage = carrying.lineage
         self._excuses = excuses
         self.excuse_at = lru_cache(maxsize=4096)(self._excuse_at)
 
-    def problems(self, hop: HopValues, back: list[Any]) -> Iterator[Problem]:
+    def problems(self, hop: HopValues, back: list[Any]) -> Iterator[ValueProblem]:
         """Yield what has not come back of a hop's input, whether or not that is meant."""
         for field, found in hop.inputs.items():
             for leaf in found:
                 if not self._came_back(hop, leaf, back[leaf.slot]):
                     text = f"does not get '{field}' back from its `down`"
-                    yield Problem(NOT_REVERSIBLE, text, leaf, None, get(back[leaf.slot], leaf.path))
+                    yield ValueProblem(NOT_REVERSIBLE, text, leaf, None, get(back[leaf.slot], leaf.path))
             last = found[-1]
             if _has_further_items(hop.case.given[last.slot], back[last.slot], last.path):
-                yield Problem(NOT_REVERSIBLE, f"gets further items in '{field}' from its `down`", last)
+                yield ValueProblem(NOT_REVERSIBLE, f"gets further items in '{field}' from its `down`", last)
 
-    def narrowed_problems(self, hop: HopValues, back: list[Any]) -> Iterator[Problem]:
+    def narrowed_problems(self, hop: HopValues, back: list[Any]) -> Iterator[ValueProblem]:
         """`narrows` excuses only what cannot come back. So what does come back must give the same output again."""
         for slot, given in enumerate(hop.case.given):
             for path, _, came_back in self.differences(slot, given, back[slot]):
                 if self.excuse_at(slot, path) in (Excuse.ITEMS, Excuse.PART):
                     yield from self._narrowed_problem(hop, slot, path, came_back)
 
-    def _narrowed_problem(self, hop: HopValues, slot: int, path: Path, came_back: Any) -> Iterator[Problem]:
+    def _narrowed_problem(self, hop: HopValues, slot: int, path: Path, came_back: Any) -> Iterator[ValueProblem]:
         site = site_at(self._lineage.shapes[slot], path)
-        field = Field(self._lineage.label_of(slot), site.path)
+        field = PayloadField(self._lineage.label_of(slot), site.path)
         leaf = Leaf(slot, path, field, get(hop.case.given[slot], path), site.shape, site.declared, site.recursive)
         again = self._lineage.run(hop.case, leaf, came_back)
         if not again or again[1].faults or not (site.declared or self._lineage.stored):
             return
         outputs = [[[str(kind), payload] for kind, payload in outcome.parts] for outcome in (hop.outcome, again[1])]
         if any(diff(outputs[0], outputs[1], same=lambda pair: COPY.holds(*pair[1:]) or same_amount(*pair[1:]))):
-            yield Problem(
+            yield ValueProblem(
                 NOT_REVERSIBLE, f"does not get back from its `down` what it keeps of '{field}'", leaf, None, came_back
             )
 
@@ -81,7 +81,7 @@ class RoundTrip:
 
     def _excuse_at(self, slot: int, path: Path) -> Excuse:
         site = site_at(self._lineage.shapes[slot], path)
-        field = Field(self._lineage.label_of(slot), site.path)
+        field = PayloadField(self._lineage.label_of(slot), site.path)
         return max(self._excuses.of_field(field, site.recursive), self._excuses.of_field(with_keys(field, path)))
 
     def _came_back(self, hop: HopValues, leaf: Leaf, payload: Any) -> bool:
@@ -95,7 +95,7 @@ class RoundTrip:
             return isinstance(value, bool) == isinstance(back, bool)
         return self.is_respelt(leaf.field, value, back) or self._is_only_rounded(hop, leaf, back)
 
-    def is_respelt(self, field: Field, value: Any, back: Any) -> bool:
+    def is_respelt(self, field: PayloadField, value: Any, back: Any) -> bool:
         """Tell whether what came back, though it is not equal, stands for the same."""
         if value == FORGOTTEN_JSON:
             return True
@@ -118,7 +118,7 @@ class RoundTrip:
         again = is_rounded and self._lineage.run(hop.case, leaf, back)
         return bool(again and again[1].fingerprint == hop.outcome.fingerprint)
 
-    def _scalings(self, field: Field) -> list[Link]:
+    def _scalings(self, field: PayloadField) -> list[Flow]:
         source = self._lineage.sources.get(field)
         return [link for link in source.links if isinstance(link.relation, Linear)] if source else []
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from workbench.checks.lock.file import Lock
 from workbench.checks.losses import LOST_FIELD, losses
-from workbench.checks.runner import Case, Outcome
+from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.values import carrying, contradictions, distortions
-from workbench.checks.values.carrying import Carrying, Problem
+from workbench.checks.values.carrying import Carrying, ValueProblem
 from workbench.checks.values.contradictions import Contradictions
 from workbench.checks.values.distortions import Distortions
-from workbench.checks.values.excuses import Excuse, Excuses
-from workbench.checks.values.leaves import ANYTHING, Field, Leaf, is_empty, leaves
+from workbench.checks.values.excuses import DeclaredLosses, Excuse
+from workbench.checks.values.leaves import ANYTHING, Leaf, PayloadField, is_empty, leaves
 from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.checks.values.round_trip import NOT_REVERSIBLE, RoundTrip
 from workbench.json_values import codec
@@ -41,7 +41,7 @@ def is_only_reported(step: Step, code: str, lock: Lock) -> bool:
 class ValueFault(Fault):
     """A fault with the value that shows it."""
 
-    problem: Problem | None = None
+    problem: ValueProblem | None = None
 
 
 class ValueRules:
@@ -51,13 +51,13 @@ class ValueRules:
         self.lineage = lineage
         self.check = lineage.check
         self.step = lineage.step
-        self.excuses = Excuses(lineage)
+        self.excuses = DeclaredLosses(lineage)
         self.carrying = Carrying(lineage)
         self.distortions = Distortions(self.carrying)
         self.contradictions = Contradictions(lineage)
         self.round_trip = RoundTrip(self.carrying, self.excuses)
 
-    def faults(self, case: Case, outcome: Outcome) -> Iterator[ValueFault]:
+    def faults(self, case: Case, outcome: CaseOutcome) -> Iterator[ValueFault]:
         """Yield each distinct fault of one hop."""
         return iter(()) if outcome.faults else self.faults_in(self.lineage.hop(case, outcome))
 
@@ -82,10 +82,10 @@ class ValueRules:
         """Have the lineage learn from a hop. If no input could be generated, it knows nothing of the context yet."""
         self.lineage.learn(hop, context=self.lineage.stored and not self.lineage.hops)
 
-    def _problems(self, hop: HopValues, back: list[Any] | None) -> Iterator[Problem]:
+    def _problems(self, hop: HopValues, back: list[Any] | None) -> Iterator[ValueProblem]:
         yield from self.contradictions.problems(hop)
         yield from self._lost_metadata(hop)
-        given_back = set[Field]()
+        given_back = set[PayloadField]()
         if back is not None:
             not_back = list(self.round_trip.problems(hop, back))
             given_back = hop.inputs.keys() - {problem.leaf.field for problem in not_back}
@@ -100,7 +100,7 @@ class ValueRules:
         """A field that the schema does not declare is not the step's to know of, until an event has it."""
         return (leaf.declared or self.lineage.stored) and not self.excuses.of_leaf(leaf)
 
-    def _losses(self, hop: HopValues, field: Field, is_given_back: bool) -> Iterable[Problem]:
+    def _losses(self, hop: HopValues, field: PayloadField, is_given_back: bool) -> Iterable[ValueProblem]:
         source = self.lineage.sources[field]
         excuse = min(map(self.excuses.of_leaf, hop.inputs[field]))
         if excuse is Excuse.ALL:
@@ -110,7 +110,7 @@ class ValueRules:
         leaf = next((leaf for leaf in hop.inputs[field] if not is_empty(leaf.value)), None)
         if leaf and self.lineage.stored and self.is_never_used(field, leaf.declared):
             text = f"loses '{field}' of {self.step.sources[leaf.slot]}: it never influences the output"
-            return [Problem(LOST_FIELD, text, leaf)]
+            return [ValueProblem(LOST_FIELD, text, leaf)]
         if excuse is Excuse.PART:
             return self.distortions.moved_in_time(hop, field)
         if excuse is Excuse.ITEMS:
@@ -120,11 +120,11 @@ class ValueRules:
         lost = self.carrying.problems(hop, field) if source.links else ()
         return islice(chain(self.distortions.problems(hop, field), lost), 1)  # one cause often shows in several ways
 
-    def _zeros_of_generated(self, hop: HopValues, field: Field) -> Iterator[Problem]:
+    def _zeros_of_generated(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
         """A generated number in a text comes back by its value, which says nothing of its zeros."""
         return (problem for problem in self.distortions.leading_zeros(hop, field) if problem.twin)
 
-    def _lost_metadata(self, hop: HopValues) -> Iterator[Problem]:
+    def _lost_metadata(self, hop: HopValues) -> Iterator[ValueProblem]:
         """Yield the stored metadata that the step has removed or overwritten, and put nowhere else."""
         kept = [codec.decode(text or b"{}") for text in hop.outcome.metadata]
         outputs = [leaf.value for found in hop.outputs.values() for leaf in found]
@@ -134,8 +134,8 @@ class ValueRules:
             if is_gone and not (
                 leaf.is_key or is_empty(leaf.value) or leaf.value in outputs or self.excuses.of_leaf(leaf)
             ):
-                named = leaf._replace(field=Field("", ("metadata", str(leaf.path[1]))))
-                yield Problem(LOST_FIELD, f"removes '{named.field}'", named)
+                named = leaf._replace(field=PayloadField("", ("metadata", str(leaf.path[1]))))
+                yield ValueProblem(LOST_FIELD, f"removes '{named.field}'", named)
 
     def overwrites(self, old: object, new: object) -> bool:
         """Tell whether a constant of the code has taken the place of a value that was data, and no stamp."""
@@ -145,12 +145,12 @@ class ValueRules:
         is_data = isinstance(old, str | int | float) and old not in named and str(old) not in stamps
         return is_constant and is_data and old != new
 
-    def needs_a_trace(self, field: Field) -> bool:
+    def needs_a_trace(self, field: PayloadField) -> bool:
         """Tell whether all that can be asked of a field's stored values is that the output shows some trace of them."""
         source = self.lineage.sources[field]
         return self.lineage.stored and source.varies and not (source.is_carried or source.finite or field.is_key)
 
-    def is_never_used(self, field: Field, declared: bool) -> bool:
+    def is_never_used(self, field: PayloadField, declared: bool) -> bool:
         """Tell whether no other value in a field has ever changed the output."""
         source = self.lineage.sources[field]
         if source.used or not source.varies or field.is_key:
@@ -160,10 +160,12 @@ class ValueRules:
         return any(map(field.lies_in, self._lost))
 
     @cached_property
-    def _lost(self) -> list[Field]:
+    def _lost(self) -> list[PayloadField]:
         """The fields that make no difference in any generated input."""
         slots = range(len(self.step.sources))
-        return [Field(self.lineage.label_of(slot), loss.field) for slot in slots for loss in losses(self.check, slot)]
+        return [
+            PayloadField(self.lineage.label_of(slot), loss.field) for slot in slots for loss in losses(self.check, slot)
+        ]
 
     @cached_property
     def shown_by_examples(self) -> set[str]:
@@ -180,7 +182,7 @@ class ValueRules:
                 shown.update(problem.text for problem in problems)
         return shown
 
-    def _fault(self, problem: Problem) -> ValueFault:
+    def _fault(self, problem: ValueProblem) -> ValueFault:
         path = problem.leaf.path[:-1] if problem.leaf.is_key else problem.leaf.path
         fault = ValueFault(problem.code, f"{self.step.name} {problem.text}.", self.step.place, path)
         fault.problem = problem

@@ -13,13 +13,13 @@ from workbench.checks.values.batches import Batch, FieldValues
 from workbench.checks.values.carrying import has_all_parts
 from workbench.checks.values.distortions import has_leading_zero, is_another_moment
 from workbench.checks.values.excuses import Excuse, with_keys
-from workbench.checks.values.leaves import Field, site_at
-from workbench.checks.values.lineage import MAX_FIELDS, Link, form_of
+from workbench.checks.values.leaves import PayloadField, site_at
+from workbench.checks.values.lineage import MAX_FIELDS, Flow, form_of
 from workbench.checks.values.relations import COPY, PART, Linear, Members
 from workbench.checks.values.rules import ValueRules
 from workbench.events import Kind
 from workbench.json_values import codec
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT, Path, put
 from workbench.replay.stored_hops import StoredHop
@@ -72,7 +72,7 @@ class Screening:
             if field not in lineage.targets:
                 self._learn_from(found.filled.owners[:1])
 
-    def _learn_forms(self, field: Field, given: Column) -> None:
+    def _learn_forms(self, field: PayloadField, given: ValueColumn) -> None:
         known = self._lineage.sources[field].forms
         for form, owner in zip(map(form_of, given.values), given.owners, strict=True):
             if form not in known and self._lineage.is_open(field):
@@ -83,7 +83,7 @@ class Screening:
         for owner in owners:
             self._rules.learn(self._batch.hop(owner))
 
-    def _excuse(self, field: Field, found: FieldValues) -> Excuse:
+    def _excuse(self, field: PayloadField, found: FieldValues) -> Excuse:
         return self._rules.excuses.of_field(field, found.site.recursive)
 
     def _with_long_numbers(self) -> Iterator[int]:
@@ -115,7 +115,7 @@ class Screening:
         return (
             is_removed
             and not is_moved
-            and not self._rules.excuses.of_field(with_keys(Field("", ()), ("metadata", *change.path)))
+            and not self._rules.excuses.of_field(with_keys(PayloadField("", ()), ("metadata", *change.path)))
         )
 
     def _contradicted(self) -> Iterator[tuple[object, Suspects]]:
@@ -130,7 +130,7 @@ class Screening:
                 if fill.text not in meant:
                     yield fill.text, found.column.where(value == fill.value for value in found.column.values).owners
 
-    def _not_carried(self, field: Field, found: FieldValues) -> Suspects:
+    def _not_carried(self, field: PayloadField, found: FieldValues) -> Suspects:
         rules = self._rules
         excuse = self._excuse(field, found)
         if excuse is Excuse.ALL or self._is_copied(field, found):
@@ -155,18 +155,18 @@ class Screening:
             *self._relabelled(field, given),
         ]
 
-    def _is_copied(self, field: Field, found: FieldValues) -> bool:
+    def _is_copied(self, field: PayloadField, found: FieldValues) -> bool:
         """Most fields go to one place, as they are."""
         links = self._lineage.sources[field].links
         return len(links) == 1 and found.equals(self._batch.outputs.get(links[0].target)) and _copies(links[0])
 
-    def _without_stamps(self, field: Field, given: Column) -> Column:
+    def _without_stamps(self, field: PayloadField, given: ValueColumn) -> ValueColumn:
         if not (names.names_a_version(field) or names.ends_like_a_version(field)):
             return given
         stamps = {value for value in set(given.values) if self._rules.excuses.is_old_stamp(field, value)}
         return given.where(value not in stamps for value in given.values)
 
-    def _not_arriving(self, field: Field, given: Column) -> Suspects:
+    def _not_arriving(self, field: PayloadField, given: ValueColumn) -> Suspects:
         """Return the hops in which no one link accounts for all of a field's values."""
         links = self._lineage.sources[field].links
         if not links or (not field.repeats and all(isinstance(link.relation, Members) for link in links)):
@@ -180,7 +180,7 @@ class Screening:
             return given.owners
         return [owner for value, owner in zip(*given, strict=True) if not self._goes_elsewhere(field, value, owner)]
 
-    def _goes_elsewhere(self, field: Field, value: Any, owner: int) -> bool:
+    def _goes_elsewhere(self, field: PayloadField, value: Any, owner: int) -> bool:
         """Tell whether the code has a branch for this very text, or this number's sign goes its own way."""
         if isinstance(value, str | bool):
             return isinstance(value, str) and value in self._lineage.constants
@@ -189,7 +189,7 @@ class Screening:
         has_other_sign = any(self._carrying.holds(field, link, -value, output) for link, output in outputs)
         return has_other_sign and not self._may_give_the_same(owner, field, -value)
 
-    def _may_give_the_same(self, owner: int, field: Field, value: Any) -> bool:
+    def _may_give_the_same(self, owner: int, field: PayloadField, value: Any) -> bool:
         """Try another value in a field that lies in no list."""
         slot = [self._lineage.label_of(slot) for slot in range(len(self._step.sources))].index(field.payload)
         hop = self._batch.hops[owner]
@@ -198,7 +198,7 @@ class Screening:
         except (Exception, SystemExit):  # whatever the step raises. The rules will know what to make of it
             return True
 
-    def _failing(self, field: Field, link: Link, given: Column) -> set[int]:
+    def _failing(self, field: PayloadField, link: Flow, given: ValueColumn) -> set[int]:
         outputs = self._batch.filled_outputs(link.target)
         if given.owners == outputs.owners:
             holding = map(partial(self._carrying.holds, field, link), given.values, outputs.values)
@@ -207,7 +207,7 @@ class Screening:
         are_among = partial(self._carrying.are_among, field, link)
         return {owner for owner, values in given.by_owner().items() if not are_among(values, by_owner[owner])}
 
-    def _failing_parts(self, links: list[Link], given: Column) -> set[int]:
+    def _failing_parts(self, links: list[Flow], given: ValueColumn) -> set[int]:
         targets = [self._outputs_by_owner(target) for target in {link.target for link in links}]
         failing = set()
         for value, owner in zip(*given, strict=True):
@@ -216,28 +216,28 @@ class Screening:
                 failing.add(owner)
         return failing
 
-    def _cut_off(self, field: Field, given: Column) -> Iterator[int]:
+    def _cut_off(self, field: PayloadField, given: ValueColumn) -> Iterator[int]:
         for link in self._rules.distortions.scaling_up(field):
             yield from self._failing(field, link, given).intersection(self._batch.filled_outputs(link.target).owners)
 
-    def _moved_in_time(self, field: Field, given: Column) -> Iterator[int]:
+    def _moved_in_time(self, field: PayloadField, given: ValueColumn) -> Iterator[int]:
         for link in self._rules.distortions.of_times(field):
             outputs = self._outputs_by_owner(link.target)
             for owner, values in given.by_owner().items():
                 if any(map(partial(is_another_moment, link), values, outputs[owner])):
                     yield owner
 
-    def _relabelled(self, field: Field, given: Column) -> Iterator[int]:
+    def _relabelled(self, field: PayloadField, given: ValueColumn) -> Iterator[int]:
         for value, owner in zip(*given, strict=True) if self._lineage.sources[field].finite else ():
             kinds = frozenset(kind for kind, _ in self._batch.hops[owner].parts)
             members = self._rules.distortions.taken_for(field, value, partial(self._outputs_of, owner), kinds)
             if any(self._may_give_the_same(owner, field, member) for member in members):
                 yield owner
 
-    def _outputs_of(self, owner: int, field: Field) -> list[Any]:
+    def _outputs_of(self, owner: int, field: PayloadField) -> list[Any]:
         return self._outputs_by_owner(field)[owner]
 
-    def _with_odd_values(self, field: Field, given: Column) -> Iterator[int]:
+    def _with_odd_values(self, field: PayloadField, given: ValueColumn) -> Iterator[int]:
         """Yield the hops with a member that is merged with another, or with a code that may lose its leading zero."""
         for link in self._lineage.sources[field].links:
             if merged := self._rules.distortions.merged_members(field, link):
@@ -245,7 +245,7 @@ class Screening:
             if isinstance(link.relation, Linear) and str in self._batch.inputs[field].types:
                 yield from given.where(map(has_leading_zero, given.values)).owners
 
-    def _with_unexplained_outputs(self, field: Field) -> Iterator[int]:
+    def _with_unexplained_outputs(self, field: PayloadField) -> Iterator[int]:
         """Yield the hops with an output that follows from no value, of this field or of another that goes there."""
         holds = self._carrying.holds
         for target in {link.target for link in self._lineage.sources[field].links}:
@@ -261,7 +261,7 @@ class Screening:
                 ):
                     yield owner
 
-    def _without_trace(self, field: Field, found: FieldValues, given: Column) -> Iterator[int]:
+    def _without_trace(self, field: PayloadField, found: FieldValues, given: ValueColumn) -> Iterator[int]:
         carrying = self._carrying
         dependants = self._lineage.dependants(field)
         one_each = carrying.has_one_output_each(dependants)
@@ -313,7 +313,7 @@ class Screening:
 
     def _is_harmless(self, slot: int, difference: FieldDiff) -> bool:
         path, value, back = difference
-        field = Field(self._lineage.label_of(slot), site_at(self._lineage.shapes[slot], path).path)
+        field = PayloadField(self._lineage.label_of(slot), site_at(self._lineage.shapes[slot], path).path)
         return self._rules.round_trip.is_respelt(field, value, back) or self._rules.excuses.is_old_stamp(field, value)
 
     def _gives_the_same(self, hop: StoredHop, changes: list[tuple[int, Path, Any]]) -> bool:
@@ -328,6 +328,6 @@ class Screening:
         return again == [(kind, codec.decode_quickly(text)) for kind, text in hop.parts]
 
 
-def _copies(link: Link) -> bool:
+def _copies(link: Flow) -> bool:
     relation = link.relation
     return relation == COPY or (isinstance(relation, Linear) and relation.factor == 1 and not relation.offset)

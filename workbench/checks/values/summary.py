@@ -3,8 +3,8 @@
 from fractions import Fraction
 from typing import Any
 
-from workbench.checks.values.leaves import Field, is_empty
-from workbench.checks.values.lineage import Lineage, Link
+from workbench.checks.values.leaves import PayloadField, is_empty
+from workbench.checks.values.lineage import Flow, Lineage
 from workbench.checks.values.quantities import quantity
 from workbench.checks.values.relations import COPY, Linear, Members, Text, literal
 from workbench.schemas.sampling.samples import UNDECLARED
@@ -16,11 +16,11 @@ def origins(lineage: Lineage) -> dict[str, str]:
     """Say where each output field comes from."""
     fields = [field for field in lineage.targets if UNDECLARED not in field.path]
     # A null, or an empty list, may stand where other events have fields.
-    holders = {Field(field.payload, field.path[:end]) for field in fields for end in range(len(field.path))}
+    holders = {PayloadField(field.payload, field.path[:end]) for field in fields for end in range(len(field.path))}
     return {str(field): _origin(lineage, field) for field in fields if field not in holders}
 
 
-def _origin(lineage: Lineage, field: Field) -> str:
+def _origin(lineage: Lineage, field: PayloadField) -> str:
     target = lineage.targets[field]
     if lineage.is_constant(field):
         return literal(*target.values.values())
@@ -43,14 +43,14 @@ def _origin(lineage: Lineage, field: Field) -> str:
     return f"{text}, depending on {', '.join(others)}" if others else text
 
 
-def _always_holds(link: Link) -> bool:
+def _always_holds(link: Flow) -> bool:
     pairs = [tuple(it.casefold() if isinstance(it, str) else it for it in pair) for pair in link.pairs]
     return not link.partial and all(
         link.relation.holds(*it) for it in (pairs if isinstance(link.relation, Text) else link.pairs)
     )
 
 
-def _formula(source: Field, link: Link) -> str:
+def _formula(source: PayloadField, link: Flow) -> str:
     relation, (value, output) = link.relation, link.pairs[0]
     if isinstance(relation, Members):
         pairs = [f"{_bare(given)} -> {_bare(gave)}" for given, gave in relation.pairs]
@@ -89,7 +89,7 @@ def _formula(source: Field, link: Link) -> str:
     return " + ".join(filter(None, parts)) if within else f"text with {source}"
 
 
-def _computed(lineage: Lineage, field: Field) -> str:
+def _computed(lineage: Lineage, field: PayloadField) -> str:
     """Name the sources, with an example in which each has a value of its own."""
     sources = list(lineage.targets[field].sources)
     text = f"from {', '.join(map(str, sources)) or 'no single value'}"

@@ -14,7 +14,7 @@ from workbench.erasure.anonymizing.survey import Survey, Treatment
 from workbench.erasure.anonymizing.times import TimeShift, is_never, moved, year_of
 from workbench.events import Row
 from workbench.json_values import codec
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import is_number, like, text_of
 from workbench.privacy.time_texts import match_clock, match_duration, match_time
@@ -89,7 +89,7 @@ class Anonymizer(FieldVisitor):
         time = self._times.recorded_at(old)
         return Row(stream_id, old.type, data, old.version, old.sequence, old.position, metadata, time)
 
-    def scalars(self, field: LogField, column: Column) -> Sequence[Any]:
+    def scalars(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
         treatment = self._survey.treatment(field)
         if reason := self._reason_to_keep_all(field, treatment, column.values):
             self.kept[field.name, reason] += len(column.values)
@@ -99,7 +99,7 @@ class Anonymizer(FieldVisitor):
             return self._pseudonyms(field, column.values)
         return self._one_by_one(field, treatment, column)
 
-    def objects(self, field: LogField, column: Column, undeclared: list[str]) -> None:
+    def objects(self, field: LogField, column: ValueColumn, undeclared: list[str]) -> None:
         treatment = self._survey.treatment(field)
         for holder, owner in zip(*column, strict=True):
             keys = {key: self._key(field, treatment, key, self._rows[owner]) for key in undeclared}
@@ -109,7 +109,7 @@ class Anonymizer(FieldVisitor):
                 holder.clear()
                 holder.update(entries)
 
-    def arrays(self, field: LogField, column: Column) -> None:
+    def arrays(self, field: LogField, column: ValueColumn) -> None:
         """How many members of an enum a personal list has would tell too much."""
         item = field.child(0)
         members = item.schema.members
@@ -150,7 +150,7 @@ class Anonymizer(FieldVisitor):
             return False
         return min(map(len, values)) > 1 and (treatment.personal or not _may_be_dateless(field, values))
 
-    def _one_by_one(self, field: LogField, treatment: Treatment, column: Column) -> list[Any]:
+    def _one_by_one(self, field: LogField, treatment: Treatment, column: ValueColumn) -> list[Any]:
         new = []
         index = 0  # among the field's values in one row
         last_owner = None

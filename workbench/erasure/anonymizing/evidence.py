@@ -15,7 +15,7 @@ from workbench.erasure.anonymizing.ids import StreamIndex, is_made_by_machine, p
 from workbench.erasure.anonymizing.rows import with_stored_version
 from workbench.events import Row, instant
 from workbench.json_values import codec
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.privacy import detect
 from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.naming import Names, slug_words
@@ -61,7 +61,7 @@ class FieldEvidence(msgspec.Struct):
     streams_to_try: set[str] = set()
 
 
-class Evidence(msgspec.Struct):
+class LogEvidence(msgspec.Struct):
     """What has been seen in a log. Partitions add up."""
 
     fields: defaultdict[FieldName, FieldEvidence] = msgspec.field(default_factory=lambda: defaultdict(FieldEvidence))
@@ -71,7 +71,7 @@ class Evidence(msgspec.Struct):
     marked_words: set[str] = set()  # likewise words that may be in an id's prefix
     personal_ids: int = 0
 
-    def add(self, other: "Evidence") -> None:
+    def add(self, other: "LogEvidence") -> None:
         """Add another partition's."""
         _add_up(self, other, but="fields")
         for name, field in other.fields.items():
@@ -95,7 +95,7 @@ class Known(msgspec.Struct, frozen=True):
     prefix_words: frozenset[str]
 
 
-class Surveyor(Observer[Evidence]):
+class Surveyor(Observer[LogEvidence]):
     """Looks at the stored events and at the output of each step, some whole streams at a time."""
 
     def __init__(self, loop: Loop, known: Known) -> None:
@@ -104,7 +104,7 @@ class Surveyor(Observer[Evidence]):
         self._chain = loop.project.chain
         self._fields = LogFields(self._marks, known.own_texts)
         self._index, self._names = _indexed(known.stream_ids)
-        self._evidence = Evidence()
+        self._evidence = LogEvidence()
         self._rows: list[Row] = []
         self._outputs: list[Row] = []
 
@@ -120,7 +120,7 @@ class Surveyor(Observer[Evidence]):
         if len(self._rows) >= _BATCH_ROWS:
             self._look()
 
-    def result(self) -> Evidence:
+    def result(self) -> LogEvidence:
         self._look()
         return self._evidence
 
@@ -150,7 +150,7 @@ class Surveyor(Observer[Evidence]):
         steps += [step for step in self._chain.steps if types.intersection(step.needs)]
         return any(self._marks.of(target).holds_personal for step in steps for target in step.targets)
 
-    def _link_subjects(self, root: Field, column: Column, streams: list[str]) -> None:
+    def _link_subjects(self, root: Field, column: ValueColumn, streams: list[str]) -> None:
         for payload, owner in zip(*column, strict=True):
             stream = streams[owner]
             subjects = {spot.subject for spot in root.walk(payload, stream, "whole")}
@@ -194,7 +194,7 @@ class MarkedValues(FieldVisitor):
         self._streams: Sequence[str] = ()
         self._seen: set[tuple[str, Any]] = set()
 
-    def read(self, root: LogField, column: Column, streams: Sequence[str]) -> None:
+    def read(self, root: LogField, column: ValueColumn, streams: Sequence[str]) -> None:
         """Add those of some documents."""
         self._streams = streams
         self.visit(root, column)
@@ -202,16 +202,16 @@ class MarkedValues(FieldVisitor):
     def read_outputs(self, fields: LogFields, marks: Marks, rows: list[Row]) -> None:
         """Add those of what steps have returned, which the replay has validated."""
         streams = [row.stream_id for row in rows]
-        for alike in Column.of(rows).grouped([(row.type, row.version) for row in rows]).values():
+        for alike in ValueColumn.of(rows).grouped([(row.type, row.version) for row in rows]).values():
             root = fields.root(alike.values[0], tuple(marks.kinds(alike.values[0])))
             if root.holds_marks:
                 payloads = [codec.decode_quickly(row.data) for row in alike.values]
-                self.read(root, Column(payloads, alike.owners), streams)
+                self.read(root, ValueColumn(payloads, alike.owners), streams)
 
     def enters(self, field: LogField) -> bool:
         return field.holds_marks
 
-    def scalars(self, field: LogField, column: Column) -> Sequence[Any]:
+    def scalars(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
         if field.marked and not isinstance(column.values[0], bool):
             new = set(zip(map(self._streams.__getitem__, column.owners), column.values, strict=True)) - self._seen
             self._seen |= new
@@ -221,7 +221,7 @@ class MarkedValues(FieldVisitor):
             )
         return column.values
 
-    def objects(self, field: LogField, column: Column, undeclared: list[str]) -> None:
+    def objects(self, field: LogField, column: ValueColumn, undeclared: list[str]) -> None:
         if field.marked:
             self.texts.update((self._streams[owner], key) for owner in column.owners for key in undeclared)
 
@@ -230,7 +230,12 @@ class _Batch(FieldVisitor):
     """Adds the evidence of some whole streams."""
 
     def __init__(
-        self, evidence: Evidence, own_texts: frozenset[str], index: StreamIndex, rows: list[Row], marked: MarkedValues
+        self,
+        evidence: LogEvidence,
+        own_texts: frozenset[str],
+        index: StreamIndex,
+        rows: list[Row],
+        marked: MarkedValues,
     ) -> None:
         self._evidence = evidence
         self._own_texts = own_texts
@@ -243,7 +248,7 @@ class _Batch(FieldVisitor):
         self.prefix_words: set[str] = set()
         self.tries_streams = False
 
-    def scalars(self, field: LogField, column: Column) -> Sequence[Any]:
+    def scalars(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
         seen = self._evidence.fields[field.name]
         if self.tries_streams and not (field.marked or field.cleared):
             self._note_streams_to_try(seen, column)
@@ -256,21 +261,21 @@ class _Batch(FieldVisitor):
             seen.numbers += len(column.values)
             self._note_numbers(field, seen, column)
             if isinstance(first, int) and not detect.names_a_measure(field.name.path):
-                self._note_ids(field, seen, Column(list(map(str, column.values)), column.owners))
+                self._note_ids(field, seen, ValueColumn(list(map(str, column.values)), column.owners))
         return column.values
 
-    def objects(self, field: LogField, column: Column, undeclared: list[str]) -> None:
+    def objects(self, field: LogField, column: ValueColumn, undeclared: list[str]) -> None:
         for key in undeclared:
-            keys = Column([key] * len(column.owners), column.owners)
+            keys = ValueColumn([key] * len(column.owners), column.owners)
             self._note_texts(field, self._evidence.fields[field.name], keys)
 
-    def _note_streams_to_try(self, seen: FieldEvidence, column: Column) -> None:
+    def _note_streams_to_try(self, seen: FieldEvidence, column: ValueColumn) -> None:
         for owner in column.owners:
             if len(seen.streams_to_try) >= STREAMS_TO_TRY:
                 return
             seen.streams_to_try.add(self._streams[owner])
 
-    def _note_texts(self, field: LogField, seen: FieldEvidence, column: Column) -> None:
+    def _note_texts(self, field: LogField, seen: FieldEvidence, column: ValueColumn) -> None:
         distinct = set(column.values)
         seen.codes |= distinct & self._own_texts
         if no_evidence := distinct & {"", codec.FORGOTTEN_JSON, *field.members}:
@@ -283,7 +288,7 @@ class _Batch(FieldVisitor):
         if any(map(is_number, distinct)):
             self._note_decimals(field, seen, column.where(map(is_number, column.values)))
 
-    def _note_times(self, field: LogField, seen: FieldEvidence, column: Column) -> None:
+    def _note_times(self, field: LogField, seen: FieldEvidence, column: ValueColumn) -> None:
         matches = list(map(match_time, column.values))
         for day, count in Counter(match["day"] for match in matches if match).items():
             if found := readings(day):
@@ -292,14 +297,14 @@ class _Batch(FieldVisitor):
         if field.cleared:
             seen.dated_streams.update(self._streams[owner] for owner in column.where(matches).owners)
 
-    def _note_decimals(self, field: LogField, seen: FieldEvidence, column: Column) -> None:
+    def _note_decimals(self, field: LogField, seen: FieldEvidence, column: ValueColumn) -> None:
         whole = list(filter(_is_digits, column.values))
         seen.decimals += len(column.values)
         seen.fractions += len(column.values) - len(whole)
         seen.widths.update(map(len, whole))
-        self._note_numbers(field, seen, Column(list(map(number_of, column.values)), column.owners))
+        self._note_numbers(field, seen, ValueColumn(list(map(number_of, column.values)), column.owners))
 
-    def _note_numbers(self, field: LogField, seen: FieldEvidence, column: Column) -> None:
+    def _note_numbers(self, field: LogField, seen: FieldEvidence, column: ValueColumn) -> None:
         if not field.marked and not self._marked_numbers.isdisjoint(column.values):
             pairs = zip(map(self._streams.__getitem__, column.owners), column.values, strict=True)
             seen.copies |= self._marked_pairs.intersection(pairs)
@@ -313,7 +318,7 @@ class _Batch(FieldVisitor):
                 if field.cleared:
                     seen.dated_streams.add(self._streams[owner])
 
-    def _note_ids(self, field: LogField, seen: FieldEvidence, column: Column) -> None:
+    def _note_ids(self, field: LogField, seen: FieldEvidence, column: ValueColumn) -> None:
         naming = self._index.naming(set(column.values))
         if not naming:
             return

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from workbench.events import Kind, Row
 from workbench.json_values import codec
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.privacy.detect import name_looks_personal, names_a_birth
 from workbench.privacy.marks import Marks
 from workbench.schemas.fields import ENTRY, ITEM, UNDECLARED, Field, FieldPath, show_field
@@ -106,7 +106,7 @@ class Documents(NamedTuple):
     """The decoded payloads of one kind, or all metadata, of some rows. An owner is the index of a row."""
 
     root: LogField
-    column: Column
+    column: ValueColumn
 
 
 class LogFields:
@@ -123,13 +123,13 @@ class LogFields:
         payloads = _decoded([row.data for row in rows], exact)
         for column in payloads.grouped([(rows[at].type, rows[at].version) for at in payloads.owners]).values():
             yield from self._by_root(column, rows)
-        present = Column.of([row.metadata for row in rows])
+        present = ValueColumn.of([row.metadata for row in rows])
         present = present.where(present.values)
         metadata = _decoded(list(present.values), exact)
         if metadata.values:
-            yield Documents(self.metadata, Column(metadata.values, [present.owners[at] for at in metadata.owners]))
+            yield Documents(self.metadata, ValueColumn(metadata.values, [present.owners[at] for at in metadata.owners]))
 
-    def _by_root(self, column: Column, rows: Sequence[Row]) -> Iterator[Documents]:
+    def _by_root(self, column: ValueColumn, rows: Sequence[Row]) -> Iterator[Documents]:
         """The marks of a schema that a payload breaks cannot vouch for it."""
         first = rows[column.owners[0]]
         kinds = self._marks.kinds(first)
@@ -162,47 +162,49 @@ class LogFields:
         return self._roots[key]
 
 
-def _decoded(texts: list[bytes], exact: bool) -> Column:
+def _decoded(texts: list[bytes], exact: bool) -> ValueColumn:
     if exact:
         with suppress(ValueError, RecursionError):
             if not any(map(codec.why_unreadable, filter(codec.may_pass_limits, texts))):
-                return Column.of(list(map(codec.decode, texts)))
+                return ValueColumn.of(list(map(codec.decode, texts)))
     readable = codec.decode_readable(texts)
     values = [codec.decode(texts[at]) for at in readable] if exact else list(readable.values())
-    return Column(values, list(readable))
+    return ValueColumn(values, list(readable))
 
 
 class FieldVisitor:
     """Visits decoded documents, all values of one field at once. A hook returns its values, or what replaces them."""
 
-    def scalars(self, field: LogField, column: Column) -> Sequence[Any]:
+    def scalars(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
         """Visit texts, numbers or booleans, which are all of one type."""
         return column.values
 
-    def objects(self, field: LogField, column: Column, undeclared: list[str]) -> None:
+    def objects(self, field: LogField, column: ValueColumn, undeclared: list[str]) -> None:
         """Visit objects with the same keys, of which some are not declared. They may be changed in place."""
 
-    def arrays(self, field: LogField, column: Column) -> None:
+    def arrays(self, field: LogField, column: ValueColumn) -> None:
         """Visit arrays, after their items. They may be changed in place."""
 
     def enters(self, field: LogField) -> bool:
         """Tell whether a field is to be visited."""
         return True
 
-    def visit(self, field: LogField, column: Column) -> Sequence[Any]:
+    def visit(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
         """Visit a column and all that is in it. Returns its new values; objects and arrays are changed in place."""
         if not column.values or not self.enters(field):
             return column.values
         if len(set(map(type, column.values))) == 1:
             return self._visit_one_type(field, column)
         new = list(column.values)
-        for part in Column.of(column.values).by_type().values():
+        for part in ValueColumn.of(column.values).by_type().values():
             owners = [column.owners[at] for at in part.owners]
-            for at, value in zip(part.owners, self._visit_one_type(field, Column(part.values, owners)), strict=True):
+            for at, value in zip(
+                part.owners, self._visit_one_type(field, ValueColumn(part.values, owners)), strict=True
+            ):
                 new[at] = value
         return new
 
-    def _visit_one_type(self, field: LogField, column: Column) -> Sequence[Any]:
+    def _visit_one_type(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
         first = column.values[0]
         if isinstance(first, dict):
             for keys, alike in column.by_keys().items():
@@ -213,7 +215,7 @@ class FieldVisitor:
             return self.scalars(field, column)
         return column.values
 
-    def _visit_objects(self, field: LogField, column: Column, keys: tuple[str, ...]) -> None:
+    def _visit_objects(self, field: LogField, column: ValueColumn, keys: tuple[str, ...]) -> None:
         for key in keys:
             old = column.at(key)
             new = self.visit(field.child(key), old)
@@ -223,7 +225,7 @@ class FieldVisitor:
         if undeclared := field.schema.undeclared_keys(column.values[0]):
             self.objects(field, column, undeclared)
 
-    def _visit_arrays(self, field: LogField, column: Column) -> None:
+    def _visit_arrays(self, field: LogField, column: ValueColumn) -> None:
         if field.items_differ:
             self._visit_by_index(field, column)
         else:
@@ -235,12 +237,12 @@ class FieldVisitor:
                     array[:] = islice(items, len(array))
         self.arrays(field, column)
 
-    def _visit_by_index(self, field: LogField, column: Column) -> None:
+    def _visit_by_index(self, field: LogField, column: ValueColumn) -> None:
         by_index: dict[int, list[int]] = defaultdict(list)
         for at, array in enumerate(column.values):
             for index in range(len(array)):
                 by_index[index].append(at)
         for index, places in by_index.items():
-            old = Column([column.values[at][index] for at in places], [column.owners[at] for at in places])
+            old = ValueColumn([column.values[at][index] for at in places], [column.owners[at] for at in places])
             for at, value in zip(places, self.visit(field.child(index), old), strict=True):
                 column.values[at][index] = value

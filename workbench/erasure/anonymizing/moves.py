@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from workbench.erasure.anonymizing.evidence import STREAMS_TO_TRY, Evidence
+from workbench.erasure.anonymizing.evidence import STREAMS_TO_TRY, LogEvidence
 from workbench.erasure.anonymizing.fields import METADATA, FieldName, FieldVisitor, LogField, LogFields
 from workbench.erasure.anonymizing.rows import rows_of
 from workbench.erasure.anonymizing.trial import replay_rows
 from workbench.events import Row
 from workbench.json_values import codec
-from workbench.json_values.columns import Column
+from workbench.json_values.columns import ValueColumn
 from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.naming import personal_texts
 from workbench.privacy.pseudonyms import Pseudonyms, text_of
@@ -61,7 +61,7 @@ class _Changer(FieldVisitor):
         self._name = name
         self._pseudonyms = pseudonyms
 
-    def scalars(self, field: LogField, column: Column) -> Sequence[Any]:
+    def scalars(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
         if field.name != self._name:
             return column.values
         return [self._other(field, value) for value in column.values]
@@ -85,7 +85,7 @@ class MoveFinder:
         self._marks = marks_of(reader.project)
         self._pseudonyms = Pseudonyms(self._marks, b"")
 
-    def moved_fields(self, evidence: Evidence) -> Iterator[FieldName]:
+    def moved_fields(self, evidence: LogEvidence) -> Iterator[FieldName]:
         """Yield the fields on which a marked value depends."""
         by_streams: dict[tuple[str, ...], list[FieldName]] = defaultdict(list)
         for name, seen in evidence.fields.items():

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from workbench.erasure.anonymizing.advice import FailedStreams
 from workbench.erasure.anonymizing.anonymizer import Anonymizer
-from workbench.erasure.anonymizing.evidence import Evidence, Surveyor
+from workbench.erasure.anonymizing.evidence import LogEvidence, Surveyor
 from workbench.erasure.anonymizing.fields import LogFields
 from workbench.erasure.anonymizing.moves import MoveFinder
 from workbench.erasure.anonymizing.rows import events_to_copy, with_stored_version
@@ -46,7 +46,7 @@ def read_secret() -> bytes:
     return os.fsencode(secret)
 
 
-class Outcome(NamedTuple):
+class PassOutcome(NamedTuple):
     """What a replay has read, and what went wrong."""
 
     events: int
@@ -70,7 +70,7 @@ def _failed_streams(result: Result) -> dict[str, str]:
     return named | result.of(FailedStreams)
 
 
-def survey_original(reader: Reader, workers: Workers, comparison: Comparison) -> tuple[Survey, Outcome]:
+def survey_original(reader: Reader, workers: Workers, comparison: Comparison) -> tuple[Survey, PassOutcome]:
     """Replay the store, and survey it on the way. Its states become the left side of the comparison."""
     marks = marks_of(reader.project)
     with reader.source.db.snapshot():
@@ -81,7 +81,7 @@ def survey_original(reader: Reader, workers: Workers, comparison: Comparison) ->
     surveyor = partial(Surveyor, known=known)
     route.tasks = [task.observed_by(*task.replay.observers, surveyor) for task in route.tasks]
 
-    evidence = Evidence()
+    evidence = LogEvidence()
     failed: dict[str, str] = {}
     for task, result in route.results("Surveying"):
         comparison.add("left", result.of(States))
@@ -94,7 +94,7 @@ def survey_original(reader: Reader, workers: Workers, comparison: Comparison) ->
     require_all_read(route.stats, EVERYTHING, total)
 
     moved = set(MoveFinder(reader, LogFields(marks, known.own_texts)).moved_fields(evidence))
-    return Survey(marks, known, evidence, moved), Outcome(total, route.stats.findings, failed)
+    return Survey(marks, known, evidence, moved), PassOutcome(total, route.stats.findings, failed)
 
 
 def stage_anonymized(reader: Reader, anonymizer: Anonymizer, staging: Staging, surveyed: int) -> Findings:
@@ -128,7 +128,7 @@ def _decrypted(reader: Reader, anonymizer: Anonymizer, findings: Findings) -> It
             yield stored
 
 
-def replay_copy(copy: Source, workers: Workers, comparison: Comparison, original_ids: dict[str, str]) -> Outcome:
+def replay_copy(copy: Source, workers: Workers, comparison: Comparison, original_ids: dict[str, str]) -> PassOutcome:
     """Replay the staged copy. Its states become the right side, and its streams go by their `original_ids`."""
     route = _route(workers, copy)
     failed: dict[str, str] = {}
@@ -138,7 +138,7 @@ def replay_copy(copy: Source, workers: Workers, comparison: Comparison, original
             states = [state._replace(key=original_ids.get(state.key, state.key)) for state in states]
         comparison.add("right", states)
         failed |= {original_ids.get(stream, stream): cause for stream, cause in _failed_streams(result).items()}
-    return Outcome(route.total, route.stats.findings, failed)
+    return PassOutcome(route.total, route.stats.findings, failed)
 
 
 class StateDifferences(NamedTuple):

@@ -7,7 +7,7 @@ from datetime import MAXYEAR, UTC, datetime
 
 import msgspec
 
-from workbench.erasure.anonymizing.evidence import Evidence, FieldEvidence, Known, Link
+from workbench.erasure.anonymizing.evidence import FieldEvidence, Known, Link, LogEvidence
 from workbench.erasure.anonymizing.fields import FieldName, LogField
 from workbench.erasure.anonymizing.ids import (
     StreamIndex,
@@ -73,7 +73,7 @@ def _own_words(marks: Marks, own_texts: Iterable[str]) -> set[str]:
 class Survey:
     """What only a look at the whole log can tell."""
 
-    def __init__(self, marks: Marks, known: Known, evidence: Evidence, moved: Collection[FieldName]) -> None:
+    def __init__(self, marks: Marks, known: Known, evidence: LogEvidence, moved: Collection[FieldName]) -> None:
         """`moved` are the fields that steps move into marked ones."""
         self._marks = marks
         self._evidence = evidence
@@ -246,7 +246,7 @@ def _early(years: Counter[int]) -> int:
     return year
 
 
-def _first_year(evidence: Evidence) -> int:
+def _first_year(evidence: LogEvidence) -> int:
     """About when the log began."""
     if evidence.recorded_years:
         return _early(evidence.recorded_years)

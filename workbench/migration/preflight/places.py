@@ -14,7 +14,7 @@ from workbench.schemas.fields import UNDECLARED, Field
 MOST_PLACES = 500  # of one payload
 
 
-class Place(NamedTuple):
+class RowPlace(NamedTuple):
     """A column or a key, and what it holds in one row."""
 
     part: str  # "column", "metadata" or "data"
@@ -34,7 +34,7 @@ def place_name(part: str, path: Path) -> str:
     return ".".join([part, *keys])
 
 
-def places_in(row: Row, marks: Marks | None = None) -> Iterator[Place]:
+def places_in(row: Row, marks: Marks | None = None) -> Iterator[RowPlace]:
     """Yield the values of a row's payload and metadata, and the objects inside its metadata."""
     roots = dict(marks.parts(row)) if marks else {}
     for part, text in (("data", row.data), ("metadata", row.metadata)):
@@ -44,7 +44,7 @@ def places_in(row: Row, marks: Marks | None = None) -> Iterator[Place]:
             is_leaf = not isinstance(value, dict | list)
             has_key = any(isinstance(key, str) for key in path)
             if has_key and (is_leaf or (part == "metadata" and isinstance(value, dict))):
-                yield Place(part, place_name(part, tuple(_without_data(path, roots.get(part, UNDECLARED)))), value)
+                yield RowPlace(part, place_name(part, tuple(_without_data(path, roots.get(part, UNDECLARED)))), value)
 
 
 def _without_data(path: Path, field: Field) -> Iterator[str | int]:

@@ -15,7 +15,7 @@ import msgspec
 from workbench.migration.plan import PlanColumns
 from workbench.migration.preflight import ways
 from workbench.migration.preflight.obstacles import Obstacle
-from workbench.migration.preflight.places import Place, places_in
+from workbench.migration.preflight.places import RowPlace, places_in
 from workbench.migration.preflight.ways import WAYS, Specimen, Way
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
@@ -44,7 +44,7 @@ class Guess(NamedTuple):
     type: str  # of the events that it is about, or "" for all
 
 
-class Evidence(msgspec.Struct):
+class Support(msgspec.Struct):
     """How well the rows fit a guess."""
 
     fits: int = 0
@@ -54,7 +54,7 @@ class Evidence(msgspec.Struct):
     is_named_so: bool = False
     stale: bool = False  # it fits some row now, and would not afterwards
 
-    def add(self, other: "Evidence") -> None:
+    def add(self, other: "Support") -> None:
         """Add what other rows have shown."""
         self.fits += other.fits
         self.misfits += other.misfits
@@ -70,11 +70,11 @@ class Evidence(msgspec.Struct):
 class Guesses(msgspec.Struct):
     """The evidence for each guess. Partitions add up."""
 
-    found: dict[Guess, Evidence] = {}
+    found: dict[Guess, Support] = {}
 
-    def note(self, guess: Guess, evidence: Evidence) -> None:
+    def note(self, guess: Guess, evidence: Support) -> None:
         """Add evidence."""
-        self.found.setdefault(guess, Evidence()).add(evidence)
+        self.found.setdefault(guess, Support()).add(evidence)
 
     def add(self, other: "Guesses") -> None:
         """Add another partition's."""
@@ -121,7 +121,7 @@ class Repeats(Observer[Guesses]):
     def _look_at(self, change: Change) -> None:
         old = change.stored.row
         extra = change.stored.raw.extra
-        columns = [Place("column", name, extra[at]) for name, at in self._columns.items()]
+        columns = [RowPlace("column", name, extra[at]) for name, at in self._columns.items()]
         before = Specimen(
             old, [*columns, *places_in(old, self._marks)], change.stored.raw.data, self._previous, self._digested
         )
@@ -135,16 +135,16 @@ class Repeats(Observer[Guesses]):
         before.previous = None
         self._previous = before
 
-    def _hold_against(self, way: Way, place: Place, before: Specimen, after: list[Specimen], stays: bool) -> None:
+    def _hold_against(self, way: Way, place: RowPlace, before: Specimen, after: list[Specimen], stays: bool) -> None:
         fits = way.fits(place, before) if place.part in way.parts else None
         if fits is None:
             return
-        evidence = Evidence(misfits=1)
+        evidence = Support(misfits=1)
         if fits:
             value = _digest(way.value(place, before))
             stale = stays and way.is_stale(place, before, after)
             streams = {_digest(before.row.stream_id): {value}}
-            evidence = Evidence(1, 0, {value}, streams, way.is_named_so(place, before), stale)
+            evidence = Support(1, 0, {value}, streams, way.is_named_so(place, before), stale)
         by_type = way.by_type or place.part == "data"
         self._guesses.note(Guess(place.name, place.part, way.what, before.row.type if by_type else ""), evidence)
 
@@ -177,13 +177,13 @@ def left_wrong(store: EventTable, guesses: Guesses, unmoved: Container[str]) -> 
     return LeftWrong(surely, {name: what for name, what in perhaps.items() if name not in surely})
 
 
-def _fits_another_way(guess: Guess, evidence: Evidence, guesses: Guesses) -> bool:
+def _fits_another_way(guess: Guess, evidence: Support, guesses: Guesses) -> bool:
     """Early events have low versions and low sequences alike, so a sequence often looks like a version."""
     others = (guesses.found.get(guess._replace(way=way.what)) for way in WAYS)
     return any(other and other.misfits < evidence.misfits and other.fits > evidence.fits for other in others)
 
 
-def _is_shown(way: Way, guess: Guess, evidence: Evidence) -> bool:
+def _is_shown(way: Way, guess: Guess, evidence: Support) -> bool:
     """Tell whether the rows alone show that a place repeats something."""
     if way.is_proof:
         return True

@@ -14,7 +14,7 @@ from typing import Any
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.json_values.paths import walk
-from workbench.migration.preflight.places import MOST_PLACES, Place
+from workbench.migration.preflight.places import MOST_PLACES, RowPlace
 
 _EVERYWHERE = ("column", "metadata", "data")
 _BESIDE_THE_PAYLOAD = ("column", "metadata")
@@ -31,7 +31,7 @@ class Specimen:
     def __init__(
         self,
         row: Row,
-        places: list[Place],
+        places: list[RowPlace],
         stored: bytes = b"",
         previous: "Specimen | None" = None,
         digested: dict[tuple[str, str], bytes] | None = None,
@@ -74,7 +74,7 @@ class Specimen:
         texts = [*payloads, *(glue.join(pair) for pair in pairs for glue in (b"", b"|", b":") if self.opaque_values)]
         return {spelling for text in texts for spelling in _spellings_of_digests(text)}
 
-    def at(self, name: str) -> list[Place]:
+    def at(self, name: str) -> list[RowPlace]:
         """List what it holds at a place."""
         return [place for place in self.places if place.name == name]
 
@@ -91,18 +91,18 @@ class Way(ABC):
     qualifying: frozenset[str] = frozenset()  # further words that a telling name may have
 
     @abstractmethod
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         """Tell whether a value fits, or return None if it says nothing either way."""
 
-    def value(self, place: Place, specimen: Specimen) -> Any:
+    def value(self, place: RowPlace, specimen: Specimen) -> Any:
         """Return what is counted among the different values that fit."""
         return place.value
 
-    def is_stale(self, place: Place, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
         """Tell whether a place that fits is still there afterwards, with a value that does not."""
         return any(self.fits(same, new) is False for new in after for same in new.at(place.name))
 
-    def is_named_so(self, place: Place, specimen: Specimen) -> bool:
+    def is_named_so(self, place: RowPlace, specimen: Specimen) -> bool:
         """Tell whether a place's name says that it holds this."""
         words = set(place.words)
         return not words.isdisjoint(self.telling) and words <= self.telling | self.qualifying | _OF_THE_EVENT
@@ -113,10 +113,10 @@ class _Type(Way):
     by_type = True
     different_values = 1
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         return _names_type(place.value, specimen.row.type) if isinstance(place.value, str) else None
 
-    def is_stale(self, place: Place, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
         return any(place in new.places and not self.fits(place, new) for new in after)
 
 
@@ -125,7 +125,7 @@ class _Version(Way):
     telling = frozenset({"version", "revision", "schema", "ver", "rev", "v"})
     qualifying = frozenset({"type", "class", "format", "contract"})
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         if isinstance(place.value, bool | dict):
             return None
         row = specimen.row
@@ -135,10 +135,10 @@ class _Version(Way):
         numbers = re.findall(r"\d+(?:[.-]\d+)*", text.replace(row.type, ""))
         return any(_parts(number) == _parts(str(row.version)) for number in numbers) if numbers else None
 
-    def value(self, place: Place, specimen: Specimen) -> Any:
+    def value(self, place: RowPlace, specimen: Specimen) -> Any:
         return specimen.row.version
 
-    def is_named_so(self, place: Place, specimen: Specimen) -> bool:
+    def is_named_so(self, place: RowPlace, specimen: Specimen) -> bool:
         return _names_type(str(place.value), specimen.row.type) or super().is_named_so(place, specimen)
 
 
@@ -152,7 +152,7 @@ class _Number(Way):
         self.telling = frozenset(telling)
         self._field = field
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         own = getattr(specimen.row, self._field)
         if own is None or isinstance(place.value, bool | dict):
             return None
@@ -161,7 +161,7 @@ class _Number(Way):
             return False
         return abs(int(found[2]) - int(own)) <= 1
 
-    def is_stale(self, place: Place, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
         return not after or any(new.at(place.name) for new in after)  # if the numbers change, which is known later
 
 
@@ -169,14 +169,14 @@ class _FieldNames(Way):
     what = "field names"
     is_proof = True
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         names = self._names(place)
         return True if names and names <= specimen.field_names else None
 
-    def is_stale(self, place: Place, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
         return any(place in new.places and not self._names(place) <= new.field_names for new in after)
 
-    def _names(self, place: Place) -> set[str]:
+    def _names(self, place: RowPlace) -> set[str]:
         if isinstance(place.value, dict):  # such as each field's type
             return set(place.value)
         return {place.value} if isinstance(place.value, str) else set()
@@ -187,13 +187,13 @@ class _Digest(Way):
     parts = _BESIDE_THE_PAYLOAD
     is_proof = True
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         text = re.sub(r"^\w+[:=-](?=.{20})", "", _hex(place.value))
         if not _SPELT_LIKE_A_DIGEST.fullmatch(text):
             return None
         return True if text.lower() in specimen.digests or _is_chained(place, specimen) else None
 
-    def is_stale(self, place: Place, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
         return any(place in new.places for new in after)
 
 
@@ -207,7 +207,7 @@ class _Opaque(_Digest):
     telling |= {"sha", "sha1", "sha256", "sha512"}
     qualifying = frozenset({"prev", "previous", "chain", "integrity", "hex"})
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         may_be_one = place.name in specimen.opaque_values or self.is_named_so(place, specimen)
         if isinstance(place.value, bool | dict) or not may_be_one:
             return None
@@ -220,7 +220,7 @@ class _Size(Way):
     parts = _BESIDE_THE_PAYLOAD
     telling = frozenset({"size", "length", "bytes"})
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         data = specimen.row.data
         return str(place.value) in (str(len(data)), str(len(data.decode(errors="replace"))))
 
@@ -230,13 +230,13 @@ class _Value(Way):
     parts = ("column",)
     by_type = True
 
-    def fits(self, place: Place, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
         return _text(place.value) in specimen.values
 
-    def value(self, place: Place, specimen: Specimen) -> Any:
+    def value(self, place: RowPlace, specimen: Specimen) -> Any:
         return _text(place.value)
 
-    def is_named_so(self, place: Place, specimen: Specimen) -> bool:
+    def is_named_so(self, place: RowPlace, specimen: Specimen) -> bool:
         return any(place.name.lower().endswith(name.lower()) for name in specimen.field_names)
 
 
@@ -284,7 +284,7 @@ def _parts(version: str) -> str:
     return re.sub(r"([.-]0+)+$", "", version).replace("-", ".")
 
 
-def _is_chained(place: Place, specimen: Specimen) -> bool:
+def _is_chained(place: RowPlace, specimen: Specimen) -> bool:
     """Tell whether a place holds the digest that the row before has in another place, as a hash chain does."""
     earlier = specimen.previous.opaque_values if specimen.previous else {}
     value = specimen.opaque_values.get(place.name)

@@ -54,7 +54,7 @@ class Edits(msgspec.Struct):
     shown: list[tuple[Row, list[ShownEvent], list[ShownEvent]]] = []  # the first raw rows, each before and after
 
 
-class Request(NamedTuple):
+class RepairRequest(NamedTuple):
     """What a worker needs to run a repair."""
 
     id: str
@@ -66,7 +66,7 @@ class Request(NamedTuple):
     show_values: bool
 
 
-def find_edits(project: Project, request: Request) -> Edits:
+def find_edits(project: Project, request: RepairRequest) -> Edits:
     """In a worker: run a repair over a store."""
     _ = project.repair(request.id), project.loaders  # which imports them, before the guard is entered
     with request.store.open() as source, EditFile(request.file) as file, project.guarded() as guard:
@@ -78,7 +78,7 @@ def find_edits(project: Project, request: Request) -> Edits:
 
 
 class _Repairer:
-    def __init__(self, reader: Reader, guard: GuardContext, request: Request, file: EditFile) -> None:
+    def __init__(self, reader: Reader, guard: GuardContext, request: RepairRequest, file: EditFile) -> None:
         project = self._project = reader.project
         self._reader = reader
         self._request = request

@@ -17,7 +17,7 @@ from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.repair import moved
 from workbench.migration.repair.edit_file import EditFile, key_of
-from workbench.migration.repair.edits import Edits, Request, find_edits
+from workbench.migration.repair.edits import Edits, RepairRequest, find_edits
 from workbench.migration.repair.entries import Arrangement
 from workbench.migration.repair.upcast_rows import LenientUpcaster
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
@@ -76,7 +76,9 @@ class Repairing(Rewrite):
     def select(self, project: Project, store: Source, pool: PoolOptions, pools: Pools) -> Touched:
         only = _of_families(store, _families_read(project, self.id))
         log = store.partition(EVERYTHING, log_order=True, extra=PlanColumns.of(store).read_key, only=only)
-        request = Request(self.id, store.pin(), log, self.file, self._already_repaired, self.new_keys, self.show_values)
+        request = RepairRequest(
+            self.id, store.pin(), log, self.file, self._already_repaired, self.new_keys, self.show_values
+        )
         self.edits = pools[0].submit(find_edits, request).result()
         self.sets_times = self.edits.sets_time_column
         with EditFile(self.file) as file:
