@@ -1,6 +1,11 @@
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
 import jsonschema_rs
 import pytest
-from support import closed
+from support import closed, write
 
 from workbench.checks.compatibility import compatibility
 from workbench.schemas.sampling.payloads import chosen_payloads, varied_payloads
@@ -101,3 +106,20 @@ def test_compatibility_across_drafts_and_in_recursion():
 def test_what_cannot_be_proved_is_undecided():
     old, new = (Schema(closed(s={"type": "string", "pattern": it})) for it in (r"^(a)\1$", r"^(?=a)a+$"))
     assert compatibility(old, new).answer == "undecided"
+
+
+@pytest.mark.slow
+def test_what_is_drawn_does_not_depend_on_what_is_imported():
+    script = """
+        import sys
+        from hypothesis import strategies
+        from workbench.schemas.sampling.drawing import draw
+        if sys.argv[1:]:
+            import literals
+        print(draw(strategies.integers(), 300))
+    """
+    with tempfile.TemporaryDirectory() as folder:  # Hypothesis passes over a folder that is named like a test
+        write(Path(folder), {"draw.py": script, "literals.py": f"NUMBERS = {list(range(7001, 7100))}"})
+        command = [sys.executable, "draw.py"]
+        alone = subprocess.check_output(command, cwd=folder)
+        assert subprocess.check_output([*command, "with literals"], cwd=folder) == alone

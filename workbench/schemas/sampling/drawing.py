@@ -1,11 +1,13 @@
 """Taking values out of a Hypothesis strategy, the same ones for the same seed."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
+from unittest import mock
 
 import hypothesis
 from hypothesis import errors
+from hypothesis.internal.conjecture import providers
 from hypothesis.strategies import SearchStrategy
 
 
@@ -31,6 +33,14 @@ def draw(strategy: SearchStrategy[Any], count: int, seed: int = 0) -> list[Any]:
         found.append(value)
 
     if count:
-        with suppress(errors.Unsatisfiable, errors.InvalidArgument):
+        with suppress(errors.Unsatisfiable, errors.InvalidArgument), _without_literals_of_modules():
             keep()
     return found
+
+
+def _without_literals_of_modules() -> AbstractContextManager[object]:
+    """Hypothesis also draws literals from the source of whatever is imported, and has no setting against that.
+
+    The values would then differ between commands and machines, and each process would parse the whole application.
+    """
+    return mock.patch.object(providers, "is_local_module_file", lambda path: False, create=True)
