@@ -49,16 +49,7 @@ def copy(
 ) -> Report:
     """Copy the events to the location `dest`. The user's code is imported only to upcast or to anonymize."""
     destination = locate(dest, Path.cwd())
-    if stream_ids and not anonymize:
-        raise WorkbenchError("--stream-ids goes with --anonymize. Nothing was copied.")
-    if upcast or anonymize:
-        project.import_guarded()
-        refuse(project.faults())
-    if upcast and anonymize and project.chain.looked_up:
-        raise WorkbenchError(
-            "The steps would add real reference data to the anonymized events. Nothing was copied. "
-            "Copy with --upcast first, and then name that copy as --store of `wb copy --anonymize`."
-        )
+    _require_sound_options(project, upcast, anonymize, stream_ids)
     require_vacant(destination)
     if is_same_store(destination, project.config.required_store()):
         raise WorkbenchError("The destination is the store itself. Name a new one.")
@@ -69,16 +60,32 @@ def copy(
         require_disk(source.db.size(source.layout.table) * (2 if anonymize else 1))
         order = _Order(destination, upcast, show_values and not anonymize, pool, repairs_to_hand_on(source))
         section = _anonymized_copy(project, source, order, stream_ids) if anonymize else _copy(project, source, order)
+    return Report.of("copy", _verdict(section, destination, anonymize, still_open), section)
 
+
+def _require_sound_options(project: Project, upcast: bool, anonymize: bool, stream_ids: bool) -> None:
+    if stream_ids and not anonymize:
+        raise WorkbenchError("--stream-ids goes with --anonymize. Nothing was copied.")
+    if upcast or anonymize:
+        project.import_guarded()
+        refuse(project.faults())
+    if upcast and anonymize and project.chain.looked_up:
+        raise WorkbenchError(
+            "The steps would add real reference data to the anonymized events. Nothing was copied. "
+            "Copy with --upcast first, and then name that copy as --store of `wb copy --anonymize`."
+        )
+
+
+def _verdict(section: Section, destination: str, anonymize: bool, still_open: int) -> Verdict:
     if "events_written" not in section.counts:
-        return Report.of("copy", Verdict(refused(section.findings, "Nothing was written."), section.verdict), section)
+        return Verdict(refused(section.findings, "Nothing was written."), section.verdict)
     done = "Anonymized and copied" if anonymize else "Copied"
     events = counted(section.counts["events_written"], "event")
     verdict = Verdict(f"{done} {events} to {without_passwords(destination)}, and read them back.", section.verdict)
     if still_open:
         transactions = counted(still_open, "open transaction")
         verdict.add(f"It lacks whatever {transactions} may yet commit, even before its last event.")
-    return Report.of("copy", verdict, section)
+    return verdict
 
 
 class _Order(NamedTuple):

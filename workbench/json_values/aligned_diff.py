@@ -19,5 +19,5 @@ def explain_diff(left: Any, right: Any) -> Iterator[FieldDiff]:
         texts = [[canonical(encode(item)).decode() for item in side] for side in pair[1:]]
         for levels in DeepDiff(texts[0], texts[1], view="tree").values():
             for level in levels:
-                old, new = (decode(it.encode()) if isinstance(it, str) else ABSENT for it in (level.t1, level.t2))
+                old, new = (decode(item.encode()) if isinstance(item, str) else ABSENT for item in (level.t1, level.t2))
                 yield FieldDiff((*pair.path, *level.path(output_format="list")), old, new)

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
@@ -181,32 +181,54 @@ def why_unreadable(text: bytes) -> str | None:
     except ValueError as error:
         if "out of range" in str(error):
             return "holds a number that Python cannot, with over 4,300 digits or an exponent of over four"
-        if word := re.search(rb"NaN|Infinity", re.sub(rb'(?s)"(?:[^"\\]++|\\.)*+"', b"", text)):
-            return f"holds {word[0].decode()}, which is not JSON"
-        if text.lstrip().startswith((b"<", b"---")):
-            return f"is {'XML' if text.lstrip().startswith(b'<') else 'YAML'}, and only JSON is supported"
-        if re.match(rb"[^{\[\"]*[\x00-\x08\x0e-\x1f]", text):
-            return "is binary, as Avro and Protobuf are, and only JSON is supported"
-        return "is not JSON" if text.strip() else "is empty"
+        return _what_it_is_instead(text)
     return f"is nested deeper than the limit of {MAX_NESTING} levels" if too_deep else None
 
 
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
+def is_plainly_readable(text: bytes) -> bool:
+    """Tell quickly that a text is JSON, and within the limits of size and depth. If not, ask `why_unreadable`."""
+    try:
+        _decode_plain(text)
+    except (ValueError, RecursionError):
+        return False
+    return not may_pass_limits(text)
+
+
+def _what_it_is_instead(text: bytes) -> str:
+    """Name the format of a text that is not JSON."""
+    outside_strings = re.sub(rb'(?s)"(?:[^"\\]++|\\.)*+"', b"", text)
+    if word := re.search(rb"NaN|Infinity", outside_strings):
+        return f"holds {word[0].decode()}, which is not JSON"
+    if text.lstrip().startswith(b"<"):
+        return "is XML, and only JSON is supported"
+    if text.lstrip().startswith(b"---"):
+        return "is YAML, and only JSON is supported"
+    if re.match(rb"[^{\[\"]*[\x00-\x08\x0e-\x1f]", text):
+        return "is binary, as Avro and Protobuf are, and only JSON is supported"
+    return "is not JSON" if text.strip() else "is empty"
+
+
+def _is_too_deep(document: Any) -> bool:
+    level = _containers([document])
     for _ in range(MAX_NESTING):
-        inner = (it.values() if type(it) is dict else it for it in level if type(it) in (dict, list))
-        if not (level := [it for it in chain.from_iterable(inner) if type(it) in (dict, list)]):
+        children = (container.values() if type(container) is dict else container for container in level)
+        level = _containers(chain.from_iterable(children))
+        if not level:
             return False
     return True
+
+
+def _containers(values: Iterable[Any]) -> list[Any]:
+    return [value for value in values if type(value) in (dict, list)]
 
 
 def decode_readable(texts: list[bytes]) -> dict[int, Any]:
     """Like `decode_quickly` for each text that can be used, by its index."""
     with suppress(ValueError, RecursionError):
-        doubtful = [it for it in texts if may_pass_limits(it)]
+        doubtful = [text for text in texts if may_pass_limits(text)]
         if not any(map(why_unreadable, doubtful)):
             return dict(enumerate(map(_decode_plain, texts)))
-    return {at: decode_quickly(it) for at, it in enumerate(texts) if not why_unreadable(it)}
+    return {at: decode_quickly(text) for at, text in enumerate(texts) if not why_unreadable(text)}
 
 
 def may_pass_limits(text: bytes) -> bool:
@@ -218,20 +240,25 @@ def may_pass_limits(text: bytes) -> bool:
 def first_non_json(document: Any) -> tuple[Path, str] | None:
     """Find the first thing in a value that JSON cannot hold. Returns its path, and what it is."""
     for path, value in walk(document):
-        if isinstance(value, dict | list):
-            if len(path) >= MAX_NESTING:
-                return path[:1], f"more than {MAX_NESTING} levels of nesting, or a cycle"
-            if isinstance(value, dict) and not all(isinstance(key, str) and _is_unicode(key) for key in value):
-                return path, "a key that is not text"
-        elif type(value) is str:
-            if not _is_unicode(value):
-                return path, "half a surrogate pair"
-        elif type(value) is float:
-            if not math.isfinite(value):
-                return path, "NaN or infinity"
-        elif value is not None and value is not FORGOTTEN and type(value) not in (bool, int, Number):
-            return path, f"a {type(value).__name__}"
+        if isinstance(value, dict | list) and len(path) >= MAX_NESTING:
+            return path[:1], f"more than {MAX_NESTING} levels of nesting, or a cycle"
+        if what := _non_json(value):
+            return path, what
     return None
+
+
+def _non_json(value: Any) -> str | None:
+    """Describe a value that JSON cannot hold, without a look at the values inside it."""
+    if isinstance(value, dict):
+        has_text_keys = all(isinstance(key, str) and _is_unicode(key) for key in value)
+        return None if has_text_keys else "a key that is not text"
+    if type(value) is str:
+        return None if _is_unicode(value) else "half a surrogate pair"
+    if type(value) is float:
+        return None if math.isfinite(value) else "NaN or infinity"
+    if value is None or value is FORGOTTEN or isinstance(value, list) or type(value) in (bool, int, Number):
+        return None
+    return f"a {type(value).__name__}"
 
 
 def _is_unicode(text: str) -> bool:

@@ -16,7 +16,11 @@ ABSENT: Any = _Absent.ABSENT  # stands for a key or an item that is not there
 
 def children(value: Any) -> Iterable[tuple[Any, Any]]:
     """Return the keys and values of an object, or the indexes and items of an array. A scalar has none."""
-    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, list):
+        return enumerate(value)
+    return ()
 
 
 def walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -29,8 +33,8 @@ def walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 def get(value: Any, path: Iterable[str | int], default: Any = ABSENT) -> Any:
     """Return what is at a path, or `default`."""
     for key in path:
-        keys = range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
-        if key not in keys:
+        is_there = key in range(len(value)) if isinstance(value, list) else isinstance(value, dict) and key in value
+        if not is_there:
             return default
         value = value[key]
     return value

@@ -26,18 +26,28 @@ def with_text(text: bytes | None, path: Sequence[str], value: bytes | None) -> b
     """Return a text with another at a path, or with nothing there for None. A new key comes first, as a tag must."""
     if not path:
         return value
+    key = path[0]
     inner = text and unquoted(text)
     found = members(inner)
-    if not found and value is not None and (inner or b"").strip() not in (b"", b"{}", b"[]", b"null"):
+    if not found and value is not None and not _is_empty(inner):
         raise TypeError("the path leads through a value that is not an object")
-    if path[0] not in found and value is None:
+    if key not in found and value is None:
         return text
-    if (new := with_text(bytes(found.get(path[0], b"")), path[1:], value)) is None:
-        del found[path[0]]
+
+    new = with_text(bytes(found.get(key, b"")), path[1:], value)
+    if new is None:
+        del found[key]
+    elif key in found:
+        found[key] = msgspec.Raw(new)
     else:
-        found = found | {path[0]: msgspec.Raw(new)} if path[0] in found else {path[0]: msgspec.Raw(new)} | found
+        found = {key: msgspec.Raw(new)} | found
     changed = msgspec.json.encode(found)
-    return changed if inner is text else msgspec.json.encode(changed.decode())
+    was_quoted = inner is not text
+    return msgspec.json.encode(changed.decode()) if was_quoted else changed
+
+
+def _is_empty(text: bytes | None) -> bool:
+    return (text or b"").strip() in (b"", b"{}", b"[]", b"null")
 
 
 def unquoted(text: bytes) -> bytes:

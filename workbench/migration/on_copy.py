@@ -38,16 +38,21 @@ def migrate_copy(copy: StoreRef, plan: Plan) -> None:
         return
     with connect_to_copy(copy) as db:
         store = Source(db, copy.layout)
-        if plan.would_renumber() or copy.schema:
-            plan.finish(store)
-            if plan.renumbers and not plan.positioned:
-                raise Fault(NO_POSITION, f"{copy.layout.table} has no unique position, and events would be renumbered.")
-            for fault in left_out_refusals(store, plan) if plan.renumbers else ():
-                raise fault  # which says more than the unique key that would be broken
-            strategy_on_copy(store, plan.renumbers).apply(plan, {})
-            db.update_statistics(copy.layout.table)
-        else:
+        if not (plan.would_renumber() or copy.schema):
             _update_in_place(store, plan)
+            return
+        plan.finish(store)
+        if plan.renumbers:
+            _require_renumberable(store, plan)
+        strategy_on_copy(store, plan.renumbers).apply(plan, {})
+        db.update_statistics(copy.layout.table)
+
+
+def _require_renumberable(copy: Source, plan: Plan) -> None:
+    if not plan.positioned:
+        raise Fault(NO_POSITION, f"{copy.layout.table} has no unique position, and events would be renumbered.")
+    for fault in left_out_refusals(copy, plan):
+        raise fault  # which says more than the unique key that would be broken
 
 
 def _update_in_place(copy: Source, plan: Plan) -> None:

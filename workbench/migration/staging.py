@@ -26,8 +26,9 @@ class Staging:
         self.left_out = [] if further_columns else further
         self._envelope = layout.envelope if further_columns else None
         self.types = {_staged_name(name): _portable_type(store, name) for name in self.extra}
-        for name in self._envelope.with_rest if self._envelope else ():  # what else the payload's column holds
-            self.types[f"source_{getattr(layout, name)}"] = "json"
+        if self._envelope:
+            for name in self._envelope.with_rest:  # what else the payload's column holds
+                self.types[f"source_{getattr(layout, name)}"] = "json"
 
         self.db = private_database(file)
         names = [*COLUMNS, *self.types]

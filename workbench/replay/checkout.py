@@ -35,11 +35,7 @@ def base_of(config: Config, name: str) -> Iterator[Base]:
     working = Path(top or config.root).resolve()
     within = config.root.resolve().relative_to(working)
     if not (top and tree):
-        if not (other := Path(name).resolve()).is_dir():
-            raise WorkbenchError(f"--base {name} is neither a git ref here nor a folder. In CI, fetch the ref first.")
-        # It is the project inside a checkout, a checkout's top, or the project alone.
-        other_top = next((it for it in other.parents if it / within == other), other)
-        yield _base(config, other_top, working, within if (other_top / within).is_dir() else Path())
+        yield _base_in_folder(config, name, working, within)
         return
     with private_folder() as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
@@ -50,6 +46,15 @@ def base_of(config: Config, name: str) -> Iterator[Base]:
         for level in (within, *within.parents):
             _link_node_modules(working, base, level / "node_modules")
         yield _base(config, base, working, within)
+
+
+def _base_in_folder(config: Config, name: str, working: Path, within: Path) -> Base:
+    """The folder is the project inside a checkout, a checkout's top, or the project alone."""
+    folder = Path(name).resolve()
+    if not folder.is_dir():
+        raise WorkbenchError(f"--base {name} is neither a git ref here nor a folder. In CI, fetch the ref first.")
+    top = next((parent for parent in folder.parents if parent / within == folder), folder)
+    return _base(config, top, working, within if (top / within).is_dir() else Path())
 
 
 def _link_node_modules(working: Path, base: Path, folder: Path) -> None:
@@ -72,26 +77,41 @@ def _base(config: Config, top: Path, working: Path, within: Path) -> Base:
     root = top / within
     if not root.is_dir():
         raise WorkbenchError(f"The base has no folder {within}.")
-    own = find_config(root)
-    own = own if own.root == root else Config(root)
-    for key in ("schemas", "upcasters", "projections"):  # a variable may name the working tree's
-        path = Path(root, getattr(own, key) or "").resolve()
-        if os.environ.get(f"WB_{key.upper()}") and path.is_relative_to(working) and not path.is_relative_to(top):
-            own = replace(own, **{key: str(top / path.relative_to(working))})
-    # The same history, whatever the base's configuration says. An editable install's path is turned to the base.
+    own = _config_of_base(root, top, working)
+    # The same history, whatever the base's configuration says.
     project = Project(replace(own, store=config.store, keys=config.keys, layout=config.layout, csv=config.csv))
+    return Base(project, _import_path(root, top, working), top, working, bool(own.keys))
+
+
+def _config_of_base(root: Path, top: Path, working: Path) -> Config:
+    """A folder of the working tree that an environment variable names becomes the base's."""
+    config = find_config(root)
+    if config.root != root:
+        config = Config(root)
+    for key in ("schemas", "upcasters", "projections"):
+        path = Path(root, getattr(config, key) or "").resolve()
+        if os.environ.get(f"WB_{key.upper()}") and _is_in_working_tree(path, top, working):
+            config = replace(config, **{key: str(top / path.relative_to(working))})
+    return config
+
+
+def _import_path(root: Path, top: Path, working: Path) -> list[str]:
+    """An editable install of the working tree becomes one of the base."""
     paths = [Path(entry or ".").resolve() for entry in sys.path]
-    turned = [top / it.relative_to(working) for it in paths if it.is_relative_to(working) and is_users_file(f"{it}/x")]
-    return Base(
-        project, [str(it) for it in (root, *turned, root / "src", *paths) if it.exists()], top, working, bool(own.keys)
-    )
+    editable = [path for path in paths if path.is_relative_to(working) and is_users_file(f"{path}/x")]
+    in_base = [top / path.relative_to(working) for path in editable]
+    return [str(path) for path in (root, *in_base, root / "src", *paths) if path.exists()]
+
+
+def _is_in_working_tree(path: Path, top: Path, working: Path) -> bool:
+    return path.is_relative_to(working) and not path.is_relative_to(top)
 
 
 def modules_from_working_tree(top: Path, working: Path) -> list[str]:
     """List the modules that a base's worker has imported from the working tree by mistake."""
     files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
     paths = [Path(file) for file in files if isinstance(file, str) and is_users_file(file)]
-    return sorted(str(it) for it in paths if it.is_relative_to(working) and not it.is_relative_to(top))
+    return sorted(str(path) for path in paths if _is_in_working_tree(path, top, working))
 
 
 def _git(folder: Path, *arguments: str, **env: str) -> str | None:

@@ -45,9 +45,11 @@ SNAPSHOT_AHEAD = Code(
     "Events may have been lost. If not, delete the snapshot.",
 )
 ORACLE_CODES = {
-    it.name for it in (ORACLE_MISMATCH, MISSING_IN_ORACLE, MISSING_IN_REPLAY, SNAPSHOT_MISMATCH, SNAPSHOT_AHEAD)
+    code.name for code in (ORACLE_MISMATCH, MISSING_IN_ORACLE, MISSING_IN_REPLAY, SNAPSHOT_MISMATCH, SNAPSHOT_AHEAD)
 }
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_FORMATTED_NUMBER = re.compile(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}")
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TRUTH = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
 
@@ -64,7 +66,7 @@ class Difference(msgspec.Struct):
     @property
     def digest(self) -> str:
         """What binds an accepted entry to exactly this difference."""
-        fields = sorted([show_path(it.path), _spelled(it.left), _spelled(it.right)] for it in self.fields)
+        fields = sorted([show_path(path), _spelled(ours), _spelled(theirs)] for path, ours, theirs in self.fields)
         return digest_of(self.code.name, self.projection, same_key(self.key), fields)
 
 
@@ -78,17 +80,25 @@ def _spelled(value: Any) -> str:
 
 def mismatches(state: Any, expected: Any, columns: bool = False) -> list[FieldDiff]:
     """Compare the fields that `expected` has. With `columns` it is a row of SQL or CSV, which has fewer types."""
-    if (
-        columns
-        and len(expected) == 1
-        and (not isinstance(state, dict) or ("state" in expected and "state" not in state))
-    ):
-        (value,) = expected.values()  # the one column holds the whole state
-        return mismatches(state, _parsed(value)) if isinstance(state, dict) else list(_compare(state, value, (), True))
-    if not (isinstance(state, dict) and isinstance(expected, dict)) or not expected:
+    if columns and _holds_whole_state(expected, state):
+        (value,) = expected.values()
+        if isinstance(state, dict):
+            return mismatches(state, _parsed(value))
+        return list(_compare(state, value, (), columns=True))
+    if not (isinstance(state, dict) and isinstance(expected, dict) and expected):
         return list(_compare(state, expected, (), columns))
-    fields = _fields(state, expected, columns)
-    return [it for path, ours, theirs in fields for it in _compare(ours, theirs, path, columns)]
+
+    found: list[FieldDiff] = []
+    for path, ours, theirs in _fields(state, expected, columns):
+        found += _compare(ours, theirs, path, columns)
+    return found
+
+
+def _holds_whole_state(row: dict[str, Any], state: Any) -> bool:
+    """Tell whether a row's only column is the state, and not one of its fields."""
+    if len(row) != 1:
+        return False
+    return not isinstance(state, dict) or ("state" in row and "state" not in state)
 
 
 def says_anything(state: Any, expected: Any, columns: bool) -> bool:
@@ -117,7 +127,8 @@ def _column(state: Any, name: str) -> tuple[Path, Any]:
 
 def _compare(ours: Any, theirs: Any, path: Path, columns: bool) -> Iterator[FieldDiff]:
     if isinstance(ours, dict | list) and columns:
-        theirs, columns = _parsed(theirs), False
+        theirs = _parsed(theirs)
+        columns = False
     for pair in diff(ours, theirs, partial(_same, columns=columns), path):
         number = _as_number(pair.right) if isinstance(pair.right, str) and not isinstance(pair.left, str) else None
         yield pair if number is None else pair._replace(right=codec.decode(format(number, "f").encode()))
@@ -132,34 +143,52 @@ def _same(pair: FieldDiff, columns: bool) -> bool:
     if isinstance(ours, bool):
         return ours is (_TRUTH.get(str(theirs).strip().lower()) if columns else theirs)
     if isinstance(ours, str) and isinstance(theirs, str):
-        # Saving a file may change every line break in it, also those inside cells.
-        lines = columns and re.split(r"\r\n?|\n", ours) == re.split(r"\r\n?|\n", theirs)
-        if lines or same_key(ours) == same_key(theirs) or _same_instant(ours, theirs):
-            return True
-        if columns and _ISO_DAY.match(ours) and looks_like_a_time(theirs) and not _ISO_DAY.match(theirs):
-            raise WorkbenchError(
-                f"The oracle writes a date under '{show_path(path)}' in another form than ISO 8601. "
-                'Export it like 2024-01-31, or set `time_format` under [csv], as to ["%d.%m.%Y", "%d.%m.%Y %H:%M"].'
-            )
+        return _same_text(path, ours, theirs, columns)
+    return _same_number(path, ours, theirs)
+
+
+def _same_text(path: Path, ours: str, theirs: str, columns: bool) -> bool:
+    """Raises an error for a date in a form that cannot be compared."""
+    if same_key(ours) == same_key(theirs) or _same_instant(ours, theirs):
+        return True
+    if not columns:
         return False
-    if isinstance(ours, int | float) and isinstance(theirs, str) and _as_number(theirs) is None:
-        if re.fullmatch(r"[^\w]{0,3}\d[\d.,'\u2019\s]*[^\w]{0,3}", theirs):
-            raise WorkbenchError(
-                f"The oracle writes a number under '{show_path(path)}' with separators or a unit, which can be "
-                "read in several ways. Export plain numbers, such as 1234.50, or set `decimal` under [csv]."
-            )
-        return False
-    number, other = _as_number(ours), _as_number(theirs)
-    return number is not None and other is not None and (number == other or _float_error(number, other))
+    if _LINE_BREAK.split(ours) == _LINE_BREAK.split(theirs):  # saving a file may change those inside cells too
+        return True
+    if _ISO_DAY.match(ours) and looks_like_a_time(theirs) and not _ISO_DAY.match(theirs):
+        raise WorkbenchError(
+            f"The oracle writes a date under '{show_path(path)}' in another form than ISO 8601. "
+            'Export it like 2024-01-31, or set `time_format` under [csv], as to ["%d.%m.%Y", "%d.%m.%Y %H:%M"].'
+        )
+    return False
+
+
+def _same_number(path: Path, ours: Any, theirs: Any) -> bool:
+    """Raises an error for a number that can be read in several ways."""
+    our_number = _as_number(ours)
+    their_number = _as_number(theirs)
+    if our_number is not None and their_number is not None:
+        return our_number == their_number or _float_error(our_number, their_number)
+    is_text_for_number = isinstance(ours, int | float) and isinstance(theirs, str) and their_number is None
+    if is_text_for_number and _FORMATTED_NUMBER.fullmatch(theirs):
+        raise WorkbenchError(
+            f"The oracle writes a number under '{show_path(path)}' with separators or a unit, which can be "
+            "read in several ways. Export plain numbers, such as 1234.50, or set `decimal` under [csv]."
+        )
+    return False
 
 
 def _float_error(ours: Decimal, theirs: Decimal) -> bool:
     """Tell whether two sums differ only as floats do that were added up in another order, or not as floats."""
-    noisy = [
-        it for it in (ours, theirs) if 12 <= len(it.normalize().as_tuple().digits) <= 17 and it != it.to_integral()
-    ]
+    if not (_has_float_noise(ours) or _has_float_noise(theirs)):
+        return False
     gap = abs(ours - theirs)
-    return bool(noisy) and gap < Decimal("0.001") and gap <= max(abs(ours) / 10**13, Decimal("1e-9"))
+    return gap < Decimal("0.001") and gap <= max(abs(ours) / 10**13, Decimal("1e-9"))
+
+
+def _has_float_noise(number: Decimal) -> bool:
+    """Tell whether a number is like 0.30000000000000004."""
+    return 12 <= len(number.normalize().as_tuple().digits) <= 17 and number != number.to_integral()
 
 
 def _as_number(value: Any) -> Decimal | None:
@@ -169,7 +198,7 @@ def _as_number(value: Any) -> Decimal | None:
 
 def _same_instant(ours: str, theirs: str) -> bool:
     try:
-        return all(re.match(r"\d{4}-\d\d-\d\d", it) for it in (ours, theirs)) and instant(ours) == instant(theirs)
+        return bool(_ISO_DAY.match(ours) and _ISO_DAY.match(theirs)) and instant(ours) == instant(theirs)
     except ValueError:
         return False
 

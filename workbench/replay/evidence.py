@@ -23,24 +23,42 @@ NOTHING_CHECKED = Code(
 
 def missing_evidence(project: Project, source: Source, selection: Selection, stats: ReplayStats) -> Findings:
     """Find what makes a replay prove less than it seems to."""
-    kinds = [Kind(*it) if project.catalog.versions(it[0]) else Kind(it[0], 1) for it in stats.stored]
-    findings = Findings(project.unloadable(kinds))
-    if findings or stats.findings:
-        return findings
-    matched = any(kind in project.catalog for kind in kinds)
+    kinds = [Kind(type, version if project.catalog.versions(type) else 1) for type, version in stats.stored]
+    unloadable = Findings(project.unloadable(kinds))
+    if unloadable or stats.findings:
+        return unloadable
     if not stats.counts["events_read"]:
-        where = "in the chosen streams of" if selection.partial else "in"
-        when = " up to that moment" if source.at_checkpoint else ""
-        findings.add(NOTHING_CHECKED, f"There are no events {where} {source.shown}{when}.")
-    elif project.catalog and not matched:
-        findings.add(NOTHING_CHECKED, "No schema matches the type of any stored event.")
-    elif not matched and not stats.counts["events_handled"]:
-        findings.add(NOTHING_CHECKED, "There is no schema, and no handler, for any stored event. Try `wb init`.")
-    elif fault := only_text(project.catalog, stats.counts, kinds):
-        findings.extend(Findings([fault]))
-    elif not selection.partial and not source.at_checkpoint:
-        return Findings(_misspelt_types(project, {kind.type for kind in kinds}))
-    for stream_id in () if findings or selection.keys else selection.streams:
+        return Findings([_no_events(source, selection)])
+    if fault := _no_schemas(project.catalog, stats, kinds) or only_text(project.catalog, stats.counts, kinds):
+        return Findings([fault])
+    if selection.partial or source.at_checkpoint:
+        return _missing_streams(source, selection)
+
+    stored = {kind.type for kind in kinds}
+    return Findings([*_misspelt_folders(project, stored), *_misspelt_handlers(project, stored)])
+
+
+def _no_events(source: Source, selection: Selection) -> Fault:
+    where = "in the chosen streams of" if selection.partial else "in"
+    when = " up to that moment" if source.at_checkpoint else ""
+    return Fault(NOTHING_CHECKED, f"There are no events {where} {source.shown}{when}.")
+
+
+def _no_schemas(catalog: Catalog, stats: ReplayStats, kinds: list[Kind]) -> Fault | None:
+    if any(kind in catalog for kind in kinds):
+        return None
+    if catalog:
+        return Fault(NOTHING_CHECKED, "No schema matches the type of any stored event.")
+    if not stats.counts["events_handled"]:
+        return Fault(NOTHING_CHECKED, "There is no schema, and no handler, for any stored event. Try `wb init`.")
+    return None
+
+
+def _missing_streams(source: Source, selection: Selection) -> Findings:
+    findings = Findings()
+    if selection.keys:  # then the store itself has named the streams
+        return findings
+    for stream_id in selection.streams:
         if not source.count(Selection(streams=(stream_id,))):
             findings.add(NOTHING_CHECKED, f"A chosen stream is not in {source.shown}.", stream_id=stream_id)
     return findings
@@ -49,40 +67,53 @@ def missing_evidence(project: Project, source: Source, selection: Selection, sta
 def only_text(catalog: Catalog, counts: Counter[str], kinds: Iterable[Kind]) -> Fault | None:
     """Find a log whose payloads are all strings, such as base64 or XML, of which no schema says more than that."""
     documents = [catalog[kind].document for kind in kinds if kind in catalog]
-    looks_inside = any(isinstance(it, dict) and it.keys() & {"enum", "const", "pattern"} for it in documents)
+    keywords = {keyword for document in documents if isinstance(document, dict) for keyword in document}
+    looks_inside = not keywords.isdisjoint({"enum", "const", "pattern"})
     if 0 < counts["events_read"] == counts["payloads_only_text"] and not looks_inside:
         message = "Each payload is a string that holds no JSON object, as with XML or base64, so nothing is checked."
         return Fault(NOTHING_CHECKED, message)
     return None
 
 
-def _misspelt_types(project: Project, stored: Set[str]) -> Iterator[Fault]:
-    """`stored` has every type in the log. A schema that is named like no other may be that of a new type."""
-    catalog = project.catalog
-    arriving = sorted({*stored, *(kind.type for step in project.chain.steps for kind in step.targets)})
-    unmatched = [type for type in arriving if not catalog.versions(type)]
+def _arriving_types(project: Project, stored: Set[str]) -> list[str]:
+    """List the types that are in the log, or that a step makes."""
+    made = {kind.type for step in project.chain.steps for kind in step.targets}
+    return sorted(made.union(stored))
+
+
+def _misspelt_folders(project: Project, stored: Set[str]) -> Iterator[Fault]:
+    """Find schemas that no event has, and that are named almost like a type without one. Others may be of new types."""
+    arriving = _arriving_types(project, stored)
+    without_schema = [type for type in arriving if not project.catalog.versions(type)]
     families = set(map(family_of, arriving))
-    for kind, schema in catalog.items():
-        for type in unmatched if kind.family not in families else ():
+    for kind, schema in project.catalog.items():
+        if kind.family in families:
+            continue
+        for type in without_schema:
             if _letters(type) == _letters(kind.type):
                 message = f"No event has the type {kind.type}, and {type} has no schema. Rename the schemas' folder."
                 yield Fault(UNKNOWN_TYPE, message, schema.place)
+
+
+def _misspelt_handlers(project: Project, stored: Set[str]) -> Iterator[Fault]:
+    """Find handlers that no event would ever reach."""
+    arriving = _arriving_types(project, stored)
     for projection in project.projections:
+        unhandled = [type for type in arriving if type not in projection.handlers]
         for type, place in projection.places.items():
-            unknown = type not in stored and not catalog.versions(type)
-            meant = [
-                other
-                for other in arriving
-                if other not in projection.handlers
-                and (family_of(other) == family_of(type) or (unknown and _one_slip_apart(type, other)))
-            ]
-            if meant:
-                yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}. Did you mean '{meant[0]}'?", place)
-            elif unknown and catalog:
-                hint = did_you_mean(type, arriving)
-                yield Fault(
-                    UNKNOWN_TYPE, f"{projection.name} handles {type}, which has no schema or event.{hint}", place
-                )
+            is_unknown = type not in stored and not project.catalog.versions(type)
+            if meant := _type_meant(type, unhandled, is_unknown):
+                yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}. Did you mean '{meant}'?", place)
+            elif is_unknown and project.catalog:
+                message = f"{projection.name} handles {type}, which has no schema or event."
+                yield Fault(UNKNOWN_TYPE, message + did_you_mean(type, arriving), place)
+
+
+def _type_meant(handled: str, unhandled: list[str], is_unknown: bool) -> str | None:
+    for type in unhandled:
+        if family_of(type) == family_of(handled) or (is_unknown and _one_slip_apart(handled, type)):
+            return type
+    return None
 
 
 def _letters(type: str) -> str:
@@ -90,6 +121,7 @@ def _letters(type: str) -> str:
 
 
 def _one_slip_apart(handled: str, other: str) -> bool:
-    left, right = _letters(re.sub(rf"\.v{VERSION}$", "", handled)), _letters(other)
+    left = _letters(re.sub(rf"\.v{VERSION}$", "", handled))
+    right = _letters(other)
     common = sum(block.size for block in SequenceMatcher(None, left, right).get_matching_blocks())
     return left == right or (common > 2 and max(len(left), len(right)) - common == 1)

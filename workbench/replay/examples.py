@@ -167,9 +167,8 @@ class ExampleBuilder:
         return next(self._reader.stream(stream_id), None) is not None
 
     def _lost_fields(self, found: Sequence[FieldDiff], stream_id: str) -> set[str]:
-        """A field that the code has lost stands in it no more. It is no data if the stream has no word of it."""
-        lost = {str(each.path[0]) for each in found if each.left is ABSENT and len(each.path) == 1}
-        names = {name for name in lost if is_name(name) and name.isascii()}
+        """Name the fields that only production has, and that may be shown: the stream holds no word of their names."""
+        names = set(filter(_looks_like_a_field, _only_on_the_right(found)))
         if not names or not self._has_stream(stream_id):
             return set()
         for row in self._reader.rows_of(stream_id):
@@ -180,3 +179,11 @@ class ExampleBuilder:
 
 def _words_of(name: str) -> list[bytes]:
     return [word.encode() for word in name.lower().split("_") if word]
+
+
+def _only_on_the_right(found: Sequence[FieldDiff]) -> list[str]:
+    return [str(pair.path[0]) for pair in found if pair.left is ABSENT and len(pair.path) == 1]
+
+
+def _looks_like_a_field(name: str) -> bool:
+    return is_name(name) and name.isascii()

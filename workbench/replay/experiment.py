@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from workbench.events import Row
+from workbench.events import Kind, Row
 from workbench.guard.bypass import bypass
 from workbench.guard.entry import install_guard
 from workbench.json_values import codec
@@ -30,6 +30,7 @@ from workbench.replay.reader import Reader, StoredEvent
 from workbench.results.findings import Fault
 from workbench.schemas.fields import FieldPath, Spot
 from workbench.stores.source import EVERYTHING, Partition, Selection, Source, StoreRef
+from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Hop
 
 WHOLE_LOG_LIMIT = 200_000  # events. A longer log is not replayed again for the sake of an example
@@ -106,15 +107,20 @@ def _may_see_personal_values(project: Project, names: tuple[str, ...]) -> bool:
     """Tell whether any mark lies on a way to these projections' handlers. A step's context is such a way too."""
     marks = marks_of(project)
     suspects = Suspects(project)
-    chain = project.chain
-    handled = {type for each in project.projections if each.name in names for type in each.handlers}
+    handled = {type for projection in project.projections if projection.name in names for type in projection.handlers}
     for kind in project.catalog:
-        reached = [kind, *(target for step in chain.steps_from(kind) for target in step.targets)]
-        is_read = any(each.type in handled or each.family in chain.needed for each in reached)
-        step = chain.leaving.get(kind)
-        if is_read and (marks.of(kind).holds_personal or (step and suspects.looks_up_personal(step))):
+        if not _is_read(project.chain, kind, handled):
+            continue
+        step = project.chain.leaving.get(kind)
+        if marks.of(kind).holds_personal or (step and suspects.looks_up_personal(step)):
             return True
     return marks.metadata.holds_personal
+
+
+def _is_read(chain: Chain, kind: Kind, handled: set[str]) -> bool:
+    """Tell whether a stored kind, or one that it becomes, reaches a handler or a step's context."""
+    reached = [kind, *(target for step in chain.steps_from(kind) for target in step.targets)]
+    return any(other.type in handled or other.family in chain.needed for other in reached)
 
 
 class _Trace(NamedTuple):

@@ -72,23 +72,37 @@ def _is_valid(node: Node, row: Row) -> bool:
 class _Lookahead:
     def __init__(self, executor: Executor, guard: GuardContext, batched: set[Any]) -> None:
         chain = executor.chain
-        self._executor, self._guard, self._batched = Executor(chain, executor.decode), guard, batched
+        self._executor = Executor(chain, executor.decode)
+        self._guard = guard
+        self._batched = batched
         self._on_the_way = {kind for kind in chain.catalog if not batched.isdisjoint(chain.steps_from(kind))}
 
     def over(self, events: Iterator[StoredEvent]) -> Iterator[StoredEvent]:
-        guard = self._guard
-        for batch in in_batches(events, lambda it: it.row):
-            wave: list[_Ahead] = []
-            for row in (it.row for it in batch if not it.fault):
-                with suppress(Fault, ValueError, RecursionError):
-                    if (node := self._executor.node(row.type, row.version)).kind in self._on_the_way:
-                        wave.append((row, node, node.admit(row)))
-            # A step in Python before a program's runs twice, and its calls to stubs count once.
-            calls, listeners, guard.on_call = guard.calls.copy(), guard.on_call, []
-            while wave and not guard.faults:
-                wave = list(self._advance(wave))
-            guard.row, guard.calls, guard.on_call = None, calls, listeners
+        for batch in in_batches(events, lambda stored: stored.row):
+            self._ask_ahead(self._first_wave(batch))
             yield from batch
+
+    def _first_wave(self, batch: list[StoredEvent]) -> list[_Ahead]:
+        """List the events that will meet a program's step. The replay itself reports those that cannot be read."""
+        wave: list[_Ahead] = []
+        for row in (stored.row for stored in batch if not stored.fault):
+            with suppress(Fault, ValueError, RecursionError):
+                node = self._executor.node(row.type, row.version)
+                if node.kind in self._on_the_way:
+                    wave.append((row, node, node.admit(row)))
+        return wave
+
+    def _ask_ahead(self, wave: list[_Ahead]) -> None:
+        """A step in Python before a program's runs twice, so its calls to stubs do not count here."""
+        guard = self._guard
+        calls = guard.calls.copy()
+        listeners = guard.on_call
+        guard.on_call = []
+        while wave and not guard.faults:
+            wave = list(self._advance(wave))
+        guard.row = None
+        guard.calls = calls
+        guard.on_call = listeners
 
     def _advance(self, wave: list[_Ahead]) -> Iterator[_Ahead]:
         by_node: dict[Node, list[_Ahead]] = {}

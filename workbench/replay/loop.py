@@ -86,7 +86,9 @@ class Loop:
         projections: Sequence[Projection] = (),
         show_values: bool = False,
     ) -> None:
-        self.reader, self.partition, self.show_values = reader, partition, show_values
+        self.reader = reader
+        self.partition = partition
+        self.show_values = show_values
         self.project: Project = reader.project
         self.executor = executor or Executor(self.project.chain, self.project.decode)
         self.states: dict[Projection, Any] = {projection: {} for projection in projections}
@@ -99,28 +101,34 @@ class Loop:
 
     def run(self, *observers: Observer[Any]) -> ReplayStats:
         """Replay the partition."""
-        hooks = [name for name in vars(Observer) if name.startswith("on_")]
-        # Only overridden methods are called, since each call costs as much as validating a small event.
-        self._on = {
-            name: [getattr(it, name) for it in observers if getattr(type(it), name) is not getattr(Observer, name)]
-            for name in hooks
-        }
+        self._on = _listeners_by_hook(observers)
         self.executor.on_hop = self._on["on_hop"]
         self._accepted = AcceptedEvents(self.project.config.root, self.executor, self.reader.source.layout.digests)
         self.project.read_lookups(self.reader.source)
         with ExitStack() as stack:
-            for projection in self.states:
-                self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
-                if self.excuses_sql:
-                    projection.expect_missing_rows(self.states[projection])
-            self.guard = stack.enter_context(self.project.guarded())
-            self.guard.on_call = self._on["on_call"]
-            self.guard.is_experiment = self.is_experiment
-            self.guard.show_values = self.show_values
-            self.guard.read_stream = None if self.partition.log_order else self.reader.rows_of
+            self._open_states(stack)
+            self._enter_guard(stack)
             events = self.reader.read(self.partition)
             self._replay(batching_programs(events, self.project, self.executor, self.guard))
             self._tell("on_end")
+        self._gather_counts()
+        return self.stats
+
+    def _open_states(self, stack: ExitStack) -> None:
+        for projection in self.states:
+            self.states[projection] = stack.enter_context(projection.new_states(*self.project.scratch))
+            if self.excuses_sql:
+                projection.expect_missing_rows(self.states[projection])
+
+    def _enter_guard(self, stack: ExitStack) -> None:
+        self.guard = stack.enter_context(self.project.guarded())
+        self.guard.on_call = self._on["on_call"]
+        self.guard.is_experiment = self.is_experiment
+        self.guard.show_values = self.show_values
+        self.guard.read_stream = None if self.partition.log_order else self.reader.rows_of
+
+    def _gather_counts(self) -> None:
+        """Add what the guard, the reader and the executor have counted."""
         stats = self.stats
         stats.calls.update(self.guard.calls)
         if self.executor.misses.counts and not self.is_experiment:
@@ -130,18 +138,21 @@ class Loop:
         stats.counts += Counter(events_later=self.reader.later, events_backdated=self.reader.backdated)
         for node in self.executor.nodes.values():
             stats.stored += Counter({(node.type, node.version): node.stored})
-        return stats
 
     def scan(self, *observers: Observer[Any]) -> ReplayStats:
         """Only read the partition: run no step and no projection."""
-        listeners, stream, read = [it.on_read for it in observers], None, 0
+        listeners = [observer.on_read for observer in observers]
+        stream = None
+        read = 0
         with ExitStack() as self.resources:
-            for read, stored in enumerate(self.reader.read(self.partition), 1):  # noqa: B007
+            for stored in self.reader.read(self.partition):
+                read += 1
                 if stream is None or stream.id != stored.row.stream_id:
                     stream = StreamState(self.executor, stored.row.stream_id)
                 for listener in listeners:
                     listener(stored, stream)
-                stream.sequence, stream.index = stored.row.sequence, stream.index + 1
+                stream.sequence = stored.row.sequence
+                stream.index += 1
         self.stats.counts += Counter(events_read=read, payloads_only_text=self.reader.texts)
         return self.stats
 
@@ -236,7 +247,8 @@ class Loop:
     def _load(self, load: Callable[[Row], Any], row: Row, stream: StreamState) -> None:
         """Load the model of an event that no handler takes. Its validators run as a handler would."""
         try:
-            self.guard.index, self.guard.event = stream.index, row.as_event(None)
+            self.guard.index = stream.index
+            self.guard.event = row.as_event(None)
         except ValueError:
             raise _unreadable_envelope(row) from None
         load(row)
@@ -310,7 +322,7 @@ class Loop:
         guard = self.guard
         guard.row = guard.event = None
         # What the guard blocked is the cause of whatever crashed next.
-        causes = list({(it.code, it.message, it.place): it for it in guard.faults}.values()) or [fault]
+        causes = list({(cause.code, cause.message, cause.place): cause for cause in guard.faults}.values()) or [fault]
         guard.faults.clear()
         self.stats.counts["streams_set_aside"] += not stream.set_aside
         stream.set_aside = True
@@ -320,27 +332,40 @@ class Loop:
 
     def _end(self, streams: dict[str, StreamState]) -> None:
         """End these streams, and hand over the states that they have made."""
-        counts, by_stream = self.stats.counts, not self.partition.log_order
+        counts = self.stats.counts
+        owner = None  # of the states, unless they are made from the whole log
         for stream in streams.values():
-            if stream.held and not stream.set_aside and not self.reader.source.at_checkpoint:
-                try:
-                    stream.finish()
-                except Fault as fault:
-                    self._fail(fault, stream.stored, stream)
+            if stream.held:
+                self._require_no_waiting_merge(stream)
             counts["streams"] += 1
             counts["events_delivered"] += stream.index
-        owner = stream if streams and by_stream else None
-        for projection, states in self.states.items():
-            if states and not (owner and owner.set_aside):
-                counts["states"] += len(states)
-                if projection.result or self._on["on_state"]:
-                    for key, state in states.items():
-                        self._hand_over(projection, key, state, owner.id if owner else "")
-            states.clear()
+            if not self.partition.log_order:
+                owner = stream
+        self._end_states(owner)
         for listener in self._on["on_stream_end"]:
             for stream in streams.values():
                 listener(stream)
         streams.clear()
+
+    def _require_no_waiting_merge(self, stream: StreamState) -> None:
+        """A replay to a checkpoint may end between the parts of a merge."""
+        if stream.set_aside or self.reader.source.at_checkpoint:
+            return
+        try:
+            stream.finish()
+        except Fault as fault:
+            self._fail(fault, stream.stored, stream)
+
+    def _end_states(self, owner: StreamState | None) -> None:
+        are_complete = owner is None or not owner.set_aside
+        stream_id = owner.id if owner else ""
+        for projection, states in self.states.items():
+            if states and are_complete:
+                self.stats.counts["states"] += len(states)
+                if projection.result or self._on["on_state"]:
+                    for key, state in states.items():
+                        self._hand_over(projection, key, state, stream_id)
+            states.clear()
 
     def _hand_over(self, projection: Projection, key: Any, state: Any, stream_id: str) -> None:
         try:
@@ -376,6 +401,16 @@ class Loop:
             return
         keyed = any(projection.key for projection in self.states)
         self.stats.findings.add_fault(fault, lambda: self.examples.of_fault(fault, row, keyed))
+
+
+def _listeners_by_hook(observers: Sequence[Observer[Any]]) -> dict[str, list[Any]]:
+    """Only overridden methods are listed, since each call costs as much as validating a small event."""
+    listeners: dict[str, list[Any]] = {hook: [] for hook in vars(Observer) if hook.startswith("on_")}
+    for hook in listeners:
+        for observer in observers:
+            if getattr(type(observer), hook) is not getattr(Observer, hook):
+                listeners[hook].append(getattr(observer, hook))
+    return listeners
 
 
 def _unreadable_envelope(row: Row) -> Fault:

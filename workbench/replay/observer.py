@@ -28,8 +28,12 @@ class StreamState(Stream):
     __slots__ = ("id", "index", "read", "sequence", "set_aside")
 
     def __init__(self, executor: Executor, id: str) -> None:
-        self.executor, self.earlier, self.context, self.held = executor, None, {}, ()
-        self.id, self.defaulted = id, None
+        self.executor = executor
+        self.earlier = None
+        self.context = {}
+        self.held = ()
+        self.id = id
+        self.defaulted = None
         self.read = self.index = 0  # how many events were stored, and how many the chain has delivered
         self.sequence: Any = None
         self.set_aside = False  # after a fault

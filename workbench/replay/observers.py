@@ -24,7 +24,10 @@ APP_CANNOT_LOAD = Code(
     "The application's own mapper cannot load an event as the migration would store it.",
     'Have the step give what the class takes. If the mapper has no `class_version`, set `version = ""` under [layout].',
 )
-EVENTS, NUMBERS, CALLS = "(events)", "(numbers)", "(calls)"  # these are compared as if they were projections
+# These are compared as if they were projections.
+EVENTS = "(events)"
+NUMBERS = "(numbers)"
+CALLS = "(calls)"
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -40,7 +43,8 @@ class States(Observer[list[Item]]):
     """Collects the final states of the named projections, or of all."""
 
     def __init__(self, loop: Loop, names: Container[str] | None = None) -> None:
-        self._names, self._states = names, list[Item]()
+        self._names = names
+        self._states = list[Item]()
 
     def on_state(self, projection: Projection, key: Any, state: Any) -> None:
         if self._names is None or projection.name in self._names:
@@ -70,7 +74,8 @@ class Calls(Observer[list[Item]]):
 
     def __init__(self, loop: Loop) -> None:
         self._by_stream = not loop.partition.log_order
-        self._digest, self._items = b"", list[Item]()
+        self._digest = b""
+        self._items = list[Item]()
 
     def on_call(self, stub: str, arguments: Any) -> None:
         texts = [stub, *map(_argument, arguments.items() if isinstance(arguments, dict) else [arguments])]
@@ -98,8 +103,10 @@ class Digest(Observer[bytes]):
 
     def __init__(self, loop: Loop, exact: bool = False) -> None:
         """With `exact`, payloads count byte for byte, which is quicker. Else only their values count."""
-        self._exact, self._by_stream = exact, not loop.partition.log_order
-        self.hash, self._position = hashlib.sha256(), 0
+        self._exact = exact
+        self._by_stream = not loop.partition.log_order
+        self.hash = hashlib.sha256()
+        self._position = 0
 
     def on_event(self, row: Row, stream: StreamState) -> None:
         if not self._by_stream:  # the pass in the log's order has the same events again
@@ -132,22 +139,26 @@ class DigestsByKey(Observer[list[Item]]):
     """Makes a digest of each stream's events, of its numbers, and of each final state."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._found = loop, dict[tuple[str, str], bytes]()
-        self._events, self._numbers = Digest(loop), hashlib.sha256()
+        self._loop = loop
+        self._found = dict[tuple[str, str], bytes]()
+        self._events = Digest(loop)
+        self._numbers = hashlib.sha256()
 
     def on_event(self, row: Row, stream: StreamState) -> None:
         self._events.on_event(row, stream)
         self._numbers.update(_pack((row.position, row.sequence)))
 
     def on_state(self, projection: Projection, key: Any, state: Any) -> None:
-        name, text = (projection.name, plain_key(key)), fingerprint(state).encode(errors="backslashreplace")
+        name = (projection.name, plain_key(key))
+        text = fingerprint(state).encode(errors="backslashreplace")
         self._found[name] = hashlib.sha256(self._found.get(name, b"") + text).digest()  # 1 and "1" share a name
 
     def on_stream_end(self, stream: StreamState) -> None:
         if not self._loop.partition.log_order and (stream.index or stream.set_aside):
             self._events.on_stream_end(stream)
             self._found |= {(EVENTS, stream.id): self._events.result(), (NUMBERS, stream.id): self._numbers.digest()}
-        self._events, self._numbers = Digest(self._loop), hashlib.sha256()
+        self._events = Digest(self._loop)
+        self._numbers = hashlib.sha256()
 
     def result(self) -> list[Item]:
         return [Item(*name, digest) for name, digest in self._found.items()]
@@ -170,7 +181,8 @@ class BadEvents(Observer[list[AcceptedEntry]]):
     """Lists every event that `wb accept` could record, also those behind a stream's first."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._entries = loop, list[AcceptedEntry]()
+        self._loop = loop
+        self._entries = list[AcceptedEntry]()
         self._raw: dict[tuple[Any, Any], Row] = {}  # of the latest event, and of those that a merge is holding
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
@@ -208,7 +220,8 @@ class AppLoads(Observer[None]):
         self._loop = loop
 
     def on_change(self, change: Change, stream: StreamState) -> None:
-        app, raw = self._loop.project.app, change.stored.raw
+        app = self._loop.project.app
+        raw = change.stored.raw
         try:
             if app and change.outcome != "skipped":
                 self._loop.guard.call(raw, app.load, raw)

@@ -13,7 +13,7 @@ from workbench.json_values.paths import ABSENT
 from workbench.privacy.aliases import keyed_by_times
 from workbench.project import Project
 from workbench.replay import differences
-from workbench.replay.comparison import Comparison, DuplicateKey, same_key
+from workbench.replay.comparison import Comparison, DuplicateKey, Pair, same_key
 from workbench.replay.differences import Difference, mismatches, says_anything
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.examples import ExampleBuilder
@@ -65,9 +65,11 @@ class OracleCheck:
     ) -> None:
         self.project = project
         self.selection = selection
+        self._chosen = set(map(same_key, selection.streams))
         self.comparison = comparison
         self._spool_folder = spool_folder
         self.keyed = {projection.name for projection in project.projections if projection.key}
+        self._places = {projection.name: projection.place for projection in project.projections}
         self.oracles: dict[str, Oracle] = {}  # by projection, if it gave any answer
         self.checkpoints: dict[str, int] = {}
         self.snapshots = tuple(str(oracle.projection) for oracle in oracles if oracle.snapshots)
@@ -88,7 +90,8 @@ class OracleCheck:
         self.before_snapshots: set[str] = set()  # the steps that snapshots have judged
 
     def _read(self, reader: OracleReader) -> None:
-        oracle, names = reader.oracle, set()
+        oracle = reader.oracle
+        names = set()
 
         def answers() -> Iterator[Item]:
             for name, key, state in reader.answers():
@@ -100,8 +103,15 @@ class OracleCheck:
         except DuplicateKey:
             raise WorkbenchError(f"{oracle.name} has two rows for one key. It needs one state per key.") from None
         self.oracles |= dict.fromkeys(sorted(names), oracle)
-        self.checkpoints |= dict.fromkeys(names, reader.checkpoint) if reader.checkpoint is not None else {}
-        self._empty += [] if names else [oracle.name]
+        if reader.checkpoint is not None:
+            self.checkpoints |= dict.fromkeys(names, reader.checkpoint)
+        if not names:
+            self._empty.append(oracle.name)
+
+    @property
+    def at_the_end(self) -> list[str]:
+        """The projections whose oracles have no checkpoint, and so judge the final states."""
+        return [name for name in self.oracles if name not in self.checkpoints]
 
     def observers(self, names: list[str]) -> tuple[MakeObserver, ...]:
         """Return the observers whose results `add` needs, for a replay that is judged for these projections."""
@@ -126,21 +136,37 @@ class OracleCheck:
     def differences(self) -> Iterator[Difference]:
         """Yield every difference, accepted or not."""
         yield from self._from_snapshots
-        self._compared, chosen = 0, set(map(same_key, self.selection.streams))
+        self._compared = 0
         for name, oracle in self.oracles.items():
-            for key, ours, theirs in () if name in self.keyed and self._incomplete else self.comparison.pairs(name):
-                unread = same_key(key) not in chosen if chosen else not self.selection.samples(key)
-                if ours is None and name not in self.keyed and (unread or same_key(key) in self._set_aside):
+            if name in self.keyed and self._incomplete:
+                continue
+            for pair in self.comparison.pairs(name):
+                if pair.left is None and name not in self.keyed and not self._was_replayed(pair.key):
                     continue
                 self._compared += 1
-                state, expected = (ABSENT if it is None else codec.decode(it) for it in (ours, theirs))
-                if not self._informative.get(name):
-                    self._informative[name] = None in (ours, theirs) or says_anything(state, expected, oracle.columns)
-                if ours is None or theirs is None:
-                    code = differences.MISSING_IN_REPLAY if ours is None else differences.MISSING_IN_ORACLE
-                    yield Difference(code, name, key, [FieldDiff((), state, expected)])
-                elif ours != theirs and (found := mismatches(state, expected, oracle.columns)):
-                    yield Difference(differences.ORACLE_MISMATCH, name, key, found)
+                if difference := self._difference(name, pair, oracle.columns):
+                    yield difference
+
+    def _was_replayed(self, stream_id: str) -> bool:
+        """Tell whether a stream was chosen, and was not set aside."""
+        if same_key(stream_id) in self._set_aside:
+            return False
+        return same_key(stream_id) in self._chosen if self._chosen else self.selection.samples(stream_id)
+
+    def _difference(self, name: str, pair: Pair, has_columns: bool) -> Difference | None:
+        key, ours, theirs = pair
+        state = ABSENT if ours is None else codec.decode(ours)
+        expected = ABSENT if theirs is None else codec.decode(theirs)
+        if ours is None or theirs is None:
+            self._informative[name] = True
+            code = differences.MISSING_IN_REPLAY if ours is None else differences.MISSING_IN_ORACLE
+            return Difference(code, name, key, [FieldDiff((), state, expected)])
+
+        if not self._informative.get(name):
+            self._informative[name] = says_anything(state, expected, has_columns)
+        if ours != theirs and (found := mismatches(state, expected, has_columns)):
+            return Difference(differences.ORACLE_MISMATCH, name, key, found)
+        return None
 
     def verdict(self, examples: ExampleBuilder, replay_failed: bool) -> OracleVerdict:
         """Turn the differences that are not accepted into findings."""
@@ -148,28 +174,35 @@ class OracleCheck:
         known = {entry.digest for entry in accepted}
         keyed_by = {entry.keyed_by for entry in accepted} - {0}
         still_there: set[str] = set()
-        places = {projection.name: projection.place for projection in self.project.projections}
         verdict = OracleVerdict(self.checkpoints, self._incomplete and not self.keyed.isdisjoint(self.oracles))
-        for each in self.differences():
-            if known and (digests := known.intersection(_digests(each, examples, keyed_by))):
+        for difference in self.differences():
+            if known and (digests := known.intersection(_digests(difference, examples, keyed_by))):
                 still_there |= digests
-                verdict.accepted.add(each.digest)
-                continue
-            keyed = each.projection in self.keyed
-            fault = Fault(each.code, self._message(each), places[each.projection])
-            verdict.findings.add_fault(fault, partial(self._example, examples, each))
-            verdict.different += 1
-            verdict.streams += [each.key] if not keyed and len(verdict.streams) < KEYS_LISTED else []
-        verdict.compared, complete = (
-            self._compared,
-            not self.selection.partial and not self._is_past and not replay_failed,
-        )
-        for problem in self._nothing_checked(complete, replay_failed or bool(verdict.findings)):
+                verdict.accepted.add(difference.digest)
+            else:
+                self._report(verdict, difference, examples)
+        verdict.compared = self._compared
+
+        is_complete = not (self.selection.partial or self._is_past or replay_failed)
+        for problem in self._nothing_checked(is_complete, replay_failed or bool(verdict.findings)):
             verdict.findings.add(NOTHING_CHECKED, problem)
-        # An entry may be about the configured oracle, which `--against` has only replaced for this run.
-        judged = {*self.oracles, *self.snapshots}.difference(self.project.config.oracles if self._against else ())
-        verdict.stale = [it for it in accepted if complete and it.digest not in still_there and it.about in judged]
+        if is_complete:
+            verdict.stale = self._stale(accepted, still_there)
         return verdict
+
+    def _report(self, verdict: OracleVerdict, difference: Difference, examples: ExampleBuilder) -> None:
+        fault = Fault(difference.code, self._message(difference), self._places[difference.projection])
+        verdict.findings.add_fault(fault, partial(self._example, examples, difference))
+        verdict.different += 1
+        if difference.projection not in self.keyed and len(verdict.streams) < KEYS_LISTED:
+            verdict.streams.append(difference.key)
+
+    def _stale(self, accepted: list[AcceptedEntry], still_there: set[str]) -> list[AcceptedEntry]:
+        """List the accepted differences that are gone."""
+        judged = {*self.oracles, *self.snapshots}
+        if self._against:  # which has replaced the configured oracle only for this run
+            judged.difference_update(self.project.config.oracles)
+        return [entry for entry in accepted if entry.digest not in still_there and entry.about in judged]
 
     def _message(self, difference: Difference) -> str:
         oracle = self.oracles.get(difference.projection)
@@ -187,12 +220,14 @@ class OracleCheck:
 
     def _nothing_checked(self, complete: bool, failed: bool) -> Iterator[str]:
         yield from (f"There are no rows in {name}." for name in self._empty)
-        for name in (name for name, informative in self._informative.items() if not informative):
-            yield f"Each column of {self.oracles[name].name} is empty, and is no field of {name}."
+        for name, is_informative in self._informative.items():
+            if not is_informative:
+                yield f"Each column of {self.oracles[name].name} is empty, and is no field of {name}."
         if self._against and not (self._compared or failed or self._empty):
             yield f"No row of {self._against} can be judged by the chosen streams."
-        for name in self._without_snapshot if complete else ():
-            yield f"No snapshot in the store has the shape of a state of {name}."
+        if complete:
+            for name in self._without_snapshot:
+                yield f"No snapshot in the store has the shape of a state of {name}."
 
 
 def _digests(difference: Difference, examples: ExampleBuilder, keyed_by: set[int | Literal["time"]]) -> list[str]:

@@ -36,30 +36,36 @@ class Oracle(OracleSettings, frozen=True):
     @property
     def name(self) -> str:
         """What messages call it."""
-        return (
-            Path(self.file).name
-            if self.file
-            else f"the {'tables' if self.tables else 'query'} of [oracles.{self.projection}]"
-        )
+        if self.file:
+            return Path(self.file).name
+        return f"the {'tables' if self.tables else 'query'} of [oracles.{self.projection}]"
 
 
 def configured_oracles(project: Project, against: Path | None) -> list[Oracle]:
     """Return the project's oracles. `--against` takes the place of `[oracles]`."""
     if against:
         return [Oracle(file=str(against))]
-    found, root = [], project.config.root
-    for name, settings in project.config.oracles.items():
-        where = f"[oracles.{name}]"
-        _check_projection(project, name, where)
-        oracle = Oracle(**msgspec.structs.asdict(settings))
-        given = sum(map(bool, (oracle.query, oracle.file, oracle.tables)))
-        if given > 1 or not (given or oracle.snapshots):
-            raise WorkbenchError(f"{where} needs one of `query`, `file` and `tables`, or `snapshots = true`.")
-        if oracle.tables and not any(it.name == name and it.table_names for it in project.projections):
-            raise WorkbenchError(f"{where}: `tables` is for a SqlProjection.")
-        paths = {"file": oracle.file and str(root / oracle.file), "store": oracle.store and locate(oracle.store, root)}
-        found.append(msgspec.structs.replace(oracle, projection=name, **paths))
-    return found
+    return [_configured(project, name, settings) for name, settings in project.config.oracles.items()]
+
+
+def _configured(project: Project, name: str, settings: OracleSettings) -> Oracle:
+    where = f"[oracles.{name}]"
+    _check_projection(project, name, where)
+    sources = sum(map(bool, (settings.query, settings.file, settings.tables)))
+    if sources > 1 or not (sources or settings.snapshots):
+        raise WorkbenchError(f"{where} needs one of `query`, `file` and `tables`, or `snapshots = true`.")
+    if settings.tables and not _tables_of(project, name):
+        raise WorkbenchError(f"{where}: `tables` is for a SqlProjection.")
+
+    root = project.config.root
+    oracle = Oracle(**msgspec.structs.asdict(settings), projection=name)
+    file = oracle.file and str(root / oracle.file)
+    store = oracle.store and locate(oracle.store, root)
+    return msgspec.structs.replace(oracle, file=file, store=store)
+
+
+def _tables_of(project: Project, name: str) -> list[str]:
+    return [table for projection in project.projections if projection.name == name for table in projection.table_names]
 
 
 def absent_oracles(project: Project) -> list[str]:
@@ -90,8 +96,7 @@ def _can_be_asked(project: Project, source: Source, name: str) -> bool:
                 next(source.db.records(query), None)
     except WorkbenchError:
         return False
-    tables = [table for each in project.projections if each.name == name for table in each.table_names]
-    return not oracle.tables or all(map(source.db.tables_named, tables))
+    return not oracle.tables or all(map(source.db.tables_named, _tables_of(project, name)))
 
 
 def not_asked(absent: list[str]) -> str:
@@ -118,7 +123,7 @@ class OracleReader:
 
     def answers(self) -> Iterator[Answer]:
         """Yield its rows. Under `[oracles.NAME]` only that projection's, since several may share a file."""
-        return (it for it in self._all_answers() if self.oracle.projection in (None, it[0]))
+        return (answer for answer in self._all_answers() if self.oracle.projection in (None, answer[0]))
 
     def _all_answers(self) -> Iterator[Answer]:
         oracle = self.oracle
@@ -144,7 +149,7 @@ class OracleReader:
 
     def _rows(self, db: Database) -> Iterator[Answer]:
         """The tables' own column types read production's rows, as they read the replay's."""
-        projection: Any = next(it for it in self.project.projections if it.name == self.oracle.projection)
+        projection: Any = next(each for each in self.project.projections if each.name == self.oracle.projection)
         try:
             with db.for_sqlalchemy() as connection:
                 yield from ((projection.name, key, plain(state)) for key, state in projection.rows(connection.execute))
@@ -176,22 +181,29 @@ class OracleReader:
         return int(values[0])
 
     def _answer(self, record: dict[str, Any], where: str) -> Answer:
-        record = {name.lower() if name.lower() in OWN_COLUMNS else name: it for name, it in record.items()}
-        if record.get("key") in (None, "") or not (self.oracle.columns or "state" in record):
-            shape = (
-                "a column named `key`, which is neither null nor empty" if self.oracle.columns else '"key" and "state"'
-            )
-            raise WorkbenchError(f"{where}: each row needs {shape}.")
-        key = record.pop("key")  # a stream's id that is stored as bytes is shown in hexadecimal
-        key, name = (
-            key.hex() if isinstance(key, bytes) else plain_key(key),
-            record.pop("projection", None) or self.oracle.projection,
-        )
+        record = {name.lower() if name.lower() in OWN_COLUMNS else name: value for name, value in record.items()}
+        self._require_key_and_state(record, where)
+        key = record.pop("key")
+        key = key.hex() if isinstance(key, bytes) else plain_key(key)  # as a stream's id in bytes is shown
+        name = self._projection_named(record.pop("projection", None), where)
+        if not self.oracle.columns:
+            return name, key, record["state"]
+        if not record:
+            raise WorkbenchError(f"{where}: there is nothing to compare besides `key`.")
+        return name, key, plain(record)
+
+    def _require_key_and_state(self, record: dict[str, Any], where: str) -> None:
+        has_key = record.get("key") not in (None, "")
+        if self.oracle.columns and not has_key:
+            raise WorkbenchError(f"{where}: each row needs a column named `key`, which is neither null nor empty.")
+        if not self.oracle.columns and not (has_key and "state" in record):
+            raise WorkbenchError(f'{where}: each row needs "key" and "state".')
+
+    def _projection_named(self, in_row: Any, where: str) -> str:
+        name = in_row or self.oracle.projection
         if name is None:
             if len(self.project.projections) != 1:
                 raise WorkbenchError(f"{where}: say which projection the row is for, in a field `projection`.")
-            name = self.project.projections[0].name
+            return self.project.projections[0].name
         _check_projection(self.project, str(name), where)
-        if self.oracle.columns and not record:
-            raise WorkbenchError(f"{where}: there is nothing to compare besides `key`.")
-        return name, key, plain(record) if self.oracle.columns else record["state"]
+        return str(name)

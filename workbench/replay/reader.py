@@ -41,13 +41,17 @@ class StoredEvent(msgspec.Struct, frozen=True, gc=False):
 
 def in_batches(items: Iterable[T], row_of: Callable[[T], Row]) -> Iterator[list[T]]:
     """Yield lists that are bounded in rows and in bytes."""
-    batch, size = [], 0
+    batch = []
+    size = 0
     for item in items:
         batch.append(item)
-        if (size := size + len(row_of(item).data)) > BATCH_BYTES or len(batch) == BATCH_ROWS:
+        size += len(row_of(item).data)
+        if size > BATCH_BYTES or len(batch) == BATCH_ROWS:
             yield batch
-            batch, size = [], 0
-    yield from [batch] if batch else []
+            batch = []
+            size = 0
+    if batch:
+        yield batch
 
 
 def _unreadable(at_rest: Row, raw: Row, fault: Fault) -> StoredEvent:
@@ -68,7 +72,9 @@ class Reader:
     def __init__(
         self, project: Project, source: Source, new_keys: "NewKeys | None" = None, catalog: Catalog | None = None
     ) -> None:
-        self.project, self.source, self._new_keys = project, source, new_keys
+        self.project = project
+        self.source = source
+        self._new_keys = new_keys
         self._catalog = catalog
         self.without_version = 0  # how many rows had none, and were read as their type's first
         self.texts = 0  # how many payloads were nothing but a string
@@ -101,8 +107,8 @@ class Reader:
 
     def _with_keys(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Fetch the keys of many rows at once."""
-        for batch in in_batches(rows, lambda it: it):
-            if ids := key_ids_in(b"".join([it.data for it in batch])):
+        for batch in in_batches(rows, lambda row: row):
+            if ids := key_ids_in(b"".join([row.data for row in batch])):
                 self._keyring.prefetch(ids)
             yield from batch
 
@@ -189,7 +195,8 @@ class Reader:
         return Keyring.of(self.project, self._new_keys)
 
     def _resolve(self, row: Row, at_rest: Row, raw: Row) -> StoredEvent:
-        catalog, key = self.catalog, (row.type, row.version)
+        catalog = self.catalog
+        key = (row.type, row.version)
         if row.version == BY_SHAPE and (known := catalog.versions(row.type)):
             fitting = [kind.version for kind in fitting_kinds(catalog, row)]
             version = fitting[-1] if fitting else known[-1].version

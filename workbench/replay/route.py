@@ -39,8 +39,11 @@ class Route:
         self.store = store = source.pin()
         if not replay.only_reads:
             workers.project.read_lookups(source)
-        self.replay, self.source = replay, source
-        self.workers, self.selection, self.total = workers, selection, source.count(selection)
+        self.replay = replay
+        self.source = source
+        self.workers = workers
+        self.selection = selection
+        self.total = source.count(selection)
         self.ranges = ranges or source.ranges(selection, self.total)
         self.tasks = [Task(store, source.partition(each, extra=extra), replay) for each in self.ranges]
         self.keyed_task = Task(store, source.partition(selection, log_order=True), replay) if keyed else None

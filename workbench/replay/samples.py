@@ -86,7 +86,8 @@ class StreamSample(msgspec.Struct):
 
     def add(self, other: "StreamSample") -> None:
         """Add another partition's."""
-        lengths, self.longest = self.lengths | other.lengths, max(self.longest, other.longest)
+        lengths = self.lengths | other.lengths
+        self.longest = max(self.longest, other.longest)
         chosen = heapq.nsmallest(STREAMS_SAMPLED, lengths, key=lambda id: (crc32(id[::-1].encode()), id))
         self.lengths = {id: lengths[id] for id in chosen}
 
@@ -95,7 +96,8 @@ class Streams(Observer[StreamSample]):
     """Samples streams."""
 
     def __init__(self, loop: Loop) -> None:
-        self._sample, self._lengths = StreamSample(), dict[str, int]()
+        self._sample = StreamSample()
+        self._lengths = dict[str, int]()
 
     def on_stream_end(self, stream: StreamState) -> None:
         self._lengths[stream.id] = stream.read
@@ -103,6 +105,7 @@ class Streams(Observer[StreamSample]):
             self.result()
 
     def result(self) -> StreamSample:
-        lengths, self._lengths = self._lengths, {}
-        self._sample.add(StreamSample(lengths, max(((it, id) for id, it in lengths.items()), default=(0, ""))))
+        lengths = self._lengths
+        self._lengths = {}
+        self._sample.add(StreamSample(lengths, max(((length, id) for id, length in lengths.items()), default=(0, ""))))
         return self._sample

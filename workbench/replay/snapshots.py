@@ -34,11 +34,13 @@ class SnapshotCheck(Observer[SnapshotResult]):
         self._projections = [projection for projection in loop.states if projection.name in names]
         self._executor = Executor(loop.project.chain, loop.project.decode)  # a snapshot's type may have steps too
         self._waiting: dict[str, dict[int, list[Row]]] = {}
-        for raw in loop.reader.source.snapshots(loop.partition.selection) if self._projections else ():
-            self._waiting.setdefault(raw.stream_id, {}).setdefault(raw.sequence, []).append(raw)
+        if self._projections:
+            for raw in loop.reader.source.snapshots(loop.partition.selection):
+                self._waiting.setdefault(raw.stream_id, {}).setdefault(raw.sequence, []).append(raw)
         self._differences: dict[tuple[str, str], Difference] = {}
         self._compared: set[tuple[str, str]] = set()
-        self._passed, self._steps = set[Step](), set[Step]()
+        self._passed = set[Step]()
+        self._steps = set[Step]()
 
     def on_hop(self, hop: Hop) -> None:
         self._passed.add(hop.step)
@@ -50,7 +52,8 @@ class SnapshotCheck(Observer[SnapshotResult]):
                     self._compare(projection, snapshot)
 
     def _compare(self, projection: Projection, snapshot: Row) -> None:
-        counts, key = self._loop.stats.counts, (projection.name, snapshot.stream_id)
+        counts = self._loop.stats.counts
+        key = (projection.name, snapshot.stream_id)
         state = self._loop.result(projection, self._loop.states[projection][snapshot.stream_id])
         try:
             state = as_json(state)
@@ -63,14 +66,15 @@ class SnapshotCheck(Observer[SnapshotResult]):
         counts["snapshots_compared"] += 1
         self._compared.add(key)
         self._steps |= self._passed
-        if found := [it for it in mismatches(state, expected) if not _is_renamed(it, state, expected)]:
+        if found := [pair for pair in mismatches(state, expected) if not _is_renamed(pair, state, expected)]:
             known = self._differences.setdefault(key, Difference(SNAPSHOT_MISMATCH, *key, sequence=snapshot.sequence))
             # Later snapshots build on an earlier one's error, so only a further field or gap is news.
-            gaps = {(it.path, _gap(it)) for it in known.fields}
-            known.fields = known.fields + [it for it in found if (it.path, _gap(it)) not in gaps]
+            gaps = {(pair.path, _gap(pair)) for pair in known.fields}
+            known.fields = known.fields + [pair for pair in found if (pair.path, _gap(pair)) not in gaps]
 
     def _state_in(self, projection: Projection, raw: Row) -> Any:
-        loop, stream = self._loop, Stream(self._executor)
+        loop = self._loop
+        stream = Stream(self._executor)
         try:
             if projection.restore:
                 return as_json(loop.result(projection, loop.call_projection(projection, projection.restore, raw)))
@@ -95,7 +99,9 @@ class SnapshotCheck(Observer[SnapshotResult]):
             for at in sorted(snapshots.keys() - self._sequences_now(stream_id))
         ]
         return SnapshotResult(
-            [*self._differences.values(), *ahead], {name for name, _ in self._compared}, {it.name for it in self._steps}
+            [*self._differences.values(), *ahead],
+            {name for name, _ in self._compared},
+            {step.name for step in self._steps},
         )
 
     def _sequences_now(self, stream_id: str) -> set[int]:
@@ -117,5 +123,5 @@ def _is_renamed(pair: FieldDiff, state: Any, snapshot: Any) -> bool:
 
 
 def _gap(pair: FieldDiff) -> Any:
-    both_numbers = all(type(it) is int for it in pair[1:])
+    both_numbers = all(type(value) is int for value in pair[1:])
     return pair.left - pair.right if both_numbers else codec.encode(pair[1:])

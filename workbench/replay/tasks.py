@@ -55,7 +55,8 @@ class Result(msgspec.Struct):
 
 def run_task(project: Project, task: Task) -> Result:
     """Replay one partition."""
-    replay, partition = task.replay, task.partition
+    replay = task.replay
+    partition = task.partition
     chain = Chain(project.catalog, []) if replay.only_reads else project.chain
     projections = [
         each

@@ -6,7 +6,7 @@ what is read and decoded.
 
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import groupby, islice
@@ -14,7 +14,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from workbench.events import Row
+from workbench.events import Event, Row
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.project import Project
@@ -28,7 +28,11 @@ from workbench.stores.sql.expressions import parameter
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.steps import Step
 
-_EVENTS, _BYTES = 2000, 4 << 20  # that are timed: of the sampled streams together, and of the longest one
+# The most that is timed: of the sampled streams together, and of the longest one.
+_EVENTS = 2000
+_BYTES = 4 << 20
+_ON_THE_FLY = 0
+_MIGRATED = 1
 _SECONDS = 0.02  # for each step and repeat
 _Call = tuple[Row, Callable[..., Any], Sequence[Any]]
 
@@ -71,52 +75,79 @@ class _Loaded(NamedTuple):
 
     def fetch_and_upcast(self, row_seconds: float) -> tuple[float, float]:
         """Return the seconds on the fly, and migrated."""
-        rows, query = len(self.stored), self.query_seconds
+        rows = len(self.stored)
+        query = self.query_seconds
         each = min(row_seconds, query / max(rows, 1))
         return query + self.step_seconds, query + each * (len(self.upcast) - rows)
+
+
+class _Measured(NamedTuple):
+    """The seconds of each part of a replay."""
+
+    streams: list[_Loaded]  # the sampled ones, and last the longest
+    row_seconds: float  # to fetch one more row
+    steps: list[dict[str, float]]  # in each round: by step, over the whole log
+    folds: list[list[list[float]]]  # in each round: for each stream, on each route
+
+    def route(self, route: int, stored_rows: int, rows: int) -> RouteTime:
+        """Scale the parts to a log that has `stored_rows` now, and `rows` on this route."""
+        scale = stored_rows / max(1, sum(len(stream.stored) for stream in self.streams[:-1]))
+        replays = []
+        for steps, folds in zip(self.steps, self.folds, strict=True):
+            folding = scale * sum(seconds[route] for seconds in folds[:-1])
+            upcasting = sum(steps.values()) if route == _ON_THE_FLY else 0
+            replays.append(self.row_seconds * rows + folding + upcasting)
+        loads = [self._load_seconds(index, route) for index in range(len(self.streams))]
+        return RouteTime(replays, median(loads[:-1]), max(loads))
+
+    def _load_seconds(self, index: int, route: int) -> float:
+        stream = self.streams[index]
+        folding = median(folds[index][route] for folds in self.folds)
+        return (stream.fetch_and_upcast(self.row_seconds)[route] + folding) * stream.scale
 
 
 def time_routes(project: Project, request: TimingRequest) -> Timing:
     """In a worker that has run no step yet, time both routes."""
     with request.store.open() as source, project.guarded() as guard:
-        timer, rounds, total = _Timer(project, source, guard), range(request.repeat), request.stored.total()
+        timer = _Timer(project, source, guard)
         gc.disable()
         try:
-            by_step = [timer.steps(request.samples, it, request.repeat) for it in rounds]
-            streams, reading = timer.load_all(request.streams), timer.reading()
-            by_stream = [[timer.stream(it) for it in streams] for _ in range(request.repeat + 1)][1:]
+            measured = timer.measure(request)
         finally:
             gc.enable()
             guard.faults.clear()  # they have been looked for
-        routes, scale = [], total / max(1, sum(len(it.stored) for it in streams[:-1]))
-        for side, rows in enumerate((total, request.migrated)):
-            replays = [
-                reading * rows + scale * sum(it[side] for it in times[:-1]) + (0 if side else sum(steps.values()))
-                for steps, times in zip(by_step, by_stream, strict=True)
-            ]
-            loads = [
-                (it.fetch_and_upcast(reading)[side] + median(times[at][side] for times in by_stream)) * it.scale
-                for at, it in enumerate(streams)
-            ]
-            routes.append(RouteTime(replays, median(loads[:-1]), max(loads)))
-        costs = Counter({name: median(it[name] for it in by_step) for name in by_step[0]})
+        stored = request.stored.total()
+        routes = [measured.route(_ON_THE_FLY, stored, stored), measured.route(_MIGRATED, stored, request.migrated)]
+        costs = Counter({name: median(steps[name] for steps in measured.steps) for name in measured.steps[0]})
         return Timing(source.db.engine, routes, dict(costs.most_common()))
 
 
 class _Timer:
     def __init__(self, project: Project, source: Source, guard: GuardContext) -> None:
-        self._project, self._source, self._guard, self._reader = project, source, guard, Reader(project, source)
-        self._executor, self._steps = (
-            Executor(project.chain, project.decode),
-            {it.name: it for it in project.chain.steps},
-        )
+        self._project = project
+        self._source = source
+        self._guard = guard
+        self._reader = Reader(project, source)
+        self._executor = Executor(project.chain, project.decode)
+        self._steps = {step.name: step for step in project.chain.steps}
         # One whose states are rows needs its tables, and costs both routes the same.
-        self._projections = [it for it in project.projections if not it.table_names]
-        table, layout = source.table, source.layout
+        self._projections = [projection for projection in project.projections if not projection.table_names]
+
+        table = source.table
         self._needed = sa.select(source.stream_id(table), *source.content(table))
-        same = [it == parameter(f"key{at}") for at, it in enumerate(source.stream_key(table))]
-        order = [source.column(table, it) for it in (layout.sequence or layout.position,) if it]
-        self._one_stream = source.db.compile(self._needed.where(*same).order_by(*order).limit(_EVENTS))
+        of_stream = [part == parameter(f"key{at}") for at, part in enumerate(source.stream_key(table))]
+        query = self._needed.where(*of_stream).limit(_EVENTS)
+        if order := source.layout.sequence or source.layout.position:
+            query = query.order_by(source.column(table, order))
+        self._one_stream = source.db.compile(query)
+
+    def measure(self, request: TimingRequest) -> _Measured:
+        """Time each part."""
+        steps = [self.steps(request.samples, round, request.repeat) for round in range(request.repeat)]
+        streams = self.load_all(request.streams)
+        row_seconds = self.reading()
+        folds = [[self.stream(stream) for stream in streams] for _ in range(request.repeat + 1)]
+        return _Measured(streams, row_seconds, steps, folds[1:])  # the first round only warms up
 
     def load_all(self, sample: StreamSample) -> list[_Loaded]:
         """Load as many of the sampled streams as are timed, and last the longest."""
@@ -175,26 +206,39 @@ class _Timer:
 
     def reading(self) -> float:
         """Return the seconds that fetching one more row takes."""
+        count = 0
+        size = 0
         with closing(self._source.db.each(self._needed.limit(_EVENTS))) as rows:
-            count, size, started = 0, 0, perf_counter() if next(rows, None) else 0.0
-            for count, row in enumerate(rows, 1):  # noqa: B007
-                if (size := size + len(row[3])) > _BYTES:
+            next(rows, None)  # which pays for the query
+            started = perf_counter()
+            for row in rows:
+                count += 1
+                size += len(row[3])
+                if size > _BYTES:
                     break
             return (perf_counter() - started) / count if count else 0.0
 
     def stream(self, loaded: _Loaded) -> list[float]:
         """Return the seconds of decoding and folding a stream, as it is stored and as it is migrated."""
-        decode, calls = self._project.decode, list[_Call]()
+        folding = self._call(list(self._handler_calls(loaded.upcast)))
+        return [folding + _decoding_seconds(loaded.stored), folding + _decoding_seconds(loaded.upcast)]
+
+    def _handler_calls(self, rows: list[Row]) -> Iterator[_Call]:
         for projection in self._projections:
             states: dict[Any, Any] = {}
-            for row in (it for it in loaded.upcast if it.type in projection.handlers):
-                with suppress(Fault, ValueError):
-                    event, load = row.as_event(decode(row.data), decode), self._project.loaders.get(row.type)
-                    event.model = load and self._guard.call(row, load, row)
-                    calls.append((row, projection.apply, (states, event)))
-        folding = self._call(calls)
-        texts = [[row.data for row in rows] for rows in (loaded.stored, loaded.upcast)]
-        return [folding + min(_seconds(partial(_decode_all, it)) for _ in range(2)) for it in texts]
+            for row in rows:
+                if row.type in projection.handlers and (event := self._event_of(row)):
+                    yield row, projection.apply, (states, event)
+
+    def _event_of(self, row: Row) -> Event | None:
+        decode = self._project.decode
+        try:
+            event = row.as_event(decode(row.data), decode)
+            if load := self._project.loaders.get(row.type):
+                event.model = self._guard.call(row, load, row)
+        except (Fault, ValueError):
+            return None
+        return event
 
     def steps(self, samples: Samples, round: int, rounds: int) -> dict[str, float]:
         """Return each step's seconds in one replay. Each round has other inputs, since a step may cache its work."""
@@ -205,22 +249,30 @@ class _Timer:
                 continue
             inputs = list(sample.inputs.values())
             self._call([self._step_call(step, inputs[-1])])  # which may import something, or start a program
-            own, first, again, done = inputs[round % len(inputs) :: rounds], 0.0, 0.0, 0
-            for some in (own[at : at + 10] for at in range(0, len(own), 10)):
-                if first < _SECONDS:
-                    first += self._call([self._step_call(step, it) for it in some])
-                    again += self._call([self._step_call(step, it) for it in some])
-                    done += len(some)
+            first, again = self._first_and_second_call(step, inputs[round % len(inputs) :: rounds])
             new = len(inputs) / sample.times.total()  # the share of inputs that a replay has not met before
-            found[name] += (new * first + (1 - new) * again) / done * sample.count
+            found[name] += (new * first + (1 - new) * again) * sample.count
         return found
+
+    def _first_and_second_call(self, step: Step, inputs: list[StoredHop]) -> tuple[float, float]:
+        """Return the mean seconds of a call with a new input, and with one that the step has had."""
+        first = 0.0
+        again = 0.0
+        done = 0
+        while done < len(inputs) and first < _SECONDS:
+            hops = inputs[done : done + 10]
+            first += self._call([self._step_call(step, hop) for hop in hops])
+            again += self._call([self._step_call(step, hop) for hop in hops])
+            done += len(hops)
+        return first / done, again / done
 
     def _step_call(self, step: Step, hop: StoredHop) -> _Call:
         assert step.function
         return hop.row, step.function, hop.arguments(step, self._executor)
 
     def _call(self, calls: Iterable[_Call]) -> float:
-        guard, started = self._guard, perf_counter()
+        guard = self._guard
+        started = perf_counter()
         for guard.row, function, arguments in calls:
             try:  # noqa: SIM105
                 function(*arguments)
@@ -228,6 +280,11 @@ class _Timer:
                 pass
         guard.row = None
         return perf_counter() - started
+
+
+def _decoding_seconds(rows: list[Row]) -> float:
+    decode_all = partial(_decode_all, [row.data for row in rows])
+    return min(_seconds(decode_all) for _ in range(2))
 
 
 def _decode_all(texts: list[bytes]) -> None:

@@ -66,7 +66,9 @@ class Schema:
 
         self.draft = draft_of(document)
         self.document = {**document, "$schema": self.draft} if isinstance(document, dict) else document
-        self.place, self.uri, self.retrieve = place, uri, retrieve
+        self.place = place
+        self.uri = uri
+        self.retrieve = retrieve
         self._validator = jsonschema_rs.JsonTextValidator(
             self.document, formats=later_formats(self.draft), validate_formats=True, retriever=retrieve, base_uri=uri
         )

@@ -1,6 +1,7 @@
 """Writing a new store in the default layout: never over existing events, resumably, and reading it back."""
 
 import gzip
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice, zip_longest
@@ -17,7 +18,7 @@ from workbench.json_values import codec
 from workbench.stores.layout import Layout
 from workbench.stores.opening import UNFINISHED, is_log_file, open_store
 from workbench.stores.sql import sa
-from workbench.stores.sql.database import Database, Loader, Rejected
+from workbench.stores.sql.database import BATCH_BYTES, Database, Loader, Rejected
 from workbench.stores.sql.dialects.registry import connect
 from workbench.stores.sql.expressions import cast, column
 from workbench.stores.table import EventTable
@@ -101,42 +102,53 @@ def create_events_table(db: Database, version_type: str, types: Types) -> None:
 
 
 def _to_table(transfer: Transfer, db: Database) -> None:
-    staged = transfer.staged
-    types = transfer.types
-    advance = transfer.advance
-    versions = staged.all(sa.select(cast(staged.table("events").c.version, "text")).distinct())
-    with db.transaction():
-        if not db.columns("events"):
-            version_type = "integer" if all(text.isdigit() for (text,) in versions if text) else "text"
-            create_events_table(
-                db, version_type, {it: types.get(it, "timestamptz") for it in list(staged.columns("events"))[5:]}
-            )
-        if not db.columns(UNFINISHED):
-            db.create(UNFINISHED, column("format", "integer"))
-    names, store = list(staged.columns("events")), EventTable(db, Layout())
+    _begin_copy(transfer, db)
+    names = list(transfer.staged.columns("events"))
+    store = EventTable(db, Layout())
     if missing := [name for name in names if name not in store.columns]:
         raise WorkbenchError(f"The table `events` in {db.shown} lacks the columns {', '.join(missing)}.")
     done = db.count(store.table)
-    if not _agree(islice(_staged_rows(staged), done), store, names, transfer):
+    if not _agree(islice(_staged_rows(transfer.staged), done), store, names, transfer):
         raise _Occupied(
             f"{db.shown} holds the beginning of another copy, or of the store as it was. "
             "Delete the rows of its table `events`, or name a new store."
         )
-    advance(done)
-    loader = Loader(db, "events", names)
-    try:
-        for row in islice(_staged_rows(staged), done, None):
-            loader.add(_for_table(row, db), len(row[5]) + len(row[6] or b""))
-            advance(1)
-        loader.flush()
-    except Rejected:
-        _load_one_by_one(islice(_staged_rows(staged), db.count(store.table), None), db, names)
-    if not _agree(_staged_rows(staged), store, names, transfer):
+
+    transfer.advance(done)
+    _load(transfer, store, names, done)
+    if not _agree(_staged_rows(transfer.staged), store, names, transfer):
         raise WorkbenchError(f"What was read back from {db.shown} differs from what was written. Do not use it.")
     with db.transaction():
         db.advance_counter("events", "position")
         transfer.complete(db)
         db.drop(db.define(UNFINISHED))
+
+
+def _begin_copy(transfer: Transfer, db: Database) -> None:
+    """Create the table, and mark the copy as unfinished, unless an earlier run has done so."""
+    staged = transfer.staged
+    versions = staged.all(sa.select(cast(staged.table("events").c.version, "text")).distinct())
+    version_type = "integer" if all(text.isdigit() for (text,) in versions if text) else "text"
+    after_version = list(staged.columns("events"))[5:]
+    types = {name: transfer.types.get(name, "timestamptz") for name in after_version}  # only the time has no type
+    with db.transaction():
+        if not db.columns("events"):
+            create_events_table(db, version_type, types)
+        if not db.columns(UNFINISHED):
+            db.create(UNFINISHED, column("format", "integer"))
+
+
+def _load(transfer: Transfer, store: EventTable, names: list[str], done: int) -> None:
+    """Insert the staged rows after the first `done`."""
+    db = store.db
+    loader = Loader(db, "events", names)
+    try:
+        for row in islice(_staged_rows(transfer.staged), done, None):
+            loader.add(_for_table(row, db), len(row[5]) + len(row[6] or b""))
+            transfer.advance(1)
+        loader.flush()
+    except Rejected:
+        _load_one_by_one(islice(_staged_rows(transfer.staged), db.count(store.table), None), db, names)
 
 
 def _load_one_by_one(rows: Iterator[Sequence[Any]], db: Database, names: list[str]) -> None:
@@ -152,9 +164,12 @@ def _load_one_by_one(rows: Iterator[Sequence[Any]], db: Database, names: list[st
 def _for_table(row: Sequence[Any], db: Database) -> tuple[Any, ...]:
     position, stream_id, sequence, type, version, data, metadata, time, *further = row
     try:
-        data, metadata = data.decode(), metadata and metadata.decode()
+        data = data.decode()
+        metadata = metadata and metadata.decode()
         if db.typed_columns:  # which have no empty value but null
-            version, metadata, time = version if version != "" else None, metadata or None, instant(time)
+            version = version if version != "" else None
+            metadata = metadata or None
+            time = instant(time)
     except ValueError:
         if db.typed_columns:
             raise WorkbenchError(f"{db.engine} cannot hold the payload or the time at position {position}.") from None
@@ -170,7 +185,7 @@ def _to_file(transfer: Transfer, path: Path) -> None:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         draft.touch(OWNER_ONLY)
-        with opener(draft, "wb") as file:
+        with io.BufferedWriter(opener(draft, "wb"), BATCH_BYTES) as file:
             for row in _staged_rows(staged):
                 file.write(_line(names, row, as_json))
                 transfer.advance(1)
@@ -184,9 +199,10 @@ def _to_file(transfer: Transfer, path: Path) -> None:
 
 
 def _line(names: list[str], row: Sequence[Any], as_json: set[str]) -> bytes:
-    position, data, metadata = row[0], row[5], row[6]
-    if reason := codec.why_unreadable(data) or (metadata and codec.why_unreadable(metadata)):
-        raise WorkbenchError(f"JSON Lines cannot hold the event at position {position}: it {reason}.")
+    position, _, _, _, _, data, metadata = row[:7]
+    _require_json(data, position)
+    if metadata:
+        _require_json(metadata, position)
     values = {}
     for name, value in zip(names, row, strict=True):
         if name not in as_json:
@@ -196,6 +212,11 @@ def _line(names: list[str], row: Sequence[Any], as_json: set[str]) -> bytes:
             text = value.encode() if isinstance(value, str) else value
             values[name] = msgspec.Raw(text.replace(b"\n", b" ").replace(b"\r", b" "))
     return codec.encode(values) + b"\n"
+
+
+def _require_json(text: bytes, position: int) -> None:
+    if not codec.is_plainly_readable(text) and (reason := codec.why_unreadable(text)):
+        raise WorkbenchError(f"JSON Lines cannot hold the event at position {position}: it {reason}.")
 
 
 def _agree(expected: Iterator[Sequence[Any]], store: EventTable, names: list[str], transfer: Transfer) -> bool:
@@ -214,21 +235,22 @@ def _agree(expected: Iterator[Sequence[Any]], store: EventTable, names: list[str
 
 
 def _by_value(row: Sequence[Any], names: list[str], transfer: Transfer) -> list[Any]:
-    """Engines spell the same value differently."""
+    """Spell a row in one way, since engines spell the same value differently."""
     position, stream_id, sequence, type, version, data, metadata, *further = row
     clear = transfer.decrypted(Row(stream_id, type, data, version, metadata=metadata))
     row = position, stream_id, sequence, type, version, clear.data, clear.metadata, *further
+    return [_one_spelling(name, value, transfer.types) for name, value in zip(names, row, strict=True)]
 
-    values: list[Any] = []
-    for name, value in zip(names, row, strict=True):
-        if transfer.types.get(name) in ("json", "jsonb"):
-            text = codec.canonical(value.encode() if isinstance(value, str) else value or b"")
-            values.append(b"" if text == b"null" and name != "data" else text)
-        elif name == "recorded_at":
-            try:
-                values.append(instant(value))
-            except ValueError:
-                values.append(value)
-        else:
-            values.append(value.hex() if isinstance(value, bytes) else "" if value is None else str(value))
-    return values
+
+def _one_spelling(name: str, value: Any, types: Types) -> Any:
+    if types.get(name) in ("json", "jsonb"):
+        text = codec.canonical(value.encode() if isinstance(value, str) else value or b"")
+        return b"" if text == b"null" and name != "data" else text
+    if name == "recorded_at":
+        try:
+            return instant(value)
+        except ValueError:
+            return value
+    if isinstance(value, bytes):
+        return value.hex()
+    return "" if value is None else str(value)

@@ -51,20 +51,23 @@ class Node:
     """A kind, with all that the per-event path needs looked up once."""
 
     def __init__(self, executor: "Executor", type: str, version: Any) -> None:
-        chain, scope = executor.chain, executor.scope
-        self.kind = kind = stored_kind(chain.catalog, type, version)
-        self.type, self.version = type, kind.version if kind else 1 if version in (None, "", BY_SHAPE) else version
+        chain = executor.chain
+        scope = executor.scope
+        kind = stored_kind(chain.catalog, type, version)
+        step = chain.leaving.get(kind) if kind else None
+
+        self.kind = kind
+        self.type = type
+        self.version = kind.version if kind else _version_without_schema(version)
         self.schema = chain.catalog[kind] if kind else Schema({})
-        self.decode, self.trusting = executor.decode, executor.trusting
+        self.decode = executor.decode
+        self.trusting = executor.trusting
         self.is_valid: Callable[[bytes], bool] = bool if self.trusting else self.schema.is_valid
         self.needed = family_of(type) in chain.needed  # as context, by some step
-        self.step = step = chain.leaving.get(kind) if kind else None
-        self.in_scope = scope is None or step is None or step.name in scope.steps
+        self.step = step
+        self.in_scope = _is_in_scope(step, scope)
         self.changes = step is not None and self.in_scope and (scope is None or scope.covers(type))  # a stored row
-        is_plain = step and step.action == "upcast" and not step.takes_context and not step.assume
-        self.function = (
-            step.function if step and is_plain and self.in_scope else None
-        )  # if it needs nothing but the payload
+        self.function = _plain_function(step) if self.in_scope else None
         self.targets: list[Node] = []
         self.stored = 0  # how many stored rows had this kind
 
@@ -88,6 +91,21 @@ class Node:
         return self.decode(text)
 
 
+def _version_without_schema(stored: Any) -> Any:
+    return 1 if stored in (None, "", BY_SHAPE) else stored
+
+
+def _is_in_scope(step: Step | None, scope: Scope | None) -> bool:
+    return scope is None or step is None or step.name in scope.steps
+
+
+def _plain_function(step: Step | None) -> Callable[..., Any] | None:
+    """Return a step's function, if that is an upcast which needs nothing but the payload."""
+    if step is None or step.action != "upcast" or step.takes_context or step.assume:
+        return None
+    return step.function
+
+
 class Executor:
     """One use of a chain, with its own counts. Give each stream a `Stream` of it.
 
@@ -98,7 +116,10 @@ class Executor:
     def __init__(
         self, chain: Chain, decode: codec.Decode = codec.decode, scope: Scope | None = None, trusting: bool = False
     ) -> None:
-        self.chain, self.decode, self.scope, self.trusting = chain, decode, scope, trusting
+        self.chain = chain
+        self.decode = decode
+        self.scope = scope
+        self.trusting = trusting
         self.nodes: dict[tuple[str, Any], Node] = {}
         self.on_hop: list[Callable[[Hop], None]] = []
         self.empty_splits = 0
@@ -150,7 +171,8 @@ class Context:
         self._metadata = value
 
     def _stored_event(self) -> Event:
-        stored, decode = self._stream.stored, self._stream.executor.decode
+        stored = self._stream.stored
+        decode = self._stream.executor.decode
         return stored.as_event(decode(stored.data), decode)
 
     def _stored_metadata(self) -> dict[str, Any]:
@@ -173,7 +195,8 @@ class Context:
 
     def earlier(self, type: str, default: Any = NO_DEFAULT) -> Any:
         """Return the payload, at its current version, of the stream's latest earlier event of this type."""
-        stream, step = self._stream, self._step
+        stream = self._stream
+        step = self._step
         if type not in step.needs:
             raise Fault(faults.MISSING_CONTEXT, f"{step.name} asks for {type}, which is not in its `needs`.")
         text = stream.context.get(family_of(type)) or (stream.earlier and stream.earlier(type))
@@ -203,7 +226,8 @@ class Stream:
     looked_up: tuple[LookedUp, ...]  # by the latest step that was given a context
 
     def __init__(self, executor: Executor, earlier: Earlier | None = None) -> None:
-        self.executor, self.earlier = executor, earlier
+        self.executor = executor
+        self.earlier = earlier
         self.context: dict[str, bytes] = {}  # the latest payload of each type that a step needs
         self.defaulted: Step | None = None  # the latest step that took its `default=` for context
         # Merges that wait for parts, innermost last, each with its parts' payloads and the stored row of the first.
@@ -212,7 +236,8 @@ class Stream:
     def fork(self) -> "Stream":
         """Return a copy to try a row on, which changes neither this stream nor the executor's counts."""
         other = copy(self)
-        other.executor, other.context = Executor(self.executor.chain, self.executor.decode), dict(self.context)
+        other.executor = Executor(self.executor.chain, self.executor.decode)
+        other.context = dict(self.context)
         return other
 
     def why_not(self, row: Row) -> Code | None:
@@ -265,39 +290,46 @@ class Stream:
         """Take a payload to the end of the chain. `out` is None once what follows is only needed for context."""
         on_hop = self.executor.on_hop
         while step := node.step:
-            if function := node.function:  # the usual case, which is worth its own lines
-                try:
-                    result = function(data)
-                except (Exception, SystemExit) as error:
-                    self._crashed(step, error)
-                node = (node.targets or self.executor.targets(node, step))[0]
-                given = text
-                text, data = self._checked(step, node, result)
-                if on_hop:
-                    hop = Hop(step, (given,), [(node, text, data)], self, self.stored)
-                    for listener in on_hop:
-                        listener(hop)
-                continue
-            if not node.in_scope and out is not None:
-                out.append((self._row(node, text), node.decode(text)))
-                out = None
-            if texts := self._hold(step, node, text) if step.action == "merge" else (text,):
-                before = self.stored
-                parts = self._apply(step, node, texts, data)
-                hop = Hop(step, texts, parts, self, before)
+            if not node.function:
+                self._advance_by_any_step(step, node, text, data, out)
+                return
+            # A plain upcast is the usual case, and is worth these lines without further calls.
+            try:
+                result = node.function(data)
+            except (Exception, SystemExit) as error:
+                self._crashed(step, error)
+            node = (node.targets or self.executor.targets(node, step))[0]
+            given = text
+            text, data = self._checked(step, node, result)
+            if on_hop:
+                hop = Hop(step, (given,), [(node, text, data)], self, self.stored)
                 for listener in on_hop:
                     listener(hop)
-                stored = self.stored
-                for part in parts:
-                    self.stored = stored  # each part has metadata of its own
-                    self._advance(*part, out)
-            return
+
         if self.held:
             raise self._unpaired()
         if node.needed:
             self.context[family_of(node.type)] = text
         if out is not None:
             out.append((self._row(node, text), data))
+
+    def _advance_by_any_step(self, step: Step, node: Node, text: bytes, data: Any, out: list[Output] | None) -> None:
+        if not node.in_scope and out is not None:  # a partial migration stores the payload as it is now
+            out.append((self._row(node, text), node.decode(text)))
+            out = None
+        texts = self._hold(step, node, text) if step.action == "merge" else (text,)
+        if not texts:
+            return
+
+        before = self.stored
+        parts = self._apply(step, node, texts, data)
+        hop = Hop(step, texts, parts, self, before)
+        for listener in self.executor.on_hop:
+            listener(hop)
+        stored = self.stored
+        for part in parts:
+            self.stored = stored  # each part has metadata of its own
+            self._advance(*part, out)
 
     def _row(self, node: Node, text: bytes) -> Row:
         old = self.stored
@@ -335,7 +367,8 @@ class Stream:
 
     def _crashed(self, step: Step, error: BaseException) -> NoReturn:
         if isinstance(error, Fault):
-            error.place, error.row = error.place or place_of(error, step.place), self.stored
+            error.place = error.place or place_of(error, step.place)
+            error.row = self.stored
             raise error
         message = f"{step.name} raised {type(error).__name__}."
         raise Fault(faults.STEP_CRASHED, message, place_of(error, step.place), row=self.stored) from error
@@ -376,15 +409,22 @@ class Stream:
 
     def _hold(self, step: Step, node: Node, text: bytes) -> tuple[bytes, ...] | None:
         """Keep a part of a merge. Returns all parts once the last has come."""
-        held, first = self.held, self.stored
+        outer = self.held
         parts: tuple[bytes, ...] = ()
-        if held and held[-1][0] is step:
-            held, (_, parts, first) = held[:-1], held[-1]
-        if step.sources[len(parts)] != node.kind or any(waiting is step for waiting, _, _ in held):
+        first = self.stored
+        if outer and outer[-1][0] is step:
+            _, parts, first = outer[-1]
+            outer = outer[:-1]
+        is_next_part = step.sources[len(parts)] == node.kind
+        if not is_next_part or any(waiting is step for waiting, _, _ in outer):
             raise self._unpaired() if self.held else self._fault(faults.UNPAIRED_PART, step, "lacks a part")
-        complete = len(parts) + 1 == len(step.sources)
-        self.held = held if complete else (*held, (step, (*parts, text), first))
-        return (*parts, text) if complete else None
+
+        parts = (*parts, text)
+        if len(parts) == len(step.sources):
+            self.held = outer
+            return parts
+        self.held = (*outer, (step, parts, first))
+        return None
 
     def _unpaired(self) -> Fault:
         step, _, first = self.held[-1]

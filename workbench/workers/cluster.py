@@ -29,7 +29,9 @@ class Cluster(Workers):
     def __init__(self, project: Project, address: str, seed: int | None) -> None:
         """Without a hash seed, each Dask worker has `Pairs`."""
         super().__init__(project, 1)
-        self._address, self._seed, self._token = address, seed, secrets.token_hex(8)
+        self._address = address
+        self._seed = seed
+        self._token = secrets.token_hex(8)
         self._lookups_sent: str | None = None
 
     def __enter__(self) -> Self:
@@ -100,7 +102,8 @@ class _Shipment(NamedTuple):
 
 def _zip_project(project: Project) -> bytes:
     """Zip the code, schemas, accepted entries and recordings. No other file of the project leaves this machine."""
-    root, stubs = project.config.root, project.config.stubs.values()
+    root = project.config.root
+    stubs = project.config.stubs.values()
     recordings = [root / stub.recording for stub in stubs if not isinstance(stub, str) and stub.recording]
     files = {*files_under(root, CODE), *project.schema_folder.rglob("*"), root / ACCEPTED_FILE, *recordings}
     archive = io.BytesIO()
@@ -126,7 +129,9 @@ def _run_task(shipment: _Shipment, function: Any, task: Any) -> Any:
             root = Path(stack.enter_context(private_folder()))
             zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
             project = Project(replace(config, root=root))
-            first, second = (Workers(project, env={"PYTHONHASHSEED": str(it)}, cwd=root) for it in (seed or 1, 2))
+            first, second = (
+                Workers(project, env={"PYTHONHASHSEED": str(number)}, cwd=root) for number in (seed or 1, 2)
+            )
             _pools[token] = stack, stack.enter_context(first if seed else Pairs(project, (first, second)))
     pool = _pools[token][1]
     if lookups:

@@ -63,13 +63,17 @@ class Workers:
     ) -> None:
         """Workers that only read do not begin by importing the user's code, which may be broken."""
         self._imports = bool(project.config.app) or not only_reads
-        self.project, self.count = project, default_count() if count is None else count
+        self.project = project
+        self.count = default_count() if count is None else count
         self._env = {**os.environ, "PYTHONHASHSEED": "1", **(env or {})}
-        self._path, self._cwd = [os.path.abspath(entry) for entry in (sys.path if path is None else path)], cwd
-        self._threads, self._extra_thread = ThreadPoolExecutor(max(self.count, 1)), ThreadPoolExecutor(1)
+        self._path = [os.path.abspath(entry) for entry in (sys.path if path is None else path)]
+        self._cwd = cwd
+        self._threads = ThreadPoolExecutor(max(self.count, 1))
+        self._extra_thread = ThreadPoolExecutor(1)
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
         self._all: list[subprocess.Popen[bytes]] = []
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -154,7 +158,8 @@ def _send(pipe: Any, message: object) -> None:
 
 def serve() -> None:
     """Run a worker process: load the project, then answer tasks until standard input is closed."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what user code prints goes to standard error
     Progress.hidden = True

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from workbench import system
 from workbench.guard.console import own_stderr
 
+_EVENTS_PER_UPDATE = 1000  # an update takes longer than copying an event
+
 
 class Progress:
     """Whether this process shows bars."""
@@ -27,4 +29,14 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     terminal = console.Console(file=own_stderr())
     with bars.Progress(*columns, console=terminal, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
         task = bar.add_task(label, total=total, rate=0)
-        yield lambda events: bar.update(task, advance=events, rate=bar.tasks[0].speed or 0)
+        step = min(_EVENTS_PER_UPDATE, total // 100)
+        waiting = 0
+
+        def advance(events: int) -> None:
+            nonlocal waiting
+            waiting += events
+            if waiting >= step:
+                bar.update(task, advance=waiting, rate=bar.tasks[0].speed or 0)
+                waiting = 0
+
+        yield advance

@@ -98,13 +98,16 @@ class Screening:
                     yield owner
 
     def _with_less_metadata(self) -> Iterator[int]:
-        for owner, hop in enumerate(self._batch.hops) if self._step.takes_context else ():
-            if hop.row.metadata and hop.metadata != hop.row.metadata:
-                before, after = (codec.decode_quickly(text or b"{}") for text in (hop.row.metadata, hop.metadata))
-                if any(
-                    self._may_be_gone(change, owner) for change in diff(before, after, lambda pair: pair[1] == pair[2])
-                ):
-                    yield owner
+        if not self._step.takes_context:
+            return
+        for owner, hop in enumerate(self._batch.hops):
+            if not hop.row.metadata or hop.metadata == hop.row.metadata:
+                continue
+            before = codec.decode_quickly(hop.row.metadata)
+            after = codec.decode_quickly(hop.metadata or b"{}")
+            changes = diff(before, after, same=lambda pair: pair.left == pair.right)
+            if any(self._may_be_gone(change, owner) for change in changes):
+                yield owner
 
     def _may_be_gone(self, change: FieldDiff, owner: int) -> bool:
         is_removed = change.left is not ABSENT and (change.right is ABSENT or isinstance(change.left, dict | list))
@@ -126,7 +129,9 @@ class Screening:
                 given = self._batch.inputs[field].filled
                 yield text, given.where(not only or value in only for value in given.values).owners
         for field, found in self._batch.outputs.items():
-            for fill in contradictions.wrong_fills(field) if field in self._lineage.targets else ():
+            if field not in self._lineage.targets:
+                continue
+            for fill in contradictions.wrong_fills(field):
                 if fill.text not in meant:
                     yield fill.text, found.column.where(value == fill.value for value in found.column.values).owners
 
@@ -228,7 +233,9 @@ class Screening:
                     yield owner
 
     def _relabelled(self, field: PayloadField, given: ValueColumn) -> Iterator[int]:
-        for value, owner in zip(*given, strict=True) if self._lineage.sources[field].finite else ():
+        if not self._lineage.sources[field].finite:
+            return
+        for value, owner in zip(*given, strict=True):
             kinds = frozenset(kind for kind, _ in self._batch.hops[owner].parts)
             members = self._rules.distortions.taken_for(field, value, partial(self._outputs_of, owner), kinds)
             if any(self._may_give_the_same(owner, field, member) for member in members):
