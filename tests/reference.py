@@ -2,7 +2,9 @@
 
 import importlib
 import pkgutil
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -22,35 +24,84 @@ def codes():
     return sorted({value for module in modules for value in vars(module).values() if isinstance(value, Code)})
 
 
-def table(heading, rows):
-    lines = [heading, ["---"] * len(heading), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
-
-
 def findings_page():
-    rows = [[f"`{code.name}`", code.meaning, code.fix] for code in codes()]
-    intro = "A finding is about your data or code, and makes `wb` exit with 1. Its code is stable."
-    return f"# Finding codes\n\n{NOTICE}\n\n{intro}\n\n{table(['Code', 'Meaning', 'Fix'], rows)}\n"
+    intro = "A finding is about your data or code, and makes `wb` exit with 1. Each finding prints its own fix."
+    meanings = {code.name: code.meaning for code in codes()}
+    lines = [f"- `{name}`: {meaning}" for name, meaning in meanings.items()]
+    return "\n\n".join(["# Finding codes", NOTICE, intro, "\n".join(lines)]) + "\n"
+
+
+class Option(NamedTuple):
+    usage: str
+    meaning: str
+
+    @property
+    def name(self):
+        return self.usage.split()[0]
+
+    @property
+    def line(self):
+        return f"- `{self.usage}`: {self.meaning}"
+
+
+def options_of(command):
+    """List a command's options, without those that every command takes."""
+    context = click.Context(command)
+    options = []
+    for parameter in command.params:
+        if not isinstance(parameter, click.Option) or parameter.hidden:
+            continue
+        usage, _ = parameter.get_help_record(context)
+        if usage.startswith(COMMON_OPTIONS):
+            continue
+        meaning = parameter.help
+        if parameter.required:
+            meaning += " Required."
+        options.append(Option(usage, meaning))
+    return options
+
+
+def shared_options():
+    """List the options that several commands take with the same meaning."""
+    counts = Counter()
+    for commands in JOBS.values():
+        for command in commands:
+            counts.update(options_of(command))
+    shared = {}
+    for option, count in counts.most_common():
+        if count > 1:
+            shared.setdefault(option.name, option)  # any other meaning of the name stays with its commands
+    return sorted(shared.values())
+
+
+def command_section(command, shared):
+    arguments = command.collect_usage_pieces(click.Context(command))[1:]
+    usage = " ".join(["wb", command.name, *arguments])
+    parts = [f"### `{usage}`", " ".join(command.help.split())]
+    options = options_of(command)
+    own_lines = [option.line for option in options if option not in shared]
+    if own_lines:
+        parts.append("\n".join(own_lines))
+    shared_names = [f"`{option.name}`" for option in options if option in shared]
+    if shared_names:
+        parts.append(f"Shared options: {', '.join(shared_names)}.")
+    return "\n\n".join(parts)
 
 
 def commands_page():
+    shared = shared_options()
     parts = [
-        f"# Commands\n\n{NOTICE}",
-        "Options follow the command, and mean the same everywhere. `--project FOLDER` names a project that lies "
-        "elsewhere. Every command also takes `--verbose`, `--format` and `--output`; "
-        "see [Reports](reports.md). Only `migrate`, `repair`, `rebuild`, `rollback`, `prune` and `forget` change a "
-        "store. They ask first, and need `--yes` without a terminal.",
+        "# Commands",
+        NOTICE,
+        "`wb COMMAND --help` shows an example. Every command takes `--project FOLDER`, and the "
+        "[report options](reports.md) `--verbose`, `--format` and `--output`. Only `migrate`, `repair`, `rebuild`, "
+        "`rollback`, `prune` and `forget` change a store. They ask first, and need `--yes` without a terminal.",
     ]
     for job, commands in JOBS.items():
         parts.append(f"## {job}")
-        for command in commands:
-            context = click.Context(command)
-            usage = " ".join(["wb", command.name, *command.collect_usage_pieces(context)[1:]])
-            records = [it.get_help_record(context) for it in command.params if isinstance(it, click.Option)]
-            rows = [[f"`{it[0]}`", it[1]] for it in records if it and not it[0].startswith(COMMON_OPTIONS)]
-            example = command.epilog.splitlines()[-1].strip()
-            parts += [f"### `{usage}`", f"{' '.join(command.help.split())} For example: `{example}`"]
-            parts += [table(["Option", "Meaning"], rows)] if rows else []
+        parts.extend(command_section(command, shared) for command in commands)
+    parts.append("## Shared options")
+    parts.append("\n".join(option.line for option in shared))
     return "\n\n".join(parts) + "\n"
 
 

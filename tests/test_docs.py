@@ -57,7 +57,9 @@ def test_every_command_and_option_says_what_it_does():
 
 
 def test_a_code_has_one_meaning():
-    assert [name for name, count in Counter(code.name for code in reference.codes()).items() if count > 1] == []
+    meanings = {(code.name, code.meaning) for code in reference.codes()}  # the fix may depend on the case
+    counts = Counter(name for name, _ in meanings)
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_every_public_name_and_setting_is_documented():
