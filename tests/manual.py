@@ -26,7 +26,7 @@ VARYING = [
     r"\d+\.\d+\s*(s|MB)\b",
     r"\d{4}-\d\d-\d\dT[\d:+]+",
     r"\b[0-9a-f]{12,}",  # the id of a key or of an Alembic revision
-    r"[\d,]+(?=\s+inputs)",  # depends on the version of Hypothesis
+    r"[\d,]+(?=\s+(inputs|generated\s+events))",  # depends on the version of Hypothesis
     r"(?<!\S)--+(?!\S)",  # the rule under a column's heading
 ]
 
