@@ -13,7 +13,7 @@ from support import shared
 
 from workbench import upcast
 from workbench.checks.compatibility import compatibility
-from workbench.checks.draft import Draft
+from workbench.checks.drafting.draft import Draft
 from workbench.checks.rules import keeps_values, loses_nothing_unannounced
 from workbench.checks.step_check import Effort, StepCheck
 from workbench.checks.structure import structure_faults

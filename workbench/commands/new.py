@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
 
-from workbench.checks.draft import not_implemented
 from workbench.checks.drafting.code import DraftedStep, StepCode
+from workbench.checks.drafting.draft import not_implemented
 from workbench.checks.drafting.model_changes import ModelChange, after, change_of, next_version_of
 from workbench.checks.drafting.splits import draft_split, parts_split_off
 from workbench.checks.drafting.step_files import create, write_step

@@ -7,7 +7,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.checks.moves import fits
+from workbench.checks.drafting.moves import fits
 from workbench.json_values import codec
 from workbench.schemas.keywords import MARK, members_of
 from workbench.schemas.sampling.shapes import all_of

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from workbench.checks.draft import literal
+from workbench.checks.drafting.draft import literal
 from workbench.events import Kind
 
 

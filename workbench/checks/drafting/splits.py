@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from workbench.checks.draft import Draft, literal
 from workbench.checks.drafting.code import DraftedStep, StepCode, identifier
+from workbench.checks.drafting.draft import Draft, literal
+from workbench.checks.drafting.moves import is_record
 from workbench.checks.drafting.upcasts import ask_about_limits, ask_about_order
-from workbench.checks.moves import is_record
 from workbench.events import Kind
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.sampling.samples import samples

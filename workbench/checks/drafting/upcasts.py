@@ -1,8 +1,8 @@
 """Drafting the step from one version to the next."""
 
 from workbench.checks.compatibility import compatibility
-from workbench.checks.draft import Draft
 from workbench.checks.drafting.code import DraftedStep, StepCode
+from workbench.checks.drafting.draft import Draft
 from workbench.checks.models import tightened_limits
 from workbench.checks.positions import reorderings
 from workbench.events import Kind

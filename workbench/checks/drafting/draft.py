@@ -6,7 +6,7 @@ Names and values come from the user's files, so they only ever enter the code th
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from workbench.checks.moves import FieldMove, NestedField, fits, is_record, json_types, likely_moves, overlap
+from workbench.checks.drafting.moves import FieldMove, NestedField, fits, is_record, json_types, likely_moves, overlap
 from workbench.schemas.fields import ITEM, FieldPath, show_field
 from workbench.schemas.sampling.samples import samples
 from workbench.schemas.sampling.shapes import Shape
