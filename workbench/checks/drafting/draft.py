@@ -31,17 +31,30 @@ class DraftedLines(NamedTuple):
 
     def under(self, up: str | None, down: str | None) -> "DraftedLines":
         """Put each side's statements in a block that starts with this line, if there is one."""
-        return DraftedLines(
-            *(
-                [head, *(f"    {it}" for it in lines)] if head and lines else lines
-                for head, lines in zip((up, down), self, strict=True)
-            )
-        )
+        return DraftedLines(_block(up, self.up), _block(down, self.down))
+
+    def both_under(self, head: str) -> "DraftedLines":
+        """Put the statements of both sides in blocks that start with the same line."""
+        return self.under(head, head)
+
+
+def indented(lines: list[str]) -> list[str]:
+    """Indent Python statements by one level."""
+    return [f"    {line}" for line in lines]
+
+
+def _block(head: str | None, lines: list[str]) -> list[str]:
+    if head and lines:
+        return [head, *indented(lines)]
+    return lines
 
 
 def _joined(edits: Iterable[DraftedLines]) -> DraftedLines:
+    """Join edits into one. The `down` undoes the last edit first."""
     edits = list(edits)
-    return DraftedLines([line for it in edits for line in it.up], [line for it in reversed(edits) for line in it.down])
+    up = [line for edit in edits for line in edit.up]
+    down = [line for edit in reversed(edits) for line in edit.down]
+    return DraftedLines(up, down)
 
 
 class Draft:
@@ -68,20 +81,35 @@ class Draft:
         self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[FieldMove] | None = None
     ) -> DraftedLines:
         """Turn the value of the expression `code` from one shape into the other. `moves` were made around it."""
-        types = [{form.type for form in shape.forms} for shape in (old, new)]
-        edit = DraftedLines([], [])
-        if types[0] <= types[1] and is_record(old) and len(new.objects) == 1 and (new.fields or not fits(old, new)):
-            edit = _joined(self._record(old, new, code, field, moves))
-        elif types[0] <= types[1] and types[0] - {"null"} == {"array"} and old.items.objects:
-            item = "item" + "_" * field.count(ITEM)
-            edit = self._value(old.items, new.items, item, (*field, ITEM)).under(*[f"for {item} in {code}:"] * 2)
+        edit = self._contents(old, new, code, field, moves)
         if edit.up:
-            return edit.under(*[f"if {code} is not None:" if "null" in types[0] else None] * 2)
-        if fits(old, new) or any(overlap(field, it.old.path) or overlap(field, it.new.path) for it in moves or ()):
+            return edit.both_under(f"if {code} is not None:") if "null" in _types_with_null(old) else edit
+        if fits(old, new) or _is_part_of_a_move(field, moves or []):
             return edit
+        return self._converted(old, new, code, field)
+
+    def _contents(
+        self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[FieldMove] | None
+    ) -> DraftedLines:
+        """Edit the fields of an object, or of the objects in a list. Any other value gets no statement."""
+        if not _types_with_null(old) <= _types_with_null(new):
+            return DraftedLines([], [])
+        if is_record(old) and len(new.objects) == 1 and (new.fields or not fits(old, new)):
+            return _joined(self._record(old, new, code, field, moves))
+        if json_types(old) == {"array"} and old.items.objects:
+            item = "item" + "_" * field.count(ITEM)
+            edit = self._value(old.items, new.items, item, (*field, ITEM))
+            return edit.both_under(f"for {item} in {code}:")
+        return DraftedLines([], [])
+
+    def _converted(self, old: Shape, new: Shape, code: str, field: FieldPath) -> DraftedLines:
+        """Replace a value that does not fit its new shape. Only a constant can be drafted without the user."""
         if field and field[-1] != ITEM and len(samples(old)) == len(samples(new)) == 1:  # such as a version number
-            self.decided.append(f"'{show_field(field)}' is now always {literal(samples(new)[0])}.")
-            return DraftedLines(*([f"{code} = {literal(samples(it)[0])}"] for it in (new, old)))
+            old_constant = literal(samples(old)[0])
+            new_constant = literal(samples(new)[0])
+            self.decided.append(f"'{show_field(field)}' is now always {new_constant}.")
+            return DraftedLines([f"{code} = {new_constant}"], [f"{code} = {old_constant}"])
+
         subject = _subject(field)
         if field and json_types(old) != json_types(new):
             return self.ask_both_ways(f"convert {subject} to its new type", f"convert {subject} back to its old type")
@@ -91,38 +119,49 @@ class Draft:
     def _record(
         self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[FieldMove] | None
     ) -> Iterator[DraftedLines]:
+        """Yield the edits of an object: the moves, then its kept, added and removed fields."""
         if moves is None:  # the payload, or an item: fields move within those
             found = likely_moves(old, new)
-            # Going back, an object that was made for moved fields goes once they have left it.
-            made = dict.fromkeys(
-                next(
-                    it.new.path[:end] for end in range(1, len(it.new.path) + 1) if not _declares(old, it.new.path[:end])
-                )
-                for it in found
-            )
-            holders = [path for path in made if all(path != it.new.path for it in found)]
-            yield from (
-                DraftedLines([], [f"{_at(code, it[:-1])}.pop({literal(it[-1])})"]).under(None, f"if {_has(code, it)}:")
-                for it in holders
-            )
-            yield from (self._move(move, code, field) for move in found)
+            yield from self._all_moves(found, old, code, field)
             moves = [move.inside(field) for move in found]
-        was_required, is_required = old.objects[0].required, new.objects[0].required
-        for name in (name for name in old.fields if name in new.fields):
-            key, inner = literal(name), (*field, name)
-            edit = self._value(old.fields[name], new.fields[name], f"{code}[{key}]", inner, moves)
-            yield edit.under(*[None if name in was_required else f"if {key} in {code}:"] * 2)
-            if name not in was_required:
-                fill = self._where_absent(old.fields[name], new.fields[name], code, inner, name in is_required)
-                yield DraftedLines(fill, []).under(f"if {key} not in {code}:", None)
-        for name in (name for name in new.fields if name not in old.fields):
-            yield self._added(new.fields[name], code, (*field, name), name in is_required, moves)
-        for name in (name for name in old.fields if name not in new.fields):
-            yield self._removed(old.fields[name], code, (*field, name), moves)
-        # An open object may hold anything, and a closed one nothing but its fields.
-        if _is_closed(new) and (not _is_closed(old) or old.objects[0].entries.keys() - new.objects[0].entries.keys()):
+
+        required = new.objects[0].required
+        for name in old.fields:
+            if name in new.fields:
+                yield from self._kept(old, new, code, (*field, name), moves)
+        for name, shape in new.fields.items():
+            if name not in old.fields:
+                yield self._added(shape, code, (*field, name), name in required, moves)
+        for name, shape in old.fields.items():
+            if name not in new.fields:
+                yield self._removed(shape, code, (*field, name), moves)
+
+        if _allows_fewer_undeclared_fields(old, new):
             question = self.ask(f"{_subject(field)} no longer allows undeclared fields: remove them")
             yield DraftedLines([question], []).under(f"if {code}.keys() - {list(new.fields)!r}:", None)
+
+    def _all_moves(self, moves: list[FieldMove], old: Shape, code: str, field: FieldPath) -> Iterator[DraftedLines]:
+        # Going back, an object that was made for moved fields goes once they have left it.
+        for path in _objects_made_for(moves, old):
+            removal = f"{_at(code, path[:-1])}.pop({literal(path[-1])})"
+            yield DraftedLines([], [removal]).under(None, f"if {_has(code, path)}:")
+        for move in moves:
+            yield self._move(move, code, field)
+
+    def _kept(
+        self, old: Shape, new: Shape, code: str, field: FieldPath, moves: list[FieldMove]
+    ) -> Iterator[DraftedLines]:
+        """Yield the edits of a field that the objects `old` and `new` both declare."""
+        name = field[-1]
+        key = literal(name)
+        edit = self._value(old.fields[name], new.fields[name], f"{code}[{key}]", field, moves)
+        if name in old.objects[0].required:
+            yield edit
+            return
+
+        yield edit.both_under(f"if {key} in {code}:")
+        fill = self._where_absent(old.fields[name], new.fields[name], code, field, name in new.objects[0].required)
+        yield DraftedLines(fill, []).under(f"if {key} not in {code}:", None)
 
     def _move(self, move: FieldMove, code: str, field: FieldPath) -> DraftedLines:
         before = show_field((*field, *move.old.path))
@@ -153,29 +192,30 @@ class Draft:
         return []
 
     def _added(self, shape: Shape, code: str, field: FieldPath, required: bool, moves: list[FieldMove]) -> DraftedLines:
-        key, arriving = literal(field[-1]), [it for it in moves if it.new.path[: len(field)] == field]
-        if arriving and arriving[0].new.path == field:
-            return self._arrived(arriving[0], code, field, required)
+        """Edit a field that only the new shape declares."""
+        key = literal(field[-1])
+        arriving = [move for move in moves if move.new.path[: len(field)] == field]
         if not arriving:
-            return (
-                DraftedLines(self._fill(shape, code, field), [f"{code}.pop({key}, None)"])
-                if required
-                else DraftedLines([], [])
-            )
+            if not required:
+                return DraftedLines([], [])
+            return DraftedLines(self._fill(shape, code, field), [f"{code}.pop({key}, None)"])
+        if arriving[0].new.path == field:
+            return self._arrived(arriving[0], code, field, required)
+
+        # The field is a new object, and old fields move into it.
         needed = shape.objects[0].required
         inner = _joined(
-            self._added(it, f"{code}[{key}]", (*field, name), name in needed, moves)
-            for name, it in shape.fields.items()
+            self._added(inner_shape, f"{code}[{key}]", (*field, name), name in needed, moves)
+            for name, inner_shape in shape.fields.items()
         )
-        if any(it.old.always for it in arriving):
+        if any(move.old.always for move in arriving):
             return DraftedLines(inner.up, [])
-        return (
-            DraftedLines([f"{code}.setdefault({key}, {{}})", *inner.up], [])
-            if required
-            else DraftedLines(inner.up, []).under(f"if {key} in {code}:", None)
-        )
+        if required:
+            return DraftedLines([f"{code}.setdefault({key}, {{}})", *inner.up], [])
+        return DraftedLines(inner.up, []).under(f"if {key} in {code}:", None)
 
     def _arrived(self, move: FieldMove, code: str, field: FieldPath, required: bool) -> DraftedLines:
+        """Fill the target of a move in those events that lack its source."""
         if move.old.always:
             return DraftedLines([], [])
         fill = []
@@ -186,11 +226,12 @@ class Draft:
         return DraftedLines(fill, []).under(f"if {literal(field[-1])} not in {code}:", None)
 
     def _removed(self, shape: Shape, code: str, field: FieldPath, moves: list[FieldMove]) -> DraftedLines:
-        leaving = [it.old.path for it in moves if it.old.path[: len(field)] == field]
+        """Edit a field that only the old shape declares."""
+        leaving = [move.old.path for move in moves if move.old.path[: len(field)] == field]
         if field in leaving:
             return DraftedLines([], [])
         # Going back, an object is made only for a field that moves into it.
-        self.reversible &= any(it.old.always for it in moves if it.old.path in leaving)
+        self.reversible &= any(move.old.always for move in moves if move.old.path in leaving)
         questions = []
         if leaving and not _is_closed(shape):
             question = self.ask(f"'{show_field(field)}' has undeclared fields: keep them, or name them in `discards`")
@@ -205,7 +246,10 @@ class Draft:
         return DraftedLines([*questions, f"{code}.pop({literal(field[-1])}, None)"], [])
 
     def _fill(self, shape: Shape, code: str, field: FieldPath) -> list[str]:
-        known = shape.defaults[:1] or (samples(shape) if all(form.members is not None for form in shape.forms) else [])
+        """Give a new field its default or its only possible value, or else ask the user for a value."""
+        known = shape.defaults[:1]
+        if not known and all(form.members is not None for form in shape.forms):
+            known = samples(shape)
         if len(known) != 1:
             return [self.ask(f"give '{show_field(field)}' a value for old events")]
         self.decided.append(f"'{show_field(field)}' is {literal(known[0])} for old events.")
@@ -224,11 +268,40 @@ def _declares(shape: Shape, path: FieldPath) -> bool:
     return not path or (path[0] in shape.fields and _declares(shape.fields[path[0]], path[1:]))
 
 
+def _types_with_null(shape: Shape) -> set[str]:
+    return {form.type for form in shape.forms}
+
+
+def _is_part_of_a_move(field: FieldPath, moves: list[FieldMove]) -> bool:
+    return any(overlap(field, move.old.path) or overlap(field, move.new.path) for move in moves)
+
+
+def _objects_made_for(moves: list[FieldMove], old: Shape) -> list[FieldPath]:
+    """List the outermost new objects that fields move into."""
+    targets = [move.new.path for move in moves]
+    made = dict.fromkeys(_outermost_undeclared(old, target) for target in targets)
+    return [path for path in made if path not in targets]
+
+
+def _outermost_undeclared(shape: Shape, path: FieldPath) -> FieldPath:
+    prefixes = (path[:end] for end in range(1, len(path) + 1))
+    return next(prefix for prefix in prefixes if not _declares(shape, prefix))
+
+
+def _allows_fewer_undeclared_fields(old: Shape, new: Shape) -> bool:
+    """An open object may hold anything, and a closed one nothing but its fields."""
+    if not _is_closed(new):
+        return False
+    return not _is_closed(old) or bool(old.objects[0].entries.keys() - new.objects[0].entries.keys())
+
+
 def _left_behind(shape: Shape, field: FieldPath, leaving: list[FieldPath]) -> Iterator[FieldPath]:
-    if not any(overlap(field, it) for it in leaving):
+    """Yield the parts of a removed field that no move takes elsewhere."""
+    if not any(overlap(field, path) for path in leaving):
         yield field
     elif field not in leaving:
-        yield from (it for name, inner in shape.fields.items() for it in _left_behind(inner, (*field, name), leaving))
+        for name, inner in shape.fields.items():
+            yield from _left_behind(inner, (*field, name), leaving)
 
 
 def _moved(code: str, source: NestedField, target: NestedField) -> str:

@@ -32,8 +32,27 @@ class FieldMove(NamedTuple):
 
     def inside(self, field: FieldPath) -> "FieldMove":
         """Return the same move, with paths that start at the payload."""
-        old, new = (it._replace(path=(*field, *it.path)) for it in (self.old, self.new))
+        old = self.old._replace(path=(*field, *self.old.path))
+        new = self.new._replace(path=(*field, *self.new.path))
         return FieldMove(old, new, self.reading)
+
+
+class _Pair(NamedTuple):
+    """A field that is gone, and a new field that it may have become."""
+
+    old: NestedField
+    new: NestedField
+
+    @property
+    def similarity(self) -> float:
+        return _similarity(self.old, self.new)
+
+    @property
+    def values_fit(self) -> bool:
+        return fits(self.old.shape, self.new.shape)
+
+    def overlaps(self, other: "_Pair") -> bool:
+        return overlap(self.old.path, other.old.path) or overlap(self.new.path, other.new.path)
 
 
 def likely_moves(old: Shape, new: Shape) -> list[FieldMove]:
@@ -49,24 +68,36 @@ def likely_moves(old: Shape, new: Shape) -> list[FieldMove]:
 
 
 def _pairs_by_likeness(gone: list[NestedField], added: list[NestedField]) -> list[FieldMove]:
-    pairs = [(before, after) for before in gone for after in added if _types(before.shape) & _types(after.shape)]
-    pairs.sort(key=lambda it: (-_similarity(*it), not fits(it[0].shape, it[1].shape), len(it[0].path)))
+    pairs = [_Pair(old, new) for old in gone for new in added if _types(old.shape) & _types(new.shape)]
+    pairs.sort(key=lambda pair: (-pair.similarity, not pair.values_fit, len(pair.old.path)))
+
     moves: list[FieldMove] = []
     while pairs:
-        before, after = pairs[0]
-        rivals = [it for it in pairs[1:] if it[0] == before or it[1] == after]
-        score, fitting = _similarity(before, after), fits(before.shape, after.shape)
-        alone = before.path[:-1] == after.path[:-1] and fitting and not any(fits(a.shape, b.shape) for a, b in rivals)
-        # Objects that differ are followed field by field.
-        if (score >= _SIMILAR and (fitting or not before.shape.fields or score == 1)) or alone:
-            tied = any(_similarity(*it) == score for it in rivals)
-            moves.append(
-                FieldMove(before, after, "respelled" if _is_respelled(before, after) and not tied else "likely")
-            )
-            pairs = [(a, b) for a, b in pairs if not overlap(a.path, before.path) and not overlap(b.path, after.path)]
-        else:
-            pairs.pop(0)
+        best = pairs.pop(0)
+        rivals = [pair for pair in pairs if pair.old == best.old or pair.new == best.new]
+        if _is_only_fit(best, rivals) or _has_similar_names(best):
+            moves.append(_as_move(best, rivals))
+            pairs = [pair for pair in pairs if not pair.overlaps(best)]
     return moves
+
+
+def _is_only_fit(pair: _Pair, rivals: list[_Pair]) -> bool:
+    """Tell whether two fields are in one object, and the values fit in this pairing alone."""
+    are_siblings = pair.old.path[:-1] == pair.new.path[:-1]
+    return are_siblings and pair.values_fit and not any(rival.values_fit for rival in rivals)
+
+
+def _has_similar_names(pair: _Pair) -> bool:
+    """Objects that differ are followed field by field, so similar names are not enough for those."""
+    similarity = pair.similarity
+    return similarity >= _SIMILAR and (pair.values_fit or not pair.old.shape.fields or similarity == 1)
+
+
+def _as_move(pair: _Pair, rivals: list[_Pair]) -> FieldMove:
+    similarity = pair.similarity
+    is_tied = any(rival.similarity == similarity for rival in rivals)
+    is_certain = _is_respelled(pair.old, pair.new) and not is_tied
+    return FieldMove(pair.old, pair.new, "respelled" if is_certain else "likely")
 
 
 def _pairs_by_unit(gone: list[NestedField], added: list[NestedField]) -> list[FieldMove]:
@@ -122,28 +153,33 @@ def fits(old: Shape, new: Shape) -> bool:
     """Tell whether old values can stay as they are: valid, and with no field that has lost its declaration."""
     if old is new:
         return True
-    return (
-        all(new.accepts(it) and _strays(new, it) <= _strays(old, it) for it in (*samples(old), *extremes(old)))
-        and all(fits(shape, new.fields[name]) for name, shape in old.fields.items() if name in new.fields)
-        and (isinstance(old.items.document, bool) or fits(old.items, new.items))
-    )
+    if not all(_value_fits(value, old, new) for value in (*samples(old), *extremes(old))):
+        return False
+    if not all(fits(shape, new.fields[name]) for name, shape in old.fields.items() if name in new.fields):
+        return False
+    return isinstance(old.items.document, bool) or fits(old.items, new.items)
 
 
-def _strays(shape: Shape, value: object) -> set[object]:
+def _value_fits(value: object, old: Shape, new: Shape) -> bool:
+    return new.accepts(value) and _undeclared_paths(new, value) <= _undeclared_paths(old, value)
+
+
+def _undeclared_paths(shape: Shape, value: object) -> set[object]:
     return {(*spot.path, name) for spot, name in shape.undeclared(value)}
 
 
 def _types(shape: Shape) -> set[str]:
-    return {"scalar" if it.type not in ("object", "array") else it.type for it in shape.forms if it.type != "null"}
+    """Return which of "object", "array" and "scalar" a shape's values can be."""
+    return {type if type in ("object", "array") else "scalar" for type in json_types(shape)}
 
 
 def _only_in(shape: Shape, other: Shape | None, path: FieldPath = (), always: bool = True) -> Iterator[NestedField]:
+    """Yield the fields, at any depth, that `shape` declares and `other` does not."""
     if not is_record(shape) or (other and not is_record(other)):
         return
     for name, inner in shape.fields.items():
-        spot = NestedField(
-            (*path, name), inner, always and name in shape.objects[0].required and not shape.accepts(None)
-        )
+        is_always_there = always and name in shape.objects[0].required and not shape.accepts(None)
+        spot = NestedField((*path, name), inner, is_always_there)
         if not other or name not in other.fields:
             yield spot
         yield from _only_in(inner, other and other.fields.get(name), spot.path, spot.always)
@@ -151,22 +187,33 @@ def _only_in(shape: Shape, other: Shape | None, path: FieldPath = (), always: bo
 
 def _is_respelled(before: NestedField, after: NestedField) -> bool:
     """Names that are merely alike may be opposites, as `enabled` and `disabled` are."""
-    ours, theirs = before.path[-1], after.path[-1]
-    same = "".join(words(ours)) == "".join(words(theirs))
-    same |= bool(stem(ours)) and (stem(ours), unit_words(ours)) == (stem(theirs), unit_words(theirs))
+    old_name = before.path[-1]
+    new_name = after.path[-1]
+    same = "".join(words(old_name)) == "".join(words(new_name))
+    same |= _have_same_stem(old_name, new_name) and unit_words(old_name) == unit_words(new_name)
     return _similarity(before, after) == 1 or (same and overlap(before.path[:-1], after.path[:-1]))
 
 
 def _similarity(before: NestedField, after: NestedField) -> float:
     """`address.city` is as much like `city` as like `addressCity`. Other names must be in one object to count."""
-    ours, theirs = ([words(name) for name in it.path] for it in (before, after))
-    first, second = "".join(ours[-1]), "".join(theirs[-1])
-    if "".join(map("".join, ours)) == "".join(map("".join, theirs)):
+    old_words = [words(name) for name in before.path]
+    new_words = [words(name) for name in after.path]
+    if "".join(map("".join, old_words)) == "".join(map("".join, new_words)):
         return 1
-    if first == second:
-        return 0.9 + 0.09 * SequenceMatcher(None, str(ours), str(theirs)).ratio()
+
+    old_name = "".join(old_words[-1])
+    new_name = "".join(new_words[-1])
+    if old_name == new_name:
+        return 0.9 + 0.09 * SequenceMatcher(None, str(old_words), str(new_words)).ratio()
     if before.path[:-1] != after.path[:-1]:
         return 0
-    contained = min(len(first), len(second)) > 2 and (first in second or second in first)
-    alike = contained or (bool(stem(before.path[-1])) and stem(before.path[-1]) == stem(after.path[-1]))
-    return min(max(SequenceMatcher(None, first, second).ratio(), _SIMILAR * alike), 0.89)
+
+    ratio = SequenceMatcher(None, old_name, new_name).ratio()
+    one_contains_other = min(len(old_name), len(new_name)) > 2 and (old_name in new_name or new_name in old_name)
+    if one_contains_other or _have_same_stem(before.path[-1], after.path[-1]):
+        ratio = max(ratio, _SIMILAR)
+    return min(ratio, 0.89)
+
+
+def _have_same_stem(old_name: str, new_name: str) -> bool:
+    return bool(stem(old_name)) and stem(old_name) == stem(new_name)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from workbench.checks.drafting.code import DraftedStep, StepCode, identifier
-from workbench.checks.drafting.draft import Draft, literal
+from workbench.checks.drafting.draft import Draft, indented, literal
 from workbench.checks.drafting.moves import is_record
 from workbench.checks.drafting.upcasts import ask_about_limits, ask_about_order
 from workbench.events import Kind
@@ -28,16 +28,19 @@ def parts_split_off(catalog: Catalog, old: Kind, new: Kind, candidates: Iterable
     if not is_record(before) or "properties" not in before.document:
         return []
     lost = [name for name in before.fields if name not in after.fields]
-    parts = []
-    for kind in candidates:
-        shape = shape_of(catalog[kind])
-        own = fields_without_tags(shape)
-        moved = [name for name in own if name in lost]
-        copied = [name for name in own if name in before.fields and name not in lost]
-        unknown = [name for name in own if name not in before.fields]
-        if is_record(shape) and moved and len(moved) >= len(unknown):
-            parts.append(SplitPart(kind, moved, copied))
-    return parts
+    parts = (_as_part(kind, shape_of(catalog[kind]), before, lost) for kind in candidates)
+    return [part for part in parts if part]
+
+
+def _as_part(kind: Kind, shape: Shape, old: Shape, lost: list[str]) -> SplitPart | None:
+    """Return a kind as a part, if it has lost fields, and no more fields that the old shape lacks."""
+    own = fields_without_tags(shape)
+    moved = [name for name in own if name in lost]
+    copied = [name for name in own if name in old.fields and name not in lost]
+    unknown = [name for name in own if name not in old.fields]
+    if is_record(shape) and moved and len(moved) >= len(unknown):
+        return SplitPart(kind, moved, copied)
+    return None
 
 
 def fields_without_tags(shape: Shape) -> list[str]:
@@ -52,26 +55,37 @@ def draft_split(catalog: Catalog, old: Kind, new: Kind, parts: list[SplitPart]) 
     rest = Draft(_only(before, [name for name in before.fields if name not in moved]), shape_of(catalog[new]))
     ask_about_limits(rest, catalog[old], catalog[new])
     ask_about_order(rest, catalog[old], catalog[new])
-    body = [f"parts = [({literal(str(new))}, data)]"]
-    down = ["payloads = dict(parts)", f"data = payloads[{literal(str(new))}]", *rest.down]
-    drafts = [rest]
-    for part in parts:
-        writer = _PartWriter(before, shape_of(catalog[part.kind]), part)
-        body += writer.up()
-        down += writer.down()
-        drafts.append(writer.draft)
-    body += [f"data.pop({literal(name)}, None)" for name in moved]
-    code = StepCode(
-        "split",
-        old,
-        [new, *(part.kind for part in parts)],
-        [*body, *rest.lines, "return parts"],
-        [*down, "return data"] if all(draft.reversible for draft in drafts) else None,
-        tuple(name for draft in drafts for name in draft.discards),
-    )
+    writers = [_PartWriter(before, shape_of(catalog[part.kind]), part) for part in parts]
+
     decided = [f"{_quoted(part.moved)} went to {part.kind}, which was taken for a split." for part in parts]
-    decided += [sentence for draft in drafts for sentence in draft.decided]
-    return DraftedStep(code, decided, [question for draft in drafts for question in draft.open])
+    questions: list[str] = []
+    discards: list[str] = []
+    drafts = [rest, *(writer.draft for writer in writers)]
+    for draft in drafts:
+        decided += draft.decided
+        questions += draft.open
+        discards += draft.discards
+
+    targets = [new, *(part.kind for part in parts)]
+    body = _split_body(new, rest, writers, moved)
+    down = _split_down(new, rest, writers) if all(draft.reversible for draft in drafts) else None
+    return DraftedStep(StepCode("split", old, targets, body, down, tuple(discards)), decided, questions)
+
+
+def _split_body(new: Kind, rest: Draft, writers: list["_PartWriter"], moved: list[str]) -> list[str]:
+    """Make the parts, and then turn what is left into the next version."""
+    lines = [f"parts = [({literal(str(new))}, data)]"]
+    for writer in writers:
+        lines += writer.up()
+    lines += [f"data.pop({literal(name)}, None)" for name in moved]
+    return [*lines, *rest.lines, "return parts"]
+
+
+def _split_down(new: Kind, rest: Draft, writers: list["_PartWriter"]) -> list[str]:
+    lines = ["payloads = dict(parts)", f"data = payloads[{literal(str(new))}]", *rest.down]
+    for writer in writers:
+        lines += writer.down()
+    return [*lines, "return data"]
 
 
 class _PartWriter:
@@ -81,12 +95,8 @@ class _PartWriter:
         self._part = part
         self._variable = identifier(part.kind)
         self._kind = literal(str(part.kind))
-        # An old event that says nothing in the moved fields stands for no such event.
-        needed = [name for name in part.moved if name in shape.objects[0].required]
         self._nullable = [name for name in part.moved if old.fields[name].accepts(None)]
-        self._is_optional = any(not shape.fields[name].accepts(None) for name in needed) and all(
-            _may_say_nothing(old, name) for name in part.moved
-        )
+        self._is_optional = _is_optional(part, old, shape)
         self._may_lack_a_field = not {*part.copied, *part.moved}.issubset(old.objects[0].required)
         source = _only(old, [*part.copied, *part.moved])
         if self._is_optional and len(part.moved) == 1:
@@ -104,7 +114,7 @@ class _PartWriter:
         if not self._is_optional:
             return lines
         condition = " or ".join(f"data.get({literal(name)}) is not None" for name in self._part.moved)
-        return [f"if {condition}:", *_indented(lines)]
+        return [f"if {condition}:", *indented(lines)]
 
     def down(self) -> list[str]:
         variable = self._variable
@@ -116,7 +126,14 @@ class _PartWriter:
         if not self._is_optional:
             return lines
         nulls = [f"data[{literal(name)}] = None" for name in self._nullable]
-        return [*nulls, f"if {self._kind} in payloads:", *_indented(lines)]
+        return [*nulls, f"if {self._kind} in payloads:", *indented(lines)]
+
+
+def _is_optional(part: SplitPart, old: Shape, shape: Shape) -> bool:
+    """Tell whether an old event that says nothing in the moved fields must give no such part."""
+    needed = [name for name in part.moved if name in shape.objects[0].required]
+    needs_a_value = any(not shape.fields[name].accepts(None) for name in needed)
+    return needs_a_value and all(_may_say_nothing(old, name) for name in part.moved)
 
 
 def _may_say_nothing(shape: Shape, name: str) -> bool:
@@ -141,10 +158,6 @@ def _with_value(shape: Shape, name: str) -> Shape:
     document["properties"] = document["properties"] | {name: field}
     document["required"] = list(dict.fromkeys([*document["required"], name]))
     return all_of([document])
-
-
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
 
 
 def _listed(names: list[str]) -> str:

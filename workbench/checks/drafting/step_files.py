@@ -6,6 +6,7 @@ import re
 import tokenize
 from itertools import count
 from pathlib import Path
+from typing import TypeGuard
 
 from workbench.checks.drafting.code import StepCode, identifier
 from workbench.config import Config
@@ -64,22 +65,37 @@ def _has_names_of(source: str, code: StepCode, suffix: str) -> bool:
 def _with_import(source: str, name: str) -> tuple[str, str]:
     """Return the source with an import of one of `workbench`'s names, and how that is spelled there."""
     module = ast.parse(source)
-    ours = [node for node in module.body if isinstance(node, ast.ImportFrom) and node.module == "workbench"]
-    imported = {alias.name: alias.asname or alias.name for node in ours for alias in node.names}
+    from_imports = [node for node in module.body if _is_import_from_workbench(node)]
+    imported = {alias.name: alias.asname or alias.name for node in from_imports for alias in node.names}
     if name in imported:
         return source, imported[name]
-    if any(isinstance(node, ast.Import) and ast.unparse(node) == "import workbench" for node in module.body):
+    if _imports_workbench(module):
         return source, f"workbench.{name}"
+
     lines = source.split("\n")
     if name in _bound_names(module):
         lines.insert(_end_of_imports(module), "import workbench")
         return "\n".join(lines), f"workbench.{name}"
-    if ours and lines[ours[0].lineno - 1] == ast.unparse(ours[0]) and "*" not in imported:
-        names = sorted([name, *map(ast.unparse, ours[0].names)])
-        lines[ours[0].lineno - 1] = f"from workbench import {', '.join(names)}"
+
+    if from_imports and _is_plain_line(from_imports[0], lines) and "*" not in imported:
+        names = sorted([name, *map(ast.unparse, from_imports[0].names)])
+        lines[from_imports[0].lineno - 1] = f"from workbench import {', '.join(names)}"
     else:
         lines.insert(_end_of_imports(module), f"from workbench import {name}")
     return "\n".join(lines), name
+
+
+def _is_import_from_workbench(node: ast.stmt) -> TypeGuard[ast.ImportFrom]:
+    return isinstance(node, ast.ImportFrom) and node.module == "workbench"
+
+
+def _imports_workbench(module: ast.Module) -> bool:
+    return any(isinstance(node, ast.Import) and ast.unparse(node) == "import workbench" for node in module.body)
+
+
+def _is_plain_line(node: ast.stmt, lines: list[str]) -> bool:
+    """Tell whether a statement's line can be written anew without losing a comment or a layout."""
+    return lines[node.lineno - 1] == ast.unparse(node)
 
 
 def _bound_names(module: ast.Module) -> set[str]:

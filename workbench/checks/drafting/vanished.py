@@ -44,15 +44,10 @@ def _is_contested(catalog: Catalog, heir: Kind, old: Kind, vanished: list[Kind])
 
 
 def _split(catalog: Catalog, old: Kind, candidates: list[Kind]) -> DraftedStep | None:
+    """Draft a split, if several candidates together have all the old fields."""
     fields = _fields(catalog, old)
-    shares = {}
-    for kind in candidates:
-        names = _fields(catalog, kind)
-        if len(names & fields) >= len(names - fields):
-            shares[kind] = names & fields
-    # A class that shares only what others have too, such as an id, is no part.
-    owners = Counter(name for names in shares.values() for name in names)
-    sharers = [kind for kind, names in shares.items() if any(owners[name] == 1 for name in names)]
+    shares = _shares(catalog, fields, candidates)
+    sharers = _with_a_field_of_their_own(shares)
     if len(sharers) < 2 or fields.difference(*(shares[kind] for kind in sharers)):
         return None
     parts = parts_split_off(catalog, old, sharers[0], sharers[1:])
@@ -60,6 +55,22 @@ def _split(catalog: Catalog, old: Kind, candidates: list[Kind]) -> DraftedStep |
         return None
     step = draft_split(catalog, old, sharers[0], parts)
     return step._replace(decided=[f"The class of {old} went, and new classes share its fields.", *step.decided])
+
+
+def _shares(catalog: Catalog, fields: set[str], candidates: list[Kind]) -> dict[Kind, set[str]]:
+    """Return the old fields of each candidate that has at least as many old fields as others."""
+    shares = {}
+    for kind in candidates:
+        names = _fields(catalog, kind)
+        if len(names & fields) >= len(names - fields):
+            shares[kind] = names & fields
+    return shares
+
+
+def _with_a_field_of_their_own(shares: dict[Kind, set[str]]) -> list[Kind]:
+    """A class that shares only what others have too, such as an id, is no part."""
+    owners = Counter(name for names in shares.values() for name in names)
+    return [kind for kind, names in shares.items() if any(owners[name] == 1 for name in names)]
 
 
 def _drop(old: Kind, candidates: list[Kind]) -> DraftedStep:
