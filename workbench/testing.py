@@ -58,42 +58,72 @@ def streams(
     every `assume` holds.
     """
     loaded = _project(project)
-    chain = loaded.chain
-    if chain.looked_up:
-        checked = load_guarded(loaded.config)
-        with checked.guarded() as guard:
-            chain = chain_with_made_up_rows(checked, guard)
-    for type in types or ():
-        if not chain.catalog.versions(type):
-            raise WorkbenchError(f"{type} has no schema.{did_you_mean(type, {kind.type for kind in chain.catalog})}")
-    kinds = list(chain.catalog) if types is None else [kind for type in types for kind in chain.catalog.versions(type)]
+    chain = _chain_for_made_up_events(loaded)
+    kinds = _kinds_of(chain, types)
     by_kind = {kind: payloads(str(kind), loaded) for kind in chain.catalog}
 
     @st.composite
     def stream(draw: st.DrawFn) -> list[Event]:
-        stream_id, events, upcasting = str(draw(st.uuids(version=4))), list[Event](), Stream(Executor(chain))
-
-        def append(kind: Kind, waiting: frozenset[Kind]) -> None:
-            nonlocal upcasting
-            together = _with_merge_partners(chain, kind)
-            for type in [type for each in together for step in chain.steps_from(each) for type in step.needs]:
-                options = [each for each in chain.catalog.versions(type) if each not in waiting]
-                if options and family_of(type) not in upcasting.context:
-                    append(earlier := draw(st.sampled_from(options)), waiting | {earlier})
-            new = []
-            for at, each in enumerate(together, start=len(events) + 1):
-                time = _START + timedelta(hours=at)
-                new.append(Event(stream_id, each.type, draw(by_kind[each]), each.version, at, at, {}, time))
-            if after := _after(upcasting, new):
-                upcasting = after
-                events.extend(new)
-
+        builder = _StreamBuilder(chain, by_kind, draw)
         for kind in draw(st.lists(st.sampled_from(kinds), min_size=1, max_size=max_size)):
-            append(kind, frozenset([kind]))
-        assume(events)
-        return events
+            builder.append(kind, frozenset([kind]))
+        assume(builder.events)
+        return builder.events
 
     return stream()
+
+
+def _chain_for_made_up_events(project: RuntimeProject) -> Chain:
+    if not project.chain.looked_up:
+        return project.chain
+    checked = load_guarded(project.config)
+    with checked.guarded() as guard:
+        return chain_with_made_up_rows(checked, guard)
+
+
+def _kinds_of(chain: Chain, types: Sequence[str] | None) -> list[Kind]:
+    """List every version of these types, or of all types."""
+    if types is None:
+        return list(chain.catalog)
+    for type in types:
+        if not chain.catalog.versions(type):
+            raise WorkbenchError(f"{type} has no schema.{did_you_mean(type, {kind.type for kind in chain.catalog})}")
+    return [kind for type in types for kind in chain.catalog.versions(type)]
+
+
+class _StreamBuilder:
+    """Draws the events of one stream, and keeps those that a store could hold."""
+
+    def __init__(self, chain: Chain, payloads: dict[Kind, st.SearchStrategy[Any]], draw: st.DrawFn) -> None:
+        self._chain = chain
+        self._payloads = payloads
+        self._draw = draw
+        self._stream_id = str(draw(st.uuids(version=4)))
+        self._upcasting = Stream(Executor(chain))
+        self.events: list[Event] = []
+
+    def append(self, kind: Kind, waiting: frozenset[Kind]) -> None:
+        """Add an event with its merge partners, after what their steps need. `waiting` ends a cycle of needs."""
+        together = _with_merge_partners(self._chain, kind)
+        self._append_needed(together, waiting)
+
+        new = [self._event(part, position) for position, part in enumerate(together, start=len(self.events) + 1)]
+        if after := _after(self._upcasting, new):
+            self._upcasting = after
+            self.events.extend(new)
+
+    def _append_needed(self, kinds: list[Kind], waiting: frozenset[Kind]) -> None:
+        needed = [type for kind in kinds for step in self._chain.steps_from(kind) for type in step.needs]
+        for type in needed:
+            options = [kind for kind in self._chain.catalog.versions(type) if kind not in waiting]
+            if options and family_of(type) not in self._upcasting.context:
+                earlier = self._draw(st.sampled_from(options))
+                self.append(earlier, waiting | {earlier})
+
+    def _event(self, kind: Kind, position: int) -> Event:
+        time = _START + timedelta(hours=position)
+        payload = self._draw(self._payloads[kind])
+        return Event(self._stream_id, kind.type, payload, kind.version, position, position, {}, time)
 
 
 def assert_sound(
@@ -111,12 +141,13 @@ def _failures(steps: Sequence[Step], project: Where, effort: Effort) -> list[Fai
     if not all(isinstance(step, Step) for step in steps):
         raise WorkbenchError("`assert_sound` takes steps. Name a project as `project=`.")
     if steps:
-        others = [step for step in loaded.chain.steps if not any(step.sources == each.sources for each in steps)]
+        others = [step for step in loaded.chain.steps if not any(step.sources == given.sources for given in steps)]
         broken = Chain(loaded.catalog, [*others, *steps]).faults()
         failures = [Failure(fault, {}) for fault in broken if fault.code is not MISSING_STEP]
         chosen = [] if failures else list(steps)
     else:
-        failures, chosen = check_structure(loaded, lock), runnable_steps(loaded)
+        failures = check_structure(loaded, lock)
+        chosen = runnable_steps(loaded)
     return failures + check_steps(loaded, chosen, effort, lock).all_failures
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from workbench.checks.lock.file import LockedCase
+from workbench.checks.lock.file import LockedCase, json_line
 from workbench.checks.lock.released import gives_again
 from workbench.checks.runner import TIMES
 from workbench.checks.step_check import Failure, StepCheck
@@ -48,13 +48,14 @@ def read_approved(root: Path) -> dict[Kind, Approved]:
         approved = _read(file)
         if approved:
             source = Kind.parse(approved.step.partition(" -> ")[0].partition(" + ")[0])
-            if (other := found.setdefault(source, approved)) is not approved:
+            other = found.setdefault(source, approved)
+            if other is not approved:
                 raise WorkbenchError(f"{other.file} and {file} are both for the step from {source}. Delete one.")
     return found
 
 
 def _read(file: Path) -> Approved | None:
-    """Return None for a file of someone else's."""
+    """Read one step's file. Return None for a file that another tool has put in the folder."""
     content = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
     if not (file.stem.rpartition(".v")[2][:1].isdigit() or b'"examples"' in content):
         return None
@@ -75,14 +76,14 @@ def write_approved(root: Path, step: Step, examples: list[LockedCase]) -> Path:
     known = read_approved(root).get(step.sources[0])
     file = known.file if known else _new_file(root / FOLDER, step.sources[0])
     blocks = ",\n".join(map(_block, examples))
-    text = f'{{\n  "format": {FORMAT},\n  "step": {_line(step.name)},\n  "examples": [\n{blocks}\n  ]\n}}\n'
+    text = f'{{\n  "format": {FORMAT},\n  "step": {json_line(step.name)},\n  "examples": [\n{blocks}\n  ]\n}}\n'
     file.parent.mkdir(exist_ok=True)
     file.write_text(text, encoding="utf-8", newline="\n")
     return file
 
 
 def _new_file(folder: Path, source: Kind) -> Path:
-    """Many file systems take names that differ only in case for one."""
+    """Return an unused file name. Many file systems ignore case, so names are compared without it."""
     taken = {file.name.casefold() for file in folder.glob("*")}
     stem = quote(str(source), safe="")
     names = (f"{stem}.json" if number == 1 else f"{stem}-{number}.json" for number in count(1))
@@ -93,12 +94,8 @@ def _block(example: LockedCase) -> str:
     values = codec.decode(codec.encode(example))
     if example.recorded_at == TIMES[0]:
         del values["recorded_at"]
-    lines = ",\n".join(f"      {_line(key)}: {_line(value)}" for key, value in values.items())
+    lines = ",\n".join(f"      {json_line(key)}: {json_line(value)}" for key, value in values.items())
     return f"    {{\n{lines}\n    }}"
-
-
-def _line(value: Any) -> str:
-    return msgspec.json.format(codec.encode(value), indent=0).decode()
 
 
 def gives_what_was_approved(check: StepCheck) -> Iterator[Failure]:

@@ -32,7 +32,7 @@ class Branch(NamedTuple):
 
     @property
     def never(self) -> str:
-        """Say that no call has taken it."""
+        """Say that no call has taken this branch."""
         return "nothing is caught here" if self.outcome == _CAUGHT else f"`{self.condition}` is never {self.outcome}"
 
 

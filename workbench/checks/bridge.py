@@ -69,7 +69,10 @@ def _require_whole_states(project: Project, name: str, types: tuple[str, ...]) -
                 raise
         else:
             taken.append(event)
-    if taken and codec.canonical(codec.encode(program.fold(name, None, taken))) != codec.canonical(codec.encode(state)):
+    if not taken:
+        return
+    at_once = program.fold(name, None, taken)
+    if codec.canonical(codec.encode(at_once)) != codec.canonical(codec.encode(state)):
         raise program.fault(BROKEN_BRIDGE, f"gives another state of {name} when its events come one by one.")
 
 

@@ -48,13 +48,15 @@ def runnable_steps(project: Project) -> list[Step]:
 
 def check_structure(project: Project, lock: Lock) -> list[Failure]:
     """Return the failures that show without running a step."""
+    faults = [
+        *structure_faults(project),
+        *mark_faults(project),
+        *model_faults(project, lock),
+        *project.unknown_lookups(),
+        *bridge_faults(project),
+    ]
     return [
-        *(
-            Failure(fault, {})
-            for fault in (*structure_faults(project), *mark_faults(project), *model_faults(project, lock))
-        ),
-        *(Failure(fault, {}) for fault in project.unknown_lookups()),
-        *(Failure(fault, {}) for fault in bridge_faults(project)),
+        *(Failure(fault, {}) for fault in faults),
         *handlers_survive_forgetting(project),
         *changed_or_deleted(project, lock),
     ]
@@ -63,27 +65,36 @@ def check_structure(project: Project, lock: Lock) -> list[Failure]:
 def check_steps(project: Project, steps: Sequence[Step], effort: Effort, lock: Lock) -> StepResults:
     """Check each step alone, on its path to the current version, and in other processes."""
     results = StepResults({step: [] for step in steps})
-    # Another process finds only the project's own steps, not one that a test has just defined.
-    own = {(step.name, step.place) for step in project.chain.steps if step.function}
+    portable = _portable_steps(project, steps)
     with ExitStack() as stack:
-        portable = [step for step in steps if (step.name, step.place) in own]
         processes = start_processes(project, stack) if portable else []
         with project.guarded() as guard:
             for step in steps:
-                if step.action != "drop":  # it runs no code and has no output
+                if step.action != "drop":  # a drop runs no code and has no output
                     _check_step(StepCheck(project, guard, [step], effort), lock, results)
             for check in results.checks:
                 _check_path(check, results)
-        # What looks like a loss may come from set order or from state, so it does not rule this check out.
-        broken = {
-            step
-            for step, found in results.failures.items()
-            if any(it.fault.code.name not in FROM_LINEAGE for it in found)
-        }
-        sound = [check for check in results.checks if check.step in portable and check.step not in broken]
-        for check, failure in on_checked_inputs(processes, sound) if sound else ():
-            results.failures[check.step].append(failure)
+
+        if sound := _sound_checks(results, portable):
+            for check, failure in on_checked_inputs(processes, sound):
+                results.failures[check.step].append(failure)
     return results
+
+
+def _portable_steps(project: Project, steps: Sequence[Step]) -> list[Step]:
+    """Return the steps that another process can find: the project's own, not one that a test has just defined."""
+    own = {(step.name, step.place) for step in project.chain.steps if step.function}
+    return [step for step in steps if (step.name, step.place) in own]
+
+
+def _sound_checks(results: StepResults, portable: list[Step]) -> list[StepCheck]:
+    """Return the checks to repeat in other processes."""
+    return [check for check in results.checks if check.step in portable and not _is_broken(results, check.step)]
+
+
+def _is_broken(results: StepResults, step: Step) -> bool:
+    """What looks like a loss may come from set order or from state, so a loss does not count as broken."""
+    return any(failure.fault.code.name not in FROM_LINEAGE for failure in results.failures[step])
 
 
 def _check_step(check: StepCheck, lock: Lock, results: StepResults) -> None:
@@ -107,23 +118,32 @@ def _check_step(check: StepCheck, lock: Lock, results: StepResults) -> None:
 
 def _check_path(check: StepCheck, results: StepResults) -> None:
     """Put a step's output through the later steps, whose own generated inputs may never hold such values."""
-    project, step = check.project, check.step
-    later = dict.fromkeys(each for kind in step.targets for each in project.chain.steps_from(kind))
+    step = check.step
+    later = dict.fromkeys(onward for kind in step.targets for onward in check.project.chain.steps_from(kind))
     if not later or results.failures[step]:
         return
-    path = StepCheck(project, check.guard, [step, *later], check.effort)
-    try:
-        outcomes = path.results_for(case for case, _ in check.spread(_PATH_HOPS // len(path.steps) + 1))
-    except TooSlow as slow:
-        failures = [Failure(slow, {"stored_as": str(step.sources[0]), "input": slow.given})]
-    else:
-        failures = list(path.failures(lambda case, outcome: outcome.faults, outcomes))
-        results.paths += bool(outcomes)
-        if not outcomes and not any(each.action == "merge" for each in later):
-            results.notes.append(f"No generated {step.sources[0]} meets the `assume` of every later step.")
+    failures = _failures_on_path(check, list(later), results)
+
     # A fault is reported once, however many paths lead to it.
     known = {cause_of(failure.fault) for failure in results.all_failures}
     results.failures[step] += [failure for failure in failures if cause_of(failure.fault) not in known]
+
+
+def _failures_on_path(check: StepCheck, later: list[Step], results: StepResults) -> list[Failure]:
+    """Run some of a step's inputs through the later steps too, and count the path in `results`."""
+    source = check.step.sources[0]
+    path = StepCheck(check.project, check.guard, [check.step, *later], check.effort)
+    try:
+        outcomes = path.results_for(case for case, _ in check.spread(_PATH_HOPS // len(path.steps) + 1))
+    except TooSlow as slow:
+        return [Failure(slow, {"stored_as": str(source), "input": slow.given})]
+
+    failures = list(path.failures(lambda case, outcome: outcome.faults, outcomes))
+    if outcomes:
+        results.paths += 1
+    elif not any(step.action == "merge" for step in later):
+        results.notes.append(f"No generated {source} meets the `assume` of every later step.")
+    return failures
 
 
 def describe(failures: Iterable[Failure]) -> str:

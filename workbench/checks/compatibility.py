@@ -33,12 +33,13 @@ def compatibility(old: Schema, new: Schema) -> Compatibility:
     for payloads in _attempts(old, new):
         if payloads is None:
             return Compatibility("compatible")
-        found += filter(None, [_refute(old, new, payloads)])
+        if refutation := _refute(old, new, payloads):
+            found.append(refutation)
         if found and not found[-1].needs_undeclared_field:
             return found[-1]
     return max(
         found,
-        key=lambda it: it.answer == "not compatible",
+        key=lambda verdict: verdict.answer == "not compatible",
         default=Compatibility("undecided", reason="no proof was found either way"),
     )
 
@@ -56,34 +57,47 @@ def _attempts(old: Schema, new: Schema) -> Iterator[Iterable[Any] | None]:
 
 
 def _refute(old: Schema, new: Schema, payloads: Iterable[Any]) -> Compatibility | None:
+    """Return the verdict with a small proof, if one of the payloads is valid only under `old`."""
+
     def proves(payload: Any) -> bool:
         return not is_valid(new, payload) and is_valid(old, payload)
 
-    def strays(payload: Any) -> bool:
+    def has_undeclared_field(payload: Any) -> bool:
         return any(shape_of(old).undeclared(payload))
 
     proofs = [payload for payload in payloads if proves(payload)]
     if not proofs:
         return None
+
     # A proof from declared fields alone says more, so it is worth a further look.
-    declared = (each for each in (*proofs, *varied_payloads(old)) if proves(each) and not strays(each))
+    candidates = (*proofs, *varied_payloads(old))
+    declared = (payload for payload in candidates if proves(payload) and not has_undeclared_field(payload))
     proof = shrink(next(declared, proofs[0]), proves)
     violation = new.violation(codec.encode(proof))
+
+    needs_undeclared_field = has_undeclared_field(proof)
     # Only an old event that already used the name of a new optional field, for something else, would break.
-    named = strays(proof) and not any(shape_of(new).undeclared(proof))
+    uses_a_new_name = needs_undeclared_field and not any(shape_of(new).undeclared(proof))
     return Compatibility(
-        "compatible if the name is new" if named else "not compatible",
+        "compatible if the name is new" if uses_a_new_name else "not compatible",
         proof,
         violation.rule if violation else "",
-        strays(proof),
+        needs_undeclared_field,
     )
 
 
 def _canonical_pair(old: Schema, new: Schema) -> tuple[Any, Any] | None:
-    """Only schemas of one draft can be compared. Inlining gives that, but cuts recursion short."""
+    """Return both schemas in a form that can be compared, or None.
+
+    Only schemas of one draft can be compared. Inlining gives that, but cuts recursion short.
+    """
     inlined = [inline(schema, keep=(REPEATED,)) for schema in (old, new)]
     recursive = any(REPEATED in node for _, node in subschemas(inlined))
-    for schemas in [(old, new)] + ([] if recursive else [(Schema(inlined[0]), Schema(inlined[1]))]):
+    pairs = [(old, new)]
+    if not recursive:
+        pairs.append((Schema(inlined[0]), Schema(inlined[1])))
+
+    for schemas in pairs:
         try:
             before, after = map(_canonical, schemas)
             after.covers(before)
@@ -108,7 +122,7 @@ def _difference(old: Any, new: Any) -> list[Any]:
 
 
 def _with_new_fields(old: Schema, new: Schema) -> Iterator[Any]:
-    """An open schema lets old events hold anything under a name that the new one gives a meaning."""
+    """Yield old payloads that use the names of new fields. An open schema lets old events hold anything there."""
     done = set()
     for payload in chosen_payloads(old):
         for spot in shape_of(new).walk(payload):

@@ -8,8 +8,8 @@ import msgspec
 from workbench.checks.branches import Branch
 from workbench.replay.stored_hops import StoredHop
 
-USUAL_SIZE = 6  # only further branches and members make a set larger
-_LARGEST = 12  # and only further branches larger than this
+USUAL_SIZE = 6  # a set grows beyond this only to show another branch, or another member of an enum
+_LARGEST = 12  # a set grows beyond this only to show another branch
 
 
 class Sort(NamedTuple):
@@ -22,14 +22,14 @@ class Sort(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A hop, with what it shows."""
+    """A hop, with the branches that it takes and the sorts of value that it holds."""
 
     hop: StoredHop
     branches: frozenset[Branch]
     sorts: frozenset[Sort]
 
     def shows(self) -> "Coverage":
-        """Return what it shows, the most important first."""
+        """Return what the hop shows, the most important first."""
         members = {sort for sort in self.sorts if sort.is_member}
         kept = {sort for sort in self.sorts if sort.side == "kept"}
         given = [sort for sort in self.sorts if sort.side == "in"]

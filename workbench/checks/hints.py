@@ -45,23 +45,33 @@ def held_values(step: Step) -> Iterator[str | int | float]:
 
 def hints(step: Step) -> list[Any]:
     """Return a step's constants, the neighbours of its numbers, and times around those that it names."""
-    found = [
-        it for value in constants(step) for it in ([value] if isinstance(value, str) else [value, value + 1, value - 1])
-    ]
+    found = []
+    for value in constants(step):
+        found.append(value)
+        if not isinstance(value, str):
+            found += [value + 1, value - 1]
     times = [text for moment in moments(step) for text in (moment.isoformat(), moment.date().isoformat())]
     return distinct(found)[:_MAX_HINTS] + distinct(times)
 
 
 def moments(step: Step) -> list[datetime]:
     """Return each time that a step's code names, the seconds before and after it, and times between them."""
-    named: set[datetime] = set()
+    named = sorted(moment for moment in _named_moments(step) if 1970 < moment.year < 2100)[:20]
+    gaps = [timedelta(seconds=seconds) for seconds in (-86_400, -1, 0, 1, 86_400)]
+    around = [moment + gap for moment in named for gap in gaps]
+    between = [earlier + (later - earlier) / 2 for earlier, later in pairwise(named)]
+    return sorted({*around, *between})
+
+
+def _named_moments(step: Step) -> set[datetime]:
+    named = set()
     for value in _in_code_of(step):
-        for parts in _runs_of_numbers(value) if isinstance(value, CodeType) else [value]:
+        candidates = _runs_of_numbers(value) if isinstance(value, CodeType) else [value]
+        for candidate in candidates:
             with suppress(ValueError, TypeError, OverflowError):
-                named.update(filter(None, [_moment(parts)]))
-    ordered = sorted(it for it in named if 1970 < it.year < 2100)[:20]
-    around = [timedelta(seconds=it) for it in (-86_400, -1, 0, 1, 86_400)]
-    return sorted({*(it + gap for it in ordered for gap in around), *(a + (b - a) / 2 for a, b in pairwise(ordered))})
+                if moment := _moment(candidate):
+                    named.add(moment)
+    return named
 
 
 def _moment(value: Any) -> datetime | None:
@@ -76,10 +86,11 @@ def _moment(value: Any) -> datetime | None:
 
 def _runs_of_numbers(code: CodeType) -> Iterator[list[int]]:
     """`datetime(2024, 3, 1)` and `year == 2024 and month == 3` both load a year, and then its month."""
-    loaded = [it.argval for it in dis.get_instructions(code) if it.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
+    instructions = dis.get_instructions(code)
+    loaded = [load.argval for load in instructions if load.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
     for at, year in enumerate(loaded):
         if type(year) is int:
-            run = [year, *takewhile(lambda it: type(it) is int and it < 60, loaded[at + 1 : at + 6])]
+            run = [year, *takewhile(lambda part: type(part) is int and part < 60, loaded[at + 1 : at + 6])]
             yield from (run[:end] for end in range(1, len(run) + 1))
 
 
@@ -90,9 +101,11 @@ def code_of(step: Step) -> list[CodeType]:
 
 def reads(step: Step, attribute: str) -> bool:
     """Tell whether a step's code names an attribute of `context.event`."""
-    if step.takes_context and (program := program_of(step.function)):
+    if not step.takes_context:
+        return False
+    if program := program_of(step.function):
         return attribute in program.sources.text
-    found = _reachable([step.function], set(), 0) if step.takes_context else ()
+    found = _reachable([step.function], set(), 0)
     return any(isinstance(code, CodeType) and attribute in code.co_names for code in found)
 
 
@@ -103,26 +116,39 @@ def _in_code_of(step: Step) -> Iterator[Any]:
 
 
 def _reachable(value: Any, seen: set[int], depth: int, width: int | None = _MAX_HINTS) -> Iterator[Any]:
+    """Yield a value and all that it holds or names, up to `width` values in each."""
     if id(value) in seen or depth > _MAX_DEPTH:
         return
     yield value
-    inner: list[Any] = []
     if isinstance(value, FunctionType):
         seen.add(id(value))
-        code = value.__code__
-        inner = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]  # if it was assigned
-        if is_users_file(code.co_filename):
-            inner += [code, value.__defaults__, *(value.__globals__.get(name) for name in _names(code))]
-    elif isinstance(value, CodeType):
-        inner = list(value.co_consts)
-    elif type(value) in (list, tuple, dict):
-        inner = [*value, *(value.values() if type(value) is dict else ())]
-    elif isinstance(value, partial):
-        inner = [value.func, value.args, value.keywords]
-    elif type(value) in (set, frozenset):
-        inner = sorted((item for item in value if isinstance(item, str | int | float | UUID | date)), key=repr)
-    for item in inner[:width]:
+    for item in _held_by(value)[:width]:
         yield from _reachable(item, seen, depth + 1, width)
+
+
+def _held_by(value: Any) -> list[Any]:
+    if isinstance(value, FunctionType):
+        return _held_by_function(value)
+    if isinstance(value, CodeType):
+        return list(value.co_consts)
+    if type(value) is dict:
+        return [*value, *value.values()]
+    if type(value) in (list, tuple):
+        return list(value)
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if type(value) in (set, frozenset):
+        return sorted((item for item in value if isinstance(item, str | int | float | UUID | date)), key=repr)
+    return []
+
+
+def _held_by_function(function: FunctionType) -> list[Any]:
+    """List a function's closure. Only the user's own function also gives its code, defaults and globals."""
+    code = function.__code__
+    held = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]  # if it was assigned
+    if is_users_file(code.co_filename):
+        held += [code, function.__defaults__, *(function.__globals__.get(name) for name in _names(code))]
+    return held
 
 
 def _names(code: CodeType) -> list[str]:

@@ -19,8 +19,9 @@ class LoadedValues:
     def __init__(self, project: Project, step: Step) -> None:
         self._values: set[str] = set()
         marks = marks_of(project)
-        of_its_kinds = marks.of(*step.sources, *step.targets).holds_personal
-        if not (marks.any_personal if step.takes_context else of_its_kinds):
+        has_personal_kinds = marks.of(*step.sources, *step.targets).holds_personal
+        sees_personal = marks.any_personal if step.takes_context else has_personal_kinds
+        if not sees_personal:
             return
 
         written = "\0".join([*own_texts(project), *map(str, own_constants(project))])

@@ -37,24 +37,35 @@ def losses(check: StepCheck, slot: int) -> list[Loss]:
     shape = shape_of(check.schemas[slot])
     leaves = dict(_leaves(shape))
     discards = check.step.discards
-    suspects = {field: 0 for field, repeated in leaves.items() if not covers(discards, field, repeated)}
-    lost: dict[FieldPath, Loss] = {}
-    for case, outcome in check.results:
-        if not suspects:
-            break
-        for spot in () if outcome.faults else shape.walk(case.given[slot]):
-            if suspects.get(spot.field_path, _MAX_TRIES) >= _MAX_TRIES:
-                continue
-            suspects[spot.field_path] += 1
-            for other, result in _alternatives(check, slot, case, spot, suspects[spot.field_path]):
-                if result.fingerprint != outcome.fingerprint:
-                    del suspects[spot.field_path]
-                    lost.pop(spot.field_path, None)
-                    break
-                loss = Loss(spot.field_path, case, other, outcome)
-                lost[spot.field_path] = min(lost.get(spot.field_path, loss), loss, key=_size)
+    suspects = [field for field, repeated in leaves.items() if not covers(discards, field, repeated)]
+    lost = _never_used(check, slot, suspects)
     widest = {_widest(field, leaves, lost): loss for field, loss in reversed(lost.items())}
     return [loss._replace(field=field) for field, loss in sorted(widest.items())]
+
+
+def _never_used(check: StepCheck, slot: int, suspects: list[FieldPath]) -> dict[FieldPath, Loss]:
+    """Try other values in each suspect field, and return the smallest proof for those that never had an effect."""
+    shape = shape_of(check.schemas[slot])
+    tries = dict.fromkeys(suspects, 0)  # a field leaves this once it has had an effect
+    lost: dict[FieldPath, Loss] = {}
+    for case, outcome in check.results:
+        if not tries:
+            break
+        if outcome.faults:
+            continue
+        for spot in shape.walk(case.given[slot]):
+            field = spot.field_path
+            if tries.get(field, _MAX_TRIES) >= _MAX_TRIES:
+                continue
+            tries[field] += 1
+            for other, result in _alternatives(check, slot, case, spot, tries[field]):
+                if result.fingerprint != outcome.fingerprint:
+                    del tries[field]
+                    lost.pop(field, None)
+                    break
+                loss = Loss(field, case, other, outcome)
+                lost[field] = min(lost.get(field, loss), loss, key=_size)
+    return lost
 
 
 def _size(loss: Loss) -> int:
@@ -62,32 +73,51 @@ def _size(loss: Loss) -> int:
 
 
 def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int) -> Iterator[tuple[Case, CaseOutcome]]:
+    """Yield the valid inputs that differ from a case in one spot, with their outcomes."""
+    for value in _other_values(check, spot, turn):
+        payload = put(case.given[slot], spot.path, value)
+        if not is_valid(check.schemas[slot], payload):
+            continue
+        other = case.having(slot, payload)
+        result = check.attempt(other)
+        if not result.excluded:
+            yield other, result
+
+
+def _other_values(check: StepCheck, spot: Spot, turn: int) -> Iterator[Any]:
     values: list[Any] = [*samples(spot.field), ABSENT]
     if turn <= _THOROUGH_TRIES:
         values += [*check.hints, *extremes(spot.field)]
     else:
         values = [values[(turn + offset) % len(values)] for offset in range(2)]
-    present = None if spot.value is ABSENT else codec.encode(spot.value)
+
+    present = _text_of(spot.value)
     for value in values:
-        if present == (None if value is ABSENT else codec.encode(value)):
+        if _text_of(value) == present:
             continue
         if value is ABSENT and (isinstance(spot.path[-1], int) or spot.field_path[-1] == ENTRY):
             continue
-        if is_valid(check.schemas[slot], payload := put(case.given[slot], spot.path, value)):
-            other = case.having(slot, payload)
-            if not (result := check.attempt(other)).excluded:
-                yield other, result
+        yield value
+
+
+def _text_of(value: Any) -> bytes | None:
+    return None if value is ABSENT else codec.encode(value)
 
 
 def _leaves(shape: Shape, field: FieldPath = (), repeated: bool = False) -> Iterator[tuple[FieldPath, bool]]:
     """Fields with no named field inside, and whether they lie in a recursion. A list of numbers is one field."""
     repeated = repeated or shape.is_repeated
-    inner = [leaf for name, each in shape.fields.items() for leaf in _leaves(each, (*field, name), repeated)]
-    for name, each in ((ITEM, shape.items), (ENTRY, shape.entries)):
-        if isinstance(each.document, dict):
-            is_map = name == ENTRY and not shape.fields  # its values can be lost while its keys are kept
-            inner += [leaf for leaf in _leaves(each, (*field, name), repeated) if is_map or leaf[0] != (*field, name)]
-    yield from inner or ([(field, repeated)] if field and len(samples(shape)) > 0 else [])
+    inner = [leaf for name, child in shape.fields.items() for leaf in _leaves(child, (*field, name), repeated)]
+    for name, child in ((ITEM, shape.items), (ENTRY, shape.entries)):
+        if isinstance(child.document, dict):
+            is_map = name == ENTRY and not shape.fields  # a map's values can be lost while its keys are kept
+            path = (*field, name)
+            inner += [leaf for leaf in _leaves(child, path, repeated) if is_map or leaf[0] != path]
+
+    if inner:
+        yield from inner
+    elif field and samples(shape):
+        yield field, repeated
 
 
 @lru_cache(maxsize=16384)
@@ -103,7 +133,7 @@ def covers(declared: tuple[str, ...], field: FieldPath, repeated: bool = False, 
 
 
 def _widest(field: FieldPath, leaves: dict[FieldPath, bool], lost: dict[FieldPath, Loss]) -> FieldPath:
-    """`address` rather than each of its fields, when all of them are lost."""
+    """Return the outermost object around a field whose fields are all lost: `address` rather than `address.city`."""
     for end in range(1, len(field)):
         if field[end - 1] not in (ITEM, ENTRY) and all(leaf in lost for leaf in leaves if leaf[:end] == field[:end]):
             return field[:end]

@@ -19,14 +19,14 @@ def made_up_like(value: Any, turn: int, known_words: Collection[str]) -> Iterato
     """Yield stand-ins for a text or a number, the most readable first. Another `turn` gives others."""
     turns = range(turn, turn + _VARIANTS)
     if not isinstance(value, str):
-        yield from (_number(value, each) for each in turns)
+        yield from (_number(value, variant) for variant in turns)
     elif time := _TIME.fullmatch(value):
-        yield from (_time(time, each) for each in turns)
+        yield from (_time(time, variant) for variant in turns)
     else:
         if not _HEX.fullmatch(value):
             yield _text(value[:_LONGEST], turn, known_words, keeps_length=False)
-        yield from (_text(value, each, known_words, keeps_length=True) for each in turns)
-        yield from (_text(value, each, known_words, keeps_length=True, as_date=True) for each in turns)
+        yield from (_text(value, variant, known_words, keeps_length=True) for variant in turns)
+        yield from (_text(value, variant, known_words, keeps_length=True, as_date=True) for variant in turns)
 
 
 def _number(value: float, turn: int) -> float:

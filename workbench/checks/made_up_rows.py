@@ -11,6 +11,7 @@ from typing import Any
 
 from workbench.checks.hints import hints
 from workbench.checks.runner import STREAM_ID, TIMES, CaseOutcome
+from workbench.events import Kind
 from workbench.json_values.paths import walk
 from workbench.schemas.catalog import Catalog
 from workbench.schemas.sampling.payloads import chosen_payloads
@@ -74,38 +75,51 @@ class MadeUpRows:
             if _sign_of(outcome) not in seen:
                 seen.add(_sign_of(outcome))
                 open_ends.append(self._changed(rows, outcome))
-                if _missing_column(outcome) or needed is self._rows:
-                    needed = rows if _missing_column(failed) else needed
+                if _missing_column(failed) and (_missing_column(outcome) or needed is self._rows):
+                    needed = rows
         return needed
 
     def _changed(self, rows: Rows, failed: CaseOutcome) -> Iterator[Rows]:
+        """Yield the rows with one changed column. The lookup that was called last comes first."""
         for name in dict.fromkeys(call.name for call in reversed(failed.looked_up)):
-            missing = _missing_column(failed)
-            new = [column for column in reversed(rows[name]) if column not in self._rows[name]]
-            unused = [column for column in self._column_names() if column not in rows[name]]
-            for column in [missing] if missing and missing not in rows[name] else new + unused:
+            for column in self._columns_to_change(name, rows[name], _missing_column(failed)):
                 for value in self._values(column, len(rows[name])):
                     yield _with(rows, name, column, value)
 
+    def _columns_to_change(self, name: str, row: dict[str, Any], missing: str | None) -> list[str]:
+        new = [column for column in reversed(row) if column not in self._rows[name]]
+        unused = [column for column in self._column_names() if column not in row]
+        if missing and missing not in row:
+            return [missing]
+        return new + unused
+
     def _add_optional_columns(self, attempt: Attempt, usual: CaseOutcome) -> None:
-        """A column that a step reads with `get` shows only in the output."""
-        inputs = [
-            each for step in self._steps for kind in step.sources for each in chosen_payloads(self._catalog[kind])
-        ]
-        fields = {path[-1] for path, _ in walk(inputs) if path}  # the code names those for the payload's sake
+        """Add each column that changes the output. A column that a step reads with `get` shows in no other way."""
+        fields = self._input_fields()  # the code names those for the payload's sake
         for name in dict.fromkeys(call.name for call in usual.looked_up):
             for column in self._texts():
-                if column in self._rows[name] or column in fields:
-                    continue
-                for value in self._values(column, len(self._rows[name])):
-                    rows = _with(self._rows, name, column, value)
-                    outcome = attempt(_for_any_key(rows))
-                    if outcome.faults:
-                        continue
-                    if outcome.fingerprint != usual.fingerprint:
-                        self._rows = rows
-                        usual = outcome
-                    break
+                if column not in self._rows[name] and column not in fields:
+                    usual = self._try_column(attempt, name, column, usual)
+
+    def _try_column(self, attempt: Attempt, name: str, column: str, usual: CaseOutcome) -> CaseOutcome:
+        """Keep a column if its first accepted value changes the output. Return the outcome with the rows kept."""
+        for value in self._values(column, len(self._rows[name])):
+            rows = _with(self._rows, name, column, value)
+            outcome = attempt(_for_any_key(rows))
+            if outcome.faults:
+                continue
+            if outcome.fingerprint == usual.fingerprint:
+                return usual
+            self._rows = rows
+            return outcome
+        return usual
+
+    def _input_fields(self) -> set[object]:
+        payloads = self._payloads_of([kind for step in self._steps for kind in step.sources])
+        return {path[-1] for path, _ in walk(payloads) if path}
+
+    def _payloads_of(self, kinds: list[Kind]) -> list[Any]:
+        return [payload for kind in kinds for payload in chosen_payloads(self._catalog[kind])]
 
     def _texts(self) -> list[str]:
         return [hint for hint in self._hints if isinstance(hint, str) and hint.isidentifier() and hint != "key"]
@@ -117,14 +131,14 @@ class MadeUpRows:
 
     def _outputs(self) -> list[tuple[Any, Any]]:
         """List the names and values in payloads that the steps might give."""
-        payloads = [each for step in self._steps for to in step.targets for each in chosen_payloads(self._catalog[to])]
+        payloads = self._payloads_of([kind for step in self._steps for kind in step.targets])
         return [(path[-1], value) for path, value in walk(payloads[:5]) if len(path) > 1]
 
     def _column_names(self) -> list[str]:
         return distinct([*self._texts(), *(name for name, _ in self._outputs() if isinstance(name, str))])
 
     def _values(self, column: str, number: int) -> list[Any]:
-        """Columns get different values, so that the lock notices if a step takes one for another."""
+        """List the values to try in a column. They differ by column, so the lock notices if a step mixes two up."""
         outputs = self._outputs()
         of_that_name = [value for name, value in outputs if name == column and value]
         plain = [3 + number, f"made-up {column}", str(3 + number), *of_that_name]
@@ -148,13 +162,15 @@ def _with(rows: Rows, name: str, column: str, value: Any) -> Rows:
 
 def _depth_first(open_ends: list[Iterator[Rows]]) -> Iterator[Rows]:
     while open_ends:
-        if (rows := next(open_ends[-1], None)) is None:
+        rows = next(open_ends[-1], None)
+        if rows is None:
             open_ends.pop()
         else:
             yield rows
 
 
 def _sign_of(failed: CaseOutcome) -> object:
+    """Return what tells one way of failing from another."""
     fault = failed.faults[0]
     return fault.message, fault.place, fault.path, _missing_column(failed)
 

@@ -163,7 +163,7 @@ def _same(left: Schema, right: Schema, with_limits: bool = True) -> bool:
 
 
 def may_be_written(kind: Kind, model: Model, written: Schema, lock: Lock) -> bool:
-    """A released file may only get other marks and descriptions."""
+    """Tell whether a model may replace its schema file. A released file may only get other marks and descriptions."""
     if lost_mark_fault(kind, model, written):
         return False
     if kind not in lock.kinds():

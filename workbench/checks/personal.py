@@ -41,35 +41,61 @@ USES_FORGOTTEN_VALUE = Code(
     "A step or a handler fails when a personal value is forgotten, so `wb forget` would break the replay.",
     "Only move the value, or test for it first with `is FORGOTTEN`.",
 )
-_INPUTS_FORGOTTEN, _PAYLOADS_FORGOTTEN = 40, 4
+_INPUTS_FORGOTTEN = 40
+_PAYLOADS_FORGOTTEN = 4
 _INPUTS_TRIED = 150
 
 
 def mark_faults(project: Project) -> Iterator[Fault]:
     """Yield a fault for each mark that is invalid, or that the project forbids."""
     marks = marks_of(project)
+    yield from _meaningless_marks(project)
+    if project.catalog.faults:
+        return
+    for kind in project.catalog:
+        is_forbidden = bool(marks.settings.forbid) and kind not in project.chain.leaving
+        yield from _faults_of_marked_fields(project, kind, is_forbidden)
+
+
+def _meaningless_marks(project: Project) -> Iterator[Fault]:
     for file, document in project.catalog.documents.items():
         for path, node in subschemas(document):
-            mark = node.get(MARK, True)
-            is_valid = isinstance(mark, dict) and mark and mark.keys() <= {"subject", "purpose"}
-            if not (isinstance(mark, bool) or (is_valid and all(isinstance(it, str) and it for it in mark.values()))):
+            if not _is_valid_mark(node.get(MARK, True)):
                 message = f"`{MARK}` is not a boolean, a subject or a purpose."
                 yield Fault(INVALID_MARK, message, place_in(file, (*path, MARK)))
-    for kind, schema in () if project.catalog.faults else project.catalog.items():
-        fields = list(marks.of(kind).declared())
-        properties = {name for _, field, _ in fields for name in field.names}
-        for name, field, inside in fields:
-            if field.personal and not inside and marks.settings.forbid and kind not in project.chain.leaving:
-                yield Fault(PERSONAL_DATA_FORBIDDEN, f"'{name}' of {kind} is personal.", schema.place)
-            for subject in (mark.get("subject") for mark in field.marks if isinstance(mark, dict)):
-                if isinstance(subject, str) and subject.partition(".")[0] not in properties:
-                    message = f"The subject of '{name}' is '{subject}', which {kind} does not declare."
-                    yield Fault(INVALID_MARK, message, schema.place)
+
+
+def _is_valid_mark(mark: Any) -> bool:
+    if isinstance(mark, bool):
+        return True
+    if not isinstance(mark, dict) or not mark:
+        return False
+    return mark.keys() <= {"subject", "purpose"} and all(isinstance(name, str) and name for name in mark.values())
+
+
+def _faults_of_marked_fields(project: Project, kind: Kind, is_forbidden: bool) -> Iterator[Fault]:
+    """Yield a fault for each personal field that is forbidden, and for each subject that the kind lacks."""
+    place = project.catalog[kind].place
+    fields = list(marks_of(project).of(kind).declared())
+    properties = {name for _, field, _ in fields for name in field.names}
+    for name, field, is_inside_personal in fields:
+        if is_forbidden and field.personal and not is_inside_personal:
+            yield Fault(PERSONAL_DATA_FORBIDDEN, f"'{name}' of {kind} is personal.", place)
+        for subject in _subjects_of(field):
+            if subject.partition(".")[0] not in properties:
+                message = f"The subject of '{name}' is '{subject}', which {kind} does not declare."
+                yield Fault(INVALID_MARK, message, place)
+
+
+def _subjects_of(field: Field) -> list[str]:
+    subjects = [mark.get("subject") for mark in field.marks if isinstance(mark, dict)]
+    return [subject for subject in subjects if isinstance(subject, str)]
 
 
 def _personal_inputs(check: StepCheck, case: Case) -> dict[Slot, tuple[Field, bytes]]:
     """Return those payloads of a case whose schemas have marks, each with its root field."""
-    marks, versions = marks_of(check.project), check.project.catalog.versions
+    marks = marks_of(check.project)
+    versions = check.project.catalog.versions
     kinds: list[tuple[Slot, Kind]] = [
         *enumerate(check.step.sources),
         *((type, versions(type)[-1]) for type in case.earlier),
@@ -96,7 +122,9 @@ def other_values(project: Project) -> list[OtherValues]:
 
 def leaks_of(check: StepCheck, changes: list[OtherValues], case: Case, outcome: CaseOutcome) -> Iterator[Fault]:
     """Yield a fault for each unmarked field of an output that changes with the input's personal values."""
-    for others in () if outcome.faults else changes:
+    if outcome.faults:
+        return
+    for others in changes:
         for twin in _twins(check, others, case, outcome):
             yield from _leaks(check, case, outcome, twin)
 
@@ -107,11 +135,16 @@ def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: CaseOutco
     other = replace(case, metadata=codec.decode(others.put_in(marks.metadata, codec.encode(case.metadata))))
     for slot, payload in _personal_inputs(check, case).items():
         other = other.having(slot, codec.decode(others.put_in(*payload)))
-    if not outcome.looked_up:
-        if other != case:
-            yield check.attempt(other)
-        return
 
+    if outcome.looked_up:
+        yield from _twins_with_rows(check, others, other, outcome)
+    elif other != case:
+        yield check.attempt(other)
+
+
+def _twins_with_rows(check: StepCheck, others: OtherValues, other: Case, outcome: CaseOutcome) -> Iterator[CaseOutcome]:
+    """Yield what the step gives for the case `other`, with other personal values in the looked-up rows too."""
+    marks = marks_of(check.project)
     same_keys: dict[str, dict[str, Any]] = {name: {} for name, _, _ in outcome.looked_up}
     for name, key, row in outcome.looked_up:
         same_keys[name][key_text(key)] = row and codec.decode(others.put_in(marks.lookups.get(name, UNDECLARED), row))
@@ -119,6 +152,7 @@ def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: CaseOutco
     if [call.key for call in twin.looked_up] == [call.key for call in outcome.looked_up]:
         yield twin
         return
+
     # A key was made from a personal value, and so is whatever that key finds.
     for variation, _ in check.with_other_rows:
         rows = {name: {**(variation.lookups or {}).get(name, {}), **same_keys[name]} for name in same_keys}
@@ -126,41 +160,68 @@ def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: CaseOutco
 
 
 def _leaks(check: StepCheck, case: Case, outcome: CaseOutcome, twin: CaseOutcome) -> Iterator[Fault]:
+    """Yield a fault for each unmarked field that copies a personal value, or that differs in the twin."""
     marks = marks_of(check.project)
     inputs = [*_personal_inputs(check, case).values(), (marks.metadata, codec.encode(case.metadata))]
     inputs += [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
-    in_ordinary_columns = [
-        spot.value
-        for name, _, row in outcome.looked_up
-        for spot in marks.lookups.get(name, UNDECLARED).walk(codec.decode(row or b"null"))
-        if not spot.personal
-    ]
+    in_ordinary_columns = _values_in_ordinary_columns(check.project, outcome)
+
     has_twin = not (twin.faults or twin.excluded)
     for row, spot in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None):
         if spot.cleared and spot.value in in_ordinary_columns:  # a made-up one may spell a made-up personal value
             continue
         # A step may refuse the other values, as over a check digit. Then only a copy is proof.
-        is_copy = len(str(spot.value)) > 3 and any(str(spot.value).encode() in text for _, text in inputs)
-        if is_copy or has_twin:
+        if _is_copy(spot.value, inputs) or has_twin:
             message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
             yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
 
 
+def _values_in_ordinary_columns(project: Project, outcome: CaseOutcome) -> list[Any]:
+    """List the values of the looked-up rows that are not personal."""
+    lookups = marks_of(project).lookups
+    values = []
+    for name, _, row in outcome.looked_up:
+        spots = lookups.get(name, UNDECLARED).walk(codec.decode(row or b"null"))
+        values += [spot.value for spot in spots if not spot.personal]
+    return values
+
+
+def _is_copy(value: Any, inputs: list[tuple[Field, bytes]]) -> bool:
+    return len(str(value)) > 3 and any(str(value).encode() in text for _, text in inputs)
+
+
 def survives_forgetting(check: StepCheck) -> Iterator[Failure]:
     """Check that a step does not fail when personal values are forgotten."""
-    step, reported = check.step, set[object]()
-    for case, outcome in check.spread(_INPUTS_FORGOTTEN) if check.project.config.keys else ():
-        for slot, (field, _) in () if outcome.faults else _personal_inputs(check, case).items():
+    if not check.project.config.keys:
+        return
+    reported: set[tuple[object, str]] = set()
+    for case, outcome in check.spread(_INPUTS_FORGOTTEN):
+        if outcome.faults:
+            continue
+        for slot, (field, _) in _personal_inputs(check, case).items():
             for name, payload in _forgotten(field, case.payload(slot)):
-                result = check.run(other := case.having(slot, payload))
-                # One place that fails for single fields fails for all of them together, too.
-                if result.faults and (slot, name) not in reported and (name or not reported):
+                other = case.having(slot, payload)
+                result = check.run(other)
+                if result.faults and _is_unreported(slot, name, reported):
                     reported.add((slot, name))
-                    fault = Fault(USES_FORGOTTEN_VALUE, _message(step.name, name), result.faults[0].place or step.place)
-                    fault.__cause__ = result.faults[0].__cause__
-                    failure = check.failure(fault, other, result)
-                    error = failure.example.get("error") or result.faults[0].message
-                    yield Failure(fault, failure.example | {"paste": None, "error": error})
+                    yield _step_failure(check, name, other, result)
+
+
+def _is_unreported(payload: Slot | Kind, name: str, reported: set[tuple[object, str]]) -> bool:
+    """Code that fails for one forgotten field also fails for all together, whose name is "". That is no news."""
+    if not name:
+        return not reported
+    return (payload, name) not in reported
+
+
+def _step_failure(check: StepCheck, name: str, case: Case, outcome: CaseOutcome) -> Failure:
+    """Describe how a step has failed on a case in which the field `name` is forgotten."""
+    cause = outcome.faults[0]
+    fault = Fault(USES_FORGOTTEN_VALUE, _message(check.step.name, name), cause.place or check.step.place)
+    fault.__cause__ = cause.__cause__
+    example = check.failure(fault, case, outcome).example
+    error = example.get("error") or cause.message
+    return Failure(fault, example | {"paste": None, "error": error})
 
 
 def handlers_survive_forgetting(project: Project) -> list[Failure]:
@@ -169,43 +230,54 @@ def handlers_survive_forgetting(project: Project) -> list[Failure]:
         return []
     with project.guarded() as guard:
         return [
-            it
+            failure
             for projection in project.projections
             if not projection.table_names
-            for it in _handler_failures(project, guard, projection)
+            for failure in _handler_failures(project, guard, projection)
         ]
 
 
 def _handler_failures(project: Project, guard: GuardContext, projection: Projection) -> Iterator[Failure]:
-    """Apply one event of each type that it handles, twice, since a value may be kept now and used later."""
+    """Yield a failure for each personal field that a projection's handlers cannot do without."""
     marks = marks_of(project)
-    kinds = [kind for type in projection.handlers if (kind := project.chain.current(type))]
-    payloads = {kind: found for kind in kinds if (found := chosen_payloads(project.catalog[kind]))}
-    reported = set[object]()
-    for turn in range(_PAYLOADS_FORGOTTEN if any(marks.of(kind).holds_personal for kind in kinds) else 0):
-        events = {kind: found[turn % len(found)] for kind, found in payloads.items()}
+    reported: set[tuple[object, str]] = set()
+    for events in _events_to_try(project, projection):
         usual = _errors(project, guard, projection, events)  # made-up events need not make sense together
         for kind in events:
             for name, payload in _forgotten(marks.of(kind), events[kind]):
                 errors = _errors(project, guard, projection, events | {kind: payload})
                 error = next((error for at, error in errors.items() if at not in usual), None)
-                if error and (kind, name) not in reported and (name or not reported):
+                if error and _is_unreported(kind, name, reported):
                     reported.add((kind, name))
                     message = _message(projection.name, name, f" of {kind}")
                     fault = Fault(USES_FORGOTTEN_VALUE, message, place_of(error, projection.places[kind.type]))
                     yield Failure(fault, {"input": showable(payload), "error": f"{type(error).__name__}: {error}"})
 
 
+def _events_to_try(project: Project, projection: Projection) -> Iterator[dict[Kind, Any]]:
+    """Yield a few times one payload of each kind that a projection handles, unless none of those kinds is personal."""
+    kinds = list(filter(None, map(project.chain.current, projection.handlers)))
+    payloads = {kind: chosen_payloads(project.catalog[kind]) for kind in kinds}
+    if not any(marks_of(project).of(kind).holds_personal for kind in kinds):
+        return
+    for turn in range(_PAYLOADS_FORGOTTEN):
+        yield {kind: found[turn % len(found)] for kind, found in payloads.items() if found}
+
+
 def _errors(
     project: Project, guard: GuardContext, projection: Projection, events: dict[Kind, Any]
 ) -> dict[int, BaseException]:
+    """Apply the events twice, since a value may be kept now and used later. Return the errors by position."""
     states: dict[Any, Any] = {}
     errors: dict[int, BaseException] = {}
     for at, (kind, payload) in enumerate([*events.items()] * 2, start=1):
         row = Row(STREAM_ID, kind.type, codec.encode(payload), kind.version, at, at, b"{}", TIMES[0])
         try:
             with time_limit():
-                guard.row, guard.event, guard.index = row, (event := row.as_event(project.decode(row.data))), at
+                event = row.as_event(project.decode(row.data))
+                guard.row = row
+                guard.event = event
+                guard.index = at
                 event.model = project.loaders[row.type](row) if row.type in project.loaders else None
                 projection.apply(states, event)
         except (Exception, SystemExit, TimeLimitExceeded) as error:
@@ -218,12 +290,13 @@ def _errors(
 
 def _forgotten(field: Field, payload: Any) -> Iterator[tuple[str, Any]]:
     """Yield each personal field's name with a payload in which it is forgotten; then "" with all forgotten."""
-    paths = {it.path: it.name for it in field.walk(payload) if it.whole and it.value is not None}
+    paths = {spot.path: spot.name for spot in field.walk(payload) if spot.whole and spot.value is not None}
     for path in reversed(paths):
         yield paths[path], put(payload, path, FORGOTTEN_JSON)
     if paths:
         yield "", field.rewrite(payload, lambda spot: FORGOTTEN_JSON if spot.path in paths else spot.value)
 
 
-def _message(code: str, name: str, of: str = "") -> str:
-    return f"{code} fails when {repr(name) if name else 'every personal field'}{of} is forgotten."
+def _message(who: str, name: str, of: str = "") -> str:
+    what = repr(name) if name else "every personal field"
+    return f"{who} fails when {what}{of} is forgotten."

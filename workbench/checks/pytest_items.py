@@ -26,11 +26,14 @@ class ProjectFile(pytest.File):
             self.settings = find_config(self.path.parent)
             self.lock = read_lock(self.settings.root)
             # In another process, since the guard would leave the application's modules unfit for its own tests.
-            steps = call_confined(lambda: [(it.name, it.place) for it in runnable_steps(load_guarded(self.settings))])
+            steps = call_confined(self._names_and_places)
         except WorkbenchError as error:
             raise self.CollectError(str(error)) from None
         for name, place in [("structure", Place(str(self.path))), *steps]:
             yield CheckItem.from_parent(self, name=name, place=place)
+
+    def _names_and_places(self) -> list[tuple[str, Place | None]]:
+        return [(step.name, step.place) for step in runnable_steps(load_guarded(self.settings))]
 
     @cached_property
     def failures(self) -> dict[str, str]:
@@ -43,9 +46,9 @@ class ProjectFile(pytest.File):
             project = load_guarded(self.settings)
             steps = [step for step in project.chain.steps if step.name in selected]
             found = check_steps(project, steps, effort, self.lock).failures
-            return {"structure": describe(check_structure(project, self.lock))} | {
-                step.name: describe(it) for step, it in found.items()
-            }
+            of_structure = describe(check_structure(project, self.lock))
+            of_steps = {step.name: describe(failures) for step, failures in found.items()}
+            return {"structure": of_structure} | of_steps
 
         return call_confined(run)
 

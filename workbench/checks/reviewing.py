@@ -46,8 +46,10 @@ def review_of(check: StepCheck, stored: CoveringSet | None) -> Review:
             cases.append(stand_ins.for_(candidate))
         except NoStandIn:
             alike = [other for other in _generated(lineage).candidates if other.branches == candidate.branches]
-            cases += [Case.of(other.hop) for other in alike[:1]]
-            not_shown += [] if alike else [candidate]
+            if alike:
+                cases.append(Case.of(alike[0].hop))
+            else:
+                not_shown.append(candidate)
     return Review(*_examples(lineage, cases), False, stored.untaken, not_shown)
 
 

@@ -51,13 +51,16 @@ def gives_valid_output(check: StepCheck) -> Iterator[Failure]:
 
 def renames_only_what_fits(check: StepCheck) -> Iterator[Failure]:
     """Check a rename against its two schemas, which may prove it wrong where no generated input did."""
-    step, catalog = check.step, check.project.catalog
-    if step.action == "rename" and check.results and not any(outcome.faults for _, outcome in check.results):
-        verdict = compatibility(catalog[step.sources[0]], catalog[step.targets[0]])
-        plausible = not verdict.needs_undeclared_field and shape_of(check.schemas[0]).accepts(verdict.proof)
-        if verdict.answer == "not compatible" and plausible:
-            case = Case([verdict.proof])
-            yield from check.failures(lambda case, outcome: outcome.faults, [(case, check.run(case))])
+    step = check.step
+    if step.action != "rename" or not check.results or any(outcome.faults for _, outcome in check.results):
+        return
+
+    catalog = check.project.catalog
+    verdict = compatibility(catalog[step.sources[0]], catalog[step.targets[0]])
+    plausible = not verdict.needs_undeclared_field and shape_of(check.schemas[0]).accepts(verdict.proof)
+    if verdict.answer == "not compatible" and plausible:
+        case = Case([verdict.proof])
+        yield from check.failures(lambda case, outcome: outcome.faults, [(case, check.run(case))])
 
 
 def gives_only_declared_fields(check: StepCheck) -> Iterator[Failure]:
@@ -79,7 +82,8 @@ def _undeclared_names(check: StepCheck, case: Case) -> set[Any]:
     """Every key of the input, at any depth, that its own schema does not name."""
     names = set()
     for slot in [*range(len(case.given)), *case.earlier]:
-        shape, payload = shape_of(check.schemas[slot]), case.payload(slot)
+        shape = shape_of(check.schemas[slot])
+        payload = case.payload(slot)
         named = {spot.path for spot in shape.walk(payload) if spot.field_path[-1:] != (ENTRY,)}
         names |= {path[-1] for path, _ in walk(payload) if path not in named}
     return names
@@ -87,7 +91,8 @@ def _undeclared_names(check: StepCheck, case: Case) -> set[Any]:
 
 def loses_nothing_unannounced(values: ValueRules) -> Iterator[Failure]:
     """Check that each declared field of the input influences the output, or is in `discards`."""
-    check, step = values.check, values.step
+    check = values.check
+    step = values.step
     for slot, source in enumerate(step.sources):
         for loss in losses(check, slot):
             if values.excuses.is_named_like_a_stamp(PayloadField("", loss.field)):
@@ -101,24 +106,27 @@ def loses_nothing_unannounced(values: ValueRules) -> Iterator[Failure]:
 
 def keeps_values(values: ValueRules) -> Iterator[Failure]:
     """Check each input against the step's lineage, and against its `down`."""
-    check, lossy = values.check, set()
+    check = values.check
+    lossy = set()
     for fault, example in check.failures(values.faults, check.results + values.lineage.tried):
         problem = fault.problem if isinstance(fault, ValueFault) else None
         if problem and fault.code in (LOST_ITEMS, LOST_VALUE):
             if problem.leaf.field in lossy:  # one cause often shows in several ways
                 continue
             lossy.add(problem.leaf.field)
+
         if problem and problem.twin:
             example["same_output_for"] = check.input(problem.twin)
         if problem and fault.code is NOT_REVERSIBLE:
-            example["came_back_as"] = showable(problem.output) if problem.output is not ABSENT else "nothing"
+            example["came_back_as"] = "nothing" if problem.output is ABSENT else showable(problem.output)
         yield Failure(fault, example)
 
 
 def keeps_no_state(check: StepCheck) -> Iterator[Failure]:
     """Check that the same inputs give the same outputs again, last first."""
     for case, outcome in reversed(check.results):
-        if (again := check.run(case)).fingerprint != outcome.fingerprint:
+        again = check.run(case)
+        if again.fingerprint != outcome.fingerprint:
             yield check.failure(second_call_differs(check.step), case, outcome, other_output=check.output(again))
             return
 
@@ -128,22 +136,28 @@ def gives_its_examples(check: StepCheck) -> Iterator[Failure]:
     step = check.step
     for number, example in enumerate(step.examples, start=1):
         subject = f"Example {number} of {step.name}"
-        if not isinstance(example, Example) or not (case := check.case_of(example)):
+        case = check.case_of(example) if isinstance(example, Example) else None
+        if not case:
             given = f"a list of {len(step.sources)} JSON payloads" if step.action == "merge" else "a JSON payload"
             message = f"{subject} must be `Example(given, gives=...)`, with {given} as `given`."
             yield Failure(Fault(WRONG_EXAMPLE, message, step.place), {})
             continue
+
         outcome = check.run(case)
-        if outcome.faults:
-            problem = f"fails: {outcome.faults[0].message}"
-        elif not check.is_valid(case):
-            problem = "has an `earlier` event that is not in `needs`, or is not valid at its current version."
-        elif not _is_expected(outcome, example.gives, step.action == "split"):
-            problem = "gives something else." if example.gives is not ... else "still has `...` for what it gives."
-        else:
-            continue
-        fault = Fault(WRONG_EXAMPLE, f"{subject} {problem}", step.place)
-        yield check.failure(fault, case, outcome, expected=showable(example.gives))
+        if problem := _problem_with(check, example, case, outcome):
+            fault = Fault(WRONG_EXAMPLE, f"{subject} {problem}", step.place)
+            yield check.failure(fault, case, outcome, expected=showable(example.gives))
+
+
+def _problem_with(check: StepCheck, example: Example, case: Case, outcome: CaseOutcome) -> str | None:
+    """Say what is wrong with an example, as the end of a sentence about it."""
+    if outcome.faults:
+        return f"fails: {outcome.faults[0].message}"
+    if not check.is_valid(case):
+        return "has an `earlier` event that is not in `needs`, or is not valid at its current version."
+    if _is_expected(outcome, example.gives, check.step.action == "split"):
+        return None
+    return "still has `...` for what it gives." if example.gives is ... else "gives something else."
 
 
 def _is_expected(outcome: CaseOutcome, gives: Any, split: bool) -> bool:

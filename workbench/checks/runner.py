@@ -46,7 +46,8 @@ class Case(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, stored: StoredHop) -> "Case":
         """Return the case for what a step was given in a replay."""
-        row, given = stored.row, list(map(codec.decode, stored.given))
+        row = stored.row
+        given = list(map(codec.decode, stored.given))
         metadata: Any = codec.decode(row.metadata) if row.metadata and not codec.why_unreadable(row.metadata) else None
         earlier = {type: codec.decode(text) for type, text in stored.earlier.items()}
         position = POSITION if row.position is None else row.position
@@ -106,7 +107,7 @@ class CaseOutcome(NamedTuple):
         if self.faults:
             return self.faults[0].code.name.encode()
         rows = (row.kind.encode() + b" " + codec.canonical(row.data) for row in self.rows)
-        return b"\n".join([*rows, *(codec.canonical(it or b"") for it in self.metadata)])
+        return b"\n".join([*rows, *(codec.canonical(text or b"") for text in self.metadata)])
 
 
 class TooSlow(Fault):
@@ -132,15 +133,19 @@ class Runner:
     """Runs cases from the sources of its first step. Use it inside `project.guarded()`."""
 
     def __init__(self, project: Project, guard: GuardContext, steps: Sequence[Step]) -> None:
-        self.step, self.guard = steps[0], guard
+        self.step = steps[0]
+        self.guard = guard
         self._needs = {type for step in steps for type in step.needs}
         self._rows_given = _WatchedRows()
         chain = Chain(project.catalog, map(self._watched, steps), project.chain.serialized, self._rows_given)
         self.executor = Executor(chain, project.decode)
         self._returned: Any = None
-        self._grown, self.skips_slow = 0, False
+        self._grown = 0  # by how many bytes the outputs so far are far larger than their inputs
+        self.skips_slow = False
 
     def _watched(self, step: Step) -> Step:
+        """Return the step with a function that keeps its result, and has a limit on memory."""
+
         def function(*arguments: Any) -> Any:
             self._returned = None
             with memory_limit():  # only the step: the codec and the validator crash when they get no memory
@@ -162,12 +167,15 @@ class Runner:
             return CaseOutcome([], [slow.with_traceback(None)], True, None)
 
     def _outcome(self, case: Case) -> CaseOutcome:
-        stream, guard, self._returned = Stream(self.executor), self.guard, None
+        guard = self.guard
+        stream = Stream(self.executor)
+        self._returned = None
         stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
         self._rows_given.rows = case.lookups or {}
         self._rows_given.calls = []
         rows = self._rows(case)
         metadata = rows[0].metadata
+
         out: list[Row] = []
         found: list[Fault] = []
         excluded = False
@@ -181,36 +189,48 @@ class Runner:
         except Fault as fault:
             if isinstance(fault.__cause__, MemoryError):
                 raise self._too_slow(case, fault.__cause__) from None
-            found.append(fault.with_traceback(None))  # it has its place, and frames would keep every payload alive
-            if fault.__cause__:
-                fault.__cause__.__traceback__ = None
-            # A later merge lacks its other parts here, and is tried with them on its own.
-            # Few stores have numbers that a program rounds, and a replay finds those that do.
-            excluded = fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART, PROGRAM_ROUNDS, MISSING_ROW) or (
-                fault.code is faults.MISSING_CONTEXT and not self._needs <= case.earlier.keys()
-            )
+            found.append(_without_frames(fault))
+            excluded = self._excludes(case, fault)
         finally:
             guard.row = None
+
         if guard.faults:  # what the guard blocked is the cause of whatever followed
-            found, excluded = list(guard.faults), False
+            found = list(guard.faults)
+            excluded = False
             guard.faults.clear()
-        # Outcomes are kept, so those that are far larger than their inputs must not add up.
-        self._grown += max(sum(len(row.data) for row in out) - 100 * len(rows[-1].data) - 100_000, 0)
-        if self._grown > MEMORY // 4:
-            raise self._too_slow(case, MemoryError())
+        self._limit_growth(case, rows, out)
+
         changed = tuple(row.metadata for row in out) if any(row.metadata != metadata for row in out) else ()
         returned = self._returned if found else None
         return CaseOutcome(out, found, excluded, returned, changed, metadata, tuple(self._rows_given.calls))
 
+    def _excludes(self, case: Case, fault: Fault) -> bool:
+        """Tell whether a fault only means that no such event is stored."""
+        if fault.code is faults.MISSING_CONTEXT:
+            return not self._needs <= case.earlier.keys()
+        # A later merge lacks its other parts here, and is tried with them on its own.
+        # Few stores have numbers that a program rounds, and a replay finds those that do.
+        return fault.code in (faults.BROKEN_ASSUMPTION, faults.UNPAIRED_PART, PROGRAM_ROUNDS, MISSING_ROW)
+
+    def _limit_growth(self, case: Case, given: list[Row], out: list[Row]) -> None:
+        """Outcomes are kept, so those that are far larger than their inputs must not add up."""
+        allowed = 100 * len(given[-1].data) + 100_000
+        self._grown += max(sum(len(row.data) for row in out) - allowed, 0)
+        if self._grown > MEMORY // 4:
+            raise self._too_slow(case, MemoryError())
+
     def _too_slow(self, case: Case, error: BaseException) -> TooSlow:
         problem = "took too much memory" if isinstance(error, MemoryError) else "did not finish"
         slow = TooSlow(STEP_TOO_SLOW, f"{self.step.name} {problem}.", place_of(error, self.step.place))
-        slow.given, self._returned, self._grown = self.input(case), None, 0
+        slow.given = self.input(case)
+        self._returned = None
+        self._grown = 0
         return slow
 
     def down(self, outcome: CaseOutcome) -> list[Any]:
         """Return the payloads that the step's `down` makes of an outcome. Raises `Fault` if it fails."""
-        step, decode = self.step, self.executor.decode
+        step = self.step
+        decode = self.executor.decode
         assert step.down
         parts = [(row.kind, decode(row.data)) for row in outcome.rows]
         try:
@@ -257,6 +277,13 @@ class Runner:
             return showable(outcome.returned)
         parts = [[str(kind), showable(payload)] for kind, payload in outcome.parts]
         return parts[0][1] if len(parts) == 1 and self.step.action != "split" else parts
+
+
+def _without_frames(fault: Fault) -> Fault:
+    """Drop a fault's tracebacks. The fault has its place, and frames would keep every payload alive."""
+    if fault.__cause__:
+        fault.__cause__.__traceback__ = None
+    return fault.with_traceback(None)
 
 
 def showable(value: Any) -> Any:

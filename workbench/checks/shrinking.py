@@ -11,23 +11,33 @@ _MAX_ATTEMPTS = 3000
 
 def shrink(value: Any, still_fails: Callable[[Any], bool]) -> Any:
     """Remove and simplify parts of a value for as long as it still fails."""
-    attempts, settled = 0, 0  # the first `settled` nodes could not be made smaller in this round
+    attempts = 0
+    settled = 0  # the first `settled` nodes could not be made smaller in this round
     improved = False
     while attempts < _MAX_ATTEMPTS:
         remaining = list(walk(value))[settled:]
         if not remaining:
             if not improved:
                 break
-            settled, improved = 0, False
+            settled = 0
+            improved = False
             continue
         path, node = remaining[0]
         settled += 1
-        for smaller in ([ABSENT] if path else []) + [each for each in _simpler(node) if _size(each) < _size(node)]:
+        for smaller in _replacements(node, is_removable=bool(path)):
             attempts += 1
-            if still_fails(candidate := put(value, path, smaller)):
-                value, settled, improved = candidate, settled - 1, True
+            candidate = put(value, path, smaller)
+            if still_fails(candidate):
+                value = candidate
+                settled -= 1
+                improved = True
                 break
     return value
+
+
+def _replacements(node: Any, is_removable: bool) -> list[Any]:
+    smaller = [simpler for simpler in _simpler(node) if _size(simpler) < _size(node)]
+    return [ABSENT, *smaller] if is_removable else smaller
 
 
 def _simpler(node: Any) -> Iterator[Any]:

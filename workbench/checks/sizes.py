@@ -32,13 +32,18 @@ class Sizes:
         }
         for path, number in large.items():
             field = (path[0], *(key for key in path[1:] if isinstance(key, str)))
-            if field not in self._limits and self._tries[field] < _TRIES:
-                self._tries[field] += 1
-                if limit := self._limit(case, path, list(large)):
-                    self._limits[field] = limit
+            self._learn(field, case, path, list(large))
             if abs(number) > self._limits.get(field, math.inf):
                 return False
         return True
+
+    def _learn(self, field: Path, case: Case, path: Path, large: list[Path]) -> None:
+        """Look for a field's limit, unless that is known or has been looked for often enough."""
+        if field in self._limits or self._tries[field] >= _TRIES:
+            return
+        self._tries[field] += 1
+        if limit := self._limit(case, path, large):
+            self._limits[field] = limit
 
     def _limit(self, case: Case, path: Path, large: list[Path]) -> int | None:
         """Return how large a number may be, if the step's memory grows with it."""

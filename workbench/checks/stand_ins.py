@@ -47,12 +47,14 @@ class StandIns:
         """Return a stand-in for a stored hop. Raises `NoStandIn` if there is none."""
         case = Case.of(stored.hop)
         case = replace(case, metadata=case.metadata or {}, sequence=None)
-        case = case if self._check.step.takes_context else Case(case.given)
+        if not self._check.step.takes_context:
+            case = Case(case.given)
         case = self._with_made_up_rows(case, stored)
         case = self._with_short_lists(case, stored)
         wanted = self._shown_by(case) or stored
         if wanted.branches != stored.branches:
             raise NoStandIn
+
         for same in self._numbers_and_members(case):
             case = self._replaced(case, same, wanted, partial(_with_leaves, case, same))
         for text, same in self._texts(case).items():
@@ -62,7 +64,7 @@ class StandIns:
         return case
 
     def _with_made_up_rows(self, case: Case, stored: Candidate) -> Case:
-        """No row of the reference data is committed."""
+        """Replace the looked-up rows by made-up ones, since no row of the reference data may be committed."""
         if not case.lookups:
             return case
         for rows in (None, *self._check.made_up_rows.variations()):
@@ -73,12 +75,18 @@ class StandIns:
 
     def _shown_by(self, case: Case) -> Candidate | None:
         check = self._check
-        if not check.is_valid(case) or (outcome := check.attempt(case)).faults or outcome.excluded:
+        if not check.is_valid(case):
+            return None
+        outcome = check.attempt(case)
+        if outcome.faults or outcome.excluded:
             return None
         return self._chooser.candidate(check.as_stored(case, outcome))
 
     def _slots(self, case: Case) -> list[Slot]:
-        return [*range(len(case.given)), *case.earlier, *([ENVELOPE] if self._check.step.takes_context else [])]
+        slots: list[Slot] = [*range(len(case.given)), *case.earlier]
+        if self._check.step.takes_context:
+            slots.append(ENVELOPE)
+        return slots
 
     def _leaves(self, case: Case) -> Iterator[Leaf]:
         for slot in self._slots(case):
@@ -99,7 +107,8 @@ class StandIns:
         for _ in range(_MOST_TRIES):
             if size < 1 or len(items) <= _ITEMS_KEPT:
                 break
-            end = len(items) if end is None else end
+            if end is None:
+                end = len(items)
             fewer = items[: end - size] + items[end:]
             shorter = case.having(slot, put(case.payload(slot), path, fewer))
             shown = self._shown_by(shorter)
@@ -127,15 +136,20 @@ class StandIns:
         """Return each text and each key that must go, with the leaves that hold it."""
         found: dict[str, list[Leaf]] = {}
         for leaf in self._leaves(case):
-            if isinstance(leaf.value, str) and leaf.value.strip() and leaf.value != FORGOTTEN_JSON:
-                is_safe = leaf.value in self._safe_texts and not self._is_personal(leaf)
-                if members(leaf) is None and not is_safe:
-                    found.setdefault(leaf.value, []).append(leaf)
+            if self._is_text_to_replace(leaf):
+                found.setdefault(leaf.value, []).append(leaf)
+
         documents = [*case.given, *case.earlier.values(), case.metadata]
         for key in (path[-1] for path, _ in walk(documents) if path):
             if isinstance(key, str) and key not in self._safe_texts:
                 found.setdefault(key, [])
         return found
+
+    def _is_text_to_replace(self, leaf: Leaf) -> bool:
+        if not isinstance(leaf.value, str) or not leaf.value.strip() or leaf.value == FORGOTTEN_JSON:
+            return False
+        is_safe = leaf.value in self._safe_texts and not self._is_personal(leaf)
+        return members(leaf) is None and not is_safe
 
     def _with_text(self, case: Case, old: str, new: Any) -> Case:
         def changed(value: Any) -> Any:
@@ -153,22 +167,30 @@ class StandIns:
     def _replaced(
         self, case: Case, same: list[Leaf], wanted: Candidate, having: Callable[[Any], Case], text: str | None = None
     ) -> Case:
-        """Prefer a value that also shows the same sorts, unless that would pick the stored member of an enum."""
+        """Return the case with a made-up value for the leaves `same`, or for a key `text`. `having` puts it in."""
         is_personal = any(map(self._is_personal, same))
         is_member = bool(same) and members(same[0]) is not None
         old = same[0].value if same else text
-        taking_the_branches = None
-        for new in self._options(old, same, is_personal):
-            shown = self._shown_by(having(new))
-            if shown and shown.branches == wanted.branches:
-                if is_member or shown.sorts >= wanted.sorts:
-                    return having(new)
-                taking_the_branches = taking_the_branches or having(new)
-        if taking_the_branches:
-            return taking_the_branches
+        options = map(having, self._options(old, same, is_personal))
+        if best := self._best_of(options, wanted, is_member):
+            return best
         if same and not is_personal and _is_amount_or_time(old):  # as where a total must be the sum of its lines
             return case
         raise NoStandIn
+
+    def _best_of(self, options: Iterable[Case], wanted: Candidate, is_member: bool) -> Case | None:
+        """Return a case that takes the wanted branches.
+
+        Prefer a case that also shows the same sorts, unless that would pick the stored member of an enum.
+        """
+        taking_the_branches = None
+        for option in options:
+            shown = self._shown_by(option)
+            if shown and shown.branches == wanted.branches:
+                if is_member or shown.sorts >= wanted.sorts:
+                    return option
+                taking_the_branches = taking_the_branches or option
+        return taking_the_branches
 
     def _options(self, old: Any, same: list[Leaf], is_personal: bool) -> Iterator[Any]:
         if same and (known := members(same[0])) is not None:
@@ -178,8 +200,12 @@ class StandIns:
         if is_personal:
             yield from made_up_like(old, self._turn, ())
         yield from made_up_like(old, self._turn, self._known_words)
-        others = [*self._hints, *(samples(same[0].shape) if same else ())]
-        yield from (other for other in others if type(other) in (type(old), int if isinstance(old, float) else None))
+
+        others = list(self._hints)
+        if same:
+            others += samples(same[0].shape)
+        types = (type(old), int) if isinstance(old, float) else (type(old),)
+        yield from (other for other in others if type(other) in types)
 
     def _is_personal(self, leaf: Leaf) -> bool:
         project = self._check.project
@@ -197,5 +223,5 @@ def _with_leaves(case: Case, same: list[Leaf], value: Any) -> Case:
 
 
 def _is_amount_or_time(value: Any) -> bool:
-    """Digits alone may be a phone's or an account's number."""
+    """Digits alone do not count as an amount, since they may be a phone's or an account's number."""
     return bool(quantity(value)) and not (isinstance(value, str) and value.lstrip("+").isdecimal())

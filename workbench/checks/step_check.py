@@ -54,7 +54,9 @@ class StepCheck(Runner):
         self, project: Project, guard: GuardContext, steps: Sequence[Step], effort: Effort = USUAL_EFFORT
     ) -> None:
         super().__init__(project, guard, steps)
-        self.project, self.steps, self.effort = project, steps, effort
+        self.project = project
+        self.steps = steps
+        self.effort = effort
         self.hints = hints(self.step)
         self._sizes = Sizes(self.run)
         self.made_up_rows = MadeUpRows(project.catalog, steps)
@@ -91,9 +93,8 @@ class StepCheck(Runner):
             return Case([])
         cases = chain(self._from_examples(), self._zipped(chosen_payloads))
         typical = next((case for case in cases if not self.attempt(case).excluded), None)
-        outputs = [
-            it for step in self.steps for to in step.targets for it in chosen_payloads(self.project.catalog[to])[:1]
-        ]
+        targets = [kind for step in self.steps for kind in step.targets]
+        outputs = [payload for kind in targets for payload in chosen_payloads(self.project.catalog[kind])[:1]]
         return fitting_envelope(self.steps, typical, self.run, outputs) if typical else Case([])
 
     def _enveloped(self, case: Case) -> Case:
@@ -142,12 +143,17 @@ class StepCheck(Runner):
         """The results of a few inputs at the times, and under the ids and metadata, that the step's code names."""
         if not self.step.takes_context:
             return []
-        # Those with the most digits, on which a changed calculation shows.
-        cases = sorted((case for case, _ in self.typical), key=lambda it: -sum(map(str.isdigit, repr(it.given))))
-        cases = [case for case, _ in self.typical[:1]] + cases[:1]
+        typical = [case for case, _ in self.typical]
+        # A changed calculation shows best on the input with the most digits.
+        by_digits = sorted(typical, key=_count_digits, reverse=True)
+        cases = typical[:1] + by_digits[:1]
         found = self._admitted(other for case in cases for other in other_envelopes(self.step, case))
         # No schema says that such an id or such metadata can be stored, so only a time must not crash.
-        return [it for it in found if not it[1].faults or self.is_usual(replace(it[0], recorded_at=TIMES[0]))]
+        return [
+            (case, outcome)
+            for case, outcome in found
+            if not outcome.faults or self.is_usual(replace(case, recorded_at=TIMES[0]))
+        ]
 
     def spread(self, count: int) -> Results:
         """Return the chosen results, and about `count` from all over the others."""
@@ -165,12 +171,19 @@ class StepCheck(Runner):
 
     def case_of(self, example: Example) -> Case | None:
         """Turn an example into a case. Return None if it is not JSON, or not one payload for each source."""
-        return (case := self._bare_case(example)) and self._enveloped(case)
+        case = self._bare_case(example)
+        return self._enveloped(case) if case else None
+
+    def _given_by(self, example: Example) -> list[Any] | None:
+        """Return an example's payloads, or None unless it has one for each source."""
+        given = example.given if self.step.action == "merge" else [example.given]
+        if isinstance(given, tuple):
+            given = list(given)
+        return given if isinstance(given, list) and len(given) == len(self.step.sources) else None
 
     def _bare_case(self, example: Example) -> Case | None:
-        given = list(example.given) if isinstance(example.given, tuple) else example.given
-        given = given if self.step.action == "merge" else [example.given]
-        if not isinstance(given, list) or len(given) != len(self.step.sources):
+        given = self._given_by(example)
+        if given is None:
             return None
         earlier = dict(example.earlier)
         lookups = {name: {key_text(key): row for key, row in rows.items()} for name, rows in example.lookups.items()}
@@ -211,10 +224,19 @@ class StepCheck(Runner):
         if outcome.looked_up and outcome.faults and case.lookups is None:
             fix = "If the made-up row is the cause, give the step an example with `lookups={NAME: {KEY: ROW}}`."
             fault.code = fault.code._replace(fix=f"{fault.code.fix.removesuffix(f' {fix}')} {fix}")
-        given = self.input(case)
+
+        example = self._example(fault, case, outcome) | more
+        if len(self.steps) > 1:
+            example = {"stored_as": " + ".join(map(str, self.step.sources)), **example}
+        elif self.step.function and "expected" not in more:
+            example["paste"] = self._to_paste(case, example)
+        return Failure(fault, example)
+
+    def _example(self, fault: Fault, case: Case, outcome: CaseOutcome) -> dict[str, Any]:
+        """Describe a case and its outcome. What is empty or as usual is None."""
         error = fault.__cause__
-        example = {
-            "input": given,
+        return {
+            "input": self.input(case),
             "earlier": showable(case.earlier) or None,
             "lookups": showable(rows_by_key(outcome.looked_up)) or None,
             "recorded_at": case.recorded_at if case.recorded_at != TIMES[0] and self.step.takes_context else None,
@@ -224,33 +246,39 @@ class StepCheck(Runner):
             "output": self.output(outcome),
             "path": show_path(fault.path) or None,
             "error": f"{type(error).__name__}: {error}" if error else None,
-            **more,
         }
-        if len(self.steps) > 1:
-            example = {"stored_as": " + ".join(map(str, self.step.sources)), **example}
-        elif self.step.function and "expected" not in more:
-            earlier = f", earlier={showable(case.earlier)!r}" if case.earlier else ""
-            time = f", recorded_at={case.recorded_at!r}" if example["recorded_at"] else ""
-            rows = f", lookups={example['lookups']!r}" if example["lookups"] else ""
-            example["paste"] = f"examples=[Example({given!r}, gives=...{earlier}{time}{rows})]"
-        return Failure(fault, example)
+
+    def _to_paste(self, case: Case, example: dict[str, Any]) -> str:
+        """Write a case as the `examples=` argument of its step."""
+        arguments = [repr(self.input(case)), "gives=..."]
+        if case.earlier:
+            arguments.append(f"earlier={showable(case.earlier)!r}")
+        if example["recorded_at"]:
+            arguments.append(f"recorded_at={case.recorded_at!r}")
+        if example["lookups"]:
+            arguments.append(f"lookups={example['lookups']!r}")
+        return f"examples=[Example({', '.join(arguments)})]"
 
     def _shrunk(self, find_faults: FindFaults, fault: Fault, case: Case, outcome: CaseOutcome) -> Failure:
+        """Return a fault's failure, with the smallest input that still has the fault."""
         smallest = fault, case, outcome
 
         def still_fails(payloads: list[Any]) -> bool:
             nonlocal smallest
-            if len(payloads) != 2 or len(payloads[0]) != len(case.given) or payloads[1].keys() != case.earlier.keys():
+            smaller = _with_payloads(case, payloads)
+            if smaller is None or not self.is_valid(smaller):
                 return False
-            smaller = replace(case, given=payloads[0], earlier=payloads[1])
-            if not self.is_valid(smaller) or (result := self.run(smaller)).excluded:
+            result = self.run(smaller)
+            if result.excluded:
                 return False
-            same = next((each for each in find_faults(smaller, result) if cause_of(each) == cause_of(fault)), None)
-            smallest = (same, smaller, result) if same else smallest
-            return same is not None
+            same = _same_fault(fault, find_faults(smaller, result))
+            if same is None:
+                return False
+            smallest = same, smaller, result
+            return True
 
         usual_time = replace(case, recorded_at=TIMES[0])
-        if any(cause_of(each) == cause_of(fault) for each in find_faults(usual_time, self.run(usual_time))):
+        if _same_fault(fault, find_faults(usual_time, self.run(usual_time))) is not None:
             case = usual_time
             smallest = fault, case, self.run(case)
         shrink([case.given, case.earlier], still_fails)
@@ -258,11 +286,13 @@ class StepCheck(Runner):
 
     def _admitted(self, cases: Iterable[Case]) -> Results:
         different = {codec.encode(case): case for case in map(self._enveloped, cases)}.values()
-        return [(case, outcome) for case in different if not (outcome := self.attempt(case)).excluded]
+        results = ((case, self.attempt(case)) for case in different)
+        return [(case, outcome) for case, outcome in results if not outcome.excluded]
 
     def _from_examples(self) -> Iterator[Case]:
         for example in self.step.examples:
-            if isinstance(example, Example) and (case := self._bare_case(example)) and self.is_valid(case):
+            case = self._bare_case(example) if isinstance(example, Example) else None
+            if case and self.is_valid(case):
                 yield self.with_context(case)
 
     def _zipped(self, payloads_of: Callable[[Schema], list[Any]]) -> Iterator[Case]:
@@ -286,6 +316,24 @@ class StepCheck(Runner):
             holding = [case for case in cases if isinstance(slot, int) or slot in case.earlier]
             for index, payload in variants(schema, [case.payload(slot) for case in holding], self.hints):
                 yield holding[index].having(slot, payload)
+
+
+def _count_digits(case: Case) -> int:
+    return sum(map(str.isdigit, repr(case.given)))
+
+
+def _with_payloads(case: Case, payloads: list[Any]) -> Case | None:
+    """Put a shrunk `[given, earlier]` into a case. Return None if shrinking has removed a whole payload."""
+    if len(payloads) != 2:
+        return None
+    given, earlier = payloads
+    if len(given) != len(case.given) or earlier.keys() != case.earlier.keys():
+        return None
+    return replace(case, given=given, earlier=earlier)
+
+
+def _same_fault(fault: Fault, others: Iterable[Fault]) -> Fault | None:
+    return next((other for other in others if cause_of(other) == cause_of(fault)), None)
 
 
 def cause_of(fault: Fault) -> object:

@@ -10,6 +10,7 @@ from workbench.project import Project
 from workbench.replay.reader import Reader, StoredEvent
 from workbench.results.findings import Code, Fault, Findings, counted
 from workbench.schemas.catalog import Catalog
+from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
 
 STRANDED_KIND = Code(
@@ -29,8 +30,10 @@ def stored_kinds(project: Project, catalog: Catalog, archived_too: bool = False)
 
 def possible_kinds(stored: StoredEvent, reader: Reader, guard: GuardContext) -> Iterator[Kind]:
     """Yield the kinds that a stored event may be."""
-    row, chain = stored.row, reader.project.chain
-    known, fitting = reader.catalog.versions(row.type), [Kind(row.type, version) for version in stored.fitting]
+    row = stored.row
+    chain = reader.project.chain
+    known = reader.catalog.versions(row.type)
+    fitting = [Kind(row.type, version) for version in stored.fitting]
     if stored.fault and stored.at_rest.version == BY_SHAPE:
         yield from known
     elif known:
@@ -44,10 +47,17 @@ def possible_kinds(stored: StoredEvent, reader: Reader, guard: GuardContext) -> 
 
 def stranded_kinds(project: Project, stored: Counter[tuple[Kind, ...]]) -> Findings:
     """Find the stored kinds from which no steps lead to a current version."""
-    findings, chain = Findings(), project.chain
-    for kind, count in ((kinds[0], count) for kinds, count in stored.items() if len(kinds) == 1):
-        reached = [kind, *(target for step in chain.steps_from(kind) for target in step.targets)]
-        if not all(it in chain.catalog and (it in chain.leaving or chain.current(it.type) == it) for it in reached):
-            message = f"{kind} is stored {counted(count, 'time')}, and has no way to the current version."
+    findings = Findings()
+    for kinds, count in stored.items():
+        if len(kinds) == 1 and not _reaches_current(project.chain, kinds[0]):
+            message = f"{kinds[0]} is stored {counted(count, 'time')}, and has no way to the current version."
             findings.add(STRANDED_KIND, message, count=count)
     return findings
+
+
+def _reaches_current(chain: Chain, start: Kind) -> bool:
+    """Tell whether each kind on the way from `start` has a schema, and either has a step or is current."""
+    reached = [start, *(target for step in chain.steps_from(start) for target in step.targets)]
+    return all(
+        kind in chain.catalog and (kind in chain.leaving or chain.current(kind.type) == kind) for kind in reached
+    )

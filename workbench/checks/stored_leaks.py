@@ -45,7 +45,7 @@ class StoredLeaks:
         return other_values(self._check.project)
 
     def _untried(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[int]:
-        """A field that is always a copy of an input needs no stored event to show that."""
+        """Yield the index of a hop for each new value of a field. A plain copy of an input needs no stored event."""
         tried = self._tried[field]
         if len(tried) >= _VALUES_TRIED or found.equals(batch.inputs.get(field)) or self._is_marked(field):
             return
@@ -58,5 +58,8 @@ class StoredLeaks:
         if len(self._check.step.targets) > 1 or field.payload:
             return False  # the twin's own judgement knows each part's marks
         schema = self._marks.of(*self._check.step.targets)
-        keys = (0 if key == ITEM else key for key in field.path)
-        return schema.personal or any((schema := schema.child(key)).personal for key in keys)
+        for key in field.path:
+            if schema.personal:
+                return True
+            schema = schema.child(0 if key == ITEM else key)
+        return schema.personal

@@ -52,16 +52,23 @@ def structure_faults(project: Project) -> Iterator[Fault]:
         yield Fault(NO_SCHEMAS, f"There are no schemas in {project.schema_folder}.")
     elif not catalog.faults:
         checked_promise(project)
-    for projection in project.projections if catalog else ():
-        for type, place in projection.places.items():
-            if not catalog.versions(type):  # a replay lets this pass, but here it is most likely a typing error
-                problem = project.chain.why_not_current(type)
-                yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}, {problem}", place)
+    if catalog:
+        yield from _handlers_of_unknown_types(project)
+
     for file, document in catalog.documents.items():
         for path, node in subschemas(document):
             yield from _misspellings(file, path, node, draft_of(document))
             if isinstance(node.get("examples"), list):
                 yield from _invalid_examples(catalog, file, path, node["examples"])
+
+
+def _handlers_of_unknown_types(project: Project) -> Iterator[Fault]:
+    """A replay lets such a handler pass, but here it is most likely a typing error."""
+    for projection in project.projections:
+        for type, place in projection.places.items():
+            if not project.catalog.versions(type):
+                problem = project.chain.why_not_current(type)
+                yield Fault(UNKNOWN_TYPE, f"{projection.name} handles {type}, {problem}", place)
 
 
 def ignored_keywords(project: Project) -> Iterator[str]:
@@ -108,7 +115,8 @@ def _misspellings(file: Path, path: JsonPath, node: dict[str, Any], draft: str) 
             yield Fault(MISSPELT_KEYWORD, message, place_in(file, (*path, word)))
     name = node.get("format")
     if isinstance(name, str) and name not in FORMATS and not name.startswith("x-"):
-        for meant in ["uri"] if name == "url" else get_close_matches(name.lower(), sorted(FORMATS), 1, 0.8):
+        close_formats = ["uri"] if name == "url" else get_close_matches(name.lower(), sorted(FORMATS), 1, 0.8)
+        for meant in close_formats:
             message = f"'{name}' is not a format, and is not checked. Did you mean '{meant}'?"
             yield Fault(MISSPELT_KEYWORD, message, place_in(file, (*path, "format")))
 
@@ -118,9 +126,14 @@ def _meant(word: str) -> str | None:
     """The keyword that an unknown word is close to."""
     if word in _KEYWORDS:
         return None
-    by_lower_case = {each.lower(): each for each in (["x-personal"] if word.startswith("x-") else _KEYWORDS)}
-    nearest = get_close_matches(word.lower(), by_lower_case, 1, 0.85 if word.startswith("x-") else 0.75)
-    return _ABBREVIATIONS.get(word) or (by_lower_case[nearest[0]] if nearest else None)
+    if word in _ABBREVIATIONS:
+        return _ABBREVIATIONS[word]
+
+    is_extension = word.startswith("x-")
+    keywords = ["x-personal"] if is_extension else _KEYWORDS
+    by_lower_case = {keyword.lower(): keyword for keyword in keywords}
+    nearest = get_close_matches(word.lower(), by_lower_case, 1, 0.85 if is_extension else 0.75)
+    return by_lower_case[nearest[0]] if nearest else None
 
 
 def _invalid_examples(catalog: Catalog, file: Path, path: JsonPath, examples: list[Any]) -> Iterator[Fault]:

@@ -14,8 +14,8 @@ class WayDown(NamedTuple):
     """The way from one kind to an older one."""
 
     older: str
-    obstacle: str = ""  # why no event can take it
-    loss: str = ""  # why some cannot
+    obstacle: str = ""  # why no event can go down
+    loss: str = ""  # why some events cannot
     can_be_mended: bool = False  # by writing a `down`, which an application's own upcaster cannot have
 
 

@@ -63,7 +63,8 @@ def _pairs(schema: Schema, field: NewField) -> Iterator[tuple[bytes, bytes]]:
                 continue
             values: list[Any] = [ABSENT, *samples(spot.field)]
             others = (codec.encode(put(payload, spot.path, value)) for value in values)
-            if other := next((other for other in others if other != text and schema.is_valid(other)), None):
+            other = next((other for other in others if other != text and schema.is_valid(other)), None)
+            if other:
                 yield text, other
 
 
@@ -84,10 +85,13 @@ def fields_ignored(project: Project, dependences: list[Dependence]) -> dict[str,
     own = {projection.name for projection in project.projections}
     with project.guarded() as guard:
         reader = TrialReader(project, guard)
-        for each in dependences:
-            noticing = _telling_apart(reader, Kind.parse(each.kind), each.payload, each.other)
-            if each.projection in noticing or (noticing and each.projection not in own):
+        for dependence in dependences:
+            noticing = _telling_apart(reader, Kind.parse(dependence.kind), dependence.payload, dependence.other)
+            if dependence.projection in noticing or (noticing and dependence.projection not in own):
                 continue
-            text = f"It would ignore the field `{each.field}`, on which this release's {each.projection} depends."
-            found.setdefault(each.kind, ReadProblem(text, each.payload))
+            text = (
+                f"It would ignore the field `{dependence.field}`, "
+                f"on which this release's {dependence.projection} depends."
+            )
+            found.setdefault(dependence.kind, ReadProblem(text, dependence.payload))
     return found

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.checks.deploy.going_down import WayDown, way_down
 from workbench.checks.deploy.new_fields import NewField, dependences_on, fields_ignored
-from workbench.checks.deploy.problems import Problems, handlers_missing, problems_with
+from workbench.checks.deploy.problems import Problems, ReadProblem, handlers_missing, problems_with
 from workbench.checks.deploy.release import Release, Restraint, release_of, release_with, with_own_readings
 from workbench.errors import WorkbenchError
 from workbench.events import Kind
@@ -50,13 +50,27 @@ class Releases:
         """Give the old release what the new one writes, or would write."""
         problems = self._old_worker.submit(problems_with, new).result()
         read = [name for name in new.writes if name not in problems.unread and name not in problems.passed_over]
-        new_types = [name for name in read if not self.old.writes_type(Kind.parse(name).type)]
-        if wanted := {name: new.writes[name].used_by for name in new_types}:
-            problems.unread.update(self._old_worker.submit(handlers_missing, wanted).result())
-        fields = [NewField(name, field, new.writes[name].payloads) for name in read for field in self.added(new, name)]
-        if fields and (dependences := self._new_worker.submit(dependences_on, fields).result()):
-            problems.unread.update(self._old_worker.submit(fields_ignored, dependences).result())
+        problems.unread.update(self._new_types_unhandled(new, read))
+        problems.unread.update(self._new_fields_ignored(new, read))
         return problems
+
+    def _new_types_unhandled(self, new: Release, names: list[str]) -> dict[str, ReadProblem]:
+        """Find the new types that the old release reads, but does not handle where the new release does."""
+        new_types = [name for name in names if not self.old.writes_type(Kind.parse(name).type)]
+        if not new_types:
+            return {}
+        wanted = {name: new.writes[name].used_by for name in new_types}
+        return self._old_worker.submit(handlers_missing, wanted).result()
+
+    def _new_fields_ignored(self, new: Release, names: list[str]) -> dict[str, ReadProblem]:
+        """Find the kinds with a new field that the old release ignores, and the new release depends on."""
+        fields = [NewField(name, field, new.writes[name].payloads) for name in names for field in self.added(new, name)]
+        if not fields:
+            return {}
+        dependences = self._new_worker.submit(dependences_on, fields).result()
+        if not dependences:
+            return {}
+        return self._old_worker.submit(fields_ignored, dependences).result()
 
     def added(self, new: Release, name: str) -> list[str]:
         """List the outermost fields that the new release has added to a kind which both know."""
@@ -73,7 +87,7 @@ class Releases:
 
     def way_down(self, name: str) -> WayDown | None:
         """Try the way from a kind to an older one that the old release writes, if there is any."""
-        older = [each for each in self.new.writes[name].came_from if each in self.old.writes]
+        older = [kind for kind in self.new.writes[name].came_from if kind in self.old.writes]
         return self._new_worker.submit(way_down, (name, older[-1])).result() if older else None
 
 

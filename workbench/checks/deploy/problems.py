@@ -26,7 +26,7 @@ class Problems(NamedTuple):
     """What a release makes of another's kinds."""
 
     unread: dict[str, ReadProblem]
-    passed_over: list[str]  # which does no harm, since neither release uses them
+    passed_over: list[str]  # unknown kinds that do no harm, since neither release uses them
 
 
 def problems_with(project: Project, other: Release) -> Problems:
@@ -54,7 +54,8 @@ def handlers_missing(project: Project, wanted: dict[str, list[str]]) -> dict[str
         if any(not step.targets for step in project.chain.steps_from(kind)):
             continue  # it is dropped on purpose
         using = users_of(project, kind)
-        if lacking := [user for user in users if user not in using and (user in own or not using)]:
+        lacking = [user for user in users if user not in using and (user in own or not using)]
+        if lacking:
             found[name] = _passing_over(lacking)
     return found
 

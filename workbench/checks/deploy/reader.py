@@ -94,7 +94,7 @@ class TrialReader:
         return [new for new, _ in self._guard.call(row, self.stream().push, row)]
 
     def own_crashes(self, like: Row) -> set[Crash]:
-        """A handler may fail on any made-up event. That says nothing of another release's."""
+        """Return the crashes on this release's own made-up events of a kind. Those say nothing of another release."""
         key = like.type, like.version
         if key not in self._own_crashes:
             kinds = [kind for kind in self.project.catalog.versions(like.type) if kind.version == like.version]

@@ -44,7 +44,7 @@ class Release(msgspec.Struct):
     fields: dict[Kind, Fields]  # of every kind that it reads, without what it has promised not to write
 
     def writes_type(self, type: str) -> bool:
-        """Tell whether it writes any version of a type."""
+        """Tell whether the release writes any version of a type."""
         return any(Kind.parse(name).family == Kind(type, 1).family for name in self.writes)
 
 
@@ -82,8 +82,10 @@ def _fields_in_use(project: Project, kind: Kind, promise: Promise) -> Fields:
 def _payloads(project: Project, kind: Kind, promise: Promise) -> list[bytes]:
     schema = project.catalog[kind]
     payloads = payloads_of(schema)
-    if not payloads or not (entries := promise.about(kind.type)):
+    entries = promise.about(kind.type)
+    if not payloads or not entries:
         return list(map(codec.encode, payloads))
+
     fields = declared_fields(schema)
     kept = [keeping(entries, fields, payload) for payload in payloads]
     texts = dict.fromkeys(codec.encode(payload) for payload in kept if payload is not ABSENT)
@@ -120,7 +122,9 @@ def with_own_readings(project: Project, release: Release) -> Release:
                 except (Fault, TimeLimitExceeded):
                     continue
                 types = {row.type for row in reading.rows}
-                taking = {each.name for each in project.projections if not types.isdisjoint(each.handlers)}
+                taking = {
+                    projection.name for projection in project.projections if not types.isdisjoint(projection.handlers)
+                }
                 written.handled[payload] = taking - {crash.projection for _, crash in reading.crashes}
                 written.contents[payload] = reading.contents
     return release

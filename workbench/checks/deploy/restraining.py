@@ -45,13 +45,13 @@ def _news_in(releases: Releases, new: Release, name: str) -> Iterator[Unwritten]
 
 
 def _new_members(members: Iterable[object], known: list[object]) -> list[object]:
-    """Only these can be named in TOML."""
+    """List the members that are not `known`. Only texts and numbers count, since TOML must name them."""
     plain = [member for member in members if isinstance(member, str | int | float)]
     return [member for member in plain if not any(same_member(member, old) for old in known)]
 
 
 def _without_needless(releases: Releases, new: Release) -> Restraint:
-    """A new field or member that the old release takes well need not wait."""
+    """Stop holding back each new field or member that the old release reads without a problem."""
     restraint = new.restraint
     for entry in new.restraint.unwritten:
         if entry.field is None or entry in releases.new.restraint.unwritten:

@@ -58,10 +58,10 @@ class LockedStep(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     def digest(self) -> str:
         """A hash of the step's kinds and cases."""
         cases: list[Any] = [
-            [each.given, each.earlier, each.recorded_at, each.metadata, each.gives] for each in self.cases
+            [case.given, case.earlier, case.recorded_at, case.metadata, case.gives] for case in self.cases
         ]
-        cases += [each.gives_metadata for each in self.cases if each.gives_metadata]
-        cases += [each.lookups for each in self.cases if each.lookups]
+        cases += [case.gives_metadata for case in self.cases if case.gives_metadata]
+        cases += [case.lookups for case in self.cases if case.lookups]
         return hashlib.sha256(codec.canonical(codec.encode([self.sources, self.targets, cases]))).hexdigest()
 
 
@@ -78,7 +78,7 @@ class Lock(msgspec.Struct, forbid_unknown_fields=True):
 
     def find(self, step: Step) -> LockedStep | None:
         """Return a step's entry, however its kinds are spelled."""
-        return self.steps.get(step.name) or next((each for each in self.steps.values() if each.is_of(step)), None)
+        return self.steps.get(step.name) or next((locked for locked in self.steps.values() if locked.is_of(step)), None)
 
 
 def read_lock(root: Path) -> Lock:
@@ -102,25 +102,37 @@ def read_lock(root: Path) -> Lock:
 
 def write_lock(root: Path, lock: Lock) -> None:
     """Replace a project's lock file atomically."""
-
-    def line(value: Any) -> str:
-        return msgspec.json.format(codec.encode(value), indent=0).decode()
-
-    def block(lines: list[str], indent: str) -> str:
-        return ",".join(f"\n{indent}  {each}" for each in lines) + (f"\n{indent}" if lines else "")
-
-    def step_text(step: LockedStep) -> str:
-        head = line(msgspec.structs.replace(step, cases=[])).removesuffix("}")
-        return f'{head}, "cases": [{block([line(case) for case in step.cases], "    ")}]}}'
-
-    schemas = [f"{line(name)}: {line(lock.schemas[name])}" for name in sorted(lock.schemas, key=Kind.parse)]
-    steps = [f"{line(name)}: {step_text(lock.steps[name])}" for name in sorted(lock.steps)]
-    has_lookups = any(case.lookups for step in lock.steps.values() for case in step.cases)
-    lowest = FORMAT if has_lookups else 2  # a teammate may have an earlier wb
-    parts = [f'"format": {lowest}', f'"schemas": {{{block(schemas, "  ")}}}', f'"steps": {{{block(steps, "  ")}}}']
+    text = _lock_text(lock)
     unfinished = root / f".{NAME}.{os.getpid()}"
     try:
-        unfinished.write_text(f"{{{block(parts, '')}}}\n", encoding="utf-8", newline="\n")
+        unfinished.write_text(text, encoding="utf-8", newline="\n")
         unfinished.replace(root / NAME)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def json_line(value: Any) -> str:
+    """Write a value as JSON on one line, with a space after each comma and colon."""
+    return msgspec.json.format(codec.encode(value), indent=0).decode()
+
+
+def _lock_text(lock: Lock) -> str:
+    schemas = [f"{json_line(name)}: {json_line(lock.schemas[name])}" for name in sorted(lock.schemas, key=Kind.parse)]
+    steps = [f"{json_line(name)}: {_step_text(lock.steps[name])}" for name in sorted(lock.steps)]
+    has_lookups = any(case.lookups for step in lock.steps.values() for case in step.cases)
+    lowest = FORMAT if has_lookups else 2  # a teammate may have an earlier wb
+    parts = [f'"format": {lowest}', f'"schemas": {{{_block(schemas, "  ")}}}', f'"steps": {{{_block(steps, "  ")}}}']
+    return f"{{{_block(parts, '')}}}\n"
+
+
+def _step_text(step: LockedStep) -> str:
+    head = json_line(msgspec.structs.replace(step, cases=[])).removesuffix("}")
+    cases = _block([json_line(case) for case in step.cases], "    ")
+    return f'{head}, "cases": [{cases}]}}'
+
+
+def _block(lines: list[str], indent: str) -> str:
+    """Write what stands between two brackets, the second of which has this indent."""
+    if not lines:
+        return ""
+    return ",".join(f"\n{indent}  {line}" for line in lines) + f"\n{indent}"

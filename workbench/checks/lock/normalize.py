@@ -26,11 +26,13 @@ def normalize(schema: Schema) -> Any:
 
 def accepts_the_same(schema: Schema, recorded: Any) -> bool:
     """Tell whether a schema accepts the same payloads as a normalized document from the lock."""
-    now, then = normalize(schema), json.loads(codec.encode(recorded))
+    now = normalize(schema)
+    then = json.loads(codec.encode(recorded))
     if json.dumps(now, sort_keys=True) == json.dumps(then, sort_keys=True):
         return True
     try:  # said in other words, such as `const` for an `enum` of one
-        first, second = (canonicalize(each, validate_formats=True, offline=True) for each in (now, then))
+        first = canonicalize(now, validate_formats=True, offline=True)
+        second = canonicalize(then, validate_formats=True, offline=True)
         return first.covers(second) is Containment.YES and second.covers(first) is Containment.YES
     except (ValueError, CanonicalizationError):
         return False

@@ -84,16 +84,28 @@ def not_locked(project: Project, lock: Lock) -> Iterator[Fault]:
 
 def changed_or_deleted(project: Project, lock: Lock) -> Iterator[Failure]:
     """Check that no released schema has changed, and that no released schema or step is gone."""
-    catalog, broken = project.catalog, {fault.place.file for fault in project.catalog.faults if fault.place}
+    yield from _changed_or_deleted_schemas(project, lock)
+    yield from _deleted_steps(project, lock)
+
+
+def _changed_or_deleted_schemas(project: Project, lock: Lock) -> Iterator[Failure]:
+    broken_files = {fault.place.file for fault in project.catalog.faults if fault.place}
     file = project.config.root / NAME
     for name, locked in lock.schemas.items():
-        schema = catalog.get(Kind.parse(name))
+        schema = project.catalog.get(Kind.parse(name))
         if schema is None:
             if not locked.retired:
                 yield Failure(Fault(DELETED_RELEASE, f"The schema of {name} is gone.", place_in(file, [name])), {})
-        elif not (schema.place and schema.place.file in broken) and not accepts_the_same(schema, locked.meaning):
+            continue
+
+        is_broken = schema.place and schema.place.file in broken_files
+        if not is_broken and not accepts_the_same(schema, locked.meaning):
             fault = Fault(CHANGED_SCHEMA, f"{name} was released with another meaning.", schema.place)
             yield Failure(fault, _difference(schema, locked.meaning))
+
+
+def _deleted_steps(project: Project, lock: Lock) -> Iterator[Failure]:
+    file = project.config.root / NAME
     for name, step in lock.steps.items():
         present = project.chain.leaving.get(Kind.parse(step.sources[0]))
         if not step.retired and not (present and step.is_of(present)):
@@ -117,15 +129,23 @@ def gives_again(check: StepCheck, cases: list[LockedCase], fault: Fault) -> Iter
             saved = _at_current_versions(check, case, saved)
         outcome = check.run(case)
         if outcome.excluded:  # it may need a type that it did not need then
-            outcome = check.run(case := check.with_context(case))
+            case = check.with_context(case)
+            outcome = check.run(case)
         if outcome.faults or not outcome.gives(saved.gives) or _metadata_of(outcome) != saved.gives_metadata:
-            parts = saved.gives
-            gave = parts if check.step.action == "split" or not parts else parts[0][1]
-            problem = {"error": outcome.faults[0].message} if outcome.faults else {}
-            if not outcome.faults and _metadata_of(outcome) != saved.gives_metadata:
-                problem = {"error": "It leaves other metadata than it did."}
-            yield check.failure(fault, case, outcome, expected=showable(gave), **problem)
+            yield check.failure(fault, case, outcome, **_expectation(check, saved, outcome))
             return
+
+
+def _expectation(check: StepCheck, saved: LockedCase, outcome: CaseOutcome) -> dict[str, Any]:
+    """Say, for a failure's example, what was recorded, and any difference that the payloads do not show."""
+    parts = saved.gives
+    gave = parts if check.step.action == "split" or not parts else parts[0][1]
+    details = {"expected": showable(gave)}
+    if outcome.faults:
+        details["error"] = outcome.faults[0].message
+    elif _metadata_of(outcome) != saved.gives_metadata:
+        details["error"] = "It leaves other metadata than it did."
+    return details
 
 
 def _at_current_versions(check: StepCheck, case: Case, saved: LockedCase) -> LockedCase:
@@ -143,7 +163,7 @@ def _at_current_versions(check: StepCheck, case: Case, saved: LockedCase) -> Loc
                 continue
         gives.append((name, payload))
         metadata.append(stored_metadata)
-    is_changed = any(each != case.metadata for each in metadata)
+    is_changed = any(of_part != case.metadata for of_part in metadata)
     return replace(saved, gives=gives, gives_metadata=metadata if is_changed else [])
 
 
@@ -157,7 +177,7 @@ def context_now(project: Project, guard: GuardContext, saved: LockedCase) -> dic
         if steps and steps[0].action != "merge":
             check = StepCheck(project, guard, steps)
             case = check.with_context(Case([payload], dict(found), saved.recorded_at))
-            found |= {part.type: it for part, it in check.run(case).parts}
+            found |= {part.type: data for part, data in check.run(case).parts}
     return found
 
 
@@ -172,7 +192,8 @@ def released_schema(recorded: Any) -> Schema:
 def _difference(schema: Schema, recorded: Any) -> dict[str, Any]:
     released = released_schema(recorded)
     for label, old, new in (("no_longer_valid", released, schema), ("newly_valid", schema, released)):
-        if (verdict := compatibility(old, new)).answer not in ("compatible", "undecided"):
+        verdict = compatibility(old, new)
+        if verdict.answer not in ("compatible", "undecided"):
             return {label: showable(verdict.proof)}
     return {}
 
@@ -180,28 +201,42 @@ def _difference(schema: Schema, recorded: Any) -> dict[str, Any]:
 def cases_to_lock(check: StepCheck) -> list[LockedCase]:
     """Pick the cases to record: the chosen ones, those with a constant from the code, and a few more."""
     usual_size = max(len(codec.encode(case)) for case, _ in check.chosen or check.results[:1])
-    others = [each for each in check.results[len(check.chosen) :] if len(codec.encode(each[0])) < usual_size + 200]
+    others = [
+        (case, outcome)
+        for case, outcome in check.results[len(check.chosen) :]
+        if len(codec.encode(case)) < usual_size + 200
+    ]
     others = check.without_loaded_values(others)
     elsewhere = check.without_loaded_values(_elsewhere(check))
+
     found = check.chosen + _with_hints(check, others) + elsewhere + check.without_loaded_values(check.with_other_rows)
     found += others[:: len(others) // _EXTRA_CASES + 1]
-    return [recorded_case(check, *each) for each in {codec.encode(each[0]): each for each in found}.values()]
+    different = {codec.encode(case): (case, outcome) for case, outcome in found}
+    return [recorded_case(check, case, outcome) for case, outcome in different.values()]
 
 
 def _elsewhere(check: StepCheck) -> Results:
     """Pick the cases whose ids or metadata lead to another output, and the times at which the output changes."""
-    usual, groups = {outcome.fingerprint for _, outcome in check.typical}, dict[bytes, Results]()
-    for case, outcome in sorted(check.elsewhere, key=lambda it: it[0].recorded_at):
-        groups.setdefault(codec.encode(replace(case, recorded_at="")), []).append((case, outcome))
-    picked = [group[0] for group in groups.values() if group[0][1].fingerprint not in usual]
-    pairs = (pair for group in groups.values() for pair in pairwise(group))
-    return picked + [it for pair in pairs if pair[0][1].fingerprint != pair[1][1].fingerprint for it in pair]
+    usual = {outcome.fingerprint for _, outcome in check.typical}
+    timelines: dict[bytes, Results] = {}  # the results of the cases that differ only in time, earliest first
+    for case, outcome in sorted(check.elsewhere, key=lambda result: result[0].recorded_at):
+        timelines.setdefault(codec.encode(replace(case, recorded_at="")), []).append((case, outcome))
+
+    earliest = [timeline[0] for timeline in timelines.values()]
+    picked = [(case, outcome) for case, outcome in earliest if outcome.fingerprint not in usual]
+    for timeline in timelines.values():
+        for (case, outcome), (next_case, next_outcome) in pairwise(timeline):
+            if outcome.fingerprint != next_outcome.fingerprint:
+                picked += [(case, outcome), (next_case, next_outcome)]
+    return picked
 
 
 def _with_hints(check: StepCheck, results: Results) -> Results:
     """Pick a case for each constant in each field, but not for constants that are the names of fields."""
-    typical = [[case.given, case.earlier, [it for _, it in outcome.parts]] for case, outcome in check.chosen]
-    wanted = set(check.hints) - {key for path, _ in walk(typical) for key in path[-1:] if isinstance(key, str)}
+    typical = [[case.given, case.earlier, [data for _, data in outcome.parts]] for case, outcome in check.chosen]
+    field_names = {key for path, _ in walk(typical) for key in path[-1:] if isinstance(key, str)}
+    wanted = set(check.hints) - field_names
+
     first: dict[tuple[Any, Any], tuple[Case, CaseOutcome]] = {}
     for case, outcome in results:
         for path, value in walk([case.given, case.earlier]):
@@ -211,7 +246,7 @@ def _with_hints(check: StepCheck, results: Results) -> Results:
 
 
 def _metadata_of(outcome: CaseOutcome) -> list[Any]:
-    return [codec.decode(it or b"null") for it in outcome.metadata]
+    return [codec.decode(text or b"null") for text in outcome.metadata]
 
 
 def recorded_case(check: StepCheck, case: Case, outcome: CaseOutcome) -> LockedCase:
