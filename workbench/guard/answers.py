@@ -45,10 +45,12 @@ class RecordedAnswers:
     """Answers calls from the recording of one function, which the file may know by any of `names`."""
 
     def __init__(self, file: Path, names: list[str], signature: Signature, lag: timedelta) -> None:
-        self.name, self.lag = names[0], lag
+        self.name = names[0]
+        self.lag = lag
         self.ignored: set[str] = set()
         self._answers: dict[bytes, list[Answer]] = {}  # by arguments, oldest first
-        calls, functions = [], set()
+        calls = []
+        functions = set()
         for number, text in numbered_lines(file):
             line, at = _parse(text, f"{file}:{number}")
             functions.add(line.function)
@@ -63,13 +65,15 @@ class RecordedAnswers:
 
     def answer(self, context: GuardContext, arguments: dict[str, Any]) -> Any:
         """Return the first result recorded within `lag` after the event, or else the last one up to the event."""
-        if not (answers := self._answers.get(self._key(arguments))):
+        answers = self._answers.get(self._key(arguments))
+        if not answers:
             raise add_fault(context, NOT_RECORDED, f"{self.name} was never recorded with these arguments.")
         moment = context.event.recorded_at if context.event else instant(context.row and context.row.recorded_at)
         if moment is None:
             if any(result != answers[0][1] for _, result in answers):
                 raise add_fault(context, NO_EVENT_TIME, f"The answer of {self.name} varies, and the event has no time.")
             return untagged(answers[0][1])
+
         after = bisect_left(answers, moment, key=_TIME)
         if self.lag and after < len(answers) and answers[after][0] - moment <= self.lag:
             return untagged(answers[after][1])
@@ -78,7 +82,7 @@ class RecordedAnswers:
         raise add_fault(context, NOT_RECORDED, f"{self.name} was recorded with these arguments only after the event.")
 
     def _with_defaults(self, arguments: dict[str, Any], signature: Signature, where: str) -> dict[str, Any]:
-        """Complete a line's arguments. One that no call can match is an error, or an older answer would apply."""
+        """Complete a line's arguments. A line that no call can match is an error, or an older answer would apply."""
         reject_unknown_keys(arguments.keys() - self.ignored, signature.parameters, f"{where}: `arguments`")
         defaults = signature.bind_partial()  # for parameters that were added since
         defaults.apply_defaults()
@@ -96,7 +100,9 @@ class EventAnswers:
     """Answers calls with the values at a path of the event, one value for each call."""
 
     def __init__(self, name: str, path: str, gives_uuid: bool) -> None:
-        self.name, self.path, self.gives_uuid = name, path, gives_uuid
+        self.name = name
+        self.path = path
+        self.gives_uuid = gives_uuid
         self._event: Event | None = None
         self._remaining: Iterator[Any] = iter(())
 
@@ -105,8 +111,10 @@ class EventAnswers:
         if context.event is not self._event:
             column, *keys = self.path.split(".")
             found = deepcopy(paths.get(getattr(context.event, column), keys, None))
-            values = [] if found is None else found if isinstance(found, list) else [found]
-            self._event, self._remaining = context.event, iter(values)
+            if found is None:
+                found = []
+            self._event = context.event
+            self._remaining = iter(found if isinstance(found, list) else [found])
         for value in self._remaining:
             try:
                 return UUID(str(value)) if self.gives_uuid else value
@@ -120,7 +128,8 @@ def _parse(text: str, where: str) -> tuple[_Line, datetime]:
         fields = codec.decode(text.encode())
     except (ValueError, RecursionError):
         raise WorkbenchError(f"{where}: this line is not JSON. A recording has one call on each line.") from None
-    if isinstance(fields, dict) and type(version := fields.get("format")) is int and version != FORMAT:
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if type(version) is int and version != FORMAT:
         raise WorkbenchError(f"{where}: this line has format {version}, and this wb reads format {FORMAT}. Upgrade wb.")
     try:
         line = msgspec.convert(fields, _Line)

@@ -11,12 +11,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
+from typing import NamedTuple
 
 from workbench.guard import kernel, supervisor
 from workbench.guard.blocking import BLOCKED_EFFECT, EFFECT_ON_IMPORT
 from workbench.guard.bypass import bypass
-from workbench.guard.user_code import WORKBENCH, scopes
-from workbench.results.findings import Fault, Findings, Place, Refusal, is_users_file
+from workbench.guard.user_code import WORKBENCH, GuardScope, scopes
+from workbench.results.findings import Code, Fault, Findings, Place, Refusal, is_users_file
 
 _SETTLE_SECONDS = 0.15  # for a library's thread or a program to act on what it was last given
 _FOR_PROGRAMS = "Stubs do not reach into a program. Give it an entry point for `wb` that leaves this effect out."
@@ -25,6 +26,14 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 class _Stop(KeyboardInterrupt):
     """Ends a guarded block at once. It is no `Exception`, so that the user's own `except` lets it pass."""
+
+
+class _Frame(NamedTuple):
+    """A line of the traceback that `faulthandler` writes."""
+
+    file: str
+    line: str
+    function: str
 
 
 class _State:
@@ -85,7 +94,8 @@ def connections() -> set[int]:
         with suppress(OSError):
             if os.readlink(f"/proc/self/fd/{descriptor}").startswith("socket:"):
                 with socket.socket(fileno=os.dup(descriptor)) as copy:
-                    found |= {descriptor} if copy.getpeername() and copy.family != socket.AF_NETLINK else set()
+                    if copy.getpeername() and copy.family != socket.AF_NETLINK:
+                        found.add(descriptor)
     return found
 
 
@@ -103,50 +113,96 @@ def cut(descriptors: set[int]) -> None:
         _cut.append(ours)
 
 
-@bypass()  # it runs in the midst of the user's code
+@bypass()  # a signal handler runs in the midst of the user's code
 def _collect(*_: object) -> None:
-    frames = _FRAME.findall(os.pread(_state.traceback, 1 << 16, 0).decode("unicode_escape").split("Stack (")[:2][-1])
-    os.ftruncate(_state.traceback, 0)
-    os.lseek(_state.traceback, 0, os.SEEK_SET)
-    found = [divmod(it, len(supervisor.EFFECTS)) for it in iter(lambda: max(kernel.ask(supervisor.COLLECT), 0), 0)]
-    for ours in _cut:
-        with suppress(OSError):
-            found += [(1, supervisor.NETWORK)] if ours.recv(1 << 20) else []
+    """Handle SIGSYS, which tells that attempts are waiting to be collected."""
+    frames = _take_frames()
+    found = _take_attempts()
     for caller, effect in found:
-        _note(supervisor.CALLERS[caller], supervisor.EFFECTS[effect], frames)
+        _note(caller, effect, frames)
     if found and _state.late and _state.watching:
         raise _Stop
 
 
-def _note(caller: str, effect: str, frames: list[tuple[str, str, str]]) -> None:
+def _take_frames() -> list[_Frame]:
+    """Read the main thread's frames at the first attempt, innermost first, and empty their file."""
+    tracebacks = os.pread(_state.traceback, 1 << 16, 0).decode("unicode_escape")
+    first = tracebacks.split("Stack (")[:2][-1]
+    frames = _FRAME.findall(first)
+    os.ftruncate(_state.traceback, 0)
+    os.lseek(_state.traceback, 0, os.SEEK_SET)
+    return [_Frame(*frame) for frame in frames]
+
+
+def _take_attempts() -> list[tuple[str, str]]:
+    """Return the caller and the effect of each attempt: those that the supervisor saw, then those on cut sockets."""
+    found = []
+    while (attempt := kernel.ask(supervisor.COLLECT)) > 0:
+        caller, effect = divmod(attempt, len(supervisor.EFFECTS))
+        found.append((supervisor.CALLERS[caller], supervisor.EFFECTS[effect]))
+    for ours in _cut:
+        with suppress(OSError):
+            if ours.recv(1 << 20):
+                found.append(("main thread", supervisor.EFFECTS[supervisor.NETWORK]))
+    return found
+
+
+def _note(caller: str, effect: str, frames: list[_Frame]) -> None:
+    """Turn an attempt into a fault: of the current event or import if it belongs to that, and else a late one."""
     scope = scopes[-1] if scopes and _state.watching else None
-    at = next((at for at, (file, _, _) in enumerate(frames) if is_users_file(file) and file[0] == "/"), len(frames))
-    # Above our own frames stands whatever started `wb`.
-    ours = any(file.startswith(WORKBENCH) and f"{os.sep}guard{os.sep}" not in file for file, _, _ in frames[:at])
-    place = Place(frames[at][0], int(frames[at][1])) if at < len(frames) and not ours else None
     code = EFFECT_ON_IMPORT if scope and scope.importing else BLOCKED_EFFECT
-    if caller == "main thread":
-        inner = list(takewhile(lambda it: not it[0].startswith(WORKBENCH), frames[:at]))
-        if any(function == "<module>" and not _is_own_package(file) for file, _, function in inner):
-            return  # a library that sets itself up, as by making a cache, gets along without
-        if scope and (scope.importing or scope.context.row is not None):
-            who = "Code that an import runs" if scope.importing else "A handler" if scope.context.event else "A step"
-            scope.context.faults.append(
-                Fault(code, f"{who} tried to {effect}, which was blocked.", place, row=scope.context.row)
-            )
-            return
-        if not place:
-            return
-    who = {"program": "A program", "thread": "A library's thread"}.get(caller, "Code that runs between events")
+    place = _users_place(frames)
     if caller == "program":
-        place = _state.program
-        code = BLOCKED_EFFECT._replace(fix=_FOR_PROGRAMS)
-    _state.late = _state.late or Fault(code, f"{who} tried to {effect}, which was blocked.", place)
+        _note_late(BLOCKED_EFFECT._replace(fix=_FOR_PROGRAMS), "A program", effect, _state.program)
+    elif caller == "thread":
+        _note_late(code, "A library's thread", effect, place)
+    elif _is_library_setting_up(frames):
+        return  # as by making a cache, which the library gets along without
+    elif scope and (scope.importing or scope.context.row is not None):
+        message = _message(_who_runs(scope), effect)
+        scope.context.faults.append(Fault(code, message, place, row=scope.context.row))
+    elif place:
+        _note_late(code, "Code that runs between events", effect, place)
+
+
+def _note_late(code: Code, who: str, effect: str, place: Place | None) -> None:
+    if not _state.late:
+        _state.late = Fault(code, _message(who, effect), place)
+
+
+def _message(who: str, effect: str) -> str:
+    return f"{who} tried to {effect}, which was blocked."
+
+
+def _who_runs(scope: GuardScope) -> str:
+    if scope.importing:
+        return "Code that an import runs"
+    return "A handler" if scope.context.event else "A step"
+
+
+def _is_users_frame(frame: _Frame) -> bool:
+    return is_users_file(frame.file) and frame.file[0] == "/"
+
+
+def _users_place(frames: list[_Frame]) -> Place | None:
+    """Return the user's innermost line. Beyond a frame of ours stands only whatever started `wb`."""
+    for frame in frames:
+        if _is_users_frame(frame):
+            return Place(frame.file, int(frame.line))
+        if frame.file.startswith(WORKBENCH) and f"{os.sep}guard{os.sep}" not in frame.file:
+            return None
+    return None
+
+
+def _is_library_setting_up(frames: list[_Frame]) -> bool:
+    """Tell whether a library is being imported, further in than any frame of the user's or of ours."""
+    inner = takewhile(lambda frame: not _is_users_frame(frame) and not frame.file.startswith(WORKBENCH), frames)
+    return any(frame.function == "<module>" and not _is_own_package(frame.file) for frame in inner)
 
 
 def _is_own_package(file: str) -> bool:
     return any(
         f"{os.sep}{name}{os.sep}" in file or file.endswith(f"{os.sep}{name}.py")
-        for it in scopes
-        for name in it.packages
+        for scope in scopes
+        for name in scope.packages
     )

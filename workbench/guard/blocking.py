@@ -37,8 +37,11 @@ EFFECT_ON_IMPORT = Code(
     "Move that line into a function that the application calls when it starts, or on first use.",
 )
 
-USE_NETWORK, START_PROCESS, WRITE_FILE = "use the network", "start a process", "write to a file"
-CONNECT, MAKE_FOLDER = "open a network connection", "make a folder"
+USE_NETWORK = "use the network"
+START_PROCESS = "start a process"
+WRITE_FILE = "write to a file"
+CONNECT = "open a network connection"
+MAKE_FOLDER = "make a folder"
 _ALLOWED_ON_IMPORT = (CONNECT, MAKE_FOLDER)  # ordinary modules prepare these; using them is what is blocked
 _AUDITED = {
     event: effect
@@ -85,11 +88,11 @@ class _Denied(Fault, PermissionError):
 def install(patches: Patches) -> None:
     """Block the network, new processes and threads, and changes to files."""
     # No audit event tells of a socket that is already open, or of a process that multiprocessing spawns.
-    network, process = _send, blocker(START_PROCESS)
-    patches.intercept_methods(socket.socket, network, "send", "sendall", "sendfile")
-    patches.when_imported("ssl", lambda ssl: patches.intercept_methods(ssl.SSLSocket, network, "send", "write"))
+    patches.intercept_methods(socket.socket, _send, "send", "sendall", "sendfile")
+    patches.when_imported("ssl", lambda ssl: patches.intercept_methods(ssl.SSLSocket, _send, "send", "write"))
+    block_process = blocker(START_PROCESS)
     patches.when_imported(
-        "multiprocessing.process", lambda module: patches.intercept(module.BaseProcess.start, process)
+        "multiprocessing.process", lambda module: patches.intercept(module.BaseProcess.start, block_process)
     )
     # `platform.platform()` would run `uname` for this, and does without it.
     patches.when_imported("platform", lambda module: patches.set(module._Processor, "from_subprocess", str))
@@ -110,7 +113,8 @@ def blocking_scope() -> GuardScope | None:
     if not (scope := current_scope()):
         return None
     for depth, frame in enumerate(callers()):
-        module, function = module_of(frame), frame.f_code.co_name
+        module = module_of(frame)
+        function = frame.f_code.co_name
         if is_users_file(frame.f_code.co_filename) or module.partition(".")[0] in scope.packages:
             break
         if function == "<module>" and frame.f_back and module_of(frame.f_back) == "importlib._bootstrap":
@@ -131,7 +135,8 @@ def fault_for(effect: str) -> Fault | None:
         return None
     message = f"Code that an import runs tried to {effect}, which was blocked."
     if effect == START_PROCESS and is_called_by_a_library():  # it may only ask git for the release, and do without
-        scope.context.denied.append(denied := _Denied(EFFECT_ON_IMPORT, message, users_line()))
+        denied = _Denied(EFFECT_ON_IMPORT, message, users_line())
+        scope.context.denied.append(denied)
         return denied
     return add_fault(scope.context, EFFECT_ON_IMPORT, message)
 
@@ -166,7 +171,7 @@ def _was_accepted_privately(sender: socket.socket) -> bool:
 
 
 def _is_private_address(address: Any) -> bool:
-    """An address that is empty or begins with a zero byte is no path."""
+    """Tell whether a socket's address is a private path. An address that is empty or begins with NUL is no path."""
     is_path = isinstance(address, str | bytes) and os.fsdecode(address)[:1] not in ("", "\0")
     return is_path and is_private(address)
 
@@ -210,23 +215,37 @@ def _open_descriptor(original: Callable[..., int], /, path: Any, *args: Any, **k
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    """Python's audit hook: block what user code is about to do, unless that is harmless."""
     if event not in _AUDITED or not current_scope():
         return
+    if event == "socket.connect" and _is_private_address(arguments[1]):
+        private_sockets.add(arguments[0])
+        return
+    if not _changes_nothing(event, arguments) and not _changes_only_private_files(event, arguments):
+        block(_AUDITED[event])
+
+
+def _changes_nothing(event: str, arguments: tuple[Any, ...]) -> bool:
     if event == "open":
         file, _, flags = arguments
         # Wrapping a descriptor changes nothing yet, and `files` guards the writes.
-        if not flags & _WRITING or isinstance(file, int) or is_console(file):
-            return
-    elif event == "os.mkdir" and os.path.isdir(arguments[0]):
-        return
-    elif event == "socket.connect" and _is_private_address(arguments[1]):
-        private_sockets.add(arguments[0])
-        return
-    if "file" in _AUDITED[event] or event == "os.mkdir":
-        paths = arguments[1:2] if event == "os.symlink" else arguments[: 2 if event in ("os.rename", "os.link") else 1]
-        if all(is_private(it, None if event in ("open", "os.truncate") else arguments[-1]) for it in paths):
-            return
-    block(_AUDITED[event])
+        return not flags & _WRITING or isinstance(file, int) or is_console(file)
+    return event == "os.mkdir" and os.path.isdir(arguments[0])
+
+
+def _changes_only_private_files(event: str, arguments: tuple[Any, ...]) -> bool:
+    if "file" not in _AUDITED[event] and event != "os.mkdir":
+        return False
+    folder = None if event in ("open", "os.truncate") else arguments[-1]
+    return all(is_private(path, folder) for path in _changed_paths(event, arguments))
+
+
+def _changed_paths(event: str, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    if event == "os.symlink":
+        return arguments[1:2]
+    if event in ("os.rename", "os.link"):
+        return arguments[:2]
+    return arguments[:1]
 
 
 def _register_at_exit(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -15,7 +15,8 @@ bypass_state = _BypassState()
 @contextmanager
 def bypass() -> Iterator[None]:
     """Run a block in which nothing is blocked, stubbed or pinned."""
-    before, bypass_state.active = bypass_state.active, True
+    before = bypass_state.active
+    bypass_state.active = True
     try:
         yield
     finally:

@@ -4,6 +4,7 @@ import socket
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from workbench.guard import blocking, kernel, native
@@ -11,11 +12,12 @@ from workbench.guard.bypass import bypass
 from workbench.guard.patching import Patches
 from workbench.guard.user_code import current_scope, scopes
 
+_DRIVERS_WITH_CONNECT = ("psycopg2", "MySQLdb", "pyodbc", "pymssql", "oracledb", "mariadb")
 # How each client opens a connection. All that it does afterwards is the kernel's to stop.
 _OPENERS: dict[str, Callable[[Any], Any]] = {
-    "psycopg": lambda it: it.Connection.connect.__func__,
-    "sqlalchemy.engine.base": lambda it: it.Engine.raw_connection,  # which asks for the server's version
-    **dict.fromkeys(("psycopg2", "MySQLdb", "pyodbc", "pymssql", "oracledb", "mariadb"), lambda it: it.connect),
+    "psycopg": lambda module: module.Connection.connect.__func__,
+    "sqlalchemy.engine.base": lambda module: module.Engine.raw_connection,  # which asks for the server's version
+    **dict.fromkeys(_DRIVERS_WITH_CONNECT, lambda module: module.connect),
 }
 
 
@@ -25,7 +27,11 @@ def install(patches: Patches) -> None:
     patches.intercept(socket.getaddrinfo, _on_import)
     patches.intercept(subprocess.Popen.__init__, _in_set_up)
     for name, opener in _OPENERS.items():
-        patches.when_imported(name, lambda it, opener=opener: patches.intercept(opener(it), _open))  # type: ignore[misc]
+        patches.when_imported(name, partial(_intercept_opener, patches, opener))
+
+
+def _intercept_opener(patches: Patches, opener: Callable[[Any], Any], module: Any) -> None:
+    patches.intercept(opener(module), _open)
 
 
 @contextmanager
@@ -36,7 +42,8 @@ def cutting_connections(before: set[int] | None = None) -> Iterator[None]:
         return
     from workbench.guard import attempts
 
-    before = attempts.connections() if before is None else before
+    if before is None:
+        before = attempts.connections()
     try:
         yield
     finally:
@@ -67,7 +74,7 @@ def _open(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _in_set_up(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """`ctypes.util.find_library`, for one, runs `ldconfig`."""
+    """Let a library that sets itself up start a program. `ctypes.util.find_library`, for one, runs `ldconfig`."""
     if not current_scope() or blocking.blocking_scope():
         return original(*args, **kwargs)
     with kernel.running(users_code=False):

@@ -116,8 +116,11 @@ def redirecting_streams() -> Iterator[None]:
 @contextmanager
 def dropping_descriptors() -> Iterator[None]:
     """Drop what is written below Python's streams, as by C code. No gate can see that."""
+    if not _screened:
+        yield
+        return
     with ExitStack() as stack:
-        for descriptor in (1, 2) if _screened else ():
+        for descriptor in (1, 2):
             saved = os.dup(descriptor)
             stack.callback(os.close, saved)
             stack.callback(os.dup2, saved, descriptor)

@@ -36,7 +36,7 @@ class GuardContext:
         self.calls: Counter[str] = Counter()  # calls that a stub answered, by the stub's name
         self.on_call: list[Callable[[str, Any], None]] = []  # each gets the stub's name and the call's arguments
         # For what user code prints.
-        self.is_experiment = False  # then nothing of it is shown
+        self.is_experiment = False  # in an experiment, nothing that is printed is shown
         self.show_values = False
         self.read_stream: Callable[[str], Iterable[Row]] | None = None  # where the code sees only one stream at a time
 
@@ -63,5 +63,6 @@ class GuardContext:
         finally:
             self.row = None
             if self.faults:
-                blocked, self.faults[:] = self.faults[0], []
+                blocked = self.faults[0]
+                self.faults.clear()
                 raise blocked

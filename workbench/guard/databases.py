@@ -37,7 +37,8 @@ def _connect_sqlite(original: Callable[..., Any], /, database: Any, *args: Any, 
     file = _sqlite_file(os.fsdecode(database))
     mode: _Mode = "on disk" if file else "in memory"
     if file and not os.path.exists(file) and "mode=ro" not in os.fsdecode(database):
-        database, mode = ":memory:", "in place of a new file"
+        database = ":memory:"
+        mode = "in place of a new file"
     if len(args) < 5:  # the position of `factory`
         kwargs.setdefault("factory", _Connection)
     with kernel.running(users_code=False):
@@ -59,22 +60,39 @@ def _sqlite_file(database: str) -> str | None:
 
 
 def _authorize(mode: _Mode, denied: list[Fault], action: int, subject: str | None, value: str | None, *_: Any) -> int:
-    importing = (scope := current_scope()) and scope.importing
+    """Answer SQLite's question whether a statement may take an action. The fault of a denial goes into `denied`."""
+    scope = current_scope()
+    importing = scope is not None and scope.importing
     if mode == "in memory" or (mode == "in place of a new file" and importing):
-        writes = action == sqlite3.SQLITE_ATTACH and (subject is None or _sqlite_file(subject) is not None)
-    elif action == sqlite3.SQLITE_PRAGMA:
-        if value and str(subject).lower() in _PRAGMAS_TO_SKIP:
-            return sqlite3.SQLITE_IGNORE
-        writes = bool(value) and str(subject).lower() in _PRAGMAS_THAT_WRITE
-    elif subject == "sqlite_master" and action == sqlite3.SQLITE_INSERT and importing:
-        return sqlite3.SQLITE_IGNORE  # the usual CREATE TABLE IF NOT EXISTS
+        writes = _attaches_a_file(action, subject)
+    elif _is_skipped(action, subject, value, importing):
+        return sqlite3.SQLITE_IGNORE
     else:
-        # SQLite asks to update its schema table when a query first uses a table function, such as json_each.
-        writes = action not in _SQLITE_READS and (action, subject) != (sqlite3.SQLITE_UPDATE, "sqlite_master")
+        writes = _writes(action, subject, value)
+
     if writes and (fault := blocking.fault_for(WRITE_SQLITE)):
         denied[:] = [fault]
         return sqlite3.SQLITE_DENY
     return sqlite3.SQLITE_OK
+
+
+def _attaches_a_file(action: int, subject: str | None) -> bool:
+    return action == sqlite3.SQLITE_ATTACH and (subject is None or _sqlite_file(subject) is not None)
+
+
+def _is_skipped(action: int, subject: str | None, value: str | None, importing: bool) -> bool:
+    """Tell whether an action is ordinary set-up, which is left out without a fault."""
+    if action == sqlite3.SQLITE_PRAGMA:
+        return bool(value) and str(subject).lower() in _PRAGMAS_TO_SKIP
+    # The usual CREATE TABLE IF NOT EXISTS.
+    return importing and action == sqlite3.SQLITE_INSERT and subject == "sqlite_master"
+
+
+def _writes(action: int, subject: str | None, value: str | None) -> bool:
+    if action == sqlite3.SQLITE_PRAGMA:
+        return bool(value) and str(subject).lower() in _PRAGMAS_THAT_WRITE
+    # SQLite asks to update its schema table when a query first uses a table function, such as json_each.
+    return action not in _SQLITE_READS and (action, subject) != (sqlite3.SQLITE_UPDATE, "sqlite_master")
 
 
 def _raising_the_fault(method: Callable[..., Any]) -> Any:

@@ -52,7 +52,8 @@ def call_confined(function: Callable[[], T]) -> T:
         return function()
     answers, answer = os.pipe()
     with private_root() as folder, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        if not (child := os.fork()):
+        child = os.fork()
+        if not child:
             _answer(function, folder, answer)
         os.close(answer)
         try:
@@ -132,17 +133,16 @@ def install_guard(config: Config, context: GuardContext | None = None, *, import
     packages = frozenset(re.split("[.:]", name)[0] for name in names)
     with _lock, ExitStack() as stack:
         if not _installed:
-            _installed.append(patches := Patches())
+            patches = Patches()
+            _installed.append(patches)
             with patches.in_one_pass():
                 for part in (blocking, connections, files, databases, randomness):
                     part.install(patches)
         stack.callback(_uninstall)
         stack.enter_context(console.redirecting_streams())
-        scopes.append(
-            GuardScope(
-                context or GuardContext(), threading.get_ident(), importing, packages, bool(config.native_code_is_safe)
-            )
-        )
+
+        trusts_native = bool(config.native_code_is_safe)
+        scopes.append(GuardScope(context or GuardContext(), threading.get_ident(), importing, packages, trusts_native))
         stack.callback(scopes.pop)
         yield
 

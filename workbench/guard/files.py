@@ -32,7 +32,8 @@ def _open(original: Callable[..., Any], /, file: Any, mode: str = "r", *args: An
         if "r" in mode:
             mode = mode.replace("+", "")
         else:
-            file, mode = os.devnull, mode.replace("x", "w")
+            file = os.devnull
+            mode = mode.replace("x", "w")
     opened = original(file, mode, *args, **kwargs)
     for name in ("write", "writelines", "truncate"):
         setattr(opened, name, Intercepted(getattr(opened, name), _write))

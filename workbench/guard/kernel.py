@@ -19,13 +19,32 @@ from typing import Any
 
 from workbench import system
 
-_NO_NEW_PRIVS, _SET_PTRACER = 38, 0x59616D61
-_SECCOMP, _ARCHITECTURES = (317, 277), (0xC000003E, 0xC00000B7)
-_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
+# Options of `prctl`.
+_NO_NEW_PRIVS = 38
+_SET_PTRACER = 0x59616D61
+
+# On x86-64 and on ARM64.
+_SECCOMP = (317, 277)  # the number of the system call
+_ARCHITECTURES = (0xC000003E, 0xC00000B7)
+
+# The operation of `seccomp`, and its flags.
+_SET_FILTER = 1
+_NEW_LISTENER = 8
+_WAIT_KILLABLE = 32
+
+# The filter's operations.
+_LOAD = 0x20
+_IF_EQUAL = 0x15
+_IF_ANY_BIT = 0x45
+_RETURN = 0x06
+
+# What the filter can return.
+_ALLOW = 0x7FFF0000
+_NOTIFY = 0x7FC00000
+_MISSING = 0x00050000 | errno.ENOSYS
+
 _UNSEEN = (425, 437)  # io_uring and openat2 would get past the filter. Libraries fall back when they are missing
-_LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
-_ALLOW, _NOTIFY, _MISSING = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENOSYS
-_OLDEST = (5, 5)
+_OLDEST = (5, 5)  # release of Linux
 
 
 class _State:
@@ -82,12 +101,13 @@ def running(users_code: bool) -> Iterator[None]:
     if not state.confined:
         yield
         return
-    before, none = os.sched_getscheduler(0), os.sched_param(0)
-    os.sched_setscheduler(0, os.SCHED_OTHER if users_code else os.SCHED_BATCH, none)
+    before = os.sched_getscheduler(0)
+    no_priority = os.sched_param(0)
+    os.sched_setscheduler(0, os.SCHED_OTHER if users_code else os.SCHED_BATCH, no_priority)
     try:
         yield
     finally:
-        os.sched_setscheduler(0, before, none)
+        os.sched_setscheduler(0, before, no_priority)
 
 
 def has_users_threads() -> bool:
@@ -111,7 +131,7 @@ def _prctl(option: int, value: int) -> int:
 def _start_supervisor(machine: int, folder: str) -> None:
     from workbench.guard import supervisor
 
-    code = b"".join(struct.pack("HBBI", *it) for it in _filter(machine))
+    code = b"".join(struct.pack("HBBI", *instruction) for instruction in _filter(machine))
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
     # A filter binds only its own thread and what that starts. So this older thread can start the supervisor.
@@ -119,10 +139,12 @@ def _start_supervisor(machine: int, folder: str) -> None:
         unbound.submit(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0)).result()
         _prctl(_NO_NEW_PRIVS, 1)
         for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER):  # the first needs Linux 5.19
-            if (listener := _libc().syscall(_SECCOMP[machine], _SET_FILTER, flags, program)) >= 0:
+            listener = _libc().syscall(_SECCOMP[machine], _SET_FILTER, flags, program)
+            if listener >= 0:
                 break
         else:
             raise OSError(ctypes.get_errno(), "seccomp")
+
         folders = [folder, *filter(None, [os.environ.get("HYPOTHESIS_STORAGE_DIRECTORY")])]
         command = [sys.executable, "-I", "-S", supervisor.__file__, str(listener), *folders]
         alive, _ = os.pipe()  # the other end stays open until this process is gone
@@ -132,7 +154,7 @@ def _start_supervisor(machine: int, folder: str) -> None:
         finally:
             os.close(listener)  # while it is open and nobody answers, every held call waits for ever
             os.close(alive)
-        state.started.returncode = 0  # it outlives us by a moment, so nothing waits for it
+        state.started.returncode = 0  # the supervisor outlives us by a moment, so nothing may wait for it
 
 
 def _filter(machine: int) -> Iterator[tuple[int, int, int, int]]:

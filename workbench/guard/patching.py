@@ -19,7 +19,8 @@ class Intercepted:
     __slots__ = ("__wrapped__", "_interceptor")
 
     def __init__(self, original: Any, interceptor: Interceptor) -> None:
-        self.__wrapped__, self._interceptor = original, interceptor
+        self.__wrapped__ = original
+        self._interceptor = interceptor
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._interceptor(self.__wrapped__, *args, **kwargs)
@@ -95,7 +96,8 @@ class Patches(ExitStack):
         if module := sys.modules.get(name):
             patch(module)
         else:
-            sys.meta_path.insert(0, finder := _AfterImport(name, patch))
+            finder = _AfterImport(name, patch)
+            sys.meta_path.insert(0, finder)
             self.callback(sys.meta_path.remove, finder)
 
     def _swap(self, owner: Any, name: str, value: Any) -> None:
@@ -110,24 +112,34 @@ class Patches(ExitStack):
     def _replace_in_heap(self, old: Any, new: Any) -> None:
         gc.unfreeze()  # `get_referrers` does not see frozen objects, and a worker freezes the project's
         referrers = gc.get_referrers(old)  # no closure here may capture `old`, or its cell would be among them
-        containers = [each for each in referrers if type(each) in (dict, tuple)]
+        containers = [referrer for referrer in referrers if type(referrer) in (dict, tuple)]
         for owner in gc.get_referrers(*containers):
-            if issubclass(type(owner), type):  # a class caches its attributes, so its dict must not be written to
-                for name in _keys_of(dict(vars(owner)), old):
-                    self.set(owner, name, new)
-            elif type(owner) is FunctionType and _keys_of(defaults := owner.__defaults__ or (), old):
-                self._swap(owner, "__defaults__", _replaced(defaults, old, new))
+            self._replace_in_owner(owner, old, new)
         for referrer in referrers:
-            if type(referrer) in (dict, list):
-                self._replace_in(referrer, old, new)
-            elif type(referrer) is CellType:
-                self._swap(referrer, "cell_contents", new)
-            elif type(referrer) is functools.partial and referrer.func is old:
-                set_state: Any = referrer.__setstate__  # type: ignore[attr-defined]
-                set_state((new, referrer.args, referrer.keywords, vars(referrer)))
-                self.callback(set_state, (old, referrer.args, referrer.keywords, vars(referrer)))
-            elif type(referrer).__dictoffset__ and not issubclass(type(referrer), type):
-                self._replace_in(vars(referrer), old, new)
+            self._replace_in_referrer(referrer, old, new)
+
+    def _replace_in_owner(self, owner: Any, old: Any, new: Any) -> None:
+        """Replace a function among a class's attributes, or among another function's defaults."""
+        if issubclass(type(owner), type):  # a class caches its attributes, so its dict must not be written to
+            for name in _keys_of(dict(vars(owner)), old):
+                self.set(owner, name, new)
+        elif type(owner) is FunctionType:
+            defaults = owner.__defaults__ or ()
+            if _keys_of(defaults, old):
+                self._swap(owner, "__defaults__", _replaced(defaults, old, new))
+
+    def _replace_in_referrer(self, referrer: Any, old: Any, new: Any) -> None:
+        """Replace a function in an object that refers to it directly."""
+        if type(referrer) in (dict, list):
+            self._replace_in(referrer, old, new)
+        elif type(referrer) is CellType:
+            self._swap(referrer, "cell_contents", new)
+        elif type(referrer) is functools.partial and referrer.func is old:
+            set_state: Any = referrer.__setstate__  # type: ignore[attr-defined]
+            set_state((new, referrer.args, referrer.keywords, vars(referrer)))
+            self.callback(set_state, (old, referrer.args, referrer.keywords, vars(referrer)))
+        elif type(referrer).__dictoffset__ and not issubclass(type(referrer), type):
+            self._replace_in(vars(referrer), old, new)
 
 
 def _keys_of(referrer: Any, value: Any) -> list[Any]:
@@ -170,13 +182,15 @@ class _AfterImport:
     """An import hook that patches one module after it has been executed."""
 
     def __init__(self, name: str, patch: Callable[[Any], None]) -> None:
-        self.name, self.patch = name, patch
+        self.name = name
+        self.patch = patch
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name != self.name:
             return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
-        if (spec := next(filter(None, specs), None)) and spec.loader:
+        spec = next(filter(None, specs), None)
+        if spec and spec.loader:
             execute = spec.loader.exec_module
 
             def execute_and_patch(module: ModuleType) -> None:

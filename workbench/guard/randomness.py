@@ -63,9 +63,11 @@ def install(patches: Patches) -> None:
 
 
 def _pin_uuids(patches: Patches, module: Any) -> None:
-    """These keep a counter, or draw in C, so a pinned clock and `os.urandom` are not enough."""
-    for version in (1, 6, 7) if module is uuid else (1, 4, 6, 7):
-        if callable(function := getattr(module, f"uuid{version}", None)):
+    """Pin a module's UUID functions. They keep a counter or draw in C, so the clock and `os.urandom` are not enough."""
+    versions = (1, 6, 7) if module is uuid else (1, 4, 6, 7)
+    for version in versions:
+        function = getattr(module, f"uuid{version}", None)
+        if callable(function):
             patches.intercept(function, partial(_uuid, getattr(module, "UUID", uuid.UUID), version))
 
 

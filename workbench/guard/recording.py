@@ -47,10 +47,13 @@ def record(file: str | os.PathLike[str], *, ignore: Iterable[str] = ()) -> Calla
     ignored = [ignore] if isinstance(ignore, str) else sorted(ignore)
 
     def decorate(function: F) -> F:
-        name, parameters = f"{function.__module__}:{function.__qualname__}", signature(function)
-        for each in ignored:
-            if each not in parameters.parameters:
-                raise WorkbenchError(f"{name} has no parameter '{each}'.{did_you_mean(each, parameters.parameters)}")
+        name = f"{function.__module__}:{function.__qualname__}"
+        parameters = signature(function)
+        for parameter in ignored:
+            if parameter not in parameters.parameters:
+                raise WorkbenchError(
+                    f"{name} has no parameter '{parameter}'.{did_you_mean(parameter, parameters.parameters)}"
+                )
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[Any], Any]:
             """Copy the arguments before the call can change them. Returns a function that records the result."""
@@ -108,7 +111,8 @@ def _tagged(value: Any) -> Any:
     if value is None or kind in (str, int, bool):
         return value
     if isinstance(value, float):
-        kind, value = float, float(value)
+        kind = float
+        value = float(value)
         if math.isfinite(value):
             return value
     if kind is list:

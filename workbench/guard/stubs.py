@@ -32,7 +32,9 @@ class Stub:
     """A replacement for one function, which mutes it or answers from a recording or from the event."""
 
     def __init__(self, name: str, setting: StubSettings | str, root: Path) -> None:
-        self.name, self._setting, self._root = name, setting, root
+        self.name = name
+        self._setting = setting
+        self._root = root
         self._owner, self._attribute = _find_function(name, root)
         function = self._function()
         self._is_async = inspect.iscoroutinefunction(inspect.unwrap(function, stop=inspect.iscoroutinefunction))
@@ -71,7 +73,8 @@ class Stub:
 
     def _receiver_test(self) -> Callable[[tuple[Any, ...]], bool]:
         """Return a test of a call's `self` or `cls`, since other classes and instances may share the method."""
-        owner, found = self._owner, getattr(self._owner, self._attribute)
+        owner = self._owner
+        found = getattr(self._owner, self._attribute)
         if inspect.ismethod(found):
             bound = found.__self__
             if isinstance(bound, type):
@@ -83,7 +86,8 @@ class Stub:
 
     @cached_property
     def _answers(self) -> RecordedAnswers | EventAnswers | None:
-        if isinstance(setting := self._setting, str):
+        setting = self._setting
+        if isinstance(setting, str):
             return None
         module = getattr(self._function(), "__module__", None)
         if setting.from_event:

@@ -21,7 +21,9 @@ import time
 from typing import NamedTuple
 
 EFFECTS = ("", "use the network", "start a process", "write to a file")
-NETWORK, PROCESS, FILE = 1, 2, 3
+NETWORK = 1
+PROCESS = 2
+FILE = 3
 CALLERS = ("", "main thread", "thread", "program")
 ASK = 0x77620001  # a `prctl` option that no kernel has, with which a guarded process asks us one of these:
 REGISTER, COLLECT, PROGRAM_STARTS, PROGRAM_RUNS = range(4)
@@ -79,10 +81,13 @@ CALLS = {
     "utimensat": Call((280, 88), FILE, (1,), True),
     "setxattr": Call((188, 5), FILE, (0,)),
 }
-PRCTL, _TGKILL = (157, 167), (234, 131)
+PRCTL = (157, 167)
+_TGKILL = (234, 131)
 MACHINES = ("x86_64", "aarch64")
 
-_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_RECEIVE = 0xC0502100
+_SEND = 0xC0182101
+_CONTINUE = 1
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", "/dev/urandom", "/dev/random")
 # The C library asks these for a user's name or a UUID, and does without them. Programs keep notes on themselves there.
 _DENIED_QUIETLY = (
@@ -96,7 +101,8 @@ _DENIED_QUIETLY = (
     "/proc/",
     "/tmp/hsperfdata_",
 )
-_ALLOW, _DENY_QUIETLY = -1, 0
+_ALLOW = -1
+_DENY_QUIETLY = 0
 
 
 class Startup:
@@ -135,7 +141,8 @@ class Supervisor:
     """Answers the calls of one guarded process, and of all that it starts."""
 
     def __init__(self, listener: int, folders: list[str]) -> None:
-        self.listener, self.folders = listener, tuple(os.path.realpath(it) + "/" for it in folders)
+        self.listener = listener
+        self.folders = tuple(os.path.realpath(folder) + "/" for folder in folders)
         self.machine = MACHINES.index(os.uname().machine)
         self.names = {call.numbers[self.machine]: name for name, call in CALLS.items()}
         self.attempts: dict[int, list[int]] = {}  # for each process that has registered, those not yet collected
@@ -162,7 +169,7 @@ class Supervisor:
             _signal(-group, signal.SIGKILL)
 
     def _end_abandoned(self) -> None:
-        """A worker that is killed cannot stop its programs."""
+        """Kill the programs of workers that are gone. A worker that is killed cannot stop its own."""
         for group, owner in list(self.programs.items()):
             if not _signal(owner, 0):
                 _signal(-group, signal.SIGKILL)
@@ -175,18 +182,23 @@ class Supervisor:
         except OSError:  # the caller was interrupted
             return
         id, thread, number, *arguments = struct.unpack("QI4xi12x6Q", request)
-        value, error, flags = 0, -errno.EACCES, 0
+        value = 0
+        error = -errno.EACCES
+        flags = 0
         try:
             if number == PRCTL[self.machine]:
-                value, error = self._asked(thread, arguments[1]), 0
+                value = self._asked(thread, arguments[1])
+                error = 0
             elif os.sched_getscheduler(thread) == os.SCHED_BATCH or self._judge(thread, self.names[number], arguments):
-                error, flags = 0, _CONTINUE
+                error = 0
+                flags = _CONTINUE
         except OSError:
             pass  # the caller is gone
         with contextlib.suppress(OSError):
             fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", id, value, error, flags))
 
     def _asked(self, thread: int, question: int) -> int:
+        """Answer a question that a guarded process has put through `ASK`."""
         process = _status(thread, b"Tgid")
         if question == REGISTER:
             self.attempts[process] = []
@@ -209,11 +221,8 @@ class Supervisor:
             effect = CALLS[name].effect
         if effect in (_ALLOW, _DENY_QUIETLY):
             return effect == _ALLOW
-        owner = _status(thread, b"Tgid")
-        lineage = []
-        while owner not in self.attempts and owner > 1:
-            lineage.append(owner)
-            owner = _status(owner, b"PPid")
+
+        owner, lineage = self._owner_of(thread)
         startup = self._startup_of(owner, lineage, effect)
         if startup and effect == PROCESS and startup.has_run_away(lineage):
             self._tell(owner, "program", effect)
@@ -223,6 +232,15 @@ class Supervisor:
             return effect == PROCESS  # a launcher starts the real program
         self._tell(owner, _caller(thread, owner, lineage, effect), effect)
         return False
+
+    def _owner_of(self, thread: int) -> tuple[int, list[int]]:
+        """Return the nearest process that has registered, and the lineage from a thread's process up to that."""
+        owner = _status(thread, b"Tgid")
+        lineage = []
+        while owner not in self.attempts and owner > 1:
+            lineage.append(owner)
+            owner = _status(owner, b"PPid")
+        return owner, lineage
 
     def _startup_of(self, owner: int, lineage: list[int], effect: int) -> Startup | None:
         """Return the start that a process is part of. Another program of the same owner may be running already."""
@@ -236,6 +254,7 @@ class Supervisor:
         return startup if startup and startup.command == lineage[-1] else None
 
     def _tell(self, owner: int, caller: str, effect: int) -> None:
+        """Keep an attempt for its owner to collect, and send the owner SIGSYS."""
         attempt = effect + len(EFFECTS) * CALLERS.index(caller)
         waiting = self.attempts.get(owner)
         if waiting is not None and attempt not in waiting:
@@ -244,6 +263,7 @@ class Supervisor:
             ctypes.CDLL(None).syscall(_TGKILL[self.machine], owner, owner, signal.SIGSYS)
 
     def _effect(self, thread: int, name: str, arguments: list[int]) -> int:
+        """Return the side effect that a call would have, or `_ALLOW`, or `_DENY_QUIETLY`."""
         call = CALLS[name]
         if call.effect == PROCESS:
             return PROCESS
@@ -259,13 +279,12 @@ class Supervisor:
         return max(effects)
 
     def _network(self, thread: int, name: str, arguments: list[int]) -> int:
-        pointer, length = arguments[4:6] if name == "sendto" else arguments[1:3]
-        if name in ("sendmsg", "sendmmsg"):
-            pointer, length = struct.unpack("QI", _read(thread, arguments[1], 12))
+        pointer, length = _address_argument(thread, name, arguments)
         if not pointer:
             return _ALLOW  # on a socket that is connected already, and so one within the process
         address = _read(thread, pointer, min(length, 128))
-        family, path = int.from_bytes(address[:2], sys.byteorder), os.fsdecode(address[2:].partition(b"\0")[0])
+        family = int.from_bytes(address[:2], sys.byteorder)
+        path = os.fsdecode(address[2:].partition(b"\0")[0])
         if name == "bind":
             return self._file(thread, name, path, -1) if family == socket.AF_UNIX and path else _ALLOW
         if family == socket.AF_NETLINK:
@@ -278,41 +297,59 @@ class Supervisor:
         return path.startswith("/") and os.path.realpath(path).startswith(self.folders)
 
     def _file(self, thread: int, name: str, given: str, folder: int) -> int:
+        """Judge a call that changes the path `given`. A relative one starts at the descriptor `folder`, if any."""
         if given in _DEVICES:
             return _ALLOW if name.startswith("open") else FILE
-        path = (
-            given
-            if given[:1] == "/"
-            else os.path.join(f"/proc/{thread}/{f'fd/{folder}' if folder >= 0 else 'cwd'}", given)
-        )
+
+        path = _absolute(thread, given, folder)
         holder, last = os.path.split(path.rstrip("/"))
-        # Removing or moving a link does not touch what it points to.
-        path = (
-            os.path.join(os.path.realpath(holder), last)
-            if name.startswith(("unlink", "rename"))
-            else os.path.realpath(path)
-        )
-        if f"{path}/".startswith(self.folders) or not {"__pycache__", ".hypothesis"}.isdisjoint(path.split("/")):
-            return _ALLOW
-        # SQLite needs these even to read, and a lock of `multiprocessing` is a file that is removed at once.
-        if (
-            last.startswith("etilqs_")
-            or (name.startswith("open") and last.endswith(("-wal", "-shm")))
-            or path.startswith("/dev/shm/sem.")
-        ):
+        if name.startswith(("unlink", "rename")):  # removing or moving a link does not touch what it points to
+            path = os.path.join(os.path.realpath(holder), last)
+        else:
+            path = os.path.realpath(path)
+
+        if f"{path}/".startswith(self.folders) or _is_scratch_file(name, path, last):
             return _ALLOW
         if name.startswith("mkdir") and os.path.isdir(path):
             return _ALLOW
         return _DENY_QUIETLY if given.startswith(_DENIED_QUIETLY) else FILE
 
     def _end_hung(self) -> None:
-        """A client that waits in C for a connection that it will never get does not return to hear of it."""
-        for process in [it for it, since in self.told_at.items() if time.monotonic() - since > HANG_SECONDS]:
+        """End each process that does not collect its attempts, as when a client waits in C for a denied connection."""
+        hung = [process for process, since in self.told_at.items() if time.monotonic() - since > HANG_SECONDS]
+        for process in hung:
             del self.told_at[process]
             with contextlib.suppress(OSError):
                 if os.sched_getscheduler(process) != os.SCHED_BATCH:
                     print("wb: your code hangs in a library, after a side effect was blocked.", file=sys.stderr)
                     os.kill(process, HANG_SIGNAL)
+
+
+def _address_argument(thread: int, name: str, arguments: list[int]) -> tuple[int, int]:
+    """Return the pointer to a network call's address, and the length of the address."""
+    if name == "sendto":
+        return arguments[4], arguments[5]
+    if name in ("sendmsg", "sendmmsg"):
+        pointer, length = struct.unpack("QI", _read(thread, arguments[1], 12))
+        return pointer, length
+    return arguments[1], arguments[2]
+
+
+def _absolute(thread: int, path: str, folder: int) -> str:
+    if path.startswith("/"):
+        return path
+    start = f"fd/{folder}" if folder >= 0 else "cwd"
+    return os.path.join(f"/proc/{thread}/{start}", path)
+
+
+def _is_scratch_file(call: str, path: str, file_name: str) -> bool:
+    """Tell whether a file is one that Python, Hypothesis or SQLite keeps for itself."""
+    if not {"__pycache__", ".hypothesis"}.isdisjoint(path.split("/")):
+        return True
+    # SQLite needs these even to read.
+    if file_name.startswith("etilqs_") or (call.startswith("open") and file_name.endswith(("-wal", "-shm"))):
+        return True
+    return path.startswith("/dev/shm/sem.")  # a lock of `multiprocessing`, which is removed at once
 
 
 def _read(thread: int, address: int, size: int) -> bytes:

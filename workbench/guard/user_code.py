@@ -37,7 +37,8 @@ def current_scope() -> GuardScope | None:
     """Return the scope of the running user code, or None while `wb` runs its own code in any thread."""
     scope = scopes[-1] if scopes else None
     if scope and scope.thread == threading.get_ident():
-        return scope if (scope.context.row is not None or scope.importing) and not bypass_state.active else None
+        runs_user_code = scope.context.row is not None or scope.importing
+        return scope if runs_user_code and not bypass_state.active else None
     if user_threads and threading.current_thread() in user_threads and not bypass_state.active:
         return GuardScope(scope.context if scope else GuardContext(), threading.get_ident(), importing=True)
     return None
@@ -86,7 +87,8 @@ def add_fault(context: GuardContext, code: Code, message: str) -> Fault:
     for fault in context.faults:
         if (fault.code, fault.message, fault.place) == (code, message, place):
             return fault.with_traceback(None)
-    context.faults.append(fault := Fault(code, message, place, row=context.row))
+    fault = Fault(code, message, place, row=context.row)
+    context.faults.append(fault)
     return fault
 
 
