@@ -16,7 +16,7 @@ from workbench.migration.arrivals import grown_streams
 from workbench.migration.encrypt import require_something_to_encrypt
 from workbench.migration.history import Record
 from workbench.migration.preflight.checks import stale_places
-from workbench.migration.preflight.repeats import stale_refusals
+from workbench.migration.preflight.stale_values import stale_refusals
 from workbench.migration.rehearsal import Rehearsal, rehearse
 from workbench.migration.strategy import BatchOptions
 from workbench.migration.unfinished import chain_digest, unfinished_migration

@@ -18,7 +18,7 @@ from workbench.migration.export import export_map
 from workbench.migration.forgotten import OriginalsNotice
 from workbench.migration.history import Author, Record
 from workbench.migration.preflight.checks import check_plan, missing_privileges
-from workbench.migration.preflight.neighbours import other_tables
+from workbench.migration.preflight.unlisted_columns import other_tables
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions, Strategy

@@ -14,7 +14,7 @@ from workbench.migration.forgotten import OriginalsNotice, restoring_forgotten
 from workbench.migration.history import Author, History, Record
 from workbench.migration.on_record import open_on_record
 from workbench.migration.preflight.checks import check_rollback, missing_privileges
-from workbench.migration.preflight.trial import no_way_back
+from workbench.migration.preflight.constraint_checks import no_way_back
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions
 from workbench.migration.undo import Undo

@@ -14,7 +14,8 @@ from workbench.events import Row
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.planner import DUPLICATE_KEYS, entry_of, pack
-from workbench.migration.preflight.repeats import Guesses, Repeats
+from workbench.migration.preflight.stale_values import Guesses
+from workbench.migration.preflight.stale_values import StaleValueFinder as Repeats
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
 from workbench.migration.selecting import Touched, keys_of

@@ -8,7 +8,7 @@ import msgspec
 
 from workbench.checks.judgement import EveryValue, Judgement
 from workbench.migration.plan import Plan, PlanColumns, PlanFacts
-from workbench.migration.preflight.repeats import Guesses
+from workbench.migration.preflight.stale_values import Guesses
 from workbench.migration.selecting import Touched
 from workbench.migration.snapshots import SnapshotPlan
 from workbench.privacy.keys import NewKeys

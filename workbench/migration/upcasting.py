@@ -15,7 +15,7 @@ from workbench.migration.down import GoingDown
 from workbench.migration.encrypt import Encrypter
 from workbench.migration.plan import Plan
 from workbench.migration.planner import Planner
-from workbench.migration.preflight.repeats import Repeats
+from workbench.migration.preflight.stale_values import StaleValueFinder as Repeats
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
 from workbench.migration.selecting import Touched, touched_streams

@@ -12,7 +12,8 @@ from workbench.migration.history import History, Record
 from workbench.migration.numbering import ChangedNumbers, Numbering
 from workbench.migration.plan import Plan
 from workbench.migration.pointers import count_moves, moves, new_heads
-from workbench.migration.preflight import catalog, own_tables, ways
+from workbench.migration.preflight import catalog, derived_values, own_tables
+from workbench.migration.preflight.constraint_checks import ConstraintResult, try_plan, try_rollback
 from workbench.migration.preflight.foreign_keys import (
     LosesTarget,
     event_key_refusals,
@@ -20,13 +21,18 @@ from workbench.migration.preflight.foreign_keys import (
     pointer_key_refusals,
     rollback_loses_target,
 )
-from workbench.migration.preflight.neighbours import neighbour_refusals
 from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE, NEEDS_OFFLINE, NO_POSITION
 from workbench.migration.preflight.removed_ids import naming_removed_events
-from workbench.migration.preflight.repeats import Guesses, LeftWrong, Repeats, left_wrong, stale_refusals
-from workbench.migration.preflight.since import changed_table_refusals
+from workbench.migration.preflight.schema_drift import schema_drift_refusals
+from workbench.migration.preflight.stale_values import (
+    Guesses,
+    StalePlaces,
+    StaleValueFinder,
+    left_wrong,
+    stale_refusals,
+)
 from workbench.migration.preflight.stream_checks import stream_refusals
-from workbench.migration.preflight.trial import Tried, try_plan, try_rollback
+from workbench.migration.preflight.unlisted_columns import unlisted_column_refusals
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.renumbering import numbering_of
 from workbench.migration.saved_rows import SavedRows
@@ -50,7 +56,7 @@ class Preflight(msgspec.Struct):
     writes: list[Write] = []
     caveats: list[str] = []  # sentences for the verdict
 
-    def take(self, tried: Tried) -> None:
+    def take(self, tried: ConstraintResult) -> None:
         """Add what the server has said."""
         self.faults += tried.faults
         self.caveats.append(tried.caveat)
@@ -103,14 +109,14 @@ def _owner_refusals(rehearsal: Rehearsal) -> Iterator[Fault]:
         yield Fault(LAYOUT_NOT_REWRITABLE, reason)
 
 
-def stale_places(rehearsal: Rehearsal) -> LeftWrong:
+def stale_places(rehearsal: Rehearsal) -> StalePlaces:
     """Find the columns and keys of the events themselves that a plan would leave wrong."""
     store = rehearsal.store
     plan = rehearsal.plan
     if not plan.rows:
-        return LeftWrong({}, {})
+        return StalePlaces({}, {})
     rehearsal.outcome.repeats.add(_look_at_each_kind(rehearsal))
-    moving = {ways.SEQUENCE.what: plan.moves_sequences, ways.POSITION.what: plan.moves_positions}
+    moving = {derived_values.SEQUENCE.what: plan.moves_sequences, derived_values.POSITION.what: plan.moves_positions}
     stale = left_wrong(store, rehearsal.outcome.repeats, [what for what, moved in moving.items() if not moved])
 
     firing = Triggers.of(store, _write_of(store, plan), plan.renumbers).firing
@@ -126,29 +132,30 @@ def stale_places(rehearsal: Rehearsal) -> LeftWrong:
 
 
 def _look_at_each_kind(rehearsal: Rehearsal) -> Guesses:
-    """The touched streams may all have one version. Another stream's event can show that a place does not follow it."""
+    """Sample the kinds that the touched streams lack. Those can show that a place does not follow the version."""
     store = rehearsal.store
     census = rehearsal.touched.census
     columns = rehearsal.plan.columns
-    repeats = Repeats(rehearsal.project, columns)
+    finder = StaleValueFinder(rehearsal.project, columns)
     if not census or not store.layout.position:
-        return repeats.result()
-    if unseen := [at for kind, at in census.latest.items() if kind not in rehearsal.outcome.stats.stored]:
+        return finder.result()
+    unseen = [position for kind, position in census.latest.items() if kind not in rehearsal.outcome.stats.stored]
+    if unseen:
         is_latest = store.column(store.table, store.layout.position).in_(unseen[:_KINDS_LOOKED_AT])
         partition = store.partition(EVERYTHING, log_order=True, extra=columns.extra, only=[is_latest])
         for stored in Reader(rehearsal.project, store).read(partition):
             if not stored.fault:
-                repeats.on_change(Change(stored, [stored.row], "unchanged"))
-    return repeats.result()
+                finder.on_change(Change(stored, [stored.row], "unchanged"))
+    return finder.result()
 
 
-def perhaps_stale(stale: LeftWrong) -> str:
-    """Return the sentence on the places that could be neither shown to be stale nor to be not, if there are any."""
+def perhaps_stale(stale: StalePlaces) -> str:
+    """Return the sentence on the places that may or may not be stale, if there are any."""
     named = ", ".join(f"{name} ({what})" for name, what in stale.perhaps.items())
     return f"These stay as they are, though they may hold what changes: {named}." if named else ""
 
 
-def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: LeftWrong) -> None:
+def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: StalePlaces) -> None:
     store = rehearsal.store
     plan = rehearsal.plan
     new_end = plan.new_end(store)
@@ -160,7 +167,7 @@ def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: LeftWrong)
         _count_moves(store, numbering, found, back=False)
         found.counts += Counter(heads_made=len(new_heads(store, plan)))
         changed = _changed_numbers(store, numbering, back=False)
-        found.faults += neighbour_refusals(store, changed, plan.keeps_numbers, reported=stale.surely)
+        found.faults += unlisted_column_refusals(store, changed, plan.keeps_numbers, reported=stale.surely)
     if names := naming_removed_events(store, plan):
         found.caveats.append(f"These will name events that are gone: {', '.join(names)}.")
     found.caveats.append("Numbers of events in payloads and in other databases stay as they are.")
@@ -168,7 +175,7 @@ def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: LeftWrong)
 
 def check_rollback(store: Source, record: Record, options: BatchOptions) -> Preflight:
     """Find what stands in the way of a rollback. Raises `Refusal` if migrated rows have changed since."""
-    found = Preflight(list(changed_table_refusals(store, record)))
+    found = Preflight(list(schema_drift_refusals(store, record)))
     found.faults = found.faults or list(catalog.owner_refusals(store, record.details["renumbers"]))
     if found.faults:
         return found
@@ -181,7 +188,9 @@ def check_rollback(store: Source, record: Record, options: BatchOptions) -> Pref
         with closing(numbering_of(undo, record)) as numbering:
             _count_moves(store, numbering, found, back=True)
             changed = _changed_numbers(store, numbering, back=True)
-            found.faults += neighbour_refusals(store, changed, undo.keeps_numbers(), seen=record.details.get("tables"))
+            found.faults += unlisted_column_refusals(
+                store, changed, undo.keeps_numbers(), seen=record.details.get("tables")
+            )
     found.writes += _pointer_writes(store, found.counts)
     found.writes += SavedRows(store, record).writes()
     found.faults += _table_refusals(store, found.writes, undo.renumbers, partial(rollback_loses_target, undo))
@@ -216,7 +225,8 @@ def _changed_numbers(store: Source, numbering: Numbering, back: bool) -> Changed
 
 def _pointer_writes(store: Source, counts: Counter[str]) -> Iterator[Write]:
     for role, pointer in store.layout.pointers:
-        if statements := {statement for outcome, statement in _STATEMENTS.items() if counts[f"{role}_{outcome}"]}:
+        statements = {statement for outcome, statement in _STATEMENTS.items() if counts[f"{role}_{outcome}"]}
+        if statements:
             yield Write.to_pointer(pointer, statements)
 
 
@@ -241,11 +251,7 @@ def missing_privileges(store: Source, writes: list[Write], renumbers: bool) -> l
     events = store.layout.table
     missing = db.missing_privileges(events, ["CREATE"])
     for write in writes:
-        wanted = ["UPDATE"] if write.table == events and not renumbers else _with_their_reverse(write.statements)
-        if write.is_of_rollback:
-            wanted = sorted(write.statements)
-        if Triggers.of(store, write, renumbers).suspended:
-            wanted.append("OWNER")
+        wanted = _privileges_for(store, write, renumbers)
         missing += db.missing_privileges(write.table, wanted)
 
     if renumbers:
@@ -259,6 +265,18 @@ def missing_privileges(store: Source, writes: list[Write], renumbers: bool) -> l
     if db.columns(history):
         missing += db.missing_privileges(history, ["SELECT", "INSERT", "UPDATE"])
     return list(dict.fromkeys(missing))
+
+
+def _privileges_for(store: Source, write: Write, renumbers: bool) -> list[str]:
+    if write.is_of_rollback:
+        wanted = sorted(write.statements)
+    elif write.table == store.layout.table and not renumbers:
+        wanted = ["UPDATE"]
+    else:
+        wanted = _with_their_reverse(write.statements)
+    if Triggers.of(store, write, renumbers).suspended:
+        wanted.append("OWNER")
+    return wanted
 
 
 def _with_their_reverse(statements: frozenset[str]) -> list[str]:

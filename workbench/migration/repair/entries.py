@@ -9,7 +9,7 @@ from workbench.events import Row, time_by_value
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.planner import entry_of
-from workbench.migration.preflight.repeats import Repeats
+from workbench.migration.preflight.stale_values import StaleValueFinder
 from workbench.migration.repair.edit_file import Arrival, Edit, EditFile, key_of
 from workbench.migration.repair.moved import STREAM_ID, naming_the_stream
 from workbench.migration.repair.times import OLD_TIME, repeating_the_time
@@ -62,7 +62,7 @@ class Arrangement:
         self._entries = plan.loader(plan.entries)
         self._expected = plan.loader(plan.db.create("expected", column("stream"), column("digest")))
         self._placed = plan.loader(plan.db.create("placed", *map(column, ("position", "part", "sequence", "follows"))))
-        self.repeats = Repeats(reader.project, plan.columns)
+        self.repeats = StaleValueFinder(reader.project, plan.columns)
         self.left_behind: dict[str, str] = {}  # the places that would be wrong afterwards, with what they hold
         self.first_changes: dict[str, int] = {}  # the lowest old sequence at which each stream is no longer the same
         self.last_sequences: dict[str, int] = {}  # of each stream, before

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from workbench.migration.history import History, Record
-from workbench.migration.preflight.neighbours import other_tables
+from workbench.migration.preflight.constraint_checks import NO_WAY_BACK
 from workbench.migration.preflight.obstacles import Obstacle
-from workbench.migration.preflight.trial import NO_WAY_BACK
+from workbench.migration.preflight.unlisted_columns import other_tables
 from workbench.migration.saved_rows import SavedRows
 from workbench.migration.undo import Undo
 from workbench.results.findings import Fault
@@ -15,7 +15,7 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.database import Rejected
 
 
-def changed_table_refusals(store: Source, record: Record) -> Iterator[Fault]:
+def schema_drift_refusals(store: Source, record: Record) -> Iterator[Fault]:
     """Compare the tables as they are now with what the record and the saved originals know of them."""
     layout = store.layout
     needed = [name for name in (*layout.columns, *record.details["key"]) if not layout.is_derived(name)]

@@ -1,6 +1,6 @@
 """Finding what in a row repeats its type, version, numbers, field names or payload, and would be left wrong.
 
-Each place in a row is held against each way of repeating, whatever the place is called. Where the rows cannot tell,
+Each place in a row is tested against each derivation, whatever the place is called. Where the rows cannot tell,
 as when all have one version, a telling name still refuses, and any other place is named in the verdict.
 """
 
@@ -13,10 +13,10 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.migration.plan import PlanColumns
-from workbench.migration.preflight import ways
+from workbench.migration.preflight import derived_values
+from workbench.migration.preflight.derived_values import DERIVATIONS, Derivation, SampledRow
 from workbench.migration.preflight.obstacles import Obstacle
 from workbench.migration.preflight.places import RowPlace, places_in
-from workbench.migration.preflight.ways import WAYS, Specimen, Way
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.observer import Change, Observer, StreamState
@@ -31,16 +31,17 @@ STALE_VALUE = Code(
 _STALE_NUMBER = STALE_VALUE._replace(fix="Leave the events' numbers as they are, or mend the copy later from `--map`.")
 _FIRST_OF_A_SHAPE = 6
 _ONE_IN = 2000
+_DERIVATION_BY_NAME = {derivation.what: derivation for derivation in DERIVATIONS}
 _ENOUGH = 8  # different values, or streams
 _KEY = re.compile(rb'"([^"0-9]*)[^"]*"(?=\s*:)')  # up to its first digit, since a key may be an id
 
 
 class Guess(NamedTuple):
-    """That a place repeats something."""
+    """A guess that a place holds a value which is derived from its own row."""
 
     place: str
     part: str
-    way: str
+    derivation: str
     type: str  # of the events that it is about, or "" for all
 
 
@@ -82,8 +83,8 @@ class Guesses(msgspec.Struct):
             self.note(guess, evidence)
 
 
-class Repeats(Observer[Guesses]):
-    """Looks closely at each row that is unlike those before it. Rows must be read with the plan's `extra`."""
+class StaleValueFinder(Observer[Guesses]):
+    """Samples the rows that are unlike earlier ones, for derived values. Rows must be read with the plan's `extra`."""
 
     def __init__(self, project: Project, columns: PlanColumns, rewrites_all: bool = False) -> None:
         self._marks = marks_of(project)
@@ -91,7 +92,7 @@ class Repeats(Observer[Guesses]):
         self._rewrites_all = rewrites_all
         self._seen = Counter[object]()
         self._guesses = Guesses()
-        self._previous: Specimen | None = None
+        self._previous: SampledRow | None = None
         self._digested: dict[tuple[str, str], bytes] = {}
 
     def on_change(self, change: Change, stream: StreamState | None = None) -> None:
@@ -114,87 +115,112 @@ class Repeats(Observer[Guesses]):
         if change.outcome == "unchanged":
             return row.type, row.version, filled, keys
         new = change.rows[0] if change.rows else row
-        names_type = new.type != row.type and ways.may_name_type(row)
-        lost = extra and tuple(ways.is_lost(value, row.data, new.data) for value in extra)
+        names_type = new.type != row.type and derived_values.may_name_type(row)
+        lost = extra and tuple(derived_values.is_lost(value, row.data, new.data) for value in extra)
         return row.type, row.version, filled, keys, new.type, names_type, lost
 
     def _look_at(self, change: Change) -> None:
         old = change.stored.row
         extra = change.stored.raw.extra
         columns = [RowPlace("column", name, extra[at]) for name, at in self._columns.items()]
-        before = Specimen(
+        before = SampledRow(
             old, [*columns, *places_in(old, self._marks)], change.stored.raw.data, self._previous, self._digested
         )
         is_rewritten = self._rewrites_all or change.outcome != "unchanged"
-        after = [Specimen(new, [*columns, *places_in(new, self._marks)]) for new in change.rows] if is_rewritten else []
+        after = (
+            [SampledRow(new, [*columns, *places_in(new, self._marks)]) for new in change.rows] if is_rewritten else []
+        )
 
         for place in before.places:
             if place.value not in (None, ""):
-                for way in WAYS:
-                    self._hold_against(way, place, before, after, bool(change.rows))
+                for derivation in DERIVATIONS:
+                    self._hold_against(derivation, place, before, after, bool(change.rows))
         before.previous = None
         self._previous = before
 
-    def _hold_against(self, way: Way, place: RowPlace, before: Specimen, after: list[Specimen], stays: bool) -> None:
-        fits = way.fits(place, before) if place.part in way.parts else None
+    def _hold_against(
+        self, derivation: Derivation, place: RowPlace, before: SampledRow, after: list[SampledRow], stays: bool
+    ) -> None:
+        fits = derivation.fits(place, before) if place.part in derivation.parts else None
         if fits is None:
             return
         evidence = Support(misfits=1)
         if fits:
-            value = _digest(way.value(place, before))
-            stale = stays and way.is_stale(place, before, after)
+            value = _digest(derivation.value(place, before))
+            stale = stays and derivation.is_stale(place, before, after)
             streams = {_digest(before.row.stream_id): {value}}
-            evidence = Support(1, 0, {value}, streams, way.is_named_so(place, before), stale)
-        by_type = way.by_type or place.part == "data"
-        self._guesses.note(Guess(place.name, place.part, way.what, before.row.type if by_type else ""), evidence)
+            is_named_so = derivation.is_named_so(place, before)
+            evidence = Support(fits=1, values={value}, streams=streams, is_named_so=is_named_so, stale=stale)
+        by_type = derivation.by_type or place.part == "data"
+        self._guesses.note(Guess(place.name, place.part, derivation.what, before.row.type if by_type else ""), evidence)
 
 
 def _digest(value: object) -> bytes:
     return hashlib.sha256(repr(value).encode()).digest()[:8]
 
 
-class LeftWrong(NamedTuple):
-    """By place, what it holds: for those that a rewrite would leave wrong, and for those that it might."""
+class StalePlaces(NamedTuple):
+    """The places that a rewrite would surely or perhaps leave wrong, each with what the place holds."""
 
     surely: dict[str, str]
     perhaps: dict[str, str]
 
 
-def left_wrong(store: EventTable, guesses: Guesses, unmoved: Container[str]) -> LeftWrong:
-    """Judge the evidence. `unmoved` names the ways that are about numbers which do not change."""
+def left_wrong(store: EventTable, guesses: Guesses, unmoved: Container[str]) -> StalePlaces:
+    """Judge the evidence. `unmoved` names the derivations that are about numbers which do not change."""
     surely: dict[str, str] = {}
     perhaps: dict[str, str] = {}
-    by_name = {way.what: way for way in WAYS}
     for guess, evidence in guesses.found.items():
-        if not evidence.stale or guess.way in unmoved or store.layout.passes_over(guess.place):
+        if not evidence.stale or guess.derivation in unmoved or store.layout.passes_over(guess.place):
             continue
-        if evidence.misfits and _fits_another_way(guess, evidence, guesses):
+        if evidence.misfits and _fits_another_derivation(guess, evidence, guesses):
             continue
-        if _is_shown(by_name[guess.way], guess, evidence) or (evidence.is_named_so and not evidence.misfits):
-            surely.setdefault(guess.place, guess.way)
-        elif not evidence.misfits and (guess.part != "data" or evidence.fits > _FIRST_OF_A_SHAPE // 2):
-            perhaps.setdefault(guess.place, guess.way)
-    return LeftWrong(surely, {name: what for name, what in perhaps.items() if name not in surely})
+        if _is_certain(guess, evidence):
+            surely.setdefault(guess.place, guess.derivation)
+        elif _is_plausible(guess, evidence):
+            perhaps.setdefault(guess.place, guess.derivation)
+    return StalePlaces(surely, {name: what for name, what in perhaps.items() if name not in surely})
 
 
-def _fits_another_way(guess: Guess, evidence: Support, guesses: Guesses) -> bool:
+def _is_certain(guess: Guess, evidence: Support) -> bool:
+    """Tell whether the rows show a guess to be right, or the place's name does and no row contradicts the name."""
+    if _is_shown(_DERIVATION_BY_NAME[guess.derivation], guess, evidence):
+        return True
+    return evidence.is_named_so and not evidence.misfits
+
+
+def _is_plausible(guess: Guess, evidence: Support) -> bool:
+    """No row may contradict the guess. In a payload, a few rows may fit by chance."""
+    if evidence.misfits:
+        return False
+    return guess.part != "data" or evidence.fits > _FIRST_OF_A_SHAPE // 2
+
+
+def _fits_another_derivation(guess: Guess, evidence: Support, guesses: Guesses) -> bool:
     """Early events have low versions and low sequences alike, so a sequence often looks like a version."""
-    others = (guesses.found.get(guess._replace(way=way.what)) for way in WAYS)
+    others = (guesses.found.get(guess._replace(derivation=derivation.what)) for derivation in DERIVATIONS)
     return any(other and other.misfits < evidence.misfits and other.fits > evidence.fits for other in others)
 
 
-def _is_shown(way: Way, guess: Guess, evidence: Support) -> bool:
+def _is_shown(derivation: Derivation, guess: Guess, evidence: Support) -> bool:
     """Tell whether the rows alone show that a place repeats something."""
-    if way.is_proof:
+    if derivation.is_proof:
         return True
-    if way.different_values is None or evidence.fits <= evidence.misfits:
+    if derivation.different_values is None or evidence.fits <= evidence.misfits:
         return False
-    if guess.part != "data" or way is ways.TYPE or evidence.is_named_so:
-        return len(evidence.values) >= way.different_values
-    # A payload is full of small numbers, so more must fit. Its writer cannot have known the position.
-    if way is ways.SEQUENCE:
-        return not evidence.misfits and sum(len(values) > 1 for values in evidence.streams.values()) > 1
-    return way is ways.VERSION and not evidence.misfits and len(evidence.values) > 1 and evidence.fits > 3
+    if guess.part != "data" or derivation is derived_values.TYPE or evidence.is_named_so:
+        return len(evidence.values) >= derivation.different_values
+    return _is_shown_in_payload(derivation, evidence)
+
+
+def _is_shown_in_payload(derivation: Derivation, evidence: Support) -> bool:
+    """A payload is full of small numbers, so more rows must fit. Its writer cannot have known the position."""
+    if evidence.misfits:
+        return False
+    if derivation is derived_values.SEQUENCE:
+        streams_that_vary = sum(len(values) > 1 for values in evidence.streams.values())
+        return streams_that_vary > 1
+    return derivation is derived_values.VERSION and len(evidence.values) > 1 and evidence.fits > 3
 
 
 def stale_refusals(store: EventTable, stale: dict[str, str]) -> Iterator[Fault]:
@@ -202,5 +228,5 @@ def stale_refusals(store: EventTable, stale: dict[str, str]) -> Iterator[Fault]:
     for name, what in stale.items():
         subject = f"The column {name}" if name in store.columns else f"`{name}`"
         message = f"{subject} seems to hold {what}, and the rewrite would leave it wrong."
-        code = _STALE_NUMBER if what in (ways.SEQUENCE.what, ways.POSITION.what) else STALE_VALUE
+        code = _STALE_NUMBER if what in (derived_values.SEQUENCE.what, derived_values.POSITION.what) else STALE_VALUE
         yield Obstacle(code, message, "If nothing relies on that", "ignore", [name])

@@ -1,4 +1,4 @@
-"""The ways in which a place can repeat something of its own row. `repeats.py` weighs the evidence for each."""
+"""What a column or a key may derive from its own row, such as a digest. `stale_values.py` weighs the evidence."""
 
 import base64
 import hashlib
@@ -21,11 +21,11 @@ _BESIDE_THE_PAYLOAD = ("column", "metadata")
 _OPAQUE = re.compile(r"(\w+[:=-])?([0-9a-fA-F]{40,128}|[\w+/-]{43}=|[\w+/-]{86}==)")
 _SPELT_LIKE_A_DIGEST = re.compile(r"[0-9a-fA-F]{7,128}|[\w+/]{22,86}==?")
 _QUALIFIER = r"[.:/\\+]+"
-# A name that is made of a way's words and of these accuses, where the rows cannot tell. No name acquits.
+# A name that has only a derivation's words and these is evidence where the rows cannot tell. No name clears a place.
 _OF_THE_EVENT = {"event", "evt", "row", "record", "payload", "data", "body", "content", "message", "msg"}
 
 
-class Specimen:
+class SampledRow:
     """A row that is looked at closely."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Specimen:
         row: Row,
         places: list[RowPlace],
         stored: bytes = b"",
-        previous: "Specimen | None" = None,
+        previous: "SampledRow | None" = None,
         digested: dict[tuple[str, str], bytes] | None = None,
     ) -> None:
         self.row = row
@@ -48,7 +48,7 @@ class Specimen:
 
     @cached_property
     def field_names(self) -> set[str]:
-        """The keys in its payload."""
+        """The keys in the payload."""
         paths = (path for path, _ in islice(walk(self._document), MOST_PLACES))
         return {path[-1] for path in paths if path and isinstance(path[-1], str)}
 
@@ -71,78 +71,80 @@ class Specimen:
         chained = [*self.opaque_values.values(), *(self.previous.opaque_values.values() if self.previous else ())]
         others = [text.encode() for text in (self.row.type, self.row.stream_id, *chained[:4])]
         pairs = [pair for payload in payloads for other in others for pair in permutations((payload, other))]
-        texts = [*payloads, *(glue.join(pair) for pair in pairs for glue in (b"", b"|", b":") if self.opaque_values)]
+        texts = list(payloads)
+        if self.opaque_values:
+            texts += [glue.join(pair) for pair in pairs for glue in (b"", b"|", b":")]
         return {spelling for text in texts for spelling in _spellings_of_digests(text)}
 
     def at(self, name: str) -> list[RowPlace]:
-        """List what it holds at a place."""
+        """List what the row holds at a place."""
         return [place for place in self.places if place.name == name]
 
 
-class Way(ABC):
-    """One thing that a place may repeat."""
+class Derivation(ABC):
+    """One way to derive a value from a row."""
 
     what: str  # ends the sentence "It seems to hold ..."
     parts: tuple[str, ...] = _EVERYWHERE
-    by_type = False  # whether only events of one type may speak against it
+    by_type = False  # whether the evidence is kept apart for each type of event
     is_proof = False  # whether a single row that fits cannot be chance
     different_values: int | None = 2  # how many must fit before that is more than chance. None: no number is enough
-    telling: frozenset[str] = frozenset()  # words
+    telling: frozenset[str] = frozenset()  # words in a place's name that point to this derivation
     qualifying: frozenset[str] = frozenset()  # further words that a telling name may have
 
     @abstractmethod
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
         """Tell whether a value fits, or return None if it says nothing either way."""
 
-    def value(self, place: RowPlace, specimen: Specimen) -> Any:
+    def value(self, place: RowPlace, sample: SampledRow) -> Any:
         """Return what is counted among the different values that fit."""
         return place.value
 
-    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: SampledRow, after: list[SampledRow]) -> bool:
         """Tell whether a place that fits is still there afterwards, with a value that does not."""
         return any(self.fits(same, new) is False for new in after for same in new.at(place.name))
 
-    def is_named_so(self, place: RowPlace, specimen: Specimen) -> bool:
+    def is_named_so(self, place: RowPlace, sample: SampledRow) -> bool:
         """Tell whether a place's name says that it holds this."""
         words = set(place.words)
         return not words.isdisjoint(self.telling) and words <= self.telling | self.qualifying | _OF_THE_EVENT
 
 
-class _Type(Way):
+class _Type(Derivation):
     what = "the event's type"
     by_type = True
     different_values = 1
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
-        return _names_type(place.value, specimen.row.type) if isinstance(place.value, str) else None
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
+        return _names_type(place.value, sample.row.type) if isinstance(place.value, str) else None
 
-    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: SampledRow, after: list[SampledRow]) -> bool:
         return any(place in new.places and not self.fits(place, new) for new in after)
 
 
-class _Version(Way):
+class _Version(Derivation):
     what = "its version"
     telling = frozenset({"version", "revision", "schema", "ver", "rev", "v"})
     qualifying = frozenset({"type", "class", "format", "contract"})
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
         if isinstance(place.value, bool | dict):
             return None
-        row = specimen.row
+        row = sample.row
         text = str(place.value)
         if not re.fullmatch(r"[vV]?\d[\d.-]*", text) and not _names_type(text, row.type):
             return False
         numbers = re.findall(r"\d+(?:[.-]\d+)*", text.replace(row.type, ""))
         return any(_parts(number) == _parts(str(row.version)) for number in numbers) if numbers else None
 
-    def value(self, place: RowPlace, specimen: Specimen) -> Any:
-        return specimen.row.version
+    def value(self, place: RowPlace, sample: SampledRow) -> Any:
+        return sample.row.version
 
-    def is_named_so(self, place: RowPlace, specimen: Specimen) -> bool:
-        return _names_type(str(place.value), specimen.row.type) or super().is_named_so(place, specimen)
+    def is_named_so(self, place: RowPlace, sample: SampledRow) -> bool:
+        return _names_type(str(place.value), sample.row.type) or super().is_named_so(place, sample)
 
 
-class _Number(Way):
+class _Number(Derivation):
     """The row's own sequence or position, alone or after its stream's id. The owner may count from 0 or from 1."""
 
     qualifying = frozenset({"aggregate", "originator", "stream", "entity", "global", "number", "no", "id"})
@@ -152,28 +154,28 @@ class _Number(Way):
         self.telling = frozenset(telling)
         self._field = field
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
-        own = getattr(specimen.row, self._field)
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
+        own = getattr(sample.row, self._field)
         if own is None or isinstance(place.value, bool | dict):
             return None
         found = re.fullmatch(r"(?s)(|.*\D)(-1|[0-9]{1,20})", str(place.value))
-        if not found or (found[1] and specimen.row.stream_id not in found[1]):
+        if not found or (found[1] and sample.row.stream_id not in found[1]):
             return False
         return abs(int(found[2]) - int(own)) <= 1
 
-    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: SampledRow, after: list[SampledRow]) -> bool:
         return not after or any(new.at(place.name) for new in after)  # if the numbers change, which is known later
 
 
-class _FieldNames(Way):
+class _FieldNames(Derivation):
     what = "field names"
     is_proof = True
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
         names = self._names(place)
-        return True if names and names <= specimen.field_names else None
+        return True if names and names <= sample.field_names else None
 
-    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: SampledRow, after: list[SampledRow]) -> bool:
         return any(place in new.places and not self._names(place) <= new.field_names for new in after)
 
     def _names(self, place: RowPlace) -> set[str]:
@@ -182,18 +184,18 @@ class _FieldNames(Way):
         return {place.value} if isinstance(place.value, str) else set()
 
 
-class _Digest(Way):
+class _Digest(Derivation):
     what = "a digest of the payload"
     parts = _BESIDE_THE_PAYLOAD
     is_proof = True
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
         text = re.sub(r"^\w+[:=-](?=.{20})", "", _hex(place.value))
         if not _SPELT_LIKE_A_DIGEST.fullmatch(text):
             return None
-        return True if text.lower() in specimen.digests or _is_chained(place, specimen) else None
+        return True if text.lower() in sample.digests or _is_chained(place, sample) else None
 
-    def is_stale(self, place: RowPlace, before: Specimen, after: list[Specimen]) -> bool:
+    def is_stale(self, place: RowPlace, before: SampledRow, after: list[SampledRow]) -> bool:
         return any(place in new.places for new in after)
 
 
@@ -207,44 +209,44 @@ class _Opaque(_Digest):
     telling |= {"sha", "sha1", "sha256", "sha512"}
     qualifying = frozenset({"prev", "previous", "chain", "integrity", "hex"})
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
-        may_be_one = place.name in specimen.opaque_values or self.is_named_so(place, specimen)
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
+        may_be_one = place.name in sample.opaque_values or self.is_named_so(place, sample)
         if isinstance(place.value, bool | dict) or not may_be_one:
             return None
         # The same value beside another payload is not made from the payload.
-        return specimen.digested.setdefault((place.name, _hex(place.value)), specimen.row.data) == specimen.row.data
+        return sample.digested.setdefault((place.name, _hex(place.value)), sample.row.data) == sample.row.data
 
 
-class _Size(Way):
+class _Size(Derivation):
     what = "the payload's size"
     parts = _BESIDE_THE_PAYLOAD
     telling = frozenset({"size", "length", "bytes"})
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
-        data = specimen.row.data
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
+        data = sample.row.data
         return str(place.value) in (str(len(data)), str(len(data.decode(errors="replace"))))
 
 
-class _Value(Way):
+class _Value(Derivation):
     what = "a value of the payload"
     parts = ("column",)
     by_type = True
 
-    def fits(self, place: RowPlace, specimen: Specimen) -> bool | None:
-        return _text(place.value) in specimen.values
+    def fits(self, place: RowPlace, sample: SampledRow) -> bool | None:
+        return _text(place.value) in sample.values
 
-    def value(self, place: RowPlace, specimen: Specimen) -> Any:
+    def value(self, place: RowPlace, sample: SampledRow) -> Any:
         return _text(place.value)
 
-    def is_named_so(self, place: RowPlace, specimen: Specimen) -> bool:
-        return any(place.name.lower().endswith(name.lower()) for name in specimen.field_names)
+    def is_named_so(self, place: RowPlace, sample: SampledRow) -> bool:
+        return any(place.name.lower().endswith(name.lower()) for name in sample.field_names)
 
 
 TYPE = _Type()
 VERSION = _Version()
 SEQUENCE = _Number("sequence", {"seq", "sequence", "playhead", "version", "revision", "index"})
 POSITION = _Number("position", {"position", "offset", "notification"})
-WAYS = (TYPE, VERSION, SEQUENCE, POSITION, _FieldNames(), _Digest(), _Opaque(), _Size(), _Value())
+DERIVATIONS = (TYPE, VERSION, SEQUENCE, POSITION, _FieldNames(), _Digest(), _Opaque(), _Size(), _Value())
 
 
 def may_name_type(row: Row) -> bool:
@@ -284,11 +286,11 @@ def _parts(version: str) -> str:
     return re.sub(r"([.-]0+)+$", "", version).replace("-", ".")
 
 
-def _is_chained(place: RowPlace, specimen: Specimen) -> bool:
+def _is_chained(place: RowPlace, sample: SampledRow) -> bool:
     """Tell whether a place holds the digest that the row before has in another place, as a hash chain does."""
-    earlier = specimen.previous.opaque_values if specimen.previous else {}
-    value = specimen.opaque_values.get(place.name)
-    return any(text == value and text != specimen.opaque_values.get(name) for name, text in earlier.items())
+    earlier = sample.previous.opaque_values if sample.previous else {}
+    value = sample.opaque_values.get(place.name)
+    return any(text == value and text != sample.opaque_values.get(name) for name, text in earlier.items())
 
 
 def _hex(value: Any) -> str:

@@ -34,7 +34,7 @@ _LIST = re.compile(rb"\{?[0-9]{1,20}([,; ]+[0-9]{1,20})*\}?")
 _AFTER_AN_ID = re.compile(rb"(.+)[:/@#|_-]([0-9]{1,18})")
 
 
-def neighbour_refusals(
+def unlisted_column_refusals(
     store: Source,
     changed: ChangedNumbers,
     keeps_numbers: bool,
@@ -64,6 +64,7 @@ def other_tables(store: Source) -> list[str]:
 
 
 def _suspects_in(store: Source, table: str, changed: ChangedNumbers) -> list[str]:
+    """List a table's columns that may hold a changed number, or the table itself if it cannot be read."""
     db = store.db
     kind = db.relation(table).kind
     if kind == "view" or store.layout.passes_over(table) or _is_another_log(store, table, changed):
@@ -73,13 +74,17 @@ def _suspects_in(store: Source, table: str, changed: ChangedNumbers) -> list[str
         return [table]
     if _belongs_to_virtual_table(store, table):
         return []
+    return _suspect_columns(store, table, changed)
 
+
+def _suspect_columns(store: Source, table: str, changed: ChangedNumbers) -> list[str]:
     explained = _explained_columns(store, table)
     suspects = []
-    for column in db.columns(table).values():
+    for column in store.db.columns(table).values():
+        if column.generated or column.name in explained or _HOLDS_NO_NUMBER.match(column.type):
+            continue
         name = f"{table}.{column.name}"
-        may_hold = not (column.generated or column.name in explained or _HOLDS_NO_NUMBER.match(column.type))
-        if may_hold and not store.layout.passes_over(name) and _may_hold_a_number(store, table, column, changed):
+        if not store.layout.passes_over(name) and _may_hold_a_number(store, table, column, changed):
             suspects.append(name)
     return suspects
 
@@ -107,17 +112,20 @@ def _explained_columns(store: Source, table: str) -> set[str]:
     """Return the columns whose numbers come from elsewhere, or that [layout] speaks for."""
     db = store.db
     explained: set[str] = set()
-    for _, columns in db.references(table):  # the column that they point at is looked at, or its key is
+    for _, columns in db.references(table):  # a foreign key's target is checked in its own table
         explained.update(columns)
     for key in db.unique_keys(table)[:1]:
         explained.update(name for name in key if _numbers_itself(store, table, name))
 
     pointers = [pointer for _, pointer in store.layout.pointers if db.same_table(pointer.table, table)]
+    if not pointers:
+        return explained
+
     for pointer in pointers:
         explained.update(pointer.columns)
-    if pointers:  # its keys say whose row it is
-        explained.update(name for key in db.unique_keys(table) for name in key)
-    if pointers and store.layout.knows_its_tables:
+    for key in db.unique_keys(table):  # in a pointer's table, the keys say whose row it is
+        explained.update(key)
+    if store.layout.knows_its_tables:
         explained.update(db.columns(table))
     return explained
 
@@ -133,7 +141,7 @@ def _may_hold_a_number(store: Source, table: str, column: Column, changed: Chang
         if not _holds_a_changed_number(store, table, column, changed):
             return False
         return not _counts_something_else(store, table, column, changed)
-    except WorkbenchError:  # for lack of a privilege, or since a policy hides rows. Unknown means no
+    except WorkbenchError:  # a privilege is missing, or a policy hides rows. What cannot be read is suspect
         return True
 
 
@@ -192,15 +200,26 @@ def _numbers_in(text: bytes, is_stream: Callable[[str], bool]) -> Iterator[tuple
 
 def _own_places(store: Source, changed: ChangedNumbers) -> list[str]:
     """Find the events' further columns, and keys of their metadata, that may refer to events by number."""
+    columns = _own_columns_to_search(store)
+    if not columns:
+        return []
+    places = _numbers_by_place(store, columns, changed)
+    return [name for name, place in places.items() if place.may_refer and name != _place_of_version(store.layout)]
+
+
+def _own_columns_to_search(store: Source) -> list[str]:
     layout = store.layout
     explained = {name for _, columns in store.db.references(layout.table) for name in columns}
     columns = [name for name in store.further_columns if name not in explained and not layout.passes_over(name)]
     columns = [name for name in columns if not _HOLDS_NO_NUMBER.match(store.columns[name].type)]
     if layout.metadata in store.columns:
         columns.append(layout.metadata)
-    if not columns:
-        return []
+    return columns
 
+
+def _numbers_by_place(store: Source, columns: list[str], changed: ChangedNumbers) -> dict[str, "_Place"]:
+    """Read these columns of every event. Each key of the metadata is a place of its own."""
+    layout = store.layout
     places: dict[str, _Place] = {}
     query = sa.select(*(store.db.as_bytes(store.table.c[name]) for name in columns))
     for conditions in store.short_reads():
@@ -209,7 +228,7 @@ def _own_places(store: Source, changed: ChangedNumbers) -> list[str]:
                 for path, number in _numbers_in(text or b"", changed.has_stream):
                     name = place_name("metadata", path) if column == layout.metadata else column
                     places.setdefault(name, _Place(number)).note(number, changed)
-    return [name for name, place in places.items() if place.may_refer and name != _place_of_version(layout)]
+    return places
 
 
 def _place_of_version(layout: Layout) -> str | None:

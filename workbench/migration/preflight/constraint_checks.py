@@ -33,31 +33,31 @@ _ROWS_AT_ONCE = 10_000
 _Attempt = Callable[[Strategy], Iterator[Fault]]
 
 
-class Tried(NamedTuple):
-    """What the server has said."""
+class ConstraintResult(NamedTuple):
+    """What the server has refused on the copies."""
 
     faults: list[Fault]
-    caveat: str = ""  # a sentence on what it could not try
+    caveat: str = ""  # a sentence on what could not be tried
 
 
-def try_plan(store: Source, plan: Plan, touched: Selection, writes: list[Write], on_clones: bool) -> Tried:
-    """Apply a plan to copies. If it was rehearsed `on_clones`, there may be nothing left to try."""
+def try_plan(store: Source, plan: Plan, touched: Selection, writes: list[Write], on_clones: bool) -> ConstraintResult:
+    """Apply a plan to copies. If the plan was rehearsed `on_clones`, there may be nothing left to try."""
     layout = store.layout
-    trial = _Trial(store, writes, plan.renumbers)
+    check = _ConstraintCheck(store, writes, plan.renumbers)
     unchecked = [name for name in store.db.unchecked_constraints(layout.table) if not layout.passes_over(name)]
-    if on_clones and not (unchecked or trial.has_more_than_the_rows):
-        return Tried([])
-    needs_all = trial.spans_streams or plan.pushes or (plan.renumbers and bool(layout.pointers))
+    if on_clones and not (unchecked or check.has_more_than_the_rows):
+        return ConstraintResult([])
+    needs_all = check.spans_streams or plan.pushes or (plan.renumbers and bool(layout.pointers))
 
     def apply(strategy: Strategy) -> Iterator[Fault]:
-        own = copy.copy(plan)
-        own.extent = strategy.store.extent()
-        record = strategy.apply(own, {"steps": []})
-        yield from trial.new_orphans(strategy.store)
+        plan_for_copy = copy.copy(plan)
+        plan_for_copy.extent = strategy.store.extent()
+        record = strategy.apply(plan_for_copy, {"steps": []})
+        yield from check.new_orphans(strategy.store)
         if unchecked:
             yield from _barred_rollback(strategy, record, unchecked)
 
-    return trial.run({layout.table: store.pieces(EVERYTHING if needs_all else touched)}, apply)
+    return check.run({layout.table: store.pieces(EVERYTHING if needs_all else touched)}, apply)
 
 
 def _barred_rollback(strategy: Strategy, record: Record, unchecked: list[str]) -> Iterator[Fault]:
@@ -68,13 +68,13 @@ def _barred_rollback(strategy: Strategy, record: Record, unchecked: list[str]) -
         yield Obstacle(NO_WAY_BACK, f"{name} would bar a rollback.", "To migrate anyway", "ignore", [name])
 
 
-def try_rollback(store: Source, record: Record, writes: list[Write], keep_changes: bool) -> Tried:
+def try_rollback(store: Source, record: Record, writes: list[Write], keep_changes: bool) -> ConstraintResult:
     """Roll copies back, since a rollback in batches must not stop half way."""
-    trial = _Trial(store, writes, renumbers=False)
+    check = _ConstraintCheck(store, writes, renumbers=False)
     history = History(store)
     tables: Pieces = {name: [[]] for name in (history.name, *history.undo_tables(record))}
     migrated = Undo(store, record).rows_in_pieces(_ROWS_AT_ONCE)
-    tables[store.layout.table] = [[]] if trial.spans_streams else list(migrated)
+    tables[store.layout.table] = [[]] if check.spans_streams else list(migrated)
 
     def roll_back(strategy: Strategy) -> Iterator[Fault]:
         strategy.options = replace(strategy.options, keep_changes=keep_changes)
@@ -85,9 +85,9 @@ def try_rollback(store: Source, record: Record, writes: list[Write], keep_change
                 raise
             yield no_way_back(store, error)
         else:
-            yield from trial.new_orphans(strategy.store)
+            yield from check.new_orphans(strategy.store)
 
-    return trial.run(tables, roll_back)
+    return check.run(tables, roll_back)
 
 
 def no_way_back(store: Source, error: Rejected) -> Fault:
@@ -101,7 +101,9 @@ def _as_listed(store: Source, table: str) -> str:
     return next((name for name in listed if store.db.same_table(name, table)), table)
 
 
-class _Trial:
+class _ConstraintCheck:
+    """Runs writes on copies of the tables, and turns what the server rejects into faults."""
+
     def __init__(self, store: Source, writes: list[Write], renumbers: bool) -> None:
         layout = store.layout
         self._store = store
@@ -128,7 +130,7 @@ class _Trial:
         """Whether more could refuse than the constraints that each partition's copy had."""
         return bool(self._others or self._triggers) or self.spans_streams
 
-    def run(self, tables: Pieces, attempt: _Attempt) -> Tried:
+    def run(self, tables: Pieces, attempt: _Attempt) -> ConstraintResult:
         """Make an attempt with all triggers that fire. If some cannot be tried, make one with each of them alone."""
         whole: Pieces = {name: [[]] for name in self._others}
         tables = whole | tables
@@ -138,13 +140,15 @@ class _Trial:
             try:
                 faults = self._attempt(tables, triggers, attempt)
             except TriggerActs:
-                faults, untried = self._attempt_apart(tables, attempt)
+                faults, untried = self._attempt_each_trigger(tables, attempt)
         except NotOnCopies as reason:
-            return Tried([], f"The table's constraints were not tried beforehand, since {reason}.")
+            return ConstraintResult([], f"The table's constraints were not tried beforehand, since {reason}.")
         names = ", ".join(dict.fromkeys(trigger.name for trigger in untried))
-        return Tried(faults, f"These triggers fire, and could not be tried on a copy: {names}." if names else "")
+        return ConstraintResult(
+            faults, f"These triggers fire, and could not be tried on a copy: {names}." if names else ""
+        )
 
-    def _attempt_apart(self, tables: Pieces, attempt: _Attempt) -> tuple[list[Fault], list[Trigger]]:
+    def _attempt_each_trigger(self, tables: Pieces, attempt: _Attempt) -> tuple[list[Fault], list[Trigger]]:
         faults = self._attempt(tables, [], attempt)
         untried = []
         for trigger in self._triggers:
