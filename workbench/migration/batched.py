@@ -128,8 +128,10 @@ class Batched(Strategy):
 
         def restore(**batch: int) -> None:
             db.all(lock, **batch)
-            if self.options.keep_changes and (changed := [row[3] for row in db.all(disturbed, **batch)]):
-                counts["changed_rows_kept"] += self._keep(record, undo, changed)
+            if self.options.keep_changes:
+                changed = [number for _, _, _, number in db.all(disturbed, **batch)]
+                if changed:
+                    counts["changed_rows_kept"] += self._keep(record, undo, changed)
             require_undisturbed(undo, disturbed, **batch)
             db.run(update, **batch)
             self._require_restored(not_restored, **batch)

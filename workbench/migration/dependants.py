@@ -67,7 +67,7 @@ class Triggers(NamedTuple):
 
     @classmethod
     def of(cls, store: EventTable, write: Write, renumbers: bool) -> "Triggers":
-        """Sort them by what the layout says."""
+        """Sort a write's triggers into suspended and firing ones, by what the layout says."""
         found = cls([], [])
         puts_rows_back = renumbers and write.table == store.layout.table
         for trigger in filter(write.fires, store.db.triggers(write.table)):
@@ -89,7 +89,7 @@ def _would_see_new_events(store: EventTable, trigger: Trigger) -> bool:
 
 @contextmanager
 def suspended(db: Database, things: Iterable[Trigger | ForeignKey]) -> Iterator[None]:
-    """Switch them off for a block inside a transaction. Nobody else sees that, and a failure undoes it."""
+    """Switch triggers or keys off inside a transaction. Other sessions never see that, and a failure undoes it."""
     switches = list({(thing.suspend, thing.resume): None for thing in things if thing.suspend})
     for suspend, _ in switches:
         db.run(suspend)

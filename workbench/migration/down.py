@@ -11,7 +11,8 @@ class GoingDown(Observer[None]):
     """Has a loop tell its other observers of each event in its older version."""
 
     def __init__(self, loop: Loop, to: tuple[str, ...]) -> None:
-        self._loop, self._downcaster = loop, Downcaster(loop.project.chain, to)
+        self._loop = loop
+        self._downcaster = Downcaster(loop.project.chain, to)
         loop.edit = self._edit
 
     def _edit(self, change: Change, stream: StreamState) -> Change:

@@ -28,7 +28,7 @@ def export_map(store: Source, record: Record, path: Path) -> None:
         return {"position": event["position"], "sequence": event["sequence"], **moved}
 
     lines = (
-        {"stream_id": old["stream_id"], "old": numbers(old, old), "new": [numbers(it, old) for it in new]}
+        {"stream_id": old["stream_id"], "old": numbers(old, old), "new": [numbers(part, old) for part in new]}
         for old, new in _before_and_after(store, record)
     )
     _write(path, (line for line in lines if line["new"] != [line["old"]]))
@@ -51,7 +51,7 @@ def _as_json(row: Row) -> dict[str, Any]:
         if text := fields[name]:
             unreadable = codec.why_unreadable(text)
             fields[name] = {"base64": base64.b64encode(text).decode()} if unreadable else codec.decode(text)
-    return {name: it for name, it in fields.items() if name != "extra" and (name, it) != ("version", BY_SHAPE)}
+    return {name: value for name, value in fields.items() if name != "extra" and (name, value) != ("version", BY_SHAPE)}
 
 
 def _write(path: Path, lines: Iterable[dict[str, Any]]) -> None:

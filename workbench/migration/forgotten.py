@@ -74,7 +74,7 @@ def _has_marks(project: Project) -> bool:
 
 
 def _require_nothing_encrypted(project: Project, store: Source, record: Record) -> None:
-    if any(each.encrypts for each in History(store).records()) or record.details.get("with_keys"):
+    if any(earlier.encrypts for earlier in History(store).records()) or record.details.get("with_keys"):
         with closing(_exposures(project, store, record, by_marks=False)) as exposures:
             if any(exposures):
                 raise WorkbenchError(_KEY_STORE_NEEDED.format(number=record.number))
@@ -112,25 +112,25 @@ class OriginalsNotice:
         self._name = f"{history.event_table} in {_portable(history.db.shown, config.root)}"
 
     def post(self, create: bool) -> None:
-        """Call this before any original is saved. With `create`, a missing key store is made."""
+        """Leave the note, before any original is saved. With `create`, a missing key store is made."""
         if self._keys and create:
             self._keys.create()
         if self._keys and self._keys.exists():
             self._keys.note_unpruned(self._name)
 
     def withdraw(self) -> None:
-        """Call this once the originals are gone."""
+        """Remove the note, once the originals are gone."""
         if self._keys and self._is_posted():
             self._keys.note_pruned(self._name)
 
     def withdraw_if_all_gone(self) -> None:
-        """Call this after a rollback. If it fails, the note stays until `wb prune`."""
+        """Remove the note if a rollback has left no originals. If that fails, the note stays until `wb prune`."""
         with suppress(WorkbenchError):
             if not (self._history.with_originals() or self._history.keeps_rebuilt_rows()):
                 self.withdraw()
 
     def withdraw_if_needless(self, project: Project, store: Source) -> None:
-        """Look at the originals that are left. If that fails, the note stays until `wb prune`."""
+        """Remove the note if no original holds plaintext. If that fails, the note stays until `wb prune`."""
         with suppress(WorkbenchError):
             if self._is_posted() and not any(_saves_plaintext(project, store)):
                 self.withdraw()

@@ -70,12 +70,14 @@ class Author(msgspec.Struct, frozen=True):
     @classmethod
     def here(cls, root: Path, reason: str) -> "Author":
         """Return this process's user, and the commit that a project is at."""
-        operator, commit = "unknown", None
+        operator = "unknown"
+        commit = None
         with suppress(OSError, KeyError):
             operator = getpass.getuser()
         with suppress(OSError, subprocess.CalledProcessError):
             commit = _git(root, "rev-parse", "HEAD")
-            commit += "-dirty" if _git(root, "status", "--porcelain", "--untracked-files=no") else ""
+            if _git(root, "status", "--porcelain", "--untracked-files=no"):
+                commit += "-dirty"
         return cls(operator, reason, commit)
 
 
@@ -218,7 +220,7 @@ class History:
         """Drop the empty undo tables that a crash has left, on an engine whose transactions do not cover them."""
         if self.db.defines_in_transactions:
             return
-        records = [record for each in self.of_all_tables().values() for record in each]
+        records = [record for of_table in self.of_all_tables().values() for record in of_table]
         wanted = {record.number: len(record.details.get("saved", ())) for record in records if record.keeps_originals}
         for number, tables in self.undo_tables_by_number().items():
             for table in tables:

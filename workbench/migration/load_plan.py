@@ -12,24 +12,41 @@ from workbench.json_values import codec
 from workbench.migration.plan import Plan, in_schema
 from workbench.migration.undo import NUMBERS, Undo, labelled
 from workbench.stores.sql import sa
+from workbench.stores.sql.database import Query
 from workbench.stores.sql.expressions import Expression, constant, parameter
 
 
 class PlanLoader:
-    """Each method takes the `first` and the `last` number of a batch. `attached` is the plan's schema in the store."""
+    """Loads a plan by batches, each from a `first` to a `last` number. `attached` is the plan's schema in the store."""
 
     def __init__(self, plan: Plan, undo: Undo, attached: str | None) -> None:
-        self.plan, self.undo, db = plan, undo, undo.db
-        # Numbers go on after those of an interrupted run, or of an earlier round.
-        self.offset = 0 if undo.renumbers else db.one(sa.select(sa.func.max(undo.after.c.wb_n))) or 0
+        db = undo.db
+        self.plan = plan
+        self.undo = undo
+        self._attached = attached
+        self.offset = 0
+        if not undo.renumbers:  # numbers go on after those of an interrupted run, or of an earlier round
+            self.offset = db.one(sa.select(sa.func.max(undo.after.c.wb_n))) or 0
+
         changes = in_schema(plan.changes, attached) if attached else plan.changes
-        names = ["part", *undo.parts, *((*NUMBERS, "event_id") if undo.renumbers else ()), *plan.move_columns]
-        values = {"wb_n": changes.c.n + constant(self.offset), **{f"wb_{name}": changes.c[name] for name in names}}
-        values |= {f"wb_key{index}": changes.c[name] for index, name in enumerate(plan.key_columns)}
+        values = self._values_for_after(changes)
         rows = labelled(values).where(self.in_batch(changes))
-        self._columns, self._attached = list(values), attached
+        self._columns = list(values)
         self._load = db.insertion(undo.after, rows) if attached else plan.db.compile(rows)
-        self.finds_old, self.finds_new = _RowCheck(self, attached, new=False), _RowCheck(self, attached, new=True)
+        self.finds_old = _RowCheck(self, attached, new=False)
+        self.finds_new = _RowCheck(self, attached, new=True)
+
+    def _values_for_after(self, changes: "sa.Table") -> dict[str, Expression]:
+        """Return what each column of `after` is loaded from."""
+        names = ["part", *self.undo.parts]
+        if self.undo.renumbers:
+            names += [*NUMBERS, "event_id"]
+        names += self.plan.move_columns
+
+        values: dict[str, Expression] = {"wb_n": changes.c.n + constant(self.offset)}
+        values |= {f"wb_{name}": changes.c[name] for name in names}
+        values |= {f"wb_key{index}": changes.c[name] for index, name in enumerate(self.plan.key_columns)}
+        return values
 
     def in_batch(self, changes: "sa.Table") -> Expression:
         """Return the condition for a batch's rows of the plan."""
@@ -47,29 +64,44 @@ class _RowCheck:
     """Tells whether a batch's rows are still what the plan was made from, or with `new` what it makes of them."""
 
     def __init__(self, loader: PlanLoader, attached: str | None, new: bool) -> None:
-        plan, undo, self._new = loader.plan, loader.undo, new
-        self._db, self._plan_db, after = undo.db, plan.db, undo.after.c
+        undo = loader.undo
+        self._new = new
+        self._db = undo.db
+        self._plan_db = loader.plan.db
         content = undo.store.content(undo.events)
         if undo.sets_times:
             content.append(undo.store.value(undo.events, undo.store.layout.recorded_at))
-        wanted, planned = self._planned(loader, plan.changes)
-        self._expected = plan.db.compile(
-            sa.select(*wanted).where(*planned).order_by(plan.changes.c.n, plan.changes.c.part)
-        )
-        found = sa.select(*content).where(undo.in_batch, undo.became if new else undo.was)
+
+        self._expected = self._compile_expected(loader)
+        self._found = self._compile_found(undo, content)
+        self._any_other_bytes = self._compile_comparison(loader, attached, content) if attached else None
+
+    def _compile_expected(self, loader: PlanLoader) -> Query:
+        changes = loader.plan.changes
+        wanted, planned = self._planned(loader, changes)
+        return self._plan_db.compile(sa.select(*wanted).where(*planned).order_by(changes.c.n, changes.c.part))
+
+    def _compile_found(self, undo: Undo, content: list[Expression]) -> Query:
+        after = undo.after.c
+        found = sa.select(*content).where(undo.in_batch, undo.became if self._new else undo.was)
         if undo.renumbers:
-            found = found.where(after.wb_stream.is_not(None), after.wb_parts > 0 if new else after.wb_part == 0)
-        self._found = undo.db.compile(found.order_by(after.wb_n, after.wb_part))
-        self._any_other_bytes = None
-        if attached:
-            changes = in_schema(plan.changes, attached)
-            wanted, planned = self._planned(loader, changes)
-            key = ["position"] if new and undo.renumbers else plan.key_columns
-            on = sa.and_(*(undo.events.c[name] == changes.c[it] for name, it in zip(plan.key, key, strict=True)))
-            # `coalesce` keeps a column's affinity from making "1.10" equal to 1.1.
-            same = [undo.db.same(sa.func.coalesce(it, None), value) for it, value in zip(content, wanted, strict=True)]
-            rows = sa.select(constant(1)).select_from(changes.outerjoin(undo.events, on))
-            self._any_other_bytes = undo.db.compile(rows.where(*planned, ~sa.and_(*same)).limit(1))
+            found = found.where(after.wb_stream.is_not(None), after.wb_parts > 0 if self._new else after.wb_part == 0)
+        return self._db.compile(found.order_by(after.wb_n, after.wb_part))
+
+    def _compile_comparison(self, loader: PlanLoader, attached: str, content: list[Expression]) -> Query:
+        """Compile a query with which the store itself finds a row whose bytes are not the plan's."""
+        plan = loader.plan
+        undo = loader.undo
+        changes = in_schema(plan.changes, attached)
+        wanted, planned = self._planned(loader, changes)
+        key = ["position"] if self._new and undo.renumbers else plan.key_columns
+        on = sa.and_(*(undo.events.c[name] == changes.c[in_plan] for name, in_plan in zip(plan.key, key, strict=True)))
+        # `coalesce` keeps a column's affinity from making "1.10" equal to 1.1.
+        same = [
+            self._db.same(sa.func.coalesce(stored, None), value) for stored, value in zip(content, wanted, strict=True)
+        ]
+        rows = sa.select(constant(1)).select_from(changes.outerjoin(undo.events, on))
+        return self._db.compile(rows.where(*planned, ~sa.and_(*same)).limit(1))
 
     def _planned(self, loader: PlanLoader, changes: "sa.Table") -> tuple[list[Expression], list[Expression]]:
         """Return the content to expect, and the conditions. A row that only moves has no stream and no content."""

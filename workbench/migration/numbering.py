@@ -63,7 +63,8 @@ class Numbering:
     def __init__(self, entries: Iterable[Sequence[Any]], old_end: int, new_end: int, moves: bool = False) -> None:
         """The ends are the highest positions just before and just after the migration. See also `with_moves`."""
         self.moves = moves
-        self.old_end, self.new_end = old_end, new_end
+        self.old_end = old_end
+        self.new_end = new_end
         self.room = 0  # that a rollback must make, by pushing back the events appended since
         self.came_from: dict[int, int] = {}  # checkpoints as they were moved, to put an idle one back exactly
         self._db = db = private_database()
@@ -72,13 +73,25 @@ class Numbering:
                 "map", *map(column, COLUMNS), sa.Column("last", sa.Integer, sa.Computed("old_sequence + shift"))
             )
             db.load("map", COLUMNS, with_moves(entries) if moves else entries)
-        row, stream, at = self._map.c, parameter("stream"), parameter("at")
+        row = self._map.c
         db.create_index("by_stream", row.stream, row.old_sequence)
         db.create_index("by_last", row.stream, row.last, row.old_sequence)
         db.create_index("by_old_position", row.old_position, row.position)
         db.create_index("by_position", row.position)
+
         # Each head, snapshot and checkpoint takes these queries, so they are compiled once.
-        own = sa.select(row.shift, row.open_until).where(row.stream == stream).limit(1)
+        self._compile_sequence_queries()
+        self._compile_position_queries()
+
+        waiting = sa.select(row.old_position, sa.func.max(row.open_until).over(order_by=row.old_position))
+        # Where each merge starts, with the latest end of any merge so far.
+        self._merges = db.all(waiting.where(row.open_until.is_not(None), row.old_position.is_not(None)))
+
+    def _compile_sequence_queries(self) -> None:
+        db = self._db
+        row = self._map.c
+        at = parameter("at")
+        own = sa.select(row.shift, row.open_until).where(row.stream == parameter("stream")).limit(1)
         next_last = own.with_only_columns(sa.func.min(row.last)).where(row.last > at).correlate(None).scalar_subquery()
         waits = sa.case((row.open_until.is_(None), 0), else_=1)
         inside = (
@@ -88,19 +101,20 @@ class Numbering:
         )
         passed = (row.last <= at) & ((row.last < at) | (row.parts + parameter("past_drops") > 0)) & (waits == 0)
         self._of_stream = db.compile(own)
-        self._removed_at = db.compile(sa.select(row.parts).where(row.old_position == at, row.parts == 0))
         self._up_to_old = db.compile(own.where(row.old_sequence <= at).order_by(row.old_sequence.desc()))
         self._inside_new = db.compile(own.where(inside))
         self._up_to_new = db.compile(own.where(passed).order_by(row.last.desc(), row.old_sequence.desc()))
+
+    def _compile_position_queries(self) -> None:
+        db = self._db
+        row = self._map.c
+        at = parameter("at")
+        self._removed_at = db.compile(sa.select(row.parts).where(row.old_position == at, row.parts == 0))
         written = sa.select(row.position, row.old_position, row.part).where(row.position.is_not(None)).limit(1)
         self._written_up_to = db.compile(
             written.where(row.old_position <= at).order_by(row.old_position.desc(), row.position.desc())
         )
         self._written_after = db.compile(written.where(row.position > at).order_by(row.position))
-        waiting = sa.select(row.old_position, sa.func.max(row.open_until).over(order_by=row.old_position))
-        self._merges = db.all(
-            waiting.where(row.open_until.is_not(None), row.old_position.is_not(None))
-        )  # each start, and the latest end so far
 
     @classmethod
     def of_plan(cls, plan: Plan, new_end: int) -> "Numbering":
@@ -158,7 +172,7 @@ class Numbering:
         return int(new)
 
     def ambiguous(self) -> list[tuple[int, int]]:
-        """List those positions that were mapped forward which the map alone does not lead back from."""
+        """List the positions that were mapped forward, and that the map alone could not take back."""
         return [(new, old) for new, old in self.came_from.items() if self._old_position(new) != old]
 
     def old_position(self, new: int) -> int | None:
@@ -195,7 +209,9 @@ class ChangedNumbers:
     def __contains__(self, number: int) -> bool:
         if number in self._sequences:
             return True
-        return any(each in self._positions and self._is_changed_position(each) for each in (number, number - 1))
+        return any(
+            position in self._positions and self._is_changed_position(position) for position in (number, number - 1)
+        )
 
     def _changes_position(self, position: int) -> bool:
         numbering = self._numbering

@@ -42,6 +42,7 @@ class StoreOnRecord:
             history = History(EventTable(self.db, self._today))
             if self._config.file or history.records():
                 return self._today.table
+
         on_record = list(self._tables_on_record())
         if len(on_record) == 1:
             return on_record[0]
@@ -50,13 +51,16 @@ class StoreOnRecord:
             raise WorkbenchError(f"{self.db.shown} has a history for {tables}. Choose one as `table` under [layout].")
         if isinstance(self._today, Layout):
             return self._today.table
+        self._refuse_lost_table()
+        raise self._today
+
+    def _refuse_lost_table(self) -> None:
         for name in self.db.tables_named(HISTORY):
             for table in History(EventTable(self.db, Layout(table=name))).of_lost_tables():
                 raise WorkbenchError(
                     f"{name} is about the table {table}, which is gone. "
                     "If it was renamed, set the new name as `table` under [layout]."
                 )
-        raise self._today
 
     def _tables_on_record(self) -> Iterator[str]:
         """Beside a table that is recognized, only its own schema counts. Another may be another tenant's."""
@@ -97,15 +101,16 @@ class StoreOnRecord:
         return configured(Layout(), {key: given[key] for key in _DECLARATIONS if key in given})
 
     def _pointers(self, role: str, then: Layout, today: Layout) -> tuple[Pointer, ...]:
-        """Return those that the migration has moved, as far as they are still there, and those that are new."""
-        db = self.db
-        listed = [pointer for pointer in getattr(today, role) or () if db.columns(pointer.table)]
-        moved = []
-        for pointer in getattr(then, role) or ():
-            is_listed_anew = any(db.same_table(pointer.table, other.table) for other in listed)
-            if db.columns(pointer.table) and (self._fits(pointer) or not is_listed_anew):
-                moved.append(pointer)
-        return (*moved, *(pointer for pointer in listed if not any(self._overlap(pointer, old) for old in moved)))
+        """Return the pointers that the migration has moved, as far as they are still there, and the new ones."""
+        listed = [pointer for pointer in getattr(today, role) or () if self.db.columns(pointer.table)]
+        moved = [pointer for pointer in getattr(then, role) or () if self._still_applies(pointer, listed)]
+        new = [pointer for pointer in listed if not any(self._overlap(pointer, old) for old in moved)]
+        return (*moved, *new)
+
+    def _still_applies(self, pointer: Pointer, listed: list[Pointer]) -> bool:
+        """A recorded pointer goes with its table, or when it no longer fits a table that is `listed` anew."""
+        is_listed_anew = any(self.db.same_table(pointer.table, other.table) for other in listed)
+        return bool(self.db.columns(pointer.table)) and (self._fits(pointer) or not is_listed_anew)
 
     def _fits(self, pointer: Pointer) -> bool:
         return pointer.columns <= self.db.columns(pointer.table).keys()

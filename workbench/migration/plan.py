@@ -55,7 +55,7 @@ class PlanColumns(NamedTuple):
 
     @classmethod
     def of(cls, store: EventTable, moves: bool = False, sets_times: bool = False) -> Self:
-        """Return those of a table."""
+        """Return the columns that a plan for this table has."""
         layout = store.layout
         key_columns = [] if store.key == (layout.position,) else [f"key{index}" for index in range(len(store.key))]
         further = [*store.further_columns, *filter(None, [layout.event_id])]
@@ -252,7 +252,7 @@ def _positions(store: Source, first: int, last: int) -> Iterator[int]:
     position = store.column(store.table, str(store.layout.position))
     query = sa.select(store.value(store.table, store.layout.position)).order_by(position).limit(_POSITIONS_AT_ONCE)
     while found := store.db.all(query.where(position.between(first, last))):
-        yield from (each for (each,) in found)
+        yield from (number for (number,) in found)
         first = found[-1][0] + 1
 
 

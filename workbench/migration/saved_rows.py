@@ -7,6 +7,7 @@ touched holds once a rollback has moved it back.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -32,39 +33,59 @@ class PointerRows(NamedTuple):
     values: dict[str, Any]
 
 
-def _finding(pointer: Pointer, snapshot: Row) -> dict[str, Any]:
-    where = {pointer.column: snapshot.sequence, **dict(zip(pointer.stream_id, snapshot.extra, strict=True))}
-    return where | ({pointer.type: snapshot.type} if pointer.type else {})
+def delete_rows(table: "sa.Table", conditions: list[Expression]) -> "sa.Delete":
+    """The statement with which `SavedRows.run` deletes its targets."""
+    return table.delete().where(*conditions)
+
+
+def _null_columns(target: PointerRows) -> dict[str, bool]:
+    return {name: value is None for name, value in target.where.items()}
+
+
+def _parameters(target: PointerRows) -> dict[str, Any]:
+    return target.values | {f"wb_key{index}": key for index, key in enumerate(target.where.values())}
+
+
+def _snapshot_key(pointer: Pointer, snapshot: Row) -> dict[str, Any]:
+    """Return the values that find a snapshot's row, by column."""
+    key = {pointer.column: snapshot.sequence, **dict(zip(pointer.stream_id, snapshot.extra, strict=True))}
+    if pointer.type:
+        key[pointer.type] = snapshot.type
+    return key
 
 
 class SavedRows:
     """The rows of pointers' tables that one migration has deleted or changed. Call its methods in a transaction."""
 
     def __init__(self, store: Source, record: Record) -> None:
-        self.store, self.db, self.record = store, store.db, record
+        self.store = store
+        self.db = store.db
+        self.record = record
         self.pointers = msgspec.convert(record.details.get("saved", []), list[tuple[str, Pointer]])
 
     def _name(self, index: int) -> str:
         return self.db.beside(self.store.layout.table, f"wb_before_{self.record.number}_{index}")
 
     def _columns(self, table: str) -> list[str]:
-        return [name for name, it in self.db.columns(table).items() if not it.generated]
+        return [name for name, column in self.db.columns(table).items() if not column.generated]
 
     def run(self, pointer: Pointer, statement: Any, targets: Iterable[PointerRows]) -> int:
         """Run `statement(table, conditions)` for each target, and return how many rows it changed in all."""
-        table, changed = self.db.table(pointer.table), 0
-        for nulls, group in groupby(targets, lambda it: {name: value is None for name, value in it.where.items()}):
+        table = self.db.table(pointer.table)
+        changed = 0
+        for nulls, group in groupby(targets, _null_columns):  # a null needs another statement, with IS NULL
             conditions = self.store.owned(table, pointer)
             for index, (name, is_null) in enumerate(nulls.items()):
                 key = self.db.as_value(table.c[name]) if type_of(table.c[name]) == "boolean" else table.c[name]
                 conditions.append(key.is_(None) if is_null else key == parameter(f"wb_key{index}"))
-            values = [it.values | {f"wb_key{at}": key for at, key in enumerate(it.where.values())} for it in group]
+            values = [_parameters(target) for target in group]
             changed += self.db.run_for_each(statement(table, conditions), values)
         return changed
 
     def save(self, role: str, pointer: Pointer, action: str, targets: list[PointerRows]) -> None:
         """Save the originals of rows. Each target needs the values `wb_number`, and for an upcast `wb_state`."""
-        db, columns = self.db, self._columns(pointer.table)
+        db = self.db
+        columns = self._columns(pointer.table)
 
         def rows(table: "sa.Table", conditions: list[Expression]) -> "sa.Select[Any]":
             written = db.as_bytes(self._state(table, pointer)) if action == "upcast" else sa.null()
@@ -89,30 +110,39 @@ class SavedRows:
 
     def change_snapshots(self, changes: Iterable[SnapshotChange]) -> None:
         """Upcast or delete snapshots. One that the application has replaced meanwhile stays as it is."""
-        for pointer, group in groupby(changes, lambda it: it.pointer):
-            targets: dict[bool, list[PointerRows]] = {True: [], False: []}
+        for pointer, group in groupby(changes, lambda change: change.pointer):
+            deleted = []
+            upcast = []
             for _, old, new in group:
-                where = _finding(pointer, old)
+                where = _snapshot_key(pointer, old)
                 values = {"wb_number": old.sequence, "wb_old": old.data}
-                targets[bool(new)].append(
-                    PointerRows(where, values | ({"wb_state": new.data, "wb_type": new.type} if new else {}))
-                )
-            self.save("snapshots", pointer, "deleted", targets[False])
-            self.run(pointer, lambda table, conditions: table.delete().where(*conditions), targets[False])
-            self.save("snapshots", pointer, "upcast", targets[True])
-            self.run(pointer, lambda *found, pointer=pointer: self._upcast(pointer, *found), targets[True])
+                if new:
+                    upcast.append(PointerRows(where, values | {"wb_state": new.data, "wb_type": new.type}))
+                else:
+                    deleted.append(PointerRows(where, values))
+
+            self.save("snapshots", pointer, "deleted", deleted)
+            self.run(pointer, delete_rows, deleted)
+            self.save("snapshots", pointer, "upcast", upcast)
+            self.run(pointer, partial(self._upcast, pointer), upcast)
 
     def delete_snapshots(self, changes: Iterable[SnapshotChange]) -> None:
         """Delete snapshots for good."""
-        for pointer, group in groupby(changes, lambda it: it.pointer):
-            targets = [PointerRows(_finding(pointer, it.old), {}) for it in group]
-            self.run(pointer, lambda table, conditions: table.delete().where(*conditions), targets)
+        for pointer, group in groupby(changes, lambda change: change.pointer):
+            targets = [PointerRows(_snapshot_key(pointer, change.old), {}) for change in group]
+            self.run(pointer, delete_rows, targets)
 
     def make_head(self, pointer: Pointer, like: str, key: tuple[Any, ...], number: int) -> None:
         """Give a new stream a head like another stream's. A value that must be unique is left to the database."""
-        db, table = self.db, self.db.table(pointer.table)
+        db = self.db
+        table = db.table(pointer.table)
         own = dict(zip(pointer.stream_id, key, strict=False))
-        unique = {name for it in db.unique_keys(pointer.table) if own.keys().isdisjoint(it) for name in it}
+        unique = {
+            name
+            for other_key in db.unique_keys(pointer.table)
+            if own.keys().isdisjoint(other_key)
+            for name in other_key
+        }
         values: dict[str, Any] = {name: table.c[name] for name in self._columns(pointer.table) if name not in unique}
         for name, value in (own | {pointer.column: number}).items():
             as_it_is = isinstance(value, bytes) or not db.typed_columns
@@ -126,34 +156,35 @@ class SavedRows:
     def remove_made_heads(self) -> Counter[str]:
         """Delete the heads that were made for new streams, unless those have had events of their own since."""
         counts = Counter[str]()
-        for index, (role, pointer) in enumerate(self.pointers):
-            if role == "heads" and self.db.columns(pointer.table):
-                table, saved = self.db.table(pointer.table), self.db.table(self._name(index))
-                same = [table.c[name] == saved.c[name] for name in (*pointer.stream_id, pointer.column)]
-                made = sa.exists().where(saved.c.wb_action == "made", *same).correlate(table)
-                counts["heads_discarded"] += self.db.run(table.delete().where(made))
+        for _, pointer, table, saved in self._tables_of("heads"):
+            same = [table.c[name] == saved.c[name] for name in (*pointer.stream_id, pointer.column)]
+            made = sa.exists().where(saved.c.wb_action == "made", *same).correlate(table)
+            counts["heads_discarded"] += self.db.run(table.delete().where(made))
         return +counts
 
+    def _tables_of(self, *roles: str) -> Iterator[tuple[str, Pointer, "sa.Table", "sa.Table"]]:
+        """Yield each pointer of these roles whose table is still there, with that table and the one of originals."""
+        for index, (role, pointer) in enumerate(self.pointers):
+            if role in roles and self.db.columns(pointer.table):
+                yield role, pointer, self.db.table(pointer.table), self.db.table(self._name(index))
+
     def _upcast(self, pointer: Pointer, table: "sa.Table", conditions: list[Expression]) -> "sa.Update":
-        new: dict[Any, Any] = {
-            pointer.state: self._state(table, pointer),
-            **({pointer.type: parameter("wb_type")} if pointer.type else {}),
-        }
+        new: dict[Any, Any] = {pointer.state: self._state(table, pointer)}
+        if pointer.type:
+            new[pointer.type] = parameter("wb_type")
         untouched = self.db.as_bytes(table.c[pointer.state or ""]) == cast(parameter("wb_old"), self.db.bytes_type)
         return table.update().prefix_with(self.db.on_conflict).values(new).where(*conditions, untouched)
 
     def restore(self, *roles: str) -> Counter[str]:
         """Put back what is saved of these roles' tables. What the application has changed or erased since stays so."""
         counts = Counter[str]()
-        for index, (role, pointer) in enumerate(self.pointers):
-            if role in roles and self.db.columns(pointer.table):
-                table, saved = self.db.table(pointer.table), self.db.table(self._name(index))
-                columns = [name for name in self._columns(pointer.table) if name in saved.c]
-                self._revert(pointer, table, saved, "moved", [pointer.column])
-                counts[f"{role}_restored"] += self._put_back(role, pointer, table, saved, columns)
-                if pointer.state:
-                    changed = [pointer.state, *filter(None, [pointer.type])]
-                    counts[f"{role}_restored"] += self._revert(pointer, table, saved, "upcast", changed)
+        for role, pointer, table, saved in self._tables_of(*roles):
+            columns = [name for name in self._columns(pointer.table) if name in saved.c]
+            self._revert(pointer, table, saved, "moved", [pointer.column])
+            counts[f"{role}_restored"] += self._put_back(role, pointer, table, saved, columns)
+            if pointer.state:
+                changed = [pointer.state, *filter(None, [pointer.type])]
+                counts[f"{role}_restored"] += self._revert(pointer, table, saved, "upcast", changed)
         return +counts
 
     def writes(self) -> Iterator[Write]:
@@ -164,21 +195,26 @@ class SavedRows:
                 yield Write.to_pointer(pointer, (_UNDONE_BY[action] for (action,) in actions))
 
     def _revert(self, pointer: Pointer, table: "sa.Table", saved: "sa.Table", action: str, changed: list[str]) -> int:
-        db, key = self.db, pointer.stream_id
+        """Give the `changed` columns their saved values, in the rows that are still as the migration left them."""
+        db = self.db
+        key = pointer.stream_id
         untouched = [saved.c.wb_action == action, cast(table.c[pointer.column], "bigint") == saved.c.wb_number]
         untouched += [table.c[name] == saved.c[name] for name in key]
         if action == "upcast":
             untouched.append(db.as_bytes(table.c[changed[0]]) == saved.c.wb_state)
         else:  # only the other columns tell one reader's checkpoint from another's
-            others = [it for it in self._columns(pointer.table) if it in saved.c and it not in (*key, *changed)]
+            others = [name for name in self._columns(pointer.table) if name in saved.c and name not in (*key, *changed)]
             untouched += [db.same(table.c[name], saved.c[name]) for name in others]
         return db.run(table.update().values({name: saved.c[name] for name in changed}).where(*untouched))
 
     def _put_back(self, role: str, pointer: Pointer, table: "sa.Table", saved: "sa.Table", columns: list[str]) -> int:
-        db, store = self.db, self.store
+        """Insert the deleted rows again, unless another row has taken their key, or their stream is gone."""
+        db = self.db
+        store = self.store
         wanted = [saved.c.wb_action == "deleted"]
-        for key in (it for it in db.unique_keys(pointer.table) if {*it} <= {*columns}):
-            wanted.append(~sa.exists().where(*(table.c[name] == saved.c[name] for name in key)).correlate(saved))
+        for key in db.unique_keys(pointer.table):
+            if set(key) <= set(columns):
+                wanted.append(~sa.exists().where(*(table.c[name] == saved.c[name] for name in key)).correlate(saved))
         if pointer.stream_id and role != "heads":  # a head comes back before its events do
             wanted.append(store.stream_id(saved, pointer).in_(sa.select(store.stream_id(store.table))))
         return db.run(db.insertion(table, labelled({name: saved.c[name] for name in columns}).where(*wanted)))

@@ -23,7 +23,7 @@ from workbench.workers.options import PoolOptions
 
 # If more streams are touched, all are replayed. Their names would take much memory, and save little time.
 MOST_NAMED = 200_000
-_MOST_NAMED_WITHOUT_INDEX = 8000  # there, each few cost a scan of the whole table
+_MOST_NAMED_WITHOUT_INDEX = 8000  # without an index, every few streams cost a scan of the whole table
 
 
 class StoredKinds(msgspec.Struct):
@@ -67,7 +67,7 @@ def touched_streams(project: Project, store: Source, pool: PoolOptions, changing
         census, keys = _read_kinds(project, store, pool, changing, limit + 1)
     if not keys:
         return Touched(EVERYTHING, [], 0, census)
-    if len(keys) > limit or any(None in key for key in keys.values()):  # no list holds a null
+    if len(keys) > limit or any(None in key for key in keys.values()):  # SQL's IN cannot find a null
         return Touched.all_of(store, EVERYTHING, census)
     return Touched.all_of(store, Selection.of(keys), census)
 

@@ -88,7 +88,7 @@ def _planned(source: Source, changes: Iterator[SnapshotChange], path: str) -> Sn
 
 
 def _with_first_event(source: Source, streams: Collection[str]) -> set[str]:
-    """Return those of some streams that still have their first event."""
+    """Return which of these streams still have their first event."""
     if not streams:
         return set()
     query = sa.select(source.stream_id(source.table))
@@ -100,12 +100,17 @@ def _with_first_event(source: Source, streams: Collection[str]) -> set[str]:
 
 class _Planner:
     def __init__(self, project: Project, source: Source, scope: Scope | None, guard: GuardContext) -> None:
-        self._project, self._source, self._scope, self._guard = project, source, scope, guard
-        self._reader, self._executor = Reader(project, source), Executor(project.chain, project.decode, scope)
+        self._project = project
+        self._source = source
+        self._scope = scope
+        self._guard = guard
+        self._reader = Reader(project, source)
+        self._executor = Executor(project.chain, project.decode, scope)
 
     def upcast(self, pointer: Pointer, raw: Row) -> Row | None:
-        """Return the same row if it stays, or None if it is old and cannot be upcast."""
-        stored, app = self._reader.snapshot(raw), self._project.app
+        """Return a snapshot upcast, or the same row if it stays, or None if it is old and cannot be upcast."""
+        stored = self._reader.snapshot(raw)
+        app = self._project.app
         if not pointer.state or stored.fault or (self._scope and not self._scope.covers(stored.row.type)):
             return raw
         try:
@@ -157,7 +162,8 @@ class _Planner:
         return False
 
     def _by_steps(self, stored: StoredEvent) -> Row:
-        stream, row = Stream(self._executor), stored.row
+        stream = Stream(self._executor)
+        row = stored.row
         self._guard.call(row, stream.require_unambiguous, row, stored.fitting)
         ((new, _),) = self._guard.call(row, stream.push, row)
         if stream.defaulted:
@@ -165,7 +171,7 @@ class _Planner:
         return self._source.layout.encode_snapshot(new, stored.raw)
 
     def _is_old(self, row: Row) -> bool:
-        """Tell whether a schema or another snapshot has a higher version. A partial migration leaves it open."""
+        """Tell whether a higher version is known. In a partial migration, a type with a schema is never old."""
         if not isinstance(row.version, int) or (self._scope and self._project.catalog.versions(row.type)):
             return False
         known = [*self._project.catalog.versions(row.type), Kind(row.type, self._highest[row.type])]

@@ -99,7 +99,7 @@ class Strategy(ABC):
 
     def _begin_rollback(self, record: Record, undo: Undo) -> Record:
         if record.state == "rolling back":
-            return [each for each in self.history.records() if each.action == "rollback"][-1]
+            return [earlier for earlier in self.history.records() if earlier.action == "rollback"][-1]
         self.history.update(record, "rolling back")
         if record.details.get("repair"):  # snapshots taken since then are of the repaired events
             wrong = list(snapshots_from(self.store, undo.first_changes()))

@@ -23,7 +23,8 @@ from workbench.stores.sql.expressions import Expression, cast, column, constant,
 NUMBERS = ("position", "sequence", "stream", "old_sequence", "parts", "shift", "open_until")
 CONTENT = ("type", "version", "data", "metadata")
 _LIKE_THEIR_COLUMNS = ("type", "version", "event_id", "recorded_at")  # in `wb_after_N`, these have the events' types
-_EMPTIED, _HEAD_KEPT = 1, 2  # in `wb_emptied`: the stream has no event left, or nothing but its head
+_EMPTIED = 1  # in `wb_emptied`: the stream has no event left
+_HEAD_KEPT = 2  # in `wb_emptied`: the stream has nothing left but its head
 ALL_ROWS = {"first": -(2**62), "last": 2**62}  # the values of `Undo.in_batch` that leave out no row
 
 
@@ -32,7 +33,9 @@ class Undo:
 
     def __init__(self, store: Source, record: Record, keep_changes: bool = False) -> None:
         """With `keep_changes`, columns that no migration writes keep what they hold now."""
-        self.store, self.db, self.events = store, store.db, store.table
+        self.store = store
+        self.db = store.db
+        self.events = store.table
         self.key: list[str] = record.details["key"]
         self.renumbers: bool = record.details["renumbers"]
         self.moves: bool = record.details.get("moves", False)  # whether rows change streams
@@ -40,25 +43,39 @@ class Undo:
         self.parts = written_parts(self.sets_times)
         self._end: int | None = record.details.get("new_end")
         prefix = self.db.beside(store.layout.table, "wb")
-        self.before_name, self.after_name = f"{prefix}_before_{record.number}", f"{prefix}_after_{record.number}"
+        self.before_name = f"{prefix}_before_{record.number}"
+        self.after_name = f"{prefix}_after_{record.number}"
+
         # A column that was added to the events since is not ours to compare or restore.
-        saved, writable = self.db.columns(self.before_name), [it for it in store.columns.values() if not it.generated]
-        self.columns = [it.name for it in writable if not saved or it.name in saved]
-        theirs = set(record.details.get("set_by_triggers", ()))
-        if keep_changes:
-            theirs |= {*store.further_columns, store.layout.archived} - {*self.key}
-        self.compared = [name for name in self.columns if name not in theirs]
-        self.kept = [it.name for it in writable if it.name not in self.compared]
-        originals = [column(name, (saved or store.columns)[name].type) for name in self.columns]
-        self.before = self.db.define(self.before_name, column("wb_n", "bigint"), *originals)
+        saved = self.db.columns(self.before_name)
+        writable = _writable_columns(store)
+        self.columns = [name for name in writable if not saved or name in saved]
+        self.compared = self._compared_columns(record, keep_changes)
+        self.kept = [name for name in writable if name not in self.compared]
+
+        self.before = self._define_before(saved or store.columns)
         self.originals = {name: self._original(name) for name in self.columns}
-        written = (column(name, type_of(it)) for name, it in self._after_columns().items())
-        self.after = after = self.db.define(self.after_name, *written)
+        self.after = after = self._define_after()
         self.pairs = after.join(self.before, self.before.c.wb_n == after.c.wb_n)
         self.in_batch = after.c.wb_n.between(parameter("first"), parameter("last"))
         # Join conditions for the events: as they were, and as they have become.
         self.was = sa.and_(*(self.events.c[name] == after.c[f"wb_key{index}"] for index, name in enumerate(self.key)))
         self.became = self.events.c[self.key[0]] == after.c.wb_position if self.renumbers else self.was
+
+    def _compared_columns(self, record: Record, keep_changes: bool) -> list[str]:
+        """List the columns that must still be as the migration has left them."""
+        may_differ = set(record.details.get("set_by_triggers", ()))
+        if keep_changes:
+            may_differ |= {*self.store.further_columns, self.store.layout.archived} - {*self.key}
+        return [name for name in self.columns if name not in may_differ]
+
+    def _define_before(self, types: Mapping[str, Column]) -> "sa.Table":
+        originals = [column(name, types[name].type) for name in self.columns]
+        return self.db.define(self.before_name, column("wb_n", "bigint"), *originals)
+
+    def _define_after(self) -> "sa.Table":
+        written = [column(name, type_of(like)) for name, like in self._after_columns().items()]
+        return self.db.define(self.after_name, *written)
 
     @property
     def written_columns(self) -> list[str]:
@@ -96,7 +113,9 @@ class Undo:
         if self.moves:
             like = [text, whole, *(self.events.c[name] for name in self.store.layout.stream_id)]
             columns |= dict(zip(move_columns(self.store.layout), like, strict=True))
-        for part in (part for part in _LIKE_THEIR_COLUMNS if part in (*self.parts, "event_id")):
+        for part in _LIKE_THEIR_COLUMNS:
+            if part not in (*self.parts, "event_id"):
+                continue
             name = getattr(self.store.layout, part) or ""
             old = self.events.c.get(name, text)
             columns[part] = cast(sa.null(), type_of(old)) if self.db.typed_columns else old  # without a domain's rules
@@ -130,7 +149,11 @@ class Undo:
         if self.moves and name in layout.stream_id:
             moved = self._written(f"wb_stream_key{layout.stream_id.index(name)}", old)
             return sa.type_coerce(sa.case((after.wb_new_stream.is_(None), old), else_=moved), old.type)
-        for part in (*self.parts, "position", "sequence", "event_id") if self.renumbers else self.parts:
+
+        parts = self.parts
+        if self.renumbers:
+            parts += ("position", "sequence", "event_id")
+        for part in parts:
             if name == getattr(layout, part):
                 given = self._written(f"wb_{part}", old) if part in _LIKE_THEIR_COLUMNS else after[f"wb_{part}"]
                 return written_value(self.db, part, given, old)
@@ -203,14 +226,17 @@ class Undo:
 
     def note_emptied_streams(self) -> None:
         """Mark the streams that a migration has left without events, so that they are not taken for erased later."""
-        after, layout = self.after.c, self.store.layout
-        if self.has_removed_rows():
-            dropped = sa.select(after.wb_stream).where(after.wb_parts == 0)
-            self._mark(_EMPTIED, self._rows_of(self._gone(dropped), dropped))
-            if layout.heads and layout.keeps_empty_heads and not self.moves:
-                emptied = dropped.where(after.wb_emptied == _EMPTIED)
-                headless = set(self._rows_of(self._without_head(emptied), emptied))
-                self._mark(_HEAD_KEPT, set(self.db.each(emptied.with_only_columns(after.wb_n))) - headless)
+        if not self.has_removed_rows():
+            return
+        after = self.after.c
+        dropped = sa.select(after.wb_stream).where(after.wb_parts == 0)
+        self._mark(_EMPTIED, self._rows_of(self._gone(dropped), dropped))
+
+        layout = self.store.layout
+        if layout.heads and layout.keeps_empty_heads and not self.moves:
+            emptied = dropped.where(after.wb_emptied == _EMPTIED)
+            headless = set(self._rows_of(self._without_head(emptied), emptied))
+            self._mark(_HEAD_KEPT, set(self.db.each(emptied.with_only_columns(after.wb_n))) - headless)
 
     def _mark(self, emptied: int, rows: Iterable[tuple[Any, ...]]) -> None:
         for numbers in _some_at_a_time(rows):
@@ -219,7 +245,9 @@ class Undo:
     def forget_erased_streams(self) -> int:
         """Forget the originals of each stream that has been erased since the migration."""
         after = self.after.c
-        names = *([after.wb_new_stream] if self.moves else []), after.wb_stream, self.store.stream_id(self.before)
+        names: list[Expression] = [after.wb_stream, self.store.stream_id(self.before)]
+        if self.moves:
+            names.insert(0, after.wb_new_stream)
         streams = sa.select(sa.func.coalesce(*names)).select_from(self.pairs)
         streams = streams.where((after.wb_parts > 0) | self.erased())
         return self._forget(set(self._rows_of(self._gone(streams), streams)))
@@ -231,8 +259,12 @@ class Undo:
             yield from ((number,) for stream, number in rows if stream in wanted)
 
     def _without_head(self, streams: "sa.Select[Any]") -> "sa.CompoundSelect[Any]":
-        store, heads = self.store, [(self.db.table(it.table), it) for it in self.store.layout.heads or ()]
-        return streams.except_(*(sa.select(store.stream_id(*it)).where(*store.owned(*it)) for it in heads))
+        store = self.store
+        with_head = []
+        for pointer in store.layout.heads or ():
+            table = self.db.table(pointer.table)
+            with_head.append(sa.select(store.stream_id(table, pointer)).where(*store.owned(table, pointer)))
+        return streams.except_(*with_head)
 
     def _gone(self, streams: "sa.Select[Any]") -> "sa.CompoundSelect[Any]":
         """Select those streams that have no event from before the migration. A later one may be a tombstone.
@@ -240,20 +272,32 @@ class Undo:
         Neither side has an index, so an outer join would hold each row against each stream.
         """
         lasting = sa.select(self.store.stream_id(self.events))
-        return streams.except_(lasting if self._end is None else lasting.where(self.events.c[self.key[0]] <= self._end))
+        if self._end is not None:
+            lasting = lasting.where(self.events.c[self.key[0]] <= self._end)
+        return streams.except_(lasting)
 
     def changed_columns(self) -> list[str]:
         """List the `kept` columns whose old values would come back with events that were removed or split."""
-        db, events, layout, after = self.db, self.events, self.store.layout, self.after.c
-        rows = self.pairs.join(events, self.became)
-        saved = [name for name in self.kept if name in self.columns]
-        changed = [name for name in saved if db.any(rows, ~db.same(events.c[name], self.originals[name]))]
-        if layout.archived and (archived := self.store.left_out) is not None:
-            streams = sa.select(self.store.stream_id(events))
-            whole = streams.where(archived).except_(streams.where(~archived))
-            removed = (after.wb_parts == 0) & after.wb_stream.in_(whole) & self._had_events()
-            changed += [layout.archived] if db.any(self.after, removed) else []
+        layout = self.store.layout
+        rows = self.pairs.join(self.events, self.became)
+        changed = []
+        for name in self.kept:
+            if name in self.columns and self.db.any(rows, ~self.db.same(self.events.c[name], self.originals[name])):
+                changed.append(name)
+        if layout.archived and self._has_removed_from_archived_stream():
+            changed.append(layout.archived)
         return [name for name in dict.fromkeys(changed) if not layout.passes_over(name)]
+
+    def _has_removed_from_archived_stream(self) -> bool:
+        """Tell whether the migration has removed an event of a stream which is now archived as a whole."""
+        archived = self.store.left_out
+        if archived is None:
+            return False
+        after = self.after.c
+        streams = sa.select(self.store.stream_id(self.events))
+        wholly_archived = streams.where(archived).except_(streams.where(~archived))
+        removed = (after.wb_parts == 0) & after.wb_stream.in_(wholly_archived) & self._had_events()
+        return self.db.any(self.after, removed)
 
     def erased(self) -> Expression:
         """Return a condition for the rows of `after` that were dropped from a stream which has since been erased."""
@@ -261,16 +305,20 @@ class Undo:
         cases: list[tuple[Expression, Any]] = [((after.wb_parts == 0) & self._had_events(), self._gone)]
         if self.store.layout.heads and "wb_emptied" in self.db.columns(self.after_name):
             cases.append((after.wb_emptied == _HEAD_KEPT, self._without_head))
-        found = [
-            (rows, gone(sa.select(after.wb_stream).where(rows).correlate(None)).subquery()) for rows, gone in cases
-        ]
-        # There is rarely one, and some engines would look again for each row.
-        return sa.or_(sa.false(), *(rows & after.wb_stream.in_(sa.select(it)) for rows, it in found if self.db.any(it)))
+
+        conditions = []
+        for rows, select_erased in cases:
+            streams = select_erased(sa.select(after.wb_stream).where(rows).correlate(None)).subquery()
+            if self.db.any(streams):  # there is rarely one, and some engines would look again for each row
+                conditions.append(rows & after.wb_stream.in_(sa.select(streams)))
+        return sa.or_(sa.false(), *conditions)
 
     def _had_events(self) -> Expression:
         """Return a condition for the rows of `after` whose stream had events left after the migration."""
-        after, marked = self.after.c, "wb_emptied" in self.db.columns(self.after_name)
-        return after.wb_emptied.is_(None) if marked else after.wb_old_sequence + after.wb_shift > 0
+        after = self.after.c
+        if "wb_emptied" in self.db.columns(self.after_name):
+            return after.wb_emptied.is_(None)
+        return after.wb_old_sequence + after.wb_shift > 0
 
     def forget(self, condition: Expression) -> int:
         """Delete from both tables what a condition on `after` picks, and count the originals among that."""
@@ -285,22 +333,26 @@ class Undo:
 
     def first_changes(self) -> dict[str, int]:
         """Return each stream whose events were changed, with the lowest sequence at which it is no longer the same."""
-        after, sequence = self.after.c, self.store.value(self.before, self.store.layout.sequence)
-        changed = [after.wb_stream.is_not(None)] if self.renumbers else []
-        queries = [sa.select(self.store.stream_id(self.before), sequence).select_from(self.pairs).where(*changed)]
-        queries += (
-            [sa.select(after.wb_new_stream, after.wb_follows).where(after.wb_new_stream.is_not(None))]
-            if self.moves
-            else []
-        )
+        after = self.after.c
+        old_sequence = self.store.value(self.before, self.store.layout.sequence)
+        changed = sa.select(self.store.stream_id(self.before), old_sequence).select_from(self.pairs)
+        if self.renumbers:
+            changed = changed.where(after.wb_stream.is_not(None))
+        queries = [changed]
+        if self.moves:
+            queries.append(sa.select(after.wb_new_stream, after.wb_follows).where(after.wb_new_stream.is_not(None)))
+
         first: dict[str, int] = {}
-        for stream, at in (row for query in queries for row in self.db.each(query)):
-            first[stream] = min(at or 0, first.get(stream, at or 0))
+        for query in queries:
+            for stream, stored in self.db.each(query):
+                sequence = stored or 0
+                first[stream] = min(sequence, first.get(stream, sequence))
         return first
 
     def disturbed(self, or_erased: bool = True) -> Query:
         """Compile a query for the stream, position, sequence and number of a batch's rows that are not as written."""
-        layout, before = self.store.layout, self.before
+        layout = self.store.layout
+        before = self.before
         intact = [self._is_as_written(name) for name in self.compared]
         numbers = [
             self.expected(name, self.originals) if name in self.originals else self.store.value(before, name)
@@ -310,8 +362,9 @@ class Undo:
         rows = rows.select_from(self.pairs.outerjoin(self.events, self.became)).where(self.in_batch)
         exists = sa.func.coalesce(self.after.c.wb_parts, constant(1)) > constant(0)
         changed = exists & ~sa.and_(*intact)
-        drops = or_erased and self.renumbers and self.has_removed_rows()
-        return self.db.compile(rows.where(changed | self.erased() if drops else changed))
+        if or_erased and self.renumbers and self.has_removed_rows():
+            changed |= self.erased()
+        return self.db.compile(rows.where(changed))
 
     def not_restored(self, apart_from: Container[str] = ()) -> Query:
         """Compile a query that finds a row of a batch that is not exactly its original again."""
@@ -323,6 +376,10 @@ class Undo:
             same.append(after.wb_stream.is_(None) | (after.wb_stream == self.store.stream_id(self.events)))
         rows = sa.select(after.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
         return self.db.compile(rows.where(self.in_batch, ~sa.and_(*same)).limit(1))
+
+
+def _writable_columns(store: Source) -> list[str]:
+    return [stored.name for stored in store.columns.values() if not stored.generated]
 
 
 def written_parts(sets_times: bool) -> tuple[str, ...]:

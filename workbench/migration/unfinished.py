@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import inspect
+from collections.abc import Iterator
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
@@ -12,6 +13,7 @@ from workbench.migration.upcasting import Upcasting
 from workbench.project import Project
 from workbench.results.findings import Code, Fault, is_users_file
 from workbench.stores.source import Source
+from workbench.upcasting.steps import Step
 
 CHAIN_CHANGED = Code(
     "chain-changed",
@@ -24,11 +26,7 @@ def chain_digest(project: Project, rewrite: Upcasting) -> str:
     """Return a digest of the steps' code and schemas. Formatting and comments do not count."""
     scope = rewrite.scope
     steps = rewrite.steps_to_judge(project, set())
-    files = {step.place.file for step in steps}
-    for function in filter(None, (step.function for step in steps)):  # and the user's modules that they import from
-        used = map(inspect.getmodule, getattr(function, "__globals__", {}).values())
-        files.update(file for module in used if is_users_file(file := getattr(module, "__file__", None) or "<"))
-    code = sorted(ast.dump(ast.parse(Path(file).read_bytes())) for file in files if file.endswith(".py"))
+    code = _syntax_trees(steps)
     if project.program_steps:
         code += [hashlib.sha256(file.read_bytes()).hexdigest() for file in project.program.sources.files]
     schemas = [project.catalog[kind].document for step in steps for kind in step.sources + step.targets]
@@ -36,6 +34,22 @@ def chain_digest(project: Project, rewrite: Upcasting) -> str:
     digest = hashlib.sha256(codec.canonical(codec.encode([[step.name for step in steps], code, schemas, types])))
     options = ["encrypt"] if rewrite.encrypt else []
     return "+".join([digest.hexdigest(), *options, *rewrite.down])
+
+
+def _syntax_trees(steps: list[Step]) -> list[str]:
+    """Dump the Python files that define the steps, and the user's modules that those import from."""
+    files = {step.place.file for step in steps}
+    for step in steps:
+        if step.function:
+            files.update(_files_used_by(step.function))
+    return sorted(ast.dump(ast.parse(Path(file).read_bytes())) for file in files if file.endswith(".py"))
+
+
+def _files_used_by(function: object) -> Iterator[str]:
+    for value in getattr(function, "__globals__", {}).values():
+        file = getattr(inspect.getmodule(value), "__file__", None) or "<"  # as in "<string>", which is no file
+        if is_users_file(file):
+            yield file
 
 
 def unfinished_migration(store: Source, chain: str) -> Record | None:

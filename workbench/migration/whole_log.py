@@ -27,7 +27,7 @@ def whole_log_pairs(
     """List the replays to make: one in the log's order if `keyed`, and one of each stream if positions shift."""
     reads = [(selection, True)] if keyed else []
     if plan.moves_positions and any(not projection.key for projection in project.projections):
-        reads += [(each, False) for each in store.ranges(selection, store.count(selection))]
+        reads += [(streams, False) for streams in store.ranges(selection, store.count(selection))]
     if not reads:
         return []
 

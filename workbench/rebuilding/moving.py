@@ -22,33 +22,46 @@ _SPARE_DAYS = 2_000_000  # before the last day that there is
 
 
 def apply_moves(place: EventTable, moves: list[Transition]) -> None:
-    """Call it in a transaction that has locked the tables, and that a `Fault` undoes.
+    """Write the tables and read them back, in a transaction that has locked them and that a `Fault` undoes.
 
     `place` has the database, and the layout that declares triggers.
     """
     db = place.db
-    for move in moves:
-        for key in db.referrers(move.saved.name):
-            _require_not_referred_to(db, move, key, moves)
+    _require_no_lost_parents(db, moves)
     expected = [db.count(move.table) - db.count(move.source) + db.count(move.target) for move in moves]
     tolerated = [max(move.saved.orphans, count_orphans(db, move.saved.name)) for move in moves]
     triggers = [Triggers.of(place, write_of(move.saved), renumbers=False) for move in moves]
 
-    with suspended(db, [trigger for each in triggers for trigger in each.suspended]):
+    with suspended(db, [trigger for of_table in triggers for trigger in of_table.suspended]):
         for batch in in_order(db, moves):
             db.run(_statement(db, batch))
 
-    has_fired = any(each.firing for each in triggers)
+    has_fired = any(of_table.firing for of_table in triggers)
     for move, rows, most_orphans in zip(moves, expected, tolerated, strict=True):
-        name = move.saved.name
-        if db.count(move.table) != rows or _differs_from_target(db, move, has_fired):
-            raise Fault(ROWS_REJECTED, f"{name} does not read back as it was written.")
-        if count_orphans(db, name) > most_orphans:  # not every engine enforces foreign keys on our connection
-            raise Fault(ROWS_REJECTED, f"A foreign key of {name} would point at no row.")
-        if "INSERT" in move.saved.statements:
-            for column in move.columns:
-                if db.counter(name, column):
-                    db.advance_counter(name, column)
+        _read_back(db, move, rows, most_orphans, has_fired)
+        _advance_counters(db, move)
+
+
+def _require_no_lost_parents(db: Database, moves: list[Transition]) -> None:
+    for move in moves:
+        for key in db.referrers(move.saved.name):
+            _require_not_referred_to(db, move, key, moves)
+
+
+def _read_back(db: Database, move: Transition, rows: int, most_orphans: int, has_fired: bool) -> None:
+    name = move.saved.name
+    if db.count(move.table) != rows or _differs_from_target(db, move, has_fired):
+        raise Fault(ROWS_REJECTED, f"{name} does not read back as it was written.")
+    if count_orphans(db, name) > most_orphans:  # not every engine enforces foreign keys on our connection
+        raise Fault(ROWS_REJECTED, f"A foreign key of {name} would point at no row.")
+
+
+def _advance_counters(db: Database, move: Transition) -> None:
+    if "INSERT" not in move.saved.statements:
+        return
+    for column in move.columns:
+        if db.counter(move.saved.name, column):
+            db.advance_counter(move.saved.name, column)
 
 
 def count_orphans(db: Database, table: str) -> int:

@@ -151,16 +151,12 @@ class RebuildPlan:
             if new and old and new.state == old.state and not keeps_all:
                 continue
             self._last_pair += 1
-            rows = {"new": new.row if new else None, "old": old.row if old else None}
-            size = sum(len(row) for row in rows.values() if row)
-            pairs.add((self._last_pair, shape.name, *rows.values(), new.place if new else 0), size)
-            for spelling in _spellings_of_targets(shape, rows):
-                targets.add((spelling, self._last_pair), len(spelling))
+            _add_pair(shape, self._last_pair, new, old, pairs, targets)
         pairs.flush()
         targets.flush()
 
     def _best_key(self, shape: TableShape, replay: Spool[TableRow], production: Spool[TableRow]) -> list[str]:
-        """That is the one which finds most rows again. Another may find fewer, but no others."""
+        """Return the key that pairs most rows. It is a finding if another key pairs rows that this one does not."""
         keys = shape.keys
         if len(keys) == 1:
             return keys[0]
@@ -169,7 +165,8 @@ class RebuildPlan:
         best = found.index(max(found))
         for other, key in enumerate(keys):
             if agreeing[best][other] < found[other]:
-                by_best, by_other = (" + ".join(each) for each in (keys[best], key))
+                by_best = " + ".join(keys[best])
+                by_other = " + ".join(key)
                 message = f"By {by_best}, the rows of {shape.name} are matched otherwise than by {by_other}."
                 self.findings.add(AMBIGUOUS_ROWS, message)
         return keys[best]
@@ -183,9 +180,9 @@ class RebuildPlan:
             if new and old:
                 new_row = pickle.loads(new.row)
                 old_row = pickle.loads(old.row)
-                for index, each in enumerate(shape.keys):
-                    parts = self._key_parts("new", shape, each, new_row)
-                    counts[index] += None not in parts and parts == self._key_parts("old", shape, each, old_row)
+                for index, other_key in enumerate(shape.keys):
+                    parts = self._key_parts("new", shape, other_key, new_row)
+                    counts[index] += None not in parts and parts == self._key_parts("old", shape, other_key, old_row)
         return counts
 
     def _paired(
@@ -301,6 +298,17 @@ def _key_part(value: Any) -> str | None:
     if isinstance(value, Decimal):
         return codec.number_by_value(str(value)) if value.is_finite() else str(value)
     return None if value is None else plain_key(value)
+
+
+def _add_pair(
+    shape: TableShape, number: int, new: _Side | None, old: _Side | None, pairs: Loader, targets: Loader
+) -> None:
+    """Store a pair of rows, and each value by which a link may refer to the pair."""
+    rows = {"new": new.row if new else None, "old": old.row if old else None}
+    size = sum(len(row) for row in rows.values() if row)
+    pairs.add((number, shape.name, *rows.values(), new.place if new else 0), size)
+    for spelling in _spellings_of_targets(shape, rows):
+        targets.add((spelling, number), len(spelling))
 
 
 def _spellings_of_targets(shape: TableShape, rows: dict[str, bytes | None]) -> Iterator[bytes]:

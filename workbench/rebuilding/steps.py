@@ -54,11 +54,16 @@ def steps_of(db: Database, move: Transition, moves: list[Transition]) -> Iterato
         for key in keys:
             if statement == "UPDATE" and set(columns).isdisjoint(key.columns):
                 continue
-            spare = next((name for name in key.spares if statement != "UPDATE" or name in columns), "")
+            spare = _spare_column(key, statement, columns)
             for role, row in zip(key.roles, (old, new), strict=True):
                 if value := _digest(key, row, ignores_case):
                     claims.append(Claim(role, value, spare))
         yield RowWrite(number, statement, columns, claims)
+
+
+def _spare_column(key: _Key, statement: str, updated: list[str]) -> str:
+    """Choose the column that may hold another value for a moment. An update can only use one that it sets."""
+    return next((name for name in key.spares if statement != "UPDATE" or name in updated), "")
 
 
 def _rows(
@@ -78,7 +83,8 @@ def _rows(
     same = [db.same(source.c[name], target.c[name]) for name in all_columns]
     count = len(names)
     for number, *values in db.each(sa.select(source.c[NUMBER], *old, *new, *same).where(move.is_paired)):
-        if columns := [name for name, is_same in zip(all_columns, values[2 * count :], strict=True) if not is_same]:
+        columns = [name for name, is_same in zip(all_columns, values[2 * count :], strict=True) if not is_same]
+        if columns:
             before = dict(zip(names, values, strict=False))
             after = dict(zip(names, values[count:], strict=False))
             yield number, "UPDATE", columns, before, after
@@ -89,25 +95,45 @@ def _is_unpaired(move: Transition, image: "sa.Table") -> Any:
 
 
 def _keys(db: Database, move: Transition, moves: list[Transition]) -> Iterator[_Key]:
+    """Yield the table's unique keys, and then its foreign keys to tables that are written too."""
     table = move.saved.name
     stored = db.columns(table)
     references = db.references(table)
     pointing = {name for _, columns in references for name in columns}
-    # Another value in one of these would lose the row, or be passed on to other rows.
-    fixed = {*move.saved.identity, *(name for key in db.referrers(table) for name in key.columns.values())}
-    nullable = [name for name in move.columns if name not in fixed and stored[name].nullable]
-    free = [name for name in move.columns if name not in fixed | pointing and _has_spare_values(stored[name].type)]
+    changeable = _changeable_columns(db, move)
+    nullable = [name for name in changeable if stored[name].nullable]
+    free = [name for name in changeable if name not in pointing and _has_spare_values(stored[name].type)]
 
+    yield from _unique_keys(db, move, nullable + free)
+    for parent, mapping in references:
+        yield from _foreign_keys(db, move, moves, parent, mapping, nullable)
+
+
+def _changeable_columns(db: Database, move: Transition) -> list[str]:
+    """Leave out the columns in which another value would lose the row, or be passed on to other rows."""
+    referred_to = (name for key in db.referrers(move.saved.name) for name in key.columns.values())
+    fixed = {*move.saved.identity, *referred_to}
+    return [name for name in move.columns if name not in fixed]
+
+
+def _unique_keys(db: Database, move: Transition, spares: list[str]) -> Iterator[_Key]:
+    table = move.saved.name
     for unique in db.unique_keys(table):
         if set(unique) <= set(move.columns):
             columns = sorted(unique)
-            yield _Key(f"{table} {columns}", columns, ("frees", "takes"), [n for n in nullable + free if n in unique])
-    for parent, mapping in references:
-        for other in moves:
-            if db.same_table(parent, other.saved.name) and set(mapping) <= set(move.columns):
-                columns = sorted(mapping, key=mapping.__getitem__)
-                name = f"{other.saved.name} {sorted(mapping.values())}"
-                yield _Key(name, columns, ("leaves", "points"), [n for n in nullable if n in mapping])
+            own_spares = [name for name in spares if name in unique]
+            yield _Key(f"{table} {columns}", columns, ("frees", "takes"), own_spares)
+
+
+def _foreign_keys(
+    db: Database, move: Transition, moves: list[Transition], parent: str, mapping: dict[str, str], spares: list[str]
+) -> Iterator[_Key]:
+    """Yield one foreign key, under the name of the parent's unique key, if the parent is written too."""
+    for other in moves:
+        if db.same_table(parent, other.saved.name) and set(mapping) <= set(move.columns):
+            columns = sorted(mapping, key=mapping.__getitem__)
+            own_spares = [name for name in spares if name in mapping]
+            yield _Key(f"{other.saved.name} {sorted(mapping.values())}", columns, ("leaves", "points"), own_spares)
 
 
 def _has_spare_values(type: str) -> bool:

@@ -23,7 +23,7 @@ from workbench.stores.table import EventTable
 
 _OWN_CONNECTIONS = 2  # one writes, and one holds the lock or defines tables
 _WRITABLE_KINDS = ("table", "partitioned table", "inherited table")
-# These only choose which line is offered first. The trial then says whether the trigger lets the rewrite through.
+# These patterns only choose which line is offered first. `constraint_checks.py` then tries the trigger on a copy.
 _FORBIDS = re.compile(r"(?i)\b(RAISE(?!\s+(NOTICE|INFO|LOG|DEBUG|WARNING))|SIGNAL|INSTEAD|ASSERT)\b")
 _WRITES_ROWS = re.compile(r"(?i)\b(INSERT\s+(OR\s+\w+\s+)?INTO|REPLACE\s+INTO|DELETE\s+FROM)\b")
 
@@ -72,12 +72,7 @@ def _kind_refusals(store: EventTable, write: Write) -> Iterator[Fault]:
 
 def _trigger_refusals(store: EventTable, write: Write, renumbers: bool) -> Iterator[Fault]:
     layout = store.layout
-    triggers = Triggers.of(store, write, renumbers)
-    undeclared = [trigger for trigger in triggers.suspended if not is_declared_off(store, trigger)]
-    # A trigger that is suspended for inserts would miss the other statements too.
-    in_the_way = [trigger for trigger in undeclared if write.fires(trigger) != ["INSERT"]]
-
-    for trigger in {trigger.name: trigger for trigger in (*triggers.firing, *in_the_way)}.values():
+    for trigger in _triggers_in_the_way(store, write, renumbers):
         message = f"{trigger.name} on {write.table} fires on {' and '.join(write.fires(trigger))}."
         if not trigger.suspend and (trigger.name in layout.suspend or _always_forbids(trigger)):
             yield cannot_suspend(store, trigger, message)
@@ -87,6 +82,16 @@ def _trigger_refusals(store: EventTable, write: Write, renumbers: bool) -> Itera
             yield Obstacle(TRIGGER_IN_THE_WAY, message, "To let it fire", "ignore", [trigger.name])
         else:
             yield to_suspend(store, trigger, message)
+
+
+def _triggers_in_the_way(store: EventTable, write: Write, renumbers: bool) -> list[Trigger]:
+    """List the triggers that would fire, and those that would miss a statement without the user's word."""
+    triggers = Triggers.of(store, write, renumbers)
+    undeclared = [trigger for trigger in triggers.suspended if not is_declared_off(store, trigger)]
+    # A trigger that is suspended for inserts would miss the other statements too.
+    missing_more = [trigger for trigger in undeclared if write.fires(trigger) != ["INSERT"]]
+    by_name = {trigger.name: trigger for trigger in (*triggers.firing, *missing_more)}
+    return list(by_name.values())
 
 
 def to_suspend(store: EventTable, trigger: Trigger, message: str) -> Fault:

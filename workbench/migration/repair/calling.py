@@ -65,11 +65,9 @@ class Caller:
             return [old]
 
         rows = [old] if is_untouched else self._rows_of(events, event, old, before)
-        others = [new.model for new in events if new.model is not model]
-        others += [new.data for new in events if type(new.data) is type(model) and new.data is not model]
-        for each in (model, *others):
-            if each is not None and rows and state_of(each) != model_was:
-                self._require_stored(each, [old, *rows])
+        for candidate in (model, *_other_models(events, model)):
+            if candidate is not None and rows and state_of(candidate) != model_was:
+                self._require_stored(candidate, [old, *rows])
         return rows
 
     def _rows_of(self, events: list[Event], given: Event, old: Row, before: Stream) -> list[Row]:
@@ -90,7 +88,7 @@ class Caller:
             fault = Fault(REPAIR_FAILED, f"{self.name} raised {type(error).__name__}.", place_of(error))
             # The message may quote bytes in which no mark says what is personal.
             raise fault from None if unreadable_parts(row) else error
-        if not all(isinstance(each, Event) for each in events):
+        if not all(isinstance(returned, Event) for returned in events):
             raise Fault(REPAIR_FAILED, f"{self.name} returned something that is not an `Event`.")
         return events
 
@@ -177,6 +175,13 @@ class Caller:
         stream.held = ()
         rows = [current for current, _ in self._guard.call(row, stream.push, row)]
         return [row] if stream.held else rows
+
+
+def _other_models(events: list[Event], given: Any) -> list[Any]:
+    """List the models, other than the given one, that a repair has put into its events as `model` or as `data`."""
+    as_model = [event.model for event in events if event.model is not given]
+    as_data = [event.data for event in events if type(event.data) is type(given) and event.data is not given]
+    return as_model + as_data
 
 
 def _time_given(row: Row) -> Any:

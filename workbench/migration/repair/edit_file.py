@@ -43,7 +43,7 @@ def key_of(raw: Row, key_length: int) -> str:
 
 
 class EditFile:
-    """One worker fills it, and then any may read it."""
+    """The file of a repair's edits. One worker fills the file, and then any worker may read it."""
 
     def __init__(self, file: str) -> None:
         self._db = private_database(file)
@@ -56,7 +56,7 @@ class EditFile:
         self._db.close()
 
     def create(self) -> None:
-        """Begin it."""
+        """Create the file's tables, empty."""
         for name, columns in _TABLES.items():
             self._db.create(name, *map(column, columns))
 
@@ -75,7 +75,7 @@ class EditFile:
         self._loaders["removed"].add((pickle.dumps(row),), len(row.data))
 
     def finish(self) -> None:
-        """Make it ready to be read."""
+        """Make the file ready to be read."""
         for loader in self._loaders.values():
             loader.flush()
         arrivals = self._db.table("arrivals").c

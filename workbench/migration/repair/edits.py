@@ -106,7 +106,8 @@ class _Repairer:
             row = stored.row
             # Nearly every event is current and stays as it is, so that case gets as little work as it can.
             is_plain = can_hurry and not (stored.fault or stored.fitting) and row.stream_id not in remembering
-            if is_plain and self._is_simple(row.type, row.version) and (event := self._caller.event_for(row)):
+            is_current = is_plain and self._is_simple(row.type, row.version)
+            if is_current and (event := self._caller.event_for(row)):
                 given += 1
                 self._repair_current(stored, event, stream)
             else:
@@ -156,27 +157,30 @@ class _Repairer:
 
     def _repair_group(self, group: list[Upcast]) -> None:
         """The parts of a merge are written together, if any of them is."""
-        counts = self._found.counts
-        if any(self._key_of(each.stored.raw) in self._request.already_repaired for each in group):
-            counts["events_already_repaired"] += len(group)
+        already_repaired = self._request.already_repaired
+        if already_repaired and any(self._key_of(upcast.stored.raw) in already_repaired for upcast in group):
+            self._found.counts["events_already_repaired"] += len(group)
             return
         if self._repair.unreadable:
             group = list(map(self._with_unreadable_row, group))
         try:
-            results = [[self._repaired(row, each.before) for row in each.rows or ()] for each in group]
-            if results == [[[row] for row in each.rows or ()] for each in group]:
-                unreadable = [each.stored.row for each in group if each.rows is None]
-                counts["events_unreadable"] += sum(self._is_wanted(row.type, row.version) for row in unreadable)
-                return
-            following = [each.stored.raw.position for each in group[1:]]
-            for each, result, open_until in zip(group, results, [*following, None], strict=True):
-                self._note(each, result, open_until)
+            self._repair_and_note(group)
         except Fault as fault:
             self._report(fault, group[-1].stored.row)
 
-    def _with_unreadable_row(self, each: Upcast) -> Upcast:
-        row = salvaged(self._reader, each.stored) if each.rows is None else None
-        return each._replace(rows=[row]) if row else each
+    def _repair_and_note(self, group: list[Upcast]) -> None:
+        results = [[self._repaired(row, upcast.before) for row in upcast.rows or ()] for upcast in group]
+        if results == [[[row] for row in upcast.rows or ()] for upcast in group]:
+            unreadable = [upcast.stored.row for upcast in group if upcast.rows is None]
+            self._found.counts["events_unreadable"] += sum(self._is_wanted(row.type, row.version) for row in unreadable)
+            return
+        following = [upcast.stored.raw.position for upcast in group[1:]]
+        for upcast, result, open_until in zip(group, results, [*following, None], strict=True):
+            self._note(upcast, result, open_until)
+
+    def _with_unreadable_row(self, upcast: Upcast) -> Upcast:
+        row = salvaged(self._reader, upcast.stored) if upcast.rows is None else None
+        return upcast._replace(rows=[row]) if row else upcast
 
     def _key_of(self, raw: Row) -> str:
         return key_of(raw, len(raw.extra))
@@ -195,11 +199,11 @@ class _Repairer:
         self._found.counts["events_given"] += 1
         return self._caller.repaired(event, row, before)
 
-    def _note(self, each: Upcast, results: list[list[Row]], open_until: int | None) -> None:
+    def _note(self, upcast: Upcast, results: list[list[Row]], open_until: int | None) -> None:
         """Keep what a stored row becomes. `results` has the rows for each of those that it stands for."""
-        raw = each.stored.raw
-        given = each.rows or []
-        edit, rows = self._packer.edit_for(each, results)
+        raw = upcast.stored.raw
+        given = upcast.rows or []
+        edit, rows = self._packer.edit_for(upcast, results)
         self._file.add(self._key_of(raw), edit._replace(open_until=open_until))
         self._found.sets_time_column |= any(row.recorded_at != raw.recorded_at for row in edit.packed)
         self._found.counts.update(
@@ -210,11 +214,11 @@ class _Repairer:
             events_moved=sum(row.stream_id != raw.stream_id for row in rows),
         )
         for old, result in zip(given, results, strict=True):
-            self._leaks.note(old, result, each.before)
-        self._note_personal_values(raw.stream_id, [each.stored.row, *given], rows)
-        self._keep_removed(each, [old for old, result in zip(given, results, strict=True) if not result])
+            self._leaks.note(old, result, upcast.before)
+        self._note_personal_values(raw.stream_id, [upcast.stored.row, *given], rows)
+        self._keep_removed(upcast, [old for old, result in zip(given, results, strict=True) if not result])
         if given and len(self._found.shown) < SHOWN:
-            self._show(each.stored, given, rows)
+            self._show(upcast.stored, given, rows)
 
     def _note_personal_values(self, stream_id: str, old: list[Row], new: list[Row]) -> None:
         """The store never has both the old and the new value, so it cannot tell which ids and keys hold one."""
@@ -223,10 +227,10 @@ class _Repairer:
         after = {text for row in new for text in personal_texts(marks, row)}
         self._found.personal.update((stream_id, text) for text in before ^ after)
 
-    def _keep_removed(self, each: Upcast, gone: list[Row]) -> None:
-        stored = each.stored
+    def _keep_removed(self, upcast: Upcast, gone: list[Row]) -> None:
+        stored = upcast.stored
         keyring = self._packer.keyring
-        if gone and len(each.rows or ()) == 1 and not each.before.held:
+        if gone and len(upcast.rows or ()) == 1 and not upcast.before.held:
             self._file.add_removed(replace(stored.at_rest, version=stored.row.version))
             return
         for row in gone:  # what is stored stands for more than that

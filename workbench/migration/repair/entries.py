@@ -92,32 +92,32 @@ class Arrangement:
         shift = 0
         slots = _in_slots(self._with_edits(stream_id, own))
         in_order: Iterable[_Slot | Arrival] = heapq.merge(slots, self._edits.arrivals(stream_id), key=_position)
-        for each in in_order:
-            if isinstance(each, Arrival):
+        for item in in_order:
+            if isinstance(item, Arrival):
                 shift += 1
                 sequence = old_sequence + shift if self._layout.sequence else None
-                self._placed.add((each.position, each.part, sequence, old_sequence), 0)
-                self._expect(stream_id, [each.digest])
+                self._placed.add((item.position, item.part, sequence, old_sequence), 0)
+                self._expect(stream_id, [item.digest])
                 self.first_changes.setdefault(stream_id, old_sequence)
                 continue
-            if each[0].raw.sequence is not None:
-                old_sequence = each[0].raw.sequence
-            if any(planned.edit for planned in each):
+            if item[0].raw.sequence is not None:
+                old_sequence = item[0].raw.sequence
+            if any(planned.edit for planned in item):
                 self.first_changes.setdefault(stream_id, old_sequence)
-            shift = self._add_slot(each, shift)
+            shift = self._add_slot(item, shift)
         if first:
             self.last_sequences[stream_id] = old_sequence
 
     def _with_edits(self, stream_id: str, own: Iterator[Upcast]) -> Iterator[_Planned]:
         edits_left = self._edits.count_in(stream_id)
-        for each in own:
-            raw = each.stored.raw
+        for upcast in own:
+            raw = upcast.stored.raw
             edit = self._edits.find(key_of(raw, self._key_length)) if edits_left else None
             if edit:
                 edits_left -= 1
                 if _content(raw) != _content(edit.raw):
                     raise _changed_meanwhile()
-            yield _Planned(each, edit)
+            yield _Planned(upcast, edit)
         if edits_left:
             raise _changed_meanwhile()
 
@@ -137,9 +137,9 @@ class Arrangement:
                 self._add_entry(entry_of(self._layout, raw, raw, 0, 1, sequence, shift_after), raw, raw.stream_id)
         return shift_after
 
-    def _note_unedited(self, each: Upcast) -> None:
-        stored = each.stored
-        self._expect(stored.raw.stream_id, each.digests)
+    def _note_unedited(self, upcast: Upcast) -> None:
+        stored = upcast.stored
+        self._expect(stored.raw.stream_id, upcast.digests)
         if not stored.fault:
             self.repeats.on_change(Change(stored, [stored.row], "unchanged"))
 
@@ -179,7 +179,7 @@ class Arrangement:
             self._expected.add((stream_id, digest), 0)
 
     def _number_moved_rows(self) -> None:
-        """Only the stream that a row goes to has told its place."""
+        """Give each moved row its sequence, which is known only once its new stream is arranged."""
         entries = self._plan.entries
         placed = self._plan.db.table("placed").c
         update = entries.update().values(sequence=placed.sequence, follows=placed.follows)
@@ -194,10 +194,10 @@ def _in_slots(rows: Iterator[_Planned]) -> Iterator[_Slot]:
             yield list(alike)
 
 
-def _position(each: _Slot | Arrival) -> int:
-    if isinstance(each, Arrival):
-        return each.position or 0
-    remaining = next((planned for planned in each if planned.staying), each[0])
+def _position(item: _Slot | Arrival) -> int:
+    if isinstance(item, Arrival):
+        return item.position or 0
+    remaining = next((planned for planned in item if planned.staying), item[0])
     return remaining.raw.position or 0
 
 

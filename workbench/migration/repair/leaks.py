@@ -61,9 +61,8 @@ class RepairLeaks:
                 fields = {*self._copies_of_marked_values(edit), *self._fields_with_the_bytes(edit)}
             else:
                 fields = {name for change in changes for name in self._leaking_fields(edit, change)}
-            if fields:
-                is_repeatable = self._called_again(edit, None) == edit.rows
-                for name in sorted(fields) if is_repeatable else ():
+            if fields and self._called_again(edit, None) == edit.rows:  # else the repair is not repeatable
+                for name in sorted(fields):
                     message = f"{self._caller.name} puts personal data in '{name}', which is not marked."
                     yield Fault(PERSONAL_DATA_UNMARKED, message), edit.old
 

@@ -64,17 +64,22 @@ def with_changes(stored: Any, before: Any, after: Any) -> Any:
     """Return a stored value, changed where its model now writes something else than it did."""
     if _is_same(before, after):
         return stored
-    if all(isinstance(each, dict) for each in (stored, before, after)):
-        merged = {key: value for key, value in stored.items() if key in after or key not in before}
-        for key, value in after.items():
-            if key not in before:
-                merged[key] = value
-            elif not _is_same(before[key], value):
-                merged[key] = with_changes(stored.get(key), before[key], value)
-        return merged
-    if all(isinstance(each, list) for each in (stored, before, after)) and len(stored) == len(before):
+    if all(isinstance(value, dict) for value in (stored, before, after)):
+        return _object_with_changes(stored, before, after)
+    if all(isinstance(value, list) for value in (stored, before, after)) and len(stored) == len(before):
         return list(_items_with_changes(stored, before, after))
     return after
+
+
+def _object_with_changes(stored: dict[str, Any], before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """A stored key that the model does not write stays."""
+    merged = {key: value for key, value in stored.items() if key in after or key not in before}
+    for key, value in after.items():
+        if key not in before:
+            merged[key] = value
+        elif not _is_same(before[key], value):
+            merged[key] = with_changes(stored.get(key), before[key], value)
+    return merged
 
 
 def _items_with_changes(stored: list[Any], before: list[Any], after: list[Any]) -> Iterator[Any]:

@@ -42,13 +42,14 @@ def rows_left_repaired(store: Source, id: str) -> frozenset[str]:
     runs = [record for record in records if record.details.get("repair") == id and record.state == "rolled back"]
     keys: set[str] = set()
     for run in runs:
-        if run.details.get("kept") or _kept_unnamed_rows(run, records):
-            if "kept" not in run.details or run.details["key"] != list(store.key) or _renumbered_since(run, records):
-                raise WorkbenchError(
-                    f"A rollback has left some events as {id} made them, and those can no longer be told from the "
-                    "others. Give the repair a new id, and have it pass over the events that are right."
-                )
-            keys.update(map(repr, run.details["kept"]))
+        if not run.details.get("kept") and not _kept_unnamed_rows(run, records):
+            continue
+        if "kept" not in run.details or run.details["key"] != list(store.key) or _renumbered_since(run, records):
+            raise WorkbenchError(
+                f"A rollback has left some events as {id} made them, and those can no longer be told from the "
+                "others. Give the repair a new id, and have it pass over the events that are right."
+            )
+        keys.update(map(repr, run.details["kept"]))
     return frozenset(keys)
 
 
@@ -64,12 +65,14 @@ def _kept_unnamed_rows(run: Record, records: list[Record]) -> bool:
 
 def _renumbered_since(run: Record, records: list[Record]) -> bool:
     """Tell whether the events now have other numbers than when a run was rolled back."""
-    renumbering = {record.number: record for record in records if record.details.get("renumbers")}
+    renumberings = {record.number for record in records if record.details.get("renumbers")}
+    earlier_renumberings = {number for number in renumberings if number < run.number}
     for record in records:
-        if record.number > run.number and record.number in renumbering and record.is_in_effect:
+        if record.number <= run.number:
+            continue
+        if record.number in renumberings and record.is_in_effect:
             return True
-        undone = record.details.get("migrations", ()) if record.action == "rollback" else ()
-        if record.number > run.number and any(number < run.number and number in renumbering for number in undone):
+        if record.action == "rollback" and not earlier_renumberings.isdisjoint(record.details.get("migrations", ())):
             return True
     return False
 

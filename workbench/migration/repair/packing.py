@@ -41,65 +41,71 @@ class Packer:
         is_encrypted = project.config.keys and KeyStore(project.config).exists()
         self.keyring = Keyring.of(project, new_keys) if is_encrypted else None
 
-    def edit_for(self, each: Upcast, results: list[list[Row]]) -> tuple[Edit, list[Row]]:
-        """Return the edit, and the events that a replay will get. `results` is what each of `each.rows` becomes."""
-        given = each.rows or []
+    def edit_for(self, upcast: Upcast, results: list[list[Row]]) -> tuple[Edit, list[Row]]:
+        """Return the edit, and the events that a replay will get. `results` is what each of `upcast.rows` becomes."""
+        given = upcast.rows or []
         rows = [row for result in results for row in result]
-        if _differ_only_in_time(given, rows) and not each.before.held:
-            return self._with_another_time(each, rows[0].recorded_at)
+        if _differ_only_in_time(given, rows) and not upcast.before.held:
+            return self._with_another_time(upcast, rows[0].recorded_at)
         for old, result in zip(given, results, strict=True):
-            if result and (time := result[_heir([old], result)].recorded_at) != old.recorded_at:
-                self._require_steps_ignore_time(each, time)
+            self._check_new_time(upcast, old, result)
 
-        packed = self._packed(each, rows)
+        packed = self._packed(upcast, rows)
         for part, row in enumerate(rows):
             if row.recorded_at != given[0].recorded_at or self._has_lost_its_time(row, packed[part]):
                 packed[part] = self._caller.times.put_into(packed[part], row.recorded_at)
                 if not self._layout.recorded_at:  # the payload or the metadata may show it
-                    rows[part] = self._as_replayed(packed[part], each)[0]
+                    rows[part] = self._as_replayed(packed[part], upcast)[0]
         digests = [[content_digest(row)] for row in rows]
-        return Edit(each.stored.raw, packed, digests, heir=_heir(given, rows)), rows
+        return Edit(upcast.stored.raw, packed, digests, heir=_heir(given, rows)), rows
+
+    def _check_new_time(self, upcast: Upcast, old: Row, result: list[Row]) -> None:
+        if not result:
+            return
+        time = result[_heir([old], result)].recorded_at
+        if time != old.recorded_at:
+            self._require_steps_ignore_time(upcast, time)
 
     def _has_lost_its_time(self, row: Row, packed: Row) -> bool:
         """A time that lies in the metadata goes when the repair gives other metadata."""
         is_in_envelope = self._layout.envelope and not self._layout.recorded_at and row.recorded_at is not None
         return bool(is_in_envelope) and self._reader.at_rest(packed).recorded_at is None
 
-    def _with_another_time(self, each: Upcast, time: Any) -> tuple[Edit, list[Row]]:
+    def _with_another_time(self, upcast: Upcast, time: Any) -> tuple[Edit, list[Row]]:
         """The row keeps its version and its payload, so that its steps read the new time."""
-        raw = each.stored.raw
+        raw = upcast.stored.raw
         packed = self._caller.times.put_into(raw, time)
-        rows = self._as_replayed(packed, each)
+        rows = self._as_replayed(packed, upcast)
         return Edit(raw, [packed], [list(map(content_digest, rows))]), rows
 
-    def _as_replayed(self, packed: Row, each: Upcast) -> list[Row]:
+    def _as_replayed(self, packed: Row, upcast: Upcast) -> list[Row]:
         row = self._reader.stored_event(packed).row
-        return self._caller.valid(row, row, each.before)
+        return self._caller.valid(row, row, upcast.before)
 
-    def _require_steps_ignore_time(self, each: Upcast, time: Any) -> None:
+    def _require_steps_ignore_time(self, upcast: Upcast, time: Any) -> None:
         """The repair was given what the steps made of the old time, and that would now be stored for good."""
-        stored = each.stored
-        if stored.fault or each.rows == [stored.row]:
+        stored = upcast.stored
+        if stored.fault or upcast.rows == [stored.row]:
             return
-        with_new_time = self._upcaster.again(replace(stored.row, recorded_at=time), each.before)
-        if with_new_time is not None and list(map(content_digest, with_new_time)) != each.digests:
+        with_new_time = self._upcaster.again(replace(stored.row, recorded_at=time), upcast.before)
+        if with_new_time is not None and list(map(content_digest, with_new_time)) != upcast.digests:
             message = (
                 f"{self._caller.name} changes the time of a {stored.row.kind} and more, and a step reads that time. "
                 "Change only the time here, and the rest in a second repair."
             )
             raise Fault(REPAIR_FAILED, message)
 
-    def _packed(self, each: Upcast, rows: list[Row]) -> list[Row]:
-        stored = each.stored
+    def _packed(self, upcast: Upcast, rows: list[Row]) -> list[Row]:
+        stored = upcast.stored
         self._facts.rewritten.add((stored.row.type, stored.row.version))
         if not rows:
             return []
-        old = list(map(readable_rest, [stored.row, *(each.rows or ())]))
+        old = list(map(readable_rest, [stored.row, *(upcast.rows or ())]))
         require_single_keys(old[0], rows)
         self._require_impersonal_names(stored.raw, old[1:], rows)
 
         # A release that is still running may not read the current version yet.
-        written = [self._guard.call(row, self._downcaster.down, row, each.before) for row in rows]
+        written = [self._guard.call(row, self._downcaster.down, row, upcast.before) for row in rows]
         for new in written:
             self._facts.too_early.update(map(str, self._project.promise.broken_by(new)))
         self._facts.written |= {(row.type, row.version) for row in written if row.kind != stored.row.kind}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,7 +19,7 @@ from workbench.migration.repair import moved
 from workbench.migration.repair.edit_file import EditFile, key_of
 from workbench.migration.repair.edits import Edits, RepairRequest, find_edits
 from workbench.migration.repair.entries import Arrangement
-from workbench.migration.repair.upcast_rows import LenientUpcaster
+from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
 from workbench.migration.selecting import Touched, keys_of
 from workbench.migration.snapshots import SnapshotPlan, plan_deletions
@@ -120,7 +120,9 @@ class Repairing(Rewrite):
             )
         outcome = Outcome.of_route_one(before)
         # Any other finding may be just what the repair is for.
-        outcome.findings = Findings.join(each for each in before.stats.findings if each.code == NOT_REPEATABLE.name)
+        outcome.findings = Findings.join(
+            finding for finding in before.stats.findings if finding.code == NOT_REPEATABLE.name
+        )
         step_outputs = Counter[str]() if before.stats.findings else before.of(StepOutputs)
         outcome.stats.findings = Findings()
         side = Side(outcome, None, step_outputs, before.of(States), before.of(SetAside))
@@ -172,9 +174,7 @@ class Repairing(Rewrite):
         """Bad events in the streams that it leaves alone do not stop a repair."""
         outcome = rehearsal.outcome
         outcome.facts.add(self.edits.facts)
-        for name in [name for name, what in outcome.left_behind.items() if what == moved.OF_ITS_STREAM]:
-            if name in rehearsal.store.columns and moved.varies_in_some_stream(rehearsal.store, name):
-                del outcome.left_behind[name]
+        _clear_varying_columns(rehearsal.store, outcome.left_behind)
 
         replay = Replay(observers=(States, SetAside), new_keys=self.new_keys, show_values=self.show_values)
         keyed = has_keyed_projections(rehearsal.project)
@@ -212,6 +212,13 @@ class _Before(NamedTuple):
     varying: set[str]  # the places that have two values within some stream
 
 
+def _clear_varying_columns(store: Source, left_behind: dict[str, str]) -> None:
+    """A column that has two values within some stream of the store does not belong to its stream after all."""
+    for name, what in list(left_behind.items()):
+        if what == moved.OF_ITS_STREAM and name in store.columns and moved.varies_in_some_stream(store, name):
+            del left_behind[name]
+
+
 def _families_read(project: Project, id: str) -> set[str] | None:
     """Return the stored types that a repair is given, or that steps take as context. None stands for all."""
     if any(step.action == "merge" for step in project.chain.steps):  # any event may keep the parts apart
@@ -230,21 +237,25 @@ def _of_families(store: Source, families: set[str] | None) -> list[Expression]:
 
 def _keeping_together(keys: dict[str, Key], moves: list[tuple[str, str]]) -> Iterator[Selection]:
     """Cut streams into partitions, so that no event moves from one partition to another."""
-    groups = {stream: [stream] for pair in moves for stream in pair} | {stream: [stream] for stream in keys}
-    for pair in moves:
-        smaller, larger = sorted((groups[stream] for stream in pair), key=len)
-        if smaller is not larger:
-            larger += smaller
-            groups.update(dict.fromkeys(smaller, larger))
-
     together: dict[str, Key] = {}
-    for group in {id(group): group for group in groups.values()}.values():
+    for group in _connected_streams(keys, moves):
         together |= {stream: keys[stream] for stream in group if stream in keys}
         if len(together) >= _STREAMS_TOGETHER:
             yield Selection.of(together)
             together = {}
     if together:
         yield Selection.of(together)
+
+
+def _connected_streams(streams: Iterable[str], moves: list[tuple[str, str]]) -> Iterable[list[str]]:
+    """Group the streams between which events move. Any other stream is a group of its own."""
+    groups = {stream: [stream] for pair in moves for stream in pair} | {stream: [stream] for stream in streams}
+    for pair in moves:
+        smaller, larger = sorted((groups[stream] for stream in pair), key=len)
+        if smaller is not larger:
+            larger += smaller
+            groups.update(dict.fromkeys(smaller, larger))
+    return {id(group): group for group in groups.values()}.values()
 
 
 def _move_refusals(store: Source, new_streams: list[str]) -> Iterator[Fault]:
@@ -279,18 +290,23 @@ def _compare_events(
     for stream_id, stored in groupby(reader.events(), lambda event: event.raw.stream_id):
         unseen.discard(stream_id)
         opening = _Opening(reader)
-        found = (digest for each in upcaster.each(map(opening.note, stored)) for digest in each.digests)
-        pairs = zip_longest((digest for (digest,) in digests_of(stream_id)), found)
-        differences = Counter(None in pair for pair in pairs if pair[0] != pair[1])  # by whether an event is missing
-        if differences[True] or (differences and renumbers):
+        differences = _count_differences(digests_of(stream_id), upcaster.each(map(opening.note, stored)))
+        if differences["missing"] or (differences["changed"] and renumbers):
             outcome.findings.add(REPAIR_DIFFERS, "A stream would not read as the repair gave it.", stream_id=stream_id)
         # Where nothing else changes, an event may follow a repaired one that is its context.
-        outcome.counts["events_following"] += differences[False]
+        outcome.counts["events_following"] += differences["changed"]
         if any(opened.values()) and opening.is_wrong(must_open=opened.get(stream_id, True)):
             message = "The store's owner could not load a stream: its first event, and no other, must create it."
             outcome.findings.add(LAYOUT_NOT_REWRITABLE, message, stream_id=stream_id)
     for stream_id in sorted(unseen):
         outcome.findings.add(REPAIR_DIFFERS, "A stream would not read as the repair gave it.", stream_id=stream_id)
+
+
+def _count_differences(expected: Iterable[tuple[bytes]], replayed: Iterable[Upcast]) -> Counter[str]:
+    """Count a stream's events that are "missing" on either side, and those that are "changed"."""
+    found = (digest for upcast in replayed for digest in upcast.digests)
+    pairs = zip_longest((digest for (digest,) in expected), found)
+    return Counter("missing" if None in pair else "changed" for pair in pairs if pair[0] != pair[1])
 
 
 class _Opening:

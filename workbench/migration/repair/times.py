@@ -10,6 +10,7 @@ from workbench.events import Row, instant
 from workbench.migration.dependants import mentions
 from workbench.replay.reader import Reader
 from workbench.results.findings import Code, Fault
+from workbench.stores.layout import Layout
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.time_forms import ISO_FORMS, Form, form_of, form_of_type, written_exactly
@@ -106,10 +107,8 @@ def _why_not_writable(store: Source) -> str | None:
     name = layout.recorded_at
     if not layout.keeps_time:
         return f"{layout.table} keeps none. If a column has it, name that as `recorded_at` under [layout]"
-    if name is None:  # it lies in the payload or the metadata
-        place = layout.envelope and layout.envelope.place_of("recorded_at")
-        used = [each.name for each in layout.derived if place and each.path == place.path]
-        return f"[layout] orders or selects the events by `{used[0]}`" if used else None
+    if name is None:
+        return _why_not_writable_in_json(layout)
     if layout.is_derived(name):
         return f"`{name}` lies neither in a column of its own nor in that of the payload or the metadata"
     if store.columns[name].generated:
@@ -121,6 +120,15 @@ def _why_not_writable(store: Source) -> str | None:
     joined_on = [ours for join in layout.joins for _, ours in join.on]
     if name in (*store.key, *layout.stream_id, layout.archived, *dict(layout.where + layout.exclude), *joined_on):
         return f"the rows of {layout.table} are found by {name}"
+    return None
+
+
+def _why_not_writable_in_json(layout: Layout) -> str | None:
+    """The time lies in the payload or the metadata, and [layout] may use that path for something else too."""
+    place = layout.envelope and layout.envelope.place_of("recorded_at")
+    for derived in layout.derived:
+        if place and derived.path == place.path:
+            return f"[layout] orders or selects the events by `{derived.name}`"
     return None
 
 

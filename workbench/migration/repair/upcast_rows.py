@@ -31,7 +31,7 @@ class Upcast(NamedTuple):
 
     @property
     def digests(self) -> list[bytes]:
-        """Those of the rows that a replay gets from it."""
+        """The digests of the rows that a replay gets from the stored event."""
         return list(map(content_digest, [self.stored.at_rest] if self.rows is None else self.rows))
 
 
@@ -50,7 +50,8 @@ class LenientUpcaster:
         before, group = self.remembering.pop(stream_id, (Stream(self.strict), []))
         after = before
         rows = None
-        for executor in () if stored.fault else (self.strict, self._lenient):
+        executors = () if stored.fault else (self.strict, self._lenient)
+        for executor in executors:
             try:
                 after, rows = self._try(stored, before, executor)
                 break
