@@ -49,27 +49,43 @@ def accept(
     while True:  # skipping a bad event lets the rest of its stream run, which may show more
         bad.clear()
         with replayed(project, selection, pool, Replay(observers=(BadEvents,)), against, note_bad_events) as done:
-            known = {entry.identity for entry in accepted.events}
-            new = {entry.identity: replace(entry, reason=reason) for entry in bad if entry.identity not in known}
+            new = _not_yet_accepted(bad, accepted, reason)
             if not new:
                 differences, exposed = _differences(project, done, accepted.differences, reason)
                 read, said = replay_sections(project, selection, done)
                 break
-        accepted = replace(accepted, events=[*accepted.events, *_without_personal_ids(project, [*new.values()])])
+        accepted = replace(accepted, events=[*accepted.events, *_without_personal_ids(project, new)])
         accepted.write(root)
 
-    acceptable = {code.name for code in ACCEPTABLE} | {entry.code for entry in differences}
-    remaining = Findings.join(finding for finding in done.findings if finding.code not in acceptable or bad)
+    remaining = _remaining_findings(done, differences, has_bad_events=bool(bad))
     is_whole = not selection.partial and not remaining
-    gone = {*done.oracles.stale, *exposed}
-    after = Accepted(
-        events=[entry for entry in accepted.events if entry.identity in done.stats.skipped or not is_whole],
-        differences=[entry for entry in accepted.differences if entry not in gone] + differences,
-    )
+    after = _without_stale(accepted, done, exposed, is_whole)
+    after = replace(after, differences=after.differences + differences)
     is_changed = _entries(after) != _entries(on_file)
     if is_changed or accepted != before:
         after.write(root)
     return _report(before, after, Section(counts=read.counts | said.counts, findings=remaining), is_changed)
+
+
+def _not_yet_accepted(bad: list[AcceptedEntry], accepted: Accepted, reason: str) -> list[AcceptedEntry]:
+    known = {entry.identity for entry in accepted.events}
+    new = {entry.identity: replace(entry, reason=reason) for entry in bad if entry.identity not in known}
+    return list(new.values())
+
+
+def _remaining_findings(done: Replayed, differences: list[AcceptedEntry], has_bad_events: bool) -> Findings:
+    """Return the findings that no entry answers. If events are still bad though accepted, that is all findings."""
+    acceptable = {code.name for code in ACCEPTABLE} | {entry.code for entry in differences}
+    return Findings.join(finding for finding in done.findings if finding.code not in acceptable or has_bad_events)
+
+
+def _without_stale(accepted: Accepted, done: Replayed, replaced: list[AcceptedEntry], is_whole: bool) -> Accepted:
+    """Only a replay that `is_whole` can show that an accepted event is mended or gone."""
+    gone = {*done.oracles.stale, *replaced}
+    return Accepted(
+        events=[entry for entry in accepted.events if entry.identity in done.stats.skipped or not is_whole],
+        differences=[entry for entry in accepted.differences if entry not in gone],
+    )
 
 
 def _entries(accepted: Accepted) -> set[AcceptedEntry]:
@@ -109,9 +125,11 @@ def _differences(
     """Return the entries to add, and the known ones that they replace, since those give an id away."""
     exposed = {entry.digest: entry for entry in known if entry.has_former_alias}
     found = [
-        each for each in done.check.differences() if each.digest not in done.oracles.accepted or each.digest in exposed
+        difference
+        for difference in done.check.differences()
+        if difference.digest not in done.oracles.accepted or difference.digest in exposed
     ]
-    streams = {each.key for each in found if each.projection not in done.check.keyed}
+    streams = {difference.key for difference in found if difference.projection not in done.check.keyed}
     personal_ids = personal_among(project, streams) if streams else set()
 
     entries = []
@@ -119,7 +137,7 @@ def _differences(
         former = exposed.get(difference.digest)
         entry = _entry(done, difference, origin, difference.key in personal_ids)
         entries.append(replace(entry, reason=former.reason if former else reason))
-    return entries, [exposed[each.digest] for each in found if each.digest in exposed]
+    return entries, [exposed[difference.digest] for difference in found if difference.digest in exposed]
 
 
 def _with_origins(project: Project, done: Replayed, found: list[Difference]) -> Iterator[tuple[Difference, Origin]]:
@@ -151,8 +169,10 @@ def _entry(done: Replayed, difference: Difference, origin: Origin, has_personal_
     is_only_in_production = difference.code == MISSING_IN_REPLAY and done.examples.redactor.may_be_personal
     if origin.all_ordinary and not (origin.personal or has_personal_id or is_only_in_production):
         return entry
-    if not is_keyed and (digests := keyed_by_times(_lasting_events(done, difference.key), entry.digest)):
-        return replace(entry, digest=digests[-1], keyed_by="time")
+    if not is_keyed:
+        digests = keyed_by_times(_lasting_events(done, difference.key), entry.digest)
+        if digests:
+            return replace(entry, digest=digests[-1], keyed_by="time")
     key = done.examples.store_key
     return replace(entry, digest=key.digest(entry.digest), keyed_by=key.streams)
 

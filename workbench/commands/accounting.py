@@ -11,7 +11,7 @@ from workbench.results.findings import Findings, counted
 from workbench.results.report import Section, Table, Verdict, joined
 from workbench.runtime.accepted import Accepted
 from workbench.stores.source import Selection, Source
-from workbench.upcasting.chain import Scope
+from workbench.upcasting.chain import Chain, Scope
 
 STANDARD_COUNTS = dict.fromkeys(("events_read", "events_changed", "streams", "states_compared", "states_different"), 0)
 LEFT_OUT = "Rows left out as archived, deleted or not events: {:,}."
@@ -30,54 +30,90 @@ def accounting(
     project: Project, source: Source, selection: Selection, stats: ReplayStats, scope: Scope | None = None
 ) -> Section:
     """Say what became of every stored event."""
-    chain, stored, rows = project.chain, Counter[Kind](), list[list[Any]]()
+    stored, unknown_rows = _count_by_kind(project, stats)
+    rows: list[list[Any]] = [
+        [str(kind), count, project.chain.outcome(kind, scope)] for kind, count in sorted(stored.items())
+    ]
+    rows += unknown_rows
+
+    section = Section(counts=_counts(source, stats, rows))
+    section.notes += _notes(source, section.counts)
+    is_partial = selection.partial or source.at_checkpoint
+    stale = _count_stale_accepted(project, stats)
+    if stale and not is_partial and not stats.findings:
+        section.counts["accepted_stale"] = stale
+        section.notes.append(
+            f"{ACCEPTED_FILE} lists {counted(stale, 'stale event')}, mended or gone. `wb accept` removes those."
+        )
+
+    calls = dict(sorted(stats.calls.items()))
+    section.tables = [
+        Table("Stored events", ["kind", "events", "outcome"], rows, is_detail=True),
+        Table("Calls answered by stubs", ["stub", "calls"], list(map(list, calls.items())), is_detail=True),
+    ]
+    section.details = {"chain": _chain_details(project.chain, stored), "partial": is_partial}
+    if calls:
+        section.details["calls"] = calls
+    return joined(section, defaults_taken(stats.defaults))
+
+
+def _count_by_kind(project: Project, stats: ReplayStats) -> tuple[Counter[Kind], list[list[Any]]]:
+    """Return the count of each kind whose type has a schema, and a row of the table for each other kind."""
+    stored = Counter[Kind]()
+    unknown_rows = []
     for (type, version), count in sorted(stats.stored.items(), key=str):
         if project.catalog.versions(type):
             stored[Kind(type, version)] += count
         else:
-            rows.append([f"{type}.v{version}", count, "unchanged (no schema)"])
-    rows = [[str(kind), count, chain.outcome(kind, scope)] for kind, count in sorted(stored.items())] + rows
-    changed = {it: sum(row[1] for row in rows if row[2] == it) for it in ("upcast", "split", "merged", "dropped")}
-    counts = STANDARD_COUNTS | dict(sorted((stats.counts + Counter(events_left_out=source.count_left_out())).items()))
-    counts |= {
-        "events_changed": sum(changed.values()),
-        "events_unchanged": stats.stored.total() - sum(changed.values()),
-    }
-    counts |= {f"events_{outcome}": count for outcome, count in changed.items()}
+            unknown_rows.append([f"{type}.v{version}", count, "unchanged (no schema)"])
+    return stored, unknown_rows
+
+
+def _counts(source: Source, stats: ReplayStats, rows: list[list[Any]]) -> dict[str, int]:
+    changed = dict.fromkeys(("upcast", "split", "merged", "dropped"), 0)
+    for _, count, outcome in rows:
+        if outcome in changed:
+            changed[outcome] += count
+
+    replayed = stats.counts + Counter(events_left_out=source.count_left_out())
+    counts = STANDARD_COUNTS | dict(sorted(replayed.items()))
+    counts["events_changed"] = sum(changed.values())
+    counts["events_unchanged"] = stats.stored.total() - counts["events_changed"]
+    return counts | {f"events_{outcome}": count for outcome, count in changed.items()}
+
+
+def _notes(source: Source, counts: dict[str, int]) -> list[str]:
     notes = [note.format(counts[name]) for name, note in _NOTES.items() if counts.get(name)]
     if source.layout_set_aside:
         notes.append(f"{source.shown} was read as a copy, with the default layout, since [layout] does not fit it.")
-    stale = [it for it in Accepted.read(project.config.root).events if it.identity not in stats.skipped]
-    if stale and not selection.partial and not source.at_checkpoint and not stats.findings:
-        counts["accepted_stale"] = len(stale)
-        notes.append(
-            f"{ACCEPTED_FILE} lists {counted(len(stale), 'stale event')}, mended or gone. `wb accept` removes those."
-        )
-    kinds = [{"kind": str(it), "stored": stored[it], "current": it not in chain.leaving} for it in chain.catalog]
+    return notes
+
+
+def _count_stale_accepted(project: Project, stats: ReplayStats) -> int:
+    """Count the events that are accepted as bad, and that the replay has not had to skip."""
+    return sum(entry.identity not in stats.skipped for entry in Accepted.read(project.config.root).events)
+
+
+def _chain_details(chain: Chain, stored: Counter[Kind]) -> dict[str, Any]:
+    kinds = [
+        {"kind": str(kind), "stored": stored[kind], "current": kind not in chain.leaving} for kind in chain.catalog
+    ]
     steps = [
-        {"action": it.action, "sources": list(map(str, it.sources)), "targets": list(map(str, it.targets))}
-        for it in chain.steps
+        {"action": step.action, "sources": list(map(str, step.sources)), "targets": list(map(str, step.targets))}
+        for step in chain.steps
     ]
-    calls = dict(sorted(stats.calls.items()))
-    tables = [
-        Table("Stored events", ["kind", "events", "outcome"], rows, is_detail=True),
-        Table("Calls answered by stubs", ["stub", "calls"], list(map(list, calls.items())), is_detail=True),
-    ]
-    details = {"chain": {"kinds": kinds, "steps": steps}, "partial": selection.partial or source.at_checkpoint}
-    if calls:
-        details["calls"] = calls
-    return joined(Section(counts=counts, tables=tables, notes=notes, details=details), defaults_taken(stats.defaults))
+    return {"kinds": kinds, "steps": steps}
 
 
 def defaults_taken(defaults: Findings) -> Section:
     """Say how many events found no row in a lookup, and name some."""
     section = Section()
     rows = []
-    for each in defaults:
-        section.warnings.append(f"{counted(each.count, 'event')} found no row in {each.message}, and took the default.")
-        section.counts["events_without_row"] = section.counts.get("events_without_row", 0) + each.count
-        for example in each.examples:
-            rows.append([each.message, example["stream_id"], example.get("position"), example.get("looked_up")])
+    for miss in defaults:
+        section.warnings.append(f"{counted(miss.count, 'event')} found no row in {miss.message}, and took the default.")
+        section.counts["events_without_row"] = section.counts.get("events_without_row", 0) + miss.count
+        for example in miss.examples:
+            rows.append([miss.message, example["stream_id"], example.get("position"), example.get("looked_up")])
     section.tables.append(Table("Events that found no row", ["lookup", "stream", "position", "looked up"], rows))
     return section
 

@@ -24,8 +24,8 @@ class ChangesFile:
 
     def add_differences(self, projection: str, key: str, differences: list[ShownDifference]) -> None:
         """Write how a state has changed."""
-        for each in differences:
-            self._write(projection, key, each["path"], each["left"], each["right"])
+        for difference in differences:
+            self._write(projection, key, difference["path"], difference["left"], difference["right"])
 
     def add_key(self, projection: str, key: str, remark: str = "") -> None:
         """Write that something has changed for a key."""

@@ -96,7 +96,7 @@ def _why_no_store(project: Project, asked: CheckOptions) -> str | None:
         return "--no-store was given"
     if not config.store:
         return "no store is named"
-    if config.store_is_other:  # it was asked for in so many words, so it must be there, with events
+    if config.store_is_other:  # a store that the user has named for this run must be there, with events
         return None
     if "://" not in config.store and not os.path.exists(config.store):
         return f"{os.path.basename(config.store)} does not exist"

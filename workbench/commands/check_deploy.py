@@ -50,12 +50,7 @@ def deploy_check(project: Project, base: str) -> Section:
         section.tables.append(table)
     section.notes += [f"{base} passes over {kind}, which this release does not use." for kind in in_old.passed_over]
     section.notes += [f"This release passes over {kind}, which {base} writes." for kind in in_new.passed_over]
-    for name in project.chain.looked_up:
-        if name not in pair.checkout.project.config.lookups:
-            section.warnings.append(
-                f"This release has the new lookup {name}. The application must pass it, or `load` raises: "
-                f'`workbench.load(".", lookups={{"{name}": ...}})`.'
-            )
+    section.warnings += _on_new_lookups(project, pair)
     section.details["deploy"] = {
         "side_by_side": not section.findings,
         "going_back_is_safe": not in_old.unread,
@@ -68,6 +63,15 @@ def deploy_check(project: Project, base: str) -> Section:
         section.verdict.add(f"But {base} has no `keys`: encrypt nothing until it is gone for good.")
     section.verdict.add(f"Tried {counted(inputs, 'generated event')}.")
     return section
+
+
+def _on_new_lookups(project: Project, pair: Releases) -> list[str]:
+    return [
+        f"This release has the new lookup {name}. The application must pass it, or `load` raises: "
+        f'`workbench.load(".", lookups={{"{name}": ...}})`.'
+        for name in project.chain.looked_up
+        if name not in pair.checkout.project.config.lookups
+    ]
 
 
 def _advice(project: Project, base: str, pair: Releases, in_old: Problems, in_new: Problems) -> Section:
@@ -95,7 +99,7 @@ def _findings(base: str, base_root: Path, in_old: Problems, in_new: Problems) ->
     findings = Findings()
     for kind, problem in in_old.unread.items():
         message = f"{base} cannot read {kind}. {problem.text}"
-        if place := problem.place:  # it is in the base's checkout, which is gone by now
+        if place := problem.place:  # the file is in the base's checkout, which is gone by now
             message += f" See {place.file.removeprefix(f'{base_root}/')}:{place.line} there."
         findings.add_made_up(Fault(OLD_CANNOT_READ, message), _example(problem))
     for kind, problem in in_new.unread.items():

@@ -57,7 +57,8 @@ def steps_checked(project: Project, lock: Lock, effort: Effort, all_lineage: boo
 
 
 def _lineage(origins: dict[Step, dict[str, str]], lock: Lock, show_all: bool) -> Section:
-    tables, details = [], []
+    tables = []
+    details = []
     for step, fields in origins.items():
         details.append({"step": step.name, "locked": bool(lock.find(step)), "fields": fields})
         kept = [field for field, origin in fields.items() if field == origin]
@@ -96,7 +97,10 @@ def _stored_events(project: Project, show_values: bool) -> Section:
 
 
 def _compatibility(project: Project, lock: Lock) -> Section:
-    if project.catalog.faults or not (pairs := list(_compared_versions(project, lock))):
+    if project.catalog.faults:
+        return Section()
+    pairs = list(_compared_versions(project, lock))
+    if not pairs:
         return Section()
     rows = [list({**pair, "proof": _as_text(pair["proof"])}.values()) for pair in pairs]
     table = Table("Are old events valid under a new version, without upcasting?", list(pairs[0]), rows, is_detail=True)
@@ -105,10 +109,12 @@ def _compatibility(project: Project, lock: Lock) -> Section:
 
 def _compared_versions(project: Project, lock: Lock) -> Iterator[dict[str, Any]]:
     """Compare each unreleased version with all before it. Without a lock, only a type's last counts as unreleased."""
-    catalog, released = project.catalog, lock.kinds()
+    catalog = project.catalog
+    released = lock.kinds()
     for new in catalog:
         versions = catalog.versions(new.type)
-        if new in released if released else new != versions[-1]:
+        is_released = new in released if released else new != versions[-1]
+        if is_released:
             continue
         for old in versions[: versions.index(new)]:
             verdict = compatibility(catalog[old], catalog[new])

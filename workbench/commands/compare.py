@@ -40,12 +40,14 @@ def compare(
     """Replay the chosen streams with the working tree and with `base`, and write what changed to `changes`."""
     moment = parse_until(until)
     found = compare_with(project, base, selection, pool, changes, show_values, moment)
-    changed, (before, after) = found.changed, (it.calls for it in found.stats)
+    changed = found.changed
+    before, after = (stats.calls for stats in found.stats)
     changed.findings.extend(found.in_base)
     calls = [[stub, before[stub], after[stub], after[stub] - before[stub]] for stub in sorted(before | after)]
     changed.tables.append(Table("Calls answered by stubs", ["stub", *SIDES, "difference"], calls))
     if not changed.counts["states_compared"] and not after and not changed.findings:
         changed.findings.add(NOTHING_CHECKED, "Neither version has a projection with a state.")
+
     states = f"{changed.counts['states_different']:,} of {counted(changed.counts['states_compared'], 'state')}"
     summary = Verdict(f"{states} changed against {base}, over {extent(found.stats[1])}.", partly(selection))
     summary.add(up_to(moment), read_models_in_part(project, selection, found.stats[1]))
@@ -57,7 +59,7 @@ class Compared(NamedTuple):
 
     read: Section
     changed: Section
-    in_base: list[Finding]  # what went wrong there
+    in_base: list[Finding]  # what went wrong in the base's replay
     set_aside: set[str]  # streams that either side could not replay
     stats: tuple[ReplayStats, ReplayStats]  # of each side
 
@@ -78,28 +80,34 @@ def compare_with(
         old = stack.enter_context(base_of(project.config, base))
         workers = stack.enter_context(pool.start(project, seed=1))
         old_workers = stack.enter_context(pool.start(old.project, seed=1, path=old.path, cwd=old.project.config.root))
-        source, comparison = stack.enter_context(project.open_store()), stack.enter_context(Comparison(project))
+        source = stack.enter_context(project.open_store())
+        comparison = stack.enter_context(Comparison(project))
         try:
             old_keyed, old_texts = old_workers.submit(_describe, (old.top, old.instead_of)).result()
         except WorkbenchError as error:
             raise WorkbenchError(f"The base, {base}, cannot be replayed. {error}") from None
+
         go_back(source, until)
         replay = Replay(observers=(States, Calls, SetAside), show_values=show_values)
         keyed = {projection.name for projection in project.projections if projection.key}
         ours = Route(workers, source, selection, replay, keyed=bool(keyed))
         theirs = Route(old_workers, source, selection, replay, keyed=bool(old_keyed), ranges=ours.ranges)
         set_aside = _replay(ours, "left", SIDES[1], comparison) | _replay(theirs, "right", SIDES[0], comparison)
+
         read = accounting(project, source, selection, ours.stats)
         examples = ExampleBuilder(Reader(project, source), show_values)
         examples.redactor.own_texts |= old_texts
         sides = Producer(old_workers, theirs.store), Producer(workers, ours.store)
         changed = state_changes(examples, TwoReplays(comparison, *sides, keyed | old_keyed, set_aside), changes)
         changed.findings.extend([*ours.stats.findings, *missing_evidence(project, source, selection, ours.stats)])
-    in_base = []
-    for each in theirs.stats.findings:
-        where = f"In the base, at {each.file}:{each.line}" if each.file else "In the base"
-        in_base.append(replace(each, message=f"{where}: {each.message}", file=None, line=None))
+    in_base = [_as_of_the_base(finding) for finding in theirs.stats.findings]
     return Compared(read, changed, in_base, set_aside, (theirs.stats, ours.stats))
+
+
+def _as_of_the_base(finding: Finding) -> Finding:
+    """The base's checkout is gone when the report is read, so the finding's place moves into its message."""
+    where = f"In the base, at {finding.file}:{finding.line}" if finding.file else "In the base"
+    return replace(finding, message=f"{where}: {finding.message}", file=None, line=None)
 
 
 def _replay(route: Route, side: Side, label: str, comparison: Comparison) -> set[str]:

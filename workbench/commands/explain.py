@@ -89,7 +89,9 @@ def _history(project: Project, done: Replayed, stream_id: str) -> Section:
     partition = done.source.partition(Selection(streams=(stream_id,)))
     loop = Loop(Reader(project, done.source), partition, projections=projections)
     loop.is_experiment = True  # the first replay has shown the findings, and what was printed
-    differences = [each for each in done.check.differences() if each.digest not in done.oracles.accepted]
+    differences = [
+        difference for difference in done.check.differences() if difference.digest not in done.oracles.accepted
+    ]
     history = _History(loop, stream_id, differences)
 
     if all(finding.code != WORKER_DIED.name for finding in done.findings):  # or it would end this process too
@@ -181,9 +183,10 @@ class _History(Observer[Section]):
         return Section(tables=[Table("History", ["", ""], rows)], notes=list(self._notes()))
 
     def _notes(self) -> Iterator[str]:
-        for each in self._differences:
-            if each.sequence is not None:
-                yield f"{each.projection} first diverges from the store's snapshots at sequence {each.sequence}."
+        for difference in self._differences:
+            sequence = difference.sequence
+            if sequence is not None:
+                yield f"{difference.projection} first diverges from the store's snapshots at sequence {sequence}."
         for (name, path), (agreed, row) in self._turns.items():
             field = f"In {name}, {self.redactor.path(path, self._origin(name)) or 'the state'}"
             if agreed:

@@ -19,20 +19,21 @@ _ID_KEYS = {"stream_id", "stream", "key", "streams", "last_stream", "streams_dif
 def personal_among(
     project: Project, names: Collection[str], workers: int | None = None, search: bool = True
 ) -> set[str]:
-    """Return those ids or keys that hold a personal value of any event. If the store cannot be read, that is all."""
+    """Return those ids or keys that hold a personal value of any event. If the store cannot be read, return all."""
     from workbench.privacy.marks import marks_of
     from workbench.privacy.naming import personal_names
     from workbench.replay.personal_ids import PersonalIds
     from workbench.replay.route import scan
     from workbench.workers.options import PoolOptions
 
-    found, observer = set(personal_names(names, ())), partial(PersonalIds, names=frozenset(names))
+    found = set(personal_names(names, ()))
+    observer = partial(PersonalIds, names=frozenset(names))
     if len(found) == len(names) or not search or not marks_of(project).any_personal:
         return found
     try:
         with project.open_store() as source:
             results = scan(project, source, PoolOptions(workers), observer, "Looking for personal ids", exact=False)
-            return found.union(*(it.of(PersonalIds) for it in results))
+            return found.union(*(result.of(PersonalIds) for result in results))
     except WorkbenchError:
         return set(names)
 
@@ -76,7 +77,7 @@ def with_aliases(project: Project, report: Report, personal: Collection[str]) ->
     return replace(
         report,
         summary=hide(report.summary),
-        findings=Findings.join(replace(it, examples=hide(it.examples)) for it in report.findings),
+        findings=Findings.join(replace(finding, examples=hide(finding.examples)) for finding in report.findings),
         tables=[replace(table, rows=hide(table.rows)) for table in report.tables],
         notes=hide(report.notes),
         details=hide(report.details),

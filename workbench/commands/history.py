@@ -27,6 +27,7 @@ def history(
     """List the store's records. The exports are of the latest migration, or of the one with this number."""
     if is_log_file(project.config.required_store()) and not (export or map_file):
         return Report("history", "A log file is never rewritten, so it has no history.", details={"history": []})
+
     notes = []
     with open_on_record(project.config) as on_record:
         records = on_record.history.records()
@@ -35,6 +36,7 @@ def history(
                 record = _to_export(on_record.history, number)
                 write(on_record.as_of(record), record, file)
                 notes.append(f"Migration {record.number} is exported to {file}.")
+
     verdict = Verdict(f"{counted(len(records), 'change')} on record for {on_record.db.shown}.")
     tables = [_table(record) for record in records]
     listed = [_without_bookkeeping(record) for record in records]
@@ -56,7 +58,7 @@ def _to_export(history: History, number: int | None) -> Record:
 
 
 def _without_bookkeeping(record: Record) -> Any:
-    """What only a rollback or a repair needs may name streams."""
+    """Leave out the details that only a rollback or a repair needs, since those may name streams."""
     details = {key: value for key, value in record.details.items() if key not in ("layout", "tables", "kept")}
     return msgspec.to_builtins(msgspec.structs.replace(record, details=details))
 

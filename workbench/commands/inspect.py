@@ -9,50 +9,75 @@ from workbench.events import BY_SHAPE, Kind, Row
 from workbench.inspection.census import Census, KindCensus, Variant
 from workbench.inspection.counting import take_census
 from workbench.inspection.pasting import as_toml
-from workbench.inspection.proposal import open_or_guess
+from workbench.inspection.proposal import Proposal, open_or_guess
 from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.results.findings import Fault, Findings, counted
 from workbench.results.report import Report, Section, Table, Verdict
+from workbench.stores.source import Source
 from workbench.upcasting.kinds import stored_kind
 from workbench.workers.options import DEFAULT_POOL, PoolOptions
 
-SHAPES_SHOWN, FIELDS_SHOWN = 6, 8
+SHAPES_SHOWN = 6
+FIELDS_SHOWN = 8
 
 
 def inspect(project: Project, table: str | None = None, pool: PoolOptions = DEFAULT_POOL) -> Report:
     """Take a census of the store. `table` chooses one of several event tables."""
     with open_or_guess(project, table) as (store, proposal):
         census = take_census(project, store, pool, find_personal=True)
+    stored = _stored(store, census)
+    advice = _advice(project, census, proposal)
+
+    counts = stored.counts
+    extent = f"{counted(counts['events_read'], 'event')} in {counted(counts['streams'], 'stream')}"
+    summary = f"{extent}, of {counted(counts['types'], 'type')}, read with {_layout_used(project, store, proposal)}."
+    upcasting = Section()
+    if project.catalog:
+        upcasting = _upcasting(project, census)
+        summary += f" {upcasting.counts['events_to_upcast']:,} still need upcasting."
+
+    outlines = {key: kind_census.outline for key, kind_census in census.events.items()}
+    personal = _personal(census.suspects.found(marks_of(project), outlines))
+    return Report.of("inspect", Verdict(summary, unread_schemas(project)), stored, upcasting, personal, advice)
+
+
+def _stored(store: Source, census: Census) -> Section:
     keys = sorted(census.events, key=_order)
     kinds = [(_name(*key), census.events[key]) for key in keys]
     counts = {"events_read": 0, "streams": 0, **+census.counts, "kinds": len(kinds)}
     counts |= {"types": len({type for type, _ in keys}), "snapshots": census.snapshots.total()}
     if not kinds:
         census.findings.add(NOTHING_CHECKED, f"There are no events in {store.shown}.")
+
     details = {"layout": store.layout.name, "table": store.layout.table, "timeline": _timeline(kinds)}
     details["kinds"] = [_details(*key, census.events[key]) for key in keys]
     tables = [_kinds(kinds), _shapes(kinds), _snapshots(census)]
-    stored = Section(counts=counts, findings=census.findings, tables=tables, details=details)
-    advice, layout = Section(notes=_notes(project, census)), f"the {store.layout.name} layout"
-    if proposal.keys() - {"table"}:
-        layout, advice.details["proposed_layout"] = "a guessed layout", proposal
+    return Section(counts=counts, findings=census.findings, tables=tables, details=details)
+
+
+def _is_guess(proposal: Proposal) -> bool:
+    return bool(proposal.keys() - {"table"})
+
+
+def _advice(project: Project, census: Census, proposal: Proposal) -> Section:
+    advice = Section(notes=_notes(project, census))
+    if _is_guess(proposal):
+        advice.details["proposed_layout"] = proposal
         guess = "The store was read with this guess. Check it and put it in workbench.toml, as `wb init` does:"
         advice.notes.append(f"{guess}\n[layout]\n{as_toml(proposal).rstrip()}")
-    elif store.layout_set_aside:
-        layout = "the default layout, since [layout] does not fit this store"
-    elif project.config.layout.given and store.layout.name == "default":
-        layout = "its [layout]"
-    extent = f"{counted(counts['events_read'], 'event')} in {counted(counts['streams'], 'stream')}"
-    summary, upcasting = f"{extent}, of {counted(counts['types'], 'type')}, read with {layout}.", Section()
-    if project.catalog:
-        upcasting = _upcasting(project, census)
-        summary += f" {upcasting.counts['events_to_upcast']:,} still need upcasting."
-    suspects = census.suspects.found(marks_of(project), {key: it.outline for key, it in census.events.items()})
-    return Report.of(
-        "inspect", Verdict(summary, unread_schemas(project)), stored, upcasting, _personal(suspects), advice
-    )
+    return advice
+
+
+def _layout_used(project: Project, store: Source, proposal: Proposal) -> str:
+    if _is_guess(proposal):
+        return "a guessed layout"
+    if store.layout_set_aside:
+        return "the default layout, since [layout] does not fit this store"
+    if project.config.layout.given and store.layout.name == "default":
+        return "its [layout]"
+    return f"the {store.layout.name} layout"
 
 
 def _personal(rows: list[list[Any]]) -> Section:
@@ -61,7 +86,7 @@ def _personal(rows: list[list[Any]]) -> Section:
         counts={"fields_looking_personal": len(rows)},
         tables=[Table("Looks personal, and is not marked", ["kind", "field", "by", "events"], rows)],
         notes=[note] if rows else [],
-        details={"looks_personal": [dict(zip(("kind", "path", "by", "count"), it, strict=True)) for it in rows]},
+        details={"looks_personal": [dict(zip(("kind", "path", "by", "count"), row, strict=True)) for row in rows]},
     )
 
 
@@ -81,28 +106,49 @@ def _day(moment: datetime | None) -> str:
 
 
 def _kinds(kinds: list[tuple[str, KindCensus]]) -> Table:
-    rows = [[name, it.span.count, it.bytes, _day(it.span.first), _day(it.span.last)] for name, it in kinds]
+    rows = []
+    for name, kind_census in kinds:
+        span = kind_census.span
+        rows.append([name, span.count, kind_census.bytes, _day(span.first), _day(span.last)])
     return Table("Stored events (dates in UTC)", ["kind", "events", "bytes", "first", "last written"], rows)
 
 
 def _shapes(kinds: list[tuple[str, KindCensus]]) -> Table:
-    rows: list[list[Any]] = []
-    for name, kind_census in kinds:
-        if len(shapes := kind_census.shapes()) < 2:
-            continue
-        shown = sorted(shapes, key=lambda shape: -shape.span.count)[:SHAPES_SHOWN]
-        common = frozenset.intersection(*(shape.paths for shape in shapes))
-        rows += [[name, it.span.count, _day(it.span.last), _own_fields(it, common)] for it in shapes if it in shown]
-        if others := sum(it.span.count for it in shapes if it not in shown) + kind_census.varied.count:
-            rows.append([name, others, "", "(other shapes)"])
+    rows = [row for name, kind_census in kinds for row in _shape_rows(name, kind_census)]
     return Table("Several shapes under one version", ["kind", "events", "last written", "fields not in all"], rows)
+
+
+def _shape_rows(name: str, kind_census: KindCensus) -> list[list[Any]]:
+    """List a kind's most frequent shapes, if it has several, and one row for all the others."""
+    shapes = kind_census.shapes()
+    if len(shapes) < 2:
+        return []
+    shown = sorted(shapes, key=lambda shape: -shape.span.count)[:SHAPES_SHOWN]
+    common = frozenset.intersection(*(shape.paths for shape in shapes))
+
+    rows = []
+    others = kind_census.varied.count
+    for shape in shapes:
+        if shape in shown:
+            rows.append([name, shape.span.count, _day(shape.span.last), _own_fields(shape, common)])
+        else:
+            others += shape.span.count
+    if others:
+        rows.append([name, others, "", "(other shapes)"])
+    return rows
 
 
 def _own_fields(shape: Variant, common: frozenset[str]) -> str:
     own = shape.paths - common
-    leaves = sorted(path for path in own if not any(it.startswith((f"{path}.", f"{path}[", f"{path} ")) for it in own))
-    more = [f"and {len(leaves) - FIELDS_SHOWN} more"] if len(leaves) > FIELDS_SHOWN else []
-    return ", ".join([*leaves[:FIELDS_SHOWN], *more]) or "(none)"
+    leaves = sorted(path for path in own if not _has_children(path, own))
+    shown = leaves[:FIELDS_SHOWN]
+    if len(leaves) > FIELDS_SHOWN:
+        shown.append(f"and {len(leaves) - FIELDS_SHOWN} more")
+    return ", ".join(shown) or "(none)"
+
+
+def _has_children(path: str, paths: frozenset[str]) -> bool:
+    return any(other.startswith((f"{path}.", f"{path}[", f"{path} ")) for other in paths)
 
 
 def _snapshots(census: Census) -> Table:
@@ -124,30 +170,45 @@ def _timeline(kinds: list[tuple[str, KindCensus]]) -> list[dict[str, Any]]:
 
 
 def _upcasting(project: Project, census: Census) -> Section:
-    chain, stored = project.chain, Counter[Kind]()
-    section, certain = Section(findings=Findings(chain.faults())), not census.counts["events_unreadable"]
-    for (type, version), kind_census in census.events.items():
-        try:
-            if version == BY_SHAPE and project.catalog.versions(type):
-                certain = False
-            elif kind := stored_kind(project.catalog, type, version):
-                stored[kind] += kind_census.span.count
-        except Fault as fault:
-            section.findings.add(fault.code, fault.message, count=kind_census.span.count)
+    chain = project.chain
+    section = Section(findings=Findings(chain.faults()))
+    stored, has_unknown_versions = _count_by_kind(project, census, section.findings)
     old = {kind: count for kind, count in sorted(stored.items()) if kind in chain.leaving}
     section.counts["events_to_upcast"] = sum(old.values())
     rows = [[str(kind), count, chain.outcome(kind)] for kind, count in old.items()]
     section.tables.append(Table("Still to upcast", ["kind", "events", "outcome"], rows))
-    if not certain:
+    if has_unknown_versions or census.counts["events_unreadable"]:
         section.notes.append("Unused steps are not listed, since the version of some events could not be told.")
         return section
+
+    unused = _unused_steps(project, census, list(old))
+    section.counts["steps_unused"] = len(unused.rows)
+    section.tables.append(unused)
+    return section
+
+
+def _count_by_kind(project: Project, census: Census, findings: Findings) -> tuple[Counter[Kind], bool]:
+    """Count the stored events of each kind, and tell whether some have a shape that names no version."""
+    stored = Counter[Kind]()
+    has_unknown_versions = False
+    for (type, version), kind_census in census.events.items():
+        try:
+            if version == BY_SHAPE and project.catalog.versions(type):
+                has_unknown_versions = True
+            elif kind := stored_kind(project.catalog, type, version):
+                stored[kind] += kind_census.span.count
+        except Fault as fault:
+            findings.add(fault.code, fault.message, count=kind_census.span.count)
+    return stored, has_unknown_versions
+
+
+def _unused_steps(project: Project, census: Census, old: list[Kind]) -> Table:
+    chain = project.chain
     # A snapshot's version may be told by its shape, so the steps of its whole type stay.
     snapshots = [kind for type, _ in census.snapshots for kind in project.catalog.versions(type)]
     needed = {step for kind in [*old, *snapshots] for step in chain.steps_from(kind)}
-    unused = [[step.name, str(step.place)] for step in chain.steps if step not in needed]
-    section.counts["steps_unused"] = len(unused)
-    section.tables.append(Table("Steps that no stored event needs", ["step", "at"], unused))
-    return section
+    rows = [[step.name, str(step.place)] for step in chain.steps if step not in needed]
+    return Table("Steps that no stored event needs", ["step", "at"], rows)
 
 
 def _notes(project: Project, census: Census) -> list[str]:

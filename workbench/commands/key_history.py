@@ -81,7 +81,7 @@ def only_in_production(project: Project, source: Source, name: str, against: Pat
             continue
         answers = OracleReader(project, source, oracle).answers()
         for projection, key, state in [answer for answer in answers if _is_named(answer[1], name, examples)]:
-            is_keyed = any(each.key for each in project.projections if each.name == projection)
+            is_keyed = any(declared.key for declared in project.projections if declared.name == projection)
             origins = examples.origin_of(projection, key, is_keyed), None
             found = [FieldDiff((), ABSENT, as_json(state))]
             section = Section()

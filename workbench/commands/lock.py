@@ -21,11 +21,13 @@ def lock(project: Project, retire: Sequence[str] = (), widen: Sequence[str] = ()
     """Add the unreleased schemas and steps to the lock. Nothing is written unless every check passes."""
     locked = read_lock(project.config.root)
     if widen:
-        return _widen(project, locked, [Kind.parse(it) for it in widen])
+        return _widen(project, locked, [Kind.parse(name) for name in widen])
+
     retirement = retire_kinds(project, locked, retire)
     results = check_steps(project, runnable_steps(project), USUAL_EFFORT, locked)
     if findings := findings_of(check_structure(project, locked) + results.all_failures):
         raise Refusal(findings)
+
     schemas = _unreleased_schemas(project, locked)
     steps = _unreleased_steps(project, locked, results.checks)
     counts = {"schemas_added": len(schemas), "steps_added": len(steps), "retired": len(retirement.retired)}
@@ -76,15 +78,18 @@ def _retirement_notes(project: Project, retirement: Retirement) -> list[str]:
 
 def _widen(project: Project, locked: Lock, kinds: list[Kind]) -> Report:
     """Take changed schemas, or models, for which all that was released stays valid."""
-    released, widened = locked.kinds(), {}
+    released = locked.kinds()
+    widened = {}
     for kind in kinds:
         if kind not in released or kind not in project.catalog:
             raise WorkbenchError(f"{kind} is not released, so it can simply be changed.")
-        model, written = project.models.get(kind), project.catalog[kind]
+        model = project.models.get(kind)
+        written = project.catalog[kind]
         widened[kind] = new = Schema(model.schema) if model else written
         for old, now in ((released_schema(released[kind].meaning), Schema(normalize(new))), (written, new)):
             if why_not := why_not_wider(old, now):
                 refuse([Fault(CHANGED_SCHEMA, f"{kind} cannot be widened so: {why_not}.", written.place)])
+
     for kind, new in widened.items():
         released[kind].meaning = normalize(new)
         if model := project.models.get(kind):

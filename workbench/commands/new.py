@@ -46,35 +46,62 @@ def new(project: Project, type: str | None = None) -> Report:
     """Write what changed models need, and the missing steps. A named type that needs neither gets a version."""
     if project.program_steps and (drafts := drafts_for_program(project, type)):
         return write_drafts(project, drafts)
+
     lock = read_lock(project.config.root)
     changes = _model_changes(project, type, lock)
     catalog = _catalog_with(project, changes)
     _refuse_broken_chain(project, catalog)
     vanished = [kind for kind in vanished_kinds(project) if _is_asked_for(kind, type)]
-    lacks_step = bool(vanished or _gaps(project, catalog, type))
-    if type and not lacks_step and all(change.action == "complete" for change in changes):
-        versions = catalog.versions(type)
-        if not versions:
+
+    if type and not vanished and _is_up_to_date(project, catalog, type, changes):
+        current = _current_version(project, catalog, type)
+        if current is None:
             return _first_version(project, type)
-        if step := project.chain.leaving.get(versions[-1]):
-            raise WorkbenchError(f"{type} is no longer current ({step.name}), so it takes no new version.")
-        if versions[-1] not in project.models:
-            return _next_version(project, versions[-1])
-        changes.append(next_version_of(project, versions[-1]))
+        if current not in project.models:
+            return _next_version(project, current)
+        changes.append(next_version_of(project, current))
+    return _draft_and_write(project, type, changes, vanished, lock)
+
+
+def _is_up_to_date(project: Project, catalog: Catalog, type: str, changes: list[ModelChange]) -> bool:
+    """Tell whether a type lacks no step, and none of its classes has changed."""
+    return not _gaps(project, catalog, type) and all(change.action == "complete" for change in changes)
+
+
+def _current_version(project: Project, catalog: Catalog, type: str) -> Kind | None:
+    """Return None for a type without a schema. Raises for a type that a step has replaced."""
+    versions = catalog.versions(type)
+    if not versions:
+        return None
+    if step := project.chain.leaving.get(versions[-1]):
+        raise WorkbenchError(f"{type} is no longer current ({step.name}), so it takes no new version.")
+    return versions[-1]
+
+
+def _draft_and_write(
+    project: Project, type: str | None, changes: list[ModelChange], vanished: list[Kind], lock: Lock
+) -> Report:
     new_types = _new_types(project, lock)
     catalog = _catalog_with(project, [*new_types, *changes])
-    gaps = _gaps(project, catalog, type)
     planned = {change.kind for change in changes}
-    for old, kind in gaps:
-        if kind in planned:
-            _refuse_same_shape(project, catalog, old, kind)
-    steps = [_draft(project, catalog, old, kind, lock) for old, kind in gaps]
+    steps = _draft_for_gaps(project, catalog, type, planned, lock)
     steps += [_draft_for_vanished(project, catalog, old, lock) for old in vanished]
+
     split_off = {kind for step in steps for kind in step.code.targets} - planned
-    changes += [change for change in new_types if change.kind in split_off]
+    changes = changes + [change for change in new_types if change.kind in split_off]
     if not changes and not steps:
         return _nothing_to_do(project)
     return _write(project, changes, steps, lock)
+
+
+def _draft_for_gaps(
+    project: Project, catalog: Catalog, type: str | None, planned: set[Kind], lock: Lock
+) -> list[DraftedStep]:
+    gaps = _gaps(project, catalog, type)
+    for old, kind in gaps:
+        if kind in planned:
+            _refuse_same_shape(project, catalog, old, kind)
+    return [_draft(project, catalog, old, kind, lock) for old, kind in gaps]
 
 
 def _model_changes(project: Project, type: str | None, lock: Lock) -> list[ModelChange]:
@@ -104,7 +131,7 @@ def _refuse_broken_chain(project: Project, catalog: Catalog) -> None:
 
 
 def _gaps(project: Project, catalog: Catalog, type: str | None) -> list[tuple[Kind, Kind]]:
-    """Each version that no step leaves, with the next one."""
+    """List each version that no step leaves, with the next version."""
     return [
         (old, kind)
         for old, kind in pairwise(catalog)
@@ -162,23 +189,38 @@ def _write(project: Project, changes: list[ModelChange], steps: list[DraftedStep
     released = lock.kinds()
     widened = [change for change in changes if change.action in ("widen", "complete") and change.kind in released]
     _refuse_edited_releases(project, widened, lock)
-    # First, while the lines are where they were found: the steps may be in the same module.
+
+    # The edits come first, while their lines are where they were found: a step may be written to the same module.
     apply_edits([edit for change in changes for edit in change.edits])
     schema_files = [_shown(write_document(project, change.kind, change.document)) for change in changes]
     step_files = list(dict.fromkeys(_shown(write_step(project.config, step.code)) for step in steps))
+    has_changed_lock = _widen_in_lock(project, widened, lock)
+
+    summary = _what_was_written(schema_files, step_files, has_changed_lock)
+    questions = sum(len(step.questions) for step in steps)
+    notes = _notes(project, changes, steps, questions)
+    return Report("new", summary, {"todo": questions}, notes=notes, details={"files": [*schema_files, *step_files]})
+
+
+def _what_was_written(schema_files: list[str], step_files: list[str], has_changed_lock: bool) -> str:
     sentences = []
     if schema_files:
         sentences.append(f"Wrote {', '.join(schema_files)}.")
     if step_files:
         sentences.append(f"Drafted {', '.join(step_files)}.")
-    if _widen_in_lock(project, widened, lock):
+    if has_changed_lock:
         sentences.append(f"Commit {NAME} too.")
-    notes = [note for change in changes for note in _notes_on_change(project, change)]
-    notes += [note for step in steps for note in _notes_on_step(step)]
-    questions = sum(len(step.questions) for step in steps)
+    return " ".join(sentences)
+
+
+def _notes(project: Project, changes: list[ModelChange], steps: list[DraftedStep], questions: int) -> list[str]:
+    notes = []
+    for change in changes:
+        notes += _notes_on_change(project, change)
+    for step in steps:
+        notes += _notes_on_step(step)
     notes.append("Next: fill in each TODO, and run `wb check`." if questions else "Next: `wb check`.")
-    details = {"files": [*schema_files, *step_files]}
-    return Report("new", " ".join(sentences), {"todo": questions}, notes=notes, details=details)
+    return notes
 
 
 def _refuse_edited_releases(project: Project, widened: list[ModelChange], lock: Lock) -> None:
@@ -189,7 +231,7 @@ def _refuse_edited_releases(project: Project, widened: list[ModelChange], lock: 
 
 
 def _widen_in_lock(project: Project, widened: list[ModelChange], lock: Lock) -> bool:
-    """Returns whether the lock has changed."""
+    """Record the widened schemas in the lock, and return whether the lock has changed."""
     released = lock.kinds()
     meanings = {change.kind: normalize(Schema(change.document)) for change in widened}
     if all(released[kind].meaning == meaning for kind, meaning in meanings.items()):
@@ -242,12 +284,16 @@ def _check_new_name(project: Project, type: str) -> None:
         raise WorkbenchError(f"Name the type without a version: `wb new {type.rpartition('.v')[0]}`.")
     if not type.strip() or type != type.strip() or not type.isprintable() or type.startswith((".", "/")):
         raise WorkbenchError(f"{type!r} cannot be the name of a type.")
-    # A typing error must not start a new type. `Paid` beside `Unpaid` is far enough.
-    known = [kind.type for kind in (*project.catalog, *project.models)]
-    nearest = [name for name in known if re.split("[.:/]", name)[-1] == type] or get_close_matches(type, known, 1, 0.9)
-    nearest += [kind.type for kind, model in project.models.items() if model.cls.__name__ == type]
-    if nearest:
+    if nearest := _similar_types(project, type):
         raise WorkbenchError(f"{type} has no schema. Did you mean '{nearest[0]}'? If not, create its v1.json by hand.")
+
+
+def _similar_types(project: Project, type: str) -> list[str]:
+    """A typing error must not start a new type. `Paid` beside `Unpaid` is far enough."""
+    known = [kind.type for kind in (*project.catalog, *project.models)]
+    same_last_part = [name for name in known if re.split("[.:/]", name)[-1] == type]
+    by_class_name = [kind.type for kind, model in project.models.items() if model.cls.__name__ == type]
+    return (same_last_part or get_close_matches(type, known, n=1, cutoff=0.9)) + by_class_name
 
 
 def _next_version(project: Project, old: Kind) -> Report:
@@ -278,7 +324,9 @@ def _with_own_version(text: str, document: object, old: str, new: str) -> str:
     for name in (own.get("$id"), own.get("id")):
         if isinstance(name, str):
             text = text.replace(name, re.sub(rf"^(.*(?<![\d.])){re.escape(old)}(?!\d)", rf"\g<1>{new}", name), 1)
-    return re.sub(rf'("version"\s*:\s*"){re.escape(old)}"', rf'\g<1>{new}"', text, count=1) if "self" in own else text
+    if "self" in own:
+        text = re.sub(rf'("version"\s*:\s*"){re.escape(old)}"', rf'\g<1>{new}"', text, count=1)
+    return text
 
 
 def _shown(file: Path) -> str:

@@ -3,6 +3,7 @@
 from workbench.migration.preflight.catalog import counter_of
 from workbench.migration.preflight.checks import Preflight
 from workbench.migration.preflight.obstacles import NeedsSql, Obstacle, lines_to_paste
+from workbench.results.findings import Fault
 from workbench.results.report import Section, Table, Verdict
 from workbench.stores.source import Source
 
@@ -12,27 +13,38 @@ def preflight_section(store: Source, found: Preflight) -> Section:
     section = Section(verdict=Verdict(*found.caveats), counts=dict(found.counts))
     obstacles = list({fault.message: fault for fault in found.faults if isinstance(fault, Obstacle)}.values())
     lines = lines_to_paste(store.layout, obstacles)
-    statements = list(dict.fromkeys(fault.sql for fault in found.faults if isinstance(fault, NeedsSql)))
-
     for fault in {fault.message: fault for fault in found.faults}.values():
-        message = fault.message
-        if isinstance(fault, Obstacle) and len(obstacles) == 1:
-            message += f" {fault.condition}, put `{lines[0]}` under [layout]."
-        elif isinstance(fault, Obstacle):
-            message += f" {fault.condition}, keep it in `{fault.key}` below."
-        section.findings.add(fault.code, message)
+        section.findings.add(fault.code, _with_answer(fault, obstacles, lines))
 
     if lines:
         section.details["paste"] = "\n".join(lines)
     if len(obstacles) > 1:
         section.warnings.append(_block("Put this under [layout], in the place of any lines with these keys:", lines))
-    if statements:
-        section.details["sql"] = [each for sql in statements for each in sql.split("//\n")]
-        script = ["DELIMITER //", *(f"{statement}//" for statement in section.details["sql"]), "DELIMITER ;"]
-        section.warnings.append(_block("Run this as the table's owner. The trigger then fires for all but wb:", script))
-    if not found.faults and (moved := [f"{n:,} {name.replace('_', ' ')}" for name, n in found.counts.items()]):
-        section.notes.append(f"Along with the events: {', '.join(moved)}.")
+    _add_sql(section, found.faults)
+    if found.counts and not found.faults:
+        moved = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in found.counts.items())
+        section.notes.append(f"Along with the events: {moved}.")
     return section
+
+
+def _with_answer(fault: Fault, obstacles: list[Obstacle], lines: list[str]) -> str:
+    """Return a refusal's message, with the line of [layout] that answers it, if there is one."""
+    if not isinstance(fault, Obstacle):
+        return fault.message
+    if len(obstacles) == 1:
+        return f"{fault.message} {fault.condition}, put `{lines[0]}` under [layout]."
+    return f"{fault.message} {fault.condition}, keep it in `{fault.key}` below."
+
+
+def _add_sql(section: Section, faults: list[Fault]) -> None:
+    """Add one script for all the refusals that are answered in the database."""
+    scripts = dict.fromkeys(fault.sql for fault in faults if isinstance(fault, NeedsSql))
+    if not scripts:
+        return
+    statements = [statement for sql in scripts for statement in sql.split("//\n")]
+    section.details["sql"] = statements
+    script = ["DELIMITER //", *(f"{statement}//" for statement in statements), "DELIMITER ;"]
+    section.warnings.append(_block("Run this as the table's owner. The trigger then fires for all but wb:", script))
 
 
 def _block(heading: str, lines: list[str]) -> str:

@@ -1,6 +1,7 @@
 """What a migration would change, for the report of `wb migrate`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from workbench.results.shown import Shown
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.registry import dialect_for
+from workbench.upcasting.chain import Chain, Scope
 from workbench.upcasting.steps import Step
 
 _SAMPLES_ALWAYS_SHOWN = 4
@@ -52,7 +54,8 @@ def preview(rehearsal: Rehearsal, dry_run: bool) -> Section:
 
 def _on_renumbering(store: Source) -> Iterator[str]:
     suspended = Triggers.of(store, Write.to_events(store, renumbers=True), renumbers=True).suspended
-    if names := ", ".join(dict.fromkeys(trigger.name for trigger in suspended if "INSERT" in trigger.events)):
+    names = ", ".join(dict.fromkeys(trigger.name for trigger in suspended if "INSERT" in trigger.events))
+    if names:
         yield f"Renumbered rows are not new events, so these insert triggers do not see them: {names}."
     if store.db.hides_foreign_keys:
         yield "Foreign keys from databases that this role cannot see were not checked. Mend those from --map."
@@ -89,7 +92,7 @@ def _samples(rehearsal: Rehearsal) -> Iterator[list[str]]:
     covered = {str(kind) for step in steps for kind in step.sources}
     for kind, (stream_id, before, after) in sorted(rehearsal.outcome.facts.samples.items()):
         if kind not in covered:
-            yield [stream_id, _event(kind, before), "\n".join(_event(*each) for each in after)]
+            yield [stream_id, _event(kind, before), "\n".join(_event(*new) for new in after)]
 
 
 def _sample(step: Step, hop: StoredHop, redactor: Redactor) -> list[str]:
@@ -107,13 +110,13 @@ def _event(kind: str, payload: Shown) -> str:
 
 def ahead_of_readers(rehearsal: Rehearsal) -> Iterator[Fault]:
     """Refuse to write a kind that no stored event has yet, since the running code may not read it."""
-    for kind in sorted(_signs(rehearsal)[0]):
+    for kind in sorted(_deployment_signs(rehearsal).unseen):
         yield Fault(AHEAD_OF_READERS, f"No stored event is a {kind} yet, so the deployed code may not read it.")
 
 
 def readiness(rehearsal: Rehearsal) -> Section:
     """Warn where the deployed code does not seem ready for a migration."""
-    unseen, behind = _signs(rehearsal)
+    unseen, behind = _deployment_signs(rehearsal)
     signs = []
     if unseen:
         signs.append(f"The application has not written {', '.join(map(str, sorted(unseen)))} yet.")
@@ -123,24 +126,40 @@ def readiness(rehearsal: Rehearsal) -> Section:
     return Section(warnings=[" ".join([*signs, advice])] if signs else [])
 
 
-def _signs(rehearsal: Rehearsal) -> tuple[set[Kind], set[Kind]]:
-    """Return the new kinds that were never written, and the old ones that were written after their new ones."""
+class _DeploymentSigns(NamedTuple):
+    """What the log shows of the code that is deployed."""
+
+    unseen: set[Kind]  # new kinds that were never written
+    behind: set[Kind]  # old kinds that were written after their new ones
+
+
+def _deployment_signs(rehearsal: Rehearsal) -> _DeploymentSigns:
     chain = rehearsal.project.chain
     census = rehearsal.touched.census
-    unseen: set[Kind] = set()
-    behind: set[Kind] = set()
+    signs = _DeploymentSigns(set(), set())
     if not census or not isinstance(rehearsal.rewrite, Upcasting):
-        return unseen, behind
+        return signs
 
-    scope = rehearsal.rewrite.scope
-    latest = {Kind(*kind): at for kind, at in census.latest.items() if chain.catalog.versions(kind[0])}
-    for kind, at in latest.items():
-        steps = chain.steps_from(kind, scope) if chain.outcome(kind, scope) != "unchanged" else []
-        targets = {target for step in steps for target in step.targets if chain.leaving.get(target) not in steps}
-        for target in targets:
-            if not any(target.family == seen.family and not seen < target for seen in latest):
-                unseen.add(target)
+    latest = {Kind(*kind): position for kind, position in census.latest.items() if chain.catalog.versions(kind[0])}
+    for kind, position in latest.items():
+        targets = _final_targets(chain, kind, rehearsal.rewrite.scope)
+        signs.unseen.update(_never_written(targets, latest))
         written = [latest[target] for target in targets if target in latest]
-        if written and at > max(written):
-            behind.add(kind)
-    return unseen, behind
+        if written and position > max(written):
+            signs.behind.add(kind)
+    return signs
+
+
+def _final_targets(chain: Chain, kind: Kind, scope: Scope | None) -> set[Kind]:
+    """Return the kinds that a migration would write in place of a stored one."""
+    if chain.outcome(kind, scope) == "unchanged":
+        return set()
+    steps = chain.steps_from(kind, scope)
+    return {target for step in steps for target in step.targets if chain.leaving.get(target) not in steps}
+
+
+def _never_written(targets: set[Kind], stored: Collection[Kind]) -> Iterator[Kind]:
+    """Yield the targets of which neither that version nor a later one is stored."""
+    for target in targets:
+        if not any(target.family == seen.family and not seen < target for seen in stored):
+            yield target

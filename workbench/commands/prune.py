@@ -49,8 +49,8 @@ def prune(project: Project, confirm: Callable[[str], None], batches: BatchOption
         histories_elsewhere(config, writable=True) as elsewhere,
     ):
         history = on_record.history
-        for each in (history, *elsewhere):
-            each.db.set_lock_timeout(batches.lock_timeout)
+        for any_history in (history, *elsewhere):
+            any_history.db.set_lock_timeout(batches.lock_timeout)
         works = [_find_work(history), *map(_find_work_elsewhere, elsewhere)]
         has_originals = any(work.has_originals for work in works)
         try:
@@ -85,16 +85,16 @@ def _carry_out(config: Config, work: _Work, reason: str, is_personal: bool) -> N
 def _report(history: History, done: str, rows: int) -> Report:
     db = history.db
     verdict = Verdict(done)
-    others = [table for table in db.tables() if is_ours(db, table) and _holds_events(table)]
-    if others := [table for table in others if db.missing_privileges(table, ["SELECT"]) or db.any(db.define(table))]:
+    saved = [table for table in db.tables() if is_ours(db, table) and _holds_events(table)]
+    others = [table for table in saved if db.missing_privileges(table, ["SELECT"]) or db.any(db.define(table))]
+    if others:
         verdict.add(f"Originals of other event tables remain in {', '.join(others)}.", _HOW_TO_CHOOSE)
     return Report("prune", str(verdict), {"rows_deleted": rows})
 
 
 def _find_work(history: History) -> _Work:
     """Tables that no record speaks of are pruned too, and so are those of an event table that is gone."""
-    lost = history.of_lost_tables()
-    own = [*history.records(), *(record for table in lost.keys() - {history.event_table} for record in lost[table])]
+    own = _own_records(history)
     everyones = {record.number for records in history.of_all_tables().values() for record in records}
     others = everyones - {record.number for record in own}
     by_number = history.undo_tables_by_number()
@@ -103,18 +103,26 @@ def _find_work(history: History) -> _Work:
         if record.state == "running":
             raise WorkbenchError(f"Migration {record.number} is running. Finish it, or roll it back.")
     tables = [table for number, names in by_number.items() if number not in others for table in names]
-    return _Work(
-        history,
-        [record for record in own if record.keeps_originals],
-        [table for table in tables if _can_be_pruned(history.db, table)],
-        [record for record in own if record.action == "prune" and record.state == "running"],
-    )
+    return _work_in(history, own, tables)
+
+
+def _own_records(history: History) -> list[Record]:
+    """List the records of this event table, and those of event tables that are gone."""
+    lost = history.of_lost_tables()
+    records = list(history.records())
+    for table in lost.keys() - {history.event_table}:
+        records += lost[table]
+    return records
 
 
 def _find_work_elsewhere(history: History) -> _Work:
     """In the database of a read model, only what its rebuilds have saved is ours."""
     records = history.records()
     tables = [table for record in records for table in history.undo_tables(record)]
+    return _work_in(history, records, tables)
+
+
+def _work_in(history: History, records: list[Record], tables: list[str]) -> _Work:
     return _Work(
         history,
         [record for record in records if record.keeps_originals],
@@ -155,6 +163,6 @@ def _drop(work: _Work, author: Author) -> Record:
 
 
 def _has_personal_data(config: Config, history: History) -> bool:
-    """Then the point of pruning is to be rid of it. The history tells, even where the project is not at hand."""
+    """Tell whether the originals may hold personal data. The history can tell that without the project."""
     was_encrypted = any(record.encrypts for record in history.records())
     return was_encrypted or bool(config.keys) or config.privacy != PrivacySettings()

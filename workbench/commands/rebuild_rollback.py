@@ -55,8 +55,10 @@ def undo_rebuild(
     OriginalsNotice(config, history).withdraw_if_all_gone()
 
     summary = f"Rolled back {name}: {counted(rows - kept, 'row')} restored"
-    summary += f", and {kept:,} not, which were changed since." if kept else "."
-    return Report.of("rollback", summary, Section(counts={"rows_restored": rows - kept, "changed_rows_kept": kept}))
+    if kept:
+        summary += f", and {kept:,} not, which were changed since"
+    counts = {"rows_restored": rows - kept, "changed_rows_kept": kept}
+    return Report.of("rollback", f"{summary}.", Section(counts=counts))
 
 
 def _run(undo: RebuildUndo, author: Author, batches: BatchOptions) -> int:

@@ -66,7 +66,8 @@ def repair(
         if files.archive and store.layout.encrypted:
             raise WorkbenchError("This store is encrypted, and an archive would be in the clear.")
         unfinished = unfinished_migration(store, f"repair {id}")
-        if unfinished and (stopped := _start_again(project, store, unfinished, run, confirm, batches)):
+        stopped = _start_again(project, store, unfinished, run, confirm, batches) if unfinished else None
+        if stopped:
             return stopped
         if ran := earlier_run(store, id):
             summary = f"Nothing to do: {id} has already run on this store, as change {ran.number} of {ran.started_at}."

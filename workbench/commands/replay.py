@@ -80,7 +80,8 @@ def replay_summary(done: Replayed) -> str:
 
 def replay_sections(project: Project, selection: Selection, done: Replayed) -> tuple[Section, Section]:
     """Return the accounting of a replay, and what its oracles said."""
-    read, oracles = accounting(project, done.source, selection, done.stats), done.oracles
+    read = accounting(project, done.source, selection, done.stats)
+    oracles = done.oracles
     said = Section(findings=done.findings, details={"streams_different": oracles.streams})
     said.counts["states_compared"] = oracles.compared + done.stats.counts["states_compared"]
     said.counts["states_different"] = oracles.different
@@ -94,7 +95,7 @@ def replay_sections(project: Project, selection: Selection, done: Replayed) -> t
         said.notes.append(f"{ACCEPTED_FILE} accepts {counted(len(oracles.accepted), 'difference')}.")
     if stale := oracles.stale:
         said.counts["accepted_stale"] = read.counts.get("accepted_stale", 0) + len(stale)
-        said.details["stale"] = [it.stream_id or it.digest for it in stale[:KEYS_LISTED]]
+        said.details["stale"] = [entry.stream_id or entry.digest for entry in stale[:KEYS_LISTED]]
         said.notes.append(
             f"{ACCEPTED_FILE} lists {counted(len(stale), 'stale difference')}. `wb accept` removes those."
         )

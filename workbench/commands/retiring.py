@@ -142,7 +142,8 @@ def _needs_of_store(project: Project, lock: Lock) -> Iterator[_Need]:
     for kind in in_use:
         if count := stored[kind,]:
             yield _Need(kind, f"{kind} is still stored {counted(count, 'time')}.", count)
-        if count := sum(count for possible, count in stored.items() if len(possible) > 1 and kind in possible):
+        count = sum(count for possible, count in stored.items() if len(possible) > 1 and kind in possible)
+        if count:
             yield _Need(kind, f"{kind} may still be stored: the version of some events cannot be told.", count)
     for kind in sorted(_kinds_in_originals(project, catalog)):
         yield _Need(kind, f"A rollback could bring {kind} back. Run `wb prune` once you will not roll back.")
@@ -214,7 +215,9 @@ def _upcast_recorded_context(project: Project, lock: Lock, kinds: list[Kind]) ->
     """Other steps were recorded with such events as context. This is the last chance to upcast those."""
     with project.guarded() as guard:
         for name, step in lock.steps.items():
-            for recording in () if step.retired else step.cases:
+            if step.retired:
+                continue
+            for recording in step.cases:
                 recorded = recording.earlier if recording.earlier_upcast is None else recording.earlier_upcast
                 for kind in filter(kinds.__contains__, map(Kind.parse, recorded)):
                     if kind not in project.chain.leaving or any(project.chain.faults()):
@@ -223,4 +226,6 @@ def _upcast_recorded_context(project: Project, lock: Lock, kinds: list[Kind]) ->
                             "Restore its schema and its step, retire it, and delete them afterwards."
                         )
                     now = context_now(project, guard, recording)
-                    recording.earlier_upcast = {str(project.chain.current(type)): it for type, it in now.items()}
+                    recording.earlier_upcast = {
+                        str(project.chain.current(type)): payload for type, payload in now.items()
+                    }

@@ -84,11 +84,9 @@ def _stale_files(project: Project) -> Iterator[str]:
 
 
 def _nothing_waits(steps: list[Step]) -> str:
-    return (
-        f"Nothing to review: the examples of {counted(len(steps), 'step')} are approved."
-        if steps
-        else "There is no step to review."
-    )
+    if not steps:
+        return "There is no step to review."
+    return f"Nothing to review: the examples of {counted(len(steps), 'step')} are approved."
 
 
 def _look_at_the_store(project: Project, steps: list[Step], pool: PoolOptions, findings: Findings) -> Judgement:
@@ -113,11 +111,14 @@ def _present(check: StepCheck, found: Review, approve: bool, ask: Ask | None, se
         return
 
     table = _table(step, found)
-    if not ask:
+    if ask:
+        is_approved = not has_failed and ask(f"\n{describe_table(table)}\n\nIs all of this right?")
+    else:
         section.tables.append(table)
-    is_approved = not has_failed and (ask(f"\n{describe_table(table)}\n\nIs all of this right?") if ask else approve)
+        is_approved = not has_failed and approve
     if is_approved:
         write_approved(check.project.config.root, step, examples)
+
     section.counts["examples"] += len(examples)
     section.counts["steps_approved"] += is_approved
     untaken = [f"{branch.place}: {branch.never}" for branch in found.untaken]
@@ -143,6 +144,18 @@ def _table(step: Step, found: Review) -> Table:
 
 
 def _lines(step: Step, case: Case, outcome: CaseOutcome, telling: list[Leaf]) -> Iterator[str]:
+    """Describe one example: what the step was given, and what it changed."""
+    yield from _context_lines(step, case, outcome)
+    if not step.renumbers:
+        yield from _unchanged_value_lines(case, outcome, telling)
+    before = [(str(kind), payload) for kind, payload in zip(step.sources, case.given, strict=True)]
+    yield from before_and_after(before, [(str(kind), payload) for kind, payload in outcome.parts], step)
+    for metadata in filter(None, outcome.metadata[:1]):
+        yield f"+ in the metadata: {as_json(new_in(metadata, outcome.given_metadata))}"
+
+
+def _context_lines(step: Step, case: Case, outcome: CaseOutcome) -> Iterator[str]:
+    """Show what the step reads besides the payload: earlier events, lookups, and the event's other parts."""
     for type, payload in case.earlier.items():
         yield f"after {type} {as_json(payload)}"
     for name, key, row in outcome.looked_up:
@@ -150,16 +163,16 @@ def _lines(step: Step, case: Case, outcome: CaseOutcome, telling: list[Leaf]) ->
         yield f"where {name} has {found} for {as_json(key)}"
     for name in ("recorded_at", "stream_id", "metadata", "sequence", "position"):
         if reads(step, name) and (step.leads_to_current or not step.from_app):
-            yield f"with {name}: {as_json(case.position if name == 'sequence' else getattr(case, name))}"
-    if not step.renumbers:
-        changed = [difference.path for difference in diff(case.given[0], outcome.parts[0][1])]
-        for leaf in telling:
-            if not any(leaf.path[: len(path)] == path for path in changed):
-                yield f"with {show_path(leaf.path)}: {as_json(leaf.value)}"
-    before = [(str(kind), payload) for kind, payload in zip(step.sources, case.given, strict=True)]
-    yield from before_and_after(before, [(str(kind), payload) for kind, payload in outcome.parts], step)
-    for metadata in filter(None, outcome.metadata[:1]):
-        yield f"+ in the metadata: {as_json(new_in(metadata, outcome.given_metadata))}"
+            value = case.position if name == "sequence" else getattr(case, name)
+            yield f"with {name}: {as_json(value)}"
+
+
+def _unchanged_value_lines(case: Case, outcome: CaseOutcome, telling: list[Leaf]) -> Iterator[str]:
+    """Show the values that set this example apart, unless the difference shows them anyway."""
+    changed = [difference.path for difference in diff(case.given[0], outcome.parts[0][1])]
+    for leaf in telling:
+        if not any(leaf.path[: len(path)] == path for path in changed):
+            yield f"with {show_path(leaf.path)}: {as_json(leaf.value)}"
 
 
 def _verdict(section: Section) -> Verdict:

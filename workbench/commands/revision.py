@@ -16,10 +16,14 @@ from alembic.util import CommandError, rev_id
 from workbench import system
 from workbench.checks.lock.released import pins
 from workbench.errors import WorkbenchError
+from workbench.events import Kind
 from workbench.project import Project
 from workbench.results.findings import counted
 from workbench.results.report import Report
+from workbench.upcasting.chain import Scope
+from workbench.upcasting.steps import Step
 
+_FIRST_ARGUMENTS = ("revision,", "project=Path(__file__).parent / '@PROJECT@',")
 _INI = """[alembic]
 script_location = %(here)s/migrations
 
@@ -75,47 +79,82 @@ def revision(
     head: str = "head",
 ) -> Report:
     """Write a revision that runs the locked steps, or those of `only`."""
-    locked, scope = pins(project), project.chain.scope(only) if only else None
+    locked = pins(project)
+    scope = project.chain.scope(only) if only else None
     steps = [step for step in project.chain.steps if scope is None or step.name in scope.steps]
     if not steps:
         raise WorkbenchError("There are no steps, so there is nothing for a revision to do.")
-    root, revision = project.config.root, rev_id()
-    targets = sorted({kind for step in steps for kind in step.targets if project.chain.leaving.get(kind) not in steps})
-    home, started = _alembic_home(root), False
+
+    root = project.config.root
+    revision = rev_id()
+    home = _alembic_home(root)
+    notes = []
     try:
         if home is None:
-            home, started = _start_history(root), True
-        with chdir(home), redirect_stdout(StringIO()):  # its locations may be relative to where it is run
-            scripts = ScriptDirectory.from_config(_alembic_config(os.environ.get("ALEMBIC_CONFIG", "alembic.ini")))
-            lines = ["revision,", "project=Path(__file__).parent / '@PROJECT@',"]
-            mode = f"offline={offline},  # True is your word that writers and followers are stopped"
-            pinned = ["steps={", *(f"    {step.name!r}: {locked[step.name]!r}," for step in steps), "},"]
-            pinned += [
-                f"readers_deployed={readers_deployed},  # True says that all running code reads the new versions"
-            ]
-            pinned += [f"only={sorted(scope.families or ())!r},"] if scope else []
-            script = scripts.generate_revision(
-                revision,
-                "upcast events",
-                head=head,
-                imports="from pathlib import Path\n\nimport workbench.revisions.operations  # noqa: F401",
-                upgrades=_call("upcast_events", [*lines, *pinned, mode, f"reason={reason!r},"]),
-                downgrades=_call("restore_events", [*lines, mode]),
-            )
-            assert script
-            file = Path(script.path).resolve()
+            home = _start_history(root)
+            notes.append(f"Started an Alembic history in {home}.")
+        pinned = {step.name: locked[step.name] for step in steps}
+        upgrade = _upgrade_call(pinned, scope, offline, readers_deployed, reason)
+        downgrade = _call("restore_events", [*_FIRST_ARGUMENTS, _offline_argument(offline)])
+        file = _generate(home, revision, head, upgrade, downgrade)
     except (CommandError, configparser.Error) as error:
         raise WorkbenchError(f"Alembic: {error}") from None
     _complete(file, root)
-    notes = [f"Started an Alembic history in {home}."] if started else []
+
+    notes += _advice(steps, offline, readers_deployed)
+    targets = ", ".join(map(str, _last_targets(project, steps)))
+    summary = f"Wrote {system.relative_path(file)}: {counted(len(steps), 'step')}, up to {targets}."
+    return Report("revision", summary, {"steps": len(steps)}, notes=notes, details={"revision": revision})
+
+
+def _upgrade_call(
+    pinned: dict[str, str], scope: Scope | None, offline: bool, readers_deployed: bool, reason: str
+) -> str:
+    arguments = [
+        *_FIRST_ARGUMENTS,
+        "steps={",
+        *(f"    {name!r}: {pin!r}," for name, pin in pinned.items()),
+        "},",
+        f"readers_deployed={readers_deployed},  # True says that all running code reads the new versions",
+    ]
+    if scope:
+        arguments.append(f"only={sorted(scope.families or ())!r},")
+    return _call("upcast_events", [*arguments, _offline_argument(offline), f"reason={reason!r},"])
+
+
+def _offline_argument(offline: bool) -> str:
+    return f"offline={offline},  # True is your word that writers and followers are stopped"
+
+
+def _generate(home: Path, revision: str, head: str, upgrade: str, downgrade: str) -> Path:
+    """Have Alembic write the revision, and return the file."""
+    with chdir(home), redirect_stdout(StringIO()):  # Alembic's locations may be relative to where it is run
+        scripts = ScriptDirectory.from_config(_alembic_config(os.environ.get("ALEMBIC_CONFIG", "alembic.ini")))
+        script = scripts.generate_revision(
+            revision,
+            "upcast events",
+            head=head,
+            imports="from pathlib import Path\n\nimport workbench.revisions.operations  # noqa: F401",
+            upgrades=upgrade,
+            downgrades=downgrade,
+        )
+        assert script
+        return Path(script.path).resolve()
+
+
+def _advice(steps: list[Step], offline: bool, readers_deployed: bool) -> list[str]:
+    notes = []
     if not offline and any(step.renumbers for step in steps):
         notes.append("Its steps split, merge or drop events. If any such are stored, it needs `offline=True`.")
     if not readers_deployed:
         notes.append("Deploy the new code first: it stops while no stored event has the version that it leads to.")
     notes.append("Run it with `alembic upgrade head`.")
-    shown = system.relative_path(file)
-    summary = f"Wrote {shown}: {counted(len(steps), 'step')}, up to {', '.join(map(str, targets))}."
-    return Report("revision", summary, {"steps": len(steps)}, notes=notes, details={"revision": revision})
+    return notes
+
+
+def _last_targets(project: Project, steps: list[Step]) -> list[Kind]:
+    """List the kinds that these steps lead to, and that none of them leaves."""
+    return sorted({kind for step in steps for kind in step.targets if project.chain.leaving.get(kind) not in steps})
 
 
 def _alembic_config(ini: str) -> Config:
@@ -131,7 +170,7 @@ def _call(operation: str, arguments: list[str]) -> str:
 
 
 def _complete(file: Path, root: Path) -> None:
-    """Only now is it known where Alembic has put the file."""
+    """Fill in the path from the revision to the project, now that Alembic has chosen where the file lies."""
     text = file.read_text(encoding="utf-8")
     if text.count("@PROJECT@") < 2 or "import Path" not in text:
         file.unlink()

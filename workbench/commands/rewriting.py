@@ -94,7 +94,7 @@ class InPlace:
         return f"{rows} and {counted(snapshots, 'snapshot')}" if snapshots else rows
 
     def check(self, asked: Asked) -> None:
-        """Take it through the gates, and then through the preflight."""
+        """Take the rehearsal through the gates, and then through the preflight."""
         self.add(judge(self.rehearsal, asked))
         if self.said.findings or not self.has_work:
             return

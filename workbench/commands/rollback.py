@@ -1,4 +1,4 @@
-"""`wb rollback`: undo the latest migration, repair or rebuild, keeping newer events. It stands on their records."""
+"""`wb rollback`: undo the latest migration, repair or rebuild, from its record, and keep newer events."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -40,15 +40,12 @@ def rollback(
     ):
         elsewhere = [] if only_events else stack.enter_context(histories_elsewhere(project.config, writable=True))
         history = on_record.history
-        for each in (history, *elsewhere):
-            each.drop_leftovers()
+        for any_history in (history, *elsewhere):
+            any_history.drop_leftovers()
         migration = history.latest_migration()
         rebuilds = [] if only_events else _rebuilds_since(migration, [history, *elsewhere])
-        rebuilt = next((each for each in reversed(rebuilds) if not each.erases), None)
-        if rebuilt:
-            lasting = _on_erasing_rebuilds(rebuilds[rebuilds.index(rebuilt) :])
-        else:
-            lasting = str(Verdict(_on_overwrites(history, migration), _on_erasing_rebuilds(rebuilds)))
+        rebuilt = _latest_reversible(rebuilds)
+        lasting = _on_what_stays(history, migration, rebuilds, rebuilt)
 
         def ask(question: str) -> None:
             confirm(str(Verdict(lasting, question)))
@@ -71,6 +68,17 @@ def rollback(
 
 def _rebuilds_since(migration: Record | None, histories: list[History]) -> list[Rebuilt]:
     return [rebuilt for rebuilt in rebuilds_in(histories) if migration is None or rebuilt.after >= migration.number]
+
+
+def _latest_reversible(rebuilds: list[Rebuilt]) -> Rebuilt | None:
+    return next((rebuilt for rebuilt in reversed(rebuilds) if not rebuilt.erases), None)
+
+
+def _on_what_stays(history: History, migration: Record | None, rebuilds: list[Rebuilt], undone: Rebuilt | None) -> str:
+    """Name the changes that cannot be undone, and are more recent than the rebuild or the migration that is."""
+    if undone:
+        return _on_erasing_rebuilds(rebuilds[rebuilds.index(undone) :])
+    return str(Verdict(_on_overwrites(history, migration), _on_erasing_rebuilds(rebuilds)))
 
 
 def _on_erasing_rebuilds(rebuilds: list[Rebuilt]) -> str:
@@ -97,7 +105,8 @@ def _on_overwrites(history: History, migration: Record | None) -> str:
 def _nothing_left(history: History) -> Verdict:
     verdict = Verdict(f"Nothing to roll back: every migration of {history.events} has been.")
     everyones = history.of_all_tables().items()
-    if others := [table for table, records in everyones if any(record.is_in_effect for record in records)]:
+    others = [table for table, records in everyones if any(record.is_in_effect for record in records)]
+    if others:
         verdict.add(f"To roll back those of {', '.join(others)}, name that table as `table` under [layout].")
     return verdict
 
@@ -156,6 +165,7 @@ def _rolled_back(record: Record, rows: int, moved: Counter[str]) -> Report:
     kept = moved["changed_rows_kept"]
     name = record.details.get("repair") or f"migration {record.number}"
     summary = f"Rolled back {name}: {counted(rows - kept, 'original row')} restored"
-    summary += f", and {kept:,} not, which were changed or deleted since." if kept else "."
+    if kept:
+        summary += f", and {kept:,} not, which were changed or deleted since"
     notes = [f"{what.replace('_', ' ').capitalize()}: {count:,}." for what, count in moved.items() if count]
-    return Report.of("rollback", summary, Section(counts={"events_changed": rows - kept, **moved}, notes=notes))
+    return Report.of("rollback", f"{summary}.", Section(counts={"events_changed": rows - kept, **moved}, notes=notes))

@@ -122,7 +122,7 @@ class _StateChanges:
 
     def _add_state(self, name: str, key: str, found: list[FieldDiff], origins: tuple[Origin, Origin]) -> None:
         is_keyed = name in self._replays.keyed
-        place = next((each.place for each in self._project.projections if each.name == name), None)
+        place = next((projection.place for projection in self._project.projections if projection.name == name), None)
         example = partial(self._examples.of_difference, key, is_keyed, found, SIDES, origins)
         self._section.findings.add_fault(Fault(STATE_CHANGED, f"A state of {name} changed.", place), example)
         self._section.counts["states_different"] += 1
@@ -130,7 +130,7 @@ class _StateChanges:
         redactor = self._of_no_stream
         if self._has_marks and not is_keyed:  # only then is it worth the time to read the stream again
             redactor = self._examples.redactor_for(key, complete=True)
-        differences = [redactor.difference(each, *origins) for each in found]
+        differences = [redactor.difference(field_diff, *origins) for field_diff in found]
         for shown in differences:
             field = re.sub(r"\[\d+]", "[]", shown["path"]) or "(the state)"
             self._fields.setdefault((name, field), _FieldChanges()).add(shown)

@@ -6,21 +6,26 @@ from workbench.results.findings import Findings, counted
 from workbench.results.report import Section, Table
 
 
+def _rows_that_differ(step: str, counts: dict[str, dict[str, int]]) -> list[list[object]]:
+    """List the fields with more or fewer values out than in. Only the first row names the step."""
+    rows: list[list[object]] = []
+    for field, count in counts.items():
+        if count["in"] != count["out"]:
+            rows.append(["" if rows else step, field, count["in"], count["out"]])
+    return rows
+
+
 def values_section(judgement: Judgement, witnesses: dict[str, list[str]]) -> Section:
     """Say what the rules found in stored events, and how many values went into each step and came out."""
     fields: dict[str, dict[str, dict[str, int]]] = {name: {} for name in {**witnesses, **judgement.events}}
     for (step, field, side), count in judgement.values.items():
         fields[step].setdefault(field, {"in": 0, "out": 0})[side] = count
-    rows = [
-        [step if not index else "", field, count["in"], count["out"]]
-        for step, counts in fields.items()
-        for index, (field, count) in enumerate(it for it in counts.items() if it[1]["in"] != it[1]["out"])
-    ]
+    rows = [row for step, counts in fields.items() for row in _rows_that_differ(step, counts)]
     tables = [
         Table(
             "Witnesses",
             ["step", "its values were judged by"],
-            [[name, ", ".join(it) or "none"] for name, it in witnesses.items()],
+            [[name, ", ".join(judges) or "none"] for name, judges in witnesses.items()],
             is_detail=True,
         ),
         Table("Values in and out, where they differ", ["step", "field", "in", "out"], rows, is_detail=True),

@@ -26,11 +26,11 @@ from workbench.stores.source import Selection
 from workbench.upcasting.steps import Step
 
 Judges = Callable[[str, str, Row], bool]  # whether a projection's states judged a step, on this stored event
-_LOCK = "lock"  # it shows that a step has not changed, not that it was ever right
+_LOCK = "lock"  # the lock shows that a step has not changed, not that the step was ever right
 
 
 class _Witness(NamedTuple):
-    """One that judges states."""
+    """A source of states to compare with: production, or the base."""
 
     name: str
     section: Section
@@ -55,7 +55,7 @@ def ask_witnesses(rehearsal: Rehearsal, base: str | None, production: bool) -> S
     steps = _steps(rehearsal)
     samples = judged_samples(rehearsal)
     asked = None
-    if steps or read_lock(project.config.root).schemas:  # a worker asks about them while the others replay
+    if steps or read_lock(project.config.root).schemas:  # one worker checks the steps while the others replay
         task = [step.name for step in steps], {name for name, _ in samples}
         asked = rehearsal.pools[0].submit(_ask_steps, task)
 
@@ -141,7 +141,7 @@ def _compare_with_production(rehearsal: Rehearsal, present: list[str], absent: l
         return by_rows or (projection in check.snapshots and step in check.before_snapshots)
 
     subject = "Production"
-    if not rehearsal.rewrite.keeps_states:  # only if it agrees now does it mean anything how the states change
+    if not rehearsal.rewrite.keeps_states:  # a change of states means something only if production agrees before it
         subject = "Before it, production"
         section.findings = Findings.join(finding for finding in section.findings if finding.code in ORACLE_CODES)
     section.verdict.add(_agreement(subject, section, "oracle"), snapshots_left_out(done.stats))
@@ -180,7 +180,7 @@ def _agreement(subject: str, section: Section, witness: str) -> str:
 
 def _is_judged(project: Project, step: Step, rows: list[Row], judges: Judges) -> bool:
     """States judge a step only if their projection handles what its output becomes."""
-    later = [step, *(each for kind in step.targets for each in project.chain.steps_from(kind))]
-    types = {kind.type for each in later for kind in each.targets}
+    later = [following for kind in step.targets for following in project.chain.steps_from(kind)]
+    types = {kind.type for on_the_way in (step, *later) for kind in on_the_way.targets}
     handling = [projection.name for projection in project.projections if not types.isdisjoint(projection.handlers)]
     return any(judges(name, step.name, row) for name in handling for row in rows)
