@@ -306,11 +306,15 @@ class Undo:
         if self.store.layout.heads and "wb_emptied" in self.db.columns(self.after_name):
             cases.append((after.wb_emptied == _HEAD_KEPT, self._without_head))
 
-        conditions = []
+        candidates = []
         for rows, select_erased in cases:
-            streams = select_erased(sa.select(after.wb_stream).where(rows).correlate(None)).subquery()
-            if self.db.any(streams):  # there is rarely one, and some engines would look again for each row
-                conditions.append(rows & after.wb_stream.in_(sa.select(streams)))
+            streams = sa.select(after.wb_stream).where(rows).correlate(None)
+            candidates.append((rows, select_erased(streams).subquery()))
+
+        conditions = []
+        for rows, erased in candidates:
+            if self.db.any(erased):  # there is rarely one, and some engines would look again for each row
+                conditions.append(rows & after.wb_stream.in_(sa.select(erased)))
         return sa.or_(sa.false(), *conditions)
 
     def _had_events(self) -> Expression:
