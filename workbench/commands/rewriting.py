@@ -18,7 +18,7 @@ from workbench.migration.export import export_map
 from workbench.migration.forgotten import OriginalsNotice
 from workbench.migration.history import Author, Record
 from workbench.migration.preflight.checks import check_plan, missing_privileges
-from workbench.migration.preflight.neighbours import other_tables
+from workbench.migration.preflight.unlisted_columns import other_tables
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import BatchOptions, Strategy
@@ -94,7 +94,7 @@ class InPlace:
         return f"{rows} and {counted(snapshots, 'snapshot')}" if snapshots else rows
 
     def check(self, asked: Asked) -> None:
-        """Take it through the gates, and then through the preflight."""
+        """Take the rehearsal through the gates, and then through the preflight."""
         self.add(judge(self.rehearsal, asked))
         if self.said.findings or not self.has_work:
             return

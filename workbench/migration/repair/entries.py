@@ -9,7 +9,7 @@ from workbench.events import Row, time_by_value
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.planner import entry_of
-from workbench.migration.preflight.repeats import Repeats
+from workbench.migration.preflight.stale_values import StaleValueFinder
 from workbench.migration.repair.edit_file import Arrival, Edit, EditFile, key_of
 from workbench.migration.repair.moved import STREAM_ID, naming_the_stream
 from workbench.migration.repair.times import OLD_TIME, repeating_the_time
@@ -62,7 +62,7 @@ class Arrangement:
         self._entries = plan.loader(plan.entries)
         self._expected = plan.loader(plan.db.create("expected", column("stream"), column("digest")))
         self._placed = plan.loader(plan.db.create("placed", *map(column, ("position", "part", "sequence", "follows"))))
-        self.repeats = Repeats(reader.project, plan.columns)
+        self.repeats = StaleValueFinder(reader.project, plan.columns)
         self.left_behind: dict[str, str] = {}  # the places that would be wrong afterwards, with what they hold
         self.first_changes: dict[str, int] = {}  # the lowest old sequence at which each stream is no longer the same
         self.last_sequences: dict[str, int] = {}  # of each stream, before
@@ -92,32 +92,32 @@ class Arrangement:
         shift = 0
         slots = _in_slots(self._with_edits(stream_id, own))
         in_order: Iterable[_Slot | Arrival] = heapq.merge(slots, self._edits.arrivals(stream_id), key=_position)
-        for each in in_order:
-            if isinstance(each, Arrival):
+        for item in in_order:
+            if isinstance(item, Arrival):
                 shift += 1
                 sequence = old_sequence + shift if self._layout.sequence else None
-                self._placed.add((each.position, each.part, sequence, old_sequence), 0)
-                self._expect(stream_id, [each.digest])
+                self._placed.add((item.position, item.part, sequence, old_sequence), 0)
+                self._expect(stream_id, [item.digest])
                 self.first_changes.setdefault(stream_id, old_sequence)
                 continue
-            if each[0].raw.sequence is not None:
-                old_sequence = each[0].raw.sequence
-            if any(planned.edit for planned in each):
+            if item[0].raw.sequence is not None:
+                old_sequence = item[0].raw.sequence
+            if any(planned.edit for planned in item):
                 self.first_changes.setdefault(stream_id, old_sequence)
-            shift = self._add_slot(each, shift)
+            shift = self._add_slot(item, shift)
         if first:
             self.last_sequences[stream_id] = old_sequence
 
     def _with_edits(self, stream_id: str, own: Iterator[Upcast]) -> Iterator[_Planned]:
         edits_left = self._edits.count_in(stream_id)
-        for each in own:
-            raw = each.stored.raw
+        for upcast in own:
+            raw = upcast.stored.raw
             edit = self._edits.find(key_of(raw, self._key_length)) if edits_left else None
             if edit:
                 edits_left -= 1
                 if _content(raw) != _content(edit.raw):
                     raise _changed_meanwhile()
-            yield _Planned(each, edit)
+            yield _Planned(upcast, edit)
         if edits_left:
             raise _changed_meanwhile()
 
@@ -137,9 +137,9 @@ class Arrangement:
                 self._add_entry(entry_of(self._layout, raw, raw, 0, 1, sequence, shift_after), raw, raw.stream_id)
         return shift_after
 
-    def _note_unedited(self, each: Upcast) -> None:
-        stored = each.stored
-        self._expect(stored.raw.stream_id, each.digests)
+    def _note_unedited(self, upcast: Upcast) -> None:
+        stored = upcast.stored
+        self._expect(stored.raw.stream_id, upcast.digests)
         if not stored.fault:
             self.repeats.on_change(Change(stored, [stored.row], "unchanged"))
 
@@ -179,7 +179,7 @@ class Arrangement:
             self._expected.add((stream_id, digest), 0)
 
     def _number_moved_rows(self) -> None:
-        """Only the stream that a row goes to has told its place."""
+        """Give each moved row its sequence, which is known only once its new stream is arranged."""
         entries = self._plan.entries
         placed = self._plan.db.table("placed").c
         update = entries.update().values(sequence=placed.sequence, follows=placed.follows)
@@ -194,10 +194,10 @@ def _in_slots(rows: Iterator[_Planned]) -> Iterator[_Slot]:
             yield list(alike)
 
 
-def _position(each: _Slot | Arrival) -> int:
-    if isinstance(each, Arrival):
-        return each.position or 0
-    remaining = next((planned for planned in each if planned.staying), each[0])
+def _position(item: _Slot | Arrival) -> int:
+    if isinstance(item, Arrival):
+        return item.position or 0
+    remaining = next((planned for planned in item if planned.staying), item[0])
     return remaining.raw.position or 0
 
 
