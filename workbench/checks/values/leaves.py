@@ -1,4 +1,8 @@
-"""The single values in a step's input or output, each with the field that it belongs to."""
+"""The single values in a step's input or output, each with the field that it belongs to.
+
+In `{"lines": [{"qty": 2}, {"qty": 5}]}`, the 2 and the 5 are two *leaves*. Each has a *path* of its own, such as
+`("lines", 0, "qty")`, and both belong to one *field*, `lines[].qty`. A *site* is what the schema says of a field.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -18,7 +22,7 @@ _TEXT = all_of([{"type": "string"}])
 class PayloadField(NamedTuple):
     """A field of one of a step's payloads."""
 
-    payload: str  # its kind or type, or "" where the step has only one
+    payload: str  # the payload's kind or type, or "" where the step has only one
     path: FieldPath
 
     def __str__(self) -> str:
@@ -26,41 +30,43 @@ class PayloadField(NamedTuple):
 
     @property
     def repeats(self) -> bool:
-        """Whether it lies in a list or a map."""
+        """Whether the field lies in a list or a map, and so can have many values in one payload."""
         return not {ITEM, ENTRY, KEY}.isdisjoint(self.path)
 
     @property
     def is_key(self) -> bool:
-        """Whether it is a map's key."""
+        """Whether the field stands for the keys of a map."""
         return self.path[-1:] == (KEY,)
 
     def lies_in(self, other: "PayloadField") -> bool:
-        """Tell whether it is another field, or a part of that."""
+        """Tell whether this field is `other`, or a part of `other`."""
         return self.payload == other.payload and self.path[: len(other.path)] == other.path
 
 
 class Leaf(NamedTuple):
     """A scalar, an empty list or object, or a map's key."""
 
-    slot: Any  # which payload it is in
-    path: Path  # a key's ends in its number within the map
+    slot: Any  # which of the step's payloads holds the leaf
+    path: Path  # for a map's key, the path ends in the key's number within the map
     field: PayloadField
     value: Any
     shape: Shape
-    declared: bool
-    recursive: bool  # whether it lies where its schema refers to itself
+    declared: bool  # whether the schema names the field
+    recursive: bool  # whether the field lies where its schema refers to itself
 
     @property
     def is_key(self) -> bool:
-        """Whether it is a map's key."""
+        """Whether the leaf is a map's key."""
         return self.field.is_key
 
     def replaced(self, payload: Any, value: Any) -> Any:
         """Return a payload with another value in this leaf's place."""
         if not self.is_key:
             return put(payload, self.path, value)
-        entries = get(payload, self.path[:-1])
-        return put(payload, self.path[:-1], {value if key == self.value else key: it for key, it in entries.items()})
+        map_path = self.path[:-1]
+        entries = get(payload, map_path)
+        renamed = {value if key == self.value else key: entry for key, entry in entries.items()}
+        return put(payload, map_path, renamed)
 
 
 class Site(NamedTuple):
@@ -69,19 +75,21 @@ class Site(NamedTuple):
     path: FieldPath
     shape: Shape
     declared: bool = True
-    recursive: bool = False  # whether it lies where its schema refers to itself
+    recursive: bool = False  # whether the field lies where its schema refers to itself
 
     def inside(self, key: str | int) -> "Site":
         """Return the site of an object's property, or of a list's item."""
         path, shape, declared, recursive = self
         recursive = recursive or shape.is_repeated
         if isinstance(key, int):
-            return Site((*path, ITEM), ANYTHING if shape.items.document is False else shape.items, declared, recursive)
+            items = ANYTHING if shape.items.document is False else shape.items
+            return Site((*path, ITEM), items, declared, recursive)
         if key in shape.fields:
             return Site((*path, key), shape.fields[key], declared, recursive)
         if shape.entries.document is not False:
             return Site((*path, ENTRY), shape.entries, declared, recursive)
-        # A record's further key is taken for a name, and any key of a free-form object for data.
+
+        # An undeclared key beside declared ones is taken for a field's name. In a free-form object, keys are data.
         is_named = is_name(key) and (shape.fields or not path)
         return Site((*path, key if is_named else ENTRY), ANYTHING, False, recursive)
 
@@ -119,6 +127,11 @@ def by_field(found: Iterable[Leaf]) -> dict[PayloadField, list[Leaf]]:
     for leaf in found:
         groups.setdefault(leaf.field, []).append(leaf)
     return groups
+
+
+def filled(found: list[Leaf]) -> list[Leaf]:
+    """Keep the leaves that are not empty."""
+    return [leaf for leaf in found if not is_empty(leaf.value)]
 
 
 def is_empty(value: Any) -> bool:

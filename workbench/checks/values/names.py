@@ -1,70 +1,52 @@
-"""What the names of fields and of enum members say: which belong together, and in which units they are."""
+"""What the names of fields and of enum members say: which belong together, and in which units they are.
+
+A name is split into *words*. Some words are *units*, and the others make its *stem*, with synonyms made equal:
+`senderWaitMs` has the unit `ms` and the stem {from, wait}. The *likeness* of two fields is the share of their stems
+that they have in common. A *stamp* is a field in which a payload repeats its event's version.
+"""
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.checks.values.leaves import PayloadField
+from workbench.checks.values.units import CURRENCY_WORDS, DIMENSIONS, MONEY, TIME, UNITS, Conversion, Dimension
 from workbench.events import VERSION, Kind
 from workbench.schemas.fields import FieldPath
 
-_SYNONYMS = {
-    word: words.split()[0]
-    for words in (
-        *("from source src origin sender payer", "to target dest destination dst recipient receiver payee"),
-        *("first given forename", "last family surname", "start begin started starts since", "end ended ends until"),
-        *("min minimum lower", "max maximum upper", "lat latitude", "lon lng longitude", "old previous prev before"),
-        *("new next after", "quantity qty", "description desc", "number no num nr", "address addr", "url uri"),
-        *("billing bill", "shipping ship delivery", "zip postcode zipcode postal", "phone tel telephone"),
-    )
-    for word in words.split()
-}
+_SYNONYM_GROUPS = (
+    "from source src origin sender payer",
+    "to target dest destination dst recipient receiver payee",
+    "first given forename",
+    "last family surname",
+    "start begin started starts since",
+    "end ended ends until",
+    "min minimum lower",
+    "max maximum upper",
+    "lat latitude",
+    "lon lng longitude",
+    "old previous prev before",
+    "new next after",
+    "quantity qty",
+    "description desc",
+    "number no num nr",
+    "address addr",
+    "url uri",
+    "billing bill",
+    "shipping ship delivery",
+    "zip postcode zipcode postal",
+    "phone tel telephone",
+)
+_SYNONYMS = {word: group.split()[0] for group in _SYNONYM_GROUPS for word in group.split()}
 _FILLERS = {"is", "has", "at", "in", "of", "on", "the", "utc", "iso", "epoch", "unix"}
 _TRUTH = dict.fromkeys(("y", "yes", "true", "t", "on", "enabled", "1"), True)
 _TRUTH |= dict.fromkeys(("n", "no", "false", "f", "off", "disabled", "0"), False)
-_CURRENCIES = "euro euros eur dollar dollars usd gbp pounds chf francs major"
-# Each family's units by size, and the words for an amount of it whose unit goes unsaid.
-_FAMILIES: dict[str, tuple[dict[str, float], str]] = {
-    "money": (
-        {_CURRENCIES: 1, "cent cents pence pennies minor": 0.01, "mills": 0.001, "micros": 1e-6},
-        "amount price total cost fee balance value sum money salary",
-    ),
-    "time": (
-        {"ns nanos nanoseconds": 1e-9, "us micros microseconds": 1e-6, "ms millis milliseconds": 0.001}
-        | {"s sec secs seconds": 1, "m min mins minutes": 60, "h hr hrs hours": 3600, "days": 86400, "weeks": 604800},
-        "duration timeout ttl interval delay elapsed period time length",
-    ),
-    "length": (
-        {"mm millimetres millimeters": 0.001, "cm centimetres centimeters": 0.01, "m metres meters": 1}
-        | {"km kilometres kilometers": 1000, "inch inches": 0.0254, "ft feet": 0.3048, "mi miles": 1609.344},
-        "distance length width height depth",
-    ),
-    "mass": (
-        {"mg milligrams": 1e-6, "g gram grams": 0.001, "kg kilos kilograms": 1, "tonnes": 1000}
-        | {"oz ounces": 0.028349523125, "lb lbs pounds": 0.45359237},
-        "weight mass",
-    ),
-    "volume": ({"ml millilitres milliliters": 0.001, "cl": 0.01, "l litres liters": 1}, "volume capacity"),
-    "data": ({"bits": 0.125, "bytes": 1, "kb kilobytes": 1e3, "mb megabytes": 1e6, "gb gigabytes": 1e9}, "size"),
-    "binary data": (
-        {"bytes": 1, "kb kib kilobytes": 2**10, "mb mib megabytes": 2**20, "gb gib gigabytes": 2**30},
-        "size",
-    ),
-    "share": (
-        {"ratio fraction": 1, "percent percentage pct": 0.01, "permille": 0.001, "bp bps basis": 1e-4},
-        "rate points",
-    ),
-    "energy": ({"wh": 1, "kwh": 1e3, "mwh": 1e6}, "energy"),
-    "temperature": ({"c celsius k kelvin": 1, "f fahrenheit": 5 / 9}, "temperature temp degrees"),
-}
-_ZEROS = {"c": 273.15, "celsius": 273.15, "f": 459.67 * 5 / 9, "fahrenheit": 459.67 * 5 / 9}  # in kelvin
-_SIZES = {
-    family: {word: size for names, size in units.items() for word in names.split()}
-    for family, (units, _) in _FAMILIES.items()
-}
+_DIGIT_CODES = {"zip", "plz", "phone", "mobile", "pin", "ean", "isbn", "gtin", "barcode"}
+
 _VERSION_WORDS = {"version", "ver", "v", "revision", "rev", "schema"}
-_BARE_NAMES = [["version"], ["ver"], ["v"], ["revision"], ["rev"], ["schema"], ["format"]]
-_UNITS = {word for sizes in _SIZES.values() for word in sizes}
+_STAMP_WORDS = _VERSION_WORDS | {"format", "type"}
+_STAMP_FILLERS = {"event", "payload", "data", "message", "spec", "class", "id", "url", "uri"}
+_BARE_VERSION_NAMES = [["version"], ["ver"], ["v"], ["revision"], ["rev"], ["schema"], ["format"]]
 
 
 def words(name: str) -> list[str]:
@@ -74,35 +56,41 @@ def words(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def own_name(field: PayloadField) -> str:
-    """Return the last real name in a field's path."""
+    """Return the last name in a field's path, without markers such as that for a list's item."""
     return next((name for name in reversed(field.path) if name[:1] != "(" and words(name)), "")
 
 
 def unit_words(name: str) -> list[str]:
-    """Return a name's units. A short word is one only at the end: `min_price` and `wait_min` differ."""
-    found = words(name)
-    return [it for it in found if it in _UNITS and (len(it) > 3 or it == found[-1]) and found != [it[0]]]
+    """Return a name's units. A short word is a unit only at the end: `wait_min` has one, and `min_price` has none."""
+    name_words = words(name)
+    if len(name_words) == 1 and len(name_words[0]) == 1:  # a field called `m` or `s` is just a letter
+        return []
+    return [word for word in name_words if word in UNITS and (len(word) > 3 or word == name_words[-1])]
 
 
 @lru_cache(maxsize=4096)
 def stem(name: str) -> frozenset[str]:
-    """Return the words of a name that say what it is about."""
-    found = (_SYNONYMS.get(it, it) for it in words(name) if it not in _FILLERS and it not in unit_words(name))
-    return frozenset(it.removesuffix("s") for it in found)
+    """Return the words of a name that say what it is about, in the singular."""
+    ignored = _FILLERS.union(unit_words(name))
+    return frozenset(_SYNONYMS.get(word, word).removesuffix("s") for word in words(name) if word not in ignored)
 
 
 @lru_cache(maxsize=65536)
 def likeness(left: PayloadField, right: PayloadField) -> float:
     """Rate from 0 to 1 how alike two fields are named, with the objects that they lie in."""
+    left_name = own_name(left)
+    right_name = own_name(right)
     # A unit says nothing of the subject, unless it is a whole name, as in `range_min` and `range.min`.
-    whole_names = {"".join(words(own_name(field))) for field in (left, right)} & _UNITS
-    own = [stem(own_name(field)) | whole_names.intersection(words(own_name(field))) for field in (left, right)]
-    ours = own[0] | _stems(left.path)
-    theirs = own[1] | _stems(right.path)
-    shared = ours & theirs
-    if shared.isdisjoint(own[0] | own[1]):  # they share no more than a parent
+    whole_names = {"".join(words(left_name)), "".join(words(right_name))} & UNITS
+    left_own = stem(left_name) | whole_names.intersection(words(left_name))
+    right_own = stem(right_name) | whole_names.intersection(words(right_name))
+
+    left_all = left_own | _stems(left.path)
+    right_all = right_own | _stems(right.path)
+    shared = left_all & right_all
+    if shared.isdisjoint(left_own | right_own):  # they share no more than a parent
         return 0
-    return len(shared) / len(ours | theirs)
+    return len(shared) / len(left_all | right_all)
 
 
 def _stems(path: FieldPath) -> frozenset[str]:
@@ -115,94 +103,141 @@ def is_named_by(field: PayloadField, labels: frozenset[str]) -> bool:
 
 
 def means_the_same(source: PayloadField, value: Any, target: PayloadField, other: Any) -> bool:
-    """Tell whether two members are named alike. True is named like its field, as in `is_active` and "active"."""
+    """Tell whether a member of one field and a member of another are named alike."""
     if isinstance(value, bool) and isinstance(other, bool):
-        return value is other and stem(own_name(source)) == stem(own_name(target))
-    if isinstance(other, bool):
-        return means_the_same(target, other, source, value)
+        return value is other and have_same_stem(source, target)
     if isinstance(value, bool):
-        name, text = stem(own_name(source)), str(other).lower()
-        return (
-            _TRUTH.get(text) is value
-            if name == stem(own_name(target)) and text in _TRUTH
-            else value and name == stem(text)
-        )
-    # `cancelled` is `canceled`, and `authorised` is `authorized`.
-    ours, theirs = (
-        re.sub(r"(?<=[a-z]{3})([a-z])\1", r"\1", "".join(words(str(it))).replace("iz", "is")) for it in (value, other)
-    )
-    return ours == theirs
+        return _flag_means(source, value, target, other)
+    if isinstance(other, bool):
+        return _flag_means(target, other, source, value)
+    return _in_one_spelling(value) == _in_one_spelling(other)
 
 
-def abbreviates(short: Any, long: Any) -> bool:
-    """Tell whether a member such as `P` or `SHP` could stand for another."""
-    if not (isinstance(short, str) and isinstance(long, str)):
+def have_same_stem(left: PayloadField, right: PayloadField) -> bool:
+    """Tell whether the own names of two fields differ at most in units, fillers and synonyms."""
+    return stem(own_name(left)) == stem(own_name(right))
+
+
+def _flag_means(flag_field: PayloadField, flag: bool, member_field: PayloadField, member: Any) -> bool:
+    """True means "yes" in a field of the same name. It also means its own name: `is_active` means "active"."""
+    text = str(member).lower()
+    if text in _TRUTH and have_same_stem(flag_field, member_field):
+        return _TRUTH[text] is flag
+    return flag and stem(own_name(flag_field)) == stem(text)
+
+
+def _in_one_spelling(member: Any) -> str:
+    """Spell a member so that `cancelled` equals `canceled`, and `authorised` equals `AUTHORIZED`."""
+    letters = "".join(words(str(member))).replace("iz", "is")
+    return re.sub(r"(?<=[a-z]{3})([a-z])\1", r"\1", letters)
+
+
+def abbreviates(member: Any, other: Any) -> bool:
+    """Tell whether the shorter of two members could stand for the longer, as `SHP` does for `shipped`."""
+    if not (isinstance(member, str) and isinstance(other, str)):
         return False
-    short, long = sorted(("".join(words(short)), "".join(words(long))), key=len)
-    return bool(short and re.match(".*?".join(short[:4]) if len(short) < 5 else short, long))
+    short, long = sorted(("".join(words(member)), "".join(words(other))), key=len)
+    if not short:
+        return False
+    pattern = ".*?".join(short) if len(short) < 5 else short  # only a very short one may skip letters
+    return bool(re.match(pattern, long))
 
 
-def conversions(
-    source: PayloadField, target: PayloadField, times: tuple[bool, bool], alone: bool
-) -> list[tuple[float, float]]:
-    """List each factor and offset that two names allow, or none if they do not say.
+class _MeasuredName(NamedTuple):
+    """A field's name, read as an amount of one dimension."""
+
+    units: list[str]  # those of this dimension
+    subject: frozenset[str]  # the stem, without words such as `price` or `duration`
+    names_dimension: bool  # by a unit, or by such a word
+    has_foreign_unit: bool
+
+
+def conversions(source: PayloadField, target: PayloadField, times: tuple[bool, bool], alone: bool) -> list[Conversion]:
+    """List each conversion that the names of two fields allow, or none if the names do not say.
 
     `times` tells which side is a time. `alone` says that the target has replaced the source.
     """
-    names = own_name(source), own_name(target)
-    ours, theirs = (f" {' '.join(words(name))} ".partition(" per ") for name in names)
-    if ours[1] or theirs[1]:  # a price per gram is a thousandth of that per kilogram
-        per = [PayloadField("", (f"x {it[2]}",)) for it in (theirs, ours)]
-        return conversions(per[0], per[1], times, alone) if ours[:2] == theirs[:2] else []
-    found: list[tuple[float, float]] = []
-    for family, sizes in _SIZES.items():
-        units = [
-            ["s"] if time else [it for it in unit_words(name) if it in sizes]
-            for name, time in zip(names, times, strict=True)
-        ]
-        stems = [stem(name) - stem(_FAMILIES[family][1]) for name in names]
-        # Unless both sides have a unit, or a word such as `price`, `hours` may well have become `pay`.
-        said = all(own or stems[at] != stem(names[at]) for at, own in enumerate(units))
-        nested = alone and said and (stems[0] <= stems[1] or stems[1] <= stems[0])
-        other_unit = any(unit_words(name) and not own for name, own in zip(names, units, strict=True))
-        if not any(units) or other_unit or (any(times) and family != "time") or not (stems[0] == stems[1] or nested):
+    source_amount, source_per, source_base = _split_at_per(source)
+    target_amount, target_per, target_base = _split_at_per(target)
+    if not source_per and not target_per:
+        return _unit_conversions(own_name(source), own_name(target), times, alone)
+    if (source_amount, source_per) != (target_amount, target_per):
+        return []
+
+    # A price per gram is a thousandth of the price per kilogram, so the units convert the other way round.
+    # The `x` gives both names a subject, without which a unit of one letter is not read as a unit.
+    return conversions(PayloadField("", (f"x {target_base}",)), PayloadField("", (f"x {source_base}",)), times, alone)
+
+
+def _split_at_per(field: PayloadField) -> tuple[str, str, str]:
+    """Split a name such as `price_per_kg`, as `str.partition` does."""
+    return f" {' '.join(words(own_name(field)))} ".partition(" per ")
+
+
+def _unit_conversions(source_name: str, target_name: str, times: tuple[bool, bool], alone: bool) -> list[Conversion]:
+    allowed: list[Conversion] = []
+    dimensions = [TIME] if any(times) else DIMENSIONS
+    for dimension in dimensions:
+        source = _measured(source_name, dimension, is_time=times[0])
+        target = _measured(target_name, dimension, is_time=times[1])
+        if not _measure_the_same(source, target, alone):
             continue
-        if len({it[0][:3] for it in units if it and it[0] in _CURRENCIES.split()}) > 1:
-            return []  # an exchange rate
-        before, after = ([min(own, key=sizes.__getitem__)] if own else list(sizes) for own in units)
-        zeros = _ZEROS if family == "temperature" else {}
-        found += [(sizes[a] / sizes[b], (zeros.get(a, 0) - zeros.get(b, 0)) / sizes[b]) for a in before for b in after]
-    return found
+        if _are_different_currencies(source.units, target.units):
+            return []  # any exchange rate may be right
+        allowed += dimension.conversions(source.units, target.units)
+    return allowed
+
+
+def _measured(name: str, dimension: Dimension, is_time: bool) -> _MeasuredName:
+    all_units = unit_words(name)
+    units = ["s"] if is_time else [unit for unit in all_units if unit in dimension.sizes]
+    subject = stem(name) - stem(dimension.amount_words)
+    return _MeasuredName(
+        units,
+        subject,
+        names_dimension=bool(units) or subject != stem(name),
+        has_foreign_unit=bool(all_units) and not units,
+    )
+
+
+def _measure_the_same(source: _MeasuredName, target: _MeasuredName, alone: bool) -> bool:
+    """Tell whether two names stand for the same amount, and at least one of them says in which unit."""
+    if not (source.units or target.units) or source.has_foreign_unit or target.has_foreign_unit:
+        return False
+    if source.subject == target.subject:
+        return True
+    # One name may say more than the other only if both name the dimension: `hours` may well have become `pay`.
+    one_says_more = source.subject <= target.subject or target.subject <= source.subject
+    return alone and one_says_more and source.names_dimension and target.names_dimension
+
+
+def _are_different_currencies(source_units: list[str], target_units: list[str]) -> bool:
+    first_units = source_units[:1] + target_units[:1]
+    return len({unit[:3] for unit in first_units if unit in CURRENCY_WORDS}) > 1  # `eur` is `euros`
 
 
 def is_money(field: PayloadField) -> bool:
     """Tell whether a field could hold money: its name has no other unit, and is not that of a position or a rate."""
     name = own_name(field)
-    other = any(it not in _SIZES["money"] for it in unit_words(name))
-    return not other and stem(name).isdisjoint({"lat", "lon", "rate", "factor"})
+    has_other_unit = any(unit not in MONEY.sizes for unit in unit_words(name))
+    return not has_other_unit and stem(name).isdisjoint({"lat", "lon", "rate", "factor"})
 
 
 def is_in_cents(field: PayloadField) -> bool:
     """Tell whether a field's name says that it holds cents."""
-    return any(_SIZES["money"].get(it) == 0.01 for it in unit_words(own_name(field)))
+    return any(MONEY.sizes.get(unit) == 0.01 for unit in unit_words(own_name(field)))
 
 
 def keeps_leading_zeros(field: PayloadField) -> bool:
-    """Tell whether a field's name says that its digits are a code."""
-    return not stem(own_name(field)).isdisjoint(
-        {"zip", "plz", "phone", "mobile", "pin", "ean", "isbn", "gtin", "barcode"}
-    )
+    """Tell whether a field's name says that its digits are a code, and not a number."""
+    return not stem(own_name(field)).isdisjoint(_DIGIT_CODES)
 
 
 @lru_cache(maxsize=4096)
 def names_a_version(field: PayloadField) -> bool:
-    """Tell whether a field is named like an event's own version."""
-    found = set(words(own_name(field))) - {"event", "payload", "data", "message", "spec", "class", "id", "url", "uri"}
-    return (
-        not field.repeats
-        and bool(found)
-        and found <= {"schema", "version", "v", "ver", "revision", "rev", "format", "type"}
-    )
+    """Tell whether a field is named like an event's own version, such as `version` or `event_schema`."""
+    telling_words = set(words(own_name(field))) - _STAMP_FILLERS
+    return not field.repeats and bool(telling_words) and telling_words <= _STAMP_WORDS
 
 
 @lru_cache(maxsize=4096)
@@ -212,8 +247,8 @@ def ends_like_a_version(field: PayloadField) -> bool:
 
 
 def names_a_schemas_version(field: PayloadField) -> bool:
-    """Tell whether a field's name leaves no doubt. A bare `version` may as well count an aggregate's events."""
-    return names_a_version(field) and ends_like_a_version(field) and words(own_name(field)) not in _BARE_NAMES
+    """Tell whether a field's name can only mean a stamp. A bare `version` may as well count an aggregate's events."""
+    return names_a_version(field) and ends_like_a_version(field) and words(own_name(field)) not in _BARE_VERSION_NAMES
 
 
 def is_stamp(field: PayloadField, value: Any, kind: Kind) -> bool:

@@ -1,4 +1,7 @@
-"""Reading numbers, numbers in text, and times as exact quantities."""
+"""Reading numbers, numbers in text, and times as exact quantities.
+
+That makes values of different types comparable: `19.99` with `"19.99"`, and a time with its seconds since 1970.
+"""
 
 import re
 from contextlib import suppress
@@ -18,12 +21,12 @@ _LARGEST = 10**100
 
 
 class Quantity(NamedTuple):
-    """An exact amount. That of a time or a date is its seconds since 1970."""
+    """An exact amount. The amount of a time or a date is its seconds since 1970."""
 
     amount: Fraction
-    reading: Literal["number", "time", "date"]
+    reading: Literal["number", "time", "date"]  # what the value was read as
     has_offset: bool = False  # from UTC
-    last_digit: Fraction | None = None  # what that is worth, unless floats' rounding has made it
+    last_digit: Fraction | None = None  # its place value. None for a float, whose last digit may be a rounding error
 
 
 def quantity(value: Any) -> Quantity | None:
@@ -65,7 +68,7 @@ def is_number(text: str) -> bool:
 
 
 def approximate(value: Any) -> float | None:
-    """Read a JSON value as `quantity` does, but as a float, if one will do. That is many times quicker."""
+    """Read a JSON value as `quantity` does, but many times quicker. Return None if a float could lose digits."""
     if type(value) is int or type(value) is float:
         return value if abs(value) < 10**15 else None
     if type(value) is not str:
