@@ -12,8 +12,8 @@ from workbench.checks.repeatability.same_process import second_call_differs
 from workbench.checks.runner import Case, CaseOutcome, showable
 from workbench.checks.step_check import Failure, StepCheck
 from workbench.checks.values.advice import with_fix_for
-from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
 from workbench.checks.values.leaves import PayloadField
+from workbench.checks.values.lost_values import LOST_ITEMS, LOST_VALUE
 from workbench.checks.values.round_trip import NOT_REVERSIBLE
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.errors import WorkbenchError

@@ -1,10 +1,13 @@
-"""How to declare what is meant for an application's own upcaster, which takes no arguments of ours."""
+"""Fitting a finding's fix to the step that it is about.
+
+An application's own upcaster takes no `narrows`, `discards` or `examples`, so those go into the configuration.
+"""
 
 import json
 
 from workbench.checks.losses import LOST_FIELD
-from workbench.checks.values.carrying import LOST_ITEMS, LOST_VALUE
 from workbench.checks.values.distortions import COLLAPSED_MEMBERS
+from workbench.checks.values.lost_values import LOST_ITEMS, LOST_VALUE
 from workbench.project import Project
 from workbench.results.findings import Code
 from workbench.upcasting.steps import Step
@@ -21,10 +24,12 @@ def with_fix_for(project: Project, step: Step, code: Code, field: str) -> Code:
         )
     if not step.from_app:
         return code
+
     file = project.config.file.name if project.config.file else "workbench.toml"
     table = f"steps.{_quoted(str(step.sources[0]))}"
     if file == "pyproject.toml":
         table = f"tool.workbench.{table}"
+
     if code not in _DECLARED_AS:
         return code._replace(
             fix=f"Mend the upcaster. If this is meant, show it in `examples` under `[{table}]` in {file}."

@@ -1,4 +1,9 @@
-"""Finding the candidates for a covering set among a step's hops."""
+"""Finding the candidates for a covering set: the few hops of a step that a person reviews.
+
+A hop is a *candidate* if it takes a branch of the step's code, or shows a *sort* of value, that no earlier hop has. A
+sort is a class of values in one field, such as negative numbers, texts of two words, or one member of an enum.
+A value's *owner* is the number of its hop in the batch.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,9 +22,9 @@ from workbench.json_values.columns import ValueColumn
 from workbench.json_values.paths import ABSENT
 from workbench.replay.stored_hops import StoredHop
 
-_FIRST_HOPS = 200  # which are all candidates, so that there is a choice of those that show several things at once
+_FIRST_HOPS = 200  # are all candidates, so that hops that show several things at once can be preferred
 _MOST_MEMBERS = 12  # of an enum whose members are worth an example each
-_MOVED_SORTS = {"empty or zero", "beyond ASCII", "capitals"}  # of a text that is only moved, the others tell little
+_MOVED_SORTS = {"empty or zero", "beyond ASCII", "capitals"}  # all that matters of a value that is only moved
 _ALL_DIFFERENT = Sort("in", "", "all different", is_member=True)  # then a swap or a wrong formula shows
 
 
@@ -52,9 +57,7 @@ class Chooser:
         """Return a hop with all that it shows."""
         batch = Batch(self._lineage, [hop])
         sorts = set(self._sorts(batch))
-        changed = [found for field, found in batch.inputs.items() if not found.equals(batch.outputs.get(field))]
-        values = [value for found in changed for value in found.filled.values if not isinstance(value, bool)]
-        if len({0, 1, *values}) == len(values) + 2:
+        if _changed_values_all_differ(batch):
             sorts.add(_ALL_DIFFERENT)
         return Candidate(hop, self._branches(hop), frozenset(sorts))
 
@@ -74,19 +77,22 @@ class Chooser:
 
     def _sorts_given(self, batch: Batch) -> Iterator[tuple[Sort, int]]:
         for field, found in batch.inputs.items():
-            name = _name_of(field, found)
-            is_moved = self._is_only_moved(field)
-            has_a_say = any(other != field for other in self._lineage.dependants(field))
-            telling = found.column if has_a_say else _changed(found, batch.outputs.get(field))
-            for value, owner in _different_values(telling, _is_map(field, batch.inputs)):
-                if self._is_member(field, found, value):
-                    yield Sort("in", name, repr(value), is_member=True), owner
-                else:
-                    yield from ((Sort("in", name, sort), owner) for sort in self._sorts_of(found, value, is_moved))
-            yield from ((Sort("kept", name, "filled"), owner) for owner in found.filled.owners[:1])
-            for falsy in (0, ""):  # which a careless step takes for absent
-                if falsy in found.column.values:
-                    yield Sort("kept", name, "falsy"), found.column.owners[found.column.values.index(falsy)]
+            yield from self._sorts_used(batch, field, found)
+            yield from _sorts_kept(field, found)
+
+    def _sorts_used(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[tuple[Sort, int]]:
+        """Yield the sorts of an input field's values that the step changes, or that influence another field."""
+        name = _name_of(field, found)
+        is_moved = self._is_only_moved(field)
+        influences_others = any(other != field for other in self._lineage.dependants(field))
+        used = found.column if influences_others else _changed(found, batch.outputs.get(field))
+
+        for value, owner in _different_values(used, _is_map(field, batch.inputs)):
+            if self._is_member(field, found, value):
+                yield Sort("in", name, repr(value), is_member=True), owner
+            else:
+                for sort in self._sorts_of(found, value, is_moved):
+                    yield Sort("in", name, sort), owner
 
     def _sorts_made(self, batch: Batch) -> Iterator[tuple[Sort, int]]:
         for field, found in batch.outputs.items():
@@ -95,10 +101,11 @@ class Chooser:
             is_moved = bool(target and target.sources and all(map(self._is_only_moved, target.sources)))
             changed = _changed(found, batch.inputs.get(field))
             for value, owner in _different_values(changed, _is_map(field, batch.outputs)):
-                yield from ((Sort("out", name, sort), owner) for sort in self._sorts_of(found, value, is_moved))
+                for sort in self._sorts_of(found, value, is_moved):
+                    yield Sort("out", name, sort), owner
 
     def _is_only_moved(self, field: PayloadField) -> bool:
-        """Tell whether an input field reaches each output that it has a say in as it is."""
+        """Tell whether every output field that depends on an input field is a copy of it."""
         source = self._lineage.sources.get(field)
         copies = {link.target for link in source.links if link.relation == COPY} if source else set()
         return bool(copies) and copies.issuperset(self._lineage.dependants(field))
@@ -128,6 +135,25 @@ class Chooser:
             return value in self._lineage.constants
         conditions = (branch.condition.replace("_", "") for branch in self._tracer.known)
         return abs(value) in self._lineage.constants and any(str(abs(value)) in text for text in conditions)
+
+
+def _changed_values_all_differ(batch: Batch) -> bool:
+    """Tell whether the input values that a step changes differ from each other, and from 0 and 1."""
+    changed = [found for field, found in batch.inputs.items() if not found.equals(batch.outputs.get(field))]
+    values = [value for found in changed for value in found.filled.values if not isinstance(value, bool)]
+    return len({0, 1, *values}) == len(values) + 2
+
+
+def _sorts_kept(field: PayloadField, found: FieldValues) -> Iterator[tuple[Sort, int]]:
+    """Yield the sorts that any input field should show, even if the step only passes it on."""
+    name = _name_of(field, found)
+    if found.filled.owners:
+        yield Sort("kept", name, "filled"), found.filled.owners[0]
+
+    values, owners = found.column
+    for falsy in (0, ""):  # which a careless step takes for absent
+        if falsy in values:
+            yield Sort("kept", name, "falsy"), owners[values.index(falsy)]
 
 
 def _changed(found: FieldValues, other: FieldValues | None) -> ValueColumn:
@@ -163,9 +189,13 @@ def _different_values(column: ValueColumn, is_map: bool) -> Iterator[tuple[Any, 
 def _sorts_of_scalar(value: str | float) -> Iterator[str]:
     if not value:
         yield "empty or zero"
-    elif not isinstance(value, str):
+        return
+    if not isinstance(value, str):
         yield from _sorts_of_number(value)
-    elif not (read := quantity(value)):
+        return
+
+    read = quantity(value)
+    if not read:
         yield from _sorts_of_text(value)
     elif read.reading == "number":
         yield from _sorts_of_number(float(read.amount))

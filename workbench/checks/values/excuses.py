@@ -1,4 +1,7 @@
-"""What a step may lose: the fields in its `discards` and `narrows`, and the version stamp that it replaces."""
+"""What a step may lose: the fields in its `discards` and `narrows`, and the version stamp that it replaces.
+
+`discards` excuses all of a field. `narrows` excuses a part of each value, or, if it names a list, the loss of items.
+"""
 
 import enum
 from typing import Any
@@ -13,10 +16,10 @@ from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
 
 
 class Excuse(enum.IntEnum):
-    """How much of a field may be lost. Each allows all that the one before it does."""
+    """How much of a field may be lost. Each level allows all that the level before it does."""
 
     NOTHING = 0
-    ITEMS = 1  # of a list or a map that it lies in. In those that stay, its values must be whole
+    ITEMS = 1  # of a list or a map around the field. In the items that stay, its values must be whole
     PART = 2  # of each value
     ALL = 3
 
@@ -36,13 +39,19 @@ class DeclaredLosses:
 
     def of_field(self, field: PayloadField, recursive: bool = False) -> Excuse:
         """Return how much of every value of an input field may be lost."""
-        if self._step.discards and covers(self._step.discards, field.path, recursive) and not self._is_kept(field):
+        discards = self._step.discards
+        narrows = self._step.narrows
+        if discards and covers(discards, field.path, recursive) and not self._is_kept(field):
             return Excuse.ALL
-        if not self._step.narrows or not covers(self._step.narrows, field.path, recursive):
+        if not narrows or not covers(narrows, field.path, recursive):
             return Excuse.NOTHING
-        names_the_list = covers(self._step.narrows, _up_to_last_item(field.path), recursive)
-        names_the_field = covers(self._step.narrows, field.path, recursive, least=len(_up_to_last_item(field.path)) + 1)
-        return Excuse.ITEMS if names_the_list and not names_the_field and self._keeps_items(field) else Excuse.PART
+
+        item_path = _up_to_last_item(field.path)
+        names_the_list = covers(narrows, item_path, recursive)
+        names_the_field = covers(narrows, field.path, recursive, least=len(item_path) + 1)
+        if names_the_list and not names_the_field and self._keeps_items(field):
+            return Excuse.ITEMS
+        return Excuse.PART
 
     def _is_kept(self, field: PayloadField) -> bool:
         """A field in `discards` that arrives after all, as in a draft that was filled in, must be whole."""
@@ -54,17 +63,20 @@ class DeclaredLosses:
         )
 
     def _keeps_items(self, field: PayloadField) -> bool:
+        """Tell whether a field's values stay apart, as items of a list or as parts of a split."""
         source = self._lineage.sources.get(field)
         links = source.links if source else []
         return any(link.target.repeats or self._step.action == "split" for link in links)
 
     def is_old_stamp(self, field: PayloadField, value: Any) -> bool:
-        """Tell whether a value is the event's old version. A name is all that a generated value can go by."""
+        """Tell whether a value is the event's old version. For a generated value, only the field's name tells."""
         if not self._lineage.stored:
             return self.is_named_like_a_stamp(field)
         catalog = self._lineage.check.project.catalog
-        so_far = [kind for source in self._step.sources for kind in catalog.versions(source.type) if not source < kind]
-        return any(names.is_stamp(field, value, kind) for kind in so_far)
+        old_kinds = [
+            kind for source in self._step.sources for kind in catalog.versions(source.type) if not source < kind
+        ]
+        return any(names.is_stamp(field, value, kind) for kind in old_kinds)
 
     def is_named_like_a_stamp(self, field: PayloadField) -> bool:
         """Tell whether an input field seems to be the version stamp."""
@@ -81,7 +93,7 @@ def with_keys(field: PayloadField, path: Path) -> PayloadField:
 
 def _up_to_last_item(path: FieldPath) -> FieldPath:
     """Return the path of the innermost item that has a field as a named part, or nothing."""
-    ends = [
-        end for end in range(1, len(path)) if path[end - 1] in (ITEM, ENTRY) and path[end] not in (ITEM, ENTRY, KEY)
-    ]
-    return path[: max(ends, default=0)]
+    for end in reversed(range(1, len(path))):
+        if path[end - 1] in (ITEM, ENTRY) and path[end] not in (ITEM, ENTRY, KEY):
+            return path[:end]
+    return ()

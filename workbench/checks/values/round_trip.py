@@ -1,14 +1,20 @@
-"""The round trip: a step's `down` must give back every field of its input."""
+"""The round trip: a step's `down` must give back every field of the step's input.
+
+A value need not come back identical. It may be *respelt*, as a time in another zone or `5` as `5.0`, and a generated
+number may be rounded. `back` is always what `down` returned: one payload for each source of the step.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from workbench.checks.values.carrying import Carrying, ValueProblem
+from workbench.checks.runner import CaseOutcome
 from workbench.checks.values.distortions import has_leading_zero
 from workbench.checks.values.excuses import DeclaredLosses, Excuse, with_keys
 from workbench.checks.values.leaves import Leaf, PayloadField, site_at
 from workbench.checks.values.lineage import Flow, HopValues
+from workbench.checks.values.matching import ValueMatcher
+from workbench.checks.values.problems import ValueProblem
 from workbench.checks.values.quantities import approximate, is_identical, is_number, nearly_equal, quantity
 from workbench.checks.values.relations import COPY, Linear
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -26,9 +32,9 @@ NOT_REVERSIBLE = Code(
 class RoundTrip:
     """Compares a step's input with what its `down` gave back."""
 
-    def __init__(self, carrying: Carrying, excuses: DeclaredLosses) -> None:
-        self._carrying = carrying
-        self._lineage = carrying.lineage
+    def __init__(self, matcher: ValueMatcher, excuses: DeclaredLosses) -> None:
+        self._matcher = matcher
+        self._lineage = matcher.lineage
         self._excuses = excuses
         self.excuse_at = lru_cache(maxsize=4096)(self._excuse_at)
 
@@ -39,6 +45,7 @@ class RoundTrip:
                 if not self._came_back(hop, leaf, back[leaf.slot]):
                     text = f"does not get '{field}' back from its `down`"
                     yield ValueProblem(NOT_REVERSIBLE, text, leaf, None, get(back[leaf.slot], leaf.path))
+
             last = found[-1]
             if _has_further_items(hop.case.given[last.slot], back[last.slot], last.path):
                 yield ValueProblem(NOT_REVERSIBLE, f"gets further items in '{field}' from its `down`", last)
@@ -54,24 +61,27 @@ class RoundTrip:
         site = site_at(self._lineage.shapes[slot], path)
         field = PayloadField(self._lineage.label_of(slot), site.path)
         leaf = Leaf(slot, path, field, get(hop.case.given[slot], path), site.shape, site.declared, site.recursive)
-        again = self._lineage.run(hop.case, leaf, came_back)
-        if not again or again[1].faults or not (site.declared or self._lineage.stored):
+        result = self._lineage.run(hop.case, leaf, came_back)
+        if not result:
             return
-        outputs = [[[str(kind), payload] for kind, payload in outcome.parts] for outcome in (hop.outcome, again[1])]
-        if any(diff(outputs[0], outputs[1], same=lambda pair: COPY.holds(*pair[1:]) or same_amount(*pair[1:]))):
-            yield ValueProblem(
-                NOT_REVERSIBLE, f"does not get back from its `down` what it keeps of '{field}'", leaf, None, came_back
-            )
+        _, outcome = result
+        if outcome.faults or not (site.declared or self._lineage.stored):
+            return
+
+        if _outputs_differ(hop.outcome, outcome):
+            text = f"does not get back from its `down` what it keeps of '{field}'"
+            yield ValueProblem(NOT_REVERSIBLE, text, leaf, None, came_back)
 
     def differences(self, slot: int, given: Any, back: Any, path: Path = ()) -> Iterator[FieldDiff]:
-        """Yield where two payloads are not equal. A field that may be lost comes whole. Added fields are left out."""
+        """Yield where two payloads are not equal. A field with an excuse is one difference. Added fields are none."""
         if given == back:
             return
         if path and self.excuse_at(slot, path):
             yield FieldDiff(path, given, back)
         elif type(given) is dict and type(back) is dict:
             for key, value in given.items():
-                if value != (other := back.get(key, ABSENT)):
+                other = back.get(key, ABSENT)
+                if value != other:
                     yield from self.differences(slot, value, other, (*path, key))
         elif type(given) is list and type(back) is list and len(given) == len(back):
             for index, value in enumerate(given):
@@ -111,12 +121,18 @@ class RoundTrip:
         if self._lineage.stored or not quantity(back) or isinstance(leaf.value, str) != isinstance(back, str):
             return False
         is_rounded = any(
-            self._carrying.holds(leaf.field, link, leaf.value, output.value, nearest=True)
+            self._matcher.holds(leaf.field, link, leaf.value, output.value, nearest=True)
             for link in self._scalings(leaf.field)
             for output in hop.outputs.get(link.target, ())
         )
-        again = is_rounded and self._lineage.run(hop.case, leaf, back)
-        return bool(again and again[1].fingerprint == hop.outcome.fingerprint)
+        if not is_rounded:
+            return False
+
+        result = self._lineage.run(hop.case, leaf, back)
+        if not result:
+            return False
+        _, outcome = result
+        return outcome.fingerprint == hop.outcome.fingerprint
 
     def _scalings(self, field: PayloadField) -> list[Flow]:
         source = self._lineage.sources.get(field)
@@ -135,9 +151,25 @@ def same_amount(value: Any, other: Any, every_digit: bool = False) -> bool:
     return bool(ours and theirs and nearly_equal(ours.amount, theirs.amount, ours.last_digit if every_digit else None))
 
 
+def _outputs_differ(first: CaseOutcome, second: CaseOutcome) -> bool:
+    """Tell whether two outcomes differ in more than the spelling of their values."""
+
+    def as_json(outcome: CaseOutcome) -> list[Any]:
+        return [[str(kind), payload] for kind, payload in outcome.parts]
+
+    def is_same(difference: FieldDiff) -> bool:
+        _, left, right = difference
+        return COPY.holds(left, right) or same_amount(left, right)
+
+    return any(diff(as_json(first), as_json(second), same=is_same))
+
+
 def _has_further_items(given: Any, back: Any, path: Path) -> bool:
     """Tell whether any list on the way to a path has come back longer."""
-    lists = [(get(given, path[:end]), get(back, path[:end])) for end, key in enumerate(path) if isinstance(key, int)]
-    return any(
-        isinstance(ours, list) and isinstance(theirs, list) and len(theirs) > len(ours) for ours, theirs in lists
-    )
+    list_paths = [path[:end] for end, key in enumerate(path) if isinstance(key, int)]
+    for list_path in list_paths:
+        before = get(given, list_path)
+        after = get(back, list_path)
+        if isinstance(before, list) and isinstance(after, list) and len(after) > len(before):
+            return True
+    return False

@@ -1,4 +1,9 @@
-"""The rules on values, for one step's generated or stored events."""
+"""The rules on values, for one step's generated or stored events.
+
+`ValueRules` takes a hop through all of them: contradictions, lost metadata, the round trip, and then the losses of each
+input field. How strictly a field is judged depends on its excuse, and on what the lineage knows of it. A problem that
+one of the step's own examples shows is meant, and is not reported.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -8,13 +13,14 @@ from typing import Any
 from workbench.checks.lock.file import Lock
 from workbench.checks.losses import LOST_FIELD, losses
 from workbench.checks.runner import Case, CaseOutcome
-from workbench.checks.values import carrying, contradictions, distortions
-from workbench.checks.values.carrying import Carrying, ValueProblem
-from workbench.checks.values.contradictions import Contradictions
-from workbench.checks.values.distortions import Distortions
+from workbench.checks.values.contradictions import CROSSED_MEMBERS, WRONG_DEFAULT, WRONG_FACTOR, Contradictions
+from workbench.checks.values.distortions import COLLAPSED_MEMBERS, CROSSED_FIELDS, Distortions
 from workbench.checks.values.excuses import DeclaredLosses, Excuse
-from workbench.checks.values.leaves import ANYTHING, Leaf, PayloadField, is_empty, leaves
+from workbench.checks.values.leaves import ANYTHING, Leaf, PayloadField, filled, is_empty, leaves
 from workbench.checks.values.lineage import HopValues, Lineage
+from workbench.checks.values.lost_values import LOST_ITEMS, LOST_VALUE, LostValues
+from workbench.checks.values.matching import ValueMatcher
+from workbench.checks.values.problems import ValueProblem
 from workbench.checks.values.round_trip import NOT_REVERSIBLE, RoundTrip
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -22,13 +28,17 @@ from workbench.json_values.paths import ABSENT, get
 from workbench.results.findings import Fault
 from workbench.upcasting.steps import Example, Step
 
-# What only the lineage suggests. In a released step, these fail only if a stored event shows them.
+# The codes that only the lineage suggests. In a released step, they fail only if a stored event shows them.
 FROM_LINEAGE = frozenset(
     code.name
     for code in (
-        *(carrying.LOST_VALUE, carrying.LOST_ITEMS, distortions.COLLAPSED_MEMBERS),
-        *(distortions.CROSSED_FIELDS, contradictions.CROSSED_MEMBERS),
-        *(contradictions.WRONG_FACTOR, contradictions.WRONG_DEFAULT),
+        LOST_VALUE,
+        LOST_ITEMS,
+        COLLAPSED_MEMBERS,
+        CROSSED_FIELDS,
+        CROSSED_MEMBERS,
+        WRONG_FACTOR,
+        WRONG_DEFAULT,
     )
 )
 
@@ -52,7 +62,8 @@ class ValueRules:
         self.check = lineage.check
         self.step = lineage.step
         self.excuses = DeclaredLosses(lineage)
-        self.carrying = Carrying(lineage)
+        self.carrying = ValueMatcher(lineage)
+        self.lost_values = LostValues(self.carrying)
         self.distortions = Distortions(self.carrying)
         self.contradictions = Contradictions(lineage)
         self.round_trip = RoundTrip(self.carrying, self.excuses)
@@ -66,6 +77,7 @@ class ValueRules:
         if not hop.outcome.rows:  # the step drops this event on purpose
             return
         self.learn(hop)
+
         try:
             back = self.check.down(hop.outcome) if self.step.down else None
         except Fault as error:
@@ -74,9 +86,12 @@ class ValueRules:
                 fault = ValueFault(NOT_REVERSIBLE, error.message, error.place)
                 fault.__cause__ = error.__cause__
                 yield fault
-        first_of_each = {problem.text: problem for problem in reversed(list(self._problems(hop, back)))}
-        for text in sorted(first_of_each.keys() - self.shown_by_examples):
-            yield self._fault(first_of_each[text])
+
+        first_with_text: dict[str, ValueProblem] = {}
+        for problem in self._problems(hop, back):
+            first_with_text.setdefault(problem.text, problem)
+        for text in sorted(first_with_text.keys() - self.shown_by_examples):
+            yield self._fault(first_with_text[text])
 
     def learn(self, hop: HopValues) -> None:
         """Have the lineage learn from a hop. If no input could be generated, it knows nothing of the context yet."""
@@ -85,13 +100,15 @@ class ValueRules:
     def _problems(self, hop: HopValues, back: list[Any] | None) -> Iterator[ValueProblem]:
         yield from self.contradictions.problems(hop)
         yield from self._lost_metadata(hop)
+
         given_back = set[PayloadField]()
         if back is not None:
             not_back = list(self.round_trip.problems(hop, back))
             given_back = hop.inputs.keys() - {problem.leaf.field for problem in not_back}
             yield from (problem for problem in not_back if self._must_come_back(problem.leaf))
             yield from self.round_trip.narrowed_problems(hop, back)
-        # A branch on the time or the stream mends events that are not like the generated ones.
+
+        # A branch on the time or the stream is there to mend other events than the generated ones.
         if self.lineage.stored or self.check.is_usual(hop.case):
             for field in hop.inputs.keys() & self.lineage.sources.keys():
                 yield from self._losses(hop, field, is_given_back=field in given_back)
@@ -101,48 +118,65 @@ class ValueRules:
         return (leaf.declared or self.lineage.stored) and not self.excuses.of_leaf(leaf)
 
     def _losses(self, hop: HopValues, field: PayloadField, is_given_back: bool) -> Iterable[ValueProblem]:
-        source = self.lineage.sources[field]
+        """Return the losses of one input field, by the rules that its excuse leaves."""
         excuse = min(map(self.excuses.of_leaf, hop.inputs[field]))
         if excuse is Excuse.ALL:
             return ()
         if is_given_back:
-            return () if excuse else [*self.distortions.cut_off(hop, field), *self._zeros_of_generated(hop, field)]
-        leaf = next((leaf for leaf in hop.inputs[field] if not is_empty(leaf.value)), None)
-        if leaf and self.lineage.stored and self.is_never_used(field, leaf.declared):
-            text = f"loses '{field}' of {self.step.sources[leaf.slot]}: it never influences the output"
-            return [ValueProblem(LOST_FIELD, text, leaf)]
+            return () if excuse else self._losses_despite_round_trip(hop, field)
+        if problem := self._unused_field(hop, field):
+            return [problem]
         if excuse is Excuse.PART:
             return self.distortions.moved_in_time(hop, field)
         if excuse is Excuse.ITEMS:
-            return self.carrying.in_items_that_stay(hop, field)
+            return self.lost_values.in_items_that_stay(hop, field)
         if self.needs_a_trace(field):
-            return self.carrying.without_trace(hop, field)
-        lost = self.carrying.problems(hop, field) if source.links else ()
+            return self.lost_values.without_trace(hop, field)
+
+        lost = self.lost_values.problems(hop, field) if self.lineage.sources[field].links else ()
         return islice(chain(self.distortions.problems(hop, field), lost), 1)  # one cause often shows in several ways
 
-    def _zeros_of_generated(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
-        """A generated number in a text comes back by its value, which says nothing of its zeros."""
-        return (problem for problem in self.distortions.leading_zeros(hop, field) if problem.twin)
+    def _losses_despite_round_trip(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
+        yield from self.distortions.cut_off(hop, field)
+        # A generated number in a text comes back by its value, which says nothing of its zeros.
+        yield from (problem for problem in self.distortions.leading_zeros(hop, field) if problem.twin)
+
+    def _unused_field(self, hop: HopValues, field: PayloadField) -> ValueProblem | None:
+        """Return a problem if a stored event has a value in a field that the step never uses."""
+        values = filled(hop.inputs[field])
+        if not values or not self.lineage.stored:
+            return None
+        leaf = values[0]
+        if not self.is_never_used(field, leaf.declared):
+            return None
+        text = f"loses '{field}' of {self.step.sources[leaf.slot]}: it never influences the output"
+        return ValueProblem(LOST_FIELD, text, leaf)
 
     def _lost_metadata(self, hop: HopValues) -> Iterator[ValueProblem]:
         """Yield the stored metadata that the step has removed or overwritten, and put nowhere else."""
-        kept = [codec.decode(text or b"{}") for text in hop.outcome.metadata]
-        outputs = [leaf.value for found in hop.outputs.values() for leaf in found]
-        for leaf in leaves(0, "", ANYTHING, {"metadata": hop.case.metadata}) if kept and self.lineage.stored else ():
-            now = [get(metadata, leaf.path[1:]) for metadata in kept]
-            is_gone = all(value is ABSENT or self.overwrites(leaf.value, value) for value in now)
-            if is_gone and not (
-                leaf.is_key or is_empty(leaf.value) or leaf.value in outputs or self.excuses.of_leaf(leaf)
-            ):
-                named = leaf._replace(field=PayloadField("", ("metadata", str(leaf.path[1]))))
-                yield ValueProblem(LOST_FIELD, f"removes '{named.field}'", named)
+        if not hop.outcome.metadata or not self.lineage.stored:
+            return
+        new_metadata = [codec.decode(text or b"{}") for text in hop.outcome.metadata]
+        outputs = [leaf.value for leaf in hop.output_leaves()]
+
+        for leaf in leaves(0, "", ANYTHING, {"metadata": hop.case.metadata}):
+            if leaf.is_key or is_empty(leaf.value) or leaf.value in outputs:
+                continue
+            if self._is_gone(leaf, new_metadata) and not self.excuses.of_leaf(leaf):
+                entry = PayloadField("", ("metadata", str(leaf.path[1])))
+                yield ValueProblem(LOST_FIELD, f"removes '{entry}'", leaf._replace(field=entry))
+
+    def _is_gone(self, leaf: Leaf, new_metadata: list[Any]) -> bool:
+        """Tell whether a leaf of the old metadata is in the metadata of no output event."""
+        new_values = [get(metadata, leaf.path[1:]) for metadata in new_metadata]
+        return all(value is ABSENT or self.overwrites(leaf.value, value) for value in new_values)
 
     def overwrites(self, old: object, new: object) -> bool:
         """Tell whether a constant of the code has taken the place of a value that was data, and no stamp."""
-        named = self.lineage.constants
+        constants = self.lineage.constants
         stamps = [str(part) for kind in self.lineage.step.sources for part in (kind, kind.type, kind.version)]
-        is_constant = new is None or (isinstance(new, str | int | float) and new in named)
-        is_data = isinstance(old, str | int | float) and old not in named and str(old) not in stamps
+        is_constant = new is None or (isinstance(new, str | int | float) and new in constants)
+        is_data = isinstance(old, str | int | float) and old not in constants and str(old) not in stamps
         return is_constant and is_data and old != new
 
     def needs_a_trace(self, field: PayloadField) -> bool:
@@ -157,10 +191,10 @@ class ValueRules:
             return False
         if not (declared and self.lineage.hops):
             return True
-        return any(map(field.lies_in, self._lost))
+        return any(map(field.lies_in, self._unused_by_generated_inputs))
 
     @cached_property
-    def _lost(self) -> list[PayloadField]:
+    def _unused_by_generated_inputs(self) -> list[PayloadField]:
         """The fields that make no difference in any generated input."""
         slots = range(len(self.step.sources))
         return [
@@ -169,18 +203,24 @@ class ValueRules:
 
     @cached_property
     def shown_by_examples(self) -> set[str]:
-        """The texts of the problems that are meant: an example says that more surely than a name or an order does."""
+        """The texts of the problems that the step's examples show. An example outweighs a name or an order."""
         cases = [self.check.case_of(example) for example in self.step.examples if isinstance(example, Example)]
         results = [(case, self.check.run(case)) for case in cases if case]
         shown = set[str]()
-        for hop in (self.lineage.hop(case, outcome) for case, outcome in results if not outcome.faults):
+        for case, outcome in results:
+            if outcome.faults:
+                continue
+            hop = self.lineage.hop(case, outcome)
             self.learn(hop)
-            shown.update(problem.text for problem in self.contradictions.problems(hop))
-            for field in hop.inputs.keys() & self.lineage.sources.keys():
-                problems = [*self.carrying.reordered(hop, field), *self.distortions.moved_in_time(hop, field)]
-                problems += self.distortions.swapped(hop, field)
-                shown.update(problem.text for problem in problems)
+            shown.update(problem.text for problem in self._problems_that_may_be_meant(hop))
         return shown
+
+    def _problems_that_may_be_meant(self, hop: HopValues) -> Iterator[ValueProblem]:
+        yield from self.contradictions.problems(hop)
+        for field in hop.inputs.keys() & self.lineage.sources.keys():
+            yield from self.lost_values.reordered(hop, field)
+            yield from self.distortions.moved_in_time(hop, field)
+            yield from self.distortions.swapped(hop, field)
 
     def _fault(self, problem: ValueProblem) -> ValueFault:
         path = problem.leaf.path[:-1] if problem.leaf.is_key else problem.leaf.path

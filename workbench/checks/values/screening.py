@@ -10,11 +10,11 @@ from typing import Any
 
 from workbench.checks.values import names
 from workbench.checks.values.batches import Batch, FieldValues
-from workbench.checks.values.carrying import has_all_parts
 from workbench.checks.values.distortions import has_leading_zero, is_another_moment
 from workbench.checks.values.excuses import Excuse, with_keys
 from workbench.checks.values.leaves import PayloadField, site_at
 from workbench.checks.values.lineage import MAX_FIELDS, Flow, form_of
+from workbench.checks.values.lost_values import has_all_parts
 from workbench.checks.values.relations import COPY, PART, Linear, Members
 from workbench.checks.values.rules import ValueRules
 from workbench.events import Kind
