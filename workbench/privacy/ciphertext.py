@@ -14,7 +14,8 @@ FORMAT = 1
 NONCE_BYTES = 12
 IN_JSON = f'"{PREFIX}'.encode()
 _START = f"{PREFIX}{FORMAT}:".encode()
-_TO_URL, _FROM_URL = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
+_TO_URL = bytes.maketrans(b"+/", b"-_")
+_FROM_URL = bytes.maketrans(b"-_", b"+/")
 _ID = re.compile(rb"\$wb:enc:1:([0-9a-f]{32}):")
 _FORM = re.compile(r'\$wb:enc:\d+:[^:"]+:[^:"]+:[0-9a-f]{8}')
 
@@ -47,7 +48,8 @@ def encrypt(key: Key, plaintext: bytes, nonce: bytes) -> str:
 
 def parse(text: str) -> tuple[str, bytes] | None:
     """Return a stored value's key id and sealed text, or None if its checksum says that it is damaged."""
-    parts = (raw := text.encode()).split(b":")
+    raw = text.encode()
+    parts = raw.split(b":")
     if len(parts) != 6 or parts[5] != b"%08x" % crc32(raw[:-9]) or not parts[2].isdigit():
         return None
     if int(parts[2]) != FORMAT:

@@ -14,7 +14,8 @@ import msgspec
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
-from workbench.json_values.paths import ABSENT, Path, get
+from workbench.json_values.paths import Path
+from workbench.privacy.marked_values import decode_for_editing, marked_values, set_in_place
 from workbench.privacy.marks import Marks, marks_of
 from workbench.privacy.own_texts import own_texts
 from workbench.privacy.pseudonyms import Pseudonyms, is_replaceable, text_of
@@ -27,7 +28,8 @@ PERSONAL_DATA_UNMARKED = Code(
     "A step puts a personal value, or something made from one, where it is not marked personal.",
     'Mark the field `"x-personal": true`. For something derived that identifies nobody, mark it `false`.',
 )
-_Payload = tuple[Field, bytes]
+Payload = tuple[Field, bytes]  # JSON text, with its root field
+_TELLING_LENGTH = 4  # a shorter value is found inside another by chance
 
 
 class OtherValues:
@@ -44,13 +46,17 @@ class OtherValues:
         """Return a payload with other personal values, or the text itself if it holds none."""
         if not field.holds_personal:
             return text
-        holder, outer, changed = [codec.decode(text)], None, False
-        for spot in field.walk(holder[0], only="whole"):
+        document = decode_for_editing(text)
+        outer: Path | None = None  # of the last value that was replaced, with all that is inside
+        changed = False
+        for spot in marked_values(field, document):
             if spot.personal and (outer is None or spot.path[: len(outer)] != outer):
-                outer, (*above, key) = spot.path, (0, *spot.path)
-                other = self._other(spot.field, own := codec.encode(spot.value))
-                get(holder, tuple(above))[key], changed = msgspec.Raw(other), changed or other != own
-        return codec.encode(holder[0]) if changed else text
+                outer = spot.path
+                own = codec.encode(spot.value)
+                other = self._other(spot.field, own)
+                document = set_in_place(document, spot.path, msgspec.Raw(other))
+                changed |= other != own
+        return codec.encode(document) if changed else text
 
     def _other_text(self, field: Field, text: bytes) -> bytes:
         return codec.encode(field.rewrite(codec.decode(text), self._change))
@@ -65,68 +71,106 @@ class OtherValues:
         return self._pseudonyms.other(spot.value) if is_replaceable(spot) else spot.value
 
 
-def leaks(marks: Marks, given: list[_Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
+def leaks(marks: Marks, given: list[Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
     """Yield unmarked values that differ between `out` and `other`, the output for other values (None if it failed)."""
     for index, row in enumerate(out):
         for part, root in marks.parts(row):
-            text, twin = getattr(row, part), getattr(other[index], part) if other and index < len(other) else None
-            if twin != text and not (twin and _differ_only_where_marked(root, text, twin)):
-                yield from ((row, it) for it in _leaks_in(root, text, twin, given, other is not None))
+            text = getattr(row, part)
+            twin = getattr(other[index], part) if other and index < len(other) else None
+            if twin == text or (twin and _differ_only_where_marked(root, text, twin)):
+                continue
+            for spot in _leaks_in(root, text, twin, given, other is not None):
+                yield row, spot
 
 
 def _differ_only_where_marked(root: Field, text: bytes, twin: bytes) -> bool:
     """Take a quick look. `_leaks_in` is slower, and allows more."""
-    ours, theirs = codec.decode_quickly(text), codec.decode_quickly(twin)
-    for spot in root.walk(ours, only="whole"):
-        holders = [get(it, spot.path[:-1]) for it in (ours, theirs)] if spot.whole and spot.path else []
-        for holder in (it for it in holders if get(it, spot.path[-1:]) is not ABSENT):
-            holder[spot.path[-1]] = None
+    ours = codec.decode_quickly(text)
+    theirs = codec.decode_quickly(twin)
+    for spot in marked_values(root, ours):
+        if spot.whole and spot.path:
+            _blank(ours, spot.path)
+            _blank(theirs, spot.path)
     return codec.encode(ours) == codec.encode(theirs)
 
 
-def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[_Payload], has_twin: bool) -> Iterator[Spot]:
-    theirs = {it.path: it.value for it in root.walk(codec.decode(twin))} if twin else {}
+def _blank(document: Any, path: Path) -> None:
+    """Put null in the place of the value at a path, if there is such a value."""
+    try:
+        value = document
+        for key in path:
+            holder = value
+            value = holder[key]
+        holder[key] = None
+    except (LookupError, TypeError):
+        pass
+
+
+def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[Payload], has_twin: bool) -> Iterator[Spot]:
+    theirs = {spot.path: spot.value for spot in root.walk(codec.decode(twin))} if twin else {}
     known = [spot for field, payload in given for spot in field.walk(codec.decode(payload))]
-    personal = set(_texts(spot for spot in known if spot.personal and is_replaceable(spot))) - {""}
-    ordinary = set(_texts(spot for spot in known if not spot.personal))
-    ordinary |= {str(spot.path[-1]).casefold() for spot in known if spot.path and not spot.personal}
-    for spot in root.walk(codec.decode(text)):
-        for changed in () if spot.personal else _changed(spot, theirs):
+    personal = _personal_texts(known) - {""}
+    ordinary = _ordinary_texts(known) | _ordinary_keys(known)
+
+    for spot in _unmarked(root.walk(codec.decode(text))):
+        for changed in _changed(spot, theirs):
             if not has_twin and (changed in ordinary or spot.value in spot.field.members):
                 continue
-            if not spot.cleared or any(it == changed or (len(it) > 3 and it in changed) for it in personal):
+            if not spot.cleared or changed in personal or _holds_any(changed, personal):
                 yield spot
 
 
 def copied_out(
     marks: Marks, given: list[Row], out: list[Row], marked_in: Iterable[Row] = ()
 ) -> Iterator[tuple[Row, Spot]]:
-    """Yield unmarked values that newly hold a personal one of `given`, or a word of one.
+    """Yield unmarked values that newly hold a personal value of `given`, or one of its words.
 
     This is for code that cannot be run a second time. The personal values of `marked_in` count too.
     """
     known = [spot for row in given for spot in _spots(marks, row)]
     known += [spot for row in marked_in for spot in _spots(marks, row) if spot.personal]
-    personal = {text for text in _texts(filter(_is_personal_value, known)) if len(text) > 3}
+    personal = {text for text in _personal_texts(known) if len(text) >= _TELLING_LENGTH}
     if not personal:
         return
-    ordinary = set(_texts(spot for spot in known if not spot.personal))
+
+    ordinary = _ordinary_texts(known)
     personal_words = _words(personal) - _words(ordinary)
     for row in out:
-        for spot in _spots(marks, row):
-            new = [] if spot.personal else [text for text in _changed(spot, {}) if text not in ordinary]
-            holds_a_value = any(value in text for text in new for value in personal)
-            may_be_derived = spot.cleared or spot.value in spot.field.members
-            if holds_a_value or (not may_be_derived and personal_words & _words(new)):
+        for spot in _unmarked(_spots(marks, row)):
+            if _is_copy(spot, personal, personal_words, ordinary):
                 yield row, spot
+
+
+def _is_copy(spot: Spot, personal: set[str], personal_words: set[str], ordinary: set[str]) -> bool:
+    new = [text for text in _changed(spot, {}) if text not in ordinary]
+    if any(_holds_any(text, personal) for text in new):
+        return True
+    may_be_derived = spot.cleared or spot.value in spot.field.members
+    return not may_be_derived and bool(personal_words & _words(new))
+
+
+def _holds_any(text: str, values: set[str]) -> bool:
+    return any(len(value) >= _TELLING_LENGTH and value in text for value in values)
 
 
 def _spots(marks: Marks, row: Row) -> list[Spot]:
     return [spot for part, root in marks.parts(row) for spot in root.walk(codec.decode(getattr(row, part)))]
 
 
-def _is_personal_value(spot: Spot) -> bool:
-    return spot.personal and is_replaceable(spot)
+def _unmarked(spots: list[Spot]) -> Iterator[Spot]:
+    return (spot for spot in spots if not spot.personal)
+
+
+def _personal_texts(spots: list[Spot]) -> set[str]:
+    return set(_texts(spot for spot in spots if spot.personal and is_replaceable(spot)))
+
+
+def _ordinary_texts(spots: list[Spot]) -> set[str]:
+    return set(_texts(_unmarked(spots)))
+
+
+def _ordinary_keys(spots: list[Spot]) -> set[str]:
+    return {str(spot.path[-1]).casefold() for spot in _unmarked(spots) if spot.path}
 
 
 def _words(texts: Iterable[str]) -> set[str]:
@@ -134,7 +178,7 @@ def _words(texts: Iterable[str]) -> set[str]:
 
 
 def _changed(spot: Spot, theirs: dict[Path, Any]) -> Iterator[str]:
-    """Its value, or its undeclared keys, unless the other output has the same."""
+    """Yield a spot's value, or its undeclared keys, unless the other output has the same."""
     if isinstance(spot.value, dict):
         keys = (key for key in spot.field.undeclared_keys(spot.value) if (*spot.path, key) not in theirs)
         yield from (key.casefold() for key in keys)

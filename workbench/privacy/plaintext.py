@@ -10,6 +10,7 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
 from workbench.privacy.ciphertext import is_ciphertext
+from workbench.privacy.marked_values import marked_values
 from workbench.privacy.marks import Marks
 from workbench.schemas.fields import Spot
 
@@ -42,7 +43,7 @@ def marked_plaintext(marks: Marks, at_rest: Row) -> Iterator[Plaintext]:
     for part, field in marks.parts(at_rest):
         if field.holds_personal:
             document = codec.decode_quickly(getattr(at_rest, part))
-            for spot in filter(is_plaintext, field.walk(document, at_rest.stream_id, "whole")):
+            for spot in filter(is_plaintext, marked_values(field, document, at_rest.stream_id)):
                 yield Plaintext(part, spot)
 
 
