@@ -247,12 +247,12 @@ class _GroupedByJob(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for job, commands in JOBS.items():
             with formatter.section(job):
-                formatter.write_dl([(str(each.name), each.get_short_help_str(60)) for each in commands])
+                formatter.write_dl([(str(listed.name), listed.get_short_help_str(60)) for listed in commands])
 
 
 @click.group(
     cls=_GroupedByJob,
-    commands=[each for commands in JOBS.values() for each in commands],
+    commands=[listed for commands in JOBS.values() for listed in commands],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit 0: passed. Exit 1: findings. Exit 2: could not run.",
 )

@@ -79,18 +79,29 @@ def _call(name: str, needs: Needs, options: dict[str, Any]) -> Report:
     function = _imported(f"commands.{name}.{name}")
     wanted = inspect.signature(function).parameters
     for group in _GROUPS.keys() & wanted:
-        struct = _imported(_GROUPS[group])
-        options[group] = struct(**{key: options[key] for key in inspect.signature(struct).parameters if key in options})
+        options[group] = _grouped(group, options)
     options["confirm"] = partial(_confirm, options.get("yes", False))
     options["ask"] = partial(click.confirm, err=True) if system.is_terminal(sys.stdin) else None
     if needs != "nothing":
-        options["project"] = project = Project(_config_for(options))
-        console.screen(PrintedLines(project))
-        if needs == "code":
-            project.import_guarded()
-            _refuse_changed_models(name, project)
+        _load_project(name, needs, options)
     report: Report = function(**{key: value for key, value in options.items() if key in wanted})
     return report
+
+
+def _grouped(group: str, options: dict[str, Any]) -> Any:
+    """Gather the options that belong to one of `_GROUPS` into its struct."""
+    struct = _imported(_GROUPS[group])
+    return struct(**{key: options[key] for key in inspect.signature(struct).parameters if key in options})
+
+
+def _load_project(name: str, needs: Needs, options: dict[str, Any]) -> None:
+    """Put the project among the options before its code is imported, since a refusal's report needs it too."""
+    project = Project(_config_for(options))
+    options["project"] = project
+    console.screen(PrintedLines(project))
+    if needs == "code":
+        project.import_guarded()
+        _refuse_changed_models(name, project)
 
 
 def _start(options: dict[str, Any]) -> Path | None:
@@ -116,9 +127,11 @@ def _refuse_changed_models(name: str, project: Project) -> None:
 
 
 def _confirm(yes: bool, question: str) -> None:
-    if not yes and not system.is_terminal(sys.stdin):
+    if yes:
+        return
+    if not system.is_terminal(sys.stdin):
         raise WorkbenchError(f"Nothing was changed: there is no terminal to ask on. Pass --yes to answer:\n{question}")
-    if not yes and not click.confirm(question, err=True):
+    if not click.confirm(question, err=True):
         raise WorkbenchError("Nothing was changed.")
 
 
@@ -126,18 +139,27 @@ def _check_outputs(options: dict[str, Any]) -> None:
     """Before any work is done: each file can be written, and is none that a command reads."""
     names: dict[Path, str] = {}
     for key in ("output", "states", "changes", "export", "map_file", "archive"):
-        name, file = key.removesuffix("_file"), options.get(key)
-        if file and (other := names.setdefault(file.resolve(), name)) != name:
+        file = options.get(key)
+        if not file:
+            continue
+        name = key.removesuffix("_file")
+        other = names.setdefault(file.resolve(), name)
+        if other != name:
             raise WorkbenchError(f"--{other} and --{name} name the same file.")
-        if file and not file.parent.is_dir():
+        if not file.parent.is_dir():
             raise WorkbenchError(f"--{name}: the folder {file.parent} does not exist.")
-        if file and file.is_file() and any(os.path.exists(it) and file.samefile(it) for it in _inputs(options)):
+        if _is_input(file, options):
             raise WorkbenchError(f"--{name} would overwrite {file}, which wb reads. Name another file.")
+
+
+def _is_input(file: Path, options: dict[str, Any]) -> bool:
+    return file.is_file() and any(os.path.exists(path) and file.samefile(path) for path in _inputs(options))
 
 
 def _inputs(options: dict[str, Any]) -> list[str | Path]:
     config = find_config(_start(options), store=options.get("store"))
-    files = [locate(it, config.root) for oracle in config.oracles.values() for it in (oracle.file, oracle.store) if it]
+    locations = [location for oracle in config.oracles.values() for location in (oracle.file, oracle.store)]
+    files = [locate(location, config.root) for location in locations if location]
     # The configured store counts even where `--store` names another.
     named = [config.store, find_config(_start(options)).store, config.keys, config.file, options.get("against")]
     return [*files, *filter(None, named)]

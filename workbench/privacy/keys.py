@@ -36,9 +36,9 @@ _KEYS = sa.Table(
     sa.Column("purpose", sa.String(512)),
     sa.Index("wb_keys_subject", "subject"),
 )
-# The event tables whose saved originals may hold plaintext. It is made when the first is noted.
+# The event tables whose saved originals may hold plaintext. The table is created with its first row.
 _UNPRUNED = sa.Table("wb_keys_unpruned", sa.MetaData(), sa.Column("store", sa.Text, nullable=False))
-_SELECT = sa.select(sa.text("*")).select_from(_KEYS)  # whichever columns it has by now
+_SELECT = sa.select(sa.text("*")).select_from(_KEYS)  # the table may lack the column `purpose`
 _BY_IDS = _SELECT.where(_KEYS.c.id.in_(sa.bindparam("value", expanding=True)))
 _BY_SUBJECTS = _SELECT.where(_KEYS.c.subject.in_(sa.bindparam("value", expanding=True)))
 _DESTROYED = _SELECT.where(_KEYS.c.secret.is_(None))
@@ -66,7 +66,8 @@ class KeyStore:
             raise WorkbenchError('No key store is named. Set `keys = "keys.db"` in workbench.toml, or set WB_KEYS.')
         if config.store and os.path.realpath(config.keys) == os.path.realpath(config.store):
             raise WorkbenchError("`keys` names the event store, so its backups would keep every key. Name another.")
-        self.location, self.shown = config.keys, without_passwords(config.keys)
+        self.location = config.keys
+        self.shown = without_passwords(config.keys)
         self.file = None if "://" in config.keys else Path(config.keys)
         self._exists = False
 
@@ -127,15 +128,10 @@ class KeyStore:
     def add(self, keys: Iterable[Key]) -> None:
         """Store keys. They are committed when this returns."""
         now = _now()
-        for purposed, group in groupby(keys, lambda it: it.purpose is not None):
-            if purposed:
+        for has_purpose, group in groupby(keys, lambda key: key.purpose is not None):
+            if has_purpose:
                 self._add_purposes()
-            common = {"format": FORMAT if purposed else 1, "created_at": now}
-            rows = (
-                {"id": it.id, "subject": it.subject, "secret": it.secret, **common}
-                | ({"purpose": it.purpose} if purposed else {})
-                for it in group
-            )
+            rows = (_row_of(key, now) for key in group)
             with self._transaction() as db:
                 while batch := list(islice(rows, 1000)):
                     db.execute(_KEYS.insert(), batch)
@@ -154,10 +150,10 @@ class KeyStore:
 
     def _has_purposes(self) -> bool:
         with self._transaction() as db:
-            return any(it["name"] == "purpose" for it in sa.inspect(db).get_columns(_KEYS.name))
+            return any(column["name"] == "purpose" for column in sa.inspect(db).get_columns(_KEYS.name))
 
     def destroy(self, keys: list[Key]) -> str:
-        """Destroy keys, and return when that was done, be it now or earlier."""
+        """Destroy keys, and return the time of their destruction, which may be an earlier one."""
         own = _KEYS.c.id.in_([key.id for key in keys])
         with self._transaction() as db:
             db.execute(_KEYS.update().where(own, _KEYS.c.secret.is_not(None)).values(secret=None, forgotten_at=_now()))
@@ -208,7 +204,7 @@ class KeyStore:
             raise WorkbenchError(f"{self.shown} was written by a later wb. Upgrade upcast-workbench.")
         if any(row["secret"] is not None and len(row["secret"]) != 32 for row in rows):
             raise WorkbenchError(f"A key in {self.shown} is not 32 bytes long. Restore the key store.")
-        return [Key(it["id"], it["subject"], it["secret"] and bytes(it["secret"]), it.get("purpose")) for it in rows]
+        return [_key_of(row) for row in rows]
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
@@ -236,6 +232,18 @@ class KeyStore:
             raise WorkbenchError(f"`keys`: {self.shown} is not a valid URL.") from None
         weakref.finalize(self, engine.dispose)
         return engine
+
+
+def _row_of(key: Key, created_at: str) -> dict[str, Any]:
+    """A key without a purpose is written in format 1, whose table may lack that column."""
+    row = {"id": key.id, "subject": key.subject, "secret": key.secret, "format": 1, "created_at": created_at}
+    if key.purpose is not None:
+        row |= {"format": FORMAT, "purpose": key.purpose}
+    return row
+
+
+def _key_of(row: sa.RowMapping) -> Key:
+    return Key(row["id"], row["subject"], row["secret"] and bytes(row["secret"]), row.get("purpose"))
 
 
 def _now() -> str:

@@ -14,7 +14,7 @@ _TELLING_LETTERS = 4
 
 
 class KnownValues:
-    """All of it is in lower case."""
+    """The personal and the ordinary values of some events, and their words, all in lower case."""
 
     def __init__(self) -> None:
         self.has_personal = False
@@ -66,7 +66,7 @@ class KnownValues:
         text = text.casefold()
         if text in self.ordinary:
             return False
-        return not self.personal_words.isdisjoint(WORD.findall(text)) or any(text in each for each in self.personal)
+        return not self.personal_words.isdisjoint(WORD.findall(text)) or any(text in value for value in self.personal)
 
     def has_personal_digits(self, text: str) -> bool:
         """Tell whether a number that no event has is a personal one, perhaps in another unit."""

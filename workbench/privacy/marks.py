@@ -22,21 +22,15 @@ class Marks:
     """A project's marks: those of each kind's schema, and those of the metadata."""
 
     def __init__(self, project: RuntimeProject) -> None:
-        self.catalog, self.settings = project.catalog, project.config.privacy
-        self._project: Any = ref(project)  # which holds this in a weak dictionary
+        self.catalog = project.catalog
+        self.settings = project.config.privacy
+        self._project: Any = ref(project)  # weak, or `marks_of` would keep the project alive
         self._becomes: dict[tuple[Kind, FieldPath], bool] = {}
         self._roots: dict[tuple[Kind, ...], Field] = {}
         self._payloads: dict[tuple[str, Any], Field] = {}
         self._later: dict[tuple[str, Any], Field] = {}
         self._kinds: dict[tuple[str, Any], list[Kind]] = {}
-        schema: dict[str, Any] = {}
-        for paths, mark in ((self.settings.keep_metadata, False), (self.settings.metadata, True)):
-            for path in paths:
-                node = schema
-                for key in path.split("."):
-                    node = node.setdefault("properties", {}).setdefault(key, {})
-                node[MARK] = mark
-        self.metadata = Field([Subschema(schema)])
+        self.metadata = _metadata_field(self.settings.metadata, self.settings.keep_metadata)
         self.lookups = {name: _with_marked(lookup.personal) for name, lookup in project.config.lookups.items()}
 
     @cached_property
@@ -47,7 +41,8 @@ class Marks:
 
     def require_purpose(self, purpose: str) -> None:
         """Raise an error unless some mark names this purpose."""
-        if purpose not in (known := {it for kind in self.catalog for it in self.of(kind).inner_purposes}):
+        known = {name for kind in self.catalog for name in self.of(kind).inner_purposes}
+        if purpose not in known:
             raise WorkbenchError(f"No mark has the purpose '{purpose}'.{did_you_mean(purpose, known)}")
 
     def of(self, *kinds: Kind) -> Field:
@@ -69,18 +64,22 @@ class Marks:
 
     def payload(self, row: Row) -> Field:
         """Return the root field of a decrypted row's payload."""
-        if (key := (row.type, row.version)) not in self._payloads:
+        key = row.type, row.version
+        if key not in self._payloads:
             self._payloads[key] = self.of(*self.kinds(row))
         return self._payloads[key]
 
     def marked_later(self, row: Row) -> dict[Path, Spot]:
         """Return the values that a later version marks at the same path. An old version's mark is easily left out."""
         later = self._later_payload(row)
-        found = later.walk(codec.decode(row.data), row.stream_id, "personal") if later.holds_personal else ()
+        if not later.holds_personal:
+            return {}
+        found = later.walk(codec.decode(row.data), row.stream_id, "personal")
         return {spot.path: spot for spot in found if spot.personal}
 
     def _later_payload(self, row: Row) -> Field:
-        if (key := (row.type, row.version)) not in self._later:
+        key = row.type, row.version
+        if key not in self._later:
             kinds = self.kinds(row)
             versions = self.catalog.versions(row.type)
             later = self.of(*versions[versions.index(kinds[0]) + 1 :]) if kinds else UNDECLARED
@@ -97,12 +96,12 @@ class Marks:
     def may_be_personal(self, kinds: Sequence[Kind], field_path: FieldPath, path: Path) -> bool:
         """Tell whether a value in a payload of these kinds is marked, there or in what the steps make of it."""
         later = [target for kind in kinds for step in self._project().chain.steps_from(kind) for target in step.targets]
-        field = self.of(*kinds, *later)
-        is_marked = field.personal or any((field := field.child(key)).personal for key in path)
-        return is_marked or any(self.may_become_personal(kind, field_path) for kind in kinds)
+        if is_marked_along(self.of(*kinds, *later), path):
+            return True
+        return any(self.may_become_personal(kind, field_path) for kind in kinds)
 
     def may_become_personal(self, kind: Kind, field: FieldPath) -> bool:
-        """Tell whether steps may move a field into a marked one: they lead to marks of other names, and it is gone."""
+        """Tell whether a step may move a field under a mark: its target has new marks, and lacks the field."""
         if (kind, field) not in self._becomes:
             steps = self._project().chain.steps_from(kind)
             self._becomes[kind, field] = any(self._may_take_in(step.targets, kind, field) for step in steps)
@@ -110,20 +109,44 @@ class Marks:
 
     def _may_take_in(self, targets: Sequence[Kind], kind: Kind, field: FieldPath) -> bool:
         gains_marks = any(_personal_names(self.of(target)) - _personal_names(self.of(kind)) for target in targets)
-        declared = [each for target in targets for each in self.of(target).declared()]
-        ordinary = {name for name, each, inside_personal in declared if not (inside_personal or each.personal)}
+        declared = [entry for target in targets for entry in self.of(target).declared()]
+        ordinary = {name for name, inner, inside_personal in declared if not (inside_personal or inner.personal)}
         return gains_marks and show_field(field) not in ordinary
 
     def parts(self, row: Row) -> list[tuple[str, Field]]:
         """Return the names of a row's JSON texts, each with its root field."""
-        return [("data", self.payload(row)), *([("metadata", self.metadata)] if row.metadata else [])]
+        parts = [("data", self.payload(row))]
+        if row.metadata:
+            parts.append(("metadata", self.metadata))
+        return parts
 
     def personal(self, row: Row) -> Iterator[Spot]:
         """Yield the personal values of a decrypted row's payload and metadata."""
         for part, field in self.parts(row):
             if field.holds_personal:
                 found = field.walk(codec.decode(getattr(row, part)), row.stream_id, "personal")
-                yield from (it for it in found if it.personal)
+                yield from (spot for spot in found if spot.personal)
+
+
+def is_marked_along(field: Field, path: Path) -> bool:
+    """Tell whether a field is personal, or any field on a path into it."""
+    for key in path:
+        if field.personal:
+            return True
+        field = field.child(key)
+    return field.personal
+
+
+def _metadata_field(personal: Sequence[str], kept: Sequence[str]) -> Field:
+    """Make a schema for the metadata from dotted paths. A path that is listed as both is personal."""
+    schema: dict[str, Any] = {}
+    for paths, mark in ((kept, False), (personal, True)):
+        for path in paths:
+            node = schema
+            for key in path.split("."):
+                node = node.setdefault("properties", {}).setdefault(key, {})
+            node[MARK] = mark
+    return Field([Subschema(schema)])
 
 
 def _with_marked(columns: Sequence[str]) -> Field:
@@ -131,7 +154,12 @@ def _with_marked(columns: Sequence[str]) -> Field:
 
 
 def _personal_names(root: Field) -> set[str]:
-    return {name.rpartition(".")[2] for name, it, inside in root.declared() if (inside or it.personal) and not it.names}
+    """Return the last names of the personal fields that declare no properties."""
+    return {
+        name.rpartition(".")[2]
+        for name, field, inside in root.declared()
+        if (inside or field.personal) and not field.names
+    }
 
 
 _marks: WeakKeyDictionary[RuntimeProject, Marks] = WeakKeyDictionary()

@@ -17,6 +17,7 @@ from workbench.schemas.fields import Spot
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _HASH = re.compile(r"[0-9a-f]{16}")
 _NAMESPACES = (uuid.NAMESPACE_DNS, uuid.NAMESPACE_URL, uuid.NAMESPACE_OID)
+_MOST_HOLDERS = 20  # a word that more names hold is common, and identifies nobody
 _SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 
 
@@ -24,7 +25,7 @@ def slug_words(text: str) -> list[str]:
     """Split a text into words as a slug has them: in lower case, and without accents."""
     text = text.replace("%40", "@")
     if not text.isascii():
-        text = "".join(it for it in unicodedata.normalize("NFKD", text) if not unicodedata.combining(it))
+        text = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
     return _WORD.findall(text.casefold())
 
 
@@ -58,7 +59,8 @@ class Names:
     """Ids and keys, indexed by their words."""
 
     def __init__(self, names: Collection[str]) -> None:
-        self._names, self._whole = names, {"".join(slug_words(name)) for name in names}
+        self._names = names
+        self._whole = {"".join(slug_words(name)) for name in names}
         self._by_part: dict[str, set[str]] = {}
         for name in names:
             for part in filter(_is_telling, _runs(slug_words(name)[:12])):
@@ -66,27 +68,46 @@ class Names:
 
     def holding(self, value: str, stream_id: str, hashed: bool = False) -> Iterator[str]:
         """Yield the names that hold a personal value of a stream."""
-        words, by_part = slug_words(value), self._by_part
-        # A key may be a part of a value, such as a last name or a month of birth.
-        for run in self._whole & _runs(words[:6]):
-            yield from (it for it in by_part.get(run, ()) if "".join(slug_words(it)) == run)
-        forms = {"".join(words), "".join(words[::-1])}
-        if not value.isascii():
-            forms.add("".join(slug_words(value.casefold().translate(_SPELLED_OUT))))
-        if "@" in value:
-            forms.add("".join(slug_words(value.partition("@")[0])))
+        words = slug_words(value)
+        forms = _forms(value, words)
+        yield from self._parts_of(words)
         # An age of 42 and a stream named 42 meet by chance.
         if value in self._names and (not value.isdigit() or _is_telling(value) or value == stream_id):
             yield value
-        for names in filter(None, map(by_part.get, forms)):
-            yield from names if len(names) <= 20 else [stream_id] * (stream_id in names)
+        for names in filter(None, map(self._by_part.get, forms)):
+            if len(names) <= _MOST_HOLDERS:
+                yield from names
+            elif stream_id in names:
+                yield stream_id
         if stream_id in self._names:
             own = "".join(slug_words(stream_id))
-            telling = (it for it in (*forms, *words[:6]) if it in own and _is_telling(it))
-            if any(len(by_part.get(it, ())) <= 20 for it in telling) or (
-                hashed and _HASH.search(own) and any(it in own for it in _hashes(value))
-            ):
+            if self._holds_rare_part(own, (*forms, *words[:6])) or (hashed and _holds_hash(own, value)):
                 yield stream_id
+
+    def _parts_of(self, words: list[str]) -> Iterator[str]:
+        """Yield the names that are a part of a value, such as a last name or a month of birth."""
+        for run in self._whole & _runs(words[:6]):
+            for name in self._by_part.get(run, ()):
+                if "".join(slug_words(name)) == run:
+                    yield name
+
+    def _holds_rare_part(self, slug: str, parts: Iterable[str]) -> bool:
+        telling = (part for part in parts if part in slug and _is_telling(part))
+        return any(len(self._by_part.get(part, ())) <= _MOST_HOLDERS for part in telling)
+
+
+def _forms(value: str, words: list[str]) -> set[str]:
+    """Return the ways in which a slug may spell a whole value."""
+    forms = {"".join(words), "".join(words[::-1])}
+    if not value.isascii():
+        forms.add("".join(slug_words(value.casefold().translate(_SPELLED_OUT))))
+    if "@" in value:
+        forms.add("".join(slug_words(value.partition("@")[0])))
+    return forms
+
+
+def _holds_hash(slug: str, value: str) -> bool:
+    return bool(_HASH.search(slug)) and any(digest in slug for digest in _hashes(value))
 
 
 def _runs(words: list[str]) -> set[str]:
@@ -94,7 +115,10 @@ def _runs(words: list[str]) -> set[str]:
 
 
 def _is_telling(part: str) -> bool:
-    return len(part) >= (5 if part.isdigit() else 4 if part.isascii() else 2)
+    """Tell whether a part is too long to be in a name by chance."""
+    if part.isdigit():
+        return len(part) >= 5
+    return len(part) >= (4 if part.isascii() else 2)
 
 
 def _hashes(value: str) -> Iterator[str]:

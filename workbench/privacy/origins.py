@@ -16,7 +16,9 @@ class Origin(msgspec.Struct, kw_only=True):
 
     all_ordinary: bool = False  # no personal value of these events went in
     tested: set[FieldPath] = set()  # the fields that an experiment has watched
-    filled: set[FieldPath] = set()  # those that had a value in it, which is neither blank nor a word of the code
+    filled: set[FieldPath] = (
+        set()
+    )  # those that the experiment saw with a value that is neither blank nor a word of the code
     personal: set[FieldPath] = set()  # those that changed with the personal values, for these events or for others
     personal_keys: set[FieldPath] = set()  # the keys that were gone for other personal values
     # Those that code may have chosen by a test of a personal value. No twin can try all that such a test accepts.
@@ -70,4 +72,10 @@ def is_data(value: object, names: Container[str]) -> bool:
 
 def field_at(path: Path, names: Container[str]) -> FieldPath:
     """Return a path without its indexes, and without the keys that are data."""
-    return tuple(ITEM if isinstance(key, int) else key if key in names or key == KEY else ENTRY for key in path)
+    return tuple(_field_name(key, names) for key in path)
+
+
+def _field_name(key: str | int, names: Container[str]) -> str:
+    if isinstance(key, int):
+        return ITEM
+    return key if key in names or key == KEY else ENTRY

@@ -5,6 +5,7 @@ import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import TypeGuard
 
 from workbench.json_values.paths import walk
 from workbench.privacy.marks import marks_of
@@ -53,8 +54,11 @@ def own_constants(project: Project) -> list[str | int | float]:
             others.append(node)
 
     literals = (node.value for node in compared + others if isinstance(node, ast.Constant))
-    scalars = (value for value in literals if isinstance(value, str | int | float) and not isinstance(value, bool))
-    return list(dict.fromkeys(value for value in scalars if 0 < len(str(value)) <= 60))
+    return list(dict.fromkeys(filter(_is_short_scalar, literals)))
+
+
+def _is_short_scalar(value: object) -> TypeGuard[str | int | float]:
+    return isinstance(value, str | int | float) and not isinstance(value, bool) and 0 < len(str(value)) <= 60
 
 
 def texts_in_files(files: Iterable[str]) -> frozenset[str]:

@@ -49,6 +49,9 @@ _ID = re.compile(
         ([a-z]{0,4}\d+([-/]\d+)* | [0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8} | [0-9a-f]{24} | [0-7][0-9a-z]{25})""",
     re.VERBOSE | re.IGNORECASE,
 )
+_REPEATED_CHARACTER = re.compile(r"([^\s\d])\1{3,}")
+_LETTERS_BESIDE_GAP = re.compile(r"(?<=…)( \w\b)+|\b(\w )+(?=…)")
+_RUN_OF_GAPS = re.compile(r"…(?:[^\w'\"…]{0,2}_?…)+")
 
 ReadStream = Callable[[str], Iterable[Row]]
 
@@ -119,7 +122,7 @@ class Redactor:
         """Return a row's payload. A hidden value says if it differs from the rows `before`."""
         if codec.why_unreadable(row.data):
             return Shown(UNREADABLE)
-        earlier = [codec.decode(each.data) for each in before if not codec.why_unreadable(each.data)]
+        earlier = _decode_readable(old.data for old in before)
         show = _telling_changes(partial(self._stored, origin), codec.decode(row.data), earlier)
         return Shown(self._suspects.rewritten_payload(row, show))
 
@@ -127,8 +130,7 @@ class Redactor:
         """Like `payload`, for the metadata."""
         if codec.why_unreadable(row.metadata or b"null"):
             return Shown(UNREADABLE)
-        texts = (each.metadata or b"null" for each in before)
-        earlier = [codec.decode(text) for text in texts if not codec.why_unreadable(text)]
+        earlier = _decode_readable(old.metadata or b"null" for old in before)
         show = _telling_changes(partial(self._stored, ORDINARY), codec.decode(row.metadata or b"null"), earlier)
         return Shown(self._suspects.rewritten_metadata(row, show))
 
@@ -155,8 +157,10 @@ class Redactor:
             return PERSONAL
         if isinstance(spot.value, dict | list) or spot.value is None:
             return self._container(spot, (), origin)
-        if origin.is_personal(spot.path) or not origin.is_tested(spot.path):
-            return PERSONAL if origin.is_tested(spot.path) else HIDDEN
+        if not origin.is_tested(spot.path):
+            return HIDDEN
+        if origin.is_personal(spot.path):
+            return PERSONAL
         if not (self._is_declared(spot) or self.show_values or spot.value in self.own_texts):
             return HIDDEN
         return self._scalar(spot.value, spot.path, is_cleared=spot.cleared)
@@ -266,9 +270,7 @@ class Redactor:
             return "(forgotten)"
         if value is ABSENT:
             return ABSENT.value
-        if value is None or value == "" or isinstance(value, bool):
-            return value
-        if not isinstance(value, str) and len(str(value)) < _LONG_NUMBER:
+        if _identifies_nobody(value):
             return value
         if self._known.holds_personal(str(value)):
             return PERSONAL
@@ -330,8 +332,9 @@ class Redactor:
             return message
         shown = WORD.sub(lambda word: word[0] if self._is_safe_word(word[0].casefold(), written) else "…", message)
         if self.may_be_personal:  # a value may be spelt out, or drawn as a row of stars
-            shown = re.sub(r"(?<=…)( \w\b)+|\b(\w )+(?=…)", "", re.sub(r"([^\s\d])\1{3,}", "…", shown))
-        return re.sub(r"…(?:[^\w'\"…]{0,2}_?…)+", "…", shown)
+            shown = _REPEATED_CHARACTER.sub("…", shown)
+            shown = _LETTERS_BESIDE_GAP.sub("", shown)
+        return _RUN_OF_GAPS.sub("…", shown)
 
     def _is_safe_word(self, word: str, written: list[frozenset[str]]) -> bool:
         known = self._known
@@ -343,12 +346,20 @@ class Redactor:
             return False
         if word in ("true", "false"):  # nothing tells one boolean from another
             return not self.may_be_personal
-        if word.isdigit() and len(word) >= 9 and self._marks.any_personal:  # a phone number that another stream marks
+        if self._may_be_phone_number(word):
             return False
         if word in known.visible_words or word in self._schema_words:
             return True
         if word in known.ordinary_words and (self.show_values or word not in self._own_words):
             return self.show_values
+        return self._is_from_code(word, written)
+
+    def _may_be_phone_number(self, word: str) -> bool:
+        """Another stream may mark a long number that these events do not hold."""
+        return word.isdigit() and len(word) >= 9 and self._marks.any_personal
+
+    def _is_from_code(self, word: str, written: list[frozenset[str]]) -> bool:
+        """Tell whether code has written a word, or has computed a number without any personal value."""
         return (word.isdigit() and not self.may_be_personal) or any(word in words for words in written)
 
     @cached_property
@@ -365,10 +376,21 @@ def field_name(spot: Spot) -> ShownText:
     return ShownText(spot.name)
 
 
+def _identifies_nobody(value: Any) -> bool:
+    """Tell whether a scalar is null, empty, a flag or a short number."""
+    if isinstance(value, str):
+        return value == ""
+    return value is None or isinstance(value, bool) or len(str(value)) < _LONG_NUMBER
+
+
 def _tells_only_its_size(container: dict[str, Any] | list[Any]) -> bool:
     items = container.values() if isinstance(container, dict) else container
     has_names = isinstance(container, dict) and not all(key.startswith("*") for key in container)
     return not has_names and all(item in (PERSONAL, _CHANGED[PERSONAL]) for item in items)
+
+
+def _decode_readable(texts: Iterable[bytes]) -> list[Any]:
+    return [codec.decode(text) for text in texts if not codec.why_unreadable(text)]
 
 
 def _is_readable(row: Row) -> bool:
@@ -399,8 +421,11 @@ def _telling_changes(show: Callable[[Spot], Any], value: Any, earlier: list[Any]
 
 
 def _is_new(value: Any, spot: Spot, earlier: list[Any]) -> bool:
-    at_its_path = [old for each in earlier if (old := get(each, spot.path)) is not ABSENT]
-    return value not in (at_its_path or (old for each in earlier for _, old in walk(each)))
+    """Compare a value with the earlier values at its path. If there are none, it may have moved from any path."""
+    at_same_path = [get(document, spot.path) for document in earlier]
+    if present := [old for old in at_same_path if old is not ABSENT]:
+        return value not in present
+    return value not in (old for document in earlier for _, old in walk(document))
 
 
 def _instructions_of(traceback: TracebackType | None) -> Iterator[Instruction]:

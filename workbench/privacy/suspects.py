@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from workbench.events import Kind, Row
 from workbench.json_values import codec
-from workbench.privacy.marks import marks_of
+from workbench.privacy.marks import is_marked_along, marks_of
 from workbench.project import Project
 from workbench.schemas.fields import UNDECLARED, Field, Spot
 from workbench.upcasting.steps import Step
@@ -62,7 +62,7 @@ class Suspects:
 
     def _leads_to_marks(self, kind: Kind) -> bool:
         later = [target for step in self._project.chain.steps_from(kind) for target in step.targets]
-        return any(self._marks.of(each).holds_personal for each in (kind, *later))
+        return any(self._marks.of(reached).holds_personal for reached in (kind, *later))
 
     def _field(self, row: Row) -> Field:
         """Return the row's own schema, or all of its type's where that cannot be told."""
@@ -95,5 +95,4 @@ class Suspects:
     def _has_later_mark(self, row: Row, spot: Spot) -> bool:
         if any(self._marks.may_become_personal(kind, spot.field_path) for kind in self._marks.kinds(row)):
             return True
-        field = self._marks.of(*self._project.catalog.versions(row.type))
-        return field.personal or any((field := field.child(key)).personal for key in spot.path)
+        return is_marked_along(self._marks.of(*self._project.catalog.versions(row.type)), spot.path)

@@ -27,7 +27,9 @@ class Vault:
 
     def __init__(self, project: RuntimeProject, *, create: bool = False) -> None:
         """A missing key store is an error unless `create` is given, or a mistyped path would begin a second one."""
-        self._project, self._marks, self._keys = project, marks_of(project), KeyStore(project.config)
+        self._project = project
+        self._marks = marks_of(project)
+        self._keys = KeyStore(project.config)
         if create:
             self._keys.create()
         self._keys.require()

@@ -24,13 +24,16 @@ def examples_of(finding: Finding) -> list[PrintedExample]:
 
 def command_for(finding: Finding) -> str | None:
     """Return the command that shows a finding's first example again."""
-    streams = [str(it["stream_id"]) for it in finding.examples if it.get("stream_id") not in (None, "")]
+    streams = [str(example["stream_id"]) for example in finding.examples if example.get("stream_id") not in (None, "")]
     return next(filter(None, map(explain_command, streams)), None)
 
 
 def place_of(finding: Finding) -> str:
     """Return a finding's `file:line`, or an empty string."""
-    return visible(finding.file) + (f":{finding.line}" if finding.line else "") if finding.file else ""
+    if not finding.file:
+        return ""
+    file = visible(finding.file)
+    return f"{file}:{finding.line}" if finding.line else file
 
 
 def times(finding: Finding) -> str:
@@ -42,8 +45,8 @@ def _split(example: dict[str, Any]) -> PrintedExample:
     where = [label + shown(example.pop(key)) for key, label in WHERE.items() if key in example]
     sides = [shown(side) for side in example.pop("sides", ("left", "right"))]
     differences = [
-        (shown(it["path"]) or "(whole)", literal(it["left"]), literal(it["right"]))
-        for it in example.pop("differences", ())
+        (shown(found["path"]) or "(whole)", literal(found["left"]), literal(found["right"]))
+        for found in example.pop("differences", ())
     ]
     if differences:
         example.pop("path", None)  # it repeats the first of them

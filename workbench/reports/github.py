@@ -37,5 +37,6 @@ def _in_repository(file: str) -> str | None:
     """Return a file's path from the repository's root, where GitHub looks, or None for a file outside it."""
     here = Path.cwd()
     checkout = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
-    root, path = Path(os.environ.get("GITHUB_WORKSPACE") or checkout).resolve(), Path(file).resolve()
+    root = Path(os.environ.get("GITHUB_WORKSPACE") or checkout).resolve()
+    path = Path(file).resolve()
     return path.relative_to(root).as_posix() if path.is_relative_to(root) else None

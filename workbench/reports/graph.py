@@ -9,7 +9,8 @@ from rich.cells import cell_len
 from workbench.reports.values import visible
 
 LETTER = 7.3  # pixels, in the drawing's monospaced font
-ROW, GAP = 56, 76
+ROW = 56  # the height of a type's row
+GAP = 76  # between two columns of boxes
 
 
 class Box(NamedTuple):
@@ -50,30 +51,45 @@ def type_of(kind: str) -> str:
 
 def lay_out(chain: dict[str, Any]) -> Graph:
     """Place a box for each kind of a chain, and arrows for its steps."""
-    steps, known = chain["steps"], {it["kind"]: it for it in chain["kinds"]}
-    before: dict[str, list[str]] = {kind: [] for kind in known}
-    for step in steps:
+    known = {entry["kind"]: entry for entry in chain["kinds"]}
+    before = _sources_by_kind(chain)
+    rows = {type: index * ROW + ROW // 2 for index, type in enumerate(_ordered_types(before))}
+    counts = [f"{entry['stored']:,}" for entry in known.values()]
+    left = _pixels([*rows]) + 16
+    width = _pixels([*map(_version_of, before), "000,000", *counts]) + 16
+
+    boxes = {}
+    for kind, column in _columns(before).items():
+        about = known.get(kind, {"stored": 0, "current": False})
+        x = left + column * (width + GAP)
+        boxes[kind] = Box(kind, _version_of(kind), about["stored"], about["current"], x, rows[type_of(kind)])
+
+    right = max((box.x + width + (2 if box.current else GAP) for box in boxes.values()), default=0)
+    return Graph(right, len(rows) * ROW, width, rows, list(boxes.values()), _arrows(chain["steps"], boxes, width))
+
+
+def _version_of(kind: str) -> str:
+    return kind.removeprefix(type_of(kind)).removeprefix(".")
+
+
+def _sources_by_kind(chain: dict[str, Any]) -> dict[str, list[str]]:
+    """Return, for every kind, the kinds from which a step leads to it."""
+    before: dict[str, list[str]] = {entry["kind"]: [] for entry in chain["kinds"]}
+    for step in chain["steps"]:
         for kind in step["sources"]:
             before.setdefault(kind, [])
         for kind in step["targets"]:
             before.setdefault(kind, []).extend(step["sources"])
-    rows = {type: index * ROW + ROW // 2 for index, type in enumerate(_ordered_types(before))}
-    versions = {kind: kind.removeprefix(type_of(kind)).removeprefix(".") for kind in before}
-    left = _pixels([*rows]) + 16
-    width = _pixels([*versions.values(), "000,000", *(f"{it['stored']:,}" for it in known.values())]) + 16
-    boxes = {}
-    for kind, column in _columns(before).items():
-        about = known.get(kind, {"stored": 0, "current": False})
-        x, y = left + column * (width + GAP), rows[type_of(kind)]
-        boxes[kind] = Box(kind, versions[kind], about["stored"], about["current"], x, y)
-    arrows = [
-        _arrow(step["action"], boxes[source], boxes.get(target), width)
+    return before
+
+
+def _arrows(steps: list[dict[str, Any]], boxes: dict[str, Box], box_width: int) -> list[Arrow]:
+    return [
+        _arrow(step["action"], boxes[source], boxes.get(target), box_width)
         for step in steps
         for source in step["sources"]
         for target in dict.fromkeys(step["targets"] or [""])  # a drop's arrow leads to no box
     ]
-    right = max((box.x + width + (2 if box.current else GAP) for box in boxes.values()), default=0)
-    return Graph(right, len(rows) * ROW, width, rows, list(boxes.values()), arrows)
 
 
 def _pixels(texts: list[str]) -> int:
@@ -90,7 +106,8 @@ def _ordered_types(before: dict[str, list[str]]) -> list[str]:
     order: dict[str, None] = {}
     waiting = [type_of(kind) for kind in reversed(before)]
     while waiting:
-        if (type := waiting.pop()) not in order:
+        type = waiting.pop()
+        if type not in order:
             order[type] = None
             waiting += reversed(joined[type])
     return list(order)
@@ -106,14 +123,19 @@ def _columns(before: dict[str, list[str]]) -> dict[str, int]:
 
 
 def _arrow(action: str, source: Box, target: Box | None, box_width: int) -> Arrow:
-    x, y = source.x + box_width, source.y
+    x = source.x + box_width
+    y = source.y
     if target is None:
         return Arrow(action, f"{action} {source.kind}", f"M{x} {y}h{GAP - 24}", (x + GAP // 2 - 10, y - 6))
-    path, label_at = f"M{x} {y}", (x + GAP // 2, (y + target.y) // 2 + (-6 if y == target.y else 4))
+
+    path = f"M{x} {y}"
+    label_at = (x + GAP // 2, (y + target.y) // 2 + (-6 if y == target.y else 4))
     if target.x - x > GAP:  # pass other boxes in the space between two rows
         lane = y + (ROW if target.y > y else -ROW) // 2
         path += f"{_curve(x, y, lane)}H{target.x - GAP}"
-        x, y, label_at = target.x - GAP, lane, (x + GAP, lane + 4)
+        label_at = (x + GAP, lane + 4)
+        x = target.x - GAP
+        y = lane
     return Arrow(action, f"{action} {source.kind} to {target.kind}", path + _curve(x, y, target.y), label_at)
 
 

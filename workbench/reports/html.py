@@ -31,7 +31,7 @@ def render(report: Report) -> str:
         values=values,
         counted=counted,
     )
-    # In ASCII, with references for the rest, it is right whatever encoding standard output has.
+    # In ASCII, with references for the rest, the page is right whatever encoding standard output has.
     return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
 
 

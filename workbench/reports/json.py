@@ -16,9 +16,13 @@ def render(report: Report) -> str:
         "ok": report.ok,
         "summary": report.summary,
         "counts": report.counts,
-        "findings": [{key: it for key, it in asdict(finding).items() if it is not None} for finding in report.findings],
+        "findings": [_without_nulls(asdict(finding)) for finding in report.findings],
         "tables": [{"title": table.title, "columns": table.columns, "rows": table.rows} for table in report.tables],
         "notes": report.notes,
         "details": report.details,
     }
     return as_json(document) + "\n"
+
+
+def _without_nulls(fields: dict[str, object]) -> dict[str, object]:
+    return {key: value for key, value in fields.items() if value is not None}

@@ -14,17 +14,23 @@ def render(report: Report) -> str:
     for finding in report.findings:
         heading = " ".join(filter(None, [finding.code, times(finding), _code(place_of(finding))]))
         blocks += [f"### {heading}", _fenced(text.describe(finding))]
-    blocks += [block for table in report.tables for block in _table(table)]
-    blocks += [_fenced("\n".join(map(visible_lines, report.notes)))] if report.notes else []
+    for table in report.tables:
+        if table.title:
+            blocks.append(f"### {_code(visible(table.title))}")
+        blocks.append(_table(table))
+    if report.notes:
+        blocks.append(_fenced("\n".join(map(visible_lines, report.notes))))
     return "\n\n".join(blocks) + "\n"
 
 
-def _table(table: Table) -> list[str]:
-    rows = [
-        [_code(cell.replace("\n", " ")).replace("|", "\\|") for cell in row] for row in [table.columns, *cells(table)]
-    ]
-    lines = [f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]]
-    return [*([f"### {_code(visible(table.title))}"] if table.title else []), "\n".join(lines)]
+def _table(table: Table) -> str:
+    headings, *rows = [list(map(_cell, row)) for row in [table.columns, *cells(table)]]
+    rule = ["---"] * len(headings)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
+
+
+def _cell(content: str) -> str:
+    return _code(content.replace("\n", " ")).replace("|", "\\|")
 
 
 def _ticks(content: str, least: int) -> str:
@@ -32,7 +38,8 @@ def _ticks(content: str, least: int) -> str:
 
 
 def _code(content: str) -> str:
-    ticks, gap = _ticks(content, 1), " " * ("`" in content)
+    ticks = _ticks(content, 1)
+    gap = " " if "`" in content else ""
     return f"{ticks}{gap}{content}{gap}{ticks}" if content else ""
 
 

@@ -59,7 +59,7 @@ def _with_each_fix_once(findings: Iterable[Finding]) -> Iterator[Finding]:
 
 def _finding(finding: Finding) -> Iterator[str]:
     code = visible(finding.code)
-    head = "\n".join(_fill([f" {it}" for it in (code, times(finding), place_of(finding)) if it], "", INDENT))
+    head = "\n".join(_fill([f" {part}" for part in (code, times(finding), place_of(finding)) if part], "", INDENT))
     yield head.replace(code, click.style(code, fg="red", bold=True), 1)
     yield from _wrap(visible(finding.message), INDENT, INDENT)
     yield from _details(finding)
@@ -77,37 +77,52 @@ def _details(finding: Finding) -> Iterator[str]:
 def _example(example: PrintedExample) -> Iterator[str]:
     margin = INDENT * 2
     lines = _fill([f" {part}," for part in example.where], margin, margin)
-    lines = [*lines[:-1], lines[-1].removesuffix(",")] if example.where else []
+    if lines:
+        lines[-1] = lines[-1].removesuffix(",")
     for name, value in example.facts:
         label = f"{margin}{name}: "
-        is_data = value.startswith(("{", "["))
-        lines += _wrap(value, label, margin + INDENT) if name in PROSE or is_data else [label + value]
+        if name in PROSE or value.startswith(("{", "[")):
+            lines += _wrap(value, label, margin + INDENT)
+        else:
+            lines.append(label + value)
     if example.differences:
-        lines += _grid(["field", *example.sides], [list(it) for it in example.differences], [], margin)
+        lines += _grid(["field", *example.sides], [list(difference) for difference in example.differences], [], margin)
+
     for index, line in enumerate(lines):
         yield line if index else f"{INDENT}- {line.removeprefix(margin)}"
 
 
 def _note(note: str) -> Iterator[str]:
+    hanging = "" if "\n" in note else INDENT
     for line in visible_lines(note).split("\n"):
-        yield from [line] if line.startswith(" ") else _wrap(line, "", "" if "\n" in note else INDENT)
+        if line.startswith(" "):
+            yield line
+        else:
+            yield from _wrap(line, "", hanging)
 
 
 def _table(table: Table) -> Iterator[str]:
     if table.title:
         yield from (click.style(line, bold=True) for line in _wrap(visible(table.title), "", ""))
-    yield from _grid([visible(it) for it in table.columns], cells(table), numeric_columns(table), INDENT)
+    yield from _grid([visible(heading) for heading in table.columns], cells(table), numeric_columns(table), INDENT)
 
 
 def _grid(headings: list[str], rows: list[list[str]], numeric: list[bool], margin: str) -> list[str]:
     widths = _widths([headings, *rows], WIDTH - len(margin)) if 0 < len(rows) <= ROWS_IN_A_GRID else None
     if not widths:
         return [line for row in rows for line in _record(headings, row, margin)]
+
     grid = rich.table.Table.grid(padding=(0, len(GAP), 0, 0))
     for _, right in zip_longest(widths, numeric):
         grid.add_column(justify="right" if right else "left", no_wrap=True)
-    for row in [headings, ["-" * width for width in widths], *rows] if any(headings) else rows:
+    if any(headings):
+        rows = [headings, ["-" * width for width in widths], *rows]
+    for row in rows:
         grid.add_row(*map(_cell, row, widths))
+    return _lines_of(grid, margin)
+
+
+def _lines_of(grid: rich.table.Table, margin: str) -> list[str]:
     # No terminal, and room to spare: the environment must not change the layout.
     page = io.StringIO()
     Console(file=page, width=2 * WIDTH, height=1, color_system=None, legacy_windows=False).print(grid)

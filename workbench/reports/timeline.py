@@ -28,21 +28,33 @@ class Timeline(NamedTuple):
 
 def lay_out(entries: list[dict[str, Any]], chain: dict[str, Any] | None) -> Timeline | None:
     """Place the bars. Without a chain, a kind counts as old if a later version of it is stored."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for entry in entries:
-        if entry["count"] and re.fullmatch(r"\d{4}-\d\d", str(entry["month"])):
-            counts[entry["kind"]][entry["month"]] += entry["count"]
+    counts = _counts_by_kind_and_month(entries)
     months = sorted({month for by_month in counts.values() for month in by_month})
     if not months:
         return None
-    kinds, start = sorted(counts, key=_numbers_by_value), _number(months[0])
-    newest = {type_of(kind): kind for kind in kinds}
-    old = {it["kind"] for it in chain["kinds"] if not it["current"]} if chain else set(kinds) - set(newest.values())
+
+    kinds = sorted(counts, key=_numbers_by_value)
+    start = _number(months[0])
     rows = {}
     for kind in kinds:
         peak = max(max(counts[other].values()) for other in kinds if type_of(other) == type_of(kind))
         rows[kind] = [Bar(month, count, _number(month) - start, count / peak) for month, count in counts[kind].items()]
-    return Timeline(months[0], months[-1], _number(months[-1]) - start + 1, rows, old)
+    return Timeline(months[0], months[-1], _number(months[-1]) - start + 1, rows, _old_kinds(kinds, chain))
+
+
+def _counts_by_kind_and_month(entries: list[dict[str, Any]]) -> dict[str, Counter[str]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for entry in entries:
+        if entry["count"] and re.fullmatch(r"\d{4}-\d\d", str(entry["month"])):
+            counts[entry["kind"]][entry["month"]] += entry["count"]
+    return counts
+
+
+def _old_kinds(oldest_first: list[str], chain: dict[str, Any] | None) -> set[str]:
+    if chain:
+        return {entry["kind"] for entry in chain["kinds"] if not entry["current"]}
+    newest = {type_of(kind): kind for kind in oldest_first}
+    return set(oldest_first) - set(newest.values())
 
 
 def _number(month: str) -> int:

@@ -65,12 +65,17 @@ def amount(value: Any) -> str:
 def cells(table: Table) -> list[list[str]]:
     """Return a table's rows as text. A cell keeps its line breaks."""
     headings = [*table.columns, *[""] * max(map(len, table.rows), default=0)]
-    return [[_cell(it, heading or row[0]) for it, heading in zip(row, headings, strict=False)] for row in table.rows]
+    return [
+        [_cell(value, heading or row[0]) for value, heading in zip(row, headings, strict=False)] for row in table.rows
+    ]
 
 
 def numeric_columns(table: Table) -> list[bool]:
     """Return for each column whether it holds only numbers, and so is aligned to the right."""
-    return [all(_FIGURE.fullmatch(str(it)) for it in column if it is not None) for column in zip_longest(*table.rows)]
+    return [
+        all(_FIGURE.fullmatch(str(value)) for value in column if value is not None)
+        for column in zip_longest(*table.rows)
+    ]
 
 
 def _cell(value: Any, heading: Any) -> str:
@@ -93,5 +98,9 @@ def explain_command(stream_id: str) -> str | None:
         if not system.shell_reads_escapes():
             return None
         escaped = stream_id.replace("\\", "\\\\").replace("'", "\\'")
-        quoted = "$'" + _UNSAFE.sub(lambda it: "".join(f"\\x{byte:02x}" for byte in it[0].encode()), escaped) + "'"
+        quoted = "$'" + _UNSAFE.sub(_as_byte_escapes, escaped) + "'"
     return f"wb explain {'-- ' if stream_id.startswith('-') else ''}{quoted}"
+
+
+def _as_byte_escapes(match: re.Match[str]) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in match[0].encode())

@@ -15,7 +15,8 @@ class RewriteEvents(MigrateOperation):
     """The operation behind both of them."""
 
     def __init__(self, function: str, arguments: dict[str, Any]) -> None:
-        self.function, self.arguments = function, arguments
+        self.function = function
+        self.arguments = arguments
 
     @classmethod
     def upcast_events(

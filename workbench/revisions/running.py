@@ -1,7 +1,7 @@
 """What a revision does: the same `migrate` and `rollback` as the commands, on Alembic's database."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,21 +37,36 @@ def run(operations: Operations, function: str, arguments: dict[str, Any]) -> Non
     if operations.get_context().as_sql:
         raise CommandError("Events cannot be migrated with --sql: upcasters are code, and must read each row.")
     connection = operations.get_bind()
-    dialect = dialect_for(f"{connection.engine.url.drivername}://")
-    if not (store := dialect.location_of(connection) if dialect else str(connection.engine.url)):
+    store = _location_of(connection)
+    if not store:
         return  # in memory, so made by this very run, and with no history
+
     with _committed(connection):
-        try:
-            config = find_config(Path(arguments.pop("folder")).resolve(), store=store)
-            project = load_guarded(config)
-            report = {"upgrade": _upgrade, "downgrade": _downgrade}[function](project, **arguments)  # type: ignore[operator]
-            report = report and without_personal_ids(project, report)
-        except (WorkbenchError, Fault) as error:
-            raise CommandError(without_passwords("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
-    if report and not report.ok:
+        report = _report_of(function, store, arguments)
+    if not report:
+        log.info("%s", "There are no events to rewrite.")
+        return
+    if not report.ok:
         raise CommandError(reports.render(report, "text"))
-    for line in [report.summary, *report.notes] if report else ["There are no events to rewrite."]:
+    for line in [report.summary, *report.notes]:
         log.info("%s", line)
+
+
+def _location_of(connection: Connection) -> str | None:
+    dialect = dialect_for(f"{connection.engine.url.drivername}://")
+    return dialect.location_of(connection) if dialect else str(connection.engine.url)
+
+
+def _report_of(function: str, store: str, arguments: dict[str, Any]) -> Report | None:
+    """Return None if there is nothing to rewrite."""
+    functions: dict[str, Callable[..., Report | None]] = {"upgrade": _upgrade, "downgrade": _downgrade}
+    try:
+        config = find_config(Path(arguments.pop("folder")).resolve(), store=store)
+        project = load_guarded(config)
+        report = functions[function](project, **arguments)
+        return report and without_personal_ids(project, report)
+    except (WorkbenchError, Fault) as error:
+        raise CommandError(without_passwords("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
 
 
 @contextmanager
@@ -118,7 +133,8 @@ def _downgrade(project: Project, revision: str, offline: bool) -> Report | None:
         return None
     report = None
     while any(record.details.get("revision") == revision for record in in_effect):
-        if (latest := in_effect.pop()).details.get("revision") != revision:
+        latest = in_effect.pop()
+        if latest.details.get("revision") != revision:
             raise WorkbenchError(f"Migration {latest.number} was made after revision {revision}. Roll that back first.")
         reason = f"downgrade of revision {revision}"
         report = rollback(project, _agreed, BatchOptions(offline=offline), reason, only_events=True)
