@@ -26,6 +26,7 @@ DANGLING_REF = Code(
 )
 _SUFFIXES = (".json", ".yaml", ".yml")
 _NEAR_MISS = re.compile(rf"(?:(.*)[._ -])?v({VERSION})(?![^\W_]).*\.(?:json|ya?ml).*", re.IGNORECASE)
+_VERSION_IN_PATH = re.compile(rf"(?i)(?:^|[/._ @-])v?({VERSION})(?=[/._ -])")
 _OF_A_SCHEMA = {"$schema", "properties", "$ref", "allOf", "anyOf", "oneOf", "required"}
 
 
@@ -58,59 +59,107 @@ class Catalog(Mapping[Kind, Schema]):
 
 def load_catalog(folder: Path, schema_files: Templates = None) -> Catalog:
     """Read every schema in a folder."""
-    folder, naming = folder.absolute(), Naming(schema_files)
-    documents: dict[Path, Any] = {}
-    schemas: dict[Kind, Schema] = {}
-    faults: list[Fault] = []
-    files = list(_files(folder, ()))
-    names = {file: named for file in files if (named := naming.read(file.relative_to(folder).as_posix()))}
-    for file in (it for it in files if it.suffix.lower() in _SUFFIXES or it in names):
-        try:
-            documents[file] = _read_document(file)
-        except Fault as fault:
-            faults.append(fault)
-            documents[file] = {}
-    reached: set[int] = set()
+    folder = folder.absolute()
+    return _FolderReader(folder, Naming(schema_files)).read()
 
-    def retrieve(uri: str) -> Any:
-        document = _find(uri, folder, documents)
-        reached.add(id(document))
+
+class _FolderReader:
+    """Turns the files of one folder into a catalog, and keeps track of which files are used."""
+
+    def __init__(self, folder: Path, naming: Naming) -> None:
+        self._folder = folder
+        self._files = list(_files(folder, ()))
+        self._names: dict[Path, Named] = {}  # of the files that are named like a version
+        for file in self._files:
+            if named := naming.read(file.relative_to(folder).as_posix()):
+                self._names[file] = named
+        self._documents: dict[Path, Any] = {}
+        self._schemas: dict[Kind, Schema] = {}
+        self._kinds: dict[Path, Kind] = {}  # of the files that define a version
+        self._reached: set[int] = set()  # the ids of the documents that a `$ref` reaches, or that are mere copies
+        self._faults: list[Fault] = []
+
+    def read(self) -> Catalog:
+        self._read_documents()
+        for file in sorted(self._names, key=self._precedence):
+            self._add_version(file)
+
+        catalog = Catalog(self._schemas, self._faults)
+        catalog.retrieve = self._retrieve
+        catalog.documents = {
+            file: document
+            for file, document in self._documents.items()
+            if id(document) in self._reached or file in self._kinds
+        }
+        if not self._faults:  # else some `$ref` may not have been followed
+            self._report_unused_files(catalog)
+        return catalog
+
+    def _read_documents(self) -> None:
+        for file in self._files:
+            if file.suffix.lower() not in _SUFFIXES and file not in self._names:
+                continue
+            try:
+                self._documents[file] = _read_document(file)
+            except Fault as fault:
+                self._faults.append(fault)
+                self._documents[file] = {}
+
+    def _precedence(self, file: Path) -> tuple[bool, bool, bool]:
+        """Of several files for one version, a real file with a plain name and a suffix comes first."""
+        return self._names[file].repeats_type, file.is_symlink(), not file.suffix[1:].isalpha()
+
+    def _retrieve(self, uri: str) -> Any:
+        document = _find(uri, self._folder, self._documents)
+        self._reached.add(id(document))
         return {**document, "$schema": draft_of(document)} if "$schema" in document else document
 
-    kinds: dict[Path, Kind] = {}
-    for file in sorted(names, key=lambda it: (names[it].repeats_type, it.is_symlink(), not it.suffix[1:].isalpha())):
-        document, kind, place = documents[file], names[file].kind, Place(str(file))
+    def _add_version(self, file: Path) -> None:
+        document = self._documents[file]
+        kind = self._names[file].kind
         if isinstance(document, dict) and isinstance(document.get(TYPE_KEYWORD), str):
             kind = Kind(document[TYPE_KEYWORD], kind.version)
-        if _is_copy_of_a_minor(file, names, documents):
-            reached.add(id(document))
-            continue
-        if first := next((it for it, its in kinds.items() if its == kind), None) if kind in schemas else None:
-            if documents[first] == document:  # a link, or the same in another format
-                reached.add(id(document))
-            elif names[file].repeats_type == names[first].repeats_type:
-                faults.append(Fault(INVALID_SCHEMA, f"{kind} is also defined by {schemas[kind].place}.", place))
-            continue
-        kinds[file] = kind
+
+        if _is_copy_of_a_minor(file, self._names, self._documents):
+            self._reached.add(id(document))
+            return
+        if kind in self._schemas:
+            self._check_second_file(file, kind)
+            return
+
+        self._kinds[file] = kind
+        place = Place(str(file))
         try:
-            schemas[kind] = Schema(document, place, file.as_uri(), retrieve)
+            self._schemas[kind] = Schema(document, place, file.as_uri(), self._retrieve)
         except ValueError as error:
-            faults.append(_explain(error, file))
-            schemas[kind] = Schema({}, place)
-    catalog = Catalog(schemas, faults)
-    catalog.documents = {file: it for file, it in documents.items() if id(it) in reached or file in kinds}
-    catalog.retrieve = retrieve
-    for file in () if faults else files:  # else some `$ref` may not have been followed
-        document = documents.get(file)
-        if file not in catalog.documents:
-            is_schema = isinstance(document, dict) and bool(
-                document.keys() & _OF_A_SCHEMA or document.get("type") == "object"
-            )
-            if misnamed := _misnamed(file, folder, catalog, is_schema):
+            self._faults.append(_explain(error, file))
+            self._schemas[kind] = Schema({}, place)
+
+    def _check_second_file(self, file: Path, kind: Kind) -> None:
+        """Report a further file for a version, unless it is a copy or its name gives it a lower rank."""
+        first = next(other for other, defined in self._kinds.items() if defined == kind)
+        if self._documents[first] == self._documents[file]:  # a link, or the same in another format
+            self._reached.add(id(self._documents[file]))
+        elif self._names[file].repeats_type == self._names[first].repeats_type:
+            message = f"{kind} is also defined by {self._schemas[kind].place}."
+            self._faults.append(Fault(INVALID_SCHEMA, message, Place(str(file))))
+
+    def _report_unused_files(self, catalog: Catalog) -> None:
+        for file in self._files:
+            if file in catalog.documents:
+                continue
+            document = self._documents.get(file)
+            is_schema = _looks_like_a_schema(document)
+            if misnamed := _misnamed(file, self._folder, catalog, is_schema):
                 catalog.faults.append(misnamed)
             elif is_schema and document not in catalog.documents.values():  # such as latest.json
                 catalog.unread.append(Place(str(file)).shown_file)
-    return catalog
+
+
+def _looks_like_a_schema(document: Any) -> bool:
+    if not isinstance(document, dict):
+        return False
+    return bool(document.keys() & _OF_A_SCHEMA or document.get("type") == "object")
 
 
 def _is_copy_of_a_minor(file: Path, names: Mapping[Path, Named], documents: Mapping[Path, Any]) -> bool:
@@ -124,8 +173,10 @@ def _is_copy_of_a_minor(file: Path, names: Mapping[Path, Named], documents: Mapp
 
 
 def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """A link may lead to a folder, but not back to one that it lies in."""
-    for file in sorted(folder.iterdir()) if folder.is_dir() and folder.resolve() not in above else ():
+    """Yield the files under a folder. A link may lead to another folder, but not back to one of those `above`."""
+    if not folder.is_dir() or folder.resolve() in above:
+        return
+    for file in sorted(folder.iterdir()):
         if file.name.startswith("."):
             continue
         if file.is_dir():
@@ -135,14 +186,17 @@ def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def _misnamed(file: Path, folder: Path, catalog: Catalog, is_schema: bool) -> Fault | None:
-    """Nothing reads this file. It is a fault if it is named like a version that the catalog lacks."""
+    """Return a fault for an unused file, if it is named like a version that the catalog lacks."""
     *folders, name = file.relative_to(folder).parts
     if found := _NEAR_MISS.fullmatch(name):
-        type, version = ".".join(folders).removesuffix(".jsonschema") or found[1] or "", found[2]
-    elif is_schema and (found := re.search(rf"(?i)(?:^|[/._ @-])v?({VERSION})(?=[/._ -])", "/".join([*folders, name]))):
-        type, version = ".".join(folders) if re.search(VERSION, name) else "", found[1]
+        type = ".".join(folders).removesuffix(".jsonschema") or found[1] or ""
+        version = found[2]
+    elif is_schema and (found := _VERSION_IN_PATH.search("/".join([*folders, name]))):
+        type = ".".join(folders) if re.search(VERSION, name) else ""
+        version = found[1]
     else:
         return None
+
     if Kind(unquote(type), version) in catalog:
         return None
     message = (
@@ -177,7 +231,9 @@ def _find(uri: str, folder: Path, documents: Mapping[Path, Any]) -> Any:
 
 
 def _explain(error: ValueError, file: Path) -> Fault:
-    message, path = getattr(error, "message", str(error)), getattr(error, "instance_path", [])
+    """Turn the validator's complaint about a schema into a fault."""
+    message = getattr(error, "message", str(error))
+    path = getattr(error, "instance_path", [])
     if getattr(getattr(error, "kind", None), "name", "") in ("$ref", "referencing") or "Referencing" in repr(error):
         target = re.search(r"'([^']*)'", message)
         name = target[1] if target else ""
@@ -190,8 +246,12 @@ def _explain(error: ValueError, file: Path) -> Fault:
 
 def place_in(file: Path, path: Iterable[str | int]) -> Place:
     """Find the line of a key in a schema file, by looking for each name of its path in turn."""
-    text, offset = read_text(file, errors="replace"), 0
+    text = read_text(file, errors="replace")
+    offset = 0
     for name in path:
-        if isinstance(name, str) and (found := re.compile(rf"(?<!\w){re.escape(name)}(?!\w)").search(text, offset)):
+        if not isinstance(name, str):
+            continue
+        whole_word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+        if found := whole_word.search(text, offset):
             offset = found.start()
     return Place(str(file), text.count("\n", 0, offset) + 1)

@@ -34,7 +34,8 @@ def parse(file: Path) -> Any:
     try:
         return json.loads(json.dumps(yaml.load(content, _yaml_loader())))
     except yaml.YAMLError as error:
-        line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
+        mark = getattr(error, "problem_mark", None)
+        line = mark.line + 1 if mark else 1
         raise SyntaxError(getattr(error, "problem", str(error)), (None, line, None, None)) from None
     except TypeError as error:  # an explicit tag, such as `!!set`
         raise ValueError(error) from None
@@ -43,7 +44,9 @@ def parse(file: Path) -> Any:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Parsers keep the last of two equal keys, which would drop a rule in silence."""
     kept = dict(pairs)
-    for key, value in pairs if len(kept) < len(pairs) else ():
+    if len(kept) == len(pairs):
+        return kept
+    for key, value in pairs:
         if repr(value) != repr(kept[key]) and key not in ("description", "title", "$comment"):
             raise ValueError(f"'{key}' is there twice in one object, with different values")
     return kept

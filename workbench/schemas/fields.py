@@ -12,7 +12,8 @@ from workbench.json_values.paths import Path, children
 from workbench.schemas.keywords import MARK, REFERENCES, members_of, prefix_items, under
 from workbench.schemas.references import Subschema
 
-ITEM, ENTRY = "[]", "*"  # in a field path: any item of an array, any entry of a map
+ITEM = "[]"  # in a field path: any item of an array
+ENTRY = "*"  # in a field path: any entry of a map
 FieldPath = tuple[str, ...]  # a path without indexes and map keys, so that it holds nothing stored
 
 
@@ -48,14 +49,20 @@ class Field:
         self._subschemas: list[Subschema] = []
         self._children: dict[str | int, Field] = {}
         self._clears: dict[int, bool] = {}
-        clears = [self._gather(it) for it in subschemas if isinstance(it.node, dict)]
-        self.schemas: list[dict[str, Any]] = [it.node for it in self._subschemas]
-        self.marks = [schema[MARK] for schema in self.schemas if schema.get(MARK, False) is not False]
-        if any("propertyNames" in schema for schema in self.schemas):
-            self.marks += self.keys.marks  # a key cannot be hidden without its object
-        self.personal, self.is_plainly_personal = bool(self.marks), self.marks == [True]
-        self.purposes = {str(it["purpose"]) if isinstance(it, dict) and "purpose" in it else None for it in self.marks}
+        clears = [self._gather(subschema) for subschema in subschemas if isinstance(subschema.node, dict)]
+        self.schemas: list[dict[str, Any]] = [subschema.node for subschema in self._subschemas]
+
+        self.marks = self._own_marks()
+        self.personal = bool(self.marks)
+        self.is_plainly_personal = self.marks == [True]
+        self.purposes = set(map(_purpose_of, self.marks))
         self.cleared = bool(clears) and all(clears) and not self.personal
+
+    def _own_marks(self) -> list[Any]:
+        marks = [schema[MARK] for schema in self.schemas if schema.get(MARK, False) is not False]
+        if any("propertyNames" in schema for schema in self.schemas):
+            marks += self.keys.marks  # a key cannot be hidden without its object
+        return marks
 
     def _gather(self, subschema: Subschema) -> bool:
         """Collect all that applies along with a subschema. Return whether all that it allows is marked `false`."""
@@ -64,12 +71,17 @@ class Field:
             return self._clears.get(id(node), False)
         self._clears[id(node)] = False
         self._subschemas.append(subschema)
+
         clears = [node.get(MARK) is False]
-        clears += [self._gather(subschema.follow(node[it])) for it in REFERENCES if isinstance(node.get(it), str)]
+        for keyword in REFERENCES:
+            if isinstance(node.get(keyword), str):
+                clears.append(self._gather(subschema.follow(node[keyword])))
         clears += [self._gather(subschema.enter(branch)) for branch in node.get("allOf", ())]
         for keyword in ("anyOf", "oneOf"):
-            branches = [self._gather(subschema.enter(it)) for it in node.get(keyword, ()) if it != {"type": "null"}]
+            not_null = [branch for branch in node.get(keyword, ()) if branch != {"type": "null"}]
+            branches = [self._gather(subschema.enter(branch)) for branch in not_null]
             clears.append(bool(branches) and all(branches))
+
         conditional = [*node.get("dependentSchemas", {}).values(), *node.get("dependencies", {}).values()]
         for branch in (node.get("then"), node.get("else"), *conditional):
             self._gather(subschema.enter(branch))
@@ -78,7 +90,7 @@ class Field:
 
     def _inner(self, select: Callable[..., list[Any]], *arguments: Any) -> "Field":
         """Join what `select` picks from each subschema into one field."""
-        return Field(it.enter(node) for it in self._subschemas for node in select(it.node, *arguments))
+        return Field(outer.enter(node) for outer in self._subschemas for node in select(outer.node, *arguments))
 
     @cached_property
     def keys(self) -> "Field":
@@ -118,7 +130,7 @@ class Field:
     @cached_property
     def _any_other(self) -> "Field | None":
         """The field under each undeclared key, unless patterns tell those apart."""
-        if any("patternProperties" in it for it in self.schemas):
+        if any("patternProperties" in schema for schema in self.schemas):
             return None
         return self._inner(_entries, None) if self.schemas else self
 
@@ -128,14 +140,18 @@ class Field:
         seen = set()
         for path, field, inside in found:
             yield show_field(path), field, inside
-            if (identity := (inside, *field._clears)) not in seen:  # schemas may refer to themselves
-                seen.add(identity)
-                found += [((*path, name), it, inside or field.personal) for name, it in field._declared() if it.schemas]
+            identity = (inside, *field._clears)
+            if identity in seen:  # schemas may refer to themselves
+                continue
+            seen.add(identity)
+            for name, inner in field._declared():
+                if inner.schemas:
+                    found.append(((*path, name), inner, inside or field.personal))
 
     def _declared(self) -> Iterator[tuple[str, "Field"]]:
         yield from ((name, self.child(name)) for name in self.names)
         yield from ((ITEM, self.child(index)) for index in range(self.prefix_length + 1))
-        patterns = dict.fromkeys(pattern for it in self.schemas for pattern in it.get("patternProperties", ()))
+        patterns = dict.fromkeys(pattern for schema in self.schemas for pattern in schema.get("patternProperties", ()))
         yield from ((ENTRY, self._inner(_entries, pattern)) for pattern in (*patterns, None))
 
     @cached_property
@@ -166,23 +182,25 @@ class Field:
         if isinstance(value, dict):
             named = self._named
             return [
-                (key, key, named[key], it) if key in named else (key, ENTRY, self.child(key), it)
-                for key, it in value.items()
+                (key, key, named[key], item) if key in named else (key, ENTRY, self.child(key), item)
+                for key, item in value.items()
             ]
-        return [(at, ITEM, self.child(at), it) for at, it in children(value)]
+        return [(index, ITEM, self.child(index), item) for index, item in children(value)]
 
     def marked_contents(self, value: Any) -> Iterable[tuple[str | int, str, "Field", Any]]:
         """Like `contents`, without what holds nothing personal."""
-        if (marked := self.marked) is not None and type(value) is dict:
-            return [(key, key, marked[key], it) for key, it in value.items() if key in marked]
-        return [it for it in self.contents(value) if it[2].personal or it[2].has_inner_marks]
+        marked = self.marked
+        if marked is not None and type(value) is dict:
+            return [(key, key, marked[key], item) for key, item in value.items() if key in marked]
+        return [content for content in self.contents(value) if content[2].personal or content[2].has_inner_marks]
 
     @cached_property
     def marked(self) -> "dict[str, Field] | None":
         """The properties that hold anything personal, unless an undeclared one may."""
-        if not (other := self._any_other) or other.personal or other.has_inner_marks:
+        other = self._any_other
+        if not other or other.personal or other.has_inner_marks:
             return None
-        return {name: it for name, it in self._named.items() if it.personal or it.has_inner_marks}
+        return {name: field for name, field in self._named.items() if field.personal or field.has_inner_marks}
 
     @cached_property
     def _named(self) -> dict[str, "Field"]:
@@ -191,9 +209,10 @@ class Field:
     @cached_property
     def has_inner_marks(self) -> bool:
         """Whether any field inside this one is personal by a mark of its own."""
-        return any(it.holds_personal for _, it in self._declared()) or any(
-            keyword in it for it in self.schemas for keyword in ("patternProperties", "contains", "unevaluatedItems")
-        )
+        if any(field.holds_personal for _, field in self._declared()):
+            return True
+        uncertain = ("patternProperties", "contains", "unevaluatedItems")
+        return any(keyword in schema for schema in self.schemas for keyword in uncertain)
 
     def walk(self, payload: Any, stream_id: str = "", only: Only = "all") -> list[Spot]:
         """List a payload and all that is in it, outermost first. `stream_id` is the default subject.
@@ -215,23 +234,33 @@ class Field:
         done: list[tuple[Path, Any]] = []
         for spot in reversed(self.walk(payload, stream_id)):
             if isinstance(spot.value, _CONTAINERS):
-                spot, depth = replace(spot, value=spot.value.copy()), len(spot.path)
+                spot = replace(spot, value=spot.value.copy())
+                depth = len(spot.path)
                 while done and len(done[-1][0]) > depth:
-                    path, spot.value[path[-1]] = done.pop()
+                    path, changed = done.pop()
+                    spot.value[path[-1]] = changed
             done.append((spot.path, change(spot)))
         return done.pop()[1]
 
 
+def _purpose_of(mark: Any) -> str | None:
+    return str(mark["purpose"]) if isinstance(mark, dict) and "purpose" in mark else None
+
+
 def _visit(found: list[Spot], holders: list[Spot], spot: Spot, stream_id: str, only: Only) -> None:
-    """This runs for every value of every event, so it calls itself only for objects and arrays."""
+    """Add an object or an array to `found`, with all inside. This runs for every event, so scalars get no call."""
     found.append(spot)
-    field, value, path, names = spot.field, spot.value, spot.path, spot.field_path
+    field = spot.field
     if only == "whole" and spot.whole and not field.has_inner_marks:
         return
+
     holders.append(spot)
+    path = spot.path
+    names = spot.field_path
     marks = spot.personal, spot.cleared, spot.subject, False, spot.purpose
-    everything, has_purpose = only == "all" or spot.personal, spot.purpose is not None
-    for key, name, inner, item in field.contents(value) if everything else field.marked_contents(value):
+    has_purpose = spot.purpose is not None
+    contents = field.contents(spot.value) if only == "all" or spot.personal else field.marked_contents(spot.value)
+    for key, name, inner, item in contents:
         if inner.personal or inner.cleared or has_purpose:
             child = _spot(spot, holders, (*path, key), (*names, name), inner, item, stream_id)
         else:
@@ -249,18 +278,27 @@ def _spot(
     """Make the spot for a value that has marks of its own, or lies within a purpose."""
     if field.is_plainly_personal and not holder.personal:
         return Spot(path, names, field, value, True, False, stream_id, True, None)
-    personal, cleared = holder.personal, holder.cleared
-    owner, purpose = around = holder.subject, holder.purpose
-    if field.personal:
-        owner = _subject(field, holders, holder.subject if personal else stream_id)
-        # Branches of a union that name different purposes leave it as unclear whose key to use.
-        owner, purpose = (owner, next(iter(field.purposes)) or purpose) if len(field.purposes) == 1 else (None, None)
-    whole = field.personal and (not personal or (owner, purpose) != around)
-    if personal or whole:
+
+    if not field.personal:
         # Forgetting one purpose must leave the others, so an object that holds both is not encrypted whole.
-        whole = (whole or _is_opened(holder)) and not _has_other_purpose(field, purpose, value)
-        personal, cleared = True, cleared and not field.personal
-    return Spot(path, names, field, value, personal, cleared or field.cleared, owner, whole, purpose)
+        whole = holder.personal and _is_opened(holder) and not _has_other_purpose(field, holder.purpose, value)
+        cleared = holder.cleared or field.cleared
+        return Spot(path, names, field, value, holder.personal, cleared, holder.subject, whole, holder.purpose)
+
+    owner, purpose = _owner_and_purpose(field, holder, holders, stream_id)
+    has_own_key = not holder.personal or (owner, purpose) != (holder.subject, holder.purpose)
+    whole = (has_own_key or _is_opened(holder)) and not _has_other_purpose(field, purpose, value)
+    return Spot(path, names, field, value, True, False, owner, whole, purpose)
+
+
+def _owner_and_purpose(
+    field: Field, holder: Spot, holders: list[Spot], stream_id: str
+) -> tuple[str | None, str | None]:
+    """Return the subject and the purpose of a marked field. What its marks do not say comes from its holder."""
+    if len(field.purposes) > 1:  # branches of a union name different purposes, so it is unclear whose key to use
+        return None, None
+    [purpose] = field.purposes
+    return _subject(field, holders, holder.subject if holder.personal else stream_id), purpose or holder.purpose
 
 
 UNDECLARED = Field([])
@@ -295,7 +333,10 @@ def _is_opened(holder: Spot) -> bool:
 
 
 def _subject(field: Field, holders: Sequence[Spot], otherwise: str | None) -> str | None:
-    """None if branches of a union name different people: under the wrong key, a value would outlive `forget`."""
+    """Return whose value a field holds.
+
+    None if branches of a union name different people: under the wrong key, a value would outlive `forget`.
+    """
     names = [str(mark.get("subject")) for mark in field.marks if isinstance(mark, dict) and list(mark) != ["purpose"]]
     if found := {subject for name in names for subject in islice(_values_named(name, holders), 1)}:
         return found.pop() if len(found) == 1 else None
@@ -305,9 +346,12 @@ def _subject(field: Field, holders: Sequence[Spot], otherwise: str | None) -> st
 def _values_named(name: str, holders: Sequence[Spot]) -> Iterator[str | None]:
     """Yield the values of that name, nearest first. A personal one gives None, since a subject must stay readable."""
     for holder in reversed(holders):
-        value, found, hidden = holder.value, holder.field, False
+        value = holder.value
+        found = holder.field
+        hidden = False
         for key in name.split("."):
-            value, found = value.get(key) if isinstance(value, dict) else None, found.child(key)
+            value = value.get(key) if isinstance(value, dict) else None
+            found = found.child(key)
             hidden |= found.personal and not holder.personal
         if value is not None:
             yield str(value) if type(value) in (str, int) and not hidden else None

@@ -71,11 +71,15 @@ def subschemas(document: Any, path: Path = ()) -> Iterator[tuple[Path, dict[str,
 def under(node: dict[str, Any], key: str | int) -> list[Any]:
     """Return the subschemas that a schema object always applies to the value under a key or an index."""
     if isinstance(key, int):
-        others = [node[it] for it in ("items", "additionalItems") if isinstance(node.get(it), dict | bool)]
+        others = [node[name] for name in ("items", "additionalItems") if isinstance(node.get(name), dict | bool)]
         return prefix_items(node)[key : key + 1] or others
-    found = [it for pattern, it in node.get("patternProperties", {}).items() if matches(pattern, key)]
-    found += [node["properties"][key]] if key in node.get("properties", ()) else []
-    return found or ([node["additionalProperties"]] if "additionalProperties" in node else [])
+
+    found = [subschema for pattern, subschema in node.get("patternProperties", {}).items() if matches(pattern, key)]
+    if key in node.get("properties", ()):
+        found.append(node["properties"][key])
+    if not found and "additionalProperties" in node:
+        found.append(node["additionalProperties"])
+    return found
 
 
 def prefix_items(node: dict[str, Any]) -> list[Any]:

@@ -42,11 +42,18 @@ class Naming:
 def _by_default(path: str) -> re.Match[str] | None:
     """Iglu puts the format after the type. A file's name may repeat its folder's."""
     folder = path.rpartition("/")[0]
-    if not (type := folder.removesuffix("/jsonschema")):
+    type = folder.removesuffix("/jsonschema")
+    if not type:
         return None
-    spellings = (r"[._ -]?".join(map(re.escape, re.split(r"[./_ -]", it))) for it in (type, re.split("[./]", type)[-1]))
-    name = rf"(?P<again>(?:{'|'.join(spellings)})[._ @-]?)?v?(?P<version>{VERSION})(?:\.schema)?(?:{_SUFFIX})?"
+    last_part = re.split("[./]", type)[-1]
+    again = f"{_any_spelling(type)}|{_any_spelling(last_part)}"
+    name = rf"(?P<again>(?:{again})[._ @-]?)?v?(?P<version>{VERSION})(?:\.schema)?(?:{_SUFFIX})?"
     return re.fullmatch(rf"(?i)(?P<type>{re.escape(type)})(?:/jsonschema)?/{name}", path)
+
+
+def _any_spelling(name: str) -> str:
+    """Return a pattern for a name with any separator, or none, between its words."""
+    return r"[._ -]?".join(map(re.escape, re.split(r"[./_ -]", name)))
 
 
 def _compile(template: str) -> re.Pattern[str]:
@@ -55,5 +62,6 @@ def _compile(template: str) -> re.Pattern[str]:
     first = {"{type}": "(?P<type>.+?)", "{version}": f"[vV]?(?P<version>{VERSION})"}
     later = {"{type}": "(?P=type)", "{version}": "[vV]?(?P=version)", "*": "[^/]*"}
     stem = re.sub(rf"(?:{_SUFFIX})$", "", template.removeprefix("./"))
-    pieces = [first.pop(it, "") or later.get(it) or re.escape(it) for it in re.split(r"(\{type}|\{version}|\*)", stem)]
+    tokens = re.split(r"(\{type}|\{version}|\*)", stem)
+    pieces = [first.pop(token, "") or later.get(token) or re.escape(token) for token in tokens]
     return re.compile(f"{''.join(pieces)}(?i:{_SUFFIX})")

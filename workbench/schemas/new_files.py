@@ -19,26 +19,37 @@ class SchemaFiles:
     """The files that are there, and paths for others that can be checked out on any system."""
 
     def __init__(self, folder: Path, template: Templates) -> None:
-        self.folder, self._naming = folder.absolute(), Naming(template)
+        self.folder = folder.absolute()
+        self._naming = Naming(template)
         self.catalog = load_catalog(folder, template)
-        self._files = {kind.family: Path(it.place.file) for kind, it in self.catalog.items() if it.place}
+        self._files = {kind.family: Path(schema.place.file) for kind, schema in self.catalog.items() if schema.place}
         self._names = {_folded(_escaped(kind.type)): kind.family for kind in self.catalog}
 
     def path_for(self, kind: Kind, suffix: str | None = ".json") -> Path:
         """Return a path like that of the type's latest file, with its suffix unless another is given."""
-        if like := self._files.get(kind.family):
-            path = like.relative_to(self.folder).as_posix()
-            named = self._naming.read(path)
-            assert named
-            start, end = named.version_at
-            later = re.sub(rf"(?<![\d.]){re.escape(path[start:end])}(?!\d)", str(kind.version), path[end:])
-            new = f"{path[:start]}{kind.version}{later}"
-            return self.folder / (new if suffix is None else re.sub(r"(?i)(\.json|\.ya?ml)?$", suffix, new, count=1))
-        name, template = _escaped(kind.type), self._naming.template or "{type}/v{version}.json"
+        if latest := self._files.get(kind.family):
+            return self._path_like(latest, kind, suffix)
+        return self._path_of_new_type(kind, suffix)
+
+    def _path_like(self, latest: Path, kind: Kind, suffix: str | None) -> Path:
+        path = latest.relative_to(self.folder).as_posix()
+        named = self._naming.read(path)
+        assert named
+        start, end = named.version_at
+        rest = re.sub(rf"(?<![\d.]){re.escape(path[start:end])}(?!\d)", str(kind.version), path[end:])
+        new = f"{path[:start]}{kind.version}{rest}"
+        if suffix is not None:
+            new = re.sub(r"(?i)(\.json|\.ya?ml)?$", suffix, new, count=1)
+        return self.folder / new
+
+    def _path_of_new_type(self, kind: Kind, suffix: str | None) -> Path:
+        name = _escaped(kind.type)
         is_taken = self._names.setdefault(_folded(name), kind.family) != kind.family
         if is_taken or len(name.encode()) > _LONGEST or re.fullmatch(_DEVICE, name):
             digest = hashlib.sha256(kind.type.encode()).hexdigest()[:8]
             name = f"{re.sub(r'[^A-Za-z0-9]+', '_', kind.type)[:60]}~{digest}"
+
+        template = self._naming.template or "{type}/v{version}.json"
         path = re.sub(r"\{type}|\*", lambda _: name, template.replace("{version}", str(kind.version)))
         return self.folder / (re.sub(r"\.(json|ya?ml)$", "", path) + (suffix or ".json"))
 

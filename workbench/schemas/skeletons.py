@@ -12,7 +12,9 @@ from workbench.json_values.columns import ValueColumn
 
 # A type's name, or (OBJECT, pairs of key and skeleton), (ARRAY, skeletons) or (TAGGED, pairs like an object's).
 Skeleton = str | tuple[str, frozenset[Any]]
-OBJECT, ARRAY, TAGGED = "object", "array", "tagged"
+OBJECT = "object"
+ARRAY = "array"
+TAGGED = "tagged"
 ANY_KEY = "*"
 
 _SCALARS = {int: "integer", float: "number", Number: "number", bool: "boolean", NoneType: "null"}
@@ -57,12 +59,15 @@ def skeleton(value: Any) -> Skeleton:
         return ARRAY, frozenset(skeletons(value))
     if kind is not dict:
         return _form(value) if kind is str else _SCALARS[kind]
-    if len(value) == 2 and "_data_" in value and type(tag := value.get("_type_")) is str and is_name(tag):
-        data = value["_data_"]  # a rich value of the `eventsourcing` library: its tag is a name in the code
-        return TAGGED, frozenset([(tag, skeleton(data))])
-    return OBJECT, frozenset(
-        [(key if _may_be_name(key) else ANY_KEY, _SCALARS.get(type(it)) or skeleton(it)) for key, it in value.items()]
-    )
+    if len(value) == 2 and "_data_" in value:
+        tag = value.get("_type_")  # a rich value of the `eventsourcing` library: its tag is a name in the code
+        if type(tag) is str and is_name(tag):
+            return TAGGED, frozenset([(tag, skeleton(value["_data_"]))])
+    pairs = [
+        (key if _may_be_name(key) else ANY_KEY, _SCALARS.get(type(item)) or skeleton(item))
+        for key, item in value.items()
+    ]
+    return OBJECT, frozenset(pairs)
 
 
 def skeletons(values: Sequence[Any]) -> list[Skeleton]:
@@ -70,42 +75,66 @@ def skeletons(values: Sequence[Any]) -> list[Skeleton]:
     if len(values) < _FEW_VALUES:
         return list(map(skeleton, values))
     groups = ValueColumn.of(values).by_type()
-    alike = [*(groups.pop(dict).by_keys().values() if dict in groups else ()), *groups.values()]
+    objects = groups.pop(dict).by_keys() if dict in groups else {}
+    alike = [*objects.values(), *groups.values()]
     if len(alike) == 1:
         return _skeletons_of_alike(alike[0])
     found: dict[int, Skeleton] = {}
     for column in alike:
         found.update(zip(column.owners, _skeletons_of_alike(column), strict=True))
-    return [found[at] for at in range(len(values))]
+    return [found[index] for index in range(len(values))]
 
 
 def _skeletons_of_alike(column: ValueColumn) -> list[Skeleton]:
-    """The values have one type, and the same keys. Find what else tells them apart, and look at one of each sort."""
-    values, first = column.values, column.values[0]
-    sorts: Iterable[Any] = ()
+    """Return the skeletons of values with one type and the same keys, looking at one value of each variety."""
+    values = column.values
     if len(values) < _FEW_VALUES:
         return list(map(skeleton, values))
+    varieties = list(_varieties(column))
+    if not varieties:
+        return [skeleton(values[0])] * len(values)
+    examples = dict(zip(varieties, values, strict=True))
+    found = {variety: skeleton(value) for variety, value in examples.items()}
+    return list(map(found.__getitem__, varieties))
+
+
+def _varieties(column: ValueColumn) -> Iterable[Any]:
+    """Give each value a key that only values with its skeleton share. Gives no keys if all have one skeleton."""
+    values = column.values
+    first = values[0]
     if type(first) is str:
-        sorts = values if not _have_one_form(set(values), _form(first)) else ()
-    elif type(first) is list:
-        items = skeletons(list(chain.from_iterable(values)))
-        if not all(values) or items.count(items[0]) < len(items):
-            sorts = map(frozenset, map(islice, repeat(iter(items)), map(len, values)))
-    elif type(first) is dict:
-        inner = [skeletons(it.values) for it in column.fields()]
-        inner += [[str(it["_type_"]) for it in values]] if "_type_" in first else []
-        sorts = zip(*(it for it in inner if it.count(it[0]) < len(it)), strict=True)
-    if not (sorts := list(sorts)):
-        return [skeleton(first)] * len(values)
-    found = {sort: skeleton(value) for sort, value in dict(zip(sorts, values, strict=True)).items()}
-    return list(map(found.__getitem__, sorts))
+        return () if _have_one_form(set(values), _form(first)) else values
+    if type(first) is list:
+        return _varieties_of_arrays(values)
+    if type(first) is dict:
+        return _varieties_of_objects(column)
+    return ()
+
+
+def _varieties_of_arrays(arrays: Sequence[list[Any]]) -> Iterable[Any]:
+    items = skeletons(list(chain.from_iterable(arrays)))
+    if all(arrays) and not _differ(items):
+        return ()
+    # Each array takes as many skeletons from the one iterator as it has items.
+    return map(frozenset, map(islice, repeat(iter(items)), map(len, arrays)))
+
+
+def _varieties_of_objects(objects: ValueColumn) -> Iterable[Any]:
+    by_field = [skeletons(field.values) for field in objects.fields()]
+    if "_type_" in objects.values[0]:
+        by_field.append([str(value["_type_"]) for value in objects.values])
+    return zip(*filter(_differ, by_field), strict=True)
+
+
+def _differ(found: list[Skeleton]) -> bool:
+    return found.count(found[0]) < len(found)
 
 
 def _have_one_form(texts: set[str], form: str) -> bool:
-    """In doubt, the answer is no. No text has two forms."""
+    """Tell whether all texts have this form. In doubt, the answer is no. No text has two forms."""
     if form in ("string", "uri"):
         doubtful = filter(_has_any_form(), filter(_MAY_HAVE_A_FORM, texts)) if form == "string" else texts
-        return all(_form(it) == form for it in doubtful)
+        return all(_form(text) == form for text in doubtful)
     return all(map(_MAY_HAVE_A_FORM, texts)) and all(map(_form_tests()[form], texts))
 
 

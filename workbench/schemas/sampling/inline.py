@@ -28,24 +28,32 @@ def inline(schema: Schema, keep: tuple[str, ...] = ()) -> Any:
 
 class _Inliner:
     def __init__(self, keep: tuple[str, ...], max_references: int, nodes_left: float) -> None:
-        self.keep, self.max_references, self.nodes_left = keep, max_references, nodes_left
+        self.keep = keep
+        self.max_references = max_references
+        self.nodes_left = nodes_left
 
     def schema(self, subschema: Subschema, inside: tuple[Any, ...]) -> Any:
         """Inline a subschema. `inside` holds the root and the target of each reference that led here."""
-        node, draft = subschema.node, subschema.draft
+        node = subschema.node
         if isinstance(node, list):
             return [self.schema(subschema.enter(item), inside) for item in node]
         if not isinstance(node, dict):
             return node
-        self.nodes_left -= len(inside) > 1
+        if len(inside) > 1:  # only what a reference brings in can grow without bounds
+            self.nodes_left -= 1
         if self.nodes_left < 0:
             raise _TooLarge
-        known = constraints(draft)
+
+        known = constraints(subschema.draft)
         targets = [self.target(subschema.follow(node[key]), inside) for key in REFERENCES if key in node.keys() & known]
-        if targets and "draft-0" in draft:  # before 2019, whatever stands beside a `$ref` is ignored
+        if targets and "draft-0" in subschema.draft:  # before 2019, whatever stands beside a `$ref` is ignored
             known = frozenset()
+        return self._joined(self._own_keywords(subschema, known, inside), targets)
+
+    def _own_keywords(self, subschema: Subschema, known: frozenset[str], inside: tuple[Any, ...]) -> dict[str, Any]:
+        """Inline all of a node but its references."""
         own: dict[str, Any] = {}
-        for keyword, value in node.items():
+        for keyword, value in subschema.node.items():
             if keyword in self.keep:
                 own[keyword] = value
             elif keyword not in known or keyword in REFERENCES:
@@ -57,13 +65,18 @@ class _Inliner:
             else:
                 own[keyword] = value
         _modernize(own)
+        return own
+
+    def _joined(self, own: dict[str, Any], targets: list[Any]) -> Any:
+        """Return one schema for a node's own keywords and the targets of its references."""
         if len(targets) == 1 and own.keys() <= set(self.keep):
             return {**targets[0], **own} if isinstance(targets[0], dict) else targets[0]
         return {**own, "allOf": [*own.get("allOf", ()), *targets]} if targets else own
 
     def target(self, found: Subschema, inside: tuple[Any, ...]) -> Any:
+        """Inline the target of a reference, or return False where the route to it is too long."""
         inside = (*inside, found.node)
-        route = [id(each) for each in inside]
+        route = [id(node) for node in inside]
         if len(route) - len(set(route)) > RECURSION_DEPTH or len(route) - 1 > self.max_references:
             return False
         target = self.schema(found, inside)
@@ -72,6 +85,7 @@ class _Inliner:
 
 
 def _modernize(node: dict[str, Any]) -> None:
+    """Replace the keywords of earlier drafts by those of 2020-12."""
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
             node[exclusive] = node.pop(bound)

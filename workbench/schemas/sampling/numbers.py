@@ -17,12 +17,21 @@ def chosen_numbers(form: Form) -> list[int | float]:
         inside = [round(Fraction(str(number)) / unit) * unit for number in plain] + [unit, 3 * unit]
     else:
         inside = [Fraction(str(number)) for number in plain]
+    return [as_json_number(number) for number in inside + _near_bounds(low, high, unit)]
+
+
+def _near_bounds(low: Fraction | None, high: Fraction | None, unit: Fraction | None) -> list[Fraction]:
+    """Return each bound with its neighbour, and the middle between the bounds."""
     step = unit or Fraction(1, 100)
-    near_bounds = [] if low is None else [low, low + step]
-    near_bounds += [] if high is None else [high, high - step]
+    numbers = []
+    if low is not None:
+        numbers += [low, low + step]
+    if high is not None:
+        numbers += [high, high - step]
     if low is not None and high is not None:
-        near_bounds.append((low + high) / 2 // unit * unit if unit else (low + high) / 2)
-    return [as_json_number(number) for number in inside + near_bounds]
+        middle = (low + high) / 2
+        numbers.append(middle // unit * unit if unit else middle)
+    return numbers
 
 
 def largest_numbers(form: Form) -> list[int | float]:
@@ -40,10 +49,15 @@ def range_of(form: Form) -> tuple[Fraction | None, Fraction | None, Fraction | N
 
     low = max(exact("minimum") + exact("exclusiveMinimum"), default=None)
     high = min(exact("maximum") + exact("exclusiveMaximum"), default=None)
-    units = exact("multipleOf") + [Fraction(1)] * (form.type == "integer")
+    units = exact("multipleOf")
+    if form.type == "integer":
+        units.append(Fraction(1))
     if not units:
         return low, high, None
-    unit = Fraction(math.lcm(*(each.numerator for each in units)), math.gcd(*(each.denominator for each in units)))
+
+    numerator = math.lcm(*(unit.numerator for unit in units))
+    denominator = math.gcd(*(unit.denominator for unit in units))
+    unit = Fraction(numerator, denominator)
     if low is not None:
         low = (low // unit + 1 if low in exact("exclusiveMinimum") else math.ceil(low / unit)) * unit
     if high is not None:

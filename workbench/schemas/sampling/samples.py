@@ -24,7 +24,7 @@ def samples(shape: Shape) -> list[Any]:
     found = [value for form in shape.forms for value in _candidates(shape, form)]
     for form in shape.forms:
         found += form.all("default")
-        found += [each for listed in form.all("examples") if type(listed) is list for each in listed]
+        found += [example for listed in form.all("examples") if type(listed) is list for example in listed]
     return [value for value in distinct(found) if shape.accepts(value)]
 
 
@@ -37,8 +37,10 @@ def extremes(shape: Shape) -> list[Any]:
             found += [longest_text(form, text) for text in samples(shape) if isinstance(text, str)][:1]
         elif form.type in ("integer", "number"):
             found += largest_numbers(form)
-        elif form.type == "array" and (longest := form.most("maxItems", 12)) <= 1000:
-            found.append(_array(form, longest, 0))
+        elif form.type == "array":
+            longest = form.most("maxItems", 12)
+            if longest <= 1000:
+                found.append(_array(form, longest, 0))
     return [value for value in found if shape.accepts(value)]
 
 
@@ -86,12 +88,17 @@ def _objects(shape: Shape, form: Form) -> Iterator[dict[str, Any]]:
 def map_keys(form: Form) -> list[str]:
     """Return keys for an object that is a map, or that needs more keys than it declares."""
     lacking = form.least("minProperties") - len(form.fields)
+    wanted = max(lacking, 2)
+    patterns = list(form.entries)
+    if not patterns and (lacking > 0 or not form.fields):
+        patterns = [""]
+
     keys: list[Any] = []
-    for pattern in form.entries or ([""] if lacking > 0 or not form.fields else []):
+    for pattern in patterns:
         names = all_of([{"type": "string"}, {"pattern": pattern} if pattern else True, *form.all("propertyNames")])
-        plain = [f"key{number}" for number in range(max(lacking, 2))]
+        plain = [f"key{number}" for number in range(wanted)]
         fitting = [key for key in plain + samples(names) if names.accepts(key) and key not in form.fields]
-        keys += fitting[: max(lacking, 2)]
+        keys += fitting[:wanted]
     return keys
 
 
@@ -112,7 +119,9 @@ def _arrays(form: Form) -> Iterator[list[Any]]:
     shortest = form.least("minItems")
     usual = min(max(shortest, len(form.prefix) or 2), form.most("maxItems", shortest + len(form.prefix) + 2))
     turns = max(len(samples(item)) for item in (*form.prefix, form.items))
-    for turn in range(0, turns, 1 if form.prefix else usual or turns + 1):
+    # An array without a prefix shows as many samples at once as it has items.
+    stride = 1 if form.prefix else usual or turns + 1
+    for turn in range(0, turns, stride):
         yield _array(form, usual, turn)
     yield _array(form, shortest, 0)
     yield _array(form, shortest + 1, 0)
@@ -125,4 +134,9 @@ def _array(form: Form, length: int, turn: int) -> list[Any]:
     for wanted in form.all("contains"):
         shapes += [all_of([form.items.document, wanted])] * max(form.least("minContains"), 1)
     shapes += [form.items] * (length - len(shapes))
-    return [values[(turn + index) % len(values)] for index, shape in enumerate(shapes) if (values := samples(shape))]
+
+    items = []
+    for index, shape in enumerate(shapes):
+        if values := samples(shape):
+            items.append(values[(turn + index) % len(values)])
+    return items

@@ -99,12 +99,18 @@ class Shape(Field):
         if isinstance(value, list) and self.items.document not in (True, False):
             yield from ((index, ITEM, self.items, item) for index, item in enumerate(value))
         elif isinstance(value, dict):
-            forms = self.objects_like(value)
-            declared = dict.fromkeys(name for form in forms for name in form.fields)
-            yield from ((name, name, self.fields[name], value.get(name, ABSENT)) for name in declared)
-            for name in value if any(form.entries for form in forms) else ():
-                if name not in declared and any(form.declares(name) for form in forms):
-                    yield name, ENTRY, self.entries, value[name]
+            yield from self._object_contents(value)
+
+    def _object_contents(self, value: dict[str, Any]) -> Iterator[tuple[str, str, "Shape", Any]]:
+        forms = self.objects_like(value)
+        declared = dict.fromkeys(name for form in forms for name in form.fields)
+        for name in declared:
+            yield name, name, self.fields[name], value.get(name, ABSENT)
+        if not any(form.entries for form in forms):
+            return
+        for name in value:
+            if name not in declared and any(form.declares(name) for form in forms):
+                yield name, ENTRY, self.entries, value[name]
 
     def undeclared(self, payload: Any) -> Iterator[tuple[Spot, str]]:
         """Yield each key of a payload that is not declared, with the object that holds it."""
@@ -117,7 +123,8 @@ class Form:
     """One alternative of a shape, of one JSON type."""
 
     def __init__(self, type: str, parts: Conjunction) -> None:
-        self.type, self.parts = type, parts
+        self.type = type
+        self.parts = parts
 
     def all(self, keyword: str) -> list[Any]:
         """Return every value that the parts give for a keyword."""
@@ -134,8 +141,10 @@ class Form:
     @cached_property
     def shape(self) -> Shape:
         """This form alone, as a shape."""
-        # Those two look at the keywords beside them, which are now in other parts.
-        parts = [{key: it for key, it in part.items() if not key.startswith("unevaluated")} for part in self.parts]
+        # The `unevaluated` keywords look at the keywords beside them, which are now in other parts.
+        parts = [
+            {key: value for key, value in part.items() if not key.startswith("unevaluated")} for part in self.parts
+        ]
         return all_of([*parts, {"type": self.type}])
 
     @cached_property
@@ -158,14 +167,14 @@ class Form:
 
     def field(self, key: str | int) -> Shape:
         """Return the shape of the value under any key or index."""
-        return all_of(it for part in self.parts for it in under(part, key))
+        return all_of(subschema for part in self.parts for subschema in under(part, key))
 
     @cached_property
     def entries(self) -> dict[str, Shape]:
         """The shapes of a map's values, by the pattern of their keys."""
-        found = {pattern: it for patterns in self.all("patternProperties") for pattern, it in patterns.items()}
+        found = {pattern: entry for patterns in self.all("patternProperties") for pattern, entry in patterns.items()}
         others = self.all("additionalProperties") or self.all("unevaluatedProperties")
-        if typed := [each for each in others if each and each is not True]:
+        if typed := [other for other in others if other and other is not True]:
             found[""] = {"allOf": typed}
         return {pattern: all_of([document]) for pattern, document in found.items()}
 
@@ -198,7 +207,7 @@ def shape_of(schema: Schema) -> Shape:
 
 def all_of(documents: Iterable[Any]) -> Shape:
     """Return the shape of what all of these inlined schemas accept."""
-    return _combined("allOf", [each for each in documents if each is not True and each != {}], True)
+    return _combined("allOf", [document for document in documents if document is not True and document != {}], True)
 
 
 def any_of(shapes: Iterable[Shape]) -> Shape:
@@ -207,7 +216,11 @@ def any_of(shapes: Iterable[Shape]) -> Shape:
 
 
 def _combined(keyword: str, documents: list[Any], empty: bool) -> Shape:
-    return _shared(json.dumps({keyword: documents} if len(documents) > 1 else documents[0] if documents else empty))
+    if not documents:
+        return _shared(json.dumps(empty))
+    if len(documents) == 1:
+        return _shared(json.dumps(documents[0]))
+    return _shared(json.dumps({keyword: documents}))
 
 
 @lru_cache(maxsize=16384)
@@ -232,7 +245,7 @@ def _alternatives(document: Any) -> list[Conjunction]:
 
 
 def _combinations(choices: list[list[Conjunction]]) -> Iterator[Iterable[Conjunction]]:
-    """All of them, or where there are too many, each option at least once."""
+    """Yield all combinations of the options, or where there are too many, each option at least once."""
     if math.prod(map(len, choices)) <= _MAX_COMBINATIONS:
         yield from product(*choices)
         return
@@ -244,15 +257,27 @@ def _combinations(choices: list[list[Conjunction]]) -> Iterator[Iterable[Conjunc
 
 
 def _types(parts: Conjunction) -> list[str]:
-    keywords = {keyword for part in parts for keyword in part}
-    types = list(_TYPES)
-    if not keywords & {"type", "enum", "const"}:
-        # Who writes `properties` without `type` means an object, though a number would be valid too.
-        types = [type for type, signs in _IMPLIED_BY.items() if keywords.intersection(signs)] or types
+    """List the JSON types that all parts allow. "number" includes "integer"."""
+    types = _likely_types(parts)
     for part in parts:
-        if "type" in part:
-            named = [part["type"]] if isinstance(part["type"], str) else part["type"]
-            types = [type for type in types if type in named or (type == "integer" and "number" in named)]
-        if (listed := members_of(part)) is not None:
-            types = [type for type in types if any(isinstance(value, _TYPES[type]) for value in listed)]
+        types = _types_allowed_by(part, types)
     return [type for type in types if type != "integer" or "number" not in types]
+
+
+def _likely_types(parts: Conjunction) -> list[str]:
+    """Who writes `properties` without `type` means an object, though a number would be valid too."""
+    keywords = {keyword for part in parts for keyword in part}
+    if keywords & {"type", "enum", "const"}:
+        return list(_TYPES)
+    implied = [type for type, signs in _IMPLIED_BY.items() if keywords.intersection(signs)]
+    return implied or list(_TYPES)
+
+
+def _types_allowed_by(part: dict[str, Any], types: list[str]) -> list[str]:
+    if "type" in part:
+        named = [part["type"]] if isinstance(part["type"], str) else part["type"]
+        types = [type for type in types if type in named or (type == "integer" and "number" in named)]
+    members = members_of(part)
+    if members is not None:
+        types = [type for type in types if any(isinstance(member, _TYPES[type]) for member in members)]
+    return types

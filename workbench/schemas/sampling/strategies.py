@@ -1,10 +1,8 @@
-"""Random values for a shape. Only this and `drawing` need Hypothesis, which is slow to import."""
+"""Random values for a shape. Only this module, `drawing` and `regex_text` need Hypothesis, which is slow to import."""
 
 import base64
 import math
-import re
 import string
-import warnings
 from datetime import UTC, datetime, timedelta, timezone
 from fractions import Fraction
 from functools import lru_cache
@@ -15,12 +13,12 @@ from hypothesis import strategies as st
 from workbench.schemas.sampling.drawing import draw
 from workbench.schemas.sampling.numbers import as_json_number, range_of
 from workbench.schemas.sampling.payloads import is_valid
+from workbench.schemas.sampling.regex_text import ALPHABET, from_pattern
 from workbench.schemas.sampling.samples import distinct, map_keys, samples
 from workbench.schemas.sampling.shapes import Form, Shape, shape_of
 from workbench.schemas.sampling.text import format_of
 from workbench.schemas.schema import Schema
 
-_ALPHABET = string.ascii_letters + string.digits + string.punctuation + " \t\néßİЖ山😀"
 _WORDS = st.text(string.ascii_lowercase + string.digits, min_size=1, max_size=8)
 _ZONES = st.sampled_from([UTC, *(timezone(timedelta(hours=hours)) for hours in (1, -8, 5.75))])
 _INSTANTS = st.builds(datetime.fromtimestamp, st.integers(86_400, 4_000_000_000), _ZONES)
@@ -70,22 +68,30 @@ def _random(form: Form) -> st.SearchStrategy[Any]:
         return st.sampled_from(form.members) if form.members else st.nothing()
     match form.type:
         case "object":
-            fields = {name: _strategy(form.field(name)) for name in (*form.fields, *map_keys(form))}
-            required = {name: fields.pop(name) for name in form.required}
-            optional = {name: it for name, it in fields.items() if not it.is_empty}
-            return st.fixed_dictionaries(required, optional=optional)
+            return _objects(form)
         case "array":
-            shortest = max(form.least("minItems") - len(form.prefix), 0)
-            items = _strategy(form.items)
-            if shortest > 50 or (shortest and items.is_empty):
-                return st.nothing()
-            rest = st.just([]) if items.is_empty else st.lists(items, min_size=shortest, max_size=shortest + 3)
-            return st.builds(lambda first, rest: [*first, *rest], st.tuples(*map(_strategy, form.prefix)), rest)
+            return _arrays(form)
         case "string":
             return _texts(form)
         case "integer" | "number":
             return _numbers(form)
     return st.booleans() if form.type == "boolean" else st.none()
+
+
+def _objects(form: Form) -> st.SearchStrategy[dict[str, Any]]:
+    fields = {name: _strategy(form.field(name)) for name in (*form.fields, *map_keys(form))}
+    required = {name: fields.pop(name) for name in form.required}
+    optional = {name: strategy for name, strategy in fields.items() if not strategy.is_empty}
+    return st.fixed_dictionaries(required, optional=optional)
+
+
+def _arrays(form: Form) -> st.SearchStrategy[list[Any]]:
+    shortest = max(form.least("minItems") - len(form.prefix), 0)
+    items = _strategy(form.items)
+    if shortest > 50 or (shortest and items.is_empty):
+        return st.nothing()
+    rest = st.just([]) if items.is_empty else st.lists(items, min_size=shortest, max_size=shortest + 3)
+    return st.builds(lambda first, rest: [*first, *rest], st.tuples(*map(_strategy, form.prefix)), rest)
 
 
 def _numbers(form: Form) -> st.SearchStrategy[int | float]:
@@ -95,10 +101,11 @@ def _numbers(form: Form) -> st.SearchStrategy[int | float]:
     high = max(low, Fraction()) + _SPREAD if high is None else high
 
     def multiples(step: Fraction) -> st.SearchStrategy[int | float]:
-        first, last = math.ceil(low / step), math.floor(high / step)
-        return (
-            st.integers(first, last).map(lambda count: as_json_number(count * step)) if first <= last else st.nothing()
-        )
+        first = math.ceil(low / step)
+        last = math.floor(high / step)
+        if first > last:
+            return st.nothing()
+        return st.integers(first, last).map(lambda count: as_json_number(count * step))
 
     return multiples(unit) if unit else multiples(Fraction(1, 100)) | multiples(Fraction(1, 10**6))
 
@@ -108,32 +115,9 @@ def _texts(form: Form) -> st.SearchStrategy[str]:
     if name := format_of(form):
         return _RANDOM.get(name, st.nothing())
     if patterns := form.all("pattern"):
-        return _from_pattern(patterns[0])
+        return from_pattern(patterns[0])
     shortest = form.least("minLength")
     longest = form.most("maxLength", shortest + 20)
     if shortest > min(longest, 200):
         return st.nothing()
-    return st.text(_ALPHABET, min_size=shortest, max_size=min(longest, shortest + 20))
-
-
-@lru_cache(maxsize=1024)
-def texts_matching(pattern: str) -> list[Any]:
-    """Return a few texts that match a pattern."""
-    texts = draw(_from_pattern(pattern), 12)
-    return texts[1:] + texts[:1]  # the first is all zeros, which hides too much to come first
-
-
-@lru_cache(maxsize=1024)
-def _from_pattern(pattern: str) -> st.SearchStrategy[str]:
-    """JSON Schema's `\\d` and `\\w` are ASCII, and its `$` allows no line break before it."""
-    in_python = re.sub(r"\(\?<(?=\w)", "(?P<", pattern)
-    for category, members in {"Lu": "A-Z", "Ll": "a-z", "L": "A-Za-z", "Letter": "A-Za-z", "N": "0-9"}.items():
-        in_python = re.sub(rf"(\[[^\]]*)\\p\{{{category}\}}", rf"\g<1>{members}", in_python)
-        in_python = in_python.replace(rf"\p{{{category}}}", f"[{members}]")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compiled = re.compile(in_python, re.ASCII)
-    except re.error:
-        return st.nothing()
-    literals = "".join(character for character in pattern if character not in _ALPHABET)
-    return st.from_regex(compiled, fullmatch=pattern.endswith("$"), alphabet=_ALPHABET + literals)
+    return st.text(ALPHABET, min_size=shortest, max_size=min(longest, shortest + 20))

@@ -62,6 +62,6 @@ def _resized(text: str, length: int) -> str:
 
 
 def _matching(pattern: str) -> list[Any]:
-    from workbench.schemas.sampling.strategies import texts_matching
+    from workbench.schemas.sampling.regex_text import texts_matching  # only a pattern needs Hypothesis
 
     return texts_matching(pattern)
