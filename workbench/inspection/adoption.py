@@ -39,6 +39,10 @@ class _Tally(NamedTuple):
     refused: Counter[Kind]
     violations: dict[Kind, Violation]
 
+    def all_refused(self, kind: Kind) -> bool:
+        """Tell whether a kind has stored events, and its model refuses every one."""
+        return 0 < self.refused[kind] == self.read[kind]
+
 
 def adopt_models(project: Project, store: Source, inferred: Documents) -> Adoption:
     """Replace inferred schemas by the models' own, and let the others take over the rules that their events meet."""
@@ -46,27 +50,38 @@ def adopt_models(project: Project, store: Source, inferred: Documents) -> Adopti
     inferred = {kind: document for kind, document in inferred.items() if kind not in filed}
     catalog = Catalog({**project.catalog, **{kind: Schema(document) for kind, document in inferred.items()}})
     models = _models_by_kind(project, catalog)
-    chain = Chain(catalog, project.chain.steps)
-    takeovers = {kind: Takeover(document, _successors(kind, models, chain)) for kind, document in inferred.items()}
+    takeovers = _takeovers(inferred, models, Chain(catalog, project.chain.steps))
     schemas = {kind: Schema(model.schema) for kind, model in models.items() if kind in inferred}
-    read, refused, violations = _read(Reader(project, store, catalog=catalog), takeovers, schemas)
+    tally = _read(Reader(project, store, catalog=catalog), takeovers, schemas)
 
     documents = {kind: takeover.document() for kind, takeover in takeovers.items()}
     notes = []
     for kind, model in models.items():
-        name = model.cls.__name__
-        if refused[kind] and refused[kind] == read[kind] and not model.versioned:
+        if tally.all_refused(kind) and not model.versioned:
             later = after(kind)
             documents[later] = model.schema
-            reason = _reason(schemas[kind], violations[kind])
+            name = model.cls.__name__
+            reason = _reason(schemas[kind], tally.violations[kind])
             notes.append(f"No stored {kind} fits {name}, so the class became {later}. In the first event, {reason}.")
-            continue
-        documents[kind] = model.schema
-        if refused[kind]:
-            notes.append(f"{name} does not fit {counted(refused[kind], 'stored event')}. `wb check` shows why.")
-        if unknown := _unknown_fields(inferred.get(kind, {}), model):
-            notes.append(f"{name} has no field for {', '.join(map(repr, unknown))}, which stored {kind} events hold.")
+        else:
+            documents[kind] = model.schema
+            notes += _notes_on_misfits(kind, model, inferred.get(kind, {}), tally.refused[kind])
     return Adoption(documents, notes)
+
+
+def _takeovers(inferred: Documents, models: dict[Kind, Model], chain: Chain) -> dict[Kind, Takeover]:
+    return {kind: Takeover(document, _successors(kind, models, chain)) for kind, document in inferred.items()}
+
+
+def _notes_on_misfits(kind: Kind, model: Model, inferred: dict[str, Any], refused: int) -> list[str]:
+    """Say where a model does not fit the stored events of its own kind."""
+    name = model.cls.__name__
+    notes = []
+    if refused:
+        notes.append(f"{name} does not fit {counted(refused, 'stored event')}. `wb check` shows why.")
+    if unknown := _unknown_fields(inferred, model):
+        notes.append(f"{name} has no field for {', '.join(map(repr, unknown))}, which stored {kind} events hold.")
+    return notes
 
 
 def _models_by_kind(project: Project, catalog: Catalog) -> dict[Kind, Model]:

@@ -14,7 +14,8 @@ from workbench.schemas.fields import Field
 from workbench.schemas.inference import Outline
 from workbench.schemas.skeletons import Skeleton
 
-MAX_KINDS, MAX_SKELETONS = 5000, 500  # the latter for each kind
+MAX_KINDS = 5000
+MAX_SKELETONS = 500  # for each kind
 
 
 class Span(msgspec.Struct):
@@ -29,9 +30,15 @@ class Span(msgspec.Struct):
     @classmethod
     def of(cls, times: Sequence[datetime | None], positions: Sequence[int | None]) -> "Span":
         """Return the span of some events."""
-        known, places = list(filter(None, times)), [it for it in positions if it is not None]
-        ends = (end(it, default=None) for it in (known, places) for end in (min, max))
-        return cls(len(times), *ends)  # type: ignore[arg-type]
+        known_times = list(filter(None, times))
+        known_positions = [position for position in positions if position is not None]
+        return cls(
+            count=len(times),
+            first=min(known_times, default=None),
+            last=max(known_times, default=None),
+            low=min(known_positions, default=None),
+            high=max(known_positions, default=None),
+        )
 
     def add(self, other: "Span") -> None:
         """Count another span's events."""
@@ -41,7 +48,8 @@ class Span(msgspec.Struct):
 
     def _widen(self, time: datetime | None, position: int | None) -> None:
         if time is not None:
-            self.first, self.last = min(time, self.first or time), max(time, self.last or time)
+            self.first = min(time, self.first or time)
+            self.last = max(time, self.last or time)
         if position is not None:
             self.low = position if self.low is None else min(position, self.low)
             self.high = position if self.high is None else max(position, self.high)
@@ -59,9 +67,11 @@ class KindCensus:
     """The stored events of one type and version."""
 
     def __init__(self) -> None:
-        self.bytes, self.months = 0, Counter[tuple[int, int]]()
+        self.bytes = 0
+        self.months = Counter[tuple[int, int]]()
         self.skeletons: dict[Skeleton, Span] = {}
-        self.unreadable, self.varied = Span(), Span()  # the latter came when `skeletons` was full
+        self.unreadable = Span()
+        self.varied = Span()  # the events with a new skeleton that came when `skeletons` was full
         self.outline = Outline()  # complete after `settle`
 
     def note(self, shape: Skeleton | None, span: Span) -> None:
@@ -75,7 +85,7 @@ class KindCensus:
             self.outline.add(shape, span.count)
 
     def add(self, other: "KindCensus") -> None:
-        """Add another partition's."""
+        """Add another partition's census of this kind."""
         self.bytes += other.bytes
         self.months.update(other.months)
         self.varied.add(other.varied)
@@ -92,21 +102,25 @@ class KindCensus:
 
     @property
     def span(self) -> Span:
-        """All of its events."""
+        """All events of this kind."""
         whole = Span()
         for span in (*self.skeletons.values(), self.unreadable, self.varied):
             whole.add(span)
         return whole
 
     def shapes(self) -> list[Variant]:
-        """Group its events by the fields that they have, oldest first."""
+        """Group the events by the fields that they have, oldest first."""
         found: dict[frozenset[str], Variant] = {}
-        for each, span in self.skeletons.items():
-            paths = frozenset(path.removeprefix(".").strip() for path in self.outline.paths(each)) - {""}
+        for skeleton, span in self.skeletons.items():
+            paths = frozenset(path.removeprefix(".").strip() for path in self.outline.paths(skeleton)) - {""}
             shape = found.setdefault(paths, Variant(paths, Span(), []))
             shape.span.add(span)
-            shape.skeletons.append((each, span.count))
-        return sorted(found.values(), key=lambda it: (it.span.low or 0, str(it.span.first), sorted(it.paths)))
+            shape.skeletons.append((skeleton, span.count))
+        return sorted(found.values(), key=_oldest_first)
+
+
+def _oldest_first(shape: Variant) -> tuple[int, str, list[str]]:
+    return shape.span.low or 0, str(shape.span.first), sorted(shape.paths)
 
 
 class Census(msgspec.Struct):
@@ -127,7 +141,7 @@ class Census(msgspec.Struct):
         return self.events[type, version]
 
     def add(self, other: "Census") -> None:
-        """Add another partition's."""
+        """Add another partition's census."""
         for key, kind in other.events.items():
             self.of(*key).add(kind)
         self.counts.update(other.counts)

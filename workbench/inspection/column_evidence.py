@@ -103,20 +103,26 @@ class TableGuess:
             part: [f"{column}.{key}" for key in sorted(shared) if name.fullmatch(key)]
             for part, name in _IN_METADATA.items()
         }
-        for part, places in found.items() if found["type"] else ():
+        if not found["type"]:
+            return
+        for part, places in found.items():
             self._take(part, places)
 
     def _guess_stream_and_sequence(self) -> None:
         if isinstance(self.parts.get("stream_id"), list) or {"stream_id", "sequence"} <= self.parts.keys():
             return
-        free = self._free()
-        streams = [self.parts["stream_id"]] if "stream_id" in self.parts else free
-        counters = [self.parts["sequence"]] if "sequence" in self.parts else filter(self._is_integer, free)
-        pairs = [(stream, counter) for counter in counters for stream in streams if self._counts(counter, stream)]
+        pairs = self._numbered_streams()
         keys = [set(key) for key in self._keys]
         pairs = [pair for pair in pairs if set(pair) in keys] or pairs
         self._take("stream_id", list(dict.fromkeys(stream for stream, _ in pairs)))
         self._take("sequence", [counter for stream, counter in pairs if stream == self.parts["stream_id"]])
+
+    def _numbered_streams(self) -> list[tuple[str, str]]:
+        """List the pairs of columns that could be a stream's id and its sequence."""
+        free = self._free()
+        streams = [self.parts["stream_id"]] if "stream_id" in self.parts else free
+        counters = [self.parts["sequence"]] if "sequence" in self.parts else filter(self._is_integer, free)
+        return [(stream, counter) for counter in counters for stream in streams if self._counts(counter, stream)]
 
     def _counts(self, counter: str, stream: str) -> bool:
         """Tell whether one column numbers the rows of each value of another, from 0 or from 1."""

@@ -85,32 +85,42 @@ class _Counting(Observer[Census]):
     def _count_batch(self) -> None:
         for (type, version, recorded), events in self._batch.items():
             if not self._loop.project.catalog.versions(type):
-                version = None if recorded == "" else int(recorded) if str(recorded).isdecimal() else recorded
+                version = _as_recorded(recorded)
             self._count(type, version, events)
         self._batch.clear()
         self._bytes = 0
 
     def _count(self, type: str, version: Any, events: list[StoredEvent]) -> None:
-        kind, rows, payloads = self._census.of(type, version), [it.row for it in events], self._payloads(events)
+        kind = self._census.of(type, version)
+        rows = [stored.row for stored in events]
+        payloads = self._payloads(events)
         times = self._times(rows)
-        kind.bytes += sum([len(it.raw.data) for it in events])
+
+        kind.bytes += sum([len(stored.raw.data) for stored in events])
         kind.months.update(map(attrgetter("year", "month"), filter(None, times)))
         shapes = dict(zip(payloads.owners, skeletons(payloads.values), strict=True))
-        for shape, some in ValueColumn.of(times).grouped(list(map(shapes.get, range(len(rows))))).items():
-            kind.note(shape, Span.of(some.values, [rows[at].position for at in some.owners]))
+        shape_of_each_row = list(map(shapes.get, range(len(rows))))  # None for an unreadable one
+        for shape, alike in ValueColumn.of(times).grouped(shape_of_each_row).items():
+            kind.note(shape, Span.of(alike.values, [rows[index].position for index in alike.owners]))
+
         if self._find_personal:
             self._census.suspects.note_payloads(self._marks, type, version, payloads)
-            metadata = [rows[at].metadata for at in payloads.owners]
+            metadata = [rows[index].metadata for index in payloads.owners]
             self._census.suspects.note_metadata(self._marks, list(filter(None, metadata)))
 
     def _payloads(self, events: list[StoredEvent]) -> ValueColumn:
-        """Decode those that are readable. The payload of an event with a fault is empty."""
-        found = codec.decode_readable([it.row.data for it in events])
-        for stored in (it for at, it in enumerate(events) if at not in found) if len(found) < len(events) else ():
-            message = f"The payload of {stored.row.kind} {codec.why_unreadable(stored.row.data)}."
-            self._report(stored.fault or Fault(UNREADABLE_PAYLOAD, message), stored.row)
-            self._census.counts["events_unreadable"] += 1
+        """Decode the payloads that are readable, and report the others. That of an event with a fault is empty."""
+        found = codec.decode_readable([stored.row.data for stored in events])
+        if len(found) < len(events):
+            for index, stored in enumerate(events):
+                if index not in found:
+                    self._report_unreadable(stored)
         return ValueColumn(list(found.values()), list(found))
+
+    def _report_unreadable(self, stored: StoredEvent) -> None:
+        message = f"The payload of {stored.row.kind} {codec.why_unreadable(stored.row.data)}."
+        self._report(stored.fault or Fault(UNREADABLE_PAYLOAD, message), stored.row)
+        self._census.counts["events_unreadable"] += 1
 
     def _times(self, rows: list[Row]) -> list[datetime | None]:
         times = []
@@ -154,3 +164,10 @@ class _Counting(Observer[Census]):
 
     def _report(self, fault: Fault, row: Row) -> None:
         self._census.findings.add(fault.code, fault.message, fault.place, **row.where)
+
+
+def _as_recorded(version: Any) -> Any:
+    """Return the stored version of a type that has no schemas: a number if it is one, and None if it is empty."""
+    if version == "":
+        return None
+    return int(version) if str(version).isdecimal() else version

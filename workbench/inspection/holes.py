@@ -64,7 +64,10 @@ class Holes:
 
 
 def _fill(left_out: set[int], gap: range, first_event: int) -> bool:
-    """Rows that also repeat each number of the events so far are of another log, with a stream of the same name."""
+    """Tell whether the rows that are left out account for a gap.
+
+    They do not if they also repeat each number so far: then they are of another log, with a stream of the same name.
+    """
     so_far = range(first_event, max(first_event + 1, gap.stop))
     return left_out.issuperset(gap[: len(left_out) + 1]) and not all(number in left_out for number in so_far)
 

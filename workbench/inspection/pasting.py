@@ -37,27 +37,32 @@ def what_to_paste(config: Config, layout: dict[str, Any]) -> str:
     settings = top_level_settings(config)
     if not config.file:
         return _block("In a new workbench.toml:", f"{as_toml(settings)}[layout]\n{as_toml(layout)}")
-    name = config.file.name
-    is_pyproject = name == "pyproject.toml"
     known = find_config(config.file.parent)
-    blocks = []
+    blocks = [_top_level_block(settings, known, config.file.name), _layout_block(layout, known, config.file.name)]
+    return "\n".join(filter(None, blocks))
 
+
+def _top_level_block(settings: dict[str, str], known: Config, file_name: str) -> str | None:
+    missing = {key: value for key, value in settings.items() if value != getattr(known, key)}
     if known.store:  # another store that is passed is for this run only
-        del settings["store"]
-    if missing := {key: value for key, value in settings.items() if value != getattr(known, key)}:
-        where = f"Under [tool.workbench] in {name}" if is_pyproject else f"At the top of {name}"
-        replaced = [key for key in missing if getattr(known, key)]
-        blocks.append(_block(f"{where}{_in_place_of(replaced)}:", as_toml(missing)))
+        missing.pop("store", None)
+    if not missing:
+        return None
+    where = f"Under [tool.workbench] in {file_name}" if file_name == "pyproject.toml" else f"At the top of {file_name}"
+    replaced = [key for key in missing if getattr(known, key)]
+    return _block(f"{where}{_in_place_of(replaced)}:", as_toml(missing))
 
+
+def _layout_block(layout: dict[str, Any], known: Config, file_name: str) -> str | None:
     given = known.layout.given
-    header = "[tool.workbench.layout]" if is_pyproject else "[layout]"
     missing = {key: value for key, value in layout.items() if value != given.get(key)}
-    if missing and given:
-        replaced = [key for key in missing if key in given]
-        blocks.append(_block(f"Under {header} in {name}{_in_place_of(replaced)}:", as_toml(missing)))
-    elif missing:
-        blocks.append(_block(f"At the end of {name}:", f"{header}\n{as_toml(missing)}"))
-    return "\n".join(blocks)
+    if not missing:
+        return None
+    header = "[tool.workbench.layout]" if file_name == "pyproject.toml" else "[layout]"
+    if not given:
+        return _block(f"At the end of {file_name}:", f"{header}\n{as_toml(missing)}")
+    replaced = [key for key in missing if key in given]
+    return _block(f"Under {header} in {file_name}{_in_place_of(replaced)}:", as_toml(missing))
 
 
 def _in_place_of(keys: list[str]) -> str:

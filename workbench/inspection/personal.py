@@ -40,7 +40,7 @@ class UnmarkedFields:
             self._metadata.add(shape, count)
 
     def add(self, other: "UnmarkedFields") -> None:
-        """Add another partition's."""
+        """Add what another partition has found."""
         self._count(other._found)
         self._metadata.absorb(other._metadata)
 
@@ -48,7 +48,7 @@ class UnmarkedFields:
         events = defaultdict[tuple[str, Any, _Path, str], set[int]](set)
         for path, reason, owners in suspects:
             events[type, version, path, reason].update(owners)
-        self._count({key: len(it) for key, it in events.items()})
+        self._count({key: len(owners) for key, owners in events.items()})
 
     def _count(self, found: Mapping[tuple[str, Any, _Path, str], int]) -> None:
         for key, count in found.items():
@@ -70,30 +70,51 @@ class UnmarkedFields:
 
 
 def _suspects(field: Field, column: ValueColumn, path: _Path) -> Iterator[_Suspect]:
-    for type, some in () if field.personal or field.cleared else column.by_type().items():
+    """Yield what looks personal in the values of one field, unless a mark has settled the matter."""
+    if field.personal or field.cleared:
+        return
+    for type, alike in column.by_type().items():
         if type is dict:
-            yield from _in_objects(field, some, path)
+            yield from _in_objects(field, alike, path)
         elif type is list:
-            for index in range(field.prefix_length + 1):
-                end = index + 1 if index < field.prefix_length else None
-                parts = some._replace(values=[it[index:end] for it in some.values]) if field.prefix_length else some
-                yield from _suspects(field.child(index), parts.items(), (*path, _ITEM))
+            yield from _in_arrays(field, alike, path)
         elif type not in (NoneType, bool):
-            if _is_named_personal(path):
-                yield path, "name", some.owners
-            if type is str or (type is int and max(map(abs, some.values)) >= 10**12):  # as long as a card's number
-                yield from ((path, *it) for it in _contents(some))
+            yield from _in_scalars(type, alike, path)
+
+
+def _in_scalars(type: type, scalars: ValueColumn, path: _Path) -> Iterator[_Suspect]:
+    if _is_named_personal(path):
+        yield path, "name", scalars.owners
+    if type is str or (type is int and max(map(abs, scalars.values)) >= 10**12):  # as long as a card's number
+        for reason, owners in _contents(scalars):
+            yield path, reason, owners
+
+
+def _in_arrays(field: Field, arrays: ValueColumn, path: _Path) -> Iterator[_Suspect]:
+    """Each of the first items may have a schema of its own. All further items share one."""
+    for index in range(field.prefix_length + 1):
+        parts = arrays
+        if field.prefix_length:
+            end = index + 1 if index < field.prefix_length else None
+            parts = arrays._replace(values=[array[index:end] for array in arrays.values])
+        yield from _suspects(field.child(index), parts.items(), (*path, _ITEM))
 
 
 def _in_objects(field: Field, objects: ValueColumn, path: _Path) -> Iterator[_Suspect]:
-    inner, others = defaultdict[tuple[str, Field], list[ValueColumn]](list), list[ValueColumn]()
+    inner = defaultdict[tuple[str, Field], list[ValueColumn]](list)
+    map_keys: list[ValueColumn] = []  # the keys that are data
     for keys, alike in objects.by_keys().items():
         for key, values in zip(keys, alike.fields(), strict=True):
-            if not (named := key in field.names or is_name(key)):
-                others.append(values._replace(values=[key] * len(values.owners)))
-            inner[key if named else "*", field.child(key) if field.schemas else UNDECLARED].append(values)
-    if others:
-        yield from (((*path, "*"), f"{what} as key", owners) for what, owners in _contents(_joined(others)))
+            child = field.child(key) if field.schemas else UNDECLARED
+            if key in field.names or is_name(key):
+                inner[key, child].append(values)
+            else:
+                inner["*", child].append(values)
+                map_keys.append(values._replace(values=[key] * len(values.owners)))
+
+    if map_keys:
+        for reason, owners in _contents(_joined(map_keys)):
+            yield (*path, "*"), f"{reason} as key", owners
     for (name, child), columns in inner.items():
         yield from _suspects(child, _joined(columns), (*path, name))
 
@@ -101,7 +122,8 @@ def _in_objects(field: Field, objects: ValueColumn, path: _Path) -> Iterator[_Su
 def _joined(columns: list[ValueColumn]) -> ValueColumn:
     if len(columns) == 1:
         return columns[0]
-    values, owners = (list(chain.from_iterable(it)) for it in zip(*columns, strict=True))
+    values = list(chain.from_iterable(column.values for column in columns))
+    owners = list(chain.from_iterable(column.owners for column in columns))
     return ValueColumn(values, owners)
 
 
@@ -115,13 +137,16 @@ def _is_named_personal(path: _Path) -> bool:
 
 
 def _shown(path: _Path, field: Field, outline: Outline | None, name: str = "") -> str:
-    """With `*` for each key that turned out to be one of a map, and so may be data itself."""
+    """Write a path with `*` for each key that turned out to be one of a map, and so may be data itself."""
     for key in path:
         if key == _ITEM:
-            name, field, outline = name + key, field.child(0), outline and outline.items
+            name += key
+            field = field.child(0)
+            outline = outline and outline.items
         else:
             fields = outline.fields if outline else {}
             known = key in field.names or (key in fields and not field.child(key).schemas)
             name += f".{key if known else '*'}"
-            field, outline = field.child(key), fields.get(key) or fields.get(ANY_KEY)
+            field = field.child(key)
+            outline = fields.get(key) or fields.get(ANY_KEY)
     return name.removeprefix(".")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -43,12 +43,15 @@ _NAMES = {
 _INTEGERS = ("position", "sequence")
 _REQUIRED = {"stream_id", "type", "data"}
 _TENANTS = ("tenantid", "tenant")
+_UNCLEAR_IN_CSV = ("id", "eventid", "offset", "revision", "deleted", "archived", "headers")
+_NOT_OF_EVENTS = re.compile(r"(^|\.)wb_|snapshot|outbox")  # in a table's name
 
 
 @contextmanager
 def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Source, Proposal]]:
     """Open the store, with a guessed layout if need be. Also gives the settings that the project lacks for it."""
-    location, csv = project.config.required_store(), project.config.csv
+    location = project.config.required_store()
+    csv = project.config.csv
     extra: Proposal = {"table": table} if table else {}
     adopt = project.app.adopt if project.app else list
     with ExitStack() as stack:
@@ -58,42 +61,55 @@ def open_or_guess(project: Project, table: str | None) -> Iterator[tuple[Source,
             store = stack.enter_context(open_store(location, settings, adopt=adopt, csv=csv, may_be_copy=may_be_copy))
         except UnknownLayout as unknown:
             extra = propose(project.config, table or project.config.layout.table) or {}
+            if not extra and is_csv(location):
+                raise
             if not extra:
-                if is_csv(location):
-                    raise
-                advice = "Nothing there looks like a stream, a type and a payload, so name those under [layout]."
-                if not is_log_file(location):
-                    advice += " For a [layout] to start from, name the table of events with --table."
-                raise WorkbenchError(f"{unknown.args[0]} {advice}") from None
+                raise WorkbenchError(f"{unknown.args[0]} {_advice_without_a_guess(location)}") from None
             store = stack.enter_context(open_store(location, LayoutSettings(**extra), csv=csv))
         yield store, extra
+
+
+def _advice_without_a_guess(location: str) -> str:
+    advice = "Nothing there looks like a stream, a type and a payload, so name those under [layout]."
+    if is_log_file(location):
+        return advice
+    return f"{advice} For a [layout] to start from, name the table of events with --table."
 
 
 def propose(config: Config, table: str | None) -> Proposal | None:
     """Guess the `[layout]` of a log file, or of the likeliest table. Raises an error with a guess that is not clear."""
     location = config.required_store()
-    csv = config.csv
     if "://" not in location and is_csv(location):
-        return _for_csv(CsvFile(Path(location), csv, lambda cells: _match(dict.fromkeys(cells, False), [], True)))
+        return _for_csv(CsvFile(Path(location), config.csv, _match_header))
     if is_log_file(location):
-        _, line = next(numbered_lines(Path(location)))
-        first = json.loads(line)
-        found = _match({key: type(value) is int for key, value in first.items()}, [])
-        return found and {part: key for part, key in found.items() if part != key and part != "archived"}
+        return _for_json_lines(Path(location))
     with connect(location) as db:
-        tables = (
-            [table] if table else [it for it in db.tables() if not re.search(r"(^|\.)wb_|snapshot|outbox", it.lower())]
-        )
-        proposals = [proposal for each in tables if (proposal := _for_table(db, each))]
-        if proposals:
-            return max(proposals, key=lambda proposal: ("event" in proposal["table"].lower(), len(proposal)))
+        tables = [table] if table else [name for name in db.tables() if not _NOT_OF_EVENTS.search(name.lower())]
+        if proposal := _likeliest_by_names(db, tables):
+            return proposal
         guesses = _guesses_from_rows(db, tables)
         if not table:
             guesses = [guess for guess in guesses if guess.has_json]
-        if not guesses:
-            return None
-        best = min(guesses, key=lambda guess: (len(guess.unclear), -len(guess.parts)))
-        proposal = _completed(db, best.table, best.parts)
+        return _clear_winner(config, db, guesses) if guesses else None
+
+
+def _for_json_lines(file: Path) -> Proposal | None:
+    _, line = next(numbered_lines(file))
+    first = json.loads(line)
+    found = _match({key: type(value) is int for key, value in first.items()}, [])
+    return found and {part: key for part, key in found.items() if part != key and part != "archived"}
+
+
+def _likeliest_by_names(db: Database, tables: list[str]) -> Proposal | None:
+    """Choose among the tables whose columns' names tell enough."""
+    proposals = filter(None, [_for_table(db, table) for table in tables])
+    return max(proposals, key=lambda proposal: ("event" in proposal["table"].lower(), len(proposal)), default=None)
+
+
+def _clear_winner(config: Config, db: Database, guesses: list[TableGuess]) -> Proposal:
+    """Return the best guess. Raises an error that asks the user if it has unclear parts, or if another is as good."""
+    best = min(guesses, key=lambda guess: (len(guess.unclear), -len(guess.parts)))
+    proposal = _completed(db, best.table, best.parts)
     rivals = [guess.table for guess in guesses if guess is not best and len(guess.unclear) == len(best.unclear)]
     if best.unclear or rivals:
         raise WorkbenchError(_question(config, best, proposal, rivals))
@@ -127,15 +143,23 @@ def _for_csv(file: CsvFile) -> Proposal | None:
     if not file.header:
         return None
     first = next((record for _, record, _ in file.records()), {})
-    unclear = ("id", "eventid", "offset", "revision", "deleted", "archived", "headers")
-    names = [it for it in file.header if _plain(it) not in unclear]
-    names = [
-        it for it in names if it and (_plain(it) not in _NAMES["data"].split()[:-1] or first.get(it, "")[:1] == "{")
-    ]
-    found = _match({name: first.get(name, "").strip().isdecimal() for name in names}, [], True) or {}
+    names = [name for name in file.header if _may_be_a_part(name, first.get(name, ""))]
+    found = _match({name: first.get(name, "").strip().isdecimal() for name in names}, [], flat=True) or {}
     if found and "recorded_at" not in found and (column := time_column(file)):
         found["recorded_at"] = column
     return {part: key for part, key in found.items() if part != key}
+
+
+def _match_header(cells: Iterable[str]) -> Proposal | None:
+    return _match(dict.fromkeys(cells, False), [], flat=True)
+
+
+def _may_be_a_part(column: str, first_value: str) -> bool:
+    """Tell whether a CSV column may be a part of the event. One named like a payload must hold a JSON object."""
+    if not column or _plain(column) in _UNCLEAR_IN_CSV:
+        return False
+    payload_names = _NAMES["data"].split()[:-1]  # the last, `event`, may also name the type
+    return _plain(column) not in payload_names or first_value.startswith("{")
 
 
 def _integers(db: Database, table: str) -> dict[str, bool]:
@@ -162,9 +186,15 @@ def _completed(db: Database, table: str, parts: Proposal) -> Proposal:
     if tenants := [name for name in columns if _plain(name) in _TENANTS and name not in stream]:
         found["stream_id"] = [*tenants, *stream]
     if "position" not in found:
-        order = [found.get("recorded_at"), *(keys[0] if keys else [*stream, found.get("sequence")])]
-        found["order"] = [name for name in dict.fromkeys(order) if name]
-    return {"table": table, **found, **{part: "" for part in ("sequence", "version") if part not in found}}
+        found["order"] = _order_without_position(found, stream, keys)
+    lacking = {part: "" for part in ("sequence", "version") if part not in found}
+    return {"table": table, **found, **lacking}
+
+
+def _order_without_position(parts: Proposal, stream: list[str], keys: list[tuple[str, ...]]) -> list[str]:
+    """Order by the time, and then by a unique key, or else by the stream and the sequence."""
+    tie_breakers = keys[0] if keys else [*stream, parts.get("sequence")]
+    return [name for name in dict.fromkeys([parts.get("recorded_at"), *tie_breakers]) if name]
 
 
 def _match(integers: dict[str, bool], keys: list[tuple[str, ...]], flat: bool = False) -> Proposal | None:
@@ -175,20 +205,38 @@ def _match(integers: dict[str, bool], keys: list[tuple[str, ...]], flat: bool = 
 
 
 def _by_names(integers: dict[str, bool], keys: list[tuple[str, ...]], flat: bool = False) -> Proposal:
-    """`integers` has every column, and says whether it holds one."""
+    """Give each part the column whose name fits best. `integers` has every column, and says whether it holds one."""
     found: Proposal = {}
     free = {_plain(name): name for name in integers}
-    for key in keys:  # a stream and a sequence are unique together
-        counters = [name for name in key if integers.get(name) and not _plain(name).endswith("id")]
-        if len(key) > 1 and len(counters) == 1 and all(key) and not found:
-            stream = [name for name in key if name not in counters and _plain(name) not in _NAMES["archived"].split()]
-            found = {"stream_id": stream[0] if len(stream) == 1 else stream, "sequence": counters[0]}
-            free = {plain: name for plain, name in free.items() if name not in (*stream, *counters)}
-    for part, names in _NAMES.items():
-        fitting = [it for it in names.split() if it in free and (integers[free[it]] or part not in _INTEGERS)]
-        if fitting and part not in found and not (flat and part == "data" and fitting == ["event"]):
-            found[part] = free.pop(fitting[0])
+    if in_key := _stream_and_sequence(integers, keys):
+        stream, sequence = in_key
+        found = {"stream_id": stream[0] if len(stream) == 1 else stream, "sequence": sequence}
+        free = {plain: name for plain, name in free.items() if name not in (*stream, sequence)}
+
+    for part in _NAMES:
+        if part not in found and (plain := _best_name(part, free, integers, flat)):
+            found[part] = free.pop(plain)
     return {part: found[part] for part in _NAMES if part in found}
+
+
+def _stream_and_sequence(integers: dict[str, bool], keys: list[tuple[str, ...]]) -> tuple[list[str], str] | None:
+    """A stream and a sequence are unique together. Return their columns in the first key that looks so."""
+    for key in keys:
+        counters = [name for name in key if integers.get(name) and not _plain(name).endswith("id")]
+        if len(key) > 1 and len(counters) == 1 and all(key):
+            stream = [name for name in key if name not in counters and _plain(name) not in _NAMES["archived"].split()]
+            return stream, counters[0]
+    return None
+
+
+def _best_name(part: str, free: dict[str, str], integers: dict[str, bool], flat: bool) -> str | None:
+    """Return the likeliest name for a part among those of the `free` columns."""
+    fitting = [plain for plain in _NAMES[part].split() if plain in free]
+    if part in _INTEGERS:
+        fitting = [plain for plain in fitting if integers[free[plain]]]
+    if flat and part == "data" and fitting == ["event"]:  # there, `event` is the type
+        return None
+    return fitting[0] if fitting else None
 
 
 def _plain(name: str) -> str:

@@ -93,16 +93,15 @@ class Takeover:
         return self._document
 
     def _pair(self, route: Route, old: Node, new: list[Node], offers: list[_Offer]) -> None:
+        """Offer each old field the rules of the new branches that stand at the same place."""
         for node in old.get("anyOf", [old]):
-            for type in _types(node):
-                alike = [branch for branch in new if _may_hold(branch, type)]
-                if alike and _has_rules_to_give(node, type, alike):
-                    offers.append(_Offer(route, node, type, alike))
+            offers += _offers_for(route, node, new)
             if "properties" in node:
                 self._pair_fields(route, node["properties"], new, offers)
+                continue
             for keyword in ("items", "additionalProperties"):
-                inner = [branch for each in new for branch in _branches(each.get(keyword))]
-                if isinstance(node.get(keyword), dict) and "properties" not in node:
+                if isinstance(node.get(keyword), dict):
+                    inner = [branch for outer in new for branch in _branches(outer.get(keyword))]
                     self._pair((*route, None), node[keyword], inner, offers)
 
     def _pair_fields(self, route: Route, old: Node, new: list[Node], offers: list[_Offer]) -> None:
@@ -119,6 +118,13 @@ class Takeover:
                 continue
             for other in added:
                 self._pair((*route, name), node, _branches({"anyOf": fields[other]}), self._if_renamed)
+
+
+def _offers_for(route: Route, node: Node, new: list[Node]) -> Iterator[_Offer]:
+    for type in _types(node):
+        alike = [branch for branch in new if _may_hold(branch, type)]
+        if alike and _has_rules_to_give(node, type, alike):
+            yield _Offer(route, node, type, alike)
 
 
 def _branches(node: Any) -> list[Node]:
@@ -188,5 +194,5 @@ def _values_at(value: Any, route: Route) -> Iterator[Any]:
         inner = list(value.values())
     else:
         inner = value if isinstance(value, list) else []
-    for each in inner:
-        yield from _values_at(each, route[1:])
+    for item in inner:
+        yield from _values_at(item, route[1:])

@@ -24,10 +24,11 @@ def find_models(setting: str, root: Path, catalog: Catalog) -> dict[Kind, Model]
     """Return the models by kind. One that names no version is its type's latest in the catalog, or else the first."""
     owner, name = find_attribute(setting if ":" in setting else f"{setting}:__name__", root, "`models`")
     value = getattr(owner, name) if ":" in setting else owner
-    named = list(value.items()) if isinstance(value, Mapping) else [(None, it) for it in _classes(value, catalog)]
+    named = _named_classes(value, catalog)
     if not named or not all(is_model(cls) for _, cls in named):
         wanted = "pydantic models, msgspec structs or dataclasses"
         raise WorkbenchError(f"`models`: {setting} must be a mapping, a list, a union or a module of {wanted}.")
+
     found: dict[Kind, Model] = {}
     for key, cls in named:
         type, version = _type_and_version(key, cls)
@@ -41,6 +42,13 @@ def find_models(setting: str, root: Path, catalog: Catalog) -> dict[Kind, Model]
     return found
 
 
+def _named_classes(value: Any, catalog: Catalog) -> list[tuple[Any, Any]]:
+    """Pair each class with its key in a mapping, or with None."""
+    if isinstance(value, Mapping):
+        return list(value.items())
+    return [(None, cls) for cls in _classes(value, catalog)]
+
+
 def _kind(type: str, version: Any, catalog: Catalog) -> Kind:
     if version is not None:
         return Kind(type, version)
@@ -51,9 +59,11 @@ def _classes(value: Any, catalog: Catalog) -> list[Any]:
     if isinstance(value, ModuleType):
         return _events_of(value, catalog)
     if isinstance(value, list | tuple | set | frozenset):
-        return [cls for it in value for cls in _classes(it, catalog)]
+        return [cls for item in value for cls in _classes(item, catalog)]
     value = getattr(value, "__value__", value)  # of a `type` statement
-    members = get_args(value)[: 1 if get_origin(value) is Annotated else None]
+    members = get_args(value)
+    if get_origin(value) is Annotated:
+        members = members[:1]
     return _classes(members, catalog) if members else [value]
 
 
@@ -61,23 +71,39 @@ def _events_of(module: ModuleType, catalog: Catalog) -> list[type]:
     """A base class, or a part of another model, is an event only if it has a schema that no other class stands for."""
     prefix = f"{module.__name__}."
     own = [cls for cls in vars(module).values() if is_model(cls) and f"{cls.__module__}.".startswith(prefix)]
-    used = [base for cls in own for base in cls.__mro__[1:] if not WITH_VERSION.fullmatch(base.__name__)]
-    used += [part for cls in own for hint in _hints(cls).values() for part in _within(hint) if part is not cls]
     public = [cls for cls in dict.fromkeys(own) if not cls.__name__.startswith("_")]
-    events = [cls for cls in public if cls not in used]
+    used = _bases_and_parts(own)
+    events = _with_classes_of_known_kinds([cls for cls in public if cls not in used], public, catalog)
+    return [cls for cls in public if cls in events]
+
+
+def _bases_and_parts(classes: list[type]) -> list[Any]:
+    """List what these classes inherit from or hold. A base that is named like a version does not count."""
+    used: list[Any] = []
+    for cls in classes:
+        used += [base for base in cls.__mro__[1:] if not WITH_VERSION.fullmatch(base.__name__)]
+        for hint in _hints(cls).values():
+            used += [part for part in _within(hint) if part is not cls]
+    return used
+
+
+def _with_classes_of_known_kinds(events: list[type], candidates: list[type], catalog: Catalog) -> list[type]:
+    """Add each candidate that has a schema, unless another class stands for that version or a later one."""
+    events = list(events)
     taken = [_kind(*_type_and_version(None, cls), catalog) for cls in events]
-    for cls in reversed(public):  # a subclass comes before the base whose type it inherits
+    for cls in reversed(candidates):  # a subclass comes before the base whose type it inherits
         kind = _kind(*_type_and_version(None, cls), catalog)
         is_superseded = any(other.family == kind.family and not other < kind for other in taken)
         if kind in catalog and not is_superseded:
             events.append(cls)
             taken.append(kind)
-    return [cls for cls in public if cls in events]
+    return events
 
 
 def _within(hint: Any) -> Iterator[Any]:
     yield hint
-    yield from (it for argument in get_args(hint) for it in _within(argument))
+    for argument in get_args(hint):
+        yield from _within(argument)
 
 
 def _hints(cls: type) -> dict[str, Any]:
@@ -102,8 +128,8 @@ def _type_and_version(key: Any, cls: type) -> tuple[str, Any]:
     if match := WITH_VERSION.fullmatch(name):
         return match[1], match[2]
     suffix = WITH_VERSION.fullmatch(cls.__name__)
-    versions = [*(constant_of(cls, it) for it in VERSION_FIELDS), suffix and suffix[2]]
-    return name, next((it for it in versions if re.fullmatch(f"v?{VERSION}", str(it))), None)
+    versions = [*(constant_of(cls, field) for field in VERSION_FIELDS), suffix and suffix[2]]
+    return name, next((version for version in versions if re.fullmatch(f"v?{VERSION}", str(version))), None)
 
 
 def constant_of(cls: type, name: str) -> Any:
@@ -111,5 +137,5 @@ def constant_of(cls: type, name: str) -> Any:
     hint = _hints(cls).get(name)
     if get_origin(hint) is Literal and len(get_args(hint)) == 1:
         return getattr(get_args(hint)[0], "value", get_args(hint)[0])
-    is_field = dataclasses.is_dataclass(cls) and name in [it.name for it in dataclasses.fields(cls)]
+    is_field = dataclasses.is_dataclass(cls) and name in [field.name for field in dataclasses.fields(cls)]
     return None if is_field else getattr(cls, name, None)

@@ -169,16 +169,25 @@ def _with_other_names(node: dict[str, Any], fields: dict[str, Any]) -> dict[str,
     """Declare each of a field's `AliasChoices`. Forbid its other names, under which no mark or step would find it."""
     properties = node["properties"]
     for name, field in fields.items():
-        alias = field.get("validation_alias") or name
-        choices = (
-            [alias] if isinstance(alias, str) else [it[0] for it in alias if isinstance(it, list) and len(it) == 1]
-        )
+        choices = _alias_choices(field.get("validation_alias") or name)
         if len(choices) > 1 and choices[0] in properties:
-            properties |= dict.fromkeys(choices, properties[choices[0]])
-            if choices[0] in node.get("required", ()):
-                node["required"].remove(choices[0])
-                node.setdefault("allOf", []).append({"anyOf": [{"required": [it]} for it in choices]})
+            _declare_alike(node, choices)
     for name, field in fields.items():
         for other in (name, field.get("serialization_alias") or name):
             properties.setdefault(other, False)
     return node
+
+
+def _alias_choices(alias: Any) -> list[Any]:
+    """List the keys under which a field is read. A path into a nested value is none."""
+    if isinstance(alias, str):
+        return [alias]
+    return [path[0] for path in alias if isinstance(path, list) and len(path) == 1]
+
+
+def _declare_alike(node: dict[str, Any], names: list[str]) -> None:
+    """Give all names the schema of the first. If that is required, any of them will do."""
+    node["properties"] |= dict.fromkeys(names, node["properties"][names[0]])
+    if names[0] in node.get("required", ()):
+        node["required"].remove(names[0])
+        node.setdefault("allOf", []).append({"anyOf": [{"required": [name]} for name in names]})

@@ -80,7 +80,7 @@ class Model:
 def serialized(value: Any) -> Any:
     """Turn what a model would serialize, such as a Decimal, a time or a model, into JSON values."""
     if isinstance(value, dict):
-        return {key if isinstance(key, str) else str(serialized(key)): serialized(it) for key, it in value.items()}
+        return {key if isinstance(key, str) else str(serialized(key)): serialized(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(serialized, value))
     if value is FORGOTTEN or isinstance(value, float):  # which keeps its stored digits

@@ -29,12 +29,15 @@ ANY_DECIMAL = {"anyOf": [_DECIMAL, {"type": "number"}]}
 
 def time_schema(format: str, aware: bool | None) -> dict[str, Any]:
     """Return the schema of a time or a date with a time. If `aware` is None, the offset is optional."""
-    forms = {True: {"type": "string", "format": format}, False: {"type": "string", "pattern": _NAIVE[format]}}
+    naive = _NAIVE[format]
     if aware is False:
-        return forms[aware]
+        return {"type": "string", "pattern": naive}
+    offset = "(Z|[-+](0[0-9]|1[0-4]):[0-5][0-9])"
+    if aware is None:
+        offset += "?"
     # `str` writes a space before the time, which the format does not allow.
-    offset = "(Z|[-+](0[0-9]|1[0-4]):[0-5][0-9])" + "?" * (aware is None)
-    return {"anyOf": [forms[True], {"type": "string", "pattern": f"{_NAIVE[format][:-1]}{offset}$"}]}
+    by_pattern = {"type": "string", "pattern": f"{naive[:-1]}{offset}$"}
+    return {"anyOf": [{"type": "string", "format": format}, by_pattern]}
 
 
 def add_marks(properties: dict[str, Any], cls: Any) -> None:
@@ -45,7 +48,10 @@ def add_marks(properties: dict[str, Any], cls: Any) -> None:
 
 
 def default_from(factory: Any) -> dict[str, Any]:
-    """Old events that lack a field get its default, so a change of that must show. An id or a time is none."""
+    """Return the `default` that a factory gives, if that is always the same collection, unlike an id or a time.
+
+    Old events that lack a field get its default, so a change of the default must show in the schema.
+    """
     value = factory() if callable(factory) else None
     with suppress(TypeError):
         if isinstance(value, list | dict | set) and value == factory():

@@ -120,11 +120,17 @@ def _in_class(model: Model, old: Kind, new: Kind) -> Iterator[tuple[str, ast.Con
     classes = [node for node in _nodes(place.file) if isinstance(node, ast.ClassDef) and _starts_at(node, place.line)]
     for name, value in _stated_in_class(model.cls, old).items():
         parts = [part for node in classes for part in _parts_that_set(node, name)]
-        literals = [node for part in parts for node in ast.walk(part) if _is_literal(node, value)]
+        literals = _literals_in(parts, value)
         is_computed = any(isinstance(part, ast.Name | ast.Attribute | ast.BinOp) for part in parts)
         if not literals or is_computed:
             raise _by_hand(model, new, f"In the class, write `{_declaration(model, name, _raised(value, new))}`")
-        yield from ((place.file, node) for node in literals if isinstance(node, ast.Constant))
+        for literal in literals:
+            yield place.file, literal
+
+
+def _literals_in(parts: list[ast.expr], value: Any) -> list[ast.Constant]:
+    nodes = [node for part in parts for node in ast.walk(part)]
+    return [node for node in nodes if isinstance(node, ast.Constant) and _is_literal(node, value)]
 
 
 def _starts_at(node: ast.ClassDef, line: int) -> bool:
