@@ -15,7 +15,7 @@ def load_app(name: str, root: Path) -> App:
         raise WorkbenchError(f"`app` is '{name}'. Write a module and a name in it, such as 'bank.app:Bank'.")
     found = getattr(*find_attribute(name, root, f"`app` is '{name}'"))
     cls = found if isinstance(found, type) else type(found)
-    ancestors = {f"{it.__module__}.{it.__name__}" for it in cls.__mro__}
+    ancestors = {f"{base.__module__}.{base.__name__}" for base in cls.__mro__}
     with importing(root):
         if "eventsourcing.application.Application" in ancestors:
             from workbench.apps.eventsourcing import EventsourcingApp

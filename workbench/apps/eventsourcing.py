@@ -39,22 +39,24 @@ class EventsourcingApp(App):
         self._whole_mapper = mapper
         self.mapper = copy(mapper)  # for payloads that the layout has unpacked
         self.mapper.cipher = self.mapper.compressor = None
-        events = _subclasses(domain.HasOriginatorIDVersion, domain.DomainEvent)
-        events += [it for it in _own_event_classes() if it not in events]
-        self.classes = {utils.get_topic(it): it for it in events if not issubclass(it, domain.CanSnapshotAggregate)}
+
+        self.classes = _event_classes()
         if not self.classes:
             raise WorkbenchError(
                 f"`app`: no event class of {application.name} was found, so nothing would be checked. Import them in "
                 "its module. A class of your own needs the fields `originator_id` and `originator_version`."
             )
         self.kinds = [Kind(topic, _version_of(cls)) for topic, cls in self.classes.items()]
+        self.own_texts = self._own_texts()
+        self.steps = [step for topic, cls in self.classes.items() for step in self._steps_of(topic, cls)]
+
+    def _own_texts(self) -> frozenset[str]:
+        keys = ("_type_", "_data_", "timestamp", "originator_topic")
         fields = {name for cls in self.classes.values() for name in getattr(cls, "__dataclass_fields__", ())}
         transcodings = getattr(self.mapper.transcoder, "names", ())
-        topics = [utils.get_topic(cls) for cls in _subclasses(getattr(domain, "BaseAggregate", domain.Aggregate))]
+        topics = [utils.get_topic(cls) for cls in _aggregate_classes()]
         topics += [alias for topic in topics for alias in _aliases(topic)]
-        keys = ("_type_", "_data_", "timestamp", "originator_topic")
-        self.own_texts = frozenset({*keys, *fields, *transcodings, *topics})
-        self.steps = [step for topic, cls in self.classes.items() for step in self._steps_of(topic, cls)]
+        return frozenset({*keys, *fields, *transcodings, *topics})
 
     def _steps_of(self, topic: str, cls: Any) -> Iterator[Step]:
         versions = [_version_of(cls)]
@@ -71,6 +73,7 @@ class EventsourcingApp(App):
                     assume=self._decodes,
                     from_app=True,
                 )
+
         creates = issubclass(cls, domain.CanInitAggregate)  # such an event names its aggregate's class too
         for alias in _aliases(topic):
             for version in versions:
@@ -86,7 +89,8 @@ class EventsourcingApp(App):
 
     def _upcast(self, cls: Any, method: Any, data: Any, context: Context) -> Any:
         """Call an upcast method as the library would: with decoded values, and the event's stream and sequence."""
-        event, transcoder = context.event, self.mapper.transcoder
+        event = context.event
+        transcoder = self.mapper.transcoder
         try:
             stream_id = _identifier(cls, event.stream_id)
         except ValueError:  # a generated event
@@ -94,9 +98,8 @@ class EventsourcingApp(App):
         envelope = {"originator_id": stream_id, "originator_version": event.sequence}
         state = envelope | transcoder.decode(codec.encode(data))
         method(state)
-        return codec.decode(
-            transcoder.encode({name: it for name, it in state.items() if name not in envelope or name in data})
-        )
+        payload = {name: value for name, value in state.items() if name not in envelope or name in data}
+        return codec.decode(transcoder.encode(payload))
 
     def _decodes(self, data: Any) -> bool:
         """Return whether the application's transcoder accepts a payload, which no schema can fully say."""
@@ -107,9 +110,9 @@ class EventsourcingApp(App):
 
     def projections(self, chain: Chain) -> list[Projection]:
         """Return a projection for each aggregate class, which applies the events' own `mutate`."""
-        topics = [it for it, cls in self.classes.items() if hasattr(cls, "mutate") and chain.current(it)]
+        topics = [topic for topic, cls in self.classes.items() if hasattr(cls, "mutate") and chain.current(topic)]
         renumbers = any(step.renumbers for step in chain.steps)
-        classes = _subclasses(getattr(domain, "BaseAggregate", domain.Aggregate))
+        classes = _aggregate_classes()
         names = [cls.__name__ for cls in classes]
         return [
             _Aggregates(name if names.count(name) == 1 else utils.get_topic(cls), cls, self, topics, renumbers)
@@ -120,9 +123,9 @@ class EventsourcingApp(App):
         """Events without `mutate` reach no aggregate, so the mapper is asked directly."""
 
         def load(row: Row) -> Any:
-            state = (
-                codec.encode(codec.decode(row.data) | {"class_version": row.version}) if row.version != 1 else row.data
-            )
+            state = row.data
+            if row.version != 1:
+                state = codec.encode(codec.decode(row.data) | {"class_version": row.version})
             return self.mapper.to_domain_event(_stored(row.stream_id, row.sequence, row.type, state))
 
         return {topic: load for topic, cls in self.classes.items() if not hasattr(cls, "mutate")}
@@ -155,8 +158,12 @@ class EventsourcingApp(App):
     def _upcast_snapshot(self, stored: StoredEvent) -> Any:
         snapshot = self.mapper.to_domain_event(stored)
         aggregate = snapshot.mutate(None)
-        state = {name: it for name, it in vars(aggregate).items() if name not in ("_id", "_version", "_pending_events")}
-        state |= {"class_version": version} if (version := _version_of(type(aggregate))) > 1 else {}
+        internal = ("_id", "_version", "_pending_events")
+        state = {name: value for name, value in vars(aggregate).items() if name not in internal}
+        version = _version_of(type(aggregate))
+        if version > 1:
+            state["class_version"] = version
+
         vars(snapshot).update(topic=utils.get_topic(type(aggregate)), state=state)
         new = self.mapper.to_stored_event(snapshot)
         if vars(self.mapper.to_domain_event(new).mutate(None)) != vars(aggregate):
@@ -165,9 +172,13 @@ class EventsourcingApp(App):
 
     def adopt(self, layouts: list[Layout]) -> list[Layout]:
         """Select the tables of this application, and give them its cipher and compressor."""
-        name, packer = self.application.name, partial(_packing_of, self.application)
-        ours = [replace(it.of(name), packer=packer) for it in layouts if isinstance(it, Eventsourcing)]
-        return [it for it in ours if it.application == name.lower()] or [*ours] or layouts
+        name = self.application.name
+        packer = partial(_packing_of, self.application)
+        of_library = [
+            replace(layout.of(name), packer=packer) for layout in layouts if isinstance(layout, Eventsourcing)
+        ]
+        ours: list[Layout] = [layout for layout in of_library if layout.application == name.lower()]
+        return ours or [*of_library] or layouts
 
 
 class _Aggregates(Projection):
@@ -175,9 +186,13 @@ class _Aggregates(Projection):
 
     def __init__(self, name: str, cls: Any, app: EventsourcingApp, topics: list[str], renumbers: bool) -> None:
         super().__init__(name, initial=lambda: None, result=_attributes)
-        self.cls, self.app, self.renumbers = cls, app, renumbers
-        self.place, self.restore = place_of_code(cls), self._restore
-        self.handlers, self.places = dict.fromkeys(topics, self._mutate), dict.fromkeys(topics, self.place)
+        self.cls = cls
+        self.app = app
+        self.renumbers = renumbers
+        self.place = place_of_code(cls)
+        self.restore = self._restore
+        self.handlers = dict.fromkeys(topics, self._mutate)
+        self.places = dict.fromkeys(topics, self.place)
         self._skipped_stream: str | None = None  # the current stream, if it belongs to another class
 
     def apply(self, states: dict[Any, Any], event: Event) -> None:
@@ -217,11 +232,9 @@ def _stored(stream_id: str, sequence: Any, topic: str, state: bytes) -> StoredEv
 
 def _with_current_topic(data: Any) -> Any:
     topic = data.get("originator_topic")
-    return (
-        {**data, "originator_topic": utils.get_topic(utils.resolve_topic(topic))}
-        if topic in utils._topic_cache
-        else data
-    )
+    if topic not in utils._topic_cache:
+        return data
+    return {**data, "originator_topic": utils.get_topic(utils.resolve_topic(topic))}
 
 
 def _attributes(aggregate: Any) -> dict[str, Any]:
@@ -250,26 +263,43 @@ def _version_of(cls: Any) -> int:
     return int(getattr(cls, "class_version", 1))
 
 
+def _event_classes() -> dict[str, Any]:
+    """Return the user's event classes by topic, without those of snapshots."""
+    events = _subclasses(domain.HasOriginatorIDVersion, domain.DomainEvent)
+    events += [cls for cls in _own_event_classes() if cls not in events]
+    return {utils.get_topic(cls): cls for cls in events if not issubclass(cls, domain.CanSnapshotAggregate)}
+
+
+def _aggregate_classes() -> list[Any]:
+    return _subclasses(getattr(domain, "BaseAggregate", domain.Aggregate))
+
+
 def _subclasses(*bases: Any) -> list[Any]:
     """Return the user's subclasses that a topic can name. The library replaces some classes as it defines them."""
     found = list(bases)
     for cls in found:
-        found += [each for each in type.__subclasses__(cls) if each not in found]
+        found += [subclass for subclass in type.__subclasses__(cls) if subclass not in found]
     named = [cls for cls in found if _resolved(f"{cls.__module__}:{cls.__qualname__}") is cls]
     return [cls for cls in named if not cls.__module__.startswith("eventsourcing.")]
 
 
 def _own_event_classes() -> Iterator[Any]:
     """Yield the user's classes that have an event's envelope, whatever their base, unless they are snapshots."""
+    for cls in _users_classes():
+        fields = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
+        if {"originator_id", "originator_version"} <= fields and not {"topic", "state"} <= fields:
+            yield cls
+
+
+def _users_classes() -> Iterator[type]:
+    """Yield the classes that the user's imported modules define at their top level."""
     for module in list(sys.modules.values()):
         names = getattr(module, "__dict__", {})
-        if isinstance(names.get("__file__"), str) and is_users_file(names["__file__"]):
-            for cls in (
-                it for it in list(names.values()) if isinstance(it, type) and it.__module__ == names["__name__"]
-            ):
-                fields = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
-                if {"originator_id", "originator_version"} <= fields and not {"topic", "state"} <= fields:
-                    yield cls
+        if not isinstance(names.get("__file__"), str) or not is_users_file(names["__file__"]):
+            continue
+        for value in list(names.values()):
+            if isinstance(value, type) and value.__module__ == names["__name__"]:
+                yield value
 
 
 def _resolved(topic: str) -> Any:

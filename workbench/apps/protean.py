@@ -31,7 +31,7 @@ class ProteanApp(App):
             domain._prepare(traverse=traverse)  # what `init` does before it connects to anything
         except ProteanException as error:
             raise WorkbenchError(f"The domain {domain.name} is not valid: {error}") from None
-        self.classes = {Kind.parse(it.cls.__type__): it.cls for it in domain.registry.events.values()}
+        self.classes = {Kind.parse(record.cls.__type__): record.cls for record in domain.registry.events.values()}
         self.kinds = list(self.classes)
         self.steps = [self._step(upcaster) for upcaster in domain._type_manager.upcasters]
 
@@ -53,7 +53,8 @@ class ProteanApp(App):
 
     def projections(self, chain: Chain) -> list[Projection]:
         """Return a projection for each event-sourced aggregate."""
-        aggregates = [it.cls for it in self.domain.registry.aggregates.values() if it.cls.meta_.is_event_sourced]
+        classes = [record.cls for record in self.domain.registry.aggregates.values()]
+        aggregates = [cls for cls in classes if cls.meta_.is_event_sourced]
         return [self._projection(aggregate, chain) for aggregate in aggregates]
 
     def _projection(self, aggregate: Any, chain: Chain) -> Projection:
@@ -61,7 +62,8 @@ class ProteanApp(App):
         projection.place = place_of_code(aggregate)
         for kind, cls in self.classes.items():
             if fqn(cls) in aggregate._projections and chain.current(kind.type):
-                projection.handlers[kind.type], projection.places[kind.type] = self._apply, projection.place
+                projection.handlers[kind.type] = self._apply
+                projection.places[kind.type] = projection.place
         return projection
 
     def _apply(self, aggregate: Any, event: Event) -> None:

@@ -69,7 +69,9 @@ class Project(RuntimeProject):
 
     def unknown_lookups(self, askers: "Iterable[Step | Repair] | None" = None) -> Iterator[Fault]:
         """Yield a fault for each lookup that the steps declare, and that the configuration lacks."""
-        for asker in self.chain.steps if askers is None else askers:
+        if askers is None:
+            askers = self.chain.steps
+        for asker in askers:
             for name in asker.lookups:
                 if name not in self.config.lookups:
                     hint = did_you_mean(name, self.config.lookups)
@@ -118,7 +120,8 @@ class Project(RuntimeProject):
         """Whether any step or projection runs in another program."""
         from workbench.projections.programs import program_of
 
-        functions = [*(step.function for step in self.chain.steps), *(each.result for each in self.projections)]
+        functions = [step.function for step in self.chain.steps]
+        functions += [projection.result for projection in self.projections]
         return any(map(program_of, functions))
 
     def schema_files(self) -> "SchemaFiles":
@@ -138,10 +141,12 @@ class Project(RuntimeProject):
         found = self.app.projections(self.chain) if self.app else []
         found += collect(Projection, self.config.root, "projections", self.config.projections)
         found += self._projections_of_program()
+
         by_name: dict[str, Projection] = {}
         for projection in found:
-            projection.handle_all([it.type for it in self.models or self.catalog if self.chain.current(it.type)])
-            if (first := by_name.setdefault(projection.name, projection)) is not projection:
+            projection.handle_all([kind.type for kind in self.models or self.catalog if self.chain.current(kind.type)])
+            first = by_name.setdefault(projection.name, projection)
+            if first is not projection:
                 raise WorkbenchError(
                     f"{projection.place}: the projection at {first.place} is also named {first.name}. Rename one."
                 )
@@ -206,10 +211,12 @@ class Project(RuntimeProject):
 
     def unloadable(self, stored: Iterable[Kind]) -> Iterator[Fault]:
         """Yield a fault for each type that these stored kinds lead to, and that the application has no class for."""
-        for kind in stored if self.app else ():
+        if not self.app:
+            return
+        for kind in stored:
             reached = [kind, *(target for step in self.chain.steps_from(kind) for target in step.targets)]
             for end in reached:
-                if end not in self.chain.leaving and self.app and self.app.cannot_load(end.type):
+                if end not in self.chain.leaving and self.app.cannot_load(end.type):
                     yield Fault(UNKNOWN_CLASS, f"{self.config.app} has no class for {end.type}.")
 
     def repair(self, id: str) -> "Repair":
@@ -220,12 +227,13 @@ class Project(RuntimeProject):
             self.import_guarded()
             with guarded_import(self.config):
                 self._repairs = collect(Repair, self.config.root, "repairs", self.config.repairs)
-        repairs = self._repairs
-        found = [it for it in repairs if it.id == id]
+
+        found = [repair for repair in self._repairs if repair.id == id]
         if len(found) > 1:
             raise WorkbenchError(f"{found[1].place}: the repair at {found[0].place} has the id {id} too.")
         if not found:
-            folder, hint = self.config.repairs or "repairs/", did_you_mean(id, [it.id for it in repairs])
+            folder = self.config.repairs or "repairs/"
+            hint = did_you_mean(id, [repair.id for repair in self._repairs])
             raise WorkbenchError(f"No repair in {folder} has the id {id}.{hint}")
         return found[0]
 

@@ -32,7 +32,7 @@ _UNDECLARED = StepSettings()
 def generated_rows(kind: Kind, schema: Schema) -> list[Row]:
     """Return valid events of a kind, among which each field has each of its chosen values."""
     payloads = [*chosen_payloads(schema), *varied_payloads(schema)]
-    return [Row("generated", kind.type, codec.encode(each), kind.version, 1, 1, b"{}", _TIME) for each in payloads]
+    return [Row("generated", kind.type, codec.encode(data), kind.version, 1, 1, b"{}", _TIME) for data in payloads]
 
 
 class ProgramSteps:
@@ -119,15 +119,17 @@ class ProgramSteps:
         problem = f"turns a {kind} into {' + '.join(types) or 'no event'}"
         if len(results) > len(types):
             problem += ", more than once"
-        if lacking := [type for type in types if not self._catalog.versions(type)]:
-            fix = f"Mend the upcaster, or write the schema of {lacking[0]}: `wb new {lacking[0]}` starts it."
-        elif Kind.parse(kind) not in self._catalog:
-            fix = f"Write the schema of {kind}: `wb init` infers it."
-        else:
-            into = json.dumps(sorted({*self._declared.get(kind, _UNDECLARED).into, *types}), ensure_ascii=False)
-            line = f"into = {into}" if types else 'dropped = "REASON"'
-            fix = f"Mend the upcaster. If it is meant, put `{line}` under `[steps.{json.dumps(kind)}]`."
+        fix = self._fix_for_undeclared(kind, types)
         return self._program.fault(UNDECLARED_ROUTE._replace(fix=fix), f"{problem}.")
+
+    def _fix_for_undeclared(self, kind: str, types: list[str]) -> str:
+        if lacking := [type for type in types if not self._catalog.versions(type)]:
+            return f"Mend the upcaster, or write the schema of {lacking[0]}: `wb new {lacking[0]}` starts it."
+        if Kind.parse(kind) not in self._catalog:
+            return f"Write the schema of {kind}: `wb init` infers it."
+        into = json.dumps(sorted({*self._declared.get(kind, _UNDECLARED).into, *types}), ensure_ascii=False)
+        line = f"into = {into}" if types else 'dropped = "REASON"'
+        return f"Mend the upcaster. If it is meant, put `{line}` under `[steps.{json.dumps(kind)}]`."
 
 
 class _Call:
@@ -152,6 +154,7 @@ class _Call:
             if kind and result.version not in (None, str(kind.version)):
                 code = CHANGES_CURRENT_EVENT._replace(fix=_ALL_THE_WAY)
                 raise self.program.fault(code, f"turns a {self._source} into another version than {kind}.")
+
         payloads = [result.data for result in results]
         self.program.require_undistorted(f"the step from {self._source}", data, payloads)
         self._keep_metadata(results, context)

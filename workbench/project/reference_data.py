@@ -131,7 +131,10 @@ class ReferenceData:
 
     @contextmanager
     def _database(self, settings: LookupSettings, events: Source) -> Iterator[Database]:
-        """In the events' own database, it is the connection that holds their moment. A copy has no other tables."""
+        """Open the database of a lookup's query.
+
+        In the events' own database, that is the connection which holds their snapshot. A copy has no other tables.
+        """
         config = self._config
         location = locate(settings.store, config.root) if settings.store else config.required_store()
         if not settings.store and (events.is_copy or is_log_file(location)):

@@ -1,12 +1,8 @@
 """Steps and projections in other languages: a program that answers each line of JSON with one line of JSON."""
 
 import os
-import queue
-import shutil
-import subprocess
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +14,6 @@ from typing import Any, NoReturn, TypeVar
 from msgspec import Raw
 from msgspec.structs import asdict
 
-from workbench import system
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.events import Event
 from workbench.guard import kernel, native
@@ -28,6 +23,7 @@ from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import walk
 from workbench.json_values.text_paths import members
+from workbench.projections.program_process import BATCH_EVENTS, ExchangeFailed, ProgramProcess
 from workbench.projections.program_sources import ProgramSources
 from workbench.projections.projection import Projection
 from workbench.results.findings import Code, Fault, Place
@@ -45,7 +41,6 @@ PROGRAM_ROUNDS = Code(
     "A step in another language gives back a number with other digits, as JavaScript does beyond 15 of them.",
     "Have the program parse such numbers exactly, as with a library for big numbers.",
 )
-BATCH_EVENTS = 500
 T = TypeVar("T")
 _TO_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 _MAX_FAILURES = 3  # a program that keeps dying is not started for every stream
@@ -70,7 +65,7 @@ class Program:
         self.place = caller()
         self._folder = Path(self.place.file).absolute().parent
         self._name = " ".join(os.path.basename(word) for word in self.command[:2])
-        self._process: _Process | None = None
+        self._process: ProgramProcess | None = None
         self._takes_batches = True  # until one has failed, and did not say for which event
         self._final_failure: tuple[str, ProgramOutput | None] | None = None  # set once it must not restart
         self._failures_left = _MAX_FAILURES
@@ -94,7 +89,8 @@ class Program:
         prepared: dict[bytes, bytes] = {}  # answers, by their requests' payloads
 
         def call(*payloads: Any) -> Any:
-            if answer := prepared.get(codec.encode(payloads)) if prepared else None:
+            answer = prepared.get(codec.encode(payloads)) if prepared else None
+            if answer:
                 result = codec.decode_with_forgotten(answer)["result"]
             else:
                 result = self.request(name, {"step": name, "payloads": payloads}, "result", _decoded)
@@ -105,7 +101,8 @@ class Program:
             """Ask for many results at once. Whatever goes wrong is left for `call` to meet, and to report."""
             prepared.clear()
             with suppress(Fault, TypeError, ValueError):
-                prepared.update(self._ask_many(name, list(dict.fromkeys(codec.encode([it]) for it in payloads))))
+                requests = dict.fromkeys(codec.encode([payload]) for payload in payloads)
+                prepared.update(self._ask_many(name, list(requests)))
 
         vars(call).update(prepare=prepare, program=self)
         return call
@@ -126,7 +123,8 @@ class Program:
 
         vars(fold).update(program=self)
         projection = Projection(name, _Batch, key, result=fold)
-        projection.on(*([on] if isinstance(on, str) else on))(add_event)
+        types = [on] if isinstance(on, str) else on
+        projection.on(*types)(add_event)
         projection.place = caller()
         projection.places = dict.fromkeys(projection.places, projection.place)
         return projection
@@ -162,12 +160,12 @@ class Program:
                 return self._exchange(process, request, wanted, read)
             except _AnsweredWithError as error:
                 raise self.fault(PROGRAM_ERROR, f"answered with an error in {name}.") from self._output(str(error))
-            except _ExchangeFailed as failure:
+            except ExchangeFailed as failure:
                 output = self._output(process.stop() + failure.printed)
                 self._fail(f"{failure} in {name}.", output, permanent=failure.timed_out)
 
     def _ask_many(self, name: str, payloads: list[bytes]) -> dict[bytes, bytes]:
-        """Send all requests before reading an answer."""
+        """Send all requests before reading an answer. Returns the answers that hold a result, by their payloads."""
         found: dict[bytes, bytes] = {}
         with bypass(), self._lock:
             if not self._takes_batches or self._final_failure:
@@ -176,20 +174,26 @@ class Program:
             process = self._running()
             ids = range(self._requests + 1, 2**62)
             self._requests += len(payloads)
-            requests = ({"id": id, "step": name, "payloads": Raw(it)} for id, it in zip(ids, payloads, strict=False))
-            process.send(b"".join(codec.encode(it) + b"\n" for it in requests))
+            requests = [
+                {"id": id, "step": name, "payloads": Raw(text)} for id, text in zip(ids, payloads, strict=False)
+            ]
+            process.send(b"".join(codec.encode(request) + b"\n" for request in requests))
+
             try:
                 for id, text in zip(ids, payloads, strict=False):
-                    answer = members(line := process.receive(self.timeout))
+                    line = process.receive(self.timeout)
+                    answer = members(line)
                     if bytes(answer.get("id", b"")) != b"%d" % id:
                         raise ValueError("no answer")
-                    found |= {text: line} if "result" in answer and "error" not in answer else {}
-            except (_ExchangeFailed, ValueError, RecursionError):
+                    if "result" in answer and "error" not in answer:
+                        found[text] = line
+            except (ExchangeFailed, ValueError, RecursionError):
                 process.stop()
-                self._process, self._takes_batches = None, False
+                self._process = None
+                self._takes_batches = False
         return found
 
-    def _running(self) -> "_Process":
+    def _running(self) -> ProgramProcess:
         if self._process and self._process.owner == os.getpid():  # the threads of its pipes do not survive a fork
             return self._process
         if not kernel.state.confined:
@@ -199,10 +203,10 @@ class Program:
         with starting_program(self.place):
             return self._start()
 
-    def _start(self) -> "_Process":
+    def _start(self) -> ProgramProcess:
         self.require_running()
         try:
-            process = _Process(self.command, self._folder)
+            process = ProgramProcess(self.command, self._folder)
         except OSError as error:
             self._fail(f"cannot be run: {error.strerror}.")
         try:
@@ -210,7 +214,7 @@ class Program:
         except _AnsweredWithError as error:
             process.stop()
             self._fail(f"answered its first request with an error: {without_passwords(str(error))}")
-        except _ExchangeFailed as failure:
+        except ExchangeFailed as failure:
             stderr = without_passwords(process.stop() + failure.printed).strip()  # it has seen no event yet
             self._fail(f"{failure} when it started." + (f" It wrote: {stderr}" if stderr else ""))
         self._process = process
@@ -218,12 +222,13 @@ class Program:
         return process
 
     def _fail(self, problem: str, output: ProgramOutput | None = None, permanent: bool = True) -> NoReturn:
-        self._process, self._failures_left = None, self._failures_left - 1
+        self._process = None
+        self._failures_left -= 1
         if permanent or not self._failures_left:
             self._final_failure = problem, output
         raise self.fault(PROGRAM_FAILED, problem) from output
 
-    def _exchange(self, process: "_Process", request: dict[str, Any], wanted: str, read: Callable[[Raw], T]) -> T:
+    def _exchange(self, process: ProgramProcess, request: dict[str, Any], wanted: str, read: Callable[[Raw], T]) -> T:
         self._requests += 1
         process.send(codec.encode({"id": self._requests, **request}) + b"\n")
         line = process.receive(self.timeout)
@@ -233,7 +238,7 @@ class Program:
                 if "error" in answer:
                     raise _AnsweredWithError(_decoded(answer["error"]))
                 return read(answer[wanted])
-        raise _ExchangeFailed("printed something that is no answer", printed=line[:300].decode(errors="replace"))
+        raise ExchangeFailed("printed something that is no answer", printed=line[:300].decode(errors="replace"))
 
     def _output(self, text: str) -> ProgramOutput | None:
         return ProgramOutput(text.strip(), list(map(str, self.sources.files))) if text.strip() else None
@@ -272,15 +277,18 @@ def _has_long_number(text: bytes) -> bool:
 
 def _rounds(given: Any, gave: Any) -> bool:
     """Tell whether a number has come back only as the nearest double."""
-    old, new = (
-        {
-            Decimal(codec.encode(it).decode())
-            for _, it in walk(each)
-            if isinstance(it, int | float) and not isinstance(it, bool)
-        }
-        for each in (given, gave)
-    )
-    return not {*map(float, old - new)}.isdisjoint(map(float, new - old))
+    old = _numbers_in(given)
+    new = _numbers_in(gave)
+    return not set(map(float, old - new)).isdisjoint(map(float, new - old))
+
+
+def _numbers_in(payload: Any) -> set[Decimal]:
+    """Return the numbers in a payload, with all the digits that they are written with."""
+    return {
+        Decimal(codec.encode(value).decode())
+        for _, value in walk(payload)
+        if isinstance(value, int | float) and not isinstance(value, bool)
+    }
 
 
 @dataclass
@@ -291,67 +299,3 @@ class _Batch:
 
 class _AnsweredWithError(Exception):
     pass
-
-
-class _ExchangeFailed(Exception):
-    def __init__(self, how: str, *, printed: str = "", timed_out: bool = False) -> None:
-        super().__init__(how)
-        self.printed, self.timed_out = printed, timed_out
-
-
-class _Process:
-    """A running program. Threads serve its pipes, so that no read or write can outlast the time limit."""
-
-    def __init__(self, command: list[str], folder: Path) -> None:
-        # Windows looks for a program neither in `cwd` nor as a batch file, which `npx` is there.
-        program = folder / command[0] if os.path.dirname(command[0]) else command[0]
-        command = [shutil.which(str(program)) or command[0], *command[1:]]
-        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        pipes["preexec_fn"] = kernel.let_supervisor_read if kernel.state.confined else None
-        self._child: Any = subprocess.Popen(command, cwd=folder, **system.APART, **pipes)
-        self.owner = os.getpid()
-        self._requests, self._answers = queue.SimpleQueue[bytes](), queue.SimpleQueue[bytes]()
-        self._errors = deque[bytes](maxlen=20)
-        self._stderr_thread = threading.Thread(target=self._read_stderr, daemon=True)
-        self._stderr_thread.start()
-        for serve in (self._send_requests, self._read_answers):
-            threading.Thread(target=serve, daemon=True).start()
-
-    def _send_requests(self) -> None:
-        with suppress(OSError), self._child.stdin:
-            while request := self._requests.get():
-                self._child.stdin.write(request)
-                self._child.stdin.flush()
-
-    def _read_answers(self) -> None:
-        with suppress(OSError), self._child.stdout:
-            while self._answers.qsize() < 10 * BATCH_EVENTS and (
-                line := self._child.stdout.readline(8 * codec.MAX_PAYLOAD_BYTES)
-            ):
-                self._answers.put(line)
-        self._answers.put(b"")
-
-    def _read_stderr(self) -> None:
-        with self._child.stderr:
-            while line := self._child.stderr.readline(1000):
-                self._errors.append(line)
-
-    def send(self, requests: bytes) -> None:
-        self._requests.put(requests)
-
-    def receive(self, timeout: float) -> bytes:
-        try:
-            if answer := self._answers.get(timeout=timeout):
-                return answer
-            raise _ExchangeFailed(f"ended with status {self._child.wait(timeout)}")
-        except (queue.Empty, subprocess.TimeoutExpired):
-            raise _ExchangeFailed(f"gave no answer within {timeout:g} seconds", timed_out=True) from None
-
-    def stop(self) -> str:
-        """Kill the process, and return the end of its standard error."""
-        self._requests.put(b"")
-        with bypass():
-            if self._child.poll() is None:
-                system.kill_with_children(self._child)  # a launcher such as npx leaves the work to one
-        self._stderr_thread.join(1)
-        return b"".join(self._errors.copy()).decode(errors="replace")[-1500:]

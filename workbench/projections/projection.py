@@ -31,8 +31,12 @@ class Projection:
     ) -> None:
         if not callable(initial):
             raise WorkbenchError("`initial` must be a function that makes a new state, such as `lambda: {}`.")
-        self.name, self.initial, self.key, self.result = name, initial, key, result
-        self.place, self._evolve = caller(), evolve
+        self.name = name
+        self.initial = initial
+        self.key = key
+        self.result = result
+        self.place = caller()
+        self._evolve = evolve
         self.restore: Callable[[Row], Any] | None = None  # a stored snapshot to a state, where a framework knows how
         self.handlers: dict[str, Handler] = {}
         self.places: dict[str, Place] = {}
@@ -58,9 +62,12 @@ class Projection:
 
     def handle_all(self, types: list[str]) -> None:
         """Give `evolve`, if there is one, the events of these types that have no handler."""
-        if evolve := self._evolve:
-            handler = _synchronous(evolve)
-            for type in (it for it in types if it not in self.handlers):
+        evolve = self._evolve
+        if not evolve:
+            return
+        handler = _synchronous(evolve)
+        for type in types:
+            if type not in self.handlers:
                 self.handlers[type] = lambda state, event: handler(state, event if event.model is None else event.model)
                 self.places[type] = place_of_code(evolve) if hasattr(evolve, "__qualname__") else self.place
 
@@ -69,7 +76,7 @@ class Projection:
         return nullcontext({})
 
     def expect_missing_rows(self, states: Any) -> None:
-        """Hear that these states will lack what the other streams would have made."""
+        """Prepare for a partial replay, whose states will lack what the other streams would have made."""
 
     def may_lack_rows(self, states: Any, error: BaseException) -> bool:
         """Tell whether a row of another stream may be all that the last handler lacked, when it raised `error`."""

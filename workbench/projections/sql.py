@@ -38,21 +38,26 @@ class SqlProjection(Projection):
     ) -> None:
         super().__init__(name, key=id)  # as with any key of its own, events come in the log's order
         self.place = caller()
-        self.tables: list[sa.Table] = [getattr(it, "__table__", it) for it in tables]
-        if not self.tables or not all(isinstance(it, sa.Table) for it in self.tables):
-            raise WorkbenchError("`tables` takes a list of SQLAlchemy's mapped classes or Tables.")
-        self.tables = list(dict.fromkeys(self.tables))
-        self.table_names = tuple(it.name for it in self.tables)
+        self.tables = _tables_of(tables)
+        self.table_names = tuple(table.name for table in self.tables)
         self._left_out = {leave_out} if isinstance(leave_out, str) else set(leave_out)
-        known = [name for table in self.tables for it in table.c for name in (it.name, f"{table.name}.{it.name}")]
-        for unknown in sorted(self._left_out.difference(known)):
-            raise WorkbenchError(f"`leave_out`: there is no column '{unknown}'.{did_you_mean(unknown, known)}")
+        self._check_left_out()
         self.keys = {table: [key] if isinstance(key, str) else list(key) for table, key in (keys or {}).items()}
+        self._check_keys()
+
+    def _check_left_out(self) -> None:
+        known = [name for table in self.tables for column in table.c for name in _names_of(table, column)]
+        if unknown := sorted(self._left_out.difference(known)):
+            raise WorkbenchError(f"`leave_out`: there is no column '{unknown[0]}'.{did_you_mean(unknown[0], known)}")
+
+    def _check_keys(self) -> None:
         compared = [f"{table.name}.{column.name}" for table in self.tables for column in self.kept(table)]
-        for column in (f"{table}.{name}" for table, key in self.keys.items() for name in key or [""]):
-            if column not in compared:
-                hint = did_you_mean(column, compared)
-                raise WorkbenchError(f"`keys`: '{column}' is no column that is compared.{hint}")
+        for table, key in self.keys.items():
+            for name in key or [""]:  # an empty key is refused too
+                column = f"{table}.{name}"
+                if column not in compared:
+                    hint = did_you_mean(column, compared)
+                    raise WorkbenchError(f"`keys`: '{column}' is no column that is compared.{hint}")
 
     def key_of(self, table: sa.Table) -> list[sa.Column[Any]]:
         """Return the columns by which a row is named."""
@@ -87,20 +92,20 @@ class SqlProjection(Projection):
             try:
                 connection = stack.enter_context(private_connection(scratch, in_memory))
                 # Whatever schema a table names, it is the private one.
-                connection.execution_options(schema_translate_map={it.schema: None for it in self.tables if it.schema})
+                private_schemas = {table.schema: None for table in self.tables if table.schema}
+                connection.execution_options(schema_translate_map=private_schemas)
                 _copies(self.tables, scratch is None).create_all(connection, checkfirst=False)
                 if scratch is None:
                     connection.commit()
             except sa.exc.SQLAlchemyError as error:
-                cause = without_passwords(str(getattr(error, "orig", error)).partition("\n")[0])
-                fix = (
-                    "Check `scratch`." if scratch else "Set `scratch` to a server of the engine that they are made for."
-                )
-                raise WorkbenchError(
-                    f"{self.place}: the tables of {self.name} cannot be made: {cause}. {fix}"
-                ) from None
+                raise self._cannot_make_tables(error, scratch) from None
             session = stack.enter_context(Session(connection, join_transaction_mode="create_savepoint"))
             yield _Rows(self, session)
+
+    def _cannot_make_tables(self, error: Exception, scratch: str | None) -> WorkbenchError:
+        cause = without_passwords(str(getattr(error, "orig", error)).partition("\n")[0])
+        fix = "Check `scratch`." if scratch else "Set `scratch` to a server of the engine that they are made for."
+        return WorkbenchError(f"{self.place}: the tables of {self.name} cannot be made: {cause}. {fix}")
 
     def finder(self, key: Any, state: Any) -> Callable[[Any], Any]:
         """Look a row up by its key's columns."""
@@ -116,7 +121,7 @@ class SqlProjection(Projection):
 
     def kept(self, table: sa.Table) -> list[sa.Column[Any]]:
         """List the columns that are not left out."""
-        return [each for each in table.c if self._left_out.isdisjoint((each.name, f"{table.name}.{each.name}"))]
+        return [column for column in table.c if self._left_out.isdisjoint(_names_of(table, column))]
 
     def rows(self, execute: Callable[[Any], Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield each row's key and state, from these tables wherever `execute` finds them."""
@@ -126,9 +131,22 @@ class SqlProjection(Projection):
             key = self.key_of(table)
             query = sa.select(*kept).order_by(*key).execution_options(yield_per=1000)
             states = (dict(zip(names, row, strict=True)) for row in execute(query))
-            keyed = ((plain_key((table.name, *(state[it.name] for it in key))), state) for state in states)
+            keyed = ((plain_key((table.name, *(state[column.name] for column in key))), state) for state in states)
             for text, alike in groupby(keyed, itemgetter(0)):
-                yield from ((f"{text}/{at + 1}" if at else text, state) for at, (_, state) in enumerate(alike))
+                for index, (_, state) in enumerate(alike):  # rows with equal keys are numbered from the second on
+                    yield f"{text}/{index + 1}" if index else text, state
+
+
+def _tables_of(given: Iterable[Any]) -> list[sa.Table]:
+    tables = [getattr(table, "__table__", table) for table in given]
+    if not tables or not all(isinstance(table, sa.Table) for table in tables):
+        raise WorkbenchError("`tables` takes a list of SQLAlchemy's mapped classes or Tables.")
+    return list(dict.fromkeys(tables))
+
+
+def _names_of(table: sa.Table, column: sa.Column[Any]) -> tuple[str, str]:
+    """Return the two ways in which `leave_out` may name a column."""
+    return column.name, f"{table.name}.{column.name}"
 
 
 def key_among(table: sa.Table, kept: list[sa.Column[Any]]) -> list[sa.Column[Any]]:
@@ -144,18 +162,26 @@ def key_among(table: sa.Table, kept: list[sa.Column[Any]]) -> list[sa.Column[Any
 
 
 def _copies(tables: list[sa.Table], counts_only_integers: bool) -> sa.MetaData:
-    """Without foreign keys to other tables, which a replay does not have."""
-    metadata, names = sa.MetaData(), {it.fullname for it in tables}
-    for table in (it.to_metadata(metadata) for it in tables):
+    """Copy the tables without their foreign keys to other tables, which a replay does not have."""
+    metadata = sa.MetaData()
+    names = {table.fullname for table in tables}
+    for original in tables:
+        table = original.to_metadata(metadata)
         for key in list(table.foreign_key_constraints):
             if key.elements[0].target_fullname.rpartition(".")[0] not in names:
-                table.constraints.remove(key)
-                table.foreign_keys.difference_update(key.elements)
-                for element in key.elements:
-                    element.parent.foreign_keys.discard(element)
-        for column in table.primary_key if counts_only_integers else ():
-            column.type = sa.Integer() if isinstance(column.type, sa.Integer) else column.type
+                _remove_foreign_key(table, key)
+        if counts_only_integers:  # SQLite numbers no primary key of another type, such as BIGINT
+            for column in table.primary_key:
+                if isinstance(column.type, sa.Integer):
+                    column.type = sa.Integer()
     return metadata
+
+
+def _remove_foreign_key(table: sa.Table, key: sa.ForeignKeyConstraint) -> None:
+    table.constraints.remove(key)
+    table.foreign_keys.difference_update(key.elements)
+    for element in key.elements:
+        element.parent.foreign_keys.discard(element)
 
 
 class _Rows:
@@ -170,14 +196,14 @@ class _Rows:
         return self._projection.rows(self.session.execute)
 
     def __len__(self) -> int:
-        counts = (sa.select(sa.func.count()).select_from(it) for it in self._projection.tables)
-        return sum(self.session.execute(it).scalar_one() for it in counts)
+        counts = (sa.select(sa.func.count()).select_from(table) for table in self._projection.tables)
+        return sum(self.session.execute(query).scalar_one() for query in counts)
 
     def __iter__(self) -> Iterator[str]:
         return (key for key, _ in self.items())
 
     def __getitem__(self, key: str) -> dict[str, Any]:
-        return next(iter([state for each, state in self.items() if each == key]))
+        return next(iter([state for found, state in self.items() if found == key]))
 
     def clear(self) -> None:
         """The tables go with their replay."""
