@@ -20,7 +20,7 @@ class Config(Settings, frozen=True):
 
     root: Path  # the project's folder
     file: Path | None = None
-    store_is_other: bool = False  # than the one that the file names
+    store_is_other: bool = False  # whether an option or a variable names another store than the file does
     file_names_store: bool = False
     usual_store: str | None = None  # the file's, or else that of `WB_STORE`
 
@@ -72,8 +72,12 @@ def _overridden(config: Config, options: dict[str, str | None]) -> Config:
     changes = {}
     for key in _OVERRIDABLE:
         override = options.get(key) or os.environ.get(f"WB_{key.upper()}")
-        if value := override or getattr(config, key):
-            changes[key] = locate(value, Path.cwd() if override else config.root) if key in _LOCATIONS else value
+        value = override or getattr(config, key)
+        if value and key in _LOCATIONS:
+            changes[key] = locate(value, Path.cwd() if override else config.root)
+        elif value:
+            changes[key] = value
+
     in_file = config.store and locate(config.store, config.root)
     in_variable = os.environ.get("WB_STORE")
     return replace(

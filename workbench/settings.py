@@ -1,6 +1,7 @@
 """Every setting as a typed struct, and the one parser that reads them from TOML tables."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -204,34 +205,47 @@ def parse(table: Any, struct: type[T], where: str | Path, prefix: str = "") -> T
     if not isinstance(table, dict):
         raise WorkbenchError(f"{where} must be a table, with the keys {', '.join(struct.__struct_fields__)}.")
     reject_unknown_keys(table, struct.__struct_fields__, str(where))
-    values: dict[str, Any] = {}
-    for key, value in table.items():
-        wanted, inner = struct.__annotations__[key], f"{prefix} {key}" if prefix else f"[{key}]"
-        if hasattr(wanted, "__metadata__"):  # a plain value, with its description
-            try:
-                values[key] = msgspec.convert(value, wanted)
-            except msgspec.ValidationError:
-                raise WorkbenchError(f"{where}: `{key}` must be {wanted.__metadata__[-1].description}.") from None
-        elif entry := next((it for it in (PointerSettings, JoinSettings) if wanted == list[it] | None), None):  # type: ignore[valid-type]
-            entries = value if isinstance(value, list) else [value] if value != "" else []
-            values[key] = [parse(it, entry, inner) for it in entries]
-        elif not isinstance(value, dict):
-            raise WorkbenchError(f"{where}: `{key}` must be a table, [{key}].")
-        elif key == "oracles":
-            values[key] = {name: parse(it, OracleSettings, f"[oracles.{name}]") for name, it in value.items()}
-        elif key == "lookups":
-            values[key] = {name: _lookup(name, entry) for name, entry in value.items()}
-        elif key == "program":
-            values[key] = _program(value)
-        elif key == "steps":
-            values[key] = {kind: parse(entry, StepSettings, f'[steps."{kind}"]') for kind, entry in value.items()}
-        elif key == "not_yet_written":
-            values[key] = {name: _unwritten(name, entry) for name, entry in value.items()}
-        elif key == "stubs":
-            values[key] = {name: _stub(name, it) for name, it in value.items()}
-        else:
-            values[key] = parse(value, wanted, inner, inner)
+    values = {key: _parse_value(key, value, struct.__annotations__[key], where, prefix) for key, value in table.items()}
     return struct(**values)
+
+
+def _parse_value(key: str, value: Any, wanted: Any, where: str | Path, prefix: str) -> Any:
+    """Read one key's value as the type that its struct declares."""
+    if hasattr(wanted, "__metadata__"):  # a plain value, with its description
+        try:
+            return msgspec.convert(value, wanted)
+        except msgspec.ValidationError:
+            raise WorkbenchError(f"{where}: `{key}` must be {wanted.__metadata__[-1].description}.") from None
+
+    inner = f"{prefix} {key}" if prefix else f"[{key}]"
+    if wanted == list[PointerSettings] | None:
+        return _entries(value, PointerSettings, inner)
+    if wanted == list[JoinSettings] | None:
+        return _entries(value, JoinSettings, inner)
+
+    if not isinstance(value, dict):
+        raise WorkbenchError(f"{where}: `{key}` must be a table, [{key}].")
+    if key in _NAMED_ENTRIES:
+        return {name: _NAMED_ENTRIES[key](name, entry) for name, entry in value.items()}
+    if key == "program":
+        return _program(value)
+    return parse(value, wanted, inner, inner)
+
+
+def _entries(value: Any, struct: type[T], where: str) -> list[T]:
+    """Read a list of tables. A single table may stand for the list, and "" for an empty one."""
+    if value == "":
+        return []
+    tables = value if isinstance(value, list) else [value]
+    return [parse(table, struct, where) for table in tables]
+
+
+def _oracle(name: str, value: Any) -> OracleSettings:
+    return parse(value, OracleSettings, f"[oracles.{name}]")
+
+
+def _step(kind: str, value: Any) -> StepSettings:
+    return parse(value, StepSettings, f'[steps."{kind}"]')
 
 
 def _program(value: Any) -> ProgramSettings:
@@ -279,3 +293,13 @@ def _stub(name: str, value: Any) -> StubSettings | str:
         f"{where}: this is no kind of stub.{did_you_mean(str(value), ['mute'])} "
         'Write "mute", { recording = "FILE" } or { from_event = "metadata.KEY" }.'
     )
+
+
+# The tables whose keys the user chooses, each with the function that reads one entry.
+_NAMED_ENTRIES: dict[str, Callable[[str, Any], Any]] = {
+    "oracles": _oracle,
+    "lookups": _lookup,
+    "steps": _step,
+    "not_yet_written": _unwritten,
+    "stubs": _stub,
+}

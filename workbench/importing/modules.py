@@ -53,12 +53,13 @@ def collect(wanted: type[T], root: Path, key: str, setting: str | None, *, wait:
         modules = _import_setting(root, key, setting)
     if wait:
         _require_finished(modules)
+
     found = {id(value): value for value in _top_level_values(modules) if issubclass(type(value), wanted)}
     files = {vars(module).get("__file__") for module in modules}
-    for each in defined:
-        if type(each) is wanted and id(each) not in found and each.place.file in files:
+    for definition in defined:
+        if type(definition) is wanted and id(definition) not in found and definition.place.file in files:
             raise WorkbenchError(
-                f"{each.place}: this {wanted.__name__.lower()} would never run. "
+                f"{definition.place}: this {wanted.__name__.lower()} would never run. "
                 "Give it a name of its own at the module's top level, or put it in a list there."
             )
     return list(found.values())
@@ -165,7 +166,8 @@ def leaving_path_alone(root: Path) -> Iterator[None]:
     """Take a project's folder off the import path again, unless it has modules that a step may import later."""
     was_there = str(root) in sys.path
     yield
-    others = {it.name for it in iter_modules([str(root)])} - {"upcasters", "projections", "repairs", "conftest"}
+    modules = {module.name for module in iter_modules([str(root)])}
+    others = modules - {"upcasters", "projections", "repairs", "conftest"}
     if not was_there and not others and str(root) in sys.path:
         sys.path.remove(str(root))
 
@@ -189,17 +191,25 @@ def find_attribute(name: str, root: Path, where: str) -> tuple[Any, str]:
     with importing(root):
         missing = _try_import(module)
     if missing:
-        parent = missing.rpartition(".")[0]
-        folders = getattr(sys.modules[parent], "__path__", []) if parent else None
-        known = [each.name for each in iter_modules(folders, f"{parent}." if parent else "")]
-        known += [folder.name for folder in root.iterdir() if folder.is_dir() and not parent]
-        raise WorkbenchError(f"{where}: there is no module '{missing}'.{did_you_mean(missing, known)}")
+        hint = did_you_mean(missing, _modules_beside(missing, root))
+        raise WorkbenchError(f"{where}: there is no module '{missing}'.{hint}")
+
     found = sys.modules[module]
     for attribute in path.split("."):
-        if not hasattr(owner := found, attribute):
+        owner = found
+        if not hasattr(owner, attribute):
             raise WorkbenchError(f"{where}: there is no '{attribute}'.{did_you_mean(attribute, dir(owner))}")
         found = getattr(owner, attribute)
     return owner, attribute
+
+
+def _modules_beside(missing: str, root: Path) -> list[str]:
+    """List the modules that a misspelt name may have meant."""
+    parent = missing.rpartition(".")[0]
+    if parent:
+        folders = getattr(sys.modules[parent], "__path__", [])
+        return [module.name for module in iter_modules(folders, f"{parent}.")]
+    return [module.name for module in iter_modules()] + [folder.name for folder in root.iterdir() if folder.is_dir()]
 
 
 def _try_import(name: str) -> str | None:
@@ -215,22 +225,35 @@ def _try_import(name: str) -> str | None:
 
 def _import_path(path: Path, root: Path) -> list[ModuleType]:
     """Import a file or a folder under the name that the user's other modules use, even if that name is taken."""
-    path, root = path.resolve(), root.resolve()
-    if path.is_relative_to(root) and (package := _package_at(root)):
-        return _with_submodules(
-            importlib.import_module(".".join([package, *path.relative_to(root).with_suffix("").parts]))
-        )
-    if path.parent != root and path.is_relative_to(root):
-        parts = path.relative_to(root).with_suffix("").parts
-        if (root / parts[0] / "__init__.py").is_file():  # part of the application's own package
-            return _with_submodules(importlib.import_module(".".join(parts)))
+    path = path.resolve()
+    if name := _name_in_package(path, root.resolve()):
+        return _with_submodules(importlib.import_module(name))
+    return _import_at_top_level(path)
+
+
+def _name_in_package(path: Path, root: Path) -> str | None:
+    """Return a path's module name, if the project is a package or the path lies in the application's own package."""
+    if not path.is_relative_to(root):
+        return None
+    package = _package_at(root)
+    if not package and path.parent == root:
+        return None
+    parts = path.relative_to(root).with_suffix("").parts
+    if package:
+        return ".".join([package, *parts])
+    return ".".join(parts) if (root / parts[0] / "__init__.py").is_file() else None
+
+
+def _import_at_top_level(path: Path) -> list[ModuleType]:
+    """Import a path under its own last name, in the place of any module that has that name."""
     name = path.stem
-    displaced = {each: sys.modules.pop(each) for each in list(sys.modules) if each.partition(".")[0] == name}
+    displaced = {other: sys.modules.pop(other) for other in list(sys.modules) if other.partition(".")[0] == name}
     file = path / "__init__.py" if path.is_dir() else path
     spec = importlib.util.spec_from_file_location(name, file) if file.is_file() else None
     if spec is None:
         spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
         spec.submodule_search_locations = [str(path)]
+
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     module.__dict__["_loaded_by_workbench"] = True
     try:

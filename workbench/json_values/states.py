@@ -16,6 +16,7 @@ import msgspec
 from workbench.json_values.codec import FORGOTTEN, Number, decode, encode, exact_number, number_by_value
 
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
+_FLOATS = frozenset({float, Number})
 # Each copies an instance of a subclass to the type itself, whatever methods the subclass overrides.
 _TO_BASE: dict[type, Callable[[Any], Any]] = {
     str: str.__str__,
@@ -27,6 +28,8 @@ _TO_BASE: dict[type, Callable[[Any], Any]] = {
     dict: dict.copy,
 }
 _BASES = tuple(_TO_BASE)
+_JSON_SCALARS = (str, int, bool, Number, type(None))
+_SCALAR_BASES = (str, int, float, bytes, Decimal)
 
 
 def fingerprint(value: Any) -> str:
@@ -35,23 +38,32 @@ def fingerprint(value: Any) -> str:
     Raises TypeError for what has no value to compare, such as an open file, and RecursionError for a cycle.
     """
     kind = type(value)
-    if kind in _ATOMS or value is FORGOTTEN:
+    if kind in _ATOMS:
         return repr(value)
     # Atoms are written in place, since a call for each would take most of the time.
     if kind is dict:
         pairs = [
-            f"{k!r}:{v!r}" if type(k) is str and type(v) in _ATOMS else f"{fingerprint(k)}:{fingerprint(v)}"
-            for k, v in value.items()
+            f"{key!r}:{item!r}"
+            if type(key) is str and type(item) in _ATOMS
+            else f"{fingerprint(key)}:{fingerprint(item)}"
+            for key, item in value.items()
         ]
         return "{" + ",".join(sorted(pairs)) + "}"
     if kind is list:
         return "[" + ",".join([repr(item) if type(item) in _ATOMS else fingerprint(item) for item in value]) + "]"
     if kind is tuple:
         return "(" + ",".join([fingerprint(item) for item in value]) + ")"
-    if kind is float or kind is Number:
-        return "float:" + number_by_value(repr(value))
     if kind is Decimal:
         return "Decimal:" + number_by_value(str(value)).removesuffix(".0")
+    if kind in _FLOATS:
+        return "float:" + number_by_value(repr(value))
+    return _fingerprint_of_object(value)
+
+
+def _fingerprint_of_object(value: Any) -> str:
+    """Return the fingerprint of FORGOTTEN, a set, a function, or an instance of any other class."""
+    if value is FORGOTTEN:
+        return repr(value)
     if isinstance(value, _BASES) and not isinstance(value, enum.Enum):
         attributes = value.__getstate__()
         return fingerprint(_base_value(value)) + (f"+{fingerprint(attributes)}" if attributes else "")
@@ -59,28 +71,38 @@ def fingerprint(value: Any) -> str:
         return "set(" + ",".join(sorted(map(fingerprint, value))) + ")"
     if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
         return f"<{value.__qualname__}>"
+
     # What pickle would save is all that an object holds, whatever its own `==` says.
     reduced = value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return f"<{reduced}>"
     factory, arguments, attributes, items, entries = (*reduced, None, None, None)[:5]
-    return "object" + fingerprint((factory, arguments, attributes, list(items or ()), dict(entries or ())))
+    parts = factory, arguments, attributes, list(items or ()), dict(entries or ())
+    return "object(" + ",".join([fingerprint(part) for part in parts]) + ")"
 
 
 def plain(value: Any) -> Any:
     """Convert a state to JSON values: objects become their attributes, sets sorted lists, Decimals exact numbers."""
-    if type(value) in (str, int, bool, Number) or value is None or value is FORGOTTEN:
+    kind = type(value)
+    if kind in _JSON_SCALARS or value is FORGOTTEN:
         return value
-    if type(value) in (float, Decimal):
+    if kind in (float, Decimal):
         return exact_number(str(value)) if math.isfinite(value) else str(value)
+    if kind is list:
+        return [plain(item) for item in value]
     if isinstance(value, enum.Enum):
         return plain(value.value)
-    if isinstance(value, str | int | float | bytes | Decimal) and type(value) is not bytes:
+    if isinstance(value, _SCALAR_BASES) and kind is not bytes:
         return plain(_base_value(value))
     if isinstance(value, Mapping):
         return {plain_key(key): plain(item) for key, item in value.items()}
+    return _plain_object(value)
+
+
+def _plain_object(value: Any) -> Any:
+    """Convert what is neither a scalar nor a mapping."""
     if isinstance(value, Set):
-        return sorted(map(plain, value), key=lambda item: (0, item) if type(item) is int else (1, encode(item)))
+        return sorted(map(plain, value), key=_order_in_set)
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bytes | bytearray | timedelta):
@@ -91,6 +113,16 @@ def plain(value: Any) -> Any:
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, list | tuple):
         return plain(value._asdict()) if hasattr(value, "_asdict") else [plain(item) for item in value]
+    return _plain_attributes(value)
+
+
+def _order_in_set(item: Any) -> tuple[int, Any]:
+    """Integers come first, by their values. The other items follow by their JSON text."""
+    return (0, item) if type(item) is int else (1, encode(item))
+
+
+def _plain_attributes(value: Any) -> Any:
+    """Convert an instance of an unknown class to its attributes, or else to its items, or else to its text."""
     stored = object.__getstate__(value)  # with slots, a pair whose second has those that are set
     slots = [name for name in stored[1] if name[:2] != "__"] if isinstance(stored, tuple) else []
     names = [*getattr(value, "__dict__", ()), *slots]

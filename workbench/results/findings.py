@@ -55,7 +55,11 @@ class Fault(Exception):
         self, code: Code, message: str, place: Place | None = None, path: Path = (), row: Row | None = None
     ) -> None:
         super().__init__(code, message, place, path, row)
-        self.code, self.message, self.place, self.path, self.row = code, message, place, path, row
+        self.code = code
+        self.message = message
+        self.place = place
+        self.path = path
+        self.row = row
 
     def __str__(self) -> str:
         place = f"{self.place}: " if self.place else ""
@@ -94,28 +98,30 @@ class Findings:
         self._add(fault.code, fault.message, fault.place, 1, example)
 
     def _add(self, code: Code, message: str, place: Place | None, count: int, evidence: Mapping[str, object]) -> None:
-        file, line = (place.shown_file, place.line) if place else (None, None)
+        file = place.shown_file if place else None
+        line = place.line if place else None
         example = {key: value for key, value in evidence.items() if value is not None}
         self.extend([Finding(code.name, message, count, [example] if example else [], code.fix, file, line)])
 
     def add_fault(self, fault: Fault, example: Callable[[], Evidence], count: int = 1) -> None:
         """Count a fault. Its example, which may be costly to make, is asked for only if it will be kept."""
-        file, line = (fault.place.shown_file, fault.place.line) if fault.place else ("", 0)
+        file = fault.place.shown_file if fault.place else ""
+        line = fault.place.line if fault.place else 0
         known = self._by_cause.get((fault.code.name, fault.message, file, line))
         is_wanted = known is None or len(known.examples) < EXAMPLES_KEPT
         evidence: Evidence = example() if is_wanted else {}
         self.add(fault.code, fault.message, fault.place, count=count, **evidence)
 
     def without(self, known: "Findings") -> "Findings":
-        """Return those whose causes are not known yet."""
-        return Findings.join(it for cause, it in self._by_cause.items() if cause not in known._by_cause)
+        """Return the findings whose causes are not known yet."""
+        return Findings.join(finding for cause, finding in self._by_cause.items() if cause not in known._by_cause)
 
     def confirm(self, again: "Findings") -> None:
         """Add another check's findings. One that is known takes the other's count, and one of its examples."""
         for cause, new in again._by_cause.items():
-            examples = (
-                self._by_cause[cause].examples[:1] + new.examples[:1] if cause in self._by_cause else new.examples
-            )
+            examples = new.examples
+            if cause in self._by_cause:
+                examples = self._by_cause[cause].examples[:1] + new.examples[:1]
             self._by_cause[cause] = msgspec.structs.replace(new, examples=examples)
 
     def extend(self, findings: Iterable[Finding]) -> None:
@@ -151,10 +157,11 @@ class Refusal(WorkbenchError):
         self.findings = findings
 
     def __str__(self) -> str:
-        return "\n".join(
-            (f"{each.file}:{each.line}: " if each.file else "") + f"{each.message} [{each.code}]"
-            for each in self.findings
-        )
+        lines = []
+        for finding in self.findings:
+            place = f"{finding.file}:{finding.line}: " if finding.file else ""
+            lines.append(f"{place}{finding.message} [{finding.code}]")
+        return "\n".join(lines)
 
 
 def refuse(faults: Iterable[Fault]) -> None:
@@ -244,9 +251,11 @@ def _spellings(*folders: str) -> tuple[str, ...]:
 
 def place_of(error: BaseException, otherwise: Place | None = None) -> Place | None:
     """Return the innermost line of the user's own code that an exception passed through."""
-    place, traceback = otherwise, error.__traceback__
+    place = otherwise
+    traceback = error.__traceback__
     while traceback:
-        if is_users_file(file := traceback.tb_frame.f_code.co_filename):
+        file = traceback.tb_frame.f_code.co_filename
+        if is_users_file(file):
             place = Place(file, traceback.tb_lineno)
         traceback = traceback.tb_next
     return place

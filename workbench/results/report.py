@@ -80,7 +80,7 @@ class Report(msgspec.Struct, frozen=True):
         return cls(command, str(summary), whole.counts, whole.findings, whole.tables, notes, whole.details)
 
     def in_short(self) -> "Report":
-        """Return it without the tables that are details."""
+        """Return the report without the tables that are details."""
         return msgspec.structs.replace(self, tables=[table for table in self.tables if not table.is_detail])
 
     @property

@@ -45,7 +45,7 @@ class AcceptedEntry(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def has_former_alias(self) -> bool:
-        """Whether it names its stream as format 1 did."""
+        """Whether the entry names its stream as format 1 did."""
         return bool(_FORMER_ALIAS.fullmatch(self.stream_id or ""))
 
     @property
@@ -144,8 +144,10 @@ class AcceptedEvents:
 
     def skips(self, row: Row, stream: Stream) -> bool:
         """Tell whether an event is accepted, and its steps still fail for that cause."""
-        if not (codes := self.codes(row)):
+        codes = self.codes(row)
+        if not codes:
             return False
         strict = stream.fork()
         strict.executor = self._strict
-        return (cause := strict.why_not(row)) is not None and cause.name in codes
+        cause = strict.why_not(row)
+        return cause is not None and cause.name in codes

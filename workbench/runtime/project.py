@@ -115,7 +115,7 @@ class RuntimeProject:
         self._check_lookups()
 
     def _check_lookups(self) -> None:
-        """An application that lacks one would fail only when it meets an old event."""
+        """Require a provider for each lookup now. Without one, an application would fail only on an old event."""
         for name in self._providers:
             if name not in self.config.lookups and name not in self.chain.looked_up:
                 raise WorkbenchError(f"There is no lookup '{name}'.{did_you_mean(name, self.chain.looked_up)}")

@@ -47,7 +47,8 @@ class Writing:
     def _without_unwritten_defaults(self, event: Event) -> Event:
         """A model writes a field that nobody has set. Leave it out, if the model reads the same without it."""
         fields = [entry for entry in self.promise.about(event.type) if entry.field and entry.member is None]
-        if not fields or not (model := self._model_of(event)):
+        model = self._model_of(event) if fields else None
+        if not model:
             return event
         shortest = _without(fields, event.data)
         if _load_alike(model, shortest, event.data):

@@ -84,8 +84,8 @@ class Chain:
         """List every step that an event of this kind can pass, nearest first."""
         found: dict[Step, None] = {}
         kinds = [kind]
-        for each in kinds:
-            step = self.leaving.get(each)
+        for reached in kinds:
+            step = self.leaving.get(reached)
             if step and step not in found and (scope is None or step.name in scope.steps):
                 found[step] = None
                 kinds += step.targets
@@ -99,54 +99,70 @@ class Chain:
 
     def scope(self, only: Iterable[str]) -> Scope:
         """Return the scope of `--only`, which names types, or kinds to stop at."""
-        families, stops = set(), []
+        families = set()
+        stops = []
         for name in only:
             if self.catalog.versions(name):
                 families.add(family_of(name))
-                continue
-            known = {str(kind): kind for kind in self.catalog} | {
-                f"{kind.type.replace('.', '/')}.v{kind.version}": kind for kind in self.catalog
-            }
-            if name not in known:
-                hint = did_you_mean(name, [*known, *(kind.type for kind in self.catalog)])
-                raise WorkbenchError(f"--only {name}: no schema has this type or kind.{hint}")
-            families.add(known[name].family)
-            stops.append(known[name])
-        allowed = frozenset(
-            step.name
-            for step in self.steps
-            if not any(kind.family == stop.family and not kind < stop for kind in step.sources for stop in stops)
-        )
+            else:
+                stop = self._kind_named(name)
+                families.add(stop.family)
+                stops.append(stop)
+
+        allowed = Scope(frozenset(step.name for step in self.steps if not _goes_past(step, stops)))
         chosen = [kind for kind in self.catalog if kind.family in families]
-        steps = {step for kind in chosen for step in self.steps_from(kind, Scope(allowed))}
+        steps = {step for kind in chosen for step in self.steps_from(kind, allowed)}
         scope = Scope(frozenset(step.name for step in steps), frozenset(families))
-        for kind in self.catalog:  # a merge must be written with all of its parts, or not at all
+        self._require_whole_merges(steps, scope)
+        return scope
+
+    def _kind_named(self, name: str) -> Kind:
+        """Find the kind that `--only` names. A type may be written with slashes for its dots."""
+        known = {str(kind): kind for kind in self.catalog}
+        known |= {f"{kind.type.replace('.', '/')}.v{kind.version}": kind for kind in self.catalog}
+        if name not in known:
+            hint = did_you_mean(name, [*known, *(kind.type for kind in self.catalog)])
+            raise WorkbenchError(f"--only {name}: no schema has this type or kind.{hint}")
+        return known[name]
+
+    def _require_whole_merges(self, steps: set[Step], scope: Scope) -> None:
+        """A merge must be written with all of its parts, or not at all."""
+        for kind in self.catalog:
             written = self.steps_from(kind, scope) if scope.covers(kind.type) else []
             for step in self.steps_from(kind):
                 if step.action == "merge" and step in steps and step not in written:
                     raise WorkbenchError(
                         f"--only would run the merge {step.name} without {kind}. Add `--only {kind.type}`."
                     )
-        return scope
 
     def faults(self) -> Iterator[Fault]:
         """Yield what keeps the chain from running. No event is read while there is any."""
         yield from self.catalog.faults
         for step in self.steps:
-            for kind in dict.fromkeys(step.sources):
-                if (first := self.leaving[kind]) is not step:
-                    yield Fault(FORK, f"Two steps leave {kind}: this one and the one at {first.place}.", step.place)
-            for kind in step.sources + step.targets:
-                if kind not in self.catalog:
-                    hint = did_you_mean(str(kind), map(str, self.catalog))
-                    yield Fault(MISSING_SCHEMA, f"{kind} has no schema.{hint}", step.place)
-            for type in step.needs:
-                if problem := self.why_not_current(type):
-                    yield Fault(UNKNOWN_TYPE, f"{step.name} needs {type}, {problem}", step.place)
+            yield from self._faults_of(step)
+        yield from self._missing_steps()
+        yield from self._cycles()
+
+    def _faults_of(self, step: Step) -> Iterator[Fault]:
+        for kind in dict.fromkeys(step.sources):
+            first = self.leaving[kind]
+            if first is not step:
+                yield Fault(FORK, f"Two steps leave {kind}: this one and the one at {first.place}.", step.place)
+        for kind in step.sources + step.targets:
+            if kind not in self.catalog:
+                hint = did_you_mean(str(kind), map(str, self.catalog))
+                yield Fault(MISSING_SCHEMA, f"{kind} has no schema.{hint}", step.place)
+        for type in step.needs:
+            if problem := self.why_not_current(type):
+                yield Fault(UNKNOWN_TYPE, f"{step.name} needs {type}, {problem}", step.place)
+
+    def _missing_steps(self) -> Iterator[Fault]:
         for kind, schema in self.catalog.items():
             later = [other for other in self.catalog.versions(kind.type) if kind < other]
             if later and kind not in self.leaving:
                 yield Fault(MISSING_STEP, f"No step leads from {kind} to {later[0]}.", schema.place)
+
+    def _cycles(self) -> Iterator[Fault]:
         try:
             graphlib.TopologicalSorter({kind: step.targets for kind, step in self.leaving.items()}).prepare()
         except graphlib.CycleError as error:
@@ -162,3 +178,8 @@ class Chain:
         if versions[-1] in self.leaving:
             return f"which is no longer current ({self.leaving[versions[-1]].name})."
         return None
+
+
+def _goes_past(step: Step, stops: list[Kind]) -> bool:
+    """Tell whether a step leaves one of these kinds, or a later version of one."""
+    return any(kind.family == stop.family and not kind < stop for kind in step.sources for stop in stops)

@@ -32,18 +32,13 @@ class Downcaster:
         """Raises an error unless each step after those kinds is a rename, or an upcast with a `down`."""
         self._catalog = chain.catalog
         self.steps: dict[Kind, Step] = {}  # by the kind that each leads to
-        for name in [to] if isinstance(to, str) else to:
-            if (kind := Kind.parse(name)) not in chain.catalog:
+        names = [to] if isinstance(to, str) else to
+        for name in names:
+            kind = Kind.parse(name)
+            if kind not in chain.catalog:
                 raise WorkbenchError(f"{name} has no schema.{did_you_mean(name, map(str, chain.catalog))}")
             for step in chain.steps_from(kind):
-                if step.renumbers:
-                    raise WorkbenchError(
-                        f"{step.place}: events cannot go down to {name} through the {step.action} {step.name}."
-                    )
-                if step.action == "upcast" and not step.down:
-                    raise WorkbenchError(
-                        f"{step.place}: {step.name} has no `down`, so events cannot go down to {name}."
-                    )
+                _require_way_down(step, name)
                 if self.steps.setdefault(step.targets[0], step) is not step:
                     raise WorkbenchError(f"{step.targets[0]} could go down in two ways. Name only one of the kinds.")
 
@@ -67,6 +62,13 @@ class Downcaster:
         return old
 
 
+def _require_way_down(step: Step, goal: str) -> None:
+    if step.renumbers:
+        raise WorkbenchError(f"{step.place}: events cannot go down to {goal} through the {step.action} {step.name}.")
+    if step.action == "upcast" and not step.down:
+        raise WorkbenchError(f"{step.place}: {step.name} has no `down`, so events cannot go down to {goal}.")
+
+
 def _undone(step: Step, payload: bytes, row: Row, executor: Executor) -> bytes:
     if not step.down:
         return payload
@@ -83,7 +85,7 @@ def _as_read(row: Row, stream: Stream) -> list[Any]:
 
 
 def _same_value(pair: FieldDiff) -> bool:
-    left, right = (codec.canonical(codec.encode(it)).removesuffix(b".0") for it in pair[1:])
+    left, right = (codec.canonical(codec.encode(value)).removesuffix(b".0") for value in pair[1:])
     return left == right
 
 
@@ -95,7 +97,8 @@ def downcast_events(
     streams: dict[str, Stream] = {}
 
     def downcast(event: Event) -> Event:
-        if not (stream := streams.get(event.stream_id)):
+        stream = streams.get(event.stream_id)
+        if not stream:
             stream = Stream(executor, partial(look_up, executor, event, earlier))
         row, _ = encode_event(executor, event)
         old = downcaster.down(row, stream)

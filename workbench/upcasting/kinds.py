@@ -14,7 +14,8 @@ def stored_kind(catalog: Catalog, type: str, version: Any) -> Kind | None:
 
     Raises `Fault` for a version that has no schema.
     """
-    if not (versions := catalog.versions(type)):
+    versions = catalog.versions(type)
+    if not versions:
         return None
     try:
         return versions[0] if version in (None, "") else versions[versions.index(Kind(type, version))]
@@ -26,5 +27,6 @@ def stored_kind(catalog: Catalog, type: str, version: Any) -> Kind | None:
 
 def fitting_kinds(catalog: Catalog, row: Row) -> list[Kind]:
     """List the versions of a row's type whose schemas its payload fits, oldest first."""
-    readable = not codec.why_unreadable(row.data)
-    return [kind for kind in catalog.versions(row.type) if readable and not catalog[kind].violation(row.data)]
+    if codec.why_unreadable(row.data):
+        return []
+    return [kind for kind in catalog.versions(row.type) if not catalog[kind].violation(row.data)]

@@ -20,33 +20,49 @@ Loader = Callable[[Row], Any]  # makes a model, or raises `Fault`
 def upcast_events(
     executor: Executor, events: Iterable[Event], earlier: Lookup | None = None, reading: "Reading | None" = None
 ) -> Iterator[Event]:
-    """Yield what stored events become. Streams may take turns."""
+    """Yield what stored events become. Streams may take turns.
+
+    The loop runs for every event that an application reads, so its steps are written in place, without calls.
+    """
     needs_context = bool(executor.chain.needed)
     accepted, loaders, shortcuts, has_marks = reading or Reading()
     if has_marks:
         events = map(_with_forgotten, events)
     streams: dict[str, Stream] = {}  # those that remember something
-    idle = Stream(executor)
+    idle = Stream(executor)  # serves every stream that has nothing to remember
+
     for event in events:
+        # Without validation, a kind may need no JSON text. An accepted event must still be looked at.
         shortcut = shortcuts is not None and shortcuts[event.type, event.version]
-        if shortcut and (shortcut is _as_it_is or not (accepted and accepted.may_have(event.stream_id, event.type))):
+        if shortcut is _as_it_is:
+            yield event
+            continue
+        may_be_accepted = accepted is not None and accepted.may_have(event.stream_id, event.type)
+        if shortcut and not may_be_accepted:
             yield shortcut(event)
             continue
+
+        # Run the steps, unless the event is known to be bad.
         stream = streams.get(event.stream_id) or idle
         if stream is idle and needs_context:
             stream.earlier = partial(look_up, executor, event, earlier)
         given, payload = encode_event(executor, event)
-        if accepted and accepted.may_have(event.stream_id, event.type) and accepted.skips(given, stream):
+        if accepted is not None and may_be_accepted and accepted.skips(given, stream):
             continue
         streams.pop(event.stream_id, None)
-        out = stream.push(given, payload)
+        outputs = stream.push(given, payload)
+
+        # Keep a stream that has context for later steps, or holds a part of a merge.
         if needs_context or stream.held:
             streams[event.stream_id] = stream
-            idle = Stream(executor) if stream is idle else idle
-        for row, data in out:
+            if stream is idle:
+                idle = Stream(executor)
+
+        for row, data in outputs:
             metadata = event.metadata if row.metadata is given.metadata else _changed_metadata(event, given, row)
             model = loaders[row.type](row) if loaders and row.type in loaders else None
             yield replace(event, type=row.type, version=row.version, data=data, metadata=metadata, model=model)
+
     for stream in streams.values():
         stream.finish()
 
@@ -148,15 +164,15 @@ def encode_event(executor: Executor, event: Event) -> Output:
         raise Fault(UNREADABLE_PAYLOAD, f"The payload of {event.type} holds {what}.", path=path) from None
     metadata = None if event.metadata is None else _encode_metadata(event.metadata)
     version = executor.node(event.type, event.version).version
-    return Row(
-        event.stream_id, event.type, text, version, event.sequence, event.position, metadata, event.recorded_at
-    ), data
+    row = Row(event.stream_id, event.type, text, version, event.sequence, event.position, metadata, event.recorded_at)
+    return row, data
 
 
 def _changed_metadata(event: Event, given: Row, row: Row) -> dict[str, Any]:
-    """What a step has left alone stays the caller's own object, such as a UUID."""
-    old, new = (codec.decode(it.metadata or b"null") or {} for it in (given, row))
-    return {key: event.metadata[key] if key in old and old[key] == it else it for key, it in new.items()}
+    """Return the metadata that steps have changed. A value that they left stays the caller's own, such as a UUID."""
+    old = codec.decode(given.metadata or b"null") or {}
+    new = codec.decode(row.metadata or b"null") or {}
+    return {key: event.metadata[key] if key in old and old[key] == value else value for key, value in new.items()}
 
 
 def _encode_metadata(metadata: Any) -> bytes:

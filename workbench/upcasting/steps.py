@@ -155,7 +155,9 @@ def _decorator(
     assume: Callable[..., object] | None,
     examples: Iterable[Example],
 ) -> Callable[[Function], Step]:
-    place, inputs, outputs = caller(3), _kinds(sources), tuple(dict.fromkeys(_kinds(targets)))
+    place = caller(3)
+    inputs = _kinds(sources)
+    outputs = tuple(dict.fromkeys(_kinds(targets)))
     if (len(inputs) > 1) != (action == "merge") or not inputs:
         raise WorkbenchError("A merge takes a list of two or more kinds; every other step takes one kind.")
     if not outputs or (len(outputs) > 1 and action != "split"):
@@ -194,8 +196,9 @@ def _place_of(function: Function, declared: Place) -> Place:
     from inspect import unwrap
 
     code = getattr(unwrap(getattr(function, "func", function)), "__code__", None)
-    is_elsewhere = code and code.co_filename != declared.file and is_users_file(code.co_filename)
-    return Place(code.co_filename, code.co_firstlineno) if code and is_elsewhere else declared
+    if code and code.co_filename != declared.file and is_users_file(code.co_filename):
+        return Place(code.co_filename, code.co_firstlineno)
+    return declared
 
 
 def _takes_context(function: Function, payloads: int) -> bool:
@@ -205,11 +208,11 @@ def _takes_context(function: Function, payloads: int) -> bool:
         after_payloads = list(signature(function).parameters.values())[payloads:]
     except ValueError:  # a built-in, such as `dict`
         return False
-    return any(
-        each.kind in (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-        and (each.default is Parameter.empty or each.name == "context")
-        for each in after_payloads[:1]
-    )
+    if not after_payloads:
+        return False
+    parameter = after_payloads[0]
+    is_positional = parameter.kind in (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+    return is_positional and (parameter.default is Parameter.empty or parameter.name == "context")
 
 
 def _names(names: str | Iterable[str]) -> tuple[str, ...]:
