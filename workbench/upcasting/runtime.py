@@ -34,11 +34,7 @@ def upcast_events(
     for event in events:
         # Without validation, a kind may need no JSON text. An accepted event must still be looked at.
         shortcut = shortcuts is not None and shortcuts[event.type, event.version]
-        if shortcut is _as_it_is:
-            yield event
-            continue
-        may_be_accepted = accepted is not None and accepted.may_have(event.stream_id, event.type)
-        if shortcut and not may_be_accepted:
+        if shortcut and (shortcut is _as_it_is or not (accepted and accepted.may_have(event.stream_id, event.type))):
             yield shortcut(event)
             continue
 
@@ -47,7 +43,7 @@ def upcast_events(
         if stream is idle and needs_context:
             stream.earlier = partial(look_up, executor, event, earlier)
         given, payload = encode_event(executor, event)
-        if accepted is not None and may_be_accepted and accepted.skips(given, stream):
+        if accepted and accepted.may_have(event.stream_id, event.type) and accepted.skips(given, stream):
             continue
         streams.pop(event.stream_id, None)
         outputs = stream.push(given, payload)
