@@ -31,7 +31,7 @@ class Anonymized(NamedTuple):
     """The outcome of staging a store anonymized."""
 
     section: Section
-    staged: Source | None  # None if it is not to be written
+    staged: Source | None  # None if the copy is not to be written
 
 
 def stage_anonymized(reader: Reader, staging: Staging, workers: Workers, stream_ids: bool) -> Anonymized:
@@ -78,7 +78,7 @@ def _kept(anonymizer: Anonymizer) -> Section:
 
 
 def _replayed(of_copy: Findings, of_original: Findings) -> Section:
-    """A copy of a broken store is written all the same, since it is what a developer needs to mend the fault."""
+    """A copy of a broken store is written all the same, since a developer needs that copy to mend the fault."""
     if of_copy:
         verdict = Verdict("The project cannot replay the copy, and fails on the same streams in the original.")
         return Section(verdict=verdict, findings=of_copy)

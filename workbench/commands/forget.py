@@ -90,7 +90,7 @@ def _check_request(project: Project, erasure: Erasure, overwrite: bool) -> None:
 
 
 def _with_overwrite(project: Project, erasure: Erasure) -> str:
-    """Return the command to offer. Errors end up in logs too, so it has no id that is personal."""
+    """Return the command to offer. Errors end up in logs too, so a personal id is left out."""
     words = ["wb", "forget", *erasure.subjects, "--overwrite"]
     if personal_among(project, erasure.subjects):
         words = ["wb", "forget", "SUBJECT...", "--overwrite"]
@@ -122,7 +122,7 @@ def _advising_to_run_again() -> Iterator[None]:
 
 
 class _Forgetting:
-    """One run. A stage that ends it early, by a refusal or as a dry run, returns the report."""
+    """One run. A stage that ends the run early, by a refusal or as a dry run, returns the report."""
 
     _search: ResidualData  # from `search` on
 
@@ -177,7 +177,7 @@ class _Forgetting:
         return self.account.refusal(self._search.to_excuse, section)
 
     def erase(self, run: Run, confirm: Callable[[str], None], batches: BatchOptions) -> Report | None:
-        """Try it on their streams, ask, and then overwrite the plaintext and destroy the keys."""
+        """Try the erasure on their streams, ask, and then overwrite the plaintext and destroy the keys."""
         if self._values.needs_overwriting:  # first, since the database may refuse it
             stopped = self._overwrite_plaintext(run, confirm, batches)
         else:

@@ -44,7 +44,7 @@ class Leftovers(msgspec.Struct):
         )
 
     def add_from(self, record: Record) -> None:
-        """Add what an overwrite had found. If it was interrupted, no search can find that again."""
+        """Add what an overwrite had found. After an interruption, no search can find that again."""
         self.tables = list(dict.fromkeys(self.tables + record.details["not_erased"]))
         self.unreadable_tables = list(dict.fromkeys(self.unreadable_tables + record.details["not_searched"]))
 
@@ -59,7 +59,7 @@ class Leftovers(msgspec.Struct):
         }
 
     def sentences(self) -> Iterator[str]:
-        """Say it, for a verdict."""
+        """Yield a verdict's sentence for each sort of leftover."""
         places = [excuse for excuse in self.excused if excuse not in self.whole_fields]
         for label, names in (
             ("Not erased, and still holding their values", self.tables + self.whole_fields),

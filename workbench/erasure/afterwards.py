@@ -14,7 +14,7 @@ from workbench.stores.source import Source
 
 
 def at_rest_of(stored: StoredEvent) -> Row:
-    """Return an event with its values still encrypted, in the version that it is read as."""
+    """Return an event with its values still encrypted, in its resolved version."""
     return replace(stored.at_rest, version=stored.row.version)
 
 
@@ -32,7 +32,7 @@ class ReaderAfterwards(Reader):
         return self.as_overwritten(super().stored_event(raw))
 
     def as_overwritten(self, stored: StoredEvent) -> StoredEvent:
-        """Return an event without that plaintext. If it has none, or cannot be read, that is the same object."""
+        """Return an event without that plaintext. An event that has none, or cannot be read, stays the same object."""
         if self._overwriting is None or stored.fault:
             return stored
         before = at_rest_of(stored)
@@ -42,6 +42,6 @@ class ReaderAfterwards(Reader):
                 return stored
             is_encrypted = may_hold_ciphertext(after.data) or may_hold_ciphertext(after.metadata)
             row = self.decrypt(after) if is_encrypted else after
-        except (Fault, ValueError, RecursionError):  # the search refuses for it
+        except (Fault, ValueError, RecursionError):  # the search refuses for such an event
             return stored
         return replace(stored, row=row, at_rest=replace(after, version=stored.at_rest.version))

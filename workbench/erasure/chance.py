@@ -1,6 +1,6 @@
 """Telling a match by chance from a copy, for values that are too short to speak for themselves.
 
-A field's name may show that a match is a copy. Only the value's form and other subjects' events can acquit it.
+A field's name may show that a match is a copy. Only the value's form and other subjects' events can acquit a match.
 """
 
 import re
@@ -12,8 +12,8 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.erasure.holders import MANY, FieldOfType, is_read_whole
-from workbench.erasure.needles import Needles
 from workbench.erasure.subject_values import SubjectValues
+from workbench.erasure.value_matcher import ValueMatcher
 from workbench.events import family_of
 from workbench.json_values import codec
 from workbench.privacy.detect import name_looks_personal
@@ -95,7 +95,7 @@ def _may_be_another_number(match: Match) -> bool:
 
 
 def _is_only_in_a_time_or_uuid(match: Match) -> bool:
-    return not Needles({match.value}).any_in(_TIME_OR_UUID.sub(" ", match.text))
+    return not ValueMatcher({match.value}).any_in(_TIME_OR_UUID.sub(" ", match.text))
 
 
 def _is_chance(match: Match, others: _Answer) -> bool:
@@ -115,7 +115,7 @@ def _is_chance(match: Match, others: _Answer) -> bool:
 def is_word_by_chance(subject: SubjectValues, match: Match) -> bool:
     """Tell whether a match outside their events is a short word that only lies in a marked object, as a label does.
 
-    That is a guess, so it counts only where the store has too few subjects to show whether the word is common.
+    That is a guess, which counts only where the store has too few subjects to show whether the word is common.
     """
     value = match.value
     if not (value == match.text and value.isascii() and value.isalpha() and len(value) <= _LONGEST_ORDINARY_WORD):

@@ -26,7 +26,7 @@ class FieldOfType(NamedTuple):
 
     @property
     def unnested(self) -> "FieldOfType":
-        """The same without the objects around it, since a new version often moves a field into one."""
+        """The same without the enclosing objects, since a new version often moves a field into one."""
         return FieldOfType(self.family, self.name.rpartition(".")[2])
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec.structs import replace
 
 from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
-from workbench.erasure.needles import Needles
 from workbench.erasure.replay_afterwards import caused_by_forgetting
 from workbench.erasure.subject_values import SubjectValues
+from workbench.erasure.value_matcher import ValueMatcher
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
@@ -184,7 +184,7 @@ class _Planner(Observer[_Planned]):
 
 
 def arrived_meanwhile(subject: SubjectValues) -> list[Row]:
-    """List the rows with their values that the application has stored since the search. Call it after the rewrite."""
+    """List the rows with their values that the application has stored since the search. Call after the rewrite."""
     searched = subject.store
     store = Source(searched.db, searched.layout)
     reader = Reader(subject.project, store)
@@ -192,11 +192,11 @@ def arrived_meanwhile(subject: SubjectValues) -> list[Row]:
     for selection in Selection.batches(subject.related):
         found += [stored.raw for stored in reader.events(selection) if _is_left(subject, stored)]
     if store.layout.position and searched.last_position is not None:
-        needles = Needles(subject.rare)
+        matcher = ValueMatcher(subject.rare)
         is_new = store.column(store.table, store.layout.position) > searched.last_position
         for stored in reader.read(store.partition(EVERYTHING, log_order=True, only=[is_new])):
             texts = stored.at_rest.data, stored.at_rest.metadata
-            if _is_left(subject, stored) or any(map(needles.any_in_json, texts)):
+            if _is_left(subject, stored) or any(map(matcher.any_in_json, texts)):
                 found.append(stored.raw)
     return list(dict.fromkeys(found))
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from workbench.erasure.subject_values import SubjectValues
+from workbench.migration.whole_log import has_keyed_projections
 from workbench.privacy.keys import NewKeys
 from workbench.replay.route import Route
 from workbench.replay.tasks import Replay
@@ -22,7 +23,7 @@ def breaks_afterwards(subject: SubjectValues, afterwards: NewKeys, pool: PoolOpt
     project = subject.project
     before = Findings()
     after = Findings()
-    keyed = any(projection.key for projection in project.projections)
+    keyed = has_keyed_projections(project)
     with pool.start(project, seed=1, count=1) as workers:
         for selection in Selection.batches(subject.streams):
             for findings, keys in ((before, None), (after, afterwards)):

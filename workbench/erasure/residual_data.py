@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from workbench.erasure.chance import Match, is_word_by_chance, numbers_by_chance
 from workbench.erasure.excuses import STREAM_ID, Excuses, place_of
 from workbench.erasure.holders import FieldOfType
-from workbench.erasure.needles import Needles, is_contact, is_telling
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
 from workbench.erasure.sweep import cells_of, events_of
+from workbench.erasure.value_matcher import ValueMatcher, is_contact, is_telling
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.migration.history import History
@@ -43,7 +43,7 @@ class _Site(NamedTuple):
     message: str
     row: Row  # raw
     names: tuple[str, ...]  # as `--except` takes them. Only the first is safe to show
-    may_be_theirs: bool = True  # or else it is plainly another's, even in their stream
+    may_be_theirs: bool = True  # or else the site is plainly another's, even in their stream
     field: FieldOfType | None = None  # with `text`, where a match may be chance
     text: str = ""
 
@@ -65,10 +65,10 @@ class ResidualData:
         self.subject = subject
         self.store = subject.store
         self.excuses = Excuses(subject.project, excepted)
-        self.to_excuse: dict[str, str] = {}  # for each match that refuses: its `--except`, and its stream
+        self.to_excuse: dict[str, str] = {}  # the `--except` and the stream of each match that refuses
         self.by_chance: set[str] = set()  # the fields in which a match was taken for chance
         self._related = subject.related
-        self._needles = Needles(subject.telling)
+        self._matcher = ValueMatcher(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
         self._repaired = any("repair" in record.details for record in History(self.store).with_originals())
         self._sightings: list[_Sighting] = []
@@ -82,18 +82,18 @@ class ResidualData:
         for stored in subject.originals():
             self._event(stored, PLAINTEXT_IN_ORIGINALS, [])
         rare = subject.rare
-        self._judge([each for each in self._sightings if each.is_near or each.value in rare], pool)
-        self._snapshots(Needles(rare))
+        self._judge([sighting for sighting in self._sightings if sighting.is_near or sighting.value in rare], pool)
+        self._snapshots(ValueMatcher(rare))
         return self._without_refusing_tables(self.other_tables(self.store))
 
     def other_tables(self, store: Source) -> Elsewhere:
         """Return where the tables beside the events hold the values."""
-        return search_other_tables(store, Needles(self.subject.rare), self._needles, self.subject.streams)
+        return search_other_tables(store, ValueMatcher(self.subject.rare), self._matcher, self.subject.streams)
 
     def _judge(self, sightings: list[_Sighting], pool: PoolOptions) -> None:
         """Report each site at which a value is neither excused nor there by chance."""
-        sightings = [each for each in sightings if not self.excuses.cover(each.site.names, each.site.row)]
-        near = {each.match for each in sightings if each.is_near and each.match}
+        sightings = [seen for seen in sightings if not self.excuses.cover(seen.site.names, seen.site.row)]
+        near = {sighting.match for sighting in sightings if sighting.is_near and sighting.match}
         numbers = numbers_by_chance(self.subject, near, pool)
         reported = set()
         for sighting in sightings:
@@ -121,7 +121,7 @@ class ResidualData:
     def _event(self, stored: StoredEvent, code: Code, further: list[str]) -> None:
         row = stored.at_rest if stored.fault else stored.row
         self._beside_the_event(stored, row, code, further)
-        holds_a_value = self._needles.any_in_json(row.data) or self._needles.any_in_json(row.metadata)
+        holds_a_value = self._matcher.any_in_json(row.data) or self._matcher.any_in_json(row.metadata)
         if holds_a_value or row.stream_id in self.subject.streams:
             self.subject.note_holders(row)
             for part, _ in self.subject.marks.parts(row):
@@ -131,11 +131,11 @@ class ResidualData:
         if (code, row.stream_id) not in self._ids_seen:
             self._ids_seen.add((code, row.stream_id))
             site = _Site(code, "A stream's id holds a personal value.", stored.raw, (STREAM_ID,), may_be_theirs=False)
-            self._see(site, self._needles.found_in(row.stream_id), row)
+            self._see(site, self._matcher.found_in(row.stream_id), row)
         for name, cell in cells_of(self.store, stored, further).items():
             text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
             site = _Site(code, f"The column {name} holds a personal value.", stored.raw, (name,))
-            self._see(site._replace(field=FieldOfType("", name), text=text), self._needles.found_in(cell), row)
+            self._see(site._replace(field=FieldOfType("", name), text=text), self._matcher.found_in(cell), row)
 
     def _part(self, stored: StoredEvent, row: Row, code: Code, part: str) -> None:
         """Search a payload, or the metadata."""
@@ -147,7 +147,7 @@ class ResidualData:
         try:
             spots = field.walk(codec.decode(getattr(row, part)), row.stream_id)
         except (Fault, ValueError, RecursionError):
-            see(f"A {row.kind} cannot be read, and holds a personal value.", self._needles.found_in(getattr(row, part)))
+            see(f"A {row.kind} cannot be read, and holds a personal value.", self._matcher.found_in(getattr(row, part)))
             return
         see(f"A key that {row.kind} has twice holds a personal value.", self._hidden_in(getattr(stored.at_rest, part)))
         for spot in spots:
@@ -158,41 +158,59 @@ class ResidualData:
         """Return the values that decoding drops, as their key comes twice."""
         if not codec.has_duplicate_keys(text):
             return set()
-        return set(self._needles.found_in(text)).difference(self._needles.found_in(codec.encode(codec.decode(text))))
+        return set(self._matcher.found_in(text)).difference(self._matcher.found_in(codec.encode(codec.decode(text))))
 
     def _spread_over(self, spots: list[Spot]) -> set[str]:
         """Return the values that unmarked fields make up: one after another, or any two of one object."""
-        unmarked = [spot for spot in spots if is_replaceable(spot) and not (spot.personal or spot.cleared)]
-        texts = [spot.value for spot in spots if isinstance(spot.value, str) and not (spot.personal or spot.cleared)]
-        found = set(self._needles.found_in(" ".join(texts))).difference(*map(self._needles.found_in, texts))
+        unmarked = [spot for spot in spots if not (spot.personal or spot.cleared)]
+        texts = [spot.value for spot in unmarked if isinstance(spot.value, str)]
+        found = set(self._matcher.found_in(" ".join(texts))).difference(*map(self._matcher.found_in, texts))
+
         objects: dict[object, list[str]] = {}
-        for spot in unmarked:
+        for spot in filter(is_replaceable, unmarked):
             objects.setdefault(spot.path[:-1], []).append(text_of(spot.value))
-        return found | {value for texts in objects.values() for value, _, _ in self._needles.found_apart(texts)}
+        for fields in objects.values():
+            found.update(value for value, _, _ in self._matcher.found_apart(fields))
+        return found
 
     def _spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
+        if spot.personal:
+            self._marked_spot(code, stored, spot)
+        else:
+            self._unmarked_spot(code, stored, spot)
+
+    def _unmarked_spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
+        texts = _searchable_texts(spot)
+        if stored.row.stream_id in self.subject.streams:
+            self._ordinary.update(texts)
+
+        found = self._values_in(texts)
+        if spot.cleared:
+            found = set(filter(is_contact, found))
+        if found:
+            self._see(_site_of(code, stored, spot), found, stored.row)
+
+    def _marked_spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
         subject = self.subject
         row = stored.row
-        if spot.personal and (spot.subject in subject.erasure.subjects or subject.is_theirs(spot, row)):
-            return  # it is forgotten with them, or is kept for another purpose
+        if spot.subject in subject.erasure.subjects or subject.is_theirs(spot, row):
+            return  # the value is forgotten with them, or is kept for another purpose
         texts = _searchable_texts(spot)
-        if not spot.personal and row.stream_id in subject.streams:
-            self._ordinary.update(texts)
-        # A text that is an id is reported as one.
-        found = {value for text in texts if text not in self._related for value in self._needles.found_in(text)}
-        if spot.cleared and not spot.personal:
-            found = set(filter(is_contact, found))
+        found = self._values_in(texts)
         if not found:
             return
 
-        if spot.personal and code is PLAINTEXT_IN_ORIGINALS and self._repaired and found.intersection(texts):
-            # The repair may have moved it to this subject.
+        if code is PLAINTEXT_IN_ORIGINALS and self._repaired and found.intersection(texts):
+            # The repair may have moved the value to this subject.
             message = "A row that a repair saved holds a personal value under another subject's key."
             subject.report(code, message, stored.raw)
             return
-        if spot.personal:
-            found = {value for value in found if not self._is_anothers_own(value, spot, row)}
+        found = {value for value in found if not self._is_anothers_own(value, spot, row)}
         self._see(_site_of(code, stored, spot), found, row)
+
+    def _values_in(self, texts: list[str]) -> set[str]:
+        """Return the subjects' values in some texts. A text that is a stream's id is reported as an id instead."""
+        return {value for text in texts if text not in self._related for value in self._matcher.found_in(text)}
 
     def _is_anothers_own(self, value: str, spot: Spot, row: Row) -> bool:
         """Tell whether another subject has a value in the field in which these have it, as a namesake does."""
@@ -202,17 +220,17 @@ class ResidualData:
         fields = self.subject.fields_of(value)
         if field in fields:
             return True
-        is_in_other_version = field.unnested in {each.unnested for each in fields}
+        is_in_other_version = field.unnested in {theirs.unnested for theirs in fields}
         return is_in_other_version and row.stream_id not in self._related and not is_contact(value)
 
-    def _snapshots(self, anywhere: Needles) -> None:
+    def _snapshots(self, anywhere: ValueMatcher) -> None:
         self._snapshots_in(self.store, PLAINTEXT_IN_SNAPSHOTS, "A snapshot", anywhere)
         for record in History(self.store).with_originals():
             tables = tuple(SavedRows(self.store, record).snapshot_tables())
             saved = self.store.with_layout(replace_fields(self.store.layout, snapshots=tables))
             self._snapshots_in(saved, PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback", anywhere)
 
-    def _snapshots_in(self, source: Source, code: Code, what: str, anywhere: Needles) -> None:
+    def _snapshots_in(self, source: Source, code: Code, what: str, anywhere: ValueMatcher) -> None:
         for raw in source.snapshots():
             state = self.subject.reader.snapshot(raw).row.data
             if raw.stream_id in self.subject.streams:
@@ -223,7 +241,7 @@ class ResidualData:
                 self.subject.report(code, f"{what} holds personal values, or free text.", raw)
 
     def _is_harmless(self, state: bytes) -> bool:
-        """A state may be made from personal values in any way, so each text in it must be accounted for."""
+        """A state may be made from personal values in any way, so each of its texts must be accounted for."""
         if codec.why_unreadable(state):
             return False
         known = {
@@ -233,19 +251,19 @@ class ResidualData:
             *self.subject.streams,
             *own_texts(self.subject.project),
         }
-        for spot in UNDECLARED.walk(codec.decode(state)):
-            value = spot.value
-            if isinstance(value, dict) and any(map(self._needles.any_in, value.keys() - self.subject.streams)):
-                return False
-            if is_ciphertext(value) or not is_replaceable(spot) or value in self.subject.streams:
-                continue
-            if (
-                self._needles.any_in(text_of(value))
-                or text_of(value) in self.subject.values
-                or (isinstance(value, str) and value not in known)
-            ):
-                return False
-        return True
+        return not any(self._may_be_personal(spot, known) for spot in UNDECLARED.walk(codec.decode(state)))
+
+    def _may_be_personal(self, spot: Spot, known_texts: set[str]) -> bool:
+        """Judge one value of a snapshot's state."""
+        value = spot.value
+        if isinstance(value, dict) and any(map(self._matcher.any_in, value.keys() - self.subject.streams)):
+            return True
+        if is_ciphertext(value) or not is_replaceable(spot) or value in self.subject.streams:
+            return False
+        text = text_of(value)
+        if self._matcher.any_in(text) or text in self.subject.values:
+            return True
+        return isinstance(value, str) and value not in known_texts
 
     def _without_refusing_tables(self, found: Elsewhere) -> Elsewhere:
         """Snapshots that [layout] does not describe, and what migrations saved, are reasons to refuse as well."""
@@ -277,7 +295,7 @@ def _searchable_texts(spot: Spot) -> list[str]:
 def _site_of(code: Code, stored: StoredEvent, spot: Spot) -> _Site:
     row = stored.row
     where = f"'{spot.name}' of {row.kind}" if spot.name else f"A key in {row.kind}"
-    by_its_keys = ".".join([row.type, *(key for key in spot.path if isinstance(key, str))])  # if no schema declares it
+    by_its_keys = ".".join([row.type, *(key for key in spot.path if isinstance(key, str))])  # for an undeclared field
     names = f"{row.type}.{spot.name}".rstrip("."), by_its_keys
     if spot.personal:
         message = f"{where} repeats a personal value, and is marked as another subject's."
@@ -290,17 +308,16 @@ def _site_of(code: Code, stored: StoredEvent, spot: Spot) -> _Site:
 
 def files_hold(files: list[Path], values: Collection[str]) -> bool:
     """Tell whether any file holds any of the values. No connection may be open: closing a file gives up its locks."""
-    needles = {
-        json.dumps(it, ensure_ascii=escaped)[1:-1].encode()
-        for it in values
-        if is_telling(it)
+    spellings = {
+        json.dumps(value, ensure_ascii=escaped)[1:-1].encode()
+        for value in filter(is_telling, values)
         for escaped in (False, True)
     }
-    overlap = max(map(len, needles), default=0)
+    overlap = max(map(len, spellings), default=0)
     for file in filter(Path.exists, files):
         with file.open("rb") as opened:
             for start in range(0, file.stat().st_size, _CHUNK):
                 opened.seek(start)
-                if any(map(opened.read(_CHUNK + overlap).__contains__, needles)):
+                if any(map(opened.read(_CHUNK + overlap).__contains__, spellings)):
                     return True
     return False

@@ -7,9 +7,9 @@ from contextlib import suppress
 from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
 from workbench.erasure.combinations import pairs_among
 from workbench.erasure.holders import MANY, FieldOfType, Holders, some_events
-from workbench.erasure.needles import Needles, is_contact, is_distinctive, is_telling, words_of
 from workbench.erasure.sweep import events_of, mentioning, sweep
 from workbench.erasure.upcast_values import UpcastValue, upcast_values
+from workbench.erasure.value_matcher import ValueMatcher, is_contact, is_distinctive, is_telling, words_of
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -82,7 +82,7 @@ class SubjectValues:
         self.streams = set(erasure.subjects)  # that hold anything of theirs
         self.naming: set[str] = set()  # streams with an event that names them
         self.flagged: set[str] = set()  # streams that name them or hold a value of theirs
-        self.with_marks: set[str | None] = set()  # the subjects who have a marked field, be it null or forgotten
+        self.with_marks: set[str | None] = set()  # the subjects who have a marked field, even a null or forgotten one
         self.has_forgotten_values = False
         self.needs_overwriting = False
         self.values: dict[str, set[FieldOfType]] = {}  # each with the marked fields that hold it
@@ -98,25 +98,30 @@ class SubjectValues:
         for stored in self.originals():
             self._read(stored, PLAINTEXT_IN_ORIGINALS)
         # Their own streams first, so that one pass is enough unless other streams have more values of theirs.
-        read = set(self.erasure.subjects)
-        self._learn_from(read)
+        self._learn_from(set(self.erasure.subjects))
         for stored in some_events(self.reader, self.counts["events_read"]):
             self.note_holders(stored.row)
 
-        searched: set[str] = set()
-        wanted = self.rare
-        while True:
-            self.flagged |= sweep(self.reader, pool, self.erasure.subjects, Needles(wanted))
-            searched |= wanted
-            self._learn_from(self.flagged - read)
-            read |= self.flagged
-            if not (wanted := self.rare - searched):
-                break
+        self._sweep_until_nothing_is_new(pool)
         if self.needs_overwriting:
             self._check_saved_outputs()
         if not self.findings:
             self._check_what_steps_give()
         return self
+
+    def _sweep_until_nothing_is_new(self, pool: PoolOptions) -> None:
+        """Search the store for the rare values. The streams that are found may hold more values to search for."""
+        read = set(self.erasure.subjects)
+        searched: set[str] = set()
+        wanted = self.rare
+        while True:
+            self.flagged |= sweep(self.reader, pool, self.erasure.subjects, ValueMatcher(wanted))
+            searched |= wanted
+            self._learn_from(self.flagged - read)
+            read |= self.flagged
+            wanted = self.rare - searched
+            if not wanted:
+                return
 
     @property
     def related(self) -> set[str]:
@@ -147,7 +152,7 @@ class SubjectValues:
         return {field for part in parts for field in self.values[part]}
 
     def is_incidental(self, value: str) -> bool:
-        """Tell whether a value is personal only by the object around it, where longer values stand beside it."""
+        """Tell whether a value is personal only by a marked object that also holds longer values."""
         if value in self._marked_alone:
             return False
         objects = [texts for objects in self._objects.values() for texts in objects if value in texts]
@@ -176,7 +181,7 @@ class SubjectValues:
         """Tell whether a personal value is to be forgotten."""
         if spot.subject is not None:
             return self.erasure.covers(spot)
-        # Without a subject it may be anyone's whom the event names.
+        # Without a subject, the value may be anyone's whom the event names.
         return self.is_about_them(row) and self.erasure.purpose in (None, spot.purpose)
 
     def is_about_them(self, row: Row) -> bool:
@@ -211,10 +216,11 @@ class SubjectValues:
         """Learn from one event or saved original, and report what of its marked fields would stay readable."""
         row = stored.row
         raw = stored.raw
-        if self.mentions(row.data or raw.data) or (row.metadata and self.mentions(row.metadata)):
+        if self._names_them(stored):
             self.naming.add(raw.stream_id)
-        elif raw.stream_id not in self.erasure.subjects and b"\\" not in row.data:
+        elif raw.stream_id not in self.erasure.subjects and b"\\" not in row.data:  # an escape may hide their id
             return
+
         is_about_them = self.is_about_them(row) or self.is_about_them(raw)
         try:
             own = self._own_spots(stored)
@@ -227,13 +233,17 @@ class SubjectValues:
             return
 
         if is_about_them and not self.marks.kinds(row):
-            # A saved original needs no schema: `wb prune` removes it.
+            # A saved original needs no schema: `wb prune` removes the row.
             reason = EVENT_WITHOUT_SCHEMA if code is PLAINTEXT_IN_EVENTS else code
             self.report(reason, f"{row.kind} has no schema, and may hold their data.", raw)
         self._note(raw, own)
         self.needs_overwriting |= left is not stored
         if code is PLAINTEXT_IN_EVENTS:
             self._count(own)
+
+    def _names_them(self, stored: StoredEvent) -> bool:
+        row = stored.row
+        return bool(self.mentions(row.data or stored.raw.data) or (row.metadata and self.mentions(row.metadata)))
 
     def _own_spots(self, stored: StoredEvent) -> list[Spot]:
         if stored.fault:
@@ -292,15 +302,22 @@ class SubjectValues:
         if not self.is_theirs(spot, row):
             if is_from_steps and self.erasure.purpose and afterwards.value == FORGOTTEN_JSON:
                 self.report(OTHER_PURPOSE, f"Steps fill {where} from a field of this purpose.", row)
-        elif afterwards.value != spot.value:
-            return
-        elif not is_from_steps:
+        elif afterwards.value == spot.value:
+            self._report_still_readable(value, where)
+
+    def _report_still_readable(self, value: UpcastValue, where: str) -> None:
+        row, spot, is_from_steps = value
+        if not is_from_steps:
             self.report(PLAINTEXT_IN_EVENTS, f"{where} would stay readable inside another subject's value.", row)
-        elif self._is_looked_up(row) and not self._is_constant(spot):
+            return
+        if self._is_constant(spot):
+            return
+
+        if self._is_looked_up(row):
             fix = "If it comes from a lookup, delete their row there. Or run `wb migrate` and `wb prune` first."
             message = f"Steps fill {where} from reference data or a field that would stay readable."
             self.report(PLAINTEXT_IN_EVENTS._replace(fix=fix), message, row)
-        elif not self._is_constant(spot):
+        else:
             code = OTHER_PURPOSE if self.erasure.purpose else PLAINTEXT_IN_EVENTS
             self.report(code, f"Steps fill {where} from a field that would stay readable.", row)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.erasure.needles import Needles
+from workbench.erasure.value_matcher import ValueMatcher
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.json_values import codec
@@ -33,27 +33,29 @@ def mentioning(subjects: Collection[str]) -> Callable[[bytes], Any]:
 
 def cells_of(store: Source, stored: StoredEvent, further: list[str]) -> dict[str, str | bytes]:
     """Return what a row holds beside its event, by column."""
-    cells = {
-        name: it if isinstance(it, bytes) else str(it)
-        for name, it in zip(further, stored.raw.extra, strict=False)
-        if it
-    }
-    if (envelope := store.layout.envelope) and not stored.fault:
-        cells |= {getattr(store.layout, name): it for name, it in envelope.rest(stored.raw).items() if it}
+    cells: dict[str, str | bytes] = {}
+    for name, cell in zip(further, stored.raw.extra, strict=False):
+        if cell:
+            cells[name] = cell if isinstance(cell, bytes) else str(cell)
+
+    envelope = store.layout.envelope
+    if envelope and not stored.fault:
+        cells |= {getattr(store.layout, name): rest for name, rest in envelope.rest(stored.raw).items() if rest}
     return cells
 
 
-def sweep(reader: Reader, pool: PoolOptions, subjects: Collection[str], needles: Needles) -> set[str]:
+def sweep(reader: Reader, pool: PoolOptions, subjects: Collection[str], matcher: ValueMatcher) -> set[str]:
     """Return the streams in which a row names a subject, or holds one of the values anywhere."""
     store = reader.source
-    observer = partial(_Sweep, subjects=subjects, needles=needles)
+    observer = partial(_Sweep, subjects=subjects, matcher=matcher)
     results = scan(reader.project, store, pool, observer, "Searching", extra=store.further_columns)
     return {stream for result in results for stream in result.of(_Sweep)}
 
 
 def events_of(reader: Reader, streams: set[str], expected: set[str]) -> Iterator[StoredEvent]:
     """Yield the events of some streams, with their further columns. Those `expected` have been seen before."""
-    store, missing = reader.source, streams & expected
+    store = reader.source
+    missing = streams & expected
     for selection in Selection.batches(streams):
         for stored in reader.read(store.partition(selection, extra=store.further_columns)):
             missing.discard(stored.raw.stream_id)
@@ -73,19 +75,19 @@ class _SearchingReader(Reader):
 
 
 class _Sweep(Observer[set[str]]):
-    def __init__(self, loop: Loop, subjects: Collection[str], needles: Needles) -> None:
+    def __init__(self, loop: Loop, subjects: Collection[str], matcher: ValueMatcher) -> None:
         self._store = loop.reader.source
         loop.reader = _SearchingReader(loop.project, self._store)
         self._subjects = subjects
         self._mentions = mentioning(subjects)
-        self._needles = needles
+        self._matcher = matcher
         self._further = list(loop.partition.extra)
         self._found: set[str] = set()
         self._has_cells = bool(self._further or self._store.layout.envelope)
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
         row = stored.at_rest if stored.fault else stored.row
-        any_in = self._needles.any_in
+        any_in = self._matcher.any_in
         if (
             self._holds(row.data)
             or (row.metadata and self._holds(row.metadata))
@@ -100,7 +102,7 @@ class _Sweep(Observer[set[str]]):
             with suppress(ValueError, RecursionError):
                 if self._mentions(codec.encode(codec.decode_quickly(text))):
                     return True
-        return bool(self._mentions(text)) or self._needles.any_in_json(text)
+        return bool(self._mentions(text)) or self._matcher.any_in_json(text)
 
     def result(self) -> set[str]:
         return self._found

@@ -31,7 +31,7 @@ class Position(NamedTuple):
 
 
 class UpcastValue(NamedTuple):
-    """A personal value, and the event that holds it."""
+    """A personal value, with its event."""
 
     row: Row
     spot: Spot

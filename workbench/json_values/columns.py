@@ -12,7 +12,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class ValueColumn(NamedTuple):
-    """Some values, each with the number of the document that it is from."""
+    """Some values, each with the number of its document."""
 
     values: Sequence[Any]
     owners: Sequence[int]
@@ -23,14 +23,17 @@ class ValueColumn(NamedTuple):
         return cls(values, range(len(values)))
 
     def grouped(self, keys: Sequence[K]) -> "dict[K, ValueColumn]":
-        """Split it by a key for each value."""
+        """Split the column by a key for each value."""
         if keys and keys.count(keys[0]) == len(keys):
             return {keys[0]: self}
         places: dict[K, list[int]] = defaultdict(list)
         for at, key in enumerate(keys):
             places[key].append(at)
+        return {key: self._taken(indexes) for key, indexes in places.items()}
+
+    def _taken(self, indexes: list[int]) -> "ValueColumn":
         values, owners = self
-        return {key: ValueColumn([values[at] for at in its], [owners[at] for at in its]) for key, its in places.items()}
+        return ValueColumn([values[at] for at in indexes], [owners[at] for at in indexes])
 
     def where(self, wanted: Iterable[object]) -> "ValueColumn":
         """Keep the values for which `wanted` has something true, in their order."""
@@ -52,7 +55,7 @@ class ValueColumn(NamedTuple):
             return ValueColumn([value.get(key, ABSENT) for value in self.values], self.owners)
 
     def by_type(self) -> "dict[type, ValueColumn]":
-        """Split it by the types of its values."""
+        """Split the column by the types of its values."""
         return self.grouped(list(map(type, self.values)))
 
     def by_keys(self) -> "dict[tuple[str, ...], ValueColumn]":
@@ -61,7 +64,7 @@ class ValueColumn(NamedTuple):
 
     def fields(self) -> "Iterator[ValueColumn]":
         """Yield a column for each key, of objects that have the same keys in the same order."""
-        return (ValueColumn(it, self.owners) for it in zip(*map(dict.values, self.values), strict=True))
+        return (ValueColumn(values, self.owners) for values in zip(*map(dict.values, self.values), strict=True))
 
     def items(self) -> "ValueColumn":
         """Return the items of a column of arrays, or the keys of one of objects."""

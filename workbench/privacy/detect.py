@@ -43,7 +43,8 @@ _PHONE = re.compile(
     re.VERBOSE,
 )
 # A card or a phone has so many digits close together. Looking for that first is many times quicker.
-_TO_ZEROS, _DIGITS = bytes.maketrans(b"123456789", b"000000000"), b"0" * 8
+_TO_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_DIGITS = b"0" * 8
 _MAY_BE_IBAN = re.compile(r"[A-Z][A-Z][0-9][0-9]").search
 _ID_OR_TIME = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)?"
@@ -66,7 +67,7 @@ def is_long_number(number: int | float) -> bool:
 
 
 def numbers_look_personal(path: str, are_long: bool) -> bool:
-    """Tell whether numbers may identify someone: by their field's name, the object that it is in, or their length."""
+    """Tell whether numbers may identify someone: by their field's name, the enclosing object, or their length."""
     if name_looks_personal(path):
         return True
     return (are_long or bool(_PERSONAL_OBJECT.search(path.lower()))) and not names_a_measure(path)
@@ -93,7 +94,7 @@ def names_a_birth(path: str) -> bool:
 
 
 def names_a_stream(path: str) -> bool:
-    """Tell whether a field's name says that it refers to something by its id."""
+    """Tell whether a field's name says that the field refers to something by its id."""
     return bool(_ID.search(own_name(path))) and not name_looks_personal(path)
 
 
@@ -112,19 +113,24 @@ def content_of(text: str) -> Iterator[str]:
     if "@" in text and _EMAIL.search(text):
         yield "e-mail address"
     if len(text) >= 9 and not _ID_OR_TIME(text) and _may_hold_a_number(text):
-        if any(_starts_with_iban(match[0].replace(" ", "")) for match in _IBAN.finditer(text)):
-            yield "IBAN"
-        elif any(passes_luhn(re.sub("[ -]", "", match[0])) for match in _CARD.finditer(text)):
-            yield "card number"
-        if _PHONE.search(text):
-            yield "phone number"
+        yield from _numbers_in(text)
+
+
+def _numbers_in(text: str) -> Iterator[str]:
+    if any(_starts_with_iban(match[0].replace(" ", "")) for match in _IBAN.finditer(text)):
+        yield "IBAN"
+    elif any(passes_luhn(re.sub("[ -]", "", match[0])) for match in _CARD.finditer(text)):
+        yield "card number"
+    if _PHONE.search(text):
+        yield "phone number"
 
 
 def contents_of(texts: Collection[str]) -> dict[str, set[str]]:
     """Like `content_of` for many texts. Returns those that hold each sort."""
     found: dict[str, set[str]] = {}
     others = list(filterfalse(_ID_OR_TIME, texts))
-    if "@" in (joined := "\n".join(others)) or _may_hold_a_number(joined):
+    joined = "\n".join(others)
+    if "@" in joined or _may_hold_a_number(joined):
         for text in others:
             for what in content_of(text):
                 found.setdefault(what, set()).add(text)
@@ -136,7 +142,7 @@ def _may_hold_a_number(text: str) -> bool:
 
 
 def _starts_with_iban(text: str) -> bool:
-    """A word in capitals may follow it."""
+    """A word in capitals may follow the IBAN."""
     ends = range(15, len(text) + 1)
     return any(iban_remainder(text[:end]) == 1 for end in ends)
 

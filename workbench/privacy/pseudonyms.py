@@ -1,8 +1,8 @@
 """Pseudonyms: other values of the same form, drawn with a secret.
 
-A pseudonym obeys every rule, from any schema, that its original obeys. So it depends on the value alone, is the same
-in every type and version, and is still valid wherever a step moves it. Numbers are handled as their text, since a
-step may turn "123" into 123.
+A pseudonym obeys every rule, from any schema, that its original obeys. So a pseudonym depends on the value alone,
+is the same in every type and version, and stays valid in any field that a step fills. Numbers are handled as their
+text, since a step may turn "123" into 123.
 """
 
 import hashlib
@@ -60,7 +60,7 @@ class Pseudonyms:
         return set(self._rules.obeyed_by(text)) <= set(self._rules.obeyed_by(candidate))
 
     def quick_candidate(self, text: str, seed: bytes) -> tuple[str, bool] | None:
-        """Like the first of `candidates`, for the commonest sorts of text. It keeps their formats by construction."""
+        """Like the first of `candidates`, for the commonest sorts of text, whose formats are kept by construction."""
         if len(text) == 36 and _is_uuid(text):
             new = seed[:15].hex()
             candidate = f"{new[:8]}-{new[8:12]}-{text[14]}{new[12:15]}-{text[19]}{new[15:18]}-{new[18:]}"
@@ -73,9 +73,9 @@ class Pseudonyms:
         return (candidate, is_unique) if self._rules.declared_alike(text, candidate) else None
 
     def candidates(self, text: str, seed: bytes = b"") -> Iterator[tuple[str, bool]]:
-        """Yield pseudonyms for a text without end, each with whether it is too random ever to be another's.
+        """Yield pseudonyms for a text without end, each with a flag: too random ever to be another text's.
 
-        The first differs from the text wherever it can.
+        The first differs from the text wherever possible.
         """
         seed = seed or self.digest(text)
         rules = self._rules.obeyed_by(text)
@@ -97,7 +97,7 @@ class Pseudonyms:
 
 
 def is_replaceable(spot: Spot) -> bool:
-    """Tell whether a value can have a pseudonym. An unmarked `const` cannot: it tells a union's branch."""
+    """Tell whether a value can have a pseudonym. An unmarked `const` tells a union's branch, and cannot."""
     value = spot.value
     if value is None or value == codec.FORGOTTEN_JSON or type(value) in (dict, list):
         return False
@@ -147,7 +147,8 @@ def _by_character(text: str, alphabets: list[str], draws: bytes, fits: Rule) -> 
         return False
 
     # Twice for those that stayed, since one change may open the way for another.
-    for at in [at for at in range(len(text)) if not change(at)]:
+    unchanged = [at for at in range(len(text)) if not change(at)]
+    for at in unchanged:
         change(at)
     return text
 
@@ -158,22 +159,30 @@ def _alphabets(text: str, differing: bool) -> list[str]:
     No zero comes to lead or trail a number, which would then be a shorter one.
     """
     if len(text) >= 24 and _HEXADECIMAL.fullmatch(text):
-        digits = string.digits + ("ABCDEF" if text.isupper() else "abcdef")
-        alphabets = [_by_byte(character, differing, digits) for character in text]
-        if len(text) == 36 and text[8] == "-":  # a UUID keeps its version and its variant
-            for at in (14, 19):
-                alphabets[at] = text[at] * 256
-        return alphabets
+        return _hexadecimal_alphabets(text, differing)
+
     alphabets = list(map(_others if differing else _all, text))
-    kept = match.end() if (match := _KEPT_START.match(text)) else 0
-    alphabets[:kept] = [character * 256 for character in text[:kept]]
-    if not kept and (match := _NO_LEADING_ZERO.match(text)):
-        alphabets[match.end() - 2] = _by_byte(text[match.end() - 2], differing, string.digits[1:])
+    if kept := _KEPT_START.match(text):
+        alphabets[: kept.end()] = [character * 256 for character in kept[0]]
+    elif start := _NO_LEADING_ZERO.match(text):
+        first_digit = start.end() - 2
+        alphabets[first_digit] = _by_byte(text[first_digit], differing, string.digits[1:])
+
     if is_number(text):
-        if (exponent := text.lower().find("e")) >= 0:
+        exponent = text.lower().find("e")
+        if exponent >= 0:
             alphabets[exponent] = text[exponent] * 256
         if "." in text and text[-1] != "0":
             alphabets[-1] = _by_byte(text[-1], differing, string.digits[1:])
+    return alphabets
+
+
+def _hexadecimal_alphabets(text: str, differing: bool) -> list[str]:
+    digits = string.digits + ("ABCDEF" if text.isupper() else "abcdef")
+    alphabets = [_by_byte(character, differing, digits) for character in text]
+    if len(text) == 36 and text[8] == "-":  # a UUID keeps its version and its variant
+        for at in (14, 19):
+            alphabets[at] = text[at] * 256
     return alphabets
 
 

@@ -44,7 +44,7 @@ class ValueConstraints:
 
     def _add_enum(self, field: Field) -> None:
         members = frozenset(text_of(member) for member in field.members if type(member) in (str, int, float))
-        if len(members) > 1:  # a constant is kept where a schema demands it
+        if len(members) > 1:  # a constant is kept where a schema demands that constant
             self._enums.add(members)
 
     def fellow_members(self, text: str) -> frozenset[str]:
@@ -69,17 +69,25 @@ class ValueConstraints:
         encoded = codec.encode(text)
         found: list[object] = [is_valid for is_valid in self._for_text if is_valid(encoded)]
         if is_number(text):
-            found.append("number")
-            if len(text) < 100 and "e" not in text.lower():
-                found += [is_valid for is_valid in self._for_numbers if is_valid(encoded[1:-1])]
+            found += self._number_rules(text, encoded)
         elif _may_have_a_format(text):
-            found += [is_valid for is_valid in self._formats if is_valid(encoded)]
-            if text[4:5] == "-" and _is_moment(text):
-                found.append("moment")
-            if _has_reserved_domain(text):
-                found.append("reserved")
+            found += self._format_rules(text, encoded)
         if text in self._members:
             found += [enum for enum in self._enums if text in enum]
+        return found
+
+    def _number_rules(self, text: str, encoded: bytes) -> list[object]:
+        if len(text) >= 100 or "e" in text.lower():
+            return ["number"]
+        unquoted = encoded[1:-1]
+        return ["number", *[is_valid for is_valid in self._for_numbers if is_valid(unquoted)]]
+
+    def _format_rules(self, text: str, encoded: bytes) -> list[object]:
+        found: list[object] = [is_valid for is_valid in self._formats if is_valid(encoded)]
+        if text[4:5] == "-" and _is_moment(text):
+            found.append("moment")
+        if _has_reserved_domain(text):
+            found.append("reserved")
         return found
 
 

@@ -1,4 +1,4 @@
-"""Why a project cannot replay its anonymized copy: give fields their real values back, and see which it needs."""
+"""Why a project cannot replay its anonymized copy: give fields their real values back, and see which are needed."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator

@@ -125,7 +125,7 @@ class Anonymizer(FieldVisitor):
         return field.cleared or field.name in self._as_if_cleared
 
     def _reason_to_keep_all(self, field: LogField, treatment: Treatment, values: Sequence[Any]) -> str | None:
-        """A short cut past `_one_by_one`."""
+        """Return why a whole column stays, if that is plain without `_one_by_one`."""
         if treatment.personal or (treatment.has_ids and self.replaces_ids):
             return None
         if field.members:
@@ -134,14 +134,10 @@ class Anonymizer(FieldVisitor):
             return CLEARED
         if isinstance(values[0], bool):
             return BOOLEAN
-        if treatment.counts_time or treatment.copies:
-            return None
-        if isinstance(values[0], str):
-            return NUMBER if treatment.keeps_decimals and all(map(is_number, values)) else None
-        return NUMBER if treatment.keeps_numbers else None
+        return NUMBER if _are_harmless_numbers(treatment, values) else None
 
     def _all_get_pseudonyms(self, field: LogField, treatment: Treatment, values: Sequence[Any]) -> bool:
-        """Another short cut past `_one_by_one`."""
+        """Tell whether each value of a column gets a pseudonym, if that is plain without `_one_by_one`."""
         if field.members or self._is_cleared(field) or treatment.has_ids or treatment.has_times:
             return False
         if isinstance(values[0], float):
@@ -165,17 +161,24 @@ class Anonymizer(FieldVisitor):
             return value
         if value in field.members:
             return self._member(field, treatment, value, row, index)
-        if treatment.has_ids and (id := self._followed_id(field, treatment, value)) is not None:
-            return id
+        if treatment.has_ids:
+            id = self._followed_id(field, treatment, value)
+            if id is not None:
+                return id
         if self._is_cleared(field):
             return self._keep(field, value, CLEARED)
         if isinstance(value, bool):
             return False if treatment.personal else self._keep(field, value, BOOLEAN)
-        if treatment.has_times and (time := self._moved_time(field, treatment, value, row)) is not None:
-            return time
+        if treatment.has_times:
+            time = self._moved_time(field, treatment, value, row)
+            if time is not None:
+                return time
         if reason := _reason_to_keep(field, treatment, value, row):
             return self._keep(field, value, reason)
+        return self._stand_in(field, treatment, value, row, index)
 
+    def _stand_in(self, field: LogField, treatment: Treatment, value: Any, row: Row, index: int) -> Any:
+        """Return a value's pseudonym. That of one personal letter or digit would tell too much, so draw another."""
         text = text_of(value)
         if len(text) == 1 and text.isascii() and text.isalnum() and (treatment.personal or treatment.suspect):
             return like(value, self._register.drawn(text, self._seed(field, row, index)))
@@ -186,8 +189,8 @@ class Anonymizer(FieldVisitor):
         return value
 
     def _member(self, field: LogField, treatment: Treatment, value: Any, row: Row, index: int) -> Any:
-        """A pseudonym would show which of a few values it stands for, so a member is drawn without a look at it."""
-        is_tag = value in field.schema.constants and not field.schema.personal  # it tells a union's branch
+        """Among a few values a pseudonym would give its original away, so a member is drawn whatever the value."""
+        is_tag = value in field.schema.constants and not field.schema.personal  # tells a union's branch
         is_personal = treatment.personal or (treatment.suspect and not isinstance(value, bool))
         if is_tag or not is_personal or self._is_cleared(field):
             return self._keep(field, value, LISTED)
@@ -198,15 +201,22 @@ class Anonymizer(FieldVisitor):
         """Return what a value that names a stream becomes, or None for any other value."""
         index = self._survey.index
         parts = index.parts(str(value)) if type(value) in (str, int) else None
-        if not parts and treatment.is_reference and self.replaces_ids and type(value) is int:
-            return like(value, self._register.pseudonym(str(value)))  # kept, it might be another stream's new id
-        if not parts or not (treatment.is_reference or index.is_beyond_chance(parts)):
+        if not parts:
+            if treatment.is_reference and self.replaces_ids and type(value) is int:
+                # If this number stayed, it might be another stream's new id.
+                return like(value, self._register.pseudonym(str(value)))
+            return None
+        if not (treatment.is_reference or index.is_beyond_chance(parts)):
             return None
         if self.replaces_ids:
             return like(value, self._new_id(parts))
+        return self._kept_id(field, treatment, value, parts)
+
+    def _kept_id(self, field: LogField, treatment: Treatment, value: Any, parts: IdParts) -> Any:
+        """Return a reference to a stream whose id stays, or None if the field's mark decides."""
         if treatment.personal or self._is_cleared(field):
             return None
-        if parts.prefix and value not in index.spellings:
+        if parts.prefix and value not in self._survey.index.spellings:
             value = self._ids.prefix(parts.prefix) + parts.core
         return self._keep(field, value, STREAM_ID)
 
@@ -234,11 +244,13 @@ class Anonymizer(FieldVisitor):
     def _key(self, holder: LogField, treatment: Treatment, key: str, row: Row) -> str:
         if any(key in schema.get("required", ()) for schema in holder.schema.schemas):
             return key
-        if treatment.has_ids and (id := self._followed_id(holder, treatment, key)) is not None:
+        id = self._followed_id(holder, treatment, key) if treatment.has_ids else None
+        if id is not None:
             return str(id)
         if self._is_cleared(holder):
             return key
-        if treatment.has_times and (time := self._moved_time(holder, treatment, key, row)) is not None:
+        time = self._moved_time(holder, treatment, key, row) if treatment.has_times else None
+        if time is not None:
             return str(time)
         if key in self._survey.known_keys and not treatment.personal:
             return key
@@ -272,6 +284,14 @@ class Anonymizer(FieldVisitor):
         return self._register.pseudonyms.digest(f"\0{row.stream_id}\0{field.name.path}\0{index}")
 
 
+def _are_harmless_numbers(treatment: Treatment, values: Sequence[Any]) -> bool:
+    if treatment.counts_time or treatment.copies:
+        return False
+    if isinstance(values[0], str):
+        return treatment.keeps_decimals and all(map(is_number, values))
+    return treatment.keeps_numbers
+
+
 def _reason_to_keep(field: LogField, treatment: Treatment, value: str | int | float, row: Row) -> str | None:
     if not isinstance(value, str):
         return NUMBER if treatment.keeps_numbers and (row.stream_id, value) not in treatment.copies else None
@@ -284,7 +304,7 @@ def _reason_to_keep(field: LogField, treatment: Treatment, value: str | int | fl
 
 
 def _may_be_dateless(field: LogField, texts: Sequence[str]) -> bool:
-    """Times move by whole days, so a declared time of day stays as it is, and so does a duration."""
+    """Times move by whole days, so a declared time of day stays unchanged, and so does a duration."""
     if any(schema.get("format") == "duration" for schema in field.schema.schemas):
         return any(map(match_duration, texts))
     return field.is_declared and any(map(match_clock, texts))

@@ -1,4 +1,4 @@
-"""What the values of a whole log say about its fields. It is gathered while the original is replayed."""
+"""What the values of a whole log say about its fields, gathered while the original is replayed."""
 
 import re
 from collections import Counter, defaultdict
@@ -40,14 +40,14 @@ _NEAR = timedelta(days=2)
 class FieldEvidence(msgspec.Struct):
     """What has been seen in one field. Partitions add up."""
 
-    marked: int = 0  # how many values are
+    marked: int = 0  # how many values are marked
     texts: int = 0
     numbers: int = 0
     decimals: int = 0  # texts that are numbers
     fractions: int = 0  # of those, with a decimal point
     widths: set[int] = set()  # of the others
     long_numbers: int = 0
-    copies: set[tuple[str, float]] = set()  # each a stream, and a number that is marked elsewhere in it
+    copies: set[tuple[str, float]] = set()  # each a stream, and a number that is marked elsewhere in that stream
     codes: set[str] = set()
     ids: int = 0  # values that name a stream
     own_ids: int = 0  # values that name their own
@@ -88,7 +88,7 @@ def _add_up(total: msgspec.Struct, part: msgspec.Struct, but: str = "") -> None:
 
 
 class Known(msgspec.Struct, frozen=True):
-    """What a survey knows before it reads the events."""
+    """What a survey knows before reading the events."""
 
     stream_ids: frozenset[str]
     own_texts: frozenset[str]

@@ -29,7 +29,7 @@ class FieldName(NamedTuple):
 
 
 class LogField:
-    """One field in all events of a kind. It has the marks around it, and those that later versions put on it."""
+    """One field in all events of a kind. Enclosing marks count, and so do those of later versions."""
 
     def __init__(
         self, kind: str, schema: Field, later: Field, known_keys: Container[str], is_left_to_classes: bool = False
@@ -49,17 +49,17 @@ class LogField:
 
     @cached_property
     def name(self) -> FieldName:
-        """What the survey and the report call it."""
+        """What the survey and the report call the field."""
         return FieldName(self.kind, show_field(self.path))
 
     @cached_property
     def marked(self) -> bool:
-        """Whether it is personal by a mark."""
+        """Whether the field is personal by a mark."""
         return self._inside_mark and not self.cleared
 
     @cached_property
     def holds_marks(self) -> bool:
-        """Whether it is marked, or may hold a field that is."""
+        """Whether the field is marked, or may hold a field that is."""
         return self._inside_mark or self.schema.holds_personal or self._later.holds_personal
 
     @cached_property
@@ -130,7 +130,7 @@ class LogFields:
             yield Documents(self.metadata, ValueColumn(metadata.values, [present.owners[at] for at in metadata.owners]))
 
     def _by_root(self, column: ValueColumn, rows: Sequence[Row]) -> Iterator[Documents]:
-        """The marks of a schema that a payload breaks cannot vouch for it."""
+        """The marks of a schema that a payload breaks cannot vouch for that payload."""
         first = rows[column.owners[0]]
         kinds = self._marks.kinds(first)
         schemas = [self._marks.catalog[kind] for kind in kinds]
@@ -190,7 +190,7 @@ class FieldVisitor:
         return True
 
     def visit(self, field: LogField, column: ValueColumn) -> Sequence[Any]:
-        """Visit a column and all that is in it. Returns its new values; objects and arrays are changed in place."""
+        """Visit a column and all nested values. Returns its new values; objects and arrays are changed in place."""
         if not column.values or not self.enters(field):
             return column.values
         if len(set(map(type, column.values))) == 1:
@@ -198,9 +198,8 @@ class FieldVisitor:
         new = list(column.values)
         for part in ValueColumn.of(column.values).by_type().values():
             owners = [column.owners[at] for at in part.owners]
-            for at, value in zip(
-                part.owners, self._visit_one_type(field, ValueColumn(part.values, owners)), strict=True
-            ):
+            visited = self._visit_one_type(field, ValueColumn(part.values, owners))
+            for at, value in zip(part.owners, visited, strict=True):
                 new[at] = value
         return new
 

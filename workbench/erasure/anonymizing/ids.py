@@ -29,7 +29,7 @@ class IdParts(NamedTuple):
 
 
 def split_id(text: str) -> IdParts:
-    """Split a text as an id, whether or not it is one."""
+    """Split a text as an id, whether or not the text is one."""
     match = _match_prefix(text)
     end = match.end() if match else 0
     return IdParts(text[:end], text[end:])
@@ -77,7 +77,7 @@ class StreamIndex:
         return {text: parts for text in likely if (parts := self.parts(text))}
 
     def is_beyond_chance(self, parts: IdParts) -> bool:
-        """Tell whether a text names a stream whatever field it is in. A PIN or a date may equal an id by chance."""
+        """Tell whether a text names a stream in any field. A PIN or a date may equal an id by chance."""
         text = parts.prefix + parts.core
         if text in self.spellings or not parts.prefix:
             return bool(_has_letter(text) or _is_uuid(text))
@@ -85,7 +85,7 @@ class StreamIndex:
 
 
 def _with_less_prefix(id: str) -> list[str]:
-    """An id, and what is left of it without each further word of its prefix. That word may be a part of the id."""
+    """An id, and what is left without each further word of the prefix. That word may be a part of the id."""
     return [id, *(id[word.start() :] for word in _PREFIX_WORD.finditer(split_id(id).prefix) if word.start())]
 
 
@@ -95,7 +95,7 @@ def subject_of(id: str) -> str:
 
 
 class IdPseudonyms:
-    """Gives the parts of an id their pseudonyms one by one, so that every spelling of it still names its stream."""
+    """Gives the parts of an id their pseudonyms one by one, so that every spelling still names its stream."""
 
     def __init__(self, pseudonym: Callable[[str], str], kept_words: Container[str]) -> None:
         self._pseudonym = pseudonym
@@ -109,7 +109,7 @@ class IdPseudonyms:
         return match[0] if match[0].casefold() in self._kept_words else self._pseudonym(match[0])
 
     def core(self, core: str) -> str:
-        """Replace an id without its prefix. A UUID has one pseudonym, however it is written."""
+        """Replace an id without its prefix. A UUID has one pseudonym, in any spelling."""
         if not _is_uuid(core):
             return self._pseudonym(core)
         new = self._pseudonym(str(uuid.UUID(core)))

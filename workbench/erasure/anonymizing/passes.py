@@ -1,4 +1,4 @@
-"""The passes over a log: replay and survey the original, stage it anonymized, and replay that."""
+"""The passes over a log: replay and survey the original, stage an anonymized copy, and replay the copy."""
 
 import os
 import re
@@ -20,6 +20,7 @@ from workbench.errors import WorkbenchError
 from workbench.json_values import codec
 from workbench.json_values.aligned_diff import explain_diff
 from workbench.migration.staging import Staging
+from workbench.migration.whole_log import has_keyed_projections
 from workbench.privacy.marks import marks_of
 from workbench.privacy.redaction import Redactor
 from workbench.replay.comparison import Comparison
@@ -55,7 +56,7 @@ class PassOutcome(NamedTuple):
 
 
 def _route(workers: Workers, source: Source) -> Route:
-    keyed = any(projection.key for projection in workers.project.projections)
+    keyed = has_keyed_projections(workers.project)
     return Route(workers, source, EVERYTHING, Replay(observers=(States, FailedStreams)), keyed=keyed)
 
 
@@ -71,7 +72,7 @@ def _failed_streams(result: Result) -> dict[str, str]:
 
 
 def survey_original(reader: Reader, workers: Workers, comparison: Comparison) -> tuple[Survey, PassOutcome]:
-    """Replay the store, and survey it on the way. Its states become the left side of the comparison."""
+    """Replay and survey the store. Its states become the left side of the comparison."""
     marks = marks_of(reader.project)
     with reader.source.db.snapshot():
         reader.source.pin()

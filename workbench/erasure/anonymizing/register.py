@@ -67,5 +67,5 @@ class Register:
     def drawn(self, text: str, seed: bytes) -> str:
         """Return a text of the same form that depends on the seed alone."""
         candidates = self.pseudonyms.candidates(text, seed)
-        next(candidates)  # which differs from the text, and so tells of it
+        next(candidates)  # which differs from the text, and so tells of the text
         return next(candidates)[0]

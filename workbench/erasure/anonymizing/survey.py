@@ -51,7 +51,7 @@ class Treatment(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def known_of(project: Project, source: Source) -> Known:
-    """Gather what a survey needs before it reads the events."""
+    """Gather what a survey needs before reading the events."""
     texts = own_texts(project)
     ids = frozenset(source.stream_ids())
     return Known(ids, texts, frozenset(_words_of_prefixes(ids) | _own_words(marks_of(project), texts)))
@@ -108,17 +108,17 @@ class Survey:
         personal = field.marked or field.name in self._moved
         may_be_birth = detect.names_a_birth(path) or field.has_personal_key
         suspect = detect.name_looks_personal(path) or may_be_birth
-        keeps_numbers = field.is_declared and not personal and not suspect and not _identifies(path, seen)
-        keeps_codes = not (personal or suspect or field.in_broken_payload or self._may_become_personal(field))
+        identifies = _identifies(path, seen)
+        keeps_numbers = field.is_declared and not (personal or suspect or identifies)
         counts_time = _counts_time(path, seen)
         years = seen.text_years + seen.number_years if counts_time else seen.text_years
         return Treatment(
             personal=personal,
-            suspect=suspect or _identifies(path, seen),
+            suspect=suspect or identifies,
             keeps_numbers=keeps_numbers,
             keeps_decimals=keeps_numbers and _holds_amounts(field, seen),
             copies=frozenset(seen.copies),
-            codes=frozenset(seen.codes & self.codes if keeps_codes else ()),
+            codes=frozenset() if personal or suspect else self._codes_to_keep(field, seen),
             has_ids=bool(seen.ids),
             is_reference=self._is_reference(path, seen) and not _is_declared_a_decimal(field),
             has_times=bool(years),
@@ -127,12 +127,19 @@ class Survey:
             unfit_formats=frozenset(seen.unfit_formats),
         )
 
+    def _codes_to_keep(self, field: LogField, seen: FieldEvidence) -> frozenset[str]:
+        if field.in_broken_payload or self._may_become_personal(field):
+            return frozenset()
+        return frozenset(seen.codes & self.codes)
+
     def _long_ago(self, years: Counter[int], may_be_birth: bool) -> int | None:
         """In a field of birthdays, a baby's is one too."""
         last_year = self._first_year - _LONG_AGO
         if years and (may_be_birth or _early(years) <= last_year):
             return MAXYEAR
-        return last_year if years and min(years) <= last_year else None
+        if years and min(years) <= last_year:
+            return last_year
+        return None
 
     def _may_become_personal(self, field: LogField) -> bool:
         """A step that looks a code up crashes on any other, so no experiment shows where the code goes."""
@@ -140,7 +147,7 @@ class Survey:
         return any(self._marks.may_become_personal(kind, field.path) for kind in kinds)
 
     def _is_reference(self, path: str, seen: FieldEvidence) -> bool:
-        """Every code of four digits may be some stream's id, so it takes more than that."""
+        """Tell whether a field refers to streams. Equal values are no proof: any short code may be some stream's id."""
         values = seen.texts + seen.numbers
         if not seen.ids or detect.name_looks_personal(path):
             return False
@@ -151,6 +158,10 @@ class Survey:
         named = {core for _, core in seen.chance_links}
         if (seen.own_ids == values and len(named) > 2) or detect.own_name(path) in self._stream_words:
             return True
+        return self._are_beyond_chance(named, seen)
+
+    def _are_beyond_chance(self, named: set[str], seen: FieldEvidence) -> bool:
+        """Tell whether a field's values would hardly name these streams by chance."""
         if all(len(core) >= _POSTCODE_DIGITS for core in named):
             return all(self._cores_by_width[len(core)] < 10 ** (len(core) - 1) for core in named)
         # A count or a grade has a few values, and each is some stream's number.
@@ -180,7 +191,7 @@ class Survey:
                 yield from seen.chance_links
 
     def _dated_streams(self) -> Iterable[str]:
-        """The streams with a time that stays, since it is marked `false`."""
+        """The streams with a time that stays, since its field is marked `false`."""
         for name, seen in self._evidence.fields.items():
             if seen.text_years or _counts_time(name.path, seen):
                 yield from seen.dated_streams
@@ -237,7 +248,7 @@ def _common_words(prefixes: Counter[str], total: int) -> set[str]:
 
 
 def _early(years: Counter[int]) -> int:
-    """The year by which a quarter have passed. Unlike the earliest, one mistyped date does not change it."""
+    """The year by which a quarter have passed. Unlike the earliest, one mistyped date does not change this year."""
     passed = 0
     for year in sorted(years):
         passed += years[year]
@@ -256,7 +267,7 @@ def _first_year(evidence: LogEvidence) -> int:
 
 
 def _leaders(links: Iterable[Link]) -> dict[str, str]:
-    """Map each subject to the least of those that it is linked with, however indirectly."""
+    """Map each subject to the least of the subjects linked to that one, however indirectly."""
     parents: dict[str, str] = {}
 
     def leader(subject: str) -> str:

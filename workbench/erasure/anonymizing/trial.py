@@ -13,7 +13,7 @@ from workbench.stores.source import EVERYTHING, Partition
 
 
 class _GivenRows(Reader):
-    """Reads these decrypted rows, whatever it is asked for."""
+    """Reads these decrypted rows, whatever the partition."""
 
     def __init__(self, reader: Reader, rows: Sequence[Row]) -> None:
         super().__init__(reader.project, reader.source)
@@ -25,7 +25,7 @@ class _GivenRows(Reader):
 
 class _TrialLoop(Loop):
     def _report(self, fault: Fault, row: Row) -> None:
-        """Nothing of a trial is shown, so it needs no examples. The observer hears of a state's faults too."""
+        """Nothing of a trial is shown, so no example is made. The observer hears of a state's faults too."""
         self._tell("on_fault", fault, row)
 
 

@@ -3,7 +3,8 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from workbench.json_values import codec
@@ -20,30 +21,51 @@ _MOST_REMEMBERED = 10_000
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200c\u200d\u2060\ufeff"))
 _APART = "\n" * 5  # more than a pattern allows between two words
 _LONGEST_PHRASE = 10  # in words
-_BACKSLASH, _PERCENT, _AMPERSAND = b"\\%&"
-_LOWER, _OTHERS = bytes(range(256)).lower(), bytes(it for it in range(256) if not bytes([it]).isalnum())
+_BACKSLASH = ord("\\")
+_PERCENT = ord("%")
+_AMPERSAND = ord("&")
+_LOWER = bytes(range(256)).lower()
+_OTHERS = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 _PUNCTUATION = bytes(byte for byte in _OTHERS if byte < 128)
 
 
-class Needles:
+class _Clues(NamedTuple):
+    """Letters and digits that a text must have before the slow patterns are worth trying."""
+
+    cores: set[bytes]  # a value in one piece has one of these
+    phrases: list[list[bytes]]  # a value that is spread over fields has all words of one of these
+
+    @classmethod
+    def of(cls, value: str) -> "_Clues":
+        cores = {_squeezed(core.encode()) for core in _cores(value)}
+        words = [_squeezed(word.encode()) for word in words_of(value)]
+        return cls(cores, [words] if len(words) > 1 else [])
+
+
+class ValueMatcher:
     """Finds values in any letter case, punctuation or escaping, and dates, phones and names in their other forms."""
 
     def __init__(self, values: set[str]) -> None:
         self.values = sorted(values)
-        self._patterns = [re.compile(_pattern(it)) for it in self.values]
-        self._any = re.compile("|".join(it.pattern for it in self._patterns) or "(?!)")
-        self._cores = {_squeezed(core.encode()) for it in self.values for core in _cores(it)}
-        self._phrases = [[_squeezed(word.encode()) for word in words] for words in map(words_of, values) if words[1:]]
+        self._patterns = {value: re.compile(_pattern(value)) for value in self.values}
+        self._any = re.compile("|".join(pattern.pattern for pattern in self._patterns.values()) or "(?!)")
+        self._clues_by_value = {value: _Clues.of(value) for value in self.values}
+        self._clues = self._clues_of(self.values)
         self._halves = [(value, *halves) for value in self.values for halves in _halves(value)]
         self._has_numbers = any(map(is_number, values))
-        self._required = {frozenset(words) for value in self.values for words in _required_words(value)}
-        self._words = sorted(set().union(*self._required))
-        self._suffices: dict[tuple[bytes, ...], bool] = {}  # by the words that a text has
+
+        # Pairs share their words, so there are far fewer words to look for than values.
+        self._required = [(value, frozenset(words)) for value in self.values for words in _required_words(value)]
+        self._words = sorted({word for _, words in self._required for word in words})
+        self._clues_by_words: dict[tuple[bytes, ...], _Clues | None] = {}
 
     def found_in(self, text: str | bytes | None) -> Iterator[str]:
         """Yield the values that a text holds."""
-        if text and self._may_be_in(text) and self._any.search(plain := _plain(text)):
-            yield from (value for value, it in zip(self.values, self._patterns, strict=True) if it.search(plain))
+        if not text or not self._may_be_in(text):
+            return
+        plain = _plain(text)
+        if self._any.search(plain):
+            yield from (value for value, pattern in self._patterns.items() if pattern.search(plain))
 
     def any_in(self, text: str | bytes | None) -> bool:
         """Tell whether a text holds any of the values."""
@@ -64,31 +86,44 @@ class Needles:
             return False
         if self._has_numbers and _may_hold_exponent(text) and self.any_in(codec.canonical(text)):
             return True
-        holds = _letters_of(text).__contains__
-        if not self._are_enough(tuple(filter(holds, self._words))):
-            return False
-        if any(map(holds, self._cores)) and self._any.search(_plain(text)):
-            return True
-        if any(holds(words[-1]) and all(map(holds, words)) for words in self._phrases):
-            scalars = [string or number for string, number in _SCALAR.findall(text)]
-            return self.any_in(_KEY.sub(b" ", text)) or any(self.found_apart(scalars))
-        return False
 
-    def _are_enough(self, words: tuple[bytes, ...]) -> bool:
-        """Pairs share their words, so there are far fewer words to look for than values."""
-        if words not in self._suffices:
-            if len(self._suffices) > _MOST_REMEMBERED:
-                self._suffices.clear()
-            self._suffices[words] = any(required.issubset(words) for required in self._required)
-        return self._suffices[words]
+        holds = _letters_of(text).__contains__
+        clues = self._clues_for(tuple(filter(holds, self._words)))
+        if clues is None:
+            return False
+        if any(map(holds, clues.cores)) and self._any.search(_plain(text)):
+            return True
+        return any(all(map(holds, words)) for words in clues.phrases) and self._is_spread_over(text)
+
+    def _clues_for(self, words: tuple[bytes, ...]) -> _Clues | None:
+        """Return the clues of the values that a text with these words may hold, or None if there is no such value."""
+        if words not in self._clues_by_words:
+            if len(self._clues_by_words) > _MOST_REMEMBERED:
+                self._clues_by_words.clear()
+            possible = {value for value, required in self._required if required.issubset(words)}
+            self._clues_by_words[words] = self._clues_of(possible) if possible else None
+        return self._clues_by_words[words]
+
+    def _clues_of(self, values: Iterable[str]) -> _Clues:
+        joined = _Clues(set(), [])
+        for value in values:
+            cores, phrases = self._clues_by_value[value]
+            joined.cores.update(cores)
+            joined.phrases.extend(phrases)
+        return joined
+
+    def _is_spread_over(self, text: bytes) -> bool:
+        """Tell whether fields of a JSON text make up a value: one after another, or any two."""
+        scalars = [string or number for string, number in _SCALAR.findall(text)]
+        return self.any_in(_KEY.sub(b" ", text)) or any(self.found_apart(scalars))
 
     def may_be_spread_over(self, text: bytes) -> bool:
         """Tell quickly whether a text has the letters of any value, in one piece or word by word."""
         holds = _letters_of(text).__contains__
-        return any(map(holds, self._cores)) or any(all(map(holds, words)) for words in self._phrases)
+        return any(map(holds, self._clues.cores)) or any(all(map(holds, words)) for words in self._clues.phrases)
 
     def _may_be_in(self, text: str | bytes) -> bool:
-        return any(map(_letters_of(text).__contains__, self._cores))
+        return any(map(_letters_of(text).__contains__, self._clues.cores))
 
 
 def _required_words(value: str) -> Iterator[list[bytes]]:
@@ -116,7 +151,7 @@ def _letters_of(text: str | bytes) -> bytes:
 
 
 def _spelling(text: str | bytes) -> bytes:
-    """Return a whole field without case, escapes and punctuation. Unlike `_letters_of`, it keeps every script."""
+    """Return a whole field without case, escapes and punctuation. Unlike `_letters_of`, keep every script."""
     plain = _plain(text).partition(_APART)[0]
     return plain.encode(errors="replace").translate(None, _PUNCTUATION)
 
@@ -132,8 +167,10 @@ def is_distinctive(value: str) -> bool:
     """Tell whether a value is unlikely to turn up by chance anywhere in a store."""
     if _DATE.fullmatch(value):
         return False
-    is_number = not re.search(r"[^\W\d]", value)
-    return len(re.sub(r"\W", "", value).strip("0")) >= (7 if is_number else 6 if value.isascii() else 3)
+    characters = re.sub(r"\W", "", value).strip("0")
+    if not re.search(r"[^\W\d]", value):  # a number
+        return len(characters) >= 7
+    return len(characters) >= (6 if value.isascii() else 3)
 
 
 def is_contact(value: str) -> bool:
@@ -178,27 +215,52 @@ def _may_be_a_name(value: str, words: list[str]) -> bool:
 
 
 def _pattern(value: str) -> str:
+    """Return a regular expression for every form of a value, in a text that `_plain` has prepared."""
     if date := _DATE.fullmatch(value):
-        year, month, day = date[1], *(f"0?{int(it)}" for it in date.groups()[1:3])
-        orders = ("[-/. ]".join(it) for it in ((year, month, day), (day, month, year), (month, day, year)))
-        return rf"(?<!\d)(?:{'|'.join(orders)}|{''.join(date.groups()[:3])})(?!\d)"
+        return _date_pattern(date[1], date[2], date[3])
     words = words_of(value)
-    if all(map(str.isdigit, words)):  # a phone number is grouped in any way, and a number is no part of a longer one
-        if value.startswith("+") and len("".join(words)) > 10:  # at home it has no country code
-            return r"[ ()./-]{0,2}".join("".join(words)[-9:]) + r"(?![^\W_])"
-        grouped = len("".join(words)) >= 9 and not re.fullmatch(r"-?\d+\.\d+", value)
-        digits = r"[ ()./-]{0,2}".join("".join(words)) if grouped else re.escape(value.lstrip("+-"))
-        return rf"(?<![^\W_])(?<!\d\.){digits}(?:\.?0*)(?![^\W_]|\.\d)"
+    if all(map(str.isdigit, words)):
+        return _number_pattern(value, "".join(words))
+    return _words_pattern(value, words)
+
+
+def _date_pattern(year: str, month: str, day: str) -> str:
+    compact = year + month + day
+    month = f"0?{int(month)}"
+    day = f"0?{int(day)}"
+    orders = ((year, month, day), (day, month, year), (month, day, year))
+    punctuated = "|".join("[-/. ]".join(order) for order in orders)
+    return rf"(?<!\d)(?:{punctuated}|{compact})(?!\d)"
+
+
+def _number_pattern(value: str, digits: str) -> str:
+    """A phone number is grouped in any way, and a number is no part of a longer number."""
+    separator = r"[ ()./-]{0,2}"
+    if value.startswith("+") and len(digits) > 10:  # at home, a phone number has no country code
+        return separator.join(digits[-9:]) + r"(?![^\W_])"
+    may_be_grouped = len(digits) >= 9 and not re.fullmatch(r"-?\d+\.\d+", value)
+    number = separator.join(digits) if may_be_grouped else re.escape(value.lstrip("+-"))
+    return rf"(?<![^\W_])(?<!\d\.){number}(?:\.?0*)(?![^\W_]|\.\d)"
+
+
+def _words_pattern(value: str, words: list[str]) -> str:
+    first = words[0]
+    last = words[-1]
     joined = r"[\W_]{0,4}".join(map(re.escape, words))
     if _may_be_a_name(value, words):  # Anna M. Bergs; Berg, Anna
-        with_initial = rf"{words[0]}[\W_]{{1,4}}[^\W\d_][\W_]{{1,4}}{words[-1]}"
-        joined = rf"(?:{joined}|{with_initial}|{words[-1]}[\W_]{{0,4}}{words[0]})s?"
-    if not joined.isascii() and len(words) == 1 and words[0].upper() == words[0]:
+        with_initial = rf"{first}[\W_]{{1,4}}[^\W\d_][\W_]{{1,4}}{last}"
+        joined = rf"(?:{joined}|{with_initial}|{last}[\W_]{{0,4}}{first})s?"
+    if not joined.isascii() and len(words) == 1 and first.upper() == first:
         return joined  # a script without spaces between its words
+
     # Anna Berg is not Johanna Bergmann, nor is number 1 number 12.
-    before, after = (r"\d" if it.isdigit() else r"[^\W\d_]" for it in (words[0][0], words[-1][-1]))
     within_address = r"(?<![^\W_][.+])" if "@" in value else ""
-    return f"(?<!{before}){within_address}{joined}(?!{after})"
+    return f"(?<!{_class_of(first[0])}){within_address}{joined}(?!{_class_of(last[-1])})"
+
+
+def _class_of(character: str) -> str:
+    """Return the pattern for any digit, or for any letter."""
+    return r"\d" if character.isdigit() else r"[^\W\d_]"
 
 
 def _plain(text: str | bytes) -> str:
