@@ -69,8 +69,10 @@ class _SearchingReader(Reader):
 
     def decrypt(self, row: Row) -> Row:
         if self.project.config.keys:
-            with suppress(ValueError, RecursionError):
+            try:
                 return self._keyring.decrypt_for_search(row)
+            except (ValueError, RecursionError):  # `suppress` would cost three calls for each event
+                pass
         return super().decrypt(row)
 
 

@@ -17,11 +17,13 @@ _KEY = re.compile(rb'"\s*,\s*"[^"]*"\s*:\s*"')  # with all else that stands betw
 _SCALAR = re.compile(rb'"((?:[^"\\]|\\.)*)"|(\d+)')
 _EXPONENT = re.compile(rb"[eE][-+]?\d+\s*[,\]}]")
 _SHAPE = bytes.maketrans(b"123456789E]}", b"000000000e,,")
+_EXPONENT_IN_SHAPE = re.compile(rb"e0+,")
 _MOST_REMEMBERED = 10_000
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200c\u200d\u2060\ufeff"))
 _APART = "\n" * 5  # more than a pattern allows between two words
 _LONGEST_PHRASE = 10  # in words
 _BACKSLASH = ord("\\")
+_NEWLINE = ord("\n")
 _PERCENT = ord("%")
 _AMPERSAND = ord("&")
 _LOWER = bytes(range(256)).lower()
@@ -139,19 +141,25 @@ def _required_words(value: str) -> Iterator[list[bytes]]:
 def _may_hold_exponent(text: bytes) -> bool:
     """The pattern alone would take longer than all the rest of a search."""
     shape = text.translate(_SHAPE, b"+- \t\r\n")
-    return (b"e0," in shape or b"e00," in shape or b"e000" in shape) and bool(_EXPONENT.search(text))
+    return bool(_EXPONENT_IN_SHAPE.search(shape) and _EXPONENT.search(text))
 
 
 def _letters_of(text: str | bytes) -> bytes:
     """Looking at letters and digits alone is many times quicker than the patterns."""
     raw = text if isinstance(text, bytes) else text.encode(errors="replace")
-    if not raw.isascii() or _BACKSLASH in raw or _PERCENT in raw or _AMPERSAND in raw:
+    if not _is_unescaped_ascii(raw):
         raw = _plain(text).encode(errors="replace")
     return _squeezed(raw)
 
 
+def _is_unescaped_ascii(text: bytes) -> bool:
+    return text.isascii() and _BACKSLASH not in text and _PERCENT not in text and _AMPERSAND not in text
+
+
 def _spelling(text: str | bytes) -> bytes:
     """Return a whole field without case, escapes and punctuation. Unlike `_letters_of`, keep every script."""
+    if isinstance(text, bytes) and _is_unescaped_ascii(text) and _NEWLINE not in text:
+        return _squeezed(text)
     plain = _plain(text).partition(_APART)[0]
     return plain.encode(errors="replace").translate(None, _PUNCTUATION)
 

@@ -266,14 +266,21 @@ class Anonymizer(FieldVisitor):
     def _pseudonym(self, field: LogField, value: Any) -> Any:
         if value == codec.FORGOTTEN_JSON:
             return value
-        text = text_of(value)
+        is_text = type(value) is str  # most values are, and need no conversion
+        text = value if is_text else text_of(value)
         new = self._register.pseudonym(text)
-        if new == text and any(map(str.isalnum, text)) and self._register.has_no_other(text):
-            treatment = self._survey.treatment(field)
-            if treatment.personal or treatment.suspect:
-                raise Fault(NO_PSEUDONYM, f"No other value obeys the same rules of all schemas as one in {field.name}.")
-            self._keep(field, value, LISTED)
-        return like(value, new)
+        if new == text:
+            self._note_unchanged(field, text)
+        return new if is_text else like(value, new)
+
+    def _note_unchanged(self, field: LogField, text: str) -> None:
+        """Count a value that the schemas allow no other value for, or refuse if the field may be personal."""
+        if not any(map(str.isalnum, text)) or not self._register.has_no_other(text):
+            return
+        treatment = self._survey.treatment(field)
+        if treatment.personal or treatment.suspect:
+            raise Fault(NO_PSEUDONYM, f"No other value obeys the same rules of all schemas as one in {field.name}.")
+        self._keep(field, text, LISTED)
 
     def _forget_some(self) -> None:
         """Forget the field with the most values first, since those are the least likely to come again."""

@@ -35,6 +35,7 @@ _TELLING_DIGITS = 4  # a number with fewer equals another by chance
 _is_digits = re.compile(r"[0-9]+").fullmatch
 _is_punctuated_digits = re.compile(r"[0-9+()./ -]{6,30}").fullmatch
 _NEAR = timedelta(days=2)
+_undecoded_properties = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class FieldEvidence(msgspec.Struct):
@@ -195,18 +196,30 @@ class MarkedValues(FieldVisitor):
         self._seen: set[tuple[str, Any]] = set()
 
     def read(self, root: LogField, column: ValueColumn, streams: Sequence[str]) -> None:
-        """Add those of some documents."""
+        """Add the marked values of some documents."""
         self._streams = streams
         self.visit(root, column)
 
     def read_outputs(self, fields: LogFields, marks: Marks, rows: list[Row]) -> None:
-        """Add those of what steps have returned, which the replay has validated."""
+        """Add the marked values of the steps' outputs, which the replay has validated."""
         streams = [row.stream_id for row in rows]
         for alike in ValueColumn.of(rows).grouped([(row.type, row.version) for row in rows]).values():
             root = fields.root(alike.values[0], tuple(marks.kinds(alike.values[0])))
             if root.holds_marks:
-                payloads = [codec.decode_quickly(row.data) for row in alike.values]
-                self.read(root, ValueColumn(payloads, alike.owners), streams)
+                self._read_texts(root, ValueColumn([row.data for row in alike.values], alike.owners), streams)
+
+    def _read_texts(self, root: LogField, texts: ValueColumn, streams: Sequence[str]) -> None:
+        """Decode only the properties that hold marks, and a property that a stream repeats only once."""
+        if root.marked or not all(text.startswith(b"{") for text in texts.values):
+            self.read(root, ValueColumn(codec.decode_all_quickly(list(texts.values)), texts.owners), streams)
+            return
+
+        objects = ValueColumn(list(map(_undecoded_properties, texts.values)), texts.owners)
+        for keys, alike in objects.by_keys().items():
+            for key in keys:
+                field = root.child(key)
+                if field.holds_marks:
+                    self.read(field, _decoded_once_a_stream(alike.at(key), streams), streams)
 
     def enters(self, field: LogField) -> bool:
         return field.holds_marks
@@ -224,6 +237,11 @@ class MarkedValues(FieldVisitor):
     def objects(self, field: LogField, column: ValueColumn, undeclared: list[str]) -> None:
         if field.marked:
             self.texts.update((self._streams[owner], key) for owner in column.owners for key in undeclared)
+
+
+def _decoded_once_a_stream(undecoded: ValueColumn, streams: Sequence[str]) -> ValueColumn:
+    owners = {(streams[owner], bytes(text)): owner for text, owner in zip(*undecoded, strict=True)}
+    return ValueColumn(codec.decode_all_quickly([text for _, text in owners]), list(owners.values()))
 
 
 class _Batch(FieldVisitor):

@@ -1,6 +1,7 @@
 """Which pseudonyms are taken, so that different values get different ones."""
 
 from collections.abc import Container
+from functools import lru_cache
 from itertools import islice
 
 from workbench.privacy.pseudonyms import Pseudonyms
@@ -15,6 +16,7 @@ NO_PSEUDONYM = Code(
     'Write a fixed set of values as `enum`, loosen the field\'s rules, or keep it with `"x-personal": false`.',
 )
 _IN_MEMORY = 600_000
+_SEARCHES_REMEMBERED = 2**16
 _TRIES = 100_000
 _TRIES_TO_DIFFER = 30
 
@@ -26,6 +28,8 @@ class Register:
         """A pseudonym should not be one of the `codes`, which mean something to the project."""
         self.pseudonyms = pseudonyms
         self._codes = codes
+        # The search is slow, and one value often stands in several fields and versions.
+        self._searched = lru_cache(_SEARCHES_REMEMBERED)(self._search)
         # Hashes only. What memory cannot hold goes to a nameless file.
         self._in_memory: dict[int, int] = {}
         self._db = private_database()
@@ -45,6 +49,10 @@ class Register:
             candidate, is_unique = quick
             if candidate != text and candidate not in self._codes and (is_unique or self._take(candidate, digest)):
                 return candidate
+        return self._searched(text, digest)
+
+    def _search(self, text: str, digest: bytes) -> str:
+        """Take the first candidate that is free."""
         for attempt, (candidate, is_unique) in enumerate(islice(self.pseudonyms.candidates(text, digest), _TRIES)):
             if attempt < _TRIES_TO_DIFFER and (candidate == text or candidate in self._codes):
                 continue
