@@ -178,7 +178,7 @@ class _Forgetting:
 
     def erase(self, run: Run, confirm: Callable[[str], None], batches: BatchOptions) -> Report | None:
         """Try the erasure on their streams, ask, and then overwrite the plaintext and destroy the keys."""
-        if self._values.needs_overwriting:  # first, since the database may refuse it
+        if self._values.needs_overwriting:  # first, since the database may refuse an overwrite
             stopped = self._overwrite_plaintext(run, confirm, batches)
         else:
             stopped = self._try_without_keys(run, confirm)

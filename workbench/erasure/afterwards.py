@@ -1,4 +1,4 @@
-"""Reading a store as `wb forget` will leave it."""
+"""Reading a store in the state that `wb forget` will leave."""
 
 from msgspec.structs import replace
 

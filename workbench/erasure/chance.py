@@ -36,7 +36,7 @@ _TIME_OR_UUID = re.compile(
 )
 _LONGEST_ORDINARY_WORD = 8
 _MOSTLY = 0.75
-_ONE_IN = 20  # if a field repeats the number of more of the other subjects than one in so many, it is a copy
+_ONE_IN = 20  # a field is a copy if more than one in so many other subjects have their number repeated there
 
 
 class Match(NamedTuple):

@@ -213,7 +213,7 @@ class ResidualData:
         return {value for text in texts if text not in self._related for value in self._matcher.found_in(text)}
 
     def _is_anothers_own(self, value: str, spot: Spot, row: Row) -> bool:
-        """Tell whether another subject has a value in the field in which these have it, as a namesake does."""
+        """Tell whether another subject has the same value in the same field, as a namesake does."""
         if self.subject.mentions(row.data):
             return False
         field = FieldOfType.of(row, spot)

@@ -85,7 +85,7 @@ class SubjectValues:
         self.with_marks: set[str | None] = set()  # the subjects who have a marked field, even a null or forgotten one
         self.has_forgotten_values = False
         self.needs_overwriting = False
-        self.values: dict[str, set[FieldOfType]] = {}  # each with the marked fields that hold it
+        self.values: dict[str, set[FieldOfType]] = {}  # the marked fields that hold each value
         self.pairs: dict[str, tuple[str, str]] = {}  # the texts that two values make, each with its parts
         self.holders = Holders()
         self._objects: dict[str | None, set[tuple[str, ...]]] = {}  # by subject: values that stand in one object

@@ -36,7 +36,7 @@ _MOST_SECONDS = 42 * 10**8
 
 @lru_cache(maxsize=2**15)
 def readings(day: str) -> dict[str, date]:
-    """Return the date that a text is in each format that fits it."""
+    """Return a text's date in each fitting format."""
     if len(day) == 10 and day[4] == day[7] == "-":
         with suppress(ValueError):
             return {ISO_DAY: date.fromisoformat(day)}

@@ -203,7 +203,7 @@ class Anonymizer(FieldVisitor):
         parts = index.parts(str(value)) if type(value) in (str, int) else None
         if not parts:
             if treatment.is_reference and self.replaces_ids and type(value) is int:
-                # If this number stayed, it might be another stream's new id.
+                # If kept, this number might be another stream's new id.
                 return like(value, self._register.pseudonym(str(value)))
             return None
         if not (treatment.is_reference or index.is_beyond_chance(parts)):

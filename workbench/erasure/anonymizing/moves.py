@@ -77,7 +77,7 @@ class _Changer(FieldVisitor):
 
 
 class MoveFinder:
-    """Tries each unmarked field on some of the streams that have it."""
+    """Tries each unmarked field on some of the streams with that field."""
 
     def __init__(self, reader: Reader, fields: LogFields) -> None:
         self._reader = reader

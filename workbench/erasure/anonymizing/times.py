@@ -48,7 +48,7 @@ class TimeShift:
     def further_days(self, subject: str) -> int:
         """Return by how much more a subject's times from long before the log move.
 
-        An event's position tells about when it happened, and so the offset. That must not give a birthday away.
+        An event's position tells about when the event happened, and so the offset. That must not give a birthday away.
         """
         return self._draw(_FURTHER_DAYS, "long ago", subject_of(subject))
 
