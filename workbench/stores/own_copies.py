@@ -7,8 +7,9 @@ from workbench.errors import WorkbenchError
 from workbench.files.csv_files import is_csv
 from workbench.settings import LayoutSettings
 from workbench.stores.layout import Layout
+from workbench.stores.layout_keys import names_in
 from workbench.stores.logs.lines import COLUMNS, json_lines
-from workbench.stores.mapping import Adopt, find_layout, names_in
+from workbench.stores.mapping import Adopt, find_layout
 from workbench.stores.sql.database import Database
 
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
 from workbench.events import Row
+from workbench.stores.layout_keys import filter_of
 from workbench.stores.layouts.described import Described
-from workbench.stores.mapping import filter_of
 from workbench.stores.markers import marker_for
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
@@ -25,7 +25,7 @@ _SKIPPED = filter_of({"is_skipped": True})  # all of Marten's readers pass these
 class Marten(Described):
     """The column of the class takes the place of a version's, so a migration writes it with the type."""
 
-    classes: tuple[tuple[str, str], ...] = ()  # the latest of each stored type that was written of late
+    classes: tuple[tuple[str, str], ...] = ()  # each recently written type, with its latest .NET class
 
     def completed(self, db: Database) -> Self:
         table = db.table(self.table)
@@ -65,10 +65,12 @@ class Marten(Described):
 
     def why_not_written(self, db: Database, kinds: Collection[tuple[str, Any]]) -> str | None:
         """A type with a version is always registered. Marten may find any other only by its class."""
-        for type in (type for type, version in kinds if version == 1 and type not in self._classes):
-            return (
-                f"No recent event shows the .NET class of {type}, which Marten needs. Have the application write one."
-            )
+        for type, version in kinds:
+            if version == 1 and type not in self._classes:
+                return (
+                    f"No recent event shows the .NET class of {type}, which Marten needs. "
+                    "Have the application write one."
+                )
         return super().why_not_written(db, kinds)
 
     def why_not_rewritable(self, renumbers: bool) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -12,9 +13,12 @@ from workbench.events import instant
 from workbench.files.csv_files import ColumnTypes, CsvFile, looks_like_a_time, plain_number, time_by_format
 from workbench.json_values import codec
 from workbench.settings import CsvSettings, LayoutSettings
+from workbench.stores.layout_keys import names_in
 from workbench.stores.layouts.exports import Line
 from workbench.stores.logs.lines import COLUMNS, LineFilter
-from workbench.stores.mapping import UnknownLayout, names_in
+from workbench.stores.mapping import UnknownLayout
+
+_Names = dict[str, tuple[str, ...]]  # for each part of an event, the columns or paths that hold it
 
 
 class CsvLog:
@@ -22,44 +26,28 @@ class CsvLog:
 
     def __init__(self, path: Path, layout: LayoutSettings, settings: CsvSettings) -> None:
         given = layout.given
-        names = {name: names_in(given.get(name, name)) for name in COLUMNS}
-        needed = {it.casefold() for name in ("stream_id", "type") for it in names[name] if it}
-        self._file = CsvFile(path, settings, lambda cells: all(_has(cells, it) for it in needed))
-        if not (header := self._file.header):
-            problem = f"{path} has no header line with the columns {' and '.join(sorted(needed))}."
-            raise UnknownLayout(
-                problem, "Name your own columns for them under [layout], or set `separator` or `encoding` under [csv]."
-            )
-        self._path, self._settings = path, settings
+        names = {role: names_in(given.get(role, role)) for role in COLUMNS}
+        self._path = path
+        self._settings = settings
+        self._file = _open_at_header(path, settings, names)
+        header = self._file.header
         self._filter = LineFilter(layout) if layout.where or layout.exclude else None
-        mapped = [it for name in (*COLUMNS, "event_id", "archived", "order") for it in names_in(given.get(name, name))]
-        spellings = {it.casefold(): it for name in mapped for it in (name, name.partition(".")[0])}
-        self._renamed = {it: spellings[it.casefold()] for it in header if it.casefold() in spellings}
-        self._renamed = {old: new for old, new in self._renamed.items() if new == old or new not in header}
-        self._roles = {it.partition(".")[0]: "data" for its in names.values() for it in its if it not in header}
-        self._roles |= {it: name for name, its in names.items() for it in its}
-        for name in (it for it in COLUMNS if it in given and "{" not in given[it] and it != "version"):
-            for missing in (it for it in names[name] if not _has(header, it.casefold())):
-                raise WorkbenchError(
-                    f"[layout]: {path} has no column '{missing}'. Its columns are: {', '.join(header)}."
-                )
-        if "recorded_at" not in given and not _has(header, "recorded_at") and (column := time_column(self._file)):
-            raise UnknownLayout(
-                f"The column '{column}' of {path} holds times.",
-                f'Under [layout], set `recorded_at = "{column}"`, or `recorded_at = ""` if that is only a field.',
-            )
-        has_payload = any(_has(header, it.casefold()) for it in names["data"])
+        self._renamed = _spelt_as_in_layout(header, given)
+        self._roles = _roles_of_columns(header, names)
+
+        _require_mapped_columns(self._file, given)
+        if "recorded_at" not in given and not _has(header, "recorded_at"):
+            _require_no_time_column(self._file)
+
+        has_payload = any(_has(header, name.casefold()) for name in names["data"])
         self.layout = layout if has_payload else replace(layout, data="")
 
     def lines(self) -> Iterator[tuple[int, Line]]:
         """Yield each row's number, and its cells as JSON. An empty cell is left out."""
-        types = ColumnTypes(self._file)
+        types = self._payload_types()
         for number, record in self._records():
-            for name in record.keys() - self._roles.keys() if self._is_event(record) else ():
-                types.add(number, name, record[name])
-        types.require_clear()
-        for number, record in self._records():
-            line, is_event = {}, self._is_event(record)
+            line = {}
+            is_event = self._is_event(record)
             for name, cell in record.items():
                 if is_event and (role := self._roles.get(name)):
                     line[name] = Raw(self._part(role, cell.strip(), f"{self._path}:{number}: the column '{name}'"))
@@ -69,8 +57,20 @@ class CsvLog:
                     line[name] = Raw(value)
             yield number, line
 
+    def _payload_types(self) -> ColumnTypes:
+        """Read the whole file to learn what the columns of the payload hold."""
+        types = ColumnTypes(self._file)
+        for number, record in self._records():
+            if self._is_event(record):
+                for name in record.keys() - self._roles.keys():
+                    types.add(number, name, record[name])
+        types.require_clear()
+        return types
+
     def _is_event(self, record: dict[str, str]) -> bool:
-        return not self._filter or self._filter.keeps({name: Raw(codec.encode(it)) for name, it in record.items()})
+        if not self._filter:
+            return True
+        return self._filter.keeps({name: Raw(codec.encode(cell)) for name, cell in record.items()})
 
     def _records(self) -> Iterator[tuple[int, dict[str, str]]]:
         for number, record, _ in self._file.records(unnamed=True):
@@ -84,12 +84,12 @@ class CsvLog:
             return cell.encode()
         if role == "stream_id" and re.fullmatch(r"\d([.,]\d+)?E\+\d+", cell):
             raise WorkbenchError(f"{where} holds an id that a spreadsheet has rounded. Export it as text.")
-        if role in ("position", "sequence", "version") and (
-            number := plain_number(cell, self._settings.decimal or ".")
-        ):
-            return codec.encode(
-                number.removesuffix(".0") if role != "version" else number if "." in number else int(number)
-            )
+        if role in ("position", "sequence", "version"):
+            number = plain_number(cell, self._settings.decimal or ".")
+            if number and role == "version":
+                return codec.encode(number if "." in number else int(number))
+            if number:
+                return codec.encode(number.removesuffix(".0"))
         return codec.encode(self._time(cell, where) if role == "recorded_at" else cell)
 
     def _time(self, cell: str, where: str) -> str | None:
@@ -102,6 +102,61 @@ class CsvLog:
         raise WorkbenchError(
             f"{where} holds a time that cannot be read. Write it like 2024-01-31T12:00:00Z, "
             'or set `time_format` under [csv], as to "%d.%m.%Y %H:%M:%S".'
+        )
+
+
+def _open_at_header(path: Path, settings: CsvSettings, names: _Names) -> CsvFile:
+    """The header is the first line with the columns of the stream's id and of the type."""
+    needed = {name.casefold() for name in (*names["stream_id"], *names["type"])}
+    file = CsvFile(path, settings, lambda cells: all(_has(cells, name) for name in needed))
+    if not file.header:
+        raise UnknownLayout(
+            f"{path} has no header line with the columns {' and '.join(sorted(needed))}.",
+            "Name your own columns for them under [layout], or set `separator` or `encoding` under [csv].",
+        )
+    return file
+
+
+def _spelt_as_in_layout(header: list[str], given: dict[str, Any]) -> dict[str, str]:
+    """Return the layout's spelling of each mapped column, unless another column of the file has that spelling."""
+    spellings = {}
+    for role in (*COLUMNS, "event_id", "archived", "order"):
+        for name in names_in(given.get(role, role)):
+            for spelling in (name, name.partition(".")[0]):
+                spellings[spelling.casefold()] = spelling
+
+    renamed = {}
+    for column in header:
+        respelt = spellings.get(column.casefold())
+        if respelt is not None and (respelt == column or respelt not in header):
+            renamed[column] = respelt
+    return renamed
+
+
+def _roles_of_columns(header: list[str], names: _Names) -> dict[str, str]:
+    """Return the part of an event that each mapped column holds. A column that a path leads into is JSON, as `data`."""
+    roles = {name: role for role, mapped in names.items() for name in mapped}
+    json_columns = {name.partition(".")[0]: "data" for name in roles if name not in header}
+    return json_columns | roles
+
+
+def _require_mapped_columns(file: CsvFile, given: dict[str, Any]) -> None:
+    for role in COLUMNS:
+        if role == "version" or role not in given or "{" in given[role]:
+            continue
+        for name in names_in(given[role]):
+            if not _has(file.header, name.casefold()):
+                raise WorkbenchError(
+                    f"[layout]: {file.path} has no column '{name}'. Its columns are: {', '.join(file.header)}."
+                )
+
+
+def _require_no_time_column(file: CsvFile) -> None:
+    """Only the user can say whether an unmapped column of times is the time of recording."""
+    if column := time_column(file):
+        raise UnknownLayout(
+            f"The column '{column}' of {file.path} holds times.",
+            f'Under [layout], set `recorded_at = "{column}"`, or `recorded_at = ""` if that is only a field.',
         )
 
 
@@ -129,4 +184,4 @@ def time_column(file: CsvFile) -> str | None:
 
 
 def _has(header: list[str], name: str) -> bool:
-    return any(it.casefold() in (name, name.partition(".")[0]) for it in header)
+    return any(column.casefold() in (name, name.partition(".")[0]) for column in header)

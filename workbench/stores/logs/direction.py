@@ -10,7 +10,7 @@ from workbench.events import nanoseconds
 
 
 class Direction:
-    """Tells which way a file without positions runs, by counting its steps forward and back."""
+    """Tells which way a file without positions runs, by counting the steps forward and back."""
 
     def __init__(self) -> None:
         self._steps = Counter[tuple[str, str]]()  # by what was compared, and which way it went
@@ -28,17 +28,29 @@ class Direction:
             self._note("sequence", event.stream_id, event.sequence)
 
     def _note(self, what: str, stream_id: Any, value: Any) -> None:
-        if value is not None:
-            before, self._last[what, stream_id] = self._last.get((what, stream_id)), value
-            if before is not None:
-                self._steps[what, "down" if value < before else "up" if value > before else "tie"] += 1
-                self._longest_fall = max(self._longest_fall, (before - value) / 1e9 if what == "time" else 0)
+        if value is None:
+            return
+        before = self._last.get((what, stream_id))
+        self._last[what, stream_id] = value
+        if before is None:
+            return
+
+        if value < before:
+            self._steps[what, "down"] += 1
+        elif value > before:
+            self._steps[what, "up"] += 1
+        else:
+            self._steps[what, "tie"] += 1
+        if what == "time":
+            self._longest_fall = max(self._longest_fall, (before - value) / 1e9)
 
     @property
     def falls(self) -> bool:
         """Whether the file mostly runs backwards, by the best evidence that it has."""
         steps = self._steps
-        what = next((it for it in ("sequence", "time") if steps[it, "down"] or steps[it, "up"]), "log")
+        what = next(
+            (measure for measure in ("sequence", "time") if steps[measure, "down"] or steps[measure, "up"]), "log"
+        )
         return steps[what, "down"] > steps[what, "up"]
 
     def newest_first(self, path: Path) -> bool:

@@ -15,12 +15,13 @@ from workbench.files.text_files import numbered_lines
 from workbench.json_values import codec
 from workbench.settings import CsvSettings, LayoutSettings
 from workbench.stores.layout import Layout
+from workbench.stores.layout_keys import configured
 from workbench.stores.layouts.described import Described, logic_of
 from workbench.stores.layouts.exports import Export
 from workbench.stores.logs.csv_log import CsvLog
 from workbench.stores.logs.direction import Direction
 from workbench.stores.logs.lines import COLUMNS, ORDER, LineMapper, json_lines, not_an_event, recognize_export
-from workbench.stores.mapping import UnknownLayout, configured
+from workbench.stores.mapping import UnknownLayout
 from workbench.stores.ordering import log_key, require_known_order, sorts_as
 from workbench.stores.places import with_places
 from workbench.stores.source import LINES_LEFT_OUT
@@ -50,37 +51,66 @@ def index_log(log: Path, index: str, settings: LayoutSettings, csv: CsvSettings)
     """Index a log file into a table with the default columns, and return the layout of that."""
     if settings.joins:
         raise WorkbenchError("[layout]: a log file has no tables to join.")
-    description, given = None, settings.given
+
+    given = settings.given  # the user's own keys, without those of an export's description
+    description = None
     if is_csv(log.name):
         table = CsvLog(log, settings, csv)
-        settings, lines = table.layout, table.lines()
+        settings = table.layout
+        lines = table.lines()
     else:
-        description, settings = recognize_export((line for _, line in islice(json_lines(log), 20)), settings)
+        first_lines = (line for _, line in islice(json_lines(log), 20))
+        description, settings = recognize_export(first_lines, settings)
         lines = json_lines(log)
-    export = (logic_of(description, Export) if description else Export)(given)
+    export_class = logic_of(description, Export) if description else Export
+    export = export_class(given)
     mapper = LineMapper(log, settings, export)
-    is_plain = not settings.given.keys() & {*COLUMNS, "order", "where", "exclude", "event_id", "archived"}
+
     with private_database(index) as db, db.transaction():
         indexer = _Indexer(db, log)
-        indexer.load(numbered_lines(log) if is_plain and not is_csv(log.name) else _mapped(db, mapper, lines))
-        if indexer.further and not indexer.any_data:
-            key = settings.data or "data"
-            problem = f"{log}: no line has `{key}`.{did_you_mean(key, indexer.further)}"
-            raise UnknownLayout(problem, 'Map the key under [layout], or set `data = ""` if the other keys are it.')
+        indexer.load(_mapped(db, mapper, lines) if _needs_mapping(log, settings) else numbered_lines(log))
+
+        _require_payloads(indexer, settings)
         if "event_id" in indexer.further and settings.event_id:
             _require_no_repeats(db, db.table("events"), log)
-        for name in sorted(mapper.filter.unseen) if given.keys() & {"where", "exclude"} else ():
-            raise WorkbenchError(f"[layout]: no line of {log} has `{name}`.{did_you_mean(name, indexer.further)}")
+        if given.keys() & {"where", "exclude"}:
+            _require_filtered_keys(indexer, mapper)
+
         _put_in_order(indexer, export.order(mapper.order))
         db.create_index("by_stream", indexer.table.c.stream_id, indexer.table.c.sequence)
-        kept = {it: value for it, value in settings.given.items() if it in ("default_version", "ignore")}
-        kept |= {"version": settings.version} if mapper.marks_version or settings.version == "" else {}
-        kept |= {
-            it: it
-            for it in ("event_id", "archived")
-            if it in indexer.further and (it == "event_id" or settings.archived)
-        }
-        return with_places(db, configured(_Export(framework=description.name) if description else Layout(), kept))
+        layout = _Export(framework=description.name) if description else Layout()
+        return with_places(db, configured(layout, _settings_of_index(indexer, mapper, settings)))
+
+
+def _needs_mapping(log: Path, settings: LayoutSettings) -> bool:
+    mapping_keys = {*COLUMNS, "order", "where", "exclude", "event_id", "archived"}
+    return is_csv(log.name) or bool(settings.given.keys() & mapping_keys)
+
+
+def _require_payloads(indexer: "_Indexer", settings: LayoutSettings) -> None:
+    if indexer.further and not indexer.any_data:
+        key = settings.data or "data"
+        problem = f"{indexer.path}: no line has `{key}`.{did_you_mean(key, indexer.further)}"
+        raise UnknownLayout(problem, 'Map the key under [layout], or set `data = ""` if the other keys are it.')
+
+
+def _require_filtered_keys(indexer: "_Indexer", mapper: LineMapper) -> None:
+    """A name in `where` or `exclude` that no line has is probably misspelt."""
+    if mapper.filter.unseen:
+        name = min(mapper.filter.unseen)
+        raise WorkbenchError(f"[layout]: no line of {indexer.path} has `{name}`.{did_you_mean(name, indexer.further)}")
+
+
+def _settings_of_index(indexer: "_Indexer", mapper: LineMapper, settings: LayoutSettings) -> dict[str, Any]:
+    """Return the keys of `[layout]` that still apply once the lines are in the default columns."""
+    kept = {key: value for key, value in settings.given.items() if key in ("default_version", "ignore")}
+    if mapper.marks_version or settings.version == "":
+        kept["version"] = settings.version
+    if "event_id" in indexer.further:
+        kept["event_id"] = "event_id"
+    if "archived" in indexer.further and settings.archived:
+        kept["archived"] = "archived"
+    return kept
 
 
 class _Export(Described):
@@ -102,7 +132,9 @@ def _mapped(db: Database, mapper: LineMapper, lines: Iterator[tuple[int, Any]]) 
 
 
 def _require_no_repeats(db: Database, events: "sa.Table", log: Path) -> None:
-    key = events.c.event_id, events.c.stream_id, events.c.type, *([events.c.source] if "source" in events.c else [])
+    key = [events.c.event_id, events.c.stream_id, events.c.type]
+    if "source" in events.c:
+        key.append(events.c.source)
     repeats = sa.select(sa.func.count()).where(key[0].is_not(None)).group_by(*key).having(sa.func.count() > 1)
     if count := db.count(repeats.subquery()):
         raise WorkbenchError(
@@ -113,29 +145,38 @@ def _require_no_repeats(db: Database, events: "sa.Table", log: Path) -> None:
 
 def _put_in_order(indexer: "_Indexer", order: tuple[str, ...]) -> None:
     """Give the events the positions and sequences that they lack."""
-    db, events, direction = indexer.db, indexer.table, indexer.direction
-    # After another column of `order`, the lines break ties, and so must still be read in the right direction.
     by_line = order == ("position",)
-    if not (indexer.positioned or by_line) and (direction.falls if order else direction.newest_first(indexer.path)):
-        _renumber(db, events, [events.c.position.desc()])
+    if not (indexer.positioned or by_line):
+        # After another column of `order`, the lines break ties, and so must still be read in the right direction.
+        is_backwards = indexer.direction.falls if order else indexer.direction.newest_first(indexer.path)
+        if is_backwards:
+            _renumber(indexer.db, indexer.table, [indexer.table.c.position.desc()])
     if order and not by_line:
-        for name in (it for it in order if it not in db.columns("events")):
-            raise WorkbenchError(f"[layout]: no line of {indexer.path} has `{name.removeprefix(ORDER)}`, for `order`.")
-        store = EventTable(db, Layout(position=None, order=order))
-        store = EventTable(db, replace(store.layout, sorts_as=tuple(sorts_as(store, name) for name in order)))
-        require_known_order(store)
-        _renumber(db, store.table, [*log_key(store), store.table.c.sequence])
-    _number_streams(db, events)
+        _sort_by(indexer.db, order, indexer.path)
+    _number_streams(indexer.db, indexer.table)
+
+
+def _sort_by(db: Database, order: tuple[str, ...], log: Path) -> None:
+    for name in order:
+        if name not in db.columns("events"):
+            raise WorkbenchError(f"[layout]: no line of {log} has `{name.removeprefix(ORDER)}`, for `order`.")
+    store = EventTable(db, Layout(position=None, order=order))
+    store = EventTable(db, replace(store.layout, sorts_as=tuple(sorts_as(store, name) for name in order)))
+    require_known_order(store)
+    _renumber(db, store.table, [*log_key(store), store.table.c.sequence])
+
+
+def _line_decoder(forbid_other_keys: bool) -> Any:
+    return msgspec.json.Decoder(msgspec.defstruct("Line", _KEYS, forbid_unknown_fields=forbid_other_keys)).decode
 
 
 class _Indexer:
+    """Loads lines with the default keys into the table `events`, which gets a column for each further key."""
+
     def __init__(self, db: Database, path: Path) -> None:
         self.db, self.path = db, path
-        self.decode_exactly: Any
-        self.decode_exactly, self.decode = (
-            msgspec.json.Decoder(msgspec.defstruct("Line", _KEYS, forbid_unknown_fields=exact)).decode
-            for exact in (True, False)
-        )
+        self.decode_exactly = _line_decoder(forbid_other_keys=True)
+        self.decode = _line_decoder(forbid_other_keys=False)
         db.create(LINES_LEFT_OUT, *map(column, _OF_LINES_LEFT_OUT))
         types = ("text", "integer", "text", "", "text", "text", "")
         self.table = db.create(

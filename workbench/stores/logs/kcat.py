@@ -29,7 +29,7 @@ def as_text(line: bytes) -> bytes:
 
 def _bytes_of(text: str) -> bytes:
     """A line that another tool has rewritten may escape any character."""
-    return b"".join(bytes([ord(each)]) if ord(each) < 256 else each.encode() for each in text)
+    return b"".join(bytes([ord(char)]) if ord(char) < 256 else char.encode() for char in text)
 
 
 def _payload(value: bytes) -> str:

@@ -1,14 +1,16 @@
 """Running statements on a database, in the same way on every engine."""
 
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.stores.sql import sa
-from workbench.stores.sql.dialect import Dialect
+from workbench.stores.sql.dialect import Dialect, Pieces
 from workbench.stores.sql.expressions import Expression, column
 
 BATCH_ROWS, BATCH_BYTES = 1000, 4 << 20  # a batch ends at whichever comes first
@@ -74,7 +76,8 @@ class Database(Dialect):
         version = self._open_when_free()
         if version < self.oldest:
             self.close()
-            found, needed = (".".join(map(str, it)) for it in (version, self.oldest))
+            found = ".".join(map(str, version))
+            needed = ".".join(map(str, self.oldest))
             raise WorkbenchError(f"{self.shown} is on {self.engine} {found}, and wb needs {needed} or later.")
 
     def _open_when_free(self) -> tuple[int, ...]:
@@ -124,6 +127,17 @@ class Database(Dialect):
     def exclusive(self, tables: Sequence[str]) -> AbstractContextManager[None]:
         """Begin a transaction that keeps other writers out of these tables."""
         return self.transaction()
+
+    @abstractmethod
+    def trial(self, tables: Pieces, triggers: Collection[str], folder: Path) -> "AbstractContextManager[Database]":
+        """Give a connection on which tables are copies with their real definitions, and with the named triggers.
+
+        Raises `NotOnCopies` if there can be none.
+        """
+
+    def tentatively(self) -> "AbstractContextManager[Database | None]":
+        """Give a connection whose work is undone, definitions too. Gives None if the catalog says all about those."""
+        return nullcontext()
 
     def forgo_rollback(self) -> None:
         """Write more quickly, on a private copy that is thrown away if a statement fails."""
@@ -177,7 +191,7 @@ class Database(Dialect):
         """Run a statement once for each set of values, and return how many rows it changed in all."""
         query = self.compile(statement)
         with self.errors():
-            return int(self._execute(query.sql, [self._bound(query, it)[1] for it in values], many=True).rowcount)
+            return int(self._execute(query.sql, [self._bound(query, row)[1] for row in values], many=True).rowcount)
 
     def all(self, statement: Statement, /, **values: Any) -> list[tuple[Any, ...]]:
         """Return all rows of a small result."""
@@ -223,19 +237,21 @@ class Database(Dialect):
 
     def table(self, name: str) -> "sa.Table":
         """Describe a table with the columns that the catalog lists."""
-        return self.define(name, *(column(it.name, it.type) for it in self.columns(name).values()))
+        return self.define(name, *(column(found.name, found.type) for found in self.columns(name).values()))
 
     def create(self, name: str, *parts: Any) -> "sa.Table":
         """Create a table from its columns and constraints."""
-        self.run(sa.schema.CreateTable(table := self.define(name, *parts)))
+        table = self.define(name, *parts)
+        self.run(sa.schema.CreateTable(table))
         return table
 
     def create_as(self, name: str, select: "sa.Select[Any]", temporary: bool = False) -> "sa.Table":
         """Create a table from a query. Its columns get the types of those that were selected."""
-        columns = [sa.Column(key, it.type, quote=True) for key, it in select.selected_columns.items()]
+        columns = [sa.Column(key, selected.type, quote=True) for key, selected in select.selected_columns.items()]
         table = sa.Table(name, sa.MetaData(), *columns) if temporary else self.define(name, *columns)
         query = self.compile(select)
-        self.run(query._replace(sql=f"CREATE {'TEMPORARY' * temporary} TABLE {self._format(table)} AS {query.sql}"))
+        modifier = "TEMPORARY" if temporary else ""
+        self.run(query._replace(sql=f"CREATE {modifier} TABLE {self._format(table)} AS {query.sql}"))
         return table
 
     def create_working_table(self, name: str, select: "sa.Select[Any]", beside: str) -> tuple[str, "sa.Table"]:

@@ -4,14 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from workbench.errors import WorkbenchError
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression
-
-if TYPE_CHECKING:
-    from workbench.stores.sql.database import Database
 
 Pieces = dict[str, list[list[Expression]]]  # for each table, lists of conditions that together find some rows
 REWRITING = "@wb_rewriting"  # set during a rewrite's own statements, on an engine that cannot switch a trigger off
@@ -352,17 +349,6 @@ class Dialect(ABC):
     def as_stored(self, type: str, values: list[str]) -> list[str]:
         """Return texts as a column of this type would give them back. Raises `Rejected` if it does not take one."""
         return values
-
-    @abstractmethod
-    def trial(self, tables: Pieces, triggers: Collection[str], folder: Path) -> "AbstractContextManager[Database]":
-        """Give a connection on which tables are copies with their real definitions, and with the named triggers.
-
-        Raises `NotOnCopies` if there can be none.
-        """
-
-    def tentatively(self) -> "AbstractContextManager[Database | None]":
-        """Give a connection whose work is undone, definitions too. Gives None if the catalog says all about those."""
-        return nullcontext()
 
     def clone(self, tables: Pieces, file: Path) -> bool:
         """Copy rows of tables, with their real definitions, into a private database. Returns whether that worked."""
