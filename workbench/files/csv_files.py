@@ -29,12 +29,15 @@ class CsvFile:
     """The header is the first line that `is_header` takes, and shows the separator. Titles may stand above it."""
 
     def __init__(self, path: Path, settings: CsvSettings, is_header: Callable[[list[str]], object]) -> None:
-        self.path, self.settings, self.header = path, settings, list[str]()
+        self.path = path
+        self.settings = settings
+        self.header = list[str]()
         csv.field_size_limit(MAX_PAYLOAD_BYTES)  # a cell may hold a whole payload or state
         for self._header_line, line in islice(self._lines(), _TITLE_LINES):  # noqa: B020
             for self.separator in settings.separator or ",;\t|":
                 cells = csv.reader([line.replace("\0", "\ufffd")], delimiter=self.separator, skipinitialspace=True)
-                if is_header(header := [cell.strip() for cell in next(cells, [])]):
+                header = [cell.strip() for cell in next(cells, [])]
+                if is_header(header):
                     self.header = header
                     self._padded = f"{self.separator} " in line  # or else a cell's leading space is data
                     return
@@ -42,15 +45,23 @@ class CsvFile:
     def _lines(self) -> Iterator[tuple[int, str]]:
         return numbered_lines(self.path, keep_blank=True, encoding=self.settings.encoding or "")
 
+    def _column_names(self, unnamed: bool) -> list[str]:
+        names = self.header
+        if unnamed:
+            names = [name or f"column {number}" for number, name in enumerate(names, 1)]
+        given = [name for name in names if name]
+        if len(set(given)) < len(given):
+            raise WorkbenchError(f"{self.path}: two columns have the same name.")
+        return names
+
     def records(self, unnamed: bool = False) -> Iterator[tuple[int, dict[str, str], str]]:
         """Yield the number of each row's last line, its cells by column, and its text. Empty rows are left out.
 
         With `unnamed`, a column without a name is kept, as `column 4`.
         """
-        header, read = self.header, list[tuple[int, str]]()
-        names = [it or f"column {number}" * unnamed for number, it in enumerate(header, 1)]
-        if len({*names} - {""}) < len(names) - names.count(""):
-            raise WorkbenchError(f"{self.path}: two columns have the same name.")
+        header = self.header
+        names = self._column_names(unnamed)
+        read: list[tuple[int, str]] = []  # the lines of the current row
 
         def texts() -> Iterator[str]:
             for numbered in islice(self._lines(), self._header_line, None):
@@ -61,7 +72,7 @@ class CsvFile:
             for cells in csv.reader(texts(), delimiter=self.separator, skipinitialspace=self._padded, strict=True):
                 if any(cell.strip() for cell in cells[len(header) :]):
                     raise WorkbenchError(f"{self.path}:{read[-1][0]}: the row has more cells than the header.")
-                if any(cell.strip() for cell in cells) and [it.strip() for it in cells] != header:
+                if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != header:
                     cells += [""] * (len(header) - len(cells))
                     record = {name: cell for name, cell in zip(names, cells, strict=False) if name}
                     yield read[-1][0], record, "".join(line for _, line in read)
@@ -92,6 +103,7 @@ class ColumnTypes:
         seen.setdefault(form, number)
 
     def _form(self, cell: str) -> str:
+        """Name what a cell looks like. "thousands?" is as in 1.234, "comma?" as in 1,234, and "comma" as in 1,5."""
         if cell in self._file.settings.missing:
             return "missing"
         if cell.lower() in ("true", "false"):
@@ -101,6 +113,10 @@ class ColumnTypes:
             if may_be_european and _THOUSANDS(cell):
                 return "thousands?"
             return "fraction" if "." in cell else "whole"
+        return self._form_unless_plain(cell, may_be_european)
+
+    def _form_unless_plain(self, cell: str, may_be_european: bool) -> str:
+        """Name the form of a text, or of a number that is not written as in JSON."""
         if self._decimal and plain_number(cell, self._decimal):
             return "whole"
         if not plain_number(cell, "."):
@@ -186,4 +202,8 @@ def plain_number(cell: str, decimal: str) -> str | None:
     found = re.fullmatch(rf"([-\u2212]?)({whole})(?:[{decimal}]([0-9]+))?([eE][-+][0-9]{{1,3}})?", signed)
     if not found:
         return None
-    return f"{'-' * bool(found[1])}{re.sub('[^0-9]', '', found[2])}{f'.{found[3]}' if found[3] else ''}{found[4] or ''}"
+
+    minus, grouped_digits, fraction, exponent = found.groups("")
+    sign = "-" if minus else ""
+    point = "." if fraction else ""
+    return f"{sign}{re.sub('[^0-9]', '', grouped_digits)}{point}{fraction}{exponent}"

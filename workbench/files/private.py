@@ -21,7 +21,10 @@ _MARKER = ".wb-locked"  # made once the folder is locked, so that no run takes a
 class _Root:
     """The folder that holds all private folders of this process, for as long as it has any."""
 
-    lock, stack, path, users = threading.RLock(), ExitStack(), "", 0
+    lock = threading.RLock()
+    stack = ExitStack()
+    path = ""
+    users = 0
 
 
 @contextmanager

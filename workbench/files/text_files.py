@@ -28,9 +28,13 @@ def numbered_lines(
     except FileNotFoundError:
         raise WorkbenchError(f"There is no file {path}. Check its name.") from None
     except UnicodeError:
-        setting = "" if encoding is None else ', or set `encoding` under [csv], as to "cp1252" or "utf-16"'
-        raise WorkbenchError(f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8{setting}.") from None
+        raise _wrong_encoding(path, encoding) from None
     except LookupError:
         raise WorkbenchError(f"[csv]: there is no encoding '{encoding}'.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise WorkbenchError(f"{path} cannot be read after line {number}: {error}.") from None
+
+
+def _wrong_encoding(path: Path, encoding: str | None) -> WorkbenchError:
+    setting = "" if encoding is None else ', or set `encoding` under [csv], as to "cp1252" or "utf-16"'
+    return WorkbenchError(f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8{setting}.")

@@ -53,8 +53,10 @@ class Envelope:
 
     @cached_property
     def _hidden(self) -> dict[Inside, list[tuple[str, ...]]]:
-        written = sorted((it for it in self.places if it.field != "recorded_at"), key=lambda it: len(it.path))
-        return {outer: [it.path[len(outer.path) :] for it in written if outer.holds(it)] for outer in written}
+        written = sorted(
+            (place for place in self.places if place.field != "recorded_at"), key=lambda place: len(place.path)
+        )
+        return {outer: [inner.path[len(outer.path) :] for inner in written if outer.holds(inner)] for outer in written}
 
     def place_of(self, field: str) -> Inside | None:
         """Return where a field of a `Row` lies, if that is in the envelope."""
@@ -70,8 +72,10 @@ class Envelope:
 
     def read(self, raw: Row) -> Row:
         """Take a row's fields out of its columns. Raises ValueError if those are not JSON."""
-        fields = {it.field: self._text(it, raw) for it in self.places}
-        values = {name: it and codec.decode(it) for name, it in fields.items() if name not in ("data", "metadata")}
+        fields = {place.field: self._text(place, raw) for place in self.places}
+        values = {
+            name: text and codec.decode(text) for name, text in fields.items() if name not in ("data", "metadata")
+        }
         if "type" in values:
             values["type"] = "" if values["type"] is None else str(values["type"])
         if type(values.get("version")) not in (int, type(None)):
@@ -83,28 +87,37 @@ class Envelope:
 
     def write(self, new: Row, stored: Row) -> Row:
         """Put a row's fields into the columns of the stored one, which keep all else that they hold."""
-        old, written = self.read(stored), list[Inside]()
+        old = self.read(stored)
+        written = list[Inside]()
         columns = {"data": stored.data, "metadata": stored.metadata}
         for place in self._hidden:
-            value, was = getattr(new, place.field), getattr(old, place.field)
+            value = getattr(new, place.field)
+            was = getattr(old, place.field)
             text = text_at(getattr(stored, place.column), place.path)
-            if value == was and not any(it.holds(place) for it in written):
-                continue
-            if value != was and place.field in ("data", "metadata"):
+            if value == was:
+                if not any(outer.holds(place) for outer in written):
+                    continue
+            elif place.field in ("data", "metadata"):
                 text = wrapped_like(value or b"{}", text or b"")
-            elif value != was:  # a version as text, if the owner has it so
-                text = codec.encode(str(value) if isinstance(was, str) else value) if value != "" else None
+            elif value == "":
+                text = None
+            else:  # a version as text, if the owner has it so
+                text = codec.encode(str(value) if isinstance(was, str) else value)
+
             try:
                 columns[place.column] = with_text(columns[place.column], place.path, text)
             except TypeError:
                 message = f"The {place.field} belongs under '{'.'.join(place.path)}', in what is not a JSON object."
                 raise Fault(NO_PLACE_FOR_VERSION, message) from None
             written.append(place)
-        return replace(new, **{it.field: getattr(stored, it.field) for it in self.places} | columns)
+        return replace(new, **{place.field: getattr(stored, place.field) for place in self.places} | columns)
 
     def rest(self, raw: Row) -> dict[str, bytes | None]:
         """Return what the raw row's `data` and `metadata` hold besides the event's payload, metadata and kind."""
-        columns = {it.column: (text := getattr(raw, it.column)) and unwrapped(text) for it in self.places}
+        columns = {}
+        for place in self.places:
+            text = getattr(raw, place.column)
+            columns[place.column] = text and unwrapped(text)
         for place in self._hidden:
             columns[place.column] = with_text(columns[place.column], place.path, None)
         return {name: columns[name] for name in self.with_rest}
@@ -112,4 +125,6 @@ class Envelope:
     @property
     def with_rest(self) -> list[str]:
         """Those of "data" and "metadata" whose columns may hold more."""
-        return sorted({it.column for it in self.places} - {it.column for it in self.places if not it.path})
+        return sorted(
+            {place.column for place in self.places} - {place.column for place in self.places if not place.path}
+        )

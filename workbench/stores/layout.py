@@ -125,13 +125,14 @@ class Layout:
         """The names of the columns that are mapped."""
         named = (self.position, *self.stream_id, self.sequence, self.type, self.version, self.data, self.metadata)
         others = (self.recorded_at, self.event_id, self.archived, *self.order, *dict(self.where + self.exclude))
-        bases = [it.column for it in self.derived if not it.join] + [on for it in self.joins for _, on in it.on]
+        bases = [derived.column for derived in self.derived if not derived.join]
+        bases += [ours for join in self.joins for _, ours in join.on]
         return [name for name in dict.fromkeys([*named, *others, *bases]) if name]
 
     @property
     def keeps_metadata(self) -> bool:
         """Whether an event's metadata has a place."""
-        return bool(self.metadata or (self.envelope and any(it.field == "metadata" for it in self.envelope.places)))
+        return bool(self.metadata or (self.envelope and self.envelope.place_of("metadata")))
 
     @property
     def keeps_time(self) -> bool:
@@ -140,7 +141,7 @@ class Layout:
 
     def is_derived(self, *names: str | None) -> bool:
         """Tell whether any of these is not a column of the table itself."""
-        return any(it.name in names for it in self.derived)
+        return any(derived.name in names for derived in self.derived)
 
     @property
     def pointers(self) -> list[tuple[str, Pointer]]:
@@ -194,7 +195,9 @@ class Layout:
         """Spell a stream's id as the store spells another: a UUID has hyphens there, or has none."""
         try:
             uuid = UUID(other)
-            return str(UUID(id)) if str(uuid) == other else UUID(id).hex if uuid.hex == other else id
+            if str(uuid) == other:
+                return str(UUID(id))
+            return UUID(id).hex if uuid.hex == other else id
         except ValueError:
             return id
 
@@ -218,7 +221,9 @@ class Layout:
 
         Returns None where they are the same. The function raises `Fault` or ValueError for a row that it cannot read.
         """
-        return self._read if self.envelope else self.marker.read if self.marker else None
+        if self.envelope:
+            return self._read
+        return self.marker.read if self.marker else None
 
     def _read(self, raw: Row) -> Row:
         row = self.envelope.read(raw) if self.envelope else raw
@@ -245,12 +250,14 @@ class Layout:
             row = self.encode(replace(new, version=""), stored)
         else:
             row = self.encode(new, stored)
+
         for derived in self.derived:
             if not derived.join and derived.column in (self.data, self.metadata):
                 part = "data" if derived.column == self.data else "metadata"
                 if text_at(getattr(row, part), derived.path) != text_at(getattr(stored, part), derived.path):
                     message = f"A {new.kind} would have another `{derived.name}` than it is stored with."
                     raise Fault(CHANGES_ENVELOPE, message)
+
         row = keeping_ascii(row, stored)
         if stored is raw or stored == raw:
             return row
@@ -284,7 +291,9 @@ class Layout:
         """Say in a sentence why `migrate` must leave this store alone, or return None."""
         if self.read_only:
             return f"{self.table} is mapped for reading only, since its owner relies on more than [layout] can say."
-        written = [self.type, self.version, *([self.sequence, self.position] if renumbers else [])]
+        written = [self.type, self.version]
+        if renumbers:
+            written += [self.sequence, self.position]
         if name := next(filter(self.is_derived, written), None):
             return f"`{name}` would have to change, and it is not a column of {self.table}."
         return None

@@ -63,7 +63,8 @@ def _order_of_ranked(store: EventTable, rows: "sa.FromClause", log_order: bool) 
 
 def log_key(store: EventTable) -> list[Expression]:
     """Select what orders the whole log."""
-    layout, table = store.layout, store.table
+    layout = store.layout
+    table = store.table
     if layout.position:
         return [store.column(table, layout.position)]
     return [

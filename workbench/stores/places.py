@@ -27,7 +27,8 @@ def with_places(db: Database, layout: Layout) -> Layout:
 
 def require_columns(db: Database, table: str, names: Iterable[str | None]) -> list[str]:
     """Return a table's columns, or raise an error if it lacks one of these."""
-    if not (columns := list(db.columns(table))):
+    columns = list(db.columns(table))
+    if not columns:
         raise WorkbenchError(f"[layout]: {db.shown} has no table '{table}'.{did_you_mean(table, db.tables())}")
     for name in names:
         if name and name not in columns and name not in db.implicit_columns:
@@ -59,18 +60,22 @@ def _with_envelope(layout: Layout, columns: set[str]) -> Layout:
     }
     holders = {split[field][0]: field for field in reversed(_CONTENT) if field in split}
     places = [Inside(field, holders[name], path) for field, (name, path) in split.items() if name in holders]
-    if not any(it.path for it in places):
+    if not any(place.path for place in places):
         return layout
-    changes: dict[str, Any] = dict.fromkeys(it.field for it in places) | {it: name for name, it in holders.items()}
+
+    changes: dict[str, Any] = dict.fromkeys(place.field for place in places)
+    changes |= {field: column for column, field in holders.items()}
     return replace(layout, envelope=Envelope(tuple(places)), **changes)
 
 
 def _derived(db: Database, layout: Layout, name: str, columns: set[str]) -> Derived:
     for join in layout.joins:
-        for prefix in (f"{it}." for it in (join.table, db.split_name(join.table)[1]) if name.startswith(f"{it}.")):
-            column, path = _split(name.removeprefix(prefix), set(db.columns(join.table)))
-            require_columns(db, join.table, [column])
-            return Derived(name, column, path, join)
+        for table in (join.table, db.split_name(join.table)[1]):
+            if name.startswith(f"{table}."):
+                column, path = _split(name.removeprefix(f"{table}."), set(db.columns(join.table)))
+                require_columns(db, join.table, [column])
+                return Derived(name, column, path, join)
+
     column, path = _split(name, columns)
     require_columns(db, layout.table, [column])
     return Derived(name, column, path)
@@ -81,7 +86,7 @@ def _require_one_row(db: Database, join: Join) -> None:
     require_columns(db, join.table, [*names, join.first])
     if not join.first and not any({*key} <= {*names} for key in db.unique_keys(join.table)):
         other = db.table(join.table)
-        key = [other.c[it] for it in names]
+        key = [other.c[name] for name in names]
         if db.all(sa.select(*key).group_by(*key).having(sa.func.count() > 1).limit(1)):
             raise WorkbenchError(
                 f"[layout] joins: {join.table} has several rows with one {' and '.join(names)}. "
@@ -91,10 +96,17 @@ def _require_one_row(db: Database, join: Join) -> None:
 
 def _grouped_by(db: Database, layout: Layout, derived: dict[str, Derived], columns: set[str]) -> tuple[str, ...]:
     """A foreign key tells streams apart as well as the unique names that it leads to, and has an index."""
-    found = [derived.get(name) for name in layout.stream_id]
-    joins = {it.join if it and not it.path else None for it in found}
-    if len(joins) > 1 or not (join := joins.pop()) or join.first or layout.snapshots:
+    join = _only_join([derived.get(name) for name in layout.stream_id])
+    if not join or join.first or layout.snapshots:
         return ()
-    unique = any({*key} <= {it.column for it in found if it} for key in db.unique_keys(join.table))
+
+    theirs = {derived[name].column for name in layout.stream_id}
+    is_unique = any({*key} <= theirs for key in db.unique_keys(join.table))
     ours = tuple(name for _, name in join.on)
-    return ours if unique and {*ours} <= columns else ()
+    return ours if is_unique and {*ours} <= columns else ()
+
+
+def _only_join(parts: list[Derived | None]) -> Join | None:
+    """Return the join of which all these parts are whole columns, if there is one."""
+    joins = {part.join if part and not part.path else None for part in parts}
+    return None if len(joins) > 1 else joins.pop()

@@ -26,7 +26,8 @@ PARTITION_ROWS = 50_000  # whatever the number of workers, so that no result dep
 LINES_LEFT_OUT = "left_out"  # the table of a log file's index with the lines that are not events
 _PIECE_ROWS = 10_000  # a read of these keeps no writer waiting for long
 _NAMED_AT_ONCE = 1000  # streams in one query
-_RECENT_ROWS, _GAPS = 20_000, 400
+_RECENT_ROWS = 20_000
+_GAPS = 400
 Key = tuple[Any, ...]  # the values of the columns that tell streams apart
 Gaps = tuple[tuple[int, int], ...]  # the first and last position of each, latest first
 
@@ -340,7 +341,8 @@ class Source(EventTable):
             count = self.db.count(self.table)
             if not self.layout.position:
                 return count, 0
-            position, pin = self.column(self.table, self.layout.position), self.last_position
+            position = self.column(self.table, self.layout.position)
+            pin = self.last_position
             later = 0 if pin is None else self.db.count(self.table, position > pin)
             end = self.db.one(sa.select(sa.func.max(position)).where(*([] if pin is None else [position <= pin])))
         return count - later, int(end or 0)
@@ -361,7 +363,7 @@ class Source(EventTable):
                 key = [self.db.as_value(rows.c[name]) for name in pointer.stream_id]
                 query = sa.select(self.stream_id(rows, pointer), type, state, sa.null(), rows.c[pointer.column], *key)
                 query = query.where(*self.owned(rows, pointer), *self._in_streams(rows, selection, pointer))
-                yield from (Row(*it[:5], extra=it[5:]) for it in self.db.each(query) if selection.samples(it[0]))  # type: ignore[misc]
+                yield from (Row(*row[:5], extra=row[5:]) for row in self.db.each(query) if selection.samples(row[0]))  # type: ignore[misc]
 
     def first_sequence(self) -> int:
         """Return the sequence at which streams begin: 0 if any does, and else 1."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, cached_property
 
 from workbench.events import BY_SHAPE
-from workbench.stores.layout import Filter, Join, Layout, Pointer
+from workbench.stores.layout import Derived, Filter, Join, Layout, Pointer
 from workbench.stores.sql import sa
 from workbench.stores.sql.database import Database
 from workbench.stores.sql.dialect import Column
@@ -15,7 +15,8 @@ class EventTable:
     """Methods take `rows`: the table itself, or any table or subquery with the same columns."""
 
     def __init__(self, db: Database, layout: Layout) -> None:
-        self.db, self.layout = db, layout
+        self.db = db
+        self.layout = layout
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -26,7 +27,7 @@ class EventTable:
     @cached_property
     def table(self) -> "sa.Table":
         """The table, for statements."""
-        return self.db.define(self.layout.table, *(column(it.name, it.type) for it in self.columns.values()))
+        return self.db.define(self.layout.table, *(column(found.name, found.type) for found in self.columns.values()))
 
     @cached_property
     def unique_keys(self) -> list[tuple[str, ...]]:
@@ -48,30 +49,40 @@ class EventTable:
     @property
     def content_columns(self) -> list[str]:
         """The columns of the type, version, payload and metadata."""
-        return [it for it in (self.layout.type, self.layout.version, self.layout.data, self.layout.metadata) if it]
+        return [
+            name for name in (self.layout.type, self.layout.version, self.layout.data, self.layout.metadata) if name
+        ]
 
     @cached_property
     def further_columns(self) -> list[str]:
         """The columns that the layout does not map, and that the database does not compute."""
-        return [name for name, it in self.columns.items() if name not in self.layout.columns and not it.generated]
+        return [name for name, found in self.columns.items() if name not in self.layout.columns and not found.generated]
 
     @cached_property
     def derived(self) -> dict[str, Column]:
         """What the layout takes from JSON or from joined tables, unless this is a copy that has it as columns."""
         found = {}
-        for it in (it for it in self.layout.derived if it.name not in self.columns):
-            if it.join and not it.path:
-                found[it.name] = Column(it.name, self.db.columns(it.join.table)[it.column].type)
+        for derived in self.layout.derived:
+            name = derived.name
+            if name in self.columns:
+                continue
+            if derived.join and not derived.path:
+                found[name] = Column(name, self.db.columns(derived.join.table)[derived.column].type)
             else:
-                found[it.name] = Column(it.name, "bigint" if self._is_number(it.name) else "text")
+                found[name] = Column(name, "bigint" if self._is_number(name) else "text")
         return found
 
     def portable_type(self, table: str, column: Column) -> str:
         """Return a common type for a column of this store's, derived ones too."""
-        it = next((it for it in self.layout.derived if it.name == column.name and it.name in self.derived), None)
-        if it and it.join and not it.path:
-            return self.db.portable_type(it.join.table, column._replace(name=it.column))
-        return column.type if it else self.db.portable_type(table, column)
+        if not (self.layout.is_derived(column.name) and column.name in self.derived):
+            return self.db.portable_type(table, column)
+        derived = self._derivation(column.name)
+        if derived.join and not derived.path:
+            return self.db.portable_type(derived.join.table, column._replace(name=derived.column))
+        return column.type
+
+    def _derivation(self, name: str) -> Derived:
+        return next(derived for derived in self.layout.derived if derived.name == name)
 
     def _is_number(self, name: str) -> bool:
         return name in (self.layout.position, self.layout.sequence)
@@ -80,24 +91,31 @@ class EventTable:
         """Select a column, or what the layout derives under this name."""
         if name in rows.c:
             return rows.c[name]
-        it = next(it for it in self.layout.derived if it.name == name)
-        other = self.described(it.join.table).alias() if it.join else rows
-        value: Expression = other.c[it.column]
-        if it.path:
-            value = self.db.json_text(value, *it.path)
-            value = cast(value, "bigint") if as_number and self._is_number(name) else value
-        if it.join:
-            on = [other.c[theirs] == self.column(rows, ours) for theirs, ours in it.join.on]
-            found = sa.select(value).where(*on, *self.matches(it.join.where, other)).correlate_except(other)
-            found = found.order_by(other.c[it.join.first]).limit(constant(1)) if it.join.first else found
-            # The test brings `rows` into a query that names none of their own columns.
-            linked = self._own_column(rows, it.join).is_not(None)
-            return sa.type_coerce(sa.case((linked, found.scalar_subquery())), value.type)
-        return value
+
+        derived = self._derivation(name)
+        holder = self.described(derived.join.table).alias() if derived.join else rows
+        value: Expression = holder.c[derived.column]
+        if derived.path:
+            value = self.db.json_text(value, *derived.path)
+            if as_number and self._is_number(name):
+                value = cast(value, "bigint")
+        return self._looked_up(value, rows, derived.join, holder) if derived.join else value
+
+    def _looked_up(self, value: Expression, rows: "sa.FromClause", join: Join, joined: "sa.FromClause") -> Expression:
+        """Select a value from the row of a joined table that belongs to each of `rows`."""
+        on = [joined.c[theirs] == self.column(rows, ours) for theirs, ours in join.on]
+        found = sa.select(value).where(*on, *self.matches(join.where, joined)).correlate_except(joined)
+        if join.first:
+            found = found.order_by(joined.c[join.first]).limit(constant(1))
+        # The test brings `rows` into a query that names none of their own columns.
+        linked = self._own_column(rows, join).is_not(None)
+        return sa.type_coerce(sa.case((linked, found.scalar_subquery())), value.type)
 
     def _own_column(self, rows: "sa.FromClause", join: Join) -> Expression:
         name = join.on[0][1]
-        through = next((it.join for it in self.layout.derived if it.name == name and name not in rows.c), None)
+        through = next(
+            (derived.join for derived in self.layout.derived if derived.name == name and name not in rows.c), None
+        )
         return self._own_column(rows, through) if through else self.column(rows, name)
 
     @cached_property
@@ -110,21 +128,25 @@ class EventTable:
         conditions: list[Expression] = []
         for name, texts in wanted:
             value = self.column(rows, name)
-            if "int" in type_of(value) and all(it.isdecimal() for it in texts):  # so that an index is used
-                conditions.append(value.is_not(None) & value.in_([constant(int(it)) for it in texts]))
+            if "int" in type_of(value) and all(text.isdecimal() for text in texts):  # so that an index is used
+                conditions.append(value.is_not(None) & value.in_([constant(int(text)) for text in texts]))
                 continue
-            text = sa.func.coalesce(self.db.as_text(value), constant(""))
-            begins = [sa.func.substr(text, 1, len(it) - 1) == constant(it[:-1]) for it in texts if it.endswith("*")]
-            conditions.append(sa.or_(*begins, *(text == constant(it) for it in texts if not it.endswith("*"))))
+            stored = sa.func.coalesce(self.db.as_text(value), constant(""))
+            prefixes = [text[:-1] for text in texts if text.endswith("*")]
+            begins = [sa.func.substr(stored, 1, len(prefix)) == constant(prefix) for prefix in prefixes]
+            equals = [stored == constant(text) for text in texts if not text.endswith("*")]
+            conditions.append(sa.or_(*begins, *equals))
         return conditions
 
     @cached_property
     def left_out(self) -> "Expression | None":
         """The condition for the rows that replays leave out, and that rewrites keep. None if there can be none."""
-        layout, table = self.layout, self.table
+        layout = self.layout
+        table = self.table
         own = layout.left_out(self.db, {name: self.column(table, name) for name in (*self.columns, *self.derived)})
-        conditions = [*(~it for it in self.matches(layout.where, table)), *self.matches(layout.exclude, table)]
-        conditions += [] if own is None else [own]
+        conditions = [*(~match for match in self.matches(layout.where, table)), *self.matches(layout.exclude, table)]
+        if own is not None:
+            conditions.append(own)
         return sa.or_(*conditions) if conditions else None
 
     @property
@@ -156,7 +178,8 @@ class EventTable:
 
     def content(self, rows: "sa.FromClause") -> list[Expression]:
         """Select the type, version, payload and metadata. An event with no body has the payload `null`."""
-        db, layout = self.db, self.layout
+        db = self.db
+        layout = self.layout
         return [
             sa.func.coalesce(db.as_text(self.column(rows, layout.type)), constant("")) if layout.type else constant(""),
             self.value(rows, layout.version) if layout.version else constant(BY_SHAPE),

@@ -18,7 +18,7 @@ class Axon(Described):
     absent_version_is_apart = True
 
     def completed(self, db: Database) -> Self:
-        if any(it.type == "oid" for it in db.columns(self.table).values()):
+        if any(column.type == "oid" for column in db.columns(self.table).values()):
             refusal = "The payloads are large objects, which a rollback or a prune could not keep track of."
             return dataclasses.replace(self, read_only=True, refusal=refusal)
         return self

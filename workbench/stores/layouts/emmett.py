@@ -24,8 +24,11 @@ class Emmett(Layout):
     def recognize(cls, db: Database) -> list[Self]:
         found = []
         for table in db.tables_named("emt_messages"):
-            streams, processors = (table.removesuffix("messages") + name for name in ("streams", "processors"))
+            prefix = table.removesuffix("messages")
+            streams = f"{prefix}streams"
+            processors = f"{prefix}processors"
             known = bool(db.columns(streams) and db.columns(processors))  # before 0.42 there were other tables
+            head = Pointer(streams, "stream_position", ("stream_id", "partition", "is_archived"))
             layout = cls(
                 table=table,
                 stream_id=("stream_id", "partition"),
@@ -38,9 +41,7 @@ class Emmett(Layout):
                 recorded_at="created",
                 event_id="message_id",
                 archived="is_archived",
-                heads=(Pointer(streams, "stream_position", ("stream_id", "partition", "is_archived")),)
-                if known
-                else None,
+                heads=(head,) if known else None,
                 checkpoints=(Pointer(processors, "last_processed_checkpoint"),) if known else None,
                 # The library writes these, and replaces or ignores them when it reads.
                 understood=(
@@ -51,7 +52,8 @@ class Emmett(Layout):
                     "metadata.streamName",
                 ),
             )
-            found += [layout] if layout.fits(db) else []
+            if layout.fits(db):
+                found.append(layout)
         return found
 
     def stream_key(self, id: str, like_id: str, like: Sequence[Any]) -> tuple[Any, ...]:

@@ -75,7 +75,8 @@ class EventSourcery(Layout):
             return super().stream_label(db, table, parts)
         streams = db.table(self.streams).alias("wb_streams")
         key = [streams.c.tenant_id, streams.c.category, cast(streams.c.uuid, "text")]
-        long, short = super().stream_label(db, table, key), super().stream_label(db, table, key[1:])
+        long = super().stream_label(db, table, key)
+        short = super().stream_label(db, table, key[1:])
         label = sa.case((streams.c.tenant_id == constant(""), short), else_=long)
         # With "+ 0", the index of a copy is used, though its columns have no type.
         found = sa.select(label).where(streams.c.id == cast(parts[0], "bigint") + constant(0))

@@ -52,13 +52,14 @@ class Eventsourcing(Layout):
 
     @classmethod
     def _at(cls, db: Database, table: str, tracking: tuple[str, ...]) -> Self:
-        rows, shared = db.table(table), _SHARED in db.columns(table)
+        rows = db.table(table)
+        shared = _SHARED in db.columns(table)
         key = (_SHARED, "originator_id") if shared else ("originator_id",)
         snapshots = table.removesuffix("stored_events" if shared else "events") + "snapshots"
         snapshot = Pointer(snapshots, "originator_version", key, "state", "topic")
-        sample = db.all(sa.select(db.as_bytes(rows.c.state)).limit(20))
-        # The row `__migration__` is the library's own note.
-        followed = any(db.any(it, it.c.application_name != "__migration__") for it in map(db.table, tracking))
+        ciphertext = _holds_ciphertext(db, rows)
+        followed = _has_followers(db, tracking)
+
         layout = cls(
             table=table,
             stream_id=key,
@@ -72,18 +73,22 @@ class Eventsourcing(Layout):
             recorded_at=None,
             snapshots=(snapshot,) if db.columns(snapshots).keys() >= {*key, *_EVENT_COLUMNS} else (),
             checkpoints=None if followed else (),
-            ciphertext=bool(sample) and all(looks_encrypted(state or b"") for (state,) in sample),
+            ciphertext=ciphertext,
             tracking=tracking,
         )
-        if not shared:
-            return layout.of(layout.application) if layout.application else layout
+        if shared:
+            return layout._with_applications(db, rows)
+        return layout.of(layout.application) if layout.application else layout
+
+    def _with_applications(self, db: Database, rows: "sa.Table") -> Self:
+        """Return the layout of a shared table, with its applications and their followers."""
         names = tuple(sorted(name for (name,) in db.all(sa.select(rows.c[_SHARED]).distinct())))
         # Positions count through the whole table, so a follower of any of its applications must move.
-        checkpoints = tuple(
-            Pointer(other, "notification_id", where=((_UPSTREAM if _UPSTREAM in db.columns(other) else _SHARED, name),))
-            for other, name in product(tracking, names)
-        )
-        return dataclasses.replace(layout, shared_by=names, checkpoints=checkpoints)
+        checkpoints = []
+        for table, name in product(self.tracking, names):
+            column = _UPSTREAM if _UPSTREAM in db.columns(table) else _SHARED
+            checkpoints.append(Pointer(table, "notification_id", where=((column, name),)))
+        return dataclasses.replace(self, shared_by=names, checkpoints=tuple(checkpoints))
 
     @property
     def application(self) -> str | None:
@@ -101,10 +106,8 @@ class Eventsourcing(Layout):
 
     def stream_label(self, db: Database, table: str, parts: Sequence[Expression]) -> Expression:
         """Select the aggregate's id, after its application's name where that is needed to tell them apart."""
-        label, own = (
-            super().stream_label(db, table, parts),
-            self.chosen or (len(self.shared_by) == 1 and self.shared_by[0]),
-        )
+        label = super().stream_label(db, table, parts)
+        own = self.chosen or (len(self.shared_by) == 1 and self.shared_by[0])
         return sa.case((parts[0] == constant(own), parts[-1]), else_=label) if own and len(parts) > 1 else label
 
     def opens_stream(self, row: Row) -> bool:
@@ -115,7 +118,9 @@ class Eventsourcing(Layout):
 
     @cached_property
     def _packing(self) -> Packing:
-        return self.packer() if self.packer else Packing.from_environment() if self.ciphertext else Packing()
+        if self.packer:
+            return self.packer()
+        return Packing.from_environment() if self.ciphertext else Packing()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_packing"}  # which may hold a key
@@ -172,10 +177,10 @@ class Eventsourcing(Layout):
 
     def encode_snapshot(self, new: Row, stored: Row) -> Row:
         snapshot = codec.decode(self._packing.unpack(stored.data))
-        state = {name: value for name, value in snapshot["state"].items() if name in BOOKKEEPING} | codec.decode(
-            new.data
-        )
-        state = with_version(state, _VERSION, new.version) if self.marker and new.version != 1 else state
+        bookkeeping = {name: value for name, value in snapshot["state"].items() if name in BOOKKEEPING}
+        state = bookkeeping | codec.decode(new.data)
+        if self.marker and new.version != 1:
+            state = with_version(state, _VERSION, new.version)
         text = codec.encode(snapshot | {"topic": new.type, "state": state})
         return replace(stored, data=self._packing.pack(text, like=stored.data))
 
@@ -186,6 +191,16 @@ class Eventsourcing(Layout):
                 "Set `app`, or list those that are under `checkpoints` in [layout]."
             )
         return super().why_not_rewritable(renumbers)
+
+
+def _holds_ciphertext(db: Database, rows: "sa.Table") -> bool:
+    sample = db.all(sa.select(db.as_bytes(rows.c.state)).limit(20))
+    return bool(sample) and all(looks_encrypted(state or b"") for (state,) in sample)
+
+
+def _has_followers(db: Database, tracking: tuple[str, ...]) -> bool:
+    """The row `__migration__` is the library's own note, and not a follower's."""
+    return any(db.any(table, table.c.application_name != "__migration__") for table in map(db.table, tracking))
 
 
 def _number(version: Any) -> int | str:

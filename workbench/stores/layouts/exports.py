@@ -62,27 +62,49 @@ class Kafka(Export):
 
     def prepare(self, line: Line) -> Line | None:
         partition = f"{_value(line, 'topic')}/{_value(line, 'partition')}"
-        offset, time, headers = (_value(line, it) for it in ("offset", "ts", "headers"))
-        last, latest = self._reached.get(partition, (-1, 0))
-        if not isinstance(offset, int) or offset <= last:
-            raise ValueError("its offset is not after the one before it in its partition, as when dumps are joined")
-        self._reached[partition] = offset, (latest := max(latest, time if isinstance(time, int) else 0))
+        offset = _value(line, "offset")
+        time = _value(line, "ts")
+        headers = _value(line, "headers")
+        turn = self._advance(partition, offset, time)
         if _value(line, "payload") is None and not headers:  # a tombstone
             return None
+
         if isinstance(headers, list):
-            values: dict[str, list[object]] = {}
-            for name, value in zip(headers[::2], headers[1::2], strict=False):
-                values.setdefault(str(name), []).append(value)
-            line["headers"] = _raw({name: it if it[1:] else it[0] for name, it in values.items()})
+            line["headers"] = _raw(_headers_by_name(headers))
         for name in line.keys() & {"key", "payload"}:
             line[name] = _without_connects_wrapper(line[name])
         if bytes(line.get("key", b"")).startswith((b"{", b"[")):  # a struct, which kcat would show as text
             line["key"] = _raw(bytes(line["key"]).decode())
-        keys = members(unquoted(bytes(line.get("payload", b"null")))).keys()
-        is_envelope = "specversion" in keys or all(map(_OF_AN_ENVELOPE.fullmatch, keys))
-        if keys >= {"type", "data"} and is_envelope and not any(it in self.given for it in ("type", "data")):
+        if _has_envelope(line) and "type" not in self.given and "data" not in self.given:
             line["envelope"] = line.pop("payload")
-        return line | {TURN: _raw(latest)} | ({"key": _raw(partition)} if _value(line, "key") is None else {})
+
+        prepared = line | {TURN: _raw(turn)}
+        if _value(line, "key") is None:
+            prepared["key"] = _raw(partition)
+        return prepared
+
+    def _advance(self, partition: str, offset: object, time: object) -> int:
+        """Note a partition's next message, and return the highest time that the partition has reached."""
+        last_offset, latest = self._reached.get(partition, (-1, 0))
+        if not isinstance(offset, int) or offset <= last_offset:
+            raise ValueError("its offset is not after the one before it in its partition, as when dumps are joined")
+        latest = max(latest, time if isinstance(time, int) else 0)
+        self._reached[partition] = offset, latest
+        return latest
+
+
+def _headers_by_name(headers: list[object]) -> dict[str, object]:
+    """kcat lists names and values in turn. A name that is repeated gets a list of its values."""
+    by_name: dict[str, list[object]] = {}
+    for name, value in zip(headers[::2], headers[1::2], strict=False):
+        by_name.setdefault(str(name), []).append(value)
+    return {name: values if len(values) > 1 else values[0] for name, values in by_name.items()}
+
+
+def _has_envelope(line: Line) -> bool:
+    """Tell whether a message's value is a whole event, with a type and a payload inside."""
+    keys = members(unquoted(bytes(line.get("payload", b"null")))).keys()
+    return keys >= {"type", "data"} and ("specversion" in keys or all(map(_OF_AN_ENVELOPE.fullmatch, keys)))
 
 
 class CloudEvents(Export):
@@ -94,13 +116,17 @@ class CloudEvents(Export):
         self._in_order = True
 
     def prepare(self, line: Line) -> Line | None:
-        source, sequence = bytes(line.get("source", b"")), _value(line, "sequence")
+        source = bytes(line.get("source", b""))
+        sequence = _value(line, "sequence")
         turn = self._reached.get(source, "")
         if sequence is not None:
-            before, turn = turn, re.sub(r"\d+", lambda it: it[0].zfill(30), str(sequence))
+            before = turn
+            turn = re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(sequence))
             self._in_order &= before <= turn
             self._reached[source] = turn
-        if isinstance(packed := _value(line, "data_base64"), str):
+
+        packed = _value(line, "data_base64")
+        if isinstance(packed, str):
             payload = unwrapped(base64.b64decode(packed))
             line["data"] = _raw(packed) if codec.why_unreadable(payload) else Raw(payload)
             del line["data_base64"]
@@ -109,4 +135,6 @@ class CloudEvents(Export):
     def order(self, described: tuple[str, ...]) -> tuple[str, ...]:
         if "order" in self.given or not described:
             return described
-        return () if not self._reached else ("position",) if self._in_order else described
+        if not self._reached:
+            return ()
+        return ("position",) if self._in_order else described

@@ -35,7 +35,11 @@ class MessageDb(Layout):
             )
             for table in db.tables_named("messages")
         ]
-        return [it for it in found if it.fits(db) and _written_by_protean(db, it.table) == (cls.name == "Protean")]
+        return [
+            layout
+            for layout in found
+            if layout.fits(db) and _written_by_protean(db, layout.table) == (cls.name == "Protean")
+        ]
 
     def left_out(self, db: Database, columns: Any) -> Expression:
         return sa.or_(*map(db.text_before(columns["stream_name"], "-").like, _BOOKKEEPING))

@@ -23,7 +23,9 @@ WRONG_CHECKSUM = Code(
     "A payload does not match the checksum that its owner stored with it, so the owner refuses to load it.",
     "Restore the row from a backup. A migration would give the altered payload a valid checksum.",
 )
-TYPE, VERSION, _CHECKSUM = ("headers", "type"), ("domain", "version"), ("envelope", "checksum")
+TYPE = ("headers", "type")
+VERSION = ("domain", "version")
+_CHECKSUM = ("envelope", "checksum")
 _SUFFIX = InType("{type}.v{version}")
 
 
@@ -43,7 +45,8 @@ class Protean(MessageDb):
         return _decode
 
     def encode(self, new: Row, stored: Row) -> Row:
-        row, old = _SUFFIX.write(new, stored), codec.decode(stored.metadata or b"null")
+        row = _SUFFIX.write(new, stored)
+        old = codec.decode(stored.metadata or b"null")
         metadata = codec.decode(new.metadata or b"{}")
         for path, value in ((TYPE, row.type), (VERSION, new.version), (_CHECKSUM, _checksum(new.data))):
             if get(old, path, None) is not None:

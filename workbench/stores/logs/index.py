@@ -174,7 +174,8 @@ class _Indexer:
     """Loads lines with the default keys into the table `events`, which gets a column for each further key."""
 
     def __init__(self, db: Database, path: Path) -> None:
-        self.db, self.path = db, path
+        self.db = db
+        self.path = path
         self.decode_exactly = _line_decoder(forbid_other_keys=True)
         self.decode = _line_decoder(forbid_other_keys=False)
         db.create(LINES_LEFT_OUT, *map(column, _OF_LINES_LEFT_OUT))
@@ -184,14 +185,19 @@ class _Indexer:
         )
         self._names = list(COLUMNS)
         self.further: dict[str, bool] = {}  # other keys, and whether each is kept as JSON
-        self.positioned, self.any_data, self.direction = False, False, Direction()
+        self.positioned = False
+        self.any_data = False
+        self.direction = Direction()
 
     def load(self, lines: Iterator[tuple[int, Any]]) -> None:
-        loader, position, number = Loader(self.db, "events", COLUMNS), 0, 0
+        loader = Loader(self.db, "events", COLUMNS)
+        position = 0
+        number = 0
         try:
             for number, line in lines:
                 try:
-                    event, others = self.decode_exactly(line), dict[str, msgspec.Raw]()
+                    event = self.decode_exactly(line)
+                    others = dict[str, msgspec.Raw]()
                 except (ValueError, RecursionError):
                     event, others = self._with_other_keys(number, line)
                 if not others.keys() <= self.further.keys():

@@ -13,7 +13,9 @@ from workbench.stores.sql import sa
 from workbench.stores.sql.dialect import Dialect, Pieces
 from workbench.stores.sql.expressions import Expression, column
 
-BATCH_ROWS, BATCH_BYTES = 1000, 4 << 20  # a batch ends at whichever comes first
+# a batch ends at whichever comes first
+BATCH_ROWS = 1000
+BATCH_BYTES = 4 << 20
 
 
 class Busy(WorkbenchError):
@@ -69,7 +71,9 @@ class Database(Dialect):
 
     def __init__(self, location: str, writable: bool = False, snapshot: str | None = None, schema: str = "") -> None:
         """`snapshot` comes from `export_snapshot`. A `schema` makes this a copy, with all of its tables there."""
-        self.location, self.writable, self.schema = location, writable, schema
+        self.location = location
+        self.writable = writable
+        self.schema = schema
         self.shown = without_passwords(location)
         self._snapshot = snapshot
         self._in_transaction = False
@@ -300,7 +304,9 @@ class Loader:
     """Inserts rows that come one by one, in batches that are bounded in rows and in bytes."""
 
     def __init__(self, db: Database, table: str, columns: Sequence[str]) -> None:
-        self._db, self._table, self._columns = db, table, columns
+        self._db = db
+        self._table = table
+        self._columns = columns
         self._rows: list[Sequence[Any]] = []
         self._bytes = 0
 
@@ -315,4 +321,5 @@ class Loader:
         """Insert the rows that are waiting."""
         with self._db.transaction():
             self._db.load(self._table, self._columns, self._rows)
-        self._rows, self._bytes = [], 0
+        self._rows = []
+        self._bytes = 0

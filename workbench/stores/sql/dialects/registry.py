@@ -28,7 +28,7 @@ def dialect_for(location: str) -> type[Database] | None:
 def connect(location: str, *, writable: bool = False, snapshot: str | None = None, schema: str = "") -> Database:
     """Connect to the database at a path or a URL."""
     if not (dialect := dialect_for(location)):
-        schemes = ", ".join(f"{it}://" for it in _BY_SCHEME if it != "postgres")
+        schemes = ", ".join(f"{known}://" for known in _BY_SCHEME if known != "postgres")
         raise WorkbenchError(f"{location.partition('://')[0]}:// is not supported. Use {schemes} or a file's path.")
     return dialect(location, writable, snapshot, schema)
 

@@ -113,7 +113,7 @@ class Sqlite(Database):
         self.driver = _open_file(self._uri())
         self.driver.isolation_level = None
         self.driver.create_function("wb_number", 1, _sortable, deterministic=True)
-        self.driver.create_function("wb_time", 1, lambda it: _sortable(nanoseconds(it) or 0), deterministic=True)
+        self.driver.create_function("wb_time", 1, lambda value: _sortable(nanoseconds(value) or 0), deterministic=True)
         self.run(f"PRAGMA query_only = {int(not self.writable)}")
         self.run(f"PRAGMA cache_size = -{_CACHE_BYTES >> 10}")
         if self.one("PRAGMA encoding") != "UTF-8":
@@ -157,7 +157,8 @@ class Sqlite(Database):
         return filter(None, cursor)
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        names, marks = ", ".join(map(_quote, columns)), ", ".join("?" * len(columns))
+        names = ", ".join(map(_quote, columns))
+        marks = ", ".join("?" * len(columns))
         with self.errors():
             self.driver.executemany(f"INSERT INTO {_quote(table)} ({names}) VALUES ({marks})", rows)
 
@@ -294,7 +295,7 @@ class Sqlite(Database):
 
     def portable_type(self, table: str, column: Column) -> str:
         # The declared type promises nothing here.
-        held = {it for (it,) in self.all(f"SELECT DISTINCT typeof({_quote(column.name)}) FROM {_quote(table)}")}
+        held = {type for (type,) in self.all(f"SELECT DISTINCT typeof({_quote(column.name)}) FROM {_quote(table)}")}
         return {"integer": "bigint", "real": "double precision", "blob": "bytea"}.get("".join(held - {"null"}), "text")
 
     def own_type(self, portable: str) -> str:

@@ -34,18 +34,25 @@ class Mysql(MysqlConnection):
     tries_triggers = False  # a temporary table can have none
 
     def compile(self, statement: Any) -> Query:
-        if isinstance(statement, sa.Update):  # or a column with ON UPDATE would be set to now
-            table: Any = statement.table
-            quoted = self._format(table).replace("%%", "%")
-            described = self._for_catalog._if_it_exists(f"SHOW COLUMNS FROM {quoted}") or ()
-            clocks = {name for name, *_, extra in described if "on update" in extra.lower()}
-            clocks -= {getattr(it, "name", it) for it in statement._values or ()}
-            statement = statement.values({it: it for it in table.c if it.name in clocks}) if clocks else statement
+        if isinstance(statement, sa.Update):
+            statement = self._keeping_timestamps(statement)
         query = super().compile(statement)
-        if self.is_mariadb and (found := re.match(r"(?s)DELETE FROM (\S+) WHERE .* IN \(SELECT", query.sql)):
+        if not self.is_mariadb:
+            return query
+        if found := re.match(r"(?s)DELETE FROM (\S+) WHERE .* IN \(SELECT", query.sql):
             # Only in this form does MariaDB join, instead of running the subquery for each row.
             return query._replace(sql=query.sql.replace("DELETE", f"DELETE {found[1]}", 1))
         return query
+
+    def _keeping_timestamps(self, update: Any) -> Any:
+        """Set each column with ON UPDATE to itself, or the server would set it to now."""
+        quoted = self._format(update.table).replace("%%", "%")
+        described = self._for_catalog._if_it_exists(f"SHOW COLUMNS FROM {quoted}") or ()
+        timestamps = {name for name, *_, extra in described if "on update" in extra.lower()}
+        timestamps -= {getattr(column, "name", column) for column in update._values or ()}
+        if not timestamps:
+            return update
+        return update.values({column: column for column in update.table.c if column.name in timestamps})
 
     def run(self, statement: Statement, /, **values: Any) -> int:
         is_renumbering = self._is_exclusive and isinstance(statement, sa.Delete)
@@ -66,7 +73,7 @@ class Mysql(MysqlConnection):
     @cached_property
     def hides_foreign_keys(self) -> bool:  # type: ignore[override]
         sees_all = re.compile(r"GRANT .*\b(ALL PRIVILEGES|SELECT|REFERENCES)\b.* ON \*\.\* ").match
-        return not (self.schema or self._only_temporary or any(sees_all(it) for (it,) in self.all("SHOW GRANTS")))
+        return not (self.schema or self._only_temporary or any(sees_all(grant) for (grant,) in self.all("SHOW GRANTS")))
 
     @property
     def _for_catalog(self) -> "Mysql":
@@ -166,7 +173,7 @@ class Mysql(MysqlConnection):
 
     def indexes(self, table: str) -> list[tuple[tuple[str, ...], bool]]:
         found: dict[tuple[str, bool], list[str]] = {}
-        for _, repeats, index, _, column, *_ in sorted(self._show("INDEX", table), key=lambda it: it[2] != "PRIMARY"):
+        for _, repeats, index, _, column, *_ in sorted(self._show("INDEX", table), key=lambda row: row[2] != "PRIMARY"):
             if column != OUR_ROW_ID:
                 found.setdefault((index, not int(repeats)), []).append(column)
         return [(tuple(columns), unique) for (_, unique), columns in found.items()]
@@ -227,7 +234,9 @@ class Mysql(MysqlConnection):
 
     def may_ignore_case(self, table: str) -> bool:
         # Most binary collations still ignore trailing spaces.
-        return any("collate" in it.type and self.collation not in it.type for it in self.columns(table).values())
+        return any(
+            "collate" in column.type and self.collation not in column.type for column in self.columns(table).values()
+        )
 
     def portable_type(self, table: str, column: Column) -> str:
         if found := re.match(r"(?:var)?(char|binary)\((\d+)\)", column.type):
@@ -239,7 +248,8 @@ class Mysql(MysqlConnection):
 
     def own_type(self, portable: str) -> str:
         # Not JSON, which would round long numbers.
-        if (found := re.fullmatch(r"character varying\((\d+)\)", portable)) and int(found[1]) <= 700:
+        found = re.fullmatch(r"character varying\((\d+)\)", portable)
+        if found and int(found[1]) <= 700:
             return f"varchar({found[1]}) collate {self.collation}"
         names = {"bytea": "longblob", "timestamptz": "datetime(6)", "double precision": "double", "boolean": "tinyint"}
         names |= {"uuid": f"varchar(36) collate {self.collation}"}
@@ -247,7 +257,9 @@ class Mysql(MysqlConnection):
 
     def create_index(self, name: str, *columns: "sa.Column[Any]", unique: bool = False) -> None:
         # A key has at most 3,072 bytes. One over the beginnings of its values cannot be unique.
-        sizes = {it.name: re.match(r"varchar\((\d+)", type_of(it)) for it in columns if _is_long(type_of(it))}
+        sizes = {
+            column.name: re.match(r"varchar\((\d+)", type_of(column)) for column in columns if _is_long(type_of(column))
+        }
         room = 760 // max(len(sizes), 1)
         lengths = {name: room for name, size in sizes.items() if not size or int(size[1]) > room}
         index = sa.Index(name, *columns, unique=unique and not lengths, quote=True, mysql_length=lengths or None)
@@ -259,23 +271,41 @@ class Mysql(MysqlConnection):
 
     def missing_privileges(self, table: str, privileges: Iterable[str]) -> list[str]:
         schema, name = self._place(table)
-        schema, everywhere, here = schema or self.database, set[str](), set[str]()
-        for (grant,) in self.all("SHOW GRANTS"):  # with those of the active roles
-            if found := re.match(r"GRANT (.*) ON (?:\*|`(.*?)`)\.(?:\*|`(.*?)`) TO ", grant):
-                granted = {it.strip() for it in found[1].split(",")}
-                if found[3] is not None:
-                    here |= granted if (found[2], found[3]) == (schema, name) else set()
-                elif self.one("SELECT %(schema)s LIKE %(pattern)s", schema=schema, pattern=found[2] or "%"):
-                    everywhere |= granted
+        schema = schema or self.database
+        on_schema, on_table = self._granted(schema, name)
+        if "ALL PRIVILEGES" in on_schema:
+            return []
+
+        held = on_schema | on_table
         missing = []
-        for privilege in () if "ALL PRIVILEGES" in everywhere else privileges:
+        for privilege in privileges:
             if privilege == "CREATE":
-                missing += [f"{it} on {schema}.*" for it in _FOR_OUR_TABLES if it not in everywhere]
-            # MySQL hides triggers from a role that may not make them.
-            for wanted in [privilege, *["TRIGGER"] * (privilege == "UPDATE" and not self.is_mariadb)]:
-                if privilege not in ("CREATE", "OWNER") and not {wanted, "ALL PRIVILEGES"} & (everywhere | here):
-                    missing.append(f"{wanted} on {table}")
+                missing += [f"{needed} on {schema}.*" for needed in _FOR_OUR_TABLES if needed not in on_schema]
+            elif privilege != "OWNER" and "ALL PRIVILEGES" not in held:
+                missing += [f"{needed} on {table}" for needed in self._needed_for(privilege) if needed not in held]
         return missing
+
+    def _needed_for(self, privilege: str) -> list[str]:
+        if privilege == "UPDATE" and not self.is_mariadb:
+            return [privilege, "TRIGGER"]  # MySQL hides triggers from a role that may not make them
+        return [privilege]
+
+    def _granted(self, schema: str | None, table: str) -> tuple[set[str], set[str]]:
+        """Return the privileges that are granted on a whole schema, and those that are granted on one table."""
+        on_schema: set[str] = set()
+        on_table: set[str] = set()
+        for (grant,) in self.all("SHOW GRANTS"):  # with those of the active roles
+            found = re.match(r"GRANT (.*) ON (?:\*|`(.*?)`)\.(?:\*|`(.*?)`) TO ", grant)
+            if not found:
+                continue
+            listed, granted_schema, granted_table = found.groups()
+            privileges = {privilege.strip() for privilege in listed.split(",")}
+            if granted_table is None:
+                if self.one("SELECT %(schema)s LIKE %(pattern)s", schema=schema, pattern=granted_schema or "%"):
+                    on_schema |= privileges
+            elif (granted_schema, granted_table) == (schema, table):
+                on_table |= privileges
+        return on_schema, on_table
 
     def why_read_only(self) -> str | None:
         if self.one("SELECT @@innodb_read_only"):
@@ -354,7 +384,7 @@ class Mysql(MysqlConnection):
         return sa.func.substring_index(column, constant(separator), constant(1))
 
     def checksum(self, columns: Sequence[Expression]) -> Expression:
-        row = sa.func.concat_ws(constant(" "), *(sa.func.crc32(it) for it in columns))
+        row = sa.func.concat_ws(constant(" "), *(sa.func.crc32(column) for column in columns))
         return sa.func.sum(sa.func.crc32(row))
 
     # Rewriting
@@ -372,7 +402,8 @@ class Mysql(MysqlConnection):
 
     def advance_counter(self, table: str, column: str, counter: str | None = None) -> None:
         # AUTO_INCREMENT follows the highest value by itself.
-        if (counter := counter or self.counter(table, column)) not in (None, _AUTO_INCREMENT):
+        counter = counter or self.counter(table, column)
+        if counter not in (None, _AUTO_INCREMENT):
             last = int(self.one(f"SELECT max({quote(column)}) FROM {self._quoted(table)}") or 0)
             self.run(f"DO setval({self._quoted(str(counter))}, {last})")
 

@@ -36,6 +36,8 @@ def make_compiler(is_mariadb: bool, collation: str) -> Dialect:
 
     class Ours(MySQLDialect_pymysql):
         supports_statement_cache = False
-        statement_compiler, ddl_compiler, type_compiler_cls = Statements, Definitions, Types
+        statement_compiler = Statements
+        ddl_compiler = Definitions
+        type_compiler_cls = Types
 
     return Ours(paramstyle="format")

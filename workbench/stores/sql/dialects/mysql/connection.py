@@ -45,7 +45,7 @@ _OWN_SETTINGS = {  # by whether it is MariaDB
     False: ("max_execution_time = 0", "information_schema_stats_expiry = 0"),
     True: (
         *("max_statement_time = 0", "join_cache_level = 4", "join_buffer_space_limit = 268435456"),
-        *(f"idle_{it}transaction_timeout = 0" for it in ("", "readonly_", "write_")),
+        *(f"idle_{kind}transaction_timeout = 0" for kind in ("", "readonly_", "write_")),
     ),
 }
 # Messages with these numbers speak of connections, names and resources. Others may quote a payload.
@@ -67,11 +67,32 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def _over_a_limit(number: int, message: str, shown: str) -> WorkbenchError:
+    is_hourly = "max_questions" in message or "max_updates" in message or "per_hour" in message
+    error_class = WorkbenchError if is_hourly else TooManyConnections
+    return error_class(f"{shown}: {message} (error {number}).")
+
+
+def _without_values(number: int, message: str) -> str:
+    """Replace a message that may quote a payload with the error's name, and the column or key that is at fault."""
+    fallback = "a constraint refuses a value" if number in _REJECTED else "a statement has failed"
+    name = _ERROR_NAMES.get(number, fallback).lower().replace("_", " ")
+    if number == ER.PARSE_ERROR:
+        return f"{name}. A reserved word, such as `key`, needs backticks"
+
+    found = re.search(_CULPRIT, message)
+    if found and number in _REJECTED:
+        culprit = re.sub(r"wb_trial_[0-9a-f]+.", "", found[found.lastindex or 0])
+        return f"{name} for {culprit}"
+    return name
+
+
 class _Result:
     """The rows of a query. The connection is busy until all have come, so another statement sends the rest to disk."""
 
     def __init__(self, cursor: SSCursor) -> None:
-        self._cursor, self._saved = cursor, list[IO[bytes]]()
+        self._cursor = cursor
+        self._saved = list[IO[bytes]]()
 
     def save_the_rest(self) -> None:
         while rows := self._cursor.fetchmany(100):
@@ -106,7 +127,8 @@ class MysqlConnection(Database):
     @classmethod
     @contextmanager
     def private_connection(cls, location: str) -> "Iterator[sa.Connection]":
-        engine, schema = cls.create_engine(location), f"wb_scratch_{secrets.token_hex(7)}"
+        engine = cls.create_engine(location)
+        schema = f"wb_scratch_{secrets.token_hex(7)}"
         with ExitStack() as stack:
             db = stack.enter_context(cls(location, writable=True))
             stack.enter_context(db.holding_scratch(schema))
@@ -144,7 +166,9 @@ class MysqlConnection(Database):
     def _open(self) -> tuple[int, ...]:
         self._options = connection_options(self.location)
         self._result: _Result | None = None
-        self._created, self._dropped, self._temporary = list[str](), list[str](), set[str]()
+        self._created = list[str]()
+        self._dropped = list[str]()
+        self._temporary = set[str]()
         try:
             self.driver = tls.Connection(**self._options, autocommit=True, client_flag=CLIENT.FOUND_ROWS)
         except (OSError, ValueError) as error:  # such as a certificate
@@ -154,7 +178,9 @@ class MysqlConnection(Database):
         self.engine, self.oldest = ("MariaDB", (10, 6)) if self.is_mariadb else ("MySQL", (8, 0, 31))
         self.collation = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"  # compares byte by byte
         self.key_type = f"varchar(700) collate {self.collation}"
-        if (found := tuple(map(int, re.findall(r"\d+", version)[:3]))) >= self.oldest:
+
+        found = tuple(map(int, re.findall(r"\d+", version)[:3]))
+        if found >= self.oldest:
             settings = *_SETTINGS, *_OWN_SETTINGS[self.is_mariadb], f"collation_connection = '{self.collation}'"
             self.run(f"SET {', '.join(settings)}")
             self._choose_isolation()
@@ -213,36 +239,29 @@ class MysqlConnection(Database):
             reason = message or "the connection is closed"
             return WorkbenchError(without_passwords(f"Cannot reach {shown}: {reason}. {fix}"))
         if number in _OVER_A_LIMIT:
-            is_hourly = "max_questions" in message or "max_updates" in message or "per_hour" in message
-            kind = WorkbenchError if is_hourly else TooManyConnections
-            return kind(f"{shown}: {message} (error {number}).")
+            return _over_a_limit(number, message, shown)
         if number == ER.CANT_REOPEN_TABLE:
             return NotOnCopies("MySQL cannot use a temporary table twice in one statement")
         if number == _SIGNAL:
             return Rejected(shown, f"A trigger raised an error (error {number}).", raised=message)
+
         if number not in _SAFE:
-            found = None if number == ER.PARSE_ERROR else re.search(_CULPRIT, message)
-            words = "a constraint refuses a value" if number in _REJECTED else "a statement has failed"
-            message = _ERROR_NAMES.get(number, words).lower().replace("_", " ")
-            message += ". A reserved word, such as `key`, needs backticks" * (number == ER.PARSE_ERROR)
-            message += (
-                f" for {re.sub(r'wb_trial_[0-9a-f]+.', '', found[found.lastindex or 0])}"
-                if found and number in _REJECTED
-                else ""
-            )
+            message = _without_values(number, message)
         message = f"{message.rstrip('.')} (error {number})."
         if number in _REJECTED:
             return Rejected(shown, message)
-        return (Busy if number in (1205, 1213) else WorkbenchError)(f"{shown}: {message}")
+        error_class = Busy if number in (ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK) else WorkbenchError
+        return error_class(f"{shown}: {message}")
 
     def _begin(self, read_only: bool) -> None:
         level = "SERIALIZABLE" if self._is_exclusive else self._isolation
         self.run(f"SET TRANSACTION ISOLATION LEVEL {'REPEATABLE READ' if read_only else level}")
-        self.run("START TRANSACTION" + " WITH CONSISTENT SNAPSHOT" * read_only)
+        self.run("START TRANSACTION WITH CONSISTENT SNAPSHOT" if read_only else "START TRANSACTION")
 
     @contextmanager
     def _transaction(self, read_only: bool, end: str = "COMMIT") -> Iterator[None]:
-        self._created, self._dropped = [], []
+        self._created = []
+        self._dropped = []
         try:
             with super()._transaction(read_only, end):
                 yield
@@ -284,16 +303,17 @@ class MysqlConnection(Database):
         cursor = self._cursor(SSCursor)
         cursor.execute(sql, parameters)
         self._result = rows = _Result(cursor)
-        names = [it[0] for it in cursor.description or ()]
+        names = [column[0] for column in cursor.description or ()]
         return (dict(zip(names, row, strict=True)) for row in rows) if as_dicts else iter(rows)
 
     def records(self, users_query: str) -> Iterator[dict[str, Any]]:
         # An oracle must have a column of this name, which is a reserved word here.
-        return super().records(re.sub(r"(?i)('[^']*')|\bAS\s+key\b", lambda it: it[1] or "AS `key`", users_query))
+        return super().records(re.sub(r"(?i)('[^']*')|\bAS\s+key\b", lambda match: match[1] or "AS `key`", users_query))
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         target = f"{self._quoted(table)} ({', '.join(map(quote, columns))})".replace("%", "%%")
-        sql, remaining = f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", iter(rows)
+        sql = f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})"
+        remaining = iter(rows)
         with self.transaction(), self.errors():
             while some := list(islice(remaining, 200)):
                 self._execute(sql, some, many=True)
@@ -314,7 +334,8 @@ class MysqlConnection(Database):
             return self._define_temporary(sql.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1))
         if self._in_transaction and self.writable:
             self._second.run(Query(sql, (), {}))
-            self._created += [new_table] if new_table else []
+            if new_table:
+                self._created.append(new_table)
             return 0
         return self.run(Query(sql, (), {}))
 
@@ -328,12 +349,13 @@ class MysqlConnection(Database):
 
     def create_as(self, name: str, select: "sa.Select[Any]", temporary: bool = False) -> "sa.Table":
         # Spelt out, since the server would take a column's type from the values, and its defaults and NOT NULL too.
-        columns = [sa.Column(key, it.type, quote=True) for key, it in select.selected_columns.items()]
-        table, compiler = self.define(name, *columns), self._statement_compiler
+        columns = [sa.Column(key, selected.type, quote=True) for key, selected in select.selected_columns.items()]
+        table = self.define(name, *columns)
+        compiler = self._statement_compiler
         parts = [
-            f"{compiler.identifier_preparer.format_column(it)} "
-            f"{compiler.type_compiler_instance.process(it.type).replace('%', '%%')} NULL"
-            for it in columns
+            f"{compiler.identifier_preparer.format_column(column)} "
+            f"{compiler.type_compiler_instance.process(column.type).replace('%', '%%')} NULL"
+            for column in columns
         ]
         definition = f"TABLE {self._format(table)} ({', '.join(parts)}, {_OUR_KEY}) ENGINE = InnoDB"
         if temporary and self._bars_temporary_tables and self._in_transaction and not self._only_temporary:

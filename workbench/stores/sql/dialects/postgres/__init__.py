@@ -59,7 +59,8 @@ class Postgres(PostgresCatalog):
             return self.as_text(column).collate("C")
         if type_of(column).startswith((*INTEGERS, "timestamp")):
             return column
-        text, fraction = cast(column, "text"), constant("[.][0-9]+")
+        text = cast(column, "text")
+        fraction = constant("[.][0-9]+")
         if sorts_as == "number":
             return cast(text, "numeric")
         # The fraction is added apart, since a timestamp has only microseconds.
@@ -93,7 +94,8 @@ class Postgres(PostgresCatalog):
             "AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "
             f"AND relation IN {TABLE_AND_CHILDREN} AND pid IS DISTINCT FROM pg_backend_pid()"
         )
-        deadline, writers = time.monotonic() + wait, set(self.about(table, query))
+        deadline = time.monotonic() + wait
+        writers = set(self.about(table, query))
         while writers and time.monotonic() < deadline:
             time.sleep(0.05)
             writers &= set(self.about(table, query))
@@ -111,7 +113,11 @@ class Postgres(PostgresCatalog):
 
     def missing_for_counter(self, counter: str) -> list[str]:
         query = "SELECT has_sequence_privilege(%(counter)s, %(wanted)s)"
-        return [f"{it} on {counter}" for it in ("SELECT", "UPDATE") if not self.one(query, counter=counter, wanted=it)]
+        return [
+            f"{privilege} on {counter}"
+            for privilege in ("SELECT", "UPDATE")
+            if not self.one(query, counter=counter, wanted=privilege)
+        ]
 
     def update_statistics(self, table: str) -> None:
         if not self._in_transaction:  # VACUUM cannot run in one, so the role's timeouts apply, and it may give up

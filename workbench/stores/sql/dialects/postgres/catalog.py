@@ -73,7 +73,7 @@ class PostgresCatalog(PostgresConnection):
         query = f"SELECT relkind, coalesce(pg_get_partkeydef(oid), '') FROM pg_class WHERE oid IN {TABLE_AND_CHILDREN}"
         found = self.about(table, query)
         kinds = [kind for kind, _ in found]
-        kind = next((_KINDS[it] for it in _KINDS if it in kinds), "relation")
+        kind = next((_KINDS[code] for code in _KINDS if code in kinds), "relation")
         inherits = kind == "table" and len(kinds) > 1
         return Relation("inherited table" if inherits else kind, " ".join(key for _, key in found).strip())
 

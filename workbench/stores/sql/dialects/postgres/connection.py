@@ -52,6 +52,14 @@ def _tls_options(driver: Any) -> dict[str, str]:
     return {name: parameters[name] for name in names if parameters.get(name, "prefer") != "prefer"}
 
 
+def _unreachable(error: Exception, shown: str) -> WorkbenchError:
+    reason = str(error).splitlines()[0].rpartition("failed: ")[2]
+    if re.search("too many (connections|clients)|connection slots", reason):  # libpq gives no SQLSTATE
+        return TooManyConnections(f"Cannot reach {shown}: {reason}.")
+    fix = "Check that the server runs, and the URL's host, port, user and database."
+    return WorkbenchError(without_passwords(f"Cannot reach {shown}: {reason}. {fix}"))
+
+
 class PostgresConnection(Database):
     """The part of the dialect that runs statements. Each runs in a transaction, and nothing of ours outlasts one."""
 
@@ -72,7 +80,8 @@ class PostgresConnection(Database):
     @classmethod
     @contextmanager
     def private_connection(cls, location: str) -> "Iterator[sa.Connection]":
-        engine, schema = cls.create_engine(location), f"wb_tables_{secrets.token_hex(7)}"
+        engine = cls.create_engine(location)
+        schema = f"wb_tables_{secrets.token_hex(7)}"
         with ExitStack() as stack:
             stack.callback(engine.dispose)
             connection = stack.enter_context(engine.connect())  # its one transaction is rolled back at the end
@@ -142,11 +151,8 @@ class PostgresConnection(Database):
     def explain(cls, error: Any, shown: str) -> WorkbenchError:
         state = error.sqlstate
         if state is None and not isinstance(error, psycopg.DataError):  # from libpq, about the connection
-            reason = str(error).splitlines()[0].rpartition("failed: ")[2]
-            if re.search("too many (connections|clients)|connection slots", reason):  # libpq gives no SQLSTATE
-                return TooManyConnections(f"Cannot reach {shown}: {reason}.")
-            fix = "Check that the server runs, and the URL's host, port, user and database."
-            return WorkbenchError(without_passwords(f"Cannot reach {shown}: {reason}. {fix}"))
+            return _unreachable(error, shown)
+
         state = state or "22000"
         if raising := re.match(r"PL/pgSQL function (.+?\)) line \d+ at (RAISE|ASSERT)", error.diag.context or ""):
             reason = f"The function {raising[1]} raised an error (SQLSTATE {state})."
@@ -162,11 +168,14 @@ class PostgresConnection(Database):
 
     def _begin(self, read_only: bool) -> None:
         settings = [*_SETTINGS, f"lock_timeout = {self._lock_timeout}"]
-        settings += ["transaction_timeout = 0"] if self.driver.info.server_version >= 170_000 else []
-        settings += [] if self.driver.info.parameter_status("application_name") else ["application_name = 'wb'"]
+        if self.driver.info.server_version >= 170_000:
+            settings.append("transaction_timeout = 0")
+        if not self.driver.info.parameter_status("application_name"):
+            settings.append("application_name = 'wb'")
         mode = "REPEATABLE READ READ ONLY" if read_only or not self.writable else "READ COMMITTED"
         shared = [f"SET TRANSACTION SNAPSHOT '{self._snapshot}'"] if self._snapshot else []
-        begin = "; ".join([f"BEGIN ISOLATION LEVEL {mode}", *shared, *(f"SET LOCAL {it}" for it in settings)])
+        begin = "; ".join([f"BEGIN ISOLATION LEVEL {mode}", *shared, *(f"SET LOCAL {setting}" for setting in settings)])
+
         if self._lock_holder:
             self._lock_holder.run("SELECT 1")  # fails if the lock went with its connection
         try:

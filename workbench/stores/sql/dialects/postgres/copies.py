@@ -61,27 +61,36 @@ def copying(
     copies[root.oid] = f"pg_temp.{quote(table)}"
 
     for relation in relations:
-        # No defaults, which would share the real counter.
-        create = f"CREATE TABLE {copies[relation.oid]} (LIKE {relation.name} INCLUDING GENERATED INCLUDING INDEXES)"
-        yield f"{create} PARTITION BY {relation.partition_key}" if relation.partition_key else create
-        for name, column in relation.new_not_nulls:  # LIKE would hold old rows to it as well
-            yield f"ALTER TABLE {copies[relation.oid]} ALTER {column} DROP NOT NULL"
-            relation.checks.append(f"{name} CHECK ({column} IS NOT NULL)")
+        yield from _creating(relation, copies[relation.oid])
     for relation in relations:
         yield from _linking(relation, copies)
     for relation in relations:
         if not (relation.bounds and relation.parents):  # a partition is filled through its parent
             yield from _filling(db, relation, copies[relation.oid], pieces if relation is root else [[]])
-    for relation in relations:  # only now, since old rows may break them
-        if not relation.partition_key:
-            for check in relation.checks:
-                yield f"ALTER TABLE {copies[relation.oid]} ADD CONSTRAINT {check} NO INHERIT NOT VALID"
+    for relation in relations:  # only now, since old rows may break the checks
+        yield from _adding_checks(relation, copies[relation.oid])
 
     names = {relation.oid: relation.name for relation in relations}
     for oid, name, definition, word in db.about(table, _TRIGGERS):
         if name in triggers:
             yield definition.replace(word + names[oid], word + copies[oid], 1)
     yield f"ANALYZE {copies[root.oid]}"
+
+
+def _creating(relation: _Relation, copy: str) -> Iterator[str]:
+    # No defaults, which would share the real counter.
+    create = f"CREATE TABLE {copy} (LIKE {relation.name} INCLUDING GENERATED INCLUDING INDEXES)"
+    yield f"{create} PARTITION BY {relation.partition_key}" if relation.partition_key else create
+    for _, column in relation.new_not_nulls:  # LIKE would hold old rows to it as well, so it becomes a check
+        yield f"ALTER TABLE {copy} ALTER {column} DROP NOT NULL"
+
+
+def _adding_checks(relation: _Relation, copy: str) -> Iterator[str]:
+    if relation.partition_key:
+        return
+    not_nulls = [f"{name} CHECK ({column} IS NOT NULL)" for name, column in relation.new_not_nulls]
+    for check in (*relation.checks, *not_nulls):
+        yield f"ALTER TABLE {copy} ADD CONSTRAINT {check} NO INHERIT NOT VALID"
 
 
 def _linking(relation: _Relation, copies: dict[int, str]) -> Iterator[str]:
