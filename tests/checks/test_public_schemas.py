@@ -97,7 +97,7 @@ def test_validation_agrees_with_the_test_suite():
                 if schema is None or schema.is_valid(json.dumps(case["data"]).encode()) != case["valid"]:
                     differing[f"{file.parent.name}/{file.stem}"] += 1
     assert total == 4001
-    # docs/evolving.md gives the reason for each.
+    # We always check `format`. The other cases need a schema or a metaschema from a server.
     assert differing == {
         "draft2019-09/vocabulary": 1,
         "draft2020-12/vocabulary": 1,

@@ -44,6 +44,13 @@ STEPS = {
     "two decimals": (None, closed(total="number"), closed(total="number"), '{"total": round(d["total"], 2)}'),
     "a position rounded": ("loses digits", closed(lat="number"), closed(lat="number"), '{"lat": round(d["lat"], 2)}'),
     "whole euros": ("loses digits", closed(cents="integer"), closed(euros="integer"), '{"euros": d["cents"] // 100}'),
+    "another name for one currency": (
+        "their names contradict",
+        closed(fee_dollars="integer"),
+        closed(fee_usd="integer"),
+        '{"fee_usd": d["fee_dollars"] * 100}',
+    ),
+    "another currency": (None, closed(fee_eur="integer"), closed(fee_usd="integer"), '{"fee_usd": d["fee_eur"] * 2}'),
     "an id through a float": (
         "loses digits",
         closed(id="integer"),

@@ -273,6 +273,20 @@ def test_a_field_that_is_only_a_key_can_be_let_go(tmp_path):
     passed(builder.migrate(project))
 
 
+def test_a_key_that_one_lookup_lacks_is_still_found_in_another(tmp_path):
+    closed_offices = "\n[lookups.closed]\nquery = \"SELECT code AS key FROM offices WHERE region = 'south'\""
+    project = shop(tmp_path, lookup=QUERY.format(key="key") + closed_offices)
+    project.edit("upcasters/steps.py", '["offices"]', '["offices", "closed"]')
+    project.edit("upcasters/steps.py", "tax = ", 'context.lookup("closed", data["office"], default=None)\n    tax = ')
+    passed(builder.verify(project))
+
+    # A loss is proved by running the stored event again with another value, and with the same rows.
+    project.write({"schemas/Placed/v1.json": closed(**OLD) | {"additionalProperties": True}})
+    append(project.store, "order-9", "Placed.v1", {"office": "DE-7101", "cents": 5, "coupon": "SPRING"})
+    project.edit("upcasters/steps.py", "**data", '"office": data["office"], "cents": data["cents"]')
+    assert codes(builder.verify(project)) == ["lost-field"]
+
+
 def test_forget_says_how_to_get_rid_of_a_looked_up_value(tmp_path):
     project = shop(tmp_path)
     project.edit("projections/views.py", ', "login": event.data["agent"][:5].upper()', "")

@@ -51,11 +51,7 @@ class Case(msgspec.Struct, frozen=True):
         metadata: Any = codec.decode(row.metadata) if row.metadata and not codec.why_unreadable(row.metadata) else None
         earlier = {type: codec.decode(text) for type, text in stored.earlier.items()}
         position = POSITION if row.position is None else row.position
-        # If an experiment changes the key, the row stays. So only what the step itself does with a value shows.
-        lookups = rows_by_key(stored.looked_up)
-        for rows in filter(None, lookups.values()):
-            rows[ANY_KEY] = next(iter(rows.values()))
-            rows |= {key_text(call.key): None for call in stored.looked_up if call.row is None}
+        lookups = _rows_for_experiments(stored.looked_up)
         return cls(given, earlier, row.recorded_at, metadata, row.stream_id, position, row.sequence, lookups or None)
 
     def payload(self, slot: Slot) -> Any:
@@ -71,6 +67,17 @@ class Case(msgspec.Struct, frozen=True):
         if isinstance(slot, int):
             return replace(self, given=[*self.given[:slot], payload, *self.given[slot + 1 :]])
         return replace(self, earlier={**self.earlier, slot: payload})
+
+
+def _rows_for_experiments(calls: Sequence[LookedUp]) -> RowsByKey:
+    """Keep the row when an experiment changes its key, so that only what the step itself does with a value shows."""
+    lookups = rows_by_key(calls)
+    for rows in filter(None, lookups.values()):
+        rows[ANY_KEY] = next(iter(rows.values()))
+    for call in calls:
+        if call.row is None and lookups[call.name]:
+            lookups[call.name][key_text(call.key)] = None
+    return lookups
 
 
 class CaseOutcome(NamedTuple):

@@ -34,7 +34,7 @@ _GROUPS = {
     "run": "commands.rewriting.Run",
     "migration": "commands.migrate.Migration",
     "files": "commands.repair.RepairFiles",
-    "asked": "commands.check.Check",
+    "asked": "commands.check.CheckOptions",
     "effort": "checks.step_check.Effort",
 }
 # These commands mend a changed model, report it among their other findings, or load no event with it.

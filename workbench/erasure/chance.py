@@ -13,7 +13,7 @@ import msgspec
 
 from workbench.erasure.holders import MANY, FieldOfType, is_read_whole
 from workbench.erasure.subject_values import SubjectValues
-from workbench.erasure.value_matcher import ValueMatcher
+from workbench.erasure.text_search import TextSearch
 from workbench.events import family_of
 from workbench.json_values import codec
 from workbench.privacy.detect import name_looks_personal
@@ -95,7 +95,7 @@ def _may_be_another_number(match: Match) -> bool:
 
 
 def _is_only_in_a_time_or_uuid(match: Match) -> bool:
-    return not ValueMatcher({match.value}).any_in(_TIME_OR_UUID.sub(" ", match.text))
+    return not TextSearch({match.value}).any_in(_TIME_OR_UUID.sub(" ", match.text))
 
 
 def _is_chance(match: Match, others: _Answer) -> bool:

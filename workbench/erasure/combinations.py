@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from itertools import combinations
 
-from workbench.erasure.value_matcher import is_contact, is_telling, words_of
+from workbench.erasure.text_search import is_contact, is_telling, words_of
 
 _MOST_PARTS = 20  # every pair is searched for in every event, and pairs grow with the square of this
 _MOST_WORDS = 5  # a longer text is found alone

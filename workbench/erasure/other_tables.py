@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from workbench.erasure.value_matcher import ValueMatcher
+from workbench.erasure.text_search import TextSearch
 from workbench.errors import WorkbenchError
 from workbench.stores.source import Source
 from workbench.stores.sql import sa
@@ -18,10 +18,10 @@ class Elsewhere(NamedTuple):
     unreadable: list[str]  # tables
 
 
-def search_other_tables(store: Source, anywhere: ValueMatcher, beside_id: ValueMatcher, ids: set[str]) -> Elsewhere:
+def search_other_tables(store: Source, anywhere: TextSearch, beside_id: TextSearch, ids: set[str]) -> Elsewhere:
     """Search every cell for the values of `anywhere`, and rows that name one of the ids for those of `beside_id`."""
     found = Elsewhere(Counter(), [])
-    naming = ValueMatcher(ids)
+    naming = TextSearch(ids)
     if not beside_id.values:
         return found
 
@@ -65,7 +65,7 @@ def _rows_to_search(store: Source, table: str) -> Iterator[tuple[list[str], Iter
 
 
 def _cells_holding(
-    cells: Sequence[bytes | None], anywhere: ValueMatcher, beside_id: ValueMatcher, naming: ValueMatcher
+    cells: Sequence[bytes | None], anywhere: TextSearch, beside_id: TextSearch, naming: TextSearch
 ) -> set[int]:
     """Return the indexes of the cells that hold a value, or one half of a value whose other half is in the row."""
     row = b"\n \n \n".join(filter(None, cells))

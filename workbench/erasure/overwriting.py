@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
 from workbench.erasure.replay_afterwards import caused_by_forgetting
 from workbench.erasure.subject_values import SubjectValues
-from workbench.erasure.value_matcher import ValueMatcher
+from workbench.erasure.text_search import TextSearch
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.migration.plan import Plan
 from workbench.migration.planner import DUPLICATE_KEYS, entry_of, pack
-from workbench.migration.preflight.stale_values import Guesses
-from workbench.migration.preflight.stale_values import StaleValueFinder as Repeats
+from workbench.migration.preflight.stale_values import Guesses, StaleValueFinder
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
 from workbench.migration.selecting import Touched, keys_of
@@ -42,7 +41,7 @@ if TYPE_CHECKING:
 
 class _Planned(NamedTuple):
     digests: dict[str, bytes]  # of what each stream must hold afterwards
-    repeats: Guesses
+    stale_values: Guesses
     findings: Findings
 
 
@@ -81,7 +80,7 @@ class Overwriting(Rewrite):
         planned = _read(project, copy, planning, job.columns.extra).of(_Planner)
         before, findings = _replay(project, copy, None)
         stats = replace(before.stats, findings=Findings())
-        outcome = Outcome(stats, planned.findings, repeats=planned.repeats)
+        outcome = Outcome(stats, planned.findings, stale_values=planned.stale_values)
         return Side(outcome, for_route_two=_Before(planned.digests, findings))
 
     def route_two(self, project: Project, job: Job, copy: StoreRef, plan: Plan, before: _Before) -> Side:
@@ -153,7 +152,7 @@ class _Planner(Observer[_Planned]):
         self._key_length = len(plan.key_columns)
         self._loader = plan.loader(plan.entries)
         self._expected = _Contents(loop)
-        self._repeats = Repeats(loop.project, plan.columns)
+        self._stale_values = StaleValueFinder(loop.project, plan.columns)
         self._findings = Findings()
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
@@ -161,7 +160,7 @@ class _Planner(Observer[_Planned]):
         self._expected.on_read(new, stream)
         if stored.fault:
             return
-        self._repeats.on_change(Change(stored, [new.row], "unchanged" if new is stored else "edited"))
+        self._stale_values.on_change(Change(stored, [new.row], "unchanged" if new is stored else "edited"))
         if new is not stored:
             try:
                 self._add(stored, at_rest_of(new))
@@ -181,7 +180,7 @@ class _Planner(Observer[_Planned]):
 
     def result(self) -> _Planned:
         self._loader.flush()
-        return _Planned(self._expected.result(), self._repeats.result(), self._findings)
+        return _Planned(self._expected.result(), self._stale_values.result(), self._findings)
 
 
 def arrived_meanwhile(subject: SubjectValues) -> list[Row]:
@@ -193,11 +192,11 @@ def arrived_meanwhile(subject: SubjectValues) -> list[Row]:
     for selection in Selection.batches(subject.related):
         found += [stored.raw for stored in reader.events(selection) if _is_left(subject, stored)]
     if store.layout.position and searched.last_position is not None:
-        matcher = ValueMatcher(subject.rare)
+        search = TextSearch(subject.rare)
         is_new = store.column(store.table, store.layout.position) > searched.last_position
         for stored in reader.read(store.partition(EVERYTHING, log_order=True, only=[is_new])):
             texts = stored.at_rest.data, stored.at_rest.metadata
-            if _is_left(subject, stored) or any(map(matcher.any_in_json, texts)):
+            if _is_left(subject, stored) or any(map(search.any_in_json, texts)):
                 found.append(stored.raw)
     return list(dict.fromkeys(found))
 

@@ -14,7 +14,7 @@ from workbench.erasure.holders import FieldOfType
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
 from workbench.erasure.sweep import cells_of, events_of
-from workbench.erasure.value_matcher import ValueMatcher, is_contact, is_telling
+from workbench.erasure.text_search import TextSearch, is_contact, is_telling
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.migration.history import History
@@ -68,7 +68,7 @@ class ResidualData:
         self.to_excuse: dict[str, str] = {}  # the `--except` and the stream of each match that refuses
         self.by_chance: set[str] = set()  # the fields in which a match was taken for chance
         self._related = subject.related
-        self._matcher = ValueMatcher(subject.telling)
+        self._search = TextSearch(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
         self._repaired = any("repair" in record.details for record in History(self.store).with_originals())
         self._sightings: list[_Sighting] = []
@@ -83,12 +83,12 @@ class ResidualData:
             self._event(stored, PLAINTEXT_IN_ORIGINALS, [])
         rare = subject.rare
         self._judge([sighting for sighting in self._sightings if sighting.is_near or sighting.value in rare], pool)
-        self._snapshots(ValueMatcher(rare))
+        self._snapshots(TextSearch(rare))
         return self._without_refusing_tables(self.other_tables(self.store))
 
     def other_tables(self, store: Source) -> Elsewhere:
         """Return where the tables beside the events hold the values."""
-        return search_other_tables(store, ValueMatcher(self.subject.rare), self._matcher, self.subject.streams)
+        return search_other_tables(store, TextSearch(self.subject.rare), self._search, self.subject.streams)
 
     def _judge(self, sightings: list[_Sighting], pool: PoolOptions) -> None:
         """Report each site at which a value is neither excused nor there by chance."""
@@ -121,7 +121,7 @@ class ResidualData:
     def _event(self, stored: StoredEvent, code: Code, further: list[str]) -> None:
         row = stored.at_rest if stored.fault else stored.row
         self._beside_the_event(stored, row, code, further)
-        holds_a_value = self._matcher.any_in_json(row.data) or self._matcher.any_in_json(row.metadata)
+        holds_a_value = self._search.any_in_json(row.data) or self._search.any_in_json(row.metadata)
         if holds_a_value or row.stream_id in self.subject.streams:
             self.subject.note_holders(row)
             for part, _ in self.subject.marks.parts(row):
@@ -131,11 +131,11 @@ class ResidualData:
         if (code, row.stream_id) not in self._ids_seen:
             self._ids_seen.add((code, row.stream_id))
             site = _Site(code, "A stream's id holds a personal value.", stored.raw, (STREAM_ID,), may_be_theirs=False)
-            self._see(site, self._matcher.found_in(row.stream_id), row)
+            self._see(site, self._search.found_in(row.stream_id), row)
         for name, cell in cells_of(self.store, stored, further).items():
             text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
             site = _Site(code, f"The column {name} holds a personal value.", stored.raw, (name,))
-            self._see(site._replace(field=FieldOfType("", name), text=text), self._matcher.found_in(cell), row)
+            self._see(site._replace(field=FieldOfType("", name), text=text), self._search.found_in(cell), row)
 
     def _part(self, stored: StoredEvent, row: Row, code: Code, part: str) -> None:
         """Search a payload, or the metadata."""
@@ -147,7 +147,7 @@ class ResidualData:
         try:
             spots = field.walk(codec.decode(getattr(row, part)), row.stream_id)
         except (Fault, ValueError, RecursionError):
-            see(f"A {row.kind} cannot be read, and holds a personal value.", self._matcher.found_in(getattr(row, part)))
+            see(f"A {row.kind} cannot be read, and holds a personal value.", self._search.found_in(getattr(row, part)))
             return
         see(f"A key that {row.kind} has twice holds a personal value.", self._hidden_in(getattr(stored.at_rest, part)))
         for spot in spots:
@@ -158,19 +158,19 @@ class ResidualData:
         """Return the values that decoding drops, as their key comes twice."""
         if not codec.has_duplicate_keys(text):
             return set()
-        return set(self._matcher.found_in(text)).difference(self._matcher.found_in(codec.encode(codec.decode(text))))
+        return set(self._search.found_in(text)).difference(self._search.found_in(codec.encode(codec.decode(text))))
 
     def _spread_over(self, spots: list[Spot]) -> set[str]:
         """Return the values that unmarked fields make up: one after another, or any two of one object."""
         unmarked = [spot for spot in spots if not (spot.personal or spot.cleared)]
         texts = [spot.value for spot in unmarked if isinstance(spot.value, str)]
-        found = set(self._matcher.found_in(" ".join(texts))).difference(*map(self._matcher.found_in, texts))
+        found = set(self._search.found_in(" ".join(texts))).difference(*map(self._search.found_in, texts))
 
         objects: dict[object, list[str]] = {}
         for spot in filter(is_replaceable, unmarked):
             objects.setdefault(spot.path[:-1], []).append(text_of(spot.value))
         for fields in objects.values():
-            found.update(value for value, _, _ in self._matcher.found_apart(fields))
+            found.update(value for value, _, _ in self._search.found_apart(fields))
         return found
 
     def _spot(self, code: Code, stored: StoredEvent, spot: Spot) -> None:
@@ -210,7 +210,7 @@ class ResidualData:
 
     def _values_in(self, texts: list[str]) -> set[str]:
         """Return the subjects' values in some texts. A text that is a stream's id is reported as an id instead."""
-        return {value for text in texts if text not in self._related for value in self._matcher.found_in(text)}
+        return {value for text in texts if text not in self._related for value in self._search.found_in(text)}
 
     def _is_anothers_own(self, value: str, spot: Spot, row: Row) -> bool:
         """Tell whether another subject has the same value in the same field, as a namesake does."""
@@ -223,14 +223,14 @@ class ResidualData:
         is_in_other_version = field.unnested in {theirs.unnested for theirs in fields}
         return is_in_other_version and row.stream_id not in self._related and not is_contact(value)
 
-    def _snapshots(self, anywhere: ValueMatcher) -> None:
+    def _snapshots(self, anywhere: TextSearch) -> None:
         self._snapshots_in(self.store, PLAINTEXT_IN_SNAPSHOTS, "A snapshot", anywhere)
         for record in History(self.store).with_originals():
             tables = tuple(SavedRows(self.store, record).snapshot_tables())
             saved = self.store.with_layout(replace_fields(self.store.layout, snapshots=tables))
             self._snapshots_in(saved, PLAINTEXT_IN_ORIGINALS, "A snapshot saved for rollback", anywhere)
 
-    def _snapshots_in(self, source: Source, code: Code, what: str, anywhere: ValueMatcher) -> None:
+    def _snapshots_in(self, source: Source, code: Code, what: str, anywhere: TextSearch) -> None:
         for raw in source.snapshots():
             state = self.subject.reader.snapshot(raw).row.data
             if raw.stream_id in self.subject.streams:
@@ -256,12 +256,12 @@ class ResidualData:
     def _may_be_personal(self, spot: Spot, known_texts: set[str]) -> bool:
         """Judge one value of a snapshot's state."""
         value = spot.value
-        if isinstance(value, dict) and any(map(self._matcher.any_in, value.keys() - self.subject.streams)):
+        if isinstance(value, dict) and any(map(self._search.any_in, value.keys() - self.subject.streams)):
             return True
         if is_ciphertext(value) or not is_replaceable(spot) or value in self.subject.streams:
             return False
         text = text_of(value)
-        if self._matcher.any_in(text) or text in self.subject.values:
+        if self._search.any_in(text) or text in self.subject.values:
             return True
         return isinstance(value, str) and value not in known_texts
 

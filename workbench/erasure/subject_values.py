@@ -8,8 +8,8 @@ from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
 from workbench.erasure.combinations import pairs_among
 from workbench.erasure.holders import MANY, FieldOfType, Holders, some_events
 from workbench.erasure.sweep import events_of, mentioning, sweep
+from workbench.erasure.text_search import TextSearch, is_contact, is_distinctive, is_telling, words_of
 from workbench.erasure.upcast_values import UpcastValue, upcast_values
-from workbench.erasure.value_matcher import ValueMatcher, is_contact, is_distinctive, is_telling, words_of
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
@@ -115,7 +115,7 @@ class SubjectValues:
         searched: set[str] = set()
         wanted = self.rare
         while True:
-            self.flagged |= sweep(self.reader, pool, self.erasure.subjects, ValueMatcher(wanted))
+            self.flagged |= sweep(self.reader, pool, self.erasure.subjects, TextSearch(wanted))
             searched |= wanted
             self._learn_from(self.flagged - read)
             read |= self.flagged

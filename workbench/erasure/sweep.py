@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.erasure.value_matcher import ValueMatcher
+from workbench.erasure.text_search import TextSearch
 from workbench.errors import WorkbenchError
 from workbench.events import Row
 from workbench.json_values import codec
@@ -44,10 +44,10 @@ def cells_of(store: Source, stored: StoredEvent, further: list[str]) -> dict[str
     return cells
 
 
-def sweep(reader: Reader, pool: PoolOptions, subjects: Collection[str], matcher: ValueMatcher) -> set[str]:
+def sweep(reader: Reader, pool: PoolOptions, subjects: Collection[str], search: TextSearch) -> set[str]:
     """Return the streams in which a row names a subject, or holds one of the values anywhere."""
     store = reader.source
-    observer = partial(_Sweep, subjects=subjects, matcher=matcher)
+    observer = partial(_Sweep, subjects=subjects, search=search)
     results = scan(reader.project, store, pool, observer, "Searching", extra=store.further_columns)
     return {stream for result in results for stream in result.of(_Sweep)}
 
@@ -77,19 +77,19 @@ class _SearchingReader(Reader):
 
 
 class _Sweep(Observer[set[str]]):
-    def __init__(self, loop: Loop, subjects: Collection[str], matcher: ValueMatcher) -> None:
+    def __init__(self, loop: Loop, subjects: Collection[str], search: TextSearch) -> None:
         self._store = loop.reader.source
         loop.reader = _SearchingReader(loop.project, self._store)
         self._subjects = subjects
         self._mentions = mentioning(subjects)
-        self._matcher = matcher
+        self._search = search
         self._further = list(loop.partition.extra)
         self._found: set[str] = set()
         self._has_cells = bool(self._further or self._store.layout.envelope)
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
         row = stored.at_rest if stored.fault else stored.row
-        any_in = self._matcher.any_in
+        any_in = self._search.any_in
         if (
             self._holds(row.data)
             or (row.metadata and self._holds(row.metadata))
@@ -104,7 +104,7 @@ class _Sweep(Observer[set[str]]):
             with suppress(ValueError, RecursionError):
                 if self._mentions(codec.encode(codec.decode_quickly(text))):
                     return True
-        return bool(self._mentions(text)) or self._matcher.any_in_json(text)
+        return bool(self._mentions(text)) or self._search.any_in_json(text)
 
     def result(self) -> set[str]:
         return self._found

@@ -33,7 +33,7 @@ class Outcome(msgspec.Struct):
     stats: ReplayStats = msgspec.field(default_factory=ReplayStats)  # of route one
     findings: Findings = msgspec.field(default_factory=Findings)
     facts: PlanFacts = msgspec.field(default_factory=PlanFacts)
-    repeats: Guesses = msgspec.field(default_factory=Guesses)
+    stale_values: Guesses = msgspec.field(default_factory=Guesses)
     left_behind: dict[str, str] = {}  # the places that keep something of the stream which an event leaves
     first_changes: dict[str, int] = {}  # of a repair: the lowest sequence at which each stream is no longer the same
     judgement: Judgement = msgspec.field(default_factory=Judgement)  # of the values that are written
@@ -48,7 +48,7 @@ class Outcome(msgspec.Struct):
         self.stats.add(other.stats)
         self.findings.extend(other.findings)
         self.facts.add(other.facts)
-        self.repeats.add(other.repeats)
+        self.stale_values.add(other.stale_values)
         self.left_behind |= other.left_behind
         self.first_changes |= other.first_changes
         self.judgement.add(other.judgement)

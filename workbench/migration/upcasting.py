@@ -15,7 +15,7 @@ from workbench.migration.down import GoingDown
 from workbench.migration.encrypt import Encrypter
 from workbench.migration.plan import Plan
 from workbench.migration.planner import Planner
-from workbench.migration.preflight.stale_values import StaleValueFinder as Repeats
+from workbench.migration.preflight.stale_values import StaleValueFinder
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
 from workbench.migration.selecting import Touched, touched_streams
@@ -138,7 +138,7 @@ class Upcasting(Rewrite):
         outcome = Outcome.of_route_one(first)
         outcome.findings.extend(planned.stats.findings.without(first.stats.findings))
         outcome.facts = planned.observed.get(Planner, outcome.facts)
-        outcome.repeats = planned.observed.get(Repeats, outcome.repeats)
+        outcome.stale_values = planned.observed.get(StaleValueFinder, outcome.stale_values)
         return Side(outcome, first.of(Digest), first.of(StepOutputs))
 
     def _is_written(self, project: Project, hop: Hop) -> bool:
@@ -150,7 +150,7 @@ class Upcasting(Rewrite):
             yield partial(RequireWholeStreams, first=self.first_sequence)
         yield partial(self._planner, plan)
         if self.writes:
-            yield lambda loop: Repeats(project, plan.columns, rewrites_all=self.encrypt)
+            yield lambda loop: StaleValueFinder(project, plan.columns, rewrites_all=self.encrypt)
         if self.down:
             yield partial(GoingDown, to=self.down)
 

@@ -56,7 +56,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _yaml_loader() -> Any:
     import yaml
 
-    class Loader(yaml.SafeLoader):
+    class SchemaLoader(yaml.SafeLoader):
         yaml_implicit_resolvers = {}  # noqa: RUF012
 
         def compose_mapping_node(self, anchor: Any) -> Any:
@@ -65,9 +65,11 @@ def _yaml_loader() -> Any:
             return node
 
     for name, pattern in _SCALARS.items():
-        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{name}", re.compile(f"(?:{pattern})$"), None)
-    Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value, 16 if "x" in node.value else 10))
-    return Loader
+        SchemaLoader.add_implicit_resolver(f"tag:yaml.org,2002:{name}", re.compile(f"(?:{pattern})$"), None)
+    SchemaLoader.add_constructor(
+        "tag:yaml.org,2002:int", lambda _, node: int(node.value, 16 if "x" in node.value else 10)
+    )
+    return SchemaLoader
 
 
 def write_json(file: Path, document: Any) -> None:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workbench.checks.values.leaves import PayloadField
-from workbench.checks.values.units import CURRENCY_WORDS, DIMENSIONS, MONEY, TIME, UNITS, Conversion, Dimension
+from workbench.checks.values.units import CURRENCY_OF, DIMENSIONS, MONEY, TIME, UNITS, Conversion, Dimension
 from workbench.events import VERSION, Kind
 from workbench.schemas.fields import FieldPath
 
@@ -213,7 +213,7 @@ def _measure_the_same(source: _MeasuredName, target: _MeasuredName, alone: bool)
 
 def _are_different_currencies(source_units: list[str], target_units: list[str]) -> bool:
     first_units = source_units[:1] + target_units[:1]
-    return len({unit[:3] for unit in first_units if unit in CURRENCY_WORDS}) > 1  # `eur` is `euros`
+    return len({CURRENCY_OF[unit] for unit in first_units if unit in CURRENCY_OF}) > 1
 
 
 def is_money(field: PayloadField) -> bool:

@@ -62,11 +62,11 @@ class ValueRules:
         self.check = lineage.check
         self.step = lineage.step
         self.excuses = DeclaredLosses(lineage)
-        self.carrying = ValueMatcher(lineage)
-        self.lost_values = LostValues(self.carrying)
-        self.distortions = Distortions(self.carrying)
+        self.matcher = ValueMatcher(lineage)
+        self.lost_values = LostValues(self.matcher)
+        self.distortions = Distortions(self.matcher)
         self.contradictions = Contradictions(lineage)
-        self.round_trip = RoundTrip(self.carrying, self.excuses)
+        self.round_trip = RoundTrip(self.matcher, self.excuses)
 
     def faults(self, case: Case, outcome: CaseOutcome) -> Iterator[ValueFault]:
         """Yield each distinct fault of one hop."""

@@ -36,7 +36,7 @@ class Screening:
     def __init__(self, rules: ValueRules, batch: Batch) -> None:
         self._rules = rules
         self._lineage = rules.lineage
-        self._carrying = rules.carrying
+        self._matcher = rules.matcher
         self._step = rules.step
         self._batch = batch
         self._outputs_by_owner = cache(lambda field: batch.filled_outputs(field).by_owner())
@@ -191,7 +191,7 @@ class Screening:
             return isinstance(value, str) and value in self._lineage.constants
         links = [link for link in self._lineage.sources[field].links if isinstance(link.relation, Linear)]
         outputs = [(link, output) for link in links for output in self._outputs_of(owner, link.target)]
-        has_other_sign = any(self._carrying.holds(field, link, -value, output) for link, output in outputs)
+        has_other_sign = any(self._matcher.holds(field, link, -value, output) for link, output in outputs)
         return has_other_sign and not self._may_give_the_same(owner, field, -value)
 
     def _may_give_the_same(self, owner: int, field: PayloadField, value: Any) -> bool:
@@ -206,10 +206,10 @@ class Screening:
     def _failing(self, field: PayloadField, link: Flow, given: ValueColumn) -> set[int]:
         outputs = self._batch.filled_outputs(link.target)
         if given.owners == outputs.owners:
-            holding = map(partial(self._carrying.holds, field, link), given.values, outputs.values)
+            holding = map(partial(self._matcher.holds, field, link), given.values, outputs.values)
             return {owner for owner, holds in zip(given.owners, holding, strict=True) if not holds}
         by_owner = self._outputs_by_owner(link.target)
-        are_among = partial(self._carrying.are_among, field, link)
+        are_among = partial(self._matcher.are_among, field, link)
         return {owner for owner, values in given.by_owner().items() if not are_among(values, by_owner[owner])}
 
     def _failing_parts(self, links: list[Flow], given: ValueColumn) -> set[int]:
@@ -254,7 +254,7 @@ class Screening:
 
     def _with_unexplained_outputs(self, field: PayloadField) -> Iterator[int]:
         """Yield the hops with an output that follows from no value, of this field or of another that goes there."""
-        holds = self._carrying.holds
+        holds = self._matcher.holds
         for target in {link.target for link in self._lineage.sources[field].links}:
             ways = [
                 (source, link, self._batch.inputs[source].filled.by_owner())
@@ -269,12 +269,12 @@ class Screening:
                     yield owner
 
     def _without_trace(self, field: PayloadField, found: FieldValues, given: ValueColumn) -> Iterator[int]:
-        carrying = self._carrying
+        matcher = self._matcher
         dependants = self._lineage.dependants(field)
-        one_each = carrying.has_one_output_each(dependants)
+        one_each = matcher.has_one_output_each(dependants)
         outputs = [self._batch.filled_outputs(name) for name in dependants]
-        traces = [column.where(map(carrying.is_trace, column.values)).by_owner() for column in outputs]
-        telling = given.where(carrying.must_leave_a_trace(value, found.site.shape) for value in given.values)
+        traces = [column.where(map(matcher.is_trace, column.values)).by_owner() for column in outputs]
+        telling = given.where(matcher.must_leave_a_trace(value, found.site.shape) for value in given.values)
         for owner, values in telling.by_owner().items():
             needed = len(values) if one_each else 1
             if not any(len(by_owner[owner]) >= needed for by_owner in traces):

@@ -39,12 +39,13 @@ def _by_spelling(table: dict[str, float]) -> dict[str, float]:
     return {word: number for spellings, number in table.items() for word in spellings.split()}
 
 
-_CURRENCIES = "euro euros eur dollar dollars usd gbp pounds chf francs major"
-CURRENCY_WORDS = frozenset(_CURRENCIES.split())
+_NAMES_OF_CURRENCIES = {"EUR": "eur euro euros", "USD": "usd dollar dollars", "GBP": "gbp pounds", "CHF": "chf francs"}
+CURRENCY_OF = {name: currency for currency, names in _NAMES_OF_CURRENCIES.items() for name in names.split()}
+_MAJOR_UNITS = " ".join([*CURRENCY_OF, "major"])
 
 MONEY = _dimension(
     "amount price total cost fee balance value sum money salary",
-    {_CURRENCIES: 1, "cent cents pence pennies minor": 0.01, "mills": 0.001, "micros": 1e-6},
+    {_MAJOR_UNITS: 1, "cent cents pence pennies minor": 0.01, "mills": 0.001, "micros": 1e-6},
 )
 TIME = _dimension(
     "duration timeout ttl interval delay elapsed period time length",

@@ -115,9 +115,9 @@ def stale_places(rehearsal: Rehearsal) -> StalePlaces:
     plan = rehearsal.plan
     if not plan.rows:
         return StalePlaces({}, {})
-    rehearsal.outcome.repeats.add(_look_at_each_kind(rehearsal))
+    rehearsal.outcome.stale_values.add(_look_at_each_kind(rehearsal))
     moving = {derived_values.SEQUENCE.what: plan.moves_sequences, derived_values.POSITION.what: plan.moves_positions}
-    stale = left_wrong(store, rehearsal.outcome.repeats, [what for what, moved in moving.items() if not moved])
+    stale = left_wrong(store, rehearsal.outcome.stale_values, [what for what, moved in moving.items() if not moved])
 
     firing = Triggers.of(store, _write_of(store, plan), plan.renumbers).firing
     computed = {name: f"what {trigger} computes" for name, trigger in catalog.filled_by_triggers(store).items()}

@@ -62,7 +62,7 @@ class Arrangement:
         self._entries = plan.loader(plan.entries)
         self._expected = plan.loader(plan.db.create("expected", column("stream"), column("digest")))
         self._placed = plan.loader(plan.db.create("placed", *map(column, ("position", "part", "sequence", "follows"))))
-        self.repeats = StaleValueFinder(reader.project, plan.columns)
+        self.stale_values = StaleValueFinder(reader.project, plan.columns)
         self.left_behind: dict[str, str] = {}  # the places that would be wrong afterwards, with what they hold
         self.first_changes: dict[str, int] = {}  # the lowest old sequence at which each stream is no longer the same
         self.last_sequences: dict[str, int] = {}  # of each stream, before
@@ -141,7 +141,7 @@ class Arrangement:
         stored = upcast.stored
         self._expect(stored.raw.stream_id, upcast.digests)
         if not stored.fault:
-            self.repeats.on_change(Change(stored, [stored.row], "unchanged"))
+            self.stale_values.on_change(Change(stored, [stored.row], "unchanged"))
 
     def _add_edited(self, planned: _Planned, edit: Edit, shift: int, shift_after: int) -> None:
         raw = planned.raw
@@ -157,7 +157,7 @@ class Arrangement:
 
     def _look_for_stale_values(self, stored: StoredEvent, edit: Edit) -> None:
         written = [self._reader.stored_event(row).row for row in edit.packed]
-        self.repeats.on_change(Change(stored, written, "edited"))
+        self.stale_values.on_change(Change(stored, written, "edited"))
         columns = dict(zip(self._plan.columns.further, stored.raw.extra[self._key_length :], strict=True))
         for row in written:
             stale = repeating_the_time(stored.row.recorded_at, row.recorded_at, columns)

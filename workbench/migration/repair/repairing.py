@@ -140,7 +140,7 @@ class Repairing(Rewrite):
             arranged = Arrangement(reader, LenientUpcaster(project, guard), file, plan, self.first_sequence)
             arranged.arrange(sorted(new_streams))
             varying = moved.varying_places(reader, plan.columns.further) if self.moves else set()
-        outcome.repeats = arranged.repeats.result()
+        outcome.stale_values = arranged.stale_values.result()
         outcome.left_behind = arranged.left_behind
         outcome.first_changes = arranged.first_changes
         return _Before(arranged.opened, arranged.last_sequences, varying)

@@ -44,7 +44,7 @@ class _Clues(NamedTuple):
         return cls(cores, [words] if len(words) > 1 else [])
 
 
-class ValueMatcher:
+class TextSearch:
     """Finds values in any letter case, punctuation or escaping, and dates, phones and names in their other forms."""
 
     def __init__(self, values: set[str]) -> None:
