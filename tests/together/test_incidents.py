@@ -455,6 +455,16 @@ def test_a_row_whose_kind_is_lost_with_its_payload_gets_the_current_version(tmp_
     assert json.loads(sql(store, "SELECT data FROM events")[0][0]) == whole
 
 
+def test_a_row_without_a_type_is_given_one_as_its_finding_says(tmp_path, every_engine):
+    store = shop(tmp_path, [paid("a", 1, 5), paid("a", 2, 6, type=None)], every_engine)
+    assert "unreadable=True" in only_finding(builder.replay(tmp_path)).fix
+    fix(tmp_path, "event.type = 'Paid'", ASKING)
+    passed(builder.repair(tmp_path))
+    assert builder.states_by_key(tmp_path) == {"a": [5, 6]}
+    passed(builder.rollback(tmp_path))
+    assert sql(store, "SELECT type FROM events ORDER BY position") == [("Paid",), (None,)]
+
+
 def test_an_envelope_that_is_cut_off_is_written_anew_from_all_its_parts(tmp_path):
     def envelope(time, cents):
         return {"headers": {"__event_type": "Paid", "__time_of_recording": time, "n": 1}, "payload": {"cents": cents}}

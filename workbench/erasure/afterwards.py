@@ -28,8 +28,8 @@ class ReaderAfterwards(Reader):
         self._overwriting = overwriting
         self._marks = marks_of(project)
 
-    def stored_event(self, raw: Row) -> StoredEvent:
-        return self.as_overwritten(super().stored_event(raw))
+    def stored_event(self, raw: Row, needs_type: bool = True) -> StoredEvent:
+        return self.as_overwritten(super().stored_event(raw, needs_type))
 
     def as_overwritten(self, stored: StoredEvent) -> StoredEvent:
         """Return an event without that plaintext. An event that has none, or cannot be read, stays the same object."""

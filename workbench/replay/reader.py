@@ -125,7 +125,7 @@ class Reader:
         for stored in self.stream(stream_id):
             yield stored.row
 
-    def stored_event(self, raw: Row) -> StoredEvent:
+    def stored_event(self, raw: Row, needs_type: bool = True) -> StoredEvent:
         """Read one raw row."""
         row = at_rest = raw
         try:
@@ -138,7 +138,7 @@ class Reader:
             return _unreadable(at_rest, raw, fault)
         if self._versions.get((row.type, row.version), self) is row.version:
             return StoredEvent(row, at_rest, raw)
-        if not row.type:
+        if needs_type and not row.type:
             return _unreadable(at_rest, raw, Fault(UNREADABLE_PAYLOAD, "A stored event has no type."))
         return self._resolve(row, at_rest, raw)
 

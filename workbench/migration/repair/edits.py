@@ -17,7 +17,7 @@ from workbench.migration.repair.calling import Caller
 from workbench.migration.repair.edit_file import EditFile, key_of
 from workbench.migration.repair.leaks import RepairLeaks
 from workbench.migration.repair.packing import Packer
-from workbench.migration.repair.unreadable import readable_rest, salvaged, unreadable_parts
+from workbench.migration.repair.unreadable import readable_rest, salvaged
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.privacy.keys import NewKeys
 from workbench.privacy.marks import marks_of
@@ -190,7 +190,7 @@ class _Repairer:
         self._found.findings.add_fault(fault, partial(self._examples.of_fault, fault, row, keyed=True))
 
     def _repaired(self, row: Row, before: Stream) -> list[Row]:
-        if not self._is_wanted(row.type, row.version) or not (row.type or unreadable_parts(row)):
+        if not self._is_wanted(row.type, row.version):
             return [row]
         event = self._caller.event_for(row)
         if event is None:

@@ -223,7 +223,9 @@ def _families_read(project: Project, id: str) -> set[str] | None:
     """Return the stored types that a repair is given, or that steps take as context. None stands for all."""
     if any(step.action == "merge" for step in project.chain.steps):  # any event may keep the parts apart
         return None
-    return families_leading_to(project, [*project.repair(id).types, *project.chain.needed])
+    repair = project.repair(id)
+    families = families_leading_to(project, [*repair.types, *project.chain.needed])
+    return families | {""} if repair.unreadable else families  # a row may have lost its type
 
 
 def _of_families(store: Source, families: set[str] | None) -> list[Expression]:

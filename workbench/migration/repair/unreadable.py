@@ -53,7 +53,7 @@ def salvaged(reader: Reader, stored: StoredEvent) -> Row | None:
     row = replace(blank.row, **_lost_fields(layout, stored.raw)) if stored.fault else stored.row
     broken = unreadable_parts(row)
     if not broken:
-        return None
+        return None if row.type else row
     if layout.version or blank.at_rest.version not in (None, BY_SHAPE, layout.default_version):
         return row
     return _at_current_version(reader, row) if "data" in broken else _at_version_of_shape(reader, row)
@@ -62,10 +62,10 @@ def salvaged(reader: Reader, stored: StoredEvent) -> Row | None:
 def blanked(reader: Reader, stored: StoredEvent) -> StoredEvent:
     """Return the event with an empty object in each column that cannot be read, for new rows to be packed like it."""
     broken = _broken_columns(stored.raw) if reader.source.layout.unwraps else {}
-    if not broken:
+    if stored.row.type and not broken:
         return stored
     blanks: dict[str, Any] = {part: _blank_like(text) for part, text in broken.items()}
-    return reader.stored_event(replace(stored.raw, **blanks))
+    return reader.stored_event(replace(stored.raw, **blanks), needs_type=False)
 
 
 def _at_current_version(reader: Reader, row: Row) -> Row:
