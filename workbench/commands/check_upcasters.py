@@ -6,7 +6,8 @@ from typing import Any
 
 from workbench.checks.check import check_steps, check_structure, runnable_steps
 from workbench.checks.compatibility import compatibility
-from workbench.checks.judgement import EveryValue, Judgement, add_to
+from workbench.checks.every_value import EveryValue, add_to
+from workbench.checks.judgement import Judgement
 from workbench.checks.lock.file import NAME, Lock, read_lock
 from workbench.checks.step_check import USUAL_EFFORT, Effort, findings_of
 from workbench.checks.structure import ignored_keywords

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from workbench.checks.approved import FOLDER, gives_what_was_approved, read_approved, write_approved
+from workbench.checks.every_value import EveryValue, add_to
 from workbench.checks.hints import reads
 from workbench.checks.judge import patient_check
-from workbench.checks.judgement import EveryValue, Judgement, Purpose, add_to
+from workbench.checks.judgement import Judgement, Purpose
 from workbench.checks.lock.released import recorded_case
 from workbench.checks.reviewing import Review, review_of
 from workbench.checks.rules import NO_INPUTS

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 
-from workbench.checks.judgement import EveryValue, Judgement
+from workbench.checks.every_value import EveryValue
+from workbench.checks.judgement import Judgement
 from workbench.migration.plan import Plan, PlanColumns, PlanFacts
 from workbench.migration.preflight.stale_values import Guesses
 from workbench.migration.selecting import Touched

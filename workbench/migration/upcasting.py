@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from workbench.checks.judgement import EveryValue, Purpose
+from workbench.checks.every_value import EveryValue
+from workbench.checks.judgement import Purpose
 from workbench.events import Kind
 from workbench.migration.context import RequireWholeStreams
 from workbench.migration.down import GoingDown

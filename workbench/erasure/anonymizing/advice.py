@@ -6,9 +6,9 @@ from itertools import combinations, islice, takewhile
 
 from workbench.erasure.anonymizing.anonymizer import Anonymizer
 from workbench.erasure.anonymizing.fields import METADATA, FieldName, LogField
+from workbench.erasure.anonymizing.given_rows import replay_rows
 from workbench.erasure.anonymizing.rows import rows_of
 from workbench.erasure.anonymizing.survey import Survey
-from workbench.erasure.anonymizing.trial import replay_rows
 from workbench.events import Row
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer
@@ -72,8 +72,8 @@ class Adviser:
     def _explain_among(self, stream: str, others: list[str]) -> bool:
         streams = tuple({stream, *others})
         rows = rows_of(self._reader, streams)
-        trial = self._anonymizer.keeping([], streams)
-        if self._replays(stream, trial.rows(rows)):
+        anonymizer = self._anonymizer.keeping([], streams)
+        if self._replays(stream, anonymizer.rows(rows)):
             return False
 
         def replays_with(fields: list[LogField]) -> bool:
@@ -82,7 +82,7 @@ class Adviser:
 
         if self._needed and replays_with([]):
             return True
-        replaced = sorted(trial.replaced.values(), key=lambda field: field.name)
+        replaced = sorted(anonymizer.replaced.values(), key=lambda field: field.name)
         if not replays_with(replaced):
             return False
         self._needed |= {field.name: field for field in self._fewest(replaced, replays_with)}

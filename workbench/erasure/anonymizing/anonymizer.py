@@ -53,7 +53,7 @@ class Anonymizer(FieldVisitor):
         self.unreadable = 0
 
     def keeping(self, fields: Collection[LogField], streams: Collection[str]) -> "Anonymizer":
-        """Return an anonymizer for a trial on some streams, which takes these fields for marked `false`."""
+        """Return an anonymizer for an experiment on some streams, which takes these fields for marked `false`."""
         other = Anonymizer(self._marks, self._survey, self._register, self.replaces_ids)
         other._as_if_cleared = {field.name for field in fields}
         if any(self._survey.treatment(field).has_times for field in fields):

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from workbench.erasure.anonymizing.evidence import STREAMS_TO_TRY, LogEvidence
 from workbench.erasure.anonymizing.fields import METADATA, FieldName, FieldVisitor, LogField, LogFields
+from workbench.erasure.anonymizing.given_rows import replay_rows
 from workbench.erasure.anonymizing.rows import rows_of
-from workbench.erasure.anonymizing.trial import replay_rows
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.json_values.columns import ValueColumn

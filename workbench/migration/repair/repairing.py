@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.checks.judgement import EveryValue
+from workbench.checks.every_value import EveryValue
 from workbench.events import Row
 from workbench.guard.bypass import bypass
 from workbench.migration.families import families_leading_to

@@ -23,9 +23,9 @@ class _GivenRows(Reader):
         return (self._resolve(row, row, row) for row in self._rows)
 
 
-class _TrialLoop(Loop):
+class _ExperimentLoop(Loop):
     def _report(self, fault: Fault, row: Row) -> None:
-        """Nothing of a trial is shown, so no example is made. The observer hears of a state's faults too."""
+        """Nothing of an experiment is shown, so no example is made. The observer hears of a state's faults too."""
         self._tell("on_fault", fault, row)
 
 
@@ -35,7 +35,7 @@ def replay_rows(
     """Replay rows, which are in the log's order, in this process and behind the guard."""
     given = _GivenRows(reader, sorted(rows, key=lambda row: row.stream_id))
     by_stream = [projection for projection in projections if not projection.key]
-    _TrialLoop(given, reader.source.partition(EVERYTHING), projections=by_stream).run(observer)
+    _ExperimentLoop(given, reader.source.partition(EVERYTHING), projections=by_stream).run(observer)
     if keyed := [projection for projection in projections if projection.key]:
         in_log_order = reader.source.partition(EVERYTHING, log_order=True)
-        _TrialLoop(_GivenRows(reader, rows), in_log_order, projections=keyed).run(observer)
+        _ExperimentLoop(_GivenRows(reader, rows), in_log_order, projections=keyed).run(observer)
