@@ -244,7 +244,7 @@ def test_what_cannot_be_rebuilt_gets_a_clear_message(small):
     assert "taken to be in the events' database" in passed(small.rebuild()).summary
     fails("Did you mean 'stock'", "stok")
     write(small.root, {"projections/more.py": "from workbench import Projection\nfold = Projection('fold')"})
-    fails("fold is no SqlProjection", "fold")
+    fails("fold is not a SqlProjection", "fold")
 
     small.sql("DROP TABLE books")
     fails("has no table books")

@@ -181,7 +181,7 @@ def test_oracles_are_asked_first(tmp_path):
     write(tmp_path, {"totals.jsonl": lines % 1})
     assert not builder.repair(tmp_path).ok
     write(tmp_path, {"totals.jsonl": lines % 70_020})
-    assert "Before it, production" in passed(builder.repair(tmp_path)).summary
+    assert "Before the change, production" in passed(builder.repair(tmp_path)).summary
 
 
 def test_a_moved_encrypted_value_stays_readable_and_erasable(tmp_path, database):

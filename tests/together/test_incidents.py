@@ -476,7 +476,7 @@ def test_an_envelope_that_is_cut_off_is_written_anew_from_all_its_parts(tmp_path
     write(tmp_path, SHOP)
     configure(tmp_path, store, "")
     body = "if event.type: return\nevent.type = 'Paid'\nevent.data = {'cents': 6}\nevent.metadata = {'n': 1}"
-    assert "`recorded_at` cannot be read" in refusal(tmp_path, body, options=ASKING)
+    assert "`recorded_at` unreadable" in refusal(tmp_path, body, options=ASKING)
     fix(tmp_path, f"{body}\n{SET_TIME}", ASKING)
     passed(builder.repair(tmp_path))
     ((written,),) = sql(store, "SELECT payload FROM m WHERE id = 3")
@@ -504,7 +504,7 @@ def test_a_repair_gets_unreadable_rows_only_if_it_asks_and_must_mend_them_whole(
     report = passed(builder.repair(tmp_path, dry_run=True))
     assert "could not be given 1 unreadable event" in report.summary and "unreadable=True" in str(report.notes)
 
-    assert "`metadata` cannot be read" in refusal(tmp_path, "event.data = {'cents': 2}", options=ASKING)
+    assert "`metadata` unreadable" in refusal(tmp_path, "event.data = {'cents': 2}", options=ASKING)
     fix(tmp_path, "if event.stream_id == 'b': raise ValueError(event.data)", ASKING)
     report = builder.repair(tmp_path, show_values=True)
     assert codes(report) == ["repair-failed"] and CANARY not in all_that_is_shown(report)

@@ -80,7 +80,7 @@ def _alternatives(check: StepCheck, slot: int, case: Case, spot: Spot, turn: int
             continue
         other = case.having(slot, payload)
         result = check.attempt(other)
-        if not result.excluded:
+        if not result.is_impossible:
             yield other, result
 
 

@@ -176,7 +176,7 @@ def why_not_wider(old: Schema, new: Schema) -> str | None:
     """Say why an old event might be invalid under a new schema, or be read otherwise. Return None if it cannot."""
     declared_before = _declared_part(old)
     declared_now = _declared_part(new)
-    reason = _why_read_otherwise(declared_before, declared_now)
+    reason = _why_old_events_read_differently(declared_before, declared_now)
     if reason:
         return reason
     for field, limit in tightened_limits(old, new):
@@ -230,14 +230,15 @@ def tightened_limits(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
             yield name, limit
 
 
-def _why_read_otherwise(old: Schema, new: Schema) -> str | None:
+def _why_old_events_read_differently(old: Schema, new: Schema) -> str | None:
     for name in lost_fields(old, new):
         return f"'{name}' is gone, so its stored values would be lost"
     for reordering in reorderings(old, new):
         return f"{reordering.subject} is stored by position, and its fields have changed {reordering.change}"
     after = _annotations(new)
     for name, before in _annotations(old).items():
-        if before.marks - {"False"} and not after[name].marks:
+        was_personal = bool(before.marks - {"False"})  # marks are kept as text
+        if was_personal and not after[name].marks:
             return f"'{name}' has lost its mark, which only `\"x-personal\": false` takes back"
     for name in other_defaults(old, new):
         return f"'{name}' has another default, which would change old events"

@@ -166,7 +166,7 @@ def _leaks(check: StepCheck, case: Case, outcome: CaseOutcome, twin: CaseOutcome
     inputs += [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
     in_ordinary_columns = _values_in_ordinary_columns(check.project, outcome)
 
-    has_twin = not (twin.faults or twin.excluded)
+    has_twin = not (twin.faults or twin.is_impossible)
     for row, spot in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None):
         if spot.cleared and spot.value in in_ordinary_columns:  # a made-up one may spell a made-up personal value
             continue

@@ -85,7 +85,7 @@ class CaseOutcome(NamedTuple):
 
     rows: list[Row]
     faults: list[Fault]
-    excluded: bool  # no such event is stored, by `assume` or `needs`: the faults say why, but are no findings
+    is_impossible: bool  # `assume` or `needs` rules the input out, so its faults are not findings
     returned: Any  # by the last function that was called, valid or not
     metadata: tuple[bytes | None, ...] = ()  # of each row, if a step has changed any
     given_metadata: bytes | None = None
@@ -174,44 +174,54 @@ class Runner:
             return CaseOutcome([], [slow.with_traceback(None)], True, None)
 
     def _outcome(self, case: Case) -> CaseOutcome:
-        guard = self.guard
-        stream = Stream(self.executor)
         self._returned = None
-        stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
         self._rows_given.rows = case.lookups or {}
         self._rows_given.calls = []
         rows = self._rows(case)
-        metadata = rows[0].metadata
+        out, fault = self._push(case, rows)
 
+        if self.guard.faults:  # what the guard blocked is the cause of whatever followed
+            found = list(self.guard.faults)
+            self.guard.faults.clear()
+            is_impossible = False
+        else:
+            found = [fault] if fault else []
+            is_impossible = fault is not None and self._rules_out(case, fault)
+        self._limit_growth(case, rows, out)
+
+        given_metadata = rows[0].metadata
+        changes_metadata = any(row.metadata != given_metadata for row in out)
+        return CaseOutcome(
+            rows=out,
+            faults=found,
+            is_impossible=is_impossible,
+            returned=self._returned if found else None,
+            metadata=tuple(row.metadata for row in out) if changes_metadata else (),
+            given_metadata=given_metadata,
+            looked_up=tuple(self._rows_given.calls),
+        )
+
+    def _push(self, case: Case, rows: list[Row]) -> tuple[list[Row], Fault | None]:
+        """Put a case's rows through the chain. Returns the output so far, and the fault that ended it, if any."""
+        stream = Stream(self.executor)
+        stream.context = {family_of(type): codec.encode(payload) for type, payload in case.earlier.items()}
         out: list[Row] = []
-        found: list[Fault] = []
-        excluded = False
         try:
             for row in rows:
                 with time_limit():
-                    guard.row = row
+                    self.guard.row = row
                     out += (new for new, _ in stream.push(row))
         except (TimeLimitExceeded, MemoryError) as error:
             raise self._too_slow(case, error) from None
         except Fault as fault:
             if isinstance(fault.__cause__, MemoryError):
                 raise self._too_slow(case, fault.__cause__) from None
-            found.append(_without_frames(fault))
-            excluded = self._excludes(case, fault)
+            return out, _without_frames(fault)
         finally:
-            guard.row = None
+            self.guard.row = None
+        return out, None
 
-        if guard.faults:  # what the guard blocked is the cause of whatever followed
-            found = list(guard.faults)
-            excluded = False
-            guard.faults.clear()
-        self._limit_growth(case, rows, out)
-
-        changed = tuple(row.metadata for row in out) if any(row.metadata != metadata for row in out) else ()
-        returned = self._returned if found else None
-        return CaseOutcome(out, found, excluded, returned, changed, metadata, tuple(self._rows_given.calls))
-
-    def _excludes(self, case: Case, fault: Fault) -> bool:
+    def _rules_out(self, case: Case, fault: Fault) -> bool:
         """Tell whether a fault only means that no such event is stored."""
         if fault.code is faults.MISSING_CONTEXT:
             return not self._needs <= case.earlier.keys()

@@ -78,7 +78,7 @@ class StandIns:
         if not check.is_valid(case):
             return None
         outcome = check.attempt(case)
-        if outcome.faults or outcome.excluded:
+        if outcome.faults or outcome.is_impossible:
             return None
         return self._chooser.candidate(check.as_stored(case, outcome))
 

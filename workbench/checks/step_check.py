@@ -73,7 +73,7 @@ class StepCheck(Runner):
             return Runner.run(self, replace(case, lookups=rows))
 
         outcome = with_rows(self.made_up_rows.usual)
-        if outcome.looked_up and not outcome.excluded and self.made_up_rows.fit(with_rows, outcome):
+        if outcome.looked_up and not outcome.is_impossible and self.made_up_rows.fit(with_rows, outcome):
             return with_rows(self.made_up_rows.usual)
         return outcome
 
@@ -92,7 +92,7 @@ class StepCheck(Runner):
         if not any(step.takes_context for step in self.steps):
             return Case([])
         cases = chain(self._from_examples(), self._zipped(chosen_payloads))
-        typical = next((case for case in cases if not self.attempt(case).excluded), None)
+        typical = next((case for case in cases if not self.attempt(case).is_impossible), None)
         targets = [kind for step in self.steps for kind in step.targets]
         outputs = [payload for kind in targets for payload in chosen_payloads(self.project.catalog[kind])[:1]]
         return fitting_envelope(self.steps, typical, self.run, outputs) if typical else Case([])
@@ -269,7 +269,7 @@ class StepCheck(Runner):
             if smaller is None or not self.is_valid(smaller):
                 return False
             result = self.run(smaller)
-            if result.excluded:
+            if result.is_impossible:
                 return False
             same = _same_fault(fault, find_faults(smaller, result))
             if same is None:
@@ -287,7 +287,7 @@ class StepCheck(Runner):
     def _admitted(self, cases: Iterable[Case]) -> Results:
         different = {codec.encode(case): case for case in map(self._enveloped, cases)}.values()
         results = ((case, self.attempt(case)) for case in different)
-        return [(case, outcome) for case, outcome in results if not outcome.excluded]
+        return [(case, outcome) for case, outcome in results if not outcome.is_impossible]
 
     def _from_examples(self) -> Iterator[Case]:
         for example in self.step.examples:

@@ -65,7 +65,7 @@ def copy(
 
 def _require_sound_options(project: Project, upcast: bool, anonymize: bool, stream_ids: bool) -> None:
     if stream_ids and not anonymize:
-        raise WorkbenchError("--stream-ids goes with --anonymize. Nothing was copied.")
+        raise WorkbenchError("--stream-ids needs --anonymize. Nothing was copied.")
     if upcast or anonymize:
         project.import_guarded()
         refuse(project.faults())

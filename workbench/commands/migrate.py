@@ -87,7 +87,7 @@ def migrate(
 
 def _rewrite_for(project: Project, migration: Migration, run: Run) -> Upcasting:
     if migration.down and (migration.only or migration.encrypt):
-        raise WorkbenchError("--down goes with neither --only nor --encrypt. Nothing was changed.")
+        raise WorkbenchError("--down cannot be used with --only or --encrypt. Nothing was changed.")
     if migration.encrypt:
         require_something_to_encrypt(project)
     if migration.down:
@@ -121,7 +121,7 @@ def _require_way_down(project: Project, kinds: Sequence[str]) -> None:
     locked = read_lock(project.config.root).schemas
     for kind in kinds:
         if kind in locked and locked[kind].retired:
-            raise WorkbenchError(f"{kind} is retired in workbench.lock, so its step may go. Nothing was changed.")
+            raise WorkbenchError(f"Cannot go down to {kind}, which is retired in workbench.lock. Nothing was changed.")
 
 
 def _catch_up(in_place: InPlace, rewrite: Upcasting, record: Record) -> None:

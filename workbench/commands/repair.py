@@ -102,7 +102,7 @@ def _review_and_write(
 
 def _check_request(project: Project, id: str, run: Run, archive: Path | None) -> None:
     if run.dry_run and archive:
-        raise WorkbenchError("--archive goes with the real run.")
+        raise WorkbenchError("--archive cannot be used with --dry-run.")
     if archive and archive.suffix != ".jsonl":
         raise WorkbenchError(f"--archive {archive}: name a new file that ends in .jsonl.")
     found = project.repair(id)

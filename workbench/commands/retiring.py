@@ -222,8 +222,8 @@ def _upcast_recorded_context(project: Project, lock: Lock, kinds: list[Kind]) ->
                 for kind in filter(kinds.__contains__, map(Kind.parse, recorded)):
                     if kind not in project.chain.leaving or any(project.chain.faults()):
                         raise WorkbenchError(
-                            f"{name} was recorded with an earlier {kind}, which must be upcast once more. "
-                            "Restore its schema and its step, retire it, and delete them afterwards."
+                            f"The locked examples of {name} have a {kind} as context, which must be upcast once more. "
+                            f"Restore the schema and the step of {kind}, retire that kind, and then delete both."
                         )
                     now = context_now(project, guard, recording)
                     recording.earlier_upcast = {

@@ -49,7 +49,7 @@ class Run(msgspec.Struct, frozen=True):
 def open_to_rewrite(project: Project, run: Run) -> Iterator[Source]:
     """Open the store. Unless this is a dry run, no other `wb` can rewrite it until the block ends."""
     if run.dry_run and run.map_file:
-        raise WorkbenchError("--map goes with the real run, since only that fixes the new numbers.")
+        raise WorkbenchError("--map cannot be used with --dry-run. Only the real run assigns the new numbers.")
     if is_log_file(project.config.required_store()):
         raise WorkbenchError(NOT_IN_PLACE)
     with project.open_store(writable=not run.dry_run) as store:

@@ -142,7 +142,7 @@ def _compare_with_production(rehearsal: Rehearsal, present: list[str], absent: l
 
     subject = "Production"
     if not rehearsal.rewrite.keeps_states:  # a change of states means something only if production agrees before it
-        subject = "Before it, production"
+        subject = "Before the change, production"
         section.findings = Findings.join(finding for finding in section.findings if finding.code in ORACLE_CODES)
     section.verdict.add(_agreement(subject, section, "oracle"), snapshots_left_out(done.stats))
     return _Witness("oracle", section, judges)

@@ -31,8 +31,8 @@ class Excuses:
         """Those that have covered nothing."""
         return sorted(self._given - self.used)
 
-    def cover(self, names: Iterable[str], row: Row) -> bool:
-        """Tell whether one covers a place in a row, which may have several names. It then counts as used."""
+    def use_if_covers(self, names: Iterable[str], row: Row) -> bool:
+        """Tell whether an `--except` covers a row's field under any of its names, and note that `--except` as used."""
         streams = [row.stream_id]
         if self._key:  # a report shows a personal id as its alias
             streams.append(self._key.alias(row.stream_id))

@@ -58,11 +58,11 @@ class Holders:
 
 
 def is_read_whole(events: int) -> bool:
-    """Tell whether `some_events` yields every event of a store of this size."""
+    """Tell whether `sample_events` yields every event of a store of this size."""
     return events <= _EVENTS_READ_FIRST
 
 
-def some_events(reader: Reader, total: int) -> Iterator[StoredEvent]:
+def sample_events(reader: Reader, total: int) -> Iterator[StoredEvent]:
     """Yield enough events to show the most common values, so that the search does not stop at each of their holders."""
     store = reader.source
     if is_read_whole(total):

@@ -183,23 +183,26 @@ class _Planner(Observer[_Planned]):
         return _Planned(self._expected.result(), self._stale_values.result(), self._findings)
 
 
-def arrived_meanwhile(subject: SubjectValues) -> list[Row]:
-    """List the rows with their values that the application has stored since the search. Call after the rewrite."""
-    searched = subject.store
-    store = Source(searched.db, searched.layout)
-    reader = Reader(subject.project, store)
+def arrived_meanwhile(values: SubjectValues) -> list[Row]:
+    """List the rows that were stored since the search, and that hold the subjects' values. Call after the rewrite."""
+    searched = values.store
+    store = Source(searched.db, searched.layout)  # a new source, since the searched one is pinned
+    reader = Reader(values.project, store)
+
+    # The rewrite has cleaned these streams, so whatever still needs overwriting is new.
     found = []
-    for selection in Selection.batches(subject.related):
-        found += [stored.raw for stored in reader.events(selection) if _is_left(subject, stored)]
+    for selection in Selection.batches(values.related):
+        found += [stored.raw for stored in reader.events(selection) if _still_needs_overwriting(values, stored)]
+
     if store.layout.position and searched.last_position is not None:
-        search = TextSearch(subject.rare)
+        search = TextSearch(values.rare)
         is_new = store.column(store.table, store.layout.position) > searched.last_position
         for stored in reader.read(store.partition(EVERYTHING, log_order=True, only=[is_new])):
             texts = stored.at_rest.data, stored.at_rest.metadata
-            if _is_left(subject, stored) or any(map(search.any_in_json, texts)):
+            if _still_needs_overwriting(values, stored) or any(map(search.any_in_json, texts)):
                 found.append(stored.raw)
     return list(dict.fromkeys(found))
 
 
-def _is_left(subject: SubjectValues, stored: StoredEvent) -> bool:
-    return subject.overwritten.as_overwritten(stored) is not stored
+def _still_needs_overwriting(values: SubjectValues, stored: StoredEvent) -> bool:
+    return values.overwritten.as_overwritten(stored) is not stored

@@ -92,7 +92,7 @@ class ResidualData:
 
     def _judge(self, sightings: list[_Sighting], pool: PoolOptions) -> None:
         """Report each site at which a value is neither excused nor there by chance."""
-        sightings = [seen for seen in sightings if not self.excuses.cover(seen.site.names, seen.site.row)]
+        sightings = [seen for seen in sightings if not self.excuses.use_if_covers(seen.site.names, seen.site.row)]
         near = {sighting.match for sighting in sightings if sighting.is_near and sighting.match}
         numbers = numbers_by_chance(self.subject, near, pool)
         reported = set()

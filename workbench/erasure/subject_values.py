@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from workbench.erasure.afterwards import ReaderAfterwards, at_rest_of
 from workbench.erasure.combinations import pairs_among
-from workbench.erasure.holders import MANY, FieldOfType, Holders, some_events
+from workbench.erasure.holders import MANY, FieldOfType, Holders, sample_events
 from workbench.erasure.sweep import events_of, mentioning, sweep
 from workbench.erasure.text_search import TextSearch, is_contact, is_distinctive, is_telling, words_of
 from workbench.erasure.upcast_values import UpcastValue, upcast_values
@@ -96,10 +96,11 @@ class SubjectValues:
         self.store.pin()
         self.counts["events_read"] = self.store.count()
         for stored in self.originals():
-            self._read(stored, PLAINTEXT_IN_ORIGINALS)
+            self._read(stored, is_saved_original=True)
         # Their own streams first, so that one pass is enough unless other streams have more values of theirs.
         self._learn_from(set(self.erasure.subjects))
-        for stored in some_events(self.reader, self.counts["events_read"]):
+        # Count who else holds each value, so that a common value is not taken for theirs.
+        for stored in sample_events(self.reader, self.counts["events_read"]):
             self.note_holders(stored.row)
 
         self._sweep_until_nothing_is_new(pool)
@@ -192,7 +193,7 @@ class SubjectValues:
         if not streams:
             return
         for stored in events_of(self.reader, streams, self.flagged):
-            self._read(stored, PLAINTEXT_IN_EVENTS)
+            self._read(stored, is_saved_original=False)
         if self.project.chain.steps:  # what a step moves into a marked field is theirs too
             self._learn_from_steps()
         self._pair_values()
@@ -212,7 +213,7 @@ class SubjectValues:
             self.pairs |= pairs_among({text for texts in objects for text in texts}, objects)
         self.pairs = {text: parts for text, parts in self.pairs.items() if text not in self.values}
 
-    def _read(self, stored: StoredEvent, code: Code) -> None:
+    def _read(self, stored: StoredEvent, is_saved_original: bool) -> None:
         """Learn from one event or saved original, and report what of its marked fields would stay readable."""
         row = stored.row
         raw = stored.raw
@@ -221,11 +222,12 @@ class SubjectValues:
         elif raw.stream_id not in self.erasure.subjects and b"\\" not in row.data:  # an escape may hide their id
             return
 
+        code = PLAINTEXT_IN_ORIGINALS if is_saved_original else PLAINTEXT_IN_EVENTS
         is_about_them = self.is_about_them(row) or self.is_about_them(raw)
         try:
-            own = self._own_spots(stored)
-            left = self.overwritten.as_overwritten(stored) if code is PLAINTEXT_IN_EVENTS else stored
-            self._check_plaintext(left, code)
+            their_spots = self._own_spots(stored)
+            after_overwrite = stored if is_saved_original else self.overwritten.as_overwritten(stored)
+            self._check_plaintext(after_overwrite, code)
             self._check_purposes(stored, code)
         except _UNREADABLE:
             if is_about_them:
@@ -234,12 +236,12 @@ class SubjectValues:
 
         if is_about_them and not self.marks.kinds(row):
             # A saved original needs no schema: `wb prune` removes the row.
-            reason = EVENT_WITHOUT_SCHEMA if code is PLAINTEXT_IN_EVENTS else code
+            reason = code if is_saved_original else EVENT_WITHOUT_SCHEMA
             self.report(reason, f"{row.kind} has no schema, and may hold their data.", raw)
-        self._note(raw, own)
-        self.needs_overwriting |= left is not stored
-        if code is PLAINTEXT_IN_EVENTS:
-            self._count(own)
+        self._note(raw, their_spots)
+        self.needs_overwriting |= after_overwrite is not stored
+        if not is_saved_original:
+            self._count(their_spots)
 
     def _names_them(self, stored: StoredEvent) -> bool:
         row = stored.row

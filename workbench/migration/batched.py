@@ -148,7 +148,7 @@ class Batched(Strategy):
         return undo.forget(undo.after.c.wb_n.in_(numbers))
 
     def _update(self, undo: Undo) -> "sa.Update":
-        return undo.events.update().prefix_with(self.db.on_conflict).where(undo.was, undo.in_batch)
+        return undo.events.update().prefix_with(self.db.on_conflict).where(undo.at_old_key, undo.in_batch)
 
     def _in_batches(self, label: str, work: Callable[..., None], first: int, last: int) -> None:
         """Run each batch of row numbers in a transaction of its own, and leave the application room between them."""
@@ -163,10 +163,10 @@ class Batched(Strategy):
 
     def _in_a_transaction(self, work: Callable[..., None], **batch: int) -> None:
         is_indexed = self.store.key in self.store.unique_keys
-        to_suspend = self._on_events.suspended
+        advice_to_suspend = self._on_events.suspended
         for attempts_left in reversed(range(_ATTEMPTS)):
             try:
-                with self.db.transaction(), suspended(self.db, to_suspend):
+                with self.db.transaction(), suspended(self.db, advice_to_suspend):
                     if is_indexed:  # the undo tables have no statistics yet, and a guess may scan every event
                         self.db.prefer_indexes()
                     work(**batch)

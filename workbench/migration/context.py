@@ -31,7 +31,7 @@ class RequireWholeStreams(Observer[None]):
         step = stream.defaulted
         stream.defaulted = None
         layout = self._loop.reader.source.layout
-        if step and change.outcome == "changed" and not layout.passes_over(step.name) and self._may_lack_context(row):
+        if step and change.outcome == "changed" and not layout.ignores(step.name) and self._may_lack_context(row):
             message = (
                 f"{step.name} would store its `default=`, in a stream that lacks some earlier events. "
                 f"Restore those. If the default is right without them, {how_to_ignore(layout, step.name)}"

@@ -72,13 +72,13 @@ class Triggers(NamedTuple):
         puts_rows_back = renumbers and write.table == store.layout.table
         for trigger in filter(write.fires, store.db.triggers(write.table)):
             is_off = is_declared_off(store, trigger) or (puts_rows_back and _would_see_new_events(store, trigger))
-            (found.suspended if trigger.suspend and is_off else found.firing).append(trigger)
+            (found.suspended if trigger.suspend_sql and is_off else found.firing).append(trigger)
         return found
 
 
 def is_declared_off(store: EventTable, trigger: Trigger) -> bool:
     """Tell whether the user has said that a trigger is not for a rewrite's statements."""
-    return trigger.name in store.layout.suspend or REWRITING in trigger.suspend
+    return trigger.name in store.layout.suspend or REWRITING in trigger.suspend_sql
 
 
 def _would_see_new_events(store: EventTable, trigger: Trigger) -> bool:
@@ -90,7 +90,7 @@ def _would_see_new_events(store: EventTable, trigger: Trigger) -> bool:
 @contextmanager
 def suspended(db: Database, things: Iterable[Trigger | ForeignKey]) -> Iterator[None]:
     """Switch triggers or keys off inside a transaction. Other sessions never see that, and a failure undoes it."""
-    switches = list({(thing.suspend, thing.resume): None for thing in things if thing.suspend})
+    switches = list({(thing.suspend_sql, thing.resume_sql): None for thing in things if thing.suspend_sql})
     for suspend, _ in switches:
         db.run(suspend)
     yield

@@ -38,7 +38,7 @@ class PlanLoader:
 
     def _values_for_after(self, changes: "sa.Table") -> dict[str, Expression]:
         """Return what each column of `after` is loaded from."""
-        names = ["part", *self.undo.parts]
+        names = ["part", *self.undo.written_fields]
         if self.undo.renumbers:
             names += [*NUMBERS, "event_id"]
         names += self.plan.move_columns
@@ -83,7 +83,7 @@ class _RowCheck:
 
     def _compile_found(self, undo: Undo, content: list[Expression]) -> Query:
         after = undo.after.c
-        found = sa.select(*content).where(undo.in_batch, undo.became if self._new else undo.was)
+        found = sa.select(*content).where(undo.in_batch, undo.at_new_key if self._new else undo.at_old_key)
         if undo.renumbers:
             found = found.where(after.wb_stream.is_not(None), after.wb_parts > 0 if self._new else after.wb_part == 0)
         return self._db.compile(found.order_by(after.wb_n, after.wb_part))
@@ -105,7 +105,7 @@ class _RowCheck:
 
     def _planned(self, loader: PlanLoader, changes: "sa.Table") -> tuple[list[Expression], list[Expression]]:
         """Return the content to expect, and the conditions. A row that only moves has no stream and no content."""
-        parts = loader.undo.parts
+        parts = loader.undo.written_fields
         old: list[Expression] = [changes.c[f"old_{part}"] for part in parts]
         new: list[Expression] = [sa.func.coalesce(changes.c[part], changes.c[f"old_{part}"]) for part in parts]
         which = changes.c.parts > 0 if self._new else changes.c.part == 0

@@ -15,7 +15,7 @@ from workbench.migration.preflight.obstacles import NO_POSITION
 from workbench.migration.preflight.stream_checks import left_out_refusals
 from workbench.migration.renumbering import strategy_for
 from workbench.migration.strategy import COLUMN_CANNOT_HOLD, BatchOptions, Strategy
-from workbench.migration.undo import CONTENT, written_parts, written_value
+from workbench.migration.undo import CONTENT, written_fields, written_value
 from workbench.privacy.redaction import Redactor
 from workbench.results.findings import Fault, Findings
 from workbench.stores.scratch import connect_to_copy
@@ -62,7 +62,7 @@ def _update_in_place(copy: Source, plan: Plan) -> None:
     copy.db.map_into_memory()
     with copy.db.attach(plan.db.location) as schema:
         entry = in_schema(plan.entries, schema).c
-        parts = {part: getattr(copy.layout, part) for part in written_parts(plan.columns.sets_times)}
+        parts = {part: getattr(copy.layout, part) for part in written_fields(plan.columns.sets_times)}
         new = {name: written_value(copy.db, part, entry[part], events.c[name]) for part, name in parts.items() if name}
         keys = zip(plan.key, plan.key_columns or ["old_position"], strict=True)
         update = events.update().prefix_with(copy.db.on_conflict).values(new)

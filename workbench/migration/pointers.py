@@ -17,8 +17,8 @@ from workbench.stores.table import EventTable
 
 CHECKPOINT_INSIDE = Code(
     "checkpoint-inside",
-    "A reader has seen some parts of a merge or a split and not the rest, so no checkpoint would be right afterwards.",
-    "Let that reader catch up, stop it, and run again.",
+    "A follower has seen some parts of a merge or a split but not all, so no checkpoint would be right afterwards.",
+    "Let that follower catch up, stop it, and run again.",
 )
 
 
@@ -120,7 +120,8 @@ def lagging_readers(store: EventTable, ends: dict[str, int]) -> Iterator[Fault]:
             if stream in ends and seen is not None:
                 latest[stream] = max(_number(pointer, seen), latest.get(stream, 0))
         if any(seen < ends[stream] for stream, seen in latest.items()):
-            yield Fault(CHECKPOINT_INSIDE, f"{pointer.table} has a reader in the midst of a stream whose events move.")
+            message = f"A checkpoint in {pointer.table} has not reached the end of a stream whose events would move."
+            yield Fault(CHECKPOINT_INSIDE, message)
 
 
 def new_heads(store: EventTable, plan: Plan) -> list[tuple[Pointer, str, tuple[Any, ...], int]]:
@@ -149,7 +150,7 @@ def _number(pointer: Pointer, value: Any) -> int:
     except (ValueError, TypeError):
         raise WorkbenchError(
             f"{pointer.table}.{pointer.column} holds something other than a whole number, so it cannot be moved. "
-            "Under [layout], name it in `ignore` instead, and mend it from `--map`."
+            "List it under `ignore` in [layout], and update it yourself from the file that `--map FILE` writes."
         ) from None
 
 

@@ -137,7 +137,7 @@ class Renumbering(Strategy):
 
             self._require_restored(undo.not_restored(), **ALL_ROWS)
             if store.extent()[0] != expected:
-                raise WorkbenchError("The rows read back do not add up, so nothing was committed.")
+                raise WorkbenchError("The table would not have the expected number of rows, so nothing was committed.")
             db.advance_counter(store.layout.table, undo.key[0], store.layout.counter)
             self._end_rollback(record, own, undo, {"events_changed": own.details["rows"], **counts})
         return counts
@@ -186,7 +186,7 @@ class Renumbering(Strategy):
         query = sa.select(store.stream_id(events), store.value(events, key), store.value(events, store.layout.sequence))
         # An engine may give out a position again, so a row below the migration's end can be new too.
         written = undo.after.c.wb_position
-        query = query.select_from(events.outerjoin(undo.after, undo.became)).where(written.is_(None))
+        query = query.select_from(events.outerjoin(undo.after, undo.at_new_key)).where(written.is_(None))
         first = self.db.one(sa.select(sa.func.min(undo.after.c.wb_key0)))
         query = query.where(events.c[key] >= min(int(first or 0), numbering.new_end))
 
@@ -206,7 +206,7 @@ class Renumbering(Strategy):
         before = undo.before
         after = undo.after.c
         first_parts = labelled({"wb_n": after.wb_n, **{name: events.c[name] for name in undo.kept}})
-        first_parts = first_parts.where(undo.became, after.wb_part == constant(0))
+        first_parts = first_parts.where(undo.at_new_key, after.wb_part == constant(0))
         _, added = db.create_working_table("wb_added", first_parts, self.store.layout.table)
 
         db.run(events.delete().where(events.c[undo.key[0]].in_(sa.select(after.wb_position))))

@@ -64,7 +64,7 @@ class Strategy(ABC):
         self.has_begun = False  # whether a migration is on record that is not finished
 
     def apply(self, plan: Plan, details: dict[str, Any]) -> Record:
-        """Apply a plan, and return the migration's record. If that is still running, call `finish`."""
+        """Apply a plan, and return the migration's record. If its state is `running`, the caller must `finish`."""
         self.history.drop_leftovers()
         details = {**details, "key": list(plan.key), "renumbers": self.renumbers, "layout": recorded(self.store.layout)}
         if plan.move_columns:

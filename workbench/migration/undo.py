@@ -32,7 +32,7 @@ class Undo:
     """The undo tables of one migration. Both number their rows in `wb_n`, and the parts of a split share a number."""
 
     def __init__(self, store: Source, record: Record, keep_changes: bool = False) -> None:
-        """With `keep_changes`, columns that no migration writes keep what they hold now."""
+        """With `keep_changes`, a rollback neither compares nor restores the columns that migrations never write."""
         self.store = store
         self.db = store.db
         self.events = store.table
@@ -40,14 +40,14 @@ class Undo:
         self.renumbers: bool = record.details["renumbers"]
         self.moves: bool = record.details.get("moves", False)  # whether rows change streams
         self.sets_times: bool = record.details.get("sets_times", False)
-        self.parts = written_parts(self.sets_times)
+        self.written_fields = written_fields(self.sets_times)
         self._end: int | None = record.details.get("new_end")
         prefix = self.db.beside(store.layout.table, "wb")
         self.before_name = f"{prefix}_before_{record.number}"
         self.after_name = f"{prefix}_after_{record.number}"
 
         # A column that was added to the events since is not ours to compare or restore.
-        saved = self.db.columns(self.before_name)
+        saved = self.db.columns(self.before_name)  # empty until the table is created
         writable = _writable_columns(store)
         self.columns = [name for name in writable if not saved or name in saved]
         self.compared = self._compared_columns(record, keep_changes)
@@ -58,9 +58,11 @@ class Undo:
         self.after = after = self._define_after()
         self.pairs = after.join(self.before, self.before.c.wb_n == after.c.wb_n)
         self.in_batch = after.c.wb_n.between(parameter("first"), parameter("last"))
-        # Join conditions for the events: as they were, and as they have become.
-        self.was = sa.and_(*(self.events.c[name] == after.c[f"wb_key{index}"] for index, name in enumerate(self.key)))
-        self.became = self.events.c[self.key[0]] == after.c.wb_position if self.renumbers else self.was
+        # Join conditions for the events: before the migration, and after it.
+        self.at_old_key = sa.and_(
+            *(self.events.c[name] == after.c[f"wb_key{index}"] for index, name in enumerate(self.key))
+        )
+        self.at_new_key = self.events.c[self.key[0]] == after.c.wb_position if self.renumbers else self.at_old_key
 
     def _compared_columns(self, record: Record, keep_changes: bool) -> list[str]:
         """List the columns that must still be as the migration has left them."""
@@ -80,7 +82,7 @@ class Undo:
     @property
     def written_columns(self) -> list[str]:
         """The columns that a rewrite in place sets."""
-        return [name for part in self.parts if (name := getattr(self.store.layout, part))]
+        return [name for part in self.written_fields if (name := getattr(self.store.layout, part))]
 
     def _original(self, name: str) -> Expression:
         return self._as_now(self.before.c[name], type_of(self.before.c[name]), self.events.c[name])
@@ -114,7 +116,7 @@ class Undo:
             like = [text, whole, *(self.events.c[name] for name in self.store.layout.stream_id)]
             columns |= dict(zip(move_columns(self.store.layout), like, strict=True))
         for part in _LIKE_THEIR_COLUMNS:
-            if part not in (*self.parts, "event_id"):
+            if part not in (*self.written_fields, "event_id"):
                 continue
             name = getattr(self.store.layout, part) or ""
             old = self.events.c.get(name, text)
@@ -150,7 +152,7 @@ class Undo:
             moved = self._written(f"wb_stream_key{layout.stream_id.index(name)}", old)
             return sa.type_coerce(sa.case((after.wb_new_stream.is_(None), old), else_=moved), old.type)
 
-        parts = self.parts
+        parts = self.written_fields
         if self.renumbers:
             parts += ("position", "sequence", "event_id")
         for part in parts:
@@ -189,7 +191,7 @@ class Undo:
         differs = {name: ~self._is_as_written(name) for name in self.compared}
         counts = sa.select(*(sa.func.count(sa.case((condition, constant(1)))) for condition in differs.values()))
         (found,) = self.db.all(
-            counts.select_from(self.pairs.join(self.events, self.became)).where(self.in_batch), **batch
+            counts.select_from(self.pairs.join(self.events, self.at_new_key)).where(self.in_batch), **batch
         )
         return [name for name, count in zip(differs, found, strict=True) if count]
 
@@ -199,7 +201,9 @@ class Undo:
     def keys(self, numbers: list[int]) -> list[list[Any]]:
         """Return, as text, the keys of those rows with these numbers that are still there."""
         key = [self.db.as_text(self.events.c[name]) for name in self.key]
-        return [list(row) for row in self.db.all(sa.select(*key).where(self.became, self.after.c.wb_n.in_(numbers)))]
+        return [
+            list(row) for row in self.db.all(sa.select(*key).where(self.at_new_key, self.after.c.wb_n.in_(numbers)))
+        ]
 
     def originals_and_written(self) -> Generator[tuple[Row, list[Row]], None, None]:
         """Yield each original as a raw row, with the raw rows that were written in its place."""
@@ -215,13 +219,13 @@ class Undo:
 
     def lock_rows(self) -> Query:
         """Compile the query that locks a batch's rows, which have kept their keys."""
-        rows = sa.select(self.after.c.wb_n).where(self.was, self.in_batch)
+        rows = sa.select(self.after.c.wb_n).where(self.at_old_key, self.in_batch)
         return self.db.compile(rows.with_for_update(of=self.events))
 
     def save_originals(self) -> Query:
         """Compile the statement that locks a batch's rows and copies them to `before`."""
         rows = sa.select(self.after.c.wb_n, *(self.events.c[name] for name in self.columns))
-        rows = rows.where(self.was, self.in_batch, self.after.c.wb_part == constant(0))
+        rows = rows.where(self.at_old_key, self.in_batch, self.after.c.wb_part == constant(0))
         return self.db.insertion(self.before, rows.with_for_update(of=self.events))
 
     def note_emptied_streams(self) -> None:
@@ -279,14 +283,14 @@ class Undo:
     def changed_columns(self) -> list[str]:
         """List the `kept` columns whose old values would come back with events that were removed or split."""
         layout = self.store.layout
-        rows = self.pairs.join(self.events, self.became)
+        rows = self.pairs.join(self.events, self.at_new_key)
         changed = []
         for name in self.kept:
             if name in self.columns and self.db.any(rows, ~self.db.same(self.events.c[name], self.originals[name])):
                 changed.append(name)
         if layout.archived and self._has_removed_from_archived_stream():
             changed.append(layout.archived)
-        return [name for name in dict.fromkeys(changed) if not layout.passes_over(name)]
+        return [name for name in dict.fromkeys(changed) if not layout.ignores(name)]
 
     def _has_removed_from_archived_stream(self) -> bool:
         """Tell whether the migration has removed an event of a stream which is now archived as a whole."""
@@ -363,7 +367,7 @@ class Undo:
             for name in (layout.position, layout.sequence)
         ]
         rows = sa.select(self.store.stream_id(before), *numbers, self.after.c.wb_n)
-        rows = rows.select_from(self.pairs.outerjoin(self.events, self.became)).where(self.in_batch)
+        rows = rows.select_from(self.pairs.outerjoin(self.events, self.at_new_key)).where(self.in_batch)
         exists = sa.func.coalesce(self.after.c.wb_parts, constant(1)) > constant(0)
         changed = exists & ~sa.and_(*intact)
         if or_erased and self.renumbers and self.has_removed_rows():
@@ -378,7 +382,7 @@ class Undo:
         # Where another table names the streams, the id of a deleted one may have been given out again.
         if self.renumbers:
             same.append(after.wb_stream.is_(None) | (after.wb_stream == self.store.stream_id(self.events)))
-        rows = sa.select(after.wb_n).select_from(self.pairs.outerjoin(self.events, self.was))
+        rows = sa.select(after.wb_n).select_from(self.pairs.outerjoin(self.events, self.at_old_key))
         return self.db.compile(rows.where(self.in_batch, ~sa.and_(*same)).limit(1))
 
 
@@ -386,7 +390,7 @@ def _writable_columns(store: Source) -> list[str]:
     return [stored.name for stored in store.columns.values() if not stored.generated]
 
 
-def written_parts(sets_times: bool) -> tuple[str, ...]:
+def written_fields(sets_times: bool) -> tuple[str, ...]:
     """Name the parts of an event that a plan may give new values, apart from its numbers and its id."""
     return (*CONTENT, "recorded_at") if sets_times else CONTENT
 

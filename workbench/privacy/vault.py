@@ -73,8 +73,8 @@ class Vault:
         keys = self._keys.of(str(subject), purpose)
         if purpose and not keys and self._has_general_key(str(subject)):
             raise WorkbenchError(
-                f"This subject has no key for '{purpose}', so such values may lie under their general one. "
-                "`wb forget --purpose` looks that up."
+                f"This subject has no key for '{purpose}', so the subject's general key may encrypt those values. "
+                "`wb forget --purpose` checks whether it does."
             )
         if keys:
             self._keys.destroy(keys)

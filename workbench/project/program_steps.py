@@ -20,7 +20,7 @@ from workbench.upcasting.steps import Step
 
 UNDECLARED_ROUTE = Code(
     "undeclared-route",
-    "The program's upcaster makes no event of a stored one, or other events than it made of generated ones.",
+    "For a stored event, the program's upcaster returns no event, or types that it did not return for generated ones.",
     'Mend the upcaster. If it is meant, declare `into` or `dropped` under `[steps."KIND"]`.',
 )
 _ALL_THE_WAY = "Have the upcaster take each event all the way to its current type and version, in one call."

@@ -17,7 +17,7 @@ from workbench.upcasting.faults import UNREADABLE_PAYLOAD, WROTE_TO_EVENT
 
 CHANGES_CURRENT_EVENT = Code(
     "changes-current-event",
-    "The program's upcaster changes an event that no step leaves. So the application reads it otherwise than `wb`, "
+    "The program's upcaster changes a current event. So the application reads that event differently from `wb`, "
     "or would upcast it a second time after a migration.",
     "Have the upcaster return a current event as it is. If the event is old, write the schema of what it becomes: "
     "`wb new TYPE` starts one.",

@@ -140,7 +140,7 @@ class ReferenceData:
         if not settings.store and (events.is_copy or is_log_file(location)):
             location = config.usual_store or location
         if is_log_file(location):
-            raise WorkbenchError("a log file has no tables. Name the query's database as `store`.")
+            raise WorkbenchError("a log file has no tables. Name the query's database as this lookup's `store`.")
 
         if is_same_store(location, events.db.location):
             with events.db.snapshot():

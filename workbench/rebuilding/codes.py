@@ -44,7 +44,7 @@ ROW_IS_REFERRED_TO = Code(
 )
 NEEDS_SCRATCH = Code(
     "needs-scratch",
-    "The private tables of the replay would hold or compare a value otherwise than production's.",
+    "The private tables of the replay would hold or compare a value differently from production's tables.",
     "Set `scratch` to a server of production's engine.",
 )
 ROWS_REJECTED = Code(

@@ -109,7 +109,7 @@ def _sql_projection(project: Project, name: str) -> SqlProjection:
         return projection
     if projection:
         raise WorkbenchError(
-            f"{name} is no SqlProjection, so wb knows no tables of it. "
+            f"{name} is not a SqlProjection, so it has no tables to rebuild. "
             "`wb replay --states FILE` writes its states, for you to load."
         )
     with_tables = [each.name for each in project.projections if each.table_names]

@@ -39,7 +39,8 @@ class ImageStaging:
         self._save(shape, move, DELETE)
         counts = self._plan.counts[shape.name]
         if self._db.count(move.source) != counts[CHANGE] + counts[DELETE]:
-            raise Fault(ROWS_NOT_ADDRESSABLE, f"{', '.join(shape.identity)} does not find each row of {shape.name}.")
+            message = f"The key ({', '.join(shape.identity)}) does not identify exactly one row of {shape.name}."
+            raise Fault(ROWS_NOT_ADDRESSABLE, message)
 
         columns = [sa.column(name, type) for name, type in shape.types.items()]
         typed = sa.table(move.target.name, sa.column(NUMBER), *columns, schema=move.target.schema)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 HANDLER_CRASHED = Code(
     "handler-crashed",
-    "A projection raised an exception. The rest of that stream is set aside.",
+    "A projection raised an exception. The rest of that stream is skipped.",
     "Make the handler cope with this event. `wb explain STREAM` shows what led up to it.",
 )
 DUPLICATE_SEQUENCE = Code(

@@ -106,8 +106,8 @@ def require_all_read(stats: ReplayStats, selection: Selection, total: int) -> No
     read = stats.counts["events_read"] + stats.counts["events_later"]
     if read != total and selection.percent == 100:
         raise WorkbenchError(
-            f"{read:,} events were read of {total:,}. The store was rewritten meanwhile, or it has no "
-            "positions to hold it at one moment while it is written. Run again, or on a copy."
+            f"{read:,} events were read of {total:,}. The store was rewritten meanwhile, or events were added "
+            "and the store has no positions to stop at. Run again, or on a copy."
         )
 
 

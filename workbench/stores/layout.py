@@ -283,7 +283,7 @@ class Layout:
         """Pack a new snapshot, which reverses `decode_snapshot`."""
         return self.marker.write(new, stored) if self.marker else new
 
-    def passes_over(self, name: str) -> bool:
+    def ignores(self, name: str) -> bool:
         """Tell whether the preflight is to pass over a column, a table or any other thing of this name."""
         return name in self.ignore or name in self.understood
 

@@ -178,7 +178,8 @@ class Context:
     def _stored_metadata(self) -> dict[str, Any]:
         found = self._stream.executor.decode(self._stream.stored.metadata or b"null")
         if not isinstance(found, dict | None):
-            raise Fault(faults.UNREADABLE_PAYLOAD, f"{self._step.name} asks for metadata that is not an object.")
+            message = f"The stored metadata is not a JSON object, so {self._step.name} cannot use `context.metadata`."
+            raise Fault(faults.UNREADABLE_PAYLOAD, message)
         return found or {}
 
     def _keep_changes(self) -> None:

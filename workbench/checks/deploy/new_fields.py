@@ -70,8 +70,8 @@ def _pairs(schema: Schema, field: NewField) -> Iterator[tuple[bytes, bytes]]:
 
 def _telling_apart(reader: TrialReader, kind: Kind, payload: bytes, other: bytes) -> set[str]:
     """Name the projections that take both payloads, and end with different states."""
-    left = reader.states_after(kind, payload)
-    right = reader.states_after(kind, other)
+    left = reader.state_fingerprints_after(kind, payload)
+    right = reader.state_fingerprints_after(kind, other)
     found = set()
     for name in left.keys() & right.keys():
         if any(one and two and one != two for one, two in zip(left[name], right[name], strict=True)):

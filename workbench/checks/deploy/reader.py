@@ -119,8 +119,11 @@ class TrialReader:
         types = {row.type for row in rows}
         return [row for row in self._typical if row.type in projection.handlers and row.type not in types]
 
-    def states_after(self, kind: Kind, payload: bytes) -> dict[str, list[str | None]]:
-        """For each projection that takes an event: its states after that event alone, and after other events first."""
+    def state_fingerprints_after(self, kind: Kind, payload: bytes) -> dict[str, list[str | None]]:
+        """Return two fingerprints for each projection that takes an event: from no state, and after typical events.
+
+        A fingerprint is None if a handler fails. The result is empty if upcasting fails or time runs out.
+        """
         found = {}
         try:
             with time_limit():

@@ -92,7 +92,7 @@ def _payloads(project: Project, kind: Kind, promise: Promise) -> list[bytes]:
     if valid := [text for text in texts if schema.is_valid(text)]:
         return valid
     raise WorkbenchError(
-        f"[not_yet_written]: no {kind} is valid without what is named for it. "
+        f"[not_yet_written]: no {kind} is valid without the fields or values that are listed for it. "
         "Make the field optional, or hold back the whole version with `writes`."
     )
 

@@ -128,7 +128,7 @@ def gives_again(check: StepCheck, cases: list[LockedCase], fault: Fault) -> Iter
         if check.step.leads_to_current:
             saved = _at_current_versions(check, case, saved)
         outcome = check.run(case)
-        if outcome.excluded:  # it may need a type that it did not need then
+        if outcome.is_impossible:  # it may need a type that it did not need then
             case = check.with_context(case)
             outcome = check.run(case)
         if outcome.faults or not outcome.gives(saved.gives) or _metadata_of(outcome) != saved.gives_metadata:

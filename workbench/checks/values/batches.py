@@ -63,7 +63,7 @@ class Batch:
     """Some hops of a step."""
 
     def __init__(self, lineage: Lineage, hops: Sequence[StoredHop], previous: "Batch | None" = None) -> None:
-        """If these hops were given just what those of `previous` have made, it takes those payloads over."""
+        """Reuse the decoded outputs of `previous`, where they are exactly the inputs of these hops."""
         self.lineage = lineage
         self.hops = hops
         self.owners = list(range(len(hops)))

@@ -292,7 +292,7 @@ class Lineage:
         if not self.check.is_valid(changed):
             return None
         outcome = self.check.attempt(changed)
-        return None if outcome.excluded else (changed, outcome)
+        return None if outcome.is_impossible else (changed, outcome)
 
     def sweep(self, hop: HopValues, leaf: Leaf) -> None:
         """Give one leaf many other values, and note how each output value follows."""

@@ -279,7 +279,7 @@ class Anonymizer(FieldVisitor):
             return
         treatment = self._survey.treatment(field)
         if treatment.personal or treatment.suspect:
-            raise Fault(NO_PSEUDONYM, f"No other value obeys the same rules of all schemas as one in {field.name}.")
+            raise Fault(NO_PSEUDONYM, f"A value in {field.name} cannot be replaced: the schemas allow no other value.")
         self._keep(field, text, LISTED)
 
     def _forget_some(self) -> None:

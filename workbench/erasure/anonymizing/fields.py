@@ -197,9 +197,10 @@ class FieldVisitor:
             return self._visit_one_type(field, column)
         new = list(column.values)
         for part in ValueColumn.of(column.values).by_type().values():
-            owners = [column.owners[at] for at in part.owners]
+            indexes = part.owners  # into the column's values
+            owners = [column.owners[at] for at in indexes]
             visited = self._visit_one_type(field, ValueColumn(part.values, owners))
-            for at, value in zip(part.owners, visited, strict=True):
+            for at, value in zip(indexes, visited, strict=True):
                 new[at] = value
         return new
 

@@ -71,17 +71,18 @@ def _kind_refusals(store: EventTable, write: Write) -> Iterator[Fault]:
 
 
 def _trigger_refusals(store: EventTable, write: Write, renumbers: bool) -> Iterator[Fault]:
+    """Refuse for each trigger in the way, with advice to suspend the trigger, to let it fire, or to alter it."""
     layout = store.layout
     for trigger in _triggers_in_the_way(store, write, renumbers):
         message = f"{trigger.name} on {write.table} fires on {' and '.join(write.fires(trigger))}."
-        if not trigger.suspend and (trigger.name in layout.suspend or _always_forbids(trigger)):
+        if not trigger.suspend_sql and (trigger.name in layout.suspend or _always_forbids(trigger)):
             yield cannot_suspend(store, trigger, message)
-        elif layout.passes_over(trigger.name):
+        elif layout.ignores(trigger.name):
             continue
-        elif not renumbers and _keeps_something_true(store, trigger):
+        elif not renumbers and _seems_to_maintain_data(store, trigger):
             yield Obstacle(TRIGGER_IN_THE_WAY, message, "To let it fire", "ignore", [trigger.name])
         else:
-            yield to_suspend(store, trigger, message)
+            yield advice_to_suspend(store, trigger, message)
 
 
 def _triggers_in_the_way(store: EventTable, write: Write, renumbers: bool) -> list[Trigger]:
@@ -94,9 +95,9 @@ def _triggers_in_the_way(store: EventTable, write: Write, renumbers: bool) -> li
     return list(by_name.values())
 
 
-def to_suspend(store: EventTable, trigger: Trigger, message: str) -> Fault:
+def advice_to_suspend(store: EventTable, trigger: Trigger, message: str) -> Fault:
     """Return the refusal that says how to keep a trigger from firing."""
-    if not trigger.suspend:
+    if not trigger.suspend_sql:
         return cannot_suspend(store, trigger, message)
     return Obstacle(TRIGGER_IN_THE_WAY, message, "To switch it off for the rewrite only", "suspend", [trigger.name])
 
@@ -114,7 +115,7 @@ def _always_forbids(trigger: Trigger) -> bool:
     return bool(re.match(r"(?i)\s*(BEGIN\s+)?SIGNAL\b", trigger.source))
 
 
-def _keeps_something_true(store: EventTable, trigger: Trigger) -> bool:
+def _seems_to_maintain_data(store: EventTable, trigger: Trigger) -> bool:
     """Guess whether a trigger maintains something, such as a search index or an audit table."""
     if _FORBIDS.search(trigger.source):
         return False
@@ -153,7 +154,7 @@ def new_table_refusals(store: EventTable) -> Iterator[Fault]:
     """Refuse to create the history and undo tables where a replica would be sent them, and stop for lack of them."""
     for publication in store.db.publications(store.layout.table):
         name = publication.name
-        if publication.takes_new_tables and not store.layout.passes_over(name):
+        if publication.takes_new_tables and not store.layout.ignores(name):
             message = f"{name} would publish the history and undo tables too, and a replica that lacks them stops."
             yield Obstacle(PUBLICATION_IN_THE_WAY, message, "If its consumers take any table", "ignore", [name])
 
@@ -171,7 +172,7 @@ def counter_refusals(store: EventTable) -> Iterator[Fault]:
     layout = store.layout
     if counter_of(store):
         return
-    free = [name for name in store.db.free_counters() if not layout.passes_over(name)]
+    free = [name for name in store.db.free_counters() if not layout.ignores(name)]
     problem = f"{layout.table}.{layout.position} has no counter of its own"
     if len(free) == 1:
         message = f"{problem}, and no column draws from {free[0]}. If that is for something else, name it in `ignore`."

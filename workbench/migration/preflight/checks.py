@@ -122,7 +122,7 @@ def stale_places(rehearsal: Rehearsal) -> StalePlaces:
     firing = Triggers.of(store, _write_of(store, plan), plan.renumbers).firing
     computed = {name: f"what {trigger} computes" for name, trigger in catalog.filled_by_triggers(store).items()}
     for name, what in (computed | rehearsal.outcome.left_behind).items():
-        if not store.layout.passes_over(name):
+        if not store.layout.ignores(name):
             stale.surely[name] = what
             stale.perhaps.pop(name, None)
     for name in catalog.kept_true_by(store, firing):
@@ -170,7 +170,7 @@ def _check_renumbering(rehearsal: Rehearsal, found: Preflight, stale: StalePlace
         found.faults += unlisted_column_refusals(store, changed, plan.keeps_numbers, reported=stale.surely)
     if names := naming_removed_events(store, plan):
         found.caveats.append(f"These will name events that are gone: {', '.join(names)}.")
-    found.caveats.append("Numbers of events in payloads and in other databases stay as they are.")
+    found.caveats.append("Positions and sequences in payloads or in other databases are not updated.")
 
 
 def check_rollback(store: Source, record: Record, options: BatchOptions) -> Preflight:
@@ -258,7 +258,7 @@ def missing_privileges(store: Source, writes: list[Write], renumbers: bool) -> l
         for table in store.layout.other_tables:  # which a lock takes
             missing += db.missing_privileges(table, ["UPDATE"])
         for key in used_foreign_keys(store, events):
-            missing += db.missing_privileges(key.table, ["OWNER"] if key.suspend else [])
+            missing += db.missing_privileges(key.table, ["OWNER"] if key.suspend_sql else [])
         if counter := catalog.counter_of(store):
             missing += db.missing_for_counter(counter)
     history = History(store).name

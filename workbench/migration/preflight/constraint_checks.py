@@ -14,7 +14,7 @@ from workbench.migration.dependants import Triggers, Write, orphans
 from workbench.migration.history import History, Record
 from workbench.migration.on_copy import strategy_on_copy
 from workbench.migration.plan import Plan
-from workbench.migration.preflight.catalog import to_suspend
+from workbench.migration.preflight.catalog import advice_to_suspend
 from workbench.migration.preflight.obstacles import Obstacle
 from workbench.migration.strategy import COLUMN_CANNOT_HOLD, STORE_CHANGED, Strategy
 from workbench.migration.undo import Undo
@@ -44,7 +44,7 @@ def try_plan(store: Source, plan: Plan, touched: Selection, writes: list[Write],
     """Apply a plan to copies. If the plan was rehearsed `on_clones`, there may be nothing left to try."""
     layout = store.layout
     check = _ConstraintCheck(store, writes, plan.renumbers)
-    unchecked = [name for name in store.db.unchecked_constraints(layout.table) if not layout.passes_over(name)]
+    unchecked = [name for name in store.db.unchecked_constraints(layout.table) if not layout.ignores(name)]
     if on_clones and not (unchecked or check.has_more_than_the_rows):
         return ConstraintResult([])
     needs_all = check.spans_streams or plan.pushes or (plan.renumbers and bool(layout.pointers))
@@ -190,7 +190,7 @@ class _ConstraintCheck:
             problem = f"stops the rewrite. {rejected.reason}"
         else:
             problem = "keeps a row from being what is written."
-        return [to_suspend(self._store, trigger, f"{trigger.name} {problem}") for trigger in raising or triggers]
+        return [advice_to_suspend(self._store, trigger, f"{trigger.name} {problem}") for trigger in raising or triggers]
 
     def _orphans(self, copies: Source) -> list[set[tuple[str, ...]]]:
         """A copy has no foreign keys, so their values are looked up."""

@@ -61,7 +61,7 @@ def rollback_loses_target(undo: Undo, key: ForeignKey) -> bool:
     comes_back = [store.db.same(undo.events.c[name], undo.originals[name]) for name in saved]
     if any(_moves(store, key, name) for name in key.columns):
         return False
-    rows = _pointed_at(store, key, undo.pairs.join(undo.events, undo.became))
+    rows = _pointed_at(store, key, undo.pairs.join(undo.events, undo.at_new_key))
     is_made = ~sa.and_(*comes_back) if len(saved) == len(key.columns) else undo.after.c.wb_part > 0
     return store.db.any(rows, is_made)
 

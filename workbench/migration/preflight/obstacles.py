@@ -13,12 +13,12 @@ NEEDS_OFFLINE = Code(
 )
 LAYOUT_NOT_REWRITABLE = Code(
     "layout-not-rewritable",
-    "The store's owner relies on something that a rewrite would not keep true.",
+    "The framework that owns the store relies on data that a rewrite would leave inconsistent.",
     "Go on upcasting on the fly, which needs no rewrite. To repair or erase values, use the framework's own tools.",
 )
 NOT_A_TABLE = Code(
     "not-a-table",
-    "The events are behind a view or in a special table, so a rewrite could not be seen through, or not be undone.",
+    "The events are behind a view or in a special table, so a rewrite might not complete, or could not be undone.",
     "Set `table` under [layout] to a plain table with transactions, or go on upcasting on the fly.",
 )
 STORE_IS_READ_ONLY = Code(
@@ -33,14 +33,15 @@ NO_POSITION = Code(
 )
 UNKNOWN_COUNTER = Code(
     "unknown-counter",
-    "A split takes new positions, and the application may draw its own from a sequence that would not know.",
+    "A split takes new positions, and the application's database sequence may hand out the same positions later.",
     "Name that sequence as `counter` under [layout], and the migration advances it.",
 )
 UNLISTED_DEPENDANTS = Code(
     "unlisted-dependants",
-    "A column may hold this log's sequences or positions, and nobody has said whether it does.",
-    "If a whole column holds the last number that a reader has seen, list it under `heads`, `snapshots` or "
-    "`checkpoints` in [layout], and it moves with the events. Name any other in `ignore`, and mend it from `--map`.",
+    "A column may hold this log's sequences or positions, and [layout] does not say whether it does.",
+    "If a whole column holds the last number that a follower has seen, list it under `heads`, `snapshots` or "
+    "`checkpoints` in [layout], and it moves with the events. List any other column under `ignore`, "
+    "and update it yourself from the file that `--map FILE` writes.",
 )
 TRIGGER_IN_THE_WAY = Code(
     "trigger-in-the-way",

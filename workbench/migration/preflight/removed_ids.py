@@ -26,7 +26,7 @@ def naming_removed_events(store: Source, plan: Plan) -> list[str]:
             if own_id not in removed:
                 found |= {name: None for name, text in zip(columns, texts, strict=True) if text in removed}
                 found |= dict.fromkeys(_keys_naming(metadata, removed))
-    return [name for name in found if not layout.passes_over(name)]
+    return [name for name in found if not layout.ignores(name)]
 
 
 def _removed_ids(store: Source, plan: Plan) -> set[str]:

@@ -20,12 +20,12 @@ def schema_drift_refusals(store: Source, record: Record) -> Iterator[Fault]:
     layout = store.layout
     needed = [name for name in (*layout.columns, *record.details["key"]) if not layout.is_derived(name)]
     if missing := [name for name in dict.fromkeys(needed) if name not in store.columns]:
-        yield Fault(NO_WAY_BACK, f"{layout.table} no longer has {', '.join(missing)}. Give it back that name first.")
+        yield _columns_gone(layout.table, missing)
         return
     for _, pointer in layout.pointers:
         if missing := _missing_columns(store, pointer):
             problem = f"{pointer.table} no longer has {', '.join(missing)}."
-            yield Fault(NO_WAY_BACK, f"{problem} List that table under [layout] as it is now.")
+            yield Fault(NO_WAY_BACK, f"{problem} Update the columns of that table's entry under [layout].")
     yield from _saved_row_refusals(store, record)
     yield from _retyped_column_refusals(Undo(store, record))
     if record.details["renumbers"]:
@@ -51,18 +51,22 @@ def _saved_row_refusals(store: Source, record: Record) -> Iterator[Fault]:
     for _, pointer in SavedRows(store, record).pointers:
         table = pointer.table
         if not store.db.columns(table):
-            if has_new_tables and not store.layout.passes_over(table):
+            if has_new_tables and not store.layout.ignores(table):
                 message = f"The migration has saved rows of {table}, which is gone. If it was renamed, undo that first."
                 yield Obstacle(NO_WAY_BACK, message, "If it was dropped", "ignore", [table])
         elif missing := _missing_columns(store, pointer):
-            yield Fault(NO_WAY_BACK, f"{table} no longer has {', '.join(missing)}. Give it back that name first.")
+            yield _columns_gone(table, missing)
+
+
+def _columns_gone(table: str, names: list[str]) -> Fault:
+    return Fault(NO_WAY_BACK, f"{table} no longer has {', '.join(names)}. Give a renamed column its old name first.")
 
 
 def _renamed_column_refusals(store: Source, record: Record) -> Iterator[Fault]:
     """An event that was removed comes back from its saved row alone, so it would lose a renamed column's value."""
     before = History(store).before_name(record)
     saved = store.db.columns(before).keys() - {"wb_n"}
-    gone = [name for name in sorted(saved - store.columns.keys()) if not store.layout.passes_over(name)]
+    gone = [name for name in sorted(saved - store.columns.keys()) if not store.layout.ignores(name)]
     added = [name for name, column in store.columns.items() if name not in saved and not column.generated]
     if gone and added and Undo(store, record).has_removed_rows():
         message = (

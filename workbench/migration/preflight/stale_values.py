@@ -25,7 +25,7 @@ from workbench.stores.table import EventTable
 
 STALE_VALUE = Code(
     "stale-value",
-    "A column, or a key of the payload or the metadata, repeats something that the rewrite changes, and would not.",
+    "A column or a JSON key holds a copy of a value that the rewrite changes. The copy would keep the old value.",
     "Have a step update or remove it, make it a generated column, or go on upcasting on the fly.",
 )
 _STALE_NUMBER = STALE_VALUE._replace(fix="Leave the events' numbers as they are, or mend the copy later from `--map`.")
@@ -171,7 +171,7 @@ def left_wrong(store: EventTable, guesses: Guesses, unmoved: Container[str]) -> 
     surely: dict[str, str] = {}
     perhaps: dict[str, str] = {}
     for guess, evidence in guesses.found.items():
-        if not evidence.stale or guess.derivation in unmoved or store.layout.passes_over(guess.place):
+        if not evidence.stale or guess.derivation in unmoved or store.layout.ignores(guess.place):
             continue
         if evidence.misfits and _fits_another_derivation(guess, evidence, guesses):
             continue

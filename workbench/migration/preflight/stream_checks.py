@@ -63,7 +63,7 @@ def _unmatched_refusals(store: Source) -> Iterator[Fault]:
     """A declaration that finds no row of a table that has some is more likely wrong than the table is unused."""
     layout = store.layout
     for role, pointer in layout.pointers:
-        is_the_users = not layout.knows_its_tables and not layout.passes_over(pointer.table)
+        is_the_users = not layout.knows_its_tables and not layout.ignores(pointer.table)
         if is_the_users and store.db.any(store.db.table(pointer.table)) and not _finds_a_row(store, pointer):
             message = f"No row of {pointer.table} is about this log, as `{role}` describes it, so none would move."
             yield Obstacle(UNLISTED_DEPENDANTS, message, "If that is right", "ignore", [pointer.table])

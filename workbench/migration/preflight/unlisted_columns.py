@@ -51,7 +51,7 @@ def unlisted_column_refusals(
     for table in other_tables(store):
         if not (store.layout.all_listed and (seen is None or table in seen)):
             suspects += _suspects_in(store, table, changed)
-    suspects = [name for name in dict.fromkeys(suspects) if not store.layout.passes_over(name)]
+    suspects = [name for name in dict.fromkeys(suspects) if not store.layout.ignores(name)]
     if suspects:
         message = f"Numbers that would change in this log also stand in {', '.join(suspects)}."
         yield Obstacle(UNLISTED_DEPENDANTS, message, "If they mean something else there", "ignore", suspects)
@@ -67,10 +67,11 @@ def _suspects_in(store: Source, table: str, changed: ChangedNumbers) -> list[str
     """List a table's columns that may hold a changed number, or the table itself if it cannot be read."""
     db = store.db
     kind = db.relation(table).kind
-    if kind == "view" or store.layout.passes_over(table) or _is_another_log(store, table, changed):
+    if kind == "view" or store.layout.ignores(table) or _is_another_log(store, table, changed):
         return []
-    # Reading these may reach another server, or need an extension. A name with a dot cannot be looked up.
-    if kind in ("foreign table", "virtual table") or not db.columns(table):
+    if kind in ("foreign table", "virtual table"):  # reading these may reach another server, or need an extension
+        return [table]
+    if not db.columns(table):  # the table was not found, as happens if its name has a dot
         return [table]
     if _belongs_to_virtual_table(store, table):
         return []
@@ -84,7 +85,7 @@ def _suspect_columns(store: Source, table: str, changed: ChangedNumbers) -> list
         if column.generated or column.name in explained or _HOLDS_NO_NUMBER.match(column.type):
             continue
         name = f"{table}.{column.name}"
-        if not store.layout.passes_over(name) and _may_hold_a_number(store, table, column, changed):
+        if not store.layout.ignores(name) and _may_hold_a_number(store, table, column, changed):
             suspects.append(name)
     return suspects
 
@@ -210,7 +211,7 @@ def _own_places(store: Source, changed: ChangedNumbers) -> list[str]:
 def _own_columns_to_search(store: Source) -> list[str]:
     layout = store.layout
     explained = {name for _, columns in store.db.references(layout.table) for name in columns}
-    columns = [name for name in store.further_columns if name not in explained and not layout.passes_over(name)]
+    columns = [name for name in store.further_columns if name not in explained and not layout.ignores(name)]
     columns = [name for name in columns if not _HOLDS_NO_NUMBER.match(store.columns[name].type)]
     if layout.metadata in store.columns:
         columns.append(layout.metadata)

@@ -111,7 +111,7 @@ class Caller:
         """Whatever has the same value keeps its bytes."""
         for part in ("sequence", "position"):
             if getattr(event, part) not in (None, getattr(old, part)):
-                raise Fault(REPAIR_FAILED, f"{self.name} changes an event's `{part}`, which it cannot.")
+                raise Fault(REPAIR_FAILED, f"{self.name} changes `{part}`, which a repair may not change.")
         row = self._with_names(event, old)
         if event.data != old.data:  # else it is the bytes of an unreadable payload
             row = replace(row, data=self._text_of(self._payload_of(event, old), old.data))
@@ -159,7 +159,7 @@ class Caller:
         """Return a row at its current version. Raises `Fault` unless it is valid."""
         chain = self._project.chain
         if part := next(iter(unreadable_parts(row)), None):
-            raise Fault(REPAIR_FAILED, f"{self.name} gives an event whose `{part}` cannot be read. Set that too.")
+            raise Fault(REPAIR_FAILED, f"{self.name} leaves the event's `{part}` unreadable. Set a valid value.")
         if row.type != old.type and (problem := chain.why_not_current(row.type)):
             shown = row.type if row.type in own_texts(self._project) else "type"
             raise Fault(REPAIR_FAILED, f"{self.name} gives a {shown}, {problem}")

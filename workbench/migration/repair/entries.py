@@ -207,4 +207,4 @@ def _content(raw: Row) -> tuple[Any, ...]:
 
 
 def _changed_meanwhile() -> Fault:
-    return Fault(STORE_CHANGED, "A row was changed or deleted after the repair had been given it.")
+    return Fault(STORE_CHANGED, "A row was changed or deleted after the repair had read it.")

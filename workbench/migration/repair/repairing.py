@@ -263,9 +263,11 @@ def _connected_streams(streams: Iterable[str], moves: list[tuple[str, str]]) -> 
 def _move_refusals(store: Source, new_streams: list[str]) -> Iterator[Fault]:
     layout = store.layout
     if not layout.can_move or layout.is_derived(*layout.stream_id):
-        yield Fault(LAYOUT_NOT_REWRITABLE, f"{layout.name} keeps more of a stream than a move would keep true.")
+        message = f"Events cannot change streams, since {layout.name} records a stream outside its id columns."
+        yield Fault(LAYOUT_NOT_REWRITABLE, message)
     elif new_streams and store.db.may_ignore_case(layout.table) and _is_spelt_otherwise(store, new_streams):
-        yield Fault(REPAIR_DIFFERS, f"{layout.table} would take a new stream for one that is spelt otherwise.")
+        message = f"{layout.table} would treat a new stream's id and another id as one, in spite of their spelling."
+        yield Fault(REPAIR_DIFFERS, message)
 
 
 def _is_spelt_otherwise(store: Source, new_streams: list[str]) -> bool:

@@ -62,7 +62,8 @@ class TimeWriter:
         except TypeError:  # its path leads through a value that is not an object
             new = raw
         if self._reader.at_rest(new).recorded_at != time:
-            raise Fault(TIME_NOT_WRITABLE, f"{self._name} sets the time of an event that has no place for one.")
+            message = f"{self._name} sets `recorded_at`, but this event's JSON has no object at that path of [layout]."
+            raise Fault(TIME_NOT_WRITABLE, message)
         return new
 
     @cached_property

@@ -28,11 +28,11 @@ class Trigger(NamedTuple):
 
     name: str
     events: frozenset[str]  # of INSERT, UPDATE and DELETE
-    suspend: str  # the SQL that switches it off for one transaction, or "" if nothing does so safely
-    resume: str
+    suspend_sql: str  # the SQL that switches it off for one transaction, or "" if nothing does so safely
+    resume_sql: str
     source: str  # its definition, with that of its function
     columns: frozenset[str] = frozenset()  # if there are any, it fires only on updates of these
-    made_suspendable: str = ""  # without `suspend`: the SQL with which its owner can give it one
+    made_suspendable: str = ""  # without `suspend_sql`: the SQL with which its owner can give it one
 
 
 class ForeignKey(NamedTuple):
@@ -40,8 +40,8 @@ class ForeignKey(NamedTuple):
 
     table: str  # that has it
     columns: dict[str, str]  # each of its columns there, with the column that it points at
-    suspend: str = ""  # the SQL that lets a transaction take rows out and put them back
-    resume: str = ""
+    suspend_sql: str = ""  # the SQL that lets a transaction take rows out and put them back
+    resume_sql: str = ""
 
 
 class Relation(NamedTuple):

@@ -373,7 +373,7 @@ class Sqlite(Database):
             raise NotOnCopies("it needs a function or a collation of the application's")
         with PrivateSqlite(str(file)) as db:
             for trigger in wanted:
-                db.run(trigger.resume)
+                db.run(trigger.resume_sql)
             yield db
 
     def _used_by(self, triggers: list[Trigger]) -> list[str]:
@@ -433,7 +433,7 @@ class Sqlite(Database):
         stored = {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")}
         bare = [name for name in self.tables() if name in stored and not self.indexes(name)]
         if not _an_index_keeps_rowids():
-            raise WorkbenchError(f"SQLite {sqlite3.sqlite_version} would renumber rows in rebuilding {self.shown}.")
+            raise WorkbenchError(f"VACUUM in SQLite {sqlite3.sqlite_version} would change the rowids in {self.shown}.")
         try:
             for number, table in enumerate(bare):
                 self.run(f"CREATE INDEX IF NOT EXISTS wb_keep_rowids_{number} ON {_quote(table)} (0) WHERE 0")
