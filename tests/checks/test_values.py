@@ -15,6 +15,8 @@ TIME, WORDS = {"type": "string", "format": "date-time"}, {"type": "array", "item
 LINES = {"type": "array", "items": closed(sku="string", qty="integer")}
 TIERS, NAME = {"enum": ["basic", "gold", "silver", "trial"]}, closed(name="string")
 SECONDS = '{{"at": datetime.fromisoformat(d["at"]).{}.isoformat(timespec="seconds")}}'
+DECIMAL = {"anyOf": [{"type": "string", "pattern": r"^-?[0-9]+(\.[0-9]+)?(E[-+][0-9]{1,2})?$"}, {"type": "number"}]}
+TO_CENTS = '{"cents": round(Decimal(d["euros"]) * 100)}'
 REVERSED = 'lambda d: {"a": d["a"][::-1]}'
 
 
@@ -49,6 +51,14 @@ STEPS = {
         closed(fee_dollars="integer"),
         closed(fee_usd="integer"),
         '{"fee_usd": d["fee_dollars"] * 100}',
+    ),
+    "a model's decimal": (None, closed(euros=DECIMAL), closed(cents="integer"), TO_CENTS),
+    "a model's decimal that comes back as text": (
+        None,
+        closed(euros=DECIMAL),
+        closed(cents="integer"),
+        TO_CENTS,
+        'down=lambda d: {"euros": str(Decimal(d["cents"]) / 100)}',
     ),
     "another currency": (None, closed(fee_eur="integer"), closed(fee_usd="integer"), '{"fee_usd": d["fee_eur"] * 2}'),
     "an id through a float": (

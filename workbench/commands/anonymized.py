@@ -60,7 +60,9 @@ def stage_anonymized(reader: Reader, staging: Staging, workers: Workers, stream_
     notes = list(_what_was_left_out(reader.source, staging, anonymizer.unreadable))
     if not secret:
         notes.append(_RANDOM_SECRET)
-    if anonymizer.replaces_ids and not stream_ids:
+    if not anonymizer.replaces_ids:
+        notes.append("Stream ids were kept. To replace them, pass --stream-ids.")
+    elif not stream_ids:
         notes.append("Stream ids were replaced too, since some of them hold personal data.")
     replayed = _replayed(copy.findings, original.findings)
     return Anonymized(joined(_kept(anonymizer), replayed, compared, Section(notes=notes)), staged)

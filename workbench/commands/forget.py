@@ -170,7 +170,7 @@ class _Forgetting:
         findings = Findings()
         for subject in self._erasure.subjects:
             if subject not in known:
-                findings.add(UNKNOWN_SUBJECT, message, stream_id=subject)
+                findings.add(UNKNOWN_SUBJECT, message, subject=subject)
         return findings
 
     def _refusal(self, section: Section) -> Report:

@@ -13,7 +13,8 @@ from workbench.project import Project
 from workbench.results.findings import Findings
 from workbench.results.report import Report
 
-_ID_KEYS = {"stream_id", "stream", "key", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
+_STREAM_KEYS = {"stream_id", "stream", "streams", "last_stream", "streams_different", "streams_renumbered", "stale"}
+_ID_KEYS = _STREAM_KEYS | {"key", "subject"}
 
 
 def personal_among(

@@ -1,15 +1,13 @@
 """Recognizing one subject's values in other text, however that writes them."""
 
-import html
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from workbench.json_values import codec
 from workbench.privacy.detect import content_of
 from workbench.privacy.pseudonyms import is_number
+from workbench.privacy.spellings import spelt_out, unescapings, without_accents
 
 _DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)(T00:00[\d:.Z+]*)?")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
@@ -19,7 +17,8 @@ _EXPONENT = re.compile(rb"[eE][-+]?\d+\s*[,\]}]")
 _SHAPE = bytes.maketrans(b"123456789E]}", b"000000000e,,")
 _EXPONENT_IN_SHAPE = re.compile(rb"e0+,")
 _MOST_REMEMBERED = 10_000
-_INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200c\u200d\u2060\ufeff"))
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MAY_BE_GROUPED = range(6, 65)  # letters and digits. A shorter value would be found by chance
 _APART = "\n" * 5  # more than a pattern allows between two words
 _LONGEST_PHRASE = 10  # in words
 _BACKSLASH = ord("\\")
@@ -39,25 +38,30 @@ class _Clues(NamedTuple):
 
     @classmethod
     def of(cls, value: str) -> "_Clues":
-        cores = {_squeezed(core.encode()) for core in _cores(value)}
-        words = [_squeezed(word.encode()) for word in words_of(value)]
-        return cls(cores, [words] if len(words) > 1 else [])
+        clues = cls(set(), [])
+        for form in _forms_of(value):
+            clues.cores.update(_squeezed(core.encode()) for core in _cores(form))
+            words = [_squeezed(word.encode()) for word in words_of(form)]
+            if len(words) > 1:
+                clues.phrases.append(words)
+        return clues
 
 
 class TextSearch:
-    """Finds values in any letter case, punctuation or escaping, and dates, phones and names in their other forms."""
+    """Finds values whatever their case, accents, punctuation or escapes, and other forms of dates, phones and names."""
 
     def __init__(self, values: set[str]) -> None:
         self.values = sorted(values)
-        self._patterns = {value: re.compile(_pattern(value)) for value in self.values}
+        self._patterns = {value: re.compile("|".join(map(_pattern, _forms_of(value)))) for value in self.values}
         self._any = re.compile("|".join(pattern.pattern for pattern in self._patterns.values()) or "(?!)")
         self._clues_by_value = {value: _Clues.of(value) for value in self.values}
         self._clues = self._clues_of(self.values)
-        self._halves = [(value, *halves) for value in self.values for halves in _halves(value)]
+        forms = [(value, form) for value in self.values for form in _forms_of(value)]
+        self._halves = [(value, *halves) for value, form in forms for halves in _halves(form)]
         self._has_numbers = any(map(is_number, values))
 
         # Pairs share their words, so there are far fewer words to look for than values.
-        self._required = [(value, frozenset(words)) for value in self.values for words in _required_words(value)]
+        self._required = [(value, frozenset(words)) for value, form in forms for words in _required_words(form)]
         self._words = sorted({word for _, words in self._required for word in words})
         self._clues_by_words: dict[tuple[bytes, ...], _Clues | None] = {}
 
@@ -128,6 +132,21 @@ class TextSearch:
         return any(map(_letters_of(text).__contains__, self._clues.cores))
 
 
+def _forms_of(value: str) -> list[str]:
+    """Return a value, and what it reads as without its escapes or with its accents spelt out."""
+    return [value, *(form for form in _readings(value)[1:] if _is_worth_searching(form, value))]
+
+
+def _is_worth_searching(form: str, value: str) -> bool:
+    """Taking a value's own letters for escapes may leave too little of it."""
+    return 2 * len("".join(words_of(form))) > len("".join(words_of(value)))
+
+
+def _readings(text: str) -> list[str]:
+    layers = unescapings(text)
+    return list(dict.fromkeys([*layers, *map(spelt_out, layers)]))
+
+
 def _required_words(value: str) -> Iterator[list[bytes]]:
     """Yield lists of words. A text that holds a value in any form has all the words of one list."""
     words = words_of(value)
@@ -160,7 +179,7 @@ def _spelling(text: str | bytes) -> bytes:
     """Return a whole field without case, escapes and punctuation. Unlike `_letters_of`, keep every script."""
     if isinstance(text, bytes) and _is_unescaped_ascii(text) and _NEWLINE not in text:
         return _squeezed(text)
-    plain = _plain(text).partition(_APART)[0]
+    plain = without_accents(unescapings(_decoded(text))[-1]).casefold()
     return plain.encode(errors="replace").translate(None, _PUNCTUATION)
 
 
@@ -190,13 +209,9 @@ def _squeezed(text: bytes) -> bytes:
     return text.translate(_LOWER, _OTHERS)
 
 
-def _normal(text: str) -> str:
-    return text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
-
-
 def words_of(value: str) -> list[str]:
-    """Split a value into its words and numbers, in lower case."""
-    return re.findall(r"[^\W_]+", _normal(value).casefold())
+    """Split a value into its words and numbers, in lower case and without accents."""
+    return re.findall(r"[^\W_]+", without_accents(value).casefold())
 
 
 def _halves(value: str) -> Iterator[tuple[bytes, bytes]]:
@@ -233,12 +248,18 @@ def _pattern(value: str) -> str:
 
 
 def _date_pattern(year: str, month: str, day: str) -> str:
-    compact = year + month + day
-    month = f"0?{int(month)}"
+    spellings = [year + month + day]
     day = f"0?{int(day)}"
-    orders = ((year, month, day), (day, month, year), (month, day, year))
-    punctuated = "|".join("[-/. ]".join(order) for order in orders)
-    return rf"(?<!\d)(?:{punctuated}|{compact})(?!\d)"
+    number = f"0?{int(month)}"
+    for order in ((year, number, day), (day, number, year), (number, day, year)):
+        spellings.append("[-/. ]".join(order))
+
+    if 1 <= int(month) <= 12:  # 7th of November 1968; Nov. 7, 1968
+        name = f"{_MONTHS[int(month) - 1]}[a-z]*"
+        ordinal = f"{day}(?:st|nd|rd|th)?(?: of)?"
+        for order in ((year, name, day), (ordinal, name, year), (name, ordinal, year)):
+            spellings.append("[-/., ]{0,2}".join(order))
+    return rf"(?<!\d)(?:{'|'.join(spellings)})(?!\d)"
 
 
 def _number_pattern(value: str, digits: str) -> str:
@@ -248,13 +269,18 @@ def _number_pattern(value: str, digits: str) -> str:
         return separator.join(digits[-9:]) + r"(?![^\W_])"
     may_be_grouped = len(digits) >= 9 and not re.fullmatch(r"-?\d+\.\d+", value)
     number = separator.join(digits) if may_be_grouped else re.escape(value.lstrip("+-"))
+    if may_be_grouped and len(digits.lstrip("0")) >= 9:  # abroad, a country code replaces the leading zero
+        number = rf"(?:{number}|(?:\+|00)\d{{1,3}}{separator}{separator.join(digits.lstrip('0'))})"
     return rf"(?<![^\W_])(?<!\d\.){number}(?:\.?0*)(?![^\W_]|\.\d)"
 
 
 def _words_pattern(value: str, words: list[str]) -> str:
     first = words[0]
     last = words[-1]
-    joined = r"[\W_]{0,4}".join(map(re.escape, words))
+    # An IBAN is printed in groups. In an e-mail address, another dot may mean another person.
+    may_be_grouped = len("".join(words)) in _MAY_BE_GROUPED and "@" not in value
+    between_letters = r"[\W_]?" if may_be_grouped else ""
+    joined = r"[\W_]{0,4}".join(between_letters.join(map(re.escape, word)) for word in words)
     if _may_be_a_name(value, words):  # Anna M. Bergs; Berg, Anna
         with_initial = rf"{first}[\W_]{{1,4}}[^\W\d_][\W_]{{1,4}}{last}"
         joined = rf"(?:{joined}|{with_initial}|{last}[\W_]{{0,4}}{first})s?"
@@ -272,16 +298,11 @@ def _class_of(character: str) -> str:
 
 
 def _plain(text: str | bytes) -> str:
-    text = text.decode(errors="replace") if isinstance(text, bytes) else text
-    if "\\" in text:  # also in JSON that is cut off, or that lies within a string
-        text = re.sub(r"(?:\\+u[0-9a-fA-F]{4})+|\\+[ntr\"/]", _unescaped, text)
-    text = _normal(html.unescape(unquote(text)))
-    apart = _HUMP.sub(" ", text)  # invoiceAnnaBerg.pdf
-    return (text if apart == text else f"{text}{_APART}{apart}").casefold()
+    """Return every reading of a text, one after another, in lower case and without accents."""
+    readings = list(map(without_accents, _readings(_decoded(text))))
+    readings += [_HUMP.sub(" ", reading) for reading in readings]  # invoiceAnnaBerg.pdf
+    return _APART.join(dict.fromkeys(readings)).casefold()
 
 
-def _unescaped(match: "re.Match[str]") -> str:
-    try:
-        return str(codec.decode(('"' + re.sub(r"\\+", r"\\", match[0]) + '"').encode()))
-    except ValueError:
-        return match[0]
+def _decoded(text: str | bytes) -> str:
+    return text.decode(errors="replace") if isinstance(text, bytes) else text

@@ -1,8 +1,8 @@
 """Which stream ids and keys are, or are made from, personal values."""
 
+import base64
 import hashlib
 import re
-import unicodedata
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -12,21 +12,19 @@ from workbench.events import Row
 from workbench.privacy.detect import content_of
 from workbench.privacy.marks import Marks
 from workbench.privacy.pseudonyms import is_replaceable, text_of
+from workbench.privacy.spellings import spelt_out, without_accents
 from workbench.schemas.fields import Spot
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _HASH = re.compile(r"[0-9a-f]{16}")
+_SHORT_HASH = re.compile(r"[0-9a-f]{8,}")
 _NAMESPACES = (uuid.NAMESPACE_DNS, uuid.NAMESPACE_URL, uuid.NAMESPACE_OID)
 _MOST_HOLDERS = 20  # a word that more names hold is common, and identifies nobody
-_SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 
 
 def slug_words(text: str) -> list[str]:
     """Split a text into words as a slug has them: in lower case, and without accents."""
-    text = text.replace("%40", "@")
-    if not text.isascii():
-        text = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
-    return _WORD.findall(text.casefold())
+    return _WORD.findall(without_accents(text.replace("%40", "@")).casefold())
 
 
 def personal_texts(marks: Marks, row: Row) -> Iterator[str]:
@@ -47,7 +45,7 @@ def texts_of(spots: Iterable[Spot]) -> Iterator[str]:
 def personal_names(names: Collection[str], values: Iterable[tuple[str, str]], hashed: bool = False) -> Iterator[str]:
     """Yield the names that hold one of the personal values, each of which comes with its stream's id.
 
-    With `hashed`, a name that holds a value's hash counts too.
+    With `hashed`, a name that holds a value's hash or its encoded bytes counts too.
     """
     yield from (name for name in names if "e-mail address" in content_of(name))
     index = Names(names)
@@ -81,7 +79,8 @@ class Names:
                 yield stream_id
         if stream_id in self._names:
             own = "".join(slug_words(stream_id))
-            if self._holds_rare_part(own, (*forms, *words[:6])) or (hashed and _holds_hash(own, value)):
+            is_encoded = hashed and (_holds_hash(stream_id, own, value) or _holds_bytes(stream_id, value))
+            if is_encoded or self._holds_rare_part(own, (*forms, *words[:6])):
                 yield stream_id
 
     def _parts_of(self, words: list[str]) -> Iterator[str]:
@@ -100,14 +99,27 @@ def _forms(value: str, words: list[str]) -> set[str]:
     """Return the ways in which a slug may spell a whole value."""
     forms = {"".join(words), "".join(words[::-1])}
     if not value.isascii():
-        forms.add("".join(slug_words(value.casefold().translate(_SPELLED_OUT))))
+        forms.add("".join(slug_words(spelt_out(value))))
     if "@" in value:
         forms.add("".join(slug_words(value.partition("@")[0])))
     return forms
 
 
-def _holds_hash(slug: str, value: str) -> bool:
-    return bool(_HASH.search(slug)) and any(digest in slug for digest in _hashes(value))
+def _holds_hash(id: str, slug: str, value: str) -> bool:
+    """A hash may be grouped, as in a UUID, or cut short."""
+    starts = tuple(run[:16] for run in _SHORT_HASH.findall(id.lower()))
+    if not starts and not _HASH.search(slug):
+        return False
+    return any(digest in slug or digest.startswith(starts) for digest in _hashes(value))
+
+
+def _holds_bytes(id: str, value: str) -> bool:
+    """Tell whether an id holds a value in hexadecimal or in base64."""
+    if not _is_telling(value) or len(id) <= len(value):
+        return False
+    raw = value.encode(errors="replace")
+    in_base64 = (base64.b64encode(raw), base64.urlsafe_b64encode(raw))
+    return raw.hex() in id.lower() or any(text.decode().rstrip("=") in id for text in in_base64)
 
 
 def _runs(words: list[str]) -> set[str]:

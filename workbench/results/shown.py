@@ -29,6 +29,7 @@ class Evidence(Where, total=False):
     streams: list[str]
     more_streams: int
     last_stream: str
+    subject: str
     key: ShownText
     path: ShownText | None
     error: ShownText | None

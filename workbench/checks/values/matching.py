@@ -13,7 +13,7 @@ from typing import Any
 from workbench.checks.values import names
 from workbench.checks.values.leaves import PayloadField, is_empty
 from workbench.checks.values.lineage import Flow, Lineage
-from workbench.checks.values.quantities import is_identical, nearly_equal, quantity
+from workbench.checks.values.quantities import has_too_many_digits, is_identical, nearly_equal, quantity
 from workbench.checks.values.relations import COPY, Linear, Members, Text
 from workbench.schemas.sampling.shapes import Shape
 
@@ -52,7 +52,7 @@ class ValueMatcher:
         assert isinstance(relation, Linear)
         measured = relation.error(value, output, every_digit=self._stored)
         if measured is None:
-            return False
+            return not self._stored and has_too_many_digits(value)
         expected, error = measured
 
         if not relation.exact:

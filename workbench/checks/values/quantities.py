@@ -67,6 +67,11 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
+def has_too_many_digits(value: Any) -> bool:
+    """Tell whether a text is a number that is too long to be read as a quantity."""
+    return isinstance(value, str) and not is_number(value) and is_number(re.sub("[0-9]{41,}", "0", value))
+
+
 def approximate(value: Any) -> float | None:
     """Read a JSON value as `quantity` does, but many times quicker. Return None if a float could lose digits."""
     if type(value) is int or type(value) is float:

@@ -109,7 +109,7 @@ class RoundTrip:
         """Tell whether what came back, though it is not equal, stands for the same."""
         if value == FORGOTTEN_JSON:
             return True
-        if isinstance(value, str) != isinstance(back, str) or not same_amount(value, back, self._lineage.stored):
+        if not self._has_same_type(field, value, back) or not same_amount(value, back, self._lineage.stored):
             return False
         if self._lineage.stored and has_leading_zero(value):
             return False
@@ -118,7 +118,7 @@ class RoundTrip:
 
     def _is_only_rounded(self, hop: HopValues, leaf: Leaf, back: Any) -> bool:
         """Generated numbers have digits that no real one may have, such as a fraction of a cent."""
-        if self._lineage.stored or not quantity(back) or isinstance(leaf.value, str) != isinstance(back, str):
+        if self._lineage.stored or not quantity(back) or not self._has_same_type(leaf.field, leaf.value, back):
             return False
         is_rounded = any(
             self._matcher.holds(leaf.field, link, leaf.value, output.value, nearest=True)
@@ -133,6 +133,12 @@ class RoundTrip:
             return False
         _, outcome = result
         return outcome.fingerprint == hop.outcome.fingerprint
+
+    def _has_same_type(self, field: PayloadField, value: Any, back: Any) -> bool:
+        """An amount that the step multiplies is the same as a number and as a text. An id is not."""
+        if isinstance(value, str) == isinstance(back, str):
+            return True
+        return any(isinstance(link.relation, Linear) and link.relation.factor != 1 for link in self._scalings(field))
 
     def _scalings(self, field: PayloadField) -> list[Flow]:
         source = self._lineage.sources.get(field)

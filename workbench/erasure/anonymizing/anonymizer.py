@@ -126,7 +126,7 @@ class Anonymizer(FieldVisitor):
 
     def _reason_to_keep_all(self, field: LogField, treatment: Treatment, values: Sequence[Any]) -> str | None:
         """Return why a whole column stays, if that is plain without `_one_by_one`."""
-        if treatment.personal or (treatment.has_ids and self.replaces_ids):
+        if treatment.personal or treatment.text_copies or (treatment.has_ids and self.replaces_ids):
             return None
         if field.members:
             return LISTED if not treatment.suspect and field.members.issuperset(values) else None
@@ -165,6 +165,8 @@ class Anonymizer(FieldVisitor):
             id = self._followed_id(field, treatment, value)
             if id is not None:
                 return id
+        if value in treatment.text_copies:
+            return self._pseudonyms(field, [value])[0]
         if self._is_cleared(field):
             return self._keep(field, value, CLEARED)
         if isinstance(value, bool):
@@ -247,7 +249,7 @@ class Anonymizer(FieldVisitor):
         id = self._followed_id(holder, treatment, key) if treatment.has_ids else None
         if id is not None:
             return str(id)
-        if self._is_cleared(holder):
+        if self._is_cleared(holder) and key not in treatment.text_copies:
             return key
         time = self._moved_time(holder, treatment, key, row) if treatment.has_times else None
         if time is not None:

@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import msgspec
 
 from workbench.erasure.anonymizing.fields import FieldName, FieldVisitor, LogField, LogFields
 from workbench.erasure.anonymizing.ids import StreamIndex, is_made_by_machine, prefix_words, subject_of
 from workbench.erasure.anonymizing.rows import with_stored_version
+from workbench.erasure.text_search import is_distinctive
 from workbench.events import Row, instant
 from workbench.json_values import codec
 from workbench.json_values.columns import ValueColumn
@@ -38,6 +39,14 @@ _NEAR = timedelta(days=2)
 _undecoded_properties = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
+class TextCopy(NamedTuple):
+    """A text that holds a marked value of its stream."""
+
+    text: str
+    marked_value: str
+    stream_id: str
+
+
 class FieldEvidence(msgspec.Struct):
     """What has been seen in one field. Partitions add up."""
 
@@ -49,6 +58,7 @@ class FieldEvidence(msgspec.Struct):
     widths: set[int] = set()  # of the others
     long_numbers: int = 0
     copies: set[tuple[str, float]] = set()  # each a stream, and a number that is marked elsewhere in that stream
+    text_copies: set[TextCopy] = set()  # only in a field that is marked `false`
     codes: set[str] = set()
     ids: int = 0  # values that name a stream
     own_ids: int = 0  # values that name their own
@@ -263,6 +273,7 @@ class _Batch(FieldVisitor):
         numbers = {text: number for text in {text for _, text in marked.texts} if (number := _as_telling_number(text))}
         self._marked_pairs = {(stream, numbers[text]) for stream, text in marked.texts if text in numbers}
         self._marked_numbers = {number for _, number in self._marked_pairs}
+        self._marked_texts = marked.texts
         self.prefix_words: set[str] = set()
         self.tries_streams = False
 
@@ -301,10 +312,27 @@ class _Batch(FieldVisitor):
             distinct -= no_evidence
         seen.texts += len(column.values)
         self._note_ids(field, seen, column)
+        if field.cleared:
+            self._note_text_copies(seen, column)
         if any(map(match_time, distinct)):
             self._note_times(field, seen, column)
         if any(map(is_number, distinct)):
             self._note_decimals(field, seen, column.where(map(is_number, column.values)))
+
+    def _note_text_copies(self, seen: FieldEvidence, column: ValueColumn) -> None:
+        for stream, text in set(zip(map(self._streams.__getitem__, column.owners), column.values, strict=True)):
+            for value in self._identifying_values.get(stream, ()):
+                if value in text.casefold() and text not in self._own_texts:
+                    seen.text_copies.add(TextCopy(text, value, stream))
+
+    @cached_property
+    def _identifying_values(self) -> dict[str, list[str]]:
+        """Each stream's marked values in lower case, without those that an amount or a date may equal by chance."""
+        by_stream = defaultdict(list)
+        for stream, text in self._marked_texts:
+            if is_distinctive(text) and not match_time(text):
+                by_stream[stream].append(text.casefold())
+        return by_stream
 
     def _note_times(self, field: LogField, seen: FieldEvidence, column: ValueColumn) -> None:
         matches = list(map(match_time, column.values))

@@ -7,7 +7,7 @@ from datetime import MAXYEAR, UTC, datetime
 
 import msgspec
 
-from workbench.erasure.anonymizing.evidence import FieldEvidence, Known, Link, LogEvidence
+from workbench.erasure.anonymizing.evidence import FieldEvidence, Known, Link, LogEvidence, TextCopy
 from workbench.erasure.anonymizing.fields import FieldName, LogField
 from workbench.erasure.anonymizing.ids import (
     StreamIndex,
@@ -28,6 +28,7 @@ from workbench.stores.source import Source
 _NEARLY_ALL = 0.9
 _BEYOND_CHANCE = 0.05  # the share of a field's numbers that may equal a marked one in their stream by chance
 _FEWEST_IN_CATEGORY = 5
+_FEW_STREAMS = 3
 _LONG_AGO = 10  # years before the log
 _POSTCODE_DIGITS = 4
 _PHONE_DIGITS = 7
@@ -41,6 +42,7 @@ class Treatment(msgspec.Struct, frozen=True, kw_only=True):
     keeps_numbers: bool = False
     keeps_decimals: bool = False
     copies: frozenset[tuple[str, float]] = frozenset()  # numbers that do not stay in these streams
+    text_copies: frozenset[str] = frozenset()  # texts that do not stay, though the field is marked `false`
     codes: frozenset[str] = frozenset()
     has_ids: bool = False
     is_reference: bool = False  # then even a value such as "17" names a stream
@@ -118,6 +120,7 @@ class Survey:
             keeps_numbers=keeps_numbers,
             keeps_decimals=keeps_numbers and _holds_amounts(field, seen),
             copies=frozenset(seen.copies),
+            text_copies=_rare_copies(seen.text_copies),
             codes=frozenset() if personal or suspect else self._codes_to_keep(field, seen),
             has_ids=bool(seen.ids),
             is_reference=self._is_reference(path, seen) and not _is_declared_a_decimal(field),
@@ -220,6 +223,14 @@ def _identifies(path: str, seen: FieldEvidence) -> bool:
         return False
     repeats_marked = len(seen.copies) > _BEYOND_CHANCE * count
     return repeats_marked or detect.numbers_look_personal(path, are_long=bool(seen.long_numbers))
+
+
+def _rare_copies(copies: Collection[TextCopy]) -> frozenset[str]:
+    """Return the texts that identify someone. A value that many streams have, such as a city, identifies nobody."""
+    holders = Counter(value for value, _ in {(copy.marked_value, copy.stream_id) for copy in copies})
+    return frozenset(
+        copy.text for copy in copies if holders[copy.marked_value] <= _FEW_STREAMS or _looks_personal(copy.marked_value)
+    )
 
 
 def _holds_amounts(field: LogField, seen: FieldEvidence) -> bool:
