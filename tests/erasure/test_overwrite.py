@@ -69,6 +69,16 @@ def test_the_offered_command_erases_their_values_and_nothing_else(plain):
     passed(plain.migrate())
 
 
+@pytest.mark.parametrize("reason", ["asked by Annika Quist", "mail of annika.quist", "came from 192.0.2.77"])
+def test_the_reason_on_record_may_not_keep_a_value(plain, reason):
+    plain.fill(MEMBERS_LOG)
+    before = dump(plain.store)
+    with pytest.raises(WorkbenchError, match="--reason holds one of the personal values"):
+        overwrite(plain, "ann", reason=reason)
+    assert dump(plain.store) == before
+    passed(overwrite(plain, "ann", reason="request 17"))
+
+
 def test_several_subjects_are_forgotten_together_or_not_at_all(members):
     members.write({"schemas/Ordered/v1.json": closed(to=PERSONAL)})
     members.fill([*MEMBERS_LOG, event("order-1", "Ordered.v1", {"to": "Annika Quist"})]).encrypt()

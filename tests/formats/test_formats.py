@@ -15,7 +15,9 @@ from together import clinic
 from together.layouts import Emmett, Own
 from together.test_lookups import shop
 
+from workbench import WorkbenchError
 from workbench.privacy.keys import KeyStore
+from workbench.privacy.vault import Vault
 
 
 @pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda it: it.name)
@@ -62,6 +64,14 @@ def test_a_key_for_a_purpose_opens(tmp_path):
         db.executescript((Path(__file__).parent / "2/keys.sql").read_text())
     project = builder.load(write(tmp_path, {"workbench.toml": "keys = 'keys.db'"}))
     assert [it.secret for it in KeyStore(project.config).of("d", "invoice")] == [bytes(range(32))]
+
+
+def test_a_key_store_remembers_unpruned_originals(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "keys.db")) as db:
+        db.executescript((Path(__file__).parent / "3/unpruned_keys.sql").read_text(encoding="utf-8"))
+    project = builder.load(write(tmp_path, {"workbench.toml": "keys = 'keys.db'"}))
+    with pytest.raises(WorkbenchError, match="Run `wb prune` there"):
+        Vault(project).forget("ann")
 
 
 @pytest.mark.parametrize(("name", "layout"), [("own", Own), ("emmett", Emmett)])

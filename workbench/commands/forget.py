@@ -14,6 +14,7 @@ from workbench.erasure.overwriting import Overwriting, arrived_meanwhile
 from workbench.erasure.replay_afterwards import breaks_afterwards
 from workbench.erasure.residual_data import ResidualData, files_hold
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, SubjectValues
+from workbench.erasure.text_search import TextSearch
 from workbench.errors import WorkbenchError, without_passwords
 from workbench.json_values import codec
 from workbench.migration.history import History
@@ -201,6 +202,7 @@ class _Forgetting:
         return None
 
     def _overwrite_plaintext(self, run: Run, confirm: Callable[[str], None], batches: BatchOptions) -> Report | None:
+        self._check_reason(run.reason)
         rewrite = Overwriting(self._erasure, self._values.streams, self._afterwards)
         with rehearse(self._project, self._values.store, rewrite, self._pool.local) as rehearsal:
             in_place = InPlace("forget", self._store, rehearsal, run, batches)
@@ -218,6 +220,13 @@ class _Forgetting:
             except BaseException as error:
                 return in_place.stopped(error)
         return self._search_again()
+
+    def _check_reason(self, reason: str) -> None:
+        if TextSearch(self._values.rare).any_in(reason):
+            raise WorkbenchError(
+                "--reason holds one of the personal values, and `wb history` would keep it. Nothing was erased. "
+                "Give a reason without the value, such as the request's number."
+            )
 
     def _search_again(self) -> Report | None:
         """This is the last moment at which the values are known."""
