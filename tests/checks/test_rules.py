@@ -180,6 +180,24 @@ def test_nothing_generated_is_not_a_pass(folder, old, options):
     assert folder.codes() == ["no-inputs"]
 
 
+@pytest.mark.parametrize(
+    ("function", "down", "assume", "code"),
+    [
+        ('{"n": 60 // data["n"]}', "None", 'data["n"] in (1, 2, 3)', "step-crashed"),
+        ('{"n": abs(data["n"])}', "dict", 'data["n"] >= 0', "not-reversible"),
+    ],
+)
+def test_the_offered_assumption_leads_past_an_input_that_was_never_written(folder, function, down, assume, code):
+    step = f'{IMPORTS}step = upcast("A.v1", to="A.v2", down={down})(lambda data: {function})'
+    schema = closed(n="integer")
+    folder.write({"schemas/A/v1.json": schema, "schemas/A/v2.json": schema, "upcasters/a.py": step})
+    fixes = {finding.code: finding.fix for finding in folder.findings()}
+    assert fixes[code].endswith("say so with `assume=`.")
+
+    folder.edit("upcasters/a.py", "down=", f"assume=lambda data: {assume}, down=")
+    assert folder.codes() == []
+
+
 def test_a_rename_is_judged_by_its_schemas(folder):
     folder.write(
         {

@@ -233,6 +233,29 @@ def test_a_namesake_does_not_keep_anyone_from_being_forgotten(members):
     assert members.states_by_key()["cy"]["name"] == "Annika Quist"
 
 
+@pytest.mark.parametrize(("twin", "is_named"), [("cy", True), ("cyrus-younghusband", False)])
+def test_the_receipt_names_a_second_account_with_the_same_address(members, twin, is_named):
+    members.write({"schemas/Subscribed/v1.json": closed(email=PERSONAL)})
+    log = [event(stream, "Subscribed.v1", {"email": "aq@example.org"}) for stream in ("ann", twin)]
+    joined = event(twin, "Joined.v1", {"name": "Cyrus Younghusband", "plan": "basic"})
+    members.fill([*MEMBERS_LOG, joined, *log]).encrypt()
+
+    report = passed(members.forget("ann"))
+
+    (shown,) = report.details["receipt"]["same_contact"]
+    assert (shown == twin) == is_named
+    assert f"The same e-mail address or number stays readable for {shown}." in report.summary
+    assert "same_contact" not in passed(members.forget(twin, excepted=["stream_id"])).details["receipt"]
+
+
+def test_a_copy_under_another_subject_leads_to_naming_that_subject_too(members):
+    members.write({"schemas/Ordered/v1.json": closed(to=PERSONAL)})
+    members.fill([*MEMBERS_LOG, event("order-1", "Ordered.v1", {"to": "Annika Quist"})]).encrypt()
+    (finding,) = members.forget("ann").findings
+    assert "add its id to the command" in finding.fix
+    passed(members.forget("ann", finding.examples[0]["stream_id"]))
+
+
 def test_it_refuses_if_the_streams_would_crash_afterwards(members):
     members.fill(MEMBERS_LOG).encrypt().edit(
         "projections/members.py", '["member"]["name"]', '["member"]["name"].title()'

@@ -338,7 +338,7 @@ def _same_fault(fault: Fault, others: Iterable[Fault]) -> Fault | None:
 
 def cause_of(fault: Fault) -> object:
     """Return what two occurrences of the same fault have in common."""
-    return fault.code, fault.message, fault.place
+    return fault.code.name, fault.message, fault.place
 
 
 def chain_with_made_up_rows(project: Project, guard: GuardContext) -> Chain:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from workbench.commands.hidden_ids import safe_to_show
 from workbench.commands.rebuild_advice import due_after_forgetting
 from workbench.erasure.other_tables import Elsewhere
 from workbench.erasure.residual_data import ResidualData
@@ -29,6 +30,7 @@ class Leftovers(msgspec.Struct):
     excused: list[str] = []
     needless_excuses: list[str] = []
     by_chance: list[str] = []
+    same_contact: list[str] = []  # other subjects, who may be the same person
 
     @classmethod
     def of(cls, search: ResidualData, elsewhere: Elsewhere) -> "Leftovers":
@@ -41,6 +43,7 @@ class Leftovers(msgspec.Struct):
             excused=sorted(search.excuses.used),
             needless_excuses=search.excuses.unused,
             by_chance=sorted(search.by_chance),
+            same_contact=safe_to_show(search.subject.project, sorted(search.same_contact)),
         )
 
     def add_from(self, record: Record) -> None:
@@ -56,6 +59,7 @@ class Leftovers(msgspec.Struct):
             "not_searched": self.unreadable_tables,
             "excused": self.excused,
             "taken_for_chance": self.by_chance,
+            "same_contact": self.same_contact,
         }
 
     def sentences(self) -> Iterator[str]:
@@ -69,6 +73,11 @@ class Leftovers(msgspec.Struct):
         ):
             if names:
                 yield f"{label}: {', '.join(names)}."
+        if self.same_contact:
+            yield (
+                f"The same e-mail address or number stays readable for {_named(self.same_contact, 'other subject')}. "
+                "If that is the same person, forget those values too."
+            )
 
 
 class Finished(msgspec.Struct):
@@ -175,9 +184,7 @@ class Account:
 
     @property
     def _whose(self) -> str:
-        names = ", ".join(self._subjects)
-        if len(self._subjects) > _MOST_SUBJECTS_NAMED:
-            names = counted(len(self._subjects), "subject")
+        names = _named(self._subjects, "subject")
         return f"{names} for {self._purpose}" if self._purpose else names
 
     @property
@@ -226,6 +233,13 @@ def _how_to_excuse(to_excuse: dict[str, str]) -> Section:
         notes.append(f"There are {more:,} more. Without its `@` and the rest, a place covers the field in all events.")
     streams = sorted({to_excuse[place] for place in places})  # so that a personal id gets its alias
     return Section(notes=notes, details={"except": places, "matches": {"streams": streams}})
+
+
+def _named(subjects: list[str], noun: str) -> str:
+    """Name a few subjects, or count many."""
+    if len(subjects) > _MOST_SUBJECTS_NAMED:
+        return counted(len(subjects), noun)
+    return ", ".join(subjects)
 
 
 def _as_sentence(text: str) -> str:

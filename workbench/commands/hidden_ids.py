@@ -39,6 +39,17 @@ def personal_among(
         return set(names)
 
 
+def safe_to_show(project: Project, ids: list[str]) -> list[str]:
+    """Return some ids, with an alias in the place of each personal id."""
+    from workbench.privacy.aliases import StoreKey
+
+    personal = personal_among(project, ids)
+    if not personal:
+        return ids
+    key = StoreKey.of_project(project)
+    return [key.alias(name) if name in personal else name for name in ids]
+
+
 def without_personal_ids(project: Project, report: Report, workers: int | None = None) -> Report:
     """Return a report with an alias in the place of each personal stream id."""
     ids = ids_in(report)

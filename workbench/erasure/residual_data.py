@@ -33,6 +33,10 @@ PLAINTEXT_IN_SNAPSHOTS = Code(
     "A snapshot holds a subject's personal data, or text that may be made from it, unencrypted.",
     "Delete the snapshots of these streams, and keep the application from taking new ones until `wb forget` has run.",
 )
+_FIX_FOR_ANOTHER_SUBJECTS = (
+    "If the other subject is the same person, as their order is, add its id to the command. If the mark names the "
+    "wrong subject, correct the mark. If a value is there by chance, or must stay, use `--except`."
+)
 _CHUNK = 1 << 20
 
 
@@ -67,6 +71,7 @@ class ResidualData:
         self.excuses = Excuses(subject.project, excepted)
         self.to_excuse: dict[str, str] = {}  # the `--except` and the stream of each match that refuses
         self.by_chance: set[str] = set()  # the fields in which a match was taken for chance
+        self.same_contact: set[str] = set()  # other subjects who have their e-mail address or number as their own
         self._related = subject.related
         self._search = TextSearch(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
@@ -104,7 +109,7 @@ class ResidualData:
             elif (site.code, site.message, place) not in reported:
                 reported.add((site.code, site.message, place))
                 self.subject.report(site.code, site.message, site.row)
-                if site.code is PLAINTEXT_IN_EVENTS:
+                if site.code.name == PLAINTEXT_IN_EVENTS.name:
                     self.to_excuse[place] = site.row.stream_id
 
     def _is_chance(self, sighting: _Sighting, numbers: set[Match]) -> bool:
@@ -205,8 +210,10 @@ class ResidualData:
             message = "A row that a repair saved holds a personal value under another subject's key."
             subject.report(code, message, stored.raw)
             return
-        found = {value for value in found if not self._is_anothers_own(value, spot, row)}
-        self._see(_site_of(code, stored, spot), found, row)
+        anothers_own = {value for value in found if self._is_anothers_own(value, spot, row)}
+        if spot.subject is not None and any(map(is_contact, anothers_own)):
+            self.same_contact.add(spot.subject)
+        self._see(_site_of(code, stored, spot), found - anothers_own, row)
 
     def _values_in(self, texts: list[str]) -> set[str]:
         """Return the subjects' values in some texts. A text that is a stream's id is reported as an id instead."""
@@ -299,6 +306,8 @@ def _site_of(code: Code, stored: StoredEvent, spot: Spot) -> _Site:
     names = f"{row.type}.{spot.name}".rstrip("."), by_its_keys
     if spot.personal:
         message = f"{where} repeats a personal value, and is marked as another subject's."
+        if code is PLAINTEXT_IN_EVENTS:
+            code = code._replace(fix=_FIX_FOR_ANOTHER_SUBJECTS)
         return _Site(code, message, stored.raw, names, may_be_theirs=False)
     site = _Site(code, f"{where} is not marked, and repeats a personal value.", stored.raw, names)
     if isinstance(spot.value, dict) or spot.field_path[-1:] == (ENTRY,):  # nothing says what these mean

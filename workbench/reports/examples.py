@@ -50,5 +50,5 @@ def _split(example: dict[str, Any]) -> PrintedExample:
     ]
     if differences:
         example.pop("path", None)  # it repeats the first of them
-    facts = [(visible(key).replace("_", " "), shown(value)) for key, value in example.items()]
+    facts = [(visible(key).replace("_", " "), shown(value) or '""') for key, value in example.items()]
     return PrintedExample(where, facts, sides, differences)

@@ -4,15 +4,30 @@ An application's own upcaster takes no `narrows`, `discards` or `examples`, so t
 """
 
 import json
+from copy import copy
 
 from workbench.checks.losses import LOST_FIELD
+from workbench.checks.step_check import Failure
 from workbench.checks.values.distortions import COLLAPSED_MEMBERS
 from workbench.checks.values.lost_values import LOST_ITEMS, LOST_VALUE
+from workbench.checks.values.round_trip import NOT_REVERSIBLE
 from workbench.project import Project
 from workbench.results.findings import Code
+from workbench.upcasting.faults import INVALID_OUTPUT, STEP_CRASHED
 from workbench.upcasting.steps import Step
 
 _DECLARED_AS = {LOST_FIELD: "discards", LOST_VALUE: "narrows", LOST_ITEMS: "narrows", COLLAPSED_MEMBERS: "narrows"}
+_MAY_NEED_ASSUME = {code.name for code in (STEP_CRASHED, INVALID_OUTPUT, NOT_REVERSIBLE, LOST_ITEMS, LOST_VALUE)}
+
+
+def offering_assume(step: Step, failure: Failure) -> Failure:
+    """Add `assume` to the fix of a failure on a generated input. A schema often allows more than was ever written."""
+    code = failure.fault.code
+    if step.from_app or not step.function or code.name not in _MAY_NEED_ASSUME:
+        return failure
+    fault = copy(failure.fault)
+    fault.code = code._replace(fix=f"{code.fix} If no old event is like the generated input, say so with `assume=`.")
+    return Failure(fault, failure.example)
 
 
 def with_fix_for(project: Project, step: Step, code: Code, field: str) -> Code:

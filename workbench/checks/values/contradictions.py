@@ -23,6 +23,7 @@ from workbench.checks.values.relations import Linear, Members, literal
 from workbench.checks.values.units import Conversion
 from workbench.results.findings import Code
 from workbench.schemas.sampling.samples import samples
+from workbench.schemas.sampling.shapes import Shape
 
 CROSSED_MEMBERS = Code(
     "crossed-members",
@@ -104,7 +105,7 @@ class Contradictions:
         target = self.lineage.targets[link.target]
         if len(target.sources) != 1:
             return None
-        crossed = MemberMapping(field, link, samples(target.shape)).crossed()
+        crossed = MemberMapping(field, link, _named_values(target.shape)).crossed()
         if not crossed:
             return None
         text = f"crosses members of '{field}' on their way to '{link.target}'"
@@ -167,6 +168,12 @@ class Contradictions:
             if expected is not None and _differs(fill, expected):
                 text = f"fills '{field}' with something other than the default when '{source}' is absent"
                 yield WrongFill(fill, text, source)
+
+
+def _named_values(shape: Shape) -> list[Any]:
+    """Return the values that may be a member's namesake. A number is one only if the schema lists it."""
+    listed = [member for form in shape.forms for member in form.members or ()]
+    return [value for value in samples(shape) if value in listed or type(value) not in (int, float)]
 
 
 def _leaf_that_shows(hop: HopValues, accusation: Accusation) -> Leaf | None:
