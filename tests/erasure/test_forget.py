@@ -242,10 +242,20 @@ def test_the_receipt_names_a_second_account_with_the_same_address(members, twin,
 
     report = passed(members.forget("ann"))
 
-    (shown,) = report.details["receipt"]["same_contact"]
+    (shown,) = report.details["receipt"]["linked_subjects"]
     assert (shown == twin) == is_named
-    assert f"The same e-mail address or number stays readable for {shown}." in report.summary
-    assert "same_contact" not in passed(members.forget(twin, excepted=["stream_id"])).details["receipt"]
+    assert f"Linked to this person, but not forgotten: {shown}." in report.summary
+    assert "linked_subjects" not in passed(members.forget(twin, excepted=["stream_id"])).details["receipt"]
+
+
+def test_the_receipt_names_their_order_if_its_own_marked_values_stay(members):
+    theirs = {"type": "string", "x-personal": {"subject": "customer"}}
+    members.write({"schemas/Ordered/v1.json": closed(customer="string", to=theirs)})
+    order = event("order-1", "Ordered.v1", {"customer": "ann", "to": "9 Mill Lane"})
+    members.fill([*MEMBERS_LOG, order | {"metadata": '{"user": {"ip": "203.0.113.9"}}'}]).encrypt()
+
+    assert passed(members.forget("ann", dry_run=True)).details["linked_subjects"] == ["order-1"]
+    assert "linked_subjects" not in passed(members.forget("ann", "order-1")).details["receipt"]
 
 
 def test_a_copy_under_another_subject_leads_to_naming_that_subject_too(members):

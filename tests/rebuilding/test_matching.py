@@ -150,3 +150,9 @@ def test_a_column_that_the_projector_no_longer_fills_does_not_show_what_it_held(
     club(tmp_path, None, "integer", ("87651", "87652"), column, value, ("87651", "87652"), marked=True)
     shown = reports.render(builder.typed(tmp_path, command), "text")
     assert "(hidden" in shown and "8765" not in shown
+
+
+def test_the_preview_says_of_the_new_hidden_value_that_it_changed(tmp_path):
+    club(tmp_path, None, "text", ("'stale'", "'older'"), marked=True)
+    shown = reports.render(builder.typed(tmp_path, "rebuild members --dry-run"), "text")
+    assert '"(personal)" => "(personal, changed)"' in " ".join(shown.split())

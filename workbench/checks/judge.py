@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache, lru_cache, partial
+from itertools import islice
 
 from workbench.checks.judgement import HopsByStep, Judgement, Purpose
 from workbench.checks.repeatability.same_process import not_repeated, second_call_differs
@@ -10,6 +11,7 @@ from workbench.checks.stored_leaks import StoredLeaks
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.batches import Batch
 from workbench.checks.values.choosing import Chooser
+from workbench.checks.values.key_order import orders_left_to_keys
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.rules import ValueFault, ValueRules
@@ -69,6 +71,7 @@ class Judge:
         self._count(rules, batch)
         if self._purpose.rules:
             self._find_faults(rules, batch)
+            self._find_lost_orders(rules, batch)
             self._find_leaks(rules, batch)
         if self._purpose.covering:
             self._choosers[rules.step].look_at(batch)
@@ -81,6 +84,14 @@ class Judge:
         fault = second_call_differs(step)
         for hop in not_repeated(rules.check, batch):
             self._loop.stats.findings.add_fault(fault, partial(self._examples.of_fault, fault, hop.row, keyed=False))
+
+    def _find_lost_orders(self, rules: ValueRules, batch: Batch) -> None:
+        if not (self._purpose.sorts_keys or self._loop.reader.source.sorts_keys):
+            return
+        cause = rules.step, "order"
+        for owner, fault in islice(orders_left_to_keys(rules, batch), FAULTS_COUNTED - self._faulty[cause]):
+            self._faulty[cause] += 1
+            self.judgement.findings.add(fault.code, fault.message, fault.place, **batch.hops[owner].row.where)
 
     def _find_leaks(self, rules: ValueRules, batch: Batch) -> None:
         if rules.step not in self._leaks:

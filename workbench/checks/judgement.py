@@ -17,6 +17,7 @@ class Purpose(NamedTuple):
     rules: bool = True
     covering: bool = False
     steps: frozenset[str] | None = None  # None: all
+    sorts_keys: bool = False  # whether the real store does, where the hops are read from a copy
 
 
 JUDGING = Purpose()

@@ -30,7 +30,7 @@ class Leftovers(msgspec.Struct):
     excused: list[str] = []
     needless_excuses: list[str] = []
     by_chance: list[str] = []
-    same_contact: list[str] = []  # other subjects, who may be the same person
+    linked_subjects: list[str] = []  # other subjects, who may be the same person
 
     @classmethod
     def of(cls, search: ResidualData, elsewhere: Elsewhere) -> "Leftovers":
@@ -43,7 +43,7 @@ class Leftovers(msgspec.Struct):
             excused=sorted(search.excuses.used),
             needless_excuses=search.excuses.unused,
             by_chance=sorted(search.by_chance),
-            same_contact=safe_to_show(search.subject.project, sorted(search.same_contact)),
+            linked_subjects=safe_to_show(search.subject.project, sorted(search.linked_subjects)),
         )
 
     def add_from(self, record: Record) -> None:
@@ -59,7 +59,7 @@ class Leftovers(msgspec.Struct):
             "not_searched": self.unreadable_tables,
             "excused": self.excused,
             "taken_for_chance": self.by_chance,
-            "same_contact": self.same_contact,
+            "linked_subjects": self.linked_subjects,
         }
 
     def sentences(self) -> Iterator[str]:
@@ -73,10 +73,10 @@ class Leftovers(msgspec.Struct):
         ):
             if names:
                 yield f"{label}: {', '.join(names)}."
-        if self.same_contact:
+        if self.linked_subjects:
             yield (
-                f"The same e-mail address or number stays readable for {_named(self.same_contact, 'other subject')}. "
-                "If that is the same person, forget those values too."
+                f"Linked to this person, but not forgotten: {_named(self.linked_subjects, 'other subject')}. "
+                "Forget any that are the person's own, such as an order or a second account."
             )
 
 

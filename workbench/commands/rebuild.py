@@ -16,6 +16,7 @@ from workbench.migration.history import Author, History, Record
 from workbench.migration.preflight.checks import Preflight
 from workbench.migration.strategy import BatchOptions
 from workbench.privacy.origins import Origin
+from workbench.privacy.redaction import right_then_left
 from workbench.project import Project
 from workbench.rebuilding.plan import ACTIONS, ADD, CHANGE, DELETE, RebuildPlan, RowChange
 from workbench.rebuilding.preflight import missing_privileges, plan_refusals, require_privileges, to_be_saved
@@ -191,7 +192,7 @@ def _row_shown(examples: ExampleBuilder, origin: Origin, shape: TableShape, chan
     example = examples.of_difference(change.key(shape), True, found, ("replay", "production"), (origin, None))
     lines = []
     for shown in example.get("differences", ()):
-        values = [json_text(value) for value in (shown["right"], shown["left"]) if value != ABSENT.value]
+        values = [json_text(value) for value in right_then_left(shown) if value != ABSENT.value]
         lines.append(f"{shown['path']}: {' => '.join(values)}")
     lines += [f"{name}: refers to another row" for name in change.columns if name in shape.links]
     return [change.action, example["key"], "\n".join(lines)]

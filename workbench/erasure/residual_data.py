@@ -71,7 +71,7 @@ class ResidualData:
         self.excuses = Excuses(subject.project, excepted)
         self.to_excuse: dict[str, str] = {}  # the `--except` and the stream of each match that refuses
         self.by_chance: set[str] = set()  # the fields in which a match was taken for chance
-        self.same_contact: set[str] = set()  # other subjects who have their e-mail address or number as their own
+        self.linked_subjects: set[str] = set()  # whose marked values stay, and who may be the same person
         self._related = subject.related
         self._search = TextSearch(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
@@ -200,6 +200,10 @@ class ResidualData:
         row = stored.row
         if spot.subject in subject.erasure.subjects or subject.is_theirs(spot, row):
             return  # the value is forgotten with them, or is kept for another purpose
+        is_readable = spot.value not in (None, codec.FORGOTTEN_JSON)
+        if is_readable and spot.subject == row.stream_id and subject.mentions(row.data):
+            self.linked_subjects.add(row.stream_id)
+
         texts = _searchable_texts(spot)
         found = self._values_in(texts)
         if not found:
@@ -212,7 +216,7 @@ class ResidualData:
             return
         anothers_own = {value for value in found if self._is_anothers_own(value, spot, row)}
         if spot.subject is not None and any(map(is_contact, anothers_own)):
-            self.same_contact.add(spot.subject)
+            self.linked_subjects.add(spot.subject)
         self._see(_site_of(code, stored, spot), found - anothers_own, row)
 
     def _values_in(self, texts: list[str]) -> set[str]:

@@ -72,11 +72,13 @@ class Upcasting(Rewrite):
         self.into_new_store = into_new_store  # which has our own layout, whatever the application's is
         self.covering = covering  # whether to keep each step's covering set
         self._keeps_bytes = False  # whether a payload is read back byte for byte, which is quicker to compare
+        self._sorts_keys = False
 
     def select(self, project: Project, store: Source, pool: PoolOptions, pools: Pools) -> Touched:
         if project.chain.needed:
             self.first_sequence = store.first_sequence()
         self._keeps_bytes = not (self.down or _may_respell(project, store))
+        self._sorts_keys = store.sorts_keys and not self.into_new_store
         if self.streams is not None:
             return Touched.all_of(store, self.streams)
         touched = touched_streams(project, store, pool, self.changing(project))
@@ -124,7 +126,8 @@ class Upcasting(Rewrite):
             everything = source.partition(EVERYTHING, extra=job.columns.extra)
         planning = list(self._planning(project, plan))
         chosen = partial(self._is_written, project) if self.scope else None
-        judging = partial(EveryValue, chosen=chosen, purpose=Purpose(covering=self.covering))
+        purpose = Purpose(covering=self.covering, sorts_keys=self._sorts_keys)
+        judging = partial(EveryValue, chosen=chosen, purpose=purpose)
         watching: list[MakeObserver] = [judging, Sampler, Streams, StepOutputs]
 
         if self.scope is None:

@@ -389,6 +389,15 @@ def _tells_only_its_size(container: dict[str, Any] | list[Any]) -> bool:
     return not has_names and all(item in (PERSONAL, _CHANGED[PERSONAL]) for item in items)
 
 
+def right_then_left(difference: ShownDifference) -> tuple[Shown, Shown]:
+    """Return a difference's values in reverse. It is still the second that says whether a hidden value changed."""
+    left = difference["left"]
+    right = difference["right"]
+    if _CHANGED.get(str(left)) == str(right):
+        return left, right
+    return right, left
+
+
 def _decode_readable(texts: Iterable[bytes]) -> list[Any]:
     return [codec.decode(text) for text in texts if not codec.why_unreadable(text)]
 

@@ -29,6 +29,12 @@ class EventTable:
         """The table, for statements."""
         return self.db.define(self.layout.table, *(column(found.name, found.type) for found in self.columns.values()))
 
+    @property
+    def sorts_keys(self) -> bool:
+        """Whether a payload that is written comes back with its keys in the column's own order."""
+        column = self.columns.get(self.layout.data)
+        return bool(column and self.db.sorts_keys(column.type))
+
     @cached_property
     def unique_keys(self) -> list[tuple[str, ...]]:
         """The columns of each unique key, implicit ones included."""

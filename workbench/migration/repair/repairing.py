@@ -8,6 +8,7 @@ from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.checks.every_value import EveryValue
+from workbench.checks.judgement import JUDGING, Purpose
 from workbench.events import Row
 from workbench.guard.bypass import bypass
 from workbench.migration.families import families_leading_to
@@ -68,6 +69,7 @@ class Repairing(Rewrite):
         self.edits = Edits()
         self._already_repaired = already_repaired
         self._streams: set[str] = set()  # all that it touches
+        self._purpose = JUDGING
 
     def __getstate__(self) -> dict[str, object]:
         """A partition's workers find all that they need in the file."""
@@ -81,6 +83,7 @@ class Repairing(Rewrite):
         )
         self.edits = pools[0].submit(find_edits, request).result()
         self.sets_times = self.edits.sets_time_column
+        self._purpose = Purpose(sorts_keys=store.sorts_keys)
         with EditFile(self.file) as file:
             moves = file.moves()
             self._streams = file.streams() | {target for _, target in moves}
@@ -113,7 +116,7 @@ class Repairing(Rewrite):
             everything = source.partition(EVERYTHING, extra=job.columns.read_key)
         with EditFile(self.file) as file:
             edited = _Edited(file)
-            judging = (lambda loop: edited), partial(EveryValue, chosen=edited.is_written)
+            judging = (lambda loop: edited), partial(EveryValue, chosen=edited.is_written, purpose=self._purpose)
             observers = *judging, States, SetAside, Sampler, Streams, StepOutputs
             before = run_task(
                 project, Task(copy, everything, Replay(observers=observers, show_values=self.show_values))

@@ -346,6 +346,10 @@ class Dialect(ABC):
         """Tell whether a column of this type may refuse a text, or give back another."""
         return False
 
+    def sorts_keys(self, type: str) -> bool:
+        """Tell whether a column of this type gives back an object's keys in an order of its own."""
+        return False
+
     def as_stored(self, type: str, values: list[str]) -> list[str]:
         """Return texts as a column of this type would give them back. Raises `Rejected` if it does not take one."""
         return values

@@ -417,6 +417,9 @@ class Mysql(MysqlConnection):
     def may_alter(self, type: str) -> bool:
         return type == "json" or bool(re.match(r"(\w*text|\w*char)\b", type) and "longtext collate utf8mb4" not in type)
 
+    def sorts_keys(self, type: str) -> bool:
+        return type == "json"
+
     def as_stored(self, type: str, values: list[str]) -> list[str]:
         if type == "json":
             stored = "CAST(%s AS JSON)"

@@ -173,6 +173,9 @@ class Postgres(PostgresCatalog):
             return False
         return type != "text" or self.driver.info.parameter_status("server_encoding") != "UTF8"
 
+    def sorts_keys(self, type: str) -> bool:
+        return type == "jsonb"
+
     def as_stored(self, type: str, values: list[str]) -> list[str]:
         stored = f"CAST(CAST(value AS {type.replace('%', '%%')}) AS text)"
         query = f"SELECT {stored} FROM unnest(CAST(%(values)b AS text[])) WITH ORDINALITY v (value, n) ORDER BY n"
