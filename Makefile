@@ -11,14 +11,15 @@ demo: $(VENV)/.installed
 	$(BIN)/wb demo "$$(mktemp -d)/bank"
 	@echo "First put wb on your path: . $(abspath $(BIN))/activate"
 
+# With THOROUGH=1, as in CI, the tests that tests/tiers.py lists as thorough run too.
 test: $(VENV)/.developing
-	$(BIN)/python -m pytest -n auto --dist worksteal -m "not long and not windows" $(TESTS)
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not long and not windows$(if $(THOROUGH),, and not thorough)" $(TESTS)
 
 test-long: $(VENV)/.developing
 	$(BIN)/python -m pytest -n auto --dist worksteal -m long $(TESTS)
 
 test-quick: $(VENV)/.developing
-	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow" $(TESTS)
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow and not long" $(TESTS)
 
 test-windows: $(VENV)/.developing
 	$(BIN)/python -m pytest -m windows tests/systems

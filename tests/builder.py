@@ -5,6 +5,7 @@ which is loaded afresh, or as an already loaded `Project`.
 """
 
 import functools
+import gc
 import json
 import multiprocessing
 import os
@@ -40,6 +41,7 @@ from workbench.commands.rewriting import Run
 from workbench.commands.rollback import rollback as rollback_command
 from workbench.commands.verify import verify as verify_command
 from workbench.config import find_config
+from workbench.files import private
 from workbench.migration import on_copy
 from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.strategy import BatchOptions
@@ -212,6 +214,8 @@ def typed(root, line):
     """
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     words = shlex.split(line.replace("\\", "\\\\") if ON_WINDOWS else line)
+    if private._Root.users:
+        gc.collect()  # or else the fork would, and so remove a temporary folder that this process still counts on
     with ProcessPoolExecutor(1, context) as process:
         return process.submit(_run_typed, root, *words).result()
 

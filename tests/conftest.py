@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 
@@ -6,6 +7,7 @@ from builder import ProjectFolder
 from hypothesis import HealthCheck, settings
 from samples import MEMBERS
 from support import sql, throwaway_mysql, throwaway_postgres
+from tiers import tier_of
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -95,14 +97,18 @@ def members(tmp_path):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark as slow whatever starts a server, runs the manual or installs the package, and the longest sweeps."""
+    """Mark as slow whatever starts a server, runs the manual or installs the package. Then mark each tier."""
     for item in items:
         needs_server = {"postgres_server", "mysql_server"} & {*getattr(item, "fixturenames", ())}
         engine = item.callspec.id if hasattr(item, "callspec") else ""
         on_a_server = "postgres" in engine or "mysql" in engine
         if needs_server or on_a_server or item.path.name in ("test_docs.py", "test_packaging.py"):
             item.add_marker(pytest.mark.slow)
-        is_long_sweep = item.path.name == "test_crashes.py" and "one-to-one" in item.name and "kill" not in item.name
-        is_long_sweep |= item.name == "test_failing_every_statement_in_turn[postgres-rollback-renumbering]"
-        if on_a_server and is_long_sweep:
-            item.add_marker(pytest.mark.long)
+        if tier := tier_of(item.nodeid):
+            item.add_marker(tier)
+
+
+def pytest_collection_finish():
+    """Commands run in this process too, so it collects garbage as rarely as `wb` does."""
+    gc.set_threshold(50_000)
+    gc.freeze()

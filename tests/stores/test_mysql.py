@@ -105,7 +105,9 @@ def test_a_repair_may_not_make_another_spelling_of_a_stream(tmp_path, mysql):
     sql(mysql, "ALTER TABLE events DROP INDEX stream_id")
     move = "from workbench import repair\n@repair('fix', types=['Paid'])\ndef fix(event):\n    event.stream_id = 'B'"
     write(tmp_path, {"repairs/fix.py": move})
-    assert "spelt otherwise" in " ".join(it.message for it in builder.repair(tmp_path, offline=True).findings)
+    assert "in spite of their spelling" in " ".join(
+        it.message for it in builder.repair(tmp_path, offline=True).findings
+    )
 
 
 def test_an_empty_table_that_a_crash_has_left_is_dropped(tmp_path, mysql):

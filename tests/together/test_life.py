@@ -9,6 +9,7 @@ from together.team import canaries_in
 from workbench import FORGOTTEN, WorkbenchError
 
 PAIRWISE = list(choices.covering_all_pairs())
+WITH_EVERY_CHOICE = PAIRWISE[:8]  # these also verify against the base, which starts a dozen processes
 MORE = [pytest.param(each, marks=pytest.mark.long) for each in choices.drawn(150) if each not in PAIRWISE]
 
 
@@ -36,6 +37,11 @@ def test_a_whole_life(team_with, chosen):
         overwrite(team)
 
 
+def test_the_first_teams_have_every_choice():
+    taken = {value for chosen in WITH_EVERY_CHOICE for value in enumerate(chosen)}
+    assert len(taken) == sum(map(len, choices.VALUES.values()))
+
+
 def adopt(team):
     assert team.passes("inspect").counts["events_read"] == len(HISTORY)
     team.passes("replay")
@@ -55,7 +61,8 @@ def change(team):
     team.passes("review --approve")
     assert team.passes("review").counts["examples"] == 0
     if is_verified_below:
-        team.passes("verify --repeat 1 --base HEAD --workers 1")
+        against_the_base = "--base HEAD --workers 1" if team.choices in WITH_EVERY_CHOICE else ""
+        team.passes(f"verify --repeat 1 {against_the_base}")
     assert set(codes(team.run("check-deploy --base HEAD"))) <= {"old-cannot-read"}
     team.passes("lock")
     team.passes(f"explain {team.store.stream_id(0)} --until {'2999-01-01' if team.is_in_place else 999}")

@@ -170,7 +170,7 @@ def _copies(tables: list[sa.Table], counts_only_integers: bool) -> sa.MetaData:
         for key in list(table.foreign_key_constraints):
             if key.elements[0].target_fullname.rpartition(".")[0] not in names:
                 _remove_foreign_key(table, key)
-        if counts_only_integers:  # SQLite numbers no primary key of another type, such as BIGINT
+        if counts_only_integers:  # such an engine numbers no primary key of another type, such as BIGINT
             for column in table.primary_key:
                 if isinstance(column.type, sa.Integer):
                     column.type = sa.Integer()
