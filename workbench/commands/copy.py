@@ -26,7 +26,7 @@ from workbench.replay.evidence import NOTHING_CHECKED
 from workbench.replay.reader import Reader
 from workbench.results.findings import counted, refuse
 from workbench.results.report import Report, Section, Verdict, joined
-from workbench.stores.destination import Transfer, is_same_store, require_vacant
+from workbench.stores.destination import Transfer, Types, is_same_store, require_vacant, will_sort_keys
 from workbench.stores.scratch import require_disk
 from workbench.stores.source import EVERYTHING, Source
 from workbench.stores.sql import sa
@@ -104,7 +104,7 @@ def _copy(project: Project, source: Source, order: _Order) -> Section:
     with private_folder() as folder, Staging(reader.source, f"{folder}/staged.db") as staging:
         section = _stage(reader, staging)
         if order.upcast and not section.findings:
-            upcast = _upcast(project, staging.as_store(), order)
+            upcast = _upcast(project, staging.as_store(), staging.types, order)
             section = joined(section, upcast, Section(counts={"events_left_out": section.counts["events_left_out"]}))
         if section.findings:
             return section
@@ -141,9 +141,14 @@ def _transfer(reader: Reader, staging: Staging, order: _Order) -> int:
     return count
 
 
-def _upcast(project: Project, staged: Source, order: _Order) -> Section:
+def _upcast(project: Project, staged: Source, types: Types, order: _Order) -> Section:
     """Migrate the staged events, as `wb migrate` would a store."""
-    rewrite = Upcasting(streams=EVERYTHING, into_new_store=True, show_values=order.show_values)
+    rewrite = Upcasting(
+        streams=EVERYTHING,
+        into_new_store=True,
+        new_store_sorts_keys=will_sort_keys(order.destination, types),
+        show_values=order.show_values,
+    )
     with rehearse(project, staged.as_of_now(), rewrite, order.pool.local) as rehearsal:
         section = judge(rehearsal, Asked())
         if section.findings or not rehearsal.plan.rows:
@@ -176,7 +181,7 @@ def _anonymized_copy(project: Project, source: Source, order: _Order, stream_ids
             return anonymized
         section = Section(counts=_counts(staging, left_out=0))
         if order.upcast:  # steps run after the cleaning, so none can carry a real value past it
-            section = joined(section, _upcast(project, staged, order))
+            section = joined(section, _upcast(project, staged, staging.types, order))
         if section.findings:
             return joined(section, Section(notes=anonymized.notes))
         section.counts["events_written"] = _transfer(reader, staging, order)

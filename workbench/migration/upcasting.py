@@ -60,6 +60,7 @@ class Upcasting(Rewrite):
         streams: Selection | None = None,
         writes: bool = True,
         into_new_store: bool = False,
+        new_store_sorts_keys: bool = False,
         show_values: bool = False,
         covering: bool = False,
     ) -> None:
@@ -70,6 +71,7 @@ class Upcasting(Rewrite):
         self.down = down
         self.streams = streams
         self.into_new_store = into_new_store  # which has our own layout, whatever the application's is
+        self.new_store_sorts_keys = new_store_sorts_keys
         self.covering = covering  # whether to keep each step's covering set
         self._keeps_bytes = False  # whether a payload is read back byte for byte, which is quicker to compare
         self._sorts_keys = False
@@ -78,7 +80,7 @@ class Upcasting(Rewrite):
         if project.chain.needed:
             self.first_sequence = store.first_sequence()
         self._keeps_bytes = not (self.down or _may_respell(project, store))
-        self._sorts_keys = store.sorts_keys and not self.into_new_store
+        self._sorts_keys = self.new_store_sorts_keys if self.into_new_store else store.sorts_keys
         if self.streams is not None:
             return Touched.all_of(store, self.streams)
         touched = touched_streams(project, store, pool, self.changing(project))

@@ -54,6 +54,15 @@ def require_vacant(location: str) -> None:
         raise WorkbenchError(f"{location} already holds events, and nothing is copied over them. Name a new store.")
 
 
+def will_sort_keys(location: str, types: Types) -> bool:
+    """Tell whether the payloads of a copy will come back from a location with their keys in another order."""
+    if "://" not in location:
+        return False
+    with connect(location) as db:
+        existing = db.columns("events").get("data")
+        return db.sorts_keys(existing.type if existing else db.own_type(types["data"]))
+
+
 class Transfer(NamedTuple):
     """A staged table `events` on its way to a new store."""
 
