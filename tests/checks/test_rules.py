@@ -192,7 +192,7 @@ def test_the_offered_assumption_leads_past_an_input_that_was_never_written(folde
     schema = closed(n="integer")
     folder.write({"schemas/A/v1.json": schema, "schemas/A/v2.json": schema, "upcasters/a.py": step})
     fixes = {finding.code: finding.fix for finding in folder.findings()}
-    assert fixes[code].endswith("say so with `assume=`.")
+    assert "say so with `assume=`." in fixes[code]
 
     folder.edit("upcasters/a.py", "down=", f"assume=lambda data: {assume}, down=")
     assert folder.codes() == []

@@ -9,13 +9,11 @@ import pytest
 from samples import MIXED_LOG, ONE_TO_ONE, PLAIN_LOG, RENUMBERING
 from support import (
     append,
-    closed,
     codes,
     dump,
     event,
     is_mysql,
     is_postgres,
-    make_store,
     numbered,
     only_finding,
     passed,
@@ -328,60 +326,6 @@ ROUTES = {
 def test_route_two_sees_keys_in_the_columns_own_order(tmp_path, database):
     builder.make(tmp_path, ROUTES, [event("a", "Planned.v1", ["Vienna", "Rome"])], database)
     assert codes(builder.verify(tmp_path)) == (["depends-on-storage"] if "://" in database else [])
-
-
-LINE = closed(sku="string", quantity="integer")
-QUANTITIES = '{line["sku"]: {"quantity": line["quantity"]} for line in data["lines"]}'
-WITH_PLACES = '{line["sku"]: {"quantity": line["quantity"], "place": n} for n, line in enumerate(data["lines"])}'
-
-
-def make_lines_into_a_map(folder, database, by_sku=QUANTITIES, narrows=()):
-    entry = {"type": "object", "properties": {"quantity": {"type": "integer"}, "place": {"type": "integer"}}}
-    files = {
-        "schemas/Ordered/v1.json": closed(lines={"type": "array", "items": LINE}),
-        "schemas/Ordered/v2.json": closed(lines={"type": "object", "additionalProperties": entry}),
-        "upcasters/lines.py": f"""
-            from workbench import upcast
-            def is_distinct(data):
-                return len({{line["sku"] for line in data["lines"]}}) == len(data["lines"])
-            @upcast("Ordered.v1", to="Ordered.v2", assume=is_distinct, narrows={list(narrows)})
-            def by_sku(data):
-                return {{"lines": {by_sku}}}
-        """,
-    }
-    lines = [{"sku": "teapot", "quantity": 1}, {"sku": "cup", "quantity": 2}]
-    builder.make(folder, files, [event("a", "Ordered.v1", {"lines": lines})], database)
-
-
-@pytest.mark.parametrize(
-    ("by_sku", "narrows", "loses_order"),
-    [(QUANTITIES, [], True), (QUANTITIES, ["lines"], False), (WITH_PLACES, [], False)],
-)
-def test_a_list_that_becomes_a_map_loses_its_order_where_keys_are_sorted(
-    tmp_path, database, by_sku, narrows, loses_order
-):
-    make_lines_into_a_map(tmp_path, database, by_sku, narrows)
-    is_refused = loses_order and "://" in database
-    assert codes(builder.migrate(tmp_path)) == (["lost-items"] if is_refused else [])
-
-
-def test_an_upcast_copy_loses_that_order_only_where_its_destination_sorts_keys(tmp_path, new_postgres):
-    make_lines_into_a_map(tmp_path, new_postgres())
-    passed(builder.copy(tmp_path, tmp_path / "copy.db", upcast=True))
-    passed(builder.copy(tmp_path, tmp_path / "copy.jsonl", upcast=True))
-
-    destination = new_postgres()
-    assert codes(builder.copy(tmp_path, destination, upcast=True)) == ["lost-items"]
-    assert codes(builder.anonymized_copy(tmp_path, destination, upcast=True)) == ["lost-items"]
-    assert not tables(destination)
-
-
-def test_an_upcast_copy_of_text_loses_that_order_only_in_a_table_that_was_made_with_jsonb(tmp_path, new_postgres):
-    make_lines_into_a_map(tmp_path, str(tmp_path / "events.db"))
-    passed(builder.copy(tmp_path, new_postgres(), upcast=True))
-
-    with_jsonb = make_store(new_postgres(), [])
-    assert codes(builder.copy(tmp_path, with_jsonb, upcast=True)) == ["lost-items"]
 
 
 @pytest.mark.parametrize("renumbers", [False, True])

@@ -11,7 +11,7 @@ from workbench.checks.stored_leaks import StoredLeaks
 from workbench.checks.values.advice import with_fix_for
 from workbench.checks.values.batches import Batch
 from workbench.checks.values.choosing import Chooser
-from workbench.checks.values.key_order import orders_left_to_keys
+from workbench.checks.values.key_order import LostOrders
 from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.rules import ValueFault, ValueRules
@@ -86,10 +86,10 @@ class Judge:
             self._loop.stats.findings.add_fault(fault, partial(self._examples.of_fault, fault, hop.row, keyed=False))
 
     def _find_lost_orders(self, rules: ValueRules, batch: Batch) -> None:
-        if not (self._purpose.sorts_keys or self._loop.reader.source.sorts_keys):
-            return
+        sorts_keys = self._purpose.sorts_keys or self._loop.reader.source.sorts_keys
+        faults = LostOrders(rules, batch, sorts_keys).faults()
         cause = rules.step, "order"
-        for owner, fault in islice(orders_left_to_keys(rules, batch), FAULTS_COUNTED - self._faulty[cause]):
+        for owner, fault in islice(faults, FAULTS_COUNTED - self._faulty[cause]):
             self._faulty[cause] += 1
             self.judgement.findings.add(fault.code, fault.message, fault.place, **batch.hops[owner].row.where)
 

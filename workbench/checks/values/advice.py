@@ -18,6 +18,10 @@ from workbench.upcasting.steps import Step
 
 _DECLARED_AS = {LOST_FIELD: "discards", LOST_VALUE: "narrows", LOST_ITEMS: "narrows", COLLAPSED_MEMBERS: "narrows"}
 _MAY_NEED_ASSUME = {code.name for code in (STEP_CRASHED, INVALID_OUTPUT, NOT_REVERSIBLE, LOST_ITEMS, LOST_VALUE)}
+_ASSUME = (
+    "If no old event is like the generated input, say so with `assume=`. "
+    "Unlike a declared loss, that lets no such stored event pass."
+)
 
 
 def offering_assume(step: Step, failure: Failure) -> Failure:
@@ -26,7 +30,7 @@ def offering_assume(step: Step, failure: Failure) -> Failure:
     if step.from_app or not step.function or code.name not in _MAY_NEED_ASSUME:
         return failure
     fault = copy(failure.fault)
-    fault.code = code._replace(fix=f"{code.fix} If no old event is like the generated input, say so with `assume=`.")
+    fault.code = code._replace(fix=f"{code.fix} {_ASSUME}")
     return Failure(fault, failure.example)
 
 

@@ -1,54 +1,163 @@
-"""A list that a step turns into a map keeps its order only as the order of keys. Some columns sort those keys."""
+"""Finding the lists that lose their order as a step turns them into maps.
+
+The step may sort or group the items, or the store's column may sort the keys. The order is lost if the list with two
+of its items swapped would be stored alike, and no inverse gives the list back.
+"""
 
 from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
+from workbench.checks.runner import CaseOutcome
 from workbench.checks.values.batches import Batch
 from workbench.checks.values.leaves import Leaf, PayloadField
-from workbench.checks.values.lineage import HopValues, Lineage
-from workbench.checks.values.lost_values import LOST_ITEMS, innermost_list, is_in_list
+from workbench.checks.values.lineage import HopValues
+from workbench.checks.values.lost_values import LOST_ITEMS
 from workbench.checks.values.rules import ValueFault, ValueRules
-from workbench.json_values.paths import get
+from workbench.json_values import codec
+from workbench.json_values.paths import Path, get
+from workbench.results.findings import Fault
+from workbench.schemas.fields import ITEM
 
-_FIX = (
-    "Give a list, or keep each item's place in its entry. If the order means nothing, declare `narrows` for the list."
+_LOST_ORDER = LOST_ITEMS._replace(
+    fix="Give a list, or keep each item's place in its entry. If the order means nothing, name the list in `narrows`. "
+    "That also lets the step drop items, so if each key must come only once, say so with `assume=`."
 )
 
 
-def orders_left_to_keys(rules: ValueRules, batch: Batch) -> Iterator[tuple[int, ValueFault]]:
-    """Yield each hop, by its number, in which only the order of a map's keys tells the order of a list."""
-    for field, found in batch.inputs.items():
-        if not _becomes_keys(rules.lineage, field) or rules.excuses.of_field(field, found.site.recursive):
-            continue
-        for owner, values in found.filled.by_owner().items():
-            if len(values) > 1 and _is_the_same_backwards(rules.lineage, batch.hop(owner), field):
-                yield owner, _fault(rules, field)
+class _Swap(NamedTuple):
+    """Two items of one list."""
+
+    list_path: Path
+    first: Any
+    second: Any
 
 
-def _becomes_keys(lineage: Lineage, field: PayloadField) -> bool:
-    source = lineage.sources.get(field)
-    return bool(source and is_in_list(field) and any(link.target.is_key for link in source.links))
+class LostOrders:
+    """Finds the hops of a batch in which a list's order is lost in a map."""
+
+    def __init__(self, rules: ValueRules, batch: Batch, store_sorts_keys: bool) -> None:
+        self._rules = rules
+        self._lineage = rules.lineage
+        self._batch = batch
+        self._store_sorts_keys = store_sorts_keys
+
+    def faults(self) -> Iterator[tuple[int, ValueFault]]:
+        """Yield each such hop, by its number, with its fault."""
+        for field in self._batch.inputs:
+            for owner in self._suspects(field):
+                if lost := self._list_without_order(self._batch.hop(owner), field):
+                    yield owner, self._fault(lost)
+
+    def _suspects(self, field: PayloadField) -> Iterator[int]:
+        """Yield the hops in which a field's values become keys, unless those keys plainly show their order."""
+        if not self._lists_around(field) or not self._becomes_keys(field):
+            return
+        source = self._lineage.sources[field]
+        links = [] if self._store_sorts_keys else [link for link in source.links if link.target.is_key]
+        keys = {link.target: self._batch.filled_outputs(link.target).by_owner() for link in links}
+        are_among = self._rules.matcher.are_among
+        for owner, values in self._batch.inputs[field].filled.by_owner().items():
+            runs = [value for value, _ in groupby(values)]  # items that lie together may share a key
+            if len(runs) > 1 and not any(are_among(field, link, runs, keys[link.target][owner]) for link in links):
+                yield owner
+
+    def _lists_around(self, field: PayloadField) -> list[PayloadField]:
+        """Return the lists that a field lies in, without those whose order the step may lose."""
+        items = [field._replace(path=field.path[: depth + 1]) for depth, name in enumerate(field.path) if name == ITEM]
+        recursive = self._batch.inputs[field].site.recursive
+        not_excused = [item for item in items if not self._rules.excuses.of_field(item, recursive)]
+        return [item._replace(path=item.path[:-1]) for item in not_excused]
+
+    def _becomes_keys(self, field: PayloadField) -> bool:
+        keys = [target for target in self._lineage.dependants(field) if target.is_key]
+        if field.is_key:  # a list of maps may stay one
+            return any(key.path.count(ITEM) < field.path.count(ITEM) for key in keys)
+        return bool(keys)
+
+    def _list_without_order(self, hop: HopValues, field: PayloadField) -> PayloadField | None:
+        """Return a list around a field whose order cannot be told from what is stored."""
+        leaves = hop.inputs[field]
+        slot = leaves[0].slot
+        for container in self._lists_around(field):
+            for path, first, second in _swaps(leaves, depth=len(container.path)):
+                items = get(hop.case.payload(slot), path)
+                whole_list = leaves[0]._replace(path=path, field=container, value=items)
+                if not self._comes_back(hop, whole_list) and self._swap_is_stored_alike(hop, whole_list, first, second):
+                    return container
+        return None
+
+    def _swap_is_stored_alike(self, hop: HopValues, whole_list: Leaf, first: int, second: int) -> bool:
+        items = list(whole_list.value)
+        items[first] = whole_list.value[second]
+        items[second] = whole_list.value[first]
+        result = self._lineage.run(hop.case, whole_list, items)
+        if not result:
+            return False
+        _, outcome = result
+        if outcome.fingerprint != hop.outcome.fingerprint:
+            return False
+        return self._store_sorts_keys or _texts(outcome) == _texts(hop.outcome)
+
+    def _comes_back(self, hop: HopValues, whole_list: Leaf) -> bool:
+        """Tell whether the inverse gives a list back, in whatever order the store hands over the keys."""
+        if not self._lineage.step.down:
+            return False
+        outcomes = [hop.outcome]
+        if self._store_sorts_keys:
+            outcomes.append(_with_keys_backwards(hop.outcome))
+        try:
+            payloads = [self._rules.check.down(outcome)[whole_list.slot] for outcome in outcomes]
+        except Fault:
+            return False
+        return all(get(payload, whole_list.path) == whole_list.value for payload in payloads)
+
+    def _fault(self, container: PayloadField) -> ValueFault:
+        step = self._lineage.step
+        why = "whose order the store does not keep" if self._store_sorts_keys else "and sorts or groups its items"
+        return ValueFault(_LOST_ORDER, f"{step.name} turns the list '{container}' into a map, {why}.", step.place)
 
 
-def _is_the_same_backwards(lineage: Lineage, hop: HopValues, field: PayloadField) -> bool:
-    """Tell whether a list in reverse gives the same output, but for the order of keys."""
-    container = innermost_list(field)
-    for whole_list in _lists(hop, field, container):
-        result = lineage.run(hop.case, whole_list, whole_list.value[::-1])
-        if result and result[1].parts == hop.outcome.parts:
-            return True
-    return False
+def _swaps(leaves: list[Leaf], depth: int) -> list[_Swap]:
+    """Choose a few items to swap in the lists that lie at a depth of the leaves' paths."""
+    by_place_in_item: dict[Path, list[Leaf]] = {}
+    for leaf in leaves:
+        by_place_in_item.setdefault(leaf.path[depth + 1 :], []).append(leaf)
+    swaps = [swap for at_one_place in by_place_in_item.values() for swap in _of_neighbours(at_one_place, depth)]
+    return list(dict.fromkeys(swaps))
 
 
-def _lists(hop: HopValues, field: PayloadField, container: PayloadField) -> Iterator[Leaf]:
-    """Yield a leaf that stands for each list of several items around a field's values."""
-    first_in_each = {leaf.path[: len(container.path)]: leaf for leaf in hop.inputs[field]}
-    for path, leaf in first_in_each.items():
-        items = get(hop.case.payload(leaf.slot), path)
-        if items != items[::-1]:
-            yield leaf._replace(path=path, field=container, value=items)
+def _of_neighbours(leaves: list[Leaf], depth: int) -> list[_Swap]:
+    """Choose two pairs of neighbours that differ: the first with a new value, and the first with one that returns.
+
+    Sorting shows in any swap. Grouping shows only in the second.
+    """
+    first: dict[bool, _Swap] = {}
+    seen = set[tuple[Path, str]]()
+    for one, other in pairwise(leaves):
+        list_path = one.path[:depth]
+        seen.add((list_path, repr(one.value)))
+        if other.path[:depth] == list_path and one.value != other.value:
+            returns = (list_path, repr(other.value)) in seen
+            first.setdefault(returns, _Swap(list_path, one.path[depth], other.path[depth]))
+    return list(first.values())
 
 
-def _fault(rules: ValueRules, field: PayloadField) -> ValueFault:
-    step = rules.step
-    message = f"{step.name} turns the list '{innermost_list(field)}' into a map, whose order the store does not keep."
-    return ValueFault(LOST_ITEMS._replace(fix=_FIX), message, step.place)
+def _texts(outcome: CaseOutcome) -> list[bytes]:
+    """Spell the payloads in one way, but with their keys in their own order."""
+    return [codec.encode(payload) for _, payload in outcome.parts]
+
+
+def _with_keys_backwards(outcome: CaseOutcome) -> CaseOutcome:
+    rows = [replace(row, data=codec.encode(_keys_backwards(codec.decode(row.data)))) for row in outcome.rows]
+    return outcome._replace(rows=rows)
+
+
+def _keys_backwards(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _keys_backwards(value[key]) for key in reversed(value)}
+    if isinstance(value, list):
+        return [_keys_backwards(item) for item in value]
+    return value

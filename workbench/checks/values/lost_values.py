@@ -93,12 +93,12 @@ class LostValues:
         if not values or len(links) != 1:
             return
         (link,) = links
-        if not (is_in_list(field) and is_in_list(link.target)):
+        if not (_is_in_list(field) and _is_in_list(link.target)):
             return
 
         keeps_values = isinstance(link.relation, Linear) or link.relation == COPY
         if keeps_values and not self._missing(hop, values) and not self._arrive_in_order(hop, values, link):
-            yield ValueProblem(LOST_ITEMS, f"reorders the items of '{innermost_list(field)}'", values[0])
+            yield ValueProblem(LOST_ITEMS, f"reorders the items of '{_innermost_list(field)}'", values[0])
 
     def without_trace(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
         """For a field without a link: yield a value that no output shows, and that might as well be another."""
@@ -297,12 +297,12 @@ def _enclosing_items(leaf: Leaf) -> Iterator[tuple[PayloadField, Leaf]]:
         yield container, leaf._replace(path=path, field=PayloadField(field.payload, ()))
 
 
-def is_in_list(field: PayloadField) -> bool:
+def _is_in_list(field: PayloadField) -> bool:
     """Tell whether a field lies in a list and in no map, so that its values have an order."""
     return ITEM in field.path and {ENTRY, KEY}.isdisjoint(field.path)
 
 
-def innermost_list(field: PayloadField) -> PayloadField:
+def _innermost_list(field: PayloadField) -> PayloadField:
     """Return the list whose items hold a field."""
     depth = max(depth for depth, name in enumerate(field.path) if name == ITEM)
     return PayloadField(field.payload, field.path[:depth])
