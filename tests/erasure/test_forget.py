@@ -6,7 +6,7 @@ import pytest
 from samples import MEMBERS_LOG, PERSONAL
 from support import closed, codes, connect, event, passed, sql, wb
 
-from workbench import FORGOTTEN, Event
+from workbench import FORGOTTEN, Event, WorkbenchError
 from workbench.commands.demo import create_bank
 from workbench.stores.sql.dialects.registry import connect as open_database
 
@@ -256,6 +256,31 @@ def test_the_receipt_names_their_order_if_its_own_marked_values_stay(members):
 
     assert passed(members.forget("ann", dry_run=True)).details["linked_subjects"] == ["order-1"]
     assert "linked_subjects" not in passed(members.forget("ann", "order-1")).details["receipt"]
+
+
+@pytest.mark.parametrize(
+    ("order", "linked"),
+    [
+        ([event("order-1", "Ordered.v1", {"customer": "ann"})], []),
+        ([event("order-1", "Sent.v1", {"to": "9 Mill Lane"})], []),
+        ([event("order-1", "Sent.v1", {"to": "9 Mill Lane"}) | {"metadata": '{"by": "ann"}'}], ["order-1"]),
+        (
+            [event("order-1", "Sent.v1", {"to": "9 Mill Lane"}), event("order-1", "Ordered.v1", {"customer": "ann"})],
+            ["order-1"],
+        ),
+    ],
+)
+def test_a_stream_is_linked_if_it_names_the_person_and_has_marked_values_anywhere(members, order, linked):
+    members.write({"schemas/Ordered/v1.json": closed(customer="string"), "schemas/Sent/v1.json": closed(to=PERSONAL)})
+    members.fill([*MEMBERS_LOG, *order]).encrypt()
+    assert passed(members.forget("ann")).details["receipt"].get("linked_subjects", []) == linked
+
+
+def test_the_receipt_for_destroyed_keys_has_the_reason(members):
+    members.fill(MEMBERS_LOG).encrypt()
+    with pytest.raises(WorkbenchError, match="--reason holds one of the personal values"):
+        members.forget("ann", reason="asked for by Annika Quist")
+    assert passed(members.forget("ann", reason="request 17")).details["receipt"]["reason"] == "request 17"
 
 
 def test_a_copy_under_another_subject_leads_to_naming_that_subject_too(members):

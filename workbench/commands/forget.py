@@ -69,7 +69,7 @@ def forget(
     if not overwrite and forgetting.may_linger_in(files):
         with _advising_to_run_again(), connect(str(files[0]), writable=True) as db:
             db.erase_deleted(rebuild=True)
-    return forgetting.account.receipt(forgetting.outcome, is_file=bool(files))
+    return forgetting.account.receipt(forgetting.outcome, reason, is_file=bool(files))
 
 
 def _check_request(project: Project, erasure: Erasure, overwrite: bool) -> None:
@@ -179,6 +179,7 @@ class _Forgetting:
 
     def erase(self, run: Run, confirm: Callable[[str], None], batches: BatchOptions) -> Report | None:
         """Try the erasure on their streams, ask, and then overwrite the plaintext and destroy the keys."""
+        self._check_reason(run.reason)
         if self._values.needs_overwriting:  # first, since the database may refuse an overwrite
             stopped = self._overwrite_plaintext(run, confirm, batches)
         else:
@@ -202,7 +203,6 @@ class _Forgetting:
         return None
 
     def _overwrite_plaintext(self, run: Run, confirm: Callable[[str], None], batches: BatchOptions) -> Report | None:
-        self._check_reason(run.reason)
         rewrite = Overwriting(self._erasure, self._values.streams, self._afterwards)
         with rehearse(self._project, self._values.store, rewrite, self._pool.local) as rehearsal:
             in_place = InPlace("forget", self._store, rehearsal, run, batches)
@@ -224,7 +224,7 @@ class _Forgetting:
     def _check_reason(self, reason: str) -> None:
         if TextSearch(self._values.rare).any_in(reason):
             raise WorkbenchError(
-                "--reason holds one of the personal values, and `wb history` would keep it. Nothing was erased. "
+                "--reason holds one of the personal values, and the records would keep it. Nothing was erased. "
                 "Give a reason without the value, such as the request's number."
             )
 

@@ -137,7 +137,7 @@ class Account:
         verdict = Verdict(headline, self._limits())
         return Report.of("forget", verdict, preflight, self._section(), Section(details=self.left.details))
 
-    def receipt(self, outcome: Finished, is_file: bool) -> Report:
+    def receipt(self, outcome: Finished, reason: str, is_file: bool) -> Report:
         """Return the report of a run that has passed."""
         for record in outcome.overwrites:
             self.left.add_from(record)
@@ -148,7 +148,7 @@ class Account:
             finished = "Finished an overwrite that was interrupted." if outcome.overwrites else ""
             verdict = Verdict(finished, self._nothing_left, *self.left.sentences())
 
-        receipt = self._receipt(outcome)
+        receipt = self._receipt(outcome, reason)
         rows = [[name.replace("_", " "), _as_text(fact)] for name, fact in receipt.items()]
         section = Section(
             counts={"events_changed": self.rows, "keys_destroyed": len(self._live_keys)},
@@ -158,12 +158,13 @@ class Account:
         )
         return Report.of("forget", verdict, self._section(), section, due_after_forgetting(self._values.project))
 
-    def _receipt(self, outcome: Finished) -> dict[str, Any]:
+    def _receipt(self, outcome: Finished, reason: str) -> dict[str, Any]:
         last = outcome.overwrites[-1] if outcome.overwrites else None
         whose = {"subject": self._subjects[0]} if len(self._subjects) == 1 else {"subjects": self._subjects}
         facts = {
             **whose,
             "purpose": self._purpose,
+            "reason": reason,
             "keys": [key.id for key in self._live_keys or self._keys],
             "destroyed_at": outcome.destroyed_at,
             "overwritten_at": last and last.finished_at,

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from workbench.erasure.chance import Match, is_word_by_chance, numbers_by_chance
 from workbench.erasure.excuses import STREAM_ID, Excuses, place_of
 from workbench.erasure.holders import FieldOfType
+from workbench.erasure.links import Links
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
 from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
 from workbench.erasure.sweep import cells_of, events_of
@@ -71,13 +72,18 @@ class ResidualData:
         self.excuses = Excuses(subject.project, excepted)
         self.to_excuse: dict[str, str] = {}  # the `--except` and the stream of each match that refuses
         self.by_chance: set[str] = set()  # the fields in which a match was taken for chance
-        self.linked_subjects: set[str] = set()  # whose marked values stay, and who may be the same person
+        self._links = Links(subject)
         self._related = subject.related
         self._search = TextSearch(subject.telling)
         self._ordinary: set[str] = set()  # the other values of their streams
         self._repaired = any("repair" in record.details for record in History(self.store).with_originals())
         self._sightings: list[_Sighting] = []
         self._ids_seen: set[tuple[Code, str]] = set()
+
+    @property
+    def linked_subjects(self) -> set[str]:
+        """The other subjects whose marked values stay, and who may be the same person."""
+        return self._links.subjects
 
     def search(self, pool: PoolOptions) -> Elsewhere:
         """Search the whole database, and return where its other tables hold the values."""
@@ -131,6 +137,8 @@ class ResidualData:
             self.subject.note_holders(row)
             for part, _ in self.subject.marks.parts(row):
                 self._part(stored, row, code, part)
+        if code is PLAINTEXT_IN_EVENTS:
+            self._links.look_at(row)
 
     def _beside_the_event(self, stored: StoredEvent, row: Row, code: Code, further: list[str]) -> None:
         if (code, row.stream_id) not in self._ids_seen:
@@ -200,9 +208,6 @@ class ResidualData:
         row = stored.row
         if spot.subject in subject.erasure.subjects or subject.is_theirs(spot, row):
             return  # the value is forgotten with them, or is kept for another purpose
-        is_readable = spot.value not in (None, codec.FORGOTTEN_JSON)
-        if is_readable and spot.subject == row.stream_id and subject.mentions(row.data):
-            self.linked_subjects.add(row.stream_id)
 
         texts = _searchable_texts(spot)
         found = self._values_in(texts)
@@ -216,7 +221,7 @@ class ResidualData:
             return
         anothers_own = {value for value in found if self._is_anothers_own(value, spot, row)}
         if spot.subject is not None and any(map(is_contact, anothers_own)):
-            self.linked_subjects.add(spot.subject)
+            self._links.with_same_contact.add(spot.subject)
         self._see(_site_of(code, stored, spot), found - anothers_own, row)
 
     def _values_in(self, texts: list[str]) -> set[str]:
