@@ -3,7 +3,7 @@
 import builder
 import pytest
 from samples import MEMBERS, MEMBERS_LOG, PLAIN_LOG
-from support import append, closed, codes, dump, event, passed, sql, write
+from support import append, closed, codes, dump, event, passed, sql, wb, write
 
 from workbench import WorkbenchError
 from workbench.stores.source import Source
@@ -106,6 +106,22 @@ def test_only_the_touched_streams_are_copied_and_replayed(tmp_path, monkeypatch,
     report = passed(builder.migrate(tmp_path))
     assert (copied, report.counts["events_not_replayed"]) == ([(6,)], 20)
     assert "The other streams, with 20 events" in report.summary
+
+
+def test_an_accepted_event_in_a_touched_stream_is_not_counted_among_the_other_streams(tmp_path):
+    bad = event("a", "Paid.v1", {"euros": "many"})
+    builder.make(tmp_path, events=[*PLAIN_LOG, bad, event("other", "Refunded.v1", {"cents": 1})])
+    passed(builder.accept(tmp_path))
+    assert passed(builder.migrate(tmp_path)).counts["events_not_replayed"] == 1
+
+
+@pytest.mark.parametrize("command", [["migrate", "--yes"], ["accept"]])
+def test_a_reason_in_another_encoding_is_refused_at_once(tmp_path, command):
+    store = builder.make(tmp_path)
+    before = dump(store)
+    result = wb(tmp_path, *command, "--reason", "caf\udce9")
+    assert (result.status, dump(store)) == (2, before)
+    assert "not valid UTF-8" in result.err
 
 
 @pytest.mark.parametrize("command", [builder.replay, builder.verify, builder.migrate])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from click import Choice, FloatRange, IntRange, Option
+from click import BadParameter, Choice, FloatRange, IntRange, Option
 from click import Path as PathType
 
 from workbench.reports import FORMATS
@@ -25,6 +25,15 @@ def _value(names: str, metavar: str, help: str, **more: Any) -> Option:
 
 def _file(names: str, help: str) -> Option:
     return Option(names.split(), type=PathType(dir_okay=False, path_type=Path), help=help)
+
+
+def _storable(text: str) -> str:
+    """A terminal in another encoding hands over bytes that no database or JSON file takes."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise BadParameter("It is not valid UTF-8.") from None
+    return text
 
 
 _POSITIVE, _SECONDS, _PERCENT = IntRange(min=1), FloatRange(min=0), FloatRange(0, 100, min_open=True)
@@ -73,14 +82,14 @@ repeat = _value("--repeat", "N", "Time each route N times, instead of five.", ty
 base = _value("--base", "REF", "A git ref, or the folder of another checkout.", required=True)
 witness_base = _value("--base", "REF", "Also require the same states as this git ref, or folder, gives.")
 changes = _file("--changes", "Write every changed key and field to this file, as CSV.")
-required_reason = _value("--reason", "TEXT", "Why these are all right, for reviewers.", required=True)
+required_reason = _value("--reason", "TEXT", "Why these are all right, for reviewers.", type=_storable, required=True)
 
 dry_run = flag("--dry-run", "Rehearse on a copy, and write nothing to the store.")
 encrypt = flag("--encrypt", "Also encrypt every personal field, with a key per subject.")
 only = _value("--only", "TYPE", "Only this type, or up to this kind. Repeatable.", multiple=True)
 keep_changes = flag("--keep-changes", "Leave rows that were changed or deleted since the migration as they are.")
 offline = flag("--offline", "Your word that writers and followers are stopped.")
-reason = _value("--reason", "TEXT", "Why, for `wb history`.")
+reason = _value("--reason", "TEXT", "Why, for `wb history`.", type=_storable)
 map_file = _file("--map map_file", "Write the old and new numbers to this JSON Lines file.")
 lock_timeout = _value(
     "--lock-timeout",

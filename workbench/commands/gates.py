@@ -86,7 +86,8 @@ def _what_was_rehearsed(rehearsal: Rehearsal) -> Section:
     if rehearsal.touched.partitions:
         section.verdict.add(_on_the_routes(outcome))
         section.verdict.add(read_models_in_part(rehearsal.project, rewrite.whole_log, outcome.stats))
-    if untouched := stats.stored.total() - outcome.stats.stored.total():
+    untouched = stats.stored.total() - outcome.stats.stored.total() - outcome.stats.counts["events_skipped"]
+    if untouched > 0:
         section.counts["events_not_replayed"] = untouched
         section.verdict.add(_on_untouched_streams(untouched, any_touched=bool(rehearsal.touched.partitions)))
     return section
