@@ -276,6 +276,14 @@ def test_a_stream_is_linked_if_it_names_the_person_and_has_marked_values_anywher
     assert passed(members.forget("ann")).details["receipt"].get("linked_subjects", []) == linked
 
 
+def test_a_dry_run_lists_many_linked_subjects(members):
+    members.write({"schemas/Ordered/v1.json": closed(customer="string", to=PERSONAL)})
+    orders = [event(f"order-{n}", "Ordered.v1", {"customer": "ann", "to": f"{n} Mill Lane"}) for n in range(7)]
+    members.fill([*MEMBERS_LOG, *orders]).encrypt()
+    (table,) = [table for table in members.forget("ann", dry_run=True).tables if table.title == "Linked subjects"]
+    assert table.rows == [[f"order-{n}"] for n in range(7)]
+
+
 def test_the_receipt_for_destroyed_keys_has_the_reason(members):
     members.fill(MEMBERS_LOG).encrypt()
     with pytest.raises(WorkbenchError, match="--reason holds one of the personal values"):

@@ -63,6 +63,52 @@ def test_a_migration_is_refused_where_the_order_would_be_lost(tmp_path, database
     assert codes(builder.migrate(tmp_path)) == (["lost-items"] if is_refused else [])
 
 
+SIZES = ["small", "big"]
+BY_SIZE = {"type": "object", "properties": {size: {} for size in SIZES}, "additionalProperties": False}
+SIZED_LINES = {"type": "array", "items": closed(size={"enum": SIZES}, quantity="integer")}
+OTHER_FORMS = {
+    "zipped": (
+        IN_JSONB,
+        closed(skus={"type": "array", "items": {"type": "string"}}, counts={"type": "array"}),
+        {"type": "object", "additionalProperties": {}},
+        'dict(zip(data["skus"], data["counts"]))',
+        {"skus": ["teapot", "cup"], "counts": [1, 2]},
+    ),
+    "members as properties": (
+        IN_JSONB,
+        closed(lines=SIZED_LINES),
+        BY_SIZE,
+        '{line["size"]: line["quantity"] for line in data["lines"]}',
+        {"lines": [{"size": "small", "quantity": 1}, {"size": "big", "quantity": 2}]},
+    ),
+    "flags": (
+        NOWHERE,
+        closed(sizes={"type": "array", "items": {"enum": SIZES}, "uniqueItems": True}),
+        BY_SIZE,
+        f'{{size: size in data["sizes"] for size in {SIZES}}}',
+        {"sizes": SIZES},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FORMS)
+def test_the_list_and_the_map_may_have_other_forms(tmp_path, database, name):
+    lost, old, new, as_map, stored = OTHER_FORMS[name]
+    files = {
+        "schemas/Ordered/v1.json": old,
+        "schemas/Ordered/v2.json": closed(lines=new),
+        "upcasters/lines.py": f"""
+            from workbench import upcast
+            @upcast("Ordered.v1", to="Ordered.v2")
+            def as_map(data):
+                return {{"lines": {as_map}}}
+        """,
+    }
+    builder.make(tmp_path, files, [event("a", "Ordered.v1", stored)], database)
+    is_refused = lost == IN_JSONB and "://" in database
+    assert codes(builder.migrate(tmp_path)) == (["lost-items"] if is_refused else [])
+
+
 def test_following_the_fix_gives_up_the_order_but_no_item(tmp_path):
     for name in ("refused", "declared", "twice"):
         (tmp_path / name).mkdir()

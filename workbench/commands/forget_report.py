@@ -135,7 +135,10 @@ class Account:
         if not (self.rows or self._live_keys):
             headline = self._nothing_left
         verdict = Verdict(headline, self._limits())
-        return Report.of("forget", verdict, preflight, self._section(), Section(details=self.left.details))
+        section = Section(details=self.left.details)
+        if len(self.left.linked_subjects) > _MOST_SUBJECTS_NAMED:  # the verdict only counts them
+            section.tables.append(Table("Linked subjects", ["subject"], [[id] for id in self.left.linked_subjects]))
+        return Report.of("forget", verdict, preflight, self._section(), section)
 
     def receipt(self, outcome: Finished, reason: str, is_file: bool) -> Report:
         """Return the report of a run that has passed."""

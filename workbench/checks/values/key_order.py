@@ -4,7 +4,7 @@ The step may sort or group the items, or the store's column may sort the keys. T
 of its items swapped would be stored alike, and no inverse gives the list back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -17,12 +17,13 @@ from workbench.checks.values.lineage import HopValues
 from workbench.checks.values.lost_values import LOST_ITEMS
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.json_values import codec
-from workbench.json_values.paths import Path, get
+from workbench.json_values.paths import Path, get, put
 from workbench.results.findings import Fault
 from workbench.schemas.fields import ITEM
 
 _LOST_ORDER = LOST_ITEMS._replace(
-    fix="Give a list, or keep each item's place in its entry. If the order means nothing, name the list in `narrows`. "
+    fix="Give a list, or keep each item's place in its entry. If the entries hold their order already, a `down` that "
+    "gives the list back shows that. If the order means nothing, name the list in `narrows`. "
     "That also lets the step drop items, so if each key must come only once, say so with `assume=`."
 )
 
@@ -33,6 +34,25 @@ class _Swap(NamedTuple):
     list_path: Path
     first: Any
     second: Any
+
+    def applied_to(self, payload: Any) -> Iterator[Any]:
+        """Yield a payload with the items swapped: in this list, and then also in its siblings, which a step may zip."""
+        items = get(payload, self.list_path)
+        yield put(payload, self.list_path, self._swapped(items))
+
+        parent_path = self.list_path[:-1]
+        parent = get(payload, parent_path)
+        if not isinstance(parent, dict):
+            return
+        as_long = [name for name, value in parent.items() if isinstance(value, list) and len(value) == len(items)]
+        if len(as_long) > 1:
+            yield put(payload, parent_path, parent | {name: self._swapped(parent[name]) for name in as_long})
+
+    def _swapped(self, items: list[Any]) -> list[Any]:
+        swapped = list(items)
+        swapped[self.first] = items[self.second]
+        swapped[self.second] = items[self.first]
+        return swapped
 
 
 class LostOrders:
@@ -53,10 +73,10 @@ class LostOrders:
 
     def _suspects(self, field: PayloadField) -> Iterator[int]:
         """Yield the hops in which a field's values become keys, unless those keys plainly show their order."""
-        if not self._lists_around(field) or not self._becomes_keys(field):
+        if not self._lists_around(field) or not (self._becomes_keys(field) or self._becomes_sorted_names(field)):
             return
-        source = self._lineage.sources[field]
-        links = [] if self._store_sorts_keys else [link for link in source.links if link.target.is_key]
+        links = [] if self._store_sorts_keys else self._lineage.sources[field].links
+        links = [link for link in links if link.target.is_key]
         keys = {link.target: self._batch.filled_outputs(link.target).by_owner() for link in links}
         are_among = self._rules.matcher.are_among
         for owner, values in self._batch.inputs[field].filled.by_owner().items():
@@ -77,29 +97,40 @@ class LostOrders:
             return any(key.path.count(ITEM) < field.path.count(ITEM) for key in keys)
         return bool(keys)
 
+    def _becomes_sorted_names(self, field: PayloadField) -> bool:
+        """Tell whether a field's values name new properties, as an enum's members may, and the store sorts those."""
+        if not self._store_sorts_keys:
+            return False
+        new_names = _names_in(self._batch.outputs) - _names_in(self._batch.inputs)
+        texts = self._batch.inputs[field].of_type(str).values
+        return not new_names.isdisjoint(map(str.casefold, texts))
+
     def _list_without_order(self, hop: HopValues, field: PayloadField) -> PayloadField | None:
         """Return a list around a field whose order cannot be told from what is stored."""
         leaves = hop.inputs[field]
-        slot = leaves[0].slot
+        payload = hop.case.payload(leaves[0].slot)
         for container in self._lists_around(field):
-            for path, first, second in _swaps(leaves, depth=len(container.path)):
-                items = get(hop.case.payload(slot), path)
-                whole_list = leaves[0]._replace(path=path, field=container, value=items)
-                if not self._comes_back(hop, whole_list) and self._swap_is_stored_alike(hop, whole_list, first, second):
+            for swap in _swaps(leaves, depth=len(container.path)):
+                items = get(payload, swap.list_path)
+                whole_list = leaves[0]._replace(path=swap.list_path, field=container, value=items)
+                if self._comes_back(hop, whole_list):
+                    continue
+                if any(self._is_stored_alike(hop, field, swapped) for swapped in swap.applied_to(payload)):
                     return container
         return None
 
-    def _swap_is_stored_alike(self, hop: HopValues, whole_list: Leaf, first: int, second: int) -> bool:
-        items = list(whole_list.value)
-        items[first] = whole_list.value[second]
-        items[second] = whole_list.value[first]
-        result = self._lineage.run(hop.case, whole_list, items)
-        if not result:
+    def _is_stored_alike(self, hop: HopValues, field: PayloadField, swapped: Any) -> bool:
+        """Tell whether the store would hold the same for another payload."""
+        case = hop.case.having(hop.inputs[field][0].slot, swapped)
+        check = self._rules.check
+        if not check.is_valid(case):
             return False
-        _, outcome = result
-        if outcome.fingerprint != hop.outcome.fingerprint:
+        outcome = check.attempt(case)
+        if outcome.is_impossible or outcome.fingerprint != hop.outcome.fingerprint:
             return False
-        return self._store_sorts_keys or _texts(outcome) == _texts(hop.outcome)
+        if _texts(outcome) != _texts(hop.outcome):  # only the order of keys differs
+            return self._store_sorts_keys
+        return self._becomes_keys(field)  # an object of a fixed form, as of flags, is meant to have no order
 
     def _comes_back(self, hop: HopValues, whole_list: Leaf) -> bool:
         """Tell whether the inverse gives a list back, in whatever order the store hands over the keys."""
@@ -143,6 +174,10 @@ def _of_neighbours(leaves: list[Leaf], depth: int) -> list[_Swap]:
             returns = (list_path, repr(other.value)) in seen
             first.setdefault(returns, _Swap(list_path, one.path[depth], other.path[depth]))
     return list(first.values())
+
+
+def _names_in(fields: Iterable[PayloadField]) -> set[str]:
+    return {name.casefold() for field in fields for name in field.path}
 
 
 def _texts(outcome: CaseOutcome) -> list[bytes]:
