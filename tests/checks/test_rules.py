@@ -192,7 +192,9 @@ def test_the_offered_assumption_leads_past_an_input_that_was_never_written(folde
     schema = closed(n="integer")
     folder.write({"schemas/A/v1.json": schema, "schemas/A/v2.json": schema, "upcasters/a.py": step})
     fixes = {finding.code: finding.fix for finding in folder.findings()}
-    assert "say so with `assume=`." in fixes[code]
+    assert fixes[code].endswith(
+        "say so with `assume=`. A stored event like it is then refused, whereas a declared loss would let it pass."
+    )
 
     folder.edit("upcasters/a.py", "down=", f"assume=lambda data: {assume}, down=")
     assert folder.codes() == []

@@ -6,6 +6,7 @@ from typing import Any
 from click import BadParameter, Choice, FloatRange, IntRange, Option
 from click import Path as PathType
 
+from workbench.json_values import codec
 from workbench.reports import FORMATS
 
 
@@ -29,10 +30,8 @@ def _file(names: str, help: str) -> Option:
 
 def _storable(text: str) -> str:
     """A terminal in another encoding hands over bytes that no database or JSON file takes."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise BadParameter("It is not valid UTF-8.") from None
+    if codec.first_non_json(text):
+        raise BadParameter("It is not valid UTF-8.")
     return text
 
 

@@ -224,7 +224,7 @@ class _Forgetting:
     def _check_reason(self, reason: str) -> None:
         if TextSearch(self._values.rare).any_in(reason):
             raise WorkbenchError(
-                "--reason holds one of the personal values, and the records would keep it. Nothing was erased. "
+                "--reason holds one of the personal values, and the receipt would keep it. Nothing was erased. "
                 "Give a reason without the value, such as the request's number."
             )
 

@@ -2,15 +2,14 @@
 
 from contextlib import suppress
 
-from workbench.erasure.subject_values import SubjectValues
+from workbench.erasure.subject_values import UNREADABLE, SubjectValues
 from workbench.erasure.sweep import mentioning
 from workbench.events import Row
 from workbench.json_values import codec
-from workbench.results.findings import Fault
 
 
 class Links:
-    """Collects such subjects. An order may name its customer in one event, and hold the address in another."""
+    """Collects them by stream, since an order may name its customer in one event, and the address in another."""
 
     def __init__(self, person: SubjectValues) -> None:
         self.with_same_contact: set[str] = set()  # subjects who have the person's e-mail address or number
@@ -42,7 +41,7 @@ class Links:
         return self._first_types[stream] == self._first_types.get(subject)
 
     def _has_own_value(self, row: Row) -> bool:
-        with suppress(Fault, ValueError, RecursionError):  # the search reports what cannot be read
+        with suppress(*UNREADABLE):  # the search reports what cannot be read
             own = [spot.value for spot in self._person.marks.personal(row) if spot.subject == row.stream_id]
             return any(value not in (None, codec.FORGOTTEN_JSON) for value in own)
         return False

@@ -13,7 +13,7 @@ from workbench.erasure.excuses import STREAM_ID, Excuses, place_of
 from workbench.erasure.holders import FieldOfType
 from workbench.erasure.links import Links
 from workbench.erasure.other_tables import Elsewhere, search_other_tables
-from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, SubjectValues
+from workbench.erasure.subject_values import PLAINTEXT_IN_EVENTS, PLAINTEXT_IN_ORIGINALS, UNREADABLE, SubjectValues
 from workbench.erasure.sweep import cells_of, events_of
 from workbench.erasure.text_search import TextSearch, is_contact, is_telling
 from workbench.events import Row
@@ -24,7 +24,7 @@ from workbench.privacy.ciphertext import is_ciphertext
 from workbench.privacy.own_texts import own_texts
 from workbench.privacy.pseudonyms import is_replaceable, text_of
 from workbench.replay.reader import StoredEvent
-from workbench.results.findings import Code, Fault
+from workbench.results.findings import Code
 from workbench.schemas.fields import ENTRY, UNDECLARED, Spot
 from workbench.stores.source import Source
 from workbench.workers.options import PoolOptions
@@ -159,7 +159,7 @@ class ResidualData:
         field = dict(self.subject.marks.parts(row))[part]
         try:
             spots = field.walk(codec.decode(getattr(row, part)), row.stream_id)
-        except (Fault, ValueError, RecursionError):
+        except UNREADABLE:
             see(f"A {row.kind} cannot be read, and holds a personal value.", self._search.found_in(getattr(row, part)))
             return
         see(f"A key that {row.kind} has twice holds a personal value.", self._hidden_in(getattr(stored.at_rest, part)))

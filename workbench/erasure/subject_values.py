@@ -58,7 +58,7 @@ _FIXES_WITHOUT_KEYS = {
     EVENT_WITHOUT_SCHEMA: "Write a schema for this type and version, and mark its personal fields with `x-personal`.",
     OTHER_PURPOSE: "Run `wb migrate`, then `wb prune`.",
 }
-_UNREADABLE = (Fault, ValueError, RecursionError)
+UNREADABLE = (Fault, ValueError, RecursionError)
 
 
 class SubjectValues:
@@ -163,7 +163,7 @@ class SubjectValues:
         """Note the personal values that a row has of other subjects."""
         if self.mentions(row.data):
             return
-        with suppress(*_UNREADABLE):
+        with suppress(*UNREADABLE):
             for spot in self.marks.personal(row):
                 if spot.subject not in self.erasure.subjects:
                     self.holders.note(row, spot)
@@ -229,7 +229,7 @@ class SubjectValues:
             after_overwrite = stored if is_saved_original else self.overwritten.as_overwritten(stored)
             self._check_plaintext(after_overwrite, code)
             self._check_purposes(stored, code)
-        except _UNREADABLE:
+        except UNREADABLE:
             if is_about_them:
                 self.report(code, f"A {raw.kind} cannot be read, and may hold their data.", raw)
             return

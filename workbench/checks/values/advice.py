@@ -20,7 +20,7 @@ _DECLARED_AS = {LOST_FIELD: "discards", LOST_VALUE: "narrows", LOST_ITEMS: "narr
 _MAY_NEED_ASSUME = {code.name for code in (STEP_CRASHED, INVALID_OUTPUT, NOT_REVERSIBLE, LOST_ITEMS, LOST_VALUE)}
 _ASSUME = (
     "If no old event is like the generated input, say so with `assume=`. "
-    "Unlike a declared loss, that lets no such stored event pass."
+    "A stored event like it is then refused, whereas a declared loss would let it pass."
 )
 
 

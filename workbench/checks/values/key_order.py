@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from workbench.checks.runner import CaseOutcome
 from workbench.checks.values.batches import Batch
 from workbench.checks.values.leaves import Leaf, PayloadField
-from workbench.checks.values.lineage import HopValues
+from workbench.checks.values.lineage import Flow, HopValues
 from workbench.checks.values.lost_values import LOST_ITEMS
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.json_values import codec
@@ -75,14 +75,18 @@ class LostOrders:
         """Yield the hops in which a field's values become keys, unless those keys plainly show their order."""
         if not self._lists_around(field) or not (self._becomes_keys(field) or self._becomes_sorted_names(field)):
             return
-        links = [] if self._store_sorts_keys else self._lineage.sources[field].links
-        links = [link for link in links if link.target.is_key]
+        links = self._links_to_ordered_keys(field)
         keys = {link.target: self._batch.filled_outputs(link.target).by_owner() for link in links}
         are_among = self._rules.matcher.are_among
         for owner, values in self._batch.inputs[field].filled.by_owner().items():
             runs = [value for value, _ in groupby(values)]  # items that lie together may share a key
             if len(runs) > 1 and not any(are_among(field, link, runs, keys[link.target][owner]) for link in links):
                 yield owner
+
+    def _links_to_ordered_keys(self, field: PayloadField) -> list[Flow]:
+        if self._store_sorts_keys:
+            return []
+        return [link for link in self._lineage.sources[field].links if link.target.is_key]
 
     def _lists_around(self, field: PayloadField) -> list[PayloadField]:
         """Return the lists that a field lies in, without those whose order the step may lose."""
@@ -108,31 +112,29 @@ class LostOrders:
     def _list_without_order(self, hop: HopValues, field: PayloadField) -> PayloadField | None:
         """Return a list around a field whose order cannot be told from what is stored."""
         leaves = hop.inputs[field]
-        payload = hop.case.payload(leaves[0].slot)
+        slot = leaves[0].slot
         for container in self._lists_around(field):
             for swap in _swaps(leaves, depth=len(container.path)):
-                items = get(payload, swap.list_path)
-                whole_list = leaves[0]._replace(path=swap.list_path, field=container, value=items)
-                if self._comes_back(hop, whole_list):
-                    continue
-                if any(self._is_stored_alike(hop, field, swapped) for swapped in swap.applied_to(payload)):
+                payloads = swap.applied_to(hop.case.payload(slot))
+                has_twin = any(self._is_stored_alike(hop, field, payload) for payload in payloads)
+                if has_twin and not self._comes_back(hop, slot, swap.list_path):
                     return container
         return None
 
-    def _is_stored_alike(self, hop: HopValues, field: PayloadField, swapped: Any) -> bool:
-        """Tell whether the store would hold the same for another payload."""
-        case = hop.case.having(hop.inputs[field][0].slot, swapped)
-        check = self._rules.check
-        if not check.is_valid(case):
+    def _is_stored_alike(self, hop: HopValues, field: PayloadField, payload: Any) -> bool:
+        """Tell whether the store would hold the same if a field's payload were another."""
+        whole_payload = hop.inputs[field][0]._replace(path=(), field=field._replace(path=()))
+        result = self._lineage.run(hop.case, whole_payload, payload)
+        if not result:
             return False
-        outcome = check.attempt(case)
-        if outcome.is_impossible or outcome.fingerprint != hop.outcome.fingerprint:
+        _, outcome = result
+        if outcome.fingerprint != hop.outcome.fingerprint:
             return False
         if _texts(outcome) != _texts(hop.outcome):  # only the order of keys differs
             return self._store_sorts_keys
         return self._becomes_keys(field)  # an object of a fixed form, as of flags, is meant to have no order
 
-    def _comes_back(self, hop: HopValues, whole_list: Leaf) -> bool:
+    def _comes_back(self, hop: HopValues, slot: int, list_path: Path) -> bool:
         """Tell whether the inverse gives a list back, in whatever order the store hands over the keys."""
         if not self._lineage.step.down:
             return False
@@ -140,10 +142,11 @@ class LostOrders:
         if self._store_sorts_keys:
             outcomes.append(_with_keys_backwards(hop.outcome))
         try:
-            payloads = [self._rules.check.down(outcome)[whole_list.slot] for outcome in outcomes]
+            payloads = [self._rules.check.down(outcome)[slot] for outcome in outcomes]
         except Fault:
             return False
-        return all(get(payload, whole_list.path) == whole_list.value for payload in payloads)
+        given = get(hop.case.payload(slot), list_path)
+        return all(get(payload, list_path) == given for payload in payloads)
 
     def _fault(self, container: PayloadField) -> ValueFault:
         step = self._lineage.step
