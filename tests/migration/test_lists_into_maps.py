@@ -81,6 +81,20 @@ OTHER_FORMS = {
         '{line["size"]: line["quantity"] for line in data["lines"]}',
         {"lines": [{"size": "small", "quantity": 1}, {"size": "big", "quantity": 2}]},
     ),
+    "properties with other names": (
+        IN_JSONB,
+        closed(lines=SIZED_LINES),
+        {"type": "object", "properties": {"little": {}, "large": {}}, "additionalProperties": False},
+        '{dict(small="little", big="large")[line["size"]]: line["quantity"] for line in data["lines"]}',
+        {"lines": [{"size": "small", "quantity": 1}, {"size": "big", "quantity": 2}]},
+    ),
+    "groups as properties": (
+        IN_JSONB,
+        closed(lines=SIZED_LINES),
+        BY_SIZE,
+        '{a["size"]: [b["quantity"] for b in data["lines"] if b["size"] == a["size"]] for a in data["lines"]}',
+        {"lines": [{"size": "small", "quantity": 1}, {"size": "big", "quantity": 2}, {"size": "big", "quantity": 3}]},
+    ),
     "flags": (
         NOWHERE,
         closed(sizes={"type": "array", "items": {"enum": SIZES}, "uniqueItems": True}),

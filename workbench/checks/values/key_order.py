@@ -4,7 +4,7 @@ The step may sort or group the items, or the store's column may sort the keys. T
 of its items swapped would be stored alike, and no inverse gives the list back.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -73,7 +73,9 @@ class LostOrders:
 
     def _suspects(self, field: PayloadField) -> Iterator[int]:
         """Yield the hops in which a field's values become keys, unless those keys plainly show their order."""
-        if not self._lists_around(field) or not (self._becomes_keys(field) or self._becomes_sorted_names(field)):
+        if not self._lists_around(field):
+            return
+        if not (self._becomes_keys(field) or self._may_choose_sorted_properties(field)):
             return
         links = self._links_to_ordered_keys(field)
         keys = {link.target: self._batch.filled_outputs(link.target).by_owner() for link in links}
@@ -101,13 +103,19 @@ class LostOrders:
             return any(key.path.count(ITEM) < field.path.count(ITEM) for key in keys)
         return bool(keys)
 
-    def _becomes_sorted_names(self, field: PayloadField) -> bool:
-        """Tell whether a field's values name new properties, as an enum's members may, and the store sorts those."""
-        if not self._store_sorts_keys:
-            return False
-        new_names = _names_in(self._batch.outputs) - _names_in(self._batch.inputs)
-        texts = self._batch.inputs[field].of_type(str).values
-        return not new_names.isdisjoint(map(str.casefold, texts))
+    def _may_choose_sorted_properties(self, field: PayloadField) -> bool:
+        """Tell whether a field's values may decide which properties there are, in a store that sorts those.
+
+        The lineage has no link for that. So any field may, if the step uses it and does not keep it in a list.
+        """
+        source = self._lineage.sources.get(field)
+        return bool(self._store_sorts_keys and source and source.used and not self._stays_in_a_list(field))
+
+    def _stays_in_a_list(self, field: PayloadField) -> bool:
+        """Tell whether some list of the output has one value for each value of a field."""
+        owners = self._batch.inputs[field].filled.owners
+        in_lists = [target for target in self._lineage.dependants(field) if ITEM in target.path]
+        return any(self._batch.filled_outputs(target).owners == owners for target in in_lists)
 
     def _list_without_order(self, hop: HopValues, field: PayloadField) -> PayloadField | None:
         """Return a list around a field whose order cannot be told from what is stored."""
@@ -177,10 +185,6 @@ def _of_neighbours(leaves: list[Leaf], depth: int) -> list[_Swap]:
             returns = (list_path, repr(other.value)) in seen
             first.setdefault(returns, _Swap(list_path, one.path[depth], other.path[depth]))
     return list(first.values())
-
-
-def _names_in(fields: Iterable[PayloadField]) -> set[str]:
-    return {name.casefold() for field in fields for name in field.path}
 
 
 def _texts(outcome: CaseOutcome) -> list[bytes]:
