@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from workbench.checks.branches import Branch
-from workbench.replay.stored_hops import StoredHop
+from workbench.upcasting.hops import Hop
 
 USUAL_SIZE = 6  # a set grows beyond this only to show another branch, or another member of an enum
 _LARGEST = 12  # a set grows beyond this only to show another branch
@@ -24,7 +24,7 @@ class Sort(NamedTuple):
 class Candidate(NamedTuple):
     """A hop, with the branches that it takes and the sorts of value that it holds."""
 
-    hop: StoredHop
+    hop: Hop
     branches: frozenset[Branch]
     sorts: frozenset[Sort]
 

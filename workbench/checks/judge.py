@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cache, lru_cache, partial
 from itertools import islice
 
-from workbench.checks.judgement import HopsByStep, Judgement, Purpose
+from workbench.checks.judgement import Judgement, Purpose
 from workbench.checks.repeatability.same_process import not_repeated, second_call_differs
 from workbench.checks.step_check import StepCheck
 from workbench.checks.stored_leaks import StoredLeaks
@@ -22,10 +22,11 @@ from workbench.json_values.paths import ABSENT
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import ORDINARY
 from workbench.project import Project
+from workbench.replay.hop_batches import HopsByStep
 from workbench.replay.loop import Loop
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.shown import Evidence
 from workbench.schemas.fields import show_field
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 
 UNDECLARED = "(undeclared)"  # counted as one field, since such a name may be data
@@ -149,7 +150,7 @@ class Judge:
             self._note(rules.step, fault, batch.hops[owner])
         return bool(faults)
 
-    def _note(self, step: Step, fault: ValueFault, hop: StoredHop) -> None:
+    def _note(self, step: Step, fault: ValueFault, hop: Hop) -> None:
         leaf = fault.problem.leaf if fault.problem else None
         if leaf and not leaf.declared and self._may_be_data(step, leaf):
             fault.message = fault.message.replace(f"'{leaf.field}'", "an undeclared field")
@@ -165,7 +166,7 @@ class Judge:
     def _is_personal(self, step: Step, leaf: Leaf) -> bool:
         return marks_of(self._project).may_be_personal(step.sources, leaf.field.path, leaf.path)
 
-    def _example(self, step: Step, fault: ValueFault, hop: StoredHop) -> Evidence:
+    def _example(self, step: Step, fault: ValueFault, hop: Hop) -> Evidence:
         problem = fault.problem
         example = self._examples.of_fault(fault, hop.row, keyed=False)
         example["data"] = None

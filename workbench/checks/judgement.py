@@ -6,9 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.checks.covering import CoveringSet
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.findings import Findings
-from workbench.upcasting.steps import Step
 
 
 class Purpose(NamedTuple):
@@ -21,7 +19,6 @@ class Purpose(NamedTuple):
 
 
 JUDGING = Purpose()
-HopsByStep = dict[Step, list[StoredHop]]  # of some stored events, with the steps in the order in which those met them
 
 
 class Judgement(msgspec.Struct):

@@ -14,8 +14,8 @@ from workbench.checks.values.leaves import Leaf
 from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.json_values import codec
 from workbench.privacy.own_texts import own_texts
-from workbench.replay.stored_hops import StoredHop
 from workbench.schemas.sampling.samples import UNDECLARED
+from workbench.upcasting.hops import Hop
 
 _READABLE_BYTES = 400  # by which a generated input may be longer than the typical one
 
@@ -66,15 +66,15 @@ def _generated(lineage: Lineage) -> CoveringSet:
     return chooser.covering
 
 
-def _stored(check: StepCheck, results: Results) -> list[StoredHop]:
+def _stored(check: StepCheck, results: Results) -> list[Hop]:
     return [check.as_stored(case, outcome) for case, outcome in results if not outcome.faults]
 
 
-def _is_readable(hop: StoredHop, typical: StoredHop) -> bool:
+def _is_readable(hop: Hop, typical: Hop) -> bool:
     return UNDECLARED.encode() not in _text_of(hop) and len(_text_of(hop)) <= len(_text_of(typical)) + _READABLE_BYTES
 
 
-def _text_of(hop: StoredHop) -> bytes:
+def _text_of(hop: Hop) -> bytes:
     return b"".join([*hop.given, *hop.earlier.values(), *(text for _, text in hop.parts)])
 
 

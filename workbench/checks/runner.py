@@ -15,11 +15,11 @@ from workbench.json_values import codec
 from workbench.json_values.codec import MAX_PAYLOAD_BYTES
 from workbench.project import Project
 from workbench.projections.programs import PROGRAM_ROUNDS
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.findings import Fault, place_of
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.lookups import ANY_KEY, MISSING_ROW, GivenRows, LookedUp, RowsByKey, key_text, rows_by_key
 from workbench.upcasting.steps import Step
 
@@ -44,7 +44,7 @@ class Case(msgspec.Struct, frozen=True):
     lookups: RowsByKey | None = None  # None: made-up rows
 
     @classmethod
-    def of(cls, stored: StoredHop) -> "Case":
+    def of(cls, stored: Hop) -> "Case":
         """Return the case for what a step was given in a replay."""
         row = stored.row
         given = list(map(codec.decode, stored.given))
@@ -92,7 +92,7 @@ class CaseOutcome(NamedTuple):
     looked_up: tuple[LookedUp, ...] = ()
 
     @classmethod
-    def of(cls, stored: StoredHop) -> "CaseOutcome":
+    def of(cls, stored: Hop) -> "CaseOutcome":
         """Return what a step gave in a replay."""
         rows = stored.rows
         changed = tuple(row.metadata for row in rows if row.metadata != stored.row.metadata)
@@ -264,14 +264,14 @@ class Runner:
             raise Fault(faults.NOT_JSON, f"The `down` of {step.name} did not return JSON for each source.", step.place)
         return list(codec.decode(codec.encode(payloads)))
 
-    def as_stored(self, case: Case, outcome: CaseOutcome) -> StoredHop:
+    def as_stored(self, case: Case, outcome: CaseOutcome) -> Hop:
         """Return a case and its outcome as a replay would have kept them."""
         given = [codec.encode(payload) for payload in case.given]
         earlier = {type: codec.encode(payload) for type, payload in case.earlier.items()}
         row = self._rows(case)[-1]
         parts = [(Kind(part.type, part.version), part.data) for part in outcome.rows]
         metadata = outcome.metadata[0] if outcome.metadata else row.metadata
-        return StoredHop(given, earlier, row, parts, metadata, outcome.looked_up)
+        return Hop(row, given, parts, metadata, earlier, outcome.looked_up)
 
     def _rows(self, case: Case) -> list[Row]:
         metadata = codec.encode(case.metadata)

@@ -11,9 +11,9 @@ from workbench.checks.values.batches import Batch, FieldValues
 from workbench.checks.values.leaves import PayloadField
 from workbench.privacy.leaks import OtherValues
 from workbench.privacy.marks import marks_of
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.findings import Fault
 from workbench.schemas.fields import ITEM
+from workbench.upcasting.hops import Hop
 
 _VALUES_TRIED = 20  # of each field in a partition. A bracket or a flag has fewer
 
@@ -30,7 +30,7 @@ class StoredLeaks:
         )
         self._tried: defaultdict[PayloadField, set[str]] = defaultdict(set)
 
-    def in_batch(self, batch: Batch) -> Iterator[tuple[Fault, StoredHop]]:
+    def in_batch(self, batch: Batch) -> Iterator[tuple[Fault, Hop]]:
         """Yield each leak with a stored hop that has it."""
         if not self._sees_personal:
             return

@@ -33,7 +33,8 @@ from workbench.replay.until import Until, go_back, parse_until, up_to
 from workbench.results.findings import refuse
 from workbench.results.report import Report, Section, Table, Verdict
 from workbench.stores.source import Selection, Source
-from workbench.upcasting.executor import Hop
+from workbench.upcasting.hops import Hop
+from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions
 
 
@@ -125,14 +126,14 @@ class _History(Observer[Section]):
     def _origin(self, name: str) -> Origin:
         return self.origins.of(name, self._stream_id)
 
-    def on_hop(self, hop: Hop) -> None:
+    def on_hop(self, step: Step, hop: Hop) -> None:
         stored = self._loop.guard.row
         if stored is None:
             return
         given = [Row(stored.stream_id, stored.type, text) for text in hop.given]
         with bypass():
             lines = [f"-> {event_line(self.redactor, row, given, self._origin(row.kind))}" for row in hop.rows]
-        self.lines[stored.position, stored.sequence] += lines or [f"-> dropped: {hop.step.reason}"]
+        self.lines[stored.position, stored.sequence] += lines or [f"-> dropped: {step.reason}"]
 
     def on_call(self, stub: str, arguments: Any) -> None:
         self._calls.append((stub, arguments))

@@ -17,8 +17,10 @@ from workbench.schemas.schema import Schema
 from workbench.schemas.skeletons import skeleton
 from workbench.stores.source import EVERYTHING, Source
 from workbench.upcasting.chain import Chain
-from workbench.upcasting.executor import Executor, Hop
+from workbench.upcasting.executor import Executor
 from workbench.upcasting.faults import UNKNOWN_VERSION
+from workbench.upcasting.hops import Hop
+from workbench.upcasting.steps import Step
 from workbench.workers.progress import progress
 
 ERA_EVENTS = 5  # with fewer, two shapes may well follow each other by chance
@@ -164,7 +166,7 @@ class _StepOutputs(Observer[None]):
     def on_stream_end(self, stream: StreamState) -> None:
         self._advance(stream.index)
 
-    def on_hop(self, hop: Hop) -> None:
+    def on_hop(self, step: Step, hop: Hop) -> None:
         for row in hop.rows:
             if outline := self._outlines.get(Kind(row.type, row.version)):
                 outline.add(skeleton(codec.decode(row.data)))

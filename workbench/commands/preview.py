@@ -12,7 +12,6 @@ from workbench.migration.rehearsal import Rehearsal
 from workbench.migration.upcasting import Upcasting
 from workbench.privacy.redaction import Redactor
 from workbench.replay.reader import Reader
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.findings import Code, Fault, counted
 from workbench.results.report import Section, Table
 from workbench.results.shown import Shown
@@ -20,6 +19,7 @@ from workbench.stores.source import Source
 from workbench.stores.sql import sa
 from workbench.stores.sql.dialects.registry import dialect_for
 from workbench.upcasting.chain import Chain, Scope
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 
 _SAMPLES_ALWAYS_SHOWN = 4
@@ -95,7 +95,7 @@ def _samples(rehearsal: Rehearsal) -> Iterator[list[str]]:
             yield [stream_id, _event(kind, before), "\n".join(_event(*new) for new in after)]
 
 
-def _sample(step: Step, hop: StoredHop, redactor: Redactor) -> list[str]:
+def _sample(step: Step, hop: Hop, redactor: Redactor) -> list[str]:
     sources = zip(step.sources, hop.given, strict=True)
     before = [replace(hop.row, type=kind.type, version=kind.version, data=text) for kind, text in sources]
     redactor = redactor.knowing([hop.row, *before, *hop.rows], complete=False)

@@ -36,7 +36,7 @@ from workbench.results.findings import Findings
 from workbench.stores.source import EVERYTHING, Selection, Source, StoreRef
 from workbench.upcasting.chain import Scope
 from workbench.upcasting.downcasting import Downcaster
-from workbench.upcasting.executor import Hop
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.kinds import stored_kind
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions
@@ -147,9 +147,9 @@ class Upcasting(Rewrite):
         outcome.stale_values = planned.observed.get(StaleValueFinder, outcome.stale_values)
         return Side(outcome, first.of(Digest), first.of(StepOutputs))
 
-    def _is_written(self, project: Project, hop: Hop) -> bool:
+    def _is_written(self, project: Project, step: Step, hop: Hop) -> bool:
         """Tell whether a hop is within the scope. The others still happen on the fly."""
-        return hop.step in _steps_within(project, self.scope, hop.stored.type, hop.stored.version)
+        return step in _steps_within(project, self.scope, hop.row.type, hop.row.version)
 
     def _planning(self, project: Project, plan: Plan) -> Iterator[MakeObserver]:
         if project.chain.needed:

@@ -31,7 +31,9 @@ from workbench.results.findings import Fault
 from workbench.schemas.fields import FieldPath, Spot
 from workbench.stores.source import EVERYTHING, Partition, Selection, Source, StoreRef
 from workbench.upcasting.chain import Chain
-from workbench.upcasting.executor import Executor, Hop
+from workbench.upcasting.executor import Executor
+from workbench.upcasting.hops import Hop
+from workbench.upcasting.steps import Step
 
 WHOLE_LOG_LIMIT = 200_000  # events. A longer log is not replayed again for the sake of an example
 _BASIC_EVENTS = 5000  # that meet the least and the most values
@@ -422,7 +424,7 @@ class _SomeMoments(_FinalStates):
 class _EveryEvent(_FinalStates):
     """Traces all that `wb explain` shows."""
 
-    def on_hop(self, hop: Hop) -> None:
+    def on_hop(self, step: Step, hop: Hop) -> None:
         with bypass():
             for row in hop.rows:
                 self._note(row.kind, row.stream_id, codec.decode(row.data))

@@ -11,6 +11,7 @@ import msgspec
 from workbench.events import Row
 from workbench.project import Project
 from workbench.projections.projection import Projection
+from workbench.replay.hop_batches import HopBatches
 from workbench.replay.lookahead import batching_programs
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.replay.reader import Reader, StoredEvent
@@ -103,6 +104,9 @@ class Loop:
         """Replay the partition."""
         self._on = _listeners_by_hook(observers)
         self.executor.on_hop = self._on["on_hop"]
+        batches = HopBatches(self._on["on_hops"])
+        if self._on["on_hops"]:
+            self.executor.on_hop.append(batches.add)
         self._accepted = AcceptedEvents(self.project.config.root, self.executor, self.reader.source.layout.digests)
         self.project.read_lookups(self.reader.source)
         with ExitStack() as stack:
@@ -110,6 +114,7 @@ class Loop:
             self._enter_guard(stack)
             events = self.reader.read(self.partition)
             self._replay(batching_programs(events, self.project, self.executor, self.guard))
+            batches.flush()
             self._tell("on_end")
         self._gather_counts()
         return self.stats

@@ -6,9 +6,12 @@ import msgspec
 
 from workbench.events import Row
 from workbench.projections.projection import Projection
+from workbench.replay.hop_batches import HopsByStep
 from workbench.replay.reader import StoredEvent
 from workbench.results.findings import Fault
-from workbench.upcasting.executor import Executor, Hop, Stream
+from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.hops import Hop
+from workbench.upcasting.steps import Step
 
 R = TypeVar("R")
 
@@ -45,8 +48,11 @@ class Observer(Generic[R]):
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
         """Hear of each stored event, whatever becomes of it."""
 
-    def on_hop(self, hop: Hop) -> None:
+    def on_hop(self, step: Step, hop: Hop) -> None:
         """Hear of a step's output. This runs among the steps, behind the guard."""
+
+    def on_hops(self, batch: HopsByStep) -> None:
+        """Hear of many hops at once, some time after they were made. This runs behind the guard too."""
 
     def on_call(self, stub: str, arguments: Any) -> None:
         """Hear of a call that a stub answered. This runs behind the guard too."""

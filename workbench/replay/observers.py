@@ -16,8 +16,9 @@ from workbench.replay.reader import StoredEvent
 from workbench.replay.spool import Spool
 from workbench.results.findings import Code, Fault, place_of
 from workbench.runtime.accepted import ACCEPTABLE, AcceptedEntry, event_digest
-from workbench.upcasting.executor import Hop
 from workbench.upcasting.faults import NOT_MIGRATED
+from workbench.upcasting.hops import Hop
+from workbench.upcasting.steps import Step
 
 APP_CANNOT_LOAD = Code(
     "app-cannot-load",
@@ -208,7 +209,7 @@ class RequireCurrent(Observer[None]):
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
 
-    def on_hop(self, hop: Hop) -> None:
+    def on_hop(self, step: Step, hop: Hop) -> None:
         stored = self._loop.guard.row
         raise Fault(NOT_MIGRATED, f"{stored and stored.kind} is still stored after the migration.")
 

@@ -2,14 +2,15 @@
 
 import heapq
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from zlib import crc32
 
 import msgspec
 
+from workbench.replay.hop_batches import HopsByStep
 from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
-from workbench.replay.stored_hops import StoredHop
-from workbench.upcasting.executor import Hop
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 
 SAMPLE_SIZE = 500  # for each step and stored kind
@@ -20,7 +21,7 @@ _SAMPLE_BYTES = 4 << 20
 class Sample(msgspec.Struct):
     """The inputs with the lowest checksums. However a log is cut up, those are the same."""
 
-    inputs: dict[int, StoredHop] = {}  # by checksum
+    inputs: dict[int, Hop] = {}  # by checksum
     times: Counter[int] = msgspec.field(default_factory=Counter)  # how often each was met
     cutoff: int = 2**32  # no higher checksum can be in the sample
     count: int = 0  # of all inputs
@@ -33,10 +34,22 @@ class Sample(msgspec.Struct):
         self.count += other.count
         self.trim()
 
+    def take_from(self, hops: list[Hop], checksums: Iterable[int]) -> None:
+        """Keep those of some more inputs that may be among the lowest."""
+        self.count += len(hops)
+        cutoff = self.cutoff
+        low = [(checksum, hop) for checksum, hop in zip(checksums, hops, strict=True) if checksum <= cutoff]
+        for checksum, hop in low:
+            self.times[checksum] += 1
+            self.inputs.setdefault(checksum, hop)
+        has_large_input = any(len(hop.given[-1]) > _SAMPLE_BYTES // SAMPLE_SIZE for _, hop in low)
+        if has_large_input or len(self.inputs) > 2 * SAMPLE_SIZE:
+            self.trim()
+
     def trim(self) -> None:
         """Let go of what is not among the lowest."""
         size = 0
-        kept: dict[int, StoredHop] = {}
+        kept: dict[int, Hop] = {}
         for checksum in sorted(checksum for checksum in self.inputs if checksum <= self.cutoff):
             if len(kept) == SAMPLE_SIZE or size > _SAMPLE_BYTES:
                 self.cutoff = checksum - 1
@@ -56,26 +69,22 @@ class Sampler(Observer[Samples]):
     def __init__(self, loop: Loop) -> None:
         self._samples: defaultdict[tuple[Step, str, object], Sample] = defaultdict(Sample)
 
-    def on_hop(self, hop: Hop) -> None:
-        step = hop.step
-        stored = hop.stream.stored
-        text = hop.given[-1]
-        sample = self._samples[step, stored.type, stored.version]
-        sample.count += 1
-        # Equal payloads give equal results, unless the step is given more.
-        is_given_more = step.takes_context or len(hop.given) > 1
-        checksum = crc32(f"{stored.stream_id} {stored.sequence}".encode() if is_given_more else text)
-        if checksum <= sample.cutoff:
-            sample.times[checksum] += 1
-            if checksum not in sample.inputs:
-                sample.inputs[checksum] = StoredHop.of(hop)
-            if len(sample.inputs) > 2 * SAMPLE_SIZE or len(text) > _SAMPLE_BYTES // SAMPLE_SIZE:
-                sample.trim()
+    def on_hops(self, batch: HopsByStep) -> None:
+        for step, hops in batch.items():
+            stored = hops[0].row
+            self._samples[step, stored.type, stored.version].take_from(hops, _checksums(step, hops))
 
     def result(self) -> Samples:
         for sample in self._samples.values():
             sample.trim()
         return {(step.name, f"{type}.v{version}"): found for (step, type, version), found in self._samples.items()}
+
+
+def _checksums(step: Step, hops: list[Hop]) -> list[int]:
+    """Equal payloads give equal results, unless the step is given more."""
+    if step.takes_context or len(step.sources) > 1:
+        return [crc32(f"{hop.row.stream_id} {hop.row.sequence}".encode()) for hop in hops]
+    return [crc32(hop.given[0]) for hop in hops]
 
 
 class StreamSample(msgspec.Struct):

@@ -14,7 +14,8 @@ from workbench.replay.loop import Loop, not_comparable
 from workbench.replay.observer import Change, Observer, StreamState
 from workbench.results.findings import Fault
 from workbench.stores.source import Selection, Source
-from workbench.upcasting.executor import Executor, Hop, Stream
+from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 
 
@@ -42,8 +43,8 @@ class SnapshotCheck(Observer[SnapshotResult]):
         self._passed = set[Step]()
         self._steps = set[Step]()
 
-    def on_hop(self, hop: Hop) -> None:
-        self._passed.add(hop.step)
+    def on_hop(self, step: Step, hop: Hop) -> None:
+        self._passed.add(step)
 
     def on_change(self, change: Change, stream: StreamState) -> None:
         for snapshot in self._waiting.get(stream.id, {}).pop(change.stored.row.sequence, ()):

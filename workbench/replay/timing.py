@@ -20,12 +20,12 @@ from workbench.json_values import codec
 from workbench.project import Project
 from workbench.replay.reader import Reader, StoredEvent
 from workbench.replay.samples import Samples, StreamSample
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.findings import Fault
 from workbench.stores.source import Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import parameter
 from workbench.upcasting.executor import Executor, Stream
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 
 # The most that is timed: of the sampled streams together, and of the longest one.
@@ -183,8 +183,8 @@ class _Timer:
 
     def _load(self, events: list[StoredEvent], length: int) -> _Loaded:
         """`length` counts all events of the stream, of which these may be only the first."""
-        hops: list[tuple[Step, StoredHop]] = []
-        self._executor.on_hop = [lambda hop: hops.append((hop.step, StoredHop.of(hop)))]
+        hops: list[tuple[Step, Hop]] = []
+        self._executor.on_hop = [lambda step, hop: hops.append((step, hop))]
         stream = Stream(self._executor)
         stored = []
         upcast = []
@@ -201,7 +201,7 @@ class _Timer:
         scale = length / max(1, len(stored)) if len(events) < length else 1
         return _Loaded(stored, upcast, query_seconds, step_seconds, scale)
 
-    def _call_steps(self, hops: list[tuple[Step, StoredHop]]) -> float:
+    def _call_steps(self, hops: list[tuple[Step, Hop]]) -> float:
         return self._call([self._step_call(step, hop) for step, hop in hops if step.function])
 
     def reading(self) -> float:
@@ -254,7 +254,7 @@ class _Timer:
             found[name] += (new * first + (1 - new) * again) * sample.count
         return found
 
-    def _first_and_second_call(self, step: Step, inputs: list[StoredHop]) -> tuple[float, float]:
+    def _first_and_second_call(self, step: Step, inputs: list[Hop]) -> tuple[float, float]:
         """Return the mean seconds of a call with a new input, and with one that the step has had."""
         first = 0.0
         again = 0.0
@@ -266,9 +266,9 @@ class _Timer:
             done += len(hops)
         return first / done, again / done
 
-    def _step_call(self, step: Step, hop: StoredHop) -> _Call:
+    def _step_call(self, step: Step, hop: Hop) -> _Call:
         assert step.function
-        return hop.row, step.function, hop.arguments(step, self._executor)
+        return hop.row, step.function, self._executor.arguments(step, hop)
 
     def _call(self, calls: Iterable[_Call]) -> float:
         guard = self._guard

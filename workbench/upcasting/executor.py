@@ -9,7 +9,6 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, NoReturn
 
-import msgspec
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
@@ -21,8 +20,9 @@ from workbench.results.findings import Code, Fault, place_of
 from workbench.schemas.schema import Schema
 from workbench.upcasting import faults
 from workbench.upcasting.chain import Chain, Scope
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.kinds import stored_kind
-from workbench.upcasting.lookups import NO_DEFAULT, LookedUp, Lookups, Misses, look_up
+from workbench.upcasting.lookups import NO_DEFAULT, GivenRows, LookedUp, Lookups, Misses, look_up, rows_by_key
 from workbench.upcasting.steps import Step
 
 Output = tuple[Row, Any]  # a row, and its decoded payload for one reader to keep
@@ -30,21 +30,6 @@ Earlier = Callable[[str], bytes | None]  # finds the payload of a type from befo
 
 _Part = tuple["Node", bytes, Any]  # a payload on its way, as text and decoded
 UNDECODED: Any = object()  # in place of a decoded payload that nobody has needed yet
-
-
-class Hop(msgspec.Struct, gc=False):
-    """One step, applied once. It is valid only while its listeners are called."""
-
-    step: Step
-    given: Sequence[bytes]  # a payload for each source
-    parts: list[_Part]
-    stream: "Stream"
-    stored: Row  # with the metadata that the step was given
-
-    @property
-    def rows(self) -> list[Row]:
-        """The step's output."""
-        return [self.stream._row(node, text) for node, text, _ in self.parts]
 
 
 class Node:
@@ -121,7 +106,7 @@ class Executor:
         self.scope = scope
         self.trusting = trusting
         self.nodes: dict[tuple[str, Any], Node] = {}
-        self.on_hop: list[Callable[[Hop], None]] = []
+        self.on_hop: list[Callable[[Step, Hop], None]] = []
         self.empty_splits = 0
         self.misses = Misses()
 
@@ -135,6 +120,16 @@ class Executor:
         """Look up, and remember, the nodes that a node's step leads to."""
         node.targets = [self.node(kind.type, kind.version) for kind in step.targets]
         return node.targets
+
+    def arguments(self, step: Step, hop: Hop) -> list[Any]:
+        """Return what to call a step's function with, to have it make a hop again."""
+        arguments = list(map(self.decode, hop.given))
+        if step.takes_context:
+            stream = Stream(self)
+            stream.stored = hop.row
+            stream.context = {family_of(type): text for type, text in hop.earlier.items()}
+            arguments.append(Context(stream, step, GivenRows(rows_by_key(hop.looked_up))))
+        return arguments
 
 
 class Context:
@@ -303,9 +298,9 @@ class Stream:
             given = text
             text, data = self._checked(step, node, result)
             if on_hop:
-                hop = Hop(step, (given,), [(node, text, data)], self, self.stored)
+                hop = Hop(self.stored, (given,), ((node.kind or step.targets[0], text),), self.stored.metadata)
                 for listener in on_hop:
-                    listener(hop)
+                    listener(step, hop)
 
         if self.held:
             raise self._unpaired()
@@ -324,13 +319,20 @@ class Stream:
 
         before = self.stored
         parts = self._apply(step, node, texts, data)
-        hop = Hop(step, texts, parts, self, before)
-        for listener in self.executor.on_hop:
-            listener(hop)
+        if self.executor.on_hop:
+            hop = self._hop(step, before, texts, parts)
+            for listener in self.executor.on_hop:
+                listener(step, hop)
         stored = self.stored
         for part in parts:
             self.stored = stored  # each part has metadata of its own
             self._advance(*part, out)
+
+    def _hop(self, step: Step, row: Row, given: Sequence[bytes], parts: list[_Part]) -> Hop:
+        made: list[Any] = [(node.kind, text) for node, text, _ in parts]
+        earlier = {type: self.context[family_of(type)] for type in step.needs if family_of(type) in self.context}
+        looked_up = self.looked_up if step.lookups else ()
+        return Hop(row, given, made, self.stored.metadata, earlier, looked_up)
 
     def _row(self, node: Node, text: bytes) -> Row:
         old = self.stored

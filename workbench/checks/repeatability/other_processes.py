@@ -13,9 +13,9 @@ from workbench.guard.clock import import_time_machine
 from workbench.json_values import codec
 from workbench.project import Project, load_guarded
 from workbench.replay.samples import Samples
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.findings import Fault, Findings
 from workbench.upcasting.faults import NOT_REPEATABLE
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.lookups import rows_by_key
 from workbench.upcasting.steps import Step
 from workbench.workers.pool import Workers
@@ -131,7 +131,7 @@ def on_stored_inputs(one: Workers, other: Workers, samples: Samples) -> Findings
     return findings
 
 
-def _digests(project: Project, inputs: list[tuple[str, StoredHop]]) -> list[bytes | None]:
+def _digests(project: Project, inputs: list[tuple[str, Hop]]) -> list[bytes | None]:
     """In a worker: return a digest of each input's output, or None where the step failed."""
     calls = [_Call(name, Case.of(hop)) for name, hop in inputs]
     return [

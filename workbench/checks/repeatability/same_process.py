@@ -7,9 +7,9 @@ from workbench.checks.runner import Runner
 from workbench.checks.values.batches import Batch
 from workbench.json_values import codec
 from workbench.projections.programs import program_of
-from workbench.replay.stored_hops import StoredHop
 from workbench.results.findings import Fault
 from workbench.upcasting.faults import NOT_REPEATABLE
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 
 
@@ -18,7 +18,7 @@ def second_call_differs(step: Step) -> Fault:
     return Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
 
 
-def not_repeated(runner: Runner, batch: Batch) -> Iterator[StoredHop]:
+def not_repeated(runner: Runner, batch: Batch) -> Iterator[Hop]:
     """Yield the hops for which a step gives something else now. This uses up the batch's payloads."""
     step = runner.step
     if program_of(step.function):  # which is too slow to ask for one event at a time
@@ -29,14 +29,14 @@ def not_repeated(runner: Runner, batch: Batch) -> Iterator[StoredHop]:
             # The batch's payloads are quick to have, but a float of many digits or a forgotten value is not as it was.
             if is_plain and _result(runner, hop, [batch.given[0][owner]]) == batch.made[owner]:
                 continue
-            again = _result(runner, hop, hop.arguments(step, runner.executor))
+            again = _result(runner, hop, runner.executor.arguments(step, hop))
         except Fault:  # the guard blocked something, which the first call has reported
             continue
         if not _has_parts(runner, again, hop):
             yield hop
 
 
-def _result(runner: Runner, hop: StoredHop, arguments: list[Any]) -> Any:
+def _result(runner: Runner, hop: Hop, arguments: list[Any]) -> Any:
     assert runner.step.function
     try:
         return runner.guard.call(hop.row, runner.step.function, *arguments)
@@ -46,7 +46,7 @@ def _result(runner: Runner, hop: StoredHop, arguments: list[Any]) -> Any:
         return None
 
 
-def _has_parts(runner: Runner, result: Any, hop: StoredHop) -> bool:
+def _has_parts(runner: Runner, result: Any, hop: Hop) -> bool:
     try:
         payloads = [payload for _, payload in result] if runner.step.action == "split" else [result]
         again = [codec.encode(runner.executor.chain.as_json(payload)) for payload in payloads]

@@ -11,9 +11,9 @@ from workbench.checks.values.lineage import HopValues, Lineage, new_in
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.columns import ValueColumn
-from workbench.replay.stored_hops import StoredHop
 from workbench.schemas.fields import ENTRY
 from workbench.schemas.sampling.shapes import shape_of
+from workbench.upcasting.hops import Hop
 
 _SCALARS = {str, int, float, bool, codec.Number}
 
@@ -62,7 +62,7 @@ Fields = dict[PayloadField, FieldValues]
 class Batch:
     """Some hops of a step."""
 
-    def __init__(self, lineage: Lineage, hops: Sequence[StoredHop], previous: "Batch | None" = None) -> None:
+    def __init__(self, lineage: Lineage, hops: Sequence[Hop], previous: "Batch | None" = None) -> None:
         """Reuse the decoded outputs of `previous`, where they are exactly the inputs of these hops."""
         self.lineage = lineage
         self.hops = hops

@@ -20,7 +20,7 @@ from workbench.checks.values.quantities import quantity
 from workbench.checks.values.relations import COPY
 from workbench.json_values.columns import ValueColumn
 from workbench.json_values.paths import ABSENT
-from workbench.replay.stored_hops import StoredHop
+from workbench.upcasting.hops import Hop
 
 _FIRST_HOPS = 200  # are all candidates, so that hops that show several things at once can be preferred
 _MOST_MEMBERS = 12  # of an enum whose members are worth an example each
@@ -46,14 +46,14 @@ class Chooser:
                 covering.keep(self.candidate(hop))
         self.look_for_branches(batch.hops)
 
-    def look_for_branches(self, hops: Iterable[StoredHop]) -> None:
+    def look_for_branches(self, hops: Iterable[Hop]) -> None:
         """Keep the hops that take a new branch. Tracing is slow, so it ends once all are taken."""
         covering = self.covering
         for hop in hops:
             if covering.taken != covering.branches and not self._branches(hop) <= covering.taken:
                 covering.keep(self.candidate(hop))
 
-    def candidate(self, hop: StoredHop) -> Candidate:
+    def candidate(self, hop: Hop) -> Candidate:
         """Return a hop with all that it shows."""
         batch = Batch(self._lineage, [hop])
         sorts = set(self._sorts(batch))
@@ -61,10 +61,10 @@ class Chooser:
             sorts.add(_ALL_DIFFERENT)
         return Candidate(hop, self._branches(hop), frozenset(sorts))
 
-    def _branches(self, hop: StoredHop) -> frozenset[Branch]:
+    def _branches(self, hop: Hop) -> frozenset[Branch]:
         check = self._lineage.check
         with suppress(Exception):  # a step that fails only when it is called again has a finding of its own
-            arguments = hop.arguments(check.step, check.executor)
+            arguments = check.executor.arguments(check.step, hop)
             return check.guard.call(hop.row, self._tracer.taken_by, check.step, *arguments)
         return frozenset()
 

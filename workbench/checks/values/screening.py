@@ -22,7 +22,7 @@ from workbench.json_values import codec
 from workbench.json_values.columns import ValueColumn
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT, Path, put
-from workbench.replay.stored_hops import StoredHop
+from workbench.upcasting.hops import Hop
 
 _AS_ZEROS = bytes.maketrans(b"123456789.", b"0000000000")
 _LONG = b"0" * 17
@@ -295,7 +295,7 @@ class Screening:
                 guard.faults.clear()
                 yield owner
 
-    def _comes_back(self, hop: StoredHop, given: tuple[Any, ...]) -> bool:
+    def _comes_back(self, hop: Hop, given: tuple[Any, ...]) -> bool:
         step = self._step
         executor = self._rules.check.executor
         assert step.down
@@ -323,10 +323,10 @@ class Screening:
         field = PayloadField(self._lineage.label_of(slot), site_at(self._lineage.shapes[slot], path).path)
         return self._rules.round_trip.is_respelt(field, value, back) or self._rules.excuses.is_old_stamp(field, value)
 
-    def _gives_the_same(self, hop: StoredHop, changes: list[tuple[int, Path, Any]]) -> bool:
+    def _gives_the_same(self, hop: Hop, changes: list[tuple[int, Path, Any]]) -> bool:
         """Call the step with other values in some places."""
         executor = self._rules.check.executor
-        arguments = hop.arguments(self._step, executor)
+        arguments = executor.arguments(self._step, hop)
         for slot, path, value in changes:
             arguments[slot] = put(arguments[slot], path, value)
         result = self._step(*arguments)

@@ -27,7 +27,8 @@ from workbench.replay.loop import Loop
 from workbench.replay.observer import Observer, StreamState
 from workbench.replay.reader import StoredEvent
 from workbench.schemas.fields import Field
-from workbench.upcasting.executor import Hop
+from workbench.upcasting.hops import Hop
+from workbench.upcasting.steps import Step
 
 Link = tuple[str, str]  # two subjects that one event names
 _BATCH_ROWS = 500
@@ -123,7 +124,7 @@ class Surveyor(Observer[LogEvidence]):
         if not stored.fault:
             self._rows.append(with_stored_version(stored))
 
-    def on_hop(self, hop: Hop) -> None:
+    def on_hop(self, step: Step, hop: Hop) -> None:
         if self._marks.any_personal:
             self._outputs += hop.rows
 

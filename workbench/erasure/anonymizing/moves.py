@@ -20,7 +20,8 @@ from workbench.privacy.naming import personal_texts
 from workbench.privacy.pseudonyms import Pseudonyms, text_of
 from workbench.replay.observer import Observer
 from workbench.replay.reader import Reader
-from workbench.upcasting.executor import Hop
+from workbench.upcasting.hops import Hop
+from workbench.upcasting.steps import Step
 
 
 class _Output(msgspec.Struct):
@@ -42,8 +43,8 @@ class _Outputs(Observer[dict[str, _Output]]):
         self._marks = marks
         self._by_stream: dict[str, _Output] = defaultdict(_Output)
 
-    def on_hop(self, hop: Hop) -> None:
-        output = self._by_stream[hop.stored.stream_id]
+    def on_hop(self, step: Step, hop: Hop) -> None:
+        output = self._by_stream[hop.row.stream_id]
         for row in hop.rows:
             output.events += 1
             with suppress(ValueError, RecursionError):  # the metadata may be unreadable

@@ -38,8 +38,8 @@ from workbench.results.findings import Code, Fault, Findings
 from workbench.stores.source import EVERYTHING, Key, Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression, bound, constant, parameter, type_of
-from workbench.upcasting.executor import Hop
 from workbench.upcasting.faults import NOT_REPEATABLE
+from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions
 from workbench.workers.pairs import Pools
@@ -192,19 +192,24 @@ class Repairing(Rewrite):
 
 
 class _Edited(Observer[None]):
-    """Knows whether the repair writes the event that is on its way. Only then are its steps' outputs stored."""
+    """Knows whether the repair writes an event. Only then are its steps' outputs stored."""
 
     def __init__(self, file: EditFile) -> None:
         self._file = file
-        self._rows: list[Row] = []  # more than one in a merge
+        self._rows: list[Row] = []  # of the event that is on its way: more than one in a merge
+        self._written: set[tuple[Any, ...]] = set()
 
     def on_read(self, stored: StoredEvent, stream: StreamState) -> None:
         self._rows = [*self._rows, stored.raw] if stream.held else [stored.raw]
 
-    def is_written(self, hop: Hop) -> bool:
+    def on_hop(self, step: Step, hop: Hop) -> None:
         with bypass():
             edits = [self._file.find(key_of(raw, len(raw.extra))) for raw in self._rows]
-        return any(edit and edit.packed for edit in edits)
+        if any(edit and edit.packed for edit in edits):
+            self._written.add(tuple(hop.row.where.values()))
+
+    def is_written(self, step: Step, hop: Hop) -> bool:
+        return tuple(hop.row.where.values()) in self._written
 
 
 class _Before(NamedTuple):
