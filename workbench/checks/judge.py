@@ -9,11 +9,12 @@ from workbench.checks.repeatability.same_process import not_repeated, second_cal
 from workbench.checks.step_check import StepCheck
 from workbench.checks.stored_leaks import StoredLeaks
 from workbench.checks.values.advice import with_fix_for
-from workbench.checks.values.batches import Batch
+from workbench.checks.values.batches import Batch, Payloads
 from workbench.checks.values.choosing import Chooser
 from workbench.checks.values.key_order import LostOrders
-from workbench.checks.values.leaves import Leaf
+from workbench.checks.values.leaves import Leaf, PayloadField
 from workbench.checks.values.lineage import Lineage
+from workbench.checks.values.passed_on import Trimmer
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.checks.values.screening import Screening
 from workbench.guard.context import GuardContext
@@ -46,6 +47,14 @@ def patient_check(project: Project, guard: GuardContext, step: Step) -> StepChec
     return check
 
 
+def _has_something_to_give_back(rules: ValueRules, batch: Batch) -> bool:
+    """Tell whether the inputs hold a value that the step is not allowed to lose."""
+    excuse_of = rules.excuses.of_field
+    excuses = [excuse_of(field, found.site.recursive) for field, found in batch.inputs.items() if found.count]
+    excuses += [excuse_of(PayloadField("", (name,))) for name in batch.payloads.left_out]
+    return not all(excuses)
+
+
 class Judge:
     """Judges the stored hops of one partition."""
 
@@ -58,6 +67,7 @@ class Judge:
         self._rules: dict[Step, ValueRules] = {}
         self._leaks: dict[Step, StoredLeaks] = {}
         self._choosers: dict[Step, Chooser] = {}
+        self._trimmer = Trimmer()
         self._faulty = Counter[tuple[Step, object]]()  # hops, by the reason for which they were suspected
 
     def judge(self, hops_by_step: HopsByStep) -> None:
@@ -65,7 +75,8 @@ class Judge:
         batch = None
         for step, hops in hops_by_step.items():
             rules = self._rules_of(step)
-            batch = Batch(rules.lineage, hops, previous=batch)
+            trimmed = None if self._purpose.covering else self._trimmer.trimmed(rules.lineage, hops)
+            batch = Batch(rules.lineage, hops, trimmed or Payloads.of(hops, previous=batch))
             self._judge_batch(rules, batch)
 
     def _judge_batch(self, rules: ValueRules, batch: Batch) -> None:
@@ -135,12 +146,9 @@ class Judge:
         judgement.events[name] += len(batch.hops)
         for side, fields in (("in", batch.inputs), ("out", batch.outputs)):
             for field, found in fields.items():
-                if not field.is_key and (count := found.count):
+                if not field.is_key and (count := batch.count_changed(field, found)):
                     judgement.values[name, str(field) if found.site.declared else UNDECLARED, side] += count
-        excuses = (
-            rules.excuses.of_field(field, found.site.recursive) for field, found in batch.inputs.items() if found.count
-        )
-        if rules.step.down and not all(excuses):
+        if rules.step.down and _has_something_to_give_back(rules, batch):
             judgement.reversed.add(name)
 
     def _apply_rules(self, rules: ValueRules, batch: Batch, owner: int) -> bool:

@@ -28,7 +28,12 @@ def values_section(judgement: Judgement, witnesses: dict[str, list[str]]) -> Sec
             [[name, ", ".join(judges) or "none"] for name, judges in witnesses.items()],
             is_detail=True,
         ),
-        Table("Values in and out, where they differ", ["step", "field", "in", "out"], rows, is_detail=True),
+        Table(
+            "Changed values, where in and out differ",
+            ["step", "field", "in", "out"],
+            rows,
+            is_detail=True,
+        ),
     ]
     details = [
         {"step": step, "events": judgement.events[step], "fields": counts}

@@ -18,6 +18,7 @@ MAX_NESTING = 127  # the validator's parser goes no deeper
 _BACKSLASH = ord("\\")  # one byte is found ten times as fast as several
 
 Decode = Callable[[bytes], Any]
+FieldTexts = dict[str, msgspec.Raw]  # an object, with each value still as JSON text
 
 
 class Number(float):
@@ -71,6 +72,7 @@ class _Forgotten:
 
 
 FORGOTTEN: Any = _Forgotten()
+SEALED: Any = _Forgotten()  # for experiments: it can only be moved too, but no code tests for it
 FORGOTTEN_JSON = "$wb:forgotten"  # the string that stands for it in JSON text
 _FORGOTTEN_BYTES = FORGOTTEN_JSON.encode()
 _DOLLAR = ord("$")  # one byte is found ten times as fast as several
@@ -117,6 +119,15 @@ encode: Callable[[Any], bytes] = msgspec.json.Encoder(enc_hook=_encode_ours).enc
 # Faster, for values without a `Number` or FORGOTTEN. Those make `_encode_plain` raise TypeError.
 _encode_plain: Callable[[Any], bytes] = msgspec.json.Encoder().encode
 _decode_plain: Decode = msgspec.json.Decoder().decode
+# Raises `msgspec.ValidationError` for a value that is not an object.
+field_texts: Callable[[bytes], FieldTexts] = msgspec.json.Decoder(FieldTexts).decode
+
+
+def as_we_spell(text: bytes) -> bytes:
+    """Return JSON text without the spaces and the escapes that `encode` would not write."""
+    if _BACKSLASH in text:
+        return encode(decode(text))
+    return msgspec.json.format(text, indent=-1)
 
 
 def encode_or_raise(value: Any) -> bytes:

@@ -23,11 +23,14 @@ def not_repeated(runner: Runner, batch: Batch) -> Iterator[Hop]:
     step = runner.step
     if program_of(step.function):  # which is too slow to ask for one event at a time
         return
+    given, made, _, left_out = batch.payloads
+    if left_out:  # the step was called again to show that it passes those on
+        return
     is_plain = step.action == "upcast" and not step.takes_context
     for owner, hop in enumerate(batch.hops):
         try:
             # The batch's payloads are quick to have, but a float of many digits or a forgotten value is not as it was.
-            if is_plain and _result(runner, hop, [batch.given[0][owner]]) == batch.made[owner]:
+            if is_plain and _result(runner, hop, [given[0][owner]]) == made[owner]:
                 continue
             again = _result(runner, hop, runner.executor.arguments(step, hop))
         except Fault:  # the guard blocked something, which the first call has reported

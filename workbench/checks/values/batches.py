@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.values.leaves import ANYTHING, PayloadField, Site, is_empty
@@ -59,22 +59,50 @@ class FieldValues:
 Fields = dict[PayloadField, FieldValues]
 
 
+class Payloads(NamedTuple):
+    """The decoded inputs and outputs of some hops. A float may be rounded."""
+
+    given: list[list[Any]]  # for each source of the step
+    made: list[Any]
+    text_given: bytes  # all of `given`, to be searched
+    left_out: frozenset[str] = frozenset()  # top-level fields that the step only passes on
+
+    @classmethod
+    def of(cls, hops: Sequence[Hop], previous: "Batch | None" = None) -> "Payloads":
+        """Decode whole payloads. Reuse the outputs of `previous`, where they are exactly the inputs of these hops."""
+        texts_by_source = [list(texts) for texts in zip(*(hop.given for hop in hops), strict=True)]
+        if previous and not previous.payloads.left_out and texts_by_source == [_texts_made(previous.hops)]:
+            given = [previous.payloads.made]
+        else:
+            given = [codec.decode_all_quickly(texts) for texts in texts_by_source]
+        made = codec.decode_all_quickly(_texts_made(hops))
+        return cls(given, made, b"".join(chain.from_iterable(texts_by_source)))
+
+
+def _texts_made(hops: Sequence[Hop]) -> list[bytes]:
+    return [text for hop in hops for _, text in hop.parts]
+
+
 class Batch:
     """Some hops of a step."""
 
-    def __init__(self, lineage: Lineage, hops: Sequence[Hop], previous: "Batch | None" = None) -> None:
-        """Reuse the decoded outputs of `previous`, where they are exactly the inputs of these hops."""
+    def __init__(self, lineage: Lineage, hops: Sequence[Hop], payloads: Payloads | None = None) -> None:
         self.lineage = lineage
         self.hops = hops
         self.owners = list(range(len(hops)))
-        self.given = [self._given_in(slot, previous) for slot in range(len(lineage.step.sources))]
-        self._texts_made = [text for hop in hops for _, text in hop.parts]
-        self.made = codec.decode_all_quickly(self._texts_made)
+        self.payloads = payloads or Payloads.of(hops)
+        self._changed: dict[str, set[int]] = {}
         self.inputs: Fields = {}
-        for slot, payloads in enumerate(self.given):
+        for slot, given in enumerate(self.payloads.given):
             site = Site((), lineage.shapes[slot])
-            self.inputs.update(_fields(lineage.label_of(slot), site, ValueColumn(payloads, self.owners), {}))
+            self.inputs.update(_fields(lineage.label_of(slot), site, ValueColumn(given, self.owners), {}))
         self.outputs: Fields = dict(chain(self._in_payloads(), self._in_metadata()))
+
+    def whole_inputs(self) -> list[list[Any]]:
+        """Return the payloads of each source, with any fields that were left out."""
+        if self.payloads.left_out:
+            return [codec.decode_all_quickly([hop.given[0] for hop in self.hops])]
+        return self.payloads.given
 
     def hop(self, owner: int) -> HopValues:
         """Take one hop apart, for the rules."""
@@ -85,21 +113,35 @@ class Batch:
         """Return the values of an output field that say something."""
         return self.outputs[field].filled if field in self.outputs else ValueColumn([], [])
 
-    def _given_in(self, slot: int, previous: "Batch | None") -> list[Any]:
-        texts = [hop.given[slot] for hop in self.hops]
-        if previous and previous._texts_made == texts:
-            return previous.made
-        return codec.decode_all_quickly(texts)
+    def count_changed(self, field: PayloadField, found: FieldValues) -> int:
+        """Count a field's scalars, but not in the hops where an upcast passes the top-level field around it on."""
+        count = found.count
+        is_named = field.path and field.path[0] in self.lineage.shapes[0].fields
+        if not (count and is_named and self.lineage.step.action == "upcast") or field.payload:
+            return count
+        changed = self._changed_owners(field.path[0])
+        if len(changed) == len(self.hops):
+            return count
+        return FieldValues(found.site, found.column.where(owner in changed for owner in found.column.owners)).count
+
+    def _changed_owners(self, name: str) -> set[int]:
+        """Return the hops in which a top-level field does not come out as it went in."""
+        if name not in self._changed:
+            field = PayloadField("", (name,))
+            given = _by_owner(self.inputs.get(field))
+            made = _by_owner(self.outputs.get(field))
+            self._changed[name] = {owner for owner in self.owners if given.get(owner) != made.get(owner)}
+        return self._changed[name]
 
     def _in_payloads(self) -> Iterator[tuple[PayloadField, FieldValues]]:
         step = self.lineage.step
         sites = {kind: Site((), shape_of(self.lineage.check.project.catalog[kind])) for kind in step.targets}
         if step.action != "split":
-            yield from _fields("", sites[step.targets[0]], ValueColumn(self.made, self.owners), self.inputs)
+            yield from _fields("", sites[step.targets[0]], ValueColumn(self.payloads.made, self.owners), self.inputs)
             return
         owners = [owner for owner, hop in enumerate(self.hops) for _ in hop.parts]
         kinds = [kind for hop in self.hops for kind, _ in hop.parts]
-        for kind, parts in ValueColumn(self.made, owners).grouped(kinds).items():
+        for kind, parts in ValueColumn(self.payloads.made, owners).grouped(kinds).items():
             yield from _fields(str(kind), sites[kind], parts, {})
 
     def _in_metadata(self) -> Iterator[tuple[PayloadField, FieldValues]]:
@@ -108,6 +150,11 @@ class Batch:
         owners = [owner for owner, hop in enumerate(self.hops) if hop.metadata != hop.row.metadata]
         written = [new_in(self.hops[owner].metadata or b"{}", self.hops[owner].row.metadata) for owner in owners]
         yield from _fields("metadata", Site((), ANYTHING), ValueColumn(written, owners), {})
+
+
+def _by_owner(found: FieldValues | None) -> dict[int, Any]:
+    """Return the value of each hop in a field that lies in no list."""
+    return dict(zip(found.column.owners, found.column.values, strict=True)) if found else {}
 
 
 def _fields(label: str, site: Site, column: ValueColumn, known: Fields) -> Iterator[tuple[PayloadField, FieldValues]]:

@@ -15,7 +15,7 @@ from workbench.checks.values.excuses import Excuse, with_keys
 from workbench.checks.values.leaves import PayloadField, site_at
 from workbench.checks.values.lineage import MAX_FIELDS, Flow, form_of
 from workbench.checks.values.lost_values import has_all_parts
-from workbench.checks.values.relations import COPY, PART, Linear, Members
+from workbench.checks.values.relations import PART, Linear, Members
 from workbench.checks.values.rules import ValueRules
 from workbench.events import Kind
 from workbench.json_values import codec
@@ -88,10 +88,9 @@ class Screening:
 
     def _with_long_numbers(self) -> Iterator[int]:
         """The batch holds floats, so it cannot show what became of a number with more digits."""
-        hops = self._batch.hops
-        if _LONG not in b"".join([text for hop in hops for text in hop.given]).translate(_AS_ZEROS):
+        if _LONG not in self._batch.payloads.text_given.translate(_AS_ZEROS):
             return
-        for owner, hop in enumerate(hops):
+        for owner, hop in enumerate(self._batch.hops):
             for number in _LONG_NUMBER.findall(b" ".join(hop.given)):
                 is_kept = any(number in text for _, text in hop.parts)
                 if not is_kept and repr(float(number)) != number.decode():
@@ -162,8 +161,11 @@ class Screening:
 
     def _is_copied(self, field: PayloadField, found: FieldValues) -> bool:
         """Most fields go to one place, as they are."""
-        links = self._lineage.sources[field].links
-        return len(links) == 1 and found.equals(self._batch.outputs.get(links[0].target)) and _copies(links[0])
+        source = self._lineage.sources[field]
+        if not source.links:
+            return False
+        target = source.links[0].target
+        return source.is_copied_to(target) and found.equals(self._batch.outputs.get(target))
 
     def _without_stamps(self, field: PayloadField, given: ValueColumn) -> ValueColumn:
         if not (names.names_a_version(field) or names.ends_like_a_version(field)):
@@ -282,7 +284,7 @@ class Screening:
 
     def _not_given_back(self) -> Iterator[int]:
         guard = self._rules.check.guard
-        inputs = zip(*self._batch.given, strict=True)
+        inputs = zip(*self._batch.whole_inputs(), strict=True)
         for owner, (hop, given) in enumerate(zip(self._batch.hops, inputs, strict=True)):
             guard.row = hop.row
             try:
@@ -333,8 +335,3 @@ class Screening:
         parts = result if self._step.action == "split" else [(str(hop.parts[0][0]), result)]
         again = [(Kind.parse(kind), executor.chain.as_json(payload)) for kind, payload in parts]
         return again == [(kind, codec.decode_quickly(text)) for kind, text in hop.parts]
-
-
-def _copies(link: Flow) -> bool:
-    relation = link.relation
-    return relation == COPY or (isinstance(relation, Linear) and relation.factor == 1 and not relation.offset)

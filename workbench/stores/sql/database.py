@@ -146,6 +146,10 @@ class Database(Dialect):
     def forgo_rollback(self) -> None:
         """Write more quickly, on a private copy that is thrown away if a statement fails."""
 
+    def load_batch(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        """Like `load`, for rows that are all at hand."""
+        self.load(table, columns, rows)
+
     def map_into_memory(self) -> None:
         """Read more quickly, from a private copy. With a user's store, a disk's error would then kill the process."""
 
@@ -320,6 +324,6 @@ class Loader:
     def flush(self) -> None:
         """Insert the rows that are waiting."""
         with self._db.transaction():
-            self._db.load(self._table, self._columns, self._rows)
+            self._db.load_batch(self._table, self._columns, self._rows)
         self._rows = []
         self._bytes = 0

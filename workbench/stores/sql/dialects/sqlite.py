@@ -157,10 +157,22 @@ class Sqlite(Database):
         return filter(None, cursor)
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        names = ", ".join(map(_quote, columns))
-        marks = ", ".join("?" * len(columns))
+        self._insert(table, dict.fromkeys(columns, "?"), rows)
+
+    def load_batch(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        # The driver is slow to bind None, so a column that holds nothing else is no parameter.
+        if not rows:
+            return
+        values = dict(zip(columns, zip(*rows, strict=True), strict=True))
+        empty = [name for name in columns[1:] if _are_all_null(values[name])]
+        parameters = zip(*(values[name] for name in columns if name not in empty), strict=True)
+        self._insert(table, {name: "NULL" if name in empty else "?" for name in columns}, parameters)
+
+    def _insert(self, table: str, expressions: dict[str, str], rows: Iterable[Sequence[Any]]) -> None:
+        names = ", ".join(map(_quote, expressions))
+        values = ", ".join(expressions.values())
         with self.errors():
-            self.driver.executemany(f"INSERT INTO {_quote(table)} ({names}) VALUES ({marks})", rows)
+            self.driver.executemany(f"INSERT INTO {_quote(table)} ({names}) VALUES ({values})", rows)
 
     def map_into_memory(self) -> None:
         self.run(f"PRAGMA mmap_size = {_CACHE_BYTES}")
@@ -475,6 +487,10 @@ class PrivateSqlite(Sqlite):
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             return WorkbenchError("There is no room for temporary files. Free some, or set TMPDIR to a larger disk.")
         return super()._explain(error)
+
+
+def _are_all_null(values: tuple[Any, ...]) -> bool:
+    return values[0] is None and values.count(None) == len(values)
 
 
 def _uses_wal(path: Path) -> bool:
