@@ -111,11 +111,13 @@ def test_set_order_is_a_finding(tmp_path, command, where):
 
 
 @pytest.mark.slow
-def test_a_step_that_depends_on_the_time_zone_is_not_migrated(tmp_path):
-    hour = '__import__("datetime").datetime.fromtimestamp(0).hour'
+def test_one_event_that_depends_on_the_time_zone_stops_the_migration(tmp_path):
+    hour = '__import__("datetime").datetime.fromtimestamp(0).hour if data["n"] * 3 == 51 else 1'
     step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {hour}')
-    builder.make(tmp_path, FLAGS | {"upcasters/set.py": step}, [event("a", "Set.v1", {})])
-    assert codes(builder.migrate(tmp_path, workers=1)) == ["not-repeatable"]
+    log = [event(f"s{n // 10}", "Set.v1", {"n": n}) for n in range(3000)]
+    builder.make(tmp_path, FLAGS | {"upcasters/set.py": step}, log)
+    finding = only_finding(builder.migrate(tmp_path, workers=1))
+    assert (finding.code, finding.count, finding.examples[0]["position"]) == ("not-repeatable", 1, 18)
 
 
 def test_not_one_digit_changes_beside_a_changed_field(tmp_path, database):

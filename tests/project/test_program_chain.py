@@ -66,6 +66,12 @@ def paste(root, finding):
     write(root, {"workbench.toml": f"{config}\n{table}\n{line}\n"})
 
 
+def test_one_event_that_a_program_reads_in_local_time_stops_the_migration(tmp_path):
+    local = 'if ("euros" in data) data = { cents: data.euros * 100 + (data.euros == 17 ? new Date(0).getHours() : 0) };'
+    app(tmp_path, [event(f"s{n // 10}", "Paid.v1", {"euros": n}) for n in range(3000)], upcast=local)
+    assert codes(builder.migrate(tmp_path, workers=1)) == ["not-repeatable"]
+
+
 def test_an_upcaster_is_locked_over_two_releases_and_then_migrated(tmp_path):
     folder = app(tmp_path)
     before = dump(folder.store)

@@ -155,11 +155,12 @@ def _witnesses_agree(rehearsal: Rehearsal, asked: Asked) -> Section:
 
 
 def _steps_are_repeatable(rehearsal: Rehearsal, asked: Asked) -> Section:
+    """The rehearsal has run the streams backwards. Here a new process gets sampled events backwards within a stream."""
     if not (samples := judged_samples(rehearsal)):
         return Section()
     count = 0 if rehearsal.pool.workers == 0 else 1
     with Workers(rehearsal.project, count, SURROUNDINGS[0].environment) as fresh:
-        return Section(findings=on_stored_inputs(rehearsal.pools[1], fresh, samples))
+        return Section(findings=on_stored_inputs(rehearsal.pools.second, fresh, samples))
 
 
 def _events_have_schemas(rehearsal: Rehearsal, asked: Asked) -> Section:

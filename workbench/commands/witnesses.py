@@ -57,7 +57,7 @@ def ask_witnesses(rehearsal: Rehearsal, base: str | None, production: bool) -> S
     asked = None
     if steps or read_lock(project.config.root).schemas:  # one worker checks the steps while the others replay
         task = [step.name for step in steps], {name for name, _ in samples}
-        asked = rehearsal.pools[0].submit(_ask_steps, task)
+        asked = rehearsal.pools.first.submit(_ask_steps, task)
 
     witnesses = []
     if production and project.config.oracles and rehearsal.touched.partitions:

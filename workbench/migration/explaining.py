@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from workbench.migration import on_copy
-from workbench.migration.partition import RehearsedPartition, run_steps_again
+from workbench.migration.partition import RehearsedPartition, steps_again
 from workbench.migration.plan import Plan
 from workbench.migration.rewrite import Job, Outcome
 from workbench.migration.upcasting import SIDES, Upcasting
@@ -14,7 +14,7 @@ from workbench.replay.divergence import Divergence
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.observers import Digest
 from workbench.replay.reader import Reader
-from workbench.replay.repeatability import StepOutputs
+from workbench.replay.repeatability import HopId, OutputsByEvent
 from workbench.replay.tasks import Replay, Task, run_task
 from workbench.results.findings import Findings
 from workbench.stores.scratch import scratch_copy
@@ -34,7 +34,7 @@ def _copied(project: Project, job: Job) -> Iterator[tuple[StoreRef, Source]]:
 
 def why_routes_differ(pools: Pools, job: Job, part: RehearsedPartition, plan_file: str) -> Outcome:
     """Find each stream and state that differs, and the first event at which it does."""
-    project = pools[0].project
+    project = pools.first.project
     rewrite = job.rewrite
     assert isinstance(rewrite, Upcasting) and part.second  # only there are the routes meant to give the same
     with _copied(project, job) as (before, stored), _copied(project, job) as (after, migrated):
@@ -42,7 +42,8 @@ def why_routes_differ(pools: Pools, job: Job, part: RehearsedPartition, plan_fil
         with Plan(plan_file, job.columns) as plan:
             on_copy.migrate_copy(after, plan)
             renumbered = plan.would_renumber()
-        divergence = Divergence(pools, SIDES, ExampleBuilder(Reader(project, stored), rewrite.show_values))
+        examples = ExampleBuilder(Reader(project, stored), rewrite.show_values)
+        divergence = Divergence((pools.first, pools.second), SIDES, examples)
         divergence.renumbered = renumbered
         left = Task(before, stored.partition(EVERYTHING), rewrite.first_replay())
         right = Task(after, migrated.partition(EVERYTHING), rewrite.second_replay())
@@ -55,11 +56,10 @@ def why_routes_differ(pools: Pools, job: Job, part: RehearsedPartition, plan_fil
 
 def why_steps_differ(project: Project, pool: PoolOptions, job: Job) -> Findings:
     """Run the steps in three new processes. There is no finding if they only spell the same values differently."""
-    by_value = partial(StepOutputs, exact=False)
-    with ExitStack() as stack:
-        first, second, backwards = (stack.enter_context(pool.local.start(project, seed, 1)) for seed in (1, 2, 2))
-        copy, source = stack.enter_context(_copied(project, job))
-        replay = Replay(observers=(partial(Digest, exact=True), by_value), projections=())
+    with PoolOptions(0 if pool.workers == 0 else 1).start_pairs(project) as fresh, _copied(project, job) as copied:
+        copy, source = copied
+        first, second, abroad = fresh.pools
+        replay = Replay(observers=(partial(Digest, exact=True), OutputsByEvent), projections=())
         task = Task(copy, source.partition(EVERYTHING), replay)
         one, other = (workers.submit(run_task, task).result() for workers in (first, second))
 
@@ -68,13 +68,23 @@ def why_steps_differ(project: Project, pool: PoolOptions, job: Job) -> Findings:
         divergence.compare([(task, one)], [(task, other)])
         if divergence.findings:
             return divergence.findings
-        in_other_order = backwards.submit(run_steps_again, (copy, by_value)).result()
+        backwards = abroad.submit(run_task, steps_again(project, copy).observed_by(OutputsByEvent)).result()
 
-    findings = Findings()
-    differing = [step for step in project.chain.steps if one.of(StepOutputs)[step.name] != in_other_order[step.name]]
-    for step in differing[:1]:  # a later step may only pass the difference on
-        message = f"{step.name} gives another output when events come in another order, or to another process."
-        findings.add(NOT_REPEATABLE, message, step.place)
-    if not differing and one.of(Digest) == other.of(Digest):
+    findings = _with_other_outputs(project, one.of(OutputsByEvent), backwards.of(OutputsByEvent))
+    if not findings and one.of(Digest) == other.of(Digest):
         findings.add(NOT_REPEATABLE, "Two runs of the steps differed, and did not when they were repeated.")
+    return findings
+
+
+def _with_other_outputs(project: Project, here: dict[HopId, int], abroad: dict[HopId, int]) -> Findings:
+    """Report the events of the first step that has given something else. A later step may only pass that on."""
+    findings = Findings()
+    differing = [hop for hop, checksum in here.items() if abroad.get(hop) != checksum]
+    if not differing:
+        return findings
+    step = next(step for step in project.chain.steps if step.name == differing[0].step)
+    message = f"{step.name} gives another output in another time zone, or when events come in another order."
+    for name, stream_id, position, sequence in differing:
+        if name == step.name:
+            findings.add(NOT_REPEATABLE, message, step.place, stream_id=stream_id, position=position, sequence=sequence)
     return findings

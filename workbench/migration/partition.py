@@ -1,9 +1,9 @@
 """Rehearsing one partition: copy it, plan from route one, apply the plan to the copy, and replay that.
 
-Two workers with different hash seeds take turns, so that anything made from the order of a set shows.
+Workers with different hash seeds take turns, so that anything made from the order of a set shows. In between, the
+steps run once more in another time zone.
 """
 
-from collections import Counter
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -18,7 +18,7 @@ from workbench.migration.selecting import has_kinds_in_columns, of_kinds
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
 from workbench.replay.repeatability import StepOutputs
-from workbench.replay.tasks import MakeObserver, Replay, Task, run_task
+from workbench.replay.tasks import Replay, Task, run_task
 from workbench.results.findings import Fault
 from workbench.stores.scratch import copy_into, scratch_place
 from workbench.stores.source import EVERYTHING, Source, StoreRef
@@ -40,15 +40,16 @@ def rehearse_partition(pools: Pools, task: tuple[Job, str | None]) -> RehearsedP
     """Rehearse a partition. Its plan is left in the named file, or else returned."""
     job, keep_at = task
     started = perf_counter()
-    with private_folder() as folder, scratch_place(job.store.layout, pools[0].project.config.scratch) as place:
+    with private_folder() as folder, scratch_place(job.store.layout, pools.first.project.config.scratch) as place:
         plan_file = keep_at or f"{folder}/plan.db"
-        copy, first = pools[0].submit(_copy_and_plan, (job, place, plan_file)).result()
+        second_run, first = pools.first.submit(_copy_and_plan, (job, place, plan_file)).result()
+        copy = second_run.store
         part = RehearsedPartition(first, cloned=copy.cloned)
         if not first.outcome.findings:
             if first.step_outputs:
-                again = pools[1].submit(run_steps_again, (copy, StepOutputs)).result()
-                part.steps_repeat = again == first.step_outputs
-            part.second = pools[1].submit(_migrate_and_replay, (job, copy, plan_file, first.for_route_two)).result()
+                again = pools.abroad.submit(run_task, second_run).result()
+                part.steps_repeat = again.of(StepOutputs) == first.step_outputs
+            part.second = pools.second.submit(_migrate_and_replay, (job, copy, plan_file, first.for_route_two)).result()
         if keep_at is None:
             part.plan = Path(plan_file).read_bytes()
     first.outcome.seconds = perf_counter() - started
@@ -62,7 +63,8 @@ def copy_partition(project: Project, task: tuple[Job, StoreRef]) -> StoreRef:
         return copy_into(place, store, job.selection)
 
 
-def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[StoreRef, Side]:
+def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[Task, Side]:
+    """In a worker: return the task for the steps' second run on the new copy, and what route one has made of it."""
     job, place, plan_file = task
     copy = copy_partition(project, (job, place))
     with Plan(plan_file, job.columns) as plan:
@@ -70,7 +72,7 @@ def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[S
         if not side.outcome.findings:
             _respell(project, job, plan, side.outcome)
         side.outcome.counts["rows_planned"] = plan.db.count(plan.entries, plan.entries.c.part == 0)
-    return copy, side
+    return steps_again(project, copy), side
 
 
 def _respell(project: Project, job: Job, plan: Plan, outcome: Outcome) -> None:
@@ -82,13 +84,11 @@ def _respell(project: Project, job: Job, plan: Plan, outcome: Outcome) -> None:
     outcome.facts.respelled = respelling.changed_any
 
 
-def run_steps_again(project: Project, task: tuple[StoreRef, MakeObserver]) -> Counter[str]:
-    """In a worker: run only the steps, on the streams in the opposite order, and return their `StepOutputs`."""
-    copy, observer = task
+def steps_again(project: Project, copy: StoreRef) -> Task:
+    """Return a task that runs only the steps, on the streams in the opposite order, for their `StepOutputs`."""
     with copy.open() as source:
         partition = source.partition(EVERYTHING, only=_needed_by_steps(project, source), last_stream_first=True)
-    replay = Replay(observers=(observer,), projections=(), trusting=True)
-    return run_task(project, Task(copy, partition, replay)).of(StepOutputs)
+    return Task(copy, partition, Replay(observers=(StepOutputs,), projections=(), trusting=True))
 
 
 def _needed_by_steps(project: Project, source: Source) -> list[Expression]:

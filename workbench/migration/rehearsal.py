@@ -173,8 +173,8 @@ class Rehearsal:
 
     def replay(self, pairs: list[BeforeAndAfter]) -> Iterator[tuple[BeforeAndAfter, Result, Result]]:
         """Replay both sides of each pair, each under its own hash seed."""
-        befores = self.pools[0].futures(run_task, (pair.before for pair in pairs))
-        afters = self.pools[1].futures(run_task, (pair.after for pair in pairs))
+        befores = self.pools.first.futures(run_task, (pair.before for pair in pairs))
+        afters = self.pools.second.futures(run_task, (pair.after for pair in pairs))
         with progress("Replaying the whole log", len(pairs)) as advance:
             for pair, before, after in zip(pairs, befores, afters, strict=True):
                 try:
@@ -190,7 +190,7 @@ class Rehearsal:
         partitions = self.touched.partitions
         findings = Findings()
         with progress("Reading back", len(partitions)) as advance:
-            for differing in self.pools[0].map(read_back, tasks_for(now.pin(), self.plan, partitions)):
+            for differing in self.pools.first.map(read_back, tasks_for(now.pin(), self.plan, partitions)):
                 findings.extend(differing)
                 advance(1)
         return findings

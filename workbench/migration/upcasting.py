@@ -179,7 +179,7 @@ class Upcasting(Rewrite):
 
     def plan_snapshots(self, rehearsal: "Rehearsal", file: str) -> SnapshotPlan:
         task = rehearsal.store.pin(), self.scope, self.encrypt, file
-        return rehearsal.pools[0].submit(plan_snapshots, task).result()
+        return rehearsal.pools.first.submit(plan_snapshots, task).result()
 
     def compare_whole_log(self, rehearsal: "Rehearsal") -> None:
         project = rehearsal.project
@@ -192,7 +192,7 @@ class Upcasting(Rewrite):
         pairs = whole_log_pairs(project, rehearsal.store, plan, self.whole_log, replay, keyed)
 
         examples = ExampleBuilder(Reader(project, rehearsal.store), self.show_values)
-        divergence = Divergence(rehearsal.pools, SIDES, examples)
+        divergence = Divergence((rehearsal.pools.first, rehearsal.pools.second), SIDES, examples)
         divergence.renumbered = plan.renumbers
         for pair, before, after in rehearsal.replay(pairs):
             if pair.before.partition.log_order:

@@ -19,7 +19,7 @@ from workbench.errors import WorkbenchError
 from workbench.files.private import private_folder
 from workbench.importing.modules import CODE, files_under
 from workbench.project import Project
-from workbench.workers.pairs import Pairs
+from workbench.workers.pairs import Pairs, Pools
 from workbench.workers.pool import R, T, WorkerDied, Workers
 
 
@@ -129,10 +129,7 @@ def _run_task(shipment: _Shipment, function: Any, task: Any) -> Any:
             root = Path(stack.enter_context(private_folder()))
             zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
             project = Project(replace(config, root=root))
-            first, second = (
-                Workers(project, env={"PYTHONHASHSEED": str(number)}, cwd=root) for number in (seed or 1, 2)
-            )
-            _pools[token] = stack, stack.enter_context(first if seed else Pairs(project, (first, second)))
+            _pools[token] = stack, stack.enter_context(_local_pool(project, seed))
     pool = _pools[token][1]
     if lookups:
         from distributed import get_worker
@@ -140,6 +137,13 @@ def _run_task(shipment: _Shipment, function: Any, task: Any) -> Any:
         plugin: Any = get_worker().plugins[lookups]
         pool.project.reference_data.file = plugin.file  # only its processes open that
     return pool.submit(function, task).result()
+
+
+def _local_pool(project: Project, seed: int | None) -> Workers:
+    root = project.config.root
+    if seed:
+        return Workers(project, env={"PYTHONHASHSEED": str(seed)}, cwd=root)
+    return Pairs(project, Pools.of(project, None, root))
 
 
 def _close_pool(token: str) -> None:

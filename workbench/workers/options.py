@@ -6,7 +6,7 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.project import Project
-from workbench.workers.pairs import Pairs
+from workbench.workers.pairs import Pairs, Pools
 from workbench.workers.pool import Workers, default_count
 
 
@@ -43,8 +43,8 @@ class PoolOptions(msgspec.Struct, frozen=True):
         return Workers(project, min(wanted, count or wanted), {"PYTHONHASHSEED": str(seed)}, path, cwd)
 
     def start_pairs(self, project: Project) -> Pairs:
-        """Return a pool whose functions get two local pools, with the hash seeds 1 and 2, in place of the project."""
-        return Pairs(project, (self.local.start(project, seed=1), self.local.start(project, seed=2)))
+        """Return a pool whose functions get local `Pools` in place of the project."""
+        return Pairs(project, Pools.of(project, self.workers))
 
     def start_cluster(self, project: Project) -> Workers:
         """Return a pool like that of `start_pairs`, on the cluster."""

@@ -1,21 +1,40 @@
-"""Tasks that need two workers on one machine, with different hash seeds, one after the other."""
+"""Tasks that need several workers on one machine, one after the other, to show what depends on a process."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from workbench.project import Project
 from workbench.workers.pool import Workers
 
-Pools = tuple[Workers, Workers]
+# Windows reads a zone only if its name has three letters, and Node only if its offset is in whole hours.
+OTHER_TIME_ZONE = "EAS-14"
+
+
+class Pools(NamedTuple):
+    """Local pools. The first two have different hash seeds."""
+
+    first: Workers
+    second: Workers
+    abroad: Workers  # like the second, in another time zone. Only steps run there, since a handler may use local time
+
+    @classmethod
+    def of(cls, project: Project, count: int | None, cwd: Path | None = None) -> "Pools":
+        """Return pools of `count` workers. The steps alone are quick, so fewer workers will do abroad."""
+        first, second = (Workers(project, count, {"PYTHONHASHSEED": seed}, cwd=cwd) for seed in "12")
+        environment = {"PYTHONHASHSEED": "2", "TZ": OTHER_TIME_ZONE}
+        abroad = Workers(project, math.ceil(first.count / 4), environment, cwd=cwd, starts_early=False)
+        return cls(first, second, abroad)
 
 
 class Pairs(Workers):
     """A pool that calls `function(pools, task)` in threads here. Each thread keeps one process busy at a time."""
 
     def __init__(self, project: Project, pools: Pools) -> None:
-        super().__init__(project, pools[0].count)
+        super().__init__(project, pools.first.count)
         self.pools = pools
 
     def __enter__(self) -> Self:

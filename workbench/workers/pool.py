@@ -60,9 +60,11 @@ class Workers:
         path: list[str] | None = None,
         cwd: Path | None = None,
         only_reads: bool = False,
+        starts_early: bool = True,
     ) -> None:
         """Workers that only read do not begin by importing the user's code, which may be broken."""
         self._imports = bool(project.config.app) or not only_reads
+        self._starts_early = starts_early
         self.project = project
         self.count = default_count() if count is None else count
         self._env = {**os.environ, "PYTHONHASHSEED": "1", **(env or {})}
@@ -79,6 +81,7 @@ class Workers:
     def __enter__(self) -> Self:
         if self.count:
             self._env["TMPDIR"] = self._stack.enter_context(private_root())
+        if self.count and self._starts_early:
             self._idle.put(self._start())  # it loads the project while the caller opens the store
         return self
 

@@ -18,6 +18,7 @@ from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.hops import Hop
 from workbench.upcasting.lookups import rows_by_key
 from workbench.upcasting.steps import Step
+from workbench.workers.pairs import OTHER_TIME_ZONE
 from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:  # a worker has no use for Hypothesis, which is slow to import
@@ -39,9 +40,8 @@ class Surroundings(NamedTuple):
 
 
 # Two, so that what is found does not hang on the hash seed or the time zone that `wb` itself happens to have.
-# Windows reads a time zone only if its name has three letters.
 SURROUNDINGS = (
-    Surroundings("1", "EAS-13:45", datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
+    Surroundings("1", OTHER_TIME_ZONE, datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
     Surroundings("2", "WES11", datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
 )
 

@@ -81,7 +81,7 @@ class Repairing(Rewrite):
         request = RepairRequest(
             self.id, store.pin(), log, self.file, self._already_repaired, self.new_keys, self.show_values
         )
-        self.edits = pools[0].submit(find_edits, request).result()
+        self.edits = pools.first.submit(find_edits, request).result()
         self.sets_times = self.edits.sets_time_column
         self._purpose = Purpose(sorts_keys=store.sorts_keys)
         with EditFile(self.file) as file:
