@@ -147,7 +147,7 @@ def test_merges_and_splits_lose_nothing(bank):
         "city": "lost-field",
         "opening_euros": "lost-field",
     }
-    assert "Example([{'street'" in lost["city"].examples[0]["paste"]
+    assert "paste" not in lost["city"].examples[0]  # since no example excuses a loss
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """A list that a step turns into a map must not lose its order unnoticed."""
 
+import re
+
 import builder
 import pytest
 from support import closed, codes, event, make_store, only_finding, passed, tables
@@ -15,7 +17,6 @@ SORTED = f"dict(sorted({QUANTITIES}.items()))"
 PREFIXED = '{"sku:" + line["sku"]: line["quantity"] for line in lines}'
 GROUPED = '{a["sku"]: [b["quantity"] for b in lines if b["sku"] == a["sku"]] for a in lines}'
 
-DISTINCT = 'assume=lambda data: len({line["sku"] for line in data["lines"]}) == len(data["lines"])'
 AS_KEPT = 'down=lambda data: as_lines(data["lines"].items())'
 BY_QUANTITY = 'down=lambda data: as_lines(sorted(data["lines"].items(), key=lambda pair: pair[1]))'
 
@@ -42,6 +43,8 @@ def make(folder, database, as_map=QUANTITIES, options="", lines=TEAPOT_AND_CUP, 
 CASES = {
     "plain": (IN_JSONB, {}),
     "declared": (NOWHERE, {"options": 'narrows=["lines"]'}),
+    "only the order is declared": (NOWHERE, {"options": 'discards=["order of lines"]'}),
+    "another order is declared": (IN_JSONB, {"options": 'discards=["order of tags"]'}),
     "only a field is narrowed": (IN_JSONB, {"options": 'narrows=["lines[].sku"]'}),
     "with places": (NOWHERE, {"as_map": WITH_PLACES}),
     "prefixed": (IN_JSONB, {"as_map": PREFIXED}),
@@ -128,14 +131,13 @@ def test_following_the_fix_gives_up_the_order_but_no_item(tmp_path):
         (tmp_path / name).mkdir()
     make(tmp_path / "refused", None, SORTED)
     fix = only_finding(builder.migrate(tmp_path / "refused")).fix
-    assert "`narrows`" in fix
-    assert "`assume=`" in fix
+    offered = re.search("add `(.+?)` to the step's `discards`", fix)[1]
 
-    options = f'narrows=["lines"], {DISTINCT}'
+    options = f"discards=[{offered}]"
     make(tmp_path / "declared", None, SORTED, options)
     passed(builder.migrate(tmp_path / "declared"))
     make(tmp_path / "twice", None, SORTED, options, lines=[*TEAPOT_AND_CUP, SECOND_TEAPOT])
-    assert codes(builder.migrate(tmp_path / "twice")) == ["broken-assumption"]
+    assert set(codes(builder.migrate(tmp_path / "twice"))) == {"lost-items"}
 
 
 def test_an_upcast_copy_is_refused_only_if_its_destination_sorts_keys(tmp_path, new_postgres):

@@ -34,6 +34,6 @@ def test_an_encrypting_migration_with_a_lookup_loses_no_order_unasked(tmp_path, 
     assert codes(builder.migrate(project, encrypt=True)) == ["lost-items"]
     assert dump(postgres) == before
 
-    project.edit("upcasters/steps.py", "lookups=", 'narrows=["skus"], lookups=')
+    project.edit("upcasters/steps.py", "lookups=", 'discards=["order of skus"], lookups=')
     passed(builder.migrate(project, encrypt=True))
     assert "Quist" not in str(dump(postgres))

@@ -15,7 +15,7 @@ from workbench.checks.rules import RULES, keeps_values, loses_nothing_unannounce
 from workbench.checks.runner import TooSlow
 from workbench.checks.step_check import Effort, Failure, StepCheck, cause_of
 from workbench.checks.structure import structure_faults
-from workbench.checks.values.advice import offering_assume
+from workbench.checks.values.advice import offering_assume, without_useless_example
 from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.rules import FROM_LINEAGE, ValueRules, is_only_reported
 from workbench.checks.values.summary import origins
@@ -115,7 +115,8 @@ def _check_step(check: StepCheck, lock: Lock, results: StepResults) -> None:
         results.checks.append(check)
     except TooSlow as slow:
         failures.append(Failure(slow, {"input": slow.given}))
-    results.failures[check.step] = [offering_assume(check.step, failure) for failure in failures]
+    advised = (offering_assume(check.step, failure) for failure in failures)
+    results.failures[check.step] = list(map(without_useless_example, advised))
 
 
 def _check_path(check: StepCheck, results: StepResults) -> None:

@@ -110,7 +110,7 @@ def keeps_values(values: ValueRules) -> Iterator[Failure]:
     lossy = set()
     for fault, example in check.failures(values.faults, check.results + values.lineage.tried):
         problem = fault.problem if isinstance(fault, ValueFault) else None
-        if problem and fault.code in (LOST_ITEMS, LOST_VALUE):
+        if problem and fault.code.name in (LOST_ITEMS.name, LOST_VALUE.name):
             if problem.leaf.field in lossy:  # one cause often shows in several ways
                 continue
             lossy.add(problem.leaf.field)

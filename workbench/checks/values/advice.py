@@ -17,6 +17,7 @@ from workbench.upcasting.faults import INVALID_OUTPUT, STEP_CRASHED
 from workbench.upcasting.steps import Step
 
 _DECLARED_AS = {LOST_FIELD: "discards", LOST_VALUE: "narrows", LOST_ITEMS: "narrows", COLLAPSED_MEMBERS: "narrows"}
+_LOSSES = {code.name for code in (*_DECLARED_AS, NOT_REVERSIBLE)}
 _MAY_NEED_ASSUME = {code.name for code in (STEP_CRASHED, INVALID_OUTPUT, NOT_REVERSIBLE, LOST_ITEMS, LOST_VALUE)}
 _ASSUME = (
     "If no old event is like the generated input, say so with `assume=`. "
@@ -32,6 +33,13 @@ def offering_assume(step: Step, failure: Failure) -> Failure:
     fault = copy(failure.fault)
     fault.code = code._replace(fix=f"{code.fix} {_ASSUME}")
     return Failure(fault, failure.example)
+
+
+def without_useless_example(failure: Failure) -> Failure:
+    """No `Example` excuses a loss, so the failure of one offers none to paste."""
+    if failure.fault.code.name not in _LOSSES:
+        return failure
+    return Failure(failure.fault, failure.example | {"paste": None})
 
 
 def with_fix_for(project: Project, step: Step, code: Code, field: str) -> Code:

@@ -1,6 +1,7 @@
 """What a step may lose: the fields in its `discards` and `narrows`, and the version stamp that it replaces.
 
 `discards` excuses all of a field. `narrows` excuses a part of each value, or, if it names a list, the loss of items.
+`discards` can also name nothing but a list's order.
 """
 
 import enum
@@ -13,6 +14,8 @@ from workbench.checks.values.lineage import Lineage
 from workbench.checks.values.relations import COPY, Linear
 from workbench.json_values.paths import Path
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
+
+_ORDER_OF = "order of "
 
 
 class Excuse(enum.IntEnum):
@@ -53,6 +56,16 @@ class DeclaredLosses:
             return Excuse.ITEMS
         return Excuse.PART
 
+    def allows_any_order(self, list_path: FieldPath, recursive: bool = False) -> bool:
+        """Tell whether `discards` names the order of a list. A recursive list is named once, not at every depth."""
+        starts = range(len(list_path)) if recursive else [0]
+        return any(order_of(list_path[start:]) in self._step.discards for start in starts)
+
+    @property
+    def names_an_order(self) -> bool:
+        """Whether `discards` names the order of any list."""
+        return any(name.startswith(_ORDER_OF) for name in self._step.discards)
+
     def _is_kept(self, field: PayloadField) -> bool:
         """A field in `discards` that arrives after all, as in a draft that was filled in, must be whole."""
         source = self._lineage.sources.get(field)
@@ -84,6 +97,11 @@ class DeclaredLosses:
         if names.names_a_schemas_version(field) or (names.names_a_version(field) and lineage.stamped):
             return True
         return any(target.path == field.path and lineage.is_stamp(target) for target in lineage.targets)
+
+
+def order_of(list_path: FieldPath) -> str:
+    """Name a list's order, as `discards` does."""
+    return _ORDER_OF + (show_field(list_path) or "the payload")
 
 
 def with_keys(field: PayloadField, path: Path) -> PayloadField:

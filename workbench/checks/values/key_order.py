@@ -14,17 +14,16 @@ from workbench.checks.runner import CaseOutcome
 from workbench.checks.values.batches import Batch
 from workbench.checks.values.leaves import Leaf, PayloadField
 from workbench.checks.values.lineage import Flow, HopValues
-from workbench.checks.values.lost_values import LOST_ITEMS
+from workbench.checks.values.lost_values import LOST_ITEMS, if_order_is_free
 from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.json_values import codec
 from workbench.json_values.paths import Path, get, put
 from workbench.results.findings import Fault
 from workbench.schemas.fields import ITEM
 
-_LOST_ORDER = LOST_ITEMS._replace(
-    fix="Give a list, or keep each item's place in its entry. If the entries hold their order already, a `down` that "
-    "gives the list back shows that. If the order means nothing, name the list in `narrows`. "
-    "That also lets the step drop items, so if each key must come only once, say so with `assume=`."
+_KEEP_THE_ORDER = (
+    "Give a list, or keep each item's place in its entry. If the entries hold their order already, a `down` that "
+    "gives the list back shows that."
 )
 
 
@@ -93,9 +92,12 @@ class LostOrders:
     def _lists_around(self, field: PayloadField) -> list[PayloadField]:
         """Return the lists that a field lies in, without those whose order the step may lose."""
         items = [field._replace(path=field.path[: depth + 1]) for depth, name in enumerate(field.path) if name == ITEM]
+        return [item._replace(path=item.path[:-1]) for item in items if not self._may_lose_order(item, field)]
+
+    def _may_lose_order(self, item: PayloadField, field: PayloadField) -> bool:
+        excuses = self._rules.excuses
         recursive = self._batch.inputs[field].site.recursive
-        not_excused = [item for item in items if not self._rules.excuses.of_field(item, recursive)]
-        return [item._replace(path=item.path[:-1]) for item in not_excused]
+        return bool(excuses.of_field(item, recursive)) or excuses.allows_any_order(item.path[:-1], recursive)
 
     def _becomes_keys(self, field: PayloadField) -> bool:
         keys = [target for target in self._lineage.dependants(field) if target.is_key]
@@ -159,7 +161,8 @@ class LostOrders:
     def _fault(self, container: PayloadField) -> ValueFault:
         step = self._lineage.step
         why = "whose order the store does not keep" if self._store_sorts_keys else "and sorts or groups its items"
-        return ValueFault(_LOST_ORDER, f"{step.name} turns the list '{container}' into a map, {why}.", step.place)
+        code = LOST_ITEMS._replace(fix=f"{_KEEP_THE_ORDER} {if_order_is_free(container)}")
+        return ValueFault(code, f"{step.name} turns the list '{container}' into a map, {why}.", step.place)
 
 
 def _swaps(leaves: list[Leaf], depth: int) -> list[_Swap]:

@@ -29,7 +29,7 @@ from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.alternatives import alternatives, members
 from workbench.checks.values.leaves import ANYTHING, Leaf, PayloadField, by_field, filled, is_empty, leaves
 from workbench.checks.values.names import is_stamp, names_a_version
-from workbench.checks.values.relations import COPY, Linear, Members, Pairs, Relation, fit, literal
+from workbench.checks.values.relations import COPY, Members, Pairs, Relation, fit, literal
 from workbench.events import Kind
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, Path
@@ -80,13 +80,6 @@ class InputField(msgspec.Struct):
     def is_carried(self) -> bool:
         """Whether a link says what becomes of any value, and not just of a few that the step's code names."""
         return any(self.finite or not isinstance(link.relation, Members) for link in self.links)
-
-    def is_copied_to(self, target: PayloadField) -> bool:
-        """Tell whether its only link leads to a target, and leaves each value as it is."""
-        if len(self.links) != 1 or self.links[0].target != target:
-            return False
-        relation = self.links[0].relation
-        return relation == COPY or (isinstance(relation, Linear) and relation.factor == 1 and not relation.offset)
 
     def links_to(self, target: PayloadField) -> list[Flow]:
         """Return the links that lead to one target."""

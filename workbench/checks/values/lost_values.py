@@ -6,9 +6,11 @@ another input, which differs in that value and gives the same output (`twins`).
 """
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from workbench.checks.runner import Case
+from workbench.checks.values.excuses import DeclaredLosses, order_of
 from workbench.checks.values.leaves import KEY, Leaf, PayloadField, filled, is_empty
 from workbench.checks.values.lineage import MAX_SWEEPS, Flow, HopValues
 from workbench.checks.values.matching import ValueMatcher
@@ -47,8 +49,9 @@ _GENERATED_VALUES_SOUGHT = 1000  # in one field of a hop. Stored values are all 
 class LostValues:
     """Finds the values of a hop that the step has lost. Each public method judges one input field."""
 
-    def __init__(self, matcher: ValueMatcher) -> None:
+    def __init__(self, matcher: ValueMatcher, excuses: DeclaredLosses) -> None:
         self._matcher = matcher
+        self._excuses = excuses
         self._lineage = matcher.lineage
 
     def problems(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
@@ -97,8 +100,22 @@ class LostValues:
             return
 
         keeps_values = isinstance(link.relation, Linear) or link.relation == COPY
-        if keeps_values and not self._missing(hop, values) and not self._arrive_in_order(hop, values, link):
-            yield ValueProblem(LOST_ITEMS, f"reorders the items of '{_innermost_list(field)}'", values[0])
+        if not keeps_values or self._missing(hop, values):
+            return
+        if not all(self._arrive_in_order(hop, run, link) for run in self._runs_with_an_order(values)):
+            reordered = _innermost_list(field)
+            code = LOST_ITEMS._replace(fix=f"Keep every item in its place. {if_order_is_free(reordered)}")
+            yield ValueProblem(code, f"reorders the items of '{reordered}'", values[0])
+
+    def _runs_with_an_order(self, values: list[Leaf]) -> list[list[Leaf]]:
+        """Cut a field's values at each item of a list whose order the step discards."""
+        path = values[0].field.path
+        lists = [path[:depth] for depth, name in enumerate(path) if name == ITEM]
+        free = [list_path for list_path in lists if self._excuses.allows_any_order(list_path, values[0].recursive)]
+        if not free:
+            return [values]
+        item_depth = len(free[-1]) + 1
+        return [list(run) for _, run in groupby(values, lambda leaf: leaf.path[:item_depth])]
 
     def without_trace(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
         """For a field without a link: yield a value that no output shows, and that might as well be another."""
@@ -257,6 +274,11 @@ class LostValues:
         relation = links[0].relation
         is_only_source = len(lineage.targets[dependants[0]].sources) == 1
         return is_only_source and isinstance(relation, Linear) and not any(relation.times)
+
+
+def if_order_is_free(items: PayloadField) -> str:
+    """End the fix for a list that loses its order."""
+    return f'If the order means nothing, add `"{order_of(items.path)}"` to the step\'s `discards`.'
 
 
 def has_all_parts(value: Any, texts: list[str]) -> bool:

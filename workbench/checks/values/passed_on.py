@@ -76,17 +76,14 @@ class Trimmer:
 
 
 def _candidates(lineage: Lineage) -> frozenset[str]:
-    """Name the declared top-level fields that, as far as the lineage knows, only go to their own places."""
+    """Name the declared top-level fields from which the lineage knows no way to another, and none from another."""
     step = lineage.step
     if step.action != "upcast" or step.takes_context or program_of(step.function):
         return frozenset()
 
-    others = [field for field in lineage.sources if field not in lineage.targets]
-    for field, target in lineage.targets.items():
-        is_own_copy = field in lineage.sources and lineage.sources[field].is_copied_to(field)
-        if not is_own_copy or len(target.sources) > 1:
-            others += [field, *target.sources]
-    return frozenset(lineage.shapes[0].fields) - {field.path[0] for field in others if field.path}
+    ways = [(source.path[:1], field.path[:1]) for field, target in lineage.targets.items() for source in target.sources]
+    connected = {name for start, end in ways if start != end for name in (*start, *end)}
+    return frozenset(lineage.shapes[0].fields) - connected
 
 
 def _popped(objects: list[FieldTexts], name: str) -> list[Any]:

@@ -4,14 +4,14 @@ A value need not come back identical. It may be *respelt*, as a time in another 
 number may be rounded. `back` is always what `down` returned: one payload for each source of the step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from workbench.checks.runner import CaseOutcome
 from workbench.checks.values.distortions import has_leading_zero
 from workbench.checks.values.excuses import DeclaredLosses, Excuse, with_keys
-from workbench.checks.values.leaves import Leaf, PayloadField, site_at
+from workbench.checks.values.leaves import Leaf, PayloadField, Site, site_at
 from workbench.checks.values.lineage import Flow, HopValues
 from workbench.checks.values.matching import ValueMatcher
 from workbench.checks.values.problems import ValueProblem
@@ -37,6 +37,33 @@ class RoundTrip:
         self._lineage = matcher.lineage
         self._excuses = excuses
         self.excuse_at = lru_cache(maxsize=4096)(self._excuse_at)
+
+    def in_given_order(self, given: Sequence[Any], back: Sequence[Any]) -> list[Any]:
+        """Return what came back, with each list whose order the step discards arranged as it was given."""
+        if not self._excuses.names_an_order:
+            return list(back)
+        sites = [Site((), self._lineage.shapes[slot]) for slot in range(len(given))]
+        return [self._arranged(*payload) for payload in zip(sites, given, back, strict=True)]
+
+    def _arranged(self, site: Site, given: Any, back: Any) -> Any:
+        if type(given) is dict and type(back) is dict:
+            return {key: self._arranged(site.inside(key), given.get(key), value) for key, value in back.items()}
+        if type(given) is not list or type(back) is not list or len(given) != len(back):
+            return back
+        item_site = site.inside(0)
+        if self._excuses.allows_any_order(site.path, site.recursive):
+            back = self._matched(item_site, given, back)
+        return [self._arranged(item_site, ours, theirs) for ours, theirs in zip(given, back, strict=True)]
+
+    def _matched(self, site: Site, given: list[Any], back: list[Any]) -> list[Any]:
+        """Put each item that came back in the place of its equal. The other items fill the gaps."""
+        unmatched = list(back)
+        matches = {}
+        for place, item in enumerate(given):
+            equals = (at for at, other in enumerate(unmatched) if self._arranged(site, item, other) == item)
+            if (at := next(equals, None)) is not None:
+                matches[place] = unmatched.pop(at)
+        return [matches[place] if place in matches else unmatched.pop(0) for place in range(len(given))]
 
     def problems(self, hop: HopValues, back: list[Any]) -> Iterator[ValueProblem]:
         """Yield what has not come back of a hop's input, whether or not that is meant."""

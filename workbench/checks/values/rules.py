@@ -63,7 +63,7 @@ class ValueRules:
         self.step = lineage.step
         self.excuses = DeclaredLosses(lineage)
         self.matcher = ValueMatcher(lineage)
-        self.lost_values = LostValues(self.matcher)
+        self.lost_values = LostValues(self.matcher, self.excuses)
         self.distortions = Distortions(self.matcher)
         self.contradictions = Contradictions(lineage)
         self.round_trip = RoundTrip(self.matcher, self.excuses)
@@ -79,7 +79,7 @@ class ValueRules:
         self.learn(hop)
 
         try:
-            back = self.check.down(hop.outcome) if self.step.down else None
+            back = self._given_back(hop)
         except Fault as error:
             back = None
             if FORGOTTEN_JSON not in repr(hop.case.given):
@@ -92,6 +92,11 @@ class ValueRules:
             first_with_text.setdefault(problem.text, problem)
         for text in sorted(first_with_text.keys() - self.shown_by_examples):
             yield self._fault(first_with_text[text])
+
+    def _given_back(self, hop: HopValues) -> list[Any] | None:
+        if not self.step.down:
+            return None
+        return self.round_trip.in_given_order(hop.case.given, self.check.down(hop.outcome))
 
     def learn(self, hop: HopValues) -> None:
         """Have the lineage learn from a hop. If no input could be generated, it knows nothing of the context yet."""

@@ -15,7 +15,7 @@ from workbench.checks.values.excuses import Excuse, with_keys
 from workbench.checks.values.leaves import PayloadField, site_at
 from workbench.checks.values.lineage import MAX_FIELDS, Flow, form_of
 from workbench.checks.values.lost_values import has_all_parts
-from workbench.checks.values.relations import PART, Linear, Members
+from workbench.checks.values.relations import COPY, PART, Linear, Members
 from workbench.checks.values.rules import ValueRules
 from workbench.events import Kind
 from workbench.json_values import codec
@@ -161,11 +161,8 @@ class Screening:
 
     def _is_copied(self, field: PayloadField, found: FieldValues) -> bool:
         """Most fields go to one place, as they are."""
-        source = self._lineage.sources[field]
-        if not source.links:
-            return False
-        target = source.links[0].target
-        return source.is_copied_to(target) and found.equals(self._batch.outputs.get(target))
+        links = self._lineage.sources[field].links
+        return len(links) == 1 and found.equals(self._batch.outputs.get(links[0].target)) and _copies(links[0])
 
     def _without_stamps(self, field: PayloadField, given: ValueColumn) -> ValueColumn:
         if not (names.names_a_version(field) or names.ends_like_a_version(field)):
@@ -310,6 +307,7 @@ class Screening:
         if payloads == given:
             return True
 
+        payloads = tuple(self._rules.round_trip.in_given_order(given, payloads))
         narrowed = []
         for slot, (ours, theirs) in enumerate(zip(given, payloads, strict=True)):
             for difference in self._rules.round_trip.differences(slot, ours, theirs):
@@ -335,3 +333,8 @@ class Screening:
         parts = result if self._step.action == "split" else [(str(hop.parts[0][0]), result)]
         again = [(Kind.parse(kind), executor.chain.as_json(payload)) for kind, payload in parts]
         return again == [(kind, codec.decode_quickly(text)) for kind, text in hop.parts]
+
+
+def _copies(link: Flow) -> bool:
+    relation = link.relation
+    return relation == COPY or (isinstance(relation, Linear) and relation.factor == 1 and not relation.offset)
