@@ -176,6 +176,15 @@ def test_a_step_that_keeps_state_is_not_repeatable(tmp_path, value, command):
     assert wb(tmp_path, *command).codes == ["not-repeatable"]
 
 
+@pytest.mark.slow
+def test_state_that_only_two_events_of_one_stream_reach_is_found(tmp_path):
+    value = "seen.setdefault(data['n'], len(seen)) if data['n'] * 3 in (51, 54) else 1"
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {value}').replace("@up", "seen = {}\n        @up")
+    log = [event(f"s{n // 10}", "Set.v1", {"n": n}) for n in range(5000)]
+    builder.make(tmp_path, {**FLAGS, "upcasters/set.py": step}, log)
+    assert wb(tmp_path, "migrate", "--yes").codes == ["not-repeatable"]
+
+
 def test_a_counter_that_no_sampled_event_reaches_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.replay.samples.SAMPLE_SIZE", 1)
     step = FLAGS["upcasters/set.py"].replace('"added": 1', '"added": data["n"] or next(ids)')

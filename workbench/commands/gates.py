@@ -155,7 +155,7 @@ def _witnesses_agree(rehearsal: Rehearsal, asked: Asked) -> Section:
 
 
 def _steps_are_repeatable(rehearsal: Rehearsal, asked: Asked) -> Section:
-    """The rehearsal has run the streams backwards. Here a new process gets sampled events backwards within a stream."""
+    """The rehearsal cannot always run a stream backwards, so a new process gets some of its events that way."""
     if not (samples := judged_samples(rehearsal)):
         return Section()
     count = 0 if rehearsal.pool.workers == 0 else 1

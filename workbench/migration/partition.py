@@ -23,6 +23,7 @@ from workbench.results.findings import Fault
 from workbench.stores.scratch import copy_into, scratch_place
 from workbench.stores.source import EVERYTHING, Source, StoreRef
 from workbench.stores.sql.expressions import Expression
+from workbench.upcasting.chain import Chain
 from workbench.workers.pairs import Pools
 
 
@@ -85,17 +86,22 @@ def _respell(project: Project, job: Job, plan: Plan, outcome: Outcome) -> None:
 
 
 def steps_again(project: Project, copy: StoreRef) -> Task:
-    """Return a task that runs only the steps, on the streams in the opposite order, for their `StepOutputs`."""
+    """Return a task that runs only the steps, for their `StepOutputs`, on the events in the opposite order.
+
+    If a step merges events or needs an earlier one, only the streams come in the opposite order.
+    """
+    chain = project.chain
+    has_merges = any(step.action == "merge" for step in chain.steps)
+    needs_order = has_merges or bool(chain.needed)
     with copy.open() as source:
-        partition = source.partition(EVERYTHING, only=_needed_by_steps(project, source), last_stream_first=True)
+        only = [] if has_merges else _needed_by_steps(chain, source)  # a current event may keep a merge's parts apart
+        partition = source.partition(EVERYTHING, only=only, last_first="stream" if needs_order else "event")
     return Task(copy, partition, Replay(observers=(StepOutputs,), projections=(), trusting=True))
 
 
-def _needed_by_steps(project: Project, source: Source) -> list[Expression]:
-    """Leave out the current events that no step looks at. One of those may keep the parts of a merge apart, though."""
-    chain = project.chain
-    has_merges = any(step.action == "merge" for step in chain.steps)
-    if has_merges or source.db.typed_columns or not has_kinds_in_columns(source):
+def _needed_by_steps(chain: Chain, source: Source) -> list[Expression]:
+    """Leave out the current events that no step looks at."""
+    if source.db.typed_columns or not has_kinds_in_columns(source):
         return []
     current = [kind for kind in chain.catalog if kind not in chain.leaving and kind.family not in chain.needed]
     return [~of_kinds(source, [(kind.type, kind.version) for kind in current[:500]])]

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import cached_property
 from itertools import chain, islice, pairwise, starmap
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -186,12 +186,14 @@ class Source(EventTable):
         log_order: bool = False,
         extra: Sequence[str] = (),
         only: Sequence[Expression] = (),
-        last_stream_first: bool = False,
+        last_first: Literal["stream", "event"] | None = None,
     ) -> Partition:
         """Prepare to read some streams: all their events, or `only` those that meet some conditions."""
         rows, conditions, order = in_order(self, [*self._conditions(selection), *only], log_order)
-        if last_stream_first:
+        if last_first == "stream":
             order = [*(part.desc() for part in self.stream_key(rows)), *order]
+        elif last_first == "event":
+            order = [part.desc() for part in order]
         # A pass over the whole log would keep such writers waiting for as long as it takes.
         paged = log_order and rows is self.table and self._is_keyed_by_position and self.db.readers_block_writers
         if paged:
