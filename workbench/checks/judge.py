@@ -107,8 +107,10 @@ class Judge:
 
     def _find_leaks(self, rules: ValueRules, batch: Batch) -> None:
         if rules.step not in self._leaks:
-            self._leaks[rules.step] = StoredLeaks(rules.check)
-        for fault, hop in self._leaks[rules.step].in_batch(batch):
+            self._leaks[rules.step] = StoredLeaks(rules)
+        cause = rules.step, "leak"
+        for fault, hop in islice(self._leaks[rules.step].in_batch(batch), FAULTS_COUNTED - self._faulty[cause]):
+            self._faulty[cause] += 1
             self.judgement.findings.add(fault.code, fault.message, fault.place, **hop.row.where)
 
     def _find_faults(self, rules: ValueRules, batch: Batch) -> None:

@@ -1,65 +1,134 @@
-"""Whether a step lets personal values out on a branch that only stored events take."""
+"""Whether a step lets personal values out on a branch that only stored events take.
 
+Each value that the step puts into an unmarked field must be explained. It follows from an unmarked input, or it stays
+the same when the step is run again with other personal values.
+"""
+
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from workbench.checks.personal import leaks_of, other_values
 from workbench.checks.runner import Case, CaseOutcome
-from workbench.checks.step_check import StepCheck
 from workbench.checks.values.batches import Batch, FieldValues
-from workbench.checks.values.leaves import PayloadField
+from workbench.checks.values.leaves import KEY, PayloadField, is_empty
+from workbench.checks.values.lineage import Flow
+from workbench.checks.values.relations import COPY, Linear
+from workbench.checks.values.rules import ValueRules
+from workbench.events import Kind
+from workbench.json_values.columns import ValueColumn
 from workbench.privacy.leaks import OtherValues
-from workbench.privacy.marks import marks_of
+from workbench.privacy.marks import is_marked_along, marks_of
 from workbench.results.findings import Fault
-from workbench.schemas.fields import ITEM
+from workbench.schemas.fields import ENTRY, ITEM, Field
 from workbench.upcasting.hops import Hop
 
-_VALUES_TRIED = 20  # of each field in a partition. A bracket or a flag has fewer
+_FEW_VALUES = 20  # a bracket or a flag has fewer. One twin may fall into the same bracket, so these get several
+_VALUES_REMEMBERED = 1000  # of each field in a partition
 
 
 class StoredLeaks:
-    """Runs the step again with other personal values, for each new value that it puts into an unmarked field."""
+    """Looks for the leaks of one step in one partition."""
 
-    def __init__(self, check: StepCheck) -> None:
-        self._check = check
-        self._marks = marks_of(check.project)
-        step = check.step
-        self._sees_personal = (
-            self._marks.any_personal if step.takes_context else self._marks.of(*step.sources).holds_personal
-        )
-        self._tried: defaultdict[PayloadField, set[str]] = defaultdict(set)
+    def __init__(self, rules: ValueRules) -> None:
+        self._rules = rules
+        self._step = rules.step
+        self._marks = marks_of(rules.check.project)
+        self._inputs = self._marks.of(*rules.step.sources)
+        self._tried: defaultdict[PayloadField, set[bytes]] = defaultdict(set)
 
     def in_batch(self, batch: Batch) -> Iterator[tuple[Fault, Hop]]:
         """Yield each leak with a stored hop that has it."""
-        if not self._sees_personal:
+        if not self._sees_personal(batch):
             return
-        owners = {owner for field, found in batch.outputs.items() for owner in self._untried(batch, field, found)}
-        for owner in sorted(owners):
+        twins = defaultdict[int, int](int)  # how many each hop needs
+        for field, found in batch.outputs.items():
+            for value, owner in self._unexplained(batch, field, found):
+                twins[owner] = max(twins[owner], self._twins_for(field, value))
+
+        for owner, count in sorted(twins.items()):
             hop = batch.hops[owner]
-            faults = leaks_of(self._check, self._changes, Case.of(hop), CaseOutcome.of(hop))
-            yield from ((fault, hop) for fault in {fault.message: fault for fault in faults}.values())
+            if count:
+                faults = leaks_of(self._rules.check, self._changes[:count], Case.of(hop), CaseOutcome.of(hop))
+                yield from ((fault, hop) for fault in {fault.message: fault for fault in faults}.values())
 
     @cached_property
     def _changes(self) -> list[OtherValues]:
-        return other_values(self._check.project)
+        return other_values(self._rules.check.project)
 
-    def _untried(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[int]:
-        """Yield the index of a hop for each new value of a field. A plain copy of an input needs no stored event."""
+    def _sees_personal(self, batch: Batch) -> bool:
+        if self._step.takes_context:
+            return self._marks.any_personal
+        marked = self._inputs.marked
+        if self._inputs.personal or not marked:
+            return self._inputs.holds_personal
+        return not marked.keys() <= batch.payloads.left_out
+
+    def _twins_for(self, field: PayloadField, value: Any) -> int:
+        """Return how many twins an output value needs. One that was tried before needs none."""
         tried = self._tried[field]
-        if len(tried) >= _VALUES_TRIED or found.equals(batch.inputs.get(field)) or self._is_marked(field):
+        digest = hashlib.sha256(repr(value).encode()).digest()
+        if digest in tried:
+            return 0
+        count = len(self._changes) if len(tried) < _FEW_VALUES else 1
+        if len(tried) < _VALUES_REMEMBERED:
+            tried.add(digest)
+        return count
+
+    def _unexplained(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[tuple[Any, int]]:
+        """Yield the scalars of an unmarked output field, with their hops, that follow from no unmarked input."""
+        if found.equals(batch.inputs.get(field)) or self._is_marked(field):
             return
-        for value, owner in zip(found.column.values, found.column.owners, strict=True):
-            if not isinstance(value, dict | list) and repr(value) not in tried and len(tried) < _VALUES_TRIED:
-                tried.add(repr(value))
-                yield owner
+        outputs = found.filled
+        for source, link in self._exact_links_into(field, batch):
+            outputs = self._not_following(source, link, batch.inputs[source].filled, outputs)
+        yield from zip(*outputs, strict=True)
+
+        if found.filled is not found.column:  # leaving a field empty may tell something too
+            empty = found.column.where(map(_is_empty_scalar, found.column.values))
+            yield from zip(*empty, strict=True)
+
+    def _not_following(self, source: PayloadField, link: Flow, given: ValueColumn, outputs: ValueColumn) -> ValueColumn:
+        holds = partial(self._rules.matcher.holds, source, link)
+        if given.owners == outputs.owners:
+            return outputs.where(not holds(*pair) for pair in zip(given.values, outputs.values, strict=True))
+        by_owner = given.by_owner()
+        return outputs.where(
+            not any(holds(value, output) for value in by_owner[owner]) for output, owner in zip(*outputs, strict=True)
+        )
+
+    def _exact_links_into(self, field: PayloadField, batch: Batch) -> Iterator[tuple[PayloadField, Flow]]:
+        """Yield the links from unmarked input fields that leave no room for anything else in the output."""
+        lineage = self._rules.lineage
+        sources = lineage.targets[field].sources if field in lineage.targets else ()
+        for source in sources:
+            if source in batch.inputs and not _may_be_marked(self._inputs, source):
+                for link in lineage.sources[source].links_to(field):
+                    if link.relation == COPY or isinstance(link.relation, Linear):
+                        yield source, link
 
     def _is_marked(self, field: PayloadField) -> bool:
-        if len(self._check.step.targets) > 1 or field.payload:
-            return False  # the twin's own judgement knows each part's marks
-        schema = self._marks.of(*self._check.step.targets)
-        for key in field.path:
-            if schema.personal:
-                return True
-            schema = schema.child(0 if key == ITEM else key)
-        return schema.personal
+        if field.payload == "metadata":
+            root = self._marks.metadata
+        else:
+            root = self._marks.of(Kind.parse(field.payload) if field.payload else self._step.targets[0])
+        path = field.path[:-1] if field.is_key else field.path
+        return is_marked_along(root, tuple(0 if key == ITEM else key for key in path))
+
+
+def _is_empty_scalar(value: Any) -> bool:
+    return is_empty(value) and not isinstance(value, dict | list)
+
+
+def _may_be_marked(root: Field, field: PayloadField) -> bool:
+    """The marks inside a list or a map may hang on a place or a key, which a field does not tell."""
+    schema = root
+    for key in field.path:
+        if schema.personal:
+            return True
+        if key in (ENTRY, KEY) or (key == ITEM and schema.prefix_length):
+            return schema.has_inner_marks
+        schema = schema.child(0 if key == ITEM else key)
+    return schema.personal
