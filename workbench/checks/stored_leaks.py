@@ -5,6 +5,7 @@ the same when the step is run again with other personal values.
 """
 
 import hashlib
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -91,7 +92,7 @@ class StoredLeaks:
             yield from zip(*empty, strict=True)
 
     def _not_following(self, source: PayloadField, link: Flow, given: ValueColumn, outputs: ValueColumn) -> ValueColumn:
-        holds = partial(self._rules.matcher.holds, source, link)
+        holds = operator.eq if link.relation == COPY else partial(self._rules.matcher.holds, source, link)
         if given.owners == outputs.owners:
             return outputs.where(not holds(*pair) for pair in zip(given.values, outputs.values, strict=True))
         by_owner = given.by_owner()
