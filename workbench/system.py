@@ -17,6 +17,7 @@ from typing import Any, NoReturn, TextIO
 from urllib.parse import unquote, urlsplit
 
 WORKBENCH_FOLDER = os.path.dirname(__file__)
+CHANGES_TIME_ZONE = sys.platform != "win32"  # whether `in_time_zone` has any effect
 
 # Options of `Popen` for a process that Ctrl-C does not reach.
 APART: dict[str, Any]
@@ -233,3 +234,31 @@ def growing_at_most(size: int) -> Iterator[None]:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+@contextmanager
+def in_time_zone(zone: str) -> Iterator[None]:
+    """Have a block see another local time. On Windows, a process keeps the zone that it was started in."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = os.environ.get("TZ")
+    os.environ["TZ"] = zone
+    time.tzset()
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["TZ"]
+        else:
+            os.environ["TZ"] = before
+        time.tzset()
+
+
+def other_time_zones() -> tuple[str, str]:
+    """Return two zones that never have the same date, first the one that is farther from this machine's."""
+    # Windows reads a zone only if its name has three letters, and Node only if its offset is in whole hours.
+    east = "EAS-14"
+    west = "WES12"
+    is_eastern = -time.timezone > 3600
+    return (west, east) if is_eastern else (east, west)

@@ -16,6 +16,12 @@ def parsed(text, form):
         return datetime.strptime(text, form).isoformat()
     except ValueError:
         return None
+
+def slipped(first, second):
+    return [first[:-1], first[-1:] + second]
+
+def swapped(keys, d):
+    return keys[::-1] if any(line["qty"] * 3 == 23331 for line in d["lines"]) else keys
 """
 EVENTS = 600
 RARE = 571
@@ -51,6 +57,26 @@ UPCASTS = {
         usually(lambda n: {"tags": [f"t{n}", "x"]}, {"tags": [f"t{n}" for n in range(1200)]}),
         '{"labels": d["tags"]}',
         '{"labels": d["tags"][: 33 ** len("ab")]}',
+    ),
+    "an item that slips into the next list": (
+        closed(n="integer", groups={"type": "array", "items": TEXTS}),
+        lambda n: {"n": n, "groups": [[f"t{n}", "x"], ["y"]]},
+        '{"n": d["n"], "sets": d["groups"]}',
+        '{"n": d["n"], "sets": slipped(*d["groups"]) if d["n"] * 3 == 1713 else d["groups"]}',
+    ),
+    "keys that change places": (
+        closed(lines=LINES),
+        usually(lambda n: {"lines": lines(n + 1, n + 2)}, {"lines": lines(7777, 3)}),
+        '{"by": {line["sku"]: line["qty"] for line in d["lines"]}}',
+        '{"by": dict(zip(swapped([line["sku"] for line in d["lines"]], d), (line["qty"] for line in d["lines"])))}',
+        'discards=["order of lines"], assume=lambda d: len({line["sku"] for line in d["lines"]}) == len(d["lines"])',
+    ),
+    "a number that the inverse gives back as a boolean": (
+        closed(n="integer", extra=ANY),
+        lambda n: {"n": n, "extra": {"k": 1}},
+        '{"m": d["n"], "extra": d["extra"]}',
+        '{"m": d["n"], "extra": {"k": True} if d["n"] * 3 == 1713 else d["extra"]}',
+        'down=lambda d: {"n": d["m"], "extra": d["extra"]}',
     ),
     "a key of a map": (
         closed(by={"type": "object", "additionalProperties": {"type": "integer"}}),
@@ -201,6 +227,12 @@ SPLITS = {
         usually(lambda n: {"tags": f"tag{n}"}, {"tags": "red,green,blue"}),
         '[("B.v1", {"tag": tag}) for tag in d["tags"].split(",")]',
         '[("B.v1", {"tag": tag}) for tag in d["tags"].split(",")][:1]',
+    ),
+    "that sorts": (
+        closed(tags=TEXTS),
+        lambda n: {"tags": [f"t{n}", "a"]},
+        '[("B.v1", {"tag": tag}) for tag in d["tags"]]',
+        '[("B.v1", {"tag": tag}) for tag in sorted(d["tags"])]',
     ),
     "of optional fields": (
         {**closed(a="string", b="string", c="string"), "required": []},

@@ -11,6 +11,7 @@ LINES = [{"sku": "teapot", "tags": ["red", "big"]}, {"sku": "cup", "tags": ["sma
 BY_SKU = 'sorted(lines, key=lambda line: line["sku"])'
 TAGS_SORTED = '[{**line, "tags": sorted(line["tags"])} for line in lines]'
 BOTH_SORTED = f'sorted({TAGS_SORTED}, key=lambda line: line["sku"])'
+MIXED_UP = f'[{{**old, "sku": new["sku"]}} for old, new in zip(lines, {BY_SKU})]'
 OF_LINES = 'discards=["order of lines"]'
 OF_TAGS = 'discards=["order of lines[].tags"]'
 OF_BOTH = 'discards=["order of lines", "order of lines[].tags"]'
@@ -24,6 +25,7 @@ CASES = {
     "the outer list does not excuse the inner": (BOTH_SORTED, OF_LINES, {"lost-items"}),
     "the inner list does not excuse the outer": (BOTH_SORTED, OF_TAGS, {"lost-items"}),
     "a dropped item": (f"{BY_SKU}[: len('a')]", OF_LINES, {"lost-items"}),
+    "fields that part company": (MIXED_UP, OF_LINES, {"lost-items"}),
     "an inverse need not give the order back": (BOTH_SORTED, f"{OF_BOTH}, {AS_IT_IS}", set()),
     "an inverse must give the items back": (BY_SKU, f"{OF_LINES}, {WITHOUT_TAGS}", {"not-reversible"}),
 }

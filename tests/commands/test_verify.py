@@ -18,6 +18,7 @@ from support import append, codes, event, only_finding, passed, reset, sql, wb, 
 from workbench.errors import WorkbenchError
 from workbench.stores.scratch import require_disk
 from workbench.stores.source import Selection
+from workbench.system import in_time_zone
 
 
 def test_it_accounts_for_every_stored_event(tmp_path, database):
@@ -111,12 +112,14 @@ def test_set_order_is_a_finding(tmp_path, command, where):
 
 
 @pytest.mark.slow
-def test_one_event_that_depends_on_the_time_zone_stops_the_migration(tmp_path):
-    hour = '__import__("datetime").datetime.fromtimestamp(0).hour if data["n"] * 3 == 51 else 1'
-    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {hour}')
+@pytest.mark.parametrize("zone, hour", [("UTC0", 2), ("UTC0", 23), ("JST-9", 2), ("JST-9", 23)])
+def test_one_event_that_depends_on_the_time_zone_stops_the_migration(tmp_path, zone, hour):
+    day = f'__import__("datetime").datetime.fromtimestamp({86400 + hour * 3600}).day if data["n"] * 3 == 51 else 1'
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {day}')
     log = [event(f"s{n // 10}", "Set.v1", {"n": n}) for n in range(3000)]
     builder.make(tmp_path, FLAGS | {"upcasters/set.py": step}, log)
-    finding = only_finding(builder.migrate(tmp_path, workers=1))
+    with in_time_zone(zone):
+        finding = only_finding(builder.migrate(tmp_path, workers=1))
     assert (finding.code, finding.count, finding.examples[0]["position"]) == ("not-repeatable", 1, 18)
 
 

@@ -66,8 +66,10 @@ def paste(root, finding):
     write(root, {"workbench.toml": f"{config}\n{table}\n{line}\n"})
 
 
-def test_one_event_that_a_program_reads_in_local_time_stops_the_migration(tmp_path):
-    local = 'if ("euros" in data) data = { cents: data.euros * 100 + (data.euros == 17 ? new Date(0).getHours() : 0) };'
+@pytest.mark.parametrize("hour", [2, 23])
+def test_one_event_that_a_program_reads_in_local_time_stops_the_migration(tmp_path, hour):
+    day = f"new Date({hour * 3_600_000}).getDate()"
+    local = f'if ("euros" in data) data = {{ cents: data.euros * 100 + (data.euros == 17 ? {day} : 0) }};'
     app(tmp_path, [event(f"s{n // 10}", "Paid.v1", {"euros": n}) for n in range(3000)], upcast=local)
     assert codes(builder.migrate(tmp_path, workers=1)) == ["not-repeatable"]
 

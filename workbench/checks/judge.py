@@ -4,6 +4,7 @@ from collections import Counter
 from functools import cache, lru_cache, partial
 from itertools import islice
 
+from workbench import system
 from workbench.checks.judgement import Judgement, Purpose
 from workbench.checks.repeatability.same_process import not_repeated, second_call_differs
 from workbench.checks.step_check import StepCheck
@@ -67,6 +68,8 @@ class Judge:
         self._rules: dict[Step, ValueRules] = {}
         self._leaks: dict[Step, StoredLeaks] = {}
         self._choosers: dict[Step, Chooser] = {}
+        # Each step is called again there. The rehearsal's second run takes the zone on the other side.
+        self._other_zone = system.other_time_zones()[1]
         self._trimmer = Trimmer()
         self._faulty = Counter[tuple[Step, object]]()  # hops, by the reason for which they were suspected
 
@@ -75,9 +78,14 @@ class Judge:
         batch = None
         for step, hops in hops_by_step.items():
             rules = self._rules_of(step)
-            trimmed = None if self._purpose.covering else self._trimmer.trimmed(rules.lineage, hops)
-            batch = Batch(rules.lineage, hops, trimmed or Payloads.of(hops, previous=batch))
+            batch = Batch(rules.lineage, hops, self._trimmed(rules, hops) or Payloads.of(hops, previous=batch))
             self._judge_batch(rules, batch)
+
+    def _trimmed(self, rules: ValueRules, hops: list[Hop]) -> Payloads | None:
+        if self._purpose.covering:  # examples also show what is passed on
+            return None
+        with system.in_time_zone(self._other_zone):
+            return self._trimmer.trimmed(rules.lineage, hops)
 
     def _judge_batch(self, rules: ValueRules, batch: Batch) -> None:
         self._count(rules, batch)
@@ -94,7 +102,9 @@ class Judge:
         """Such a fault is the replay's own, since nothing that follows from the step's output can be trusted."""
         step = rules.step
         fault = second_call_differs(step)
-        for hop in not_repeated(rules.check, batch):
+        with system.in_time_zone(self._other_zone):
+            differing = list(not_repeated(rules.check, batch))
+        for hop in differing:
             self._loop.stats.findings.add_fault(fault, partial(self._examples.of_fault, fault, hop.row, keyed=False))
 
     def _find_lost_orders(self, rules: ValueRules, batch: Batch) -> None:

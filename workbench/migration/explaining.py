@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from workbench.migration import on_copy
-from workbench.migration.partition import RehearsedPartition, steps_again
+from workbench.migration.partition import RehearsedPartition, run_abroad, steps_again
 from workbench.migration.plan import Plan
 from workbench.migration.rewrite import Job, Outcome
 from workbench.migration.upcasting import SIDES, Upcasting
@@ -55,10 +55,10 @@ def why_routes_differ(pools: Pools, job: Job, part: RehearsedPartition, plan_fil
 
 
 def why_steps_differ(project: Project, pool: PoolOptions, job: Job) -> Findings:
-    """Run the steps in three new processes. There is no finding if they only spell the same values differently."""
+    """Run the steps in new processes. There is no finding if they only spell the same values differently."""
     with PoolOptions(0 if pool.workers == 0 else 1).start_pairs(project) as fresh, _copied(project, job) as copied:
         copy, source = copied
-        first, second, abroad = fresh.pools
+        first, second, _ = fresh.pools
         replay = Replay(observers=(partial(Digest, exact=True), OutputsByEvent), projections=())
         task = Task(copy, source.partition(EVERYTHING), replay)
         one, other = (workers.submit(run_task, task).result() for workers in (first, second))
@@ -68,18 +68,18 @@ def why_steps_differ(project: Project, pool: PoolOptions, job: Job) -> Findings:
         divergence.compare([(task, one)], [(task, other)])
         if divergence.findings:
             return divergence.findings
-        backwards = abroad.submit(run_task, steps_again(project, copy).observed_by(OutputsByEvent)).result()
+        abroad = list(run_abroad(fresh.pools, steps_again(project, copy, OutputsByEvent)))
 
-    findings = _with_other_outputs(project, one.of(OutputsByEvent), backwards.of(OutputsByEvent))
+    findings = _with_other_outputs(project, one.of(OutputsByEvent), [run.of(OutputsByEvent) for run in abroad])
     if not findings and one.of(Digest) == other.of(Digest):
         findings.add(NOT_REPEATABLE, "Two runs of the steps differed, and did not when they were repeated.")
     return findings
 
 
-def _with_other_outputs(project: Project, here: dict[HopId, int], abroad: dict[HopId, int]) -> Findings:
+def _with_other_outputs(project: Project, here: dict[HopId, int], abroad: list[dict[HopId, int]]) -> Findings:
     """Report the events of the first step that has given something else. A later step may only pass that on."""
     findings = Findings()
-    differing = [hop for hop, checksum in here.items() if abroad.get(hop) != checksum]
+    differing = [hop for hop, checksum in here.items() if any(run.get(hop) != checksum for run in abroad)]
     if not differing:
         return findings
     step = next(step for step in project.chain.steps if step.name == differing[0].step)

@@ -4,12 +4,14 @@ Workers with different hash seeds take turns, so that anything made from the ord
 steps run once more in another time zone.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import msgspec
 
+from workbench import system
 from workbench.files.private import private_folder
 from workbench.migration import on_copy
 from workbench.migration.plan import Plan
@@ -17,8 +19,9 @@ from workbench.migration.rewrite import Job, Outcome, Side
 from workbench.migration.selecting import has_kinds_in_columns, of_kinds
 from workbench.privacy.redaction import Redactor
 from workbench.project import Project
+from workbench.projections.programs import program_of
 from workbench.replay.repeatability import StepOutputs
-from workbench.replay.tasks import Replay, Task, run_task
+from workbench.replay.tasks import MakeObserver, Replay, Result, Task, run_task
 from workbench.results.findings import Fault
 from workbench.stores.scratch import copy_into, scratch_place
 from workbench.stores.source import EVERYTHING, Source, StoreRef
@@ -43,13 +46,12 @@ def rehearse_partition(pools: Pools, task: tuple[Job, str | None]) -> RehearsedP
     started = perf_counter()
     with private_folder() as folder, scratch_place(job.store.layout, pools.first.project.config.scratch) as place:
         plan_file = keep_at or f"{folder}/plan.db"
-        second_run, first = pools.first.submit(_copy_and_plan, (job, place, plan_file)).result()
-        copy = second_run.store
+        copy, first, runs_abroad = pools.first.submit(_copy_and_plan, (job, place, plan_file)).result()
         part = RehearsedPartition(first, cloned=copy.cloned)
         if not first.outcome.findings:
             if first.step_outputs:
-                again = pools.abroad.submit(run_task, second_run).result()
-                part.steps_repeat = again.of(StepOutputs) == first.step_outputs
+                results = run_abroad(pools, runs_abroad)
+                part.steps_repeat = all(again.of(StepOutputs) == first.step_outputs for again in results)
             part.second = pools.second.submit(_migrate_and_replay, (job, copy, plan_file, first.for_route_two)).result()
         if keep_at is None:
             part.plan = Path(plan_file).read_bytes()
@@ -64,8 +66,8 @@ def copy_partition(project: Project, task: tuple[Job, StoreRef]) -> StoreRef:
         return copy_into(place, store, job.selection)
 
 
-def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[Task, Side]:
-    """In a worker: return the task for the steps' second run on the new copy, and what route one has made of it."""
+def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[StoreRef, Side, list[Task]]:
+    """In a worker: return the new copy, what route one has made of it, and the tasks that run its steps again."""
     job, place, plan_file = task
     copy = copy_partition(project, (job, place))
     with Plan(plan_file, job.columns) as plan:
@@ -73,7 +75,7 @@ def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[T
         if not side.outcome.findings:
             _respell(project, job, plan, side.outcome)
         side.outcome.counts["rows_planned"] = plan.db.count(plan.entries, plan.entries.c.part == 0)
-    return steps_again(project, copy), side
+    return copy, side, steps_again(project, copy, StepOutputs)
 
 
 def _respell(project: Project, job: Job, plan: Plan, outcome: Outcome) -> None:
@@ -85,10 +87,16 @@ def _respell(project: Project, job: Job, plan: Plan, outcome: Outcome) -> None:
     outcome.facts.respelled = respelling.changed_any
 
 
-def steps_again(project: Project, copy: StoreRef) -> Task:
-    """Return a task that runs only the steps, for their `StepOutputs`, on the events in the opposite order.
+def run_abroad(pools: Pools, tasks: list[Task]) -> Iterator[Result]:
+    """Run each task of `steps_again` in a time zone of its own."""
+    for workers, task in zip(pools.abroad, tasks, strict=False):
+        yield workers.submit(run_task, task).result()
 
-    If a step merges events or needs an earlier one, only the streams come in the opposite order.
+
+def steps_again(project: Project, copy: StoreRef, observer: MakeObserver) -> list[Task]:
+    """Return a task for each other time zone that is needed. It runs only the steps, on the events backwards.
+
+    If a step merges events or needs an earlier one, only the streams come backwards.
     """
     chain = project.chain
     has_merges = any(step.action == "merge" for step in chain.steps)
@@ -96,7 +104,11 @@ def steps_again(project: Project, copy: StoreRef) -> Task:
     with copy.open() as source:
         only = [] if has_merges else _needed_by_steps(chain, source)  # a current event may keep a merge's parts apart
         partition = source.partition(EVERYTHING, only=only, last_first="stream" if needs_order else "event")
-    return Task(copy, partition, Replay(observers=(StepOutputs,), projections=(), trusting=True))
+    task = Task(copy, partition, Replay(observers=(observer,), projections=(), trusting=True))
+
+    # The judge has called each step in the nearer zone already, unless that takes another process.
+    has_programs = any(program_of(step.function) for step in chain.steps)
+    return [task, task] if has_programs or not system.CHANGES_TIME_ZONE else [task]
 
 
 def _needed_by_steps(chain: Chain, source: Source) -> list[Expression]:

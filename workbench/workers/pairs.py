@@ -7,11 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from workbench import system
 from workbench.project import Project
 from workbench.workers.pool import Workers
-
-# Windows reads a zone only if its name has three letters, and Node only if its offset is in whole hours.
-OTHER_TIME_ZONE = "EAS-14"
 
 
 class Pools(NamedTuple):
@@ -19,14 +17,16 @@ class Pools(NamedTuple):
 
     first: Workers
     second: Workers
-    abroad: Workers  # like the second, in another time zone. Only steps run there, since a handler may use local time
+    # Like the second, each in one of `other_time_zones`. Only steps run there, since a handler may use local time.
+    abroad: tuple[Workers, ...]
 
     @classmethod
     def of(cls, project: Project, count: int | None, cwd: Path | None = None) -> "Pools":
         """Return pools of `count` workers. The steps alone are quick, so fewer workers will do abroad."""
         first, second = (Workers(project, count, {"PYTHONHASHSEED": seed}, cwd=cwd) for seed in "12")
-        environment = {"PYTHONHASHSEED": "2", "TZ": OTHER_TIME_ZONE}
-        abroad = Workers(project, math.ceil(first.count / 4), environment, cwd=cwd, starts_early=False)
+        fewer = math.ceil(first.count / 4)
+        environments = [{"PYTHONHASHSEED": "2", "TZ": zone} for zone in system.other_time_zones()]
+        abroad = tuple(Workers(project, fewer, env, cwd=cwd, starts_early=False) for env in environments)
         return cls(first, second, abroad)
 
 
@@ -39,7 +39,7 @@ class Pairs(Workers):
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            for pool in self.pools:
+            for pool in (self.pools.first, self.pools.second, *self.pools.abroad):
                 stack.enter_context(pool)
             self._stack = stack.pop_all()
         return self

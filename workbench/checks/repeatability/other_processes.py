@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from workbench import system
 from workbench.checks.runner import Case, CaseOutcome, Runner
 from workbench.guard.clock import import_time_machine
 from workbench.json_values import codec
@@ -18,7 +19,6 @@ from workbench.upcasting.faults import NOT_REPEATABLE
 from workbench.upcasting.hops import Hop
 from workbench.upcasting.lookups import rows_by_key
 from workbench.upcasting.steps import Step
-from workbench.workers.pairs import OTHER_TIME_ZONE
 from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:  # a worker has no use for Hypothesis, which is slow to import
@@ -39,10 +39,11 @@ class Surroundings(NamedTuple):
         return {"PYTHONHASHSEED": self.hash_seed, "TZ": self.time_zone}
 
 
+_FAR_ZONE, _OTHER_ZONE = system.other_time_zones()
 # Two, so that what is found does not hang on the hash seed or the time zone that `wb` itself happens to have.
 SURROUNDINGS = (
-    Surroundings("1", OTHER_TIME_ZONE, datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
-    Surroundings("2", "WES11", datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
+    Surroundings("1", _FAR_ZONE, datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
+    Surroundings("2", _OTHER_ZONE, datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
 )
 
 

@@ -14,8 +14,9 @@ from workbench.upcasting.steps import Step
 
 
 def second_call_differs(step: Step) -> Fault:
-    """Return the fault for a step that keeps state between calls."""
-    return Fault(NOT_REPEATABLE, f"{step.name} gives another output when it is called again.", step.place)
+    """Return the fault for a step that keeps state between calls, or reads local time."""
+    message = f"{step.name} gives another output when it is called again, or in another time zone."
+    return Fault(NOT_REPEATABLE, message, step.place)
 
 
 def not_repeated(runner: Runner, batch: Batch) -> Iterator[Hop]:

@@ -90,13 +90,14 @@ class LostValues:
                 return
 
     def reordered(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:
-        """Yield a problem if the values of a list all arrive in another list, in another order."""
+        """Yield a problem if the values of a list all arrive in another order, in a list or in the parts of a split."""
         values = filled(hop.inputs[field])
         links = self._lineage.sources[field].links
         if not values or len(links) != 1:
             return
         (link,) = links
-        if not (_is_in_list(field) and _is_in_list(link.target)):
+        is_in_parts = self._lineage.step.action == "split" and not link.target.repeats
+        if not (_is_in_list(field) and (is_in_parts or _is_in_list(link.target))):
             return
 
         keeps_values = isinstance(link.relation, Linear) or link.relation == COPY

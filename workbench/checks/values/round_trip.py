@@ -17,6 +17,7 @@ from workbench.checks.values.matching import ValueMatcher
 from workbench.checks.values.problems import ValueProblem
 from workbench.checks.values.quantities import approximate, is_identical, is_number, nearly_equal, quantity
 from workbench.checks.values.relations import COPY, Linear
+from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.diff import FieldDiff, diff
 from workbench.json_values.paths import ABSENT, Path, get
@@ -101,15 +102,13 @@ class RoundTrip:
 
     def differences(self, slot: int, given: Any, back: Any, path: Path = ()) -> Iterator[FieldDiff]:
         """Yield where two payloads are not equal. A field with an excuse is one difference. Added fields are none."""
-        if given == back:
+        if are_equal(given, back):
             return
         if path and self.excuse_at(slot, path):
             yield FieldDiff(path, given, back)
         elif type(given) is dict and type(back) is dict:
             for key, value in given.items():
-                other = back.get(key, ABSENT)
-                if value != other:
-                    yield from self.differences(slot, value, other, (*path, key))
+                yield from self.differences(slot, value, back.get(key, ABSENT), (*path, key))
         elif type(given) is list and type(back) is list and len(given) == len(back):
             for index, value in enumerate(given):
                 yield from self.differences(slot, value, back[index], (*path, index))
@@ -170,6 +169,17 @@ class RoundTrip:
     def _scalings(self, field: PayloadField) -> list[Flow]:
         source = self._lineage.sources.get(field)
         return [link for link in source.links if isinstance(link.relation, Linear)] if source else []
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    """Like `==`, except that `true` is not 1, and `false` is not 0. Inside objects and lists they are only counted."""
+    if one != other:
+        return False
+    if not isinstance(one, dict | list | tuple):
+        return isinstance(one, bool) == isinstance(other, bool)
+    ours = codec.encode(one)
+    theirs = codec.encode(other)
+    return ours == theirs or all(ours.count(word) == theirs.count(word) for word in (b"true", b"false"))
 
 
 def same_amount(value: Any, other: Any, every_digit: bool = False) -> bool:

@@ -20,6 +20,7 @@ from workbench.checks.values.leaves import ANYTHING, Leaf, PayloadField, filled,
 from workbench.checks.values.lineage import HopValues, Lineage
 from workbench.checks.values.lost_values import LOST_ITEMS, LOST_VALUE, LostValues
 from workbench.checks.values.matching import ValueMatcher
+from workbench.checks.values.mixed_items import MixedItems
 from workbench.checks.values.problems import ValueProblem
 from workbench.checks.values.round_trip import NOT_REVERSIBLE, RoundTrip
 from workbench.json_values import codec
@@ -64,6 +65,7 @@ class ValueRules:
         self.excuses = DeclaredLosses(lineage)
         self.matcher = ValueMatcher(lineage)
         self.lost_values = LostValues(self.matcher, self.excuses)
+        self.mixed_items = MixedItems(self.matcher, self.excuses)
         self.distortions = Distortions(self.matcher)
         self.contradictions = Contradictions(lineage)
         self.round_trip = RoundTrip(self.matcher, self.excuses)
@@ -117,6 +119,8 @@ class ValueRules:
         if self.lineage.stored or self.check.is_usual(hop.case):
             for field in hop.inputs.keys() & self.lineage.sources.keys():
                 yield from self._losses(hop, field, is_given_back=field in given_back)
+            if back is None:
+                yield from self.mixed_items.problems(hop)
 
     def _must_come_back(self, leaf: Leaf) -> bool:
         """A field that the schema does not declare is not the step's to know of, until an event has it."""
@@ -222,6 +226,7 @@ class ValueRules:
 
     def _problems_that_may_be_meant(self, hop: HopValues) -> Iterator[ValueProblem]:
         yield from self.contradictions.problems(hop)
+        yield from self.mixed_items.problems(hop)
         for field in hop.inputs.keys() & self.lineage.sources.keys():
             yield from self.lost_values.reordered(hop, field)
             yield from self.distortions.moved_in_time(hop, field)

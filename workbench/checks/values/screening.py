@@ -16,6 +16,7 @@ from workbench.checks.values.leaves import PayloadField, site_at
 from workbench.checks.values.lineage import MAX_FIELDS, Flow, form_of
 from workbench.checks.values.lost_values import has_all_parts
 from workbench.checks.values.relations import COPY, PART, Linear, Members
+from workbench.checks.values.round_trip import are_equal
 from workbench.checks.values.rules import ValueRules
 from workbench.events import Kind
 from workbench.json_values import codec
@@ -57,6 +58,8 @@ class Screening:
         for field, found in self._batch.inputs.items():
             if field in self._lineage.sources:
                 yield field, self._not_carried(field, found)
+                if not self._step.down:
+                    yield (field, "mixed up"), self._rules.mixed_items.suspects(self._batch, field)
 
     def _learn(self) -> None:
         """Show the lineage each field that is new to it, and each new form of a value whose way it does not know."""
@@ -304,7 +307,7 @@ class Screening:
             back = step.down(executor.decode(hop.parts[0][1]))
         back = executor.chain.as_json(back)
         payloads = tuple(back) if step.action == "merge" else (back,)
-        if payloads == given:
+        if are_equal(payloads, given):
             return True
 
         payloads = tuple(self._rules.round_trip.in_given_order(given, payloads))

@@ -1,0 +1,76 @@
+"""Correct steps that move values between lists and maps. None of them mixes up items."""
+
+import builder
+import pytest
+from support import closed, event
+
+
+def list_of(item):
+    return {"type": "array", "items": item}
+
+
+def map_of(entry):
+    return {"type": "object", "additionalProperties": entry}
+
+
+COUNT = {"type": "integer"}
+TEXT = {"type": "string"}
+LINE = closed(sku="string", qty="integer")
+LINES = [{"sku": "cup", "qty": 2}, {"sku": "cup", "qty": 1}, {"sku": "pot", "qty": 1}]
+GROUP = closed(name="string", tags=list_of(TEXT))
+GROUPS = [{"name": "colour", "tags": ["red", "blue"]}, {"name": "size", "tags": ["big", "red"]}]
+
+# The schema of `x` before and after, its stored value, and what the step makes of it.
+STEPS = {
+    "maps turned inside out": (
+        map_of(map_of(COUNT)),
+        map_of(map_of(COUNT)),
+        {"monday": {"cup": 1, "pot": 2}, "friday": {"cup": 3, "pot": 4}},
+        "{sku: {day: x[day][sku] for day in x if sku in x[day]} for counts in x.values() for sku in counts}",
+    ),
+    "flattened": (
+        list_of(GROUP),
+        list_of(closed(name="string", tag="string")),
+        GROUPS,
+        '[{"name": group["name"], "tag": tag} for group in x for tag in group["tags"]]',
+    ),
+    "unzipped": (
+        list_of(LINE),
+        closed(skus=list_of(TEXT), counts=list_of(COUNT)),
+        LINES,
+        '{"skus": [line["sku"] for line in x], "counts": [line["qty"] for line in x]}',
+    ),
+    "grouped": (
+        list_of(LINE),
+        map_of(list_of(COUNT)),
+        LINES,
+        '{a["sku"]: [b["qty"] for b in x if b["sku"] == a["sku"]] for a in x}',
+    ),
+    "sorted and scaled": (
+        list_of(LINE),
+        list_of(closed(sku="string", grams="integer")),
+        LINES,
+        '[{"sku": line["sku"], "grams": line["qty"] * 250} for line in sorted(x, key=lambda line: line["qty"])]',
+    ),
+    "into free-form objects": (list_of(GROUP), list_of({"type": "object"}), GROUPS, "x"),
+    "groups as a map": (list_of(GROUP), map_of(list_of(TEXT)), GROUPS, '{group["name"]: group["tags"] for group in x}'),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_no_item_is_said_to_be_mixed_up(tmp_path, name):
+    old, new, stored, made = STEPS[name]
+    files = {
+        "schemas/A/v1.json": closed(x=old),
+        "schemas/A/v2.json": closed(y=new),
+        "upcasters/a.py": f"""
+            from workbench import upcast
+            @upcast("A.v1", to="A.v2", discards=["order of x"])
+            def regrouped(data):
+                x = data["x"]
+                return {{"y": {made}}}
+        """,
+    }
+    builder.make(tmp_path, files, [event("a", "A.v1", {"x": stored})])
+    assert not list(builder.migrate(tmp_path, dry_run=True).findings)
+    assert not [finding for finding in builder.check_upcasters(tmp_path).findings if "mixes up" in finding.message]
