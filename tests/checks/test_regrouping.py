@@ -1,8 +1,8 @@
-"""Correct steps that move values between lists and maps. None of them mixes up items."""
+"""Steps that move values between lists and maps."""
 
 import builder
 import pytest
-from support import closed, event
+from support import closed, event, only_finding
 
 
 def list_of(item):
@@ -27,6 +27,12 @@ STEPS = {
         map_of(map_of(COUNT)),
         {"monday": {"cup": 1, "pot": 2}, "friday": {"cup": 3, "pot": 4}},
         "{sku: {day: x[day][sku] for day in x if sku in x[day]} for counts in x.values() for sku in counts}",
+    ),
+    "maps turned inside out, and sorted": (
+        map_of(map_of(COUNT)),
+        {"type": "object"},
+        {"monday": {"cup": 1, "pot": 2}, "friday": {"cup": 3, "pot": 4}},
+        "{sku: {day: x[day][sku] for day in x if sku in x[day]} for sku in sorted(set().union(*x.values()))}",
     ),
     "flattened": (
         list_of(GROUP),
@@ -57,9 +63,23 @@ STEPS = {
 }
 
 
-@pytest.mark.parametrize("name", STEPS)
-def test_no_item_is_said_to_be_mixed_up(tmp_path, name):
-    old, new, stored, made = STEPS[name]
+WRONG_STEPS = {
+    "maps as rows": (
+        map_of(map_of(COUNT)),
+        list_of(closed(day="string", sku="string", qty="integer")),
+        {"monday": {"pot": 1, "cup": 2}},
+        "[dict(day=day, sku=sku, qty=n) for day, by in x.items() for sku, n in zip(sorted(by), by.values())]",
+    ),
+    "lines in groups": (
+        list_of(LINE),
+        map_of(list_of(LINE)),
+        [{"sku": "cup", "qty": 2}, {"sku": "pot", "qty": 1}],
+        '{"all": [{**line, "qty": other["qty"]} for line, other in zip(x, reversed(x))]}',
+    ),
+}
+
+
+def make(root, old, new, stored, made):
     files = {
         "schemas/A/v1.json": closed(x=old),
         "schemas/A/v2.json": closed(y=new),
@@ -71,6 +91,17 @@ def test_no_item_is_said_to_be_mixed_up(tmp_path, name):
                 return {{"y": {made}}}
         """,
     }
-    builder.make(tmp_path, files, [event("a", "A.v1", {"x": stored})])
+    builder.make(root, files, [event("a", "A.v1", {"x": stored})])
+
+
+@pytest.mark.parametrize("name", WRONG_STEPS)
+def test_values_that_part_company_stop_the_migration(tmp_path, name):
+    make(tmp_path, *WRONG_STEPS[name])
+    assert "mixes up" in only_finding(builder.migrate(tmp_path)).message
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_no_item_is_said_to_be_mixed_up(tmp_path, name):
+    make(tmp_path, *STEPS[name])
     assert not list(builder.migrate(tmp_path, dry_run=True).findings)
     assert not [finding for finding in builder.check_upcasters(tmp_path).findings if "mixes up" in finding.message]

@@ -46,3 +46,20 @@ def test_what_follows_from_unmarked_fields_needs_no_twin(tmp_path, monkeypatch):
     make(tmp_path, 'd["note"]')
     passed(builder.migrate(tmp_path))
     assert not tried
+
+
+def test_a_row_that_one_event_finds_by_a_personal_key_is_a_leak(tmp_path):
+    make(tmp_path, f'context.lookup("teams", d["email"], default={{"team": ""}})["team"] if {IS_RARE} else "none"')
+    project = builder.ProjectFolder(tmp_path)
+    project.edit("upcasters/orders.py", 'to="Ordered.v2"', 'to="Ordered.v2", lookups=["teams"]')
+    query = "SELECT 'buyer571@example.org' AS key, 'north' AS team"
+    project.write({"workbench.toml": f'store = "events.db"\n[lookups.teams]\nquery = "{query}"'})
+    assert only_finding(builder.migrate(tmp_path)).code == "personal-data-unmarked"
+
+
+def test_following_the_fix_for_a_leak_into_metadata(tmp_path):
+    make(tmp_path, 'context.metadata.update(who=d["email"]) or "none"')
+    finding = only_finding(builder.migrate(tmp_path))
+    assert "metadata" in finding.message and "`metadata` under [privacy]" in finding.fix
+    builder.ProjectFolder(tmp_path).write({"workbench.toml": 'store = "events.db"\n[privacy]\nmetadata = ["who"]'})
+    passed(builder.migrate(tmp_path))

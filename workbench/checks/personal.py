@@ -41,6 +41,9 @@ USES_FORGOTTEN_VALUE = Code(
     "A step or a handler fails when a personal value is forgotten, so `wb forget` would break the replay.",
     "Only move the value, or test for it first with `is FORGOTTEN`.",
 )
+_IN_METADATA = PERSONAL_DATA_UNMARKED._replace(
+    fix="Put the value under a key that `metadata` under [privacy] names. A key itself cannot be marked."
+)
 _INPUTS_FORGOTTEN = 40
 _PAYLOADS_FORGOTTEN = 4
 _INPUTS_TRIED = 150
@@ -154,6 +157,8 @@ def _twins_with_rows(check: StepCheck, others: OtherValues, other: Case, outcome
         return
 
     # A key was made from a personal value, and so is whatever that key finds.
+    if not check.with_other_rows:  # no generated input looks anything up
+        yield twin
     for variation, _ in check.with_other_rows:
         rows = {name: {**(variation.lookups or {}).get(name, {}), **same_keys[name]} for name in same_keys}
         yield check.run(replace(other, lookups=rows))
@@ -167,11 +172,15 @@ def _leaks(check: StepCheck, case: Case, outcome: CaseOutcome, twin: CaseOutcome
     in_ordinary_columns = _values_in_ordinary_columns(check.project, outcome)
 
     has_twin = not (twin.faults or twin.is_impossible)
-    for row, spot in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None):
+    for row, part, spot in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None):
         if spot.cleared and spot.value in in_ordinary_columns:  # a made-up one may spell a made-up personal value
             continue
         # A step may refuse the other values, as over a check digit. Then only a copy is proof.
-        if _is_copy(spot.value, inputs) or has_twin:
+        if not (has_twin or _is_copy(spot.value, inputs)):
+            continue
+        if part == "metadata":
+            yield Fault(_IN_METADATA, f"{check.step.name} puts personal data in unmarked metadata.", check.step.place)
+        else:
             message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
             yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
 

@@ -129,7 +129,7 @@ class Encrypter:
 
         # Run the steps again with other personal values. An unmarked value that changes then is a leak.
         other_output = self._output_for_other_values(inputs, context)
-        for row, spot in leaks(self.marks, given, out, other_output):
+        for row, _, spot in leaks(self.marks, given, out, other_output):
             place = self.marks.catalog[Kind(row.type, row.version)].place
             raise Fault(PERSONAL_DATA_UNMARKED, _in_the_clear(row, spot), place)
 

@@ -7,7 +7,7 @@ cut, joined or encoded.
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -71,7 +71,15 @@ class OtherValues:
         return self._pseudonyms.other(spot.value) if is_replaceable(spot) else spot.value
 
 
-def leaks(marks: Marks, given: list[Payload], out: list[Row], other: list[Row] | None) -> Iterator[tuple[Row, Spot]]:
+class Leak(NamedTuple):
+    """An unmarked value that was made from a personal one."""
+
+    row: Row
+    part: str  # "data" or "metadata"
+    spot: Spot
+
+
+def leaks(marks: Marks, given: list[Payload], out: list[Row], other: list[Row] | None) -> Iterator[Leak]:
     """Yield unmarked values that differ between `out` and `other`, the output for other values (None if it failed)."""
     for index, row in enumerate(out):
         for part, root in marks.parts(row):
@@ -80,7 +88,7 @@ def leaks(marks: Marks, given: list[Payload], out: list[Row], other: list[Row] |
             if twin == text or (twin and _differ_only_where_marked(root, text, twin)):
                 continue
             for spot in _leaks_in(root, text, twin, given, other is not None):
-                yield row, spot
+                yield Leak(row, part, spot)
 
 
 def _differ_only_where_marked(root: Field, text: bytes, twin: bytes) -> bool:

@@ -288,6 +288,8 @@ class Lineage:
 
     def run(self, case: Case, leaf: Leaf, value: Any) -> tuple[Case, CaseOutcome] | None:
         """Run a case with another value in one leaf. Return None if no such event could be stored."""
+        if leaf.is_key and type(value) not in (str, int, float):  # a number becomes a text, but null is no key
+            return None
         changed = case.having(leaf.slot, leaf.replaced(case.payload(leaf.slot), value))
         if not self.check.is_valid(changed):
             return None

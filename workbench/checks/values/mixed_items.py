@@ -57,12 +57,15 @@ class MixedItems:
         return {way: links for way, links in groups.items() if _is_item_for_item(way, links)}
 
     def _ways(self, field: PayloadField, link: Flow) -> list[_Way]:
-        """Pair the lists and maps around a link's two ends. If their numbers differ, the step regroups the values."""
+        """Pair the lists and maps around a link's two ends. If the step regroups, only the innermost items stay."""
         starts = _items_around(field)
         ends = _items_around(link.target)
         if self._is_split and len(ends) < len(starts):
             ends.insert(0, link.target._replace(path=()))
-        return list(map(_Way, starts, ends)) if len(starts) == len(ends) else []
+        if len(starts) == len(ends):
+            return list(map(_Way, starts, ends))
+        is_named_field = bool(ends) and ends[-1] != link.target and not link.target.is_key
+        return [_Way(starts[-1], ends[-1])] if is_named_field else []
 
     def _only_link(self, field: PayloadField, recursive: bool) -> Flow | None:
         """Return the link of a field in a list or a map, if each of its values must arrive whole in one place."""

@@ -78,7 +78,7 @@ class RepairLeaks:
         spaced = {part: b" " + text for part, text in broken.items() if part in roots and roots[part].holds_personal}
         twins = self._called_again(edit._replace(old=replace(edit.old, **spaced)), None) if spaced else None
         if twins:
-            yield from (self._name_of(spot) for _, spot in leaks(self._marks, [], edit.rows, twins))
+            yield from (self._name_of(leak.spot) for leak in leaks(self._marks, [], edit.rows, twins))
 
     def _leaking_fields(self, edit: _Edit, change: Change) -> Iterator[str]:
         """A repair may pick its events by a personal value. Then the twin merely stays as it was."""
@@ -87,7 +87,7 @@ class RepairLeaks:
             return
         given = [(field, getattr(edit.old, part)) for part, field in self._marks.parts(edit.old)]
         for row, twin in zip(edit.rows, twins, strict=True):
-            for _, spot in leaks(self._marks, given, [row], [twin]):
+            for _, _, spot in leaks(self._marks, given, [row], [twin]):
                 if _values_at(spot.path, twin) != _values_at(spot.path, edit.old):
                     yield self._name_of(spot)
 
