@@ -2,7 +2,7 @@
 
 import builder
 import pytest
-from support import closed, event, only_finding
+from support import closed, event, only_finding, passed
 
 
 def list_of(item):
@@ -79,13 +79,13 @@ WRONG_STEPS = {
 }
 
 
-def make(root, old, new, stored, made):
+def make(root, old, new, stored, made, options='discards=["order of x"]'):
     files = {
         "schemas/A/v1.json": closed(x=old),
         "schemas/A/v2.json": closed(y=new),
         "upcasters/a.py": f"""
             from workbench import upcast
-            @upcast("A.v1", to="A.v2", discards=["order of x"])
+            @upcast("A.v1", to="A.v2", {options})
             def regrouped(data):
                 x = data["x"]
                 return {{"y": {made}}}
@@ -105,3 +105,16 @@ def test_no_item_is_said_to_be_mixed_up(tmp_path, name):
     make(tmp_path, *STEPS[name])
     assert not list(builder.migrate(tmp_path, dry_run=True).findings)
     assert not [finding for finding in builder.check_upcasters(tmp_path).findings if "mixes up" in finding.message]
+
+
+def test_following_the_fix_gets_a_transposed_table_through(tmp_path):
+    table = list_of(list_of(COUNT))
+    step = table, table, [[1, 2], [3, 4]], "list(map(list, zip(*x)))"
+    for name in ("refused", "with an inverse"):
+        (tmp_path / name).mkdir()
+    make(tmp_path / "refused", *step, options="")
+    findings = builder.migrate(tmp_path / "refused").findings
+    assert findings and all("`down`" in finding.fix for finding in findings)
+
+    make(tmp_path / "with an inverse", *step, options='down=lambda data: {"x": list(map(list, zip(*data["y"])))}')
+    passed(builder.migrate(tmp_path / "with an inverse"))

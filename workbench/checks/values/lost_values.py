@@ -32,16 +32,16 @@ from workbench.json_values.paths import ABSENT
 from workbench.results.findings import Code
 from workbench.schemas.fields import ENTRY, ITEM
 
-_IF_KEPT = "If nothing is lost, a `down` that gives the input back shows that."
+IF_KEPT = "If nothing is lost, a `down` that gives the input back shows that."
 LOST_VALUE = Code(
     "lost-value",
     "A step carries a field over, but loses some of its values, or their letter case, sign, digits or offset.",
-    f"Carry the whole value over. If only a part is meant to stay, name the field in the step's `narrows`. {_IF_KEPT}",
+    f"Carry the whole value over. If only a part is meant to stay, name the field in the step's `narrows`. {IF_KEPT}",
 )
 LOST_ITEMS = Code(
     "lost-items",
     "A step drops, merges or reorders the items of a list or a map.",
-    f"Keep every item, in its order. If some are meant to go, name the list in the step's `narrows`. {_IF_KEPT}",
+    f"Keep every item, in its order. If some are meant to go, name the list in the step's `narrows`. {IF_KEPT}",
 )
 _GENERATED_VALUES_SOUGHT = 1000  # in one field of a hop. Stored values are all sought
 
@@ -105,7 +105,7 @@ class LostValues:
             return
         if not all(self._arrive_in_order(hop, run, link) for run in self._runs_with_an_order(values)):
             reordered = _innermost_list(field)
-            code = LOST_ITEMS._replace(fix=f"Keep every item in its place. {if_order_is_free(reordered)}")
+            code = LOST_ITEMS._replace(fix=f"Keep every item in its place. {if_order_is_free(reordered)} {IF_KEPT}")
             yield ValueProblem(code, f"reorders the items of '{reordered}'", values[0])
 
     def _runs_with_an_order(self, values: list[Leaf]) -> list[list[Leaf]]:

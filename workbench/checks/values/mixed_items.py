@@ -12,7 +12,7 @@ from workbench.checks.values.batches import Batch, Fields
 from workbench.checks.values.excuses import DeclaredLosses, Excuse
 from workbench.checks.values.leaves import KEY, Leaf, PayloadField, filled, is_empty
 from workbench.checks.values.lineage import Flow, HopValues
-from workbench.checks.values.lost_values import LOST_ITEMS
+from workbench.checks.values.lost_values import IF_KEPT, LOST_ITEMS
 from workbench.checks.values.matching import ValueMatcher
 from workbench.checks.values.problems import IF_MEANT, ValueProblem
 from workbench.checks.values.relations import COPY, Linear
@@ -20,7 +20,7 @@ from workbench.json_values.columns import ValueColumn
 from workbench.json_values.paths import Path
 from workbench.schemas.fields import ENTRY, ITEM
 
-_MIXED_UP = LOST_ITEMS._replace(fix=f"Move each item as a whole. {IF_MEANT}")
+_MIXED_UP = LOST_ITEMS._replace(fix=f"Move each item as a whole. {IF_MEANT} {IF_KEPT}")
 
 
 class _Way(NamedTuple):
