@@ -63,3 +63,11 @@ def test_following_the_fix_for_a_leak_into_metadata(tmp_path):
     assert "metadata" in finding.message and "`metadata` under [privacy]" in finding.fix
     builder.ProjectFolder(tmp_path).write({"workbench.toml": 'store = "events.db"\n[privacy]\nmetadata = ["who"]'})
     passed(builder.migrate(tmp_path))
+
+
+def test_a_mark_on_one_place_of_a_tuple_does_not_cover_the_next(tmp_path):
+    make(tmp_path, f'[d["email"], d["email"] if {IS_RARE} else "none"]')
+    pair = {"type": "array", "prefixItems": [EMAIL, {"type": "string"}], "items": False}
+    new = closed(cents="integer", contact=EMAIL, note="string", remark=pair)
+    builder.ProjectFolder(tmp_path).write({"schemas/Ordered/v2.json": new})
+    assert only_finding(builder.migrate(tmp_path)).code == "personal-data-unmarked"

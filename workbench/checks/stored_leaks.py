@@ -21,9 +21,9 @@ from workbench.checks.values.rules import ValueRules
 from workbench.events import Kind
 from workbench.json_values.columns import ValueColumn
 from workbench.privacy.leaks import OtherValues
-from workbench.privacy.marks import is_marked_along, marks_of
+from workbench.privacy.marks import marks_of
 from workbench.results.findings import Fault
-from workbench.schemas.fields import ENTRY, ITEM, Field
+from workbench.schemas.fields import ENTRY, ITEM, Field, FieldPath
 from workbench.upcasting.hops import Hop
 
 _FEW_VALUES = 20  # a bracket or a flag has fewer. One twin may fall into the same bracket, so these get several
@@ -115,12 +115,21 @@ class StoredLeaks:
             root = self._marks.metadata
         else:
             root = self._marks.of(Kind.parse(field.payload) if field.payload else self._step.targets[0])
-        path = field.path[:-1] if field.is_key else field.path
-        return is_marked_along(root, tuple(0 if key == ITEM else key for key in path))
+        return _is_surely_marked(root, field.path[:-1] if field.is_key else field.path)
 
 
 def _is_empty_scalar(value: Any) -> bool:
     return is_empty(value) and not isinstance(value, dict | list)
+
+
+def _is_surely_marked(root: Field, path: FieldPath) -> bool:
+    """A mark on one place of a tuple says nothing of the others."""
+    schema = root
+    for key in path:
+        if schema.personal or (key == ITEM and schema.prefix_length):
+            break
+        schema = schema.child(0 if key == ITEM else key)
+    return schema.personal
 
 
 def _may_be_marked(root: Field, field: PayloadField) -> bool:
