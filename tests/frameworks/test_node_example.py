@@ -13,8 +13,10 @@ from support import REPO, codes, passed, sql, write
 pytestmark = pytest.mark.slow
 
 
-def test_the_application_reads_the_same_after_a_migration_or_the_migration_is_refused(tmp_path):
+def test_the_application_reads_the_same_after_a_migration_or_the_migration_is_refused(tmp_path, monkeypatch):
     need_node()
+    # Emmett does not wait for the PRAGMA that it sends on each connection. With more threads, a commit can overtake it.
+    monkeypatch.setenv("UV_THREADPOOL_SIZE", "1")
     installed("node_modules/@event-driven-io/emmett")
     root = shutil.copytree(REPO / "examples/node", tmp_path / "carts")
     assert not list(root.rglob("*.py"))
