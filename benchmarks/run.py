@@ -191,7 +191,7 @@ def rewrites(stores):
     """The cost of a rewrite follows what it changes."""
     events = 600_000
     few = {"migrate": (2, "migrate", "--yes"), "repair of 50": (3, "repair", "fifty", "--yes")}
-    many = {"verify": (12, "verify"), "migrate": (16, "migrate", "--yes")}
+    many = {"verify": (10, "verify"), "migrate": (14, "migrate", "--yes")}
     for engine, (old_share, runs) in product(("SQLite", "PostgreSQL"), ((0.001, few), (0.45, many))):
         print(f"\n{engine}, {events:,} nested orders, of which {old_share:.1%} are old")
         store = stores.filled(engine, lambda location: make_store(location, orders(events, old_share=old_share)))

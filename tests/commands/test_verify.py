@@ -112,6 +112,15 @@ def test_set_order_is_a_finding(tmp_path, command, where):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("part", ["hour", "minute"])
+def test_a_step_that_depends_on_the_time_zone_is_not_migrated(tmp_path, part):
+    local = f'__import__("datetime").datetime.fromtimestamp(0).{part}'
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {local}')
+    builder.make(tmp_path, FLAGS | {"upcasters/set.py": step}, [event("a", "Set.v1", {})])
+    assert codes(builder.migrate(tmp_path, workers=1)) == ["not-repeatable"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("zone, hour", [("UTC0", 2), ("UTC0", 23), ("JST-9", 2), ("JST-9", 23)])
 def test_one_event_that_depends_on_the_time_zone_stops_the_migration(tmp_path, zone, hour):
     day = f'__import__("datetime").datetime.fromtimestamp({86400 + hour * 3600}).day if data["n"] * 3 == 51 else 1'

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from workbench import system
 from workbench.checks.runner import Case, CaseOutcome, Runner
 from workbench.guard.clock import import_time_machine
 from workbench.json_values import codec
@@ -39,11 +38,11 @@ class Surroundings(NamedTuple):
         return {"PYTHONHASHSEED": self.hash_seed, "TZ": self.time_zone}
 
 
-_FAR_ZONE, _OTHER_ZONE = system.other_time_zones()
 # Two, so that what is found does not hang on the hash seed or the time zone that `wb` itself happens to have.
+# Windows reads a time zone only if its name has three letters. Only the first zone changes the minutes too.
 SURROUNDINGS = (
-    Surroundings("1", _FAR_ZONE, datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
-    Surroundings("2", _OTHER_ZONE, datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
+    Surroundings("1", "EAS-13:45", datetime(2003, 2, 3, 4, 5, 6, tzinfo=UTC), backwards=True),
+    Surroundings("2", "WES11", datetime(2047, 11, 29, 22, 41, 37, tzinfo=UTC), backwards=False),
 )
 
 
