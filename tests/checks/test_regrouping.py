@@ -84,7 +84,7 @@ def make(root, old, new, stored, made, options='discards=["order of x"]'):
         "schemas/A/v1.json": closed(x=old),
         "schemas/A/v2.json": closed(y=new),
         "upcasters/a.py": f"""
-            from workbench import upcast
+            from workbench import Example, upcast
             @upcast("A.v1", to="A.v2", {options})
             def regrouped(data):
                 x = data["x"]
@@ -110,7 +110,7 @@ def test_no_item_is_said_to_be_mixed_up(tmp_path, name):
 def test_following_the_fix_gets_a_transposed_table_through(tmp_path):
     table = list_of(list_of(COUNT))
     step = table, table, [[1, 2], [3, 4]], "list(map(list, zip(*x)))"
-    for name in ("refused", "with an inverse"):
+    for name in ("refused", "with an inverse", "with an example"):
         (tmp_path / name).mkdir()
     make(tmp_path / "refused", *step, options="")
     findings = builder.migrate(tmp_path / "refused").findings
@@ -118,3 +118,8 @@ def test_following_the_fix_gets_a_transposed_table_through(tmp_path):
 
     make(tmp_path / "with an inverse", *step, options='down=lambda data: {"x": list(map(list, zip(*data["y"])))}')
     passed(builder.migrate(tmp_path / "with an inverse"))
+
+    assert any("`Example`" in finding.fix for finding in findings)
+    example = 'Example({"x": [[5, 6], [7, 8]]}, {"y": [[5, 7], [6, 8]]})'
+    make(tmp_path / "with an example", *step, options=f"examples=[{example}]")
+    passed(builder.migrate(tmp_path / "with an example"))

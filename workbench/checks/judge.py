@@ -1,6 +1,7 @@
 """Judging batches of stored hops: the screening first, and then the rules for those that do not fit."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from itertools import islice
 
@@ -26,6 +27,7 @@ from workbench.privacy.origins import ORDINARY
 from workbench.project import Project
 from workbench.replay.hop_batches import HopsByStep
 from workbench.replay.loop import Loop
+from workbench.results.findings import Fault
 from workbench.results.shown import Evidence
 from workbench.schemas.fields import show_field
 from workbench.upcasting.hops import Hop
@@ -110,16 +112,16 @@ class Judge:
     def _find_lost_orders(self, rules: ValueRules, batch: Batch) -> None:
         sorts_keys = self._purpose.sorts_keys or self._loop.reader.source.sorts_keys
         faults = LostOrders(rules, batch, sorts_keys).faults()
-        cause = rules.step, "order"
-        for owner, fault in islice(faults, FAULTS_COUNTED - self._faulty[cause]):
-            self._faulty[cause] += 1
-            self.judgement.findings.add(fault.code, fault.message, fault.place, **batch.hops[owner].row.where)
+        self._note_first((rules.step, "order"), ((fault, batch.hops[owner]) for owner, fault in faults))
 
     def _find_leaks(self, rules: ValueRules, batch: Batch) -> None:
         if rules.step not in self._leaks:
             self._leaks[rules.step] = StoredLeaks(rules)
-        cause = rules.step, "leak"
-        for fault, hop in islice(self._leaks[rules.step].in_batch(batch), FAULTS_COUNTED - self._faulty[cause]):
+        self._note_first((rules.step, "leak"), self._leaks[rules.step].in_batch(batch))
+
+    def _note_first(self, cause: tuple[Step, str], faults: Iterator[tuple[Fault, Hop]]) -> None:
+        """Note faults with their events, until one cause has as many as are counted."""
+        for fault, hop in islice(faults, FAULTS_COUNTED - self._faulty[cause]):
             self._faulty[cause] += 1
             self.judgement.findings.add(fault.code, fault.message, fault.place, **hop.row.where)
 

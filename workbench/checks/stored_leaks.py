@@ -16,7 +16,7 @@ from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.values.batches import Batch, FieldValues
 from workbench.checks.values.leaves import KEY, PayloadField, is_empty
 from workbench.checks.values.lineage import Flow
-from workbench.checks.values.relations import COPY, Linear
+from workbench.checks.values.relations import COPY
 from workbench.checks.values.rules import ValueRules
 from workbench.events import Kind
 from workbench.json_values.columns import ValueColumn
@@ -107,7 +107,7 @@ class StoredLeaks:
         for source in sources:
             if source in batch.inputs and not _may_be_marked(self._inputs, source):
                 for link in lineage.sources[source].links_to(field):
-                    if link.relation == COPY or isinstance(link.relation, Linear):
+                    if link.keeps_values:
                         yield source, link
 
     def _is_marked(self, field: PayloadField) -> bool:

@@ -49,9 +49,8 @@ def rehearse_partition(pools: Pools, task: tuple[Job, str | None]) -> RehearsedP
         copy, first, runs_abroad = pools.first.submit(_copy_and_plan, (job, place, plan_file)).result()
         part = RehearsedPartition(first, cloned=copy.cloned)
         if not first.outcome.findings:
-            if first.step_outputs:
-                results = run_abroad(pools, runs_abroad)
-                part.steps_repeat = all(again.of(StepOutputs) == first.step_outputs for again in results)
+            results = run_abroad(pools, runs_abroad)
+            part.steps_repeat = all(again.of(StepOutputs) == first.step_outputs for again in results)
             part.second = pools.second.submit(_migrate_and_replay, (job, copy, plan_file, first.for_route_two)).result()
         if keep_at is None:
             part.plan = Path(plan_file).read_bytes()
@@ -75,6 +74,8 @@ def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[S
         if not side.outcome.findings:
             _respell(project, job, plan, side.outcome)
         side.outcome.counts["rows_planned"] = plan.db.count(plan.entries, plan.entries.c.part == 0)
+    if side.outcome.findings or not side.step_outputs:
+        return copy, side, []
     return copy, side, steps_again(project, copy, StepOutputs)
 
 

@@ -36,7 +36,7 @@ def offering_assume(step: Step, failure: Failure) -> Failure:
 
 
 def without_useless_example(failure: Failure) -> Failure:
-    """No `Example` excuses a loss, so the failure of one offers none to paste."""
+    """An `Example` clears hardly any loss, so the failure of a loss offers none to paste."""
     if failure.fault.code.name not in _LOSSES:
         return failure
     return Failure(failure.fault, failure.example | {"paste": None})

@@ -11,7 +11,6 @@ from workbench.checks.losses import covers
 from workbench.checks.values import names
 from workbench.checks.values.leaves import KEY, Leaf, PayloadField
 from workbench.checks.values.lineage import Lineage
-from workbench.checks.values.relations import COPY, Linear
 from workbench.json_values.paths import Path
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
 
@@ -71,9 +70,7 @@ class DeclaredLosses:
         source = self._lineage.sources.get(field)
         if not source or field.repeats or show_field(field.path) not in self._step.discards:
             return False
-        return any(
-            not link.partial and (link.relation == COPY or isinstance(link.relation, Linear)) for link in source.links
-        )
+        return any(link.keeps_values and not link.partial for link in source.links)
 
     def _keeps_items(self, field: PayloadField) -> bool:
         """Tell whether a field's values stay apart, as items of a list or as parts of a split."""

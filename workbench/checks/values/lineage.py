@@ -29,7 +29,7 @@ from workbench.checks.step_check import Results, StepCheck
 from workbench.checks.values.alternatives import alternatives, members
 from workbench.checks.values.leaves import ANYTHING, Leaf, PayloadField, by_field, filled, is_empty, leaves
 from workbench.checks.values.names import is_stamp, names_a_version
-from workbench.checks.values.relations import COPY, Members, Pairs, Relation, fit, literal
+from workbench.checks.values.relations import COPY, Linear, Members, Pairs, Relation, fit, literal
 from workbench.events import Kind
 from workbench.json_values import codec
 from workbench.json_values.paths import ABSENT, Path
@@ -62,6 +62,11 @@ class Flow(NamedTuple):
     pairs: Pairs  # that the relation was fitted to
     partial: bool = False  # some values gave no output
     labels: frozenset[str] = frozenset()  # the constants beside the output, as `home` in {"type": "home"}
+
+    @property
+    def keeps_values(self) -> bool:
+        """Whether each value arrives whole: as it is, or only scaled."""
+        return self.relation == COPY or isinstance(self.relation, Linear)
 
 
 class InputField(msgspec.Struct):

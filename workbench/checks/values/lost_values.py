@@ -16,7 +16,7 @@ from workbench.checks.values.lineage import MAX_SWEEPS, Flow, HopValues
 from workbench.checks.values.matching import ValueMatcher
 from workbench.checks.values.problems import ValueProblem
 from workbench.checks.values.quantities import quantity
-from workbench.checks.values.relations import COPY, PART, WITHIN, Linear, Members
+from workbench.checks.values.relations import PART, WITHIN, Linear, Members
 from workbench.checks.values.twins import (
     PROOFS_TRIED,
     LinkedOutputs,
@@ -100,8 +100,7 @@ class LostValues:
         if not (_is_in_list(field) and (is_in_parts or _is_in_list(link.target))):
             return
 
-        keeps_values = isinstance(link.relation, Linear) or link.relation == COPY
-        if not keeps_values or self._missing(hop, values):
+        if not link.keeps_values or self._missing(hop, values):
             return
         if not all(self._arrive_in_order(hop, run, link) for run in self._runs_with_an_order(values)):
             reordered = _innermost_list(field)

@@ -15,7 +15,7 @@ from workbench.checks.values.lineage import Flow, HopValues
 from workbench.checks.values.lost_values import IF_KEPT, LOST_ITEMS
 from workbench.checks.values.matching import ValueMatcher
 from workbench.checks.values.problems import IF_MEANT, ValueProblem
-from workbench.checks.values.relations import COPY, Linear
+from workbench.checks.values.relations import COPY
 from workbench.json_values.columns import ValueColumn
 from workbench.json_values.paths import Path
 from workbench.schemas.fields import ENTRY, ITEM
@@ -73,8 +73,7 @@ class MixedItems:
         if not field.repeats or not source or len(source.links) != 1:
             return None
         link = source.links[0]
-        keeps_values = link.relation == COPY or isinstance(link.relation, Linear)
-        return link if keeps_values and self._excuses.of_field(field, recursive) <= Excuse.ITEMS else None
+        return link if link.keeps_values and self._excuses.of_field(field, recursive) <= Excuse.ITEMS else None
 
     def _first_stray(self, hop: HopValues, way: _Way, links: dict[PayloadField, Flow]) -> Leaf | None:
         """Narrow down, value by value, where each item can have gone. Return the value that leaves no place."""
@@ -121,7 +120,7 @@ def _is_item_for_item(way: _Way, links: dict[PayloadField, Flow]) -> bool:
 
 def _items_around(field: PayloadField) -> list[PayloadField]:
     """List the items that a field lies in, the outermost first. A map's key lies in its entry."""
-    path = (*field.path[:-1], ENTRY) if field.path[-1:] == (KEY,) else field.path
+    path = (*field.path[:-1], ENTRY) if field.is_key else field.path
     return [field._replace(path=path[: depth + 1]) for depth, name in enumerate(path) if name in (ITEM, ENTRY)]
 
 
