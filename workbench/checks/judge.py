@@ -78,16 +78,18 @@ class Judge:
     def judge(self, hops_by_step: HopsByStep) -> None:
         """Judge the hops of some stored events."""
         batch = None
+        trimmed = self._trimmed(hops_by_step)
         for step, hops in hops_by_step.items():
             rules = self._rules_of(step)
-            batch = Batch(rules.lineage, hops, self._trimmed(rules, hops) or Payloads.of(hops, previous=batch))
+            batch = Batch(rules.lineage, hops, trimmed.get(step) or Payloads.of(hops, previous=batch))
             self._judge_batch(rules, batch)
 
-    def _trimmed(self, rules: ValueRules, hops: list[Hop]) -> Payloads | None:
+    def _trimmed(self, hops_by_step: HopsByStep) -> dict[Step, Payloads | None]:
         if self._purpose.covering:  # examples also show what is passed on
-            return None
+            return {}
+        lineages = {step: self._rules_of(step).lineage for step in hops_by_step}  # which are learnt in the home zone
         with system.in_time_zone(self._other_zone):
-            return self._trimmer.trimmed(rules.lineage, hops)
+            return {step: self._trimmer.trimmed(lineages[step], hops) for step, hops in hops_by_step.items()}
 
     def _judge_batch(self, rules: ValueRules, batch: Batch) -> None:
         self._count(rules, batch)
@@ -97,7 +99,8 @@ class Judge:
             self._find_leaks(rules, batch)
         if self._purpose.covering:
             self._choosers[rules.step].look_at(batch)
-        if self._purpose.rules:  # last, since the step may change the batch's payloads
+        was_called_again = bool(batch.payloads.left_out)  # to show that it passes those fields on
+        if self._purpose.rules and not was_called_again:  # last, since the step may change the batch's payloads
             self._call_again(rules, batch)
 
     def _call_again(self, rules: ValueRules, batch: Batch) -> None:

@@ -18,7 +18,6 @@ MAX_NESTING = 127  # the validator's parser goes no deeper
 _BACKSLASH = ord("\\")  # one byte is found ten times as fast as several
 
 Decode = Callable[[bytes], Any]
-FieldTexts = dict[str, msgspec.Raw]  # an object, with each value still as JSON text
 
 
 class Number(float):
@@ -119,15 +118,17 @@ encode: Callable[[Any], bytes] = msgspec.json.Encoder(enc_hook=_encode_ours).enc
 # Faster, for values without a `Number` or FORGOTTEN. Those make `_encode_plain` raise TypeError.
 _encode_plain: Callable[[Any], bytes] = msgspec.json.Encoder().encode
 _decode_plain: Decode = msgspec.json.Decoder().decode
-# Raises `msgspec.ValidationError` for a value that is not an object.
-field_texts: Callable[[bytes], FieldTexts] = msgspec.json.Decoder(FieldTexts).decode
 
 
-def as_we_spell(text: bytes) -> bytes:
-    """Return JSON text without the spaces and the escapes that `encode` would not write."""
-    if _BACKSLASH in text:
-        return encode(decode(text))
-    return msgspec.json.format(text, indent=-1)
+def as_array(texts: Iterable[bytes]) -> bytes:
+    """Join JSON texts into one. That is quicker to work on than each of them."""
+    return b"[%b]" % b",".join(texts)
+
+
+def as_we_spell(texts: list[bytes]) -> bytes:
+    """Return an array of JSON texts, without the spaces and the escapes that `encode` would not write."""
+    without_escapes = [encode(decode(text)) if _BACKSLASH in text else text for text in texts]
+    return msgspec.json.format(as_array(without_escapes), indent=-1)
 
 
 def encode_or_raise(value: Any) -> bytes:

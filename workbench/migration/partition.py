@@ -70,6 +70,7 @@ def _copy_and_plan(project: Project, task: tuple[Job, StoreRef, str]) -> tuple[S
     job, place, plan_file = task
     copy = copy_partition(project, (job, place))
     with Plan(plan_file, job.columns) as plan:
+        plan.db.shrink_cache()
         side = job.rewrite.route_one(project, job, copy, plan)
         if not side.outcome.findings:
             _respell(project, job, plan, side.outcome)

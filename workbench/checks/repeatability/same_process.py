@@ -24,9 +24,8 @@ def not_repeated(runner: Runner, batch: Batch) -> Iterator[Hop]:
     step = runner.step
     if program_of(step.function):  # which is too slow to ask for one event at a time
         return
-    given, made, _, left_out = batch.payloads
-    if left_out:  # the step was called again to show that it passes those on
-        return
+    given = batch.payloads.given
+    made = batch.payloads.made
     is_plain = step.action == "upcast" and not step.takes_context
     for owner, hop in enumerate(batch.hops):
         try:

@@ -5,6 +5,7 @@ step gives the same output when the field is *sealed*: replaced by a value that 
 Such a field has lost nothing, and has gone nowhere else.
 """
 
+import operator
 from collections import Counter, defaultdict
 from itertools import repeat
 from typing import Any
@@ -16,12 +17,15 @@ from workbench.checks.values.batches import Payloads
 from workbench.checks.values.lineage import Lineage
 from workbench.events import Row
 from workbench.json_values import codec
-from workbench.json_values.codec import SEALED, FieldTexts
+from workbench.json_values.codec import SEALED
 from workbench.projections.programs import program_of
 from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 
+FieldTexts = dict[str, msgspec.Raw]  # an object, with each value still as JSON text
+
 _MOST_FAILURES = 3  # for one step in one partition. Then it seems to look at all that it is given
+_decode_objects = msgspec.json.Decoder(list[FieldTexts]).decode
 
 
 class Trimmer:
@@ -66,11 +70,11 @@ class Trimmer:
         texts = [hop.given[0] for hop in hops]
         if texts == self._texts_made:
             return self._made
-        return list(map(codec.field_texts, map(codec.as_we_spell, texts)))
+        return _decode_objects(codec.as_we_spell(texts))
 
     def _made_in(self, hops: list[Hop]) -> list[FieldTexts]:
         texts = [hop.parts[0][1] for hop in hops]
-        self._made = list(map(codec.field_texts, texts))
+        self._made = _decode_objects(codec.as_array(texts))
         self._texts_made = texts
         return self._made
 
@@ -92,7 +96,8 @@ def _popped(objects: list[FieldTexts], name: str) -> list[Any]:
 
 def _sealed(objects: list[FieldTexts], rests: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return objects with their keys in the same order, and SEALED for each value that is not in their rest."""
-    return [dict.fromkeys(whole, SEALED) | rest for whole, rest in zip(objects, rests, strict=True)]
+    all_sealed = map(dict.fromkeys, objects, repeat(SEALED))
+    return list(map(operator.ior, all_sealed, rests))
 
 
 def _gives(runner: Runner, row: Row, arguments: list[Any], expected: list[Any]) -> bool:

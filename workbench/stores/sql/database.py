@@ -150,6 +150,9 @@ class Database(Dialect):
         """Like `load`, for rows that are all at hand."""
         self.load(table, columns, rows)
 
+    def shrink_cache(self) -> None:
+        """Take less memory, for work that goes through a file once, in order. New memory is slow to get."""
+
     def map_into_memory(self) -> None:
         """Read more quickly, from a private copy. With a user's store, a disk's error would then kill the process."""
 

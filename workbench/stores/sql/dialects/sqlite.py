@@ -174,9 +174,12 @@ class Sqlite(Database):
         with self.errors():
             self.driver.executemany(f"INSERT INTO {_quote(table)} ({names}) VALUES ({values})", rows)
 
+    def shrink_cache(self) -> None:
+        self.run("PRAGMA cache_size = -4096")
+
     def map_into_memory(self) -> None:
         self.run(f"PRAGMA mmap_size = {_CACHE_BYTES}")
-        self.run("PRAGMA cache_size = -4096")  # it now holds only the pages that are being written
+        self.shrink_cache()  # it now holds only the pages that are being written
 
     def set_lock_timeout(self, seconds: float) -> None:
         self.run(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
@@ -404,6 +407,7 @@ class Sqlite(Database):
                 file.unlink()
                 return False
             copy.forgo_rollback()
+            copy.shrink_cache()
             copy.run("PRAGMA ignore_check_constraints = ON")  # old rows may break them
             copy.run("ATTACH :store AS store", store=self._uri())
             for table, pieces in tables.items():
