@@ -71,3 +71,75 @@ def test_a_mark_on_one_place_of_a_tuple_does_not_cover_the_next(tmp_path):
     new = closed(cents="integer", contact=EMAIL, note="string", remark=pair)
     builder.ProjectFolder(tmp_path).write({"schemas/Ordered/v2.json": new})
     assert only_finding(builder.migrate(tmp_path)).code == "personal-data-unmarked"
+
+
+PERSON = {
+    "email": EMAIL,
+    "age": {"type": "integer", "x-personal": True},
+    "diet": {"enum": ["any", "vegan", "halal"], "x-personal": True},
+    "born": {"type": "string", "format": "date", "x-personal": True},
+    "phones": {"type": "array", "items": {"type": "string"}, "x-personal": True},
+}
+# Each is what the rare event makes of a flag that other events take from their number.
+FLAGS = {
+    "a test on a text": 'd["email"].endswith("@example.org")',
+    "above a threshold": 'd["age"] >= 18',
+    "below a threshold": 'd["age"] < 65',
+    "a threshold that is not reached": 'd["age"] > 65',
+    "a member": 'd["diet"] == "vegan"',
+    "a day": 'd["born"] < "2005"',
+    "an item": 'd["phones"][0].startswith("+4930")',
+}
+
+
+def make_with_flag(root, flag, usual='d["number"] % 2 == 0', arguments="d"):
+    """No condition in the code shows the rare event: a table picks the rule."""
+    files = {
+        "schemas/Ordered/v1.json": closed(number="integer", **PERSON),
+        "schemas/Ordered/v2.json": closed(number="integer", flag="boolean", **PERSON),
+        "upcasters/orders.py": f"""
+            from workbench import upcast
+            RULES = {{1713: lambda d: {flag}}}
+            @upcast("Ordered.v1", to="Ordered.v2")
+            def with_flag({arguments}):
+                return {{**d, "flag": RULES.get(d["number"] * 3, lambda d: {usual})(d)}}
+        """,
+    }
+    people = [
+        {"email": f"buyer{n}@example.org", "age": 20 + n % 40, "diet": "vegan", "born": "1990-05-17"}
+        | {"number": n, "phones": [f"+4930{n:06}"] * (1 + n % 3)}
+        for n in range(EVENTS)
+    ]
+    builder.make(root, files, [event(f"s{n // 10}", "Ordered.v1", data) for n, data in enumerate(people)])
+
+
+@pytest.mark.parametrize("arguments", ["d", "d, context"])
+@pytest.mark.parametrize("name", FLAGS)
+def test_a_value_that_other_events_have_too_is_no_excuse(tmp_path, name, arguments):
+    make_with_flag(tmp_path, FLAGS[name], arguments=arguments)
+    finding = only_finding(builder.migrate(tmp_path))
+    assert (finding.code, finding.count, finding.examples[0]["position"]) == ("personal-data-unmarked", 1, 572)
+
+
+@pytest.mark.parametrize("usual", ['d["email"].lower() != ""', 'len(d["phones"]) > 1'])
+def test_a_step_that_only_looks_at_personal_values_needs_no_slow_twin(tmp_path, monkeypatch, usual):
+    tried = []
+    monkeypatch.setattr(stored_leaks, "leaks_of", lambda *arguments: tried.append(1) or ())
+    make_with_flag(tmp_path, "True", f'{usual} and d["number"] % 2 == 0')
+    passed(builder.migrate(tmp_path))
+    assert not tried
+
+
+def test_a_step_that_refuses_other_values_is_no_leak(tmp_path):
+    make_with_flag(tmp_path, '{"buyer571@example.org": True}[d["email"]]')
+    passed(builder.migrate(tmp_path))
+
+
+def test_a_row_found_by_a_personal_key_is_a_leak_though_other_events_have_its_value(tmp_path):
+    team = 'context.lookup("teams", d["email"], default={"team": "none"})["team"]'
+    make(tmp_path, f'{team} if {IS_RARE} else ["north", "none"][d["number"] % 2]')
+    project = builder.ProjectFolder(tmp_path)
+    project.edit("upcasters/orders.py", 'to="Ordered.v2"', 'to="Ordered.v2", lookups=["teams"]')
+    query = "SELECT 'buyer571@example.org' AS key, 'north' AS team"
+    project.write({"workbench.toml": f'store = "events.db"\n[lookups.teams]\nquery = "{query}"'})
+    assert only_finding(builder.migrate(tmp_path)).code == "personal-data-unmarked"

@@ -3,7 +3,7 @@
 import builder
 import pytest
 from samples import MEMBERS_LOG
-from support import closed, codes, passed
+from support import closed, codes, event, passed
 
 BY_NAME = """
     from workbench import Projection
@@ -36,3 +36,24 @@ def test_a_key_is_hidden_before_and_after_its_value_is_corrected(members):
 def test_a_personal_value_does_not_leave_the_marked_fields(members, body):
     with_repair(members, body, "Paid").write({"schemas/Noted/v1.json": closed(text="string")})
     assert codes(builder.repair(members, offline=True)) == ["personal-data-unmarked"]
+
+
+@pytest.mark.parametrize("leaks", [True, False])
+def test_edits_that_are_too_many_to_keep_are_tried_too(tmp_path, monkeypatch, leaks):
+    monkeypatch.setattr("workbench.migration.repair.leaks._EDITS_KEPT", 5)
+    note = "event.data['email'][:6]" if leaks else "'last'"
+    files = {
+        "schemas/Noted/v1.json": closed(email={"type": "string", "x-personal": True}, note="string"),
+        "repairs/fix.py": f"""
+            from workbench import repair
+            @repair("fix", types=["Noted"])
+            def mend(event):
+                event.data["note"] = {note} if event.position == 20 else "seen"
+            """,
+    }
+    log = [event(f"s{n}", "Noted.v1", {"email": f"buyer{n}@example.org", "note": ""}) for n in range(20)]
+    builder.make(tmp_path, files, log)
+    report = builder.repair(tmp_path)
+    assert codes(report) == (["personal-data-unmarked"] if leaks else [])
+    assert report.counts["events_changed"] == 20
+    assert "buyer1" not in str(report.findings) + str(report.tables)

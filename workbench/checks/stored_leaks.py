@@ -1,17 +1,16 @@
 """Whether a step lets personal values out on a branch that only stored events take.
 
-Each value that the step puts into an unmarked field must be explained. It follows from an unmarked input, or it stays
-the same when the step is run again with other personal values.
+Each value that the step puts into an unmarked field must be explained. It follows from an unmarked input, or it is the
+field's constant, or it stays the same when the step is run again on that very event with other personal values.
 """
 
-import hashlib
 import operator
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
 from workbench.checks.personal import leaks_of, other_values
+from workbench.checks.quick_twins import QuickTwins
 from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.values.batches import Batch, FieldValues
 from workbench.checks.values.leaves import KEY, PayloadField, is_empty
@@ -26,9 +25,6 @@ from workbench.results.findings import Fault
 from workbench.schemas.fields import ENTRY, ITEM, Field, FieldPath
 from workbench.upcasting.hops import Hop
 
-_FEW_VALUES = 20  # a bracket or a flag has fewer. One twin may fall into the same bracket, so these get several
-_VALUES_REMEMBERED = 1000  # of each field in a partition
-
 
 class StoredLeaks:
     """Looks for the leaks of one step in one partition."""
@@ -38,22 +34,21 @@ class StoredLeaks:
         self._step = rules.step
         self._marks = marks_of(rules.check.project)
         self._inputs = self._marks.of(*rules.step.sources)
-        self._tried: defaultdict[PayloadField, set[bytes]] = defaultdict(set)
 
     def in_batch(self, batch: Batch) -> Iterator[tuple[Fault, Hop]]:
         """Yield each leak with a stored hop that has it."""
         if not self._sees_personal(batch):
             return
-        twins = defaultdict[int, int](int)  # how many each hop needs
-        for field, found in batch.outputs.items():
-            for value, owner in self._unexplained(batch, field, found):
-                twins[owner] = max(twins[owner], self._twins_for(field, value))
+        owners = {owner for field, found in batch.outputs.items() for owner in self._unexplained(batch, field, found)}
+        if not owners:
+            return
+        for hop in self._twins.suspects([batch.hops[owner] for owner in sorted(owners)]):
+            faults = leaks_of(self._rules.check, self._changes, Case.of(hop), CaseOutcome.of(hop))
+            yield from ((fault, hop) for fault in {fault.message: fault for fault in faults}.values())
 
-        for owner, count in sorted(twins.items()):
-            hop = batch.hops[owner]
-            if count:
-                faults = leaks_of(self._rules.check, self._changes[:count], Case.of(hop), CaseOutcome.of(hop))
-                yield from ((fault, hop) for fault in {fault.message: fault for fault in faults}.values())
+    @cached_property
+    def _twins(self) -> QuickTwins:
+        return QuickTwins(self._rules.check.project, self._rules.check.guard, self._step)
 
     @cached_property
     def _changes(self) -> list[OtherValues]:
@@ -67,29 +62,28 @@ class StoredLeaks:
             return self._inputs.holds_personal
         return not marked.keys() <= batch.payloads.left_out
 
-    def _twins_for(self, field: PayloadField, value: Any) -> int:
-        """Return how many twins an output value needs. One that was tried before needs none."""
-        tried = self._tried[field]
-        digest = hashlib.sha256(repr(value).encode()).digest()
-        if digest in tried:
-            return 0
-        count = len(self._changes) if len(tried) < _FEW_VALUES else 1
-        if len(tried) < _VALUES_REMEMBERED:
-            tried.add(digest)
-        return count
-
-    def _unexplained(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[tuple[Any, int]]:
-        """Yield the scalars of an unmarked output field, with their hops, that follow from no unmarked input."""
+    def _unexplained(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[int]:
+        """Yield the hops in which an unmarked output field has a scalar that only a twin can explain."""
         if found.equals(batch.inputs.get(field)) or self._is_marked(field):
             return
-        outputs = found.filled
-        for source, link in self._exact_links_into(field, batch):
-            outputs = self._not_following(source, link, batch.inputs[source].filled, outputs)
-        yield from zip(*outputs, strict=True)
+        links = list(self._exact_links_into(field, batch))
+        generated = self._generated_values(field)
 
-        if found.filled is not found.column:  # leaving a field empty may tell something too
-            empty = found.column.where(map(_is_empty_scalar, found.column.values))
-            yield from zip(*empty, strict=True)
+        outputs = found.filled
+        for source, link in links:
+            outputs = self._not_following(source, link, batch.inputs[source].filled, outputs)
+        if len(generated) == 1 and self._rules.lineage.is_constant(field):
+            outputs = outputs.where(repr(value) not in generated for value in outputs.values)
+        yield from outputs.owners
+
+        if found.filled is not found.column and generated:  # leaving a field empty may tell something too
+            empty = set(found.column.where(map(_is_empty_scalar, found.column.values)).owners)
+            yield from empty.intersection(*(batch.inputs[source].filled.owners for source, _ in links))
+
+    def _generated_values(self, field: PayloadField) -> set[str]:
+        """Return the `repr` of each value that generated inputs have put into a field. Stored ones prove nothing."""
+        hops = self._rules.lineage.hops
+        return {repr(value) for hop in hops for value in hop.output_values(field) if not is_empty(value)}
 
     def _not_following(self, source: PayloadField, link: Flow, given: ValueColumn, outputs: ValueColumn) -> ValueColumn:
         holds = operator.eq if link.relation == COPY else partial(self._rules.matcher.holds, source, link)

@@ -58,9 +58,10 @@ class ProgramUpcaster:
         self.program = program
         self._prepared: dict[Row, tuple[bytes, Raw]] = {}  # each row's request and answer
 
-    def prepare(self, rows: Iterable[Row]) -> None:
+    def prepare(self, rows: Iterable[Row], keep: bool = False) -> None:
         """Ask about many rows at once. Whatever goes wrong is met again, and reported, for its own row."""
-        self._prepared = {}
+        if not keep:
+            self._prepared = {}
         requests = []
         for row in rows:
             with suppress(Fault):

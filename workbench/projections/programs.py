@@ -97,9 +97,10 @@ class Program:
             self.require_undistorted(name, list(payloads), result)
             return result
 
-        def prepare(payloads: list[Any]) -> None:
+        def prepare(payloads: list[Any], keep: bool = False) -> None:
             """Ask for many results at once. Whatever goes wrong is left for `call` to meet, and to report."""
-            prepared.clear()
+            if not keep:
+                prepared.clear()
             with suppress(Fault, TypeError, ValueError):
                 requests = dict.fromkeys(codec.encode([payload]) for payload in payloads)
                 prepared.update(self._ask_many(name, list(requests)))

@@ -1,6 +1,6 @@
 """Asking programs in other languages for their steps' results in batches, ahead of the loop that uses them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from workbench.events import Row
 from workbench.guard.context import GuardContext
 from workbench.project import Project
+from workbench.projections.programs import program_of
 from workbench.replay.reader import StoredEvent, in_batches
 from workbench.results.findings import Fault
 from workbench.upcasting.executor import Executor, Node
+from workbench.upcasting.steps import Step
 
 if TYPE_CHECKING:
     from workbench.project.program_steps import ProgramSteps
@@ -25,8 +27,20 @@ def batching_programs(
     """Return the same events. The loop runs and checks each step as ever, and finds a program's answer waiting."""
     if project.program_steps:
         return _through_upcaster(events, project.program_steps, Executor(executor.chain, executor.decode), guard)
-    batched = {step for step in executor.chain.steps if hasattr(step.function, "prepare") and step.action != "merge"}
+    batched = set(filter(_takes_batches, executor.chain.steps))
     return _Lookahead(executor, guard, batched).over(events) if batched else events
+
+
+def ask_also(project: Project, step: Step, rows: Iterable[Row]) -> None:
+    """If a program runs a step, ask it about many rows at once. The answers that the loop waits for are kept."""
+    if project.program_steps and program_of(step.function) is project.program_steps.upcaster.program:
+        project.program_steps.upcaster.prepare(rows, keep=True)
+    elif _takes_batches(step):
+        step.function.prepare([project.decode(row.data) for row in rows], keep=True)  # type: ignore[union-attr]
+
+
+def _takes_batches(step: Step) -> bool:
+    return hasattr(step.function, "prepare") and step.action != "merge"
 
 
 def _through_upcaster(

@@ -20,6 +20,7 @@ from workbench.migration.repair.packing import Packer
 from workbench.migration.repair.unreadable import readable_rest, salvaged
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.privacy.keys import NewKeys
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_texts
 from workbench.project import Project
@@ -72,7 +73,12 @@ def find_edits(project: Project, request: RepairRequest) -> Edits:
     with request.store.open() as source, EditFile(request.file) as file, project.guarded() as guard:
         file.create()
         reader = Reader(project, source, request.new_keys)
-        edits = _Repairer(reader, guard, request, file).run(reader.read(request.log))
+        repairer = _Repairer(reader, guard, request, file)
+        edits = repairer.run(reader.read(request.log))
+        if repairer.leaks.has_left_some_out and not edits.findings:
+            edits.findings = _LeakSearch(reader, guard, request, file).run(reader.read(request.log)).findings
+        if any(finding.code == PERSONAL_DATA_UNMARKED.name for finding in edits.findings):
+            edits.shown.clear()
         file.finish()
     return edits
 
@@ -90,7 +96,7 @@ class _Repairer:
         self._caller = Caller(self._repair, reader, guard)
         self._packer = Packer(reader, guard, self._caller, request.new_keys, self._found.facts)
         self._guard = guard
-        self._leaks = RepairLeaks(project, self._caller, self._repair.lookups)
+        self.leaks = RepairLeaks(project, self._caller, self._repair.lookups)
         self._is_wanted = cache(self._wants)
         self._is_simple = cache(self._needs_no_step)
 
@@ -118,19 +124,16 @@ class _Repairer:
 
         self._found.counts.update(events_given=given, events_read=read)
         self._found.defaults = self._examples.of_misses(self._caller.misses)
-        self._look_for_leaks()
+        if not self._found.findings:
+            self._look_for_leaks()
         if self._packer.keyring:
             self._found.facts.new_subjects = self._packer.keyring.new_subjects
         return self._found
 
     def _look_for_leaks(self) -> None:
-        if self._found.findings:
-            return
         self._guard.is_experiment = True
-        for fault, row in self._leaks.faults():
+        for fault, row in self.leaks.faults():
             self._found.findings.add(fault.code, fault.message, self._repair.place, **row.where)
-        if self._found.findings:
-            self._found.shown.clear()
 
     def _wants(self, type: str, version: Any) -> bool:
         """An event that no step can take is given at its own version, if its type would have become one of these."""
@@ -214,7 +217,7 @@ class _Repairer:
             events_moved=sum(row.stream_id != raw.stream_id for row in rows),
         )
         for old, result in zip(given, results, strict=True):
-            self._leaks.note(old, result, upcast.before)
+            self.leaks.note(old, result, upcast.before)
         self._note_personal_values(raw.stream_id, [upcast.stored.row, *given], rows)
         self._keep_removed(upcast, [old for old, result in zip(given, results, strict=True) if not result])
         if given and len(self._found.shown) < SHOWN:
@@ -250,3 +253,15 @@ class _Repairer:
             return ShownEvent(row.stream_id, row.kind, redactor.payload(row, before), changed)
 
         self._found.shown.append((stored.raw, [shown(row, []) for row in given], [shown(row, given) for row in rows]))
+
+
+class _LeakSearch(_Repairer):
+    """Runs a repair again, only to try each edit. Nothing of this run is written."""
+
+    def _note(self, upcast: Upcast, results: list[list[Row]], open_until: int | None) -> None:
+        for old, result in zip(upcast.rows or [], results, strict=True):
+            self.leaks.note(old, result, upcast.before)
+        self._look_for_leaks()
+
+    def _report(self, fault: Fault, row: Row) -> None:
+        """The real run had no fault, so this one comes from state that the repair keeps."""

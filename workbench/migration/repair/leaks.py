@@ -1,10 +1,11 @@
 """Whether a repair puts something that it has made from a personal value into an unmarked field.
 
 The repair is called again with twins of the events that it has changed. That comes after its real run, since a repair
-may keep state.
+may keep state. If the edits are too many to keep until then, the log is read again to try each at once.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -44,27 +45,37 @@ class RepairLeaks:
         self._reads_personal_columns = any(self._marks.lookups[name].holds_personal for name in lookups)
         self._own_texts = own_texts(project)
         self._edits: list[_Edit] = []
+        self.has_left_some_out = False
 
     def note(self, old: Row, rows: list[Row], before: Stream) -> None:
         """Keep an edit, if a personal value may have gone into it."""
         is_suspect = self._reads_personal_columns or self._suspects.may_lie_in(old)
         if unreadable_parts(old):
             is_suspect = self._marks.any_personal
-        if is_suspect and rows and rows != [old] and len(self._edits) < _EDITS_KEPT:
+        if not is_suspect or not rows or rows == [old]:
+            return
+        if len(self._edits) < _EDITS_KEPT:
             self._edits.append(_Edit(old, rows, before))
+        else:
+            self.has_left_some_out = True
 
     def faults(self) -> Iterator[tuple[Fault, Row]]:
-        """Yield each leak, with the event that has it."""
-        changes = basic_changes(self._project) if self._edits else []
-        for edit in self._edits:
+        """Try the edits that are kept, and forget them. Yield each leak, with the event that has it."""
+        edits = self._edits
+        self._edits = []
+        for edit in edits:
             if unreadable_parts(edit.old):
                 fields = {*self._copies_of_marked_values(edit), *self._fields_with_the_bytes(edit)}
             else:
-                fields = {name for change in changes for name in self._leaking_fields(edit, change)}
+                fields = {name for change in self._changes for name in self._leaking_fields(edit, change)}
             if fields and self._called_again(edit, None) == edit.rows:  # else the repair is not repeatable
                 for name in sorted(fields):
                     message = f"{self._caller.name} puts personal data in '{name}', which is not marked."
                     yield Fault(PERSONAL_DATA_UNMARKED, message), edit.old
+
+    @cached_property
+    def _changes(self) -> list[Change]:
+        return basic_changes(self._project)
 
     def _copies_of_marked_values(self, edit: _Edit) -> Iterator[str]:
         """No mark applies to bytes, so what the repair has put into marked fields tells what was personal in them."""
