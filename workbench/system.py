@@ -255,10 +255,10 @@ def in_time_zone(zone: str) -> Iterator[None]:
         time.tzset()
 
 
-def other_time_zones() -> tuple[str, str]:
+def other_time_zones(odd_minutes: bool = False) -> tuple[str, str]:
     """Return two zones that never have the same date, first the one that is farther from this machine's."""
     # Windows reads a zone only if its name has three letters, and Node only if its offset is in whole hours.
-    east = "EAS-14"
-    west = "WES12"
+    east = "EAS-13:45" if odd_minutes else "EAS-14"
+    west = "WES11:45" if odd_minutes else "WES12"
     is_eastern = -time.timezone > 3600
     return (west, east) if is_eastern else (east, west)

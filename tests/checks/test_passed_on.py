@@ -87,3 +87,21 @@ def test_only_the_changed_field_is_judged_and_counted(tmp_path, monkeypatch):
     (values,) = passed(builder.verify(tmp_path, repeat=1)).details["values"]
     assert set(left_out) == {frozenset({"customer", "tags", "note"})}
     assert values["fields"] == {"price": {"in": EVENTS, "out": 0}, "cents": {"in": 0, "out": EVENTS}}
+
+
+@pytest.mark.parametrize("note, without_witness", [({}, 1), ({"note": None}, 1), ({"note": "gift"}, 0)])
+def test_an_inverse_is_a_witness_only_if_it_has_something_to_give_back(tmp_path, note, without_witness):
+    fields = {"note": {"type": ["string", "null"]}}
+    files = {
+        "schemas/Ordered/v1.json": {"type": "object", "properties": fields | {"fax": {"type": "string"}}},
+        "schemas/Ordered/v2.json": {"type": "object", "properties": fields},
+        "upcasters/orders.py": """
+            from workbench import upcast
+            @upcast("Ordered.v1", to="Ordered.v2", discards=["fax"], down=dict)
+            def without_fax(d):
+                d.pop("fax", None)
+                return d
+            """,
+    }
+    builder.make(tmp_path, files, [event("s", "Ordered.v1", {"fax": "030 123"} | note)])
+    assert passed(builder.verify(tmp_path, repeat=1)).counts["steps_without_witness"] == without_witness

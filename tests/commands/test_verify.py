@@ -132,6 +132,18 @@ def test_one_event_that_depends_on_the_time_zone_stops_the_migration(tmp_path, z
     assert (finding.code, finding.count, finding.examples[0]["position"]) == ("not-repeatable", 1, 18)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("zone", ["UTC0", "JST-9", "NPT-5:45"])
+def test_one_event_that_depends_on_the_local_minute_stops_the_migration(tmp_path, zone):
+    minute = '__import__("datetime").datetime.fromtimestamp(0).minute if data["n"] * 3 == 51 else 1'
+    step = FLAGS["upcasters/set.py"].replace('"added": 1', f'"added": {minute}')
+    log = [event(f"s{n // 10}", "Set.v1", {"n": n}) for n in range(3000)]
+    builder.make(tmp_path, FLAGS | {"upcasters/set.py": step}, log)
+    with in_time_zone(zone):
+        finding = only_finding(builder.migrate(tmp_path, workers=1))
+    assert (finding.code, finding.count, finding.examples[0]["position"]) == ("not-repeatable", 1, 18)
+
+
 def test_not_one_digit_changes_beside_a_changed_field(tmp_path, database):
     digits = ["12345678901234567890123", "0.123456789012345678901234567890", "1.50", "-7.0"]
     builder.make(tmp_path, FLAGS, [event("a", "Set.v1", f'{{"z": [{", ".join(digits)}], "a": 1e2}}')], database)

@@ -21,7 +21,7 @@ from workbench.checks.values.rules import ValueFault, ValueRules
 from workbench.checks.values.screening import Screening
 from workbench.guard.context import GuardContext
 from workbench.json_values.diff import FieldDiff
-from workbench.json_values.paths import ABSENT
+from workbench.json_values.paths import ABSENT, walk
 from workbench.privacy.marks import marks_of
 from workbench.privacy.origins import ORDINARY
 from workbench.project import Project
@@ -53,9 +53,14 @@ def patient_check(project: Project, guard: GuardContext, step: Step) -> StepChec
 def _has_something_to_give_back(rules: ValueRules, batch: Batch) -> bool:
     """Tell whether the inputs hold a value that the step is not allowed to lose."""
     excuse_of = rules.excuses.of_field
-    excuses = [excuse_of(field, found.site.recursive) for field, found in batch.inputs.items() if found.count]
-    excuses += [excuse_of(PayloadField("", (name,))) for name in batch.payloads.left_out]
-    return not all(excuses)
+    if any(found.count and not excuse_of(field, found.site.recursive) for field, found in batch.inputs.items()):
+        return True
+    passed_on = [name for name in batch.payloads.left_out if not excuse_of(PayloadField("", (name,)))]
+    if not passed_on:
+        return False
+    (payloads,) = batch.whole_inputs()
+    values = (value for payload in payloads for name in passed_on for _, value in walk(payload.get(name)))
+    return any(isinstance(value, str | int | float) for value in values)
 
 
 class Judge:
@@ -71,7 +76,7 @@ class Judge:
         self._leaks: dict[Step, StoredLeaks] = {}
         self._choosers: dict[Step, Chooser] = {}
         # Each step is called again there. The rehearsal's second run takes the zone on the other side.
-        self._other_zone = system.other_time_zones()[1]
+        self._other_zone = system.other_time_zones(odd_minutes=True)[1]
         self._trimmer = Trimmer()
         self._faulty = Counter[tuple[Step, object]]()  # hops, by the reason for which they were suspected
 
@@ -165,7 +170,7 @@ class Judge:
             for field, found in fields.items():
                 if not field.is_key and (count := batch.count_changed(field, found)):
                     judgement.values[name, str(field) if found.site.declared else UNDECLARED, side] += count
-        if rules.step.down and _has_something_to_give_back(rules, batch):
+        if rules.step.down and name not in judgement.reversed and _has_something_to_give_back(rules, batch):
             judgement.reversed.add(name)
 
     def _apply_rules(self, rules: ValueRules, batch: Batch, owner: int) -> bool:

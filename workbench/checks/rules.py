@@ -114,6 +114,7 @@ def keeps_values(values: ValueRules) -> Iterator[Failure]:
             if problem.leaf.field in lossy:  # one cause often shows in several ways
                 continue
             lossy.add(problem.leaf.field)
+            fault.code = with_fix_for(check.project, check.step, fault.code, show_field(problem.leaf.field.path))
 
         if problem and problem.twin:
             example["same_output_for"] = check.input(problem.twin)

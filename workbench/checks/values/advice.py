@@ -4,13 +4,18 @@ An application's own upcaster takes no `narrows`, `discards` or `examples`, so t
 """
 
 import json
+import re
 from copy import copy
+from difflib import get_close_matches
 
 from workbench.checks.losses import LOST_FIELD
 from workbench.checks.step_check import Failure
 from workbench.checks.values.distortions import COLLAPSED_MEMBERS
+from workbench.checks.values.excuses import ORDER_OF
 from workbench.checks.values.lost_values import LOST_ITEMS, LOST_VALUE
+from workbench.checks.values.problems import IF_MEANT
 from workbench.checks.values.round_trip import NOT_REVERSIBLE
+from workbench.privacy.marks import marks_of
 from workbench.project import Project
 from workbench.results.findings import Code
 from workbench.upcasting.faults import INVALID_OUTPUT, STEP_CRASHED
@@ -36,14 +41,33 @@ def offering_assume(step: Step, failure: Failure) -> Failure:
 
 
 def without_useless_example(failure: Failure) -> Failure:
-    """An `Example` clears hardly any loss, so the failure of a loss offers none to paste."""
-    if failure.fault.code.name not in _LOSSES:
+    """An `Example` clears hardly any loss, so a loss offers one to paste only if its fix asks for one."""
+    code = failure.fault.code
+    if code.name not in _LOSSES or IF_MEANT in code.fix:
         return failure
     return Failure(failure.fault, failure.example | {"paste": None})
 
 
 def with_fix_for(project: Project, step: Step, code: Code, field: str) -> Code:
     """Return the code of a rule on values, with the fix that works for this step."""
+    if code.name in _LOSSES and (name := _misspelt_name(project, step, field)):
+        hint = f"The step declares a loss of {_quoted(name)}, which is no field of its input. Check the spelling."
+        return code._replace(fix=f"{hint} {_for_step(project, step, code, field).fix}")
+    return _for_step(project, step, code, field)
+
+
+def _misspelt_name(project: Project, step: Step, field: str) -> str | None:
+    """Find a name in `discards` or `narrows` that the schemas lack, and that is much like a lost field's."""
+    known = {name for name, _, _ in marks_of(project).of(*step.sources).declared()}
+    paths = [field[: end.start()] for end in re.finditer(r"[.[]|$", field)]
+    for name in (*step.discards, *step.narrows):
+        path = name.removeprefix(ORDER_OF)
+        if path not in known and path not in paths and get_close_matches(path, paths):
+            return name
+    return None
+
+
+def _for_step(project: Project, step: Step, code: Code, field: str) -> Code:
     if step.lookups and code is LOST_FIELD:
         return code._replace(
             fix="Keep the field. Using it as a lookup's key does not keep it, since two keys may find equal rows. "

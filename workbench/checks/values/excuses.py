@@ -14,7 +14,7 @@ from workbench.checks.values.lineage import Lineage
 from workbench.json_values.paths import Path
 from workbench.schemas.fields import ENTRY, ITEM, FieldPath, show_field
 
-_ORDER_OF = "order of "
+ORDER_OF = "order of "
 
 
 class Excuse(enum.IntEnum):
@@ -63,7 +63,7 @@ class DeclaredLosses:
     @property
     def names_an_order(self) -> bool:
         """Whether `discards` names the order of any list."""
-        return any(name.startswith(_ORDER_OF) for name in self._step.discards)
+        return any(name.startswith(ORDER_OF) for name in self._step.discards)
 
     def _is_kept(self, field: PayloadField) -> bool:
         """A field in `discards` that arrives after all, as in a draft that was filled in, must be whole."""
@@ -98,7 +98,7 @@ class DeclaredLosses:
 
 def order_of(list_path: FieldPath) -> str:
     """Name a list's order, as `discards` does."""
-    return _ORDER_OF + (show_field(list_path) or "the payload")
+    return ORDER_OF + (show_field(list_path) or "the payload")
 
 
 def with_keys(field: PayloadField, path: Path) -> PayloadField:

@@ -97,7 +97,7 @@ class LostValues:
             return
         (link,) = links
         is_in_parts = self._lineage.step.action == "split" and not link.target.repeats
-        if not (_is_in_list(field) and (is_in_parts or _is_in_list(link.target))):
+        if not (_is_in_list(field) and (is_in_parts or self._has_an_order(link.target))):
             return
 
         if not link.keeps_values or self._missing(hop, values):
@@ -106,6 +106,13 @@ class LostValues:
             reordered = _innermost_list(field)
             code = LOST_ITEMS._replace(fix=f"Keep every item in its place. {if_order_is_free(reordered)} {IF_KEPT}")
             yield ValueProblem(code, f"reorders the items of '{reordered}'", values[0])
+
+    def _has_an_order(self, target: PayloadField) -> bool:
+        """Like `_is_in_list`, for an output. A free-form object whose keys no input changes is no map."""
+        maps = [target.path[:depth] for depth, name in enumerate(target.path) if name == ENTRY]
+        keys = [self._lineage.targets.get(target._replace(path=(*path, KEY))) for path in maps]
+        has_fixed_keys = all(key and not key.sources for key in keys)
+        return ITEM in target.path and not target.is_key and has_fixed_keys
 
     def _runs_with_an_order(self, values: list[Leaf]) -> list[list[Leaf]]:
         """Cut a field's values at each item of a list whose order the step discards."""
