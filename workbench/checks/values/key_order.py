@@ -91,13 +91,13 @@ class LostOrders:
 
     def _lists_around(self, field: PayloadField) -> list[PayloadField]:
         """Return the lists that a field lies in, without those whose order the step may lose."""
-        items = [field._replace(path=field.path[: depth + 1]) for depth, name in enumerate(field.path) if name == ITEM]
-        return [item._replace(path=item.path[:-1]) for item in items if not self._may_lose_order(item, field)]
+        return [container for container in field.lists_around if not self._may_lose_order(container, field)]
 
-    def _may_lose_order(self, item: PayloadField, field: PayloadField) -> bool:
+    def _may_lose_order(self, container: PayloadField, field: PayloadField) -> bool:
         excuses = self._rules.excuses
         recursive = self._batch.inputs[field].site.recursive
-        return bool(excuses.of_field(item, recursive)) or excuses.allows_any_order(item.path[:-1], recursive)
+        item = container._replace(path=(*container.path, ITEM))
+        return bool(excuses.of_field(item, recursive)) or excuses.allows_any_order(container.path, recursive)
 
     def _becomes_keys(self, field: PayloadField) -> bool:
         keys = [target for target in self._lineage.dependants(field) if target.is_key]

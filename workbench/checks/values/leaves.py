@@ -38,6 +38,11 @@ class PayloadField(NamedTuple):
         """Whether the field stands for the keys of a map."""
         return self.path[-1:] == (KEY,)
 
+    @property
+    def lists_around(self) -> "list[PayloadField]":
+        """The lists that the field lies in, the outermost first."""
+        return [self._replace(path=self.path[:depth]) for depth, name in enumerate(self.path) if name == ITEM]
+
     def lies_in(self, other: "PayloadField") -> bool:
         """Tell whether this field is `other`, or a part of `other`."""
         return self.payload == other.payload and self.path[: len(other.path)] == other.path

@@ -103,7 +103,7 @@ class LostValues:
         if not link.keeps_values or self._missing(hop, values):
             return
         if not all(self._arrive_in_order(hop, run, link) for run in self._runs_with_an_order(values)):
-            reordered = _innermost_list(field)
+            reordered = field.lists_around[-1]
             code = LOST_ITEMS._replace(fix=f"Keep every item in its place. {if_order_is_free(reordered)} {IF_KEPT}")
             yield ValueProblem(code, f"reorders the items of '{reordered}'", values[0])
 
@@ -116,9 +116,8 @@ class LostValues:
 
     def _runs_with_an_order(self, values: list[Leaf]) -> list[list[Leaf]]:
         """Cut a field's values at each item of a list whose order the step discards."""
-        path = values[0].field.path
-        lists = [path[:depth] for depth, name in enumerate(path) if name == ITEM]
-        free = [list_path for list_path in lists if self._excuses.allows_any_order(list_path, values[0].recursive)]
+        lists = values[0].field.lists_around
+        free = [each.path for each in lists if self._excuses.allows_any_order(each.path, values[0].recursive)]
         if not free:
             return [values]
         item_depth = len(free[-1]) + 1
@@ -329,9 +328,3 @@ def _enclosing_items(leaf: Leaf) -> Iterator[tuple[PayloadField, Leaf]]:
 def _is_in_list(field: PayloadField) -> bool:
     """Tell whether a field lies in a list and in no map, so that its values have an order."""
     return ITEM in field.path and {ENTRY, KEY}.isdisjoint(field.path)
-
-
-def _innermost_list(field: PayloadField) -> PayloadField:
-    """Return the list whose items hold a field."""
-    depth = max(depth for depth, name in enumerate(field.path) if name == ITEM)
-    return PayloadField(field.payload, field.path[:depth])
