@@ -25,6 +25,7 @@ from workbench.schemas.fields import UNDECLARED, Field
 from workbench.schemas.keywords import MARK, subschemas
 from workbench.schemas.sampling.payloads import chosen_payloads
 from workbench.upcasting.lookups import key_text
+from workbench.upcasting.steps import Step
 
 PERSONAL_DATA_FORBIDDEN = Code(
     "personal-data-forbidden",
@@ -112,10 +113,16 @@ def _personal_inputs(check: StepCheck, case: Case) -> dict[Slot, tuple[Field, by
 
 def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
     """Check that a step puts nothing made from a personal value into an unmarked field."""
-    if not marks_of(check.project).any_personal:
+    if not may_see_personal_data(check.project, check.step):
         return
     changes = other_values(check.project)
     yield from check.failures(partial(leaks_of, check, changes), check.spread(_INPUTS_TRIED))
+
+
+def may_see_personal_data(project: Project, step: Step) -> bool:
+    """Tell whether anything that a step is given has a mark. Through its context, it may reach any."""
+    marks = marks_of(project)
+    return marks.any_personal if step.takes_context else marks.of(*step.sources).holds_personal
 
 
 def other_values(project: Project) -> list[OtherValues]:

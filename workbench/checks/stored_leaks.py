@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
-from workbench.checks.personal import leaks_of, other_values
+from workbench.checks.personal import leaks_of, may_see_personal_data, other_values
 from workbench.checks.quick_twins import QuickTwins
 from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.values.batches import Batch, FieldValues
@@ -55,11 +55,11 @@ class StoredLeaks:
         return other_values(self._rules.check.project)
 
     def _sees_personal(self, batch: Batch) -> bool:
-        if self._step.takes_context:
-            return self._marks.any_personal
+        if not may_see_personal_data(self._rules.check.project, self._step):
+            return False
         marked = self._inputs.marked
-        if self._inputs.personal or not marked:
-            return self._inputs.holds_personal
+        if self._step.takes_context or self._inputs.personal or not marked:
+            return True
         return not marked.keys() <= batch.payloads.left_out
 
     def _unexplained(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[int]:
