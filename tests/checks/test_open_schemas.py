@@ -43,3 +43,25 @@ def test_a_list_keeps_its_items_in_their_order(tmp_path, name, bug):
     ]
     builder.make(tmp_path, files, [event(f"s{n // 10}", "Ordered.v1", order) for n, order in enumerate(orders)])
     assert sorted(set(codes(builder.migrate(tmp_path)))) == expected
+
+
+@pytest.mark.parametrize("schema", [{"type": "object"}, closed(body={"type": "object"})], ids=["open", "wrapped"])
+@pytest.mark.parametrize(
+    "statement", ['d["amount"] = int(d["amount"])', 'd["zip"] = int(d["zip"])', 'd["zip"] = str(int(d["zip"]))']
+)
+def test_one_value_among_many_in_a_free_form_object_keeps_its_digits(tmp_path, schema, statement):
+    files = {
+        "schemas/Ordered/v1.json": {"type": "object"},
+        "schemas/Ordered/v2.json": schema,
+        "upcasters/orders.py": f"""
+            from workbench import upcast
+            @upcast("Ordered.v1", to="Ordered.v2")
+            def step(d):
+                if str(d.get("id")) == "o" + str(3 * 19):
+                    {statement}
+                return {{"body": d}}
+            """,
+    }
+    orders = [{"id": f"o{n}", "count": 200 + n, "price": 15, "amount": n + 0.3456, "zip": "07799"} for n in range(100)]
+    builder.make(tmp_path, files, [event(f"s{n // 10}", "Ordered.v1", order) for n, order in enumerate(orders)])
+    assert codes(builder.migrate(tmp_path)) == ["lost-value"]

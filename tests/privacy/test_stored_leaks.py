@@ -2,7 +2,7 @@
 
 import builder
 import pytest
-from support import closed, event, only_finding, passed
+from support import closed, codes, event, only_finding, passed
 
 from workbench.checks import stored_leaks
 
@@ -121,7 +121,7 @@ def test_a_value_that_other_events_have_too_is_no_excuse(tmp_path, name, argumen
     assert (finding.code, finding.count, finding.examples[0]["position"]) == ("personal-data-unmarked", 1, 572)
 
 
-@pytest.mark.parametrize("usual", ['d["email"].lower() != ""', 'len(d["phones"]) > 1'])
+@pytest.mark.parametrize("usual", ['d["email"].lower() != ""', 'all(map(str.strip, d["phones"]))'])
 def test_a_step_that_only_looks_at_personal_values_needs_no_slow_twin(tmp_path, monkeypatch, usual):
     tried = []
     monkeypatch.setattr(stored_leaks, "leaks_of", lambda *arguments: tried.append(1) or ())
@@ -143,3 +143,99 @@ def test_a_row_found_by_a_personal_key_is_a_leak_though_other_events_have_its_va
     query = "SELECT 'buyer571@example.org' AS key, 'north' AS team"
     project.write({"workbench.toml": f'store = "events.db"\n[lookups.teams]\nquery = "{query}"'})
     assert only_finding(builder.migrate(tmp_path)).code == "personal-data-unmarked"
+
+
+CLEARED = {"x-personal": False}
+IS_ONE = 'd["email"][5:8] == str(3 * 19) + "@"'
+
+
+def make_with_result(root, result, schema=None):
+    """The step fills `result` with an expression. If that gives `...`, the field is left out."""
+    root.mkdir(exist_ok=True)
+    new = closed(number="integer", **PERSON)
+    new["properties"]["result"] = schema or {}
+    files = {
+        "schemas/Ordered/v1.json": closed(number="integer", **PERSON),
+        "schemas/Ordered/v2.json": new,
+        "upcasters/orders.py": f"""
+            from workbench import upcast
+            @upcast("Ordered.v1", to="Ordered.v2")
+            def with_result(d):
+                result = {result}
+                return d if result is ... else d | {{"result": result}}
+        """,
+    }
+    builder.make(root, files, [event(f"s{n // 10}", "Ordered.v1", person(n)) for n in range(100)])
+    return builder.ProjectFolder(root)
+
+
+def person(n):
+    phones = [f"{'+49' if n % 7 == 0 else '0'}30{n:06}"] * (1 + n % 3)
+    born = f"{1950 + n % 50}-05-17"
+    return {"number": n, "email": f"buyer{n}@example.org", "age": 18 + n, "diet": "any", "born": born, "phones": phones}
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        f'... if {IS_ONE} else "usual"',
+        f'None if {IS_ONE} else "usual"',
+        f'[] if {IS_ONE} else ["usual"]',
+        f'... if {IS_ONE} else {{"kind": "usual"}}',
+        'len(d["phones"])',
+        '"".join(d["phones"]).startswith("+")',
+        'd["number"] * 3 == 147 and "".join(d["phones"]).startswith("+")',
+    ],
+)
+def test_what_is_missing_and_what_no_pseudonym_changes_are_leaks(tmp_path, result):
+    project = make_with_result(tmp_path, result)
+    assert set(codes(builder.migrate(project))) == {"personal-data-unmarked"}
+
+    make_with_result(tmp_path / "cleared", result, CLEARED)
+    passed(builder.migrate(tmp_path / "cleared"))
+
+
+def test_an_item_for_each_item_of_a_personal_list_is_no_leak(tmp_path):
+    contacts = {"type": "array", "items": closed(kind="string", number=EMAIL)}
+    make_with_result(tmp_path, '[{"kind": "phone", "number": phone} for phone in d["phones"]]', contacts)
+    passed(builder.migrate(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "result", ['d["age"] // 10 * 10', 'd["email"].split("@")[-1]', 'd["email"][:1]', 'int(d["born"][:4]) // 5 * 5']
+)
+def test_a_cleared_field_may_equal_its_input_by_chance(tmp_path, result):
+    passed(builder.migrate(make_with_result(tmp_path, result, CLEARED)))
+
+
+@pytest.mark.parametrize("result", ['d["age"]', 'd["email"]', f'd["email"] if {IS_ONE} else "usual"'])
+def test_a_cleared_field_gets_no_copy(tmp_path, result):
+    finding = only_finding(builder.migrate(make_with_result(tmp_path, result, CLEARED)))
+    assert "marks `false`" in finding.message
+
+    make_with_result(tmp_path / "marked", result, {"x-personal": True})
+    passed(builder.migrate(tmp_path / "marked"))
+
+
+@pytest.mark.parametrize("parts", ['[("Kept.v1", d), ("Rare.v1", {})]', '[("Rare.v1", d)]'])
+def test_following_the_fix_for_a_split_that_picks_a_type(tmp_path, parts):
+    whole = closed(number="integer", **PERSON)
+    rare = whole | {"required": []}
+    files = {
+        "schemas/Ordered/v1.json": whole,
+        "schemas/Kept/v1.json": whole,
+        "schemas/Rare/v1.json": rare,
+        "upcasters/orders.py": f"""
+            from workbench import split
+            @split("Ordered.v1", into=["Kept.v1", "Rare.v1"])
+            def by_person(d):
+                return {parts} if {IS_ONE} else [("Kept.v1", d)]
+        """,
+    }
+    builder.make(tmp_path, files, [event(f"s{n // 10}", "Ordered.v1", person(n)) for n in range(100)])
+    findings = builder.migrate(tmp_path, offline=True).findings
+    assert any("whether to give a Rare.v1" in finding.message for finding in findings)
+
+    cleared = {"schemas/Rare/v1.json": rare | CLEARED, "schemas/Kept/v1.json": whole | CLEARED}
+    builder.ProjectFolder(tmp_path).write(cleared)
+    passed(builder.migrate(tmp_path, offline=True))

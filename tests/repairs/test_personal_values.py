@@ -57,3 +57,44 @@ def test_edits_that_are_too_many_to_keep_are_tried_too(tmp_path, monkeypatch, le
     assert codes(report) == (["personal-data-unmarked"] if leaks else [])
     assert report.counts["events_changed"] == 20
     assert "buyer1" not in str(report.findings) + str(report.tables)
+
+
+CARRYING = """
+    from workbench import repair
+    remembered = {{}}
+    @repair("fix", types=["Joined", "Paid"])
+    def mend(event):
+        key = {key}
+        if event.type == "Joined":
+            remembered.setdefault(key, event.data)
+        else:
+            event.data["receipt"] = {value}
+    """
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("across_streams", [False, True])
+@pytest.mark.parametrize(
+    "value, expected",
+    [
+        ('remembered[key]["email"]', ["personal-data-unmarked"]),
+        ('remembered[key]["email"].encode().hex() if key == "3" else "none"', ["personal-data-unmarked"]),
+        ('remembered[key]["plan"]', []),
+        ("str(len(remembered))", []),
+    ],
+    ids=["a copy", "encoded once", "an unmarked value", "a count"],
+)
+def test_a_value_that_is_carried_from_an_earlier_event(tmp_path, across_streams, value, expected):
+    files = {
+        "schemas/Joined/v1.json": closed(email={"type": "string", "x-personal": True}, plan="string"),
+        "schemas/Paid/v1.json": closed(receipt="string"),
+        "repairs/fix.py": CARRYING.format(key="event.stream_id[-1]", value=value),
+    }
+    log = []
+    for n in range(5):
+        log.append(event(f"member-{n}", "Joined.v1", {"email": f"buyer{n}@example.org", "plan": f"plan {n}"}))
+        log.append(event(f"order-{n}" if across_streams else f"member-{n}", "Paid.v1", {"receipt": ""}))
+    builder.make(tmp_path, files, log)
+    report = builder.repair(tmp_path)
+    assert codes(report) == expected
+    assert "buyer" not in str(report.tables) + str(report.details)

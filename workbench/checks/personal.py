@@ -14,7 +14,15 @@ from workbench.guard.context import GuardContext
 from workbench.json_values import codec
 from workbench.json_values.codec import FORGOTTEN_JSON
 from workbench.json_values.paths import put
-from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, OtherValues, leaks
+from workbench.privacy.leaks import (
+    PERSONAL_DATA_UNMARKED,
+    Leak,
+    OtherValues,
+    Payload,
+    derived_fields,
+    leaks,
+    telling_kinds,
+)
 from workbench.privacy.marks import marks_of
 from workbench.privacy.twins import least, longer_text, most
 from workbench.project import Project
@@ -44,6 +52,13 @@ USES_FORGOTTEN_VALUE = Code(
 )
 _IN_METADATA = PERSONAL_DATA_UNMARKED._replace(
     fix="Put the value under a key that `metadata` under [privacy] names. A key itself cannot be marked."
+)
+_IN_A_CLEARED_FIELD = PERSONAL_DATA_UNMARKED._replace(
+    fix='Mark the field `"x-personal": true`, or put into it only something derived that identifies nobody.'
+)
+_IN_THE_KINDS = PERSONAL_DATA_UNMARKED._replace(
+    fix="Give the same types for everybody, and put the difference into a marked field. If the type tells nothing "
+    'of a person, put `"x-personal": false` at the top of its schema, which also clears its unmarked fields.'
 )
 _INPUTS_FORGOTTEN = 40
 _PAYLOADS_FORGOTTEN = 4
@@ -115,8 +130,17 @@ def keeps_personal_data_marked(check: StepCheck) -> Iterator[Failure]:
     """Check that a step puts nothing made from a personal value into an unmarked field."""
     if not may_see_personal_data(check.project, check.step):
         return
-    changes = other_values(check.project)
-    yield from check.failures(partial(leaks_of, check, changes), check.spread(_INPUTS_TRIED))
+    find_leaks = partial(leaks_of, check, other_values(check.project), derived=_derived_fields(check))
+    yield from check.failures(find_leaks, check.spread(_INPUTS_TRIED))
+
+
+def _derived_fields(check: StepCheck) -> set[str]:
+    """Name the fields marked `false` that some input fills with something other than a copy."""
+    marks = marks_of(check.project)
+    if not any(field.cleared for kind in check.step.targets for _, field, _ in marks.of(kind).declared()):
+        return set()
+    hops = ((_inputs_of(check, case, outcome), outcome.rows) for case, outcome in check.results)
+    return derived_fields(marks, hops)
 
 
 def may_see_personal_data(project: Project, step: Step) -> bool:
@@ -130,13 +154,19 @@ def other_values(project: Project) -> list[OtherValues]:
     return [OtherValues(project, change) for change in (None, longer_text, least, most)]
 
 
-def leaks_of(check: StepCheck, changes: list[OtherValues], case: Case, outcome: CaseOutcome) -> Iterator[Fault]:
-    """Yield a fault for each unmarked field of an output that changes with the input's personal values."""
+def leaks_of(
+    check: StepCheck, changes: list[OtherValues], case: Case, outcome: CaseOutcome, derived: set[str] | None = None
+) -> Iterator[Fault]:
+    """Yield a fault for each unmarked field of an output that changes with the input's personal values.
+
+    For a generated input, `derived` names the fields marked `false` that do not always get a copy. One odd input, such
+    as an address without a domain, may still come out there whole.
+    """
     if outcome.faults:
         return
     for others in changes:
         for twin in _twins(check, others, case, outcome):
-            yield from _leaks(check, case, outcome, twin)
+            yield from _leaks(check, case, outcome, twin, derived)
 
 
 def _twins(check: StepCheck, others: OtherValues, case: Case, outcome: CaseOutcome) -> Iterator[CaseOutcome]:
@@ -171,25 +201,47 @@ def _twins_with_rows(check: StepCheck, others: OtherValues, other: Case, outcome
         yield check.run(replace(other, lookups=rows))
 
 
-def _leaks(check: StepCheck, case: Case, outcome: CaseOutcome, twin: CaseOutcome) -> Iterator[Fault]:
-    """Yield a fault for each unmarked field that copies a personal value, or that differs in the twin."""
+def _inputs_of(check: StepCheck, case: Case, outcome: CaseOutcome) -> list[Payload]:
+    """List all that a step was given and that may hold a personal value."""
     marks = marks_of(check.project)
     inputs = [*_personal_inputs(check, case).values(), (marks.metadata, codec.encode(case.metadata))]
-    inputs += [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
+    return inputs + [(marks.lookups.get(name, UNDECLARED), row) for name, _, row in outcome.looked_up if row]
+
+
+def _leaks(
+    check: StepCheck, case: Case, outcome: CaseOutcome, twin: CaseOutcome, derived: set[str] | None
+) -> Iterator[Fault]:
+    """Yield a fault for each unmarked field that copies a personal value, or that differs in the twin."""
+    step = check.step
+    marks = marks_of(check.project)
+    inputs = _inputs_of(check, case, outcome)
     in_ordinary_columns = _values_in_ordinary_columns(check.project, outcome)
 
     has_twin = not (twin.faults or twin.is_impossible)
-    for row, part, spot in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None):
+    for kind in telling_kinds(marks, outcome.rows, twin.rows) if has_twin else ():
+        yield Fault(_IN_THE_KINDS, f"{step.name} decides by personal data whether to give a {kind}.", step.place)
+
+    for leak in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None, any_copy=derived is not None):
+        spot = leak.spot
+        if spot.cleared and derived and spot.name in derived:
+            continue
         if spot.cleared and spot.value in in_ordinary_columns:  # a made-up one may spell a made-up personal value
             continue
         # A step may refuse the other values, as over a check digit. Then only a copy is proof.
-        if not (has_twin or _is_copy(spot.value, inputs)):
-            continue
-        if part == "metadata":
-            yield Fault(_IN_METADATA, f"{check.step.name} puts personal data in unmarked metadata.", check.step.place)
-        else:
-            message = f"{check.step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
-            yield Fault(PERSONAL_DATA_UNMARKED, message, check.step.place, spot.path)
+        if has_twin or _is_copy(spot.value, inputs):
+            yield fault_for(step, leak)
+
+
+def fault_for(step: Step, leak: Leak) -> Fault:
+    """Return the fault of a step that has a leak."""
+    row, part, spot = leak
+    if part == "metadata":
+        return Fault(_IN_METADATA, f"{step.name} puts personal data in unmarked metadata.", step.place)
+    if spot.cleared:
+        message = f"{step.name} copies a personal value into '{spot.name}', which {row.kind} marks `false`."
+        return Fault(_IN_A_CLEARED_FIELD, message, step.place, spot.path)
+    message = f"{step.name} puts personal data in '{spot.name}', which {row.kind} does not mark."
+    return Fault(PERSONAL_DATA_UNMARKED, message, step.place, spot.path)
 
 
 def _values_in_ordinary_columns(project: Project, outcome: CaseOutcome) -> list[Any]:

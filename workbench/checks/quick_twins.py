@@ -1,23 +1,25 @@
 """Running a step on twins of many stored events, quickly enough to leave none out.
 
-This only picks the hops whose unmarked output changes. `leaks_of` then decides whether each of those is a leak.
+Two twins of each hop only pick the suspects, and `leaks_of` decides on those. A third has another event's personal
+values. It shows what no pseudonym does, since that keeps a value's form: a list's length, or a leading plus.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
 from workbench.checks.time_limit import TimeLimitExceeded, memory_limit, time_limit
 from workbench.events import Row, family_of
 from workbench.guard.context import GuardContext
-from workbench.privacy.leaks import OtherValues, Payload, leaks
+from workbench.json_values import codec
+from workbench.privacy.leaks import Leak, OtherValues, Payload, leaks, telling_kinds
 from workbench.privacy.marks import marks_of
 from workbench.privacy.twins import least, longer_text, most
 from workbench.project import Project
 from workbench.replay.lookahead import ask_also
 from workbench.results.findings import Fault
-from workbench.schemas.fields import UNDECLARED, Field, Spot
+from workbench.schemas.fields import ITEM, UNDECLARED, Field, Spot
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.hops import Hop
@@ -51,8 +53,28 @@ class _ReusedValues(OtherValues):
         return self._drawn[key]
 
 
+class _BorrowedValues(OtherValues):
+    """Gives each field the latest other value that it has had."""
+
+    def __init__(self, project: Project) -> None:
+        super().__init__(project)
+        self._other = self._other_text  # which must not be cached
+        self._latest: dict[Field, tuple[bytes, bytes]] = {}  # a field's latest value, and the latest that differed
+
+    def _other_text(self, field: Field, text: bytes) -> bytes:
+        if text in (b"null", b'""') or codec.holds_forgotten(text):  # that there is no value is no secret
+            return text
+        if len(self._latest) == _VALUES_KEPT:
+            self._latest.clear()
+        latest, borrowed = self._latest.get(field, (text, text))
+        if latest != text:
+            borrowed = latest
+        self._latest[field] = text, borrowed
+        return borrowed
+
+
 class QuickTwins:
-    """Gives each hop of a step two twins, so that a threshold shows from whichever side."""
+    """Runs one step on twins."""
 
     def __init__(self, project: Project, guard: GuardContext, step: Step) -> None:
         self._project = project
@@ -60,7 +82,8 @@ class QuickTwins:
         self._step = step
         self._marks = marks_of(project)
         self._roots = [self._marks.of(kind) for kind in step.sources]
-        self._others = [_ReusedValues(project, is_high) for is_high in (False, True)]
+        self._low_and_high = [_ReusedValues(project, is_high) for is_high in (False, True)]
+        self._borrowed = _BorrowedValues(project)
         self._lookups = GivenRows({})
         chain = Chain(project.catalog, [step], project.chain.serialized, self._lookups)
         # A twin need not obey the schemas' bounds.
@@ -69,11 +92,39 @@ class QuickTwins:
     def suspects(self, hops: Sequence[Hop]) -> list[Hop]:
         """Return the hops for which a twin gives other unmarked values, or gives nothing that can be compared."""
         suspected: set[int] = set()
-        for others in self._others:
-            twins = {index: twin for index, hop in enumerate(hops) if (twin := self._twin(others, hop)) != hop}
-            ask_also(self._project, self._step, (self._rows_given(twin)[-1] for twin in twins.values()))
-            suspected |= twins.keys() - self._cleared(hops, twins)
+        for others in self._low_and_high:
+            twins = self._twins(others, hops)
+            cleared = set()
+            with _limited():
+                for index, twin in twins.items():
+                    if self._give_the_same(hops[index], twin):
+                        cleared.add(index)
+            suspected |= twins.keys() - cleared
         return [hops[index] for index in sorted(suspected)]
+
+    def leaks_by_borrowing(self, hops: Sequence[Hop], lenders: Sequence[Hop]) -> list[tuple[Hop, Leak]]:
+        """Return the unmarked values that change when a hop gets the personal values of another.
+
+        A step may give an item or a part for each item of a personal list, so only single values are compared.
+        """
+        for lender in lenders:  # so that a hop has someone to borrow from, even if it is the only one
+            self._twin(self._borrowed, lender)
+        twins = self._twins(self._borrowed, hops)
+        found = []
+        with _limited():
+            for index, twin in twins.items():
+                hop = hops[index]
+                theirs = self._output(twin)
+                if theirs and [row.kind for row in theirs] == [row.kind for row in hop.rows]:
+                    differing = leaks(self._marks, self._payloads_given(hop), hop.rows, theirs)
+                    found += [(hop, leak) for leak in differing if _is_single_value(leak.spot)]
+        return found
+
+    def _twins(self, others: OtherValues, hops: Sequence[Hop]) -> dict[int, Hop]:
+        """Return, by its index, the twin of each hop that holds a personal value."""
+        twins = {index: twin for index, hop in enumerate(hops) if (twin := self._twin(others, hop)) != hop}
+        ask_also(self._project, self._step, (self._rows_given(twin)[-1] for twin in twins.values()))
+        return twins
 
     def _twin(self, others: OtherValues, hop: Hop) -> Hop:
         """Return a hop with other personal values in all that the step is given."""
@@ -101,34 +152,35 @@ class QuickTwins:
         sources = zip(self._step.sources, hop.given, strict=True)
         return [replace(hop.row, type=kind.type, version=kind.version, data=text) for kind, text in sources]
 
-    def _cleared(self, hops: Sequence[Hop], twins: dict[int, Hop]) -> set[int]:
-        """Return the indexes of the hops whose twins give the same. A high number may end that early."""
-        cleared = set()
-        with suppress(TimeLimitExceeded, MemoryError), time_limit(), memory_limit():
-            for index, twin in twins.items():
-                if self._give_the_same(hops[index], twin):
-                    cleared.add(index)
-        return cleared
-
     def _give_the_same(self, hop: Hop, twin: Hop) -> bool:
-        stream = Stream(self._executor)
-        try:
-            theirs = list(self._output(stream, twin))
-        except Fault:  # the step may refuse the other values
-            return False
-        if self._step.lookups and _keys(stream.looked_up) != _keys(
-            hop.looked_up
-        ):  # a key was made from a personal value
-            return False
         ours = hop.rows
-        return len(ours) == len(theirs) and not any(leaks(self._marks, self._payloads_given(hop), ours, theirs))
+        theirs = self._output(twin)
+        if theirs is None or len(ours) != len(theirs) or telling_kinds(self._marks, ours, theirs):
+            return False
+        return not any(leaks(self._marks, self._payloads_given(hop), ours, theirs))
 
-    def _output(self, stream: Stream, twin: Hop) -> Iterator[Row]:
+    def _output(self, twin: Hop) -> list[Row] | None:
+        """Return None if the step refuses the other values, or looks up other keys for them."""
         self._lookups.rows = rows_by_key(twin.looked_up)
+        stream = Stream(self._executor)
         stream.context = {family_of(type): text for type, text in twin.earlier.items()}
-        for row in self._rows_given(twin):
-            for new, _ in self._guard.call(row, stream.push, row):
-                yield new
+        try:
+            rows = [new for row in self._rows_given(twin) for new, _ in self._guard.call(row, stream.push, row)]
+        except Fault:
+            return None
+        has_other_keys = self._step.lookups and _keys(stream.looked_up) != _keys(twin.looked_up)
+        return None if has_other_keys else rows
+
+
+@contextmanager
+def _limited() -> Iterator[None]:
+    """End a block early if it takes too much time or memory, as a high number may make a step do."""
+    with suppress(TimeLimitExceeded, MemoryError), time_limit(), memory_limit():
+        yield
+
+
+def _is_single_value(spot: Spot) -> bool:
+    return not spot.cleared and ITEM not in spot.field_path
 
 
 def _keys(calls: Sequence[LookedUp]) -> list[object]:

@@ -7,13 +7,14 @@ field's constant, or it stays the same when the step is run again on that very e
 import operator
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
-from workbench.checks.personal import leaks_of, may_see_personal_data, other_values
+from workbench.checks.personal import fault_for, leaks_of, may_see_personal_data, other_values
 from workbench.checks.quick_twins import QuickTwins
 from workbench.checks.runner import Case, CaseOutcome
-from workbench.checks.values.batches import Batch, FieldValues
-from workbench.checks.values.leaves import KEY, PayloadField, is_empty
+from workbench.checks.values.batches import Batch
+from workbench.checks.values.leaves import KEY, PayloadField, filled
 from workbench.checks.values.lineage import Flow
 from workbench.checks.values.relations import COPY
 from workbench.checks.values.rules import ValueRules
@@ -39,12 +40,21 @@ class StoredLeaks:
         """Yield each leak with a stored hop that has it."""
         if not self._sees_personal(batch):
             return
-        owners = {owner for field, found in batch.outputs.items() for owner in self._unexplained(batch, field, found)}
-        if not owners:
+        hops = [batch.hops[owner] for owner in sorted(self._unexplained_hops(batch))]
+        if not hops:
             return
-        for hop in self._twins.suspects([batch.hops[owner] for owner in sorted(owners)]):
-            faults = leaks_of(self._rules.check, self._changes, Case.of(hop), CaseOutcome.of(hop))
-            yield from ((fault, hop) for fault in {fault.message: fault for fault in faults}.values())
+        borrowed = self._twins.leaks_by_borrowing(hops, lenders=[batch.hops[0], batch.hops[-1]])
+        faults = [(hop, fault_for(self._step, leak)) for hop, leak in borrowed]
+        reported = set()
+        for hop, fault in chain(self._by_own_twins(hops), faults):
+            if (id(hop), fault.message) not in reported:
+                reported.add((id(hop), fault.message))
+                yield fault, hop
+
+    def _by_own_twins(self, hops: list[Hop]) -> Iterator[tuple[Hop, Fault]]:
+        for hop in self._twins.suspects(hops):
+            for fault in leaks_of(self._rules.check, self._changes, Case.of(hop), CaseOutcome.of(hop)):
+                yield hop, fault
 
     @cached_property
     def _twins(self) -> QuickTwins:
@@ -62,44 +72,71 @@ class StoredLeaks:
             return True
         return not marked.keys() <= batch.payloads.left_out
 
-    def _unexplained(self, batch: Batch, field: PayloadField, found: FieldValues) -> Iterator[int]:
-        """Yield the hops in which an unmarked output field has a scalar that only a twin can explain."""
-        if found.equals(batch.inputs.get(field)) or self._is_marked(field):
-            return
-        links = list(self._exact_links_into(field, batch))
-        generated = self._generated_values(field)
+    def _unexplained_hops(self, batch: Batch) -> set[int]:
+        """Return the hops whose unmarked output only a twin can explain."""
+        lineage = self._rules.lineage
+        usual_kinds = {tuple(kind for kind, _ in hop.outcome.parts) for hop in lineage.hops}
+        if self._step.action == "split" and len(usual_kinds) != 1:
+            return set(batch.owners)
 
-        outputs = found.filled
-        for source, link in links:
-            outputs = self._not_following(source, link, batch.inputs[source].filled, outputs)
-        if len(generated) == 1 and self._rules.lineage.is_constant(field):
-            outputs = outputs.where(repr(value) not in generated for value in outputs.values)
-        yield from outputs.owners
+        owners = set()
+        if self._step.action == "split":
+            kinds = (tuple(kind for kind, _ in hop.parts) for hop in batch.hops)
+            owners = {owner for owner, given in enumerate(kinds) if given not in usual_kinds}
+        for field in lineage.targets.keys() | batch.outputs.keys():  # that a field is missing may tell something too
+            if not (self._is_unchanged(batch, field) or self._is_marked(field)):
+                owners |= self._unexplained_in(batch, field)
+        return owners
 
-        if found.filled is not found.column and generated:  # leaving a field empty may tell something too
-            empty = set(found.column.where(map(_is_empty_scalar, found.column.values)).owners)
-            yield from empty.intersection(*(batch.inputs[source].filled.owners for source, _ in links))
+    def _is_unchanged(self, batch: Batch, field: PayloadField) -> bool:
+        if field.path and field.path[0] in batch.payloads.left_out:
+            return True
+        return field in batch.outputs and batch.outputs[field].equals(batch.inputs.get(field))
 
-    def _generated_values(self, field: PayloadField) -> set[str]:
-        """Return the `repr` of each value that generated inputs have put into a field. Stored ones prove nothing."""
-        hops = self._rules.lineage.hops
-        return {repr(value) for hop in hops for value in hop.output_values(field) if not is_empty(value)}
+    def _unexplained_in(self, batch: Batch, field: PayloadField) -> set[int]:
+        """Return the hops in which a field holds neither its usual values nor just what an unmarked input holds."""
+        outputs = batch.filled_outputs(field)
+        owners = set(batch.owners)
+        for source, link in self._exact_links_into(field):
+            given = batch.inputs[source].filled if source in batch.inputs else ValueColumn([], [])
+            owners &= self._not_following(source, link, given, outputs)
 
-    def _not_following(self, source: PayloadField, link: Flow, given: ValueColumn, outputs: ValueColumn) -> ValueColumn:
+        usual = self._usual_values(field) if owners else None
+        if usual is None:
+            return owners
+        by_owner = outputs.by_owner()
+        return {owner for owner in owners if by_owner[owner] != usual}
+
+    def _usual_values(self, field: PayloadField) -> list[Any] | None:
+        """Return the values that every generated input puts into a field, if those are the same, or are none."""
+        lineage = self._rules.lineage
+        if not lineage.hops:
+            return None
+        first, *others = ([leaf.value for leaf in filled(hop.outputs.get(field, []))] for hop in lineage.hops)
+        is_constant = all(values == first for values in others) and (not first or lineage.is_constant(field))
+        return first if is_constant else None
+
+    def _not_following(self, source: PayloadField, link: Flow, given: ValueColumn, outputs: ValueColumn) -> set[int]:
+        """Return the hops whose outputs are not what a link makes of their inputs, one for one."""
         holds = operator.eq if link.relation == COPY else partial(self._rules.matcher.holds, source, link)
         if given.owners == outputs.owners:
-            return outputs.where(not holds(*pair) for pair in zip(given.values, outputs.values, strict=True))
-        by_owner = given.by_owner()
-        return outputs.where(
-            not any(holds(value, output) for value in by_owner[owner]) for output, owner in zip(*outputs, strict=True)
-        )
+            following = map(holds, given.values, outputs.values)
+            return {owner for owner, follows in zip(outputs.owners, following, strict=True) if not follows}
 
-    def _exact_links_into(self, field: PayloadField, batch: Batch) -> Iterator[tuple[PayloadField, Flow]]:
+        before = given.by_owner()
+        after = outputs.by_owner()
+        return {
+            owner
+            for owner in before.keys() | after.keys()
+            if len(before[owner]) != len(after[owner]) or not all(map(holds, before[owner], after[owner]))
+        }
+
+    def _exact_links_into(self, field: PayloadField) -> Iterator[tuple[PayloadField, Flow]]:
         """Yield the links from unmarked input fields that leave no room for anything else in the output."""
         lineage = self._rules.lineage
         sources = lineage.targets[field].sources if field in lineage.targets else ()
         for source in sources:
-            if source in batch.inputs and not _may_be_marked(self._inputs, source):
+            if not _may_be_marked(self._inputs, source):
                 for link in lineage.sources[source].links_to(field):
                     if link.keeps_values:
                         yield source, link
@@ -110,10 +147,6 @@ class StoredLeaks:
         else:
             root = self._marks.of(Kind.parse(field.payload) if field.payload else self._step.targets[0])
         return _is_surely_marked(root, field.path[:-1] if field.is_key else field.path)
-
-
-def _is_empty_scalar(value: Any) -> bool:
-    return is_empty(value) and not isinstance(value, dict | list)
 
 
 def _is_surely_marked(root: Field, path: FieldPath) -> bool:

@@ -30,6 +30,7 @@ PERSONAL_DATA_UNMARKED = Code(
 )
 Payload = tuple[Field, bytes]  # JSON text, with its root field
 _TELLING_LENGTH = 4  # a shorter value is found inside another by chance
+_TELLING_DIGITS = 5  # of a number, without the zeros at its ends
 
 
 class OtherValues:
@@ -39,7 +40,7 @@ class OtherValues:
         """`change` gives each other value. By default that is a pseudonym."""
         self._change = change or self.other
         self._pseudonyms = Pseudonyms(marks_of(project), b"")
-        self._other = lru_cache(256)(self._other_text)
+        self._other: Callable[[Field, bytes], bytes] = lru_cache(256)(self._other_text)
         self._own_texts = own_texts(project)
 
     def put_in(self, field: Field, text: bytes) -> bytes:
@@ -79,16 +80,43 @@ class Leak(NamedTuple):
     spot: Spot
 
 
-def leaks(marks: Marks, given: list[Payload], out: list[Row], other: list[Row] | None) -> Iterator[Leak]:
-    """Yield unmarked values that differ between `out` and `other`, the output for other values (None if it failed)."""
+def leaks(
+    marks: Marks, given: list[Payload], out: list[Row], other: list[Row] | None, any_copy: bool = False
+) -> Iterator[Leak]:
+    """Yield unmarked values that differ between `out` and `other`, the output for other values (None if it failed).
+
+    A field marked `false` may differ, but must hold no copy of a value that identifies, or with `any_copy` of any.
+    """
     for index, row in enumerate(out):
+        twin_row = other[index] if other and index < len(other) else None
         for part, root in marks.parts(row):
             text = getattr(row, part)
-            twin = getattr(other[index], part) if other and index < len(other) else None
+            twin = getattr(twin_row, part, None)
             if twin == text or (twin and _differ_only_where_marked(root, text, twin)):
                 continue
-            for spot in _leaks_in(root, text, twin, given, other is not None):
+            for spot in _leaks_in(root, text, twin, given, other is not None, any_copy):
                 yield Leak(row, part, spot)
+            if twin and twin_row and twin_row.type == row.type:
+                yield from (Leak(row, part, spot) for spot in _only_in_twin(root, text, twin))
+
+
+def telling_kinds(marks: Marks, out: list[Row], other: list[Row]) -> list[str]:
+    """Name the kinds that a step gives for some personal values and not for others, unless they are marked `false`."""
+    kinds = [{row.kind for row in rows if not marks.payload(row).cleared} for rows in (out, other)]
+    return sorted(kinds[0] ^ kinds[1])
+
+
+def derived_fields(marks: Marks, hops: Iterable[tuple[list[Payload], list[Row]]]) -> set[str]:
+    """Name the fields marked `false` that do not hold a copy of the same personal field in all hops."""
+    sources: dict[str, set[str]] = {}
+    for given, out in hops:
+        personal = [spot for spot in _walked(given) if spot.personal and is_replaceable(spot)]
+        for spot in (spot for row in out for spot in _spots(marks, row)):
+            if spot.cleared and is_replaceable(spot):
+                text = text_of(spot.value).casefold()
+                copied = {source.name for source in personal if text_of(source.value).casefold() in text}
+                sources[spot.name] = sources.get(spot.name, copied) & copied
+    return {name for name, copied in sources.items() if not copied}
 
 
 def _differ_only_where_marked(root: Field, text: bytes, twin: bytes) -> bool:
@@ -114,10 +142,12 @@ def _blank(document: Any, path: Path) -> None:
         pass
 
 
-def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[Payload], has_twin: bool) -> Iterator[Spot]:
+def _leaks_in(
+    root: Field, text: bytes, twin: bytes | None, given: list[Payload], has_twin: bool, any_copy: bool
+) -> Iterator[Spot]:
     theirs = {spot.path: spot.value for spot in root.walk(codec.decode(twin))} if twin else {}
-    known = [spot for field, payload in given for spot in field.walk(codec.decode(payload))]
-    personal = _personal_texts(known) - {""}
+    known = _walked(given)
+    personal = _personal_texts(known if any_copy else list(filter(_may_identify, known))) - {""}
     ordinary = _ordinary_texts(known) | _ordinary_keys(known)
 
     for spot in _unmarked(root.walk(codec.decode(text))):
@@ -126,6 +156,38 @@ def _leaks_in(root: Field, text: bytes, twin: bytes | None, given: list[Payload]
                 continue
             if not spot.cleared or changed in personal or _holds_any(changed, personal):
                 yield spot
+
+
+def _only_in_twin(root: Field, text: bytes, twin: bytes) -> Iterator[Spot]:
+    """That a value is missing or null tells as much as the value would."""
+    ours = {spot.path for spot in root.walk(codec.decode(text)) if spot.value is not None}
+    for spot in _unmarked(root.walk(codec.decode(twin))):
+        if is_replaceable(spot) and not spot.cleared and spot.path not in ours:
+            yield spot
+
+
+def _may_identify(spot: Spot) -> bool:
+    """What is derived from a short value often equals it by chance, as the decade of 1990 does."""
+    if isinstance(spot.value, str):
+        return len(spot.value) >= _TELLING_LENGTH
+    if isinstance(spot.value, bool) or not isinstance(spot.value, int | float):
+        return False
+    digits = re.sub(r"\D", "", text_of(spot.value)).strip("0")
+    return len(digits) >= _TELLING_DIGITS
+
+
+def _walked(payloads: list[Payload]) -> list[Spot]:
+    return [spot for field, text in payloads for spot in field.walk(codec.decode(text))]
+
+
+def new_values(marks: Marks, old: Row, row: Row) -> Iterator[tuple[str, str]]:
+    """Yield the name and the text of each unmarked value or key of a row that the old row lacks in that place."""
+    for part, root in marks.parts(row):
+        before = getattr(old, part) if row.type == old.type else None
+        theirs = {spot.path: spot.value for spot in root.walk(codec.decode(before))} if before else {}
+        for spot in _unmarked(root.walk(codec.decode(getattr(row, part)))):
+            if not spot.cleared:
+                yield from ((spot.name or part, text) for text in _changed(spot, theirs))
 
 
 def copied_out(

@@ -294,12 +294,14 @@ def has_all_parts(value: Any, texts: list[str]) -> bool:
 
 
 def counterparts(hop: HopValues, leaf: Leaf, target: PayloadField) -> list[Leaf]:
-    """Return a target's output in the same position as a value. If their numbers differ, return the first few."""
+    """Return a target's output in the same position as a value. If their numbers differ, return a few likely ones."""
     outputs = hop.outputs.get(target, [])
     siblings = hop.inputs[leaf.field]
     if len(outputs) == len(siblings):
         return [outputs[siblings.index(leaf)]]
-    return outputs[:PROOFS_TRIED]
+    inputs = {other.value for leaves in hop.inputs.values() for other in filled(leaves)}
+    new_ones_first = sorted(outputs, key=lambda output: is_empty(output.value) or output.value in inputs)
+    return new_ones_first[:PROOFS_TRIED]
 
 
 def _is_single_member(field: PayloadField, links: list[Flow]) -> bool:

@@ -142,7 +142,8 @@ class ValueRules:
         if self.needs_a_trace(field):
             return self.lost_values.without_trace(hop, field)
 
-        lost = self.lost_values.problems(hop, field) if self.lineage.sources[field].links else ()
+        # This comes first, since it may learn a rare branch that the other rules must know of.
+        lost = list(self.lost_values.problems(hop, field)) if self.lineage.sources[field].links else []
         return islice(chain(self.distortions.problems(hop, field), lost), 1)  # one cause often shows in several ways
 
     def _losses_despite_round_trip(self, hop: HopValues, field: PayloadField) -> Iterator[ValueProblem]:

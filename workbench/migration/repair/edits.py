@@ -14,16 +14,15 @@ from workbench.guard.context import GuardContext
 from workbench.migration.families import families_of
 from workbench.migration.plan import PlanFacts
 from workbench.migration.repair.calling import Caller
+from workbench.migration.repair.carried_values import NewInEvent, NewValues, digests_of_new_values
 from workbench.migration.repair.edit_file import EditFile, key_of
 from workbench.migration.repair.leaks import RepairLeaks
 from workbench.migration.repair.packing import Packer
 from workbench.migration.repair.unreadable import readable_rest, salvaged
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.privacy.keys import NewKeys
-from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
 from workbench.privacy.marks import marks_of
 from workbench.privacy.naming import personal_texts
-from workbench.project import Project
 from workbench.replay.examples import ExampleBuilder
 from workbench.replay.reader import Reader, StoredEvent
 from workbench.results.findings import Fault, Findings
@@ -51,6 +50,7 @@ class Edits(msgspec.Struct):
     defaults: Findings = msgspec.field(default_factory=Findings)  # the events that found no row
     facts: PlanFacts = msgspec.field(default_factory=PlanFacts)
     personal: set[tuple[str, str]] = set()  # the values that it takes out or puts in, each after its stream
+    new_values: NewValues = {}
     sets_time_column: bool = False
     shown: list[tuple[Row, list[ShownEvent], list[ShownEvent]]] = []  # the first raw rows, each before and after
 
@@ -67,23 +67,9 @@ class RepairRequest(NamedTuple):
     show_values: bool
 
 
-def find_edits(project: Project, request: RepairRequest) -> Edits:
-    """In a worker: run a repair over a store."""
-    _ = project.repair(request.id), project.loaders  # which imports them, before the guard is entered
-    with request.store.open() as source, EditFile(request.file) as file, project.guarded() as guard:
-        file.create()
-        reader = Reader(project, source, request.new_keys)
-        repairer = _Repairer(reader, guard, request, file)
-        edits = repairer.run(reader.read(request.log))
-        if repairer.leaks.has_left_some_out and not edits.findings:
-            edits.findings = _LeakSearch(reader, guard, request, file).run(reader.read(request.log)).findings
-        if any(finding.code == PERSONAL_DATA_UNMARKED.name for finding in edits.findings):
-            edits.shown.clear()
-        file.finish()
-    return edits
+class Repairer:
+    """One run of a repair."""
 
-
-class _Repairer:
     def __init__(self, reader: Reader, guard: GuardContext, request: RepairRequest, file: EditFile) -> None:
         project = self._project = reader.project
         self._reader = reader
@@ -93,10 +79,10 @@ class _Repairer:
         self._found = Edits()
         self._examples = ExampleBuilder(reader, request.show_values)
         self._upcaster = LenientUpcaster(project, guard)
-        self._caller = Caller(self._repair, reader, guard)
-        self._packer = Packer(reader, guard, self._caller, request.new_keys, self._found.facts)
+        self.caller = Caller(self._repair, reader, guard)
+        self._packer = Packer(reader, guard, self.caller, request.new_keys, self._found.facts)
         self._guard = guard
-        self.leaks = RepairLeaks(project, self._caller, self._repair.lookups)
+        self.leaks = RepairLeaks(project, self.caller, self._repair.lookups)
         self._is_wanted = cache(self._wants)
         self._is_simple = cache(self._needs_no_step)
 
@@ -113,7 +99,7 @@ class _Repairer:
             # Nearly every event is current and stays as it is, so that case gets as little work as it can.
             is_plain = can_hurry and not (stored.fault or stored.fitting) and row.stream_id not in remembering
             is_current = is_plain and self._is_simple(row.type, row.version)
-            if is_current and (event := self._caller.event_for(row)):
+            if is_current and (event := self.caller.event_for(row)):
                 given += 1
                 self._repair_current(stored, event, stream)
             else:
@@ -123,7 +109,7 @@ class _Repairer:
             self._repair_group(group)
 
         self._found.counts.update(events_given=given, events_read=read)
-        self._found.defaults = self._examples.of_misses(self._caller.misses)
+        self._found.defaults = self._examples.of_misses(self.caller.misses)
         if not self._found.findings:
             self._look_for_leaks()
         if self._packer.keyring:
@@ -152,7 +138,7 @@ class _Repairer:
     def _repair_current(self, stored: StoredEvent, event: Event, stream: Stream) -> None:
         row = stored.row
         try:
-            rows = self._caller.repaired(event, row, stream)
+            rows = self.caller.repaired(event, row, stream)
             if rows != [row]:
                 self._note(Upcast(stored, [row], stream), [rows], None)
         except Fault as fault:
@@ -195,12 +181,12 @@ class _Repairer:
     def _repaired(self, row: Row, before: Stream) -> list[Row]:
         if not self._is_wanted(row.type, row.version):
             return [row]
-        event = self._caller.event_for(row)
+        event = self.caller.event_for(row)
         if event is None:
             self._found.counts["events_unreadable"] += 1
             return [row]
         self._found.counts["events_given"] += 1
-        return self._caller.repaired(event, row, before)
+        return self.caller.repaired(event, row, before)
 
     def _note(self, upcast: Upcast, results: list[list[Row]], open_until: int | None) -> None:
         """Keep what a stored row becomes. `results` has the rows for each of those that it stands for."""
@@ -218,10 +204,17 @@ class _Repairer:
         )
         for old, result in zip(given, results, strict=True):
             self.leaks.note(old, result, upcast.before)
+        self._note_new_values(upcast, results)
         self._note_personal_values(raw.stream_id, [upcast.stored.row, *given], rows)
         self._keep_removed(upcast, [old for old, result in zip(given, results, strict=True) if not result])
         if given and len(self._found.shown) < SHOWN:
             self._show(upcast.stored, given, rows)
+
+    def _note_new_values(self, upcast: Upcast, results: list[list[Row]]) -> None:
+        marks = marks_of(self._project)
+        if marks.any_personal and (digests := digests_of_new_values(marks, upcast.rows or [], results)):
+            raw = upcast.stored.raw
+            self._found.new_values[self._key_of(raw)] = NewInEvent(upcast.stored.row.where, digests)
 
     def _note_personal_values(self, stream_id: str, old: list[Row], new: list[Row]) -> None:
         """The store never has both the old and the new value, so it cannot tell which ids and keys hold one."""
@@ -253,15 +246,3 @@ class _Repairer:
             return ShownEvent(row.stream_id, row.kind, redactor.payload(row, before), changed)
 
         self._found.shown.append((stored.raw, [shown(row, []) for row in given], [shown(row, given) for row in rows]))
-
-
-class _LeakSearch(_Repairer):
-    """Runs a repair again, only to try each edit. Nothing of this run is written."""
-
-    def _note(self, upcast: Upcast, results: list[list[Row]], open_until: int | None) -> None:
-        for old, result in zip(upcast.rows or [], results, strict=True):
-            self.leaks.note(old, result, upcast.before)
-        self._look_for_leaks()
-
-    def _report(self, fault: Fault, row: Row) -> None:
-        """The real run had no fault, so this one comes from state that the repair keeps."""

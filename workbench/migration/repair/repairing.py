@@ -17,15 +17,18 @@ from workbench.migration.pointers import lagging_readers
 from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.repair import moved
+from workbench.migration.repair.carried_values import NewValues, carried_fields
 from workbench.migration.repair.edit_file import EditFile, key_of
-from workbench.migration.repair.edits import Edits, RepairRequest, find_edits
+from workbench.migration.repair.edits import Edits, RepairRequest
 from workbench.migration.repair.entries import Arrangement
+from workbench.migration.repair.runs import find_edits, new_values_for_twins
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
 from workbench.migration.selecting import Touched, keys_of
 from workbench.migration.snapshots import SnapshotPlan, plan_deletions
 from workbench.migration.upcasting import load_with_app
 from workbench.migration.whole_log import has_keyed_projections, whole_log_pairs
+from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
 from workbench.project import Project
 from workbench.replay.comparison import same_key
 from workbench.replay.observer import Observer, StreamState
@@ -35,7 +38,7 @@ from workbench.replay.repeatability import StepOutputs
 from workbench.replay.samples import Sampler, Streams
 from workbench.replay.tasks import Replay, Task, run_task
 from workbench.results.findings import Code, Fault, Findings
-from workbench.stores.source import EVERYTHING, Key, Selection, Source, StoreRef
+from workbench.stores.source import EVERYTHING, Key, Partition, Selection, Source, StoreRef
 from workbench.stores.sql import sa
 from workbench.stores.sql.expressions import Expression, bound, constant, parameter, type_of
 from workbench.upcasting.faults import NOT_REPEATABLE
@@ -43,6 +46,7 @@ from workbench.upcasting.hops import Hop
 from workbench.upcasting.steps import Step
 from workbench.workers.options import PoolOptions
 from workbench.workers.pairs import Pools
+from workbench.workers.pool import Workers
 
 if TYPE_CHECKING:
     from workbench.migration.rehearsal import Rehearsal
@@ -76,12 +80,13 @@ class Repairing(Rewrite):
         return vars(self) | {"edits": Edits(), "_already_repaired": frozenset(), "_streams": set()}
 
     def select(self, project: Project, store: Source, pool: PoolOptions, pools: Pools) -> Touched:
-        only = _of_families(store, _families_read(project, self.id))
-        log = store.partition(EVERYTHING, log_order=True, extra=PlanColumns.of(store).read_key, only=only)
+        log = self._log(project, store, EVERYTHING)
         request = RepairRequest(
             self.id, store.pin(), log, self.file, self._already_repaired, self.new_keys, self.show_values
         )
         self.edits = pools.first.submit(find_edits, request).result()
+        if self.edits.new_values and not self.edits.findings:
+            self._look_for_carried_values(project, store, request)
         self.sets_times = self.edits.sets_time_column
         self._purpose = Purpose(sorts_keys=store.sorts_keys)
         with EditFile(self.file) as file:
@@ -102,6 +107,25 @@ class Repairing(Rewrite):
             return Touched(EVERYTHING, [], 0)
         everything = Selection.of(keys)
         return Touched(everything, list(_keeping_together(keys, moves)), store.count(everything))
+
+    def _look_for_carried_values(self, project: Project, store: Source, request: RepairRequest) -> None:
+        """The touched streams will do, unless the repair does otherwise when it sees only those."""
+        real = self.edits.new_values
+        streams = tuple(sorted({new.where["stream_id"] or "" for new in real.values()}))
+        if len(streams) <= _STREAMS_TOGETHER:
+            log = self._log(project, store, Selection(streams=streams))
+            if _new_values_for_twins(project, request._replace(log=log)) == real:
+                return
+
+        repair = project.repair(self.id)
+        for name, where in carried_fields(real, _new_values_for_twins(project, request)):
+            message = f"{repair.name} puts personal data in '{name}', which is not marked."
+            self.edits.findings.add(PERSONAL_DATA_UNMARKED, message, repair.place, **where)
+            self.edits.shown.clear()
+
+    def _log(self, project: Project, store: Source, selection: Selection) -> Partition:
+        only = _of_families(store, _families_read(project, self.id))
+        return store.partition(selection, log_order=True, extra=PlanColumns.of(store).read_key, only=only)
 
     def lookups(self, project: Project, rewritten: set[tuple[str, Any]]) -> set[str]:
         return super().lookups(project, rewritten).union(project.repair(self.id).lookups)
@@ -225,6 +249,11 @@ def _clear_varying_columns(store: Source, left_behind: dict[str, str]) -> None:
     for name, what in list(left_behind.items()):
         if what == moved.OF_ITS_STREAM and name in store.columns and moved.varies_in_some_stream(store, name):
             del left_behind[name]
+
+
+def _new_values_for_twins(project: Project, request: RepairRequest) -> NewValues:
+    with Workers(project, 1) as fresh:
+        return fresh.submit(new_values_for_twins, request).result()
 
 
 def _families_read(project: Project, id: str) -> set[str] | None:
