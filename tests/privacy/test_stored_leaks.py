@@ -239,3 +239,40 @@ def test_following_the_fix_for_a_split_that_picks_a_type(tmp_path, parts):
     cleared = {"schemas/Rare/v1.json": rare | CLEARED, "schemas/Kept/v1.json": whole | CLEARED}
     builder.ProjectFolder(tmp_path).write(cleared)
     passed(builder.migrate(tmp_path, offline=True))
+
+
+def test_the_form_of_a_personal_value_decides_no_label_in_a_list(tmp_path):
+    contacts = {"type": "array", "items": closed(kind="string", number=EMAIL)}
+    item = '{"kind": "abroad" if phone[:1] == chr(43) else "home", "number": phone}'
+    make_with_result(tmp_path, f'[{item} for phone in d["phones"][:1]]', contacts)
+    assert codes(builder.migrate(tmp_path)) == ["personal-data-unmarked"]
+
+
+def make_with_contacts(root, step, more):
+    address = closed(street="string", flat={"type": ["string", "null"]}) | {"x-personal": True}
+    old = closed(contact=EMAIL, address=address)
+    files = {f"schemas/{kind}.json": old for kind in ("Joined/v1", "Mailed/v1", "Called/v1")}
+    files["upcasters/steps.py"] = f"from workbench import split, upcast\n{step}"
+    people = [
+        {"contact": f"b{n}@example.org" if n % 2 else f"030 {n}", "address": {"street": f"Lane {n}", "flat": flat}}
+        for n, flat in enumerate([None, "2b", ""] * 10)
+    ]
+    new = {"schemas/Joined/v2.json": closed(contact=EMAIL, address=address, **more)} if more else {}
+    builder.make(root, files | new, [event(f"s{n}", "Joined.v1", data) for n, data in enumerate(people)])
+
+
+def test_the_form_of_a_personal_value_decides_no_type(tmp_path):
+    step = """@split("Joined.v1", into=["Mailed.v1", "Called.v1"])
+def by_channel(d):
+    return [("Mailed.v1" if chr(64) in d["contact"][1:-1] else "Called.v1", d)]"""
+    make_with_contacts(tmp_path, step, {})
+    findings = builder.migrate(tmp_path, offline=True).findings
+    assert any("whether to give a Mailed.v1" in finding.message for finding in findings)
+
+
+def test_whether_a_field_of_a_personal_object_is_filled_is_no_secret(tmp_path):
+    step = """@upcast("Joined.v1", to="Joined.v2")
+def with_flag(d):
+    return d | {"has_flat": bool(d["address"]["flat"])}"""
+    make_with_contacts(tmp_path, step, {"has_flat": "boolean"})
+    passed(builder.migrate(tmp_path))

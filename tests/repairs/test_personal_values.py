@@ -3,7 +3,7 @@
 import builder
 import pytest
 from samples import MEMBERS_LOG
-from support import closed, codes, event, passed
+from support import closed, codes, event, passed, sql
 
 BY_NAME = """
     from workbench import Projection
@@ -98,3 +98,59 @@ def test_a_value_that_is_carried_from_an_earlier_event(tmp_path, across_streams,
     report = builder.repair(tmp_path)
     assert codes(report) == expected
     assert "buyer" not in str(report.tables) + str(report.details)
+
+
+def make_contacts(root, *lines, unreadable=False):
+    marked = {"type": "string", "x-personal": True}
+    body = "\n    ".join(lines)
+    files = {
+        "schemas/Joined/v1.json": closed(email=marked, name=marked, born=marked, note="string"),
+        "repairs/fix.py": "import datetime, hashlib, itertools, json\nfrom workbench import repair\n"
+        f"numbers = itertools.count()\n@repair('fix', types=['Joined'], unreadable={unreadable})\n"
+        f"def mend(event):\n    {body}",
+    }
+    people = [
+        {"email": f"buyer{n}@{domain}", "name": f"Zoë Quist{n}", "born": f"19{70 + n}-11-05", "note": ""}
+        for n, domain in enumerate(["acme.example", "web.example"] * 4)
+    ]
+    return builder.make(root, files, [event(f"s{n}", "Joined.v1", data) for n, data in enumerate(people)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "statement, leaks",
+    [
+        ("event.data['note'] = event.data['name'].encode().hex()", True),
+        ("event.data['note'] = hashlib.md5(event.data['email'].encode()).hexdigest()", True),
+        ("event.recorded_at = datetime.datetime.fromisoformat(event.data['born'] + 'T00:00Z')", True),
+        ("event.stream_id = hashlib.md5(event.data['email'].encode()).hexdigest()", True),
+        ("event.data['note'] = 'seen'", False),
+    ],
+)
+def test_picking_by_a_personal_value_does_not_excuse_what_is_written(tmp_path, statement, leaks):
+    make_contacts(tmp_path, f"if event.data['email'].endswith('@acme.example'): {statement}")
+    assert codes(builder.repair(tmp_path, offline=True)) == (["personal-data-unmarked"] if leaks else [])
+
+
+@pytest.mark.slow
+def test_a_counter_is_not_personal_though_the_repair_refuses_some_twins(tmp_path):
+    make_contacts(
+        tmp_path,
+        "if event.position % 3 == 0 and not event.data['name'].startswith('Zoë'): raise ValueError",
+        "event.data['note'] = str(next(numbers))",
+    )
+    passed(builder.repair(tmp_path))
+
+
+@pytest.mark.parametrize("note, expected", [("event.data['born'][:4]", ["personal-data-unmarked"]), ("'mended'", [])])
+def test_what_is_made_from_an_unreadable_row(tmp_path, note, expected):
+    store = make_contacts(
+        tmp_path,
+        "if isinstance(event.data, bytes):",
+        "    event.data = json.loads(event.data.decode('latin-1'))",
+        f"    event.data['note'] = {note}",
+        unreadable=True,
+    )
+    text = '{"email": "zoe@web.example", "name": "Zoë Quist", "born": "1984-02-03", "note": ""}'
+    sql(store, f"UPDATE events SET data = x'{text.encode('latin-1').hex()}' WHERE position = 2")
+    assert codes(builder.repair(tmp_path)) == expected

@@ -377,11 +377,13 @@ def test_an_accepted_event_keeps_the_time_that_it_was_accepted_with(tmp_path):
     assert builder.states_by_key(tmp_path, "yearly") == {"2019": 6}
 
 
-def test_a_time_that_is_taken_from_a_personal_value_is_not_shown(tmp_path):
+def test_a_time_that_is_taken_from_a_personal_value_is_refused_and_not_shown(tmp_path):
     files = {"schemas/Paid/v1.json": closed(born={"type": "string", "x-personal": True})}
     shop(tmp_path, [paid("a", 1, 0, data='{"born": "1984-03-07"}')], files=files)
     fix(tmp_path, "event.recorded_at = datetime.fromisoformat(event.data['born'] + 'T00:00+02:00')")
-    assert "1984" not in all_that_is_shown(passed(builder.repair(tmp_path, dry_run=True, show_values=True)))
+    report = builder.repair(tmp_path, dry_run=True, show_values=True)
+    assert codes(report) == ["personal-data-unmarked"]
+    assert "1984" not in all_that_is_shown(report)
 
 
 # Rows that cannot be read

@@ -219,7 +219,7 @@ def _leaks(
 
     has_twin = not (twin.faults or twin.is_impossible)
     for kind in telling_kinds(marks, outcome.rows, twin.rows) if has_twin else ():
-        yield Fault(_IN_THE_KINDS, f"{step.name} decides by personal data whether to give a {kind}.", step.place)
+        yield fault_for_kind(step, kind)
 
     for leak in leaks(marks, inputs, outcome.rows, twin.rows if has_twin else None, any_copy=derived is not None):
         spot = leak.spot
@@ -230,6 +230,11 @@ def _leaks(
         # A step may refuse the other values, as over a check digit. Then only a copy is proof.
         if has_twin or _is_copy(spot.value, inputs):
             yield fault_for(step, leak)
+
+
+def fault_for_kind(step: Step, kind: str) -> Fault:
+    """Return the fault of a step that gives a kind for some personal values only."""
+    return Fault(_IN_THE_KINDS, f"{step.name} decides by personal data whether to give a {kind}.", step.place)
 
 
 def fault_for(step: Step, leak: Leak) -> Fault:

@@ -4,22 +4,25 @@ Two twins of each hop only pick the suspects, and `leaks_of` decides on those. A
 values. It shows what no pseudonym does, since that keeps a value's form: a list's length, or a leading plus.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+import msgspec
 from msgspec.structs import replace
 
+from workbench.checks.personal import fault_for, fault_for_kind
 from workbench.checks.time_limit import TimeLimitExceeded, memory_limit, time_limit
 from workbench.events import Row, family_of
 from workbench.guard.context import GuardContext
 from workbench.json_values import codec
+from workbench.json_values.paths import get
 from workbench.privacy.leaks import Leak, OtherValues, Payload, leaks, telling_kinds
 from workbench.privacy.marks import marks_of
 from workbench.privacy.twins import least, longer_text, most
 from workbench.project import Project
 from workbench.replay.lookahead import ask_also
 from workbench.results.findings import Fault
-from workbench.schemas.fields import ITEM, UNDECLARED, Field, Spot
+from workbench.schemas.fields import UNDECLARED, Field, Spot
 from workbench.upcasting.chain import Chain
 from workbench.upcasting.executor import Executor, Stream
 from workbench.upcasting.hops import Hop
@@ -64,6 +67,11 @@ class _BorrowedValues(OtherValues):
     def _other_text(self, field: Field, text: bytes) -> bytes:
         if text in (b"null", b'""') or codec.holds_forgotten(text):  # that there is no value is no secret
             return text
+        fields = codec.decode(text) if text.startswith(b"{") else None
+        if fields is not None and not field.undeclared_keys(fields):  # nor is it which of its fields an object has
+            texts = {name: self._other_text(field.child(name), codec.encode(value)) for name, value in fields.items()}
+            return codec.encode({name: msgspec.Raw(inner) for name, inner in texts.items()})
+
         if len(self._latest) == _VALUES_KEPT:
             self._latest.clear()
         latest, borrowed = self._latest.get(field, (text, text))
@@ -94,6 +102,7 @@ class QuickTwins:
         suspected: set[int] = set()
         for others in self._low_and_high:
             twins = self._twins(others, hops)
+            self._ask_ahead(twins.values())
             cleared = set()
             with _limited():
                 for index, twin in twins.items():
@@ -102,29 +111,38 @@ class QuickTwins:
             suspected |= twins.keys() - cleared
         return [hops[index] for index in sorted(suspected)]
 
-    def leaks_by_borrowing(self, hops: Sequence[Hop], lenders: Sequence[Hop]) -> list[tuple[Hop, Leak]]:
-        """Return the unmarked values that change when a hop gets the personal values of another.
-
-        A step may give an item or a part for each item of a personal list, so only single values are compared.
-        """
-        for lender in lenders:  # so that a hop has someone to borrow from, even if it is the only one
-            self._twin(self._borrowed, lender)
-        twins = self._twins(self._borrowed, hops)
+    def leaks_by_borrowing(self, hops: Sequence[Hop], chosen: Container[int]) -> list[tuple[Hop, Fault]]:
+        """Return a fault for what changes in a chosen hop's unmarked output when it gets another's personal values."""
+        # All hops lend their values, since the chosen ones may be all alike.
+        all_twins = self._twins(self._borrowed, hops)
+        twins = {index: twin for index, twin in all_twins.items() if index in chosen}
+        self._ask_ahead(twins.values())
         found = []
         with _limited():
             for index, twin in twins.items():
-                hop = hops[index]
-                theirs = self._output(twin)
-                if theirs and [row.kind for row in theirs] == [row.kind for row in hop.rows]:
-                    differing = leaks(self._marks, self._payloads_given(hop), hop.rows, theirs)
-                    found += [(hop, leak) for leak in differing if _is_single_value(leak.spot)]
+                if theirs := self._output(twin):
+                    found += [(hops[index], fault) for fault in self._differences(hops[index], theirs)]
         return found
+
+    def _differences(self, hop: Hop, theirs: list[Row]) -> Iterator[Fault]:
+        """A step may give a part or an item for each item of a personal list. So only equally many are compared."""
+        ours = hop.rows
+        if len(ours) != len(theirs):
+            return
+        if [row.kind for row in ours] != [row.kind for row in theirs]:
+            yield from (fault_for_kind(self._step, kind) for kind in telling_kinds(self._marks, ours, theirs))
+            return
+        for leak in leaks(self._marks, self._payloads_given(hop), ours, theirs):
+            twin = theirs[ours.index(leak.row)]
+            if not leak.spot.cleared and _has_equally_long_lists(leak, twin):
+                yield fault_for(self._step, leak)
 
     def _twins(self, others: OtherValues, hops: Sequence[Hop]) -> dict[int, Hop]:
         """Return, by its index, the twin of each hop that holds a personal value."""
-        twins = {index: twin for index, hop in enumerate(hops) if (twin := self._twin(others, hop)) != hop}
-        ask_also(self._project, self._step, (self._rows_given(twin)[-1] for twin in twins.values()))
-        return twins
+        return {index: twin for index, hop in enumerate(hops) if (twin := self._twin(others, hop)) != hop}
+
+    def _ask_ahead(self, twins: Iterable[Hop]) -> None:
+        ask_also(self._project, self._step, (self._rows_given(twin)[-1] for twin in twins))
 
     def _twin(self, others: OtherValues, hop: Hop) -> Hop:
         """Return a hop with other personal values in all that the step is given."""
@@ -179,8 +197,12 @@ def _limited() -> Iterator[None]:
         yield
 
 
-def _is_single_value(spot: Spot) -> bool:
-    return not spot.cleared and ITEM not in spot.field_path
+def _has_equally_long_lists(leak: Leak, twin: Row) -> bool:
+    """Tell whether each list around a leak has as many items in the twin."""
+    path = leak.spot.path
+    ours, theirs = (codec.decode(getattr(row, leak.part) or b"null") for row in (leak.row, twin))
+    lists = [(get(ours, path[:end]), get(theirs, path[:end])) for end, key in enumerate(path) if isinstance(key, int)]
+    return all(isinstance(one, list) and isinstance(other, list) and len(one) == len(other) for one, other in lists)
 
 
 def _keys(calls: Sequence[LookedUp]) -> list[object]:

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-from workbench.checks.personal import fault_for, leaks_of, may_see_personal_data, other_values
+from workbench.checks.personal import leaks_of, may_see_personal_data, other_values
 from workbench.checks.quick_twins import QuickTwins
 from workbench.checks.runner import Case, CaseOutcome
 from workbench.checks.values.batches import Batch
@@ -40,13 +40,13 @@ class StoredLeaks:
         """Yield each leak with a stored hop that has it."""
         if not self._sees_personal(batch):
             return
-        hops = [batch.hops[owner] for owner in sorted(self._unexplained_hops(batch))]
-        if not hops:
+        owners = self._unexplained_hops(batch)
+        if not owners:
             return
-        borrowed = self._twins.leaks_by_borrowing(hops, lenders=[batch.hops[0], batch.hops[-1]])
-        faults = [(hop, fault_for(self._step, leak)) for hop, leak in borrowed]
+        hops = [batch.hops[owner] for owner in sorted(owners)]
+        borrowed = self._twins.leaks_by_borrowing(batch.hops, owners)
         reported = set()
-        for hop, fault in chain(self._by_own_twins(hops), faults):
+        for hop, fault in chain(self._by_own_twins(hops), borrowed):
             if (id(hop), fault.message) not in reported:
                 reported.add((id(hop), fault.message))
                 yield fault, hop

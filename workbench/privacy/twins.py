@@ -115,6 +115,26 @@ def further_changes(project: Project) -> Iterator[Change]:
         yield partial(_constant, constant)
 
 
+def small_changes(spots: Iterable[Spot], other: Change) -> Iterator[Change]:
+    """Yield changes to one value at a time, and to one end of a text. Code that picks by a value still takes some."""
+    for spot in spots:
+        if not (spot.personal and is_replaceable(spot)):
+            continue
+        value = spot.value
+        pseudonym = other(spot)
+        yield partial(_only_at, spot, pseudonym)
+        if _is_number(spot):
+            yield partial(_only_at, spot, _next(spot))
+        if isinstance(value, str) and len(value) == len(pseudonym):
+            differing = [at for at in range(len(value)) if value[at] != pseudonym[at]]
+            for at in {*differing[:1], *differing[-1:]}:
+                yield partial(_only_at, spot, value[:at] + pseudonym[at] + value[at + 1 :])
+
+
+def _only_at(place: Spot, value: Any, spot: Spot) -> Any:
+    return value if spot.path == place.path else spot.value
+
+
 def borrowing_from(spots: Iterable[Spot], otherwise: Change) -> Change:
     """Return a change to other people's values. Unlike a pseudonym, those have the right check digits."""
     values: dict[FieldPath, list[Any]] = {}

@@ -6,25 +6,34 @@ twins, in a new process, and what the two runs put into unmarked fields is compa
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from workbench.events import Row
 from workbench.json_values import codec
 from workbench.migration.repair.unreadable import readable_rest
 from workbench.privacy.leaks import new_values
 from workbench.privacy.marks import Marks
-from workbench.results.shown import Where
+
+# The parts of an event that a repair may set and no mark can reach, by names that no field has.
+ENVELOPE = {"(stream_id)": attrgetter("stream_id"), "(recorded_at)": attrgetter("recorded_at")}
 
 
-class NewInEvent(NamedTuple):
-    """What a repair has put into the unmarked fields of one stored event."""
+class EventId(NamedTuple):
+    """Which stored event it is."""
 
-    where: Where
-    digests: dict[str, bytes]  # by the field's name
+    stream_id: str
+    position: int | None
+    sequence: Any
+
+    @classmethod
+    def of(cls, row: Row) -> "EventId":
+        """Return a row's."""
+        return cls(row.stream_id, row.position, row.sequence)
 
 
-NewValues = dict[str, NewInEvent]  # by the row's key
+# For each edited event, a digest of what each unmarked field has gained. None if the repair has refused the event.
+NewValues = dict[EventId, dict[str, bytes] | None]
 
 
 def digests_of_new_values(marks: Marks, given: list[Row], results: list[list[Row]]) -> dict[str, bytes]:
@@ -32,19 +41,25 @@ def digests_of_new_values(marks: Marks, given: list[Row], results: list[list[Row
     texts = defaultdict(list)
     for old, rows in zip(given, results, strict=True):
         for row in rows:
-            if row != old:
-                for name, text in new_values(marks, readable_rest(old), row):
-                    texts[name].append(text)
+            for name, text in new_values(marks, readable_rest(old), row) if row != old else ():
+                texts[name].append(text)
+            for name, part in ENVELOPE.items():
+                if part(row) != part(old):
+                    texts[name].append(str(part(row)))
     return {name: hashlib.sha256(codec.encode(values)).digest()[:8] for name, values in texts.items()}
 
 
-def carried_fields(real: NewValues, twins: NewValues) -> Iterator[tuple[str, Where]]:
-    """Yield each field that gets another value in the twin.
+def carried_fields(real: NewValues, twins: NewValues) -> list[tuple[str, EventId]]:
+    """List each field that gets another value in the twin. One that merely stays as it was does not count."""
+    return [
+        (name, event)
+        for event, digests in real.items()
+        for name, digest in (digests or {}).items()
+        if (twins.get(event) or {}).get(name, digest) != digest
+    ]
 
-    A repair may pick its events by a personal value. Then the twin merely stays as it was.
-    """
-    for key, (where, digests) in real.items():
-        theirs = twins[key].digests if key in twins else {}
-        for name, digest in digests.items():
-            if theirs.get(name, digest) != digest:
-                yield name, where
+
+def treated_otherwise(real: NewValues, twins: NewValues) -> set[EventId]:
+    """Return the events whose twins the repair refuses, or picks otherwise. Each may put a counter off."""
+    refused = {event for event, digests in twins.items() if digests is None}
+    return refused | (real.keys() ^ twins.keys())

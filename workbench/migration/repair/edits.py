@@ -14,7 +14,7 @@ from workbench.guard.context import GuardContext
 from workbench.migration.families import families_of
 from workbench.migration.plan import PlanFacts
 from workbench.migration.repair.calling import Caller
-from workbench.migration.repair.carried_values import NewInEvent, NewValues, digests_of_new_values
+from workbench.migration.repair.carried_values import EventId, NewValues, digests_of_new_values
 from workbench.migration.repair.edit_file import EditFile, key_of
 from workbench.migration.repair.leaks import RepairLeaks
 from workbench.migration.repair.packing import Packer
@@ -65,6 +65,7 @@ class RepairRequest(NamedTuple):
     already_repaired: frozenset[str]  # the keys of rows that it is not given
     new_keys: NewKeys
     show_values: bool
+    without_twin: frozenset[EventId] = frozenset()  # the events that stay as they are in a run on twins
 
 
 class Repairer:
@@ -212,9 +213,9 @@ class Repairer:
 
     def _note_new_values(self, upcast: Upcast, results: list[list[Row]]) -> None:
         marks = marks_of(self._project)
-        if marks.any_personal and (digests := digests_of_new_values(marks, upcast.rows or [], results)):
-            raw = upcast.stored.raw
-            self._found.new_values[self._key_of(raw)] = NewInEvent(upcast.stored.row.where, digests)
+        if marks.any_personal:
+            digests = digests_of_new_values(marks, upcast.rows or [], results)
+            self._found.new_values[EventId.of(upcast.stored.row)] = digests
 
     def _note_personal_values(self, stream_id: str, old: list[Row], new: list[Row]) -> None:
         """The store never has both the old and the new value, so it cannot tell which ids and keys hold one."""

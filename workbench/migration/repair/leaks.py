@@ -14,12 +14,14 @@ from workbench.events import Row
 from workbench.json_values import codec
 from workbench.json_values.paths import get, show_path
 from workbench.migration.repair.calling import Caller
+from workbench.migration.repair.carried_values import ENVELOPE, digests_of_new_values
 from workbench.migration.repair.unreadable import readable_rest, unreadable_parts
 from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED, copied_out, leaks
 from workbench.privacy.marks import marks_of
 from workbench.privacy.own_texts import own_texts
+from workbench.privacy.pseudonyms import is_replaceable
 from workbench.privacy.suspects import Change, Suspects
-from workbench.privacy.twins import TwinRows, basic_changes, twin_of
+from workbench.privacy.twins import TwinRows, basic_changes, small_changes, twin_of
 from workbench.project import Project
 from workbench.results.findings import Fault
 from workbench.schemas.fields import Spot
@@ -32,6 +34,14 @@ class _Edit(NamedTuple):
     old: Row
     rows: list[Row]
     before: Stream
+
+
+def leak_in(repair: str, field: str) -> Fault:
+    """Return the fault of a repair that lets personal data into a field, or into a part of the envelope."""
+    if field in ENVELOPE:
+        code = PERSONAL_DATA_UNMARKED._replace(fix="Take it from an unmarked field, since nothing can encrypt it.")
+        return Fault(code, f"{repair} makes an event's `{field[1:-1]}` from personal data.")
+    return Fault(PERSONAL_DATA_UNMARKED, f"{repair} puts personal data in '{field}', which is not marked.")
 
 
 class RepairLeaks:
@@ -66,12 +76,12 @@ class RepairLeaks:
         for edit in edits:
             if unreadable_parts(edit.old):
                 fields = {*self._copies_of_marked_values(edit), *self._fields_with_the_bytes(edit)}
+                fields.update(self._fields_made_from_the_bytes(edit))
             else:
-                fields = {name for change in self._changes for name in self._leaking_fields(edit, change)}
+                fields = set(self._leaking_fields(edit))
             if fields and self._called_again(edit, None) == edit.rows:  # else the repair is not repeatable
                 for name in sorted(fields):
-                    message = f"{self._caller.name} puts personal data in '{name}', which is not marked."
-                    yield Fault(PERSONAL_DATA_UNMARKED, message), edit.old
+                    yield leak_in(self._caller.name, name), edit.old
 
     @cached_property
     def _changes(self) -> list[Change]:
@@ -91,16 +101,38 @@ class RepairLeaks:
         if twins:
             yield from (self._name_of(leak.spot) for leak in leaks(self._marks, [], edit.rows, twins))
 
-    def _leaking_fields(self, edit: _Edit, change: Change) -> Iterator[str]:
-        """A repair may pick its events by a personal value. Then the twin merely stays as it was."""
-        twins = self._called_again(edit, change)
-        if twins is None or [row.kind for row in twins] != [row.kind for row in edit.rows]:
-            return
+    def _fields_made_from_the_bytes(self, edit: _Edit) -> Iterator[str]:
+        """Give the bytes a pseudonym for each text that the repair has put into a marked field."""
+        data = edit.old.data
+        for row in edit.rows:
+            for spot in self._marks.personal(row):
+                if isinstance(spot.value, str) and is_replaceable(spot):
+                    data = _with_other_text(data, spot.value, self._changes[0](spot))
+        twins = self._called_again(edit._replace(old=replace(edit.old, data=data)), None)
+        if twins and len(twins) == len(edit.rows):
+            yield from (self._name_of(leak.spot) for leak in leaks(self._marks, [], edit.rows, twins))
+
+    def _leaking_fields(self, edit: _Edit) -> Iterator[str]:
+        """A repair may pick its events by a personal value. Then twins that differ less must show what it writes."""
+        twins = [self._called_again(edit, change) for change in self._changes]
+        written = digests_of_new_values(self._marks, [edit.old], [edit.rows]).keys()
+        if written and not written <= digests_of_new_values(self._marks, [edit.old], [twins[0] or []]).keys():
+            changes = small_changes(self._suspects.spots(edit.old), self._changes[0])
+            twins += [self._called_again(edit, change) for change in changes]
+        for rows in twins:
+            if rows is not None and [row.kind for row in rows] == [row.kind for row in edit.rows]:
+                yield from self._differing_fields(edit, rows)
+
+    def _differing_fields(self, edit: _Edit, twins: list[Row]) -> Iterator[str]:
+        """What merely stays as it was in the twin is no leak, since the repair may not have picked that."""
         given = [(field, getattr(edit.old, part)) for part, field in self._marks.parts(edit.old)]
         for row, twin in zip(edit.rows, twins, strict=True):
             for _, _, spot in leaks(self._marks, given, [row], [twin]):
                 if _values_at(spot.path, twin) != _values_at(spot.path, edit.old):
                     yield self._name_of(spot)
+            for name, part in ENVELOPE.items():
+                if part(twin) not in (part(row), part(edit.old)):
+                    yield name
 
     def _name_of(self, spot: Spot) -> str:
         """No schema names a key of the metadata, but the repair's code does."""
@@ -124,3 +156,10 @@ def _values_at(path: tuple[str | int, ...], row: Row) -> list[object]:
     """Of an object, only the keys count. Its values have spots of their own."""
     values = [get(codec.decode(text or b"{}") or {}, path) for text in (row.data, row.metadata)]
     return [value.keys() if isinstance(value, dict) else value for value in values]
+
+
+def _with_other_text(data: bytes, text: str, other: str) -> bytes:
+    """Replace a quoted text in bytes that are not UTF-8, or not JSON."""
+    for encoding in ("utf-8", "cp1252"):
+        data = data.replace(f'"{text}"'.encode(encoding, "replace"), f'"{other}"'.encode(encoding, "replace"))
+    return data

@@ -17,10 +17,11 @@ from workbench.migration.pointers import lagging_readers
 from workbench.migration.preflight.obstacles import LAYOUT_NOT_REWRITABLE
 from workbench.migration.read_back import StreamChecksums
 from workbench.migration.repair import moved
-from workbench.migration.repair.carried_values import NewValues, carried_fields
+from workbench.migration.repair.carried_values import EventId, NewValues, carried_fields, treated_otherwise
 from workbench.migration.repair.edit_file import EditFile, key_of
 from workbench.migration.repair.edits import Edits, RepairRequest
 from workbench.migration.repair.entries import Arrangement
+from workbench.migration.repair.leaks import leak_in
 from workbench.migration.repair.runs import find_edits, new_values_for_twins
 from workbench.migration.repair.upcast_rows import LenientUpcaster, Upcast
 from workbench.migration.rewrite import Job, Outcome, Rewrite, Side
@@ -28,7 +29,6 @@ from workbench.migration.selecting import Touched, keys_of
 from workbench.migration.snapshots import SnapshotPlan, plan_deletions
 from workbench.migration.upcasting import load_with_app
 from workbench.migration.whole_log import has_keyed_projections, whole_log_pairs
-from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
 from workbench.project import Project
 from workbench.replay.comparison import same_key
 from workbench.replay.observer import Observer, StreamState
@@ -58,6 +58,7 @@ REPAIR_DIFFERS = Code(
     "Run `wb migrate` first, so that no stored event needs context. Spell a stream's id as `wb explain` takes it.",
 )
 _STREAMS_TOGETHER = 1000
+_RUNS_ON_TWINS = 3
 
 
 class Repairing(Rewrite):
@@ -85,7 +86,7 @@ class Repairing(Rewrite):
             self.id, store.pin(), log, self.file, self._already_repaired, self.new_keys, self.show_values
         )
         self.edits = pools.first.submit(find_edits, request).result()
-        if self.edits.new_values and not self.edits.findings:
+        if any(self.edits.new_values.values()) and not self.edits.findings:
             self._look_for_carried_values(project, store, request)
         self.sets_times = self.edits.sets_time_column
         self._purpose = Purpose(sorts_keys=store.sorts_keys)
@@ -111,16 +112,16 @@ class Repairing(Rewrite):
     def _look_for_carried_values(self, project: Project, store: Source, request: RepairRequest) -> None:
         """The touched streams will do, unless the repair does otherwise when it sees only those."""
         real = self.edits.new_values
-        streams = tuple(sorted({new.where["stream_id"] or "" for new in real.values()}))
+        streams = tuple(sorted({event.stream_id for event in real}))
         if len(streams) <= _STREAMS_TOGETHER:
             log = self._log(project, store, Selection(streams=streams))
             if _new_values_for_twins(project, request._replace(log=log)) == real:
                 return
 
         repair = project.repair(self.id)
-        for name, where in carried_fields(real, _new_values_for_twins(project, request)):
-            message = f"{repair.name} puts personal data in '{name}', which is not marked."
-            self.edits.findings.add(PERSONAL_DATA_UNMARKED, message, repair.place, **where)
+        for name, event in _carried_in_whole_log(project, request, real):
+            fault = leak_in(repair.name, name)
+            self.edits.findings.add(fault.code, fault.message, repair.place, **event._asdict())
             self.edits.shown.clear()
 
     def _log(self, project: Project, store: Source, selection: Selection) -> Partition:
@@ -249,6 +250,18 @@ def _clear_varying_columns(store: Source, left_behind: dict[str, str]) -> None:
     for name, what in list(left_behind.items()):
         if what == moved.OF_ITS_STREAM and name in store.columns and moved.varies_in_some_stream(store, name):
             del left_behind[name]
+
+
+def _carried_in_whole_log(project: Project, request: RepairRequest, real: NewValues) -> list[tuple[str, EventId]]:
+    """An event whose twin is treated otherwise may put a counter off. So the next run takes that event as it is."""
+    for _ in range(_RUNS_ON_TWINS):
+        twins = _new_values_for_twins(project, request)
+        carried = carried_fields(real, twins)
+        astray = treated_otherwise(real, twins) - request.without_twin
+        if not (carried and astray):
+            break
+        request = request._replace(without_twin=request.without_twin | astray)
+    return carried
 
 
 def _new_values_for_twins(project: Project, request: RepairRequest) -> NewValues:

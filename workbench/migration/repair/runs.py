@@ -1,11 +1,9 @@
 """The runs of a repair in a worker: the real one, and those that only look for leaks."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from workbench.events import Row
-from workbench.migration.repair.carried_values import NewValues
+from workbench.migration.repair.carried_values import EventId, NewValues
 from workbench.migration.repair.edit_file import EditFile
 from workbench.migration.repair.edits import Edits, Repairer, RepairRequest
 from workbench.migration.repair.upcast_rows import Upcast
@@ -13,7 +11,7 @@ from workbench.privacy.leaks import PERSONAL_DATA_UNMARKED
 from workbench.privacy.suspects import Suspects
 from workbench.privacy.twins import TwinRows, basic_changes, twin_of
 from workbench.project import Project
-from workbench.replay.reader import Reader
+from workbench.replay.reader import Reader, StoredEvent
 from workbench.results.findings import Fault
 
 
@@ -37,14 +35,19 @@ def new_values_for_twins(project: Project, request: RepairRequest) -> NewValues:
     """In a worker that has not run it yet: run a repair over the same events with other personal values."""
     _ = project.repair(request.id), project.loaders
     change = basic_changes(project)[0]
-    twin = partial(twin_of, Suspects(project), change)
+    suspects = Suspects(project)
+
+    def twin(stored: StoredEvent) -> StoredEvent:
+        if EventId.of(stored.row) in request.without_twin:
+            return stored
+        return replace(stored, row=twin_of(suspects, change, stored.row))
+
     with request.store.open() as source, EditFile(request.file) as file, project.guarded() as guard:
         guard.is_experiment = True
         reader = Reader(project, source, request.new_keys)
-        events = (replace(stored, row=twin(stored.row)) for stored in reader.read(request.log))
         run = _TwinRun(reader, guard, request, file)
         run.caller.lookups = TwinRows(project, change)
-        return run.run(events).new_values
+        return run.run(map(twin, reader.read(request.log))).new_values
 
 
 class _LeakSearch(Repairer):
@@ -66,4 +69,4 @@ class _TwinRun(Repairer):
         self._note_new_values(upcast, results)
 
     def _report(self, fault: Fault, row: Row) -> None:
-        """The repair may refuse the other values."""
+        self._found.new_values[EventId.of(row)] = None
