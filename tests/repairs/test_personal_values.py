@@ -154,3 +154,23 @@ def test_what_is_made_from_an_unreadable_row(tmp_path, note, expected):
     text = '{"email": "zoe@web.example", "name": "Zoë Quist", "born": "1984-02-03", "note": ""}'
     sql(store, f"UPDATE events SET data = x'{text.encode('latin-1').hex()}' WHERE position = 2")
     assert codes(builder.repair(tmp_path)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["event.stream_id", "event.data['note']"])
+def test_joining_the_streams_that_share_a_personal_value_is_no_leak(tmp_path, target):
+    files = {
+        "schemas/Joined/v1.json": closed(email={"type": "string", "x-personal": True}, note="string"),
+        "repairs/fix.py": f"""
+            from workbench import repair
+            first_streams = {{}}
+            @repair("fix", types=["Joined"])
+            def mend(event):
+                first = first_streams.setdefault(event.data["email"], event.stream_id)
+                if first != event.stream_id:
+                    {target} = first
+            """,
+    }
+    log = [event(f"s{n}", "Joined.v1", {"email": f"buyer{n % 2}@example.org", "note": ""}) for n in range(8)]
+    builder.make(tmp_path, files, log)
+    assert passed(builder.repair(tmp_path, offline=True)).counts["events_changed"] == 6

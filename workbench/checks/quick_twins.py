@@ -5,7 +5,7 @@ values. It shows what no pseudonym does, since that keeps a value's form: a list
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -104,7 +104,8 @@ class QuickTwins:
             twins = self._twins(others, hops)
             self._ask_ahead(twins.values())
             cleared = set()
-            with _limited():
+            # A high number may make the step take long. The twins that are left then stay suspected.
+            with suppress(TimeLimitExceeded, MemoryError), time_limit(), memory_limit():
                 for index, twin in twins.items():
                     if self._give_the_same(hops[index], twin):
                         cleared.add(index)
@@ -118,8 +119,8 @@ class QuickTwins:
         twins = {index: twin for index, twin in all_twins.items() if index in chosen}
         self._ask_ahead(twins.values())
         found = []
-        with _limited():
-            for index, twin in twins.items():
+        for index, twin in twins.items():
+            with suppress(TimeLimitExceeded), time_limit():
                 if theirs := self._output(twin):
                     found += [(hops[index], fault) for fault in self._differences(hops[index], theirs)]
         return found
@@ -188,13 +189,6 @@ class QuickTwins:
             return None
         has_other_keys = self._step.lookups and _keys(stream.looked_up) != _keys(twin.looked_up)
         return None if has_other_keys else rows
-
-
-@contextmanager
-def _limited() -> Iterator[None]:
-    """End a block early if it takes too much time or memory, as a high number may make a step do."""
-    with suppress(TimeLimitExceeded, MemoryError), time_limit(), memory_limit():
-        yield
 
 
 def _has_equally_long_lists(leak: Leak, twin: Row) -> bool:

@@ -56,6 +56,8 @@ class RepairLeaks:
         self._own_texts = own_texts(project)
         self._edits: list[_Edit] = []
         self.has_left_some_out = False
+        # A repair that remembers one twin's stream or time may give that to the next twin.
+        self._envelopes_tried: set[str] = set()
 
     def note(self, old: Row, rows: list[Row], before: Stream) -> None:
         """Keep an edit, if a personal value may have gone into it."""
@@ -74,6 +76,7 @@ class RepairLeaks:
         edits = self._edits
         self._edits = []
         for edit in edits:
+            self._envelopes_tried.update(str(part(edit.old)) for part in ENVELOPE.values() if part(edit.old))
             if unreadable_parts(edit.old):
                 fields = {*self._copies_of_marked_values(edit), *self._fields_with_the_bytes(edit)}
                 fields.update(self._fields_made_from_the_bytes(edit))
@@ -128,10 +131,11 @@ class RepairLeaks:
         given = [(field, getattr(edit.old, part)) for part, field in self._marks.parts(edit.old)]
         for row, twin in zip(edit.rows, twins, strict=True):
             for _, _, spot in leaks(self._marks, given, [row], [twin]):
-                if _values_at(spot.path, twin) != _values_at(spot.path, edit.old):
+                values = _values_at(spot.path, twin)
+                if values != _values_at(spot.path, edit.old) and self._envelopes_tried.isdisjoint(map(str, values)):
                     yield self._name_of(spot)
             for name, part in ENVELOPE.items():
-                if part(twin) not in (part(row), part(edit.old)):
+                if part(twin) not in (part(row), part(edit.old)) and str(part(twin)) not in self._envelopes_tried:
                     yield name
 
     def _name_of(self, spot: Spot) -> str:
