@@ -48,8 +48,14 @@ def test_what_follows_from_unmarked_fields_needs_no_twin(tmp_path, monkeypatch):
     assert not tried
 
 
-def test_a_row_that_one_event_finds_by_a_personal_key_is_a_leak(tmp_path):
-    make(tmp_path, f'context.lookup("teams", d["email"], default={{"team": ""}})["team"] if {IS_RARE} else "none"')
+@pytest.mark.parametrize(
+    "default, usual",
+    [("", '"none"'), ("none", '["north", "none"][d["number"] % 2]')],
+    ids=["a new value", "a value that other events have"],
+)
+def test_a_row_that_one_event_finds_by_a_personal_key_is_a_leak(tmp_path, default, usual):
+    team = f'context.lookup("teams", d["email"], default={{"team": "{default}"}})["team"]'
+    make(tmp_path, f"{team} if {IS_RARE} else {usual}")
     project = builder.ProjectFolder(tmp_path)
     project.edit("upcasters/orders.py", 'to="Ordered.v2"', 'to="Ordered.v2", lookups=["teams"]')
     query = "SELECT 'buyer571@example.org' AS key, 'north' AS team"
@@ -133,16 +139,6 @@ def test_a_step_that_only_looks_at_personal_values_needs_no_slow_twin(tmp_path, 
 def test_a_step_that_refuses_other_values_is_no_leak(tmp_path):
     make_with_flag(tmp_path, '{"buyer571@example.org": True}[d["email"]]')
     passed(builder.migrate(tmp_path))
-
-
-def test_a_row_found_by_a_personal_key_is_a_leak_though_other_events_have_its_value(tmp_path):
-    team = 'context.lookup("teams", d["email"], default={"team": "none"})["team"]'
-    make(tmp_path, f'{team} if {IS_RARE} else ["north", "none"][d["number"] % 2]')
-    project = builder.ProjectFolder(tmp_path)
-    project.edit("upcasters/orders.py", 'to="Ordered.v2"', 'to="Ordered.v2", lookups=["teams"]')
-    query = "SELECT 'buyer571@example.org' AS key, 'north' AS team"
-    project.write({"workbench.toml": f'store = "events.db"\n[lookups.teams]\nquery = "{query}"'})
-    assert only_finding(builder.migrate(tmp_path)).code == "personal-data-unmarked"
 
 
 CLEARED = {"x-personal": False}

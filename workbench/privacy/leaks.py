@@ -145,7 +145,7 @@ def _blank(document: Any, path: Path) -> None:
 def _leaks_in(
     root: Field, text: bytes, twin: bytes | None, given: list[Payload], has_twin: bool, any_copy: bool
 ) -> Iterator[Spot]:
-    theirs = {spot.path: spot.value for spot in root.walk(codec.decode(twin))} if twin else {}
+    theirs = _values_by_path(root, twin)
     known = _walked(given)
     personal = _personal_texts(known if any_copy else list(filter(_may_identify, known))) - {""}
     ordinary = _ordinary_texts(known) | _ordinary_keys(known)
@@ -160,9 +160,9 @@ def _leaks_in(
 
 def _only_in_twin(root: Field, text: bytes, twin: bytes) -> Iterator[Spot]:
     """That a value is missing or null tells as much as the value would."""
-    ours = {spot.path for spot in root.walk(codec.decode(text)) if spot.value is not None}
+    ours = _values_by_path(root, text)
     for spot in _unmarked(root.walk(codec.decode(twin))):
-        if is_replaceable(spot) and not spot.cleared and spot.path not in ours:
+        if is_replaceable(spot) and not spot.cleared and ours.get(spot.path) is None:
             yield spot
 
 
@@ -176,6 +176,10 @@ def _may_identify(spot: Spot) -> bool:
     return len(digits) >= _TELLING_DIGITS
 
 
+def _values_by_path(root: Field, text: bytes | None) -> dict[Path, Any]:
+    return {spot.path: spot.value for spot in root.walk(codec.decode(text))} if text else {}
+
+
 def _walked(payloads: list[Payload]) -> list[Spot]:
     return [spot for field, text in payloads for spot in field.walk(codec.decode(text))]
 
@@ -184,7 +188,7 @@ def new_values(marks: Marks, old: Row, row: Row) -> Iterator[tuple[str, str]]:
     """Yield the name and the text of each unmarked value or key of a row that the old row lacks in that place."""
     for part, root in marks.parts(row):
         before = getattr(old, part) if row.type == old.type else None
-        theirs = {spot.path: spot.value for spot in root.walk(codec.decode(before))} if before else {}
+        theirs = _values_by_path(root, before)
         for spot in _unmarked(root.walk(codec.decode(getattr(row, part)))):
             if not spot.cleared:
                 yield from ((spot.name or part, text) for text in _changed(spot, theirs))

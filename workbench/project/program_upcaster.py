@@ -91,7 +91,7 @@ class ProgramUpcaster:
                 raise ValueError("not one answer for each event")
             return answers
 
-        events = Raw(b"[%b]" % b",".join(requests))
+        events = Raw(codec.as_array(requests))
         return self.program.request(_NAME, {"upcast": events}, "results", read)
 
     def _exchange(self, row: Row) -> tuple[bytes, Raw]:

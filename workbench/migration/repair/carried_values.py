@@ -28,7 +28,7 @@ class EventId(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "EventId":
-        """Return a row's."""
+        """Return the id of the event that a row holds."""
         return cls(row.stream_id, row.position, row.sequence)
 
 
@@ -41,7 +41,9 @@ def digests_of_new_values(marks: Marks, given: list[Row], results: list[list[Row
     texts = defaultdict(list)
     for old, rows in zip(given, results, strict=True):
         for row in rows:
-            for name, text in new_values(marks, readable_rest(old), row) if row != old else ():
+            if row == old:
+                continue
+            for name, text in new_values(marks, readable_rest(old), row):
                 texts[name].append(text)
             for name, part in ENVELOPE.items():
                 if part(row) != part(old):

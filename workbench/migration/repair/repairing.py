@@ -58,6 +58,7 @@ REPAIR_DIFFERS = Code(
     "Run `wb migrate` first, so that no stored event needs context. Spell a stream's id as `wb explain` takes it.",
 )
 _STREAMS_TOGETHER = 1000
+_STREAMS_NAMED = 1000  # in one query
 _RUNS_ON_TWINS = 3
 
 
@@ -113,7 +114,7 @@ class Repairing(Rewrite):
         """The touched streams will do, unless the repair does otherwise when it sees only those."""
         real = self.edits.new_values
         streams = tuple(sorted({event.stream_id for event in real}))
-        if len(streams) <= _STREAMS_TOGETHER:
+        if len(streams) <= _STREAMS_NAMED:
             log = self._log(project, store, Selection(streams=streams))
             if _new_values_for_twins(project, request._replace(log=log)) == real:
                 return
